@@ -1,0 +1,1 @@
+"""Build warehouse tables from plain SQL files, with column lineage."""

@@ -1,0 +1,1 @@
+"""Questions that a Graph answers: lineage, impact and drawings."""

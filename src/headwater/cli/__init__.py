@@ -1,0 +1,18 @@
+"""The `headwater` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+from __future__ import annotations
+
+import click
+
+from headwater.cli import graph_commands, sql_commands
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="headwater")
+def main() -> None:
+    """Build warehouse tables from plain SQL files, and know where every column comes from."""
+
+
+for _module in (graph_commands, sql_commands):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

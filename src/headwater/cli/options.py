@@ -1,0 +1,127 @@
+"""What commands share: their common flags, and how they answer and fail."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from headwater.api.project import Project
+    from headwater.errors import Problem
+
+Callback = Callable[..., None]
+Decorator = Callable[[Callback], Callback]
+
+INTERRUPTED = 130
+
+
+def format_option(*formats: str) -> Decorator:
+    """`--format`, passed as `output_format`. The first is the default."""
+    choices = formats or ("text", "json")
+    return click.option(
+        "--format", "output_format", type=click.Choice(choices), default=choices[0], help="How to print the answer."
+    )
+
+
+def reports_errors(command: Callback) -> Callback:
+    """Add `--debug`. Without it, a failure is printed as problems and never as a traceback."""
+
+    @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+    @functools.wraps(command)
+    def reporting(*, debug: bool, **options: Any) -> None:
+        from headwater.errors import HeadwaterError, Problem
+
+        try:
+            command(**options)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            sys.exit(INTERRUPTED)
+        except Exception as failure:
+            if debug:
+                raise
+            problems: Iterable[Problem]
+            if isinstance(failure, HeadwaterError):
+                problems = failure.problems
+            elif isinstance(failure, OSError):
+                problems = [Problem(f"{failure.filename or 'the system says'}: {failure.strerror or failure}")]
+            else:
+                hint = "this is a fault in Headwater; --debug shows the traceback for a report"
+                problems = [Problem(f"{type(failure).__name__}: {failure}", hint=hint)]
+            print_problems(problems)
+            if options.get("output_format") == "json":
+                print_json({"ok": False, "errors": [problem_json(problem) for problem in problems]})
+            sys.exit(1)
+
+    return reporting
+
+
+def project_command(command: Callback) -> Callback:
+    """Add the flags that choose a project, and pass the project as `project`."""
+
+    @reports_errors
+    @click.option("--project", "path", metavar="DIR", help="The project. Default: the nearest one upward.")
+    @click.option("--env", metavar="NAME", help="The environment. Default: `default_env`, else prod.")
+    @click.option("--connection", metavar="NAME", help="The connection. Default: the environment's, else the first.")
+    @click.option("--var", "variables", metavar="K=V", multiple=True, callback=_pairs, help="Set a variable.")
+    @click.option("--now", metavar="TIMESTAMP", callback=timestamp, help="The clock, in UTC, for replays and tests.")
+    @click.option("--threads", type=click.IntRange(1), metavar="N", help="How many models to build at once.")
+    @functools.wraps(command)
+    def opening(**options: Any) -> None:
+        from headwater.api.project import Project
+
+        chosen = {key: options.pop(key) for key in ("path", "env", "connection", "variables", "now", "threads")}
+        project: Project = Project(**chosen)
+        command(project=project, **options)
+
+    return opening
+
+
+def print_json(answer: dict[str, Any]) -> None:
+    """Print an answer, with the version of the JSON contract."""
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode({"version": 1, **answer})))
+
+
+def print_problems(problems: Iterable[Problem]) -> None:
+    for problem in problems:
+        label, _, rest = str(problem).partition(":")
+        colour = "red" if problem.severity == "error" else "yellow"
+        click.echo(click.style(f"{label}:", fg=colour, bold=True) + rest, err=True, color=colour_allowed())
+
+
+def problem_json(problem: Problem) -> dict[str, Any]:
+    at = problem.position
+    place = {"file": at.file, "line": at.line or None, "column": at.column if at.line else None} if at else {}
+    return {"message": problem.message, "hint": problem.hint, "model": problem.model, **place}
+
+
+def colour_allowed() -> bool | None:
+    """For click's `color`: None lets it look at the terminal."""
+    return False if os.environ.get("NO_COLOR") else None
+
+
+def timestamp(_context: click.Context, _option: click.Parameter, text: str | None) -> object:
+    from datetime import datetime
+
+    try:
+        return None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a time; write 2024-01-31 or 2024-01-31T15:00:00") from None
+
+
+def _pairs(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    variables = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not name:
+            raise click.BadParameter("write it as NAME=VALUE")
+        variables[name] = value
+    return variables

@@ -1,0 +1,1 @@
+"""Models to the Graph: names, order, lineage across models and fingerprints."""

@@ -1,0 +1,68 @@
+"""The compiled project."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from headwater.errors import Problem
+from headwater.lineage.values import ColumnTrace, RowsTrace
+from headwater.project.config import Exposure, Source
+from headwater.project.model import Model
+from headwater.sql.text import Statement
+
+Bindings = tuple[tuple[tuple[str, ...], str], ...]
+"""Each table name in a model's SQL, as its parts, with the node that it means."""
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    """A model, a seed or a source, with its lineage one hop back. The tables in that lineage are nodes' names."""
+
+    name: str
+    model: Model | None = None
+    source: Source | None = None
+    parents: tuple[str, ...] = ()
+    columns: tuple[ColumnTrace, ...] = ()
+    """In order. One named `*` stands for columns that are not known. Those of a seed or a source have no origins."""
+    rows: RowsTrace = RowsTrace()
+    description: str | None = None
+    column_descriptions: dict[str, str] = {}
+    """Written or inherited, by `ColumnTrace.name`."""
+    bindings: Bindings = ()
+    statement: Statement | None = None
+    """The model's SQL in the engine's dialect."""
+    problems: tuple[Problem, ...] = ()
+    exact: bool = True
+    """False when lineage had to guess, so that any column may depend on anything that the model reads."""
+
+    @property
+    def materialized(self) -> str:
+        return self.model.settings.materialized if self.model else "source"
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def column(self, name: str) -> ColumnTrace | None:
+        """The column of that name, in whatever letter case if none is spelled just so."""
+        exact = next((column for column in self.columns if column.name == name), None)
+        return exact or next((column for column in self.columns if column.name.lower() == name.lower()), None)
+
+
+class Graph(Struct, frozen=True, kw_only=True):
+    nodes: dict[str, Node]
+    """By name, parents first."""
+    exposures: tuple[Exposure, ...] = ()
+    """What each reads is spelled as the graph spells it: a node's name, or that, a dot and a column's."""
+    project_problems: tuple[Problem, ...] = ()
+    """Those that belong to no node."""
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self.project_problems, *(problem for node in self.nodes.values() for problem in node.problems)]
+
+    def children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {name: [] for name in self.nodes}
+        for node in self.nodes.values():
+            for parent in node.parents:
+                children[parent].append(node.name)
+        return children

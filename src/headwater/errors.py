@@ -1,0 +1,92 @@
+"""Problems, the places that they point at, and the exception that carries them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Position(Struct, frozen=True):
+    """A place in a user's file. Lines and columns count from 1; line 0 means the file as a whole."""
+
+    file: str
+    line: int = 0
+    column: int = 1
+    length: int = 1
+    text: str = ""
+    """The line itself, to show under the message."""
+
+    @classmethod
+    def at(cls, file: str, text: str, start: int, end: int | None = None) -> Position:
+        """The position of `text[start:end]`."""
+        start = min(start, len(text))
+        line_start = text.rfind("\n", 0, start) + 1
+        line_end = text.find("\n", start)
+        line = text[line_start : line_end if line_end >= 0 else None].rstrip("\r")
+        column = start - line_start
+        length = max(1, min((end or start) - start, len(line) - column))
+        return cls(file, text.count("\n", 0, start) + 1, column + 1, length, line)
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+class Problem(Struct, frozen=True):
+    """What is wrong, where, and what to do about it."""
+
+    message: str
+    position: Position | None = None
+    hint: str | None = None
+    severity: Literal["error", "warning"] = "error"
+    model: str | None = None
+    """The model at fault. Without one, an error stops every command."""
+
+    def __str__(self) -> str:
+        lines = [f"{self.severity}: {self.message}"]
+        if self.position:
+            lines.append(f"  {self.position}")
+        if self.position and self.position.text:
+            lines += _excerpt(self.position, self.hint)
+        elif self.hint:
+            lines.append(f"  {self.hint}")
+        return "\n".join(lines)
+
+
+class HeadwaterError(Exception):
+    """The project or its data is at fault. `problems` holds every fault that was found."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+def error(message: str, position: Position | None = None, hint: str | None = None) -> HeadwaterError:
+    """An exception with one problem."""
+    return HeadwaterError(Problem(message, position, hint))
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
+    """A hint that names the nearest candidate, if one is near."""
+    from difflib import get_close_matches
+
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    return f"did you mean `{by_folded[nearest[0]]}`?" if nearest else None
+
+
+_EXCERPT_WIDTH = 160
+
+
+def _excerpt(position: Position, hint: str | None) -> list[str]:
+    text, offset = position.text.replace("\t", " "), position.column - 1
+    if len(text) > _EXCERPT_WIDTH:
+        skipped = max(0, offset - _EXCERPT_WIDTH // 2)
+        text, offset = text[skipped : skipped + _EXCERPT_WIDTH], offset - skipped
+    number = str(position.line)
+    marks = " " * offset + "^" * max(1, min(position.length, len(text) - offset))
+    return [f"  {number} | {text}", f"  {' ' * len(number)} | {marks} {hint or ''}".rstrip()]

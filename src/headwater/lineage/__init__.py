@@ -1,0 +1,1 @@
+"""Where each column of a SQL statement comes from."""

@@ -1,0 +1,97 @@
+"""What the resolver takes and gives. Nothing here imports sqlglot, and all of it can be cached."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.sql.text import Span
+
+Kind = Literal["direct", "aggregated", "constant", "transformed"]
+BaseColumn = tuple[str, str]
+"""A `Shape.name`, and a column as that shape spells it. `*` is every column of a table whose columns are unknown."""
+BaseColumns = tuple[BaseColumn, ...]
+"""Sorted, without repeats."""
+
+ROW_ROLES = ("filters", "joins", "group_by", "sort")
+ROLES = ("origins", "aggregates", "window", *ROW_ROLES)
+
+
+class Shape(Struct, frozen=True):
+    """What is known of a table that a query reads."""
+
+    name: str
+    columns: tuple[str, ...] = ()
+    types: tuple[str | None, ...] = ()
+    """Empty, or one for each column. Only the fields of structs are read from them."""
+    complete: bool = True
+    """False when the table may have more columns than those listed."""
+
+
+class ColumnTrace(Struct, frozen=True, omit_defaults=True):
+    """One output column, one hop back. The four row-shaping sets hold only what is this column's own."""
+
+    name: str
+    kind: Kind = "direct"
+    origins: BaseColumns = ()
+    aggregates: BaseColumns = ()
+    window: BaseColumns = ()
+    filters: BaseColumns = ()
+    joins: BaseColumns = ()
+    group_by: BaseColumns = ()
+    sort: BaseColumns = ()
+    tables: tuple[str, ...] = ()
+    """The tables whose rows its own subqueries read."""
+    digest: str = ""
+    """Of the expression that computes it, through every CTE and subquery, without its name."""
+    volatile: bool = False
+    """Whether two builds from the same data can give different values."""
+    reads_clock: bool = False
+    span: Span | None = None
+    """The select item that computes or names it: the last one on the way that does more than pass it on."""
+    comment: str | None = None
+    """The trailing comment of the last select item on the way that has one, as far back as it is a plain copy."""
+    type: str | None = None
+    """Known only for a direct copy of a column of known type."""
+
+
+class RowsTrace(Struct, frozen=True, omit_defaults=True):
+    """What shapes a query's rows, and so belongs to every one of its columns."""
+
+    filters: BaseColumns = ()
+    joins: BaseColumns = ()
+    group_by: BaseColumns = ()
+    sort: BaseColumns = ()
+    tables: tuple[str, ...] = ()
+    """The tables whose rows decide these rows. One that only dead code or a column's own subquery reads is not here."""
+    digest: str = ""
+    """Of all of the statement but its select lists and dead code, and of whether it aggregates."""
+    volatile: bool = False
+    reads_clock: bool = False
+    spans: dict[str, Span] = {}
+    """For each role that has columns, the first clause that gives it one."""
+
+
+class Finding(Struct, frozen=True):
+    """Something in a query that could not be resolved, or not with certainty."""
+
+    code: Literal["unknown_column", "ambiguous_column", "unknown_star", "unknown_construct", "invalid"]
+    message: str
+    span: Span
+    hint: str | None = None
+
+
+class StarExpansion(Struct, frozen=True):
+    """A `*` of a select list, with its modifiers, and the select items that say the same."""
+
+    span: Span
+    items: tuple[str, ...]
+
+
+class QueryTrace(Struct, frozen=True, omit_defaults=True):
+    """The lineage of one query. A `*` that could not be expanded is a column named `*`."""
+
+    columns: tuple[ColumnTrace, ...] = ()
+    rows: RowsTrace = RowsTrace()
+    findings: tuple[Finding, ...] = ()

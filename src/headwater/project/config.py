@@ -1,0 +1,77 @@
+"""What `headwater.yml` says."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.errors import Position
+from headwater.project.settings import Check, ColumnSettings, Freshness
+
+
+class Connection(Struct, frozen=True):
+    name: str
+    type: str
+    options: dict[str, Any]
+    """Every other key, with `${VAR}` filled in. The engine of that type validates them."""
+    position: Position | None = None
+
+    def __repr__(self) -> str:
+        return f"Connection({self.name!r}, {self.type!r})"
+
+
+class Source(Struct, frozen=True, omit_defaults=True):
+    """A table that the project reads and does not build."""
+
+    name: str
+    description: str | None = None
+    columns: dict[str, ColumnSettings] = {}
+    tags: tuple[str, ...] = ()
+    loaded_at: str | None = None
+    path: str | None = None
+    """Files to read in place: a path or a pattern, relative to the project."""
+    null_values: tuple[str, ...] = ()
+    freshness: Freshness | None = None
+    checks: tuple[Check, ...] = ()
+    position: Position | None = None
+
+
+class Exposure(Struct, frozen=True):
+    """A reader outside the project."""
+
+    name: str
+    reads: tuple[str, ...]
+    """Tables or columns."""
+    description: str | None = None
+    url: str | None = None
+    owner: str | None = None
+    position: Position | None = None
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    """The project's settings, as they hold for one environment."""
+
+    root: Path
+    name: str
+    environment: str
+    connection: Connection
+    """`--connection`, else the environment's, else the first."""
+    dialect: str | None = None
+    """What the models are written in, if not the connection's own dialect."""
+    variables: dict[str, Any] = {}
+    """`vars`, then the environment's, then `--var`."""
+    process_environment: dict[str, str] = {}
+    """Environment variables, over those of `.env`."""
+    macro_paths: tuple[str, ...] = ()
+    defaults: dict[str, Any] = {}
+    sources: dict[str, Source] = {}
+    exposures: dict[str, Exposure] = {}
+    versioned: bool = True
+    environment_ttl: float = 7 * 24 * 3600
+    timezone: str = "UTC"
+    rules: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"Config({self.name!r}, environment={self.environment!r})"

@@ -1,0 +1,63 @@
+"""A model, as its file gives it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.errors import Position
+from headwater.project.settings import Settings
+from headwater.sql.text import Span
+
+THIS = "__headwater_this__"
+"""What `{{ this }}` renders to for lineage and fingerprints."""
+
+
+class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    schema: str
+    table: str
+    path: str
+    """Relative to the project, with forward slashes."""
+    language: Literal["sql", "python", "seed"] = "sql"
+    settings: Settings = Settings()
+    dialect: str
+    text: str = ""
+    """The file as its author sees it, without a BOM and with LF line ends. Empty for a seed."""
+    sql: str = ""
+    """`text` rendered, with fixed placeholders for what only a run knows and `is_incremental()` false.
+
+    Frontmatter, a leading DROP and `CREATE ... AS`, and a closing semicolon are blanked, so that all else keeps its
+    line and column.
+    """
+    incremental_sql: str | None = None
+    """The same with `is_incremental()` true, if the template calls it."""
+    lines: tuple[int, ...] = ()
+    """For each line of `sql`, the line of `text` that it came from. Empty when they are the same."""
+    run_values: tuple[Literal["this", "is_incremental", "interval", "clock"], ...] = ()
+    """What the template used that only a run knows."""
+    environment_variables: tuple[str, ...] = ()
+    """The names of those that the template or the hooks read."""
+    file_digest: str = ""
+    """Of a seed's bytes, or of a Python model's syntax tree."""
+    seed_columns: tuple[str, ...] = ()
+    broken: bool = False
+    """The file has errors: only its name and path can be trusted."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.schema}.{self.table}"
+
+    def position(self, span: Span) -> Position:
+        """The place in the user's file that a stretch of `sql` came from."""
+        rendered = Position.at(self.path, self.sql, *span)
+        line = self.lines[min(rendered.line, len(self.lines)) - 1] if self.lines else rendered.line
+        written = next(iter(self.text.split("\n")[line - 1 : line]), "")
+        start = rendered.column - 1
+        marked = rendered.text[start : start + rendered.length]
+        if not written.startswith(marked, start):
+            start = written.find(marked)
+        if start < 0:
+            start = len(written) - len(written.lstrip())
+            return Position(self.path, line, start + 1, len(written.strip()), written)
+        return Position(self.path, line, start + 1, rendered.length, written)

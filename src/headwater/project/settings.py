@@ -1,0 +1,104 @@
+"""A model's settings, with folder defaults applied and short forms written out.
+
+They are stored in the warehouse's state, so a field's name, meaning and default never change.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Materialized = Literal["view", "table", "ephemeral", "materialized_view", "script", "seed"]
+Strategy = Literal[
+    "overwrite",
+    "append",
+    "upsert_by_key",
+    "upsert_by_key_and_timestamp",
+    "delete_then_insert",
+    "overwrite_by_partition",
+    "scd2",
+]
+Every = Literal["hour", "day", "week", "month", "year"]
+
+
+class Check(Struct, frozen=True, omit_defaults=True):
+    name: str
+    arguments: dict[str, Any] = {}
+    severity: Literal["error", "warn"] = "error"
+    where: str | None = None
+    mostly: float | None = None
+
+
+class ColumnSettings(Struct, frozen=True, omit_defaults=True):
+    description: str | None = None
+    type: str | None = None
+    tags: tuple[str, ...] = ()
+    removes_tags: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    origins: tuple[str, ...] | None = None
+    """A Python model's `from`."""
+
+
+class Write(Struct, frozen=True, omit_defaults=True):
+    strategy: Strategy = "overwrite"
+    key: tuple[str, ...] = ()
+    timestamp: str | None = None
+    check: tuple[str, ...] = ()
+    filter: str | None = None
+    deduplicate: Literal["rows", "key"] | None = None
+    hard_deletes: bool = False
+    delete_when: str | None = None
+    valid_from: str = "valid_from"
+    valid_to: str = "valid_to"
+
+
+class Incremental(Struct, frozen=True, omit_defaults=True):
+    start: str
+    """`2024-01-31T00:00:00`, on the project's clock."""
+    time_column: str | None = None
+    every: Every = "day"
+    lookback: int = 0
+    batch_size: int | None = None
+
+
+class Freshness(Struct, frozen=True, omit_defaults=True):
+    """Ages in seconds."""
+
+    warn: float | None = None
+    error: float | None = None
+    column: str | None = None
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    materialized: Materialized = "view"
+    versioned: bool = True
+    parse: bool = True
+    depends_on: tuple[str, ...] = ()
+
+    description: str | None = None
+    owner: str | None = None
+    tags: tuple[str, ...] = ()
+    meta: dict[str, Any] = {}
+    columns: dict[str, ColumnSettings] = {}
+    checks: tuple[Check, ...] = ()
+    freshness: Freshness | None = None
+    schedule: str | None = None
+    timeout: float | None = None
+    """Seconds."""
+
+    write: Write = Write()
+    incremental: Incremental | None = None
+    on_schema_change: Literal["none", "add", "all"] = "add"
+    forward_only: bool = False
+    protected: bool = False
+    primary_key: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
+    pre_sql: tuple[str, ...] = ()
+    post_sql: tuple[str, ...] = ()
+    renamed_from: str | None = None
+
+    null_values: tuple[str, ...] = ()
+    separator: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None

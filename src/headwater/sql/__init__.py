@@ -1,0 +1,1 @@
+"""SQL as text and as trees: parsing, quoting, splicing, transpiling and formatting."""
