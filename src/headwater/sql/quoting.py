@@ -12,6 +12,7 @@ DIALECTS = (
     "bigquery",
     "clickhouse",
     "databricks",
+    "dax",
     "doris",
     "dremio",
     "drill",
@@ -26,23 +27,25 @@ DIALECTS = (
     "oracle",
     "postgres",
     "presto",
+    "prql",
     "redshift",
     "risingwave",
-    "singlestore",
     "snowflake",
+    "solr",
     "spark",
     "spark2",
     "sqlite",
     "starrocks",
+    "tableau",
     "teradata",
     "trino",
     "tsql",
 )
 
 _SPARK_FAMILY = frozenset({"databricks", "hive", "spark", "spark2"})
-_MYSQL_FAMILY = frozenset({"doris", "mysql", "singlestore", "starrocks"})
+_MYSQL_FAMILY = frozenset({"doris", "mysql", "starrocks"})
 _TSQL_FAMILY = frozenset({"fabric", "tsql"})
-_BACKTICKS = _SPARK_FAMILY | _MYSQL_FAMILY | {"drill"}
+_BACKTICKS = _SPARK_FAMILY | _MYSQL_FAMILY | {"drill", "solr"}
 _BACKSLASHES = _SPARK_FAMILY | _MYSQL_FAMILY | {"bigquery", "clickhouse", "redshift", "snowflake"}
 _BRACKET_LISTS = frozenset({"bigquery", "clickhouse", "duckdb", "snowflake"})
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
@@ -117,3 +120,8 @@ def _list(items: str, dialect: str) -> str:
     if dialect in _BRACKET_LISTS:
         return f"[{items}]"
     return f"ARRAY({items})" if dialect in _SPARK_FAMILY else f"ARRAY[{items}]"
+
+
+def as_subquery(sql: str) -> str:
+    """A query in parentheses. The closing one has its own line, out of reach of a last `-- comment`."""
+    return f"({sql}\n)"

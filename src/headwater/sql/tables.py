@@ -1,0 +1,250 @@
+"""The tables that a statement names, told apart from its CTEs, aliases and table functions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+from sqlglot import exp
+from sqlglot.dialects.dialect import NormalizationStrategy
+
+from headwater.sql.parsing import dialect_named
+from headwater.sql.text import Span, TableName
+
+_RECURSIVE_WITHOUT_KEYWORD = frozenset({"fabric", "oracle", "snowflake", "sqlite", "tsql"})
+_FROM_READS_ARRAYS = frozenset({"bigquery", "redshift"})
+_NOT_A_TABLE_UNDER = (exp.Lock, exp.JoinHint, exp.UserDefinedFunction)
+_HAS_SOURCES = (exp.Select, exp.Update, exp.Delete, exp.Merge)
+_FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx|avro|db|duckdb)(\.gz|\.zst)?", re.I | re.S)
+_BIGQUERY_PART = r"(?:`[^`]*`|\w+(?:-\w+)*\*?|\*)"
+_BIGQUERY_PATH = re.compile(rf"{_BIGQUERY_PART}(?:\s*\.\s*{_BIGQUERY_PART})*")
+_BIGQUERY_PATH_BEFORE = re.compile(rf"(?:{_BIGQUERY_PART}\s*\.\s*)+\Z")
+_LONGEST_PATH = 300
+
+
+class Reference(Struct, frozen=True):
+    """One place where a statement names a real table."""
+
+    node: exp.Table
+    identifiers: tuple[exp.Identifier, ...]
+    span: Span
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return tuple(part.name if part.quoted else part.name.lower() for part in self.identifiers)
+
+
+class _Scope(Struct, frozen=True):
+    """The names that one WITH or one FROM offers, inside those that the queries around it offer."""
+
+    outer: _Scope | None
+    ctes: dict[str, int] = {}
+    """Each with its place in the WITH."""
+    readable: range = range(0)
+    """The places of those that can be read from here."""
+    recursion: exp.Expr | None = None
+    """The CTE that this is the inside of, if it may read itself."""
+    query: exp.Expr | None = None
+
+
+def table_names(tree: exp.Expr, sql: str, dialect: str) -> list[TableName]:
+    """Every real table that the statement names, once, in the order of the text. Dead code counts."""
+    first: dict[tuple[str, ...], Span] = {}
+    for reference in Scopes(sql, dialect).references(tree):
+        first.setdefault(reference.parts, reference.span)
+    return [TableName(parts, span) for parts, span in first.items()]
+
+
+class Scopes:
+    """Answers what a name means at a place in one statement. It remembers each climb, so long chains cost once."""
+
+    def __init__(self, sql: str, dialect: str) -> None:
+        self._sql = sql
+        self._dialect = dialect
+        self._strategy = dialect_named(dialect).normalization_strategy
+        self._scopes: dict[int, _Scope | None] = {}
+        self._ctes: dict[int, dict[str, int]] = {}
+        self._sources: dict[int, dict[str, list[exp.Expr]]] = {}
+
+    def references(self, tree: exp.Expr) -> list[Reference]:
+        found = (self._reference(table) for table in tree.find_all(exp.Table))
+        return sorted(filter(None, found), key=lambda reference: reference.span)
+
+    def key(self, identifier: exp.Expr) -> str:
+        """The spelling under which the dialect compares a name."""
+        name = identifier.name
+        if self._strategy is NormalizationStrategy.CASE_SENSITIVE:
+            return name
+        if self._strategy is NormalizationStrategy.UPPERCASE:
+            return name if identifier.args.get("quoted") else name.upper()
+        if self._strategy is NormalizationStrategy.LOWERCASE and identifier.args.get("quoted"):
+            return name
+        return name.lower()
+
+    def sources_named(self, key: str, place: exp.Expr) -> Iterator[list[exp.Expr]]:
+        """The FROM items that go by a name, for each query in reach of `place` that has some, innermost first."""
+        scope = self._scope(place)
+        while scope:
+            if scope.query and (sources := self._sources_of(scope.query).get(key)):
+                yield sources
+            scope = scope.outer
+
+    def _reference(self, table: exp.Table) -> Reference | None:
+        if not table.args.get("this") or isinstance(table.parent, _NOT_A_TABLE_UNDER):
+            return None
+        if isinstance(table.this, exp.DynamicIdentifier):
+            return self._spelled_in_a_string(table)
+        identifiers = tuple(part for part in table.parts if isinstance(part, exp.Identifier))
+        if len(identifiers) < len(table.parts) or self._is_local(table, identifiers):
+            return None
+        placed = [part.meta for part in identifiers if "start" in part.meta]
+        if not placed:
+            return None
+        span = (placed[0]["start"], placed[-1]["end"] + 1)
+        if self._dialect == "bigquery":
+            span = self._whole_path(span)
+        elif self._dialect == "duckdb" and len(identifiers) == 1 and self._is_file(identifiers[0].name, span):
+            return None
+        return Reference(table, identifiers, span)
+
+    def _is_local(self, table: exp.Table, identifiers: tuple[exp.Identifier, ...]) -> bool:
+        """Whether the name is a CTE, an array of another FROM item, or an alias that a write targets."""
+        key = self.key(identifiers[0])
+        if len(identifiers) > 1:
+            return self._dialect in _FROM_READS_ARRAYS and self._follows_source(key, table)
+        if isinstance(table.parent, exp.Update | exp.Delete) and table.arg_key in ("this", "tables"):
+            return any(source.alias and source is not table for source in self._sources_of(table.parent).get(key, ()))
+        if isinstance(table.parent, exp.Insert | exp.Create | exp.Schema | exp.Into):
+            return False
+        scope = self._scope(table)
+        while scope:
+            if scope.ctes.get(key, -1) in scope.readable:
+                return True
+            scope = scope.outer
+        return False
+
+    def _follows_source(self, key: str, table: exp.Table) -> bool:
+        query = table.parent_select
+        place = table.parent.index if isinstance(table.parent, exp.Join) else None
+        for sources in self.sources_named(key, table):
+            for source in sources:
+                its_place = source.parent.index if isinstance(source.parent, exp.Join) else -1
+                if source.parent_select is not query or (place is not None and (its_place or 0) < place):
+                    return True
+        return False
+
+    def _is_file(self, name: str, span: Span) -> bool:
+        in_a_string = self._sql[span[0]] == "'"
+        return (in_a_string and ("." in name or "/" in name)) or bool(_FILE_NAME.fullmatch(name))
+
+    def _whole_path(self, span: Span) -> Span:
+        """sqlglot's positions leave out dashes, wildcards and what comes before a dotted quoted part."""
+        before = _BIGQUERY_PATH_BEFORE.search(self._sql, max(0, span[0] - _LONGEST_PATH), span[0])
+        start = before.start() if before else span[0]
+        path = _BIGQUERY_PATH.match(self._sql, start)
+        return start, max(span[1], path.end() if path else 0)
+
+    def _spelled_in_a_string(self, table: exp.Table) -> Reference | None:
+        """Snowflake's `IDENTIFIER('a.b')`."""
+        call, text = table.this, table.this.this
+        if not (isinstance(text, exp.Literal) and text.is_string and "start" in call.meta):
+            return None
+        names = re.findall(r'"((?:[^"]|"")+)"|([^.]+)', text.name)
+        identifiers = tuple(exp.Identifier(this=bare or q.replace('""', '"'), quoted=not bare) for q, bare in names)
+        if not identifiers or self._is_local(table, identifiers):
+            return None
+        return Reference(table, identifiers, (call.meta["start"], self._sql.index(")", text.meta["end"]) + 1))
+
+    def _scope(self, place: exp.Expr) -> _Scope | None:
+        path: list[exp.Expr] = []
+        node: exp.Expr | None = place
+        while node is not None and id(node) not in self._scopes:
+            path.append(node)
+            node = node.parent
+        scope = None if node is None else self._scopes[id(node)]
+        for node in reversed(path):
+            scope = self._scopes[id(node)] = self._entering(node, scope)
+        return scope
+
+    def _entering(self, node: exp.Expr, scope: _Scope | None) -> _Scope | None:
+        """The scope at `node`, given the one at its parent."""
+        parent = node.parent
+        if parent is None or node.arg_key == "with_":
+            return scope
+        if isinstance(parent, exp.With):
+            return self._entering_cte(parent, node.index or 0, scope)
+        if isinstance(parent, exp.Union) and node.arg_key == "expression":
+            scope = self._entering_later_branch(scope)
+        if clause := parent.args.get("with_"):
+            scope = _Scope(scope, self._ctes_of(clause), range(len(clause.expressions)))
+        if isinstance(parent, _HAS_SOURCES):
+            return _Scope(scope, query=parent)
+        if self._dialect in _FROM_READS_ARRAYS and scope and scope.query and _is_derived_table(node):
+            return scope.outer
+        return scope
+
+    def _entering_cte(self, clause: exp.With, place: int, scope: _Scope | None) -> _Scope:
+        ctes, recursive = self._ctes_of(clause), clause.args.get("recursive")
+        if recursive and self._dialect != "duckdb":
+            scope = _Scope(scope, ctes, range(place + 1, len(clause.expressions)))
+        may_recur = recursive or self._dialect in _RECURSIVE_WITHOUT_KEYWORD
+        return _Scope(scope, ctes, range(place), recursion=clause.expressions[place] if may_recur else None)
+
+    def _entering_later_branch(self, scope: _Scope | None) -> _Scope | None:
+        """A CTE can read itself only after the first branch of its union. Elsewhere its name is the table's."""
+        around = scope
+        while around and not around.recursion and not around.query:
+            around = around.outer
+        if not (around and around.recursion):
+            return scope
+        place = around.recursion.index or 0
+        return _Scope(scope, around.ctes, range(place, place + 1))
+
+    def _ctes_of(self, clause: exp.With) -> dict[str, int]:
+        if id(clause) not in self._ctes:
+            names = (cte.args["alias"].this for cte in clause.expressions)
+            self._ctes[id(clause)] = {self.key(name): place for place, name in enumerate(names) if name}
+        return self._ctes[id(clause)]
+
+    def _sources_of(self, query: exp.Expr) -> dict[str, list[exp.Expr]]:
+        if id(query) not in self._sources:
+            named: dict[str, list[exp.Expr]] = {}
+            for source in _sources(query):
+                if name := _name_of(source):
+                    named.setdefault(self.key(name), []).append(source)
+            self._sources[id(query)] = named
+        return self._sources[id(query)]
+
+
+def _sources(query: exp.Expr) -> Iterator[exp.Expr]:
+    """The FROM items of a query, those inside parenthesised joins too."""
+    pending: list[object] = [query.args.get(key) for key in ("from_", "joins", "laterals", "using")]
+    if not isinstance(query, exp.Select):
+        pending.append(query.this)
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list):
+            pending += item
+        elif isinstance(item, exp.From | exp.Join):
+            pending.append(item.this)
+        elif isinstance(item, exp.Expr):
+            pending.append(item.args.get("joins"))
+            if isinstance(item, exp.Subquery) and not item.alias and isinstance(item.this, exp.Table | exp.Subquery):
+                pending.append(item.this)
+            else:
+                yield item
+
+
+def _name_of(source: exp.Expr) -> exp.Expr | None:
+    """What a FROM item goes by. BigQuery's `UNNEST(x) AS a` is parsed with `a` as a column."""
+    if alias := source.args.get("alias"):
+        name: exp.Expr | None = alias.this or next(iter(alias.args.get("columns") or ()), None)
+        return name if isinstance(name, exp.Expr) else None
+    return source.parts[-1] if isinstance(source, exp.Table) and source.parts else None
+
+
+def _is_derived_table(node: exp.Expr) -> bool:
+    """A subquery in FROM, which cannot see its neighbours."""
+    in_from = isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
+    return in_from and isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Table)
