@@ -1,0 +1,132 @@
+"""A cursor on a DuckDB file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from headwater.engines.protocol import ArrowStream, Column, EngineError, Rows, Session
+from headwater.sql.names import ObjectKind, Relation
+
+
+class DuckDBSession(Session):
+    dialect = "duckdb"
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, database: str) -> None:
+        self._cursor = cursor
+        self._database = self.quote(database)
+        # Without the second, a missing table would resolve to a Python variable of that name.
+        cursor.execute("SET errors_as_json = true; SET python_enable_replacements = false")
+        cursor.execute("SET enable_progress_bar = false")
+
+    def execute(self, sql: str) -> int | None:
+        with _translated(sql):
+            row = self._cursor.execute(sql).fetchone()
+        return row[0] if row and len(row) == 1 and isinstance(row[0], int) else None
+
+    def query(self, sql: str) -> Rows:
+        with _translated(sql):
+            result = self._cursor.execute(sql)
+            return Rows(tuple(column[0] for column in result.description or ()), result.fetchall())
+
+    @contextmanager
+    def read(self, sql: str) -> Iterator[ArrowStream]:
+        # A stream cannot be read while its own cursor runs something else.
+        with _translated(sql), self._cursor.cursor() as cursor:
+            yield cursor.sql(sql)
+
+    def load(self, table: str, rows: ArrowStream, *, temporary: bool = False) -> int:
+        with self.reading(rows) as incoming:
+            return self.execute(f"CREATE {'TEMP ' * temporary}TABLE {table} AS SELECT * FROM {incoming}") or 0
+
+    @contextmanager
+    def reading(self, rows: ArrowStream) -> Iterator[str]:
+        """A name under which queries can read these rows, once."""
+        with _translated(""):
+            self._cursor.register("incoming_rows", _OneStream(rows))
+        try:
+            yield "incoming_rows"
+        finally:
+            with suppress(duckdb.Error):
+                self._cursor.unregister("incoming_rows")
+
+    def describe(self, sql: str) -> list[Column]:
+        return [Column(name, type_) for name, type_, *_ in self.query(f"DESCRIBE {sql}").rows]
+
+    def objects(self) -> dict[Relation, ObjectKind]:
+        found = self.query(
+            "SELECT schema_name, table_name, 'table' FROM duckdb_tables() WHERE database_name = current_database() "
+            "UNION ALL SELECT schema_name, view_name, 'view' FROM duckdb_views() "
+            "WHERE database_name = current_database() AND NOT internal"
+        )
+        return {Relation(schema, name): kind for schema, name, kind in found.rows}
+
+    def schemas(self) -> set[str]:
+        found = self.query("SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()")
+        return {name for (name,) in found.rows}
+
+    def qualify(self, relation: Relation) -> str:
+        return f"{self.qualify_schema(relation.schema)}.{self.quote(relation.name)}"
+
+    def qualify_schema(self, name: str) -> str:
+        # The file's stem is a catalog's name, so two parts are ambiguous when a schema is called the same.
+        return self.quote(name) if name in _SYSTEM_SCHEMAS else f"{self._database}.{self.quote(name)}"
+
+    def row_hash(self, columns: Sequence[str]) -> str:
+        return f"hash({', '.join(columns)})"
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"
+
+    def roll_back(self) -> None:
+        with suppress(duckdb.Error):
+            self._cursor.execute("ROLLBACK")
+
+    def interrupt(self) -> None:
+        with suppress(duckdb.Error):
+            self._cursor.interrupt()
+
+    def close(self) -> None:
+        self._cursor.close()
+
+
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
+
+
+class _OneStream:
+    """Lets DuckDB ask for the schema as often as it likes, while the rows are produced once."""
+
+    def __init__(self, rows: ArrowStream) -> None:
+        from arro3.core import RecordBatchReader
+
+        self._reader = RecordBatchReader.from_stream(rows)
+        self._schema = self._reader.schema
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
+        return self._reader.__arrow_c_stream__()
+
+
+@contextmanager
+def _translated(sql: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as failure:
+        text = str(failure)
+        try:
+            details = json.loads(text[text.index("{") :])
+            message, position = details["exception_message"], details.get("position")
+        except (ValueError, KeyError):
+            message, position = text, None
+        offset = None if position is None else len(sql.encode()[: int(position)].decode(errors="ignore"))
+        raise EngineError(message.split("\n\tCandidate functions")[0].strip(), sql, offset) from None
+    except RuntimeError as failure:
+        # How DuckDB reports Ctrl-C during a query on the main thread.
+        if isinstance(failure.__cause__, KeyboardInterrupt):
+            raise failure.__cause__ from None
+        raise

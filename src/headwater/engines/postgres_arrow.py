@@ -1,0 +1,134 @@
+"""Between Arrow and the CSV that Postgres' COPY speaks. An in-memory DuckDB converts, so no row passes through Python."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import duckdb
+
+from headwater.engines.duckdb_session import DuckDBSession
+from headwater.engines.protocol import ArrowStream, Column, EngineError
+
+_POSTGRES_TYPES = {
+    "BOOLEAN": "boolean",
+    "TINYINT": "smallint",
+    "UTINYINT": "smallint",
+    "SMALLINT": "smallint",
+    "USMALLINT": "integer",
+    "INTEGER": "integer",
+    "UINTEGER": "bigint",
+    "BIGINT": "bigint",
+    "UBIGINT": "numeric(20,0)",
+    "HUGEINT": "numeric(39,0)",
+    "FLOAT": "real",
+    "DOUBLE": "double precision",
+    "VARCHAR": "text",
+    '"NULL"': "text",
+    "DATE": "date",
+    "TIME": "time without time zone",
+    "TIMESTAMP_S": "timestamp without time zone",
+    "TIMESTAMP_MS": "timestamp without time zone",
+    "TIMESTAMP_NS": "timestamp without time zone",
+    "TIMESTAMP": "timestamp without time zone",
+    "TIMESTAMP WITH TIME ZONE": "timestamp with time zone",
+    "INTERVAL": "interval",
+    "UUID": "uuid",
+    "JSON": "jsonb",
+    "BLOB": "bytea",
+}
+_DUCKDB_TYPES = {
+    "boolean": "BOOLEAN",
+    "smallint": "SMALLINT",
+    "integer": "INTEGER",
+    "bigint": "BIGINT",
+    "real": "FLOAT",
+    "double precision": "DOUBLE",
+    "date": "DATE",
+    "time without time zone": "TIME",
+    "timestamp without time zone": "TIMESTAMP",
+    "timestamp with time zone": "TIMESTAMPTZ",
+}
+_MAX_DIGITS = 38
+
+
+@contextmanager
+def to_csv(rows: ArrowStream) -> Iterator[tuple[list[Column], BinaryIO]]:
+    """The columns with their Postgres types, and the rows as CSV."""
+    with _converter() as (converter, path), converter.reading(rows) as incoming:
+        columns = converter.describe(f"SELECT * FROM {incoming}")
+        typed = [Column(column.name, _postgres_type(column)) for column in columns]
+        values = [converter.quote(column.name) for column in columns]
+        values = [
+            f"'\\x' || hex({value})" if column.type == "bytea" else _as_json(value, column)
+            for value, column in zip(values, typed, strict=True)
+        ]
+        # Quoting every value keeps empty text apart from NULL, and a lone `\.` from ending the data.
+        options = "FORMAT csv, HEADER false, FORCE_QUOTE *"
+        converter.execute(f"COPY (SELECT {', '.join(values)} FROM {incoming}) TO {converter.literal(str(path))} ({options})")
+        with path.open("rb") as file:
+            yield typed, file
+
+
+@contextmanager
+def from_csv(chunks: Iterable[bytes | bytearray | memoryview], columns: Sequence[Column]) -> Iterator[ArrowStream]:
+    """CSV rows as Arrow. A type with no equal there arrives as its text."""
+    with _converter() as (converter, path):
+        with path.open("wb") as file:
+            # A header, so that a file with no rows or with one NULL column is still read as it is.
+            file.write(",".join(f"c{position}" for position in range(len(columns))).encode() + b"\n")
+            file.writelines(chunks)
+        names = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(columns)))
+        table = (
+            f"read_csv({converter.literal(str(path))}, columns = {{{names}}}, header = true, auto_detect = false, "
+            "delim = ',', quote = '\"', escape = '\"', allow_quoted_nulls = false, max_line_size = 268435456)"
+        )
+        values = [
+            f"{_typed(converter, table, f'c{position}', column.type)} AS {converter.quote(column.name)}"
+            for position, column in enumerate(columns)
+        ]
+        with converter.read(f"SELECT {', '.join(values)} FROM {table}") as rows:
+            yield rows
+
+
+@contextmanager
+def _converter() -> Iterator[tuple[DuckDBSession, Path]]:
+    with tempfile.TemporaryDirectory(prefix="headwater-") as folder:
+        with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": folder}) as connection:
+            connection.execute("SET GLOBAL TimeZone = 'UTC'")
+            yield DuckDBSession(connection, "memory"), Path(folder, "rows.csv")
+
+
+def _postgres_type(column: Column) -> str:
+    if column.type.endswith("]") or column.type.startswith(("STRUCT", "MAP")):
+        return "jsonb"
+    if column.type.startswith("DECIMAL"):
+        return column.type.replace("DECIMAL", "numeric")
+    if column.type.startswith("ENUM"):
+        return "text"
+    if column.type not in _POSTGRES_TYPES:
+        raise EngineError(f"the column `{column.name}` is a {column.type}, which Postgres lacks", hint="cast it first")
+    return _POSTGRES_TYPES[column.type]
+
+
+def _as_json(value: str, column: Column) -> str:
+    return f"to_json({value})" if column.type == "jsonb" else value
+
+
+def _typed(converter: DuckDBSession, table: str, value: str, postgres_type: str) -> str:
+    if postgres_type == "bytea":
+        return f"unhex({value}[3:])"
+    if postgres_type.startswith("numeric") and not postgres_type.endswith("]"):
+        # A numeric need not declare its digits, so they are measured. One that no decimal holds stays text.
+        whole, scale, plain = converter.query(
+            f"SELECT coalesce(max(length(split_part(ltrim({value}, '-'), '.', 1))), 1), "
+            f"coalesce(max(length(split_part({value}, '.', 2))), 0), "
+            f"coalesce(bool_and({value} NOT IN ('NaN', 'Infinity', '-Infinity')), true) FROM {table}"
+        ).rows[0]
+        return f"CAST({value} AS DECIMAL({_MAX_DIGITS}, {scale}))" if plain and whole + scale <= _MAX_DIGITS else value
+    duckdb_type = _DUCKDB_TYPES.get(re.sub(r"\(\d+\)", "", postgres_type))
+    return f"CAST({value} AS {duckdb_type})" if duckdb_type else value

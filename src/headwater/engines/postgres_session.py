@@ -1,0 +1,179 @@
+"""A connection to Postgres."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from headwater.engines import postgres_views
+from headwater.engines.protocol import (
+    ArrowStream,
+    BusyError,
+    Column,
+    ConnectionLostError,
+    EngineError,
+    Rows,
+    Session,
+)
+from headwater.errors import error
+from headwater.sql.names import ObjectKind, Relation
+
+_COPY_CHUNK = 1 << 20
+
+
+def connect(name: str, url: str, parameters: Mapping[str, str], *, timezone: str, write: bool) -> PostgresSession:
+    try:
+        settings: dict[str, Any] = {"connect_timeout": 10, **conninfo_to_dict(url), **parameters}
+    except psycopg.Error:
+        # The driver's message would quote the URL, password and all.
+        hint = "write it as postgresql://user:password@host:5432/database, with %40 for an @ in the password"
+        raise error(f"the `url` of the connection `{name}` is not valid", hint=hint) from None
+    if "@" in str(settings.get("host", "")).lstrip("@"):
+        raise error(f"the `url` of the connection `{name}` has more than one @", hint="write an @ in it as %40")
+    try:
+        connection = psycopg.connect(**settings, autocommit=True, prepare_threshold=None, client_encoding="utf8")
+    except psycopg.Error as failure:
+        reason = str(failure).split("\n")[0].removeprefix("connection failed: ")
+        if password := settings.get("password"):
+            reason = reason.replace(str(password), "***")
+        raise error(f"cannot connect to `{name}`: {reason}", hint="check the connection in headwater.yml") from None
+    session = PostgresSession(name, connection)
+    session.execute(
+        f"SET TimeZone = {session.literal(timezone)}; SET standard_conforming_strings = on; SET DateStyle = 'ISO';"
+        f"SET default_transaction_read_only = {not write}; SET default_transaction_isolation = 'read committed'"
+    )
+    # Ends a killed run's query, and with it its row locks. Not every server's platform has it.
+    with suppress(EngineError):
+        session.execute("SET client_connection_check_interval = 300")
+    return session
+
+
+class PostgresSession(Session):
+    dialect = "postgres"
+
+    def __init__(self, name: str, connection: psycopg.Connection[tuple[Any, ...]]) -> None:
+        self._name = name
+        self._connection = connection
+
+    def execute(self, sql: str) -> int | None:
+        with self._translated(sql):
+            count = self._connection.execute(sql.encode()).rowcount
+        return count if count >= 0 else None
+
+    def query(self, sql: str) -> Rows:
+        with self._translated(sql):
+            cursor = self._connection.execute(sql.encode())
+            if cursor.description is None:
+                return Rows((), [])
+            return Rows(tuple(column.name for column in cursor.description), cursor.fetchall())
+
+    @contextmanager
+    def read(self, sql: str) -> Iterator[ArrowStream]:
+        from headwater.engines.postgres_arrow import from_csv
+
+        columns = self.describe(sql)
+        statement = f"COPY ({sql}\n) TO STDOUT (FORMAT csv)"
+        with self._translated(statement), self._connection.cursor().copy(statement.encode()) as copy:
+            with from_csv(copy, columns) as rows:
+                yield rows
+
+    def load(self, table: str, rows: ArrowStream, *, temporary: bool = False) -> int:
+        from headwater.engines.postgres_arrow import to_csv
+
+        with to_csv(rows) as (columns, file):
+            definitions = ", ".join(f"{self.quote(column.name)} {column.type}" for column in columns)
+            self.execute(f"CREATE {'TEMP ' * temporary}TABLE {table} ({definitions})")
+            cursor = self._connection.cursor()
+            with self._translated(""), cursor.copy(f"COPY {table} FROM STDIN (FORMAT csv)".encode()) as copy:
+                while chunk := file.read(_COPY_CHUNK):
+                    copy.write(chunk)
+        return cursor.rowcount
+
+    def describe(self, sql: str) -> list[Column]:
+        probe = f"SELECT * FROM ({sql}\n) AS described LIMIT 0"
+        with self._translated(probe):
+            result = self._connection.execute(probe.encode()).pgresult
+        assert result is not None
+        fields = range(result.nfields)
+        types = ", ".join(f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in fields)
+        spelled = self.query(f"SELECT {types}").rows[0]
+        return [Column((result.fname(i) or b"").decode(), spelled[i]) for i in fields]
+
+    def objects(self) -> dict[Relation, ObjectKind]:
+        found = self.query(
+            "SELECT nspname, relname, relkind FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND nspname <> 'information_schema' AND nspname !~ '^pg_'"
+        )
+        return {Relation(schema, name): postgres_views.kind_of(kind) for schema, name, kind in found.rows}
+
+    def schemas(self) -> set[str]:
+        return {name for (name,) in self.query("SELECT nspname FROM pg_namespace").rows}
+
+    def qualify(self, relation: Relation) -> str:
+        return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
+
+    def row_hash(self, columns: Sequence[str]) -> str:
+        return f"hashtextextended(CAST(ROW({', '.join(columns)}) AS text), 0)"
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        # IS NOT DISTINCT FROM forces a nested loop. Arrays compare NULLs as equal, and can be hashed.
+        return f"ARRAY[{left}] = ARRAY[{right}]" if nullable else f"{left} = {right}"
+
+    @contextmanager
+    def transaction(self, *, patient: bool = True) -> Iterator[None]:
+        with super().transaction():
+            if not patient:
+                # Well under deadlock_timeout, so that this side gives way and a reader is not killed.
+                self.execute("SET LOCAL lock_timeout = 200")
+            yield
+
+    def roll_back(self) -> None:
+        with suppress(psycopg.Error):
+            if self._connection.info.transaction_status != TransactionStatus.IDLE:
+                self._connection.execute("ROLLBACK")
+
+    def repoint(self, view: Relation, query: str) -> bool:
+        return postgres_views.repoint(self, view, query)
+
+    def replacing(
+        self, old: Mapping[Relation, ObjectKind], disposable: Callable[[Relation], bool]
+    ) -> AbstractContextManager[None]:
+        return postgres_views.replacing(self, old, disposable)
+
+    def altering(self, table: Relation, ours: Callable[[Relation], bool]) -> AbstractContextManager[None]:
+        return postgres_views.altering(self, table, ours)
+
+    def analyze(self, table: str) -> None:
+        self.execute(f"ANALYZE {table}")
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=5)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def _translated(self, sql: str) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as failure:
+            details = failure.diag
+            message = details.message_primary or str(failure).split("\n")[0]
+            if self._connection.closed:
+                hint = "what was not committed is undone; run again when the server is back"
+                raise ConnectionLostError(f"lost the connection `{self._name}`: {message}", hint=hint) from None
+            if isinstance(failure, errors.LockNotAvailable | errors.DeadlockDetected):
+                raise BusyError("another session is using it", sql) from None
+            if details.message_detail:
+                message += f": {details.message_detail}"
+            offset = int(details.statement_position) - 1 if details.statement_position else None
+            # The server's advice to use CASCADE would take users' views along.
+            hint = None if "CASCADE" in (details.message_hint or "") else details.message_hint
+            raise EngineError(message, sql, offset, hint) from None

@@ -1,0 +1,35 @@
+"""From a connection's `type` to its engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from headwater.engines.protocol import Engine
+from headwater.errors import Position, did_you_mean, error
+
+_ENGINES = {
+    "duckdb": ("headwater.engines.duckdb", "DuckDB", {"path", "settings"}),
+    "postgres": (
+        "headwater.engines.postgres",
+        "Postgres",
+        {"url", "host", "port", "user", "password", "database", "sslmode"},
+    ),
+}
+
+
+def engine_for(
+    name: str, kind: str, options: Mapping[str, Any], *, root: Path, timezone: str, position: Position | None
+) -> Engine:
+    if kind not in _ENGINES:
+        hint = did_you_mean(kind, _ENGINES) or f"this release runs on {' and '.join(_ENGINES)}"
+        raise error(f"the connection `{name}` has the type `{kind}`, which is not supported", position, hint)
+    module, class_name, keys = _ENGINES[kind]
+    for key in options:
+        if key not in keys:
+            hint = did_you_mean(key, keys) or f"it takes {', '.join(sorted(keys))}"
+            raise error(f"unknown key `{key}` in the connection `{name}`", position, hint)
+    engine: Engine = getattr(import_module(module), class_name)(name, options, root, timezone)
+    return engine

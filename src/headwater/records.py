@@ -1,0 +1,257 @@
+"""What the warehouse holds, as frozen values.
+
+These are stored as JSON in users' warehouses. A field may be added, with a default; any other change needs a new
+format version and a migration (see `state/layout.py`).
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.project.settings import Settings, Write
+from headwater.sql.names import ObjectKind, Relation
+
+PROD = "prod"
+
+Interval = tuple[datetime, datetime]
+"""Half-open."""
+
+
+class Code(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A model as it was written, enough to compile it again. Values of environment variables are concealed."""
+
+    schema: str
+    table: str
+    path: str
+    language: Literal["sql", "python", "seed"] = "sql"
+    dialect: str
+    settings: Settings
+    text: str = ""
+    sql: str = ""
+    incremental_sql: str | None = None
+    hooks: tuple[str, ...] = ()
+    run_values: tuple[Literal["this", "is_incremental", "interval", "clock"], ...] = ()
+    file_digest: str = ""
+    seed_columns: tuple[str, ...] = ()
+    bindings: tuple[tuple[tuple[str, ...], str], ...] = ()
+
+
+class Fingerprints(Struct, frozen=True, array_like=True):
+    """Digests of the code behind a table's rows and behind each of its columns, through all its ancestors."""
+
+    rows: str = ""
+    columns: dict[str, str] = {}
+    """In the table's order."""
+
+    def same_as(self, other: Fingerprints) -> bool:
+        return self == other and list(self.columns) == list(other.columns)
+
+
+class Stamp(Struct, frozen=True, array_like=True):
+    """Names one state of some data."""
+
+    token: str
+    seen_at: float | None = None
+    """When it was read, for data that moves on by itself. None for what a stored table passes on."""
+
+
+class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One build of a model. Its object is never written again."""
+
+    id: str
+    model: str
+    kind: ObjectKind
+    relation: Relation
+    environment: str
+    """Where it was built."""
+    built_at: datetime
+    code: str
+    compiler: str
+    """The release of Headwater and sqlglot that worked out its fingerprints."""
+    logic: str
+    """A digest of its own SQL and settings, without its parents'."""
+    fingerprints: Fingerprints
+    reads: dict[str, Fingerprints] = {}
+    """The part of each parent's fingerprints that went into them."""
+    volatile: tuple[str, ...] = ()
+    """The columns that another build could fill differently. The empty name stands for the rows."""
+    salt: str = ""
+    """Sets those columns of this build apart from those of any other."""
+    parents: dict[str, str] = {}
+    """The version of each parent that it was built from; for a source, a digest of where that is."""
+    inputs: dict[str, Stamp] = {}
+    """The stamps of the nearest tables and sources upstream, and under its own name one of its own."""
+    reads_clock: bool = False
+    gaps: tuple[Interval, ...] = ()
+    """The time that tables by interval upstream had not yet covered."""
+    store: str | None = None
+    """For a table that is written in place: the store that this version is a view of."""
+    promotable: bool = True
+    versioned: bool = True
+    columns: tuple[str, ...] = ()
+    """As the engine names them."""
+    rows: int | None = None
+    comments: str = ""
+    """A digest of the comments on its object."""
+
+    @property
+    def holds_parents(self) -> bool:
+        """Whether its object stops working when a parent's is dropped."""
+        return self.kind != "table" and self.store is None
+
+
+class Append(Struct, frozen=True):
+    """The last append to a store, kept so that it is not made twice."""
+
+    run_id: str
+    digest: str
+    settled: bool = False
+    """Whether a run has succeeded since."""
+
+
+class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A table that is written in place. Readers see it through a version."""
+
+    id: str
+    model: str
+    relation: Relation
+    environment: str
+    """The only one that may write it."""
+    history: bool
+    """Whether it holds rows that could not be computed again."""
+    write: Write
+    partition_by: tuple[str, ...] = ()
+    calendar: tuple[str, ...] = ()
+    """What its intervals are cut by: `every`, `time_column` and the time zone."""
+    shown: Fingerprints
+    """What its readers' fingerprints rest on. New logic leaves them alone, as it leaves the stored rows."""
+    created_at: float
+    promotable: bool = True
+    retired: bool = False
+    """Another table has taken its place, so it lives only as long as a version needs it."""
+    revision: int = 0
+    """Counts the changes to this record, so that two writers notice each other."""
+    writes: int = 0
+    stamp: str = ""
+    written_at: datetime | None = None
+    written_with: Fingerprints = Fingerprints()
+    inputs: dict[str, Stamp] = {}
+    intervals: tuple[Interval, ...] = ()
+    restated_at: float = 0
+    append: Append | None = None
+
+
+class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What an environment shows for a model."""
+
+    environment: str
+    model: str
+    version: str | None
+    """None for a script."""
+    relation: Relation | None
+    """None for an ephemeral model or a script."""
+    kind: ObjectKind = "view"
+    code: str
+    """The model as it last stood. It may differ from the version's in what rebuilds nothing."""
+    metadata: str = ""
+    comments: str = ""
+    checked: str = ""
+    """A digest of the checks that passed and of the data that they saw."""
+    run_id: str = ""
+    """Of a script's last run."""
+
+
+class Release(Struct, frozen=True):
+    """A change of code, with what it takes to go back."""
+
+    run: str
+    at: datetime
+    before: dict[str, Publication | None]
+    """What the changed models and their readers showed just before."""
+    after: dict[str, str]
+    """The code of each model that was itself changed; empty for one that was removed."""
+
+
+class Environment(Struct, frozen=True, omit_defaults=True):
+    name: str
+    used_at: datetime
+    release: Release | None = None
+    held: dict[str, str] = {}
+    """The code that was rolled back, by model. `run` leaves such a model alone while its file still says that."""
+
+
+class CheckResult(Struct, frozen=True):
+    name: str
+    status: Literal["pass", "warn", "fail"]
+    failing_rows: int | None = 0
+
+
+class ModelResult(Struct, frozen=True, kw_only=True):
+    """What a run did with one model."""
+
+    name: str
+    materialized: str
+    status: Literal["built", "reused", "unchanged", "failed", "skipped"]
+    reason: str
+    rows: int | None = None
+    seconds: float = 0.0
+    intervals: tuple[Interval, ...] = ()
+    error: str | None = None
+    checks: tuple[CheckResult, ...] = ()
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """A past `run`, `plan` or `rollback`."""
+
+    id: str
+    command: str
+    environment: str
+    started_at: datetime
+    seconds: float | None = None
+    """None while it runs, and for ever if it was killed."""
+    ok: bool = False
+    release: bool = False
+    waived: tuple[str, ...] = ()
+    models: tuple[ModelResult, ...] = ()
+    """All but the unchanged ones."""
+
+
+class Lease(Struct, frozen=True):
+    """The versions, stores and code that a run may read or make, noted before it touches them."""
+
+    run: str
+    needs: tuple[str, ...]
+
+
+class Records(Struct, frozen=True):
+    """One project's state at one moment."""
+
+    versions: dict[str, Version] = {}
+    stores: dict[str, Store] = {}
+    publications: dict[str, dict[str, Publication]] = {}
+    """By environment, then by model."""
+    environments: dict[str, Environment] = {}
+
+    def shown_in(self, environment: str) -> dict[str, Publication]:
+        """What an environment starts a run from: its own publications, or prod's while it is new."""
+        return self.publications.get(environment if environment in self.environments else PROD, {})
+
+
+class Inventory(Struct, frozen=True):
+    """The objects that exist in the warehouse, whoever made them, and its rules for new ones."""
+
+    objects: dict[Relation, ObjectKind]
+    """By folded name, unless names are case-sensitive."""
+    case_sensitive: bool
+    name_limit: int
+    moves_between_schemas: bool
+    has_materialized_views: bool
+
+    def key(self, relation: Relation) -> Relation:
+        return relation if self.case_sensitive else relation.folded()
+
+    def kind_of(self, relation: Relation) -> ObjectKind | None:
+        return self.objects.get(self.key(relation))

@@ -1,0 +1,53 @@
+"""The state's tables, and the version of their format.
+
+Every table has the same three text columns, `project`, `key` and `record` (JSON), so that any engine can hold them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from headwater.engines.protocol import Session
+from headwater.errors import error
+from headwater.sql.names import Relation
+
+SCHEMA = "headwater"
+FORMAT = 1
+TABLES = ("versions", "stores", "publications", "environments", "code", "runs", "leases")
+
+MIGRATIONS: dict[int, Callable[[Session], None]] = {}
+"""For each older format, the step that turns it into the next one."""
+
+_FORMAT_TABLE = Relation(SCHEMA, "format")
+
+
+def stored_format(session: Session, objects: Collection[Relation]) -> int | None:
+    """None if there is no state yet. A newer format than this program knows is refused."""
+    if _FORMAT_TABLE not in objects:
+        return None
+    found: int = session.scalar(f"SELECT max(version) FROM {session.qualify(_FORMAT_TABLE)}")
+    if found > FORMAT:
+        raise error(
+            f"the state in this warehouse has format {found}, from a newer Headwater; this one knows up to {FORMAT}",
+            hint="upgrade Headwater; nothing was changed",
+        )
+    return found
+
+
+def install(session: Session) -> None:
+    """Create the state, or bring it up to today's format."""
+    found = stored_format(session, session.objects())
+    if found == FORMAT:
+        return
+    with session.transaction():
+        if found is None:
+            if SCHEMA not in session.schemas():
+                session.create_schema(SCHEMA)
+            session.execute(f"CREATE TABLE {session.qualify(_FORMAT_TABLE)} AS SELECT {FORMAT} AS version")
+            for table in TABLES:
+                name = session.qualify(Relation(SCHEMA, table))
+                session.execute(f'CREATE TABLE {name} (project TEXT, "key" TEXT, record TEXT)')
+        else:
+            for older in range(found, FORMAT):
+                MIGRATIONS[older](session)
+            session.execute(f"UPDATE {session.qualify(_FORMAT_TABLE)} SET version = {FORMAT}")

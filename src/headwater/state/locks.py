@@ -1,0 +1,43 @@
+"""Who may write what at the same time. Every lock dies with its holder."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from headwater.engines.protocol import Engine
+
+# A server has room for some thousands of locks in all, so a large run takes the whole environment instead.
+_MOST_MODEL_LOCKS = 500
+
+
+class Locks:
+    def __init__(self, engine: Engine, project: str) -> None:
+        self._engine = engine
+        self._project = project
+
+    @contextmanager
+    def models(self, environment: str, names: Collection[str] | None) -> Iterator[None]:
+        """The right to write these models, or with None all of them, in one environment."""
+        whole = f"the environment {environment} of {self._project}"
+        if names is None or len(names) > _MOST_MODEL_LOCKS:
+            with self._engine.lock([whole]):
+                yield
+        else:
+            each = [f"{name} in {whole}" for name in sorted(names)]
+            with self._engine.lock([whole], shared=True), self._engine.lock(each):
+                yield
+
+    def project(self) -> AbstractContextManager[None]:
+        """A short lock, for reading the state whole, publishing and cleaning up."""
+        return self._engine.lock([f"the state of {self._project}"])
+
+    def schemas(self) -> AbstractContextManager[None]:
+        """A short lock for creating schemas, which projects may share."""
+        return self._engine.lock(["the list of schemas"])
+
+    def alive(self, run: str) -> AbstractContextManager[None]:
+        return self._engine.lock([f"the run {run}"])
+
+    def is_alive(self, run: str) -> bool:
+        return self._engine.is_locked(f"the run {run}")
