@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.errors import Position
+from headwater.project.layers import Layer
 from headwater.project.settings import Check, ColumnSettings, Freshness
 
 
@@ -62,16 +63,21 @@ class Config(Struct, frozen=True, kw_only=True):
     """What the models are written in, if not the connection's own dialect."""
     variables: dict[str, Any] = {}
     """`vars`, then the environment's, then `--var`."""
+    variable_origins: dict[str, tuple[str, ...]] = {}
+    """For a variable that was written with `${VAR}`, the environment variables in it."""
     process_environment: dict[str, str] = {}
     """Environment variables, over those of `.env`."""
     macro_paths: tuple[str, ...] = ()
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Layer] = {}
+    """By folder, such as `marts/finance`. The empty name is every folder."""
     sources: dict[str, Source] = {}
     exposures: dict[str, Exposure] = {}
     versioned: bool = True
     environment_ttl: float = 7 * 24 * 3600
     timezone: str = "UTC"
     rules: dict[str, Any] = {}
+    state: str | None = None
+    """The name of the connection that holds the state, if not the warehouse itself."""
 
     def __repr__(self) -> str:
         return f"Config({self.name!r}, environment={self.environment!r})"

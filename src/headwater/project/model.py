@@ -13,6 +13,8 @@ from headwater.sql.text import Span
 THIS = "__headwater_this__"
 """What `{{ this }}` renders to for lineage and fingerprints."""
 
+RunValue = Literal["this", "is_incremental", "interval", "clock"]
+
 
 class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     schema: str
@@ -34,7 +36,11 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The same with `is_incremental()` true, if the template calls it."""
     lines: tuple[int, ...] = ()
     """For each line of `sql`, the line of `text` that it came from. Empty when they are the same."""
-    run_values: tuple[Literal["this", "is_incremental", "interval", "clock"], ...] = ()
+    incremental_lines: tuple[int, ...] = ()
+    """The same for `incremental_sql`."""
+    template: bool = True
+    """False when the file says that neither it nor its hooks are templates."""
+    run_values: tuple[RunValue, ...] = ()
     """What the template used that only a run knows."""
     environment_variables: tuple[str, ...] = ()
     """The names of those that the template or the hooks read."""
@@ -43,6 +49,10 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     seed_columns: tuple[str, ...] = ()
     broken: bool = False
     """The file has errors: only its name and path can be trusted."""
+    lookups: tuple[str, ...] = ()
+    """What its templates asked of the project: see `TemplateScope.answers`."""
+    load_key: str = ""
+    """A digest of all that loading it depended on. While that stays the same, so does this value."""
 
     @property
     def name(self) -> str:

@@ -38,6 +38,8 @@ class ColumnSettings(Struct, frozen=True, omit_defaults=True):
     checks: tuple[Check, ...] = ()
     origins: tuple[str, ...] | None = None
     """A Python model's `from`."""
+    policy: str | tuple[str, ...] | None = None
+    """The name of the engine's own policy, or the roles that see the values."""
 
 
 class Write(Struct, frozen=True, omit_defaults=True):
@@ -70,6 +72,21 @@ class Freshness(Struct, frozen=True, omit_defaults=True):
     column: str | None = None
 
 
+class RowPolicy(Struct, frozen=True):
+    name: str
+    predicate: str
+    to: tuple[str, ...]
+
+
+class Export(Struct, frozen=True, omit_defaults=True):
+    path: str
+    format: str | None = None
+    single_file: bool | None = None
+    partition_by: tuple[str, ...] = ()
+    options: dict[str, Any] = {}
+    only: bool = False
+
+
 class Settings(Struct, frozen=True, omit_defaults=True):
     materialized: Materialized = "view"
     versioned: bool = True
@@ -84,6 +101,7 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     checks: tuple[Check, ...] = ()
     freshness: Freshness | None = None
     schedule: str | None = None
+    """A cron of five fields."""
     timeout: float | None = None
     """Seconds."""
 
@@ -98,7 +116,17 @@ class Settings(Struct, frozen=True, omit_defaults=True):
     post_sql: tuple[str, ...] = ()
     renamed_from: str | None = None
 
+    database: str | None = None
+    connection: str | None = None
+    sink: str | None = None
+    cluster_by: tuple[str, ...] = ()
+    grants: dict[str, tuple[str, ...]] = {}
+    row_policies: tuple[RowPolicy, ...] = ()
+    export: tuple[Export, ...] = ()
+    triggers: tuple[str, ...] = ()
+
     null_values: tuple[str, ...] = ()
     separator: str | None = None
     encoding: str | None = None
     date_format: str | None = None
+    decimal_mark: Literal[".", ","] | None = None

@@ -1,0 +1,52 @@
+"""Numbers as people write them, respelled as SQL reads them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+
+MAX_DIGITS = 38
+
+_PLAIN = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
+_SCIENTIFIC = re.compile(r"-?(?:[0-9]\.[0-9]+[eE][-+]?|[0-9][eE][-+])[0-9]{1,3}")
+_SPACES = "\u00a0\u202f\u2019'"
+
+
+def _grouped(mark: str, group: str) -> re.Pattern[str]:
+    # Three digits after a plain space may be a telephone number, so that form counts only with a fraction.
+    whole = rf"0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:(?:[{group}{_SPACES}][0-9]{{3}})+|(?: [0-9]{{3}})+(?=[{mark}]))"
+    return re.compile(rf"([-\u2212]?)({whole})(?:[{mark}]([0-9]+))?")
+
+
+_GROUPED = {".": _grouped(".", ","), ",": _grouped(",", ".")}
+
+
+def are_plain(values: Collection[str]) -> bool:
+    """No leading zero, plus sign or separator, so that nothing is lost by taking them for numbers."""
+    return all(map(_PLAIN.fullmatch, values))
+
+
+def respell_number(value: str, mark: str) -> str | None:
+    """The plain spelling, if the value is a number with this decimal mark."""
+    if found := _GROUPED[mark].fullmatch(value):
+        sign, whole, fraction = found.groups()
+        return ("-" if sign else "") + re.sub(r"\D", "", whole) + (f".{fraction}" if fraction else "")
+    dotted = value.replace(mark, ".")
+    if _SCIENTIFIC.fullmatch(dotted):
+        return format(Decimal(dotted), "f")
+    return value if mark == "." and _PLAIN.fullmatch(value) else None
+
+
+def number_type(values: Collection[str]) -> str | None:
+    """The type that holds these plain numbers exactly, if there is one."""
+    if not any("." in value for value in values):
+        longest = max(len(value.lstrip("-")) for value in values)
+        if longest < 19 or (longest == 19 and all(-(2**63) <= int(value) < 2**63 for value in values)):
+            return "BIGINT"
+    parts = [value.lstrip("-").partition(".") for value in values]
+    digits, scale = max(len(whole) for whole, _, _ in parts), max(len(fraction) for _, _, fraction in parts)
+    if digits + scale <= MAX_DIGITS:
+        # The full width, because DuckDB keeps a product of two narrower decimals narrow, and then overflows.
+        return f"DECIMAL({MAX_DIGITS}, {scale})"
+    return "DOUBLE" if all(Decimal(repr(float(value))) == Decimal(value) for value in values) else None

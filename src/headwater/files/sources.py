@@ -1,0 +1,63 @@
+"""Sources that are files, read in place."""
+
+from __future__ import annotations
+
+import glob
+import re
+from pathlib import Path
+
+from headwater.errors import error
+from headwater.project.config import Source
+from headwater.sql.quoting import quote_literal
+
+_READERS = {
+    ".csv": "read_csv",
+    ".tsv": "read_csv",
+    ".txt": "read_csv",
+    ".parquet": "read_parquet",
+    ".json": "read_json",
+    ".jsonl": "read_json",
+    ".ndjson": "read_json",
+}
+
+
+def source_files(root: Path, source: Source) -> list[Path]:
+    """The files that the source's path matches, in order."""
+    written = source.path or ""
+    if "://" in written:
+        raise error(f"the source {source.name} is not on the local disk", source.position, "copy its files there")
+    # Path.glob takes no absolute pattern, and matches hidden files.
+    matches = glob.glob(written, root_dir=root, recursive=True)  # noqa: PTH207
+    files = sorted(root / match for match in matches if (root / match).is_file())
+    if not files:
+        is_folder = bool(written) and (root / written).is_dir()
+        hint = (
+            f"name the files in it: {written.rstrip('/')}/*.csv" if is_folder else "paths start at the project's folder"
+        )
+        raise error(f"no file matches `{written}`, the path of the source {source.name}", source.position, hint)
+    return files
+
+
+def read_source_sql(root: Path, source: Source) -> str:
+    """The call of the DuckDB table function that reads the source. Several files are joined by column name."""
+    readers = {_reader(file, source) for file in source_files(root, source)}
+    if len(readers) > 1:
+        message = f"the files of the source {source.name} are not all of one format"
+        raise error(message, source.position, "end the pattern with an extension")
+    (reader,) = readers
+    arguments = [quote_literal(str(Path(glob.escape(str(root.absolute())), source.path or "")), "duckdb")]
+    if reader != "read_parquet":
+        arguments.append("sample_size = -1")
+    if reader == "read_csv":
+        arguments += ["header = true", f"nullstr = {quote_literal(['', *source.null_values], 'duckdb')}"]
+    elif source.null_values:
+        raise error(f"the source {source.name} has `null_values`, which is for CSV files", source.position, "remove it")
+    return f"{reader}({', '.join(arguments)}, union_by_name = true)"
+
+
+def _reader(file: Path, source: Source) -> str:
+    extension = Path(re.sub(r"\.(gz|zst)$", "", file.name.lower())).suffix
+    if extension not in _READERS:
+        message = f"the format of {file.name}, in the source {source.name}, is not known"
+        raise error(message, source.position, f"its name must end in one of {', '.join(_READERS)}")
+    return _READERS[extension]

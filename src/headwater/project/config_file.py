@@ -1,0 +1,254 @@
+"""`headwater.yml` to a Config."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
+from headwater.project import nodes, setting_forms
+from headwater.project.config import Config, Connection, Exposure, Source
+from headwater.project.environments import environment_name, made_valid, matching_pattern
+from headwater.project.interpolation import fill, read_environment
+from headwater.project.layers import Layer, read_layer
+from headwater.project.nodes import Faults, Node, Reader, by_name, entries, fields, one_of, prose, text, texts
+from headwater.project.secrets import looks_secret
+from headwater.project.setting_forms import supported
+from headwater.project.text_files import read_text
+from headwater.project.yaml_text import parse_yaml
+
+CONFIG_FILE = "headwater.yml"
+
+RULES = supported({"unknown_column": one_of("warn", "error"), "no_tags": lambda node: by_name(node, texts)})
+
+_SOURCE = supported(
+    {
+        "description": prose,
+        "columns": setting_forms.stored_columns,
+        "tags": texts,
+        "loaded_at": text,
+        "path": text,
+        "null_values": setting_forms.null_values,
+        "freshness": setting_forms.freshness,
+        "checks": setting_forms.checks,
+    }
+)
+_EXPOSURE: dict[str, Reader] = {"reads": texts, "description": prose, "url": text, "owner": prose}
+_READ_BY_ENVIRONMENT = ("default_env", "environments", "connections", "vars")
+"""Only the parts of these that hold for the environment are filled in, so the others may name unset variables."""
+
+
+def find_root(start: Path | None) -> Path:
+    """The project's folder: `start`, or else the nearest one from the working directory upward."""
+    folder = (start or Path.cwd()).resolve()
+    for candidate in [folder] if start else [folder, *folder.parents]:
+        if (candidate / CONFIG_FILE).is_file():
+            return candidate
+    hint = "start a project with `headwater init`, or name its folder with --project"
+    if (folder / "headwater.yaml").is_file():
+        hint = f"rename headwater.yaml to {CONFIG_FILE}"
+    raise error(f"there is no {CONFIG_FILE} in {start or f'{folder} or any folder above it'}", hint=hint)
+
+
+def load_config(
+    root: Path, *, environment: str | None = None, connection: str | None = None, variables: Mapping[str, Any] = {}
+) -> Config:
+    """The project's settings for one environment. The arguments are the command line's, and win over the file."""
+    file_text = read_text(root, CONFIG_FILE)
+    try:
+        return _config(root, parse_yaml(CONFIG_FILE, file_text), environment, connection, variables)
+    except HeadwaterError as failure:
+        private = _private_lines(file_text)
+        raise HeadwaterError(*(_without_excerpt(problem, private) for problem in failure.problems)) from None
+
+
+def _config(
+    root: Path, document: Node, environment: str | None, connection: str | None, variables: Mapping[str, Any]
+) -> Config:
+    faults, written, process = Faults(), entries(document), read_environment(root)
+    values: dict[str, Any] = {}
+    readers = _readers(root, written)
+    for key, node in written.items():
+        with faults.gathered():
+            values[key] = nodes.field(node if key in _READ_BY_ENVIRONMENT else fill(node, process), readers)
+    if "name" not in written:
+        faults.add("the project has no `name`", Position(CONFIG_FILE), "add a line such as `name: shop`")
+
+    default_env, overrides = values.pop("default_env", None), {}
+    environments, connections = values.pop("environments", {}), values.pop("connections", {})
+    values["environment"] = "prod"
+    with faults.gathered():
+        if environment is not None:
+            values["environment"] = environment_name(environment)
+        elif default_env:
+            values["environment"] = made_valid(text(fill(written["default_env"], process)))
+    if pattern := matching_pattern(values["environment"], environments):
+        overrides = environments[pattern]
+    with faults.gathered():
+        declared = values.pop("vars", {}) | overrides.get("vars", {})
+        kept = {name: node for name, node in declared.items() if name not in variables}
+        filled = entries(fill(replace(document, value=kept), process))
+        values["variables"] = {name: node.plain() for name, node in filled.items()} | dict(variables)
+        values["variable_origins"] = {name: node.filled_from for name, node in filled.items() if node.filled_from}
+    with faults.gathered():
+        if connection is None and "connection" in overrides:
+            connection = _connection_name(fill(overrides["connection"], process), written)
+        if connections or not faults.problems:
+            values["connection"] = _chosen_connection(connections, connection, process)
+    faults.raise_any()
+    return Config(root=root, process_environment=process, **values)
+
+
+def _readers(root: Path, written: Mapping[str, Node]) -> dict[str, Reader]:
+    def environment_connection(node: Node) -> Node:
+        if "${" not in node.written:
+            _connection_name(node, written)
+        return node
+
+    def environment(node: Node) -> dict[str, Any]:
+        return fields(node, {"connection": environment_connection, "vars": entries})
+
+    return supported(
+        {
+            "name": text,
+            "dialect": setting_forms.dialect,
+            "connections": lambda node: by_name(node, _declared_connection),
+            "vars": entries,
+            "default_env": text,
+            "environments": lambda node: by_name(node, environment),
+            "macro_paths": lambda node: nodes.each(node, lambda item: _macro_folder(item, root)),
+            "exposures": lambda node: by_name(node, _exposure),
+            "defaults": lambda node: dict(by_name(node, lambda child: _folder_defaults(child, root)).values()),
+            "sources": _sources,
+            "state": lambda node: _connection_name(node, written),
+            "versioned": nodes.flag,
+            "environment_ttl": nodes.duration,
+            "timezone": _timezone,
+            "rules": lambda node: fields(node, RULES),
+        }
+    )
+
+
+def _declared_connection(node: Node) -> Node:
+    if not isinstance(node.value, dict) or "type" not in node.value:
+        hint = "such as {type: duckdb, path: warehouse.duckdb}"
+        raise error(f"the connection `{node.key}` needs a `type`", node.key_position, hint)
+    return node
+
+
+def _connection_name(node: Node, written: Mapping[str, Node]) -> str:
+    declared = written["connections"].value if "connections" in written else None
+    names = list(declared) if declared and isinstance(declared, dict) else ["default"]
+    if text(node) not in names:
+        raise _unknown_connection(text(node), names, node.position)
+    return text(node)
+
+
+def _unknown_connection(name: str, names: list[str], position: Position | None) -> HeadwaterError:
+    hint = did_you_mean(name, names) or f"the connections are {', '.join(names)}"
+    # Someone who passes a URL for a name may have a password in it.
+    shown = f"`{name}`" if re.fullmatch(r"[\w .-]*", name) else "of that name"
+    return error(f"there is no connection {shown}", position, hint)
+
+
+def _chosen_connection(connections: Mapping[str, Node], name: str | None, process: Mapping[str, str]) -> Connection:
+    names = list(connections) or ["default"]
+    if name is not None and name not in names:
+        raise _unknown_connection(name, names, None)
+    if not connections:
+        return Connection("default", "duckdb", {"path": "warehouse.duckdb"})
+    node = fill(connections[name or names[0]], process)
+    options = {key: _option(child) for key, child in entries(node).items() if key != "type"}
+    return Connection(node.key, text(entries(node)["type"]).lower(), options, replace(node.key_position, text=""))
+
+
+def _option(node: Node) -> Any:
+    """A password such as `007` or `1e5` is not a number."""
+    is_number = type(node.value) in (int, float)
+    return node.written if is_number and (looks_secret(node.key) or str(node.value) != node.written) else node.plain()
+
+
+def _macro_folder(node: Node, root: Path) -> str:
+    if not (root / text(node)).is_dir():
+        raise error(f"there is no folder `{text(node)}`", node.position, f"paths start at the folder of {CONFIG_FILE}")
+    return text(node).rstrip("/")
+
+
+def _folder_defaults(node: Node, root: Path) -> tuple[str, Layer]:
+    faults, layer = Faults(), {}
+    folder = "/".join(part for part in node.key.split("/") if part not in ("", "."))
+    parents = [root / "models", root / "seeds"]
+    if folder and not any(_has_folder(parent, folder) for parent in parents):
+        folders = [path.relative_to(parent).as_posix() for parent in parents for path in parent.glob("*/**/")]
+        hint = did_you_mean(folder.removeprefix("models/"), folders) or "`.` stands for every folder"
+        faults.add(f"there is no folder `{folder}` under models/ or seeds/", node.key_position, hint)
+    with faults.gathered():
+        layer = read_layer(node, setting_forms.DEFAULT_KEYS)
+    faults.raise_any()
+    return folder, layer
+
+
+def _has_folder(parent: Path, folder: str) -> bool:
+    """By exact spelling, also on a file system that ignores case."""
+    for part in folder.split("/"):
+        if not parent.is_dir() or part not in (child.name for child in parent.iterdir()):
+            return False
+        parent /= part
+    return parent.is_dir()
+
+
+def _sources(node: Node) -> dict[str, Source]:
+    seen: dict[str, str] = {}
+
+    def source(child: Node) -> Source:
+        name, position = child.key, child.key_position
+        if not re.fullmatch(r"[^.]+(\.[^.]+){1,2}", name):
+            raise error(f"the source `{name}` needs a schema and a table", position, "such as raw.events")
+        if seen.setdefault(name.casefold(), name) != name:
+            raise error(f"the source `{name}` is given twice", position, "case does not count in names")
+        found = Source(name, position=position, **fields(child, _SOURCE))
+        if found.null_values and not found.path:
+            raise error("`null_values` is for files", entries(child)["null_values"].key_position, "add `path`")
+        return found
+
+    return by_name(node, source)
+
+
+def _exposure(node: Node) -> Exposure:
+    return Exposure(node.key, position=node.key_position, **fields(node, _EXPOSURE, required=["reads"]))
+
+
+def _timezone(node: Node) -> str:
+    import zoneinfo
+
+    try:
+        return zoneinfo.ZoneInfo(text(node)).key
+    except (KeyError, ValueError, OSError):
+        hint = did_you_mean(text(node), zoneinfo.available_timezones())
+        raise node.must_be("a time zone such as Europe/Amsterdam", hint) from None
+
+
+def _private_lines(file_text: str) -> set[int]:
+    """The lines that may hold a connection's values. Found in the text, since the YAML may be what is broken."""
+    private, depth = set(), None
+    for number, line in enumerate(file_text.split("\n"), 1):
+        indent = len(line) - len(line.lstrip())
+        key = re.match(r"\s*([\w-]+)\s*:", line)
+        if key and depth is not None and indent <= depth and key[1] in _readers(Path(), {}):
+            depth = None
+        if depth is None and re.search(r"\bcon\w{0,6}ions\W{0,2}:", line):
+            depth = indent
+        names = re.findall(r"\b(\w+)\W?:", line)
+        if depth is not None or re.search(r"://[^/\s]*@", line) or any(map(looks_secret, names)):
+            private.add(number)
+    return private
+
+
+def _without_excerpt(problem: Problem, private: set[int]) -> Problem:
+    if problem.position and problem.position.line in private:
+        return replace(problem, position=replace(problem.position, text=""))
+    return problem

@@ -1,0 +1,36 @@
+"""Environments' names, and which entry of `environments` holds for one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from headwater.errors import error
+from headwater.project.text_files import digest
+
+_LONGEST = 30
+_NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
+
+
+def environment_name(given: str) -> str:
+    """The name in lower case, if it is valid: it becomes part of schemas' names."""
+    name = given.lower()
+    if len(name) > _LONGEST or not _NAME.fullmatch(name):
+        hint = f"use at most {_LONGEST} letters, digits and single underscores, such as `{made_valid(given)}`"
+        raise error(f"`{given}` is not a valid name for an environment", hint=hint)
+    return name
+
+
+def made_valid(given: str) -> str:
+    """A valid name near `given`. Where letters are lost, a digest keeps two people's names apart."""
+    name = "_".join(re.findall(r"[a-z0-9]+", given.lower()))
+    if 0 < len(name) <= _LONGEST and given.isascii():
+        return name
+    return f"{name[: _LONGEST - 7].rstrip('_') or 'env'}_{digest(given.lower())[:6]}"
+
+
+def matching_pattern(name: str, patterns: Iterable[str]) -> str | None:
+    """The name itself if it is there, else the first pattern that matches it."""
+    matches = [pattern for pattern in patterns if fnmatchcase(name, pattern.lower())]
+    return min(matches, key=lambda pattern: pattern.lower() != name, default=None)

@@ -1,0 +1,47 @@
+"""The YAML in a leading `/*--- ... ---*/` comment."""
+
+from __future__ import annotations
+
+import re
+
+from headwater.errors import Position, error
+from headwater.project.nodes import Node
+from headwater.project.yaml_text import parse_yaml
+
+_OPENING = re.compile(r"\s*(/\*---+)")
+_CLOSING = "---*/"
+_LATE = re.compile(r"(?:\s|--[^\n]*+|/\*(?!---).*?\*/)*+(/\*---)[ \t]*\n\s*\w+:", re.DOTALL)
+
+
+def blank(text: str) -> str:
+    """Spaces in place of everything but line ends."""
+    return "\n".join(" " * len(line) for line in text.split("\n"))
+
+
+def read_frontmatter(path: str, text: str) -> Node:
+    start, end = _bounds(path, text)
+    if not end:
+        return Node(None, path, text, (0, 0))
+    return parse_yaml(path, text, start, start + len(text[start : end - len("*/")].rstrip("-")))
+
+
+def without_frontmatter(path: str, text: str) -> str:
+    _, end = _bounds(path, text)
+    return blank(text[:end]) + text[end:]
+
+
+def _bounds(path: str, text: str) -> tuple[int, int]:
+    """Where the YAML starts and where the comment ends; zeros when there is none."""
+    opening = _OPENING.match(text)
+    if not opening:
+        if "/*---" in text and (late := _LATE.match(text)):
+            hint = "move the comments above it below it"
+            raise error("frontmatter must be the first thing in the file", Position.at(path, text, *late.span(1)), hint)
+        return 0, 0
+    if opening[1] != "/*---":
+        return 0, 0  # A longer rule of dashes is a banner, as old scripts often have.
+    closing = text.find(_CLOSING, opening.end())
+    if closing < 0:
+        place = Position.at(path, text, *opening.span(1))
+        raise error("this frontmatter is never closed", place, f"end it with {_CLOSING}")
+    return opening.end(), closing + len(_CLOSING)

@@ -1,0 +1,58 @@
+"""Which files are models, and where the settings of each come from."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from headwater.errors import error
+from headwater.project.config import Config
+from headwater.project.frontmatter import read_frontmatter
+from headwater.project.layers import Layer
+from headwater.project.nodes import Node
+from headwater.project.setting_forms import MODEL_KEYS, SEED_DEFAULTS
+from headwater.project.text_files import extension, find_files
+from headwater.project.yaml_text import parse_yaml
+
+MAX_MODELS = 20_000
+SEED_EXTENSIONS = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx")
+YAML_EXTENSIONS = (".yml", ".yaml")
+
+
+def model_paths(root: Path) -> list[str]:
+    paths = find_files(root, "models", (".sql", ".py")) + find_files(root, "seeds", SEED_EXTENSIONS)
+    if len(paths) > MAX_MODELS:
+        raise error(f"this project has {len(paths):,} models, over the limit of {MAX_MODELS:,}", hint="split it up")
+    return paths
+
+
+def is_seed(path: str) -> bool:
+    return path.startswith("seeds/")
+
+
+def name_by_path(path: str) -> tuple[str, str]:
+    """The schema is the first folder, and the table is the file's name."""
+    _, *folders, file = path.split("/")
+    return folders[0] if folders else "main", file.rpartition(".")[0]
+
+
+def settings_path(root: Path, seed_path: str) -> str | None:
+    """The YAML file beside a seed."""
+    candidates = (seed_path.rpartition(".")[0] + ending for ending in YAML_EXTENSIONS)
+    return next((path for path in candidates if (root / path).is_file()), None)
+
+
+def own_settings(path: str, text: str) -> Node:
+    """What a SQL file, a Python file or a seed's YAML file says."""
+    if extension(path) == ".py":
+        from headwater.project.python_models import decorator_settings
+
+        return decorator_settings(path, text)
+    return parse_yaml(path, text) if is_seed(path) else read_frontmatter(path, text)
+
+
+def folder_defaults(config: Config, path: str) -> list[Layer]:
+    """The defaults that apply to a file, the deepest last."""
+    folders = path.split("/")[1:-1]
+    keys = SEED_DEFAULTS if is_seed(path) else MODEL_KEYS
+    layers = (config.defaults.get("/".join(folders[:depth]), {}) for depth in range(len(folders) + 1))
+    return [{key: given for key, given in layer.items() if key in keys} for layer in layers if layer]

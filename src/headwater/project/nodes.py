@@ -1,0 +1,194 @@
+"""Settings as they are written, each value with its place, and readers that check their form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
+from headwater.sql.text import Span
+
+T = TypeVar("T")
+
+
+class Node(Struct, frozen=True):
+    value: dict[str, Node] | list[Node] | str | int | float | bool | None
+    file: str
+    file_text: str
+    span: Span
+    written: str = ""
+    """A scalar before it is given a type, so that `007` or `NULL` can still be taken as text."""
+    key: str = ""
+    """The key that it stands under. An item of a list has the list's."""
+    key_span: Span | None = None
+    filled_from: tuple[str, ...] = ()
+    """The environment variables that `${VAR}` put in it, at any depth."""
+
+    def __repr__(self) -> str:
+        return f"Node({self.key!r})"
+
+    @property
+    def position(self) -> Position:
+        return Position.at(self.file, self.file_text, *self.span)
+
+    @property
+    def key_position(self) -> Position:
+        return Position.at(self.file, self.file_text, *(self.key_span or self.span))
+
+    def plain(self) -> Any:
+        """The value without places."""
+        if isinstance(self.value, dict):
+            return {key: child.plain() for key, child in self.value.items()}
+        if isinstance(self.value, list):
+            return [item.plain() for item in self.value]
+        return self.value
+
+    def must_be(self, expected: str, hint: str | None = None) -> HeadwaterError:
+        if isinstance(self.value, dict | list):
+            found = "a mapping" if isinstance(self.value, dict) else "a list"
+        elif self.filled_from:
+            found = f"the value of `{self.filled_from[0]}`"
+        else:
+            found = f"`{self.written[:60]}`" if self.written.strip() else "empty"
+        subject = f"`{self.key}`" if self.key else "the settings"
+        return error(f"{subject} must be {expected}, not {found}", self.position, hint)
+
+
+Reader = Callable[[Node], Any]
+
+
+class Faults:
+    """Gathers the problems of independent steps, so that the user sees them all at once."""
+
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+
+    @contextmanager
+    def gathered(self) -> Iterator[None]:
+        try:
+            yield
+        except HeadwaterError as failure:
+            self.problems += failure.problems
+
+    def add(self, message: str, position: Position | None, hint: str | None = None) -> None:
+        self.problems.append(Problem(message, position, hint))
+
+    def raise_any(self) -> None:
+        if self.problems:
+            in_order = sorted(dict.fromkeys(self.problems), key=lambda p: p.position.line if p.position else 0)
+            raise HeadwaterError(*in_order)
+
+
+def entries(node: Node) -> dict[str, Node]:
+    """The entries of a mapping. A key with nothing under it is an empty one."""
+    if node.value is None:
+        return {}
+    if not isinstance(node.value, dict):
+        raise node.must_be("a mapping of keys to values")
+    return node.value
+
+
+def items(node: Node) -> list[Node]:
+    """The items of a list. One value is a list of one."""
+    if isinstance(node.value, list):
+        return node.value
+    return [] if node.value is None else [node]
+
+
+def each(node: Node, reader: Callable[[Node], T]) -> tuple[T, ...]:
+    faults, values = Faults(), []
+    for item in items(node):
+        with faults.gathered():
+            values.append(reader(item))
+    faults.raise_any()
+    return tuple(values)
+
+
+def by_name(node: Node, reader: Callable[[Node], T]) -> dict[str, T]:
+    """A mapping whose keys the user chooses."""
+    faults, values = Faults(), {}
+    for name, child in entries(node).items():
+        with faults.gathered():
+            values[name] = reader(child)
+    faults.raise_any()
+    return values
+
+
+def fields(node: Node, readers: Mapping[str, Reader], required: Collection[str] = ()) -> dict[str, Any]:
+    """A mapping whose keys we choose."""
+    values = by_name(node, lambda child: field(child, readers))
+    if missing := [key for key in required if key not in values]:
+        raise error(f"`{node.key}` needs `{missing[0]}`", node.key_position)
+    return values
+
+
+def field(node: Node, readers: Mapping[str, Reader]) -> Any:
+    if node.key not in readers:
+        listing = f"the keys are {', '.join(readers)}" if len(readers) <= 10 else None
+        raise error(
+            f"unknown key `{node.key[:60]}`", node.key_position, did_you_mean(node.key[:60], readers) or listing
+        )
+    return readers[node.key](node)
+
+
+def any_text(node: Node) -> str:
+    if isinstance(node.value, dict | list):
+        raise node.must_be("text", "put it in quotes" if node.file_text.startswith(("{", "["), node.span[0]) else None)
+    return node.written
+
+
+def text(node: Node) -> str:
+    if node.value is None or not any_text(node).strip():
+        raise node.must_be("text")
+    return node.written.strip()
+
+
+def prose(node: Node) -> str | None:
+    """Text that may be left empty."""
+    return None if node.value is None else any_text(node).strip() or None
+
+
+def texts(node: Node) -> tuple[str, ...]:
+    return each(node, text)
+
+
+def flag(node: Node) -> bool:
+    if not isinstance(node.value, bool):
+        raise node.must_be("true or false")
+    return node.value
+
+
+def whole_number(least: int) -> Callable[[Node], int]:
+    def read(node: Node) -> int:
+        if type(node.value) is not int or not least <= node.value < 2**31:
+            raise node.must_be(f"a whole number from {least} up")
+        return node.value
+
+    return read
+
+
+def one_of(*choices: str) -> Callable[[Node], str]:
+    def read(node: Node) -> str:
+        if node.written not in choices:
+            listing = f"{', '.join(choices[:-1])} or {choices[-1]}"
+            raise node.must_be(listing, did_you_mean(node.written[:60], choices))
+        return node.written
+
+    return read
+
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AMOUNT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|[smhdw]) ?")
+_LONGEST_DURATION = 100 * 366 * 86400
+
+
+def duration(node: Node) -> float:
+    """`30s`, `6h` or `1h30m`, in seconds."""
+    seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _AMOUNT.findall(node.written))
+    if _AMOUNT.sub("", node.written) or not 0 < seconds <= _LONGEST_DURATION:
+        raise node.must_be("a duration such as 30s, 10m, 6h or 1d")
+    return seconds

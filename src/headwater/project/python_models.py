@@ -1,0 +1,90 @@
+"""What a Python model's file says, read without running it."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from headwater.errors import Position, error
+from headwater.project.nodes import Node
+from headwater.project.text_files import digest
+
+
+def code_digest(path: str, text: str) -> str:
+    """Stays the same when only comments and layout change."""
+    return digest(ast.dump(_parse(path, text)))
+
+
+def decorator_settings(path: str, text: str) -> Node:
+    """The arguments of the file's one `@model`."""
+    tree, places = _parse(path, text), _Places(path, text)
+    functions = [statement for statement in tree.body if isinstance(statement, ast.FunctionDef)]
+    decorators = [found for function in functions for found in function.decorator_list if _is_model(found)]
+    if not decorators:
+        hint = "a file that only holds code for models to import has a name that starts with _"
+        raise error("this file has no function under `@model`", Position(path), hint)
+    if len(decorators) > 1:
+        raise error("a file holds one model", places.node(decorators[1]).position, "move this one to its own file")
+    call = decorators[0]
+    if not isinstance(call, ast.Call):
+        return places.node(call)
+    if unnamed := [*call.args, *(keyword.value for keyword in call.keywords if not keyword.arg)]:
+        raise error("`@model` takes only named arguments", places.node(unnamed[0]).position, 'such as tags=["daily"]')
+    settings = {str(keyword.arg): places.entry(str(keyword.arg), keyword, keyword.value) for keyword in call.keywords}
+    return replace(places.node(call), value=settings)
+
+
+def _parse(path: str, text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text, path)
+    except SyntaxError as failure:
+        place = Position(path, failure.lineno or 0, failure.offset or 1, 1, (failure.text or "").rstrip("\n"))
+        raise error(f"invalid Python: {failure.msg}", place) from None
+    except (RecursionError, MemoryError):
+        raise error("this Python is nested too deep", Position(path)) from None
+
+
+def _is_model(decorator: ast.expr) -> bool:
+    function = decorator.func if isinstance(decorator, ast.Call) else decorator
+    return ast.unparse(function) in ("model", "headwater.model")
+
+
+class _Places:
+    """Turns literals into nodes. Python counts columns in bytes, and we in characters."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self._path, self._text, self._lines = path, text, text.split("\n")
+        self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+
+    def node(self, code: ast.expr | ast.keyword) -> Node:
+        start = self._offset(code.lineno, code.col_offset)
+        end = self._offset(code.end_lineno or code.lineno, code.end_col_offset or code.col_offset)
+        return Node(None, self._path, self._text, (start, end))
+
+    def entry(self, key: str, key_code: ast.expr | ast.keyword, code: ast.expr) -> Node:
+        start, end = self.node(key_code).span
+        key_span = (start, start + len(key) if isinstance(key_code, ast.keyword) else end)
+        return replace(self._literal(code, key), key_span=key_span)
+
+    def _literal(self, code: ast.expr, key: str) -> Node:
+        node = replace(self.node(code), key=key)
+        if isinstance(code, ast.List | ast.Tuple):
+            return replace(node, value=[self._literal(item, key) for item in code.elts])
+        if isinstance(code, ast.Dict) and all(code.keys):
+            pairs = zip(filter(None, code.keys), code.values, strict=True)
+            children = [self.entry(self._literal(name, key).written, name, value) for name, value in pairs]
+            return replace(node, value={child.key: child for child in children})
+        try:
+            value = ast.literal_eval(code)
+        except (ValueError, TypeError):
+            value = code
+        if not isinstance(value, str | int | float | None):
+            raise error(f"`{key}` must be written out", node.position, "settings are read without running the file")
+        return replace(node, value=value, written="" if value is None else str(value))
+
+    def _offset(self, line: int, column: int) -> int:
+        return self._starts[line - 1] + len(self._lines[line - 1].encode()[:column].decode())

@@ -1,0 +1,91 @@
+"""Keeping the values of environment variables and passwords out of what is stored or shown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+from headwater.project.config import Config
+from headwater.project.text_files import digest
+from headwater.sql.quoting import DIALECTS, quote_identifier, quote_literal
+
+_SHORTEST = 4
+"""A shorter value keeps no secret, and would be found all over ordinary SQL."""
+_HIDDEN = "***"
+_MARKER = re.compile(r"<<env:([^:<>]+):([0-9a-f]{12})>>")
+_SECRET_NAME = re.compile(
+    r"secret|passw|passphrase|token|credential|(api|access|private)key|(^|_)(salt|pass|auth)($|_)|_(pwd|keys?)($|_)"
+)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
+_PARAMETER_PASSWORD = re.compile(r"(?i)(?:password|pwd|token|secret)\s*=\s*(?:'([^']*)'|([^\s&;']+))")
+
+
+def looks_secret(name: str) -> bool:
+    lower = name.lower()
+    return name == "KEY" or (lower not in ("primary_key", "unique_key") and bool(_SECRET_NAME.search(lower)))
+
+
+def conceal(text: str, values: Mapping[str, str]) -> str:
+    """The text with each variable's value replaced by a marker that `reveal` can undo."""
+    markers = {
+        spelling: f"<<env:{name}:{_mark(name, spelling)}>>"
+        for name, value in sorted(values.items())
+        if len(value) >= _SHORTEST
+        for spelling in _spellings(value)
+    }
+    return _replace_all(text, markers)
+
+
+def reveal(text: str, environment: Mapping[str, str]) -> str | None:
+    """The text as it was before `conceal`, or None if one of its variables now has another value."""
+    values = {}
+    for name, mark in set(_MARKER.findall(text)):
+        spellings = {_mark(name, spelling): spelling for spelling in _spellings(environment.get(name, ""))}
+        if mark not in spellings:
+            return None
+        values[name, mark] = spellings[mark]
+    return _MARKER.sub(lambda marker: values[marker[1], marker[2]], text)
+
+
+def redact(text: str, config: Config) -> str:
+    """The text without the connection's passwords and the values of variables whose names look secret."""
+    secrets = {*_secrets(config.process_environment), *_secrets(config.variables), *_secrets(config.connection.options)}
+    forms = {form for secret in secrets for form in (secret, unquote(secret), quote(secret, safe="", errors="replace"))}
+    hidden = {spelling: _HIDDEN for form in forms if len(form) >= _SHORTEST for spelling in _spellings(form)}
+    return _URL_PASSWORD.sub(
+        lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", _replace_all(text, hidden)
+    )
+
+
+def _secrets(values: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _secrets(value)
+        elif looks_secret(name) and not isinstance(value, bool | None) and str(value).lower() not in ("true", "false"):
+            yield str(value)
+        elif isinstance(value, str):
+            yield from _URL_PASSWORD.findall(value)
+            yield from (quoted or bare for quoted, bare in _PARAMETER_PASSWORD.findall(value))
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as it is, and as it stands between quotes in each dialect."""
+    if not value or re.fullmatch(r"[\w .:/+=-]*", value):
+        return {value}
+    quoted = {write(value, dialect) for dialect in DIALECTS for write in (quote_literal, quote_identifier)}
+    return {value, *(re.sub(r"(?s)^[A-Za-z]*.(.*).$", r"\1", spelling) for spelling in quoted)}
+
+
+def _mark(name: str, spelling: str) -> str:
+    return digest(f"{name}={spelling}")[:12]
+
+
+def _replace_all(text: str, replacements: Mapping[str, str]) -> str:
+    """In one pass and longest first, so that a value inside another value or inside a marker does no harm."""
+    present = sorted((old for old in replacements if old in text), key=len, reverse=True)
+    if not present:
+        return text
+    pattern = "|".join([_MARKER.pattern, *map(re.escape, present)])
+    return re.sub(pattern, lambda found: replacements.get(found[0], found[0]), text)

@@ -1,0 +1,317 @@
+"""The form of each setting, read alone. How settings go together is in `layers`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, cast, get_args
+
+from headwater.errors import did_you_mean, error
+from headwater.project import nodes
+from headwater.project.nodes import Node, Reader, by_name, each, entries, fields, flag, one_of, prose, text, texts
+from headwater.project.settings import (
+    Check,
+    ColumnSettings,
+    Every,
+    Export,
+    Freshness,
+    Incremental,
+    Materialized,
+    RowPolicy,
+    Strategy,
+    Write,
+)
+from headwater.project.unsupported import require_support
+from headwater.sql.quoting import DIALECTS
+
+_CRON_NAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_WRITE_OPTIONS = {
+    "overwrite": set(),
+    "append": {"key", "deduplicate"},
+    "upsert_by_key": {"key", "filter", "deduplicate", "hard_deletes", "delete_when"},
+    "upsert_by_key_and_timestamp": {"key", "timestamp", "filter", "deduplicate", "hard_deletes", "delete_when"},
+    "delete_then_insert": {"key", "filter", "deduplicate"},
+    "overwrite_by_partition": {"key", "filter", "deduplicate"},
+    "scd2": set(Write.__struct_fields__),
+}
+_SQL_TYPE = re.compile(r"[A-Za-z][\w ,()<>\[\]:]{0,500}")
+
+
+def supported(readers: Mapping[str, Reader]) -> dict[str, Reader]:
+    """The readers, each refusing its key if nothing acts on that yet."""
+
+    def read(node: Node) -> Any:
+        require_support(f"`{node.key}`", node.key_position)
+        return readers[node.key](node)
+
+    return dict.fromkeys(readers, read)
+
+
+def dialect(node: Node) -> str:
+    name = text(node).lower()
+    if name not in DIALECTS:
+        hint = did_you_mean(name[:60], DIALECTS) or f"the dialects are {', '.join(sorted(DIALECTS))}"
+        raise node.must_be("a known dialect", hint)
+    return name
+
+
+def null_values(node: Node) -> tuple[str, ...]:
+    return (node.written,) if node.value is None and node.written else each(node, nodes.any_text)
+
+
+def freshness(node: Node) -> Freshness:
+    ages = Freshness(**fields(node, {"warn": nodes.duration, "error": nodes.duration, "column": text}))
+    if not (ages.warn or ages.error):
+        raise error("`freshness` needs `warn` or `error`", node.key_position, "such as {warn: 6h, error: 1d}")
+    if ages.warn and ages.error and ages.warn > ages.error:
+        raise error("`freshness` would fail before it warns", node.key_position, "make `warn` the shorter age")
+    return ages
+
+
+def checks(node: Node) -> tuple[Check, ...]:
+    return each(node, _check)
+
+
+def stored_columns(node: Node) -> dict[str, ColumnSettings]:
+    """The columns of a seed or a source."""
+    return _columns(node, {})
+
+
+def _columns(node: Node, readers: Mapping[str, Reader]) -> dict[str, ColumnSettings]:
+    def column(child: Node) -> ColumnSettings:
+        if isinstance(child.value, str):
+            raise child.must_be("a mapping", "write {description: ...} or {type: ...}")
+        values = fields(child, _COLUMN | dict(readers))
+        return ColumnSettings(origins=values.pop("from", None), **values)
+
+    seen: dict[str, str] = {}
+    for name, child in entries(node).items():
+        if seen.setdefault(name.casefold(), name) != name:
+            raise error(f"the column `{name}` is given twice", child.key_position, "case does not count in names")
+    return by_name(node, column)
+
+
+def _check(node: Node) -> Check:
+    if isinstance(node.value, str):
+        return Check(text(node))
+    if not isinstance(node.value, dict) or len(node.value) != 1:
+        hint = "such as not_null, or {between: {min: 0, severity: warn}}"
+        raise error("a check is a name, or one name with its arguments", node.position, hint)
+    ((name, body),) = node.value.items()
+    readers: dict[str, Reader] = {"severity": one_of("error", "warn"), "where": text, "mostly": _share}
+    values = by_name(body, lambda child: readers.get(child.key, Node.plain)(child))
+    common = {key: values.pop(key) for key in readers if key in values}
+    return Check(name, values, **common)
+
+
+def _share(node: Node) -> float:
+    if isinstance(node.value, bool) or not isinstance(node.value, int | float) or not 0 <= node.value <= 1:
+        raise node.must_be("a share from 0 to 1")
+    return float(node.value)
+
+
+def _sql_type(node: Node) -> str:
+    written = text(node)
+    if not _SQL_TYPE.fullmatch(written) or not _is_one_bracketed_item(written):
+        raise node.must_be("a SQL type", 'inside {...}, a type with a comma needs quotes: "decimal(10, 2)"')
+    return written
+
+
+def _is_one_bracketed_item(written: str) -> bool:
+    depth = 0
+    for character in written:
+        depth += (character in "(<[") - (character in ")>]")
+        if depth < 0 or (character == "," and depth == 0):
+            return False
+    return depth == 0
+
+
+def _contract(node: Node) -> str:
+    require_support("`type` on a model's column", node.key_position)
+    return _sql_type(node)
+
+
+def _policy(node: Node) -> str | tuple[str, ...]:
+    if isinstance(node.value, dict):
+        return tuple(fields(node, {"to": texts}, required=["to"])["to"])
+    return text(node)
+
+
+def _materialized(node: Node) -> str:
+    kind = one_of(*(kind for kind in get_args(Materialized) if kind != "seed"))(node)
+    require_support(f"`materialized: {kind}`", node.position)
+    return kind
+
+
+def _strategy(node: Node) -> Strategy:
+    strategy = one_of(*get_args(Strategy))(node)
+    require_support(f"`write: {strategy}`", node.position)
+    return cast(Strategy, strategy)
+
+
+def _write(node: Node) -> Write:
+    if not isinstance(node.value, dict):
+        return Write(_strategy(node))
+    write = Write(**fields(node, _WRITE))
+    for key, child in node.value.items():
+        if key != "strategy" and key not in _WRITE_OPTIONS[write.strategy]:
+            users = ", ".join(strategy for strategy, options in _WRITE_OPTIONS.items() if key in options)
+            raise error(f"`{key}` does nothing under `{write.strategy}`", child.key_position, f"it is for {users}")
+    return write
+
+
+def _moment(node: Node) -> str:
+    try:
+        moment = datetime.fromisoformat(text(node))
+    except ValueError:
+        raise node.must_be("a date such as 2024-01-31, or a time such as 2024-01-31 06:00") from None
+    if moment.tzinfo:
+        raise node.must_be("a time without a zone", "it is read in the project's `timezone`")
+    return moment.isoformat(timespec="seconds")
+
+
+def _schedule(node: Node) -> str:
+    from cronsim import CronSim, CronSimError
+
+    cron = _CRON_NAMES.get(text(node), text(node))
+    expected = "a cron of five fields, or a name such as @daily"
+    if len(cron.split()) != 5:
+        raise node.must_be(expected)
+    try:
+        CronSim(cron, datetime(2000, 1, 1))
+    except (CronSimError, ValueError) as failure:
+        raise node.must_be(expected, str(failure).lower()) from None
+    return cron
+
+
+def _row_policy(node: Node) -> RowPolicy:
+    readers: dict[str, Reader] = {"name": text, "predicate": text, "to": texts}
+    return RowPolicy(**fields(node, readers, required=readers))
+
+
+def _export(node: Node) -> Export:
+    readers: dict[str, Reader] = {
+        "path": text,
+        "format": text,
+        "single_file": flag,
+        "partition_by": texts,
+        "options": lambda options: by_name(options, Node.plain),
+        "only": flag,
+    }
+    return Export(**fields(node, readers, required=["path"]))
+
+
+def _separator(node: Node) -> str:
+    separator = {"tab": "\t", "\\t": "\t"}.get(node.written, node.written)
+    if len(separator) != 1 or separator in '"\r\n\0':
+        raise node.must_be('one character in quotes, such as ";", or the word tab')
+    return separator
+
+
+def _encoding(node: Node) -> str:
+    try:
+        "a".encode(text(node))
+    except (LookupError, ValueError):
+        raise node.must_be("an encoding such as utf-8, utf-16 or windows-1252") from None
+    return text(node)
+
+
+def _date_format(node: Node) -> str:
+    written = text(node)
+    try:
+        if datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(written), written).year == 2001:
+            return written
+    except (ValueError, re.error):
+        pass
+    raise node.must_be('a pattern such as "%d/%m/%Y"')
+
+
+_COLUMN = supported(
+    {"description": prose, "type": _sql_type, "tags": texts, "removes_tags": texts, "policy": _policy, "checks": checks}
+)
+_WRITE: dict[str, Reader] = {
+    "strategy": _strategy,
+    "key": texts,
+    "timestamp": text,
+    "check": texts,
+    "filter": text,
+    "deduplicate": one_of("rows", "key"),
+    "hard_deletes": flag,
+    "delete_when": text,
+    "valid_from": text,
+    "valid_to": text,
+}
+_INCREMENTAL: dict[str, Reader] = {
+    "start": _moment,
+    "time_column": text,
+    "every": one_of(*get_args(Every)),
+    "lookback": nodes.whole_number(0),
+    "batch_size": nodes.whole_number(1),
+}
+_SHARED: dict[str, Reader] = {
+    "name": text,
+    "schema": text,
+    "database": text,
+    "enabled": flag,
+    "versioned": flag,
+    "description": prose,
+    "owner": prose,
+    "tags": texts,
+    "meta": lambda node: by_name(node, Node.plain),
+    "checks": checks,
+    "primary_key": texts,
+    "grants": lambda node: by_name(node, texts),
+    "row_policies": lambda node: each(node, _row_policy),
+}
+MODEL_KEYS = supported(
+    {
+        **_SHARED,
+        "materialized": _materialized,
+        "dialect": dialect,
+        "template": flag,
+        "parse": flag,
+        "depends_on": texts,
+        "columns": lambda node: _columns(node, {"type": _contract}),
+        "write": _write,
+        "incremental": lambda node: Incremental(**fields(node, _INCREMENTAL, required=["start"])),
+        "on_schema_change": one_of("none", "add", "all"),
+        "forward_only": flag,
+        "protected": flag,
+        "partition_by": texts,
+        "cluster_by": texts,
+        "pre_sql": texts,
+        "post_sql": texts,
+        "timeout": nodes.duration,
+        "freshness": freshness,
+        "schedule": _schedule,
+        "triggers": texts,
+        "renamed_from": text,
+        "connection": text,
+        "sink": text,
+        "export": lambda node: each(node, _export),
+    }
+)
+PYTHON_KEYS = MODEL_KEYS | {"columns": lambda node: _columns(node, {"type": _contract, "from": texts})}
+SEED_KEYS = supported(
+    {
+        **_SHARED,
+        "columns": stored_columns,
+        "null_values": null_values,
+        "separator": _separator,
+        "encoding": _encoding,
+        "date_format": _date_format,
+        "decimal_mark": one_of(".", ","),
+    }
+)
+DEFAULT_KEYS = {key: reader for key, reader in (SEED_KEYS | MODEL_KEYS).items() if key not in ("name", "renamed_from")}
+SEED_DEFAULTS = SEED_KEYS.keys() - {"description", "columns", "checks", "primary_key", "row_policies"}
+"""The folder defaults that reach seeds. The others describe the shape of models."""

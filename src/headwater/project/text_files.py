@@ -1,0 +1,78 @@
+"""Finding a project's files and reading them as text."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from headwater.errors import Position, error
+
+MAX_FILE_BYTES = 5_000_000
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def find_files(root: Path, folder: str, extensions: Collection[str]) -> list[str]:
+    """Sorted paths from `root` of the files under `folder`, without hidden ones and editors' leftovers."""
+    return sorted(path for path in _walk(root, folder, frozenset()) if extension(path) in extensions)
+
+
+def extension(path: str) -> str:
+    return "." + path.rpartition(".")[2].lower()
+
+
+def _walk(root: Path, folder: str, ancestors: frozenset[Path]) -> Iterator[str]:
+    real = (root / folder).resolve()
+    if real in ancestors or not real.is_dir():
+        return
+    try:
+        children = list(os.scandir(real))
+    except OSError as failure:
+        raise error(f"cannot read this folder: {failure.strerror}", Position(folder)) from None
+    for child in children:
+        if child.name.startswith((".", "#", "~", "__pycache__")):
+            continue
+        if child.is_dir():
+            yield from _walk(root, f"{folder}/{child.name}", ancestors | {real})
+        elif child.is_file() or child.is_symlink():
+            yield f"{folder}/{child.name}"
+
+
+def read_bytes(root: Path, path: str, limit: int | None = None) -> bytes:
+    try:
+        # Building a Path for each file would be a third of the time of a warm load.
+        with open(f"{root}/{path}" if path[0] != "/" else path, "rb", buffering=0) as file:  # noqa: PTH123
+            if limit and os.fstat(file.fileno()).st_size > limit:
+                raise error(f"this file is over the limit of {limit // 1_000_000} MB", Position(path), "split it up")
+            return file.readall()
+    except OSError as failure:
+        raise error(f"cannot read this file: {failure.strerror}", Position(path)) from None
+
+
+def marked_encoding(data: bytes) -> str | None:
+    """The encoding that a byte order mark announces."""
+    if data.startswith(codecs.BOM_UTF8):
+        return "utf-8-sig"
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def read_text(root: Path, path: str) -> str:
+    """A file's text, without a byte order mark and with LF line ends."""
+    data = read_bytes(root, path, MAX_FILE_BYTES)
+    try:
+        text = data.decode(marked_encoding(data) or "utf-8")
+    except UnicodeDecodeError as failure:
+        line = data.count(b"\n", 0, failure.start) + 1
+        raise error("this file is not UTF-8 text", Position(path, line), "save it as UTF-8") from None
+    if "\0" in text:
+        raise error("this file is not UTF-8 text", Position(path), "save it as UTF-8")
+    return with_line_feeds(text)
