@@ -35,7 +35,7 @@ PARSED = [
 DUCKDB_ONLY = [
     "select items.nested.x, items from items",
     "select main.items.nested.x, memory.main.items.id from items",
-    "select marts.orders.kind.upper() from marts.orders order by 1",
+    "select orders.kind.upper() from marts.orders order by 1",
     "table marts.orders",
     "from marts.orders select orders.id order by 1",
     "select o.id from o: marts.orders order by 1",

@@ -1,3 +1,78 @@
+"""The commands that ask a question of the compiled project: `dag`, `lineage` and `impact`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
 import click
 
-COMMANDS: list[click.Command] = []
+from headwater.cli.options import format_option, print_problems, project_command
+
+if TYPE_CHECKING:
+    from headwater.analysis.dag import Dag
+    from headwater.analysis.impact import Impact
+    from headwater.analysis.lineage import Lineage
+    from headwater.api.project import Project
+
+Format = Literal["text", "json", "mermaid", "dot", "svg"]
+
+_format_option = format_option("text", "json", "mermaid", "dot", "svg")
+_output_option = click.option(
+    "--output", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write the answer to a file."
+)
+
+
+@click.command()
+@click.argument("selectors", metavar="[SELECT]...", nargs=-1)
+@click.option("--exclude", metavar="SELECT", multiple=True, help="Leave these models out.")
+@_format_option
+@_output_option
+@project_command
+def dag(
+    project: Project, selectors: tuple[str, ...], exclude: tuple[str, ...], output_format: Format, output: Path | None
+) -> None:
+    """Show which model reads which."""
+    _show(project, project.dag(*selectors, exclude=exclude), output_format, output)
+
+
+@click.command()
+@click.argument("name", metavar="[TABLE[.COLUMN]]", required=False)
+@_format_option
+@_output_option
+@project_command
+def lineage(project: Project, name: str | None, output_format: Format, output: Path | None) -> None:
+    """Show where a model or a column comes from, hop by hop."""
+    _show(project, project.lineage(name), output_format, output)
+
+
+@click.command()
+@click.argument("name", metavar="TABLE[.COLUMN]")
+@_format_option
+@_output_option
+@project_command
+def impact(project: Project, name: str, output_format: Format, output: Path | None) -> None:
+    """Show every column, model and exposure that a change can reach."""
+    _show(project, project.impact(name), output_format, output)
+
+
+def _show(project: Project, answer: Dag | Lineage | Impact, output_format: Format, output: Path | None) -> None:
+    """A project with errors still gets its answer, but may have more to it, so the command fails."""
+    import msgspec
+
+    if output_format == "json":
+        document = msgspec.json.encode({"version": 1, **msgspec.structs.asdict(answer)})
+        text = msgspec.json.format(document).decode() + "\n"
+    else:
+        text = answer.draw(output_format)
+    if output:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+    else:
+        click.echo(text, nl=False)
+    if errors := [problem for problem in project.graph.problems if problem.severity == "error"]:
+        print_problems(errors)
+        raise click.exceptions.Exit(1)
+
+
+COMMANDS: list[click.Command] = [dag, lineage, impact]

@@ -26,7 +26,7 @@ class _Qualifier(Struct, frozen=True):
     """The leading parts of a column's name, which name one of the statement's tables."""
 
     identifiers: list[exp.Identifier]
-    column: exp.Expr
+    column: exp.Column
     table: Reference
 
 
@@ -80,8 +80,10 @@ def _qualifiers(tree: exp.Expr, scopes: Scopes, unaliased: dict[int, Reference])
         if len(neighbours) > 1 and any(source is table.node for source in neighbours):
             clashing.add(place)
     last_names = {table.identifiers[-1].name.lower() for table in unaliased.values()}
-    for column in tree.find_all(exp.Column, exp.Dot) if unaliased else ():
-        path = _leading_names(column)
+    for column in tree.find_all(exp.Column) if unaliased else ():
+        if not column.args.get("table"):
+            continue
+        path = [part for part in column.parts[:-1] if isinstance(part, exp.Identifier)]
         for length in range(min(len(path), 3), 0, -1):
             if path[length - 1].name.lower() not in last_names:
                 continue
@@ -91,19 +93,6 @@ def _qualifiers(tree: exp.Expr, scopes: Scopes, unaliased: dict[int, Reference])
                 clashing.update([id(named.node)] if shadowed else [])
                 break
     return qualifiers, clashing
-
-
-def _leading_names(column: exp.Expr) -> list[exp.Identifier]:
-    """All parts of a dotted name but the last. DuckDB's `t.x.upper()` is parsed as dots, with no column."""
-    if isinstance(column, exp.Column):
-        if not column.args.get("table"):
-            return []
-        return [part for part in column.parts[:-1] if isinstance(part, exp.Identifier)]
-    if not isinstance(column.parent, exp.Dot) or not isinstance(column.parent.expression, exp.Func):
-        return []
-    parts = list(column.flatten())
-    names = [part for part in parts if isinstance(part, exp.Identifier)]
-    return names[:-1] if len(names) == len(parts) else []
 
 
 def _table_named(
@@ -232,13 +221,6 @@ def _transpiled(
 
 
 def _requalify(qualifier: _Qualifier, name: exp.Identifier) -> None:
-    column = qualifier.column
-    parts = column.parts if isinstance(column, exp.Column) else list(column.flatten())
-    rest: list[exp.Expr] = [part.copy() for part in parts[len(qualifier.identifiers) :]]
-    if isinstance(column, exp.Column) and len(rest) == 1:
-        column.set("catalog", None)
-        column.set("db", None)
-        column.set("table", name)
-    else:
-        named = exp.Column(this=rest[0], table=name)
-        column.replace(exp.Dot.build([named, *rest[1:]]) if rest[1:] else named)
+    own, *fields = qualifier.column.parts[len(qualifier.identifiers) :]
+    column = exp.Column(this=own, table=name)
+    qualifier.column.replace(exp.Dot.build([column, *fields]) if fields else column)

@@ -1,0 +1,113 @@
+"""One-hop lineage followed through every model, down to seeds and sources, as if the models were nested views."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.reach import Columns, copies_a_star
+from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnTrace, Kind, RowsTrace
+
+Names = frozenset[str]
+RowSets = tuple[Names, ...]
+"""One set for each of `ROW_ROLES`."""
+
+_NONE: Names = frozenset()
+_NO_ROWS: RowSets = (_NONE,) * len(ROW_ROLES)
+
+
+class Composed(Struct, frozen=True):
+    """A column in terms of base columns."""
+
+    kind: Kind
+    origins: Names
+    aggregates: Names = _NONE
+    window: Names = _NONE
+    own: RowSets = _NO_ROWS
+
+
+class Composer:
+    """Remembers each column that it has worked out. Ask for parents first, and it never recurses deeply."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._lookup = Columns(graph)
+        self._columns: dict[tuple[str, str, BaseColumns], Composed] = {}
+        self._rows: dict[str, RowSets] = {}
+
+    def rows(self, node: Node) -> RowSets:
+        """What shapes the node's rows."""
+        if node.name not in self._rows:
+            self._rows[node.name] = self._row_sets(node, node.rows, [])
+        return self._rows[node.name]
+
+    def column(self, node: Node, column: ColumnTrace) -> Composed:
+        key = (node.name, column.name, column.origins)
+        if key not in self._columns:
+            self._columns[key] = self._compose(node, column)
+        return self._columns[key]
+
+    def _compose(self, node: Node, column: ColumnTrace) -> Composed:
+        if node.model is None or node.model.language == "seed" or (column.kind == "direct" and not column.origins):
+            return _base(node.name, column.name)
+        values = self._sources(node, column.origins, copies_a_star(node, column.name))
+        keys = self._sources(node, column.window)
+        aggregated = self._sources(node, column.aggregates)
+        window = _union([*(value.window for value in values), *_used(keys)])
+        return Composed(
+            kind=_kind(column, {value.kind for value in values}, window),
+            origins=_union(value.origins for value in values),
+            aggregates=_union([*(value.aggregates for value in values), *(value.origins for value in aggregated)]),
+            window=window,
+            own=self._row_sets(node, column, values + keys),
+        )
+
+    def _row_sets(self, node: Node, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> RowSets:
+        """A column that a clause uses takes the clause's role, and the sets that were its own keep theirs."""
+        by_role = [self._sources(node, getattr(trace, role)) for role in ROW_ROLES]
+        inherited = [source.own for sources in (inputs, *by_role) for source in sources]
+        inherited += [self.rows(self._graph.nodes[table]) for table in trace.tables if self._is_parent(node, table)]
+        inherited = [sets for sets in inherited if sets is not _NO_ROWS]
+        if not inherited and not any(by_role):
+            return _NO_ROWS
+        return tuple(
+            _union([*_used(sources), *(sets[index] for sets in inherited)]) for index, sources in enumerate(by_role)
+        )
+
+    def _sources(self, node: Node, sources: BaseColumns, copied: bool = False) -> list[Composed]:
+        found = []
+        for table, name in sources:
+            if self._is_parent(node, table):
+                parent = self._graph.nodes[table]
+                found += [self.column(parent, column) for column in self._lookup.meant_by((table, name), copied)]
+            else:
+                found.append(_base(table, name))
+        return found
+
+    def _is_parent(self, node: Node, table: str) -> bool:
+        """The stored rows of a model that reads its own table are a base table like any other."""
+        return table != node.name and table in self._graph.nodes
+
+
+def _base(table: str, column: str) -> Composed:
+    return Composed("direct", frozenset([f"{table}.{column}"]))
+
+
+def _used(sources: list[Composed]) -> list[Names]:
+    return [names for source in sources for names in (source.origins, source.window)]
+
+
+def _union(sets: Iterable[Names]) -> Names:
+    """Most columns are copies, and share their parent's set."""
+    filled = [names for names in sets if names]
+    return filled[0] if len(filled) == 1 else _NONE.union(*filled)
+
+
+def _kind(column: ColumnTrace, of_origins: set[Kind], window: Names) -> Kind:
+    if column.kind == "aggregated" or "aggregated" in of_origins:
+        return "aggregated"
+    if of_origins == {"constant"} and not window:
+        return "constant"
+    return column.kind if of_origins <= {"direct"} else "transformed"

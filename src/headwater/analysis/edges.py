@@ -1,0 +1,73 @@
+"""One hop of lineage, with the place in the user's SQL that makes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from msgspec import Struct, field
+
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.reach import UNKNOWN, Hop
+from headwater.sql.text import Span
+
+
+class Edge(Struct, frozen=True):
+    """An end is a column, or a table where the hop concerns all of its columns."""
+
+    source: str = field(name="from")
+    target: str = field(name="to")
+    role: str
+    file: str | None
+    line: int | None
+    expression: str | None
+    source_table: str = field(name="from_table")
+    target_table: str = field(name="to_table")
+
+    @property
+    def source_column(self) -> str | None:
+        return self.source[len(self.source_table) + 1 :] or None
+
+    @property
+    def target_column(self) -> str | None:
+        return self.target[len(self.target_table) + 1 :] or None
+
+
+def qualified(table: str, column: str | None) -> str:
+    return table if column is None else f"{table}.{column}"
+
+
+def edges_of(graph: Graph, hops: Iterable[Hop]) -> tuple[Edge, ...]:
+    edges = []
+    for name, into in groupby(dict.fromkeys(hops), key=lambda hop: hop.model):
+        node = graph.nodes[name]
+        file = node.model.path if node.model else None
+        columns, tables = {column.name: column.span for column in node.columns}, _table_spans(node)
+        places: dict[Span | None, tuple[int, str | None]] = {None: (1, None)}
+        for hop in into:
+            if hop.model_column is not None:
+                span = columns.get(hop.model_column, columns.get(UNKNOWN))
+            else:
+                span = node.rows.spans.get(hop.role, tables.get(hop.table))
+            if span and span not in places:
+                places[span] = _place(node, span)
+            source, target = qualified(hop.table, hop.column), qualified(name, hop.model_column)
+            edges.append(Edge(source, target, hop.role, file, *places[span], hop.table, name))
+    return tuple(edges)
+
+
+def _table_spans(node: Node) -> dict[str, Span]:
+    """Where the model first names each parent."""
+    if not (node.statement and node.statement.verbatim):
+        return {}
+    bound = dict(node.bindings)
+    return {bound[hole.table]: hole.span for hole in reversed(node.statement.holes) if hole.table in bound}
+
+
+def _place(node: Node, span: Span) -> tuple[int, str | None]:
+    if node.model is None:
+        return 1, None
+    position = node.model.position(span)
+    # What a template rendered from the environment may be a secret, so such a model is shown as it is written.
+    text = position.text if node.model.environment_variables else node.model.sql[slice(*span)]
+    return position.line, " ".join(text.split())
