@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.files import dates, numbers
 from headwater.project.settings import Settings
@@ -15,6 +16,7 @@ from headwater.project.settings import Settings
 TEXT = "VARCHAR"
 
 _Respell = Callable[[str], str | None]
+_SURELY_A_FRACTION = re.compile(r"^-?0?\.|[0-9]{4}\.|\.(?![0-9]{3}$)")
 _ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 
 
@@ -40,8 +42,8 @@ class Habits(Struct, frozen=True):
     decimal_mark: str | None
     day_first: bool | None
     date_format: str | None
-    commas_may_list: bool
-    """Where commas part the fields, `1,2` in quotes is as likely a list as a number."""
+    separator: str
+    """Between commas, `"1,2"` is as likely a list as a number. Between semicolons, `1.234` may be a whole number."""
 
 
 def file_habits(settings: Settings, separator: str, columns: Iterable[Collection[str]]) -> Habits:
@@ -49,7 +51,9 @@ def file_habits(settings: Settings, separator: str, columns: Iterable[Collection
     marks: set[str] = set()
     orders: set[bool] = set()
     for values in map(_trimmed, columns):
-        if any("," in value for value in values) and len(found := _number_spellings(values, ".,")) == 1:
+        if numbers.are_plain(values):
+            marks.update("." if any(map(_SURELY_A_FRACTION.search, values)) else "")
+        elif len(found := _number_spellings(values, ".,")) == 1:
             marks.update(found)
         elif not dates.are_iso(values) and len(moments := _moment_spellings(values, (True, False))) == 1:
             orders.update(moments)
@@ -58,7 +62,7 @@ def file_habits(settings: Settings, separator: str, columns: Iterable[Collection
     if order := re.findall("%[dm]", settings.date_format or ""):
         orders = {order[0] == "%d"}
     mark = settings.decimal_mark or (marks.pop() if len(marks) == 1 else None)
-    return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator == ",")
+    return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
 
 
 def inferred(written: Collection[str], habits: Habits) -> Reading:
@@ -88,7 +92,7 @@ def declared(written: Collection[str], type_name: str, habits: Habits) -> Readin
 
 
 def misfit(value: str, type_name: str) -> UnreadableError:
-    return UnreadableError(value, f"is not a {type_name}", "mend it, change the type, or list it in `null_values`")
+    return UnreadableError(value, f"does not fit {type_name}", "mend it, change the type, or list it in `null_values`")
 
 
 def _trimmed(written: Collection[str]) -> list[str]:
@@ -122,8 +126,11 @@ def _moment_spellings(values: Collection[str], orders: Iterable[bool]) -> dict[b
 
 def _numbers(values: list[str], habits: Habits) -> dict[str, str] | None:
     """The plain spelling of each value, nothing if they have it already, or None if they are not numbers."""
-    if numbers.are_plain(values) and habits.decimal_mark != ",":
+    dot_may_group = habits.decimal_mark == "," or (habits.separator == ";" and not habits.decimal_mark)
+    if numbers.are_plain(values) and not (dot_may_group and any("." in value for value in values)):
         return {}
+    if numbers.may_be_codes(values):
+        return None
     found = _number_spellings(values, ".,")
     if habits.decimal_mark in found:
         return found[habits.decimal_mark]
@@ -131,7 +138,7 @@ def _numbers(values: list[str], habits: Habits) -> dict[str, str] | None:
     if len(found) == 2 and (doubtful := [value for value in values if found["."][value] != found[","][value]]):
         value = min(doubtful)
         raise UnreadableError(value, f"could be {found['.'][value]} or {found[','][value]}", hint)
-    if list(found) == [","] and habits.commas_may_list:
+    if list(found) == [","] and habits.separator == ",":
         value = min(values, key=lambda value: ("," not in value, value))
         raise UnreadableError(value, f"could be {found[','][value]} or text", hint)
     return next(iter(found.values()), None)
@@ -157,7 +164,7 @@ def _moments(values: list[str], habits: Habits) -> dict[str, str] | None:
 
 
 def _declared_numbers(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
-    spellings = _numbers(values, Habits(habits.decimal_mark, None, None, commas_may_list=False))
+    spellings = _numbers(values, replace(habits, separator="") if habits.separator == "," else habits)
     if spellings is None:
         spellings = {value: numbers.respell_number(value, habits.decimal_mark or ".") or value for value in values}
     if type_name in ("FLOAT", "DOUBLE"):
@@ -168,7 +175,7 @@ def _declared_numbers(values: list[str], type_name: str, habits: Habits) -> dict
         if not _ANY_NUMBER.fullmatch(plain):
             raise misfit(value, type_name)
         if len(format(Decimal(plain), "f").partition(".")[2].rstrip("0")) > scale:
-            raise UnreadableError(value, f"would be rounded as a {type_name}", "mend it, or give the type more places")
+            raise UnreadableError(value, f"would be rounded as {type_name}", "mend it, or give the type more places")
     return spellings
 
 
@@ -183,14 +190,14 @@ def _declared_moments(values: list[str], type_name: str, habits: Habits) -> dict
         spellings = _all(values, respell)
     if spellings is None:
         unread = set(values).difference(readable) or {value for value in values if not respell(value)} or values
-        raise UnreadableError(min(unread), f"is not a {type_name}", "mend it, or set `date_format` or `null_values`")
+        raise UnreadableError(
+            min(unread), f"does not fit {type_name}", "mend it, or set `date_format` or `null_values`"
+        )
     zoned = type_name.endswith("TIME ZONE")
     for value in sorted(values):
         iso = spellings.get(value, value)
         if type_name == "DATE" and iso[10:].strip(" T:.0"):
-            raise UnreadableError(value, "would lose its time as a DATE", "make the type timestamp")
+            raise UnreadableError(value, "would lose its time as DATE", "make the type timestamp")
         if dates.has_zone(iso) and not zoned and not iso.endswith(("Z", "+00:00")):
-            raise UnreadableError(value, f"would lose its zone as a {type_name}", "make the type timestamptz")
-        if zoned and not dates.has_zone(iso):
-            spellings[value] = f"{iso}{' 00:00:00' * (len(iso) == 10)}Z"  # Never the machine's own zone.
+            raise UnreadableError(value, f"would lose its zone as {type_name}", "make the type timestamptz")
     return spellings

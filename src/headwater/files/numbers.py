@@ -9,7 +9,7 @@ from decimal import Decimal
 MAX_DIGITS = 38
 
 _PLAIN = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
-_SCIENTIFIC = re.compile(r"-?(?:[0-9]\.[0-9]+[eE][-+]?|[0-9][eE][-+])[0-9]{1,3}")
+_SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}")
 _SPACES = "\u00a0\u202f\u2019'"
 
 
@@ -25,6 +25,12 @@ _GROUPED = {".": _grouped(".", ","), ",": _grouped(",", ".")}
 def are_plain(values: Collection[str]) -> bool:
     """No leading zero, plus sign or separator, so that nothing is lost by taking them for numbers."""
     return all(map(_PLAIN.fullmatch, values))
+
+
+def may_be_codes(values: Collection[str]) -> bool:
+    """Among whole numbers, `1E3` is more likely a seat or a code than a thousand."""
+    joined = " ".join(values).lower()
+    return "e" in joined and not re.search("[.,]|e[-+]", joined)
 
 
 def respell_number(value: str, mark: str) -> str | None:
@@ -49,4 +55,4 @@ def number_type(values: Collection[str]) -> str | None:
     if digits + scale <= MAX_DIGITS:
         # The full width, because DuckDB keeps a product of two narrower decimals narrow, and then overflows.
         return f"DECIMAL({MAX_DIGITS}, {scale})"
-    return "DOUBLE" if all(Decimal(repr(float(value))) == Decimal(value) for value in values) else None
+    return "DOUBLE" if scale and all(Decimal(repr(float(value))) == Decimal(value) for value in values) else None

@@ -6,6 +6,7 @@ DuckDB splits the rows and casts the values. Only each column's distinct values 
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -32,14 +33,20 @@ def read_seed(root: Path, model: Model) -> Iterator[object]:
     """The seed's rows, in the file's order, as an object with `__arrow_c_stream__`."""
     text = read_seed_text(model, read_bytes(root, model.path))
     with _database().cursor() as cursor:
-        table = _SeedLoad(cursor, model, text, seed_layout(model, text)).table()
+        try:
+            table = _SeedLoad(cursor, model, text, seed_layout(model, text)).table()
+        except csv.Error:
+            message = f"this seed has a field over the limit of {MAX_ROW_CHARACTERS:,} characters"
+            raise error(message, Position(model.path), "is a quote not closed?") from None
     yield table
 
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     """Opening one costs more than reading a small seed. Each load has its own cursor and temporary tables."""
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    database.execute("set global TimeZone = 'UTC'")
+    return database
 
 
 def _literal(value: object) -> str:
@@ -69,11 +76,8 @@ class _SeedLoad:
             raise HeadwaterError(*problems) from None
 
     def _split_rows(self) -> None:
-        body = self._text[self._layout.body_start :].encode() + b"\n"
+        body = self._body().encode() + b"\n"
         types = ", ".join(f"{field}: 'VARCHAR'" for field in self._fields)
-        blank = f"trim(concat({', '.join(self._fields)})) = ''"
-        if len(self._fields) == 1:
-            blank = "c0 is null"
         row_size = min(len(body) + _SMALLEST_BUFFER, MAX_ROW_CHARACTERS)
         with TemporaryDirectory(prefix="headwater-") as folder:
             # A copy, so that DuckDB sees one encoding, one kind of line end, and no title.
@@ -84,15 +88,25 @@ class _SeedLoad:
                     f"""create temporary table fields as from read_csv({_literal(str(copy))}, columns = {{{types}}},
                         auto_detect = false, header = false, delim = {_literal(self._layout.separator)}, quote = '"',
                         escape = '"', new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false,
-                        max_line_size = {row_size}, buffer_size = {2 * row_size}) where not ({blank})"""
+                        max_line_size = {row_size}, buffer_size = {2 * row_size})
+                        where coalesce({", ".join(self._fields)}) is not null"""
                 )
             except duckdb.Error as failure:
                 raise self._bad_row(failure) from None
 
+    def _body(self) -> str:
+        """The text of the rows, without those that hold only separators and spaces."""
+        text, separator, start = self._text, self._layout.separator, self._layout.body_start
+        blank_row = re.compile(rf'\n[ \t"{re.escape(separator)}]+$', re.MULTILINE)
+        if len(self._fields) == 1 or not blank_row.search(text, start - 1):
+            return text[start:]
+        return "".join(text[row.start : row.end] for row in rows(text, separator, start) if row.filled)
+
     def _distinct_values(self) -> list[list[str]]:
-        lists = ", ".join(f"list(distinct {field})" for field in self._fields)
-        found = self._cursor.execute(f"select {lists} from fields").fetchall()[0]
-        return [[value for value in values or () if value is not None] for values in found]
+        # One DISTINCT for all columns: setting up one for each costs more than the rest of a small load.
+        cells = f"select distinct field, cell from fields unpivot (cell for field in ({', '.join(self._fields)}))"
+        found = dict(self._cursor.execute(f"select field, list(cell) from ({cells}) group by field").fetchall())
+        return [found.get(field, []) for field in self._fields]
 
     def _readings(self, distinct: Sequence[list[str]]) -> dict[int, Reading]:
         settings, faults, readings = self._model.settings, Faults(), {}
@@ -164,7 +178,7 @@ class _SeedLoad:
         start, width = layout.body_start, len(layout.header)
         try:
             for row in rows(text, layout.separator, start, strict=True):
-                if row.cells and len(row.cells) != width and (len(row.cells) < width or any(row.cells[width:])):
+                if row.filled and len(row.cells) != width and (len(row.cells) < width or any(row.cells[width:])):
                     fields = f"{len(row.cells)} field{'s' * (len(row.cells) != 1)}"
                     message = f"this row has {fields}, but the header on line {layout.header_line} has {width}"
                     hint = f"put a value that holds {layout.separator!r} in double quotes, or set `separator`"

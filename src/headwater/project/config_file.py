@@ -116,7 +116,7 @@ def _readers(root: Path, written: Mapping[str, Node]) -> dict[str, Reader]:
         {
             "name": text,
             "dialect": setting_forms.dialect,
-            "connections": lambda node: by_name(node, _declared_connection),
+            "connections": _declared_connections,
             "vars": entries,
             "default_env": text,
             "environments": lambda node: by_name(node, environment),
@@ -131,6 +131,13 @@ def _readers(root: Path, written: Mapping[str, Node]) -> dict[str, Reader]:
             "rules": lambda node: fields(node, RULES),
         }
     )
+
+
+def _declared_connections(node: Node) -> dict[str, Node]:
+    if isinstance(node.value, str):  # Most likely a URL, which the usual message would show.
+        hint = "such as {main: {type: postgres, url: ...}}"
+        raise error("`connections` must be a mapping of names to connections", node.key_position, hint)
+    return by_name(node, _declared_connection)
 
 
 def _declared_connection(node: Node) -> Node:

@@ -6,9 +6,10 @@ import re
 
 from headwater.errors import Position, error
 from headwater.project.nodes import Node
+from headwater.project.setting_forms import MODEL_KEYS
 from headwater.project.yaml_text import parse_yaml
 
-_OPENING = re.compile(r"\s*(/\*---+)")
+_OPENING = re.compile(r"\s*(/\* ?---+)(?:\s*(\w+):)?")
 _CLOSING = "---*/"
 _LATE = re.compile(r"(?:\s|--[^\n]*+|/\*(?!---).*?\*/)*+(/\*---)[ \t]*\n\s*\w+:", re.DOTALL)
 
@@ -35,13 +36,15 @@ def _bounds(path: str, text: str) -> tuple[int, int]:
     opening = _OPENING.match(text)
     if not opening:
         if "/*---" in text and (late := _LATE.match(text)):
-            hint = "move the comments above it below it"
+            hint = "move it above the other comments"
             raise error("frontmatter must be the first thing in the file", Position.at(path, text, *late.span(1)), hint)
         return 0, 0
     if opening[1] != "/*---":
+        if opening[2] in MODEL_KEYS:
+            raise error("frontmatter opens with exactly /*---", Position.at(path, text, *opening.span(1)))
         return 0, 0  # A longer rule of dashes is a banner, as old scripts often have.
-    closing = text.find(_CLOSING, opening.end())
+    closing = text.find(_CLOSING, opening.end(1))
     if closing < 0:
         place = Position.at(path, text, *opening.span(1))
         raise error("this frontmatter is never closed", place, f"end it with {_CLOSING}")
-    return opening.end(), closing + len(_CLOSING)
+    return opening.end(1), closing + len(_CLOSING)

@@ -9,7 +9,7 @@ from functools import lru_cache
 from traceback import walk_tb
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateRuntimeError, Undefined, nodes, pass_context
+from jinja2 import StrictUndefined, Template, TemplateRuntimeError, TemplateSyntaxError, Undefined, nodes, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import missing
@@ -18,7 +18,7 @@ from jinja2.visitor import NodeTransformer
 _MAX_CHARACTERS = 20_000_000
 _MAX_STEPS = 1_000_000
 _MAX_BITS = 10_000
-_CALL_STEPS = 4
+_CALL_STEPS = 9
 _MARK = re.compile(r"\x00(\d+)([te])\x00")
 """Stands before each piece of output: its line, and whether it is text or an expression."""
 _PADDING = ("center", "ljust", "rjust", "zfill", "expandtabs")
@@ -50,7 +50,7 @@ CURRENT: ContextVar[Rendering] = ContextVar("rendering")
 
 @lru_cache(maxsize=256)
 def compiled(path: str, text: str) -> Template:
-    tree = _Guards().visit(SANDBOX.parse(text, filename=path))
+    tree = _Guards(path).visit(SANDBOX.parse(text, filename=path))
     _mark_lines(tree)
     tree.set_environment(SANDBOX)
     return Template.from_code(SANDBOX, SANDBOX.compile(tree, filename=path), {})
@@ -89,6 +89,9 @@ def _counted(_: Context, values: Iterable[Any]) -> Iterator[Any]:
 def _printable(value: Any) -> Any:
     if not isinstance(value, Undefined) and callable(value):
         raise TemplateRuntimeError("this is a macro or a function: call it, with parentheses")
+    if isinstance(value, list | tuple):
+        for item in value:
+            str(item)  # Raises for an undefined item, which the list would print as a word.
     if isinstance(value, Iterator):
         raise TemplateRuntimeError("this is a sequence: turn it into text with `| join(', ')`")
     return value
@@ -136,8 +139,15 @@ class _Sandbox(SandboxedEnvironment):
 class _Guards(NodeTransformer):
     """Counts each turn of a loop, and measures each value that can grow."""
 
+    def __init__(self, path: str) -> None:
+        self._path = path
+
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = super().generic_visit(node)
+        if isinstance(node, nodes.Import | nodes.FromImport | nodes.Include | nodes.Extends):
+            raise TemplateSyntaxError(
+                "it cannot read other files, and macros need no import", node.lineno, None, self._path
+            )
         if isinstance(node, nodes.For):
             node.iter = _filtered(node.iter, "_counted")
         elif isinstance(node, nodes.Concat | nodes.Filter):

@@ -1,0 +1,38 @@
+import pytest
+
+from headwater.project.config_file import load_config
+from headwater.project.secrets import conceal, redact, reveal
+from tests.project.projects import load, write
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "bigquery"])
+@pytest.mark.parametrize("value", ["hunter22", 'hunter\'s \\ "22"', "hunter\n22"])
+def test_a_concealed_value_comes_back_only_while_it_is_the_same(tmp_path, monkeypatch, dialect, value):
+    monkeypatch.setenv("HW_SALT", value)
+    files = {
+        "headwater.yml": "name: x\nvars: {salt: 'a${HW_SALT}'}",
+        "models/a.sql": "select {{ salt | literal }} -- {{ salt }}",
+    }
+    model = load(tmp_path, files, dialect=dialect)["main.a"]
+    assert model.environment_variables == ("HW_SALT",)
+    concealed = conceal(model.sql, {"HW_SALT": value})
+    assert "hunter" not in concealed + model.load_key
+    assert reveal(concealed, {"HW_SALT": value}) == model.sql
+    assert reveal(concealed, {"HW_SALT": "other"}) is reveal(concealed, {}) is None
+
+
+def test_values_inside_values_and_markers_survive():
+    values = {"LONG": "abcdefgh", "PART": "cdef", "MARK": "env:", "SHORT": "ab"}
+    text = "abcdefgh cdef env: ab"
+    concealed = conceal(text, values)
+    assert conceal(concealed, values) == concealed
+    assert (concealed.count("<<"), reveal(concealed, values)) == (3, text)
+
+
+def test_redacting_hides_passwords_and_secret_variables_only(tmp_path):
+    files = {
+        "headwater.yml": "name: x\nconnections: {a: {type: x, url: 'pg://me:p%40ss1@db/x', password: 4711, db: shop}}",
+        ".env": "HW_API_TOKEN=t0ken\nHW_REGION=west\nHW_KEYBOARD=qwerty",
+    }
+    text = "p@ss1 p%40ss1 4711 t0ken shop west qwerty pg://you:x@db"
+    assert redact(text, load_config(write(tmp_path, files))) == "*** *** *** *** shop west qwerty pg://you:***@db"
