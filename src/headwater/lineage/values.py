@@ -82,13 +82,6 @@ class Finding(Struct, frozen=True):
     hint: str | None = None
 
 
-class StarExpansion(Struct, frozen=True):
-    """A `*` of a select list, with its modifiers, and the select items that say the same."""
-
-    span: Span
-    items: tuple[str, ...]
-
-
 class QueryTrace(Struct, frozen=True, omit_defaults=True):
     """The lineage of one query. A `*` that could not be expanded is a column named `*`."""
 

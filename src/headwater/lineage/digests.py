@@ -1,0 +1,67 @@
+"""The digest of an expression, with each reference standing for what it refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from headwater.lineage.flow import digest_of
+from headwater.lineage.functions import instability
+
+_HOLD_KEYWORDS = frozenset(
+    {exp.Var, exp.Anonymous, exp.AnonymousAggFunc, exp.Window, exp.WindowSpec, exp.Trim, exp.Fetch, exp.HistoricalData}
+)
+_NAME_THEIR_PARTS = frozenset({exp.PropertyEQ, exp.Dot, exp.Alias, exp.ColumnDef, exp.XMLElement})
+"""A name directly under one of these can be a key in the data, where its case matters."""
+_TAKE_NAMES_FROM_COLUMNS = ("struct", "row", "alias", "xmlforest", "union_value", "json", "tuple")
+
+
+def digest_tree(root: object, meanings: Mapping[int, str]) -> tuple[str, int]:
+    """The digest of a node or a list of nodes, and their VOLATILE and READS_CLOCK flags.
+
+    `meanings` has, by `id`, the digests of the nodes that the resolver has bound. Every argument of every other node
+    is hashed whatever it is, so that syntax which is new to us cannot be left out.
+    """
+    pieces, flags, waiting = [], 0, [root]
+    while waiting:
+        node = waiting.pop()
+        if (meaning := meanings.get(id(node))) is not None:
+            pieces.append(meaning)
+            if type(node) is exp.Column and _lends_its_name(node):
+                pieces.append(node.name)
+        elif type(node) is exp.Identifier:
+            keeps_case = node.quoted or type(node.parent) in _NAME_THEIR_PARTS
+            pieces.append(repr(node.name if keeps_case else node.name.lower()))
+        elif isinstance(node, exp.Expr):
+            flags |= instability(node)
+            shape = [node.key]
+            for key, child in sorted(node.args.items()):
+                if child is None or (child is False and key == "desc") or (type(child) is list and not child):
+                    continue
+                shape.append(key)
+                waiting.append(_keyword(child) if type(child) is str and type(node) in _HOLD_KEYWORDS else child)
+            pieces.append(" ".join(shape))
+        elif isinstance(node, list | tuple):
+            pieces.append(f"[{len(node)}")
+            waiting += node
+        else:
+            pieces.append(repr(node) if isinstance(node, str | int | float | None) else _described(node))
+    return digest_of(*pieces), flags
+
+
+def _keyword(text: str) -> str:
+    return text if text.startswith("@") or "'" in text else text.lower()
+
+
+def _described(thing: object) -> str:
+    """An enum's member or a dialect, without the address that `repr` may hold."""
+    return str(getattr(thing, "name", type(thing).__name__))
+
+
+def _lends_its_name(column: exp.Column) -> bool:
+    """In `struct_pack(a)`, the column's name becomes part of the value."""
+    call = column.parent
+    if type(call) is exp.Anonymous:
+        return any(word in call.name.lower() for word in _TAKE_NAMES_FROM_COLUMNS)
+    return type(call) is exp.Struct

@@ -1,0 +1,145 @@
+"""What is known of functions and keywords beyond sqlglot's own classes. Names are in lower case."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from headwater.lineage.flow import UNSTABLE, VOLATILE
+
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NAVIGATION = frozenset(
+    {exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Ntile, exp.RowNumber}
+    | {exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist}
+)
+NAVIGATION_NAMES = words(
+    "rank_dense fill laginframe leadinframe conditional_change_event conditional_true_event row_number rank "
+    "dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value"
+)
+NOT_AGGREGATES = NAVIGATION | {exp.Grouping, exp.GroupingId, exp.RegrValx, exp.RegrValy}
+ORDERED_SET = (exp.PercentileCont, exp.PercentileDisc, exp.Mode, exp.Median)
+"""Under WITHIN GROUP, these aggregate what they order by."""
+ORDER_DEPENDENT = frozenset(
+    {exp.AnyValue, exp.First, exp.Last, exp.ArrayAgg, exp.ArrayConcatAgg, exp.ArrayUniqueAgg, exp.ArrayUnionAgg}
+    | {exp.GroupConcat, exp.JSONArrayAgg, exp.JSONObjectAgg, exp.JSONBObjectAgg, exp.List}
+    | NAVIGATION - {exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist}
+)
+_ORDER_DEPENDENT_AGGREGATES = words(
+    "arbitrary any anylast anyheavy list listagg string_agg json_agg jsonb_agg json_agg_strict jsonb_agg_strict "
+    "json_group_array json_group_object json_arrayagg json_objectagg xmlagg grouparray groupuniqarray collect "
+    "collect_list collect_set map_agg multimap_agg set_agg wm_concat reservoir_quantile variant_group_object"
+)
+ORDER_DEPENDENT_NAMES = _ORDER_DEPENDENT_AGGREGATES | words("fill laginframe leadinframe row_number lag lead ntile")
+AGGREGATE_NAMES = _ORDER_DEPENDENT_AGGREGATES | words(
+    "arg_max_null arg_max_nulls_last arg_min_null arg_min_nulls_last bitstring_agg combine_aggr count_star "
+    "decimal_average entropy favg fsum histogram histogram_exact kahan_sum kurtosis_pop lttb mad mean product sem "
+    "sum_no_overflow sumkahan geomean geometric_mean wavg weighted_avg json_group_structure every some total "
+    "range_agg range_intersect_agg bit_and bit_or bit_xor bool_and bool_or std stdev stdevp var varp checksum_agg "
+    "count_big checksum map_union numeric_histogram approx_set approx_most_frequent reduce_agg bitwise_and_agg "
+    "bitwise_or_agg try_sum try_avg histogram_numeric count_min_sketch hll_sketch_agg hll_union_agg percentile "
+    "percentile_approx approx_percentile approx_top_count st_union_agg st_extent st_collect_agg stats_mode skew"
+)
+METHOD_AGGREGATES = words("sum avg min max count median mode first last any_value array_agg stddev arg_max arg_min")
+"""sqlglot does not recognise a function that is called as in `amount.sum()`."""
+SET_RETURNING = (exp.Explode, exp.Unnest, exp.ExplodingGenerateSeries, exp.Inline, exp.Stack)
+SET_RETURNING_NAMES = words(
+    "unnest unlist arrayjoin inline_outer explode_outer posexplode_outer generate_subscripts regexp_split_to_table "
+    "string_to_table json_array_elements json_array_elements_text jsonb_array_elements jsonb_array_elements_text "
+    "json_each json_each_text jsonb_each jsonb_each_text json_object_keys jsonb_object_keys jsonb_path_query "
+    "json_populate_recordset jsonb_populate_recordset json_to_recordset jsonb_to_recordset skeys svals each"
+)
+DATE_PARTS = frozenset(
+    form
+    for part in words(
+        "millennium century decade year isoyear quarter month week isoweek day dayofweek dayofyear weekday date "
+        "time datetime hour minute second millisecond microsecond nanosecond epoch dow doy isodow yy yyyy qq mm "
+        "wk ww dd dy dw hh mi ss ms mcs ns iso_week monday tuesday wednesday thursday friday saturday sunday"
+    )
+    for form in (part, part + "s")
+)
+_CLOCK_WORDS = words(
+    "sysdate systimestamp current_date current_time current_timestamp current_datetime localtime localtimestamp "
+    "utc_date utc_time utc_timestamp curdate now today"
+)
+KEYWORD_VALUES = {
+    **dict.fromkeys(_CLOCK_WORDS - {"now", "today", "curdate"}, UNSTABLE),
+    **dict.fromkeys(words("rownum"), VOLATILE),
+    **dict.fromkeys(
+        words(
+            "current_user session_user system_user current_role current_schema current_catalog current_database "
+            "current_path dbtimezone sessiontimezone default connect_by_isleaf connect_by_iscycle grouping__id"
+        ),
+        0,
+    ),
+}
+"""Words that sqlglot may take for a column, with their flags."""
+COMMON_KEYWORD_VALUES = words("user uid level")
+"""The same, but as often a real column's name."""
+
+_CLOCK_NAMES = _CLOCK_WORDS | words(
+    "now64 yesterday getdate getutcdate sysdatetime sysutcdatetime sysdatetimeoffset curtime clock_timestamp "
+    "statement_timestamp transaction_timestamp timeofday get_current_time get_current_timestamp current_localtime "
+    "current_localtimestamp utctimestamp nowinblock ago"
+)
+_CLOCK_WHEN_BARE = words("unix_timestamp unixepoch julianday date time datetime")
+_VOLATILE_NAMES = words(
+    "random rand rand32 rand64 randn randcanonical randuniform randnormal random_normal uuid uuidv4 uuidv7 "
+    "uuid_short uuid_string gen_random_uuid gen_random_bytes gen_salt uuid_generate_v1 uuid_generate_v1mc "
+    "uuid_generate_v4 generateuuidv4 generateuuidv7 generate_uuid newid newsequentialid sys_guid randomblob "
+    "random_bytes crypt_gen_random nextval currval lastval setval last_insert_id monotonically_increasing_id "
+    "spark_partition_id shuffle array_shuffle array_sample arrayshuffle txid_current pg_current_xact_id "
+    "pg_backend_pid current_query current_query_id current_transaction_id current_connection_id connection_id "
+    "getvariable getenv current_setting rownumberinallblocks"
+)
+_VOLATILE_NODES = (
+    *(exp.Rand, exp.Randn, exp.Randstr, exp.Uuid, exp.NextValueFor, exp.TableSample),
+    *(exp.Seq1, exp.Seq2, exp.Seq4, exp.Seq8, exp.CurrentSession, exp.CurrentStatement, exp.CurrentTransaction),
+)
+_CLOCK_NODES = (
+    *(exp.CurrentDate, exp.CurrentDatetime, exp.CurrentTime, exp.CurrentTimestamp, exp.CurrentTimestampLTZ),
+    *(exp.Localtime, exp.Localtimestamp, exp.Systimestamp, exp.UtcDate, exp.UtcTime, exp.UtcTimestamp),
+)
+_FLAGS_BY_TYPE: dict[type, int] = {**dict.fromkeys(_VOLATILE_NODES, VOLATILE), **dict.fromkeys(_CLOCK_NODES, UNSTABLE)}
+_CLOCK_LITERALS = words("now today tomorrow yesterday")
+_TIME_WORDS = ("date", "time", "julian", "epoch", "tsords")
+
+
+def name_of(call: exp.Expr) -> str:
+    """A function's name. For one that sqlglot knows, that is sqlglot's name for it."""
+    if isinstance(call, exp.Anonymous | exp.AnonymousAggFunc):
+        return call.name.lower()
+    return call.sql_name().lower() if isinstance(call, exp.Func) else call.key
+
+
+def is_about_time(node: exp.Expr | None) -> bool:
+    """Whether `node` is a call or cast that takes or gives a date or time."""
+    if not isinstance(node, exp.Func):
+        return False
+    name = node.to.this.name.lower() if isinstance(node, exp.Cast) else name_of(node).replace("_", "")
+    return any(word in name for word in _TIME_WORDS)
+
+
+def instability(node: exp.Expr) -> int:
+    """The flags that this node, apart from its children, gives a value: VOLATILE, READS_CLOCK or none."""
+    kind = type(node)
+    if kind is exp.Literal:
+        return UNSTABLE if node.name.lower() in _CLOCK_LITERALS and _is_read_as_time(node) else 0
+    if kind is exp.Anonymous:
+        name, count = node.name.lower(), len(node.expressions)
+        if name in _CLOCK_NAMES or (name in _CLOCK_WHEN_BARE and not count) or (name == "age" and count == 1):
+            return UNSTABLE
+        in_random_package = isinstance(node.parent, exp.Dot) and node.parent.this.name.lower() == "dbms_random"
+        return VOLATILE if name in _VOLATILE_NAMES or in_random_package else 0
+    if kind in (exp.Date, exp.Time, exp.Datetime, exp.StrToUnix) and not node.this:
+        return UNSTABLE
+    return _FLAGS_BY_TYPE.get(kind, 0)
+
+
+def _is_read_as_time(literal: exp.Expr) -> bool:
+    """`'now'` is the clock in a cast, in a date function, or when it is ordered against something."""
+    return isinstance(literal.parent, exp.GT | exp.GTE | exp.LT | exp.LTE | exp.Between) or is_about_time(
+        literal.parent
+    )

@@ -1,0 +1,212 @@
+"""Where each select item stands in the text, which sqlglot's tree does not say, and how it is spelled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+from sqlglot import exp
+from sqlglot.tokens import Token
+from sqlglot.tokens import TokenType as T
+
+from headwater.sql.parsing import dialect_named
+from headwater.sql.text import Span
+
+_OPENERS = frozenset({T.L_PAREN, T.L_BRACKET, T.L_BRACE})
+_CLOSERS = frozenset({T.R_PAREN, T.R_BRACKET, T.R_BRACE})
+_QUERY_STARTS = frozenset({T.SELECT, T.WITH, T.FROM, T.VALUES})
+_QUERY_ENDS = frozenset({T.UNION, T.EXCEPT, T.INTERSECT, T.SEMICOLON, T.PIPE_GT})
+_CLAUSES = frozenset(
+    {T.FROM, T.INTO, T.WHERE, T.GROUP_BY, T.HAVING, T.QUALIFY, T.WINDOW, T.ORDER_BY, T.LIMIT, T.OFFSET, T.FETCH}
+)
+_GENERIC_TYPES = frozenset({T.STRUCT, T.ARRAY, T.MAP})
+_NOT_CALLS = frozenset({T.OVER, T.ON, T.USING, T.AND, T.OR, T.NOT, T.IN, T.ALIAS, T.WHERE, T.SELECT, T.FROM, T.JOIN})
+_BEFORE_AN_ALIAS = frozenset({T.ALIAS, T.R_PAREN, T.VAR, T.IDENTIFIER})
+_ARGUMENTS = frozenset({T.NUMBER, T.COMMA, T.TRUE, T.FALSE, T.NULL})
+_MODIFIERS = re.compile(r"all|distinct|distinctrow|straight_join|high_priority|sql_\w+", re.IGNORECASE)
+_TRAILING_COMMENT = re.compile(r"[ \t]*[,;]?[ \t]*--+(.*)")
+
+
+class Item(Struct):
+    """A select item: its first and last token, and its `spelling`."""
+
+    first: int
+    last: int
+    spelling: list[str] = []
+
+
+class SelectText(Struct, eq=False):
+    """One SELECT, without the queries inside it.
+
+    A spelling is the function names, types and literals as they are written. sqlglot reads several spellings as
+    one tree and drops arguments that it does not expect, so a digest of the tree alone could miss a change.
+    """
+
+    items: list[Item] = []
+    spelling: list[str] = []
+
+
+class _Level(Struct):
+    """The state of the scan within one pair of brackets."""
+
+    select: SelectText | None = None
+    spelling: list[str] | None = None
+    owns_select: bool = False
+    in_list: bool = False
+    in_call: bool = False
+    angles: int = 0
+
+
+class Layout:
+    """The tokens of a text, sorted into the SELECTs that they belong to."""
+
+    def __init__(self, sql: str, dialect: str) -> None:
+        self.sql = sql
+        self.tokens: list[Token] = dialect_named(dialect).tokenize(sql)
+        self._types = [*(token.token_type for token in self.tokens), T.SEMICOLON, T.SEMICOLON]
+        self._owners: dict[int, SelectText | None] = {}
+        self._scan()
+
+    def select(self, node: exp.Expr) -> SelectText | None:
+        """The text of a SELECT, found by any token that is its own."""
+        parts = [*node.expressions, *(node.args.get(key) for key in ("from_", "joins", "where"))]
+        return next(filter(None, (self._owners.get(start) for start, _ in _leaves(parts, nested=False))), None)
+
+    def items(self, node: exp.Expr) -> list[Item] | None:
+        """One for each of a SELECT's expressions. None where sqlglot made the list up."""
+        text = self.select(node)
+        return text.items if text and len(text.items) == len(node.expressions) else None
+
+    def span(self, item: Item) -> Span:
+        return self.tokens[item.first].start, self.tokens[item.last].end + 1
+
+    def comment(self, item: Item) -> str | None:
+        found = _TRAILING_COMMENT.match(self.sql, self.span(item)[1])
+        return (found[1].strip() or None) if found else None
+
+    def bracketed(self, opening: int) -> list[Item]:
+        """The comma-separated pieces between the bracket at token `opening` and its partner."""
+        pieces, depth, first = [], 0, opening + 1
+        for index in range(opening, len(self.tokens)):
+            kind = self._types[index]
+            depth += (kind in _OPENERS) - (kind in _CLOSERS)
+            if not depth or (depth == 1 and kind is T.COMMA):
+                pieces.append(Item(first, index - 1))
+                first = index + 1
+            if not depth:
+                break
+        return pieces
+
+    def _scan(self) -> None:
+        level, outer = _Level(), []
+        for index, token in enumerate(self.tokens):
+            kind = token.token_type
+            if kind in _CLOSERS and outer:
+                level = outer.pop()
+            elif self._steers(index, level):
+                continue
+            self._owners[token.start] = level.select
+            if level.in_list and level.select:
+                self._extend_list(index, level, level.select.items)
+            if level.spelling is not None and self._is_spelling(index, level):
+                text = self.sql[token.start : token.end + 1]
+                level.spelling.append(text if text[-1:] in "'\"`$" else text.lower())
+            if kind in _OPENERS:
+                outer.append(level)
+                if self._types[index + 1] in _QUERY_STARTS:
+                    level = _Level()
+                else:
+                    level = _Level(level.select, level.spelling, in_call=level.in_call or self._is_call(index - 1))
+
+    def _steers(self, index: int, level: _Level) -> bool:
+        """Follow a token that starts or ends a query or a clause. False for any other."""
+        kind, before = self._types[index], self._types[index - 1]
+        if kind is T.SELECT:
+            if not (level.owns_select and level.select and not level.select.items):
+                level.select = SelectText()
+            first = self._first_item(index + 1)
+            level.select.items = [Item(first, first - 1)]
+            level.owns_select, level.in_list, level.spelling = True, True, level.select.items[0].spelling
+            return True
+        if (kind not in _CLAUSES and kind not in _QUERY_ENDS) or before in (T.ALIAS, T.DOT):
+            return False
+        if kind is T.FROM and level.select is None:
+            level.select, level.owns_select = SelectText(), True
+        if not level.owns_select or not level.select or (kind is T.FROM and before is T.DISTINCT):
+            return False
+        if kind is T.EXCEPT and before is T.STAR:
+            return False
+        if kind in (T.OFFSET, T.WINDOW) and self._types[index + 1] in (T.COMMA, T.FROM, T.ALIAS, T.L_PAREN, T.DOT):
+            return False
+        level.in_list = False
+        # A named window is part of the columns that use it, not of the rows.
+        level.spelling = None if kind is T.WINDOW else level.select.spelling
+        if kind in _QUERY_ENDS:
+            level.select, level.spelling, level.owns_select = None, None, False
+        return True
+
+    def _extend_list(self, index: int, level: _Level, items: list[Item]) -> None:
+        kind = self._types[index]
+        if kind is T.LT and self._types[index - 1] in _GENERIC_TYPES:
+            level.angles += 1
+        elif kind is T.GT and level.angles:
+            level.angles -= 1
+        if kind is not T.COMMA or level.angles:
+            items[-1].last = index
+        elif self._types[index + 1] not in (T.FROM, T.R_PAREN, T.SEMICOLON, T.UNION, T.WHERE, T.ORDER_BY):
+            items.append(Item(index + 1, index + 1))
+            level.spelling = items[-1].spelling
+
+    def _first_item(self, index: int) -> int:
+        """Skip DISTINCT, TOP and the like."""
+        while index < len(self.tokens):
+            kind, text = self._types[index], self.tokens[index].text
+            if kind in (T.ON, T.TOP) and self._types[index + 1] is T.L_PAREN:
+                index = self.bracketed(index + 1)[-1].last + 2
+            elif kind in (T.TOP, T.ALIAS, T.WITH):
+                index += 2
+            elif kind in (T.HINT, T.PERCENT) or (kind not in (T.STRING, T.IDENTIFIER) and _MODIFIERS.fullmatch(text)):
+                index += 1
+            else:
+                break
+        return index
+
+    def _is_call(self, index: int) -> bool:
+        types = self._types
+        return (
+            types[index + 1] is T.L_PAREN
+            and types[index] not in _NOT_CALLS
+            and types[index - 1] not in _BEFORE_AN_ALIAS
+            and types[index + 2] not in _QUERY_STARTS
+            and self.tokens[index].text.isidentifier()
+        )
+
+    def _is_spelling(self, index: int, level: _Level) -> bool:
+        kind, before = self._types[index], self._types[index - 1]
+        if before is T.DCOLON or (level.in_call and (before is T.ALIAS or kind in _ARGUMENTS)):
+            return True
+        return (kind is T.STRING and before is not T.ALIAS) or self._is_call(index)
+
+
+def span_of(node: exp.Expr) -> Span:
+    """From the first to the last token under `node` that has a position, or failing that those around it."""
+    around: exp.Expr | None = node
+    while around is not None:
+        if spans := list(_leaves([around], nested=True)):
+            return min(spans)[0], max(end for _, end in spans)
+        around = around.parent
+    return 0, 0
+
+
+def _leaves(nodes: Iterable[object], nested: bool) -> Iterator[Span]:
+    waiting = list(nodes)[::-1]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, list):
+            waiting += node
+        elif isinstance(node, exp.Expr) and (nested or not isinstance(node, exp.Select | exp.SetOperation)):
+            start = node.meta_get("start")
+            if start is not None:
+                yield start, node.meta_get("end") + 1
+            waiting += node.args.values()

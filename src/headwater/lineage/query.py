@@ -1,0 +1,93 @@
+"""The lineage of one query, one hop back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from sqlglot import exp
+
+from headwater.lineage.dialects import rules_of
+from headwater.lineage.flow import READS_CLOCK, VOLATILE, Field, Relation, Rows, RowSets, row_sets
+from headwater.lineage.layout import span_of
+from headwater.lineage.resolver import resolve
+from headwater.lineage.scope import Context, Scope
+from headwater.lineage.tables import base_table
+from headwater.lineage.values import BaseColumn, BaseColumns, ColumnTrace, Finding, QueryTrace, RowsTrace, Shape
+from headwater.sql.parsing import allow_deep_recursion
+from headwater.sql.text import Span, SqlError
+
+ShapeOf = Callable[[tuple[str, ...]], Shape | None]
+"""From a table's name parts (unquoted ones in lower case) to what is known of it, if anything."""
+
+TOO_DEEP = "this query is nested too deeply to follow"
+_NO_SETS = row_sets(Rows())
+
+
+def trace_query(tree: exp.Expr, sql: str, dialect: str, shape_of: ShapeOf, *, detailed: bool = True) -> QueryTrace:
+    """Trace a query that was parsed from `sql`. The tree is only read.
+
+    Without `detailed` there are no digests, volatility, spans or comments, and it takes a third of the time.
+    A query that is past a limit has no columns and one `invalid` finding.
+    """
+    context = query_context(sql, dialect, shape_of, detailed)
+    try:
+        return summary(resolve(tree, Scope(context)), context)
+    except SqlError as fault:
+        return QueryTrace(findings=(Finding("invalid", fault.message, fault.span, fault.hint),))
+    except RecursionError:
+        return QueryTrace(findings=(Finding("invalid", TOO_DEEP, span_of(tree)),))
+
+
+def query_context(sql: str, dialect: str, shape_of: ShapeOf, detailed: bool) -> Context:
+    rules = rules_of(dialect)
+
+    def table_of(parts: tuple[str, ...], _node: exp.Expr) -> Relation:
+        return base_table(shape_of(parts) or Shape(".".join(parts), complete=False), rules, detailed)
+
+    allow_deep_recursion()
+    return Context(sql, rules, table_of, resolve, detailed)
+
+
+def summary(relation: Relation, context: Context) -> QueryTrace:
+    """A relation as plain values."""
+    shared = row_sets(relation.rows)
+    owned = {own: row_sets(own) for own in {field.value.own for field in relation.fields} if own}
+    columns = [_column(f, owned[f.value.own] if f.value.own else _NO_SETS) for f in relation.fields]
+    spans: dict[str, Span] = {}
+    for role, clause in shared.clauses if context.detailed else ():
+        span = span_of(clause)
+        spans[role] = min(span, spans.get(role, span))
+    rows = RowsTrace(
+        *map(_sorted, shared.roles.values()),
+        tables=tuple(sorted(shared.tables)),
+        digest=relation.rows.digest if context.detailed else "",
+        volatile=bool(shared.flags & VOLATILE),
+        reads_clock=bool(shared.flags & READS_CLOCK),
+        spans=spans,
+    )
+    findings = shared.doubts.union(context.errors, *(sets.doubts for sets in owned.values()))
+    return QueryTrace(tuple(columns), rows, tuple(sorted(findings, key=lambda found: (found.span, found.message))))
+
+
+def _column(field: Field, own: RowSets) -> ColumnTrace:
+    value = field.value
+    kind, flags = value.kind, value.flags | own.flags
+    return ColumnTrace(
+        field.name,
+        kind,
+        _sorted(value.origins),
+        _sorted(value.aggregates) if value.aggregates else (),
+        _sorted(value.window) if value.window else (),
+        *(((), (), (), ()) if own is _NO_SETS else map(_sorted, own.roles.values())),
+        tables=tuple(sorted(own.tables)) if own.tables else (),
+        digest=value.digest,
+        volatile=flags & VOLATILE > 0,
+        reads_clock=flags & READS_CLOCK > 0,
+        span=value.span,
+        comment=value.comment,
+        type=value.type if kind == "direct" else None,
+    )
+
+
+def _sorted(columns: Iterable[BaseColumn]) -> BaseColumns:
+    return tuple(sorted(columns))
