@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import Columns, copies_a_star
+from headwater.compiler.reach import UNKNOWN, Columns
 from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnTrace, Kind, RowsTrace
 
 Names = frozenset[str]
@@ -40,7 +40,7 @@ class Composer:
     def rows(self, node: Node) -> RowSets:
         """What shapes the node's rows."""
         if node.name not in self._rows:
-            self._rows[node.name] = self._row_sets(node, node.rows, [])
+            self._rows[node.name] = self._row_sets(node.rows, [])
         return self._rows[node.name]
 
     def column(self, node: Node, column: ColumnTrace) -> Composed:
@@ -51,24 +51,24 @@ class Composer:
 
     def _compose(self, node: Node, column: ColumnTrace) -> Composed:
         if node.model is None or node.model.language == "seed" or (column.kind == "direct" and not column.origins):
-            return _base(node.name, column.name)
-        values = self._sources(node, column.origins, copies_a_star(node, column.name))
-        keys = self._sources(node, column.window)
-        aggregated = self._sources(node, column.aggregates)
+            return Composed("direct", frozenset([f"{node.name}.{column.name}"]))
+        values = self._sources(column.origins, copied=column.name == UNKNOWN)
+        keys = self._sources(column.window)
+        aggregated = self._sources(column.aggregates)
         window = _union([*(value.window for value in values), *_used(keys)])
         return Composed(
             kind=_kind(column, {value.kind for value in values}, window),
             origins=_union(value.origins for value in values),
             aggregates=_union([*(value.aggregates for value in values), *(value.origins for value in aggregated)]),
             window=window,
-            own=self._row_sets(node, column, values + keys),
+            own=self._row_sets(column, values + keys),
         )
 
-    def _row_sets(self, node: Node, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> RowSets:
+    def _row_sets(self, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> RowSets:
         """A column that a clause uses takes the clause's role, and the sets that were its own keep theirs."""
-        by_role = [self._sources(node, getattr(trace, role)) for role in ROW_ROLES]
+        by_role = [self._sources(getattr(trace, role)) for role in ROW_ROLES]
         inherited = [source.own for sources in (inputs, *by_role) for source in sources]
-        inherited += [self.rows(self._graph.nodes[table]) for table in trace.tables if self._is_parent(node, table)]
+        inherited += [self.rows(self._graph.nodes[table]) for table in trace.tables]
         inherited = [sets for sets in inherited if sets is not _NO_ROWS]
         if not inherited and not any(by_role):
             return _NO_ROWS
@@ -76,23 +76,12 @@ class Composer:
             _union([*_used(sources), *(sets[index] for sets in inherited)]) for index, sources in enumerate(by_role)
         )
 
-    def _sources(self, node: Node, sources: BaseColumns, copied: bool = False) -> list[Composed]:
-        found = []
-        for table, name in sources:
-            if self._is_parent(node, table):
-                parent = self._graph.nodes[table]
-                found += [self.column(parent, column) for column in self._lookup.meant_by((table, name), copied)]
-            else:
-                found.append(_base(table, name))
-        return found
-
-    def _is_parent(self, node: Node, table: str) -> bool:
-        """The stored rows of a model that reads its own table are a base table like any other."""
-        return table != node.name and table in self._graph.nodes
-
-
-def _base(table: str, column: str) -> Composed:
-    return Composed("direct", frozenset([f"{table}.{column}"]))
+    def _sources(self, sources: BaseColumns, copied: bool = False) -> list[Composed]:
+        return [
+            self.column(self._graph.nodes[source[0]], column)
+            for source in sources
+            for column in self._lookup.meant_by(source, copied)
+        ]
 
 
 def _used(sources: list[Composed]) -> list[Names]:

@@ -87,7 +87,7 @@ def _joined(edges: Sequence[Edge]) -> dict[tuple[_End, _End], list[Edge]]:
     joined: dict[tuple[_End, _End], list[Edge]] = {}
     for edge in edges:
         implied = edge.role == "rows" and (edge.source_table, edge.target_table) in linked
-        if edge.source_table != edge.target_table and not implied:
+        if not implied:
             ends = (edge.source_table, edge.source_column), (edge.target_table, edge.target_column)
             joined.setdefault(ends, []).append(edge)
     return joined

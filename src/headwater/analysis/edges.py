@@ -68,6 +68,7 @@ def _place(node: Node, span: Span) -> tuple[int, str | None]:
     if node.model is None:
         return 1, None
     position = node.model.position(span)
-    # What a template rendered from the environment may be a secret, so such a model is shown as it is written.
-    text = position.text if node.model.environment_variables else node.model.sql[slice(*span)]
+    rendered = node.model.sql[slice(*span)]
+    # What a template rendered may hold a secret, so there the line is shown as it is written.
+    text = rendered if rendered in node.model.text else position.text
     return position.line, " ".join(text.split())

@@ -10,7 +10,7 @@ from headwater.analysis.drawing import draw
 from headwater.analysis.edges import Edge, edges_of, qualified
 from headwater.analysis.listing import hop_lines
 from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import Columns, Reach, columns_of, hops_into, shared_hops, upstream
+from headwater.compiler.reach import Columns, Reach, hops_into, shared_hops, upstream
 from headwater.compiler.selection import find
 from headwater.errors import Problem
 from headwater.lineage.values import ROLES, ColumnTrace, Kind
@@ -58,8 +58,9 @@ def lineage(graph: Graph, name: str | None = None) -> Lineage:
     composer, lookup, models = Composer(graph), Columns(graph), []
     for table, names in reach.columns.items():
         node = graph.nodes[table]
+        model = _model(node, _traces(node, names, lookup), composer)
         if node.model or node is start:
-            models.append(_model(node, _traces(node, names, lookup), composer))
+            models.append(model)
     if start is None:
         return Lineage(None, tuple(models), edges_of(graph, reach.hops))
     return Lineage(
@@ -70,8 +71,8 @@ def lineage(graph: Graph, name: str | None = None) -> Lineage:
 def _everything(graph: Graph) -> Reach:
     hops = []
     for node in graph.nodes.values():
-        hops += [*(hop for column in columns_of(node) for hop in hops_into(node, column)), *shared_hops(node)]
-    return Reach({name: [column.name for column in columns_of(node)] for name, node in graph.nodes.items()}, hops)
+        hops += [*(hop for column in node.columns for hop in hops_into(node, column)), *shared_hops(node)]
+    return Reach({name: [column.name for column in node.columns] for name, node in graph.nodes.items()}, hops)
 
 
 def _traces(node: Node, names: list[str], lookup: Columns) -> list[ColumnTrace]:

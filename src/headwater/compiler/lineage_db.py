@@ -10,7 +10,6 @@ from contextlib import closing
 from pathlib import Path
 
 from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import columns_of
 from headwater.lineage.values import ROLES, ROW_ROLES
 
 # The file is renamed into place only when it is whole, so it needs no journal.
@@ -74,7 +73,7 @@ def _model(node: Node) -> Iterator[_Row]:
 
 
 def _columns(node: Node) -> Iterator[_Row]:
-    for position, column in enumerate(columns_of(node), 1):
+    for position, column in enumerate(node.columns, 1):
         yield node.name, column.name, position, column.kind, node.column_descriptions.get(column.name)
 
 
@@ -85,7 +84,7 @@ def _dependencies(node: Node) -> Iterator[_Row]:
 
 def _own_lineage(node: Node) -> Iterator[_Row]:
     shared = {(role, source) for role in ROW_ROLES for source in getattr(node.rows, role)}
-    for column in columns_of(node):
+    for column in node.columns:
         for role in ROLES:
             for source in getattr(column, role):
                 if (role, source) not in shared:

@@ -31,20 +31,9 @@ class Reach(Struct, frozen=True):
     hops: list[Hop]
 
 
-def columns_of(node: Node) -> tuple[ColumnTrace, ...]:
-    """A node's columns. Where nothing could be traced, each comes from all that the model reads."""
-    if node.exact or node.rows.tables or not node.parents:
-        return node.columns
-    everything = tuple((parent, UNKNOWN) for parent in sorted(node.parents))
-    return tuple(
-        column if column.origins else replace(column, kind="transformed", origins=everything)
-        for column in node.columns or (ColumnTrace(UNKNOWN),)
-    )
-
-
 def unlisted_column(node: Node, name: str) -> ColumnTrace | None:
     """A column that is picked by name from those that a node's `*` stands for."""
-    stars = [column for column in columns_of(node) if column.name == UNKNOWN]
+    stars = [column for column in node.columns if column.name == UNKNOWN]
     if not stars:
         return None
     passed_on = all(star.kind == "direct" for star in stars)
@@ -78,15 +67,13 @@ class Columns:
     def meant_by(self, source: BaseColumn, copied: bool = False) -> list[ColumnTrace]:
         """The columns that an entry of a set stands for. A `*` is all of them, or if `copied` the unlisted ones."""
         table, name = source
-        node = self._graph.nodes.get(table)
-        if node is None:
-            return [ColumnTrace(name)]
+        node = self._graph.nodes[table]
         if table not in self._listed:
-            columns = columns_of(node)
+            columns = node.columns
             self._listed[table] = {each.name.lower(): each for each in columns} | {each.name: each for each in columns}
         if name == UNKNOWN:
-            stars = [each for each in columns_of(node) if each.name == UNKNOWN]
-            return (stars if copied and stars else list(columns_of(node))) or [ColumnTrace(UNKNOWN)]
+            stars = [each for each in node.columns if each.name == UNKNOWN]
+            return (stars if copied and stars else list(node.columns)) or [ColumnTrace(UNKNOWN)]
         listed = self._listed[table].get(name) or self._listed[table].get(name.lower())
         return [listed or unlisted_column(node, name) or ColumnTrace(name)]
 
@@ -94,7 +81,7 @@ class Columns:
 def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
     """All that can change a column, or any column of a node."""
     lookup = Columns(graph)
-    needed = {start.name: {each.name: each for each in ([column] if column else columns_of(start))}}
+    needed = {start.name: {each.name: each for each in ([column] if column else start.columns)}}
     columns, hops = {}, []
     for node in reversed(graph.nodes.values()):
         if node.name not in needed:
@@ -107,18 +94,13 @@ def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Re
             needed.setdefault(table, {})
         for hop in steps:
             if hop.column is not None:
-                found = lookup.meant_by((hop.table, hop.column), copies_a_star(node, hop.model_column))
+                found = lookup.meant_by((hop.table, hop.column), copied=hop.model_column == UNKNOWN)
                 needed.setdefault(hop.table, {}).update((each.name, each) for each in found)
     return Reach(dict(reversed(columns.items())), hops)
 
 
-def copies_a_star(node: Node, column: str | None) -> bool:
-    """Whether a column is a `*` that the SQL selects, rather than all that is known of a model that was not traced."""
-    return column == UNKNOWN and bool(node.rows.tables)
-
-
 def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
-    listed = [each for each in columns_of(node) if each.name in columns]
+    listed = [each for each in node.columns if each.name in columns]
     names = {each.name for each in listed}
     return listed + [each for name, each in columns.items() if name not in names]
 
@@ -152,24 +134,21 @@ class _Change(Struct):
 
 def downstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
     """All that a change of a column can change; with no column, a change of the node's rows."""
-    changed = dict.fromkeys(each.name for each in ([column] if column else columns_of(start)))
+    changed = dict.fromkeys(each.name for each in ([column] if column else start.columns))
     changes = {start.name: _Change(changed, column is None, _known(start))}
     hops: list[Hop] = []
     for node in graph.nodes.values():
         if not any(parent in changes for parent in node.parents):
             continue
-        changes[node.name] = _Change({}, False, _known(node))
-        steps: list[Hop] = []
-        # A model that reads its own table passes a change on from column to column, so go on until none is new.
-        while len(more := _take_in(node, changes)) > len(steps):
-            steps = more
-            if node.name not in (*node.rows.tables, *(table for each in node.columns for table in each.tables)):
-                break
+        steps = list(_entering(node, changes))
+        reached = {hop.model_column for hop in steps}
         if not steps and column is None and start.name in node.parents:
+            # Only dead code names it, so no value changes, but the model would not survive its removal.
             steps = [Hop(start.name, None, node.name, None, "rows")]
-        hops += steps
-        if not steps:
-            del changes[node.name]
+        if steps:
+            hops += steps
+            names = [each.name for each in node.columns if None in reached or each.name in reached]
+            changes[node.name] = _Change(dict.fromkeys(names), None in reached, _known(node))
     return Reach({name: list(change.columns) for name, change in changes.items()}, hops)
 
 
@@ -177,8 +156,8 @@ def _known(node: Node) -> frozenset[str]:
     return frozenset(column.name for column in node.columns)
 
 
-def _take_in(node: Node, changes: dict[str, _Change]) -> list[Hop]:
-    """The hops by which changes enter a node. The node's own entry in `changes` grows by what they reach."""
+def _entering(node: Node, changes: dict[str, _Change]) -> Iterator[Hop]:
+    """The hops by which changes enter a node."""
 
     def carries(hop: Hop) -> bool:
         change = changes.get(hop.table)
@@ -186,17 +165,13 @@ def _take_in(node: Node, changes: dict[str, _Change]) -> list[Hop]:
             return False
         return change.rows and hop.table in node.rows.tables if hop.column is None else change.touches(hop.column)
 
-    hops = list(filter(carries, shared_hops(node)))
+    for column in node.columns:
+        yield from filter(carries, hops_into(node, column))
+        for table in column.tables:
+            if table in changes and changes[table].rows:
+                yield Hop(table, None, node.name, column.name, "rows")
+    yield from filter(carries, shared_hops(node))
     for parent in _opaque_parents(node):
         if change := changes.get(parent):
             through: list[str | None] = [None] if change.rows else [*change.columns]
-            hops += [Hop(parent, name, node.name, None, "depends_on") for name in through]
-    rows, columns = bool(hops), columns_of(node)
-    for column in columns:
-        hops += filter(carries, hops_into(node, column))
-        counted = [table for table in column.tables if table in changes and changes[table].rows]
-        hops += [Hop(table, None, node.name, column.name, "rows") for table in counted]
-    reached = {hop.model_column for hop in hops}
-    changes[node.name].rows = rows
-    changes[node.name].columns = dict.fromkeys(each.name for each in columns if rows or each.name in reached)
-    return hops
+            yield from (Hop(parent, name, node.name, None, "depends_on") for name in through)

@@ -1,0 +1,123 @@
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+from headwater.sql.text import SqlError
+from headwater.sql.transpiling import transpile, transpile_expression, transpile_type
+
+TABLE = """
+create table t (i int, b bigint, m decimal(18, 2), f float8, s text, d date, e date, ts timestamp, "Mixed" int);
+insert into t values
+    (7, 7, 7.50, 2.5, 'a_b', '2024-01-31', '2024-02-05', '2024-01-07 10:59:30.5', 1),
+    (-7, 2, 1.25, 7, 'axb', '2023-12-31', '2024-01-01', '2024-03-01 00:00:00', 2),
+    (2, 2, null, null, null, null, '2024-01-01', null, 3)
+"""
+FROM_POSTGRES = [
+    "select 7 / 2, i / 2, b / 2, m / 2, f / 2, i / 2.0, 100 * i / 3 / 2, i / (b / 2), -i / 2 from t",
+    "select sum(i) / 3, sum(b) / 2, sum(m) / 2, sum(i) / count(*), sum(b)::float8 / 2 from t",
+    "select sum(b) over () / 2, sum(i) over () / 3 from t",
+    "select extract(year from d) / 10, extract(second from ts), round(i) / 2, interval '4 hours' / 2 from t",
+    "select 1.23456::numeric, s::varchar(2), s like 'a\\_b', concat(s, i), greatest(m, 2), s || 'x' from t",
+    "select m from t order by m desc limit 1",
+]
+FROM_DUCKDB = [
+    "select i / 2, i // 2, m // 2, f // 2, 7 / 2 * 2, round(i / 3, 2), round(f) from t",
+    "select sum(b) // 2, sum(b) / 2 from t",
+    "select date_diff('day', d, e), date_diff('week', d, e), date_diff('month', d, e), date_diff('year', d, e) from t",
+    "select year(d) // 10, dayofweek(ts), extract(second from ts), cast(date_trunc('quarter', d) as date) from t",
+    "select concat(s, i), greatest(m, 2), s like 'a\\_b', s ~ 'x', s ~ 'a.b', substring(s, -2, 1) from t",
+    "select m from t order by m desc limit 1",
+    "select i, row_number() over (order by m desc) from t",
+    "select b, count(*) from (select * from t) group by all",
+    'select total, "TOTAL", user, mixed from (select i as "Total", b as user, "Mixed" from t)',
+]
+
+
+@pytest.fixture(scope="module")
+def duck():
+    connection = duckdb.connect()
+    connection.execute(TABLE)
+    return connection
+
+
+def values(rows):
+    def plain(value):
+        return round(float(value), 9) if isinstance(value, int | float | Decimal) else value
+
+    return sorted((tuple(map(plain, row)) for row in rows), key=repr)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "expression", "expected"),
+    [
+        ("postgres", "7 / 2", 3),
+        ("postgres", "i / 2", 3),
+        ("postgres", "m / 2", 3.75),
+        ("postgres", "1.23456::numeric", Decimal("1.23456")),
+        ("snowflake", "i / 2", 3.5),
+        ("snowflake", "concat(s, null)", None),
+        ("snowflake", "greatest(i, null)", None),
+        ("snowflake", "datediff(month, d, e)", 1),
+        ("snowflake", "cast(3000000000 as int)", 3000000000),
+        ("snowflake", "iff(i > 1, dateadd(day, 1, d), null)::date", date(2024, 2, 1)),
+        ("bigquery", "extract(dayofweek from ts) * 2", 2),
+        ("bigquery", "timestamp_diff(timestamp '2024-01-01 11:01:00', timestamp '2024-01-01 10:59:00', hour)", 0),
+        ("bigquery", "date_diff(e, d, month)", 1),
+        ("bigquery", "cast('1.23456' as numeric)", Decimal("1.23456")),
+        ("bigquery", "substr(s, 0, 2)", "a_"),
+        ("bigquery", "safe_divide(i, 0)", None),
+        ("spark", "cast(m as int)", 7),
+        ("spark", "dayofweek(ts)", 1),
+        ("spark", "datediff(e, d)", 5),
+        ("spark", "datediff(month, d, e)", 0),
+        ("spark", "'axb' like 'a\\\\_b'", False),
+    ],
+)
+def test_an_expression_gives_on_duckdb_what_its_dialect_defines(duck, dialect, expression, expected):
+    translated = transpile_expression(expression, dialect, "duckdb")
+    assert duck.execute(f"select {translated} from t where i = 7").fetchall() == [(expected,)]
+
+
+@pytest.mark.parametrize(("dialect", "first"), [("snowflake", Decimal("1.25")), ("bigquery", None), ("spark", None)])
+def test_nulls_sort_where_the_source_dialect_puts_them(duck, dialect, first):
+    assert duck.execute(transpile("select m from t order by m", dialect, "duckdb")).fetchone() == (first,)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "sql", "place"),
+    [
+        ("duckdb", "postgres", "select try_cast(s as int) from t", "s"),
+        ("duckdb", "postgres", "select a, * exclude (i) from t", "*"),
+        ("duckdb", "postgres", "select a, lag(i ignore nulls) over () from t", "lag"),
+        ("duckdb", "postgres", "select a from t asof join u on t.i > u.i", "u"),
+        ("duckdb", "postgres", "select a from t union by name select b from t", "a"),
+        ("postgres", "duckdb", "select substring(s, -1, 3) from t", "s"),
+        ("postgres", "duckdb", "select sum(b) / 2 / 2 from t", None),
+    ],
+)
+def test_what_has_no_translation_is_an_error_at_its_place(source, target, sql, place):
+    with pytest.raises(SqlError, match=f"cannot be translated to {target}") as raised:
+        transpile(sql, source, target)
+    assert place is None or sql[slice(*raised.value.span)].startswith(place)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "written", "expected"),
+    [
+        ("duckdb", "postgres", "double", "DOUBLE PRECISION"),
+        ("snowflake", "duckdb", "number(10, 2)", "DECIMAL(10, 2)"),
+        ("bigquery", "duckdb", "numeric", "DECIMAL(38, 9)"),
+        ("bigquery", "duckdb", "array<int64>", "BIGINT[]"),
+        ("duckdb", "duckdb", "my_type", "my_type"),
+    ],
+)
+def test_a_type_keeps_its_range(source, target, written, expected):
+    assert transpile_type(written, source, target) == expected
+
+
+@pytest.mark.parametrize("text", ["1) , (2", "1) from (t", "1); select (2", "1 +"])
+def test_an_expression_is_one_expression(text):
+    with pytest.raises(SqlError):
+        transpile_expression(text, "postgres", "duckdb")
