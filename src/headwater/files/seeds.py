@@ -62,6 +62,9 @@ class _SeedLoad:
 
     def table(self) -> Table:
         self._split_rows()
+        if self._layout.spaced:
+            trims = ", ".join(f"{field} = if({field} = ' ', null, ltrim({field}, ' '))" for field in self._fields[1:])
+            self._cursor.execute(f"update fields set {trims}")
         readings = self._readings(self._distinct_values())
         for index, reading in readings.items():
             self._respell(index, reading)

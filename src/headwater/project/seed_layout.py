@@ -32,6 +32,8 @@ class Layout(Struct, frozen=True):
     header_line: int
     body_start: int
     """Where in the text the rows start."""
+    spaced: bool
+    """The header has a space after each separator, so a space there is no part of a value."""
 
 
 class Row(Struct, frozen=True):
@@ -55,7 +57,8 @@ def read_seed_text(model: Model, data: bytes) -> str:
         line = data.count(b"\n", 0, getattr(failure, "start", 0)) + 1
         raise error(f"this seed is not {encoding} text", Position(model.path, line), hint) from None
     if "\0" in text:
-        raise error(f"this seed is not {encoding} text", Position(model.path), hint)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise error("this seed holds a NUL character, which text does not", Position(model.path, line), hint)
     return with_line_feeds(text.lstrip("\ufeff").removesuffix("\x1a"))
 
 
@@ -95,12 +98,14 @@ def seed_layout(model: Model, text: str) -> Layout:
     position = Position.at(model.path, text, header.start, header.end)
     if len(names) > MAX_COLUMNS:
         raise error(f"this seed has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}", position)
-    if '"' in (written := text[header.start : header.end]) and "\n" in header.cells[-1] and written.count('"') % 2:
+    written = text[header.start : header.end]
+    if "\n" in header.cells[-1] and written.count('"') % 2:
         raise error("a quote in the header is never closed", position)
     for name, count in Counter(name.casefold() for name in names if name).items():
         if count > 1:
             raise error(f"the header names the column `{name}` twice", position, "rename one")
-    return Layout(separator, names, header.line, header.end)
+    spaced = written.count(f"{separator} ") == written.count(separator) >= len(names) - 1 > 0
+    return Layout(separator, names, header.line, header.end, spaced)
 
 
 def _table(text: str, separator: str, start: int) -> list[Row]:
@@ -121,6 +126,8 @@ def _follows_title(above: list[Row], header: Row, below: list[Row], text: str) -
         return False
     if set_apart:
         return all(len(row.filled) < len(names) for row in above)
+    if ", " in text[header.start : header.end]:
+        return False  # As likely a value with commas, in a file of one column.
     return all(len(row.filled) == 1 and (" " in row.filled[0] or text[row.start] == "#") for row in above)
 
 
