@@ -92,7 +92,8 @@ def _matching_all(graph: Graph, selector: str, changed: Callable[[], Collection[
     """`a,b` is what both match, unless a name has that comma."""
     if selector in graph.nodes:
         return {selector}
-    terms = [selector] if selector.strip("+") in graph.nodes else [term.strip() for term in selector.split(",")]
+    is_one_name = "," not in selector or _table(graph, _operators(selector)[0])
+    terms = [selector] if is_one_name else [term.strip() for term in selector.split(",")]
     names = set.intersection(*(_matching(graph, term, changed, root) for term in terms))
     if not names:
         hint = "a comma keeps what all of its parts match; to select each of them, put a space between them"
@@ -100,11 +101,16 @@ def _matching_all(graph: Graph, selector: str, changed: Callable[[], Collection[
     return names
 
 
-def _matching(graph: Graph, term: str, changed: Callable[[], Collection[str]], root: Path) -> set[str]:
+def _operators(term: str) -> tuple[str, str | None, str | None]:
+    """What a term names, and the digits beside its leading and its trailing `+`, where it has those."""
     operators = _OPERATORS.fullmatch(term)
     if not operators or not operators["core"]:
         raise error(f"`{term}` is not a selector", hint="write a name, such as `marts.orders`, `+orders` or `marts.*`")
-    core, up, down = operators.group("core", "up", "down")
+    return operators["core"], operators["up"], operators["down"]
+
+
+def _matching(graph: Graph, term: str, changed: Callable[[], Collection[str]], root: Path) -> set[str]:
+    core, up, down = _operators(term)
     names = _group(graph, core, changed, root)
     above: Collection[str] = graph.nodes
     below: Collection[str] = graph.nodes
