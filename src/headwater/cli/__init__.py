@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from headwater.cli import graph_commands, sql_commands
+from headwater.cli import graph_commands, sql_commands, trace_command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -13,6 +13,6 @@ def main() -> None:
     """Build warehouse tables from plain SQL files, and know where every column comes from."""
 
 
-for _module in (graph_commands, sql_commands):
+for _module in (graph_commands, sql_commands, trace_command):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -18,7 +18,7 @@ from sqlglot.tokens import Token, TokenType
 from headwater.errors import did_you_mean
 from headwater.sql.text import Span, SqlError
 
-MAX_BYTES = 5 * 1024 * 1024
+MAX_BYTES = 5_000_000
 MAX_NESTING = 200
 MAX_CTES = 2000
 MAX_BRANCHES = 2000
