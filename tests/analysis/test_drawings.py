@@ -22,7 +22,7 @@ def test_lineage_as_text_gives_the_sources_and_then_each_hop(project):
         "staging.orders",
         "  euros: amount / 100 as euros  (models/staging/orders.sql:6)",
         "    origins     raw.orders.amount",
-        "  every column: where state = 'done'  (models/staging/orders.sql:8)",
+        "  every column: state = 'done'  (models/staging/orders.sql:8)",
         "    filters     raw.orders.state",
         "  its rows: raw.orders",
     ]

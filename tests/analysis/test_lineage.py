@@ -31,7 +31,8 @@ QUERIES = [
 def test_a_column_is_followed_through_every_model_to_the_sources(project):
     project.write(SHOP)
     answer = project.json("lineage", "spend.total")
-    assert [model["name"] for model in answer["models"]] == ["marts.spend", "staging.orders", "staging.customers"]
+    named, *others = (model["name"] for model in answer["models"])
+    assert (named, set(others)) == ("marts.spend", {"staging.orders", "staging.customers"})
     assert answer["models"][0]["columns"] == [
         {
             "name": "total",

@@ -68,6 +68,8 @@ def values(rows):
         ("bigquery", "cast('1.23456' as numeric)", Decimal("1.23456")),
         ("bigquery", "substr(s, 0, 2)", "a_"),
         ("bigquery", "safe_divide(i, 0)", None),
+        ("snowflake", "to_char(d, 'YYYY-MM')", "2024-01"),
+        ("spark", "add_months(d, 1)", date(2024, 2, 29)),
         ("spark", "cast(m as int)", 7),
         ("spark", "dayofweek(ts)", 1),
         ("spark", "datediff(e, d)", 5),
@@ -78,6 +80,22 @@ def values(rows):
 def test_an_expression_gives_on_duckdb_what_its_dialect_defines(duck, dialect, expression, expected):
     translated = transpile_expression(expression, dialect, "duckdb")
     assert duck.execute(f"select {translated} from t where i = 7").fetchall() == [(expected,)]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "rows"),
+    [
+        ("bigquery", "select x, n from a, unnest(items) x with offset n", [(5, 0), (6, 1)]),
+        ("bigquery", "select x, n from a left join unnest(items) x with offset n", [(5, 0), (6, 1), (None, None)]),
+        ("snowflake", "select f.value, f.index from a, lateral flatten(input => a.items) f", [(5, 0), (6, 1)]),
+        ("snowflake", "select value from a, table(flatten(items))", [(5,), (6,)]),
+        ("snowflake", "select index from a, lateral flatten(input => items, outer => true)", [(0,), (1,), (None,)]),
+        ("spark", "select x from a lateral view outer explode(items) e as x", [(5,), (6,), (None,)]),
+    ],
+)
+def test_an_array_gives_its_elements_with_the_dialects_positions_and_padding(duck, dialect, sql, rows):
+    arrays = "with a as (select [5, 6] as items union all select []) "
+    assert values(duck.execute(arrays + transpile(sql, dialect, "duckdb")).fetchall()) == values(rows)
 
 
 @pytest.mark.parametrize(("dialect", "first"), [("snowflake", Decimal("1.25")), ("bigquery", None), ("spark", None)])
@@ -94,6 +112,7 @@ def test_nulls_sort_where_the_source_dialect_puts_them(duck, dialect, first):
         ("duckdb", "postgres", "select a from t asof join u on t.i > u.i", "u"),
         ("duckdb", "postgres", "select a from t union by name select b from t", "a"),
         ("postgres", "duckdb", "select substring(s, -1, 3) from t", "s"),
+        ("postgres", "snowflake", "select i / 2 from t", "i"),
         ("postgres", "duckdb", "select sum(b) / 2 / 2 from t", None),
     ],
 )

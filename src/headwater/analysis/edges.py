@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.reach import UNKNOWN, Hop
+from headwater.project.model import Model
 from headwater.sql.text import Span
 
 
@@ -43,14 +44,14 @@ def edges_of(graph: Graph, hops: Iterable[Hop]) -> tuple[Edge, ...]:
         node = graph.nodes[name]
         file = node.model.path if node.model else None
         columns, tables = {column.name: column.span for column in node.columns}, _table_spans(node)
-        places: dict[Span | None, tuple[int, str | None]] = {None: (1, None)}
+        places: dict[Span | None, tuple[int | None, str | None]] = {None: (1 if file else None, None)}
         for hop in into:
             if hop.model_column is not None:
                 span = columns.get(hop.model_column, columns.get(UNKNOWN))
             else:
                 span = node.rows.spans.get(hop.role, tables.get(hop.table))
-            if span and span not in places:
-                places[span] = _place(node, span)
+            if span and node.model and span not in places:
+                places[span] = _place(node.model, span)
             source, target = qualified(hop.table, hop.column), qualified(name, hop.model_column)
             edges.append(Edge(source, target, hop.role, file, *places[span], hop.table, name))
     return tuple(edges)
@@ -64,11 +65,9 @@ def _table_spans(node: Node) -> dict[str, Span]:
     return {bound[hole.table]: hole.span for hole in reversed(node.statement.holes) if hole.table in bound}
 
 
-def _place(node: Node, span: Span) -> tuple[int, str | None]:
-    if node.model is None:
-        return 1, None
-    position = node.model.position(span)
-    rendered = node.model.sql[slice(*span)]
+def _place(model: Model, span: Span) -> tuple[int, str | None]:
+    position = model.position(span)
+    rendered = model.sql[slice(*span)]
     # What a template rendered may hold a secret, so there the line is shown as it is written.
-    text = rendered if rendered in node.model.text else position.text
+    text = rendered if rendered in model.text else position.text
     return position.line, " ".join(text.split())

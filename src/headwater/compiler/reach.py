@@ -105,16 +105,9 @@ def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
     return listed + [each for name, each in columns.items() if name not in names]
 
 
-def _opaque_parents(node: Node) -> list[str]:
-    """The parents of which the model may use anything. One that only dead code names is not among them."""
-    if not node.exact:
-        return list(node.parents)
-    shown = {name for _, name in node.bindings}.union(node.rows.tables)
-    hidden = [parent for parent in node.parents if parent not in shown]
-    if hidden:
-        shown.update(hop.table for column in node.columns for hop in hops_into(node, column))
-        shown.update(table for column in node.columns for table in column.tables)
-    return [parent for parent in hidden if parent not in shown]
+def _opaque_parents(node: Node) -> tuple[str, ...]:
+    """The parents of which the node may use anything. A source's parents are the scripts that write it."""
+    return node.depends_on if node.exact and node.model else node.parents
 
 
 class _Change(Struct):

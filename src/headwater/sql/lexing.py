@@ -10,6 +10,7 @@ from typing import Literal, cast
 from msgspec import Struct
 
 from headwater.sql.parsing import dialect_named
+from headwater.sql.text import Span
 
 Kind = Literal["comment", "string", "quoted", "number", "word", "symbol", "unclosed"]
 
@@ -25,6 +26,14 @@ class Token(Struct, frozen=True):
     @property
     def end(self) -> int:
         return self.start + len(self.text)
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end
+
+    @property
+    def is_code(self) -> bool:
+        return self.kind != "comment"
 
     @property
     def word(self) -> str:

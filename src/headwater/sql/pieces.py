@@ -100,7 +100,7 @@ def pieces_of(text: str, masked: str, dialect: str) -> list[Piece]:
         if token.kind == "unclosed":
             raise SqlError("this is never closed", (token.start, token.start + 1))
         if token.kind in ("string", "quoted") and not has_whole_blocks(written) and MASK in token.text:
-            raise SqlError("a template's branch ends inside these quotes", (token.start, token.end))
+            raise SqlError("a template's branch ends inside these quotes", token.span)
         if token.kind == "comment":
             ends_line = not written.startswith("/*") or bool(_LINE_END.search(text, token.end, following.start))
             after_comma = before.word == "," and (not ends_line or _leads_its_line(text, before))

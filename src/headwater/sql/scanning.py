@@ -48,7 +48,7 @@ class _Level(Struct):
 def mentions(sql: str, dialect: str, tables: Iterable[tuple[str, ...]]) -> list[Mention]:
     """Where the text names one of `tables`: in full anywhere, or by its last name where only a table can stand."""
     known = _spellings(tables)
-    tokens = [_NOTHING] * 3 + [token for token in lex(sql, dialect) if token.kind != "comment"] + [_NOTHING] * 2
+    tokens = [_NOTHING] * 3 + [token for token in lex(sql, dialect) if token.is_code] + [_NOTHING] * 2
     levels, found = [_Level()], []
     for index in range(3, len(tokens) - 2):
         token, before = tokens[index], tokens[index - 1].word

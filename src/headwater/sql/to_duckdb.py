@@ -1,0 +1,195 @@
+"""Corrections for DuckDB as the target."""
+
+from __future__ import annotations
+
+import re
+
+from sqlglot import exp
+
+from headwater.sql.meanings import (
+    LIKE_ESCAPES_WITH_BACKSLASH,
+    SPARK,
+    SUNDAY_IS_ONE,
+    Correction,
+    NoTranslationError,
+    cast_to,
+    integer_of,
+    is_cast_to,
+    is_fractional,
+    substring_from_one,
+    terms_of,
+    widened_type,
+    with_escape,
+)
+from headwater.sql.parsing import dialect_named
+
+_NEVER_INTEGER_IN_POSTGRES = (exp.Extract, exp.Round, exp.Trunc, exp.Sign)
+_DATE_FORMAT = re.compile("YY|MM|MON|DD|HH", re.I)
+
+
+def _call(name: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def _division(node: exp.Div, source: str) -> exp.Expr | None:
+    """DuckDB's `//` divides integers as integers and all other numbers as `/` does, which is Postgres's `/`."""
+    if not dialect_named(source).TYPED_DIVISION:
+        return None
+    terms = list(terms_of(node))
+    if any(isinstance(term, exp.Interval | exp.Div) or _is_interval(term) for term in terms):
+        return None
+    if source == "postgres" and any(isinstance(term, _NEVER_INTEGER_IN_POSTGRES) for term in terms):
+        return None
+    if any(term.meta.get("divides_a_sum") for term in terms):
+        raise NoTranslationError("whether a sum is divided as an integer depends on its column; cast the sum")
+    divisor = exp.Nullif(this=node.right, expression=exp.Literal.number(0)) if node.args.get("safe") else node.right
+    whole = exp.IntDiv(this=node.left, expression=divisor)
+    sums = [term for term in terms if isinstance(term, exp.Sum)] if source == "postgres" else []
+    if not sums or any(is_fractional(term) for term in terms):
+        return whole
+    # In Postgres a sum of integers is an integer, but a sum of bigints is a numeric.
+    of_bigints = exp.or_(*(_summand_type(each).eq(exp.Literal.string("BIGINT")) for each in sums))
+    exact = exp.Div(this=whole.left.copy(), expression=whole.right.copy())
+    either = exp.Case(ifs=[exp.If(this=of_bigints, true=exact)], default=whole)
+    either.meta["divides_a_sum"] = True
+    return either
+
+
+def _is_interval(term: exp.Expr) -> bool:
+    return term.name.lower() == "age" if isinstance(term, exp.Anonymous) else is_cast_to(term, exp.DType.INTERVAL)
+
+
+def _summand_type(total: exp.Sum) -> exp.Expr:
+    summand = (total.this.expressions[0] if isinstance(total.this, exp.Distinct) else total.this).copy()
+    call = total.parent if isinstance(total.parent, exp.Filter) else total
+    return _call("TYPEOF", summand if isinstance(call.parent, exp.Window) else exp.Max(this=summand))
+
+
+def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
+    if source in SPARK and node.to.this in exp.DataType.INTEGER_TYPES and not node.this.is_int:
+        # Spark cuts the fraction off, where DuckDB rounds.
+        node.set("this", _call("TRUNC", exp.TryCast(this=node.this, to=exp.DataType.build("DECIMAL(38, 18)"))))
+    if source == "postgres" and node.to.this in (exp.DType.VARCHAR, exp.DType.CHAR) and node.to.expressions:
+        return exp.Left(this=cast_to(node.this, "TEXT"), expression=node.to.expressions[0].this)
+    return None
+
+
+def _extract(node: exp.Extract, source: str) -> exp.Expr | None:
+    part = node.name.upper()
+    if part in ("DAYOFWEEK", "DOW"):
+        return _day_of_week(node, source)
+    if part == "SECOND" and source in SPARK | {"postgres"}:
+        microseconds = exp.Extract(this=exp.var("MICROSECONDS"), expression=node.expression)
+        return exp.Paren(this=exp.Mul(this=microseconds, expression=exp.Literal.number("0.000001")))
+    if source == "bigquery" and part in ("WEEK", "ISOWEEK"):
+        week = exp.Literal.string("%U" if part == "WEEK" else "%V")
+        return cast_to(_call("STRFTIME", node.expression, week), "BIGINT")
+    return None
+
+
+def _day_of_week(node: exp.Expr, source: str) -> exp.Expr | None:
+    return exp.Paren(this=exp.Add(this=node, expression=exp.Literal.number(1))) if source in SUNDAY_IS_ONE else None
+
+
+def _elapsed(node: exp.TimestampDiff | exp.DateDiff, source: str) -> exp.Expr | None:
+    """These count whole units that have passed, where DuckDB's DATE_DIFF counts the boundaries crossed."""
+    unit = node.text("unit").upper()
+    counts_whole_units = source in SPARK or (source == "bigquery" and isinstance(node, exp.TimestampDiff))
+    if not counts_whole_units or not unit:
+        return None
+    ends = [end.this if isinstance(end, exp.TsOrDsToDate) else end for end in (node.expression, node.this)]
+    type_ = "TIMESTAMPTZ" if source == "bigquery" else "TIMESTAMP"
+    return _call("DATE_SUB", exp.Literal.string(unit), *(cast_to(end, type_) for end in ends))
+
+
+def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
+    return with_escape(node, "\\") if source in LIKE_ESCAPES_WITH_BACKSLASH else None
+
+
+def _substring(node: exp.Substring, source: str) -> None:
+    if source == "postgres" and (integer_of(node.args.get("start")) or 0) < 0:
+        raise NoTranslationError("a negative start counts from the end there")
+    substring_from_one(node, source)
+
+
+def _date_arithmetic(node: exp.TsOrDsAdd | exp.AddMonths, source: str) -> exp.Expr | None:
+    return cast_to(node, "DATE") if source in SPARK else None
+
+
+def _to_char(node: exp.ToChar, source: str) -> exp.Expr | None:
+    """sqlglot needs the value's type to tell a date from a number, but the format tells as well."""
+    pattern = node.args.get("format")
+    if not (pattern and pattern.is_string and _DATE_FORMAT.search(pattern.name)):
+        return None
+    return exp.TimeToStr(this=node.this, format=dialect_named(source).format_time(pattern))
+
+
+def _unnest(node: exp.Unnest, source: str) -> exp.Expr | None:
+    """BigQuery's WITH OFFSET counts from 0, and WITH ORDINALITY from 1."""
+    offset, alias = node.args.get("offset"), node.args.get("alias")
+    if source != "bigquery" or not offset:
+        return None
+    if isinstance(node.parent, exp.Join) and node.parent.side and not node.parent.args.get("on"):
+        node.parent.set("on", exp.true())
+    value = alias.columns[0].name if alias and alias.columns else "f0_"
+    return _elements(node.expressions[0], value, offset.name if isinstance(offset, exp.Expr) else "offset")
+
+
+def _lateral(node: exp.Lateral | exp.TableFromRows, source: str) -> exp.Expr | None:
+    call = node.this
+    if not isinstance(call, exp.Explode):
+        return None
+    if source == "snowflake":
+        return _flatten(call, node.args.get("alias"))
+    if node.args.get("outer"):
+        if isinstance(call, exp.Posexplode):
+            raise NoTranslationError("it has no outer POSEXPLODE")
+        call.set("this", _never_empty(call.this))
+    return None
+
+
+def _flatten(call: exp.Explode, alias: exp.TableAlias | None) -> exp.Expr:
+    given = [call.this, *call.expressions]
+    arguments = {each.name.lower(): each.expression for each in given if isinstance(each, exp.Kwarg)}
+    if not isinstance(call.this, exp.Kwarg):
+        arguments["input"] = call.this
+    outer = arguments.pop("outer", exp.false())
+    if arguments.keys() != {"input"} or not isinstance(outer, exp.Boolean):
+        raise NoTranslationError("of FLATTEN it has only `input` and `outer`, on an array")
+    elements = _elements(arguments["input"], "value", "index", outer=outer.this)
+    elements.set("alias", exp.TableAlias(this=alias.this) if alias and alias.this else None)
+    return elements
+
+
+def _elements(array: exp.Expr, value: str, position: str, *, outer: bool = False) -> exp.Expr:
+    """A row for each element, with its position from 0. DuckDB lets a subquery read the tables to its left."""
+    one = exp.Literal.number(1)
+    positions = exp.Sub(this=_call("GENERATE_SUBSCRIPTS", array.copy(), one.copy()), expression=one)
+    values = _call("UNNEST", _never_empty(array) if outer else array)
+    return exp.select(values.as_(value, quoted=True), positions.as_(position, quoted=True)).subquery()
+
+
+def _never_empty(array: exp.Expr) -> exp.Expr:
+    filled = exp.GT(this=_call("LEN", array.copy()), expression=exp.Literal.number(0))
+    return exp.Case(ifs=[exp.If(this=filled, true=array)], default=exp.Array(expressions=[exp.null()]))
+
+
+TO_DUCKDB: dict[type[exp.Expr], Correction] = {
+    exp.Cast: _cast,
+    exp.TryCast: _cast,
+    exp.DataType: widened_type,
+    exp.DateDiff: _elapsed,
+    exp.TimestampDiff: _elapsed,
+    exp.DayOfWeek: _day_of_week,
+    exp.Div: _division,
+    exp.Extract: _extract,
+    exp.Like: _like,
+    exp.ILike: _like,
+    exp.Substring: _substring,
+    exp.AddMonths: _date_arithmetic,
+    exp.TsOrDsAdd: _date_arithmetic,
+    exp.ToChar: _to_char,
+    exp.Unnest: _unnest,
+    exp.Lateral: _lateral,
+    exp.TableFromRows: _lateral,
+}

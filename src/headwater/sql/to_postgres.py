@@ -1,0 +1,152 @@
+"""Corrections for Postgres as the target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from headwater.sql.meanings import (
+    LIKE_ESCAPES_WITH_BACKSLASH,
+    SPARK,
+    SUNDAY_IS_ONE,
+    Correction,
+    NoTranslationError,
+    cast_to,
+    integer_of,
+    substring_from_one,
+    terms_of,
+    widened_type,
+    with_escape,
+)
+
+_DATE_PARTS: dict[type[exp.Expr], str] = {
+    exp.Year: "YEAR",
+    exp.Quarter: "QUARTER",
+    exp.Month: "MONTH",
+    exp.Week: "WEEK",
+    exp.Day: "DAY",
+    exp.DayOfMonth: "DAY",
+    exp.DayOfYear: "DOY",
+    exp.DayOfWeek: "DOW",
+    exp.DayOfWeekIso: "ISODOW",
+    exp.Hour: "HOUR",
+    exp.Minute: "MINUTE",
+    exp.Second: "SECOND",
+}
+_PART_NAMES = {"DAYOFWEEK": "DOW", "DAYOFWEEKISO": "ISODOW", "DAYOFYEAR": "DOY"}
+
+
+def _wrapped(node: exp.Expr) -> exp.Expr:
+    return exp.Paren(this=node) if isinstance(node, exp.Binary) else node
+
+
+def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
+    """DIV cuts every quotient, but DuckDB's `//` only that of integers. A sum of bigints is a numeric, so needs DIV."""
+    if source != "duckdb" or any(isinstance(term, exp.Sum | exp.IntDiv) for term in terms_of(node)):
+        return None
+    return exp.Div(this=node.left, expression=node.right, typed=True)
+
+
+def _try_cast(_node: exp.TryCast, source: str) -> None:
+    if source not in SPARK:
+        raise NoTranslationError("it has no cast that gives NULL for a bad value")
+
+
+def _date_part(node: exp.Expr, source: str) -> exp.Expr | None:
+    """EXTRACT gives a numeric there, with the fraction of a second."""
+    if isinstance(node, exp.Extract):
+        part, moment = _PART_NAMES.get(node.name.upper(), node.name.upper()), node.expression
+    else:
+        part, moment = _DATE_PARTS[type(node)], node.this
+    if part not in _DATE_PARTS.values():
+        return None
+    value: exp.Expr = exp.Extract(this=exp.var(part), expression=moment)
+    if part == "DOW" and source in SUNDAY_IS_ONE:
+        value = exp.Add(this=value, expression=exp.Literal.number(1))
+    return cast_to(exp.Floor(this=value) if part == "SECOND" else value, "BIGINT")
+
+
+def _date_diff(node: exp.DateDiff, source: str) -> exp.Expr | None:
+    if source != "duckdb" or node.text("unit").upper() not in ("DAY", "WEEK"):
+        return None
+    days = cast_to(exp.Sub(this=cast_to(node.this, "DATE"), expression=cast_to(node.expression, "DATE")), "BIGINT")
+    if node.text("unit").upper() == "DAY":
+        return days
+    return exp.Paren(this=exp.Div(this=days, expression=exp.Literal.number(7), typed=True))
+
+
+def _round(node: exp.Round, _source: str) -> None:
+    """It rounds only a numeric to a number of places, and a double's halves to even."""
+    node.set("this", cast_to(node.this, "DECIMAL"))
+
+
+def _full_match(node: exp.RegexpFullMatch, _source: str) -> exp.Expr:
+    opened = exp.DPipe(this=exp.Literal.string("^(?:"), expression=_wrapped(node.expression))
+    anchored = exp.DPipe(this=opened, expression=exp.Literal.string(")$"))
+    return exp.RegexpLike(this=node.this, expression=exp.Paren(this=anchored))
+
+
+def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
+    return None if source in LIKE_ESCAPES_WITH_BACKSLASH else with_escape(node, "")
+
+
+def _substring(node: exp.Substring, source: str) -> None:
+    start = integer_of(node.args.get("start")) or 0
+    if start < 0:
+        node.set("this", exp.Right(this=node.this, expression=exp.Literal.number(-start)))
+        node.set("start", exp.Literal.number(1))
+    substring_from_one(node, source)
+
+
+def _group(node: exp.Group, _source: str) -> exp.Expr | None:
+    if not node.args.get("all") or node.expressions or not isinstance(node.parent, exp.Select):
+        return None
+    items = node.parent.expressions
+    if any(item.is_star for item in items):
+        raise NoTranslationError("it has no GROUP BY ALL; list the columns")
+    keys = [
+        exp.Literal.number(place)
+        for place, item in enumerate(items, 1)
+        if item.find(exp.Column) and not item.find(exp.AggFunc, exp.Window)
+    ]
+    return exp.Group(expressions=keys or [exp.Tuple()])
+
+
+def _subquery(node: exp.Subquery, _source: str) -> None:
+    """Before version 16, a subquery in FROM needs a name."""
+    in_from = isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
+    if in_from and not node.alias and isinstance(node.this, exp.Select | exp.SetOperation):
+        place = node.parent.index + 1 if node.parent and node.parent.index is not None else 0
+        node.set("alias", exp.TableAlias(this=exp.to_identifier(f"_subquery_{place}")))
+
+
+def _lacks(construct: str, applies: Callable[[exp.Expr], object] = lambda _node: True) -> Correction:
+    def refuse(node: exp.Expr, _source: str) -> None:
+        if applies(node):
+            raise NoTranslationError(f"it has no {construct}")
+
+    return refuse
+
+
+TO_POSTGRES: dict[type[exp.Expr], Correction] = {
+    **dict.fromkeys([*_DATE_PARTS, exp.Extract], _date_part),
+    exp.DataType: widened_type,
+    exp.DateDiff: _date_diff,
+    exp.Group: _group,
+    exp.IntDiv: _integer_division,
+    exp.Like: _like,
+    exp.ILike: _like,
+    exp.RegexpFullMatch: _full_match,
+    exp.Round: _round,
+    exp.Subquery: _subquery,
+    exp.Substring: _substring,
+    exp.TryCast: _try_cast,
+    exp.Columns: _lacks("COLUMNS()"),
+    exp.Join: _lacks("ASOF or POSITIONAL join", lambda node: node.text("method").upper() in ("ASOF", "POSITIONAL")),
+    exp.Order: _lacks("ORDER BY ALL", lambda node: any(key.this == exp.var("ALL") for key in node.expressions)),
+    exp.Pivot: _lacks("PIVOT or UNPIVOT"),
+    exp.Star: _lacks("EXCLUDE, REPLACE or RENAME after `*`", lambda node: any(node.args.values())),
+    exp.Struct: _lacks("struct values"),
+    exp.Union: _lacks("UNION BY NAME", lambda node: node.args.get("by_name")),
+}
