@@ -1,3 +1,7 @@
+import os
+import shutil
+import subprocess
+import tempfile
 from datetime import date
 from decimal import Decimal
 
@@ -42,11 +46,50 @@ def duck():
     return connection
 
 
+@pytest.fixture(scope="module")
+def postgres():
+    """A server of this module's own, which listens on a socket in its folder and on no port."""
+    psycopg = pytest.importorskip("psycopg")
+    programs = subprocess.getoutput("pg_config --bindir")
+    if not shutil.which("initdb", path=programs):
+        pytest.skip("Postgres is not installed")
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            subprocess.run([f"{programs}/{program}", "-D", folder, *arguments], user=user, cwd=folder, check=True)
+
+        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
+        run("pg_ctl", "-l", "log", "-o", f"-k {folder} -p 5432 -c listen_addresses= -c fsync=off", "start")
+        try:
+            with psycopg.connect(host=folder, port=5432, user="postgres", autocommit=True) as connection:
+                connection.execute(TABLE)
+                yield connection
+        finally:
+            run("pg_ctl", "-m", "immediate", "stop")
+
+
 def values(rows):
     def plain(value):
         return round(float(value), 9) if isinstance(value, int | float | Decimal) else value
 
     return sorted((tuple(map(plain, row)) for row in rows), key=repr)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("sql", FROM_POSTGRES)
+def test_a_postgres_query_gives_the_same_values_on_duckdb(postgres, duck, sql):
+    translated = transpile(sql, "postgres", "duckdb")
+    assert values(duck.execute(translated).fetchall()) == values(postgres.execute(sql).fetchall())
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("sql", FROM_DUCKDB)
+def test_a_duckdb_query_gives_the_same_values_on_postgres(postgres, duck, sql):
+    translated = transpile(sql, "duckdb", "postgres")
+    assert values(postgres.execute(translated).fetchall()) == values(duck.execute(sql).fetchall())
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def _show(project: Project, answer: Dag | Lineage | Impact, output_format: Forma
         output.write_text(text, encoding="utf-8")
     else:
         click.echo(text, nl=False)
-    if errors := [problem for problem in project.graph.problems if problem.severity == "error"]:
+    if errors := [problem for problem in project.problems if problem.severity == "error"]:
         print_problems(errors)
         raise click.exceptions.Exit(1)
 
