@@ -15,6 +15,8 @@ from headwater.project.settings import Settings, Write
 from headwater.sql.names import ObjectKind, Relation
 
 PROD = "prod"
+SOURCE = "source:"
+"""Starts the entry for a source in `Version.parents`."""
 
 Interval = tuple[datetime, datetime]
 """Half-open."""
@@ -71,6 +73,7 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     code: str
     compiler: str
     """The release of Headwater and sqlglot that worked out its fingerprints."""
+    timezone: str = "UTC"
     logic: str
     """A digest of its own SQL and settings, without its parents'."""
     fingerprints: Fingerprints
@@ -81,7 +84,7 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     salt: str = ""
     """Sets those columns of this build apart from those of any other."""
     parents: dict[str, str] = {}
-    """The version of each parent that it was built from; for a source, a digest of where that is."""
+    """The version of each parent that it was built from; for a source, where that is."""
     inputs: dict[str, Stamp] = {}
     """The stamps of the nearest tables and sources upstream, and under its own name one of its own."""
     reads_clock: bool = False
@@ -92,10 +95,15 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     promotable: bool = True
     versioned: bool = True
     columns: tuple[str, ...] = ()
-    """As the engine names them."""
+    """Those of its store that it shows."""
     rows: int | None = None
     comments: str = ""
-    """A digest of the comments on its object."""
+    """A digest of the comments on its object; empty if it has none."""
+
+    @property
+    def has_own_object(self) -> bool:
+        """False when it is only a name for a store's table."""
+        return self.versioned or self.store is None
 
     @property
     def holds_parents(self) -> bool:
@@ -123,9 +131,15 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     history: bool
     """Whether it holds rows that could not be computed again."""
     write: Write
-    partition_by: tuple[str, ...] = ()
-    calendar: tuple[str, ...] = ()
-    """What its intervals are cut by: `every`, `time_column` and the time zone."""
+    starts_at: datetime | None = None
+    """Where its first interval begins, if it is built by interval."""
+    versioned: bool = True
+    types: dict[str, str] = {}
+    """Its columns, with the engine's types."""
+    primary_key: tuple[str, ...] = ()
+    """As declared to the engine."""
+    dropped: tuple[str, ...] = ()
+    """Columns that the user let go. They leave the table when no version shows them any more."""
     shown: Fingerprints
     """What its readers' fingerprints rest on. New logic leaves them alone, as it leaves the stored rows."""
     created_at: float
@@ -144,6 +158,11 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     append: Append | None = None
 
 
+class Comments(Struct, frozen=True, omit_defaults=True):
+    description: str | None = None
+    columns: dict[str, str] = {}
+
+
 class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """What an environment shows for a model."""
 
@@ -157,9 +176,11 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     code: str
     """The model as it last stood. It may differ from the version's in what rebuilds nothing."""
     metadata: str = ""
-    comments: str = ""
+    comments: Comments = Comments()
+    checks: str = ""
+    """A digest of the checks that passed."""
     checked: str = ""
-    """A digest of the checks that passed and of the data that they saw."""
+    """A digest of the data that they saw."""
     run_id: str = ""
     """Of a script's last run."""
 
@@ -255,3 +276,11 @@ class Inventory(Struct, frozen=True):
 
     def kind_of(self, relation: Relation) -> ObjectKind | None:
         return self.objects.get(self.key(relation))
+
+    def find(self, name: str) -> Relation | None:
+        """The object of a dotted name, in whatever letter case if none is spelled just so."""
+        schema, _, table = name.partition(".")
+        wanted = Relation(schema, table)
+        if self.kind_of(wanted):
+            return wanted
+        return next((each for each in self.objects if each.folded() == wanted.folded()), None)

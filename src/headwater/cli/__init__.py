@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import click
 
-from headwater.cli import graph_commands, sql_commands, trace_command
+from headwater.cli import (
+    build_commands,
+    graph_commands,
+    project_commands,
+    release_commands,
+    sql_commands,
+    trace_command,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -13,6 +20,6 @@ def main() -> None:
     """Build warehouse tables from plain SQL files, and know where every column comes from."""
 
 
-for _module in (graph_commands, sql_commands, trace_command):
+for _module in (project_commands, build_commands, release_commands, graph_commands, sql_commands, trace_command):
     for _command in _module.COMMANDS:
         main.add_command(_command)

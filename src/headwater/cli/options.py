@@ -83,6 +83,24 @@ def project_command(command: Callback) -> Callback:
     return opening
 
 
+def selection_options(command: Callback) -> Callback:
+    """The SELECT arguments, passed as `selectors`, and `--exclude`."""
+    excluding = click.option("--exclude", metavar="SELECT", multiple=True, help="Leave these models out.")(command)
+    return click.argument("selectors", metavar="[SELECT]...", nargs=-1)(excluding)
+
+
+def wait_option(command: Callback) -> Callback:
+    explanation = "How long to wait for another run or a reader, such as 30s. Default: 10m."
+    return click.option("--wait", metavar="TIME", callback=_seconds, help=explanation)(command)
+
+
+def fail_on_errors(project: Project) -> None:
+    """A project with errors still gets its answer, but may have more to it, so the command fails."""
+    if errors := [problem for problem in project.problems if problem.severity == "error"]:
+        print_problems(errors)
+        raise click.exceptions.Exit(1)
+
+
 def print_json(answer: dict[str, Any]) -> None:
     """Print an answer, with the version of the JSON contract."""
     import msgspec
@@ -115,6 +133,17 @@ def timestamp(_context: click.Context, _option: click.Parameter, text: str | Non
         return None if text is None else datetime.fromisoformat(text)
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a time; write 2024-01-31 or 2024-01-31T15:00:00") from None
+
+
+def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    from headwater.durations import seconds_in
+
+    if text is None:
+        return None
+    seconds = seconds_in(f"{text}s" if text.isdecimal() else text)
+    if seconds is None:
+        raise click.BadParameter(f"{text!r} is not a length of time; write 30s, 10m or 1h")
+    return seconds
 
 
 def _pairs(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

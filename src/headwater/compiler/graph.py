@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
 from msgspec import Struct
 
 from headwater.errors import Problem
@@ -12,6 +14,19 @@ from headwater.sql.text import Statement
 
 Bindings = tuple[tuple[tuple[str, ...], str], ...]
 """Each table name in a model's SQL, as its parts, with the node that it means."""
+
+
+class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One entry of `pre_sql` or `post_sql`."""
+
+    before: bool
+    place: int
+    """In `pre_sql` followed by `post_sql`."""
+    sql: str
+    """Rendered with placeholders, in each way that it can be."""
+    writes_this: bool = False
+    writes_elsewhere: bool = False
+    """Also true of one that does not parse."""
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -30,6 +45,13 @@ class Node(Struct, frozen=True, kw_only=True):
     bindings: Bindings = ()
     statement: Statement | None = None
     """The model's SQL in the engine's dialect."""
+    hooks: tuple[Hook, ...] = ()
+    text_digest: str = ""
+    """Of its SQL as tokens, for what lineage cannot vouch for."""
+    reads_files: bool = False
+    """Whether its SQL reads data that no source stands for, such as `read_csv(...)`."""
+    depends_on: tuple[str, ...] = ()
+    """The parents that it uses in ways that lineage does not show."""
     problems: tuple[Problem, ...] = ()
     exact: bool = True
     """False when lineage had to guess, so that any column may depend on anything that the model reads."""
@@ -60,9 +82,28 @@ class Graph(Struct, frozen=True, kw_only=True):
     def problems(self) -> list[Problem]:
         return [*self.project_problems, *(problem for node in self.nodes.values() for problem in node.problems)]
 
+    def ancestors(self, names: Iterable[str]) -> set[str]:
+        """These nodes and all that they read, however far up."""
+        return reachable(names, lambda name: self.nodes[name].parents)
+
+    def descendants(self, names: Iterable[str]) -> set[str]:
+        """These nodes and all that read them, however far down."""
+        return reachable(names, self.children().__getitem__)
+
     def children(self) -> dict[str, list[str]]:
         children: dict[str, list[str]] = {name: [] for name in self.nodes}
         for node in self.nodes.values():
             for parent in node.parents:
                 children[parent].append(node.name)
         return children
+
+
+def reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(start)
+    waiting = list(found)
+    while waiting:
+        for name in step(waiting.pop()):
+            if name not in found:
+                found.add(name)
+                waiting.append(name)
+    return found

@@ -37,6 +37,7 @@ class DuckDB(Engine):
         case_sensitive=False,
         moves_between_schemas=False,
         has_materialized_views=False,
+        alters_keyed_tables=False,
         reads_files=True,
         has_one_writer=True,
     )
@@ -80,6 +81,15 @@ class DuckDB(Engine):
 
         assert self._connection is not None
         return DuckDBSession(self._connection.cursor(), self.database)
+
+    @contextmanager
+    def scratch_session(self) -> Iterator[Session]:
+        import duckdb
+
+        from headwater.engines.duckdb_session import DuckDBSession
+
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            yield DuckDBSession(connection, "memory")
 
     def lock(self, names: Sequence[str], *, shared: bool = False) -> AbstractContextManager[None]:
         return nullcontext()

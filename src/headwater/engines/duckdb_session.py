@@ -81,6 +81,10 @@ class DuckDBSession(Session):
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"
 
+    def flush(self) -> None:
+        with suppress(EngineError):
+            self.execute("CHECKPOINT")
+
     def roll_back(self) -> None:
         with suppress(duckdb.Error):
             self._cursor.execute("ROLLBACK")

@@ -25,6 +25,7 @@ class Postgres(Engine):
         case_sensitive=True,
         moves_between_schemas=True,
         has_materialized_views=True,
+        alters_keyed_tables=True,
         reads_files=False,
         has_one_writer=False,
     )

@@ -1,4 +1,4 @@
-"""Between Arrow and the CSV that Postgres' COPY speaks. An in-memory DuckDB converts, so no row passes through Python."""
+"""Between Arrow and the CSV that Postgres' COPY speaks. DuckDB converts, so no row passes through Python."""
 
 from __future__ import annotations
 
@@ -69,7 +69,9 @@ def to_csv(rows: ArrowStream) -> Iterator[tuple[list[Column], BinaryIO]]:
         ]
         # Quoting every value keeps empty text apart from NULL, and a lone `\.` from ending the data.
         options = "FORMAT csv, HEADER false, FORCE_QUOTE *"
-        converter.execute(f"COPY (SELECT {', '.join(values)} FROM {incoming}) TO {converter.literal(str(path))} ({options})")
+        converter.execute(
+            f"COPY (SELECT {', '.join(values)} FROM {incoming}) TO {converter.literal(str(path))} ({options})"
+        )
         with path.open("rb") as file:
             yield typed, file
 
@@ -97,10 +99,12 @@ def from_csv(chunks: Iterable[bytes | bytearray | memoryview], columns: Sequence
 
 @contextmanager
 def _converter() -> Iterator[tuple[DuckDBSession, Path]]:
-    with tempfile.TemporaryDirectory(prefix="headwater-") as folder:
-        with duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": folder}) as connection:
-            connection.execute("SET GLOBAL TimeZone = 'UTC'")
-            yield DuckDBSession(connection, "memory"), Path(folder, "rows.csv")
+    with (
+        tempfile.TemporaryDirectory(prefix="headwater-") as folder,
+        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": folder}) as connection,
+    ):
+        connection.execute("SET GLOBAL TimeZone = 'UTC'")
+        yield DuckDBSession(connection, "memory"), Path(folder, "rows.csv")
 
 
 def _postgres_type(column: Column) -> str:

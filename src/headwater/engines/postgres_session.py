@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -79,9 +79,12 @@ class PostgresSession(Session):
 
         columns = self.describe(sql)
         statement = f"COPY ({sql}\n) TO STDOUT (FORMAT csv)"
-        with self._translated(statement), self._connection.cursor().copy(statement.encode()) as copy:
-            with from_csv(copy, columns) as rows:
-                yield rows
+        with (
+            self._translated(statement),
+            self._connection.cursor().copy(statement.encode()) as copy,
+            from_csv(copy, columns) as rows,
+        ):
+            yield rows
 
     def load(self, table: str, rows: ArrowStream, *, temporary: bool = False) -> int:
         from headwater.engines.postgres_arrow import to_csv
@@ -141,13 +144,24 @@ class PostgresSession(Session):
     def repoint(self, view: Relation, query: str) -> bool:
         return postgres_views.repoint(self, view, query)
 
-    def replacing(
-        self, old: Mapping[Relation, ObjectKind], disposable: Callable[[Relation], bool]
-    ) -> AbstractContextManager[None]:
-        return postgres_views.replacing(self, old, disposable)
+    @contextmanager
+    def replacing(self, old: Mapping[Relation, ObjectKind], disposable: Callable[[Relation], bool]) -> Iterator[None]:
+        with postgres_views.replacing(self, old, disposable):
+            yield
 
-    def altering(self, table: Relation, ours: Callable[[Relation], bool]) -> AbstractContextManager[None]:
-        return postgres_views.altering(self, table, ours)
+    @contextmanager
+    def altering(self, table: Relation, ours: Callable[[Relation], bool]) -> Iterator[None]:
+        with postgres_views.altering(self, table, ours):
+            yield
+
+    def drop_key(self, table: Relation) -> None:
+        name = self.qualify(table)
+        keys = f"SELECT conname FROM pg_constraint WHERE contype = 'p' AND conrelid = to_regclass({self.literal(name)})"
+        for (constraint,) in self.query(keys).rows:
+            self.execute(f"ALTER TABLE {name} DROP CONSTRAINT {self.quote(constraint)}")
+        # The key made its columns NOT NULL, and they stay so without it.
+        for column in self.columns(table):
+            self.execute(f"ALTER TABLE {name} ALTER COLUMN {self.quote(column.name)} DROP NOT NULL")
 
     def analyze(self, table: str) -> None:
         self.execute(f"ANALYZE {table}")
@@ -167,8 +181,8 @@ class PostgresSession(Session):
             details = failure.diag
             message = details.message_primary or str(failure).split("\n")[0]
             if self._connection.closed:
-                hint = "what was not committed is undone; run again when the server is back"
-                raise ConnectionLostError(f"lost the connection `{self._name}`: {message}", hint=hint) from None
+                cure = "what was not committed is undone; run again when the server is back"
+                raise ConnectionLostError(f"lost the connection `{self._name}`: {message}", hint=cure) from None
             if isinstance(failure, errors.LockNotAvailable | errors.DeadlockDetected):
                 raise BusyError("another session is using it", sql) from None
             if details.message_detail:

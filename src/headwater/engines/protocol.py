@@ -68,6 +68,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     case_sensitive: bool
     moves_between_schemas: bool
     has_materialized_views: bool
+    alters_keyed_tables: bool
+    """Whether a table with a primary key can still change its key and its types."""
     reads_files: bool
     has_one_writer: bool
     """Whether an open engine keeps every other process out, so that nothing changes behind its back."""
@@ -207,6 +209,13 @@ class Session(ABC):
     def declare_key(self, table: Relation, columns: Sequence[str]) -> None:
         self.execute(f"ALTER TABLE {self.qualify(table)} ADD PRIMARY KEY ({', '.join(map(self.quote, columns))})")
 
+    def drop_key(self, table: Relation) -> None:
+        """Asked only of an engine that `alters_keyed_tables`."""
+        raise NotImplementedError
+
+    def flush(self) -> None:  # noqa: B027
+        """Do now the slow work that closing the engine would do."""
+
     def analyze(self, table: str) -> None:  # noqa: B027
         """Gather the statistics that the engine needs to join a new table well, if it does not by itself."""
 
@@ -239,6 +248,10 @@ class Engine(ABC):
     @abstractmethod
     def is_locked(self, name: str) -> bool:
         """Whether another process holds this lock."""
+
+    def scratch_session(self) -> AbstractContextManager[Session]:
+        """One that needs no warehouse. Asked only of an engine that `reads_files`."""
+        raise NotImplementedError
 
     @contextmanager
     def session(self) -> Iterator[Session]:

@@ -29,7 +29,7 @@ _SMALLEST_BUFFER = 1024
 
 
 @contextmanager
-def read_seed(root: Path, model: Model) -> Iterator[object]:
+def read_seed(root: Path, model: Model) -> Iterator[Table]:
     """The seed's rows, in the file's order, as an object with `__arrow_c_stream__`."""
     text = read_seed_text(model, read_bytes(root, model.path))
     with _database().cursor() as cursor:

@@ -6,6 +6,7 @@ import glob
 import re
 from pathlib import Path
 
+from headwater.digests import digest
 from headwater.errors import error
 from headwater.project.config import Source
 from headwater.sql.quoting import quote_literal
@@ -36,6 +37,11 @@ def source_files(root: Path, source: Source) -> list[Path]:
         )
         raise error(f"no file matches `{written}`, the path of the source {source.name}", source.position, hint)
     return files
+
+
+def files_stamp(root: Path, source: Source) -> str:
+    """Changes when a file of the source comes, goes, or has another size or time."""
+    return digest([(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in source_files(root, source)])
 
 
 def read_source_sql(root: Path, source: Source) -> str:

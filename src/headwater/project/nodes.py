@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from headwater.durations import seconds_in
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.sql.text import Span
 
@@ -181,14 +181,7 @@ def one_of(*choices: str) -> Callable[[Node], str]:
     return read
 
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_AMOUNT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(ms|[smhdw]) ?")
-_LONGEST_DURATION = 100 * 366 * 86400
-
-
 def duration(node: Node) -> float:
-    """`30s`, `6h` or `1h30m`, in seconds."""
-    seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _AMOUNT.findall(node.written))
-    if _AMOUNT.sub("", node.written) or not 0 < seconds <= _LONGEST_DURATION:
+    if not (seconds := seconds_in(node.written)):
         raise node.must_be("a duration such as 30s, 10m, 6h or 1d")
     return seconds

@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
+from msgspec.structs import replace
+
+from headwater.errors import Problem
 from headwater.project.config import Config
 from headwater.project.text_files import digest
 from headwater.sql.quoting import DIALECTS, quote_identifier, quote_literal
@@ -57,6 +60,10 @@ def redact(text: str, config: Config) -> str:
     return _URL_PASSWORD.sub(
         lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", _replace_all(text, hidden)
     )
+
+
+def redacted(problem: Problem, config: Config) -> Problem:
+    return replace(problem, message=redact(problem.message, config), hint=problem.hint and redact(problem.hint, config))
 
 
 def _secrets(values: Mapping[str, Any]) -> Iterator[str]:

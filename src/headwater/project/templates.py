@@ -33,7 +33,7 @@ class RunValues(Struct, frozen=True):
 
 
 # Unlikely dates, so that writing a fixed date in place of a variable is seen as a change.
-_PLACEHOLDER_NOW = datetime(1971, 2, 5, 6, 7, 8)
+PLACEHOLDER_NOW = datetime(1971, 2, 5, 6, 7, 8)
 _PLACEHOLDER_INTERVAL = (datetime(1971, 2, 3), datetime(1971, 2, 4))
 
 
@@ -120,7 +120,7 @@ def _hook(text: str, model: Model, scope: TemplateScope, values: _Values) -> tup
 
 
 def _placeholders(model: Model, *, is_incremental: bool) -> _Values:
-    return _named(model, RunValues(THIS, _PLACEHOLDER_NOW, is_incremental, *_PLACEHOLDER_INTERVAL))
+    return _named(model, RunValues(THIS, PLACEHOLDER_NOW, is_incremental, *_PLACEHOLDER_INTERVAL))
 
 
 def _real_values(model: Model, config: Config, values: RunValues) -> _Values:

@@ -47,7 +47,9 @@ class Table(Generic[Record]):
         literal = self._session.literal
         rows = [f"({self._project}, {literal(key)}, {literal(_json(record))})" for key, record in records.items()]
         for start in range(0, len(rows), _ROWS_PER_INSERT):
-            self._session.execute(f"INSERT INTO {self._name} VALUES {', '.join(rows[start : start + _ROWS_PER_INSERT])}")
+            self._session.execute(
+                f"INSERT INTO {self._name} VALUES {', '.join(rows[start : start + _ROWS_PER_INSERT])}"
+            )
 
     def put(self, records: Mapping[str, Record]) -> None:
         self.remove(records)

@@ -1,0 +1,45 @@
+"""Finds the existing tables that `adopt` takes over."""
+
+from __future__ import annotations
+
+from headwater.api.access import Access
+from headwater.api.building import Selection, selected_nodes
+from headwater.api.compilation import Compilation, refuse_errors
+from headwater.api.querying import warehouse_of
+from headwater.errors import did_you_mean, error
+from headwater.planner.naming import published_name
+from headwater.sql.names import Relation
+
+
+def tables_to_adopt(
+    access: Access, compilation: Compilation, selection: Selection, from_table: str | None
+) -> dict[str, Relation]:
+    """By model. A model that is a view takes over only the name."""
+    names = selected_nodes(access, compilation, selection)
+    refuse_errors(compilation.problems(names))
+    models = [model for name in names if (model := compilation.graph.nodes[name].model)]
+    if not access.engine.exists():
+        raise error("there is nothing to adopt: the warehouse does not exist yet", hint="check the connection")
+    warehouse = warehouse_of(access)
+    inventory = warehouse.inventory
+    if from_table is not None:
+        if len(models) != 1 or models[0].settings.materialized != "table":
+            raise error("--from takes one model, which is a table", hint="write `headwater adopt MODEL --from TABLE`")
+        dotted = from_table if "." in from_table else f"{access.engine.traits.default_schema}.{from_table}"
+        if (table := inventory.find(dotted)) is None:
+            raise error(
+                f"there is no table named `{from_table}`", hint=did_you_mean(dotted, compilation.catalog.names())
+            )
+        return {models[0].name: table}
+    own_names = {
+        model.name: published_name(model.schema, model.table, warehouse.environment, inventory.name_limit)
+        for model in models
+        if model.settings.materialized not in ("ephemeral", "script")
+    }
+    found = {name: relation for name, relation in own_names.items() if warehouse.is_foreign(relation)}
+    if not found:
+        hint = "a table of another name is adopted with `headwater adopt MODEL --from TABLE`"
+        raise error(
+            "there is nothing to adopt: no table that this project did not create has such a model's name", hint=hint
+        )
+    return found

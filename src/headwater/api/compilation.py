@@ -1,0 +1,66 @@
+"""Compiles a project against its warehouse, and keeps `.headwater/` up to date."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from copy import copy
+
+from msgspec.structs import replace
+
+from headwater.api.access import Access
+from headwater.api.catalog import WarehouseCatalog
+from headwater.compiler.cache import FOLDER, cache_path, read_cache, write_cache
+from headwater.compiler.compiling import Compiler
+from headwater.compiler.graph import Graph
+from headwater.errors import HeadwaterError, Problem
+
+
+class Compilation:
+    def __init__(self, access: Access, *, strict: bool) -> None:
+        """With `strict`, sources are read from the warehouse and never from memory."""
+        config = self.config = access.config
+        with _no_collections():
+            cache = read_cache(config.root, config.process_environment)
+            before = replace(cache, sources=copy(cache.sources))
+            self.catalog = WarehouseCatalog(access, cache.sources, strict=strict)
+            self.compiler = Compiler(config, access.engine.traits.dialect, self.catalog, cache)
+            self.graph: Graph = self.compiler.compile()
+        if cache != before:
+            write_cache(config.root, cache, config.process_environment)
+
+    def problems(self, models: Collection[str] | None = None) -> list[Problem]:
+        """Those of these models and their ancestors, and those of the project as a whole."""
+        if models is None:
+            return self.graph.problems
+        relevant = self.graph.ancestors(models)
+        return [problem for problem in self.graph.problems if problem.model is None or problem.model in relevant]
+
+    def write_lineage(self, *, if_stale: bool = False) -> None:
+        from headwater.compiler.lineage_db import write_lineage_db
+
+        root = self.config.root
+        path = root / FOLDER / "lineage.db"
+        with suppress(OSError):
+            if if_stale and all(
+                path.stat().st_mtime_ns > each.stat().st_mtime_ns for each in (cache_path(root), root / "headwater.yml")
+            ):
+                return
+        write_lineage_db(self.graph, path)
+
+
+def refuse_errors(problems: Collection[Problem]) -> None:
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        raise HeadwaterError(*errors)
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Compiling makes millions of objects, and searching them for cycles as they come is slow."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,0 +1,133 @@
+"""Gathers what the planner decides from: the state, the code as it is published, and the sources' stamps."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+
+from headwater.api.compilation import Compilation, refuse_errors
+from headwater.api.upgrading import as_stored, upgraded
+from headwater.compiler.code import code_id, code_of, definition_of, restored
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.release import compiler_id
+from headwater.digests import digest
+from headwater.errors import HeadwaterError, Problem, error
+from headwater.files.sources import files_stamp, read_source_sql
+from headwater.planner.plan import Plan, Request
+from headwater.planner.planning import Inputs, make_plan
+from headwater.planner.scope import Scope, scope_of
+from headwater.planner.warehouse import Warehouse
+from headwater.records import Code
+from headwater.runner.workplace import Workplace
+
+
+class Planning:
+    """Plans one request, as often as the state has to be read again."""
+
+    def __init__(self, compilation: Compilation, place: Workplace, request: Request) -> None:
+        self._compilation = compilation
+        self._graph = compilation.graph
+        self._environment = compilation.config.process_environment
+        self._place = place
+        self._request = request
+        self._tokens: dict[str, str] = {}
+
+    def read_state(self, *, save_upgrade: bool = False) -> Warehouse:
+        """Call it under the project's lock."""
+        records, inventory = self._place.read()
+        records = upgraded(records, self._compilation, self._place, save=save_upgrade)
+        return Warehouse(records, inventory, self._request.environment)
+
+    def scope(self, warehouse: Warehouse, selection: Collection[str] | None, named: Collection[str] = ()) -> Scope:
+        environment = warehouse.records.environments.get(self._request.environment)
+        undone = environment.held if environment and self._request.takes_data else {}
+        held = {name: code for name, code in undone.items() if self._code_id(name) == code}
+        return replace(scope_of(self._graph, warehouse, selection, held), named=frozenset(named))
+
+    def read_stamps(self, models: Collection[str]) -> None:
+        """Of the sources upstream. A stamp is read before the data, so it is never newer than what is built from it."""
+        session, root = self._place.session, self._compilation.config.root
+        inventory = None
+        for node in (self._graph.nodes[name] for name in self._graph.ancestors(models)):
+            # What a script is about to write cannot be asked yet.
+            if node.source is None or (node.parents and self._request.takes_data and self._request.is_prod):
+                continue
+            if node.source.path:
+                self._tokens[node.name] = files_stamp(root, node.source)
+            elif node.source.loaded_at and (column := node.column(node.source.loaded_at)):
+                inventory = inventory or self._place.inventory()
+                if relation := inventory.find(node.name):
+                    latest = f"CAST(max({session.quote(column.name)}) AS TEXT)"
+                    found = session.query(f"SELECT {latest}, count(*) FROM {session.qualify(relation)}")
+                    self._tokens[node.name] = digest(found.rows[0])
+
+    def plan(self, warehouse: Warehouse, scope: Scope) -> Plan:
+        nodes, root = self._graph.nodes, self._compilation.config.root
+        code = {
+            name: code_of(nodes[name], self._environment)
+            for name in scope.written
+            if name in nodes and nodes[name].model
+        }
+        shown = {name: warehouse.baseline[name].code for name in scope.written if name in warehouse.baseline}
+        edited = {name: id_ for name, id_ in shown.items() if name not in code or code_id(code[name]) != id_}
+        shown_code = self._place.state.code.read(set(edited.values())) if edited else {}
+        as_published = {name: shown_code[edited[name]] for name in scope.followers if name in edited}
+        graph = self._graph if scope.whole and not scope.held else self._relinked(warehouse, scope, as_published)
+        files = {
+            n: read_source_sql(root, node.source)
+            for n, node in graph.nodes.items()
+            if node.source and node.source.path and not node.errors
+        }
+        inputs = Inputs(
+            project=self._graph,
+            graph=graph,
+            scope=scope,
+            code=code | as_published,
+            shown_code=shown_code,
+            source_tokens=self._tokens,
+            file_sources=files,
+            compiler=compiler_id(),
+        )
+        return make_plan(self._request, warehouse, inputs)
+
+    def _code_id(self, name: str) -> str:
+        node = self._graph.nodes.get(name)
+        return code_id(code_of(node, self._environment)) if node and node.model else ""
+
+    def _relinked(self, warehouse: Warehouse, scope: Scope, as_published: Mapping[str, Code]) -> Graph:
+        """A parent outside the scope is what its table holds, whatever its file says by now."""
+        nodes = self._graph.nodes
+        definitions = {
+            name: definition_of(node)
+            for name, node in nodes.items()
+            if name in scope.written and name not in as_published
+        }
+        for name, code in sorted(as_published.items()):
+            if (definition := restored(code, self._environment)) is None:
+                message = (
+                    f"the view {name} has to follow its parents, but was published with other environment variables"
+                )
+                raise error(message, hint="select it too")
+            definitions[name] = definition
+        fixed: dict[str, Node] = {
+            name: node for name, node in nodes.items() if node.source or node.materialized == "script"
+        }
+        for parent in {name for each in definitions.values() for _, name in each.bindings or ()} - definitions.keys():
+            if version := warehouse.readable(parent):
+                fixed[parent] = as_stored(version, nodes.get(parent))
+        graph = self._compilation.compiler.relink(definitions, fixed)
+        try:
+            refuse_errors([problem for name in scope.written for problem in graph.nodes[name].problems])
+        except HeadwaterError as failure:
+            raise HeadwaterError(*(_explained(problem, scope) for problem in failure.problems)) from None
+        return graph
+
+
+def _explained(problem: Problem, scope: Scope) -> Problem:
+    if problem.model in scope.followers:
+        message = f"the view {problem.model}, outside the selection, would stop working: {problem.message}"
+        return replace(problem, message=message, hint="this is its published SQL; select it too")
+    return replace(
+        problem, message=f"{problem.message}, as it is published", hint="select the parent too, or add --recursive"
+    )

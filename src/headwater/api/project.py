@@ -1,0 +1,257 @@
+"""`Project`: a thin front on the stages."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from headwater.api import environments, querying
+from headwater.api.access import Access
+from headwater.api.adopting import tables_to_adopt
+from headwater.api.building import Conduct, Selection, build, new_request, selected_nodes
+from headwater.api.compilation import Compilation, refuse_errors
+from headwater.api.results import CompileResult, EnvironmentInfo, ModelInfo, RollbackResult, RunResult, model_info
+from headwater.engines.protocol import Rows
+from headwater.engines.registry import engine_for
+from headwater.errors import Problem, error
+from headwater.project.config import Config
+from headwater.project.config_file import find_root, load_config
+from headwater.project.secrets import redacted
+from headwater.records import Run
+from headwater.runner.environments import drop_environment, roll_back
+from headwater.runner.events import Listener
+
+if TYPE_CHECKING:
+    from headwater.analysis.dag import Dag
+    from headwater.analysis.impact import Impact
+    from headwater.analysis.lineage import Lineage
+
+Moment = datetime | date | str
+
+
+class Project:
+    """A folder with a `headwater.yml`. Every call reads the files afresh, and holds the warehouse only while it lasts.
+
+    A fault in the project raises `HeadwaterError`. A model that fails while it is built does not: the result says so.
+    Every `wait` is in seconds.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        env: str | None = None,
+        connection: str | None = None,
+        variables: Mapping[str, Any] | None = None,
+        now: Moment | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.root = find_root(None if path is None else Path(path))
+        self._choices = env, connection, dict(variables or {})
+        self._now = _instant(now, "UTC")
+        self._threads = threads
+        self._listener: Listener = lambda _event: None
+        self.problems: tuple[Problem, ...] = ()
+        """The errors and warnings that the last call found in the project's files."""
+
+    def compile(self) -> CompileResult:
+        """Render, parse and trace everything, and refresh `lineage.db`. Raises with every error at once."""
+        with self._compiled() as (_, compilation):
+            refuse_errors(self.problems)
+            compilation.write_lineage()
+            return CompileResult(tuple(map(model_info, compilation.graph.nodes.values())), self.problems)
+
+    def run(
+        self,
+        *select: str,
+        exclude: Sequence[str] = (),
+        recursive: bool = False,
+        force: bool = False,
+        full_refresh: bool = False,
+        allow_destructive: bool = False,
+        dry_run: bool = False,
+        fail_fast: bool = False,
+        run_id: str | None = None,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        wait: float | None = None,
+    ) -> RunResult:
+        """Apply changes of code and take in new data. `start` and `end` are on the project's clock."""
+        with self._compiled(write=not dry_run, strict=True, wait=wait) as (access, compilation):
+            start, end = _instant(start, access.config.timezone), _instant(end, access.config.timezone)
+            if start and end and start >= end:
+                raise error(
+                    "--start is not before --end",
+                    hint="the end is exclusive: one day is --start 2024-01-02 --end 2024-01-03",
+                )
+            request = new_request(
+                access.config,
+                self._now,
+                command="run",
+                run_id=run_id,
+                force=force,
+                full_refresh=full_refresh,
+                allow_destructive=allow_destructive,
+                start=start,
+                end=end,
+            )
+            conduct = Conduct(apply=not dry_run, threads=self._threads, fail_fast=fail_fast)
+            return build(access, compilation, request, Selection(select, exclude, recursive), conduct)
+
+    def plan(
+        self,
+        *select: str,
+        exclude: Sequence[str] = (),
+        recursive: bool = False,
+        apply: bool = False,
+        forward_only: bool = False,
+        allow_destructive: bool = False,
+        wait: float | None = None,
+        review: Callable[[RunResult], None] | None = None,
+    ) -> RunResult:
+        """What the changes of code need. With `apply`, do all of it or nothing, unless `review` raises."""
+        with self._compiled(write=apply, strict=True, wait=wait) as (access, compilation):
+            request = new_request(
+                access.config, self._now, command="plan", forward_only=forward_only, allow_destructive=allow_destructive
+            )
+            conduct = Conduct(apply=apply, threads=self._threads, review=review)
+            return build(access, compilation, request, Selection(select, exclude, recursive), conduct)
+
+    def adopt(
+        self,
+        *select: str,
+        exclude: Sequence[str] = (),
+        from_table: str | None = None,
+        allow_destructive: bool = False,
+        wait: float | None = None,
+    ) -> RunResult:
+        """Take over existing tables with their rows: `from_table`, or else those under the models' own names."""
+        with self._compiled(write=True, strict=True, wait=wait) as (access, compilation):
+            tables = tables_to_adopt(access, compilation, Selection(select, exclude), from_table)
+            request = new_request(
+                access.config, self._now, command="adopt", adopt=tables, allow_destructive=allow_destructive
+            )
+            return build(
+                access, compilation, request, Selection(list(tables)), Conduct(apply=True, threads=self._threads)
+            )
+
+    def rollback(self, *, wait: float | None = None) -> RollbackResult:
+        """Go back one release."""
+        with self._access(write=True, wait=wait, must_exist=True) as access:
+            done = roll_back(access.place(), new_request(access.config, self._now, command="rollback"))
+            return RollbackResult(
+                environment=access.config.environment,
+                restored=tuple(each.model for each in done.restored),
+                unpublished=done.removed,
+                held=tuple(sorted(done.held)),
+                problems=done.notices,
+            )
+
+    def environments(self) -> list[EnvironmentInfo]:
+        with self._access() as access:
+            return environments.environments(access)
+
+    def drop_environment(self, name: str, *, wait: float | None = None) -> None:
+        with self._access(write=True, wait=wait, must_exist=True) as access:
+            drop_environment(access.place(), name.lower())
+
+    def prune_environments(self, *, wait: float | None = None) -> list[str]:
+        """Drop the environments that went unused for `environment_ttl`, and name them."""
+        with self._access(write=True, wait=wait, must_exist=True) as access:
+            names = environments.expired(access, self._now or datetime.now(UTC))
+            for name in names:
+                drop_environment(access.place(), name)
+            return names
+
+    def history(self, model: str | None = None, *, limit: int = 20) -> list[Run]:
+        """The environment's past runs, newest first."""
+        with self._compiled(wait=None) as (access, compilation):
+            is_gone = model is not None and querying.warehouse_of(access).publication(model) is not None
+            name = model if model is None or is_gone else querying.model_named(compilation, model).name
+            return environments.history(access, name, limit)
+
+    def models(self, *select: str, exclude: Sequence[str] = ()) -> list[ModelInfo]:
+        """The selected models and seeds, parents first."""
+        with self._compiled() as (access, compilation):
+            nodes = (
+                compilation.graph.nodes[name]
+                for name in selected_nodes(access, compilation, Selection(select, exclude))
+            )
+            return [model_info(node) for node in nodes if node.model]
+
+    def dag(self, *select: str, exclude: Sequence[str] = ()) -> Dag:
+        from headwater.analysis.dag import dag
+
+        with self._compiled() as (access, compilation):
+            return dag(compilation.graph, selected_nodes(access, compilation, Selection(select, exclude)))
+
+    def lineage(self, name: str | None = None) -> Lineage:
+        """Where a table or a column comes from; with no name, every model."""
+        from headwater.analysis.lineage import lineage
+
+        with self._compiled() as (_, compilation):
+            return lineage(compilation.graph, name)
+
+    def impact(self, name: str) -> Impact:
+        """All that a change to a table or a column can reach."""
+        from headwater.analysis.impact import impact
+
+        with self._compiled() as (_, compilation):
+            return impact(compilation.graph, name)
+
+    def render(self, model: str, *, expand_stars: bool = False) -> str:
+        """A model's SQL in the engine's dialect."""
+        with self._compiled() as (access, compilation):
+            return querying.render(access, compilation, model, self._now, expand_stars=expand_stars)
+
+    def query(self, sql: str) -> Rows:
+        """Run a query, read-only, with model names resolved in the environment."""
+        with self._compiled(wait=None) as (access, compilation):
+            return querying.query(access, compilation, sql)
+
+    def changes(self, model: str) -> Rows:
+        """An `scd2` table's rows, with what its last write did to each in the column `change`."""
+        with self._compiled(wait=None) as (access, compilation):
+            return querying.changes(access, compilation, model)
+
+    def _config(self) -> Config:
+        environment, connection, variables = self._choices
+        return load_config(self.root, environment=environment, connection=connection, variables=variables)
+
+    def _access(self, *, write: bool = False, wait: float | None = None, must_exist: bool = False) -> Access:
+        """With `must_exist`, an embedded warehouse that is not there reads as empty instead of being created."""
+        config = self._config()
+        chosen = config.connection
+        engine = engine_for(
+            chosen.name,
+            chosen.type,
+            chosen.options,
+            root=config.root,
+            timezone=config.timezone,
+            position=chosen.position,
+        )
+        return Access(
+            config, engine, write=write and (engine.exists() or not must_exist), wait=wait, emit=self._listener
+        )
+
+    @contextmanager
+    def _compiled(
+        self, *, write: bool = False, strict: bool = False, wait: float | None = 0
+    ) -> Iterator[tuple[Access, Compilation]]:
+        """By default a warehouse that is in use is not waited for: what was read of it before will do."""
+        with self._access(write=write, wait=wait) as access:
+            compilation = Compilation(access, strict=strict)
+            self.problems = tuple(redacted(problem, access.config) for problem in compilation.graph.problems)
+            yield access, compilation
+
+
+def _instant(moment: Moment | None, timezone: str) -> datetime | None:
+    if moment is None:
+        return None
+    moment = moment if isinstance(moment, datetime) else datetime.fromisoformat(str(moment))
+    return (moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(timezone))).astimezone(UTC)

@@ -1,0 +1,111 @@
+"""What `run`, `plan` and their like return."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Node
+from headwater.errors import Problem
+from headwater.planner.intervals import merged
+from headwater.planner.plan import Change, Plan
+from headwater.records import Interval, ModelResult
+
+
+class PlannedModel(Struct, frozen=True, kw_only=True):
+    """A model that a plan builds, or publishes from a version that was built before."""
+
+    name: str
+    materialized: str
+    action: Literal["build", "reuse"]
+    reason: str
+    intervals: tuple[Interval, ...] = ()
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    """A plan and, if it was carried out, what came of it."""
+
+    environment: str
+    ok: bool
+    applied: bool = False
+    """Whether anything was published."""
+    changes: tuple[Change, ...] = ()
+    models: tuple[ModelResult, ...] = ()
+    planned: tuple[PlannedModel, ...] = ()
+    spared: tuple[str, ...] = ()
+    """Tables downstream of a change that do not use it."""
+    exposures: dict[str, tuple[str, ...]] = {}
+    """For each exposure that a change reaches, what it reads that changes."""
+    problems: tuple[Problem, ...] = ()
+
+
+class ModelInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    materialized: str
+    path: str | None
+    description: str | None
+    tags: tuple[str, ...]
+    parents: tuple[str, ...]
+    columns: tuple[str, ...]
+
+
+class CompileResult(Struct, frozen=True):
+    models: tuple[ModelInfo, ...]
+    warnings: tuple[Problem, ...]
+
+
+class EnvironmentInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    models: int
+    differing: int
+    """How many of its models prod does not show in the same version."""
+    used_at: datetime
+    expires_at: datetime | None
+    released_at: datetime | None
+    """When the release was made that `rollback` would undo."""
+
+
+class RollbackResult(Struct, frozen=True, kw_only=True):
+    environment: str
+    restored: tuple[str, ...]
+    unpublished: tuple[str, ...]
+    held: tuple[str, ...]
+    problems: tuple[Problem, ...] = ()
+
+
+def preview(plan: Plan, warnings: list[Problem]) -> RunResult:
+    planned = tuple(
+        PlannedModel(
+            name=step.name,
+            materialized=step.node.materialized,
+            action="reuse" if step.action == "reuse" else "build",
+            reason=step.reason,
+            intervals=tuple(merged(filter(None, step.work.batches))) if step.work else (),
+        )
+        for step in plan.steps.values()
+        if step.node and step.action in ("build", "reuse", "script")
+    )
+    return RunResult(
+        environment=plan.request.environment,
+        ok=not plan.refusals,
+        changes=plan.changes,
+        planned=planned,
+        spared=plan.spared,
+        exposures=plan.exposures,
+        problems=(*warnings, *plan.notices, *plan.refusals),
+    )
+
+
+def model_info(node: Node) -> ModelInfo:
+    documented = node.model.settings if node.model else node.source
+    return ModelInfo(
+        name=node.name,
+        materialized=node.materialized,
+        path=node.model.path if node.model else None,
+        description=node.description,
+        tags=documented.tags if documented else (),
+        parents=node.parents,
+        columns=tuple(column.name for column in node.columns),
+    )

@@ -1,0 +1,99 @@
+"""After an upgrade, works out fingerprints again from the stored code, so that nothing is rebuilt."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from headwater.api.compilation import Compilation
+from headwater.compiler.code import restored
+from headwater.compiler.fingerprints import fingerprint, source_fingerprints
+from headwater.compiler.graph import Node
+from headwater.compiler.release import compiler_id
+from headwater.lineage.values import ColumnTrace
+from headwater.planner.offers import fingerprints_read
+from headwater.records import SOURCE, Code, Fingerprints, Records, Version
+from headwater.runner.workplace import Workplace
+
+
+def upgraded(records: Records, compilation: Compilation, place: Workplace, *, save: bool) -> Records:
+    """A version that cannot be worked out again keeps its fingerprints, and at worst is built again."""
+    stale = [version for version in records.versions.values() if version.compiler != compiler_id()]
+    if not stale:
+        return records
+    order = {name: number for number, name in enumerate(compilation.graph.nodes)}
+    code = place.state.code.read({version.code for version in stale})
+    upgrade = _Upgrade(records, compilation)
+    for version in sorted(stale, key=lambda each: (order.get(each.model, len(order)), each.built_at)):
+        upgrade.redo(version, code.get(version.code))
+    stores = dict(records.stores)
+    for old in stale:
+        if old.store in stores and stores[old.store].written_with == old.fingerprints:
+            stores[old.store] = replace(stores[old.store], written_with=upgrade.versions[old.id].fingerprints)
+    if save:
+        with place.session.transaction():
+            place.state.versions.put({version.id: upgrade.versions[version.id] for version in stale})
+            for store in stores.values():
+                if store != records.stores[store.id] and place.state.stores.claim(store.id) == records.stores[store.id]:
+                    place.state.stores.update(store.id, store)
+    return replace(records, versions=upgrade.versions, stores=stores)
+
+
+def as_stored(version: Version, node: Node | None) -> Node:
+    """A node with the columns of a stored version, and whatever else the model's file says of them."""
+    known = {column.name: column for column in node.columns} if node else {}
+    columns = tuple(known.get(name) or ColumnTrace(name) for name in version.fingerprints.columns)
+    return Node(name=version.model, columns=columns, column_descriptions=node.column_descriptions if node else {})
+
+
+class _Upgrade:
+    def __init__(self, records: Records, compilation: Compilation) -> None:
+        self._records = records
+        self._compilation = compilation
+        self.versions = dict(records.versions)
+        self._by_model: dict[str, list[Version]] = {}
+        for version in records.versions.values():
+            self._by_model.setdefault(version.model, []).append(version)
+
+    def redo(self, version: Version, code: Code | None) -> None:
+        compilation = self._compilation
+        self.versions[version.id] = replace(version, compiler=compiler_id())
+        definition = restored(code, compilation.config.process_environment) if code else None
+        parents = {name: self._parent(version, name) for name in version.parents}
+        known = {name: parent for name, parent in parents.items() if parent}
+        if definition is None or len(known) < len(parents):
+            return
+        node = compilation.compiler.relink({version.model: definition}, {n: p for n, (p, _) in known.items()}).nodes[
+            version.model
+        ]
+        if node.errors or set(node.parents) - known.keys():
+            return
+        traced = fingerprint(node, {name: prints for name, (_, prints) in known.items()}, version.timezone)
+        # The parent that stands in may have gained columns, which a `*` would now pass on.
+        columns = {
+            name: value for name, value in traced.fingerprints.columns.items() if name in version.fingerprints.columns
+        }
+        if len(columns) < len(version.fingerprints.columns):
+            columns = traced.fingerprints.columns
+        self.versions[version.id] = replace(
+            self.versions[version.id],
+            fingerprints=Fingerprints(traced.fingerprints.rows, columns),
+            reads=traced.reads,
+            logic=traced.logic,
+            volatile=traced.volatile,
+        )
+
+    def _parent(self, reader: Version, name: str) -> tuple[Node, Fingerprints] | None:
+        """A parent that still gives the reader what it was built from, with its fingerprints as of today."""
+        node, read = self._compilation.graph.nodes.get(name), reader.reads[name]
+        if reader.parents[name].startswith(SOURCE):
+            prints = source_fingerprints(node) if node and node.source else read
+            return (replace(node, problems=()), prints) if node and _provides(prints, read) else None
+        for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
+            store = self._records.stores.get(old.store or "")
+            if _provides(fingerprints_read(old, store), read):
+                return as_stored(old, node), fingerprints_read(self.versions[old.id], store)
+        return None
+
+
+def _provides(offered: Fingerprints, read: Fingerprints) -> bool:
+    return offered.rows == read.rows and read.columns.items() <= offered.columns.items()

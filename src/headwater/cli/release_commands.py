@@ -1,0 +1,141 @@
+"""The commands for environments, releases and past runs: `env`, `rollback` and `history`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from headwater.cli.options import format_option, print_json, print_problems, problem_json, project_command, wait_option
+
+if TYPE_CHECKING:
+    from headwater.api.project import Project
+
+
+@click.group()
+def env() -> None:
+    """List, drop and prune environments."""
+
+
+@env.command("list")
+@format_option()
+@project_command
+def list_environments(project: Project, output_format: str) -> None:
+    """Show the environments."""
+    from headwater.cli.layout import aligned, time_text
+
+    environments = project.environments()
+    if output_format == "json":
+        print_json({"environments": environments})
+        return
+    rows = [
+        [
+            each.name,
+            str(each.models),
+            str(each.differing),
+            time_text(each.used_at),
+            time_text(each.expires_at) if each.expires_at else "never",
+        ]
+        for each in environments
+    ]
+    heading = ["environment", "models", "unlike prod", "last used (UTC)", "expires"]
+    click.echo("\n".join(aligned([heading, *rows])) if rows else "No environments yet.")
+
+
+@env.command()
+@click.argument("name")
+@wait_option
+@format_option()
+@project_command
+def drop(project: Project, name: str, wait: float | None, output_format: str) -> None:
+    """Drop an environment, and the tables that only it needed."""
+    from headwater.cli.progress import progress
+
+    with progress(project):
+        project.drop_environment(name, wait=wait)
+    _show_dropped([name], output_format)
+
+
+@env.command()
+@wait_option
+@format_option()
+@project_command
+def prune(project: Project, wait: float | None, output_format: str) -> None:
+    """Drop the environments that went unused for `environment_ttl`."""
+    from headwater.cli.progress import progress
+
+    with progress(project):
+        _show_dropped(project.prune_environments(wait=wait), output_format)
+
+
+@click.command()
+@wait_option
+@format_option()
+@project_command
+def rollback(project: Project, wait: float | None, output_format: str) -> None:
+    """Go back one release."""
+    import msgspec
+
+    from headwater.cli.progress import progress
+
+    with progress(project):
+        result = project.rollback(wait=wait)
+    print_problems(result.problems)
+    if output_format == "json":
+        answer = msgspec.structs.asdict(result)
+        print_json({"ok": True, "warnings": list(map(problem_json, answer.pop("problems"))), **answer})
+        return
+    lines = [
+        *(f"restored     {name}" for name in result.restored),
+        *(f"unpublished  {name}" for name in result.unpublished),
+    ]
+    held = f"`run` holds {', '.join(result.held)} until the file changes or a plan is applied."
+    click.echo("\n".join([*lines, f"{result.environment} is back one release. {held}"]))
+
+
+@click.command()
+@click.argument("model", required=False)
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="How many runs to show.")
+@format_option()
+@project_command
+def history(project: Project, model: str | None, limit: int, output_format: str) -> None:
+    """Show past runs, newest first, or what they did with one model."""
+    from collections import Counter
+
+    from headwater.cli.layout import aligned, time_text
+
+    runs = project.history(model, limit=limit)
+    if output_format == "json":
+        print_json({"runs": runs})
+        return
+    rows = []
+    for run in runs:
+        counts = Counter(each.status for each in run.models)
+        did = (
+            [f"{each.name} {each.status}: {each.reason}" for each in run.models]
+            if model
+            else [f"{n} {status}" for status, n in counts.items()]
+        )
+        end = "unfinished" if run.seconds is None else "ok" if run.ok else "failed"
+        seconds = "" if run.seconds is None else f"{run.seconds:.1f}s"
+        rows.append(
+            [
+                time_text(run.started_at),
+                run.command,
+                end,
+                seconds,
+                "release" * run.release,
+                ", ".join(did) or "nothing built",
+            ]
+        )
+    click.echo("\n".join(aligned(rows)) if rows else "No runs yet.")
+
+
+def _show_dropped(names: list[str], output_format: str) -> None:
+    if output_format == "json":
+        print_json({"ok": True, "dropped": names})
+    else:
+        click.echo(f"Dropped {', '.join(names)}." if names else "No environment has expired.")
+
+
+COMMANDS: list[click.Command] = [env, rollback, history]

@@ -1,0 +1,112 @@
+"""What the last compile worked out, kept in `.headwater/`. A cache that is missing, damaged or foreign is ignored."""
+
+from __future__ import annotations
+
+import os
+import threading
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from headwater.compiler.outline import Outline, Translation
+from headwater.compiler.release import compiler_id
+from headwater.lineage.values import Shape
+from headwater.project.model import Model
+from headwater.project.secrets import conceal, reveal
+
+FOLDER = ".headwater"
+_FILE = "compiled.json"
+
+
+class Entry(Struct, frozen=True):
+    text_key: str
+    outline: Outline
+    link_key: str
+    """Covers what the outline's names resolved to, and the columns of those tables."""
+    translation: Translation
+
+
+class Cache(Struct):
+    models: dict[str, Model] = field(default_factory=dict)
+    """By path."""
+    entries: dict[str, Entry] = field(default_factory=dict)
+    """By model name."""
+    sources: dict[str, Shape] = field(default_factory=dict)
+    """As last read from the warehouse, by connection and name."""
+
+
+def cache_path(root: Path) -> Path:
+    return root / FOLDER / _FILE
+
+
+def read_cache(root: Path, environment: Mapping[str, str]) -> Cache:
+    try:
+        header, _, body = cache_path(root).read_bytes().partition(b"\n")
+        if header != _header(body):
+            return Cache()
+        cache = msgspec.json.decode(body, type=Cache)
+    except (OSError, msgspec.MsgspecError):
+        return Cache()
+    return _rewritten(cache, lambda _, text: reveal(text, environment))
+
+
+def write_cache(root: Path, cache: Cache, environment: Mapping[str, str]) -> None:
+    def concealed(model: Model, text: str) -> str:
+        return conceal(text, {name: environment[name] for name in model.environment_variables if name in environment})
+
+    path = cache_path(root)
+    aside = path.with_name(f"{_FILE}.{os.getpid()}.{threading.get_ident()}")
+    # A read-only folder or a full disk costs the next compile its speed, and nothing else.
+    with suppress(OSError):
+        try:
+            body = msgspec.json.encode(_rewritten(cache, concealed))
+            path.parent.mkdir(exist_ok=True)
+            (path.parent / ".gitignore").write_text("*\n")
+            aside.write_bytes(_header(body) + b"\n" + body)
+            aside.replace(path)
+        finally:
+            aside.unlink(missing_ok=True)
+
+
+def _header(body: bytes) -> bytes:
+    return f"{compiler_id()} {zlib.crc32(body)}".encode()
+
+
+def _rewritten(cache: Cache, rewrite: Callable[[Model, str], str | None]) -> Cache:
+    """Pass all text of the models that read environment variables through `rewrite`; drop those that it refuses."""
+    result = replace(cache, models=dict(cache.models), entries=dict(cache.entries))
+    for path, model in cache.models.items():
+        if not model.environment_variables:
+            continue
+        try:
+            pair = _each_text(msgspec.to_builtins((model, cache.entries.get(model.name))), model, rewrite)
+            result.models[path], entry = msgspec.convert(pair, tuple[Model, Entry | None])
+        except (LookupError, msgspec.ValidationError):
+            del result.models[path]
+            entry = None
+        if entry:
+            result.entries[model.name] = entry
+        else:
+            result.entries.pop(model.name, None)
+    return result
+
+
+def _each_text(value: object, model: Model, rewrite: Callable[[Model, str], str | None]) -> object:
+    if isinstance(value, dict):
+        return {key: item if key in _NEVER_SECRET else _each_text(item, model, rewrite) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_text(item, model, rewrite) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = rewrite(model, value)
+    if text is None:
+        raise LookupError
+    return text
+
+
+_NEVER_SECRET = frozenset({"schema", "table", "language", "settings", "run_values", "kind", "code", "severity"})

@@ -1,0 +1,67 @@
+"""Between a node and the code that the state keeps of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from headwater.compiler.drafts import Definition
+from headwater.compiler.graph import Node
+from headwater.digests import digest
+from headwater.project.model import Model
+from headwater.project.secrets import conceal, reveal
+from headwater.records import Code
+
+
+def code_of(node: Node, environment: Mapping[str, str]) -> Code:
+    model = node.model
+    assert model is not None
+    values = {name: environment[name] for name in model.environment_variables if name in environment}
+    return Code(
+        schema=model.schema,
+        table=model.table,
+        path=model.path,
+        language=model.language,
+        dialect=model.dialect,
+        settings=model.settings,
+        text=model.text,
+        sql=conceal(model.sql, values),
+        incremental_sql=model.incremental_sql and conceal(model.incremental_sql, values),
+        hooks=tuple(conceal(hook.sql, values) for hook in node.hooks),
+        run_values=model.run_values,
+        file_digest=model.file_digest,
+        seed_columns=model.seed_columns,
+        bindings=node.bindings,
+    )
+
+
+def code_id(code: Code) -> str:
+    return digest(code)
+
+
+def definition_of(node: Node) -> Definition:
+    assert node.model is not None
+    return Definition(node.model, tuple(hook.sql for hook in node.hooks), node.bindings)
+
+
+def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
+    """None if an environment variable that it was rendered with has another value now."""
+    texts = [reveal(text, environment) for text in (code.sql, code.incremental_sql or "", *code.hooks)]
+    known = [text for text in texts if text is not None]
+    if len(known) < len(texts):
+        return None
+    sql, incremental_sql, *hooks = known
+    model = Model(
+        schema=code.schema,
+        table=code.table,
+        path=code.path,
+        language=code.language,
+        dialect=code.dialect,
+        settings=code.settings,
+        text=code.text,
+        sql=sql,
+        incremental_sql=incremental_sql or None,
+        run_values=code.run_values,
+        file_digest=code.file_digest,
+        seed_columns=code.seed_columns,
+    )
+    return Definition(model, tuple(hooks), code.bindings)

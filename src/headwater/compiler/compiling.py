@@ -1,0 +1,132 @@
+"""A project's files to its Graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from headwater.compiler.cache import Cache
+from headwater.compiler.drafts import Definition
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.linking import Leaf, Linker
+from headwater.compiler.names import Catalog, Names, UnknownTableError
+from headwater.compiler.sources import source_node
+from headwater.errors import HeadwaterError, Problem, did_you_mean
+from headwater.lineage.values import QueryTrace
+from headwater.project.config import Config, Exposure, Source
+from headwater.project.loading import disabled_models, load_models
+from headwater.project.model import THIS, Model
+from headwater.project.templates import PLACEHOLDER_NOW, RunValues, render_hook
+
+
+class Compiler:
+    """Compiles one project for one engine. It reads `cache`, and leaves in it what the next compile can use."""
+
+    def __init__(self, config: Config, engine_dialect: str, catalog: Catalog, cache: Cache) -> None:
+        self._config = config
+        self._engine_dialect = engine_dialect
+        self._catalog = catalog
+        self._cache = cache
+        self.names = Names({}, config.sources, catalog)
+
+    def compile(self) -> Graph:
+        """Never raises for a fault in a model: the graph holds it as a problem."""
+        config = self._config
+        loaded, problems = load_models(config, config.dialect or self._engine_dialect, self._cache.models)
+        models = {model.name: model for model in loaded}
+        problems += _sources_named_like_models(config, models)
+        definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
+        self.names = Names(models, config.sources, self._catalog, lambda: disabled_models(config))
+
+        def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
+            return source_node(config.sources.get(name) or Source(name), self._catalog, scripts)
+
+        linker = self._linker(definitions, source)
+        for name in (*definitions, *config.sources):
+            linker.link(name)
+        self._cache.models = {model.path: model for model in loaded if not model.broken}
+        self._cache.entries = linker.entries
+        exposures = tuple(self._exposure(exposure, linker, problems) for exposure in config.exposures.values())
+        nodes = linker.nodes
+        for problem in problems:
+            if problem.model in nodes:
+                nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
+        unowned = tuple(problem for problem in problems if problem.model not in nodes)
+        return Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
+
+    def relink(self, definitions: Mapping[str, Definition], fixed: Mapping[str, Node]) -> Graph:
+        """The graph of these definitions over tables that stay as they are."""
+
+        def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
+            return replace(fixed.get(name) or source_node(Source(name), self._catalog, {}), parents=tuple(scripts))
+
+        linker = self._linker(definitions, leaf)
+        for name in definitions:
+            linker.link(name)
+        return Graph(nodes=linker.nodes)
+
+    def _linker(self, definitions: Mapping[str, Definition], leaf: Leaf) -> Linker:
+        lenient = self._config.rules.get("unknown_column") == "warn"
+        return Linker(
+            definitions, self.names, leaf, self._cache.entries, engine_dialect=self._engine_dialect, lenient=lenient
+        )
+
+    def _exposure(self, exposure: Exposure, linker: Linker, problems: list[Problem]) -> Exposure:
+        reads = []
+        for name in exposure.reads:
+            try:
+                reads.append(self._table_or_column(name, linker))
+            except UnknownTableError as failure:
+                message = f"the exposure {exposure.name} cannot read `{name}`: {failure.message}"
+                problems.append(Problem(message, exposure.position, failure.hint))
+        return replace(exposure, reads=tuple(reads))
+
+    def _table_or_column(self, name: str, linker: Linker) -> str:
+        parts = tuple(name.split("."))
+        try:
+            linker.link(table := self.names.resolve(parts[:2]))
+            rest = parts[2:]
+        except UnknownTableError as failure:
+            if len(parts) != 2:
+                raise
+            try:
+                linker.link(table := self.names.resolve(parts[:1]))
+            except UnknownTableError:
+                raise failure from None
+            rest = parts[1:]
+        node, wanted = linker.nodes[table], ".".join(rest)
+        if wanted and (column := node.column(wanted)):
+            return f"{table}.{column.name}"
+        if wanted and not node.column("*"):
+            hint = did_you_mean(wanted, (column.name for column in node.columns))
+            raise UnknownTableError(
+                f"{table} has no column `{wanted}`", hint or "take it out of the exposure's `reads`"
+            )
+        return table
+
+
+def _definition(model: Model, config: Config, problems: list[Problem]) -> Definition:
+    hooks = (*model.settings.pre_sql, *model.settings.post_sql)
+    if not hooks or model.broken:
+        return Definition(model)
+
+    def both_ways(hook: str) -> str:
+        later = RunValues(THIS, PLACEHOLDER_NOW, True, PLACEHOLDER_NOW, PLACEHOLDER_NOW)
+        rendered = render_hook(hook, model, config, None)
+        return f"{rendered}\n;{render_hook(hook, model, config, later)}" if "is_incremental" in hook else rendered
+
+    try:
+        return Definition(model, tuple(map(both_ways, hooks)))
+    except HeadwaterError as failure:
+        problems += [replace(problem, model=model.name) for problem in failure.problems]
+        return Definition(replace(model, broken=True))
+
+
+def _sources_named_like_models(config: Config, models: Mapping[str, Model]) -> list[Problem]:
+    by_folded = {name.lower(): model for name, model in models.items()} if config.sources else {}
+    return [
+        Problem(f"the source {name} has the name of {model.path}", source.position, "rename or remove one of them")
+        for name, source in config.sources.items()
+        if (model := by_folded.get(name.lower()))
+    ]

@@ -1,0 +1,144 @@
+"""Fingerprints: digests of the code behind each column and behind a table's rows, through all its ancestors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct
+
+from headwater.compiler.graph import Graph, Node
+from headwater.digests import digest
+from headwater.lineage.values import BaseColumn
+from headwater.project.settings import Settings
+from headwater.records import Fingerprints, Version
+
+ROWS = ""
+"""Stands for the rows in a list of columns."""
+
+_METADATA = frozenset({"description", "owner", "tags", "meta", "columns", "checks", "freshness", "schedule", "timeout"})
+# These decide how rows get there, not which rows. Changing them must not cost a backfill.
+_PACING = ("lookback", "batch_size")
+
+
+class Traced(Struct, frozen=True):
+    fingerprints: Fingerprints
+    reads: dict[str, Fingerprints]
+    """The part of each parent's that went into them."""
+    logic: str
+    volatile: tuple[str, ...]
+
+
+def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) -> Traced:
+    """A model's fingerprints, given those that its parents show."""
+    assert node.model is not None
+    settings, rows = node.model.settings, node.rows
+    types = {name.lower(): column.type for name, column in settings.columns.items() if column.type}
+    own = digest(
+        _logic_settings(settings), [h.sql for h in node.hooks], node.model.file_digest, node.model.dialect, timezone
+    )
+    if not node.exact:
+        own = digest(own, node.text_digest, types)
+    used: dict[str, dict[str, str]] = {parent: {} for parent in node.parents}
+
+    def of_columns(bases: Iterable[BaseColumn]) -> list[str]:
+        found = []
+        for table, column in bases:
+            if table in used:
+                known = parents[table].columns
+                if column in known and column != "*":
+                    found.append(used[table].setdefault(column, known[column]))
+                else:
+                    found.append(of_table(table))
+        return found
+
+    def of_table(table: str) -> str:
+        used[table] = dict(parents[table].columns)
+        return digest(parents[table])
+
+    def of_rows(tables: Iterable[str]) -> list[str]:
+        return [parents[table].rows for table in tables if table in used]
+
+    rows_print = _joined(
+        own,
+        rows.digest,
+        *of_rows(rows.tables),
+        *of_columns(rows.filters + rows.joins + rows.group_by + rows.sort),
+        *map(of_table, node.depends_on if node.exact else node.parents),
+    )
+    columns = {
+        c.name: _joined(
+            rows_print,
+            c.digest or c.name,
+            types.get(c.name.lower(), "") if types else "",
+            *of_rows(c.tables),
+            *of_columns(c.origins + c.window + c.filters + c.joins + c.group_by + c.sort),
+        )
+        for c in node.columns
+    }
+    volatile = tuple(column.name for column in node.columns if column.volatile)
+    return Traced(
+        Fingerprints(rows_print, columns),
+        {parent: Fingerprints(parents[parent].rows, read) for parent, read in used.items()},
+        digest(own, rows.digest, [(column.name, column.digest) for column in node.columns], types),
+        (ROWS,) if rows.volatile or (volatile and not node.exact) else volatile,
+    )
+
+
+def source_fingerprints(node: Node) -> Fingerprints:
+    """A source has no code. Only where it is and the types of its columns can change what its readers compute."""
+    assert node.source is not None
+    rows = digest(node.name, node.source.path, node.source.null_values)
+    return Fingerprints(rows, {column.name: _joined(rows, column.name, column.type or "") for column in node.columns})
+
+
+def as_read(version: Version) -> Fingerprints:
+    """What a version's readers build on: a column that differs between builds differs between versions."""
+    prints = version.fingerprints
+    if not version.volatile:
+        return prints
+    everything = ROWS in version.volatile
+    return Fingerprints(
+        _joined(prints.rows, version.salt) if everything else prints.rows,
+        {
+            name: _joined(value, version.salt) if everything or name in version.volatile else value
+            for name, value in prints.columns.items()
+        },
+    )
+
+
+def volatile_columns(graph: Graph, name: str) -> frozenset[str]:
+    """The columns of a model, in lower case, that hold a clock or random value of its own or of an ancestor."""
+    found: set[BaseColumn] = set()
+    upstream = graph.ancestors([name])
+    for node in (node for node in graph.nodes.values() if node.name in upstream and node.model):
+        found.update(
+            (node.name, column.name)
+            for column in node.columns
+            if node.model and node.model.language == "sql" and (column.volatile or not found.isdisjoint(column.origins))
+        )
+    return frozenset(column.lower() for table, column in found if table == name)
+
+
+def metadata_digest(node: Node) -> str:
+    """Of all that a model says itself and that needs no rebuild."""
+    assert node.model is not None
+    settings = msgspec.to_builtins(node.model.settings)
+    metadata = {key: value for key, value in settings.items() if key in _METADATA}
+    columns = {name: {**column, "type": None} for name, column in metadata.pop("columns", {}).items()}
+    pacing = [settings.get("incremental", {}).get(key) for key in _PACING]
+    comments = {column.name: column.comment for column in node.columns if column.comment}
+    return digest(msgspec.json.encode([metadata, columns, pacing, comments], order="sorted"))
+
+
+def _logic_settings(settings: Settings) -> dict[str, object]:
+    logic = {key: value for key, value in msgspec.to_builtins(settings).items() if key not in _METADATA}
+    logic.pop("renamed_from", None)
+    for key in _PACING:
+        logic.get("incremental", {}).pop(key, None)
+    return logic
+
+
+def _joined(*parts: str) -> str:
+    return blake2b("\0".join(parts).encode(), digest_size=8).hexdigest()

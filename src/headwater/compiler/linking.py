@@ -1,0 +1,220 @@
+"""Joins models into a graph, parents first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from headwater.compiler.cache import Entry
+from headwater.compiler.descriptions import described
+from headwater.compiler.drafts import Definition, Draft
+from headwater.compiler.graph import Node
+from headwater.compiler.names import Names, UnknownTableError
+from headwater.compiler.sources import seed_node, shape_of
+from headwater.compiler.traces import untraced, with_validity
+from headwater.compiler.validation import misnamed_columns
+from headwater.digests import digest
+from headwater.errors import Position, Problem
+from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, Shape
+from headwater.project.model import Model
+from headwater.project.positions import setting_position
+from headwater.sql.text import TableName
+
+Leaf = Callable[[str, Mapping[str, QueryTrace | None]], Node]
+"""Gives the node of a name that has no definition, from the scripts that write it."""
+
+
+class _Pending:
+    """A model whose names are resolved, and whose parents may still be to link."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.bindings: dict[tuple[str, ...], str] = {}
+        self.parents: dict[str, TableName | None] = {}
+        """With the place that names each, if the model's query does."""
+        self.depends_on: list[str] = []
+        self.writes: list[str] = []
+        self.problems: list[Problem] = []
+
+
+class Linker:
+    """Walks depth first, so that only the syntax trees of one chain of models are in memory at a time."""
+
+    def __init__(
+        self,
+        definitions: Mapping[str, Definition],
+        names: Names,
+        leaf: Leaf,
+        cached: Mapping[str, Entry],
+        *,
+        engine_dialect: str,
+        lenient: bool,
+    ) -> None:
+        self._definitions = definitions
+        self._names = names
+        self._leaf = leaf
+        self._cached = cached
+        self._engine_dialect = engine_dialect
+        self._lenient = lenient
+        self._shapes: dict[str, tuple[Shape, str]] = {}
+        self._pending: dict[str, _Pending] = {}
+        self._writers: dict[str, list[str]] = {}
+        self.nodes: dict[str, Node] = {}
+        self.entries: dict[str, Entry] = {}
+        for name, definition in definitions.items():
+            if definition.model.settings.materialized == "script" and not definition.model.broken:
+                for table in self._resolved(name).writes:
+                    self._writers.setdefault(table, []).append(name)
+
+    def link(self, root: str) -> None:
+        """Add a node and its ancestors to `nodes`."""
+        path: dict[str, Iterator[str]] = {} if root in self.nodes else {root: self._parents(root)}
+        while path:
+            name = next(reversed(path))
+            parent = next(path[name], None)
+            if parent is None:
+                del path[name]
+                self.nodes[name] = self._node(name)
+            elif parent in path:
+                self._break_cycle([*list(path)[list(path).index(parent) :], parent])
+            elif parent not in self.nodes:
+                path[parent] = self._parents(parent)
+
+    def _parents(self, name: str) -> Iterator[str]:
+        if name not in self._definitions:
+            return iter(tuple(self._writers.get(name, ())))
+        model = self._definitions[name].model
+        return iter(() if model.broken or model.language == "seed" else tuple(self._resolved(name).parents))
+
+    def _break_cycle(self, cycle: list[str]) -> None:
+        """Blame the last model on it. Each name in `cycle` reads the next."""
+        reader, parent = next(pair for pair in reversed(list(pairwise(cycle))) if pair[0] in self._pending)
+        pending = self._pending[reader]
+        mention, model = pending.parents.get(parent), pending.draft.model
+        position = model.position(mention.span) if mention else setting_position(model, "depends_on")
+        hint = "a model reads its own table as {{ this }}" if len(cycle) == 2 else "one must stop reading the next"
+        message = f"models read each other in a cycle: {' -> '.join(cycle)}"
+        pending.problems.append(Problem(message, position, hint, model=reader))
+
+    def _resolved(self, name: str) -> _Pending:
+        if name not in self._pending:
+            definition = self._definitions[name]
+            pending = _Pending(Draft(definition, self._engine_dialect, self._cached.get(name)))
+            self._bind(pending, dict(definition.bindings or ()))
+            self._pending[name] = pending
+        return self._pending[name]
+
+    def _bind(self, pending: _Pending, known: dict[tuple[str, ...], str]) -> None:
+        model, outline = pending.draft.model, pending.draft.outline
+        is_script = model.settings.materialized == "script"
+        written = {table.parts for table in outline.writes}
+
+        def bound(parts: tuple[str, ...], place: Callable[[], Position] | None) -> str | None:
+            """Without a place to blame, a name may stay unknown."""
+            try:
+                pending.bindings[parts] = known.get(parts) or self._names.resolve(parts, model)
+            except UnknownTableError as failure:
+                if place:
+                    pending.problems.append(Problem(failure.message, place(), failure.hint, model=model.name))
+            return pending.bindings.get(parts)
+
+        for table in outline.writes:
+            target = bound(table.parts, None)
+            if target in self._definitions:
+                position = model.position(table.span) if is_script else setting_position(model, "post_sql")
+                message = f"a {'script' if is_script else 'hook'} may not write the model {target}"
+                hint = "give that model a `write` strategy; a model's own hooks write it as {{ this }}"
+                pending.problems.append(Problem(message, position, hint, model=model.name))
+            elif target:
+                pending.writes.append(target)
+        for table in outline.reads:
+            place = None if table.parts in written else _place_in(model, table)
+            if (parent := bound(table.parts, place)) and not (is_script and parent in pending.writes):
+                pending.parents.setdefault(parent, table)
+        for table in outline.hooks_read:
+            if table.parts not in written and (parent := bound(table.parts, None)):
+                pending.depends_on.append(parent)
+        for name in model.settings.depends_on:
+            if parent := bound(tuple(name.split(".")), lambda: setting_position(model, "depends_on")):
+                pending.depends_on.append(parent)
+        for parent in pending.depends_on:
+            pending.parents.setdefault(parent, None)
+
+    def _node(self, name: str) -> Node:
+        if name not in self._definitions:
+            scripts = [script for script in self._writers.get(name, ()) if script in self.nodes]
+            return self._leaf(name, {script: self.entries[script].translation.written.get(name) for script in scripts})
+        model = self._definitions[name].model
+        if model.broken:
+            return Node(name=name, model=model, columns=(ColumnTrace("*"),), exact=False)
+        node = seed_node(model) if model.language == "seed" else self._traced(self._pending.pop(name))
+        misnamed = misnamed_columns(node)
+        return replace(node, problems=(*node.problems, *misnamed)) if misnamed else node
+
+    def _traced(self, pending: _Pending) -> Node:
+        model = pending.draft.model
+        # A parent that is not linked yet closes a cycle, which has its error.
+        parents = [self.nodes[parent] for parent in pending.parents if parent in self.nodes]
+        shapes = {parts: self._shape(name) for parts, name in pending.bindings.items()}
+        entry = self.entries[model.name] = pending.draft.entry(
+            {parts: shape for parts, (shape, _) in shapes.items()},
+            [key for _, key in shapes.values()],
+            lenient=self._lenient,
+        )
+        outline, translation = entry.outline, entry.translation
+        problems = [*outline.problems, *pending.problems, *translation.problems]
+        if pending.problems or any(parent.errors or (parent.model and parent.model.broken) for parent in parents):
+            problems = [problem for problem in problems if problem.severity == "error"]
+        trace = translation.trace or untraced(model, parents, self._declared_origins(model, parents, problems))
+        if model.settings.materialized == "script":
+            trace = QueryTrace(rows=trace.rows)
+        trace = with_validity(trace, model)
+        guessed = translation.trace is None or bool(translation.problems or pending.problems)
+        node = Node(
+            name=model.name,
+            model=model,
+            parents=tuple(parent.name for parent in parents),
+            columns=trace.columns,
+            rows=trace.rows,
+            bindings=tuple(pending.bindings.items()),
+            statement=translation.statement,
+            hooks=translation.hooks,
+            text_digest=outline.text_digest,
+            reads_files=outline.reads_files,
+            depends_on=tuple(dict.fromkeys(parent for parent in pending.depends_on if parent in self.nodes)),
+            problems=tuple(problems),
+            exact=not guessed and not any(hook.writes_this for hook in translation.hooks),
+        )
+        return described(node, self.nodes)
+
+    def _shape(self, name: str) -> tuple[Shape, str]:
+        if name not in self.nodes:
+            return Shape(name, complete=False), name
+        if name not in self._shapes:
+            shape = shape_of(self.nodes[name])
+            self._shapes[name] = shape, digest(shape)
+        return self._shapes[name]
+
+    def _declared_origins(self, model: Model, parents: list[Node], problems: list[Problem]) -> dict[str, BaseColumns]:
+        """What a Python model's `from` says, spelled as the graph spells it."""
+        declared = {}
+        for name, column in model.settings.columns.items():
+            origins = []
+            for origin in column.origins or ():
+                table, _, read = origin.rpartition(".")
+                owners = [p for p in parents if f".{p.name}".lower().endswith(f".{table}".lower())]
+                found = [(p.name, c.name) for p in owners if (c := p.column(read) or p.column("*"))]
+                if not found:
+                    message = f"`{origin}` is not a column of a table in `depends_on`"
+                    position = setting_position(model, "columns", name)
+                    problems.append(Problem(message, position, "write it as schema.table.column", model=model.name))
+                origins += found
+            if column.origins is not None:
+                declared[name] = tuple(sorted(set(origins)))
+        return declared
+
+
+def _place_in(model: Model, table: TableName) -> Callable[[], Position]:
+    return lambda: model.position(table.span)

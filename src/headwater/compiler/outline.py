@@ -1,0 +1,34 @@
+"""What parsing a model yields, in a form that can be cached. `reading.py` makes these."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Hook
+from headwater.errors import Problem
+from headwater.lineage.values import QueryTrace
+from headwater.sql.text import Statement, TableName
+
+
+class Outline(Struct, frozen=True, omit_defaults=True):
+    """What a model's text says by itself."""
+
+    reads: tuple[TableName, ...] = ()
+    hooks_read: tuple[TableName, ...] = ()
+    writes: tuple[TableName, ...] = ()
+    """The tables that a script or the hooks write, apart from the model's own."""
+    reads_files: bool = False
+    text_digest: str = ""
+    problems: tuple[Problem, ...] = ()
+
+
+class Translation(Struct, frozen=True, omit_defaults=True):
+    """What it says once the columns of its parents are known."""
+
+    trace: QueryTrace | None = None
+    """None when the model's SQL was not traced."""
+    statement: Statement | None = None
+    hooks: tuple[Hook, ...] = ()
+    written: dict[str, QueryTrace] = {}
+    """For a script: the lineage of what it writes, by table."""
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,232 @@
+"""Parses and traces one model. The only part of the compiler that needs sqlglot, so a warm run never imports it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.compiler.graph import Hook
+from headwater.compiler.outline import Outline, Translation
+from headwater.compiler.traces import at_another_time, either, with_clock, without_this
+from headwater.digests import digest
+from headwater.errors import Position, Problem
+from headwater.lineage.query import trace_query
+from headwater.lineage.values import Finding, QueryTrace, Shape
+from headwater.project.model import THIS, Model
+from headwater.sql.lexing import lex
+from headwater.sql.parsing import parse
+from headwater.sql.splicing import prepare, prepare_unparsed
+from headwater.sql.tables import table_names
+from headwater.sql.text import SqlError, Statement, TableName
+from headwater.sql.writes import written_tables
+
+ShapeOf = Callable[[tuple[str, ...]], Shape | None]
+
+_MAY_READ_FILES = re.compile(r"read_|_scan|glob|query|\.(?:csv|tsv|parquet|json|jsonl|ndjson)", re.I)
+_READS_FILES = re.compile(r"\s*(?:read_\w+|\w+_scan|glob|query|query_table)\s*\(|.*\.(?:csv|tsv|parquet|\w*json)", re.I)
+_WAY_THROUGH = "if the engine accepts it, set `parse: false` and list the tables that it reads in `depends_on`"
+_QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table, exp.Summarize, exp.Describe)
+
+
+class Reading:
+    """A model's syntax trees, between finding its tables and tracing its columns."""
+
+    def __init__(self, model: Model, hooks: tuple[str, ...], engine_dialect: str) -> None:
+        self._model = model
+        self._engine_dialect = engine_dialect
+        self._is_script = model.settings.materialized == "script"
+        self._problems: list[Problem] = []
+        self._variants = [model]
+        if model.incremental_sql is not None:
+            self._variants.append(replace(model, sql=model.incremental_sql, lines=model.incremental_lines))
+        parsed = model.language == "sql" and model.settings.parse
+        self._trees = [self._parsed(variant) for variant in self._variants] if parsed else []
+        self._hooks = [(sql, _parsed_if_possible(sql, model.dialect)) for sql in hooks]
+
+    def outline(self) -> Outline:
+        dialect = self._model.dialect
+        main = [
+            (variant.sql, tree) for variant, trees in zip(self._variants, self._trees, strict=False) for tree in trees
+        ]
+        hooks = [(sql, tree) for sql, trees in self._hooks for tree in trees or ()]
+        writers = [*main, *hooks] if self._is_script else hooks
+        return Outline(
+            reads=_once(name for sql, tree in main for name in table_names(tree, sql, dialect)),
+            hooks_read=_once(name for sql, tree in hooks for name in table_names(tree, sql, dialect)),
+            writes=_once(name for sql, tree in writers for name in written_tables(tree, sql, dialect) or ()),
+            reads_files=any(_reads_files(sql, tree) for sql, tree in main)
+            or (not self._trees and bool(_MAY_READ_FILES.search(self._model.sql))),
+            problems=tuple(self._problems),
+        )
+
+    def translation(self, shape_of: ShapeOf, bound: Iterable[tuple[str, ...]], *, lenient: bool) -> Translation:
+        """Uses the trees up. With `lenient`, an unknown column is only a warning."""
+        model, problems = self._model, []
+        trace, statement, written = None, None, {}
+        try:
+            if self._is_script and self._trees:
+                written = self._script_traces(shape_of)
+            elif self._trees:
+                traces = self._traces(shape_of)
+                for variant, each in zip(self._variants, traces, strict=True):
+                    problems += [_problem(variant, finding, lenient) for finding in each.findings]
+                problems += _repeated_columns(model, traces[0])
+                trace = replace(without_this(either(traces)), findings=())
+            if model.language == "sql":
+                [statement] = self._statements(model.sql, self._trees[0] if self._trees else None, bound)
+            hooks = tuple(self._hook(place, bound) for place in range(len(self._hooks)))
+        except SqlError as failure:
+            return Translation(trace, problems=(*problems, _sql_problem(model, failure)))
+        return Translation(trace, statement, hooks, written, tuple(dict.fromkeys(problems)))
+
+    def _parsed(self, model: Model) -> list[exp.Expr]:
+        try:
+            trees: list[exp.Expr] = list(parse(model.sql, self._engine_dialect if self._is_script else model.dialect))
+        except SqlError as failure:
+            hint = f"{failure.hint}; {_WAY_THROUGH}" if failure.hint else _WAY_THROUGH
+            self._problems.append(replace(_sql_problem(model, failure), hint=hint))
+            return []
+        if not self._is_script and (problem := _not_one_query(model, trees)):
+            self._problems.append(problem)
+        return trees
+
+    def _traces(self, shape_of: ShapeOf) -> list[QueryTrace]:
+        traces: list[QueryTrace] = []
+
+        def shape_or_this(parts: tuple[str, ...]) -> Shape | None:
+            if parts[-1].lower() != THIS:
+                return shape_of(parts)
+            # A stored table keeps columns that its query no longer gives.
+            known = tuple(column.name for column in traces[0].columns if column.name != "*") if traces else ()
+            return Shape(THIS, known, complete=False)
+
+        for variant, [tree] in zip(self._variants, self._trees, strict=True):
+            trace = trace_query(tree, variant.sql, variant.dialect, shape_or_this)
+            if "clock" in variant.run_values:
+                later = at_another_time(variant.sql)
+                [tree] = parse(later, variant.dialect)
+                trace = with_clock(trace, trace_query(tree, later, variant.dialect, shape_or_this))
+            traces.append(trace)
+        return traces
+
+    def _script_traces(self, shape_of: ShapeOf) -> dict[str, QueryTrace]:
+        return {}
+
+    def _statements(self, sql: str, trees: list[exp.Expr] | None, bound: Iterable[tuple[str, ...]]) -> list[Statement]:
+        dialect = self._engine_dialect if self._is_script else self._model.dialect
+        return statements(sql, trees, (dialect, self._engine_dialect), bound)
+
+    def _hook(self, place: int, bound: Iterable[tuple[str, ...]]) -> Hook:
+        sql, trees = self._hooks[place]
+        written = [written_tables(tree, sql, self._model.dialect) for tree in trees] if trees is not None else [None]
+        targets = {name.parts[-1].lower() for names in written for name in names or ()}
+        try:
+            self._statements(sql, trees, bound)
+        except SqlError as failure:
+            raise SqlError(f"in a hook: {failure.message}", hint=failure.hint) from None
+        return Hook(
+            before=place < len(self._model.settings.pre_sql),
+            sql=sql,
+            place=place,
+            writes_this=THIS in targets or (None in written and THIS in sql),
+            writes_elsewhere=None in written or bool(targets - {THIS}),
+        )
+
+
+def statements(
+    sql: str, trees: list[exp.Expr] | None, dialects: tuple[str, str], bound: Iterable[tuple[str, ...]]
+) -> list[Statement]:
+    """SQL made ready for the engine, with holes for the tables in `bound`. Text that is not transpiled stays whole."""
+    dialect, engine_dialect = dialects
+    tables = set(bound)
+    if trees is None:
+        return [prepare_unparsed(sql, dialect, tables)]
+    prepared = [prepare(tree, sql, dialect, engine_dialect) for tree in trees]
+    if dialect == engine_dialect:
+        holes = sorted((hole for each in prepared for hole in each.holes), key=lambda hole: hole.span)
+        prepared = [Statement(sql, tuple(holes))]
+    return [
+        replace(each, holes=tuple(hole for hole in each.holes if not hole.table or hole.table[-1].lower() != THIS))
+        for each in prepared
+    ]
+
+
+def rendered_statements(
+    sql: str, dialects: tuple[str, str], bound: Iterable[tuple[str, ...]], *, parsed: bool
+) -> list[Statement]:
+    """The same for a template that a run has rendered again."""
+    return statements(sql, _parsed_if_possible(sql, dialects[0]) if parsed else None, dialects, bound)
+
+
+def text_digest(model: Model) -> str:
+    """A digest of a model's SQL without its comments and layout."""
+    texts = (model.sql, model.incremental_sql or "")
+    return digest(
+        [[token.word or token.text for token in lex(sql, model.dialect) if token.kind != "comment"] for sql in texts]
+    )
+
+
+def _parsed_if_possible(sql: str, dialect: str) -> list[exp.Expr] | None:
+    try:
+        return list(parse(sql, dialect))
+    except SqlError:
+        return None
+
+
+def _not_one_query(model: Model, trees: list[exp.Expr]) -> Problem | None:
+    if not trees:
+        hint = "write one SELECT, or set `enabled: false`"
+        return Problem("the model has no query", Position(model.path), hint, model=model.name)
+    code = [token for token in lex(model.sql, model.dialect) if token.kind != "comment"]
+    if len(trees) > 1:
+        second = next((after for before, after in pairwise(code) if before.text == ";"), code[0])
+        hint = "a model is one query: move this one to a file of its own"
+        return Problem(
+            "the model has more than one statement", model.position((second.start, second.end)), hint, model=model.name
+        )
+    if not isinstance(trees[0], _QUERIES) or trees[0].args.get("into"):
+        hint = "write one SELECT, or for other statements set `materialized: script`"
+        return Problem("the model is not a query", model.position((code[0].start, code[0].end)), hint, model=model.name)
+    return None
+
+
+def _repeated_columns(model: Model, trace: QueryTrace) -> list[Problem]:
+    seen: set[str] = set()
+    problems = []
+    for column in trace.columns:
+        if column.name.lower() in seen and column.name != "*":
+            position = model.position(column.span) if column.span else Position(model.path)
+            message = f"{model.name} has two columns named `{column.name}`"
+            problems.append(Problem(message, position, "rename one with AS, or leave it out", model=model.name))
+        seen.add(column.name.lower())
+    return problems
+
+
+def _reads_files(sql: str, tree: exp.Expr) -> bool:
+    if not _MAY_READ_FILES.search(sql):
+        return False
+    tables = (table.this for table in tree.find_all(exp.Table) if table.this)
+    return any(_READS_FILES.match(table.name if isinstance(table, exp.Identifier) else table.sql()) for table in tables)
+
+
+def _once(names: Iterable[TableName]) -> tuple[TableName, ...]:
+    first: dict[tuple[str, ...], TableName] = {}
+    for name in names:
+        if name.parts[-1].lower() != THIS:
+            first.setdefault(name.parts, name)
+    return tuple(first.values())
+
+
+def _problem(model: Model, finding: Finding, lenient: bool) -> Problem:
+    fatal = finding.code == "invalid" or (finding.code == "unknown_column" and not lenient)
+    position = model.position(finding.span)
+    return Problem(finding.message, position, finding.hint, "error" if fatal else "warning", model.name)
+
+
+def _sql_problem(model: Model, failure: SqlError) -> Problem:
+    position = model.position(failure.span) if failure.span != (0, 0) else Position(model.path)
+    return Problem(failure.message, position, failure.hint, model=model.name)

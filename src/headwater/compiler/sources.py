@@ -1,0 +1,63 @@
+"""The nodes that no query computes: sources and seeds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from headwater.compiler.descriptions import described
+from headwater.compiler.graph import Node
+from headwater.compiler.names import Catalog
+from headwater.compiler.traces import either
+from headwater.errors import HeadwaterError, Problem, did_you_mean
+from headwater.lineage.values import ColumnTrace, QueryTrace, Shape
+from headwater.project.config import Source
+from headwater.project.model import Model
+
+
+def source_node(source: Source, catalog: Catalog, scripts: Mapping[str, QueryTrace | None]) -> Node:
+    """Its columns are the warehouse's, else the declared ones. `scripts` write it, with this lineage."""
+    problems: Sequence[Problem] = ()
+    try:
+        shape = catalog.file_shape(source) if source.path else catalog.shape(source.name)
+    except HeadwaterError as failure:
+        shape, problems = None, [_of(source, problem.message, problem.hint) for problem in failure.problems]
+    if shape and shape.complete and source.loaded_at and source.loaded_at.lower() not in map(str.lower, shape.columns):
+        message = f"{source.name} has no column `{source.loaded_at}`, which its `loaded_at` names"
+        problems = [_of(source, message, did_you_mean(source.loaded_at, shape.columns))]
+    if shape is None:
+        types = tuple(column.type for column in source.columns.values())
+        shape = Shape(source.name, tuple(source.columns), types, complete=bool(source.columns) and not scripts)
+    node = Node(
+        name=source.name, source=source, parents=tuple(scripts), columns=_columns(shape), problems=tuple(problems)
+    )
+    if traces := [trace for trace in scripts.values() if trace]:
+        node = _with_writes(node, either(traces))
+    return described(node, {})
+
+
+def seed_node(model: Model) -> Node:
+    declared = {name.lower(): column.type for name, column in model.settings.columns.items()}
+    types = tuple(declared.get(name.lower()) for name in model.seed_columns)
+    return described(
+        Node(name=model.name, model=model, columns=_columns(Shape(model.name, model.seed_columns, types))), {}
+    )
+
+
+def shape_of(node: Node) -> Shape:
+    known = [column for column in node.columns if column.name != "*"]
+    types = tuple(column.type for column in known)
+    return Shape(node.name, tuple(column.name for column in known), types, complete=len(known) == len(node.columns))
+
+
+def _columns(shape: Shape) -> tuple[ColumnTrace, ...]:
+    types = shape.types or (None,) * len(shape.columns)
+    known = tuple(ColumnTrace(name, type=type_) for name, type_ in zip(shape.columns, types, strict=True))
+    return known if shape.complete else (*known, ColumnTrace("*"))
+
+
+def _with_writes(node: Node, trace: QueryTrace) -> Node:
+    return node
+
+
+def _of(source: Source, message: str, hint: str | None) -> Problem:
+    return Problem(message, source.position, hint, model=source.name)

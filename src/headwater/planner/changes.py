@@ -1,0 +1,92 @@
+"""Says how a model's code differs from what an environment shows, and whom that reaches."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from headwater.compiler.fingerprints import as_read
+from headwater.compiler.graph import Graph
+from headwater.planner.plan import Category, Change, ColumnChanges
+from headwater.planner.situation import Decision, Situation
+from headwater.records import Code, Fingerprints, Publication
+
+
+def change_of(it: Situation, decision: Decision, shown: Publication | None, new: Publication) -> Change | None:
+    name, before = it.node.name, it.before
+    if shown is None:
+        added = ColumnChanges(added=tuple(column.name for column in it.node.columns))
+        category: Category = "forward_only" if decision.keeps_table else "non_breaking"
+        return Change(model=name, change="added", category=category, columns=added, destructive=decision.losses)
+    if before is None and shown.code != new.code:
+        return Change(model=name, change="modified", category="breaking")
+    if before is None or it.has_same_code(before):
+        edited = shown.metadata != new.metadata
+        return Change(model=name, change="modified", category="metadata") if edited else None
+    old, now = before.fingerprints, it.traced.fingerprints
+    if not decision.keeps_table:
+        old, now = as_read(before), as_read(decision.version)
+    columns = ColumnChanges(
+        added=tuple(column for column in now.columns if column not in old.columns),
+        removed=tuple(column for column in old.columns if column not in now.columns),
+        changed=tuple(column for column, value in now.columns.items() if old.columns.get(column, value) != value),
+    )
+    breaks = bool(columns.removed or columns.changed) or old.rows != now.rows
+    return Change(
+        model=name,
+        change="modified" if shown.code != new.code and before.logic != it.traced.logic else "indirect",
+        category="forward_only" if decision.keeps_table else "breaking" if breaks else "non_breaking",
+        columns=columns,
+        through=_through(before.reads, it.traced.reads, edited=shown.code != new.code),
+        destructive=decision.losses,
+    )
+
+
+def reason_for(change: Change | None) -> str:
+    if change is None or change.change == "added":
+        return "new model"
+    if change.change == "modified":
+        return "its code changed"
+    if not change.through:
+        return "the columns of a parent changed"
+    return f"reads {change.through[0]}" + (f" and {len(change.through) - 1} more" if len(change.through) > 1 else "")
+
+
+def diff_of(old: Code, new: Code) -> str:
+    """Of the file. When that is the same, of what variables, macros and folder defaults made of it."""
+    from difflib import unified_diff
+
+    texts = [(old.text, new.text), (old.sql, new.sql), (_settings(old), _settings(new))]
+    if differing := next((pair for pair in texts if pair[0] != pair[1]), None):
+        before, after = (text.splitlines() for text in differing)
+        return "\n".join(unified_diff(before, after, old.path, new.path, lineterm="", n=2))
+    return ""
+
+
+def affected_exposures(graph: Graph, changes: Sequence[Change]) -> dict[str, tuple[str, ...]]:
+    touched = set()
+    for change in changes:
+        if change.change != "added" and change.category in ("breaking", "forward_only"):
+            touched.add(change.model)
+            touched.update(f"{change.model}.{column}" for column in (*change.columns.changed, *change.columns.removed))
+    reached = {each.name: tuple(name for name in each.reads if name in touched) for each in graph.exposures}
+    return {name: reads for name, reads in reached.items() if reads}
+
+
+def _through(before: Mapping[str, Fingerprints], now: Mapping[str, Fingerprints], *, edited: bool) -> tuple[str, ...]:
+    """In a model that was not edited, a column that it newly reads or no longer reads came through a `*`."""
+    found: list[str] = []
+    for parent, read in now.items():
+        if (old := before.get(parent)) is None:
+            continue
+        if old.rows != read.rows:
+            found.append(parent)
+            continue
+        names = [name for name in read.columns if name in old.columns] if edited else {**old.columns, **read.columns}
+        found += [f"{parent}.{name}" for name in names if old.columns.get(name) != read.columns.get(name)]
+    return tuple(found)
+
+
+def _settings(code: Code) -> str:
+    return msgspec.json.format(msgspec.json.encode(code.settings)).decode()

@@ -1,0 +1,211 @@
+"""Decides for a table that is written in place: one that keeps history, or one that is built by interval."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from headwater.compiler.fingerprints import as_read
+from headwater.digests import digest
+from headwater.planner.batches import Batches, batches_for
+from headwater.planner.intervals import Calendar, merged, without
+from headwater.planner.losses import dropped_columns, losses, needs_new_table, schema_refusal
+from headwater.planner.naming import new_id, stored_name
+from headwater.planner.plan import StoreWork
+from headwater.planner.recomputable import MISSING
+from headwater.planner.situation import Decision, Situation
+from headwater.project.model import THIS, Model
+from headwater.records import PROD, Fingerprints, Store, Version
+
+
+def keeps_history(model: Model) -> bool:
+    settings = model.settings
+    if settings.materialized != "table":
+        return False
+    reads_itself = THIS in model.sql or THIS in (model.incremental_sql or "")
+    return settings.write.strategy != "overwrite" or reads_itself or settings.forward_only or settings.protected
+
+
+def is_written_in_place(model: Model) -> bool:
+    return model.settings.incremental is not None or keeps_history(model)
+
+
+def present_store(it: Situation) -> Store | None:
+    """The store that holds the model's rows for this environment, published or left by an unfinished run."""
+    warehouse, environment = it.warehouse, it.request.environment
+    for name in filter(None, (it.node.name, it.model.settings.renamed_from)):
+        version = warehouse.version_of(warehouse.publication(name))
+        known = {store.id: store for model in (name, it.node.name) for store in warehouse.stores(model)}
+        published = known.get(version.store or "") if version else None
+        if published and published.environment == environment:
+            return published
+        own = (s for s in known.values() if s.environment == environment and s.history and not s.retired)
+        if found := next(own, None) or published:
+            return found
+    return None
+
+
+def decide(it: Situation) -> Decision:
+    present = present_store(it)
+    lost = losses(it, present, stays_history=keeps_history(it.model))
+    kept = _store_to_keep(it, present)
+    store = kept or _new_store(it)
+    batches = batches_for(it, store, is_new=kept is None, replaces=present is not None and present is not kept)
+    work = _work(it, store, batches, is_new=kept is None)
+    version, is_built = _version(it, work)
+    is_busy = is_built or bool(work.batches) or work.is_new
+    changed_code = not it.has_same_code(it.before)
+    reason = (
+        None if changed_code and is_built else MISSING if is_built and it.before and not it.current else batches.reason
+    )
+    if not is_busy and version != it.current:
+        reason = f"built before, in {version.environment}"
+    return Decision(
+        action="build" if is_busy else "keep" if version == it.current else "reuse",
+        reason=reason,
+        version=version,
+        store=work.target,
+        work=replace(work, has_new_version=is_built),
+        keeps_table=kept is not None
+        and kept is present
+        and (kept.history or work.target.history or it.request.forward_only),
+        losses=lost,
+        refusal=batches.refusal or _protection(it, present) or (schema_refusal(it) if kept else None),
+        notice=batches.notice,
+    )
+
+
+def _store_to_keep(it: Situation, present: Store | None) -> Store | None:
+    if it.node.name in it.request.adopt or (it.selected and it.request.full_refresh):
+        return None
+    if keeps_history(it.model):
+        return present if present and not needs_new_table(it, present) else None
+    if present and not present.history:
+        is_published = it.current is not None and it.current.store == present.id
+        same_logic = it.has_same_code(it.current) if is_published else _stands_for_this_code(it, present)
+        if same_logic or it.request.forward_only:
+            return present
+    others = it.warehouse.stores(it.node.name)
+    return next((s for s in others if _stands_for_this_code(it, s) and _may_take(it, s, present)), None)
+
+
+def _stands_for_this_code(it: Situation, store: Store) -> bool:
+    return not store.history and store.written_with.same_as(it.traced.fingerprints)
+
+
+def _may_take(it: Situation, store: Store, present: Store | None) -> bool:
+    """Whether a backfill made before can stand in for a new one."""
+    environment = it.request.environment
+    if present and present.restated_at > store.created_at:
+        return False
+    if store.environment == environment:
+        return True
+    if not store.promotable or not store.versioned:
+        return False
+    if environment != PROD:
+        return store.environment == PROD
+    # Prod writes no table that is still another environment's, so this one must be whole as it is.
+    assert it.model.settings.incremental is not None
+    due = Calendar(it.model.settings.incremental, it.request.timezone).complete(it.request.now)
+    needed = present.intervals if present and not it.request.takes_data else due
+    return not it.request.restates and not without(without(needed, without(needed, due)), store.intervals)
+
+
+def _new_store(it: Situation) -> Store:
+    request, model = it.request, it.model
+    id_, history = new_id(request, model.name, "store"), keeps_history(model)
+    return Store(
+        id=id_,
+        model=model.name,
+        relation=stored_name(
+            model, id_, request.environment, it.warehouse.inventory, versioned=model.settings.versioned
+        ),
+        environment=request.environment,
+        history=history,
+        write=model.settings.write,
+        versioned=model.settings.versioned,
+        shown=Fingerprints(digest("history", id_)) if history else as_read(it.fresh),
+        written_with=Fingerprints() if history else it.traced.fingerprints,
+        created_at=request.wall_time,
+        promotable=it.fresh.promotable and (request.is_prod or not history),
+    )
+
+
+def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> StoreWork:
+    request, settings = it.request, it.model.settings
+    original = None
+    stored = {name.lower() for name in store.types}
+    grows = not it.has_same_code(it.current) and any(column.name.lower() not in stored for column in it.node.columns)
+    is_borrowed = store.environment != request.environment
+    takes_over = is_borrowed and request.is_prod
+    if (
+        not is_new
+        and not takes_over
+        and ((batches.batches or grows) if is_borrowed else store.versioned != settings.versioned)
+    ):
+        original, blank = store, _new_store(it)
+        store = replace(
+            store,
+            id=blank.id,
+            relation=blank.relation,
+            environment=request.environment,
+            versioned=settings.versioned,
+            created_at=request.wall_time,
+            promotable=request.is_prod,
+            retired=False,
+            revision=0,
+            append=None if is_borrowed else store.append,
+        )
+    target = store
+    if store.environment == request.environment or takes_over:
+        target = replace(
+            store,
+            model=it.node.name,
+            environment=request.environment,
+            history=keeps_history(it.model),
+            write=settings.write,
+            retired=False,
+            dropped=dropped_columns(it, store),
+            promotable=request.is_prod or (store.promotable and it.fresh.promotable),
+            starts_at=settings.incremental and Calendar(settings.incremental, request.timezone).start,
+            written_with=store.written_with if keeps_history(it.model) else it.traced.fingerprints,
+        )
+    if batches.batches:
+        target = replace(
+            target,
+            stamp=digest(request.nonce, it.node.name),
+            written_at=request.now,
+            written_with=it.traced.fingerprints,
+            inputs=it.inputs,
+            intervals=tuple(merged([*store.intervals, *filter(None, batches.batches)])),
+            restated_at=request.wall_time if request.restates else store.restated_at,
+        )
+    return StoreWork(
+        store=store,
+        is_new=is_new or original is not None,
+        copy_of=original,
+        adopts=request.adopt.get(it.node.name),
+        batches=batches.batches,
+        target=target,
+        may_lose_data=it.may_lose_data,
+    )
+
+
+def _version(it: Situation, work: StoreWork) -> tuple[Version, bool]:
+    """The version through which readers will see the store, and whether it has to be made."""
+    store = work.target
+    # Where lineage does not know the columns, any write may add one.
+    if not (work.batches and it.node.column("*")):
+        for version in filter(None, (it.current, *it.warehouse.versions(it.node.name))):
+            if version.store == store.id and it.has_same_code(version):
+                return version, False
+    fresh = replace(it.fresh, store=store.id, inputs={}, promotable=store.promotable)
+    if not store.versioned and store.environment == it.request.environment:
+        return replace(fresh, kind="table", relation=store.relation, versioned=False), True
+    view = stored_name(it.model, fresh.id, it.request.environment, it.warehouse.inventory, versioned=True)
+    return replace(fresh, kind="view", relation=view, versioned=True), True
+
+
+def _protection(it: Situation, present: Store | None) -> tuple[str, str] | None:
+    if present and it.model.settings.protected and it.selected and it.request.full_refresh:
+        return "is protected, so it cannot be built again from nothing", "remove `protected: true` if you mean it"
+    return None

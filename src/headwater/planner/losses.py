@@ -1,0 +1,78 @@
+"""The changes that would lose rows which cannot be computed again."""
+
+from __future__ import annotations
+
+from headwater.planner.situation import Situation
+from headwater.records import Store
+from headwater.sql.types import holds
+
+
+def losses(it: Situation, store: Store | None, *, stays_history: bool) -> tuple[str, ...]:
+    """Each says what the change does, to follow the model's name."""
+    if store is None or not store.history:
+        return ()
+    if it.node.name in it.request.adopt:
+        return ("has history of its own, which the adopted table would replace",)
+    if it.selected and it.request.full_refresh:
+        return ("would lose its history to --full-refresh",)
+    was, now = store.write, it.model.settings.write
+    found = []
+    if not stays_history:
+        found.append("would no longer keep history, so its stored rows would be dropped")
+    elif was.strategy != now.strategy:
+        found.append(f"changes its strategy from {was.strategy} to {now.strategy}")
+    elif _folded(was.key) != _folded(now.key) and now.strategy not in ("append", "overwrite"):
+        found.append(f"changes its key from ({', '.join(was.key)}) to ({', '.join(now.key)})")
+    elif needs_new_table(it, store):
+        found.append("changes how its rows are dated, so it would start again from nothing")
+    if stays_history and not needs_new_table(it, store):
+        found += [f"drops the column `{name}`" for name in dropped_columns(it, store) if name not in store.dropped]
+        found += [f"narrows the column `{name}` from {old} to {new}" for name, old, new in _narrowed(it, store)]
+    return tuple(found)
+
+
+def needs_new_table(it: Situation, store: Store) -> bool:
+    """Whether the stored rows would be wrong under the model's present settings."""
+    settings, was = it.model.settings, store.write
+    now = settings.write
+    if "scd2" in (was.strategy, now.strategy):
+        dated = [(w.strategy, _folded(w.key), w.valid_from, w.valid_to) for w in (was, now)]
+        if dated[0] != dated[1]:
+            return True
+    # With no record of what was appended when, a backfill would append it all again.
+    return now.strategy == "append" and settings.incremental is not None and store.starts_at is None
+
+
+def dropped_columns(it: Situation, store: Store) -> tuple[str, ...]:
+    if it.node.column("*"):
+        return store.dropped
+    drops = it.model.settings.on_schema_change == "all"
+    return tuple(name for name in store.types if (drops or name in store.dropped) and not it.node.column(name))
+
+
+def schema_refusal(it: Situation) -> tuple[str, str] | None:
+    before = it.before.fingerprints.columns if it.before else None
+    if before is None or it.model.settings.on_schema_change != "none" or "*" in before or it.node.column("*"):
+        return None
+    if differing := _folded(tuple(before)) ^ _folded(tuple(it.traced.fingerprints.columns)):
+        what = (
+            f"has `on_schema_change: none`, and its columns differ from the stored ones: {', '.join(sorted(differing))}"
+        )
+        return what, "undo the change, or set `on_schema_change: add`"
+    return None
+
+
+def _narrowed(it: Situation, store: Store) -> list[tuple[str, str, str]]:
+    """Only a declared type narrows a stored column: a narrower result is cast to the stored type."""
+    if it.has_same_code(it.before):
+        return []
+    declared = {name.lower(): column.type for name, column in it.model.settings.columns.items()}
+    return [
+        (name, stored, wanted)
+        for name, stored in store.types.items()
+        if (wanted := declared.get(name.lower())) and holds(stored, wanted) and not holds(wanted, stored)
+    ]
+
+
+def _folded(names: tuple[str, ...]) -> set[str]:
+    return {name.lower() for name in names}

@@ -1,0 +1,143 @@
+"""A plan: all that a run will do, as plain values."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Hook, Node
+from headwater.errors import Problem
+from headwater.records import PROD, Code, Interval, Publication, Store, Version
+from headwater.sql.names import Relation
+
+Category = Literal["metadata", "non_breaking", "breaking", "forward_only"]
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What the user asked for, and when."""
+
+    command: Literal["run", "plan", "adopt", "rollback"]
+    environment: str
+    nonce: str
+    """New for each run. Ids and stamps are made from it."""
+    run_id: str
+    """`--run-id`, else the nonce."""
+    now: datetime
+    """The run's one clock, which `--now` may set."""
+    wall_time: float
+    """The real time, which orders stamps."""
+    timezone: str = "UTC"
+    force: bool = False
+    full_refresh: bool = False
+    allow_destructive: bool = False
+    forward_only: bool = False
+    start: datetime | None = None
+    end: datetime | None = None
+    waive: tuple[str, ...] = ()
+    adopt: dict[str, Relation] = {}
+    """The existing table that each of these models takes over."""
+
+    @property
+    def takes_data(self) -> bool:
+        return self.command == "run"
+
+    @property
+    def is_prod(self) -> bool:
+        return self.environment == PROD
+
+    @property
+    def restates(self) -> bool:
+        return self.start is not None or self.end is not None
+
+
+class ColumnChanges(Struct, frozen=True):
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """How a model's code differs from what the environment shows."""
+
+    model: str
+    change: Literal["added", "removed", "modified", "indirect"]
+    category: Category
+    columns: ColumnChanges = ColumnChanges()
+    through: tuple[str, ...] = ()
+    """The changed columns that it reads; a table's own name stands for that table's rows."""
+    diff: str = ""
+    destructive: tuple[str, ...] = ()
+    """The stored data that it would lose."""
+
+
+class StoreWork(Struct, frozen=True, kw_only=True):
+    """What happens to a table that is written in place."""
+
+    store: Store
+    """As it is now. A new one has no table yet."""
+    is_new: bool = False
+    copy_of: Store | None = None
+    adopts: Relation | None = None
+    batches: tuple[Interval | None, ...] = ()
+    """One transaction each. None is the one write of a model that has no intervals."""
+    target: Store
+    """Its record once all is done, but for what only the writing can tell."""
+    has_new_version: bool = False
+    may_lose_data: bool = False
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """What happens to one model."""
+
+    name: str
+    node: Node | None = None
+    """None for one outside the selection that is only published in a new environment."""
+    action: Literal["keep", "reuse", "build", "script", "skip"]
+    reason: str
+    version: Version | None = None
+    """What readers will get. For a build, its columns and rows are still to fill in."""
+    publication: Publication | None = None
+    """None when the environment shows just that already."""
+    work: StoreWork | None = None
+    hooks: tuple[Hook, ...] = ()
+    verifies: bool = False
+    """Whether its checks have to run."""
+    selected: bool = True
+    """False for a view outside the selection that follows a parent. If that fails, nothing is published."""
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        """The models that it has to wait for."""
+        return self.node.parents if self.node else ()
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    request: Request
+    steps: dict[str, Step]
+    """Parents first."""
+    removed: tuple[str, ...] = ()
+    """The models to unpublish."""
+    retired: tuple[str, ...] = ()
+    """The stores of models that are gone, to drop."""
+    changes: tuple[Change, ...] = ()
+    spared: tuple[str, ...] = ()
+    """Tables downstream of a change that are not rebuilt."""
+    exposures: dict[str, tuple[str, ...]] = {}
+    """For each exposure that a change reaches, what it reads that changes."""
+    released: frozenset[str] = frozenset()
+    """The changed models and their readers: what a rollback of this plan restores."""
+    locations: dict[str, Relation | str] = {}
+    """Where each parent that no step builds is read: an object, or the SQL that reads a file source."""
+    code: dict[str, Code] = {}
+    """By id."""
+    needs: frozenset[str] = frozenset()
+    """The ids of all versions, stores and code that must outlive the run."""
+    unheld: frozenset[str] = frozenset()
+    """The models that a rollback held and that go on now."""
+    volatile: dict[str, frozenset[str]] = {}
+    """For each model that appends, the columns that differ between two attempts, in lower case."""
+    refusals: tuple[Problem, ...] = ()
+    """Reasons why it may not be applied."""
+    notices: tuple[Problem, ...] = ()

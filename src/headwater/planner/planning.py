@@ -1,0 +1,327 @@
+"""Walks the graph, parents first, and decides what happens to each model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.compiler.code import code_id
+from headwater.compiler.fingerprints import fingerprint, metadata_digest, source_fingerprints, volatile_columns
+from headwater.compiler.graph import Graph, Hook, Node
+from headwater.digests import digest
+from headwater.errors import Position, Problem
+from headwater.planner import in_place, recomputable
+from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
+from headwater.planner.checking import checks_source, with_checks
+from headwater.planner.losses import losses
+from headwater.planner.naming import new_id, stored_name
+from headwater.planner.offers import Offer, Offers, all_gaps, combined
+from headwater.planner.plan import Change, Plan, Request, Step
+from headwater.planner.publications import borrowed, name_refusal, publication_of
+from headwater.planner.removals import removals
+from headwater.planner.scope import Scope
+from headwater.planner.situation import Decision, Situation
+from headwater.planner.warehouse import Warehouse
+from headwater.records import SOURCE, Code, Fingerprints, Publication, Version
+from headwater.sql.names import ObjectKind, Relation
+
+HELD = "held since the rollback: edit its file, or apply a plan"
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    """What the planner decides from, apart from the request and the records."""
+
+    project: Graph
+    """As the files say."""
+    graph: Graph
+    """The models that the scope writes, over their other parents as those are published."""
+    scope: Scope
+    code: Mapping[str, Code]
+    """Of each model that the scope writes."""
+    shown_code: Mapping[str, Code] = {}
+    """By id, what the environment shows for the models that were edited."""
+    source_tokens: Mapping[str, str] = {}
+    """For the sources that can say whether they changed."""
+    file_sources: Mapping[str, str] = {}
+    """The SQL that reads each."""
+    compiler: str
+
+
+def make_plan(request: Request, warehouse: Warehouse, inputs: Inputs) -> Plan:
+    return _Planner(request, warehouse, inputs).plan()
+
+
+class _Planner:
+    def __init__(self, request: Request, warehouse: Warehouse, inputs: Inputs) -> None:
+        self._request = request
+        self._warehouse = warehouse
+        self._inputs = inputs
+        self._scope = inputs.scope
+        self._offers = Offers(request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
+        self._offered: dict[str, Offer] = {}
+        self._steps: dict[str, Step] = {}
+        self._changes: dict[str, Change] = {}
+        self._locations: dict[str, Relation | str] = {}
+        self._code: dict[str, Code] = {}
+        self._needs: set[str] = set()
+        self._refusals: list[Problem] = []
+        self._notices: list[Problem] = []
+
+    def plan(self) -> Plan:
+        warehouse, scope, project = self._warehouse, self._scope, self._inputs.project
+        for node in self._inputs.graph.nodes.values():
+            if node.source:
+                self._source(node)
+            elif node.name not in scope.written:
+                self._as_published(node.name)
+            elif node.materialized == "script":
+                self._script(node)
+            else:
+                self._model(node)
+        gone = removals(self._request, warehouse, scope, project)
+        for name in warehouse.baseline.keys() - warehouse.own.keys() - self._steps.keys() - set(gone.models):
+            self._as_published(name)
+        for name in sorted(scope.selected - scope.targets):
+            step = self._steps.get(name) or Step(name=name, node=project.nodes[name], action="skip", reason=HELD)
+            self._steps[name] = replace(step, reason=HELD, selected=True)
+        changes = (*self._changes.values(), *gone.changes)
+        edited = [each.model for each in changes if each.change != "indirect" and each.category != "metadata"]
+        downstream = project.descendants(name for name in edited if name in project.nodes)
+        return Plan(
+            request=self._request,
+            steps=self._steps,
+            removed=gone.models,
+            retired=gone.stores,
+            changes=changes,
+            spared=tuple(n for n, step in self._steps.items() if n in downstream and self._is_spared(step)),
+            exposures=affected_exposures(project, changes),
+            released=frozenset(downstream | warehouse.readers(edited)),
+            locations=self._locations,
+            code=self._code,
+            needs=frozenset(self._needs),
+            unheld=frozenset(self._unheld()),
+            volatile={name: volatile_columns(project, name) for name, step in self._steps.items() if _appends(step)},
+            refusals=tuple(self._refusals),
+            notices=(*self._notices, *gone.notices),
+        )
+
+    def _unheld(self) -> set[str]:
+        environment = self._warehouse.records.environments.get(self._request.environment)
+        held = environment.held.keys() - self._scope.held.keys() if environment else set()
+        return held if self._scope.whole else held & self._scope.targets
+
+    def _is_spared(self, step: Step) -> bool:
+        is_table = step.node is not None and step.node.materialized in ("table", "materialized_view")
+        return is_table and step.name not in self._changes and step.name in self._scope.targets
+
+    def _source(self, node: Node) -> None:
+        schema, _, table = node.name.partition(".")
+        location = self._inputs.file_sources.get(node.name) or self._warehouse.inventory.find(node.name)
+        self._locations[node.name] = location or Relation(schema, table)
+        stamps = self._offers.source_stamps(node.name)
+        identity = SOURCE + digest(self._inputs.file_sources.get(node.name))
+        self._offered[node.name] = Offer(identity, source_fingerprints(node), stamps)
+        verifies = checks_source(node, self._request) and location is not None
+        if node.parents or verifies:
+            step = Step(name=node.name, node=node, action="keep", reason="a source", verifies=verifies, selected=False)
+            self._steps[node.name] = step
+
+    def _as_published(self, name: str) -> None:
+        publication, version = self._warehouse.publication(name), self._warehouse.readable(name)
+        if version:
+            self._offered[name], self._locations[name] = self._offers.of(version), version.relation
+            self._needs.add(version.id)
+        elif publication and publication.version is None:
+            self._offered[name] = _script_offer(publication)
+        if publication and version and name not in self._warehouse.own:
+            lent = borrowed(publication, self._request.environment, self._warehouse.inventory)
+            self._refusals += name_refusal(self._warehouse, lent, None, may_replace=False)
+            self._steps[name] = Step(
+                name=name, action="reuse", reason="as in prod", version=version, publication=lent, selected=False
+            )
+
+    def _script(self, node: Node) -> None:
+        request, shown = self._request, self._warehouse.baseline.get(node.name)
+        new = Publication(
+            environment=request.environment,
+            model=node.name,
+            version=None,
+            relation=None,
+            code=self._code_id(node),
+            metadata=metadata_digest(node),
+            checks=node.text_digest,
+            run_id=shown.run_id if shown else "",
+        )
+        self._offered[node.name] = _script_offer(new)
+        if shown is None or shown.checks != new.checks:
+            change = Change(model=node.name, change="modified" if shown else "added", category="forward_only")
+            self._note(change, shown)
+        step = Step(name=node.name, node=node, action="skip", reason="a plan runs no script")
+        if request.takes_data and not request.is_prod:
+            step = replace(step, reason="scripts run only in prod")
+            self._notices.append(Problem(f"the script {node.name} is skipped outside prod", severity="warning"))
+        elif request.takes_data and new.run_id == request.run_id:
+            step = replace(step, action="keep", reason="it ran under this run id")
+        elif request.takes_data:
+            step, new = (
+                replace(step, action="script", reason="scripts run every time"),
+                replace(new, run_id=request.run_id),
+            )
+        self._steps[node.name] = replace(step, publication=None if new == self._warehouse.own.get(node.name) else new)
+
+    def _model(self, node: Node) -> None:
+        warehouse, hooks = self._warehouse, self._hooks(node)
+        it = self._situation(node, all_hooks=len(hooks) == len(node.hooks))
+        decision = _decide(it)
+        version, offer = decision.version, self._offers.of(decision.version, decision.store)
+        self._offered[node.name] = offer
+        copied = decision.work.copy_of if decision.work else None
+        self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
+        shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
+        new, verifies = with_checks(it, decision, publication_of(it, version), offer, self._offered)
+        change = change_of(it, decision, shown, new)
+        reason = decision.reason or reason_for(change)
+        if change and not self._only_new_data(change):
+            self._note(change, shown)
+        self._object(it, decision, new)
+        if decision.action == "build" and len(hooks) < len(node.hooks):
+            message = f"a hook of {node.name} may write other tables, so it is skipped and this build is never promoted"
+            self._notices.append(Problem(message, severity="warning"))
+        is_shown = own is not None and (new.relation is None or warehouse.inventory.kind_of(new.relation) == new.kind)
+        action = decision.action
+        if action == "keep" and not is_shown:
+            action, reason = "reuse", "its published view was dropped" if own else "as in prod"
+        self._steps[node.name] = Step(
+            name=node.name,
+            node=node,
+            action=action,
+            reason=reason,
+            version=version,
+            publication=None if is_shown and new == own and not _revises_store(decision) else new,
+            work=decision.work,
+            hooks=hooks,
+            verifies=verifies,
+            selected=node.name in self._scope.targets,
+        )
+
+    def _situation(self, node: Node, *, all_hooks: bool) -> Situation:
+        request, warehouse, model = self._request, self._warehouse, node.model
+        assert model is not None
+        parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
+        traced = fingerprint(node, {name: offer.fingerprints for name, offer in parents.items()}, request.timezone)
+        before = warehouse.version_of(warehouse.baseline.get(node.name))
+        selected = node.name in self._scope.selected and node.name in self._scope.targets
+        moves_by_itself = (
+            node.reads_files or node.rows.reads_clock or any(column.reads_clock for column in node.columns)
+        )
+        kind = _kind_of(node, warehouse)
+        own = {node.name: before.inputs[node.name]} if before and node.name in before.inputs else {}
+        if (selected and (request.force or request.full_refresh)) or (moves_by_itself and kind != "view"):
+            own = {node.name: self._offers.new_stamp()}
+        elif not own and (store := warehouse.records.stores.get(before.store or "") if before else None):
+            own = {name: stamp for name, stamp in store.inputs.items() if name == node.name}
+        inputs = combined([*(offer.stamps for offer in parents.values()), own])
+        id_ = new_id(request, node.name)
+        versioned = node.materialized == "ephemeral" or (model.settings.versioned and kind != "materialized view")
+        fresh = Version(
+            id=id_,
+            model=node.name,
+            kind=kind,
+            relation=stored_name(model, id_, request.environment, warehouse.inventory, versioned=versioned),
+            environment=request.environment,
+            built_at=request.now,
+            code=self._code_id(node),
+            compiler=self._inputs.compiler,
+            timezone=request.timezone,
+            logic=traced.logic,
+            fingerprints=traced.fingerprints,
+            reads=traced.reads,
+            volatile=traced.volatile,
+            salt=id_ if traced.volatile else "",
+            parents={name: offer.id for name, offer in parents.items()},
+            inputs=own if kind == "view" else inputs,
+            reads_clock=moves_by_itself,
+            gaps=all_gaps(parents.values()),
+            promotable=all_hooks and all(offer.promotable for offer in parents.values()),
+            versioned=versioned,
+        )
+        return Situation(
+            request=request,
+            warehouse=warehouse,
+            node=node,
+            model=model,
+            selected=selected,
+            named=node.name in self._scope.named,
+            traced=traced,
+            before=before,
+            fresh=fresh,
+            inputs=inputs,
+        )
+
+    def _hooks(self, node: Node) -> tuple[Hook, ...]:
+        return tuple(hook for hook in node.hooks if self._request.is_prod or not hook.writes_elsewhere)
+
+    def _code_id(self, node: Node) -> str:
+        code = self._inputs.code[node.name]
+        id_ = code_id(code)
+        self._code[id_] = code
+        self._needs.add(id_)
+        return id_
+
+    def _only_new_data(self, change: Change) -> bool:
+        """A parent with a random column was built for new data. That rebuilds its readers, but no code changed."""
+        parents = self._inputs.graph.nodes[change.model].parents
+        rebuilt = {p for p in parents if p in self._steps and self._steps[p].action in ("build", "reuse")}
+        causes = {parent for parent in parents for name in change.through if f"{name}.".startswith(f"{parent}.")}
+        return change.change == "indirect" and bool(causes) and causes <= rebuilt - self._changes.keys()
+
+    def _note(self, change: Change, shown: Publication | None) -> None:
+        if change.change == "modified" and shown and (old := self._inputs.shown_code.get(shown.code)):
+            change = replace(change, diff=diff_of(old, self._inputs.code[change.model]))
+        self._changes[change.model] = change
+
+    def _object(self, it: Situation, decision: Decision, new: Publication) -> None:
+        """Collect what stands in the way of a decision."""
+        name, position = it.node.name, Position(it.model.path)
+        takes_own_name = new.relation is not None and self._request.adopt.get(name) == new.relation
+        self._refusals += name_refusal(self._warehouse, new, position, may_replace=it.may_lose_data or takes_own_name)
+        if decision.refusal:
+            self._refusals.append(Problem(f"{name} {decision.refusal[0]}", position, decision.refusal[1], model=name))
+        if not it.may_lose_data:
+            hint = "if you mean to lose that data, select the model and add --allow-destructive"
+            self._refusals += [Problem(f"{name} {loss}", position, hint, model=name) for loss in decision.losses]
+        if decision.notice:
+            self._notices.append(Problem(decision.notice, severity="warning", model=name))
+
+
+_NOTHING = Offer("", Fingerprints())
+
+
+def _decide(it: Situation) -> Decision:
+    if in_place.is_written_in_place(it.model):
+        return in_place.decide(it)
+    lost = losses(it, in_place.present_store(it), stays_history=False)
+    decision = recomputable.decide(it)
+    return replace(decision, losses=lost) if lost else decision
+
+
+def _appends(step: Step) -> bool:
+    return step.work is not None and step.work.batches == (None,) and step.work.target.write.strategy == "append"
+
+
+def _revises_store(decision: Decision) -> bool:
+    return decision.work is not None and decision.work.store != decision.work.target
+
+
+def _kind_of(node: Node, warehouse: Warehouse) -> ObjectKind:
+    if node.materialized in ("view", "ephemeral"):
+        return "view"
+    native = node.materialized == "materialized_view" and warehouse.inventory.has_materialized_views
+    return "materialized view" if native else "table"
+
+
+def _script_offer(publication: Publication) -> Offer:
+    """A model that depends on a script changes with its text."""
+    return Offer(SOURCE + publication.checks, Fingerprints(publication.checks))

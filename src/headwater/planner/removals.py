@@ -1,0 +1,49 @@
+"""Models whose file is gone."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Graph
+from headwater.errors import Problem
+from headwater.planner.plan import Change, ColumnChanges, Request
+from headwater.planner.scope import Scope
+from headwater.planner.warehouse import Warehouse
+
+
+class Removals(Struct, frozen=True):
+    models: tuple[str, ...] = ()
+    stores: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
+    notices: tuple[Problem, ...] = ()
+
+
+def removals(request: Request, warehouse: Warehouse, scope: Scope, graph: Graph) -> Removals:
+    """Only a run of everything can tell that a model is gone rather than left out."""
+    if not scope.whole:
+        return Removals()
+    present = {name for name, node in graph.nodes.items() if node.model} | scope.held.keys()
+    models = sorted(warehouse.baseline.keys() - present)
+    changes = []
+    for name in models:
+        version = warehouse.version_of(warehouse.baseline[name])
+        columns = ColumnChanges(removed=tuple(version.fingerprints.columns) if version else ())
+        changes.append(Change(model=name, change="removed", category="breaking", columns=columns))
+    moved = {node.model.settings.renamed_from for node in graph.nodes.values() if node.model}
+    orphans = [
+        store
+        for store in warehouse.records.stores.values()
+        if store.environment == request.environment and not store.retired and store.model not in present | moved
+    ]
+    kept = [store for store in orphans if store.history and not request.allow_destructive]
+    notices = (
+        Problem(
+            f"{store.model} is gone, and its history stays in {store.relation}",
+            hint="bring the model back, name it in another's `renamed_from`, or drop it with --allow-destructive",
+            severity="warning",
+        )
+        for store in kept
+        if store.model in models
+    )
+    stores = tuple(store.id for store in orphans if store not in kept)
+    return Removals(tuple(models), stores, tuple(changes), tuple(notices))

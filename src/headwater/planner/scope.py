@@ -1,0 +1,77 @@
+"""Which models a run builds from their files, and which it reads as they are published."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Graph, reachable
+from headwater.planner.warehouse import Warehouse
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    whole: bool
+    """Whether the user gave no selection."""
+    selected: frozenset[str]
+    named: frozenset[str] = frozenset()
+    """Those that the user's selectors matched, without any that came along."""
+    targets: frozenset[str]
+    """The selected models that are not held, and the parents that they need and that were never built."""
+    followers: frozenset[str] = frozenset()
+    """Published views outside the targets that read one. They keep their SQL and are pointed at new versions."""
+    held: dict[str, str] = {}
+    """The models that a rollback holds, with the code that it undid."""
+
+    @property
+    def written(self) -> frozenset[str]:
+        return self.targets | self.followers
+
+
+def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | None, held: Mapping[str, str]) -> Scope:
+    nodes = graph.nodes
+    selected = {name for name in (nodes if selection is None else selection) if nodes[name].model}
+
+    def unbuilt_parents(name: str) -> list[str]:
+        return [p for p in nodes[name].parents if nodes[p].model and not _is_there(p, warehouse)]
+
+    # A held model that shows nothing was new in the release that was undone, so its readers have nothing to read.
+    waiting = graph.descendants(name for name in held if name in nodes and not _is_there(name, warehouse))
+    targets = reachable(selected - held.keys() - waiting, unbuilt_parents)
+    if selection is None and not held:
+        return Scope(whole=True, selected=frozenset(selected), targets=frozenset(targets))
+    readers: dict[str, list[str]] = {}
+    for name, publication in warehouse.baseline.items():
+        version = warehouse.version_of(publication)
+        is_gone = selection is None and name not in nodes and name not in held
+        if version and version.kind == "view" and version.holds_parents and not is_gone:
+            for parent in version.parents:
+                readers.setdefault(parent, []).append(name)
+    followers = reachable(targets, lambda name: readers.get(name, ())) - targets
+    return Scope(
+        whole=selection is None,
+        selected=frozenset(selected),
+        targets=frozenset(targets),
+        followers=frozenset(_with_parents_there(followers, targets, warehouse)),
+        held=dict(held),
+    )
+
+
+def _is_there(name: str, warehouse: Warehouse) -> bool:
+    publication = warehouse.publication(name)
+    return publication is not None and (publication.version is None or warehouse.readable(name) is not None)
+
+
+def _with_parents_there(followers: set[str], targets: set[str], warehouse: Warehouse) -> set[str]:
+    """A view whose other parent was dropped by hand is broken as it is, and waits for a run that selects it."""
+    while True:
+        broken = {
+            name
+            for name in followers
+            if (version := warehouse.version_of(warehouse.baseline[name]))
+            for parent in version.parents
+            if warehouse.publication(parent) and parent not in targets | followers and not _is_there(parent, warehouse)
+        }
+        if not broken:
+            return followers
+        followers = followers - broken

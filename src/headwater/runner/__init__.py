@@ -1,0 +1,1 @@
+"""Carries out a Plan. It emits events and prints nothing."""

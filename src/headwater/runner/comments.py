@@ -1,0 +1,24 @@
+"""Descriptions, as comments in the database."""
+
+from __future__ import annotations
+
+from headwater.digests import digest
+from headwater.engines.protocol import Session
+from headwater.records import Comments
+from headwater.sql.names import ObjectKind, Relation
+
+NO_COMMENTS = Comments()
+
+
+def comments_digest(comments: Comments) -> str:
+    return "" if comments == NO_COMMENTS else digest(comments)
+
+
+def set_comments(session: Session, relation: Relation, kind: ObjectKind, comments: Comments, *, is_new: bool) -> None:
+    """Unless the object `is_new`, this also removes the comments that it should no longer have."""
+    if is_new and comments == NO_COMMENTS:
+        return
+    texts = {name.lower(): text for name, text in comments.columns.items()}
+    names = [column.name for column in session.columns(relation)] if texts or not is_new else []
+    columns = {name: texts.get(name.lower()) for name in names if name.lower() in texts or not is_new}
+    session.comment(relation, kind, comments.description, columns)

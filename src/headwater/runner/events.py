@@ -1,0 +1,38 @@
+"""What a run tells whoever displays it. Events arrive on the thread that started the run, or on a worker's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from headwater.errors import Problem
+from headwater.records import ModelResult
+
+
+class RunStarted(Struct, frozen=True):
+    models: int
+    """How many have work to do."""
+
+
+class ModelStarted(Struct, frozen=True):
+    name: str
+
+
+class BatchWritten(Struct, frozen=True):
+    name: str
+    done: int
+    total: int
+
+
+class ModelFinished(Struct, frozen=True):
+    result: ModelResult
+    had_work: bool
+
+
+class Notice(Struct, frozen=True):
+    problem: Problem
+
+
+Event = RunStarted | ModelStarted | BatchWritten | ModelFinished | Notice
+Listener = Callable[[Event], None]

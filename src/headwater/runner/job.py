@@ -1,0 +1,179 @@
+"""One step at work, on a session of its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.engines.protocol import ConnectionLostError, EngineError, Session, Traits
+from headwater.errors import HeadwaterError, Position, Problem, error
+from headwater.planner.plan import Request, Step
+from headwater.project.config import Config
+from headwater.project.model import THIS, Model
+from headwater.project.positions import setting_position
+from headwater.project.templates import RunValues, render_for_run, render_hook
+from headwater.records import CheckResult, Interval, Store, Version
+from headwater.runner.events import Listener
+from headwater.sql.names import Relation
+from headwater.sql.text import SqlError, Statement
+from headwater.state.tables import State
+
+Locations = Mapping[str, Relation | str]
+
+_THIS = re.compile(rf'["`]?{THIS}["`]?', re.I)
+
+
+class Setting(Struct, frozen=True, kw_only=True):
+    """What all jobs of a run share."""
+
+    config: Config
+    traits: Traits
+    request: Request
+    locations: Locations
+    """Where each finished model and each source is read."""
+    script_locations: dict[str, Relation] = {}
+    """Where a script reads models instead."""
+    volatile: Mapping[str, frozenset[str]] = {}
+    """For the models that append, the columns that differ from one run to the next."""
+    ours: frozenset[Relation] = frozenset()
+    """Every object that the project made."""
+    emit: Listener
+
+
+class Outcome(Struct, kw_only=True):
+    """What a job has done so far. It tells the truth also when the job fails."""
+
+    version: Version | None = None
+    store: Store | None = None
+    rows: int | None = None
+    intervals: tuple[Interval, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    reason: str | None = None
+    """Set when the job found out that the planned reason does not hold."""
+    seconds: float = 0.0
+    problems: tuple[Problem, ...] = ()
+
+
+class StoppedError(Exception):
+    """The job was told to stop."""
+
+
+class Job:
+    def __init__(self, setting: Setting, step: Step, session: Session) -> None:
+        assert step.node is not None
+        self.setting = setting
+        self.step = step
+        self.node = step.node
+        self.session = session
+        self.state = State(session, setting.config.name)
+        self.outcome = Outcome(version=step.version, store=step.work.store if step.work else None)
+        self.stop_reason: Problem | None = None
+        self._sent: tuple[Model, Statement, dict[tuple[str, ...], str], str] | None = None
+
+    @property
+    def model(self) -> Model:
+        assert self.node.model is not None
+        return self.node.model
+
+    def values(self, *, is_incremental: bool = False, batch: Interval | None = None) -> RunValues:
+        start, end = batch or (None, None)
+        return RunValues(THIS, self.setting.request.now, is_incremental, start, end)
+
+    def query(self, this: Relation | None, values: RunValues | None = None) -> str:
+        """The model's SQL as the engine gets it."""
+        model, statement = self.model, self.node.statement
+        if set(model.run_values) - {"this"}:
+            model = replace(model, sql=render_for_run(model, self.setting.config, values or self.values()))
+            if model.sql != self.model.sql:
+                dialect = self.session.dialect if model.settings.materialized == "script" else model.dialect
+                [statement] = self._prepared(model.sql, dialect, parsed=model.settings.parse)
+                model = replace(
+                    model, lines=model.incremental_lines if values and values.is_incremental else model.lines
+                )
+        assert statement is not None
+        tables = self._tables()
+        sql = self._with_this(statement.fill(tables), this)
+        self._sent = model, statement, tables, sql
+        return sql
+
+    def predicate(self, text: str, values: RunValues) -> str:
+        """A condition from the model's settings, in the engine's dialect."""
+        sql = render_hook(text, self.model, self.setting.config, values)
+        if self.model.dialect == self.session.dialect:
+            return sql
+        from headwater.sql.transpiling import transpile_expression
+
+        return transpile_expression(sql, self.model.dialect, self.session.dialect)
+
+    def engine_type(self, type_: str) -> str:
+        from headwater.sql.transpiling import transpile_type
+
+        return transpile_type(type_, self.model.dialect, self.session.dialect)
+
+    def run_hooks(self, this: Relation, values: RunValues, *, before: bool) -> None:
+        settings = self.model.settings
+        for hook in (hook for hook in self.step.hooks if hook.before == before):
+            key = "pre_sql" if before else "post_sql"
+            sql = render_hook(
+                (*settings.pre_sql, *settings.post_sql)[hook.place], self.model, self.setting.config, values
+            )
+            try:
+                for statement in self._prepared(sql, self.model.dialect, parsed=True) if sql.strip() else ():
+                    self.session.execute(self._with_this(statement.fill(self._tables()), this))
+            except ConnectionLostError:
+                raise
+            except EngineError as failure:
+                place = hook.place if before else hook.place - len(settings.pre_sql)
+                raise self.fault(f"its `{key}` failed: {failure.message}", key, place, hint=failure.hint) from None
+
+    def needs_table_first(self) -> bool:
+        return any(hook.before and THIS in hook.sql for hook in self.step.hooks)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """One that does not begin or commit once the job is told to stop."""
+        self.go_on()
+        with self.session.transaction():
+            yield
+            self.go_on()
+
+    def go_on(self) -> None:
+        if self.stop_reason:
+            raise StoppedError
+
+    def fault(self, message: str, *key_path: str | int, hint: str | None = None) -> HeadwaterError:
+        """An error that points at a setting."""
+        position = setting_position(self.model, *key_path, config=self.setting.config)
+        return error(f"{self.node.name}: {message}", position, hint)
+
+    def explained(self, failure: EngineError | SqlError) -> Problem:
+        """An engine's error, at the user's own line if the engine points into the user's text."""
+        position = Position(self.node.model.path) if self.node.model else None
+        if self._sent and isinstance(failure, EngineError) and failure.offset is not None:
+            model, statement, tables, sql = self._sent
+            start = failure.sql.find(sql)
+            if statement.verbatim and start >= 0 and 0 <= failure.offset - start <= len(sql):
+                offset = statement.original_offset(failure.offset - start, tables)
+                word = re.compile(r'[\w."]*').match(model.sql, offset)
+                position = model.position((offset, word.end() if word else offset))
+        return Problem(f"{self.node.name}: {failure.message}", position, failure.hint)
+
+    def _tables(self) -> dict[tuple[str, ...], str]:
+        published = self.setting.script_locations if self.step.action == "script" else {}
+        places = (
+            (parts, published.get(name) or self.setting.locations.get(name)) for parts, name in self.node.bindings
+        )
+        return {parts: at if isinstance(at, str) else self.session.qualify(at) for parts, at in places if at}
+
+    def _with_this(self, sql: str, this: Relation | None) -> str:
+        return _THIS.sub(lambda _: self.session.qualify(this), sql) if this and THIS in sql.lower() else sql
+
+    def _prepared(self, sql: str, dialect: str, *, parsed: bool) -> list[Statement]:
+        from headwater.compiler.reading import rendered_statements
+
+        bound = [parts for parts, _ in self.node.bindings]
+        return rendered_statements(sql, (dialect, self.session.dialect), bound, parsed=parsed)

@@ -1,0 +1,130 @@
+"""Runs a Python model, and streams what it gives as Arrow."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from inspect import isgenerator
+from itertools import chain
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from headwater.engines.protocol import ArrowStream, EngineError
+from headwater.errors import HeadwaterError, Position, did_you_mean, error
+from headwater.project.templates import RunValues
+from headwater.runner.job import Job
+from headwater.sql.names import Relation
+
+if TYPE_CHECKING:
+    import pyarrow
+
+
+class Context:
+    """What a Python model gets: its parents, the run's variables, and the batch that it is asked for."""
+
+    def __init__(self, job: Job, values: RunValues) -> None:
+        self._job = job
+        self.vars: dict[str, Any] = dict(job.setting.config.variables)
+        self.env: str = job.setting.request.environment
+        self.now: datetime = values.now
+        self.start: datetime | None = values.start
+        self.end: datetime | None = values.end
+        self.is_incremental: bool = values.is_incremental
+
+    def table(self, name: str) -> pyarrow.Table:
+        """All rows of a table in `depends_on`."""
+        return self._read(f"SELECT * FROM {self._location(tuple(name.split('.')))}")
+
+    def query(self, sql: str) -> pyarrow.Table:
+        """The rows of a query, in the model's dialect, over the tables in `depends_on`."""
+        from headwater.sql.parsing import parse
+        from headwater.sql.splicing import prepare
+        from headwater.sql.tables import table_names
+
+        dialect = self._job.model.dialect
+        [tree] = parse(sql, dialect)
+        tables = {name.parts: self._location(name.parts) for name in table_names(tree, sql, dialect)}
+        return self._read(prepare(tree, sql, dialect, self._job.session.dialect).fill(tables))
+
+    def _location(self, parts: tuple[str, ...]) -> str:
+        parents, written = self._job.node.parents, ".".join(parts)
+        found = [name for name in parents if f".{name}".lower().endswith(f".{written}".lower())]
+        if len(found) != 1:
+            hint = did_you_mean(written, parents) or "add it there, with its schema"
+            raise LookupError(f"`{written}` is not one table of `depends_on`: {hint}")
+        location = self._job.setting.locations[found[0]]
+        return location if isinstance(location, str) else self._job.session.qualify(location)
+
+    def _read(self, sql: str) -> pyarrow.Table:
+        import pyarrow
+
+        with self._job.session.read(sql) as rows:
+            return pyarrow.table(rows)
+
+
+@contextmanager
+def run_python_model(job: Job, _this: Relation, values: RunValues) -> Iterator[ArrowStream]:
+    try:
+        import pyarrow
+    except ImportError:
+        hint = "install the extra: pip install 'headwater[python]' (from a checkout: pip install '.[python]')"
+        raise error(f"{job.node.name}: Python models need pyarrow", Position(job.model.path), hint) from None
+    failures: list[Exception] = []
+
+    def batches(tables: Iterator[pyarrow.Table], schema: pyarrow.Schema) -> Iterator[pyarrow.RecordBatch]:
+        try:
+            for table in tables:
+                yield from table.select(schema.names).cast(schema).to_batches()
+        except Exception as failure:
+            # The engine reads this stream from native code, which would turn the exception into bare text.
+            failures.append(failure)
+
+    tables = _tables(job, values)
+    first = next(tables, None)
+    if first is None:
+        raise job.fault("it gave no table", hint="return or yield an Arrow table, or a pandas or Polars data frame")
+    yield pyarrow.RecordBatchReader.from_batches(first.schema, batches(chain([first], tables), first.schema))
+    for failure in failures:
+        if isinstance(failure, HeadwaterError):
+            raise failure
+        raise job.fault(
+            f"a part does not fit the first one's columns: {failure}", hint="give every part the same columns and types"
+        )
+
+
+def _tables(job: Job, values: RunValues) -> Iterator[pyarrow.Table]:
+    path = str(job.setting.config.root / job.model.path)
+    module = ModuleType(f"headwater_model_{job.model.file_digest}")
+    module.__file__ = path
+    # Dataclasses and pickling look their module up by name.
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(job.model.text, path, "exec"), module.__dict__)
+        [function] = {each for each in vars(module).values() if getattr(each, "__headwater_model__", None) is True}
+        result = function(Context(job, values))
+        for part in result if isgenerator(result) else () if result is None else (result,):
+            job.go_on()
+            yield _as_arrow(part)
+    except (Exception, SystemExit) as failure:
+        lines = [frame.lineno or 0 for frame in traceback.extract_tb(failure.__traceback__) if frame.filename == path]
+        text = job.model.text.split("\n")[lines[-1] - 1] if lines else ""
+        indent = len(text) - len(text.lstrip())
+        position = Position(job.model.path, lines[-1] if lines else 0, indent + 1, len(text.strip()), text)
+        what = failure.message if isinstance(failure, EngineError) else f"{type(failure).__name__}: {failure}"
+        raise error(f"{job.node.name}: {what}", position) from failure
+    finally:
+        sys.modules.pop(module.__name__, None)
+
+
+def _as_arrow(part: Any) -> pyarrow.Table:
+    import pyarrow
+
+    if type(part).__module__.startswith("pandas"):
+        named_index = any(name is not None for name in part.index.names)
+        return pyarrow.Table.from_pandas(part.reset_index() if named_index else part, preserve_index=False)
+    if not hasattr(part, "__arrow_c_stream__") and not hasattr(part, "__arrow_c_array__"):
+        raise TypeError(f"it gave a {type(part).__name__}, not an Arrow table or a pandas or Polars data frame")
+    return pyarrow.table(part)

@@ -1,0 +1,135 @@
+"""Publishes what a run has finished, with the records that go with it: stores, the release and the holds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from headwater.planner.plan import Plan
+from headwater.planner.warehouse import Warehouse
+from headwater.records import Environment, Publication, Records, Release
+from headwater.runner.job import Job, Outcome, Setting
+from headwater.runner.publishing import Switch, switch
+from headwater.runner.results import with_declared_types
+from headwater.runner.workplace import Workplace
+from headwater.sql.names import Relation
+
+_TAKEN_AT_PUBLISHING = (
+    "model",
+    "environment",
+    "history",
+    "write",
+    "retired",
+    "dropped",
+    "promotable",
+    "starts_at",
+    "written_with",
+)
+
+
+class Releaser:
+    def __init__(self, place: Workplace, setting: Setting, plan: Plan, warehouse: Warehouse) -> None:
+        self._place = place
+        self._setting = setting
+        self._plan = plan
+        self._request = plan.request
+        self._warehouse = warehouse
+        self._published: set[str] = set()
+        self._is_untouched = place.engine.traits.has_one_writer and not any(
+            s.action == "build" for s in plan.steps.values()
+        )
+        self.released = False
+
+    def records(self) -> Records:
+        """As they are now. Call it under the project's lock."""
+        return self._warehouse.records if self._is_untouched else self._place.state.records()
+
+    def published_names(self) -> dict[str, Relation]:
+        shown = {**self._warehouse.own, **{n: p for n in self._published if (p := self._plan.steps[n].publication)}}
+        return {name: each.relation for name, each in shown.items() if each.relation}
+
+    def publish(self, done: Mapping[str, Outcome], locations: dict[str, Relation | str], *, is_last: bool) -> None:
+        steps = [step for name, step in self._plan.steps.items() if name in done and name not in self._published]
+        to = Switch(
+            environment=self._request.environment,
+            publications=[step.publication for step in steps if step.publication],
+            removed=self._plan.removed if is_last else (),
+            view_query=lambda name, moved: self._view_query(name, {**locations, **moved}, moved),
+        )
+        retired = self._plan.retired if is_last else ()
+
+        def change() -> dict[str, Relation]:
+            records = self.records()
+            self._revise_stores(records, to, done, retired)
+            moved = switch(self._place.session, self._place.state, records, self._warehouse.inventory, to)
+            environment = self._environment(records, to, retired)
+            self._place.state.environments.put({environment.name: environment})
+            self.released = environment.release is not None and environment.release.run == self._request.nonce
+            return moved
+
+        with self._place.locks.project():
+            locations.update(self._place.between_readers(change))
+        self._published.update(step.name for step in steps)
+        self._is_untouched &= not (to.publications or to.removed or retired)
+
+    def _view_query(
+        self, name: str, locations: Mapping[str, Relation | str], moved: Mapping[str, Relation]
+    ) -> str | None:
+        step = self._plan.steps[name]
+        if not (step.node and step.version and step.version.kind == "view" and step.version.holds_parents):
+            return None
+        if moved.keys().isdisjoint(step.node.parents):
+            return None
+        job = Job(replace(self._setting, locations=locations), step, self._place.session)
+        return with_declared_types(job, job.query(None))
+
+    def _revise_stores(
+        self, records: Records, to: Switch, done: Mapping[str, Outcome], retired: tuple[str, ...]
+    ) -> None:
+        """A published store becomes the environment's own, and those whose place it takes retire."""
+        state, keeping = self._place.state, {}
+        for step in (self._plan.steps[each.model] for each in to.publications):
+            keeping.update({step.name: step.version.store if step.version else None} if step.selected else {})
+            store, target = done[step.name].store, step.work and step.work.target
+            if store and target and target.environment == to.environment:
+                changes = {name: getattr(target, name) for name in _TAKEN_AT_PUBLISHING}
+                if replace(store, **changes) != store:
+                    state.claim_store(store)
+                    state.revise_store(store, **changes)
+        for store in records.stores.values():
+            is_replaced = store.environment == to.environment and keeping.get(store.model, store.id) != store.id
+            if not store.retired and (is_replaced or store.id in retired) and (claimed := state.stores.claim(store.id)):
+                state.revise_store(claimed, retired=True)
+
+    def _environment(self, records: Records, to: Switch, retired: tuple[str, ...]) -> Environment:
+        request, name = self._request, to.environment
+        before = records.environments.get(name)
+        held = {
+            model: code for model, code in (before.held if before else {}).items() if model not in self._plan.unheld
+        }
+        release = before.release if before else None
+        published = {each.model: each.code for each in to.publications} | dict.fromkeys(to.removed, "")
+        edited = {c.model for c in self._plan.changes if c.change != "indirect" and c.category != "metadata"}
+        if after := {model: code for model, code in published.items() if model in edited}:
+            if release and release.run == request.nonce:
+                release = replace(release, after=release.after | after)
+            elif name in self._warehouse.records.environments:
+                # As the run found them: it may have published some already, for a script.
+                shown = self._warehouse.own
+                release = Release(
+                    request.nonce,
+                    request.now,
+                    {model: shown.get(model) for model in sorted(self._plan.released)},
+                    after,
+                )
+        if release and retired:
+            dropped = {
+                v.id for v in records.versions.values() if v.store in retired and records.stores[v.store].history
+            }
+            release = replace(release, before=_without(release.before, dropped))
+        return Environment(name, max(request.now, before.used_at if before else request.now), release, held)
+
+
+def _without(before: dict[str, Publication | None], versions: set[str]) -> dict[str, Publication | None]:
+    return {model: each for model, each in before.items() if each is None or each.version not in versions}

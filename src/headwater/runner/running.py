@@ -1,0 +1,205 @@
+"""A run from start to end: note what it needs, build aside, publish, clean up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.engines.protocol import EngineError
+from headwater.errors import HeadwaterError, Problem
+from headwater.planner.plan import Plan, Step
+from headwater.planner.warehouse import Warehouse
+from headwater.project.config import Config
+from headwater.project.secrets import redacted
+from headwater.records import Lease, ModelResult, Run
+from headwater.runner.cleanup import clean_up, own_objects
+from headwater.runner.events import ModelFinished, Notice, RunStarted
+from headwater.runner.job import Outcome, Setting
+from headwater.runner.releasing import Releaser
+from headwater.runner.scheduling import Scheduler, has_work
+from headwater.runner.workplace import Workplace
+from headwater.sql.names import Relation
+
+
+class Report(Struct, frozen=True):
+    models: tuple[ModelResult, ...]
+    problems: tuple[Problem, ...]
+    published: bool
+
+
+class Runner:
+    """The caller holds the models' locks throughout, and the project's lock from reading the state until `begin`."""
+
+    def __init__(self, place: Workplace, config: Config, plan: Plan, warehouse: Warehouse) -> None:
+        self._place = place
+        self._config = config
+        self._plan = plan
+        self._request = plan.request
+        self._locations: dict[str, Relation | str] = dict(plan.locations)
+        self._outcomes: dict[str, Outcome] = {}
+        self._results: dict[str, ModelResult] = {}
+        self._started = time.monotonic()
+        self._run = Run(
+            id=self._request.run_id,
+            command=self._request.command,
+            environment=self._request.environment,
+            started_at=self._request.now,
+            waived=self._request.waive,
+        )
+        self._setting = Setting(
+            config=config,
+            traits=place.engine.traits,
+            request=plan.request,
+            locations=self._locations,
+            volatile=plan.volatile,
+            ours=own_objects(warehouse.records),
+            emit=place.emit,
+        )
+        self._releaser = Releaser(place, self._setting, plan, warehouse)
+
+    def begin(self) -> None:
+        place, plan, key = self._place, self._plan, self._request.nonce
+        place.prepare(_schemas(plan))
+        new_code = plan.code.keys() - place.state.code.all_keys()
+        with place.session.transaction():
+            place.state.runs.add({key: self._run})
+            place.state.code.add({id_: plan.code[id_] for id_ in new_code})
+            if not place.engine.traits.has_one_writer:
+                place.state.leases.add({key: Lease(key, tuple(plan.needs))})
+
+    def carry_out(self, *, threads: int, fail_fast: bool) -> Report:
+        place, steps = self._place, self._plan.steps
+        place.emit(RunStarted(sum(map(has_work, steps.values()))))
+        try:
+            Scheduler(place.engine, self._setting, steps, threads).run(
+                self._finished, self._publish_so_far, fail_fast=fail_fast
+            )
+            self._skip_the_rest()
+            problems = [problem for outcome in self._outcomes.values() for problem in outcome.problems]
+            blocked = self._why_not_publish()
+            if not blocked:
+                self._publish_so_far(is_last=True)
+                with place.locks.project():
+                    records = self._releaser.records()
+                    for warning in clean_up(place.session, place.state, place.locks, records, self._request.nonce):
+                        place.emit(Notice(warning))
+        except BaseException:
+            with suppress(EngineError, HeadwaterError):
+                self._end(ok=False)
+            raise
+        self._end(ok=not problems)
+        results = tuple(self._results[name] for name in steps if name in self._results)
+        return Report(results, (*problems, *blocked), published=not blocked)
+
+    def _finished(self, step: Step, outcome: Outcome) -> None:
+        outcome.problems = tuple(redacted(problem, self._config) for problem in outcome.problems)
+        self._outcomes[step.name] = outcome
+        if outcome.version and not outcome.problems:
+            self._locations[step.name] = outcome.version.relation
+        if step.selected or has_work(step):
+            self._report(step, _result(step, outcome))
+
+    def _report(self, step: Step, result: ModelResult) -> None:
+        self._results[step.name] = result
+        self._place.emit(ModelFinished(result, has_work(step)))
+
+    def _skip_the_rest(self) -> None:
+        causes = {name: name for name, outcome in self._outcomes.items() if outcome.problems}
+        for name, step in self._plan.steps.items():
+            if name not in self._outcomes and step.node:
+                cause = next((causes[parent] for parent in step.after if parent in causes), None)
+                causes.update({name: cause} if cause else {})
+                reason = f"{cause} failed" if cause else "stopped after a failure"
+                if step.selected:
+                    self._report(
+                        step,
+                        ModelResult(name=name, materialized=step.node.materialized, status="skipped", reason=reason),
+                    )
+
+    def _why_not_publish(self) -> list[Problem]:
+        failed = [self._plan.steps[name] for name, outcome in self._outcomes.items() if outcome.problems]
+        if failed and not self._request.takes_data:
+            return [Problem("nothing was published", hint="mend the errors and apply again; what was built is reused")]
+        return [
+            Problem(
+                f"nothing was published: the view {step.name}, outside the selection, would stop working",
+                hint="select it too",
+                model=step.name,
+            )
+            for step in failed
+            if not step.selected and step.node and step.node.model
+        ]
+
+    def _publish_so_far(self, *, is_last: bool = False) -> None:
+        if not self._why_not_publish():
+            done = {name: outcome for name, outcome in self._outcomes.items() if not outcome.problems}
+            self._releaser.publish(done, self._locations, is_last=is_last)
+            # A script reads models under their published names, so that what it creates outlives their versions.
+            self._setting.script_locations.update(self._releaser.published_names())
+
+    def _end(self, *, ok: bool) -> None:
+        """Last of all, so that a run that is killed at any earlier moment does not count as one that succeeded."""
+        place, state, key = self._place, self._place.state, self._request.nonce
+        stores = [
+            outcome.store
+            for outcome in self._outcomes.values()
+            if outcome.store and outcome.store.environment == self._request.environment
+        ]
+        unsettled = (
+            [store.id for store in stores if store.append and not store.append.settled]
+            if ok and self._request.takes_data
+            else []
+        )
+        if unsettled:
+            place.session.flush()
+        models = tuple(result for result in self._results.values() if result.status != "unchanged" or result.checks)
+        run = replace(
+            self._run,
+            seconds=round(time.monotonic() - self._started, 3),
+            ok=ok,
+            release=self._releaser.released,
+            models=models,
+        )
+        with place.session.transaction():
+            for store in filter(None, map(state.stores.claim, unsettled)):
+                state.revise_store(store, append=store.append and replace(store.append, settled=True))
+            state.runs.update(key, run)
+            state.leases.remove([] if place.engine.traits.has_one_writer else [key])
+
+
+_STATUS: Mapping[str, str] = {
+    "keep": "unchanged",
+    "reuse": "reused",
+    "build": "built",
+    "script": "built",
+    "skip": "skipped",
+}
+
+
+def _result(step: Step, outcome: Outcome) -> ModelResult:
+    assert step.node is not None
+    is_untouched = outcome.rows is None and outcome.version is not None
+    return ModelResult(
+        name=step.name,
+        materialized=step.node.materialized,
+        status="failed" if outcome.problems else "unchanged" if outcome.reason else _STATUS[step.action],  # type: ignore[arg-type]
+        reason=outcome.reason or step.reason,
+        rows=outcome.version.rows if is_untouched and outcome.version else outcome.rows,
+        seconds=round(outcome.seconds, 3),
+        intervals=outcome.intervals,
+        error="\n".join(str(problem).removeprefix("error: ") for problem in outcome.problems) or None,
+        checks=outcome.checks,
+    )
+
+
+def _schemas(plan: Plan) -> set[str]:
+    relations = []
+    for step in plan.steps.values():
+        relations += [step.publication.relation] if step.publication else []
+        if step.action == "build" and step.version:
+            relations += [step.version.relation, step.work.store.relation if step.work else None]
+    return {relation.schema for relation in relations if relation}

@@ -1,0 +1,112 @@
+"""Fits a stored table to the columns that come in, as `on_schema_change` says."""
+
+from __future__ import annotations
+
+from headwater.engines.protocol import Column, ConnectionLostError, EngineError
+from headwater.planner.plan import StoreWork
+from headwater.records import Store
+from headwater.runner import scd2
+from headwater.runner.job import Job
+from headwater.runner.results import declared_types
+from headwater.runner.samples import sample_text
+from headwater.sql.names import Relation
+from headwater.sql.types import family, holds, widened
+
+
+def stored_types(job: Job, table: Relation) -> dict[str, str]:
+    return {column.name: column.type for column in job.session.columns(table) if column.name not in scd2.BOOKKEEPING}
+
+
+def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: bool = True) -> dict[str, str]:
+    """Alter the table. Returns each stored column that comes in, with the expression for it over `stage`.
+
+    Without rows, only what readers need is done now; a type widens when the values arrive.
+    """
+    session, write = job.session, job.model.settings.write
+    incoming = {column.name.lower(): column for column in session.describe(f"SELECT * FROM {stage}")}
+    own = {write.valid_from.lower(), write.valid_to.lower()} if write.strategy == "scd2" else set()
+    for name in own & incoming.keys():
+        raise job.fault(
+            f"`scd2` keeps the column `{name}` itself", "write", hint="rename it, or set `valid_from` and `valid_to`"
+        )
+    stored = {n.lower(): Column(n, t) for n, t in stored_types(job, store.relation).items() if n.lower() not in own}
+    _refuse_differences(job, work, stored, incoming)
+    table, values, declared = session.qualify(store.relation), {}, declared_types(job)
+    for key, column in incoming.items():
+        if key not in stored:
+            session.execute(f"ALTER TABLE {table} ADD COLUMN {session.quote(column.name)} {column.type}")
+        elif stored[key].name in store.dropped and has_rows:
+            session.execute(f"UPDATE {table} SET {session.quote(stored[key].name)} = NULL")
+        kept = stored.get(key, column)
+        value = session.quote(column.name)
+        if kept.type != column.type and (has_rows or (key in declared and work.may_lose_data)):
+            value = _reconciled(job, work, store.relation, kept, column, stage, is_declared=key in declared)
+        values[kept.name] = value
+    return values
+
+
+def _refuse_differences(job: Job, work: StoreWork, stored: dict[str, Column], incoming: dict[str, Column]) -> None:
+    policy = job.model.settings.on_schema_change
+    missing = [c.name for key, c in stored.items() if key not in incoming and c.name not in work.target.dropped]
+    if policy == "all" and missing and not work.may_lose_data:
+        hint = "if you mean to lose that data, select the model and add --allow-destructive"
+        raise job.fault(f"it would drop the column `{missing[0]}`", "on_schema_change", hint=hint)
+    if policy != "none":
+        return
+    differences = [f"`{name}` is missing" for name in missing]
+    for key, column in incoming.items():
+        if key not in stored:
+            differences.append(f"`{column.name}` is new")
+        elif stored[key].type != column.type:
+            differences.append(f"`{column.name}` is {column.type}, and is stored as {stored[key].type}")
+    if differences:
+        message = f"its columns differ from the stored ones: {'; '.join(differences)}"
+        raise job.fault(message, "on_schema_change", hint="undo the change, or set `on_schema_change: add`")
+
+
+def _reconciled(
+    job: Job, work: StoreWork, table: Relation, stored: Column, incoming: Column, stage: str, *, is_declared: bool
+) -> str:
+    """Settle on one type for a column, and return the incoming value in it."""
+    session = job.session
+    value = session.quote(incoming.name)
+    if not is_declared and not session.query(f"SELECT 1 FROM {stage} WHERE {value} IS NOT NULL LIMIT 1").rows:
+        # A bare NULL has whatever type the engine gives it, which says nothing.
+        return f"CAST(NULL AS {stored.type})"
+    common = widened(stored.type, incoming.type)
+    turns_float = family(incoming.type) == "float" and family(stored.type) in ("integer", "decimal")
+    type_ = incoming.type if is_declared or (turns_float and not common) else common or stored.type
+    if type_ != stored.type:
+        if not holds(type_, stored.type) and not work.may_lose_data:
+            narrows = holds(stored.type, type_)
+            lost = _changed_by_cast(job, session.qualify(table), stored, type_)
+            if narrows or lost is not None:
+                message = f"the stored `{stored.name}` would go from {stored.type} to {type_}{lost or ''}"
+                raise job.fault(
+                    message, "columns", hint="keep the type, or select the model and add --allow-destructive"
+                )
+        name = session.quote(stored.name)
+        with session.altering(table, job.setting.ours.__contains__):
+            session.execute(
+                f"ALTER TABLE {session.qualify(table)} ALTER COLUMN {name} TYPE {type_} USING CAST({name} AS {type_})"
+            )
+    fits = holds(type_, incoming.type) or holds(type_, "text")
+    if not fits and (lost := _changed_by_cast(job, stage, incoming, type_)) is not None:
+        message = f"`{stored.name}` is stored as {type_}, which cannot hold the new {incoming.type} values{lost}"
+        raise job.fault(message, "columns", hint="cast them in the query, or give the column a `type` that holds both")
+    return f"CAST({value} AS {type_})"
+
+
+def _changed_by_cast(job: Job, rows: str, column: Column, type_: str) -> str | None:
+    """What shows that some values would not come back the same from another type; None if all would."""
+    name = job.session.quote(column.name)
+    differing = (
+        f"SELECT {name} FROM {rows} WHERE CAST(CAST({name} AS {type_}) AS {column.type}) IS DISTINCT FROM {name}"
+    )
+    try:
+        sample = sample_text(job, differing)
+    except ConnectionLostError:
+        raise
+    except EngineError as failure:
+        return f": {failure.message}"
+    return f"\n{sample}" if sample else None

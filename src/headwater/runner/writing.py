@@ -1,0 +1,192 @@
+"""Writes a table in place. Each batch commits with its record, or not at all."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from headwater.planner.intervals import Calendar, merged
+from headwater.planner.plan import StoreWork
+from headwater.project.templates import RunValues
+from headwater.records import Append, Interval, Store
+from headwater.runner import scd2
+from headwater.runner.adopting import adopt
+from headwater.runner.building import record
+from headwater.runner.events import BatchWritten
+from headwater.runner.incoming import Incoming, staged
+from headwater.runner.job import Job
+from headwater.runner.results import result_of, subquery
+from headwater.runner.schema_changes import evolve, stored_types
+from headwater.runner.strategies import apply_strategy
+from headwater.runner.verifying import key_columns, verify
+
+
+class _AlreadyAppendedError(Exception):
+    """Undoes the transaction, and with it what the hooks did."""
+
+
+def write(job: Job) -> None:
+    work = job.step.work
+    assert work is not None
+    has_table = not work.is_new
+    if work.copy_of or work.adopts:
+        _start_from_rows(job, work)
+        has_table = True
+    for number, batch in enumerate(work.batches, 1):
+        try:
+            _write_batch(job, work, batch, has_table=has_table, is_last=number == len(work.batches))
+        except _AlreadyAppendedError:
+            _skip_append(job, work)
+        has_table = True
+        job.setting.emit(BatchWritten(job.node.name, number, len(work.batches)))
+    if not work.batches and not work.adopts:
+        _shape_only(job, work, has_table=has_table)
+    if work.has_new_version:
+        _make_version(job, work)
+
+
+def _store(job: Job) -> Store:
+    assert job.outcome.store is not None
+    return job.outcome.store
+
+
+def _start_from_rows(job: Job, work: StoreWork) -> None:
+    store = work.store
+    with job.transaction():
+        if work.copy_of:
+            job.session.clone(work.copy_of.relation, store.relation)
+            # Had the original been written meanwhile, the copy would hold rows that its record does not know.
+            job.state.claim_store(work.copy_of)
+            store = replace(store, primary_key=())
+        else:
+            store = adopt(job, work)
+            verify(job, store.relation)
+        job.state.stores.add({store.id: store})
+    job.outcome.store = store
+
+
+def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table: bool, is_last: bool) -> None:
+    store, request = _store(job), job.setting.request
+    values = job.values(is_incremental=has_table and store.writes > 0, batch=batch)
+    appends = job.model.settings.write.strategy == "append" and batch is None
+    if appends and store.append and store.append.run_id == request.run_id:
+        raise _AlreadyAppendedError
+    with job.transaction():
+        if has_table:
+            job.state.claim_store(store)
+        else:
+            job.state.stores.add({store.id: store})
+            if has_table := job.needs_table_first():
+                _create_empty(job, values)
+        job.run_hooks(store.relation, values, before=True)
+        with staged(job, store.relation, values) as stage:
+            if not has_table:
+                _create_like(job, f"SELECT * FROM {stage}")
+            incoming = Incoming(job, stage, evolve(job, work, store, stage), values)
+            append = Append(request.run_id, incoming.digest()) if appends else None
+            if append and store.append and not store.append.settled and store.append.digest == append.digest:
+                raise _AlreadyAppendedError
+            store = _with_key_dropped(job, store)
+            apply_strategy(job, store, incoming)
+        job.run_hooks(store.relation, values, before=False)
+        verify(job, store.relation)
+        store = job.state.revise_store(store, **_after_batch(job, work, store, batch, is_last=is_last), append=append)
+    job.outcome.store, job.outcome.rows = store, (job.outcome.rows or 0) + incoming.rows
+    job.outcome.intervals = tuple(merged([*job.outcome.intervals, *filter(None, [batch])]))
+
+
+def _after_batch(
+    job: Job, work: StoreWork, store: Store, batch: Interval | None, *, is_last: bool
+) -> dict[str, object]:
+    target = work.target
+    changes: dict[str, object] = {
+        "types": stored_types(job, store.relation),
+        "primary_key": _declared_key(job, store),
+        "writes": store.writes + 1,
+        # A reader that another run builds between two batches must not pass for one built after the last.
+        "stamp": target.stamp if is_last else f"{target.stamp}-{store.writes}",
+        "intervals": tuple(merged([*store.intervals, *filter(None, [batch])])),
+        **{name: getattr(target, name) for name in ("history", "write", "starts_at", "restated_at", "promotable")},
+    }
+    return changes | (_taken_in(target) if is_last else {})
+
+
+def _taken_in(target: Store) -> dict[str, object]:
+    return {name: getattr(target, name) for name in ("inputs", "written_at", "written_with")}
+
+
+def _skip_append(job: Job, work: StoreWork) -> None:
+    store = _store(job)
+    with job.transaction():
+        job.state.claim_store(store)
+        store = job.state.revise_store(store, stamp=work.target.stamp, **_taken_in(work.target))
+    job.outcome.store, job.outcome.rows = store, 0
+    job.outcome.reason = "an earlier attempt appended these rows already"
+
+
+def _shape_only(job: Job, work: StoreWork, *, has_table: bool) -> None:
+    """Give the table the columns of the new logic, so that readers can be built on it. No row is written."""
+    store, incremental = _store(job), job.model.settings.incremental
+    if has_table and (job.model.language != "sql" or store.environment != job.setting.request.environment):
+        return
+    calendar = incremental and Calendar(incremental, job.setting.request.timezone)
+    values = job.values(is_incremental=has_table, batch=(calendar.start, calendar.boundary(1)) if calendar else None)
+    with job.transaction():
+        if has_table:
+            job.state.claim_store(store)
+            with result_of(job, store.relation, values) as query:
+                evolve(job, work, store, f"(SELECT * FROM {subquery(query)} LIMIT 0) AS stage", has_rows=False)
+        else:
+            job.state.stores.add({store.id: store})
+            _create_empty(job, values)
+        if job.step.verifies:
+            verify(job, store.relation)
+        store = job.state.revise_store(store, types=stored_types(job, store.relation))
+    job.outcome.store = store
+
+
+def _create_empty(job: Job, values: RunValues) -> None:
+    with result_of(job, _store(job).relation, values) as query:
+        _create_like(job, query)
+
+
+def _create_like(job: Job, query: str) -> None:
+    relation = _store(job).relation
+    job.session.create(relation, "table", f"SELECT * FROM {subquery(query)} LIMIT 0")
+    if job.model.settings.write.strategy == "scd2":
+        scd2.add_columns(job, relation, adopted=False)
+
+
+def _wanted_key(job: Job, store: Store) -> tuple[str, ...]:
+    settings = job.model.settings
+    declares = settings.primary_key and settings.write.strategy != "scd2" and job.setting.traits.alters_keyed_tables
+    return tuple(key_columns(job, store.relation)) if declares else ()
+
+
+def _with_key_dropped(job: Job, store: Store) -> Store:
+    if store.primary_key and store.primary_key != _wanted_key(job, store):
+        job.session.drop_key(store.relation)
+        return replace(store, primary_key=())
+    return store
+
+
+def _declared_key(job: Job, store: Store) -> tuple[str, ...]:
+    wanted = _wanted_key(job, store)
+    if wanted and not store.primary_key:
+        job.session.declare_key(store.relation, wanted)
+    return wanted
+
+
+def _make_version(job: Job, work: StoreWork) -> None:
+    """A view of the store with the query's columns first. Those that only older rows fill come last."""
+    store, version, session = _store(job), job.step.version, job.session
+    assert version is not None
+    places = {column.name.lower(): place for place, column in enumerate(job.node.columns)}
+    shown = sorted(set(store.types) - set(work.target.dropped), key=list(store.types).index)
+    if not job.node.column("*"):
+        shown.sort(key=lambda name: places.get(name.lower(), len(places)))
+    with job.transaction():
+        if version.has_own_object:
+            query = f"SELECT {', '.join(map(session.quote, shown))} FROM {session.qualify(store.relation)}"
+            session.create(version.relation, "view", query)
+        version = record(job, replace(version, columns=tuple(shown)))
+    job.outcome.version = version
