@@ -102,7 +102,8 @@ class Workbench:
         """The dotted names of the tables and views in matching schemas, but for the state and the system's own."""
         found = self.sql(
             "select table_schema, table_name from information_schema.tables "
-            f"where table_schema like '{schema_pattern}' and table_schema not in ('headwater', 'information_schema', 'pg_catalog')"
+            f"where table_schema like '{schema_pattern}' "
+            "and table_schema not in ('headwater', 'information_schema', 'pg_catalog')"
         )
         return sorted(f"{schema}.{name}" for schema, name in found)
 

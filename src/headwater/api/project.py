@@ -30,6 +30,12 @@ if TYPE_CHECKING:
     from headwater.analysis.dag import Dag
     from headwater.analysis.impact import Impact
     from headwater.analysis.lineage import Lineage
+    from headwater.analysis.lint import Lint
+    from headwater.analysis.tags import Tags
+    from headwater.api.checking import CheckReport
+    from headwater.api.diffing import Diff
+    from headwater.api.freshness import FreshnessReport
+    from headwater.api.unit_testing import TestReport
 
 Moment = datetime | date | str
 
@@ -77,6 +83,7 @@ class Project:
         dry_run: bool = False,
         fail_fast: bool = False,
         run_id: str | None = None,
+        waive: Sequence[str] = (),
         start: Moment | None = None,
         end: Moment | None = None,
         wait: float | None = None,
@@ -94,6 +101,7 @@ class Project:
                 self._now,
                 command="run",
                 run_id=run_id,
+                waive=tuple(waive),
                 force=force,
                 full_refresh=full_refresh,
                 allow_destructive=allow_destructive,
@@ -218,6 +226,56 @@ class Project:
         """An `scd2` table's rows, with what its last write did to each in the column `change`."""
         with self._compiled(wait=None) as (access, compilation):
             return querying.changes(access, compilation, model)
+
+    def diff(self, model: str, *, against: str = "prod", key: Sequence[str] = ()) -> Diff:
+        """How a model's columns and rows in this environment differ from those in another."""
+        from headwater.api.diffing import diff
+
+        with self._compiled(wait=None) as (access, compilation):
+            return diff(access, compilation, model, against, key)
+
+    def check(self, *select: str, exclude: Sequence[str] = (), wait: float | None = None) -> CheckReport:
+        """Run the checks on published data."""
+        from headwater.api.checking import check
+
+        with self._compiled(write=True, strict=True, wait=wait) as (access, compilation):
+            request = new_request(access.config, self._now, command="check")
+            return check(access, compilation, request, Selection(select, exclude), self._threads)
+
+    def freshness(self, *select: str, exclude: Sequence[str] = ()) -> FreshnessReport:
+        """How old the data of sources and models is, against their `freshness`."""
+        from headwater.api.freshness import freshness
+
+        with self._compiled(strict=True, wait=None) as (access, compilation):
+            return freshness(access, compilation, Selection(select, exclude), self._now or datetime.now(UTC))
+
+    def test(self, *select: str) -> TestReport:
+        """Run the unit tests, by their own names or those of their models. They need no warehouse."""
+        from headwater.api.unit_testing import run_tests
+
+        with self._compiled() as (access, compilation):
+            return run_tests(access, compilation, select, self._now)
+
+    def draft_test(self, model: str) -> str:
+        """A unit test for a model, as YAML, made from real rows."""
+        from headwater.api.unit_testing import draft_test
+
+        with self._compiled(wait=None) as (access, compilation):
+            return draft_test(access, compilation, model, self._now)
+
+    def tags(self, tag: str | None = None) -> Tags:
+        """Every column that tagged data reaches, with the path."""
+        from headwater.analysis.tags import tags
+
+        with self._compiled() as (_, compilation):
+            return tags(compilation.graph, tag)
+
+    def lint(self) -> Lint:
+        """What the project's rules find."""
+        from headwater.analysis.lint import lint
+
+        with self._compiled() as (access, compilation):
+            return lint(compilation.graph, access.config)
 
     def _config(self) -> Config:
         environment, connection, variables = self._choices

@@ -6,20 +6,31 @@ import click
 
 from headwater.cli import (
     build_commands,
+    check_commands,
     graph_commands,
     project_commands,
     release_commands,
+    review_commands,
+    sql_commands,
+    trace_command,
+)
+
+_GROUPS = (
+    project_commands,
+    build_commands,
+    release_commands,
+    graph_commands,
+    check_commands,
+    review_commands,
     sql_commands,
     trace_command,
 )
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(
+    commands=[command for group in _GROUPS for command in group.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 @click.version_option(package_name="headwater")
 def main() -> None:
     """Build warehouse tables from plain SQL files, and know where every column comes from."""
-
-
-for _module in (project_commands, build_commands, release_commands, graph_commands, sql_commands, trace_command):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)

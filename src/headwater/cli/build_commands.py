@@ -28,6 +28,7 @@ _allow_destructive = click.option(
 @click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
 @click.option("--fail-fast", is_flag=True, help="Start no model after the first failure.")
 @click.option("--run-id", metavar="ID", help="An append or a script is not repeated under the same id.")
+@click.option("--waive", metavar="CHECK", multiple=True, help="Let this check only warn, this once. It is recorded.")
 @click.option("--start", metavar="TIME", callback=timestamp, help="Do the intervals from this time, again if need be.")
 @click.option("--end", metavar="TIME", callback=timestamp, help="Do the intervals up to, not including, this time.")
 @wait_option

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from headwater.compiler.cache import Cache
+from headwater.compiler.check_problems import with_checks_resolved
 from headwater.compiler.drafts import Definition
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.linking import Leaf, Linker
 from headwater.compiler.names import Catalog, Names, UnknownTableError
 from headwater.compiler.sources import source_node
+from headwater.compiler.tag_flow import with_forbidden_tags
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.lineage.values import QueryTrace
 from headwater.project.config import Config, Exposure, Source
@@ -53,7 +55,8 @@ class Compiler:
             if problem.model in nodes:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
         unowned = tuple(problem for problem in problems if problem.model not in nodes)
-        return Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
+        graph = Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
+        return with_forbidden_tags(with_checks_resolved(graph, config, self.names), config)
 
     def relink(self, definitions: Mapping[str, Definition], fixed: Mapping[str, Node]) -> Graph:
         """The graph of these definitions over tables that stay as they are."""

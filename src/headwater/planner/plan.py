@@ -18,7 +18,7 @@ Category = Literal["metadata", "non_breaking", "breaking", "forward_only"]
 class Request(Struct, frozen=True, kw_only=True):
     """What the user asked for, and when."""
 
-    command: Literal["run", "plan", "adopt", "rollback"]
+    command: Literal["run", "plan", "adopt", "rollback", "check"]
     environment: str
     nonce: str
     """New for each run. Ids and stamps are made from it."""

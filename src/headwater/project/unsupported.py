@@ -6,10 +6,6 @@ from headwater.errors import Position, error
 
 NOT_YET = {
     # A setting, as `key` or as `key: value`.
-    "`checks`",
-    "`removes_tags`",
-    "`freshness`",
-    "`no_tags`",
     "`cluster_by`",
     "`grants`",
     "`row_policies`",
