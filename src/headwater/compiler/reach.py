@@ -90,7 +90,7 @@ def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Re
         columns[node.name] = [each.name for each in own]
         steps = [*(hop for each in own for hop in hops_into(node, each)), *shared_hops(node)]
         hops += steps
-        for table in (*node.rows.tables, *_opaque_parents(node), *(table for each in own for table in each.tables)):
+        for table in (*node.rows.tables, *opaque_parents(node), *(table for each in own for table in each.tables)):
             needed.setdefault(table, {})
         for hop in steps:
             if hop.column is not None:
@@ -105,7 +105,7 @@ def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
     return listed + [each for name, each in columns.items() if name not in names]
 
 
-def _opaque_parents(node: Node) -> tuple[str, ...]:
+def opaque_parents(node: Node) -> tuple[str, ...]:
     """The parents of which the node may use anything. A source's parents are the scripts that write it."""
     return node.depends_on if node.exact and node.model else node.parents
 
@@ -164,7 +164,7 @@ def _entering(node: Node, changes: dict[str, _Change]) -> Iterator[Hop]:
             if table in changes and changes[table].rows:
                 yield Hop(table, None, node.name, column.name, "rows")
     yield from filter(carries, shared_hops(node))
-    for parent in _opaque_parents(node):
+    for parent in opaque_parents(node):
         if change := changes.get(parent):
             through: list[str | None] = [None] if change.rows else [*change.columns]
             yield from (Hop(parent, name, node.name, None, "depends_on") for name in through)

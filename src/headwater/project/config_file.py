@@ -23,7 +23,28 @@ from headwater.project.yaml_text import parse_yaml
 
 CONFIG_FILE = "headwater.yml"
 
-RULES = supported({"unknown_column": one_of("warn", "error"), "no_tags": lambda node: by_name(node, texts)})
+LINT_RULES = (
+    "unused_model",
+    "unused_column",
+    "ambiguous_name",
+    "lineage_warning",
+    "stale_description",
+    "missing_description",
+    "check_on_view",
+)
+
+
+def _level(node: Node) -> str:
+    return "off" if node.value is False else one_of("off", "warn", "error")(node)
+
+
+RULES = supported(
+    {
+        "unknown_column": one_of("warn", "error"),
+        "no_tags": lambda node: by_name(node, texts),
+        **dict.fromkeys(LINT_RULES, _level),
+    }
+)
 
 _SOURCE = supported(
     {
@@ -64,6 +85,20 @@ def load_config(
     except HeadwaterError as failure:
         private = _private_lines(file_text)
         raise HeadwaterError(*(_without_excerpt(problem, private) for problem in failure.problems)) from None
+
+
+def config_position(config: Config, *key_path: str) -> Position:
+    """The place of a setting, or of the nearest one around it. In a list, a step is an item's text."""
+    file_text = read_text(config.root, CONFIG_FILE)
+    node = parse_yaml(CONFIG_FILE, file_text)
+    for step in key_path:
+        children = node.value if isinstance(node.value, dict) else {item.written: item for item in nodes.items(node)}
+        child = children.get(step) or next((each for key, each in children.items() if key.lower() == step.lower()), None)
+        if child is None:
+            break
+        node = child
+    position = node.key_position
+    return replace(position, text="") if position.line in _private_lines(file_text) else position
 
 
 def _config(
