@@ -16,7 +16,6 @@ from headwater.lineage.query import ShapeOf
 from headwater.lineage.schema import Names, schema_from_ddl
 from headwater.lineage.script import Script, StatementTrace, ViewOf, trace_scripts
 from headwater.lineage.values import ROW_ROLES, BaseColumn, Kind, Shape
-from headwater.project.nodes import Node
 from headwater.project.text_files import MAX_FILE_BYTES, find_files, marked_encoding, read_bytes, with_line_feeds
 from headwater.sql.parsing import dialect_named
 from headwater.sql.text import Span, SqlError
@@ -184,16 +183,10 @@ def _decoded(file: str, text: str) -> Mapping[str, object]:
     try:
         tables = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
-        tables = _plain(parse_yaml(file, text))
+        tables = parse_yaml(file, text).plain()
     if not isinstance(tables, dict | None):
         raise error("a schema must map tables to their columns", Position(file), _SCHEMA_FORM)
     return tables or {}
-
-
-def _plain(node: Node) -> object:
-    if isinstance(node.value, dict):
-        return {key: _plain(child) for key, child in node.value.items()}
-    return [_plain(child) for child in node.value] if isinstance(node.value, list) else node.value
 
 
 def _shapes(tables: Mapping[str, object], dialect: str, place: Position | None) -> ShapeOf:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,6 @@ from headwater.lineage.column_sets import is_column_set, matched_by, star_column
 from headwater.lineage.dialects import printed
 from headwater.lineage.digests import digest_tree
 from headwater.lineage.flow import (
-    AGGREGATED,
     COMPUTED,
     CONSTANT,
     STAR,
@@ -21,20 +21,27 @@ from headwater.lineage.flow import (
     WINDOWED,
     Rows,
     Value,
+    aggregated,
     as_key,
     combine,
     digest_of,
     owning,
 )
 from headwater.lineage.references import by_position, column_value, find, row_of
-from headwater.lineage.scope import Scope
+from headwater.lineage.scope import Scope, marked
 from headwater.lineage.tables import used_whole
 
 Handler = Callable[[Any, Scope], Value | None]
 """Gives a node's value, or None to have its children looked at."""
 
 _WRAPPERS = frozenset({exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls})
+_REFERENCES = frozenset(
+    {exp.Subquery, exp.Select, exp.Union, exp.Intersect, exp.Except}
+    | {exp.PositionalColumn, exp.Columns, exp.Parameter, exp.DynamicIdentifier, exp.Identifier}
+)
+"""These can be an unchanged copy of a column."""
 _HIGHER_ORDER = ("list_", "array_", "apply", "filter", "reduce", "transform", "map_", "columns")
+_UNITS_ARE_VALUES = ("duckdb", "postgres", "trino")
 _ARROW_IS_JSON = ("mysql", "postgres", "redshift", "sqlite")
 
 
@@ -43,9 +50,9 @@ def value_of(node: exp.Expr, scope: Scope) -> Value:
         node = node.this
     if type(node) is exp.Column and type(node.this) is not exp.Star:
         return column_value(node, scope)
+    if type(node) in _REFERENCES and (handler := _HANDLERS[type(node)]) and (copy := handler(node, scope)):
+        return copy
     values = values_in(node, scope)
-    if len(values) == 1 and isinstance(node, exp.Query | exp.PositionalColumn | exp.Columns | exp.Parameter):
-        return values[0]
     value = combine(values) if values else CONSTANT
     if scope.context.detailed:
         digest, flags = digest_tree(node, scope.context.meanings)
@@ -155,9 +162,9 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     values = arguments(node, scope) if isinstance(node, exp.Func) else values_in(node, scope)
     if within:
         (values if isinstance(node, functions.ORDERED_SET) else keys).extend(arguments(within.expression, scope))
-    value = combine(values, COMPUTED | AGGREGATED * aggregates | WINDOWED * windowed)
+    value = combine(values, COMPUTED | WINDOWED * windowed)
     if aggregates:
-        value = replace(value, aggregates=value.origins)
+        value = aggregated(value)
     if keys:
         value = combine([value, as_key(keys)])
     if condition := wrappers.get(exp.Filter):
@@ -233,8 +240,10 @@ def _set_returning(node: exp.Expr, scope: Scope) -> Value | None:
     if scope.clause not in ("select", "order") or isinstance(node.parent, exp.In):
         return None
     values = arguments(node, scope)
-    scope.use("joins", values, node)
-    scope.note("set-returning", node)
+    is_struct = type(node.this) is exp.Struct or (type(node.this) is exp.Column and types.members(values[-1].type))
+    if not is_struct:
+        scope.use("joins", values, node)
+        scope.note("set-returning", node)
     return replace(combine(values), type=values[0].type if len(values) == 1 else None)
 
 
@@ -290,39 +299,55 @@ def _with_parameters(names: list[exp.Expr], body: list[exp.Expr | None], scope: 
 
 
 def _dot(node: exp.Dot, scope: Scope) -> Value | None:
-    """In DuckDB's `t.x.lower()`, sqlglot leaves the column as bare identifiers."""
-    if not isinstance(node.expression, exp.Func):
+    if isinstance(node.expression, exp.Func):
+        return _method_call(node, scope) if scope.context.rules.family == "duckdb" else None
+    if not scope.context.in_receiver:
         return None
-    parts, left = [], node.this
+    parts, left = [], node
     while type(left) is exp.Dot and type(left.expression) is exp.Identifier:
         parts.append(left.expression)
         left = left.this
-    is_name = type(left) is exp.Identifier
-    if scope.context.rules.family != "duckdb" or (is_name and left.name.lower() in ("main", "pg_catalog", "system")):
-        return None
-    aggregates = node.expression.name.lower() in functions.METHOD_AGGREGATES or _is_aggregate(node.expression, scope)
-    if is_name:
-        receiver = find([left, *reversed(parts)], scope)
-        values = [_bind(node.this, receiver, scope)] if receiver else []
-    elif aggregates or functions.name_of(node.expression) in functions.SET_RETURNING_NAMES:
+    if type(left) is exp.Identifier:
+        return _bind(node, value, scope) if (value := find([left, *reversed(parts)], scope)) else CONSTANT
+    return combine(values_in(left, scope)) if parts else None
+
+
+def _method_call(node: exp.Dot, scope: Scope) -> Value:
+    """DuckDB's `x.lower()`. sqlglot takes all before the dot for a schema, and leaves its columns as identifiers."""
+    context, name, values = scope.context, functions.name_of(node.expression), []
+    if type(node.this) is not exp.Identifier or node.this.name.lower() not in ("main", "pg_catalog", "system"):
+        context.in_receiver += 1
         values = values_in(node.this, scope)
-    else:
-        return None
-    if functions.name_of(node.expression) in functions.SET_RETURNING_NAMES:
+        context.in_receiver -= 1
+    if name in functions.SET_RETURNING_NAMES:
         scope.use("joins", values, node)
         scope.note("set-returning", node.this)
-    value = combine([*values, *values_in(node.expression, scope)], COMPUTED | AGGREGATED * aggregates)
-    scope.aggregate_count += aggregates
-    return replace(value, aggregates=value.origins) if aggregates else value
+    value = combine([*values, *values_in(node.expression, scope)])
+    if name in functions.METHOD_AGGREGATES or _is_aggregate(node.expression, scope):
+        scope.aggregate_count += 1
+        return aggregated(value)
+    return value
 
 
 def _var(node: exp.Var, scope: Scope) -> Value:
-    """sqlglot turns the column in `date_trunc(grain, x)` into a keyword."""
-    if node.arg_key == "unit" and isinstance(node.parent, exp.Func) and node.name.lower() not in functions.DATE_PARTS:
-        fields = [field for source in scope.visible for field in source.columns.get(node.name.lower(), ())]
-        if fields:
-            return _bind(node, row_of(fields, node), scope)
+    """sqlglot turns the column in `date_trunc(grain, x)` into a keyword, as it does with the string in `'day'`."""
+    call, name = node.parent, node.name.lower()
+    is_unit = node.arg_key == ("this" if type(call) is exp.Extract else "unit") and isinstance(call, exp.Func)
+    if not is_unit or name in functions.DATE_PARTS or not name.isidentifier():
+        return CONSTANT
+    if any(name in source.columns for source in scope.visible) or (
+        scope.context.rules.family in _UNITS_ARE_VALUES
+        and not re.search(rf"'{name}'|\b{name}\s+from\b", scope.context.sql, re.IGNORECASE)
+    ):
+        return _bind(node, find([exp.to_identifier(name)], scope) or replace(CONSTANT, digest=name), scope)
     return CONSTANT
+
+
+def _identifier(node: exp.Identifier, scope: Scope) -> Value:
+    """sqlglot leaves a column without its Column in the receiver of a method call, and in a pipe's AGGREGATE."""
+    is_reference = scope.context.in_receiver or type(node.parent) in (exp.Group, exp.Ordered)
+    value = find([node], scope) if is_reference else None
+    return _bind(node, value, scope) if value else replace(CONSTANT, digest=node.name.lower())
 
 
 def _positional(node: exp.Expr, scope: Scope) -> Value | None:
@@ -336,12 +361,15 @@ def _dynamic_identifier(node: exp.Expr, scope: Scope) -> Value:
     if node.this.is_string:
         parts = [exp.to_identifier(part.strip('"'), quoted=part.startswith('"')) for part in node.name.split(".")]
         if value := find(parts, scope):
-            return _bind(node.this, value, scope)
-    return row_of([field for source in scope.visible for field in source.relation.fields], node)
+            return _bind(node, value, scope)
+    row = row_of([field for source in scope.visible for field in source.relation.fields], node)
+    return _bind(node, marked(row, node.sql()), scope)
 
 
 def _named_argument(node: exp.Expr, scope: Scope) -> Value | None:
-    is_name = type(node.this) is exp.Column and not isinstance(node.parent, exp.Struct)
+    is_name = type(node.this) is exp.Identifier or (
+        type(node.this) is exp.Column and type(node.parent) is not exp.Struct
+    )
     return combine(values_in(node.expression, scope)) if is_name else None
 
 
@@ -366,7 +394,7 @@ class _Handlers(dict[type, Handler | None]):
         return handler
 
 
-_LEAVES = frozenset({type(None), str, bool, int, exp.Literal, exp.Identifier, exp.DataType, exp.Null, exp.Boolean})
+_LEAVES = frozenset({type(None), str, bool, int, exp.Literal, exp.DataType, exp.Null, exp.Boolean})
 _HANDLERS = _Handlers(
     {
         **dict.fromkeys([*_WRAPPERS, exp.List], _call),
@@ -381,6 +409,7 @@ _HANDLERS = _Handlers(
         exp.Dot: _dot,
         exp.DynamicIdentifier: _dynamic_identifier,
         exp.Exists: _exists,
+        exp.Identifier: _identifier,
         exp.In: _in,
         exp.Lambda: _lambda,
         exp.Order: _order,

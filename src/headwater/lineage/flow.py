@@ -15,6 +15,8 @@ from headwater.sql.text import Span
 if TYPE_CHECKING:
     from sqlglot.exp import Expr
 
+    from headwater.lineage.scope import Source
+
 COMPUTED, AGGREGATED, WINDOWED, VOLATILE, READS_CLOCK = 1, 2, 4, 8, 16
 UNSTABLE = VOLATILE | READS_CLOCK
 NOTHING: frozenset[BaseColumn] = frozenset()
@@ -96,6 +98,8 @@ class Relation(Struct, eq=False):
     """Columns that can be named but are no part of `*`."""
     loose: Value | None = None
     """What a name stands for that nothing else claims, where a function may give more columns than we know of."""
+    carried: dict[str, list[Source]] | None = None
+    """The table aliases that one stage of a pipe hands to the next."""
     by_name: dict[str, list[Field]] | None = None
 
     def index(self) -> dict[str, list[Field]]:

@@ -92,10 +92,13 @@ def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp
         return _verbatim(".".join(_quoted(part.name) for part in node.parts)), []
     if kind is exp.Literal:
         return _verbatim("'" + node.name.replace("'", "''") + "'" if node.is_string else node.name), []
+    if isinstance(node, exp.And | exp.Or):
+        terms = list(node.flatten())
+        return "(" + f" {_OPERATORS[kind]} ".join(["{}"] * len(terms)) + ")", terms
     if kind in _OPERATORS and not node.args.get("negate"):
         return f"({{}} {_OPERATORS[kind]} {{}})", [node.this, node.expression]
     if kind in (exp.Paren, exp.Neg):
-        return "{}" if kind is exp.Paren else "-{}" if node.this.is_number else "-({})", [node.this]
+        return "{}" if kind is exp.Paren else "-{}" if node.this.is_number else "(-({}))", [node.this]
     if kind is exp.Null:
         return "NULL", []
     if kind is exp.Is and type(node.expression) is exp.Null:
@@ -108,7 +111,7 @@ def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp
         return f"({{}} IN ({_slots(node.expressions)}))", [node.this, *node.expressions]
     if isinstance(node, exp.Cast) and not node.to.args.get("nested"):
         sizes = ", ".join(size.name for size in node.to.expressions)
-        name = _DUCKDB_TYPES.get(node.to.this.name, node.to.this.name) + (sizes and f"({sizes})")
+        name = _duckdb_type(node.to.this.name, context) + (sizes and f"({sizes})")
         return f"{'TRY_' * (kind is exp.TryCast)}CAST({{}} AS {_verbatim(name)})", [node.this]
     if kind is exp.Case and not node.this:
         branches = [part for branch in node.args["ifs"] for part in (branch.this, branch.args["true"])]
@@ -124,6 +127,13 @@ def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp
         children = list(node.iter_expressions())
         return f"{_verbatim(name)}({_slots(children)})", children
     return None, []
+
+
+def _duckdb_type(name: str, context: Context) -> str:
+    """A type that is no keyword of DuckDB's grammar prints as it is written, which the tree does not keep."""
+    spellings = {"TEXT": "text|string", "DOUBLE": "double", "DATE": "date", "BOOLEAN": "bool"}.get(name)
+    written = spellings and re.search(rf"(?:::|\bas\s)\s*({spellings})\b", context.sql, re.IGNORECASE)
+    return written[1] if written else _DUCKDB_TYPES.get(name, name)
 
 
 def _slots(children: list[exp.Expr]) -> str:

@@ -20,6 +20,7 @@ from headwater.lineage.table_functions import values_relation
 from headwater.lineage.tables import renamed, used_whole
 from headwater.lineage.values import Finding
 from headwater.lineage.writes import write
+from headwater.sql.respelling import STAGE_PREFIX
 from headwater.sql.text import SqlError
 
 MAX_COLUMNS = 5000
@@ -63,6 +64,8 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
     if context.detailed and (text := context.layout().select(node)) and text.spelling:
         scope.note("spelling", text.spelling)
     scope.finish()
+    if type(node.parent) is exp.CTE and node.parent.alias.startswith(STAGE_PREFIX):
+        relation.carried = scope.named
     return relation
 
 

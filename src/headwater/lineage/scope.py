@@ -70,6 +70,8 @@ class Context(Struct):
     spellings: dict[BaseColumn, str] = {}
     """How the SQL spells a base column, where the schema spells it otherwise."""
     expansions: dict[int, Expansion] = {}
+    in_receiver: int = 0
+    """How many method calls, as in `x.lower()`, the expression in hand comes before."""
     repeats: int = 0
     """How many times the body of a recursive CTE has been resolved again."""
     known_layout: Layout | None = None
@@ -140,6 +142,8 @@ class Scope(Struct, eq=False):
     def add(self, relation: Relation, alias: exp.Expr | None = None, path: Sequence[exp.Expr] = ()) -> Source:
         """Bring a relation into the FROM."""
         self.shaping.parents.append(relation.rows)
+        if relation.carried:
+            self.named.update({name: list(sources) for name, sources in relation.carried.items()})
         if self.context.detailed:
             self.notes.append(relation.rows.digest)
             if self.joined:

@@ -223,7 +223,9 @@ class Library:
                 count = done
             elif len(history.states) - 1 == done:
                 is_view = statement.verbs[key] == "create view"
-                history.states.append((self._after(history.states[done][0], key, outcome), statement if is_view else None))
+                history.states.append(
+                    (self._after(history.states[done][0], key, outcome), statement if is_view else None)
+                )
         table, view = history.states[count]
         return self._view_now(view, key, at if view.file == file else None) or table if view else table
 

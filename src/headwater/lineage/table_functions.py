@@ -124,7 +124,9 @@ def _arguments(call: exp.Expr, scope: Scope) -> list[Value]:
     for key, child in call.args.items():
         for argument in [] if key in _NOT_ARGUMENTS else child if isinstance(child, list) else [child]:
             table = _table_argument(argument, scope)
-            if table is None:
+            if type(argument) is exp.EQ and scope.context.rules.family == "duckdb":
+                values += values_in(argument.expression, scope)  # `header = true` names an option.
+            elif table is None:
                 values += values_in(argument, scope)
             else:
                 values.append(owning(row_of(table.fields, argument), table.rows))

@@ -6,7 +6,9 @@ import functools
 import logging
 import re
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
 from msgspec import Struct
@@ -16,6 +18,7 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokens import Token, TokenType
 
 from headwater.errors import did_you_mean
+from headwater.sql.respelling import with_plain_pipes, with_plain_pivots
 from headwater.sql.text import Span, SqlError
 
 MAX_BYTES = 5_000_000
@@ -28,6 +31,9 @@ _RECURSION_LIMIT = 12_000
 # The parser backtracks, and some nestings double its work with each level. Counting the nodes it makes stops that.
 _SPARE_NODES = 200_000
 _NODES_PER_TOKEN = 16
+_TOKENS_FOR_ANY_STACK = 4000
+_STACK_PER_THOUSAND_TOKENS = 4 << 20
+_LARGEST_STACK = 1 << 30
 
 _OPENS, _CLOSES, _CASE, _END, _PREFIX, _BRANCH, _STOPS = range(1, 8)
 _TOKEN_ROLES = {
@@ -150,6 +156,15 @@ def _parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.E
         return []
     if len(tokens) > MAX_NESTING:
         _check_limits(tokens)
+    return (_on_a_roomy_stack if len(tokens) > _TOKENS_FOR_ANY_STACK else _parse_checked)(tokens, sql, dialect)
+
+
+def _parse_checked(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+    written = sql[tokens[0].start : tokens[-1].end + 1]
+    if "|>" in written:
+        tokens = with_plain_pipes(tokens)
+    if dialect == "duckdb" and "pivot" in written.lower():
+        tokens = with_plain_pivots(tokens)
     allow_deep_recursion()
     budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
     parser = dialect.parser(max_nodes=budget)
@@ -166,6 +181,16 @@ def _parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.E
         hint = "move inner expressions into CTEs, and give every JOIN an ON or write CROSS JOIN"
         raise SqlError("this statement is nested in a way that takes too long to parse", _span(tokens[0]), hint)
     return [cast(exp.Expression, tree) for tree in trees if tree is not None and type(tree) is not exp.Semicolon]
+
+
+def _on_a_roomy_stack(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+    """The compiled parser recurses on the C stack unchecked, and `IF IF IF ...` nests with no bracket to count."""
+    usual = threading.stack_size(min(len(tokens) // 1000 * _STACK_PER_THOUSAND_TOKENS, _LARGEST_STACK))
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(_parse_checked, tokens, sql, dialect).result()
+    finally:
+        threading.stack_size(usual)
 
 
 def _check_limits(tokens: list[Token]) -> None:

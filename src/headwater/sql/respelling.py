@@ -1,0 +1,123 @@
+"""Syntax that sqlglot refuses or misreads, put into tokens of the same meaning that it reads well."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sqlglot.tokens import Token
+from sqlglot.tokens import TokenType as T
+
+STAGE_PREFIX = "__tmp"
+"""Starts the names of the CTEs that stand for the stages of a pipe, both sqlglot's and ours."""
+
+_OPENERS = (T.L_PAREN, T.L_BRACKET, T.L_BRACE)
+_CLOSERS = (T.R_PAREN, T.R_BRACKET, T.R_BRACE)
+_STAR_MODIFIERS = {"DROP": (T.EXCEPT, "EXCEPT"), "SET": (T.REPLACE, "REPLACE"), "RENAME": (T.RENAME, "RENAME")}
+_ENDS_A_QUERY = ("SELECT", "EXTEND", "AGGREGATE", "AS", "PIVOT", "UNPIVOT", "UNION", "EXCEPT", "INTERSECT")
+_TEXTS = {T.SELECT: "SELECT", T.STAR: "*", T.FROM: "FROM", T.L_PAREN: "(", T.R_PAREN: ")", T.ALIAS: "AS"}
+
+
+def with_plain_pipes(tokens: list[Token]) -> list[Token]:
+    """Pipe syntax, with SET, DROP and RENAME as the SELECT that they are short for.
+
+    sqlglot also folds a stage into the query before it when that changes the meaning, as a WHERE after a LIMIT does.
+    An `|> AS` between the two keeps them apart.
+    """
+    result: list[Token] = []
+    folded: list[set[str]] = [set()]
+    index = 0
+    while index < len(tokens):
+        token = tokens[index]
+        index += 1
+        if token.token_type in _OPENERS:
+            folded.append(set())
+        elif token.token_type in _CLOSERS and len(folded) > 1:
+            folded.pop()
+        elif token.token_type is T.SEMICOLON:
+            folded = [set()]
+        elif token.token_type is T.SELECT and (not result or result[-1].token_type is not T.PIPE_GT):
+            folded[-1].add("QUERY")
+        elif token.token_type is T.PIPE_GT and index < len(tokens):
+            operator = tokens[index].text.upper()
+            if _must_stay_apart(folded[-1], operator):
+                result += [token, *_made(token, T.ALIAS), _word(token, T.VAR, f"{STAGE_PREFIX}_{token.start}")]
+                folded[-1] = set()
+            is_last = operator in _ENDS_A_QUERY or operator in _STAR_MODIFIERS
+            folded[-1] = set() if is_last else folded[-1] | {operator}
+            if operator in _STAR_MODIFIERS:
+                end = next(_top_level(tokens, index, T.PIPE_GT))
+                tokens = [*tokens[:index], *_as_select(tokens[index], tokens[index + 1 : end]), *tokens[end:]]
+        result.append(token)
+    return result
+
+
+def _must_stay_apart(folded: set[str], operator: str) -> bool:
+    if operator == "AS" or not folded:
+        return False
+    if folded & {"QUERY", "LIMIT", "DISTINCT", "TABLESAMPLE"} or operator in ("PIVOT", "UNPIVOT", "TABLESAMPLE"):
+        return True
+    if operator in ("RIGHT", "FULL"):
+        return "WHERE" in folded
+    return "ORDER BY" in folded and operator not in ("WHERE", "LIMIT")
+
+
+def _as_select(operator: Token, body: list[Token]) -> list[Token]:
+    if operator.text.upper() == "SET":
+        pieces, start = [], 0
+        while start < len(body):
+            end = next(_top_level(body, start, T.COMMA))
+            pieces += [*body[start + 2 : end], *_made(operator, T.ALIAS), body[start], *body[end : end + 1]]
+            start = end + 1
+        body = pieces
+    modifier = _word(operator, *_STAR_MODIFIERS[operator.text.upper()])
+    return [
+        *_made(operator, T.SELECT, T.STAR),
+        modifier,
+        *_made(operator, T.L_PAREN),
+        *body,
+        *_made(operator, T.R_PAREN),
+    ]
+
+
+def with_plain_pivots(tokens: list[Token]) -> list[Token]:
+    """DuckDB's `PIVOT t ON ... ORDER BY ...` as `SELECT * FROM (PIVOT t ON ...) ORDER BY ...`."""
+    for index in range(len(tokens) - 2, -1, -1):
+        token = tokens[index]
+        if token.token_type not in (T.PIVOT, T.UNPIVOT):
+            continue
+        marks = _top_level(tokens, index, T.ORDER_BY, T.LIMIT, T.ON, T.SELECT, T.JOIN)
+        first = next(marks)
+        is_statement = first < len(tokens) and tokens[first].token_type is T.ON
+        end = next(marks) if is_statement and _starts_query(tokens, index) else len(tokens)
+        if end < len(tokens) and tokens[end].token_type in (T.ORDER_BY, T.LIMIT):
+            opening, closing = _made(token, T.SELECT, T.STAR, T.FROM, T.L_PAREN), _made(tokens[end], T.R_PAREN)
+            tokens = [*tokens[:index], *opening, *tokens[index:end], *closing, *tokens[end:]]
+    return tokens
+
+
+def _starts_query(tokens: list[Token], index: int) -> bool:
+    """As opposed to the clause `t PIVOT (sum(x) FOR ...)`."""
+    after = next(_top_level(tokens, index + 2, T.FOR)) if tokens[index + 1].token_type is T.L_PAREN else len(tokens)
+    return after == len(tokens) or tokens[after].token_type is not T.FOR
+
+
+def _top_level(tokens: list[Token], start: int, *types: T) -> Iterator[int]:
+    """Where these types of token stand outside brackets, and lastly where the bracket or statement ends."""
+    depth = 0
+    for index in range(start, len(tokens)):
+        kind = tokens[index].token_type
+        depth += (kind in _OPENERS) - (kind in _CLOSERS)
+        if depth < 0 or kind is T.SEMICOLON:
+            yield index
+            return
+        if not depth and kind in types:
+            yield index
+    yield len(tokens)
+
+
+def _made(place: Token, *types: T) -> list[Token]:
+    return [_word(place, kind, _TEXTS[kind]) for kind in types]
+
+
+def _word(place: Token, kind: T, text: str) -> Token:
+    return Token(kind, text, place.line, place.col, place.start, place.end)
