@@ -64,7 +64,9 @@ class QueryMaker:
                 return " union all by name ".join(f"({sql})" for sql, _ in branches), None
             sql = f"({branches[0][0]})"
             for branch, _ in branches[1:]:
-                sql += f" {self.pick('union all', 'union all', 'union', 'except', 'intersect', 'except all')} ({branch})"
+                sql += (
+                    f" {self.pick('union all', 'union all', 'union', 'except', 'intersect', 'except all')} ({branch})"
+                )
             return sql, branches[0][1]
         return self.select(depth, width, outer, is_outermost)
 

@@ -97,7 +97,9 @@ def test_an_edit_changes_only_the_digests_that_it_should(line):
 
 def test_digests_are_the_same_in_another_process():
     sql = "select distinct a, b, sum(c) as s from t natural join u group by all union select 1, 2, 3"
-    code = f"from tests.lineage.test_digests import traced; t = traced({sql!r}); print(t.rows.digest, t.columns[2].digest)"
+    code = (
+        f"from tests.lineage.test_digests import traced; t = traced({sql!r}); print(t.rows.digest, t.columns[2].digest)"
+    )
     environment = {**os.environ, "PYTHONHASHSEED": "7", "PYTHONPATH": os.pathsep.join(sys.path)}
     printed = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
     assert printed.stdout.split() == [traced(sql).rows.digest, traced(sql).columns[2].digest]

@@ -93,7 +93,9 @@ def test_an_edit_that_changes_a_columns_values_changes_its_digest_or_that_of_the
                 continue
             effective += 1
             after = trace_query(parse(edited, "duckdb")[0], edited, "duckdb", shape_of)
-            old = {(column.digest, before.rows.digest): v for column, (_, v) in zip(before.columns, values, strict=True)}
+            old = {
+                (column.digest, before.rows.digest): v for column, (_, v) in zip(before.columns, values, strict=True)
+            }
             for column, (_, new) in zip(after.columns, new_values, strict=True):
                 if old.get((column.digest, after.rows.digest), new) != new:
                     faults.append((sql, edited, column.name))

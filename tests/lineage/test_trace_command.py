@@ -126,7 +126,7 @@ def test_a_schema_is_yaml_json_or_sql(name, schema):
 
 
 def test_a_schemas_views_are_traced_through_and_its_tables_are_base_tables():
-    write(s_sql="create view y as select * from z; create view z as select a + b as x from t; create table t (a int, b int)")
+    write(s_sql="create view y as select * from z; create view z as select a + b as x from t; create table t (a, b)")
     _, statement = statements("-", "--schema", "s.sql", sql="insert into t select c, d from u; select * from y")
     assert (origins(statement), statement["warnings"]) == ({"x": ["t.a", "t.b"]}, [])
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import functools
+import gc
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -107,6 +108,19 @@ def _read(name: str, limit: int | None) -> str:
     return with_line_feeds(text)
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Every tree lives until the tracing ends, so looking for garbage among its nodes is wasted time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def _traced(scripts: Sequence[Script], dialect: str, schema: Schema | None) -> list[TracedStatement]:
     try:
         dialect_named(dialect)
@@ -129,10 +143,14 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
         """Counting lines from the statement, not from the top, keeps a long file linear."""
         start = script.sql.rfind("\n", 0, traced.span[0]) + 1
         end = script.sql.find("\n", max(span[1], start))
-        found = Position.at(script.file, script.sql[start : None if end < 0 else end], max(span[0] - start, 0), span[1] - start)
+        found = Position.at(
+            script.file, script.sql[start : None if end < 0 else end], max(span[0] - start, 0), span[1] - start
+        )
         return msgspec.structs.replace(found, line=found.line + line - 1)
 
     def dotted(columns: Sequence[BaseColumn]) -> tuple[str, ...]:
+        if not columns:
+            return ()
         if spellings:
             columns = [(column[0], spellings.get(column, column[1])) for column in columns]
         return tuple(sorted(set(map(".".join, columns)))) if len(columns) > 1 else tuple(map(".".join, columns))
@@ -147,7 +165,7 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
         if column.filters or column.joins or column.group_by or column.sort:
             roles = [dotted(getattr(rows, role) + getattr(column, role)) for role in ROW_ROLES]
         tables.update(column.tables)
-        aggregates, window = column.aggregates and dotted(column.aggregates), column.window and dotted(column.window)
+        aggregates, window = dotted(column.aggregates), dotted(column.window)
         columns.append(TracedColumn(column.name, column.kind, dotted(column.origins), aggregates, window, *roles))
     is_write = traced.verb not in ("read", "delete", "alter", "drop")
     return TracedStatement(
@@ -192,7 +210,6 @@ def _decoded(file: str, text: str) -> Mapping[str, object]:
 def _shapes(tables: Mapping[str, object], dialect: str, place: Position | None) -> ShapeOf:
     names = Names(tables, dialect)
 
-    @functools.cache
     def shape_of(parts: tuple[str, ...]) -> Shape | None:
         return _shape(".".join(parts), names.get(parts), place)
 
@@ -201,7 +218,7 @@ def _shapes(tables: Mapping[str, object], dialect: str, place: Position | None) 
 
 def _shape(name: str, columns: object, place: Position | None) -> Shape | None:
     """None for a table that is listed with no columns."""
-    if isinstance(columns, list | tuple) and all(isinstance(column, str) for column in columns):
+    if isinstance(columns, (list, tuple)) and all(isinstance(column, str) for column in columns):
         columns = dict.fromkeys(columns)
     if not columns:
         return None

@@ -37,15 +37,15 @@ def shape_rows(
 ) -> None:
     """Resolve a query's clauses. With `existence`, all that counts is whether there is a row."""
     clauses = {key: clause for key, clause in args.items() if clause and key not in _RESOLVED_ELSEWHERE}
-    if not clauses and not scope.aggregate_count:
+    if not clauses and not (scope.aggregate_count and scope.context.detailed):
         return
     if group := clauses.get("group"):
         _group_by(group, fields, ungrouped, scope)
     for key, name in _FILTERS.items():
-        if clause := clauses.get(key):
+        if key in clauses:
             _enter(name, scope)
-            scope.use("filters", values_in(clause.this, scope), clause)
-            scope.note(key, clause.this)
+            scope.use("filters", values_in(clauses[key].this, scope), clauses[key])
+            scope.note(key, clauses[key].this)
     if connect := clauses.get("connect"):
         _enter("where", scope)
         scope.use("filters", values_in(connect.args.get("start"), scope), connect)
@@ -60,12 +60,14 @@ def shape_rows(
             _order_by(key, clause, fields, scope)
     if "limit" in clauses or "offset" in clauses:
         _limit(clauses, fields, scope, existence)
-    if scope.aggregate_count and not any(key.origins for key in scope.group_keys):
-        scope.note("aggregates")
-    for key in sorted(clauses.keys() & _READ_NO_COLUMNS):
-        scope.note(key, clauses[key], [field.name for field in fields] if key in ("kind", "for_") else None)
-    for key in sorted(clauses.keys() - _KNOWN):
-        _unknown_clause(key, clauses[key], query, scope)
+    if not _KNOWN.issuperset(clauses):
+        for key in sorted(clauses.keys() - _KNOWN):
+            _unknown_clause(key, clauses[key], query, scope)
+    if scope.context.detailed:
+        if scope.aggregate_count and not any(key.origins for key in scope.group_keys):
+            scope.note("aggregates")
+        for key in sorted(clauses.keys() & _READ_NO_COLUMNS):
+            scope.note(key, clauses[key], [field.name for field in fields] if key in ("kind", "for_") else None)
 
 
 def _enter(clause: str, scope: Scope) -> None:

@@ -38,7 +38,10 @@ def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple
     """Each column of a star, before and after REPLACE and RENAME."""
     sources: Sequence[Source] = scope.visible
     if type(node) is exp.Column:
+        # The alias of BigQuery's UNNEST is also its column, and then the star spreads that column's fields.
         sources = sources_named(node.parts[:-1], scope)
+        if sources and sources[0].relation.loose and scope.context.rules.family == "bigquery":
+            sources = [] if node.table.lower() in sources[0].columns else sources
     if type(node) is exp.Dot or (type(node) is exp.Column and not sources):
         fields = _struct_fields(node, scope, evaluate)
         sources = []
@@ -128,8 +131,8 @@ def _modified(
     result = []
     for before, after in pairs:
         if before.name == STAR:
-            value = marked(after.value, *sorted(taken), pattern.name if pattern else "") if after.value.digest else None
-            result.append((before, replace(after, value=value or after.value, excluded=after.excluded | taken)))
+            value = marked(after.value, *sorted(taken), pattern.name if pattern else "")
+            result.append((before, replace(after, value=value, excluded=after.excluded | taken)))
         elif (kept := changed.get(before, after)) and (not pattern or _like(pattern.name.lower(), kept.name.lower())):
             result.append((before, kept))
     return [*result, *((field, field) for field in added)]

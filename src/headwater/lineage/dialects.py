@@ -9,6 +9,7 @@ from msgspec import Struct
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
+from headwater.lineage.flow import Field, Value
 from headwater.sql.parsing import dialect_named
 
 _FAMILIES = {
@@ -53,7 +54,7 @@ _PSEUDO_COLUMNS = {
 }
 
 
-class Rules(Struct, frozen=True):
+class Rules(Struct, frozen=True, eq=False):
     """One dialect's way with names."""
 
     name: str
@@ -89,6 +90,13 @@ def printed(identifier: exp.Expr) -> str:
     """A quoted name as it is written, any other in lower case."""
     text: str = identifier.name
     return text if identifier.args.get("quoted") or identifier.is_string else text.lower()
+
+
+def named_field(identifier: exp.Expr, value: Value, rules: Rules) -> Field:
+    if rules.case in ("ignored", "lower") and type(identifier) is exp.Identifier and not identifier.args.get("quoted"):
+        name = identifier.args["this"].lower()
+        return Field(name, name, value)
+    return Field(printed(identifier), rules.key(identifier), value)
 
 
 @functools.cache

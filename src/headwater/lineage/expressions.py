@@ -40,6 +40,7 @@ _REFERENCES = frozenset(
     | {exp.PositionalColumn, exp.Columns, exp.Parameter, exp.DynamicIdentifier, exp.Identifier}
 )
 """These can be an unchanged copy of a column."""
+_MAY_BE_NESTED = frozenset({exp.Struct, exp.Cast, exp.Array, exp.ArrayAgg, exp.Explode, exp.Bracket})
 _HIGHER_ORDER = ("list_", "array_", "apply", "filter", "reduce", "transform", "map_", "columns")
 _UNITS_ARE_VALUES = ("duckdb", "postgres", "trino")
 _ARROW_IS_JSON = ("mysql", "postgres", "redshift", "sqlite")
@@ -57,47 +58,31 @@ def value_of(node: exp.Expr, scope: Scope) -> Value:
     if scope.context.detailed:
         digest, flags = digest_tree(node, scope.context.meanings)
         value = replace(value, digest=digest, flags=value.flags | flags)
-    type_text = _nested_type(node, values)
+    type_text = types.nested_type(node, values[0].type if values else None) if type(node) in _MAY_BE_NESTED else None
     return replace(value, type=type_text) if type_text else value
 
 
 def values_in(root: object, scope: Scope) -> list[Value]:
     """The values that a node, or a list of nodes, is made of. A chain of operators may be any length."""
     found = []
-    waiting: list[Any] = [root]
-    while waiting:
-        node = waiting.pop()
+    nodes: list[Any] = [root]
+    for node in nodes:
         kind = type(node)
         if kind in _LEAVES:
             continue
         if kind is exp.Column and type(node.args["this"]) is not exp.Star:
             found.append(column_value(node, scope))
         elif kind is list:
-            waiting += node
+            nodes += node
         elif (handler := _HANDLERS[kind]) is not None and (value := handler(node, scope)) is not None:
             found.append(value)
         else:
-            waiting += node.args.values()
+            nodes += node.args.values()
     return found
 
 
 def arguments(call: exp.Expr, scope: Scope, *without: str) -> list[Value]:
     return values_in([child for key, child in call.args.items() if key not in without], scope)
-
-
-def _nested_type(node: exp.Expr, values: list[Value]) -> str | None:
-    """Enough of the type for `.*` and UNNEST to know the fields."""
-    if type(node) is exp.Struct:
-        names = [part.this if isinstance(part, exp.PropertyEQ | exp.Column) else None for part in node.expressions]
-        return types.struct_of(printed(name) for name in names if name) if all(names) else None
-    if type(node) is exp.Cast and node.to.args.get("nested"):
-        return node.to.sql()
-    if type(node) is exp.Array and node.expressions:
-        inner = _nested_type(node.expressions[0], values)
-        return inner and f"array<{inner}>"
-    if type(node) in (exp.Explode, exp.Bracket) and type(node.this) is exp.Column and values:
-        return types.element(values[-1].type)
-    return None
 
 
 def _bind(node: exp.Expr, value: Value, scope: Scope) -> Value:
@@ -154,7 +139,11 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
             ordered |= _window_keys(node, scope, keys)
         node = node.this
     within = wrappers.get(exp.WithinGroup)
-    aggregates = _is_aggregate(node, scope) or within is not None or (bool(wrappers) and not _navigates(node))
+    aggregates = (
+        functions.is_aggregate(node, scope.context.rules.family)
+        or within is not None
+        or (bool(wrappers) and not functions.navigates(node))
+    )
     aliases_first = scope.aliases_first
     if aggregates and not windowed:
         scope.aggregate_count += 1
@@ -170,7 +159,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if condition := wrappers.get(exp.Filter):
         value = owning(value, Rows(uses=[("filters", values_in(condition.expression, scope), condition.expression)]))
     scope.aliases_first = aliases_first
-    if scope.context.detailed and not ordered and not within and _needs_order(node, wrappers.get(exp.Window)):
+    if scope.context.detailed and not ordered and not within and functions.needs_order(node, wrappers.get(exp.Window)):
         value = replace(value, flags=value.flags | VOLATILE)
     return value
 
@@ -193,31 +182,6 @@ def _window_keys(window: exp.Expr, scope: Scope, keys: list[Value]) -> bool:
     return any(link.args.get("order") for link in chain)
 
 
-def _is_aggregate(call: exp.Expr, scope: Scope) -> bool:
-    kind = type(call)
-    if kind is exp.Anonymous:
-        marked_as_one = any(type(argument) in (exp.Distinct, exp.Order) for argument in call.expressions)
-        return marked_as_one or call.name.lower() in functions.AGGREGATE_NAMES
-    if kind is exp.List:
-        return scope.context.rules.family == "duckdb"
-    if kind in (exp.Max, exp.Min) and call.expressions and scope.context.rules.family == "sqlite":
-        return False
-    return isinstance(call, exp.AggFunc) and kind not in functions.NOT_AGGREGATES
-
-
-def _navigates(call: exp.Expr) -> bool:
-    return type(call) in functions.NAVIGATION or functions.name_of(call) in functions.NAVIGATION_NAMES
-
-
-def _needs_order(call: exp.Expr, window: exp.Expr | None) -> bool:
-    frame = window.args.get("spec") if window else None
-    if frame and str(frame.args.get("kind")).lower() == "rows":
-        return True
-    depends = type(call) in functions.ORDER_DEPENDENT or functions.name_of(call) in functions.ORDER_DEPENDENT_NAMES
-    inner = [part.this if type(part) is exp.Limit else part for part in call.iter_expressions()]
-    return depends and not any(type(part) is exp.Order for part in inner)
-
-
 def _order(node: exp.Order, scope: Scope) -> Value:
     """The ORDER BY inside an aggregate's brackets."""
     values, keys = values_in(node.this, scope), values_in(node.expressions, scope)
@@ -230,17 +194,17 @@ def _anonymous(node: exp.Anonymous, scope: Scope) -> Value | None:
     name, family = node.name.lower(), scope.context.rules.family
     if name in functions.SET_RETURNING_NAMES or (name == "regexp_matches" and family == "postgres"):
         return _set_returning(node, scope)
-    if name == "values" and node.expressions and family == "mysql":
+    if name == "values" and any(node.expressions) and family == "mysql":
         inserted = exp.to_identifier("excluded"), node.expressions[0]
         return find(inserted, scope)
-    return _call(node, scope) if _is_aggregate(node, scope) else None
+    return _call(node, scope) if functions.is_aggregate(node, scope.context.rules.family) else None
 
 
 def _set_returning(node: exp.Expr, scope: Scope) -> Value | None:
     if scope.clause not in ("select", "order") or isinstance(node.parent, exp.In):
         return None
     values = arguments(node, scope)
-    is_struct = type(node.this) is exp.Struct or (type(node.this) is exp.Column and types.members(values[-1].type))
+    is_struct = type(node.this) is exp.Struct or (type(node.this) is exp.Column and types.members(values[0].type))
     if not is_struct:
         scope.use("joins", values, node)
         scope.note("set-returning", node)
@@ -300,10 +264,13 @@ def _with_parameters(names: list[exp.Expr], body: list[exp.Expr | None], scope: 
 
 def _dot(node: exp.Dot, scope: Scope) -> Value | None:
     if isinstance(node.expression, exp.Func):
-        return _method_call(node, scope) if scope.context.rules.family == "duckdb" else None
+        family, name = scope.context.rules.family, functions.name_of(node.expression)
+        is_method = family == "duckdb" or (family == "tsql" and name in functions.TSQL_METHODS)
+        return _method_call(node, scope) if is_method else None
     if not scope.context.in_receiver:
         return None
-    parts, left = [], node
+    parts = []
+    left: exp.Expr = node
     while type(left) is exp.Dot and type(left.expression) is exp.Identifier:
         parts.append(left.expression)
         left = left.this
@@ -323,7 +290,7 @@ def _method_call(node: exp.Dot, scope: Scope) -> Value:
         scope.use("joins", values, node)
         scope.note("set-returning", node.this)
     value = combine([*values, *values_in(node.expression, scope)])
-    if name in functions.METHOD_AGGREGATES or _is_aggregate(node.expression, scope):
+    if name in functions.METHOD_AGGREGATES or functions.is_aggregate(node.expression, scope.context.rules.family):
         scope.aggregate_count += 1
         return aggregated(value)
     return value
@@ -395,24 +362,23 @@ class _Handlers(dict[type, Handler | None]):
 
 
 _LEAVES = frozenset({type(None), str, bool, int, exp.Literal, exp.DataType, exp.Null, exp.Boolean})
-_HANDLERS = _Handlers(
-    {
-        **dict.fromkeys([*_WRAPPERS, exp.List], _call),
-        **dict.fromkeys([exp.Star, exp.Column], _star),
-        **dict.fromkeys([exp.PositionalColumn, exp.Parameter], _positional),
-        **dict.fromkeys([exp.Kwarg, exp.PropertyEQ], _named_argument),
-        **dict.fromkeys([exp.Like, exp.ILike, exp.SimilarTo, exp.Glob], _pattern),
-        exp.Anonymous: _anonymous,
-        exp.Collate: _collate,
-        exp.Columns: _columns,
-        exp.Comprehension: _comprehension,
-        exp.Dot: _dot,
-        exp.DynamicIdentifier: _dynamic_identifier,
-        exp.Exists: _exists,
-        exp.Identifier: _identifier,
-        exp.In: _in,
-        exp.Lambda: _lambda,
-        exp.Order: _order,
-        exp.Var: _var,
-    }
-)
+_SINGLED_OUT: dict[type, Handler | None] = {
+    **dict.fromkeys([*_WRAPPERS, exp.List], _call),
+    **dict.fromkeys([exp.Star, exp.Column], _star),
+    **dict.fromkeys([exp.PositionalColumn, exp.Parameter], _positional),
+    **dict.fromkeys([exp.Kwarg, exp.PropertyEQ], _named_argument),
+    **dict.fromkeys([exp.Like, exp.ILike, exp.SimilarTo, exp.Glob], _pattern),
+    exp.Anonymous: _anonymous,
+    exp.Collate: _collate,
+    exp.Columns: _columns,
+    exp.Comprehension: _comprehension,
+    exp.Dot: _dot,
+    exp.DynamicIdentifier: _dynamic_identifier,
+    exp.Exists: _exists,
+    exp.Identifier: _identifier,
+    exp.In: _in,
+    exp.Lambda: _lambda,
+    exp.Order: _order,
+    exp.Var: _var,
+}
+_HANDLERS = _Handlers(_SINGLED_OUT)

@@ -13,7 +13,7 @@ from headwater.lineage.values import ROW_ROLES, BaseColumn, Finding, Kind
 from headwater.sql.text import Span
 
 if TYPE_CHECKING:
-    from sqlglot.exp import Expr
+    from sqlglot.expressions.core import Expr
 
     from headwater.lineage.scope import Source
 

@@ -44,6 +44,10 @@ AGGREGATE_NAMES = _ORDER_DEPENDENT_AGGREGATES | words(
 )
 METHOD_AGGREGATES = words("sum avg min max count median mode first last any_value array_agg stddev arg_max arg_min")
 """sqlglot does not recognise a function that is called as in `amount.sum()`."""
+TSQL_METHODS = words(
+    "value query exist nodes tostring getlevel getancestor isdescendantof stdistance stintersects starea stastext "
+    "stcontains stbuffer stlength"
+)
 SET_RETURNING = (exp.Explode, exp.Unnest, exp.ExplodingGenerateSeries, exp.Inline, exp.Stack)
 SET_RETURNING_NAMES = words(
     "unnest unlist arrayjoin inline_outer explode_outer posexplode_outer generate_subscripts regexp_split_to_table "
@@ -143,3 +147,28 @@ def _is_read_as_time(literal: exp.Expr) -> bool:
     return isinstance(literal.parent, exp.GT | exp.GTE | exp.LT | exp.LTE | exp.Between) or is_about_time(
         literal.parent
     )
+
+
+def is_aggregate(call: exp.Expr, family: str) -> bool:
+    kind = type(call)
+    if kind is exp.Anonymous:
+        marked_as_one = any(type(argument) in (exp.Distinct, exp.Order) for argument in call.expressions)
+        return marked_as_one or call.name.lower() in AGGREGATE_NAMES
+    if kind is exp.List:
+        return family == "duckdb"
+    if kind in (exp.Max, exp.Min) and call.expressions and family == "sqlite":
+        return False
+    return isinstance(call, exp.AggFunc) and kind not in NOT_AGGREGATES
+
+
+def navigates(call: exp.Expr) -> bool:
+    return type(call) in NAVIGATION or name_of(call) in NAVIGATION_NAMES
+
+
+def needs_order(call: exp.Expr, window: exp.Expr | None) -> bool:
+    frame = window.args.get("spec") if window else None
+    if frame and str(frame.args.get("kind")).lower() == "rows":
+        return True
+    depends = type(call) in ORDER_DEPENDENT or name_of(call) in ORDER_DEPENDENT_NAMES
+    inner = [part.this if type(part) is exp.Limit else part for part in call.iter_expressions()]
+    return depends and not any(type(part) is exp.Order for part in inner)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 from sqlglot import exp
-from sqlglot.tokens import Token
-from sqlglot.tokens import TokenType as T
+from sqlglot.tokenizer_core import Token
+from sqlglot.tokenizer_core import TokenType as T
 
 from headwater.sql.parsing import dialect_named
 from headwater.sql.text import Span
@@ -99,7 +99,7 @@ class Layout:
         return pieces
 
     def _scan(self) -> None:
-        level, outer = _Level(), []
+        level, outer = _Level(), list[_Level]()
         for index, token in enumerate(self.tokens):
             kind = token.token_type
             if kind in _CLOSERS and outer:

@@ -11,18 +11,39 @@ from headwater.lineage.functions import name_of
 from headwater.lineage.scope import Context
 
 _OPERATORS: dict[type, str] = {
-    **{exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.IntDiv: "//", exp.Mod: "%", exp.DPipe: "||"},
-    **{exp.EQ: "=", exp.NEQ: "!=", exp.GT: ">", exp.GTE: ">=", exp.LT: "<", exp.LTE: "<="},
-    **{exp.And: "AND", exp.Or: "OR", exp.Like: "~~", exp.ILike: "~~*"},
-    **{exp.NullSafeEQ: "IS NOT DISTINCT FROM", exp.NullSafeNEQ: "IS DISTINCT FROM"},
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.IntDiv: "//",
+    exp.Mod: "%",
+    exp.DPipe: "||",
+    exp.EQ: "=",
+    exp.NEQ: "!=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.And: "AND",
+    exp.Or: "OR",
+    exp.Like: "~~",
+    exp.ILike: "~~*",
+    exp.NullSafeEQ: "IS NOT DISTINCT FROM",
+    exp.NullSafeNEQ: "IS DISTINCT FROM",
 }
 _DUCKDB_TYPES = {"INT": "INTEGER", "TEXT": "VARCHAR", "TIMESTAMPNTZ": "TIMESTAMP", "REAL": "FLOAT"}
 _DUCKDB_QUOTES = frozenset(
     {"day", "hour", "minute", "month", "second", "year", "left", "right", "replace", "first", "last"}
 )
 _POSTGRES_TYPES = {
-    **{"INT": "int4", "BIGINT": "int8", "SMALLINT": "int2", "DOUBLE": "float8", "FLOAT": "float4"},
-    **{"DECIMAL": "numeric", "BOOLEAN": "bool", "CHAR": "bpchar"},
+    "INT": "int4",
+    "BIGINT": "int8",
+    "SMALLINT": "int2",
+    "DOUBLE": "float8",
+    "FLOAT": "float4",
+    "DECIMAL": "numeric",
+    "BOOLEAN": "bool",
+    "CHAR": "bpchar",
 }
 _POSTGRES_WORDS: dict[type, str] = {exp.Case: "case", exp.Array: "array", exp.Tuple: "row", exp.Interval: "interval"}
 _TRANSPARENT = (exp.Paren, exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.Collate, exp.Bracket)
@@ -93,7 +114,7 @@ def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp
     if kind is exp.Literal:
         return _verbatim("'" + node.name.replace("'", "''") + "'" if node.is_string else node.name), []
     if isinstance(node, exp.And | exp.Or):
-        terms = list(node.flatten())
+        terms = list[exp.Expr](node.flatten())
         return "(" + f" {_OPERATORS[kind]} ".join(["{}"] * len(terms)) + ")", terms
     if kind in _OPERATORS and not node.args.get("negate"):
         return f"({{}} {_OPERATORS[kind]} {{}})", [node.this, node.expression]

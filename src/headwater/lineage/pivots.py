@@ -29,6 +29,9 @@ from headwater.lineage.naming import engine_name
 from headwater.lineage.scope import Scope, marked
 from headwater.lineage.tables import used_whole
 
+_MOST_COMBINATIONS = 10_000
+"""Past the limit on columns, so the query is refused before any is missed."""
+
 
 def pivoted(node: exp.Expr, scope: Scope) -> Relation:
     """The result of a PIVOT or UNPIVOT over all that is in `scope`."""
@@ -78,16 +81,16 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
 
     if is_dynamic:
         return [*groups, used_whole(Field(STAR, STAR, cell(cells, *(part.sql() for part in [*axes, *measures]))), node)]
-    combinations = list(itertools.islice(itertools.product(*choices, range(len(cells))), 10_000))
+    combinations = list(itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS))
     given = args.get("columns") or []
     fields = list(groups)
-    for position, (*picked, index) in enumerate(combinations):
+    for position, (picked, index) in enumerate(itertools.product(combinations, range(len(cells)))):
         labels = [_label(choice) for choice in picked]
         if measures and (measures[index].alias or len(measures) > 1 or not axes):
             measure = measures[index]
             labels.append(printed(measure.args["alias"]) if measure.alias else engine_name(measure, index, context))
         name = "_".join(labels)
-        if len(given) == len(combinations) and given[position].name.lower() != name.lower():
+        if len(given) == len(combinations) * len(cells) and given[position].name.lower() != name.lower():
             name = name if context.rules.family == "duckdb" else given[position].name
         value = cell([cells[index]], *(choice.unalias().sql() for choice in picked))
         fields.append(Field(name, context.rules.key_of_text(name), value))

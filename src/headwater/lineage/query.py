@@ -58,7 +58,10 @@ def summary(relation: Relation, context: Context) -> QueryTrace:
         span = span_of(clause)
         spans[role] = min(span, spans.get(role, span))
     rows = RowsTrace(
-        *map(_sorted, shared.roles.values()),
+        filters=_sorted(shared.roles["filters"]),
+        joins=_sorted(shared.roles["joins"]),
+        group_by=_sorted(shared.roles["group_by"]),
+        sort=_sorted(shared.roles["sort"]),
         tables=tuple(sorted(shared.tables)),
         digest=relation.rows.digest if context.detailed else "",
         volatile=bool(shared.flags & VOLATILE),
@@ -72,13 +75,17 @@ def summary(relation: Relation, context: Context) -> QueryTrace:
 def _column(field: Field, own: RowSets) -> ColumnTrace:
     value = field.value
     kind, flags = value.kind, value.flags | own.flags
+    filters, joins, group_by, sort = ((), (), (), ()) if own is _NO_SETS else map(_sorted, own.roles.values())
     return ColumnTrace(
         field.name,
         kind,
         _sorted(value.origins),
         _sorted(value.aggregates) if value.aggregates else (),
         _sorted(value.window) if value.window else (),
-        *(((), (), (), ()) if own is _NO_SETS else map(_sorted, own.roles.values())),
+        filters,
+        joins,
+        group_by,
+        sort,
         tables=tuple(sorted(own.tables)) if own.tables else (),
         digest=value.digest,
         volatile=flags & VOLATILE > 0,

@@ -33,39 +33,28 @@ _MOST_HINTS = 20
 
 def column_value(node: exp.Column, scope: Scope) -> Value:
     """What a column reference means. One that means nothing is reported, and then taken to mean all it could."""
-    value = _plain_column(node, scope)
-    if value is None:
+    # The usual case comes first: one table of this query has the name, and nothing competes for it.
+    args = node.args
+    found: Sequence[Field] | None = None
+    identifier, table = args["this"], args.get("table")
+    if type(identifier) is exp.Identifier and not scope.parameters:
+        spelling = identifier.args
+        name = spelling["this"] if spelling.get("quoted") else spelling["this"].lower()
+        if table is None:
+            sources: Sequence[Source] = () if scope.aliases_first else scope.visible
+        else:
+            sources = scope.named.get(table.name.lower(), ()) if args.get("db") is None else ()
+        for source in sources:
+            if name in source.columns:
+                found = source.columns[name] if found is None else ()
+    if found and len(found) == 1 and found[0].name == name and (table is not None or name not in scope.named):
+        value = found[0].value
+    else:
         parts = node.parts
         value = find(parts, scope) or _unknown(parts, scope)
     if scope.context.detailed:
         scope.context.meanings[id(node)] = value.digest
     return value
-
-
-def _plain_column(node: exp.Column, scope: Scope) -> Value | None:
-    """The usual case, quickly: one table of this query has the name, and nothing competes for it."""
-    args = node.args
-    identifier = args["this"]
-    if type(identifier) is not exp.Identifier or scope.parameters:
-        return None
-    spelling = identifier.args
-    name = spelling["this"] if spelling.get("quoted") else spelling["this"].lower()
-    table = args.get("table")
-    if table is None:
-        if scope.aliases_first:
-            return None
-        sources: Sequence[Source] = scope.visible
-    elif args.get("db") is None:
-        sources = scope.named.get(table.name.lower(), ())
-    else:
-        return None
-    found = None
-    for source in sources:
-        if name in source.columns:
-            if found is not None:
-                return None
-            found = source.columns[name]
-    return found[0].value if found and len(found) == 1 and found[0].name == name else None
 
 
 def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
@@ -255,6 +244,11 @@ def _bare(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
 
 def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     rules, folded = scope.context.rules, name.name.lower()
+    if rules.family == "bigquery" and as_row and not (scope.aliases_first and folded in scope.aliases):
+        # There a table's alias beats a column. That of an UNNEST is a column itself.
+        tables = [source for source in _matching([name], scope) if source.alias and source.path]
+        if tables:
+            return whole_row(tables, name)
     column = _known(name, scope.visible, scope)
     if column and (not scope.aliases_first or (scope.clause == "having" and column in scope.group_keys)):
         return column

@@ -71,7 +71,7 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
 
 def _scalar_ctes(node: exp.Expr | None) -> list[tuple[exp.Expr, exp.Expr]]:
     """ClickHouse's `WITH expression AS name`, here and in the queries around."""
-    found = []
+    found: list[exp.Expr] = []
     while node is not None:
         found += node.args["with_"].expressions if node.args.get("with_") else []
         node = node.parent if not isinstance(node.parent, exp.CTE) or not node.parent.args.get("scalar") else None

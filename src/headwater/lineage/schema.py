@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
@@ -23,9 +24,13 @@ class Names(Generic[Entry]):
 
     def __init__(self, entries: Mapping[str, Entry], dialect: str) -> None:
         self._entries, self._rules = entries, rules_of(dialect)
-        self._by_last_part: dict[str, list[str]] = {}
-        for key in entries:
-            self._by_last_part.setdefault(key.rpartition(".")[2].lower(), []).append(key)
+
+    @functools.cached_property
+    def _by_last_part(self) -> dict[str, list[str]]:
+        keys: dict[str, list[str]] = {}
+        for key in self._entries:
+            keys.setdefault(key.rpartition(".")[2].lower(), []).append(key)
+        return keys
 
     def get(self, parts: Parts) -> Entry | None:
         name = ".".join(parts)

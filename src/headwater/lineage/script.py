@@ -98,6 +98,7 @@ class Library:
         self._revisions: dict[int, list[int]] = {}
         self._histories: dict[tuple[Parts, int | None, bool], _History] = {}
         self._outcomes: dict[tuple[_Statement, int], _Outcome | None] = {}
+        self._base_tables: dict[Parts, Relation] = {}
         self._depth = 0
         for file, (script, statements) in enumerate(scripts):
             for position, parsed in enumerate(statements):
@@ -179,6 +180,8 @@ class Library:
         return _Outcome(context, found)
 
     def _table(self, parts: Parts, node: exp.Expr, reader: _Statement, at: int) -> Relation:
+        if parts in self._base_tables:
+            return self._base_tables[parts]
         name, key = ".".join(parts), self._key(parts) if self._definers else ()
         created = self._created(key, reader.file, at) if key in self._definers else None
         contents = created.contents if created else self._view_of(parts)
@@ -187,6 +190,8 @@ class Library:
         shape = created.shape(name) if created else self._shape_of(parts) or Shape(name, complete=False)
         relation = base_table(shape, self._rules, False)
         definers = self._definers.get(key, {})
+        if not definers:
+            self._base_tables[parts] = relation
         if len(definers) > 1 and reader.file not in definers:
             files = ", ".join(sorted(statement.script.file for statement in definers.values())[:5])
             message = f"several files define {name} ({files}), so it is taken as a base table"

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from headwater.lineage import functions, types
 from headwater.lineage.column_sets import fields_of_struct, is_column_set, matched_by, star_columns, star_of
-from headwater.lineage.dialects import printed
+from headwater.lineage.dialects import named_field, printed
 from headwater.lineage.expressions import value_of
 from headwater.lineage.flow import STAR, Field, Relation, Value, aggregated, combine, digest_of
 from headwater.lineage.layout import Item, span_of
@@ -21,7 +21,7 @@ from headwater.lineage.scope import Expansion, Scope, marked
 from headwater.lineage.table_functions import default_columns
 from headwater.lineage.tables import used_whole
 
-_MENTIONS_COLUMNS = re.compile(r"columns\b", re.IGNORECASE)
+_TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
 
 
 def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
@@ -55,6 +55,10 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
     if excluded := select.args.get("exclude"):
         names = {name.name.lower() for name in excluded}
         fields = [field for field in fields if field.name.lower() not in names]
+    if select.args.get("kind") == "VALUE" and len(fields) == 1 and not isinstance(select.parent, exp.Array):
+        # BigQuery's value table: the fields of the one struct are its columns.
+        result.loose = fields[0].value
+        fields = fields_of_struct(result.loose, scope) if types.members(result.loose.type) else fields
     result.fields = fields
     return result, plain
 
@@ -92,14 +96,14 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list
     if kind is exp.Subquery and name:
         name = name.this
     if type(node) is exp.Column and type(node.this) is exp.Identifier and not scope.later_aliases:
-        name = name or node.this
-        return [Field(printed(name), rules.key(name), column_value(node, scope))]
-    if star_of(node):
+        return [named_field(name or node.this, column_value(node, scope), rules)]
+    if type(node) in (exp.Star, exp.Column, exp.Dot) and star_of(node):
         return _star(node, scope, result)
     if rules.family in ("duckdb", "clickhouse") and (sets := _column_sets(node, scope)):
         return _repeated(node, name, sets, scope)
     if name is not None and scope.later_aliases is not None:
-        if scope.later_aliases.pop(name.name.lower(), None) is None and name.name.lower() in scope.aliases:
+        was_used_early = scope.later_aliases.pop(name.name.lower(), None) is None
+        if was_used_early and name.name.lower() in scope.aliases:
             return [scope.aliases[name.name.lower()]]
     if kind in (exp.Aliases, exp.QueryTransform) or (name is None and isinstance(node, functions.SET_RETURNING)):
         return _several(item, position, scope, result)
@@ -107,7 +111,7 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list
     if rules.family == "duckdb" and type(node) is exp.Explode and (fields := _unnested_struct(node, value, scope)):
         return fields
     if name is not None:
-        return [Field(printed(name), rules.key(name), value)]
+        return [named_field(name, value, rules)]
     return [_unaliased(node, position, value, scope)]
 
 
@@ -150,7 +154,7 @@ def _column_sets(node: exp.Expr, scope: Scope) -> list[exp.Expr]:
 
 @functools.lru_cache(maxsize=1)
 def _mentions_columns(sql: str) -> bool:
-    return _MENTIONS_COLUMNS.search(sql) is not None
+    return "columns" in sql.lower()
 
 
 def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope) -> list[Field]:
@@ -220,9 +224,8 @@ def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Field]:
     if not isinstance(node.this, exp.Expr):
         return []
     argument = value_of(node.this, Scope(scope.context, scope)).type if type(node.this) in _TYPED else None
-    recursive = any(
-        option.this.name.lower() in ("recursive", "max_depth") for option in node.expressions if option.this
-    )
+    options = [option.this.name.lower() for option in node.expressions if isinstance(option, exp.Binary | exp.Kwarg)]
+    recursive = "recursive" in options or "max_depth" in options
     while recursive and types.element(argument):
         argument = types.element(argument)
     if types.members(argument) is None and not (recursive and argument is None and node.arg_key == "expressions"):
@@ -235,9 +238,6 @@ def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Field]:
             for inner in (fields_of_struct(field.value, scope) if types.members(field.value.type) else [field])
         ]
     return [used_whole(field, node) if field.name == STAR else field for field in fields]
-
-
-_TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
 
 
 def _described(field: Field, item: exp.Expr, text: Item | None, scope: Scope) -> Field:

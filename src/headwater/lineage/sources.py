@@ -20,6 +20,8 @@ from headwater.lineage.tables import renamed, used_whole
 from headwater.lineage.values import Finding
 
 _STRUCTURE = frozenset({"this", "db", "catalog", "alias", "joins", "laterals", "pivots"})
+_JOIN_WORDS = ("on", "using", "kind", "side", "method", "match_condition", "nearest", "pivots")
+"""A join that has none of these is a comma."""
 _JOIN_STRUCTURE = frozenset({"this", "using", "kind", "side", "method", "pivots", "hint"})
 
 
@@ -148,7 +150,7 @@ def table_path(table: exp.Expr) -> list[exp.Expr]:
 
 def table_parts(path: Sequence[exp.Expr]) -> tuple[str, ...]:
     """As they print. T-SQL's `#t` and `@t` keep their marks, as they are not the table `t`."""
-    parts = [printed(part) for part in path]
+    parts = list(map(printed, path))
     last = path[-1]
     if type(last) is exp.Parameter:
         parts[-1] = "@" + parts[-1]
@@ -222,6 +224,10 @@ def _named_table(path: Sequence[exp.Expr], node: exp.Expr, scope: Scope) -> Rela
 def _add_joins(joins: Sequence[exp.Expr], start: int, scope: Scope) -> None:
     for join in joins:
         args, middle = join.args, len(scope.visible)
+        if not scope.context.detailed and not any(map(args.get, _JOIN_WORDS)):
+            start = middle
+            add_source(args["this"], scope)
+            continue
         kind, side, method = ((args.get(key) or "").upper() for key in ("kind", "side", "method"))
         if kind == "ARRAY":
             _array_join(join, scope)

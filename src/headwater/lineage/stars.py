@@ -7,7 +7,7 @@ import re
 from collections import Counter
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from headwater.lineage.column_sets import star_of
 from headwater.lineage.flow import STAR, Field

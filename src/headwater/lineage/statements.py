@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -94,8 +94,8 @@ def effects(tree: exp.Expr, span: Span, context: Context) -> list[Effect]:
     if isinstance(tree, exp.MultitableInserts):
         return [Effect("insert", done.target, done.written) for done in conditional_inserts(tree, scope)]
     if isinstance(tree, exp.Query | exp.Values | exp.Pivot):
-        verb, target = changed[0] if changed else ("read", None)
-        return [Effect(verb, target, resolve(tree, scope))]
+        relation = resolve(tree, scope)
+        return [Effect(*changed[0], relation) if changed else Effect("read", None, relation)]
     if changed:
         return [_definition(tree, verb, target, scope) for verb, target in changed]
     if isinstance(tree, exp.Copy) and isinstance(tree.this, exp.Query):
@@ -122,7 +122,7 @@ def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> Effe
     return Effect(verb, target, distinctly_named(renamed(relation, columns, context), scope))
 
 
-def _declared(create: exp.Expr, columns: list[exp.Expr], context: Context) -> Declared:
+def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: Context) -> Declared:
     inherited: list[Field] = []
     for model in create.find_all(exp.LikeProperty, exp.InheritsProperty):
         for table in model.find_all(exp.Table):

@@ -1,9 +1,13 @@
-"""The little that lineage reads from a type's text: a struct's fields and an array's element."""
+"""The little that lineage needs of types, which it keeps as text: a struct's fields and an array's element."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+
+from sqlglot import exp
+
+from headwater.lineage.dialects import printed
 
 _STRUCT = re.compile(r"\s*(?:struct|row|record|object|tuple)\s*[<(](.*)[>)]\s*", re.IGNORECASE | re.DOTALL)
 _ARRAY = re.compile(r"\s*(?:array|list)\s*[<(](.*)[>)]\s*|(.*)\[\d*\]\s*", re.IGNORECASE | re.DOTALL)
@@ -38,3 +42,21 @@ def element(type_text: str | None) -> str | None:
 def struct_of(names: Iterable[str]) -> str:
     """The text of a struct whose fields have these names and unknown types."""
     return "struct<" + ", ".join('"' + name.replace('"', '""') + '"' for name in names) + ">"
+
+
+def nested_type(node: exp.Expr, first_input: str | None) -> str | None:
+    """Enough of the type for `.*` and UNNEST to know the fields."""
+    if type(node) is exp.Struct:
+        names = [part.this if isinstance(part, exp.PropertyEQ | exp.Column) else None for part in node.expressions]
+        return struct_of(printed(name) for name in names if name) if all(names) else None
+    if type(node) is exp.Cast and node.to.args.get("nested"):
+        return node.to.sql()
+    if type(node) in (exp.Array, exp.ArrayAgg):
+        first = next(node.iter_expressions(), None)
+        while isinstance(first, exp.Order | exp.Limit):
+            first = first.this
+        inner = first and nested_type(first, None)
+        return inner and f"array<{inner}>"
+    if type(node) in (exp.Explode, exp.Bracket) and type(node.this) is exp.Column:
+        return element(first_input)
+    return None

@@ -15,10 +15,10 @@ from msgspec import Struct
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, Dialects
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.errors import did_you_mean
-from headwater.sql.respelling import with_plain_pipes, with_plain_pivots
+from headwater.sql.respelling import statements_without_semicolons, with_plain_pipes, with_plain_pivots
 from headwater.sql.text import Span, SqlError
 
 MAX_BYTES = 5_000_000
@@ -86,17 +86,25 @@ def parse_each(sql: str, dialect: str) -> Iterator[ParsedStatement]:
     except SqlError as fault:
         yield ParsedStatement((0, len(sql)), error=fault)
         return
-    if dialect.lower() in ("tsql", "fabric"):
+    is_tsql = dialect.lower() in ("tsql", "fabric")
+    if is_tsql:
         sql = _BATCH_SEPARATOR.sub(r"\1; ", sql)
     for tokens, unreadable in _split(sql, grammar):
         if unreadable:
             yield ParsedStatement((tokens[0].start if tokens else unreadable.span[0], len(sql)), error=unreadable)
             continue
-        span = (tokens[0].start, tokens[-1].end + 1)
-        try:
-            yield from [ParsedStatement(span, tree) for tree in _parse_tokens(tokens, sql, grammar)]
-        except SqlError as fault:
-            yield ParsedStatement(span, error=fault)
+        found = _attempt(tokens, sql, grammar)
+        if is_tsql and found and found[0].error and len(pieces := statements_without_semicolons(tokens)) > 1:
+            found = [statement for piece in pieces for statement in _attempt(piece, sql, grammar)]
+        yield from found
+
+
+def _attempt(tokens: list[Token], sql: str, dialect: Dialect) -> list[ParsedStatement]:
+    span = (tokens[0].start, tokens[-1].end + 1)
+    try:
+        return [ParsedStatement(span, tree) for tree in _parse_tokens(tokens, sql, dialect)]
+    except SqlError as fault:
+        return [ParsedStatement(span, error=fault)]
 
 
 def allow_deep_recursion() -> None:
@@ -116,7 +124,9 @@ def _split(sql: str, dialect: Dialect) -> Iterator[tuple[list[Token], SqlError |
     while True:
         tokens, fault = _tokenize(sql, start, dialect)
         semicolon, first = TokenType.SEMICOLON, 0
-        for index in [index for index, token in enumerate(tokens) if token.token_type is semicolon]:
+        has_several = bool(tokens) and sql.find(";", start, tokens[-1].start) >= 0
+        candidates = range(len(tokens))[0 if has_several else -1 :]
+        for index in [index for index in candidates if tokens[index].token_type is semicolon]:
             if index > first:
                 yield tokens[first:index], None
             first = index + 1
@@ -154,7 +164,7 @@ def _unreadable(sql: str, start: int) -> SqlError:
 def _parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
     if not tokens:
         return []
-    if len(tokens) > MAX_NESTING:
+    if len(tokens) > MAX_NESTING and _may_pass_a_limit(tokens, sql):
         _check_limits(tokens)
     return (_on_a_roomy_stack if len(tokens) > _TOKENS_FOR_ANY_STACK else _parse_checked)(tokens, sql, dialect)
 
@@ -191,6 +201,14 @@ def _on_a_roomy_stack(tokens: list[Token], sql: str, dialect: Dialect) -> list[e
             return thread.submit(_parse_checked, tokens, sql, dialect).result()
     finally:
         threading.stack_size(usual)
+
+
+def _may_pass_a_limit(tokens: list[Token], sql: str) -> bool:
+    """Counting in the text is much quicker than looking at each token, and clears most statements."""
+    if len(tokens) >= 2 * min(MAX_CTES, MAX_BRANCHES):
+        return True
+    text = sql[tokens[0].start : tokens[-1].end + 1].lower()
+    return sum(map(text.count, ("(", "[", "{", "case", "not", "-", "+", "~", "!", "interval"))) > MAX_NESTING
 
 
 def _check_limits(tokens: list[Token]) -> None:

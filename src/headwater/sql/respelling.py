@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sqlglot.tokens import Token
-from sqlglot.tokens import TokenType as T
+from sqlglot.tokenizer_core import Token
+from sqlglot.tokenizer_core import TokenType as T
 
 STAGE_PREFIX = "__tmp"
 """Starts the names of the CTEs that stand for the stages of a pipe, both sqlglot's and ours."""
@@ -13,6 +13,7 @@ STAGE_PREFIX = "__tmp"
 _OPENERS = (T.L_PAREN, T.L_BRACKET, T.L_BRACE)
 _CLOSERS = (T.R_PAREN, T.R_BRACKET, T.R_BRACE)
 _STAR_MODIFIERS = {"DROP": (T.EXCEPT, "EXCEPT"), "SET": (T.REPLACE, "REPLACE"), "RENAME": (T.RENAME, "RENAME")}
+_VERBS = {T.SELECT, T.INSERT, T.UPDATE, T.DELETE, T.MERGE, T.CREATE, T.ALTER, T.DROP, T.TRUNCATE, T.SET, T.DECLARE}
 _ENDS_A_QUERY = ("SELECT", "EXTEND", "AGGREGATE", "AS", "PIVOT", "UNPIVOT", "UNION", "EXCEPT", "INTERSECT")
 _TEXTS = {T.SELECT: "SELECT", T.STAR: "*", T.FROM: "FROM", T.L_PAREN: "(", T.R_PAREN: ")", T.ALIAS: "AS"}
 
@@ -121,3 +122,31 @@ def _made(place: Token, *types: T) -> list[Token]:
 
 def _word(place: Token, kind: T, text: str) -> Token:
     return Token(kind, text, place.line, place.col, place.start, place.end)
+
+
+def statements_without_semicolons(tokens: list[Token]) -> list[list[Token]]:
+    """T-SQL needs nothing between two statements. Cut where a word can only start a new one."""
+    statements: list[list[Token]] = [[]]
+    seen: set[T] = set()
+    depth = 0
+    for token in tokens:
+        kind, current = token.token_type, statements[-1]
+        depth += (kind in _OPENERS) - (kind in _CLOSERS)
+        if current and not depth and kind in _VERBS and not _continues(kind, current, seen):
+            statements.append([])
+            seen = set()
+        if not depth:
+            seen.add(kind)
+        statements[-1].append(token)
+    return statements
+
+
+def _continues(verb: T, statement: list[Token], seen: set[T]) -> bool:
+    if statement[-1].token_type in (T.UNION, T.ALL, T.EXCEPT, T.INTERSECT, T.ALIAS, T.THEN, T.OR, T.FOR):
+        return True
+    if verb is T.SELECT and T.INSERT in seen:
+        return not seen & {T.SELECT, T.VALUES}
+    if verb is T.SET:
+        return T.MERGE in seen or (T.UPDATE in seen and T.SET not in seen)
+    is_after_ctes = statement[-1].token_type is T.R_PAREN and T.WITH in seen and not seen & (_VERBS - {T.CREATE})
+    return is_after_ctes or (statement[0].token_type is T.ALTER and verb in (T.ALTER, T.DROP))
