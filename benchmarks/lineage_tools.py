@@ -14,6 +14,7 @@ from lineage import best_times
 
 MEMORY_CAP = 2 << 30
 CPU_SECONDS_CAP = 150
+SQLGLOT_SCHEMAS = {}
 
 
 def headwater(sql, dialect, schema):
@@ -28,8 +29,12 @@ def headwater(sql, dialect, schema):
 
 def sqlglot_lineage(sql, dialect, schema):
     from sqlglot.lineage import lineage
+    from sqlglot.schema import MappingSchema
 
-    nodes = lineage(None, sql, schema=schema, dialect=dialect, trim_selects=False)
+    # Its schema object is made once, as a program that traces many queries would do.
+    if (id(schema), dialect) not in SQLGLOT_SCHEMAS:
+        SQLGLOT_SCHEMAS[id(schema), dialect] = (MappingSchema(schema, dialect=dialect), schema)
+    nodes = lineage(None, sql, schema=SQLGLOT_SCHEMAS[id(schema), dialect][0], dialect=dialect, trim_selects=False)
     return {
         name: [
             f"{leaf.source.name}.{leaf.name.rpartition('.')[2]}".replace('"', "").replace("`", "")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
@@ -11,7 +13,7 @@ from headwater.lineage.flow import STAR, Field, Relation, Rows, Value, combine, 
 from headwater.lineage.layout import span_of
 from headwater.lineage.statements import Declared, Effect
 from headwater.lineage.tables import pick
-from headwater.lineage.values import ROW_ROLES, Finding, Shape
+from headwater.lineage.values import Finding, Shape
 
 _UNWRITTEN = Value()
 
@@ -65,7 +67,17 @@ def _written(table: CreatedTable, effect: Effect, rules: Rules) -> Relation:
     for position, field in enumerate(fields):
         if inputs := table.declared.generated.get(field.name):
             fields[position] = replace(field, value=combine([f.value for f in fields if f.name.lower() in inputs]))
-    return Relation(fields, Rows([old.rows, new.rows]) if effect.changes_rows else old.rows)
+    fields = [replace(f, value=replace(f.value, own=_compact(f.value.own))) if f.value.own else f for f in fields]
+    return Relation(fields, _compact(Rows([old.rows, new.rows])) if effect.changes_rows else old.rows)
+
+
+def _compact(rows: Rows, retell: Callable[[Finding], Finding] = lambda doubt: doubt) -> Rows:
+    """The same sets without their history or their tables, so that a thousand writes cost no more to read than one."""
+    sets = row_sets(rows)
+    doubts = {doubt.message: Rows(doubt=retell(doubt)) for doubt in sorted(sets.doubts, key=lambda doubt: doubt.span)}
+    compact = Rows(list(doubts.values()), flags=sets.flags)
+    compact.uses += [(role, [Value(frozenset(bases))], exp.Null()) for role, bases in sets.roles.items() if bases]
+    return compact
 
 
 def _altered(table: CreatedTable, action: exp.Expr, rules: Rules) -> CreatedTable:
@@ -89,10 +101,7 @@ def as_read(contents: Relation, name: str, node: exp.Expr) -> Relation:
     """A view or created table as a later statement sees it: under its own name, with its doubts told at `node`."""
 
     def retold(rows: Rows, table: str | None = None) -> Rows:
-        sets = row_sets(rows)
-        uses = [(role, [Value(frozenset(sets.roles[role]))], node) for role in ROW_ROLES if sets.roles[role]]
-        doubts = [Rows(doubt=_moved(doubt, name, node)) for doubt in sets.doubts]
-        return Rows(doubts, list(uses), table, flags=sets.flags)
+        return replace(_compact(rows, lambda doubt: _moved(doubt, name, node)), table=table)
 
     owned = {own: retold(own) for own in {field.value.own for field in contents.fields} if own}
     fields = [replace(f, value=replace(f.value, own=owned[f.value.own])) if f.value.own else f for f in contents.fields]

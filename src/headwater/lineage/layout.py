@@ -61,17 +61,24 @@ class _Level(Struct):
 class Layout:
     """The tokens of a text, sorted into the SELECTs that they belong to."""
 
-    def __init__(self, sql: str, dialect: str) -> None:
+    def __init__(self, sql: str, dialect: str, statement: Span) -> None:
         self.sql = sql
-        self.tokens: list[Token] = dialect_named(dialect).tokenize(sql)
+        self.tokens: list[Token] = dialect_named(dialect).tokenize(sql[slice(*statement)])
+        for token in self.tokens if statement[0] else ():
+            token.start += statement[0]
+            token.end += statement[0]
+        self._selects: dict[int, SelectText | None] = {}
         self._types = [*(token.token_type for token in self.tokens), T.SEMICOLON, T.SEMICOLON]
         self._owners: dict[int, SelectText | None] = {}
         self._scan()
 
     def select(self, node: exp.Expr) -> SelectText | None:
         """The text of a SELECT, found by any token that is its own."""
-        parts = [*node.expressions, *(node.args.get(key) for key in ("from_", "joins", "where"))]
-        return next(filter(None, (self._owners.get(start) for start, _ in _leaves(parts, nested=False))), None)
+        if id(node) not in self._selects:
+            parts = [*node.expressions, *(node.args.get(key) for key in ("from_", "joins", "where"))]
+            owners = (self._owners.get(start) for start, _ in _leaves(parts, nested=False))
+            self._selects[id(node)] = next(filter(None, owners), None)
+        return self._selects[id(node)]
 
     def items(self, node: exp.Expr) -> list[Item] | None:
         """One for each of a SELECT's expressions. None where sqlglot made the list up."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 
 from sqlglot import exp
@@ -47,6 +48,7 @@ _POSTGRES_TYPES = {
 }
 _POSTGRES_WORDS: dict[type, str] = {exp.Case: "case", exp.Array: "array", exp.Tuple: "row", exp.Interval: "interval"}
 _TRANSPARENT = (exp.Paren, exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.Collate, exp.Bracket)
+_NAMED = (exp.Alias, exp.Column, exp.Star, exp.Dot)
 _DEEPEST = 40
 
 
@@ -59,8 +61,10 @@ def engine_name(node: exp.Expr, position: int, context: Context) -> str:
     if family in ("postgres", "redshift"):
         return _postgres(node, context) or "?column?"
     if family == "bigquery":
-        before = node.parent.expressions[:position] if node.parent else []
-        return f"f{sum(type(item) not in (exp.Alias, exp.Column, exp.Star, exp.Dot) for item in before)}_"
+        if id(node.parent) not in context.unaliased:
+            items = enumerate(node.parent.expressions if node.parent else ())
+            context.unaliased[id(node.parent)] = [n for n, item in items if type(item) not in _NAMED]
+        return f"f{bisect.bisect_left(context.unaliased[id(node.parent)], position)}_"
     if family in ("mysql", "sqlite", "clickhouse", "spark"):
         return node.name if node.is_string and family != "sqlite" else _text(node, position, context)
     return _text(node, position, context).lower() if family in ("snowflake", "oracle") else f"_col{position}"
@@ -145,7 +149,7 @@ def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp
     if isinstance(node, exp.Func) and node.meta_get("start") is not None:
         name = _written_name(node, context)
         name = "COALESCE" if kind is exp.Coalesce else f'"{name}"' if name in _DUCKDB_QUOTES else name
-        children = list(node.iter_expressions())
+        children = list[exp.Expr](node.iter_expressions())
         return f"{_verbatim(name)}({_slots(children)})", children
     return None, []
 

@@ -14,6 +14,7 @@ from headwater.lineage.digests import digest_tree
 from headwater.lineage.flow import Field, Relation, Rows, Value, digest_of
 from headwater.lineage.layout import Layout, span_of
 from headwater.lineage.values import BaseColumn, Finding
+from headwater.sql.text import Span
 
 TableOf = Callable[[tuple[str, ...], exp.Expr], Relation]
 """From a table's name parts, and the node that names it, to the table."""
@@ -64,6 +65,8 @@ class Context(Struct):
     """Queries hold expressions and expressions hold queries. This is the way back up."""
     detailed: bool
     """Whether digests, volatility, spans and comments are worked out."""
+    statement: Span | None = None
+    """Where it stands, if `sql` is a whole script."""
     errors: dict[Finding, None] = {}
     """In order and without repeats. Unlike doubts, these count in dead code too."""
     meanings: dict[int, str] = {}
@@ -72,13 +75,15 @@ class Context(Struct):
     expansions: dict[int, Expansion] = {}
     in_receiver: int = 0
     """How many method calls, as in `x.lower()`, the expression in hand comes before."""
+    unaliased: dict[int, list[int]] = {}
+    """By a SELECT's `id`, the positions of the items that BigQuery numbers."""
     repeats: int = 0
     """How many times the body of a recursive CTE has been resolved again."""
     known_layout: Layout | None = None
 
     def layout(self) -> Layout:
         if self.known_layout is None:
-            self.known_layout = Layout(self.sql, self.rules.name)
+            self.known_layout = Layout(self.sql, self.rules.name, self.statement or (0, len(self.sql)))
         return self.known_layout
 
     def report(
@@ -99,6 +104,8 @@ class Scope(Struct, eq=False):
     """Where qualified names look, by alias in lower case."""
     ctes: dict[str, Cte] | None = None
     joined: bool = False
+    join_keys: frozenset[Field] = frozenset()
+    """The columns that a USING has named. In DuckDB they win over a later table's of the same name."""
     clause: str = "from"
     aliases: dict[str, Field] = {}
     later_aliases: dict[str, Callable[[], Field]] | None = None

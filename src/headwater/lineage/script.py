@@ -168,7 +168,7 @@ class Library:
             return self._table(parts, node, statement, at)
 
         parsed = statement.parsed
-        context = Context(statement.script.sql, self._rules, table_of, resolve, detailed=False)
+        context = Context(statement.script.sql, self._rules, table_of, resolve, detailed=False, statement=parsed.span)
         if parsed.tree is None:
             return _Outcome(context, [], parsed.error)
         try:

@@ -214,16 +214,22 @@ def _several(item: exp.Expr, position: int, scope: Scope, result: Relation) -> l
         result.loose = value
         if rules.family != "spark":
             return [_unaliased(node, position, value, scope)]
-        names = list(default_columns(node, value_of(node.this, scope).type, rules) or [STAR])
+        names = list(default_columns(node, _argument_type(node, scope), rules) or [STAR])
     fields = [Field(name, rules.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
     return [used_whole(field, node) if field.name == STAR else field for field in fields]
+
+
+def _argument_type(call: exp.Expr, scope: Scope) -> str | None:
+    """This resolves the argument a second time, which with subqueries inside would double the work at each level."""
+    is_typed = type(call.this) in _TYPED and not call.this.find(exp.Query)
+    return value_of(call.this, Scope(scope.context, scope)).type if is_typed else None
 
 
 def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Field]:
     """DuckDB's UNNEST of a struct gives a column for each field."""
     if not isinstance(node.this, exp.Expr):
         return []
-    argument = value_of(node.this, Scope(scope.context, scope)).type if type(node.this) in _TYPED else None
+    argument = _argument_type(node, scope)
     options = [option.this.name.lower() for option in node.expressions if isinstance(option, exp.Binary | exp.Kwarg)]
     recursive = "recursive" in options or "max_depth" in options
     while recursive and types.element(argument):

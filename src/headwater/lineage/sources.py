@@ -286,6 +286,8 @@ def _merged(join: exp.Expr, left: Sequence[Source], right: Sequence[Source], sid
         )
         standing_for.update(dict.fromkeys(replaced))
         standing_for.update(dict.fromkeys(replaced[:1], shared[-1]))
+    if context.rules.family == "duckdb":
+        scope.join_keys = scope.join_keys.union(shared, standing_for)
     folded = frozenset(name.name.lower() for name in names)
     from_right = {field for name in names for field in fields_named(name, right, scope)}
     lefts = [field for source in left for field in source.relation.fields]

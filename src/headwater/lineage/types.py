@@ -55,7 +55,7 @@ def nested_type(node: exp.Expr, first_input: str | None) -> str | None:
         first = next(node.iter_expressions(), None)
         while isinstance(first, exp.Order | exp.Limit):
             first = first.this
-        inner = first and nested_type(first, None)
+        inner = nested_type(first, None) if first else None
         return inner and f"array<{inner}>"
     if type(node) in (exp.Explode, exp.Bracket) and type(node.this) is exp.Column:
         return element(first_input)

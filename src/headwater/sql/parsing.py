@@ -94,7 +94,8 @@ def parse_each(sql: str, dialect: str) -> Iterator[ParsedStatement]:
             yield ParsedStatement((tokens[0].start if tokens else unreadable.span[0], len(sql)), error=unreadable)
             continue
         found = _attempt(tokens, sql, grammar)
-        if is_tsql and found and found[0].error and len(pieces := statements_without_semicolons(tokens)) > 1:
+        is_unread = any(statement.error or type(statement.tree) is exp.Command for statement in found)
+        if is_tsql and is_unread and len(pieces := statements_without_semicolons(tokens)) > 1:
             found = [statement for piece in pieces for statement in _attempt(piece, sql, grammar)]
         yield from found
 
