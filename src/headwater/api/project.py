@@ -258,7 +258,7 @@ class Project:
 
     def draft_test(self, model: str) -> str:
         """A unit test for a model, as YAML, made from real rows."""
-        from headwater.api.unit_testing import draft_test
+        from headwater.api.drafting import draft_test
 
         with self._compiled(wait=None) as (access, compilation):
             return draft_test(access, compilation, model, self._now)

@@ -57,6 +57,15 @@ def shared_hops(node: Node) -> Iterator[Hop]:
         yield Hop(parent, None, node.name, None, "rows")
 
 
+def columns_read(node: Node) -> dict[str, set[str]]:
+    """For each parent, the columns that the node's lineage names in any role."""
+    read: dict[str, set[str]] = {parent: set() for parent in node.parents}
+    for hop in (*(hop for column in node.columns for hop in hops_into(node, column)), *shared_hops(node)):
+        if hop.column is not None and hop.table in read:
+            read[hop.table].add(hop.column)
+    return read
+
+
 class Columns:
     """Looks columns up by name, without a search through a wide table each time."""
 

@@ -30,12 +30,13 @@ class Arrival(Struct, frozen=True):
 class Flow:
     """One tag followed through a graph. A column named `*` stands for all of a node's columns that are not listed."""
 
-    def __init__(self, graph: Graph, tag: str) -> None:
+    def __init__(self, graph: Graph, tag: str, *, through_masks: bool = False) -> None:
         self.carried: dict[str, dict[str, Arrival]] = {}
         self.masked: dict[str, dict[str, Arrival]] = {}
         """The columns that the tag would reach, but for their `removes_tags`."""
         self._spellings: dict[str, dict[str, str]] = {}
         self._tag = tag.casefold()
+        self._through_masks = through_masks
         for node in graph.nodes.values():
             if any(parent in self.carried for parent in node.parents) or self._is_declared_in(node):
                 self._enter(node)
@@ -78,7 +79,8 @@ class Flow:
             if self._is_among(settings.tags):
                 self.carried.setdefault(node.name, {})[column.name] = Arrival()
             elif arrival:
-                found = self.masked if self._is_among(settings.removes_tags) else self.carried
+                is_masked = self._is_among(settings.removes_tags) and not self._through_masks
+                found = self.masked if is_masked else self.carried
                 found.setdefault(node.name, {}).setdefault(column.name, arrival)
         names = [column.name for column, _ in columns]
         self._spellings[node.name] = {name.lower(): name for name in names} | {name: name for name in names}
@@ -180,9 +182,15 @@ def _violations(graph: Graph, config: Config, tag: str, selectors: tuple[str, ..
         hint = did_you_mean(tag, declared_tags(graph)) or f"tag one with `columns: {{NAME: {{tags: [{tag}]}}}}`"
         position = config_position(config, "rules", "no_tags", tag)
         yield Problem(f"`no_tags` forbids `{tag}`, but no column has that tag", position, hint, "warning")
+    # Below an error lineage is all guesses, and the error stops the build as it is.
+    unsure = graph.descendants(name for name, node in graph.nodes.items() if node.errors)
     for name, columns in flow.carried.items():
         node = graph.nodes[name]
-        for column, arrival in columns.items() if name in forbidden and node.materialized != "script" else ():
+        if name not in forbidden or node.materialized == "script":
+            continue
+        for column, arrival in columns.items():
+            if arrival.assumed and name in unsure:
+                continue
             verb, path = "may carry" if arrival.assumed else "carries", " -> ".join(flow.path((name, column)))
             yield Problem(
                 f"{name}.{column} {verb} `{tag}`, which `no_tags` forbids there: {path}",

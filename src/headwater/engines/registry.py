@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from headwater.engines.protocol import Engine
+from headwater.engines.protocol import Engine, Session
 from headwater.errors import Position, did_you_mean, error
 
 _ENGINES = {
@@ -33,3 +34,12 @@ def engine_for(
             raise error(f"unknown key `{key}` in the connection `{name}`", position, hint)
     engine: Engine = getattr(import_module(module), class_name)(name, options, root, timezone)
     return engine
+
+
+@contextmanager
+def in_memory_session(root: Path, timezone: str) -> Iterator[Session]:
+    """An empty database that lasts as long as the block, whatever the project's connection is."""
+    with engine_for("memory", "duckdb", {}, root=root, timezone=timezone, position=None).scratch_session() as session:
+        session.execute(f"SET TimeZone = {session.literal(timezone)}")
+        session.execute(f"SET file_search_path = {session.literal(str(root))}")
+        yield session

@@ -93,7 +93,9 @@ def config_position(config: Config, *key_path: str) -> Position:
     node = parse_yaml(CONFIG_FILE, file_text)
     for step in key_path:
         children = node.value if isinstance(node.value, dict) else {item.written: item for item in nodes.items(node)}
-        child = children.get(step) or next((each for key, each in children.items() if key.lower() == step.lower()), None)
+        child = children.get(step) or next(
+            (each for key, each in children.items() if key.lower() == step.lower()), None
+        )
         if child is None:
             break
         node = child

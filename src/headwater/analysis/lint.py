@@ -1,0 +1,173 @@
+"""What a project does that is allowed, but is probably not meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.analysis.usage import checks_of, marts, uses
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.reach import UNKNOWN
+from headwater.compiler.tag_flow import column_position, declaration_position, declared_columns
+from headwater.errors import Position, Problem, did_you_mean
+from headwater.project.config import Config
+from headwater.project.model import Model
+
+
+class Finding(Struct, frozen=True):
+    rule: str
+    problem: Problem
+
+
+class Lint(Struct, frozen=True):
+    findings: tuple[Finding, ...]
+    """In the order of their files and lines."""
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.problem.severity != "error" for finding in self.findings)
+
+
+class _Subject:
+    """A project, and what several rules need to know of it."""
+
+    def __init__(self, graph: Graph, config: Config) -> None:
+        self.graph = graph
+        self.config = config
+        self.models = [(node, node.model) for node in graph.nodes.values() if node.model]
+
+    @cached_property
+    def marts(self) -> set[str]:
+        return {node.name for node in marts(self.graph)}
+
+    @cached_property
+    def uses(self) -> dict[str, set[str]]:
+        return uses(self.graph, self.config)
+
+    @cached_property
+    def inner_models(self) -> list[tuple[Node, Model]]:
+        """Those that are there for other models. None, while an error may be hiding a reader."""
+        if any(model.broken or (node.errors and not node.exact) for node, model in self.models):
+            return []
+        return [
+            (node, model)
+            for node, model in self.models
+            if node.name not in self.marts and node.materialized != "script" and not model.settings.export
+        ]
+
+
+def _unused_model(subject: _Subject) -> Iterator[Problem]:
+    for node, model in subject.inner_models:
+        if node.name not in subject.uses:
+            hint = "delete it, or list its reader under `exposures` in headwater.yml"
+            yield Problem(f"nothing reads {node.name}", Position(model.path), hint, model=node.name)
+
+
+def _unused_column(subject: _Subject) -> Iterator[Problem]:
+    for node, model in subject.inner_models:
+        used = subject.uses.get(node.name, {UNKNOWN})
+        unused = [column.name for column in node.columns if column.name.lower() not in {*used, UNKNOWN}]
+        if unused and UNKNOWN not in used and model.language != "seed":
+            yield Problem(
+                f"nothing uses {', '.join(f'{node.name}.{name}' for name in unused)}",
+                column_position(node, unused[0], subject.config),
+                f"leave {'them' if unused[1:] else 'it'} out, or list the reader under `exposures`",
+                model=node.name,
+            )
+
+
+def _ambiguous_name(subject: _Subject) -> Iterator[Problem]:
+    namesakes: dict[str, list[str]] = {}
+    for name in subject.graph.nodes:
+        namesakes.setdefault(name.rpartition(".")[2].lower(), []).append(name)
+    for node, model in subject.models:
+        for parts, meant in node.bindings:
+            others = [name for name in namesakes.get(parts[0].lower(), ()) if name not in (meant, node.name)]
+            if len(parts) == 1 and others:
+                message = f"`{parts[0]}` means {meant} here, but there is also {' and '.join(others)}"
+                yield Problem(message, _table_position(node, model, parts), f"write `{meant}`", model=node.name)
+
+
+def _lineage_warning(subject: _Subject) -> Iterator[Problem]:
+    for node, _ in subject.models:
+        yield from (problem for problem in node.problems if problem.severity == "warning" and not node.exact)
+
+
+def _stale_description(subject: _Subject) -> Iterator[Problem]:
+    for node in subject.graph.nodes.values():
+        for name in declared_columns(node):
+            if not (node.column(name) or node.column(UNKNOWN) or node.errors):
+                yield Problem(
+                    f"{node.name} has no column `{name}`, which its `columns` describes",
+                    declaration_position(node, subject.config, "columns", name),
+                    did_you_mean(name, (column.name for column in node.columns)) or "remove it",
+                    model=node.name,
+                )
+
+
+def _missing_description(subject: _Subject) -> Iterator[Problem]:
+    for node, model in subject.models:
+        if node.name in subject.marts and not (node.description or model.broken):
+            hint = "say what one row is, under `description`"
+            yield Problem(f"{node.name} has no description", Position(model.path), hint, model=node.name)
+
+
+def _check_on_view(subject: _Subject) -> Iterator[Problem]:
+    live = {name: name for name, node in subject.graph.nodes.items() if node.model is None}
+    for node, model in subject.models:
+        source = next((live[parent] for parent in node.parents if parent in live), None)
+        if source is None or node.materialized not in ("view", "ephemeral"):
+            continue
+        live[node.name] = source
+        if any(check.severity == "error" for check in checks_of(node)):
+            columns = model.settings.columns.items()
+            places = [("columns", name, "checks") for name, column in columns if column.checks]
+            yield Problem(
+                f"{node.name} is a view over {source}, so its checks cannot hold bad rows back",
+                declaration_position(node, subject.config, *(("checks",) if model.settings.checks else places[0])),
+                "set `materialized: table`, or give the checks `severity: warn`",
+                model=node.name,
+            )
+
+
+RULES: dict[str, Callable[[_Subject], Iterator[Problem]]] = {
+    "unused_model": _unused_model,
+    "unused_column": _unused_column,
+    "ambiguous_name": _ambiguous_name,
+    "lineage_warning": _lineage_warning,
+    "stale_description": _stale_description,
+    "missing_description": _missing_description,
+    "check_on_view": _check_on_view,
+}
+"""Each warns, unless `rules` in headwater.yml says otherwise."""
+
+_SEVERITIES: dict[str, Literal["warning", "error"]] = {"warn": "warning", "error": "error"}
+
+
+def lint(graph: Graph, config: Config) -> Lint:
+    subject = _Subject(graph, config)
+    findings = [
+        Finding(name, replace(problem, severity=severity))
+        for name, rule in RULES.items()
+        if (severity := _SEVERITIES.get(config.rules.get(name, "warn")))
+        for problem in rule(subject)
+    ]
+    return Lint(tuple(sorted(findings, key=_place)))
+
+
+def _place(finding: Finding) -> tuple[str, int]:
+    position = finding.problem.position
+    return (position.file, position.line) if position else ("", 0)
+
+
+def _table_position(node: Node, model: Model, parts: tuple[str, ...]) -> Position:
+    holes = node.statement.holes if node.statement and node.statement.verbatim else ()
+    if span := next((hole.span for hole in holes if hole.table == parts), None):
+        return model.position(span)
+    found = re.search(rf"(?<![\w.]){re.escape(parts[0])}(?![\w.])", model.sql, re.I)
+    return model.position(found.span()) if found else Position(model.path)

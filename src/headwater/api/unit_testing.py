@@ -1,0 +1,180 @@
+"""Runs a project's unit tests."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.api.access import Access
+from headwater.api.building import Selection, selected_nodes
+from headwater.api.compilation import Compilation
+from headwater.compiler.cache import read_cache
+from headwater.compiler.compiling import Compiler
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.selection import find
+from headwater.engines.registry import in_memory_session
+from headwater.errors import HeadwaterError, Problem, did_you_mean, error
+from headwater.project.config import Config, Source
+from headwater.project.nodes import Faults
+from headwater.project.secrets import redacted
+from headwater.project.unit_tests import UnitTest, read_unit_tests
+from headwater.unit_tests.column_types import ColumnTypes
+from headwater.unit_tests.comparing import expected_texts, unmatched
+from headwater.unit_tests.given import require_columns
+from headwater.unit_tests.moments import CLOCK, END, START
+from headwater.unit_tests.trial import Bench, Trial
+
+
+class TestResult(Struct, frozen=True, kw_only=True):
+    name: str
+    model: str
+    file: str
+    line: int
+    status: Literal["pass", "fail", "error"]
+    seconds: float = 0.0
+    columns: tuple[str, ...] = ()
+    """Those that were compared."""
+    missing: tuple[tuple[str | None, ...], ...] = ()
+    """The expected rows that the model did not give, with their values as text."""
+    unexpected: tuple[tuple[str | None, ...], ...] = ()
+    problems: tuple[Problem, ...] = ()
+    """Why it could not run."""
+
+
+class TestReport(Struct, frozen=True):
+    tests: tuple[TestResult, ...]
+    problems: tuple[Problem, ...] = ()
+    """What could not be read as a test at all."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems and all(test.status == "pass" for test in self.tests)
+
+
+def run_tests(access: Access, compilation: Compilation, select: Sequence[str], now: datetime | None) -> TestReport:
+    faults = Faults()
+    tests = read_unit_tests(access.config.root, faults)
+    try:
+        chosen = _chosen(access, compilation, tests, select) if select else tests
+    except HeadwaterError as failure:
+        raise HeadwaterError(*faults.problems, *failure.problems) from None
+    with benches(access, compilation) as made:
+        results = tuple(_result(made, test, now or datetime.now(UTC)) for test in chosen)
+    return TestReport(results, tuple(faults.problems))
+
+
+class Benches:
+    """Compiles the project once for each set of variables that tests ask for."""
+
+    def __init__(self, access: Access, compilation: Compilation, stack: ExitStack) -> None:
+        self.config = access.config
+        self._dialect = access.engine.traits.dialect
+        self._compilation = compilation
+        self._stack = stack
+        self._made: dict[str, Bench] = {}
+
+    def for_test(self, test: UnitTest) -> Bench:
+        variables = {name: node.plain() for name, node in test.variables.items() if name not in (*CLOCK, *START, *END)}
+        changed = {
+            name: value for name, value in variables.items() if (name, value) not in self.config.variables.items()
+        }
+        graph = self._compilation.graph
+        strangers = sorted(_strangers(graph, (entry.key for entry, _ in test.given)))
+        if (key := repr((changed, strangers))) not in self._made:
+            config = replace(self.config, variables=self.config.variables | changed)
+            graph = self._compiled(config, strangers) if changed or strangers else graph
+            session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
+            types = ColumnTypes(session, graph, config.root, (config.dialect or self._dialect, self._dialect))
+            self._made[key] = Bench(config, graph, types)
+        return self._made[key]
+
+    def _compiled(self, config: Config, strangers: Collection[str]) -> Graph:
+        """A table that only the warehouse knows is taken as a source with whatever columns the test gives it."""
+        sources = {name: Source(name) for name in strangers} | config.sources
+        cache = read_cache(config.root, config.process_environment)
+        return Compiler(replace(config, sources=sources), self._dialect, self._compilation.catalog, cache).compile()
+
+
+@contextmanager
+def benches(access: Access, compilation: Compilation) -> Iterator[Benches]:
+    with ExitStack() as stack:
+        yield Benches(access, compilation, stack)
+
+
+def _strangers(graph: Graph, given: Iterable[str]) -> set[str]:
+    """Those of these full names that the project does not know, if some model has failed to find a table."""
+    if not any(node.errors for node in graph.nodes.values()):
+        return set()
+    return {name.lower() for name in given if "." in name} - {name.lower() for name in graph.nodes}
+
+
+def _chosen(access: Access, compilation: Compilation, tests: list[UnitTest], select: Sequence[str]) -> list[UnitTest]:
+    names = {test.name for test in tests}
+    places = {place for test in tests for place in (test.name, test.written.file)}
+    models: set[str] = set()
+    for selector in (each for each in select if each not in places):
+        try:
+            models.update(selected_nodes(access, compilation, Selection([selector], ())))
+        except HeadwaterError:
+            if hint := did_you_mean(selector, names):
+                raise error(f"there is no unit test or model `{selector}`", hint=hint) from None
+            raise
+
+    def is_chosen(test: UnitTest) -> bool:
+        try:
+            return test.name in select or test.written.file in select or _node(compilation.graph, test).name in models
+        except HeadwaterError:
+            return False
+
+    if chosen := list(filter(is_chosen, tests)):
+        return chosen
+    raise error(f"no unit test is about {' or '.join(select)}", hint="draft one with `headwater test --generate MODEL`")
+
+
+def _node(graph: Graph, test: UnitTest) -> Node:
+    try:
+        node, column = find(graph, test.model.written.strip())
+    except HeadwaterError as failure:
+        raise HeadwaterError(*(replace(each, position=test.model.position) for each in failure.problems)) from None
+    if column:
+        raise test.model.must_be("a model", f"did you mean `{node.name}`?")
+    return node
+
+
+def _result(made: Benches, test: UnitTest, now: datetime) -> TestResult:
+    started, config, position = time.perf_counter(), made.config, test.written.key_position
+    result = TestResult(
+        name=test.name, model=test.model.written, file=position.file, line=position.line, status="error"
+    )
+    try:
+        bench = made.for_test(test)
+        node = _node(bench.graph, test)
+        result = replace(result, model=node.name)
+        result = _compared(bench, node, test, now, result)
+    except HeadwaterError as failure:
+        result = replace(result, problems=tuple(redacted(problem, config) for problem in failure.problems))
+    return replace(result, seconds=round(time.perf_counter() - started, 3))
+
+
+def _compared(bench: Bench, node: Node, test: UnitTest, now: datetime, result: TestResult) -> TestResult:
+    with in_memory_session(bench.config.root, bench.config.timezone) as session:
+        actual = Trial(session, bench, node, test, now).result()
+        require_columns(node.name, test.expect, [column.name for column in actual.columns])
+        named = {name for row in test.expect for name in row}
+        places = [at for at, column in enumerate(actual.columns) if column.name.lower() in named or not test.expect]
+        columns = [actual.columns[at] for at in places]
+        expected = expected_texts(session, test.expect, columns)
+    missing, unexpected = unmatched(expected, [tuple(row[at] for at in places) for row in actual.rows], columns)
+    return replace(
+        result,
+        status="fail" if missing or unexpected else "pass",
+        columns=tuple(column.name for column in columns),
+        missing=tuple(missing),
+        unexpected=tuple(unexpected),
+    )

@@ -1,0 +1,94 @@
+"""A diff between two environments, as text and JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from headwater.cli.layout import aligned, counted
+
+if TYPE_CHECKING:
+    from headwater.api.diffing import Diff, Values
+
+_LONGEST_VALUE = 60
+
+
+def lines(diff: Diff) -> Iterator[str]:
+    columns, rows, samples = diff.columns, diff.rows, diff.samples
+    pairing = f"by {', '.join(diff.key)}" if diff.key else "as whole rows"
+    yield f"{diff.model} in {diff.environment} against {diff.against}, {pairing}"
+    if rows.duplicate_keys:
+        keys = counted(rows.duplicate_keys, "duplicate key")
+        yield click.style(f"The key is not unique: the rows of {keys} are compared as whole rows.", fg="yellow")
+    if diff.same:
+        yield f"No differences in {counted(rows.new, 'row')}."
+        return
+    changes = [
+        *([click.style("+", fg="green"), each.name, each.type] for each in columns.added),
+        *([click.style("-", fg="red"), each.name, each.type] for each in columns.removed),
+        *([click.style("~", fg="yellow"), each.name, f"{each.old} -> {each.new}"] for each in columns.retyped),
+    ]
+    yield from _section("Columns", changes)
+    changed = f", {rows.changed:,} changed" if diff.key else ""
+    yield f"\nRows: {rows.old:,} -> {rows.new:,} ({rows.added:,} added, {rows.removed:,} removed{changed})"
+    yield from _indented([[name, f"differs in {counted(n, 'row')}"] for name, n in rows.changed_by_column.items()])
+    yield from _section(_title("Added", len(samples.added), rows.added), _table(samples.added))
+    yield from _section(_title("Removed", len(samples.removed), rows.removed), _table(samples.removed))
+    edits = [
+        [
+            ", ".join(f"{name} = {_cell(value)}" for name, value in row.key.items()),
+            name,
+            f"{_cell(old)} -> {_cell(row.new[name])}",
+        ]
+        for row in samples.changed
+        for name, old in row.old.items()
+    ]
+    yield from _section(_title("Changed", len(samples.changed), rows.changed), edits)
+    if not diff.key and rows.added and rows.removed:
+        yield "\nTo see which values changed, pair the rows with --key."
+
+
+def as_json(diff: Diff) -> bytes:
+    """A decimal is written as a number with all its digits, and never passes through a float."""
+    document = msgspec.to_builtins(
+        {"version": 1, "same": diff.same, **msgspec.structs.asdict(diff)},
+        builtin_types=[Decimal],
+        enc_hook=str,
+        str_keys=True,
+    )
+    return msgspec.json.format(msgspec.json.Encoder(decimal_format="number").encode(_finite(document)))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, and null would hide a difference."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float | Decimal) and not Decimal(value).is_finite() else value
+
+
+def _title(word: str, shown: int, total: int) -> str:
+    return word if shown == total else f"{word} ({shown} of {total:,})"
+
+
+def _table(rows: Sequence[Values]) -> list[list[str]]:
+    return [list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)] if rows and rows[0] else []
+
+
+def _section(title: str, rows: list[list[str]]) -> list[str]:
+    return [f"\n{title}", *_indented(rows)] if rows else []
+
+
+def _indented(rows: list[list[str]]) -> list[str]:
+    return [f"  {line}" for line in aligned(rows)]
+
+
+def _cell(value: Any) -> str:
+    text = "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
+    text = text.lower() if isinstance(value, bool) else text
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -1,0 +1,74 @@
+"""`tests/*.yml` to unit tests. Values keep their places, since most faults show only against the model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from headwater.errors import error
+from headwater.project.nodes import Faults, Node, Reader, by_name, each, entries, fields, prose, text
+from headwater.project.text_files import find_files, read_text
+from headwater.project.yaml_text import parse_yaml
+
+Row = dict[str, Node]
+"""By the column's name in lower case."""
+
+
+class UnitTest(Struct, frozen=True):
+    written: Node
+    """The whole of it, under its name."""
+    model: Node
+    given: tuple[tuple[Node, tuple[Row, ...]], ...]
+    """The rows of each parent, with the entry whose key names it."""
+    expect: tuple[Row, ...]
+    variables: dict[str, Node]
+
+    @property
+    def name(self) -> str:
+        return self.written.key
+
+
+def read_unit_tests(root: Path, faults: Faults) -> list[UnitTest]:
+    """Those that are well formed, in the order of their files."""
+    tests = []
+    for path in find_files(root, "tests", (".yml", ".yaml")):
+        with faults.gathered():
+            for node in entries(parse_yaml(path, read_text(root, path))).values():
+                with faults.gathered():
+                    tests.append(unit_test(node))
+    return tests
+
+
+def unit_test(node: Node) -> UnitTest:
+    if not isinstance(node.value, dict):
+        hint = "a file maps each test's name to its `model`, `given` and `expect`"
+        raise error(f"`{node.key}` is not a unit test", node.key_position, hint)
+    found = fields(node, _KEYS, required=("model", "expect"))
+    given = tuple(found.get("given", {}).values())
+    return UnitTest(node, node.value["model"], given, found["expect"], found.get("vars", {}))
+
+
+def _rows(node: Node) -> tuple[Row, ...]:
+    if not isinstance(node.value, list):
+        raise node.must_be("a list of rows", "such as [{id: 1}, {id: 2}], or [] for none")
+    return each(node, _row)
+
+
+def _row(node: Node) -> Row:
+    if not isinstance(node.value, dict):
+        raise error("a row must map columns to values", node.position, "such as {id: 1, city: Ghent}")
+    row: Row = {}
+    for name, value in node.value.items():
+        if row.setdefault(name.lower(), value) is not value:
+            raise error(f"the column `{name}` is given twice", value.key_position, "case does not count in names")
+    return row
+
+
+_KEYS: dict[str, Reader] = {
+    "model": text,
+    "description": prose,
+    "given": lambda node: by_name(node, lambda parent: (parent, _rows(parent))),
+    "expect": _rows,
+    "vars": entries,
+}

@@ -1,0 +1,176 @@
+"""How the rows of two tables differ, worked out in the warehouse by queries that only read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.engines.protocol import Column, ConnectionLostError, EngineError, Session
+from headwater.sql.types import family
+
+SAMPLES = 5
+
+_NUMBERS = {"integer", "decimal", "float"}
+
+
+class Shared(Struct, frozen=True):
+    """A column that both tables have."""
+
+    old: Column
+    new: Column
+
+
+class Changed(Struct, frozen=True):
+    """A row of each table, by the places of the shared columns."""
+
+    old: dict[int, Any]
+    """Only the values that differ."""
+    new: tuple[Any, ...]
+
+
+class Tally(Struct, kw_only=True):
+    old_rows: int = 0
+    new_rows: int = 0
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    by_column: dict[int, int] = {}
+    repeated_keys: int = 0
+    added_samples: list[tuple[Any, ...]] = []
+    removed_samples: list[tuple[Any, ...]] = []
+    changed_samples: list[Changed] = []
+
+
+class Comparison:
+    """Both tables as subqueries with the columns `c0`, `c1`..., in types that compare."""
+
+    def __init__(
+        self, session: Session, tables: tuple[str, str], columns: Sequence[Shared], key: Sequence[int]
+    ) -> None:
+        self._session = session
+        self._key = [f"c{place}" for place in key]
+        self._names = [f"c{place}" for place in range(len(columns))]
+        self._others = [place for place in range(len(columns)) if place not in key]
+        self._tally = Tally()
+        self._nullable: dict[str, bool] = {}
+        casts = {pair: self._common_type(*pair) for pair in {(each.old.type, each.new.type) for each in columns}}
+
+        def side(table: str, own: list[Column], sign: int) -> str:
+            items = []
+            for name, column, shared in zip(self._names, own, columns, strict=True):
+                value, type_ = session.quote(column.name), casts[shared.old.type, shared.new.type]
+                items.append(f"{value if type_ == column.type else f'CAST({value} AS {type_})'} AS {name}")
+            return f"(SELECT {', '.join([*items, f'{sign} AS side'])} FROM {table})"
+
+        self._old = side(tables[0], [each.old for each in columns], -1)
+        self._new = side(tables[1], [each.new for each in columns], 1)
+
+    def tally(self) -> Tally:
+        """Rows are paired by key. Those of a key that repeats cannot be, and count as whole rows."""
+        old, new = self._old, self._new
+        if not self._key:
+            self._tally.old_rows, self._tally.new_rows = self._session.query(
+                f"SELECT (SELECT count(*) FROM {old} AS o), (SELECT count(*) FROM {new} AS n)"
+            ).rows[0]
+            self._whole_rows(old, new)
+        elif self._survey_keys():
+            self._by_key(self._where_repeated(old, "NOT EXISTS"), self._where_repeated(new, "NOT EXISTS"))
+            self._whole_rows(self._where_repeated(old, "EXISTS"), self._where_repeated(new, "EXISTS"))
+        else:
+            self._by_key(old, new)
+        return self._tally
+
+    def _common_type(self, old: str, new: str) -> str:
+        """Numbers compare as numbers and times as times. Any other mix, or a type with no equality, as text."""
+        families = {family(old), family(new)}
+        if old != new and not (families <= _NUMBERS or families == {"time"}):
+            return "TEXT"
+        both = f"SELECT CAST(NULL AS {old}) AS v UNION SELECT CAST(NULL AS {new}) ORDER BY 1"
+        try:
+            [column] = self._session.describe(both)
+        except ConnectionLostError:
+            raise
+        except EngineError:
+            return "TEXT"
+        return old if old == new else column.type
+
+    def _key_counts(self) -> str:
+        key = ", ".join(self._key)
+        both = f"SELECT {key}, side FROM {self._old} AS o UNION ALL SELECT {key}, side FROM {self._new} AS n"
+        counts = f"{_count('side < 0')} AS olds, {_count('side > 0')} AS news"
+        return f"(SELECT {key}, {counts} FROM ({both}) AS sides GROUP BY {key})"
+
+    def _survey_keys(self) -> int:
+        """Count the rows, find which parts of the key are ever NULL, and say how many keys repeat."""
+        nulls = ", ".join(_count(f"{name} IS NULL") for name in self._key)
+        totals = f"coalesce(sum(olds), 0), coalesce(sum(news), 0), {_count('olds > 1 OR news > 1')}"
+        found = self._session.query(f"SELECT {totals}, {nulls} FROM {self._key_counts()} AS counts").rows[0]
+        self._tally.old_rows, self._tally.new_rows, self._tally.repeated_keys, *null_counts = map(int, found)
+        self._nullable = dict(zip(self._key, map(bool, null_counts), strict=True))
+        return self._tally.repeated_keys
+
+    def _same_key(self, left: str, right: str) -> str:
+        return " AND ".join(
+            self._session.same_key(f"{left}.{name}", f"{right}.{name}", nullable=nullable)
+            for name, nullable in self._nullable.items()
+        )
+
+    def _where_repeated(self, side: str, test: str) -> str:
+        repeated = (
+            f"SELECT 1 FROM {self._key_counts()} AS r WHERE (olds > 1 OR news > 1) AND {self._same_key('r', 's')}"
+        )
+        return f"(SELECT * FROM {side} AS s WHERE {test} ({repeated}))"
+
+    def _by_key(self, old: str, new: str) -> None:
+        tally, pairs = self._tally, f"{old} AS o FULL JOIN {new} AS n ON {self._same_key('o', 'n')}"
+        differs = {place: f"o.c{place} IS DISTINCT FROM n.c{place}" for place in self._others}
+        paired = "o.side IS NOT NULL AND n.side IS NOT NULL"
+        conditions = ["o.side IS NULL", "n.side IS NULL", f"{paired} AND ({' OR '.join(differs.values()) or '1 = 0'})"]
+        conditions += [f"{paired} AND {each}" for each in differs.values()]
+        counts = self._session.query(f"SELECT {', '.join(map(_count, conditions))} FROM {pairs}").rows[0]
+        tally.added, tally.removed, tally.changed, *by_column = counts
+        tally.by_column = {place: count for place, count in zip(self._others, by_column, strict=True) if count}
+        if any(counts):
+            self._sample_pairs(pairs, {place: differs[place] for place in tally.by_column})
+
+    def _sample_pairs(self, pairs: str, differs: dict[int, str]) -> None:
+        items = ["coalesce(o.side, 0) + coalesce(n.side, 0) AS side"]
+        items += [f"CASE WHEN n.side IS NULL THEN o.{name} ELSE n.{name} END AS {name}" for name in self._names]
+        items += [f"{test} AS d{place}, o.c{place} AS o{place}" for place, test in differs.items()]
+        where = " OR ".join(["o.side IS NULL", "n.side IS NULL", *differs.values()])
+        for side, *values in self._first_of_each_side(
+            f"SELECT {', '.join(items)} FROM {pairs} WHERE {where}", self._key
+        ):
+            row, olds = tuple(values[: len(self._names)]), values[len(self._names) : -1]
+            if side:
+                (self._tally.added_samples if side > 0 else self._tally.removed_samples).append(row)
+            else:
+                before = {place: olds[2 * at + 1] for at, place in enumerate(differs) if olds[2 * at]}
+                self._tally.changed_samples.append(Changed(before, row))
+
+    def _whole_rows(self, old: str, new: str) -> None:
+        tally, names = self._tally, "".join(f", {name}" for name in self._names)
+        grouping = f"GROUP BY {names[2:]}" if names else ""
+        both = f"SELECT * FROM {old} AS o UNION ALL SELECT * FROM {new} AS n"
+        surplus = f"SELECT sum(side) AS surplus{names} FROM ({both}) AS sides {grouping} HAVING sum(side) <> 0"
+        total = "sum(abs(surplus)) OVER (PARTITION BY sign(surplus)) AS total"
+        rows = f"SELECT sign(surplus) AS side, {total}{names} FROM ({surplus}) AS surpluses"
+        totals = {}
+        for side, count, *values in self._first_of_each_side(rows, self._names):
+            totals[side > 0] = int(count)
+            samples = tally.added_samples if side > 0 else tally.removed_samples
+            samples += [tuple(values[:-1])] if len(samples) < SAMPLES else []
+        tally.added += totals.get(True, 0)
+        tally.removed += totals.get(False, 0)
+
+    def _first_of_each_side(self, rows: str, order: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Each row comes back with its rank as a last column."""
+        place = f"row_number() OVER (PARTITION BY side ORDER BY {', '.join(order) or 'side'}) AS place"
+        ranked = f"SELECT *, {place} FROM ({rows}) AS differing"
+        return self._session.query(f"SELECT * FROM ({ranked}) AS ranked WHERE place <= {SAMPLES} ORDER BY place").rows
+
+
+def _count(condition: str) -> str:
+    return f"count(CASE WHEN {condition} THEN 1 END)"

@@ -1,0 +1,107 @@
+"""Values as YAML writes them, to SQL of a type."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime, time
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from headwater.engines.protocol import Session
+from headwater.project.nodes import Node
+from headwater.sql.types import family
+
+TEXT = "VARCHAR"
+_DAY = r"\d{4}-\d\d-\d\d"
+_CLOCK = r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
+_TIME_TYPES = {
+    "DATE": re.compile(_DAY),
+    "TIMESTAMP": re.compile(f"{_DAY}({_CLOCK})?"),
+    "TIMESTAMPTZ": re.compile(rf"{_DAY}({_CLOCK}(Z|[-+]\d\d(:?\d\d)?)?)?"),
+}
+_PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)(?P<whole>\d*)\.?(?P<fraction>\d*)")
+
+
+def guessed_type(cells: Sequence[Node]) -> str | None:
+    """The type that these values suggest. NULLs suggest none."""
+    cells = [cell for cell in cells if cell.value is not None]
+    kinds = {type(cell.value) for cell in cells}
+    if not cells:
+        return None
+    if kinds == {bool}:
+        return "BOOLEAN"
+    if kinds <= {int, float}:
+        return _number_type([cell.written for cell in cells])
+    if kinds == {list}:
+        items = [item for cell in cells if isinstance(cell.value, list) for item in cell.value]
+        return f"{guessed_type(items) or TEXT}[]"
+    if kinds & {list, dict}:
+        return _struct_type(cells) or "JSON"
+    fitting = (name for name, form in _TIME_TYPES.items() if all(form.fullmatch(cell.written) for cell in cells))
+    return next(fitting, TEXT)
+
+
+def cell_sql(session: Session, cell: Node | None, type_: str, cast: str = "CAST") -> str:
+    """Every value goes in as text, so that `007` and `1.10` reach a text column as they are written."""
+    if cell is None or cell.value is None:
+        return f"CAST(NULL AS {type_})"
+    if not isinstance(cell.value, dict | list):
+        return f"{cast}({session.literal(cell.written)} AS {type_})"
+    document = session.literal(json.dumps(cell.plain(), ensure_ascii=False))
+    return f"{cast}({document if family(type_) == 'text' else f'CAST({document} AS JSON)'} AS {type_})"
+
+
+def as_shown(session: Session, cells: Sequence[Node], type_: str) -> list[str | None]:
+    """Each value as the database prints it in this type, or None if the type cannot hold it as it is."""
+    if not cells:
+        return []
+    items = (
+        f"({index}, CAST({cell_sql(session, cell, type_, 'TRY_CAST')} AS TEXT))" for index, cell in enumerate(cells)
+    )
+    found = session.query(f"SELECT shown FROM (VALUES {', '.join(items)}) AS cells (place, shown) ORDER BY place").rows
+    return [
+        None if shown is None or _is_rounded(cell.written, shown, type_) else shown
+        for cell, (shown,) in zip(cells, found, strict=True)
+    ]
+
+
+def as_written(cell: Node) -> str:
+    value: Any = cell.plain()
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else cell.written
+
+
+def _is_rounded(written: str, shown: str, type_: str) -> bool:
+    """A cast takes 1.5 for the integer 2, and noon for a date, without a word."""
+    try:
+        if family(type_) in ("integer", "decimal"):
+            return Decimal(written) != Decimal(shown)
+        return type_.upper() == "DATE" and datetime.fromisoformat(written).time() != time()
+    except (InvalidOperation, ValueError):
+        return False
+
+
+def _number_type(texts: list[str]) -> str:
+    if any(re.match(r"[-+]?0[\dxo]", text) for text in texts):
+        return TEXT
+    forms = [form for text in texts if (form := _PLAIN_NUMBER.fullmatch(text))]
+    if len(forms) < len(texts):
+        return "DOUBLE"
+    whole, scale = (max(len(form[part]) for form in forms) for part in ("whole", "fraction"))
+    if whole + scale <= 18:
+        return f"DECIMAL(18, {scale})" if scale else "BIGINT"
+    return f"DECIMAL(38, {scale})" if whole + scale <= 38 else "DOUBLE"
+
+
+def _struct_type(cells: list[Node]) -> str | None:
+    members: dict[str, list[Node]] = {}
+    for cell in cells:
+        if not isinstance(cell.value, dict):
+            return None
+        for name, member in cell.value.items():
+            members.setdefault(name, []).append(member)
+    if not members or any(len(each) < len(cells) or not name.isidentifier() for name, each in members.items()):
+        return None
+    fields = (f'"{name}" {guessed_type(each) or TEXT}' for name, each in members.items())
+    return f"STRUCT({', '.join(fields)})"

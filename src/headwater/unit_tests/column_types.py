@@ -1,0 +1,85 @@
+"""The types of the project's columns, worked out without the warehouse."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.reach import UNKNOWN, columns_read
+from headwater.compiler.tag_flow import declared_columns
+from headwater.engines.protocol import EngineError, Session
+from headwater.errors import HeadwaterError
+from headwater.files.seeds import read_seed
+from headwater.project.model import THIS, Model
+from headwater.sql.text import SqlError
+from headwater.sql.transpiling import transpile_type
+from headwater.unit_tests.queries import create_view, no_rows, query_of
+
+Types = dict[str, str | None]
+"""For each of a table's columns that has a known name, in order, its type if that is known too."""
+
+_NO_TYPE = '"NULL"'
+
+
+class ColumnTypes:
+    """Seeds and sources have types, and the database tells what each model's query makes of those."""
+
+    def __init__(self, session: Session, graph: Graph, root: Path, dialects: tuple[str, str]) -> None:
+        """`dialects` are those of the project's settings and of its warehouse."""
+        self._session = session
+        self._graph = graph
+        self._root = root
+        self._written_dialect, self._engine_dialect = dialects
+        self._known: dict[str, Types] = {}
+
+    def of(self, name: str) -> Types:
+        if name not in self._known:
+            needed = self._graph.ancestors([name]) - self._known.keys()
+            for node in (node for node in self._graph.nodes.values() if node.name in needed):
+                self._known[node.name] = self._types(node)
+                create_view(self._session, node.name, no_rows(self._session, self._known[node.name]))
+        return self._known[name]
+
+    def _types(self, node: Node) -> Types:
+        found = {name.lower(): type_ for name, type_ in self._found(node).items() if type_ != _NO_TYPE}
+        dialect = node.model.dialect if node.model else self._written_dialect
+        names = {column.name.lower(): column.name for column in node.columns if column.name != UNKNOWN}
+        for name, settings in declared_columns(node).items():
+            if node.column(UNKNOWN):
+                names.setdefault(name.lower(), name)
+            if settings.type and (declared := self._local(settings.type, dialect)):
+                found[name.lower()] = declared
+        return {name: found.get(folded) for folded, name in names.items()}
+
+    def _found(self, node: Node) -> Types:
+        if node.model is None:
+            return {each.name: each.type and self._local(each.type, self._engine_dialect) for each in node.columns}
+        with suppress(EngineError, HeadwaterError):
+            if node.model.language == "seed":
+                return self._of_seed(node.model)
+            if node.statement and not node.reads_files and self._reads_only_typed_columns(node):
+                create_view(self._session, THIS, no_rows(self._session, {each.name: None for each in node.columns}))
+                query = query_of(self._session, node, node.model, node.model.sql)
+                return {column.name: column.type for column in self._session.describe(query.sql)}
+        copies = (column for column in node.columns if column.kind == "direct" and len(column.origins) == 1)
+        return {each.name: self._known.get(table, {}).get(name) for each in copies for table, name in each.origins}
+
+    def _of_seed(self, model: Model) -> Types:
+        table = self._session.quote(f"seed {model.name}")
+        with read_seed(self._root, model) as rows:
+            count = self._session.load(table, rows, temporary=True)
+        columns = self._session.describe(f"SELECT * FROM {table}")
+        self._session.execute(f"DROP TABLE {table}")
+        return {column.name: column.type for column in columns} if count else {}
+
+    def _reads_only_typed_columns(self, node: Node) -> bool:
+        return all(self._known[parent].get(name) for parent, names in columns_read(node).items() for name in names)
+
+    def _local(self, type_: str, dialect: str) -> str | None:
+        """None for a type that the in-memory database does not have."""
+        try:
+            spelled = transpile_type(type_, dialect, self._session.dialect)
+            return self._session.describe(f"SELECT CAST(NULL AS {spelled})")[0].type
+        except (SqlError, EngineError):
+            return None
