@@ -21,6 +21,7 @@ _TIME_TYPES = {
     "TIMESTAMP": re.compile(f"{_DAY}({_CLOCK})?"),
     "TIMESTAMPTZ": re.compile(rf"{_DAY}({_CLOCK}(Z|[-+]\d\d(:?\d\d)?)?)?"),
 }
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)(?P<whole>\d*)\.?(?P<fraction>\d*)")
 
 
@@ -43,26 +44,24 @@ def guessed_type(cells: Sequence[Node]) -> str | None:
     return next(fitting, TEXT)
 
 
-def cell_sql(session: Session, cell: Node | None, type_: str, cast: str = "CAST") -> str:
+def cell_sql(session: Session, cell: Node | None, type_: str) -> str:
     """Every value goes in as text, so that `007` and `1.10` reach a text column as they are written."""
     if cell is None or cell.value is None:
         return f"CAST(NULL AS {type_})"
     if not isinstance(cell.value, dict | list):
-        return f"{cast}({session.literal(cell.written)} AS {type_})"
+        return f"CAST({session.literal(cell.written)} AS {type_})"
     document = session.literal(json.dumps(cell.plain(), ensure_ascii=False))
-    return f"{cast}({document if family(type_) == 'text' else f'CAST({document} AS JSON)'} AS {type_})"
+    return f"CAST({document if family(type_) == 'text' else f'CAST({document} AS JSON)'} AS {type_})"
 
 
 def as_shown(session: Session, cells: Sequence[Node], type_: str) -> list[str | None]:
     """Each value as the database prints it in this type, or None if the type cannot hold it as it is."""
     if not cells:
         return []
-    items = (
-        f"({index}, CAST({cell_sql(session, cell, type_, 'TRY_CAST')} AS TEXT))" for index, cell in enumerate(cells)
-    )
+    items = (f"({index}, CAST(TRY({cell_sql(session, cell, type_)}) AS TEXT))" for index, cell in enumerate(cells))
     found = session.query(f"SELECT shown FROM (VALUES {', '.join(items)}) AS cells (place, shown) ORDER BY place").rows
     return [
-        None if shown is None or _is_rounded(cell.written, shown, type_) else shown
+        None if shown is None or _is_rounded(cell, shown, type_) else shown
         for cell, (shown,) in zip(cells, found, strict=True)
     ]
 
@@ -72,14 +71,24 @@ def as_written(cell: Node) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else cell.written
 
 
-def _is_rounded(written: str, shown: str, type_: str) -> bool:
+def _is_rounded(cell: Node, shown: str, type_: str) -> bool:
     """A cast takes 1.5 for the integer 2, and noon for a date, without a word."""
     try:
+        if isinstance(cell.value, dict | list):
+            kept = {Decimal(number) for number in _NUMBER.findall(shown)}
+            return "FLOAT" not in type_ and not kept.issuperset(_fractions(cell))
         if family(type_) in ("integer", "decimal"):
-            return Decimal(written) != Decimal(shown)
-        return type_.upper() == "DATE" and datetime.fromisoformat(written).time() != time()
+            return Decimal(cell.written) != Decimal(shown)
+        return type_.upper() == "DATE" and datetime.fromisoformat(cell.written).time() != time()
     except (InvalidOperation, ValueError):
         return False
+
+
+def _fractions(cell: Node) -> list[Decimal]:
+    if isinstance(cell.value, dict | list):
+        members = cell.value.values() if isinstance(cell.value, dict) else cell.value
+        return [number for member in members for number in _fractions(member)]
+    return [Decimal(repr(cell.value))] if isinstance(cell.value, float) else []
 
 
 def _number_type(texts: list[str]) -> str:

@@ -137,18 +137,19 @@ class Trial:
 
     def _bound(self, tables: dict[str, GivenTable], queries: dict[str, Query]) -> str:
         """The model's query, once the database accepts it. Until then, guessed types give way one at a time."""
-        guesses = iter([(table, *guess) for table in tables.values() for guess in table.second_guesses.items()])
+        guesses = [(table, *guess) for table in tables.values() for guess in table.second_guesses.items()]
         outcome = self._attempt(tables, queries)
         while isinstance(outcome, EngineError):
-            table, column, type_ = next(guesses, (None, "", ""))
-            if table is None:
-                raise outcome
-            first, table.types[column] = table.types[column], type_
-            second = self._attempt(tables, queries)
-            if isinstance(second, str) or _got_further(outcome, second, type_):
-                outcome = second
-            else:
+            for place, (table, column, type_) in enumerate(guesses):
+                first, table.types[column] = table.types[column], type_
+                second = self._attempt(tables, queries)
+                if isinstance(second, str) or _got_further(outcome, second, type_):
+                    del guesses[place]
+                    break
                 table.types[column] = first
+            else:
+                raise outcome
+            outcome = second
         return outcome
 
     def _attempt(self, tables: dict[str, GivenTable], queries: dict[str, Query]) -> str | EngineError:
