@@ -104,7 +104,7 @@ def build(
                 runner.begin()
             compilation.write_lineage(if_stale=True)
             report = runner.carry_out(threads=conduct.threads or access.engine.threads, fail_fast=conduct.fail_fast)
-        problems = [*result.problems, *report.problems]
+        problems = [*result.problems, *report.warnings, *report.problems]
         return replace(
             result, ok=not report.problems, applied=report.published, models=report.models, problems=tuple(problems)
         )

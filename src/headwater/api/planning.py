@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from headwater.api.compilation import Compilation, refuse_errors
 from headwater.api.upgrading import as_stored, upgraded
+from headwater.compiler.check_problems import with_checks_from
 from headwater.compiler.code import code_id, code_of, definition_of, restored
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.release import compiler_id
@@ -121,7 +122,7 @@ class Planning:
             refuse_errors([problem for name in scope.written for problem in graph.nodes[name].problems])
         except HeadwaterError as failure:
             raise HeadwaterError(*(_explained(problem, scope) for problem in failure.problems)) from None
-        return graph
+        return with_checks_from(self._graph, graph)
 
 
 def _explained(problem: Problem, scope: Scope) -> Problem:

@@ -57,6 +57,16 @@ def shown_at(warehouse: Warehouse, name: str) -> Relation:
     return published if published and warehouse.inventory.kind_of(published) else version.relation
 
 
+def location_of(compilation: Compilation, warehouse: Warehouse, name: str) -> Relation | str | None:
+    """Where a model or a source is read, if it is there: an object, or the SQL that reads files."""
+    node = compilation.graph.nodes.get(name)
+    if node and node.model:
+        return version.relation if (version := warehouse.readable(name)) else None
+    if node and node.source and node.source.path:
+        return read_source_sql(compilation.config.root, node.source)
+    return warehouse.inventory.find(name)
+
+
 def query(access: Access, compilation: Compilation, sql: str) -> Rows:
     """A name that the project does not know is left to the engine."""
     session, config, nodes = access.place().session, access.config, compilation.graph.nodes

@@ -18,6 +18,7 @@ from headwater.compiler.release import compiler_id
 from headwater.lineage.values import Shape
 from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
+from headwater.sql.text import TableName
 
 FOLDER = ".headwater"
 _FILE = "compiled.json"
@@ -38,6 +39,8 @@ class Cache(Struct):
     """By model name."""
     sources: dict[str, Shape] = field(default_factory=dict)
     """As last read from the warehouse, by connection and name."""
+    check_sql: dict[str, list[TableName]] = field(default_factory=dict)
+    """For a digest of each piece of SQL in a check that was found sound, the tables that it reads."""
 
 
 def cache_path(root: Path) -> Path:

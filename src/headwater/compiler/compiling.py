@@ -42,7 +42,7 @@ class Compiler:
         self.names = Names(models, config.sources, self._catalog, lambda: disabled_models(config))
 
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
-            return source_node(config.sources.get(name) or Source(name), self._catalog, scripts)
+            return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
 
         linker = self._linker(definitions, source)
         for name in (*definitions, *config.sources):
@@ -56,7 +56,8 @@ class Compiler:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
         unowned = tuple(problem for problem in problems if problem.model not in nodes)
         graph = Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
-        return with_forbidden_tags(with_checks_resolved(graph, config, self.names), config)
+        graph = with_checks_resolved(graph, config, self.names, self._cache, self._engine_dialect)
+        return with_forbidden_tags(graph, config)
 
     def relink(self, definitions: Mapping[str, Definition], fixed: Mapping[str, Node]) -> Graph:
         """The graph of these definitions over tables that stay as they are."""

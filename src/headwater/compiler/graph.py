@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
+from headwater.checks.bound import BoundCheck
 from headwater.errors import Problem
 from headwater.lineage.values import ColumnTrace, RowsTrace
 from headwater.project.config import Exposure, Source
@@ -55,6 +56,13 @@ class Node(Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     exact: bool = True
     """False when lineage had to guess, so that any column may depend on anything that the model reads."""
+    checks: tuple[BoundCheck, ...] = ()
+    """Its primary key too."""
+
+    @property
+    def checked_against(self) -> list[str]:
+        """The other tables that its checks read."""
+        return list(dict.fromkeys(table for check in self.checks for table in check.reads if table != self.name))
 
     @property
     def materialized(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -75,8 +76,22 @@ class DuckDBSession(Session):
         # The file's stem is a catalog's name, so two parts are ambiguous when a schema is called the same.
         return self.quote(name) if name in _SYSTEM_SCHEMAS else f"{self._database}.{self.quote(name)}"
 
+    def create(self, relation: Relation, kind: ObjectKind, query: str) -> int | None:
+        return super().create(relation, kind, self._for_view(query) if kind == "view" else query)
+
+    def repoint(self, view: Relation, query: str) -> bool:
+        return super().repoint(view, self._for_view(query))
+
+    def _for_view(self, query: str) -> str:
+        """A view drops the catalog from the names in it, even where that leaves them ambiguous. So say it twice."""
+        ambiguous = re.escape(f"{self._database}.{self._database}.")
+        return re.sub(ambiguous, lambda found: f"{self._database}.{found[0]}", query, flags=re.I)
+
     def row_hash(self, columns: Sequence[str]) -> str:
         return f"hash({', '.join(columns)})"
+
+    def regex_search(self, text: str, pattern: str) -> str:
+        return f"regexp_matches({text}, {self.literal(pattern)})"
 
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"

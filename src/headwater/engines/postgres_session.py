@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -124,6 +126,11 @@ class PostgresSession(Session):
     def row_hash(self, columns: Sequence[str]) -> str:
         return f"hashtextextended(CAST(ROW({', '.join(columns)}) AS text), 0)"
 
+    def regex_search(self, text: str, pattern: str) -> str:
+        # What is a word's edge everywhere else is a backspace here.
+        spelled = re.sub(r"\\.", lambda found: {r"\b": r"\y", r"\B": r"\Y"}.get(found[0], found[0]), pattern)
+        return f"{text} ~ {self.literal(spelled)}"
+
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         # IS NOT DISTINCT FROM forces a nested loop. Arrays compare NULLs as equal, and can be hashed.
         return f"ARRAY[{left}] = ARRAY[{right}]" if nullable else f"{left} = {right}"
@@ -140,6 +147,17 @@ class PostgresSession(Session):
         with suppress(psycopg.Error):
             if self._connection.info.transaction_status != TransactionStatus.IDLE:
                 self._connection.execute("ROLLBACK")
+
+    def hold(self, objects: Mapping[Relation, ObjectKind]) -> None:
+        """In one round trip, so that no reader slips in between two locks, and each time in another order.
+
+        Readers that take two of them in the opposite order would otherwise make every attempt give way.
+        """
+        # LOCK on a view would lock its tables too. Resetting an option that ours never have locks only the view.
+        locks = {"view": "ALTER VIEW {} RESET (check_option)", "table": "LOCK TABLE {}"}
+        statements = [locks[kind].format(self.qualify(name)) for name, kind in objects.items() if kind in locks]
+        if len(statements) > 1:
+            self.execute(";".join(random.sample(statements, len(statements))))
 
     def repoint(self, view: Relation, query: str) -> bool:
         return postgres_views.repoint(self, view, query)

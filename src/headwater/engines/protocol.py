@@ -131,6 +131,10 @@ class Session(ABC):
     def literal(self, value: Any) -> str:
         return quote_literal(value, self.dialect)
 
+    def regex_search(self, text: str, pattern: str) -> str:
+        """A condition: whether the expression `text` has a match of this regular expression anywhere in it."""
+        return f"regexp_like({text}, {self.literal(pattern)})"
+
     def scalar(self, sql: str) -> Any:
         return self.query(sql).rows[0][0]
 
@@ -176,6 +180,9 @@ class Session(ABC):
             self.execute(f"ALTER {kind.upper()} {self.qualify(relation)} SET SCHEMA {self.quote(to.schema)}")
         moved = Relation(to.schema, relation.name)
         self.execute(f"ALTER {kind.upper()} {self.qualify(moved)} RENAME TO {self.quote(to.name)}")
+
+    def hold(self, objects: Mapping[Relation, ObjectKind]) -> None:  # noqa: B027
+        """Keep readers off these objects until the transaction ends, if they would otherwise get in its way."""
 
     def repoint(self, view: Relation, query: str) -> bool:
         """Give a view another query in place. False if its columns do not allow that: then use `replacing`."""

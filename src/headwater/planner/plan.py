@@ -7,7 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Hook, Node
+from headwater.checks.bound import BoundCheck
+from headwater.compiler.graph import Graph, Hook, Node
 from headwater.errors import Problem
 from headwater.records import PROD, Code, Interval, Publication, Store, Version
 from headwater.sql.names import Relation
@@ -104,19 +105,32 @@ class Step(Struct, frozen=True, kw_only=True):
     hooks: tuple[Hook, ...] = ()
     verifies: bool = False
     """Whether its checks have to run."""
+    checks: tuple[BoundCheck, ...] = ()
+    """Those that run in this step."""
+    waits_for: tuple[str, ...] = ()
+    """Steps beside its parents': the tables that its checks read, and checks upstream that were put off."""
+    published_after: tuple[str, ...] = ()
+    """The steps of checks that were put off, and that have to pass before it is published."""
     selected: bool = True
     """False for a view outside the selection that follows a parent. If that fails, nothing is published."""
 
     @property
     def after(self) -> tuple[str, ...]:
-        """The models that it has to wait for."""
-        return self.node.parents if self.node else ()
+        """The steps that it has to wait for."""
+        return (*(self.node.parents if self.node else ()), *self.waits_for)
+
+    @property
+    def is_put_off(self) -> bool:
+        """Whether it only runs those checks of its node that read a table further down."""
+        return self.node is not None and self.node.name != self.name
 
 
 class Plan(Struct, frozen=True, kw_only=True):
     request: Request
     steps: dict[str, Step]
-    """Parents first."""
+    """Each after those that it waits for."""
+    project: Graph = Graph(nodes={})
+    """As the files say, also outside the selection."""
     removed: tuple[str, ...] = ()
     """The models to unpublish."""
     retired: tuple[str, ...] = ()

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.compiler.code import code_id
-from headwater.compiler.fingerprints import fingerprint, metadata_digest, source_fingerprints, volatile_columns
+from headwater.compiler.fingerprints import fingerprint, source_fingerprints, volatile_columns
 from headwater.compiler.graph import Graph, Hook, Node
 from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.planner import in_place, recomputable
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
-from headwater.planner.checking import checks_source, with_checks
+from headwater.planner.checking import as_last_checked, waiver_refusals, with_checks
 from headwater.planner.losses import losses
 from headwater.planner.naming import new_id, stored_name
 from headwater.planner.offers import Offer, Offers, all_gaps, combined
@@ -22,6 +22,7 @@ from headwater.planner.plan import Change, Plan, Request, Step
 from headwater.planner.publications import borrowed, name_refusal, publication_of
 from headwater.planner.removals import removals
 from headwater.planner.scope import Scope
+from headwater.planner.scripts import script_offer, script_step
 from headwater.planner.situation import Decision, Situation
 from headwater.planner.warehouse import Warehouse
 from headwater.records import SOURCE, Code, Fingerprints, Publication, Version
@@ -80,18 +81,22 @@ class _Planner:
                 self._script(node)
             else:
                 self._model(node)
+            self._locate_outsiders(node)
         gone = removals(self._request, warehouse, scope, project)
         for name in warehouse.baseline.keys() - warehouse.own.keys() - self._steps.keys() - set(gone.models):
             self._as_published(name)
         for name in sorted(scope.selected - scope.targets):
             step = self._steps.get(name) or Step(name=name, node=project.nodes[name], action="skip", reason=HELD)
-            self._steps[name] = replace(step, reason=HELD, selected=True)
+            self._steps[name] = replace(
+                step, action="skip" if step.action == "keep" else step.action, reason=HELD, selected=True
+            )
         changes = (*self._changes.values(), *gone.changes)
         edited = [each.model for each in changes if each.change != "indirect" and each.category != "metadata"]
         downstream = project.descendants(name for name in edited if name in project.nodes)
         return Plan(
             request=self._request,
-            steps=self._steps,
+            steps=with_checks(self._steps, self._request, warehouse, self._offered),
+            project=project,
             removed=gone.models,
             retired=gone.stores,
             changes=changes,
@@ -103,7 +108,7 @@ class _Planner:
             needs=frozenset(self._needs),
             unheld=frozenset(self._unheld()),
             volatile={name: volatile_columns(project, name) for name, step in self._steps.items() if _appends(step)},
-            refusals=tuple(self._refusals),
+            refusals=(*self._refusals, *waiver_refusals(project, self._request)),
             notices=(*self._notices, *gone.notices),
         )
 
@@ -123,10 +128,16 @@ class _Planner:
         stamps = self._offers.source_stamps(node.name)
         identity = SOURCE + digest(self._inputs.file_sources.get(node.name))
         self._offered[node.name] = Offer(identity, source_fingerprints(node), stamps)
-        verifies = checks_source(node, self._request) and location is not None
+        verifies = bool(node.checks and (location or (node.parents and self._request.takes_data)))
         if node.parents or verifies:
             step = Step(name=node.name, node=node, action="keep", reason="a source", verifies=verifies, selected=False)
             self._steps[node.name] = step
+
+    def _locate_outsiders(self, node: Node) -> None:
+        """The tables that only checks read, and that the project does not declare."""
+        for name in node.checked_against:
+            if name not in self._inputs.project.nodes and (relation := self._warehouse.inventory.find(name)):
+                self._locations[name] = relation
 
     def _as_published(self, name: str) -> None:
         publication, version = self._warehouse.publication(name), self._warehouse.readable(name)
@@ -134,7 +145,7 @@ class _Planner:
             self._offered[name], self._locations[name] = self._offers.of(version), version.relation
             self._needs.add(version.id)
         elif publication and publication.version is None:
-            self._offered[name] = _script_offer(publication)
+            self._offered[name] = script_offer(publication)
         if publication and version and name not in self._warehouse.own:
             lent = borrowed(publication, self._request.environment, self._warehouse.inventory)
             self._refusals += name_refusal(self._warehouse, lent, None, may_replace=False)
@@ -143,33 +154,12 @@ class _Planner:
             )
 
     def _script(self, node: Node) -> None:
-        request, shown = self._request, self._warehouse.baseline.get(node.name)
-        new = Publication(
-            environment=request.environment,
-            model=node.name,
-            version=None,
-            relation=None,
-            code=self._code_id(node),
-            metadata=metadata_digest(node),
-            checks=node.text_digest,
-            run_id=shown.run_id if shown else "",
-        )
-        self._offered[node.name] = _script_offer(new)
-        if shown is None or shown.checks != new.checks:
-            change = Change(model=node.name, change="modified" if shown else "added", category="forward_only")
-            self._note(change, shown)
-        step = Step(name=node.name, node=node, action="skip", reason="a plan runs no script")
-        if request.takes_data and not request.is_prod:
-            step = replace(step, reason="scripts run only in prod")
-            self._notices.append(Problem(f"the script {node.name} is skipped outside prod", severity="warning"))
-        elif request.takes_data and new.run_id == request.run_id:
-            step = replace(step, action="keep", reason="it ran under this run id")
-        elif request.takes_data:
-            step, new = (
-                replace(step, action="script", reason="scripts run every time"),
-                replace(new, run_id=request.run_id),
-            )
-        self._steps[node.name] = replace(step, publication=None if new == self._warehouse.own.get(node.name) else new)
+        step, change, notice = script_step(node, self._code_id(node), self._request, self._warehouse)
+        self._steps[node.name] = step
+        self._offered[node.name] = script_offer(step.publication or self._warehouse.own[node.name])
+        self._notices += filter(None, [notice])
+        if change:
+            self._note(change, self._warehouse.baseline.get(node.name))
 
     def _model(self, node: Node) -> None:
         warehouse, hooks = self._warehouse, self._hooks(node)
@@ -180,7 +170,7 @@ class _Planner:
         copied = decision.work.copy_of if decision.work else None
         self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
-        new, verifies = with_checks(it, decision, publication_of(it, version), offer, self._offered)
+        new = as_last_checked(publication_of(it, version), shown, node)
         change = change_of(it, decision, shown, new)
         reason = decision.reason or reason_for(change)
         if change and not self._only_new_data(change):
@@ -202,7 +192,6 @@ class _Planner:
             publication=None if is_shown and new == own and not _revises_store(decision) else new,
             work=decision.work,
             hooks=hooks,
-            verifies=verifies,
             selected=node.name in self._scope.targets,
         )
 
@@ -320,8 +309,3 @@ def _kind_of(node: Node, warehouse: Warehouse) -> ObjectKind:
         return "view"
     native = node.materialized == "materialized_view" and warehouse.inventory.has_materialized_views
     return "materialized view" if native else "table"
-
-
-def _script_offer(publication: Publication) -> Offer:
-    """A model that depends on a script changes with its text."""
-    return Offer(SOURCE + publication.checks, Fingerprints(publication.checks))

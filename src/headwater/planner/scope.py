@@ -33,7 +33,9 @@ def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | No
     selected = {name for name in (nodes if selection is None else selection) if nodes[name].model}
 
     def unbuilt_parents(name: str) -> list[str]:
-        return [p for p in nodes[name].parents if nodes[p].model and not _is_there(p, warehouse)]
+        checked = [nodes[name], *(nodes[p] for p in nodes[name].parents if nodes[p].source)]
+        read = [*nodes[name].parents, *(table for node in checked for table in node.checked_against if table in nodes)]
+        return [p for p in read if nodes[p].model and not _is_there(p, warehouse)]
 
     # A held model that shows nothing was new in the release that was undone, so its readers have nothing to read.
     waiting = graph.descendants(name for name in held if name in nodes and not _is_there(name, warehouse))

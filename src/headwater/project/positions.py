@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 
 from headwater.errors import HeadwaterError, Position
-from headwater.project.config import Config
+from headwater.project.config import Config, Source
 from headwater.project.model import Model
 from headwater.project.model_files import folder_defaults, own_settings, settings_path
 from headwater.project.nodes import Node
 from headwater.project.text_files import read_text
+from headwater.project.yaml_text import parse_yaml
 
 
 def setting_position(model: Model, *key_path: str | int, config: Config | None = None) -> Position:
@@ -35,6 +37,21 @@ def setting_position(model: Model, *key_path: str | int, config: Config | None =
         if node is not root:
             return node.key_position
     return Position(model.path)
+
+
+def source_position(source: Source, config: Config, *key_path: str | int) -> Position | None:
+    """The same for a setting of a source."""
+    if source.position is None:
+        return None
+    node = _parsed(source.position.file, read_text(config.root, source.position.file))
+    for step in ("sources", source.name, *key_path):
+        if (child := _child(node, step)) is None:
+            break
+        node = child
+    return node.key_position
+
+
+_parsed = lru_cache(maxsize=1)(parse_yaml)
 
 
 def _child(node: Node, step: str | int) -> Node | None:

@@ -108,9 +108,23 @@ def _check(node: Node) -> Check:
         raise error("a check is a name, or one name with its arguments", node.position, hint)
     ((name, body),) = node.value.items()
     readers: dict[str, Reader] = {"severity": one_of("error", "warn"), "where": text, "mostly": _share}
-    values = by_name(body, lambda child: readers.get(child.key, Node.plain)(child))
+    if name.removeprefix("expect_") == "column_values_to_match_regex":
+        readers["mostly"] = _share_or_percent
+    values = by_name(body, lambda child: readers.get(child.key, _argument)(child))
     common = {key: values.pop(key) for key in readers if key in values}
     return Check(name, values, **common)
+
+
+def _argument(node: Node) -> Any:
+    """A code such as `007` stays text, which an engine still compares with a number."""
+    if isinstance(node.value, list):
+        return [_argument(item) for item in node.value]
+    return node.written if re.fullmatch(r"0[0-9]+", node.written) else node.plain()
+
+
+def _share_or_percent(node: Node) -> float:
+    """Starlake gives this one check a percent."""
+    return float(f"{node.value}e-2") if isinstance(node.value, int | float) and 1 < node.value <= 100 else _share(node)
 
 
 def _share(node: Node) -> float:
@@ -121,9 +135,13 @@ def _share(node: Node) -> float:
 
 def _sql_type(node: Node) -> str:
     written = text(node)
-    if not _SQL_TYPE.fullmatch(written) or not _is_one_bracketed_item(written):
+    if not is_sql_type(written):
         raise node.must_be("a SQL type", 'inside {...}, a type with a comma needs quotes: "decimal(10, 2)"')
     return written
+
+
+def is_sql_type(written: str) -> bool:
+    return bool(_SQL_TYPE.fullmatch(written)) and _is_one_bracketed_item(written)
 
 
 def _is_one_bracketed_item(written: str) -> bool:

@@ -53,6 +53,11 @@ def render_hook(text: str, model: Model, config: Config, values: RunValues | Non
     return _hook(text, model, read_scope(config, Faults()), run_values)[0]
 
 
+def run_names(model: Model, config: Config, values: RunValues) -> _Values:
+    """What a template of this model can ask a run for."""
+    return _real_values(model, config, values)
+
+
 def with_sql(model: Model, scope: TemplateScope) -> tuple[Model, Created | None]:
     """The model with its text rendered for the compiler, and what a `CREATE ... AS` in it said."""
     model, created = _query(model, scope, _placeholders(model, is_incremental=False))

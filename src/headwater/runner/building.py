@@ -18,7 +18,7 @@ def build(job: Job) -> None:
     with job.transaction():
         rows = _create(job, version)
         job.run_hooks(version.relation, values, before=False)
-        verify(job, version.relation)
+        verify(job, version.relation, values)
         if job.model.settings.primary_key and version.kind == "table":
             job.session.declare_key(version.relation, key_columns(job, version.relation))
         version = record(job, replace(version, rows=rows if version.kind != "view" else None))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.compiler.graph import Graph
 from headwater.engines.protocol import ConnectionLostError, EngineError, Session, Traits
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.planner.plan import Request, Step
@@ -41,6 +42,8 @@ class Setting(Struct, frozen=True, kw_only=True):
     """For the models that append, the columns that differ from one run to the next."""
     ours: frozenset[Relation] = frozenset()
     """Every object that the project made."""
+    project: Graph = Graph(nodes={})
+    """Also outside the selection, so that an error can tell where a column comes from and whether it is personal."""
     emit: Listener
 
 
@@ -52,10 +55,16 @@ class Outcome(Struct, kw_only=True):
     rows: int | None = None
     intervals: tuple[Interval, ...] = ()
     checks: tuple[CheckResult, ...] = ()
+    said_by_check: dict[str, Problem] = {}
+    """For each check that did not pass."""
     reason: str | None = None
     """Set when the job found out that the planned reason does not hold."""
     seconds: float = 0.0
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return [problem for problem in self.said_by_check.values() if problem.severity == "warning"]
 
 
 class StoppedError(Exception):

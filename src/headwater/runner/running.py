@@ -29,6 +29,7 @@ class Report(Struct, frozen=True):
     models: tuple[ModelResult, ...]
     problems: tuple[Problem, ...]
     published: bool
+    warnings: tuple[Problem, ...] = ()
 
 
 class Runner:
@@ -57,6 +58,7 @@ class Runner:
             locations=self._locations,
             volatile=plan.volatile,
             ours=own_objects(warehouse.records),
+            project=plan.project,
             emit=place.emit,
         )
         self._releaser = Releaser(place, self._setting, plan, warehouse)
@@ -93,15 +95,34 @@ class Runner:
             raise
         self._end(ok=not problems)
         results = tuple(self._results[name] for name in steps if name in self._results)
-        return Report(results, (*problems, *blocked), published=not blocked)
+        warnings = tuple(warning for outcome in self._outcomes.values() for warning in outcome.warnings)
+        return Report(results, (*problems, *blocked), published=not blocked, warnings=warnings)
 
     def _finished(self, step: Step, outcome: Outcome) -> None:
         outcome.problems = tuple(redacted(problem, self._config) for problem in outcome.problems)
+        if step.is_put_off:
+            self._add_late_checks(step, outcome)
+            return
         self._outcomes[step.name] = outcome
         if outcome.version and not outcome.problems:
             self._locations[step.name] = outcome.version.relation
         if step.selected or has_work(step):
             self._report(step, _result(step, outcome))
+
+    def _add_late_checks(self, late: Step, found: Outcome) -> None:
+        assert late.node is not None
+        step, outcome = self._plan.steps[late.node.name], self._outcomes[late.node.name]
+        outcome.checks += found.checks
+        outcome.said_by_check |= found.said_by_check
+        outcome.problems += tuple(replace(problem, model=step.name) for problem in found.problems)
+        if not found.problems:
+            self._outcomes[late.name] = Outcome()
+        self._results[step.name] = _result(step, outcome)
+        self._place.emit(ModelFinished(_result(late, found), True))
+
+    def _may_publish(self, name: str) -> bool:
+        is_checked = all(check in self._outcomes for check in self._plan.steps[name].published_after)
+        return is_checked and not self._outcomes[name].problems
 
     def _report(self, step: Step, result: ModelResult) -> None:
         self._results[step.name] = result
@@ -119,6 +140,11 @@ class Runner:
                         step,
                         ModelResult(name=name, materialized=step.node.materialized, status="skipped", reason=reason),
                     )
+        for name, step in self._plan.steps.items():
+            unmet = [check for check in step.published_after if check not in self._outcomes]
+            if unmet and name in self._results and self._results[name].status in ("built", "reused"):
+                reason = f"{causes[unmet[0]]} failed" if unmet[0] in causes else "stopped after a failure"
+                self._results[name] = replace(self._results[name], status="skipped", reason=reason)
 
     def _why_not_publish(self) -> list[Problem]:
         failed = [self._plan.steps[name] for name, outcome in self._outcomes.items() if outcome.problems]
@@ -136,7 +162,7 @@ class Runner:
 
     def _publish_so_far(self, *, is_last: bool = False) -> None:
         if not self._why_not_publish():
-            done = {name: outcome for name, outcome in self._outcomes.items() if not outcome.problems}
+            done = {name: outcome for name, outcome in self._outcomes.items() if self._may_publish(name)}
             self._releaser.publish(done, self._locations, is_last=is_last)
             # A script reads models under their published names, so that what it creates outlives their versions.
             self._setting.script_locations.update(self._releaser.published_names())

@@ -1,22 +1,76 @@
-"""A few rows, to show in an error."""
+"""A few rows, to show in an error. Personal data stays out of it, since errors go to logs and to the state."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
+
+from headwater.compiler.graph import Graph
 from headwater.runner.job import Job
+
+HIDDEN = "<pii>"
 
 _SAMPLE_ROWS = 5
 _LONGEST_VALUE = 60
+_MOST_COLUMNS = 8
 
 
-def sample_text(job: Job, query: str) -> str:
-    """Indented lines, or nothing if the query has no rows."""
+class Privacy:
+    """Knows which columns carry `pii`. It walks the whole project, so it is made only for an error."""
+
+    def __init__(self, project: Graph) -> None:
+        from headwater.compiler.tag_flow import carriers
+
+        self._nodes = project.nodes
+        self._carried = {
+            table: {name.lower() for name in names} for table, names in carriers(project, "pii").items() if names
+        }
+
+    def touches(self, tables: Iterable[str]) -> bool:
+        return any(table in self._carried for table in tables)
+
+    def hides(self, table: str, column: str) -> bool:
+        """Where a table has personal data, a column that lineage does not know may hold it too."""
+        carried = self._carried.get(table)
+        if not carried:
+            return False
+        return column == "*" or column.lower() in carried or self._nodes[table].column(column) is None
+
+
+def sample_text(job: Job, query: str, hides: Callable[[str], bool] | None = None, first: Sequence[str] = ()) -> str:
+    """Indented lines, or nothing if the query has no rows. By default its columns are the model's, and counts."""
     found = job.session.query(f"SELECT * FROM ({query}\n) AS sample LIMIT {_SAMPLE_ROWS}")
+    if not found.rows:
+        return ""
+    hides = hides or _hides_own(job)
+    wanted = {name.lower() for name in first}
+    places = sorted(range(len(found.columns)), key=lambda place: found.columns[place].lower() not in wanted)
+    shown = [(place, found.columns[place], hides(found.columns[place])) for place in places[:_MOST_COLUMNS]]
+    rest = ", ..." if places[_MOST_COLUMNS:] else ""
     return "\n".join(
-        "    " + ", ".join(f"{name} = {_shown(value)}" for name, value in zip(found.columns, row, strict=True))
+        "    "
+        + ", ".join(f"{name} = {HIDDEN if hidden else value_text(row[place])}" for place, name, hidden in shown)
+        + rest
         for row in found.rows
     )
 
 
-def _shown(value: object) -> str:
+def value_text(value: object) -> str:
     text = "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+
+
+def is_private(job: Job, column: str) -> bool:
+    return Privacy(job.setting.project).hides(job.node.name, column)
+
+
+def without_row_details(job: Job, message: str) -> str:
+    """An engine's message without the key or the row that broke a constraint, if that may be personal."""
+    said = message.partition(": Key (")[0].partition(": Failing row contains")[0].partition('uplicate key "')[0]
+    if said != message and Privacy(job.setting.project).touches([job.node.name]):
+        return "a row breaks its primary key (the values are not shown, as it has `pii` columns)"
+    return message
+
+
+def _hides_own(job: Job) -> Callable[[str], bool]:
+    privacy, name = Privacy(job.setting.project), job.node.name
+    return lambda column: (column != "times" or job.node.column(column) is not None) and privacy.hides(name, column)

@@ -17,10 +17,10 @@ from headwater.planner.plan import Step
 from headwater.runner.building import build
 from headwater.runner.events import ModelStarted
 from headwater.runner.job import Job, Outcome, Setting, StoppedError
+from headwater.runner.samples import without_row_details
 from headwater.runner.scripts import run_script
 from headwater.runner.verifying import verify
 from headwater.runner.writing import write
-from headwater.sql.names import Relation
 from headwater.sql.text import SqlError
 
 _TICK = 0.05
@@ -156,10 +156,9 @@ def _carry_out(job: Job) -> None:
         run_script(job)
     elif step.action == "build":
         write(job) if step.work else build(job)
-    else:
-        location = step.version.relation if step.version else job.setting.locations[step.name]
-        assert isinstance(location, Relation)
-        verify(job, location)
+    # Also after a build that turned out to have nothing to write.
+    if not job.outcome.checks and step.checks:
+        verify(job, step.version.relation if step.version else job.setting.locations[job.node.name])
 
 
 def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
@@ -170,5 +169,6 @@ def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
     if isinstance(failure, HeadwaterError):
         return failure.problems
     if isinstance(failure, EngineError | SqlError):
+        failure.message = without_row_details(job, failure.message)
         return (job.explained(failure),)
     raise failure

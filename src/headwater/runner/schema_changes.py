@@ -8,7 +8,7 @@ from headwater.records import Store
 from headwater.runner import scd2
 from headwater.runner.job import Job
 from headwater.runner.results import declared_types
-from headwater.runner.samples import sample_text
+from headwater.runner.samples import is_private, sample_text
 from headwater.sql.names import Relation
 from headwater.sql.types import family, holds, widened
 
@@ -108,5 +108,5 @@ def _changed_by_cast(job: Job, rows: str, column: Column, type_: str) -> str | N
     except ConnectionLostError:
         raise
     except EngineError as failure:
-        return f": {failure.message}"
+        return "" if is_private(job, column.name) else f": {failure.message}"
     return f"\n{sample}" if sample else None

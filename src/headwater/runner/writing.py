@@ -59,7 +59,7 @@ def _start_from_rows(job: Job, work: StoreWork) -> None:
             store = replace(store, primary_key=())
         else:
             store = adopt(job, work)
-            verify(job, store.relation)
+            verify(job, store.relation, job.values())
         job.state.stores.add({store.id: store})
     job.outcome.store = store
 
@@ -88,7 +88,7 @@ def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table
             store = _with_key_dropped(job, store)
             apply_strategy(job, store, incoming)
         job.run_hooks(store.relation, values, before=False)
-        verify(job, store.relation)
+        verify(job, store.relation, values, partial=work.is_new and not is_last)
         store = job.state.revise_store(store, **_after_batch(job, work, store, batch, is_last=is_last), append=append)
     job.outcome.store, job.outcome.rows = store, (job.outcome.rows or 0) + incoming.rows
     job.outcome.intervals = tuple(merged([*job.outcome.intervals, *filter(None, [batch])]))
@@ -138,8 +138,7 @@ def _shape_only(job: Job, work: StoreWork, *, has_table: bool) -> None:
         else:
             job.state.stores.add({store.id: store})
             _create_empty(job, values)
-        if job.step.verifies:
-            verify(job, store.relation)
+        verify(job, store.relation, values)
         store = job.state.revise_store(store, types=stored_types(job, store.relation))
     job.outcome.store = store
 

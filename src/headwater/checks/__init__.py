@@ -1,0 +1,1 @@
+"""A check, as a project writes it, to its SQL."""

@@ -1,0 +1,77 @@
+"""The checks of which columns a table has. They read no rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from headwater.checks.definition import Alias, Definition, Verdict
+from headwater.checks.target import Target
+from headwater.sql.types import family
+
+_SIZE = re.compile(r"\([\d, ]*\)")
+
+
+def _has_type(it: Target) -> Verdict:
+    actual = it.types.get(it.stored(it["column"]))
+    if actual is None:
+        return Verdict(False, "no such column")
+
+    def fits(written: str) -> bool:
+        wanted = it.engine_type(written)
+        if _SIZE.search(written):
+            return wanted == actual
+        return _SIZE.sub("", wanted) == _SIZE.sub("", actual) or family(wanted) == family(actual) == "text"
+
+    return Verdict(any(map(fits, it["type"])), actual)
+
+
+def _column_count(it: Target) -> Verdict:
+    count = len(it.types)
+    return Verdict(it.get("min", 0) <= count == it.get("equals", count) <= it.get("max", count), str(count))
+
+
+def _has_columns(it: Target) -> Verdict:
+    wanted, actual = [it.stored(name) for name in it["names"]], list(it.types)
+    return Verdict(wanted == actual if it.get("ordered") else set(wanted) == set(actual), ", ".join(actual))
+
+
+def _of_shape(
+    name: str, arguments: str, asserts: str, test: Callable[[Target], Verdict], *aliases: Alias | str
+) -> Definition:
+    return Definition(name, arguments, asserts, test, aliases, "is ignored", "makes no difference", counts_rows=False)
+
+
+COLUMN_CHECKS = (
+    _of_shape(
+        "has_column",
+        "name",
+        "the table has this column",
+        lambda it: Verdict(it.stored(it["name"]) in it.types, ", ".join(it.types)),
+        "expect_column_to_exist",
+    ),
+    _of_shape(
+        "has_type",
+        "column type",
+        "the column has this type, or one of these; a size counts only if it is given",
+        _has_type,
+        "expect_column_values_to_be_of_type",
+        "expect_column_values_to_be_in_type_list",
+    ),
+    _of_shape(
+        "column_count",
+        "min|max|equals",
+        "the table has so many columns",
+        _column_count,
+        "expect_table_column_count_to_equal",
+        "expect_table_column_count_to_be_between",
+    ),
+    _of_shape(
+        "has_columns",
+        "names ordered?",
+        "the table has these columns and no others",
+        _has_columns,
+        "expect_table_columns_to_match_set",
+        Alias("expect_table_columns_to_match_ordered_list", {"ordered": True}),
+    ),
+)

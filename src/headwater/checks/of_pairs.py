@@ -1,0 +1,97 @@
+"""The checks that hold a table against another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from headwater.checks.definition import Alias, Definition, Measure, Search
+from headwater.checks.target import ROWS, Target
+from headwater.sql.types import family
+
+
+def _relationships(it: Target) -> Search:
+    wanted = f" WHERE {it.condition(it['to_where'])}" if it.get("to_where") else ""
+    keys = f"SELECT o.{it.sql.quote(it['field'])} AS found FROM {it.other} AS o{wanted}"
+    known = f"t.{it.column} IS NOT NULL AND " if it.get("allow_null", True) else ""
+    return Search(
+        f"SELECT * FROM {ROWS} AS t WHERE {known}NOT EXISTS (SELECT 1 FROM ({keys}) AS k WHERE k.found = t.{it.column})"
+    )
+
+
+def _row_counts(sign: str) -> Callable[[Target], Measure]:
+    def test(it: Target) -> Measure:
+        theirs = f"(SELECT count(*) FROM {it.other} AS o)"
+        return Measure(f"{it.count()} {sign} {theirs}", f"concat({it.count()}, ' rows against ', {theirs})")
+
+    return test
+
+
+def _differences(it: Target, ours: str, theirs: str) -> Search:
+    side = it.sql.quote("only in")
+    return Search(
+        f"SELECT *, 'this table' AS {side} FROM ({ours} EXCEPT ALL {theirs}) AS ours "
+        f"UNION ALL SELECT *, {it.sql.literal(it['to'])} FROM ({theirs} EXCEPT ALL {ours}) AS theirs"
+    )
+
+
+def _equality(it: Target) -> Search:
+    def compared(name: str) -> str:
+        column = it.sql.quote(name)
+        if it.get("precision") is None or family(it.types.get(name, "")) not in ("float", "decimal"):
+            return f"t.{column}"
+        return f"round(CAST(t.{column} AS DECIMAL(38, 15)), {it['precision']}) AS {column}"
+
+    excluded = {it.stored(name) for name in it.get("exclude_columns", ())}
+    names = [name for name in map(it.stored, it.get("compare_columns", it.types)) if name not in excluded]
+    selected = f"SELECT {', '.join(map(compared, names))} FROM"
+    return _differences(it, f"{selected} {ROWS} AS t", f"{selected} {it.other} AS t")
+
+
+PAIR_CHECKS = (
+    Definition(
+        "relationships",
+        "column to field? to_where? allow_null?",
+        "every value is in the other table's column",
+        _relationships,
+        ("relationships_where", Alias("unexpected_rows_expectation", {"allow_null": False})),
+    ),
+    Definition(
+        "equal_rowcount",
+        "to",
+        "the table has as many rows as the other",
+        _row_counts("="),
+        ("expect_table_row_count_to_equal_other_table",),
+        on_null="counts",
+        on_empty="counts as 0 rows",
+        counts_rows=False,
+    ),
+    Definition(
+        "fewer_rows_than",
+        "to",
+        "the table has fewer rows than the other",
+        _row_counts("<"),
+        on_null="counts",
+        on_empty="counts as 0 rows",
+        counts_rows=False,
+    ),
+    Definition(
+        "equality",
+        "to compare_columns? exclude_columns? precision?",
+        "both tables hold the same rows, as often, in this table's columns",
+        _equality,
+        on_null="equals NULL",
+        on_empty="counts as 0 rows",
+        counts_rows=False,
+    ),
+    Definition(
+        "cardinality_equality",
+        "column to field?",
+        "each value occurs as often in both tables",
+        lambda it: _differences(
+            it, f"SELECT {it.column} FROM {ROWS}", f"SELECT o.{it.sql.quote(it['field'])} FROM {it.other} AS o"
+        ),
+        on_null="equals NULL",
+        on_empty="counts as 0 rows",
+        counts_rows=False,
+    ),
+)

@@ -1,0 +1,195 @@
+"""The checks that look at one row at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import combinations
+
+from headwater.checks.definition import Alias, Definition, EachRow
+from headwater.checks.target import Target, all_of, any_of
+
+_EMAIL = r"^[^@\s]+@[^@\s.]+(\.[^@\s.]+)+$"
+_URL = r"^(https?|ftp)://[^\s/?#.][^\s]*$"
+_UUID = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+_HTTP_METHOD = "^(GET|HEAD|POST|PUT|DELETE|CONNECT|OPTIONS|TRACE|PATCH)$"
+_SUM_TOLERANCE = "1e-9"
+
+
+def _regexes(it: Target) -> list[str]:
+    return [f"({it.sql.regex_search(it.text, pattern)})" for pattern in it["pattern"]]
+
+
+def _likes(it: Target) -> list[str]:
+    # Engines differ on whether a backslash escapes by default.
+    escape = " ESCAPE " + it.sql.literal("\\")
+    return [f"{it.text} LIKE {it.sql.literal(each)}" + (escape if "\\" in each else "") for each in it["like"]]
+
+
+def _matching(it: Target, conditions: list[str]) -> EachRow:
+    fails = f"NOT {(all_of if it.get('match_on') == 'all' else any_of)(conditions)}"
+    return EachRow(fails if it.get("allow_null", True) else f"{it.column} IS NULL OR {fails}")
+
+
+def _has_form(pattern: str) -> Callable[[Target], EachRow]:
+    return lambda it: EachRow(f"NOT ({it.sql.regex_search(it.text, pattern)})")
+
+
+def _accepted_pairs(it: Target) -> EachRow:
+    a, b = it.named("column_a"), it.named("column_b")
+    pairs = (f"({a} = {it.literal(x, 'column_a')} AND {b} = {it.literal(y, 'column_b')})" for x, y in it["pairs"])
+    return EachRow(f"{a} IS NOT NULL AND {b} IS NOT NULL AND NOT {any_of(pairs)}")
+
+
+ROW_CHECKS = (
+    Definition(
+        "not_null",
+        "column",
+        "no value is NULL",
+        lambda it: EachRow(f"{it.column} IS NULL"),
+        ("expect_column_values_to_not_be_null",),
+        on_null="fails",
+    ),
+    Definition(
+        "is_null",
+        "column",
+        "every value is NULL",
+        lambda it: EachRow(f"{it.column} IS NOT NULL"),
+        ("expect_column_values_to_be_null",),
+    ),
+    Definition(
+        "accepted_values",
+        "column values",
+        "every value is listed",
+        lambda it: EachRow(f"NOT {it.listed(it.column)}"),
+        (
+            "expect_column_values_to_be_in_set",
+            "expect_column_distinct_values_to_be_in_set",
+            "ExpectColumnDistinctValuesToBeInSet",
+        ),
+    ),
+    Definition(
+        "not_accepted_values",
+        "column values",
+        "no value is listed",
+        lambda it: EachRow(it.listed(it.column)),
+        ("expect_column_values_to_not_be_in_set",),
+    ),
+    Definition(
+        "between",
+        "column min|max inclusive?",
+        "every value is in range",
+        lambda it: EachRow(f"NOT {it.within(it.column)}"),
+        ("expect_column_values_to_be_between", "accepted_range"),
+    ),
+    Definition(
+        "matches",
+        "column pattern match_on? allow_null?",
+        "every value has a match of a regular expression",
+        lambda it: _matching(it, _regexes(it)),
+        (
+            Alias("expect_column_values_to_match_regex", {"allow_null": False}, mostly=0.95),
+            "expect_column_values_to_match_regex_list",
+            "match_regex_pattern_list",
+        ),
+    ),
+    Definition(
+        "not_matches",
+        "column pattern",
+        "no value has a match of any of the regular expressions",
+        lambda it: EachRow(any_of(_regexes(it))),
+        (
+            "expect_column_values_to_not_match_regex",
+            "expect_column_values_to_not_match_regex_list",
+            "not_match_regex_pattern_list",
+        ),
+    ),
+    Definition(
+        "like",
+        "column like match_on?",
+        "every value is LIKE a pattern",
+        lambda it: _matching(it, _likes(it)),
+        (
+            "expect_column_values_to_match_like_pattern",
+            "expect_column_values_to_match_like_pattern_list",
+            "match_like_pattern_list",
+        ),
+    ),
+    Definition(
+        "not_like",
+        "column like",
+        "no value is LIKE any of the patterns",
+        lambda it: EachRow(any_of(_likes(it))),
+        (
+            "expect_column_values_to_not_match_like_pattern",
+            "expect_column_values_to_not_match_like_pattern_list",
+            "not_match_like_pattern_list",
+            "count_by_value",
+        ),
+    ),
+    Definition(
+        "length",
+        "column min|max|equals inclusive?",
+        "every value has so many characters",
+        lambda it: EachRow(f"NOT {it.within(f'length({it.text})')}"),
+        (
+            "expect_column_value_lengths_to_equal",
+            "expect_column_value_lengths_to_be_between",
+            "string_length_equal",
+            "string_length_between",
+        ),
+    ),
+    Definition(
+        "not_empty_string",
+        "column trim?",
+        "no value is empty or, unless `trim` is false, only spaces",
+        lambda it: EachRow(f"trim({it.text}) = ''" if it.get("trim", True) else f"{it.text} = ''"),
+    ),
+    Definition("valid_email", "column", "every value has the form of an email address", _has_form(_EMAIL)),
+    Definition("valid_url", "column", "every value is an http, https or ftp URL", _has_form(_URL)),
+    Definition("valid_uuid", "column", "every value is a UUID with its hyphens", _has_form(_UUID)),
+    Definition("valid_http_method", "column", "every value is an HTTP method, in capitals", _has_form(_HTTP_METHOD)),
+    Definition(
+        "expression",
+        "sql",
+        "no row makes the condition false",
+        lambda it: EachRow(f"NOT {all_of(map(it.condition, it['sql']))}"),
+        ("expression_is_true", "forall"),
+    ),
+    Definition(
+        "columns_equal",
+        "column_a column_b",
+        "a equals b in every row",
+        lambda it: EachRow(f"{it.named('column_a')} IS DISTINCT FROM {it.named('column_b')}"),
+        ("expect_column_pair_values_to_be_equal",),
+        on_null="equals only NULL",
+    ),
+    Definition(
+        "greater_than",
+        "column_a column_b or_equal?",
+        "a is greater than b in every row",
+        lambda it: EachRow(f"{it.named('column_a')} {'<' if it.get('or_equal') else '<='} {it.named('column_b')}"),
+        ("expect_column_pair_values_a_to_be_greater_than_b",),
+    ),
+    Definition(
+        "accepted_pairs",
+        "column_a column_b pairs",
+        "every (a, b) is listed",
+        _accepted_pairs,
+        ("expect_column_pair_values_to_be_in_set",),
+    ),
+    Definition(
+        "distinct_in_row",
+        "columns",
+        "within a row, no two of the columns are equal",
+        lambda it: EachRow(any_of(f"{a} = {b}" for a, b in combinations(it.columns, 2))),
+        ("expect_select_column_values_to_be_unique_within_record",),
+        rule=lambda given: None if len(given["columns"]) > 1 else "needs two columns or more",
+    ),
+    Definition(
+        "columns_sum",
+        "columns total",
+        "in every row the columns add up to the total, within 1e-9",
+        lambda it: EachRow(f"abs({' + '.join(it.columns)} - {it.sql.literal(it['total'])}) > {_SUM_TOLERANCE}"),
+        ("expect_multicolumn_sum_to_equal",),
+    ),
+)

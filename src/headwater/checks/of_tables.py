@@ -1,0 +1,347 @@
+"""The checks that look at many rows together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from headwater.checks.bound import PRIMARY_KEY
+from headwater.checks.definition import TIMES, Alias, Definition, Measure, Search
+from headwater.checks.target import ROWS, Target, all_of, any_of, as_float
+
+_IGNORED = "is ignored"
+
+
+def _repeats(it: Target, *, nulls: str) -> Search:
+    """`nulls` are `ignored`, `equal` or `failing`."""
+    key = ", ".join(it.columns)
+    has_null = any_of(f"{column} IS NULL" for column in it.columns)
+    whole = key if len(it.columns) == 1 and nulls != "equal" else f"({key}, 1)"
+    if nulls != "equal" and len(it.columns) > 1:
+        whole = f"CASE WHEN NOT {has_null} THEN {whole} END"
+    rows = it.count(f"NOT {has_null}") if nulls == "ignored" else it.count()
+    return Search(
+        f"SELECT {key}, count(*) AS {it.sql.quote(TIMES)} FROM {ROWS} "
+        + (f"WHERE NOT {has_null} " if nulls == "ignored" else "")
+        + f"GROUP BY {key} HAVING count(*) > 1"
+        + (f" OR {has_null}" if nulls == "failing" else ""),
+        needless=f"count(DISTINCT {it.kept(whole)}) = {rows}",
+        grouped=True,
+    )
+
+
+def _in_range(aggregate: Callable[[Target], str]) -> Callable[[Target], Measure]:
+    return lambda it: Measure(it.within(aggregate(it)), aggregate(it))
+
+
+def _statistic(name: str, meaning: str, aggregate: Callable[[Target], str], *aliases: str) -> Definition:
+    arguments, asserts = "column min|max inclusive?", f"{meaning} is in range"
+    return Definition(name, arguments, asserts, _in_range(aggregate), aliases, _IGNORED, counts_rows=False)
+
+
+def _quantile(it: Target, share: float) -> str:
+    return f"percentile_cont({share!r}) WITHIN GROUP (ORDER BY {it.number})"
+
+
+def _quantiles(it: Target) -> Measure:
+    found = [_quantile(it, percent / 100) for percent in it["quantiles"]]
+    ranges = zip(found, map(it.sql.literal, it["lowers"]), map(it.sql.literal, it["uppers"]), strict=True)
+    holds = all_of(f"{each} BETWEEN {lower} AND {upper}" for each, lower, upper in ranges)
+    return Measure(holds, f"concat_ws(', ', {', '.join(found)})")
+
+
+def _one_range_each(given: dict[str, Any]) -> str | None:
+    if not len(given["quantiles"]) == len(given["lowers"]) == len(given["uppers"]):
+        return "needs as many `lowers` and `uppers` as `quantiles`"
+    return None if all(0 <= each <= 100 for each in given["quantiles"]) else "takes `quantiles` from 0 to 100"
+
+
+def _has_values(it: Target, *, only: bool) -> Measure:
+    missing = " + ".join(
+        f"CASE WHEN {it.count(f'{it.column} = {it.literal(value)}')} = 0 THEN 1 ELSE 0 END" for value in it["values"]
+    )
+    if not only:
+        return Measure(f"{missing} = 0", f"concat({missing}, ' of them missing')")
+    others = it.count(f"NOT {it.listed(it.column)}")
+    return Measure(f"{missing} + {others} = 0", f"concat({missing}, ' missing, and others in ', {others}, ' rows')")
+
+
+def _most_common(it: Target) -> Measure:
+    counts = (
+        f"(SELECT {it.column} AS item, rank() OVER (ORDER BY count(*) DESC) AS place FROM {ROWS} "
+        f"WHERE {it.column} IS NOT NULL GROUP BY {it.column}) AS counts WHERE place = 1"
+    )
+    listed = f"CASE WHEN {it.listed('item')} THEN 1 ELSE 0 END"
+    found = f"min(CASE WHEN NOT {it.listed('item')} THEN CAST(item AS TEXT) END)"
+    return Measure(f"{'max' if it.get('ties_okay') else 'min'}({listed}) = 1", found, counts)
+
+
+def _z_score(it: Target) -> Search:
+    limit, x = it.sql.literal(it["threshold"]), as_float(it.column)
+    mean, spread = f"avg({it.number})", f"nullif(stddev_samp({it.number}), 0)"
+    return Search(
+        f"SELECT {it.column} FROM {ROWS} WHERE abs({x} - (SELECT avg({x}) FROM {ROWS})) "
+        f">= {limit} * (SELECT nullif(stddev_samp({x}), 0) FROM {ROWS})",
+        needless=f"greatest(max({it.number}) - {mean}, {mean} - min({it.number})) < {limit} * {spread}",
+    )
+
+
+def _divergence(it: Target, shares: str) -> Measure:
+    """Of `p` from `q`, in nats. A value that `q` does not allow makes it infinite."""
+    term = f"CASE WHEN q > 0 THEN p * ln(p / q) ELSE {it.sql.literal(float('inf'))} END"
+    return Measure(f"sum({term}) < {it.sql.literal(it['threshold'])}", f"sum({term})", shares)
+
+
+def _shares(column: str, name: str) -> str:
+    return (
+        f"(SELECT {column} AS item, {as_float('count(*)')} / sum(count(*)) OVER () AS {name} "
+        f"FROM {ROWS} WHERE {column} IS NOT NULL GROUP BY {column})"
+    )
+
+
+def _distribution(it: Target) -> Measure:
+    cases = " ".join(f"WHEN {it.literal(item)} THEN {it.sql.literal(q)}" for item, q in it["distribution"].items())
+    return _divergence(it, f"(SELECT p, CASE item {cases} END AS q FROM {_shares(it.column, 'p')} AS seen) AS shares")
+
+
+def _kl_divergence(it: Target) -> Measure:
+    first, second = _shares(it.named("column_a"), "p"), _shares(it.named("column_b"), "q")
+    return _divergence(it, f"{first} AS a LEFT JOIN {second} AS b ON a.item = b.item")
+
+
+def _chi_square(it: Target) -> Measure:
+    a, b = it.named("column_a"), it.named("column_b")
+    cells = (
+        f"(SELECT {as_float('count(*)')} AS seen, sum(count(*)) OVER (PARTITION BY {a}) AS of_a, "
+        f"sum(count(*)) OVER (PARTITION BY {b}) AS of_b FROM {ROWS} "
+        f"WHERE {a} IS NOT NULL AND {b} IS NOT NULL GROUP BY {a}, {b}) AS cells"
+    )
+    # This form of the statistic needs no row for a pair that never occurs.
+    statistic = "sum(seen) * (sum(seen * seen / of_a / of_b) - 1)"
+    sign = ">" if it.get("dependent", True) else "<="
+    return Measure(f"{statistic} {sign} {it.sql.literal(it['critical_value'])}", statistic, cells)
+
+
+def _span(it: Target) -> str:
+    count, unit = it.get("interval", 1), it.get("datepart")
+    return f"INTERVAL {it.sql.literal(f'{count} {unit}')}" if unit else it.sql.literal(count)
+
+
+def _recency(it: Target) -> Measure:
+    age = f"INTERVAL '{it['within']:f} seconds'" if it.get("within") else _span(it)
+    latest = f"CAST(max({it.value}) AS TIMESTAMP WITH TIME ZONE)"
+    return Measure(f"coalesce({latest} >= {it.sql.literal(it.now)} - {age}, FALSE)", f"max({it.value})")
+
+
+def _partition(it: Target) -> str:
+    return f"PARTITION BY {', '.join(map(it.quoted, it['partition_by']))} " if it.get("partition_by") else ""
+
+
+def _sequential(it: Target) -> Search:
+    x, before = it.column, it.sql.quote("value before")
+    return Search(
+        f"SELECT * FROM (SELECT {x}, lag({x}) OVER ({_partition(it)}ORDER BY {x}) AS {before} "
+        f"FROM {ROWS} WHERE {x} IS NOT NULL) AS steps WHERE {x} <> {before} + {_span(it)}"
+    )
+
+
+def _exclusive_ranges(it: Target) -> Search:
+    lower, upper, following = it.named("lower_column"), it.named("upper_column"), it.sql.quote("next starts")
+    clash = {"allowed": ">", "not_allowed": "<>", "required": ">="}[it.get("gaps", "allowed")]
+    backwards = ">" if it.get("zero_length_range_allowed") else ">="
+    return Search(
+        f"SELECT * FROM (SELECT {lower}, {upper}, lead({lower}) OVER ({_partition(it)}ORDER BY {lower}, {upper}) "
+        f"AS {following} FROM {ROWS} WHERE {lower} IS NOT NULL) AS ranges WHERE {lower} {backwards} {upper} "
+        f"OR {upper} {clash} {following} OR ({upper} IS NULL AND {following} IS NOT NULL)"
+    )
+
+
+TABLE_CHECKS = (
+    Definition(
+        "unique",
+        "columns nulls_equal?",
+        "no value, or combination of values, comes twice",
+        lambda it: _repeats(it, nulls="equal" if it.get("nulls_equal", len(it.columns) > 1) else "ignored"),
+        (
+            "expect_column_values_to_be_unique",
+            Alias("expect_compound_columns_to_be_unique", {"nulls_equal": True}),
+            Alias("unique_combination_of_columns", {"nulls_equal": True}),
+            Alias("unique_values", {"nulls_equal": True}, each_column=True),
+            "is_col_value_not_unique",
+        ),
+        on_null="is ignored in one column; equals NULL in several",
+    ),
+    Definition(
+        PRIMARY_KEY,
+        "columns",
+        "the key is never NULL and never comes twice",
+        lambda it: _repeats(it, nulls="failing"),
+        on_null="fails",
+    ),
+    Definition(
+        "row_count",
+        "min|max|equals|more_than",
+        "the table has so many rows",
+        _in_range(Target.count),
+        (
+            "expect_table_row_count_to_equal",
+            "expect_table_row_count_to_be_between",
+            "number_of_rows",
+            "is_row_count_to_be_between",
+        ),
+        on_null="counts",
+        on_empty="counts as 0 rows",
+        counts_rows=False,
+    ),
+    Definition(
+        "at_least_one",
+        "column",
+        "some value is not NULL",
+        lambda it: Measure(f"count({it.value}) > 0", f"count({it.value})"),
+        on_null=_IGNORED,
+        on_empty="fails",
+        counts_rows=False,
+    ),
+    Definition(
+        "not_constant",
+        "column",
+        "there is more than one distinct value",
+        lambda it: Measure(f"count(DISTINCT {it.value}) > 1", f"count(DISTINCT {it.value})"),
+        on_null=_IGNORED,
+        on_empty="fails",
+        counts_rows=False,
+    ),
+    Definition(
+        "not_null_proportion",
+        "column min|max",
+        "the share of values that are not NULL is in range",
+        _in_range(lambda it: f"{as_float(f'count({it.value})')} / nullif({it.count()}, 0)"),
+        on_null="counts",
+        counts_rows=False,
+    ),
+    Definition(
+        "distinct_count",
+        "column min|max|equals",
+        "there are so many distinct values",
+        _in_range(lambda it: f"count(DISTINCT {it.value})"),
+        ("expect_column_unique_value_count_to_be_between",),
+        on_null=_IGNORED,
+        on_empty="counts as 0 rows",
+        counts_rows=False,
+    ),
+    _statistic(
+        "distinct_proportion",
+        "the number of distinct values over that of all values",
+        lambda it: f"{as_float(f'count(DISTINCT {it.value})')} / nullif(count({it.value}), 0)",
+        "expect_column_proportion_of_unique_values_to_be_between",
+    ),
+    Definition(
+        "contains_values",
+        "column values",
+        "each listed value occurs",
+        lambda it: _has_values(it, only=False),
+        ("expect_column_distinct_values_to_contain_set",),
+        on_null=_IGNORED,
+        on_empty="fails",
+        counts_rows=False,
+    ),
+    Definition(
+        "exact_values",
+        "column values",
+        "each listed value occurs, and no other",
+        lambda it: _has_values(it, only=True),
+        ("expect_column_distinct_values_to_equal_set",),
+        on_null=_IGNORED,
+        on_empty="fails",
+        counts_rows=False,
+    ),
+    Definition(
+        "most_common",
+        "column values ties_okay?",
+        "the most frequent value is listed; in a tie all are, or with `ties_okay` one",
+        _most_common,
+        ("expect_column_most_common_value_to_be_in_set",),
+        on_null=_IGNORED,
+        counts_rows=False,
+    ),
+    _statistic("min_between", "the minimum", lambda it: f"min({it.value})", "expect_column_min_to_be_between"),
+    _statistic("max_between", "the maximum", lambda it: f"max({it.value})", "expect_column_max_to_be_between"),
+    _statistic("sum_between", "the sum", lambda it: f"sum({it.value})", "expect_column_sum_to_be_between"),
+    _statistic(
+        "mean_between", "the mean", lambda it: f"avg({it.value})", "expect_column_mean_to_be_between", "mean_in_range"
+    ),
+    _statistic("median_between", "the median", lambda it: _quantile(it, 0.5), "expect_column_median_to_be_between"),
+    _statistic(
+        "stddev_between",
+        "the sample standard deviation",
+        lambda it: f"stddev_samp({it.value})",
+        "expect_column_stdev_to_be_between",
+        "stddev_in_range",
+    ),
+    Definition(
+        "quantiles_between",
+        "column quantiles lowers uppers",
+        "each quantile (0 to 100, interpolated) is in its own range",
+        _quantiles,
+        ("expect_column_quantile_values_to_be_between",),
+        on_null=_IGNORED,
+        counts_rows=False,
+        rule=_one_range_each,
+    ),
+    Definition(
+        "z_score",
+        "column threshold",
+        "no value is this many sample standard deviations from the mean",
+        _z_score,
+        ("expect_column_value_z_scores_to_be_less_than",),
+        on_null=_IGNORED,
+    ),
+    Definition(
+        "distribution",
+        "column distribution threshold",
+        "the KL divergence from the given shares, in nats, is below the threshold; an unlisted value fails",
+        _distribution,
+        ("expect_column_kl_divergence_to_be_less_than",),
+        on_null=_IGNORED,
+        counts_rows=False,
+    ),
+    Definition(
+        "kl_divergence",
+        "column_a column_b threshold",
+        "the KL divergence of a's values from b's, in nats, is below the threshold",
+        _kl_divergence,
+        on_null=_IGNORED,
+        counts_rows=False,
+    ),
+    Definition(
+        "chi_square",
+        "column_a column_b critical_value dependent?",
+        "the chi-square of a and b is over the critical value; with `dependent: false`, it is not",
+        _chi_square,
+        on_null=_IGNORED,
+        counts_rows=False,
+    ),
+    Definition(
+        "recency",
+        "column within|datepart interval?",
+        "the latest time is no older than `within`, or than `interval` times `datepart`",
+        _recency,
+        on_null=_IGNORED,
+        on_empty="fails",
+        counts_rows=False,
+    ),
+    Definition(
+        "sequential_values",
+        "column interval? datepart? partition_by?",
+        "the sorted values step by the interval (1)",
+        _sequential,
+        on_null=_IGNORED,
+    ),
+    Definition(
+        "mutually_exclusive_ranges",
+        "lower_column upper_column partition_by? gaps? zero_length_range_allowed?",
+        "each row's range runs forward and overlaps no other",
+        _exclusive_ranges,
+        on_null="is ignored as a start; as an end, the range is open",
+    ),
+)

@@ -1,0 +1,113 @@
+"""One check on one table: the pieces that its SQL is put together from. Every name and value is quoted here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from headwater.sql.types import family
+
+ROWS = "checked_rows"
+"""What a test calls the rows that it looks at, when it has a query of its own."""
+
+
+class Speller(Protocol):
+    """How the engine writes things."""
+
+    def quote(self, name: str) -> str: ...
+
+    def literal(self, value: Any) -> str: ...
+
+    def regex_search(self, text: str, pattern: str) -> str: ...
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    arguments: Mapping[str, Any]
+    sql: Speller
+    types: Mapping[str, str]
+    """The table's columns in order, as the engine spells them and their types."""
+    spellings: Mapping[str, str]
+    """The same columns, by their names in lower case."""
+    where: str | None
+    now: datetime
+    other: str
+    """The other table that the check reads, ready for a FROM."""
+    condition: Callable[[str], str]
+    """From the model's dialect to the engine's."""
+    engine_type: Callable[[str], str]
+
+    def __getitem__(self, argument: str) -> Any:
+        return self.arguments[argument]
+
+    def get(self, argument: str, default: Any = None) -> Any:
+        return self.arguments.get(argument, default)
+
+    def stored(self, name: str) -> str:
+        return name if name in self.types else self.spellings.get(name.lower(), name)
+
+    def quoted(self, name: str) -> str:
+        return self.sql.quote(self.stored(name))
+
+    def named(self, argument: str) -> str:
+        """The column that an argument names."""
+        return self.quoted(self[argument])
+
+    @property
+    def column(self) -> str:
+        return self.named("column")
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.quoted(name) for name in self["columns"]]
+
+    @property
+    def text(self) -> str:
+        return f"CAST({self.column} AS TEXT)"
+
+    @property
+    def value(self) -> str:
+        """The column, for an aggregate."""
+        return self.kept(self.column)
+
+    @property
+    def number(self) -> str:
+        return as_float(self.value)
+
+    def kept(self, expression: str) -> str:
+        """NULL in the rows that `where` leaves out, since the scan is shared with checks that keep them."""
+        return f"CASE WHEN {self.where} THEN {expression} END" if self.where else expression
+
+    def count(self, condition: str | None = None) -> str:
+        if condition:
+            return f"count({self.kept(f'CASE WHEN {condition} THEN 1 END')})"
+        return f"count({self.kept('1')})" if self.where else "count(*)"
+
+    def literal(self, value: Any, argument: str = "column") -> str:
+        """A value of the column. YAML cannot know that `1` or `true` is meant as text."""
+        if not isinstance(value, str) and family(self.types.get(self.stored(self[argument]), "")) == "text":
+            value = str(value).lower()
+        return self.sql.literal(value)
+
+    def listed(self, expression: str) -> str:
+        return f"{expression} IN ({', '.join(map(self.literal, self['values']))})"
+
+    def within(self, expression: str) -> str:
+        strict = not self.get("inclusive", True)
+        signs = {"min": ">" if strict else ">=", "max": "<" if strict else "<=", "equals": "=", "more_than": ">"}
+        given = ((sign, self[name]) for name, sign in signs.items() if name in self.arguments)
+        return all_of(f"{expression} {sign} {self.sql.literal(bound)}" for sign, bound in given)
+
+
+def as_float(expression: str) -> str:
+    return f"CAST({expression} AS DOUBLE PRECISION)"
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return f"({' AND '.join(conditions)})"
+
+
+def any_of(conditions: Iterable[str]) -> str:
+    return f"({' OR '.join(conditions)})"

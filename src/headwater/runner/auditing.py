@@ -1,0 +1,88 @@
+"""Runs checks on what an environment shows, and records what they find. Nothing is built or published."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from headwater.errors import Problem
+from headwater.planner.plan import Plan, Step
+from headwater.project.config import Config
+from headwater.project.secrets import redacted
+from headwater.records import CheckResult, Lease, ModelResult, Run
+from headwater.runner.job import Outcome, Setting
+from headwater.runner.scheduling import Scheduler
+from headwater.runner.workplace import Workplace
+
+
+class Audit:
+    """The caller holds the project's lock from reading the state until `begin`."""
+
+    def __init__(self, place: Workplace, config: Config, plan: Plan) -> None:
+        self._place = place
+        self._config = config
+        self._plan = plan
+        request = plan.request
+        self._key = request.nonce
+        self._run = Run(id=request.run_id, command="check", environment=request.environment, started_at=request.now)
+
+    def begin(self) -> None:
+        place = self._place
+        place.prepare()
+        with place.session.transaction():
+            place.state.runs.add({self._key: self._run})
+            place.state.leases.add({self._key: Lease(self._key, tuple(self._plan.needs))})
+
+    def carry_out(self, threads: int) -> dict[str, Outcome]:
+        place, plan, started = self._place, self._plan, time.monotonic()
+        setting = Setting(
+            config=self._config,
+            traits=place.engine.traits,
+            request=plan.request,
+            locations=plan.locations,
+            project=plan.project,
+            emit=lambda _event: None,
+        )
+        outcomes: dict[str, Outcome] = {}
+
+        def finished(step: Step, outcome: Outcome) -> None:
+            outcome.problems = tuple(redacted(problem, self._config) for problem in outcome.problems)
+            if not step.verifies:
+                outcome.problems = (_not_there(step, plan.request.environment),)
+            if outcome.problems and not outcome.checks:
+                outcome.checks = tuple(CheckResult(check.label, "fail", None) for check in step.checks)
+            outcomes[step.name] = outcome
+
+        Scheduler(place.engine, setting, plan.steps, threads).run(finished, lambda: None, fail_fast=False)
+        outcomes = {name: outcomes[name] for name in plan.steps}
+        self._end(outcomes, time.monotonic() - started)
+        return outcomes
+
+    def _end(self, outcomes: Mapping[str, Outcome], seconds: float) -> None:
+        results = tuple(
+            ModelResult(
+                name=name,
+                materialized=self._plan.project.nodes[name].materialized,
+                status="failed" if outcome.problems else "unchanged",
+                reason="checked",
+                seconds=round(outcome.seconds, 3),
+                error="\n".join(str(problem).removeprefix("error: ") for problem in outcome.problems) or None,
+                checks=outcome.checks,
+            )
+            for name, outcome in outcomes.items()
+        )
+        ok = all(result.error is None for result in results)
+        with self._place.session.transaction():
+            self._place.state.runs.update(
+                self._key, replace(self._run, seconds=round(seconds, 3), ok=ok, models=results)
+            )
+            self._place.state.leases.remove([self._key])
+
+
+def _not_there(step: Step, environment: str) -> Problem:
+    if step.node and step.node.source:
+        return Problem(f"the source {step.name} is not in the warehouse", hint="load it first", model=step.name)
+    hint = f"build it with `headwater run {step.name}`"
+    return Problem(f"{step.name} is not built in {environment}, so its checks cannot run", hint=hint, model=step.name)
