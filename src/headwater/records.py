@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from headwater.digests import Canonical
 from headwater.project.settings import Settings, Write
 from headwater.sql.names import ObjectKind, Relation
 
@@ -22,7 +23,7 @@ Interval = tuple[datetime, datetime]
 """Half-open."""
 
 
-class Code(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Code(Canonical, frozen=True, kw_only=True):
     """A model as it was written, enough to compile it again. Values of environment variables are concealed."""
 
     schema: str
@@ -181,6 +182,10 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A digest of the checks that passed."""
     checked: str = ""
     """A digest of the data that they saw."""
+    script: str = ""
+    """A digest of a script's statements."""
+    script_run: str = ""
+    """The same as of its last run. What depends on the script changes only then."""
     run_id: str = ""
     """Of a script's last run."""
 

@@ -90,7 +90,7 @@ def source_fingerprints(node: Node) -> Fingerprints:
     """A source has no code. Only where it is and the types of its columns can change what its readers compute."""
     assert node.source is not None
     rows = digest(node.name, node.source.path, node.source.null_values)
-    return Fingerprints(rows, {column.name: _joined(rows, column.name, column.type or "") for column in node.columns})
+    return Fingerprints(rows, {column.name: digest(rows, column.name, column.type) for column in node.columns})
 
 
 def as_read(version: Version) -> Fingerprints:
@@ -100,9 +100,9 @@ def as_read(version: Version) -> Fingerprints:
         return prints
     everything = ROWS in version.volatile
     return Fingerprints(
-        _joined(prints.rows, version.salt) if everything else prints.rows,
+        digest(prints.rows, version.salt) if everything else prints.rows,
         {
-            name: _joined(value, version.salt) if everything or name in version.volatile else value
+            name: digest(value, version.salt) if everything or name in version.volatile else value
             for name, value in prints.columns.items()
         },
     )

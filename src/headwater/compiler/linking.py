@@ -191,7 +191,9 @@ class Linker:
 
     def _shape(self, name: str) -> tuple[Shape, str]:
         if name not in self.nodes:
-            return Shape(name, complete=False), name
+            # A table that a script writes comes after it, yet its columns say what `INSERT ... SELECT` fills.
+            shape = shape_of(self._leaf(name, {})) if name in self._writers else Shape(name, complete=False)
+            return shape, digest(shape)
         if name not in self._shapes:
             shape = shape_of(self.nodes[name])
             self._shapes[name] = shape, digest(shape)

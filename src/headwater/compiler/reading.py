@@ -114,7 +114,14 @@ class Reading:
         return traces
 
     def _script_traces(self, shape_of: ShapeOf) -> dict[str, QueryTrace]:
-        return {}
+        """What the script writes, by the name of the table, through the temporary tables on the way."""
+        from headwater.lineage.script import Script, trace_scripts
+
+        written: dict[str, list[QueryTrace]] = {}
+        for each in trace_scripts([Script(self._model.path, self._model.sql)], self._engine_dialect, shape_of):
+            if each.target and not each.error and (shape := shape_of(each.target)):
+                written.setdefault(shape.name, []).append(each.trace)
+        return {name: either(traces) for name, traces in written.items()}
 
     def _statements(self, sql: str, trees: list[exp.Expr] | None, bound: Iterable[tuple[str, ...]]) -> list[Statement]:
         dialect = self._engine_dialect if self._is_script else self._model.dialect

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+
+from msgspec.structs import replace
 
 from headwater.compiler.descriptions import described
 from headwater.compiler.graph import Node
 from headwater.compiler.names import Catalog
-from headwater.compiler.traces import either
+from headwater.compiler.traces import Part, either
 from headwater.errors import HeadwaterError, Problem, did_you_mean
-from headwater.lineage.values import ColumnTrace, QueryTrace, Shape
+from headwater.lineage.values import ROLES, ROW_ROLES, ColumnTrace, QueryTrace, RowsTrace, Shape
 from headwater.project.config import Source
 from headwater.project.model import Model
 
 
-def source_node(source: Source, catalog: Catalog, scripts: Mapping[str, QueryTrace | None]) -> Node:
+def source_node(
+    source: Source, catalog: Catalog, scripts: Mapping[str, QueryTrace | None], linked: Container[str] = ()
+) -> Node:
     """Its columns are the warehouse's, else the declared ones. `scripts` write it, with this lineage."""
     problems: Sequence[Problem] = ()
     try:
@@ -31,7 +35,14 @@ def source_node(source: Source, catalog: Catalog, scripts: Mapping[str, QueryTra
         name=source.name, source=source, parents=tuple(scripts), columns=_columns(shape), problems=tuple(problems)
     )
     if traces := [trace for trace in scripts.values() if trace]:
-        node = _with_writes(node, either(traces))
+        trace = either(traces)
+        read = dict.fromkeys(
+            table
+            for tables in (_tables(trace.rows), *map(_tables, trace.columns))
+            for table in tables
+            if table in linked
+        )
+        node = _with_writes(replace(node, parents=(*scripts, *read)), trace)
     return described(node, {})
 
 
@@ -56,7 +67,26 @@ def _columns(shape: Shape) -> tuple[ColumnTrace, ...]:
 
 
 def _with_writes(node: Node, trace: QueryTrace) -> Node:
-    return node
+    """Give a source the lineage of what scripts write to it. Its own earlier values are no hop."""
+    written = {column.name.lower(): column for column in trace.columns}
+
+    def from_others(part: Part, roles: Sequence[str]) -> Part:
+        sets = {role: tuple(base for base in getattr(part, role) if base[0] in node.parents) for role in roles}
+        return replace(part, tables=tuple(table for table in part.tables if table in node.parents), **sets)
+
+    known = {column.name.lower() for column in node.columns}
+    columns = [*node.columns, *(column for name, column in written.items() if "*" in known and name not in known)]
+    traced = (
+        replace(from_others(written[column.name.lower()], ROLES), name=column.name, type=column.type, span=None)
+        if column.name.lower() in written
+        else column
+        for column in sorted(columns, key=lambda column: column.name == "*")
+    )
+    return replace(node, columns=tuple(traced), rows=replace(from_others(trace.rows, ROW_ROLES), spans={}))
+
+
+def _tables(part: ColumnTrace | RowsTrace) -> list[str]:
+    return [*part.tables, *(table for role in ROLES for table, _ in getattr(part, role, ()))]
 
 
 def _of(source: Source, message: str, hint: str | None) -> Problem:

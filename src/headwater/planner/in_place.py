@@ -137,15 +137,14 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
     grows = not it.has_same_code(it.current) and any(column.name.lower() not in stored for column in it.node.columns)
     is_borrowed = store.environment != request.environment
     takes_over = is_borrowed and request.is_prod
-    if (
-        not is_new
-        and not takes_over
-        and ((batches.batches or grows) if is_borrowed else store.versioned != settings.versioned)
-    ):
+    # A table under a published name cannot move to another schema on every engine, so it is copied there.
+    moves = store.versioned != settings.versioned or (not store.versioned and store.model != it.node.name)
+    if not is_new and not takes_over and ((batches.batches or grows) if is_borrowed else moves):
         original, blank = store, _new_store(it)
         store = replace(
             store,
             id=blank.id,
+            model=it.node.name,
             relation=blank.relation,
             environment=request.environment,
             versioned=settings.versioned,

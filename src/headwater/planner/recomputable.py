@@ -83,8 +83,13 @@ def _is_fit(it: Situation, version: Version) -> bool:
 
 
 def _shown(it: Situation) -> Stamps:
-    """The data that the environment shows for this model, or else the newest that it shows anywhere."""
-    return {**it.warehouse.newest_stamps, **(it.before.inputs if it.before else {})}
+    """The data that this model shows, or else the newest that the environment shows anywhere.
+
+    What prod shows counts too, so that the version can be promoted.
+    """
+    in_prod = it.warehouse.version_of(it.warehouse.prod.get(it.node.name))
+    own = [pair for version in (it.before, in_prod) if version for pair in version.inputs.items()]
+    return it.warehouse.newest_stamps | dict(sorted(own, key=lambda pair: pair[1].seen_at or 0))
 
 
 def _is_versioned(it: Situation, version_id: str | None) -> bool:

@@ -25,7 +25,9 @@ def garbage(records: Records, leased: Collection[str]) -> Garbage:
     versions = records.versions
     shown = [publication for each in records.publications.values() for publication in each.values()]
     for environment in records.environments.values():
-        shown += filter(None, environment.release.before.values() if environment.release else ())
+        earlier = filter(None, environment.release.before.values() if environment.release else ())
+        # What stood under its published name itself cannot be gone back to.
+        shown += (publication for publication in earlier if publication.kind == "view")
 
     def held_parents(id_: str) -> list[str]:
         return list(versions[id_].parents.values()) if id_ in versions and versions[id_].holds_parents else []

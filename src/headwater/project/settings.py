@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.digests import Canonical
+
 Materialized = Literal["view", "table", "ephemeral", "materialized_view", "script", "seed"]
 Strategy = Literal[
     "overwrite",
@@ -22,7 +24,7 @@ Strategy = Literal[
 Every = Literal["hour", "day", "week", "month", "year"]
 
 
-class Check(Struct, frozen=True, omit_defaults=True):
+class Check(Canonical, frozen=True):
     name: str
     arguments: dict[str, Any] = {}
     severity: Literal["error", "warn"] = "error"
@@ -30,7 +32,7 @@ class Check(Struct, frozen=True, omit_defaults=True):
     mostly: float | None = None
 
 
-class ColumnSettings(Struct, frozen=True, omit_defaults=True):
+class ColumnSettings(Canonical, frozen=True):
     description: str | None = None
     type: str | None = None
     tags: tuple[str, ...] = ()
@@ -42,7 +44,7 @@ class ColumnSettings(Struct, frozen=True, omit_defaults=True):
     """The name of the engine's own policy, or the roles that see the values."""
 
 
-class Write(Struct, frozen=True, omit_defaults=True):
+class Write(Canonical, frozen=True):
     strategy: Strategy = "overwrite"
     key: tuple[str, ...] = ()
     timestamp: str | None = None
@@ -55,7 +57,7 @@ class Write(Struct, frozen=True, omit_defaults=True):
     valid_to: str = "valid_to"
 
 
-class Incremental(Struct, frozen=True, omit_defaults=True):
+class Incremental(Canonical, frozen=True):
     start: str
     """`2024-01-31T00:00:00`, on the project's clock."""
     time_column: str | None = None
@@ -64,7 +66,7 @@ class Incremental(Struct, frozen=True, omit_defaults=True):
     batch_size: int | None = None
 
 
-class Freshness(Struct, frozen=True, omit_defaults=True):
+class Freshness(Canonical, frozen=True):
     """Ages in seconds."""
 
     warn: float | None = None
@@ -78,7 +80,7 @@ class RowPolicy(Struct, frozen=True):
     to: tuple[str, ...]
 
 
-class Export(Struct, frozen=True, omit_defaults=True):
+class Export(Canonical, frozen=True):
     path: str
     format: str | None = None
     single_file: bool | None = None
@@ -87,7 +89,7 @@ class Export(Struct, frozen=True, omit_defaults=True):
     only: bool = False
 
 
-class Settings(Struct, frozen=True, omit_defaults=True):
+class Settings(Canonical, frozen=True):
     materialized: Materialized = "view"
     versioned: bool = True
     parse: bool = True

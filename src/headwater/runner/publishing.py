@@ -44,6 +44,7 @@ class _Switching:
     def carry_out(self) -> dict[str, Relation]:
         session, to = self._session, self._to
         self._vacate_old_names()
+        session.hold(self._vacated | self._changing())
         moves, views = [], []
         for new in (each for each in to.publications if each.relation):
             assert new.relation is not None
@@ -78,6 +79,15 @@ class _Switching:
         self._describe_stored_objects()
         self._record()
         return moved
+
+    def _changing(self) -> dict[Relation, ObjectKind]:
+        """What stands under a name that is to show another version."""
+        return {
+            new.relation: there
+            for new in self._to.publications
+            if new.relation and (there := self._inventory.kind_of(new.relation))
+            if new.model not in self._shown or self._shown[new.model].version != new.version
+        }
 
     def _version(self, publication: Publication) -> Version:
         assert publication.version is not None

@@ -91,6 +91,8 @@ class Releaser:
         state, keeping = self._place.state, {}
         for step in (self._plan.steps[each.model] for each in to.publications):
             keeping.update({step.name: step.version.store if step.version else None} if step.selected else {})
+            if step.work and step.work.copy_of and step.work.copy_of.environment == to.environment:
+                retired = (*retired, step.work.copy_of.id)
             store, target = done[step.name].store, step.work and step.work.target
             if store and target and target.environment == to.environment:
                 changes = {name: getattr(target, name) for name in _TAKEN_AT_PUBLISHING}

@@ -1,0 +1,47 @@
+"""Scripts: they run at every `run` in prod, and nowhere else."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from headwater.compiler.fingerprints import metadata_digest
+from headwater.compiler.graph import Node
+from headwater.errors import Problem
+from headwater.planner.offers import Offer
+from headwater.planner.plan import Change, Request, Step
+from headwater.planner.warehouse import Warehouse
+from headwater.records import SOURCE, Fingerprints, Publication
+
+
+def script_step(
+    node: Node, code: str, request: Request, warehouse: Warehouse
+) -> tuple[Step, Change | None, Problem | None]:
+    shown, in_prod = warehouse.baseline.get(node.name), warehouse.prod.get(node.name)
+    new = Publication(
+        environment=request.environment,
+        model=node.name,
+        version=None,
+        relation=None,
+        code=code,
+        metadata=metadata_digest(node),
+        script=node.text_digest,
+        script_run=in_prod.script_run if in_prod else "",
+        run_id=in_prod.run_id if in_prod else "",
+    )
+    change = notice = None
+    if shown is None or shown.script != new.script:
+        change = Change(model=node.name, change="modified" if shown else "added", category="forward_only")
+    step = Step(name=node.name, node=node, action="skip", reason="a plan runs no script")
+    if not request.is_prod:
+        step = replace(step, reason="scripts run only in prod")
+        notice = Problem(f"the script {node.name} is skipped outside prod", severity="warning")
+    elif request.takes_data and new.run_id == request.run_id:
+        step = replace(step, action="keep", reason="it ran under this run id")
+    elif request.takes_data:
+        step = replace(step, action="script", reason="scripts run every time")
+        new = replace(new, run_id=request.run_id, script_run=new.script)
+    return replace(step, publication=None if new == warehouse.own.get(node.name) else new), change, notice
+
+
+def script_offer(publication: Publication) -> Offer:
+    return Offer(SOURCE + publication.script_run, Fingerprints(publication.script_run))
