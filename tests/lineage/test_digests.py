@@ -80,7 +80,7 @@ from t pivot (sum(b) for a in (1 as x, 2 as y)) | from t pivot (sum(b) for a in 
 from t unpivot (x for y in (a, b)) | from t unpivot include nulls (x for y in (a, b)) | rows
 from t unpivot (x for y in (a as p, b as q)) | from t unpivot (x for y in (a as p, b as r)) | y
 with recursive r(x, y, z) as (select 1, 2, 3 union select y, z, x from r) select x from r | with recursive r(x, y, z) as (select 1, 2, 4 union select y, z, x from r) select x from r | rows!
-"""  # noqa: E501
+"""
 
 
 def traced(sql, dialect="duckdb"):

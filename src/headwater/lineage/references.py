@@ -157,7 +157,7 @@ def fields_named(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> lis
     folded = name.name.lower()
     fields = [field for source in sources for field in source.columns.get(folded, ()) if field.name != STAR]
     if len(fields) > 1:
-        fields = [field for field in fields if field in scope.join_keys] or fields
+        fields = [field for field in dict.fromkeys(fields) if field in scope.join_keys] or fields
         key = scope.context.rules.key(name)
         fields = [field for field in fields if field.key == key] or fields
     if len(fields) > 1 and len({field.name for field in fields}) > 1:
