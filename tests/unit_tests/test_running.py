@@ -155,3 +155,10 @@ def test_a_failure_shows_the_rows_and_reaches_junit(project, tmp_path):
     assert list(outcomes(project, "good", status=0)) == ["good"]
     assert list(outcomes(project, "staging.*")) == ["good", "bad"]
     assert "did you mean `good`?" in project.fails("test", "goood")
+
+
+def test_a_source_that_declares_only_some_columns_needs_no_warehouse(project):
+    project.configure("sources: {raw.people: {columns: {code: {type: text, tags: [pii]}}}}")
+    tests = cases("m", pass_more="given: {people: [{id: 1, code: 12}]}, expect: [{next: 2, first: 1}]")
+    project.write({"models/m.sql": "select id + 1 as next, left(code, 1) as first from raw.people"} | tests)
+    assert_named_for_their_status(project)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Literal
@@ -17,12 +17,14 @@ from headwater.api.compilation import Compilation
 from headwater.compiler.cache import read_cache
 from headwater.compiler.compiling import Compiler
 from headwater.compiler.graph import Graph, Node
+from headwater.compiler.reach import UNKNOWN
 from headwater.compiler.selection import find
 from headwater.engines.registry import in_memory_session
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error
-from headwater.project.config import Config, Source
+from headwater.project.config import Source
 from headwater.project.nodes import Faults
 from headwater.project.secrets import redacted
+from headwater.project.settings import ColumnSettings
 from headwater.project.unit_tests import UnitTest, read_unit_tests
 from headwater.unit_tests.column_types import ColumnTypes
 from headwater.unit_tests.comparing import expected_texts, unmatched
@@ -84,34 +86,40 @@ class Benches:
         changed = {
             name: value for name, value in variables.items() if (name, value) not in self.config.variables.items()
         }
-        graph = self._compilation.graph
-        strangers = sorted(_strangers(graph, (entry.key for entry, _ in test.given)))
-        if (key := repr((changed, strangers))) not in self._made:
-            config = replace(self.config, variables=self.config.variables | changed)
-            graph = self._compiled(config, strangers) if changed or strangers else graph
+        graph, sources = self._compilation.graph, self._sources_from(test)
+        if (key := repr((changed, sources))) not in self._made:
+            config = replace(
+                self.config, variables=self.config.variables | changed, sources=self.config.sources | sources
+            )
+            if changed or sources:
+                cache = read_cache(config.root, config.process_environment)
+                graph = Compiler(config, self._dialect, self._compilation.catalog, cache).compile()
             session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
             types = ColumnTypes(session, graph, config.root, (config.dialect or self._dialect, self._dialect))
             self._made[key] = Bench(config, graph, types)
         return self._made[key]
 
-    def _compiled(self, config: Config, strangers: Collection[str]) -> Graph:
-        """A table that only the warehouse knows is taken as a source with whatever columns the test gives it."""
-        sources = {name: Source(name) for name in strangers} | config.sources
-        cache = read_cache(config.root, config.process_environment)
-        return Compiler(replace(config, sources=sources), self._dialect, self._compilation.catalog, cache).compile()
+    def _sources_from(self, test: UnitTest) -> dict[str, Source]:
+        """Where a model fails for want of what only the warehouse knows of a source, the given rows stand in."""
+        graph, sources = self._compilation.graph, {}
+        failing = [node for node in graph.nodes.values() if node.errors]
+        read = {parent for node in failing for parent in node.parents}
+        for entry, rows in test.given if failing else ():
+            written = entry.key.lower()
+            meant = [node for node in graph.nodes.values() if f".{node.name}".lower().endswith(f".{written}")]
+            if not meant and "." in written:
+                sources[written] = Source(written)
+            for node in meant:
+                if node.source and node.name in read and not node.column(UNKNOWN):
+                    more = {name: ColumnSettings() for row in rows for name in row if not node.column(name)}
+                    sources[node.name] = replace(node.source, columns=node.source.columns | more)
+        return sources
 
 
 @contextmanager
 def benches(access: Access, compilation: Compilation) -> Iterator[Benches]:
     with ExitStack() as stack:
         yield Benches(access, compilation, stack)
-
-
-def _strangers(graph: Graph, given: Iterable[str]) -> set[str]:
-    """Those of these full names that the project does not know, if some model has failed to find a table."""
-    if not any(node.errors for node in graph.nodes.values()):
-        return set()
-    return {name.lower() for name in given if "." in name} - {name.lower() for name in graph.nodes}
 
 
 def _chosen(access: Access, compilation: Compilation, tests: list[UnitTest], select: Sequence[str]) -> list[UnitTest]:
