@@ -6,6 +6,9 @@ vars:
 defaults:
   marts: {materialized: table}
 
+rules:
+  no_tags: {pii: [marts.orders, marts.products, marts.revenue]}
+
 exposures:
   sales_board:
     description: The chart of daily sales in the back office.

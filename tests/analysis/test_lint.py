@@ -1,4 +1,7 @@
+from click.testing import CliRunner
+
 from headwater.analysis.lint import RULES
+from headwater.cli import main
 from headwater.project.config_file import LINT_RULES
 from tests.workbench import model
 
@@ -66,3 +69,9 @@ def test_clauses_keys_checks_and_exposures_count_as_use(project):
 def test_a_broken_reader_fails_lint_and_makes_nothing_look_unused(project):
     project.write({"models/staging/a.sql": "select 1 as x", "models/marts/m.sql": model("select (", "description: x")})
     assert findings(project, status=1) == []
+
+
+def test_a_new_project_has_no_findings(project):
+    project.write({"headwater.yml": None})
+    CliRunner().invoke(main, ["init", str(project.root)])
+    assert findings(project) == []

@@ -40,7 +40,8 @@ description: Revenue for each city.
 ---*/
 select
     city,
-    count(*) as orders,
+    count(order_id) as orders,
+    max(ordered_on) as last_ordered_on,
     sum(total) as revenue -- The sum of paid orders.
 from staging.orders
 group by city
