@@ -129,7 +129,8 @@ def metadata_digest(node: Node) -> str:
     columns = {name: {**column, "type": None} for name, column in metadata.pop("columns", {}).items()}
     pacing = [settings.get("incremental", {}).get(key) for key in _PACING]
     comments = {column.name: column.comment for column in node.columns if column.comment}
-    return digest(msgspec.json.encode([metadata, columns, pacing, comments], order="sorted"))
+    own_checks = [check.template for check in node.checks if check.template]
+    return digest(msgspec.json.encode([metadata, columns, pacing, comments, *own_checks], order="sorted"))
 
 
 def _logic_settings(settings: Settings) -> dict[str, object]:

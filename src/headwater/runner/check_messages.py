@@ -35,8 +35,8 @@ class Messages:
         self._sql = sql
         self._name = job.node.name
 
-    def failure(self, finding: Finding, *, waived: bool, afterwards: CheckSql | None) -> Problem:
-        """`afterwards` reads the rows once the job is over, if SQL can."""
+    def failure(self, finding: Finding, *, waived: bool, afterwards: CheckSql | Sequence[BoundCheck]) -> Problem:
+        """`afterwards` reads the rows once the job is over. Where no SQL can, it is the checks that stop the build."""
         check, target = finding.check, self._sql.target(finding.check)
         test = self._sql.test(check, target)
         stops = check.severity == "error" and not waived
@@ -57,12 +57,25 @@ class Messages:
         cause, suspects = failure.cause, failure.suspects
         said = cause.problems[0] if isinstance(cause, HeadwaterError) else Problem(cause.message, hint=cause.hint)
         tables = [self._name, *(table for check in suspects for table in check.reads)]
-        if may_quote_rows and isinstance(cause, EngineError) and self._privacy.touches(tables):
+        if (
+            may_quote_rows
+            and isinstance(cause, EngineError)
+            and self._privacy.touches(tables)
+            and self._is_from_data(cause)
+        ):
             said = Problem("some value makes it fail; the engine's message is left out, as it may quote `pii` data")
         labels = ", ".join(check.label for check in suspects)
         subject = f"one of the checks {labels}" if suspects[1:] else f"the check {labels}"
         message = f"{self._name}: {subject} could not run: {said.message}"
         return self._problem(suspects[0], message, said.hint or "mend the check, or remove it", stops=True)
+
+    def _is_from_data(self, failure: EngineError) -> bool:
+        """Unless the engine says just the same without running the query."""
+        try:
+            self._job.session.describe(failure.sql)
+        except EngineError as again:
+            return again.message != failure.message
+        return True
 
     def _problem(self, check: BoundCheck, message: str, hint: str | None, *, stops: bool) -> Problem:
         position = check_position(self._job.node, self._job.setting.config, check.declared)
@@ -85,10 +98,10 @@ class Messages:
         share = f" of {finding.rows:,}, and {check.mostly * 100:g}% must pass" if check.mostly is not None else ""
         return f"the check {check.label} fails for {rows}{share}"
 
-    def _way_to_see(self, check: BoundCheck, afterwards: CheckSql | None, what: str) -> list[str]:
-        if afterwards:
+    def _way_to_see(self, check: BoundCheck, afterwards: CheckSql | Sequence[BoundCheck], what: str) -> list[str]:
+        if isinstance(afterwards, CheckSql):
             return [f"  to see {what}: {_failing(afterwards, check)}"]
-        if check.name == PRIMARY_KEY:
+        if any(each.name == PRIMARY_KEY for each in afterwards):
             return []
         job, nodes = self._job, self._job.setting.project.nodes
         models = [
@@ -100,7 +113,8 @@ class Messages:
             each.name: published_name(each.schema, each.table, _ASIDE, job.setting.traits.name_limit) for each in models
         }
         source = job.session.qualify(aside[self._name]) if self._name in aside else self._sql.source
-        arguments = [*(f"+{name}" for name in aside), "--env", _ASIDE, "--waive", self._full(check)]
+        arguments = [*(f"+{name}" for name in aside), "--env", _ASIDE]
+        arguments += [word for each in afterwards for word in ("--waive", self._full(each))]
         return [
             f"  build it aside: headwater run {shlex.join(arguments)}",
             f"  to see {what}: {_failing(self._sql.over(source, {**job.setting.locations, **aside}), check)}",

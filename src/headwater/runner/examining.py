@@ -27,7 +27,7 @@ class Finding(Struct, frozen=True):
     failing_rows: int | None = None
     """None for a check of the table as a whole."""
     rows: int | None = None
-    """How many it looked at."""
+    """How many it looked at, under `mostly`."""
     found: object = None
 
 
@@ -47,7 +47,7 @@ def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[Findi
         for check in checks:
             suspects, target = [check], sql.target(check)
             test = sql.test(check, target)
-            prepared.append((check, target, test, _aggregates(target, test)))
+            prepared.append((check, target, test, _aggregates(check, target, test)))
         suspects = [check for check, _, _, aggregates in prepared if aggregates]
         scanned = dict(_scan(job, sql, [each for *_, aggregates in prepared for each in aggregates]))
         findings = []
@@ -62,14 +62,16 @@ def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[Findi
     return findings
 
 
-def _aggregates(target: Target, test: Test) -> list[str]:
+def _aggregates(check: BoundCheck, target: Target, test: Test) -> list[str]:
+    """What the test needs of the scan, and last the number of rows if a share of them may fail."""
+    total = [] if check.mostly is None else [target.count()]
     match test:
         case EachRow(fails):
-            return [target.count(), target.count(fails)]
+            return [target.count(fails), *total]
         case Measure(holds, found, None):
             return [holds, found]
         case Search(_, needless):
-            return [target.count(), *filter(None, [needless])]
+            return [needless, *total] if needless else total
     return []
 
 
@@ -89,10 +91,11 @@ def _finding(job: Job, sql: CheckSql, check: BoundCheck, target: Target, test: T
             scanned = list(job.session.query(query).rows[0])
         return Finding(check, scanned[0] is not False, found=scanned[1])
     if isinstance(test, EachRow):
-        failing = scanned[1]
-    elif test.needless and scanned[1] is not False:
+        failing = scanned[0]
+    elif test.needless and scanned[0] is not False:
         failing = 0
     else:
         failing = int(job.session.scalar(sql.counting(target, test)))
-    may_fail = (1 - Fraction(str(check.mostly))) * scanned[0] if check.mostly is not None else 0
-    return Finding(check, failing <= may_fail, failing, scanned[0])
+    if check.mostly is None:
+        return Finding(check, failing == 0, failing)
+    return Finding(check, failing <= (1 - Fraction(str(check.mostly))) * scanned[-1], failing, scanned[-1])

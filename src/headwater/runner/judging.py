@@ -76,10 +76,8 @@ class _Trial:
         job, request = self._job, self._job.setting.request
         failed = [finding.check for finding in findings if not finding.holds]
         waived = {check.label for check in failed if is_waived(check, job.node.name, request)}
-        is_undone = any(check.severity == "error" and check.label not in waived for check in failed)
-        afterwards: CheckSql | None = self._sql
-        if is_undone and (self._written or job.step.is_put_off):
-            afterwards = self._stand_in() if self._written else None
+        stopping = [check for check in failed if check.severity == "error" and check.label not in waived]
+        afterwards = (self._once_undone() or stopping) if stopping else self._sql
         judged: list[_Judged] = []
         for finding in findings:
             label = finding.check.label
@@ -130,6 +128,12 @@ class _Trial:
     def _broken(self, failure: CannotRunError, *, may_quote_rows: bool) -> list[_Judged]:
         problem = self._messages.cannot_run(failure, may_quote_rows=may_quote_rows)
         return [(CheckResult(check.label, "fail", None), problem) for check in failure.suspects]
+
+    def _once_undone(self) -> CheckSql | None:
+        """What reads the same rows after a failure, and may be shown: a query can hold secrets from the environment."""
+        if self._written:
+            return None if self._job.model.environment_variables else self._stand_in()
+        return None if self._job.step.is_put_off else self._sql
 
     def _stand_in(self) -> CheckSql | None:
         assert isinstance(self._relation, Relation)

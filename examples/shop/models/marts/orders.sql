@@ -1,5 +1,11 @@
 /*---
 description: One row for each paid order, with its totals.
+primary_key: [order_id]
+columns:
+  customer_id: {checks: [not_null, {relationships: {to: staging.customers.customer_id}}]}
+  subtotal: {checks: [{between: {min: 0}}]}
+checks:
+  - expression: {sql: cost <= subtotal, severity: warn}
 ---*/
 with totals as (
     select order_id, sum(amount) as subtotal, sum(cost) as cost

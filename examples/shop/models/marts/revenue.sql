@@ -1,6 +1,10 @@
 /*---
 description: Sales for each day.
 owner: finance
+columns:
+  revenue: {checks: [{adds_up_to: {other: marts.order_lines, other_column: amount}}]}
+checks:
+  - row_count: {min: 1}
 ---*/
 select
     ordered_on as day,

@@ -1,3 +1,3 @@
 description: Everyone with a loyalty card.
 columns:
-  email: {description: Where receipts go. Not everyone gives one., tags: [pii]}
+  email: {description: Where receipts go. Not everyone gives one., tags: [pii], checks: [valid_email]}

@@ -1,0 +1,86 @@
+"""Every built-in check, on each engine."""
+
+import json
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from headwater.api.check_list import built_in_checks
+from headwater.cli import main
+from tests.checks.cases import CASES, COLUMNS, NOW, OTHER_TOOLS, OTHERS, SAMPLE, STARLAKE
+from tests.workbench import model, table
+
+LISTED = {each.name: each for each in built_in_checks()}
+
+
+def checked(sql, checks):
+    return model(sql, "materialized: table\nchecks:\n" + "".join(f"  - {check}\n" for check in checks))
+
+
+def results(project, files):
+    project.write({f"models/{name}.sql": table(sql) for name, sql in OTHERS.items()}).write(files)
+    answer = project.run("--now", NOW, status=1)
+    assert not [each for each in answer["errors"] if "could not run" in each["message"]]
+    return {each["name"]: [(c["status"], c["failing_rows"]) for c in each["checks"]] for each in answer["models"]}
+
+
+def uses(which, extra=""):
+    return [f"{name}: {{{extra}{case[which]}}}" for name, case in CASES.items()]
+
+
+def test_every_check_has_cases():
+    assert CASES.keys() == LISTED.keys()
+
+
+def test_every_check_passes_on_good_rows_and_fails_on_bad_ones_with_or_without_a_filter(anywhere):
+    noise = f"select * from ({SAMPLE}) as s union all select {COLUMNS.replace('seven', '8')} from ({SAMPLE}) as s"
+    found = results(
+        anywhere,
+        {
+            "models/good.sql": checked(SAMPLE, uses(0)),
+            "models/bad.sql": checked(SAMPLE, uses(1)),
+            "models/good_part.sql": checked(noise, uses(0, "where: seven = 7, ")),
+            "models/bad_part.sql": checked(noise, uses(1, "where: seven = 7, ")),
+        },
+    )
+    for name in ("main.good", "main.good_part"):
+        assert dict(zip(CASES, found[name], strict=True)) == dict.fromkeys(CASES, ("pass", 0))
+    for name in ("main.bad", "main.bad_part"):
+        assert dict(zip(CASES, found[name], strict=True)) == {check: ("fail", case[2]) for check, case in CASES.items()}
+
+
+def test_every_check_answers_as_listed_on_an_empty_table_and_on_nulls(anywhere):
+    empty = f"select * from ({SAMPLE}) as s where false"
+    nulls = f"select e.* from (values (1), (2)) as two (n) left join ({empty}) as e on true"
+    found = results(
+        anywhere, {"models/empty.sql": checked(empty, uses(0)), "models/nulls.sql": checked(nulls, uses(0))}
+    )
+    failing = {
+        name: {check for check, (status, _) in zip(CASES, found[f"main.{name}"], strict=True) if status == "fail"}
+        for name in ("empty", "nulls")
+    }
+    need_values = {name for name, each in LISTED.items() if each.on_empty == "fails"}
+    need_as_many = {name for name, each in LISTED.items() if each.on_empty == "counts as 0 rows"} - {"fewer_rows_than"}
+    refuse_nulls = {name for name, each in LISTED.items() if each.on_null == "fails"}
+    assert failing["empty"] == need_values | need_as_many
+    assert failing["nulls"] == need_values | need_as_many | refuse_nulls | {"not_null_proportion"}
+
+
+def test_the_names_and_arguments_of_other_tools_work(project):
+    assert len({line.split()[1] for line in STARLAKE.strip().splitlines()}) == 48
+    statuses, checks = zip(*(line.split(" ", 1) for line in (STARLAKE + OTHER_TOOLS).splitlines() if line), strict=True)
+    found = results(project, {"models/sample.sql": checked(SAMPLE, checks)})["main.sample"]
+    assert dict(zip(checks, (status for status, _ in found), strict=True)) == dict(zip(checks, statuses, strict=True))
+
+
+def test_the_list_needs_no_project_and_the_manual_has_its_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "also expect_column_values_to_not_be_null" in CliRunner().invoke(main, ["check", "--list"]).stdout
+    listed = json.loads(CliRunner().invoke(main, ["check", "--list", "--format", "json"]).stdout)["checks"]
+    rows = [
+        f"| `{each['name']}` | {each['arguments']} | {each['asserts']} | {each['on_null']} | {each['on_empty']} "
+        f"| {'yes' if each['takes_mostly'] else 'no'} | {', '.join(f'`{name}`' for name in each['other_names'])} |"
+        for each in listed
+    ]
+    manual = (Path(__file__).parents[2] / "docs/checks.md").read_text()
+    assert manual.partition("## Built-in checks")[2].partition("--- |\n")[2].splitlines() == rows
