@@ -148,6 +148,14 @@ def test_append_is_not_repeated_after_a_failed_run_or_under_one_run_id(anywhere)
     assert anywhere.rows("h.after") == [(3,)]
 
 
+def test_append_of_other_rows_after_a_failed_run_is_made(anywhere):
+    history(anywhere, "write: append").write({"models/h/after.sql": table("select cast(v as int) as n from t")})
+    anywhere.write({"models/h/ids.sql": model("select id as rowid from raw.incoming", "write: append")})
+    for rows in (["1,a"], ["2,a"], ["2,a"]):
+        feed(anywhere, rows).run("--force", status=1)
+    assert anywhere.rows("h.t", "id") == anywhere.rows("h.ids") == [(1,), (2,)]
+
+
 def test_columns_are_added_kept_and_widened_under_readers(anywhere):
     history(anywhere, "write: append\ndescription: Kept.", "select cast(id as int) as id, v from raw.incoming")
     feed(anywhere, ["1,a"]).write({"models/h/reader.sql": "select id from t"}).run()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import duckdb
@@ -87,14 +87,24 @@ class DuckDBSession(Session):
         ambiguous = re.escape(f"{self._database}.{self._database}.")
         return re.sub(ambiguous, lambda found: f"{self._database}.{found[0]}", query, flags=re.I)
 
-    def row_hash(self, columns: Sequence[str]) -> str:
-        return f"hash({', '.join(columns)})"
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        return f"hash({', '.join(values) or 0})"
 
-    def regex_search(self, text: str, pattern: str) -> str:
-        return f"regexp_matches({text}, {self.literal(pattern)})"
+    def insert_summing(self, table: str, columns: str, query: str, summed: str) -> tuple[int, int | None]:
+        """New rows get higher row ids than all before them, unless a column of that name hides those."""
+        if any(column.name.lower() == "rowid" for column in self.describe(f"SELECT * FROM {table}")):
+            return super().insert_summing(table, columns, query, summed)
+        last = self.scalar(f"SELECT coalesce(max(rowid), -1) FROM {table}")
+        rows = self.execute(f"INSERT INTO {table} ({columns}) {query}") or 0
+        return rows, self.scalar(f"SELECT sum({summed}) FROM {table} WHERE rowid > {last}")
 
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"
+
+    def confine(self, files: Sequence[str]) -> None:
+        # A read-only database can still read and write any file, and load extensions.
+        self.execute(f"SET allowed_paths = [{', '.join(map(self.literal, files))}]")
+        self.execute("SET enable_external_access = false; SET lock_configuration = true; BEGIN TRANSACTION READ ONLY")
 
     def flush(self) -> None:
         with suppress(EngineError):

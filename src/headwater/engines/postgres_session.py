@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import random
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -25,7 +24,9 @@ from headwater.engines.protocol import (
 )
 from headwater.errors import error
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.types import family
 
+_HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid")
 _COPY_CHUNK = 1 << 20
 
 
@@ -123,13 +124,15 @@ class PostgresSession(Session):
     def qualify(self, relation: Relation) -> str:
         return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
 
-    def row_hash(self, columns: Sequence[str]) -> str:
-        return f"hashtextextended(CAST(ROW({', '.join(columns)}) AS text), 0)"
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        # Some types, json among them, have no hash of their own.
+        hashed = [value if family(type_) in _HASHED else f"CAST({value} AS text)" for value, type_ in values.items()]
+        return f"hash_record_extended(ROW({', '.join(hashed)}), 0)"
 
-    def regex_search(self, text: str, pattern: str) -> str:
-        # What is a word's edge everywhere else is a backspace here.
-        spelled = re.sub(r"\\.", lambda found: {r"\b": r"\y", r"\B": r"\Y"}.get(found[0], found[0]), pattern)
-        return f"{text} ~ {self.literal(spelled)}"
+    def insert_summing(self, table: str, columns: str, query: str, summed: str) -> tuple[int, int | None]:
+        inserted = f"INSERT INTO {table} ({columns}) {query} RETURNING {summed} AS summed"
+        [(rows, total)] = self.query(f"WITH inserted AS ({inserted}) SELECT count(*), sum(summed) FROM inserted").rows
+        return rows, total
 
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         # IS NOT DISTINCT FROM forces a nested loop. Arrays compare NULLs as equal, and can be hashed.

@@ -115,8 +115,8 @@ class Session(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def row_hash(self, columns: Sequence[str]) -> str:
-        """An expression for a 64-bit hash of these quoted columns."""
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        """An expression for a 64-bit hash of these expressions, each given with its type. There may be none."""
 
     @abstractmethod
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
@@ -169,6 +169,14 @@ class Session(ABC):
     def create(self, relation: Relation, kind: ObjectKind, query: str) -> int | None:
         return self.execute(f"CREATE {kind.upper()} {self.qualify(relation)} AS {query}")
 
+    def insert_summing(self, table: str, columns: str, query: str, summed: str) -> tuple[int, int | None]:
+        """Insert a query's rows, running it once. Returns their number, and the sum of an expression over them."""
+        self.execute(f"CREATE TEMP TABLE headwater_summed ({columns}) AS {query}")
+        self.execute(f"INSERT INTO {table} ({columns}) SELECT * FROM headwater_summed")
+        [(rows, total)] = self.query(f"SELECT count(*), sum({summed}) FROM headwater_summed").rows
+        self.execute("DROP TABLE headwater_summed")
+        return rows, total
+
     def clone(self, original: Relation, copy: Relation) -> None:
         self.create(copy, "table", f"SELECT * FROM {self.qualify(original)}")
 
@@ -219,6 +227,10 @@ class Session(ABC):
     def drop_key(self, table: Relation) -> None:
         """Asked only of an engine that `alters_keyed_tables`."""
         raise NotImplementedError
+
+    def confine(self, files: Sequence[str]) -> None:
+        """Until the engine is closed, let this session write nothing and, where it can, read no file but these."""
+        self.execute("BEGIN READ ONLY")
 
     def flush(self) -> None:  # noqa: B027
         """Do now the slow work that closing the engine would do."""

@@ -13,7 +13,7 @@ from headwater.planner.naming import new_id, stored_name
 from headwater.planner.plan import StoreWork
 from headwater.planner.recomputable import MISSING
 from headwater.planner.situation import Decision, Situation
-from headwater.project.model import THIS, Model
+from headwater.project.model import Model
 from headwater.records import PROD, Fingerprints, Store, Version
 
 
@@ -21,8 +21,7 @@ def keeps_history(model: Model) -> bool:
     settings = model.settings
     if settings.materialized != "table":
         return False
-    reads_itself = THIS in model.sql or THIS in (model.incremental_sql or "")
-    return settings.write.strategy != "overwrite" or reads_itself or settings.forward_only or settings.protected
+    return settings.write.strategy != "overwrite" or model.reads_itself or settings.forward_only or settings.protected
 
 
 def is_written_in_place(model: Model) -> bool:

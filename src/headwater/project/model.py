@@ -58,6 +58,10 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def name(self) -> str:
         return f"{self.schema}.{self.table}"
 
+    @property
+    def reads_itself(self) -> bool:
+        return THIS in self.sql or THIS in (self.incremental_sql or "")
+
     def position(self, span: Span) -> Position:
         """The place in the user's file that a stretch of `sql` came from."""
         rendered = Position.at(self.path, self.sql, *span)

@@ -9,28 +9,45 @@ from zoneinfo import ZoneInfo
 
 from headwater.errors import did_you_mean
 from headwater.project.templates import RunValues
+from headwater.records import Store
 from headwater.runner.job import Job
 from headwater.runner.results import result_of, subquery
 from headwater.runner.samples import sample_text
-from headwater.sql.names import Relation
 from headwater.sql.types import family
 
 _STAGE = "headwater_incoming"
+_UNIQUE_KEYS = ("upsert_by_key", "upsert_by_key_and_timestamp", "scd2")
 DELETED = "headwater_deleted"
 
 
+class AlreadyAppendedError(Exception):
+    """Undoes the transaction, and with it what the hooks did."""
+
+
 @contextmanager
-def staged(job: Job, this: Relation, values: RunValues) -> Iterator[str]:
-    """A temporary table of the model's rows, without those outside the batch."""
+def staged(job: Job, store: Store, values: RunValues) -> Iterator[str]:
+    """The model's rows without those outside the batch, for a FROM: in a temporary table, unless one pass will do."""
     session, incremental = job.session, job.model.settings.incremental
-    with result_of(job, this, values) as query:
+    with result_of(job, store.relation, values) as query:
+        types = {column.name: column.type for column in session.describe(query)}
         if incremental and incremental.time_column:
-            types = {column.name: column.type for column in session.describe(query)}
             name = spelled(job, incremental.time_column, list(types), "incremental", "time_column")
             query = f"SELECT * FROM {subquery(query)} WHERE {in_batch(job, name, types[name], values)}"
-        session.execute(f"CREATE TEMP TABLE {_STAGE} AS {query}")
-    yield _STAGE
-    session.execute(f"DROP TABLE {_STAGE}")
+        if _is_read_once(job, store, types):
+            yield subquery(query)
+        else:
+            session.execute(f"CREATE TEMP TABLE {_STAGE} AS {query}")
+            yield _STAGE
+            session.execute(f"DROP TABLE {_STAGE}")
+
+
+def _is_read_once(job: Job, store: Store, types: dict[str, str]) -> bool:
+    """Keys, types that differ and an append that may be a repeat all have to be looked at before the write."""
+    strategy = job.model.settings.write.strategy
+    if strategy not in ("append", "overwrite") or (strategy == "overwrite" and job.model.reads_itself):
+        return False
+    may_repeat = store.append is not None and not store.append.settled
+    return not may_repeat and (not store.types or types.items() <= store.types.items())
 
 
 def in_batch(job: Job, column: str, type_: str, values: RunValues) -> str:
@@ -73,10 +90,13 @@ class Incoming:
         key, key_path = (settings.partition_by, ("partition_by",)) if by_partition else (write.key, ("write", "key"))
         self.key = [spelled(job, name, self.columns, *key_path) for name in key]
         self.timestamp = write.timestamp and spelled(job, write.timestamp, self.columns, "write", "timestamp")
-        watched = [*self.key, *filter(None, [self.timestamp])]
-        counts = "".join(f", count({values[name]})" for name in watched)
-        self.rows, *filled = job.session.query(f"SELECT count(*){counts} FROM {stage}").rows[0]
-        self._has_nulls = {name: count < self.rows for name, count in zip(watched, filled, strict=True)}
+        self.rows = 0
+        self.digest: str | None = None
+        """Of the rows in any order, without the columns that differ between two attempts. Only `append` sets it."""
+        self._has_nulls: dict[str, bool] = {}
+        self._may_repeat = False
+        if write.strategy not in ("append", "overwrite"):
+            self._look_over(unique=write.strategy in _UNIQUE_KEYS)
         self.source = self._deduplicated()
         """A subquery, to be given an alias."""
 
@@ -96,16 +116,24 @@ class Incoming:
     def key_list(self) -> str:
         return ", ".join(map(self.at, self.key))
 
-    def digest(self) -> str:
-        """Of the rows in any order, without the columns that differ between two attempts."""
+    def insert_into(self, table: str) -> None:
+        """Add the rows that are not flagged as deleted."""
+        inserted = self._job.session.execute(f"INSERT INTO {table} ({self._names()}) {self._kept_rows()}")
+        self.rows = self.rows or inserted or 0
+
+    def append_to(self, table: str, unless_digest: str | None) -> None:
+        """Add the rows and note their digest. Rows with the digest `unless_digest` raise AlreadyAppendedError."""
+        session = self._job.session
         volatile = self._job.setting.volatile.get(self._job.node.name, frozenset())
-        steady = [self._values[name] for name in sorted(self.columns) if name.lower() not in volatile]
-        total = (
-            self._job.session.scalar(f"SELECT sum({self._job.session.row_hash(steady)}) FROM {self.stage}")
-            if steady
-            else 0
-        )
-        return f"{self.rows}:{total}"
+        steady = {name: type_ for name, type_ in sorted(self._types().items()) if name.lower() not in volatile}
+        if unless_digest is not None:
+            hashed = session.row_hash({self.at(name): type_ for name, type_ in steady.items()})
+            [(rows, total)] = session.query(f"SELECT count(*), sum({hashed}) FROM {self.source} AS i").rows
+            if f"{rows}:{total}" == unless_digest:
+                raise AlreadyAppendedError
+        hashed = session.row_hash({session.quote(name): type_ for name, type_ in steady.items()})
+        self.rows, total = session.insert_summing(table, self._names(), self._kept_rows(), hashed)
+        self.digest = f"{self.rows}:{total}"
 
     def require_timestamps(self) -> None:
         if self.timestamp and self._has_nulls[self.timestamp]:
@@ -117,7 +145,7 @@ class Incoming:
 
     def repeats_keys(self) -> bool:
         repeated = f"SELECT 1 FROM {self.source} AS i GROUP BY {self.key_list()} HAVING count(*) > 1 LIMIT 1"
-        return bool(self._job.session.query(repeated).rows)
+        return self._may_repeat and bool(self._job.session.query(repeated).rows)
 
     def require_unique(self, source: str, *, with_timestamp: bool = False) -> None:
         columns = [*self.key, *([self.timestamp] if with_timestamp and self.timestamp else [])]
@@ -131,12 +159,33 @@ class Incoming:
     def newest(self, source: str, *, ties: bool) -> str:
         """The rows with each key's latest timestamp. Without `ties`, one row of each key, the same one every time."""
         order = [f"{self.at(self.timestamp)} DESC NULLS LAST"] if self.timestamp else []
-        order += [] if ties else [self._job.session.row_hash([self.at(name) for name in self.columns])]
+        order += [] if ties else [self._job.session.row_hash({self.at(n): type_ for n, type_ in self._types().items()})]
         place = (
             f"{'rank' if ties else 'row_number'}() OVER (PARTITION BY {self.key_list()} ORDER BY {', '.join(order)})"
         )
         kept = ", ".join([*map(self.at, self.columns), DELETED])
         return f"(SELECT {kept} FROM (SELECT *, {place} AS place FROM {source} AS i) AS ranked WHERE place = 1)"
+
+    def _look_over(self, *, unique: bool) -> None:
+        """One scan that tells which columns have NULLs, and for most batches that no key comes twice."""
+        session, watched = self._job.session, [*self.key, *filter(None, [self.timestamp])]
+        key = self._values[self.key[0]]
+        if len(self.key) > 1:
+            key = session.row_hash({self._values[name]: self._types()[name] for name in self.key})
+        counts = [f"count(DISTINCT {key})" if unique else "0", *(f"count({self._values[name]})" for name in watched)]
+        self.rows, keys, *filled = session.query(f"SELECT count(*), {', '.join(counts)} FROM {self.stage}").rows[0]
+        self._has_nulls = {name: count < self.rows for name, count in zip(watched, filled, strict=True)}
+        self._may_repeat = keys < self.rows
+
+    def _types(self) -> dict[str, str]:
+        described = self._job.session.describe(f"SELECT {', '.join(self._values.values())} FROM {self.stage}")
+        return {name: column.type for name, column in zip(self.columns, described, strict=True)}
+
+    def _names(self) -> str:
+        return ", ".join(map(self._job.session.quote, self.columns))
+
+    def _kept_rows(self) -> str:
+        return f"SELECT {', '.join(map(self.at, self.columns))} FROM {self.source} AS i WHERE NOT {DELETED}"
 
     def _named(self, columns: list[str]) -> str:
         return "SELECT " + ", ".join(f"{self.at(name)} AS {self._job.session.quote(name)}" for name in columns)

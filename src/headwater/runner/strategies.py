@@ -45,13 +45,15 @@ class _Write:
             name = spelled(self._job, incremental.time_column, list(self._types), "incremental", "time_column")
             condition += f" AND {in_batch(self._job, name, self._types[name], self._incoming.run_values)}"
         self._execute(f"DELETE FROM {self._table} AS t WHERE {condition}")
-        self.append()
+        self._incoming.insert_into(self._table)
 
     def append(self) -> None:
-        self._execute(
-            f"INSERT INTO {self._table} ({self._names()}) "
-            f"SELECT {self._values()} FROM {self._incoming.source} AS i WHERE NOT {DELETED}"
-        )
+        """Intervals have their ledger. Any other append is known again by its digest."""
+        last = self._store.append
+        if self._job.model.settings.incremental:
+            self._incoming.insert_into(self._table)
+        else:
+            self._incoming.append_to(self._table, last.digest if last and not last.settled else None)
 
     def delete_then_insert(self) -> None:
         if self._store.writes:
@@ -59,12 +61,13 @@ class _Write:
             comes_again = f"EXISTS (SELECT 1 FROM {self._incoming.source} AS i WHERE {self._incoming.same_key('t')})"
             self._execute(f"DELETE FROM {self._table} AS t WHERE {self.looked_at} AND {comes_again}")
         self._delete_absent()
-        self.append()
+        self._incoming.insert_into(self._table)
 
     overwrite_by_partition = delete_then_insert
 
     def upsert_by_key(self) -> None:
-        self._incoming.require_unique(self._incoming.source)
+        if self._incoming.repeats_keys():
+            self._incoming.require_unique(self._incoming.source)
         self._merge(self._incoming.source, updates_when="true", deletes_when="true")
 
     def upsert_by_key_and_timestamp(self) -> None:
@@ -98,6 +101,8 @@ class _Write:
         self._job.session.analyze(incoming.stage)
         self._delete_absent()
         kept = set(self._store.dropped)
+        names = ", ".join(map(quote, incoming.columns))
+        values = ", ".join(f"i.{incoming.at(name)}" for name in incoming.columns)
         assignments = ", ".join(
             f"{quote(name)} = {f'i.{incoming.at(name)}' if name in incoming.columns else 'NULL'}"
             for name in self._types
@@ -110,19 +115,13 @@ class _Write:
         self._execute(
             f"MERGE INTO {self._table} AS t USING {source} AS i ON {incoming.same_key('t')} AND {self.looked_at} "
             f"{deletes}{updates}"
-            f"WHEN NOT MATCHED AND NOT i.{DELETED} THEN INSERT ({self._names()}) VALUES ({self._values()})"
+            f"WHEN NOT MATCHED AND NOT i.{DELETED} THEN INSERT ({names}) VALUES ({values})"
         )
 
     def _delete_absent(self) -> None:
         if self._settings.hard_deletes:
             comes = f"EXISTS (SELECT 1 FROM {self._incoming.source} AS i WHERE {self._incoming.same_key('t')})"
             self._execute(f"DELETE FROM {self._table} AS t WHERE {self.looked_at} AND NOT {comes}")
-
-    def _names(self) -> str:
-        return ", ".join(map(self._job.session.quote, self._incoming.columns))
-
-    def _values(self) -> str:
-        return ", ".join(f"i.{self._incoming.at(name)}" for name in self._incoming.columns)
 
     def _filter(self) -> str:
         text = self._settings.filter

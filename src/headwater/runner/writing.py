@@ -12,16 +12,12 @@ from headwater.runner import scd2
 from headwater.runner.adopting import adopt
 from headwater.runner.building import record
 from headwater.runner.events import BatchWritten
-from headwater.runner.incoming import Incoming, staged
+from headwater.runner.incoming import AlreadyAppendedError, Incoming, staged
 from headwater.runner.job import Job
 from headwater.runner.results import result_of, subquery
 from headwater.runner.schema_changes import evolve, stored_types
 from headwater.runner.strategies import apply_strategy
 from headwater.runner.verifying import key_columns, verify
-
-
-class _AlreadyAppendedError(Exception):
-    """Undoes the transaction, and with it what the hooks did."""
 
 
 def write(job: Job) -> None:
@@ -34,7 +30,7 @@ def write(job: Job) -> None:
     for number, batch in enumerate(work.batches, 1):
         try:
             _write_batch(job, work, batch, has_table=has_table, is_last=number == len(work.batches))
-        except _AlreadyAppendedError:
+        except AlreadyAppendedError:
             _skip_append(job, work)
         has_table = True
         job.setting.emit(BatchWritten(job.node.name, number, len(work.batches)))
@@ -69,7 +65,7 @@ def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table
     values = job.values(is_incremental=has_table and store.writes > 0, batch=batch)
     appends = job.model.settings.write.strategy == "append" and batch is None
     if appends and store.append and store.append.run_id == request.run_id:
-        raise _AlreadyAppendedError
+        raise AlreadyAppendedError
     with job.transaction():
         if has_table:
             job.state.claim_store(store)
@@ -78,15 +74,13 @@ def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table
             if has_table := job.needs_table_first():
                 _create_empty(job, values)
         job.run_hooks(store.relation, values, before=True)
-        with staged(job, store.relation, values) as stage:
+        with staged(job, store, values) as stage:
             if not has_table:
                 _create_like(job, f"SELECT * FROM {stage}")
             incoming = Incoming(job, stage, evolve(job, work, store, stage), values)
-            append = Append(request.run_id, incoming.digest()) if appends else None
-            if append and store.append and not store.append.settled and store.append.digest == append.digest:
-                raise _AlreadyAppendedError
             store = _with_key_dropped(job, store)
             apply_strategy(job, store, incoming)
+        append = Append(request.run_id, incoming.digest) if incoming.digest else None
         job.run_hooks(store.relation, values, before=False)
         verify(job, store.relation, values, partial=work.is_new and not is_last)
         store = job.state.revise_store(store, **_after_batch(job, work, store, batch, is_last=is_last), append=append)
