@@ -61,6 +61,14 @@ def test_faults_in_sources_and_in_own_checks_point_into_their_files(project):
     assert places == {("headwater.yml", 5), ("headwater.yml", 7), ("checks/lost.sql", 2), ("checks/writes.sql", 1)}
 
 
+def test_a_warm_compile_with_checks_on_other_tables_parses_no_settings(project, monkeypatch):
+    checks = "columns: {id: {checks: [{relationships: {to: main.other.id}}, {relationships: {to: other.id}}]}}"
+    project.write({"models/other.sql": "select 1 as id", "models/t.sql": model("select 1 as id", checks)})
+    project.json("compile")
+    monkeypatch.setattr("headwater.project.frontmatter.parse_yaml", None)
+    assert project.cli("compile").exit_code == 0
+
+
 def test_a_warm_run_with_built_in_checks_imports_no_parser_and_no_templates(project):
     project.sql("create schema raw; create table raw.events as select 1 as a")
     settings = "materialized: table\ncolumns: {a: {checks: [unique, {expression: {sql: a > 0, where: a < 9}}]}}"

@@ -71,8 +71,8 @@ def _bound(definition: Definition, written: dict[str, Any], on: str | None) -> t
         arguments[first] = _read(first, first, on)
     for group in definition.needed:
         if arguments.keys().isdisjoint(group):
-            hint = "or write the check under that column" if group == ["column"] else None
-            raise ArgumentError(f"needs {' or '.join(f'`{name}`' for name in group)}", hint)
+            cure = "or write the check under that column" if group == ["column"] else None
+            raise ArgumentError(f"needs {' or '.join(f'`{name}`' for name in group)}", cure)
     _hold_together(definition, arguments, keys)
     return arguments, keys
 

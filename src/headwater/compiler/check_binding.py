@@ -56,6 +56,7 @@ class Binder:
         self._engine_dialect = engine_dialect
         self._own_paths = own_check_paths(config)
         self._columns: dict[str, tuple[dict[str, str], str]] = {}
+        self._resolved: dict[tuple[tuple[str, ...], str], str | UnknownTableError] = {}
         self.parsed: dict[str, list[TableName]] = {}
         """For a digest of each piece of users' SQL that is sound, the tables that it reads."""
 
@@ -124,28 +125,40 @@ class Binder:
             written = ".".join(part.strip(" '\"") for part in call_[1].split(","))
         if "field" not in call.definition.parameters:
             return {"to": self._table(node, written, key)}
-        try:
-            table = self._table(node, written, key)
-        except ArgumentError as failure:
-            if field or "." not in written:
-                raise
-            before, _, field = written.rpartition(".")
-            try:
-                table = self._table(node, before, key)
-            except ArgumentError as shorter:
-                raise (shorter if shorter.hint and "did you mean" in shorter.hint else failure) from None
+        before, _, last = written.rpartition(".")
+        # A name that is not found is slow to explain, so the reading is chosen first, not found by trying.
+        if (
+            not field
+            and written.lower() not in self._table_names
+            and ("." in before or before.lower() in self._table_names)
+        ):
+            written, field = before, last
+        table = self._table(node, written, key)
         return {"to": table, "field": self._column(table, field or arguments["column"], call.keys.get("field", key))}
 
     def _table(self, node: Node, written: str, key: str) -> str:
         if written.lower() in (node.name.lower(), node.name.partition(".")[2].lower()):
             return node.name
-        try:
-            table = self._names.resolve(tuple(written.split(".")), node.model)
-        except UnknownTableError as failure:
-            raise ArgumentError(f"cannot read its `{key}`: {failure.message}", failure.hint, key) from None
+        table = self._resolve(tuple(written.split(".")), node.model)
+        if isinstance(table, UnknownTableError):
+            raise ArgumentError(f"cannot read its `{key}`: {table.message}", table.hint, key)
         if table in self._nodes and self._nodes[table].materialized == "script":
             raise ArgumentError(f"cannot read the script {table}", "name the table that it writes", key)
         return table
+
+    def _resolve(self, parts: tuple[str, ...], reader: Model | None) -> str | UnknownTableError:
+        """A table that is gone is explained once, however many checks name it."""
+        key = parts, reader.schema if reader else ""
+        if key not in self._resolved:
+            try:
+                self._resolved[key] = self._names.resolve(parts, reader)
+            except UnknownTableError as failure:
+                self._resolved[key] = failure
+        return self._resolved[key]
+
+    @cached_property
+    def _table_names(self) -> set[str]:
+        return {spelling.lower() for name in self._nodes for spelling in (name, name.partition(".")[2])}
 
     def _columns_of(self, table: str) -> tuple[dict[str, str], str]:
         """By their own spelling and in lower case, with a digest. Empty if they are not all known."""
@@ -232,11 +245,10 @@ class Binder:
                 raise error(failure.message, check.position(failure.span), failure.hint) from None
         self.parsed[id_] = tables
         for table in tables:
-            try:
-                is_own = table.parts == (check.table.lower(),)
-                yield table.parts, check.name if is_own else self._names.resolve(table.parts, check)
-            except UnknownTableError as failure:
-                raise error(failure.message, check.position(table.span), failure.hint) from None
+            name = check.name if table.parts == (check.table.lower(),) else self._resolve(table.parts, check)
+            if isinstance(name, UnknownTableError):
+                raise error(name.message, check.position(table.span), name.hint)
+            yield table.parts, name
 
     def _author(self, node: Node) -> Model:
         return author_of(node.name, node.model, self._config.dialect or self._engine_dialect)

@@ -98,6 +98,9 @@ class DuckDBSession(Session):
         rows = self.execute(f"INSERT INTO {table} ({columns}) {query}") or 0
         return rows, self.scalar(f"SELECT sum({summed}) FROM {table} WHERE rowid > {last}")
 
+    def regex_search(self, text: str, pattern: str) -> str:
+        return f"regexp_matches({text}, {self.literal(pattern)})"
+
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"
 

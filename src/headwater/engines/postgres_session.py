@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -133,6 +134,11 @@ class PostgresSession(Session):
         inserted = f"INSERT INTO {table} ({columns}) {query} RETURNING {summed} AS summed"
         [(rows, total)] = self.query(f"WITH inserted AS ({inserted}) SELECT count(*), sum(summed) FROM inserted").rows
         return rows, total
+
+    def regex_search(self, text: str, pattern: str) -> str:
+        # What is a word's edge everywhere else is a backspace here.
+        spelled = re.sub(r"\\.", lambda found: {r"\b": r"\y", r"\B": r"\Y"}.get(found[0], found[0]), pattern)
+        return f"{text} ~ {self.literal(spelled)}"
 
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         # IS NOT DISTINCT FROM forces a nested loop. Arrays compare NULLs as equal, and can be hashed.
