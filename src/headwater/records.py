@@ -78,6 +78,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     logic: str
     """A digest of its own SQL and settings, without its parents'."""
     fingerprints: Fingerprints
+    steady: Fingerprints | None = None
+    """The same as if no column upstream differed between builds. None when none does."""
     reads: dict[str, Fingerprints] = {}
     """The part of each parent's fingerprints that went into them."""
     volatile: tuple[str, ...] = ()

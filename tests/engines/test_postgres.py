@@ -107,3 +107,15 @@ def test_seed_values_arrive_unchanged(postgres):
         ("1", 3, "NA", None, False),
         ("90210", None, 'a\\b\n"c"', None, None),
     ]
+
+
+def test_dialect_that_ignores_case_reads_mixed_case_columns(postgres):
+    postgres.configure("dialect: duckdb")
+    postgres.write(
+        {
+            "seeds/raw/people.csv": "userId,Name\n1,a\n",
+            "models/m/a.sql": "with named as (select USERID, upper(name) as name from raw.people) select p.* from named p join raw.people using (userid)",
+            "models/m/b.sql": table("select userid, Name, '{{ SL_CURRENT_DATE }}' as today from a"),
+        }
+    ).run()
+    assert postgres.rows("m.b", '"userId", "Name"') == [(1, "A")]

@@ -166,3 +166,32 @@ def test_python_model_that_raises_shows_its_own_line_and_changes_nothing(anywher
     anywhere.write({"models/m/p.py": python('return ctx.table("raw.itmes")')})
     assert "did you mean `raw.items`" in anywhere.fails("run")
     assert anywhere.rows("m.p") == [(1,)]
+
+
+def test_python_model_is_not_promoted_with_the_variables_of_dev(project):
+    project.configure("vars: {k: 1}\nenvironments: {dev: {vars: {k: 99}}}")
+    project.write({**ITEMS, "models/m/k.py": python('return pyarrow.table({"k": [ctx.vars["k"]]})')})
+    project.apply("--env", "dev")
+    project.apply()
+    assert (project.rows("m__dev.k"), project.rows("m.k")) == ([(99,)], [(1,)])
+
+
+def test_commit_in_a_script_does_not_end_its_transaction(anywhere):
+    anywhere.sql("create table log (n int)")
+    script = "begin;\ninsert into log values (1);\nCOMMIT; -- done\n"
+    anywhere.write({"models/m/s.sql": model(script + "select no_such_function()", "materialized: script")}).fails("run")
+    assert "ROLLBACK" in anywhere.write({"models/m/s.sql": model(script + "rollback", "materialized: script")}).fails(
+        "run"
+    )
+    anywhere.write({"models/m/s.sql": model(script, "materialized: script")}).run()
+    assert anywhere.rows("log") == [(1,)]
+
+
+def test_hook_that_calls_a_function_is_skipped_in_dev(postgres):
+    postgres.sql(
+        "create table log (n int); create function note() returns void as 'insert into log values (1)' language sql"
+    )
+    postgres.write({"models/m/t.sql": model("select 1 as x", "materialized: table\npost_sql: select note()")}).run(
+        "--env", "dev"
+    )
+    assert postgres.rows("log") == []

@@ -310,3 +310,34 @@ def test_primary_key_is_checked_before_anything_is_published(anywhere):
     assert anywhere.sql(declared)[0][0] >= 1
     feed(history(anywhere, "write: append"), ["1,c"]).run()
     assert anywhere.rows("h.t", "count(*)") == [(2,)]
+
+
+def test_history_is_not_dropped_by_becoming_a_script(project):
+    feed(history(project, "write: append"), ["1,a"]).run()
+    assert "would no longer keep history" in history(project, "materialized: script", "select 1").fails("run")
+
+
+def test_rows_that_came_during_a_retry_are_appended_by_the_next_run(project):
+    feed(history(project, "write: append"), ["1,a"]).run("--run-id", "a")
+    feed(project, ["2,b"]).run("--run-id", "a")
+    project.run("--run-id", "b")
+    assert project.rows("h.t", "id") == [(1,), (2,)]
+
+
+def test_renamed_from_must_name_a_model_that_is_gone(project):
+    feed(history(project, UPSERT), ["1,a"]).run()
+    feed(project, ["2,b"]).write({"models/h/u.sql": model("select * from raw.incoming", f"{UPSERT}\nrenamed_from: t")})
+    assert "h.u cannot take over the history of h.t" in project.fails("compile")
+    project.write({"models/h/t.sql": None}).edit("models/h/u.sql", "from: t", "from: h.tt")
+    assert "did you mean `h.t`" in project.fails("run")
+    project.edit("models/h/u.sql", "from: h.tt", "from: t")
+    project.run()
+    assert project.rows("h.u", "id") == [(1,), (2,)]
+
+
+def test_columns_without_equality_or_with_our_own_words_as_names_work(anywhere):
+    sql = "select id as ended, id as starts, cast('{\"v\": ' || v || '}' as json) as place from raw.incoming"
+    history(anywhere, "write: {strategy: scd2, key: [ended], deduplicate: rows}", sql)
+    for rows in (["1,1", "1,1"], ["1,1"], ["1,2"]):
+        feed(anywhere, rows).run()
+    assert anywhere.rows("h.t", "count(*)") == [(2,)]

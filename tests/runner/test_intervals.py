@@ -184,3 +184,30 @@ def test_adopted_table_goes_on_from_its_latest_interval(anywhere):
     anywhere.write({"models/m/daily.sql": by_day()}).json("adopt", "--now", "2024-01-05")
     anywhere.run("--now", "2024-01-05")
     assert totals(anywhere) == {1: 0, 2: 2, 3: 3, 4: 4}
+
+
+def test_another_build_of_a_clock_column_upstream_is_new_data_not_new_logic(project):
+    events(project, ("2024-01-01", 1), ("2024-01-02", 2))
+    project.write(
+        {
+            "models/m/audited.sql": table("select cast(ts as date) as day, n, now() as seen from raw.events"),
+            "models/m/v.sql": "select * from audited",
+            "models/m/daily.sql": by_day("select * from v"),
+        }
+    )
+    project.run("--now", "2024-01-02")
+    project.sql("delete from raw.events where n = 1")
+    answer = project.run("--now", "2024-01-03")
+    assert (intervals(answer), answer["changes"], totals(project)) == ([("01-02", "01-03")], [], {1: 1, 2: 2})
+
+
+def test_table_keeps_its_rows_when_it_is_renamed_or_no_longer_protected(project):
+    events(project, ("2024-01-01", 1), ("2024-01-02", 2)).write(
+        {"models/m/old.sql": by_day(more="protected: true")}
+    ).run("--now", "2024-01-03")
+    events(project, ("2024-01-01", 10), ("2024-01-02", 10)).write({"models/m/old.sql": by_day()})
+    project.run("old", "--start", "2024-01-02", "--now", "2024-01-03")
+    project.write({"models/m/old.sql": None, "models/m/daily.sql": by_day(more="renamed_from: m.old")}).run(
+        "--now", "2024-01-03"
+    )
+    assert totals(project) == {1: 1, 2: 12}

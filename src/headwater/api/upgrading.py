@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from headwater.api.compilation import Compilation
 from headwater.compiler.code import restored
-from headwater.compiler.fingerprints import fingerprint, source_fingerprints
+from headwater.compiler.fingerprints import source_fingerprints
 from headwater.compiler.graph import Node
 from headwater.compiler.release import compiler_id
 from headwater.lineage.values import ColumnTrace
-from headwater.planner.offers import fingerprints_read
+from headwater.planner.offers import fingerprints_read, traced_over
 from headwater.records import SOURCE, Code, Fingerprints, Records, Version
 from headwater.runner.workplace import Workplace
 
@@ -62,37 +62,38 @@ class _Upgrade:
         known = {name: parent for name, parent in parents.items() if parent}
         if definition is None or len(known) < len(parents):
             return
-        node = compilation.compiler.relink({version.model: definition}, {n: p for n, (p, _) in known.items()}).nodes[
-            version.model
-        ]
+        fixed = {name: node for name, (node, _) in known.items()}
+        node = compilation.compiler.relink({version.model: definition}, fixed).nodes[version.model]
         if node.errors or set(node.parents) - known.keys():
             return
-        traced = fingerprint(node, {name: prints for name, (_, prints) in known.items()}, version.timezone)
-        # The parent that stands in may have gained columns, which a `*` would now pass on.
-        columns = {
-            name: value for name, value in traced.fingerprints.columns.items() if name in version.fingerprints.columns
-        }
-        if len(columns) < len(version.fingerprints.columns):
-            columns = traced.fingerprints.columns
+        prints = {name: both for name, (_, both) in known.items()}
+        traced, steady = traced_over(node, prints, version.timezone, in_place=version.store is not None)
         self.versions[version.id] = replace(
             self.versions[version.id],
-            fingerprints=Fingerprints(traced.fingerprints.rows, columns),
+            fingerprints=_with_columns_of(version, traced.fingerprints),
+            steady=steady and _with_columns_of(version, steady),
             reads=traced.reads,
             logic=traced.logic,
             volatile=traced.volatile,
         )
 
-    def _parent(self, reader: Version, name: str) -> tuple[Node, Fingerprints] | None:
+    def _parent(self, reader: Version, name: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
         """A parent that still gives the reader what it was built from, with its fingerprints as of today."""
         node, read = self._compilation.graph.nodes.get(name), reader.reads[name]
         if reader.parents[name].startswith(SOURCE):
             prints = source_fingerprints(node) if node and node.source else read
-            return (replace(node, problems=()), prints) if node and _provides(prints, read) else None
+            return (replace(node, problems=()), (prints, prints)) if node and _provides(prints, read) else None
         for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
             store = self._records.stores.get(old.store or "")
-            if _provides(fingerprints_read(old, store), read):
+            if any(_provides(prints, read) for prints in fingerprints_read(old, store)):
                 return as_stored(old, node), fingerprints_read(self.versions[old.id], store)
         return None
+
+
+def _with_columns_of(version: Version, prints: Fingerprints) -> Fingerprints:
+    """The parent that stands in may have gained columns, which a `*` would now pass on."""
+    columns = {name: value for name, value in prints.columns.items() if name in version.fingerprints.columns}
+    return Fingerprints(prints.rows, columns) if len(columns) == len(version.fingerprints.columns) else prints
 
 
 def _provides(offered: Fingerprints, read: Fingerprints) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,7 +11,6 @@ from headwater.cli.options import colour_allowed, format_option, print_json, pri
 
 if TYPE_CHECKING:
     from headwater.api.tracing import TracedColumn, TracedStatement
-    from headwater.errors import Problem
 
 
 def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> str:
@@ -25,6 +24,9 @@ def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> st
     return name
 
 
+ROW_ROLES = ("filters", "joins", "group_by", "sort")
+
+
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--dialect", metavar="D", default="ansi", callback=_dialect, help="The dialect. Default: ansi.")
@@ -33,11 +35,12 @@ def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> st
 @reports_errors
 def trace(paths: tuple[str, ...], dialect: str, schema: str | None, output_format: str) -> None:
     """Show the column lineage of any SQL. A PATH is a file, a folder, or - for standard input."""
+    from headwater.api.documents import trace_document
     from headwater.api.tracing import trace_files
 
     result = trace_files(paths, dialect, schema)
     if output_format == "json":
-        print_json({"statements": [_as_json(statement) for statement in result.statements]})
+        print_json({"statements": trace_document(result).statements})
     else:
         for statement in result.statements:
             if statement.columns or statement.target or statement.tables:
@@ -47,21 +50,8 @@ def trace(paths: tuple[str, ...], dialect: str, schema: str | None, output_forma
         sys.exit(1)
 
 
-def _as_json(statement: TracedStatement) -> dict[str, Any]:
-    from msgspec.structs import asdict
-
-    warnings = [_in_one_line(warning) for warning in statement.warnings]
-    return {**asdict(statement), "warnings": warnings, "error": statement.error and _in_one_line(statement.error)}
-
-
-def _in_one_line(problem: Problem) -> str:
-    return f"{problem.position}: {problem.message}" + (f" ({problem.hint})" if problem.hint else "")
-
-
 def _as_text(statement: TracedStatement) -> list[str]:
     """What all the columns share is shown once, after them."""
-    from headwater.lineage.values import ROW_ROLES
-
     heading = click.style(f"{statement.file}:{statement.line}", bold=True)
     heading += f"  writes {statement.target}" if statement.target else ""
     lines = [heading + (f"  reads {', '.join(statement.tables)}" if statement.tables else "")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -14,11 +15,13 @@ from headwater.compiler.linking import Leaf, Linker
 from headwater.compiler.names import Catalog, Names, UnknownTableError
 from headwater.compiler.sources import source_node
 from headwater.compiler.tag_flow import with_forbidden_tags
+from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.lineage.values import QueryTrace
 from headwater.project.config import Config, Exposure, Source
 from headwater.project.loading import disabled_models, load_models
 from headwater.project.model import THIS, Model
+from headwater.project.positions import setting_position
 from headwater.project.templates import PLACEHOLDER_NOW, RunValues, render_hook
 
 
@@ -37,7 +40,7 @@ class Compiler:
         config = self._config
         loaded, problems = load_models(config, config.dialect or self._engine_dialect, self._cache.models)
         models = {model.name: model for model in loaded}
-        problems += _sources_named_like_models(config, models)
+        problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
         definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
         self.names = Names(models, config.sources, self._catalog, lambda: disabled_models(config))
 
@@ -111,6 +114,8 @@ class Compiler:
 
 
 def _definition(model: Model, config: Config, problems: list[Problem]) -> Definition:
+    if model.language == "python":
+        model = _with_context(model, config)
     hooks = (*model.settings.pre_sql, *model.settings.post_sql)
     if not hooks or model.broken:
         return Definition(model)
@@ -125,6 +130,29 @@ def _definition(model: Model, config: Config, problems: list[Problem]) -> Defini
     except HeadwaterError as failure:
         problems += [replace(problem, model=model.name) for problem in failure.problems]
         return Definition(replace(model, broken=True))
+
+
+def _with_context(model: Model, config: Config) -> Model:
+    """What a Python model's context offers is part of its code. Which variables it reads cannot be known."""
+    mentioned = set(re.findall(r"\.\s*(env|now)\b", model.text))
+    seen = digest(model.file_digest, repr(config.variables), "env" in mentioned and config.environment)
+    return replace(model, file_digest=seen, run_values=("clock",) if "now" in mentioned else ())
+
+
+def _former_names_in_use(models: Mapping[str, Model]) -> list[Problem]:
+    """Two models must never write one table."""
+    renamed = [model for model in models.values() if model.former_name]
+    claims = {name.lower(): name for name in models} if renamed else {}
+    return [
+        Problem(
+            f"{model.name} cannot take over the history of {model.former_name}, as {owner} has that",
+            setting_position(model, "renamed_from"),
+            "remove `renamed_from`; it is needed only until the move is done",
+            model=model.name,
+        )
+        for model in renamed
+        if (owner := claims.setdefault(str(model.former_name).lower(), model.name)) != model.name
+    ]
 
 
 def _sources_named_like_models(config: Config, models: Mapping[str, Model]) -> list[Problem]:

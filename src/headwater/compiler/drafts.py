@@ -50,7 +50,7 @@ class Draft:
             return self._cached
         outline, translation = self.outline, Translation()
         if not outline.problems:
-            translation = self._read().translation(shapes.get, shapes, lenient=lenient)
+            translation = self._read().translation(shapes, lenient=lenient)
         if translation.trace is None or translation.problems or translation.hooks:
             from headwater.compiler.reading import text_digest
 

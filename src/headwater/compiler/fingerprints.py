@@ -90,7 +90,9 @@ def source_fingerprints(node: Node) -> Fingerprints:
     """A source has no code. Only where it is and the types of its columns can change what its readers compute."""
     assert node.source is not None
     rows = digest(node.name, node.source.path, node.source.null_values)
-    return Fingerprints(rows, {column.name: digest(rows, column.name, column.type) for column in node.columns})
+    # What a script makes has declared types before its first run, and the engine's spelling of them after.
+    types = {column.name: None if node.parents else column.type for column in node.columns}
+    return Fingerprints(rows, {name: digest(rows, name, type_) for name, type_ in types.items()})
 
 
 def as_read(version: Version) -> Fingerprints:

@@ -46,6 +46,8 @@ class Node(Struct, frozen=True, kw_only=True):
     bindings: Bindings = ()
     statement: Statement | None = None
     """The model's SQL in the engine's dialect."""
+    spellings: dict[str, str] = {}
+    """The mixed-case columns that transpiling has to quote, by their names in lower case."""
     hooks: tuple[Hook, ...] = ()
     text_digest: str = ""
     """Of its SQL as tokens, for what lineage cannot vouch for."""

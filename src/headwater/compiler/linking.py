@@ -180,6 +180,7 @@ class Linker:
             rows=trace.rows,
             bindings=tuple(pending.bindings.items()),
             statement=translation.statement,
+            spellings=translation.spellings,
             hooks=translation.hooks,
             text_digest=outline.text_digest,
             reads_files=outline.reads_files,

@@ -32,3 +32,4 @@ class Translation(Struct, frozen=True, omit_defaults=True):
     written: dict[str, QueryTrace] = {}
     """For a script: the lineage of what it writes, by table."""
     problems: tuple[Problem, ...] = ()
+    spellings: dict[str, str] = {}

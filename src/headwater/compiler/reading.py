@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from headwater.compiler.graph import Hook
 from headwater.compiler.outline import Outline, Translation
+from headwater.compiler.spelling import respell, respelled, spellings_of
 from headwater.compiler.traces import at_another_time, either, with_clock, without_this
 from headwater.digests import digest
 from headwater.errors import Position, Problem
@@ -63,10 +64,12 @@ class Reading:
             problems=tuple(self._problems),
         )
 
-    def translation(self, shape_of: ShapeOf, bound: Iterable[tuple[str, ...]], *, lenient: bool) -> Translation:
+    def translation(self, shapes: Mapping[tuple[str, ...], Shape], *, lenient: bool) -> Translation:
         """Uses the trees up. With `lenient`, an unknown column is only a warning."""
         model, problems = self._model, []
         trace, statement, written = None, None, {}
+        shape_of, bound = shapes.get, shapes.keys()
+        spellings = {} if self._is_script else spellings_of(shapes.values(), model.dialect, self._engine_dialect)
         try:
             if self._is_script and self._trees:
                 written = self._script_traces(shape_of)
@@ -76,12 +79,14 @@ class Reading:
                     problems += [_problem(variant, finding, lenient) for finding in each.findings]
                 problems += _repeated_columns(model, traces[0])
                 trace = replace(without_this(either(traces)), findings=())
+                trace = respelled(trace, spellings) if spellings else trace
+                respell(self._trees[0][0], spellings)
             if model.language == "sql":
                 [statement] = self._statements(model.sql, self._trees[0] if self._trees else None, bound)
             hooks = tuple(self._hook(place, bound) for place in range(len(self._hooks)))
         except SqlError as failure:
             return Translation(trace, problems=(*problems, _sql_problem(model, failure)))
-        return Translation(trace, statement, hooks, written, tuple(dict.fromkeys(problems)))
+        return Translation(trace, statement, hooks, written, tuple(dict.fromkeys(problems)), spellings)
 
     def _parsed(self, model: Model) -> list[exp.Expr]:
         try:
@@ -163,10 +168,18 @@ def statements(
 
 
 def rendered_statements(
-    sql: str, dialects: tuple[str, str], bound: Iterable[tuple[str, ...]], *, parsed: bool
+    sql: str,
+    dialects: tuple[str, str],
+    bound: Iterable[tuple[str, ...]],
+    *,
+    parsed: bool,
+    spellings: Mapping[str, str] = {},
 ) -> list[Statement]:
     """The same for a template that a run has rendered again."""
-    return statements(sql, _parsed_if_possible(sql, dialects[0]) if parsed else None, dialects, bound)
+    trees = _parsed_if_possible(sql, dialects[0]) if parsed else None
+    for tree in trees or ():
+        respell(tree, spellings)
+    return statements(sql, trees, dialects, bound)
 
 
 def text_digest(model: Model) -> str:

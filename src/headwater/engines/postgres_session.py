@@ -27,7 +27,7 @@ from headwater.errors import error
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.types import family
 
-_HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid")
+_HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
 _COPY_CHUNK = 1 << 20
 
 
@@ -126,9 +126,11 @@ class PostgresSession(Session):
         return f"{self.quote(relation.schema)}.{self.quote(relation.name)}"
 
     def row_hash(self, values: Mapping[str, str]) -> str:
-        # Some types, json among them, have no hash of their own.
-        hashed = [value if family(type_) in _HASHED else f"CAST({value} AS text)" for value, type_ in values.items()]
-        return f"hash_record_extended(ROW({', '.join(hashed)}), 0)"
+        return f"hash_record_extended(ROW({', '.join(self.comparable(*each) for each in values.items())}), 0)"
+
+    def comparable(self, value: str, type_: str) -> str:
+        # Some types, json among them, have no equality.
+        return value if family(type_) in _HASHED else f"CAST({value} AS text)"
 
     def insert_summing(self, table: str, columns: str, query: str, summed: str) -> tuple[int, int | None]:
         inserted = f"INSERT INTO {table} ({columns}) {query} RETURNING {summed} AS summed"

@@ -131,6 +131,10 @@ class Session(ABC):
     def literal(self, value: Any) -> str:
         return quote_literal(value, self.dialect)
 
+    def comparable(self, value: str, type_: str) -> str:
+        """An expression of this type, in a form that can be compared and hashed."""
+        return value
+
     def regex_search(self, text: str, pattern: str) -> str:
         """A condition: whether the expression `text` has a match of this regular expression anywhere in it."""
         return f"regexp_like({text}, {self.literal(pattern)})"

@@ -57,7 +57,7 @@ def diff_of(old: Code, new: Code) -> str:
     """Of the file. When that is the same, of what variables, macros and folder defaults made of it."""
     from difflib import unified_diff
 
-    texts = [(old.text, new.text), (old.sql, new.sql), (_settings(old), _settings(new))]
+    texts = [(old.text, new.text), (old.sql.strip(), new.sql.strip()), (_settings(old), _settings(new))]
     if differing := next((pair for pair in texts if pair[0] != pair[1]), None):
         before, after = (text.splitlines() for text in differing)
         return "\n".join(unified_diff(before, after, old.path, new.path, lineterm="", n=2))

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.fingerprints import as_read
 from headwater.digests import digest
+from headwater.errors import did_you_mean
 from headwater.planner.batches import Batches, batches_for
 from headwater.planner.intervals import Calendar, merged, without
 from headwater.planner.losses import dropped_columns, losses, needs_new_table, schema_refusal
@@ -31,7 +32,7 @@ def is_written_in_place(model: Model) -> bool:
 def present_store(it: Situation) -> Store | None:
     """The store that holds the model's rows for this environment, published or left by an unfinished run."""
     warehouse, environment = it.warehouse, it.request.environment
-    for name in filter(None, (it.node.name, it.model.settings.renamed_from)):
+    for name in filter(None, (it.node.name, it.model.former_name)):
         version = warehouse.version_of(warehouse.publication(name))
         known = {store.id: store for model in (name, it.node.name) for store in warehouse.stores(model)}
         published = known.get(version.store or "") if version else None
@@ -45,7 +46,7 @@ def present_store(it: Situation) -> Store | None:
 
 def decide(it: Situation) -> Decision:
     present = present_store(it)
-    lost = losses(it, present, stays_history=keeps_history(it.model))
+    lost = losses(it, present, stays_history=keeps_history(it.model) or _is_only_unguarded(it, present))
     kept = _store_to_keep(it, present)
     store = kept or _new_store(it)
     batches = batches_for(it, store, is_new=kept is None, replaces=present is not None and present is not kept)
@@ -68,7 +69,10 @@ def decide(it: Situation) -> Decision:
         and kept is present
         and (kept.history or work.target.history or it.request.forward_only),
         losses=lost,
-        refusal=batches.refusal or _protection(it, present) or (schema_refusal(it) if kept else None),
+        refusal=batches.refusal
+        or _protection(it, present)
+        or _unknown_former_name(it, present)
+        or (schema_refusal(it) if kept else None),
         notice=batches.notice,
     )
 
@@ -76,7 +80,7 @@ def decide(it: Situation) -> Decision:
 def _store_to_keep(it: Situation, present: Store | None) -> Store | None:
     if it.node.name in it.request.adopt or (it.selected and it.request.full_refresh):
         return None
-    if keeps_history(it.model):
+    if keeps_history(it.model) or _is_only_unguarded(it, present):
         return present if present and not needs_new_table(it, present) else None
     if present and not present.history:
         is_published = it.current is not None and it.current.store == present.id
@@ -85,6 +89,11 @@ def _store_to_keep(it: Situation, present: Store | None) -> Store | None:
             return present
     others = it.warehouse.stores(it.node.name)
     return next((s for s in others if _stands_for_this_code(it, s) and _may_take(it, s, present)), None)
+
+
+def _is_only_unguarded(it: Situation, present: Store | None) -> bool:
+    """A table by interval that loses `protected` or `forward_only` goes on with the rows that it has."""
+    return bool(present and present.history and present.starts_at and present.write == it.model.settings.write)
 
 
 def _stands_for_this_code(it: Situation, store: Store) -> bool:
@@ -207,3 +216,12 @@ def _protection(it: Situation, present: Store | None) -> tuple[str, str] | None:
     if present and it.model.settings.protected and it.selected and it.request.full_refresh:
         return "is protected, so it cannot be built again from nothing", "remove `protected: true` if you mean it"
     return None
+
+
+def _unknown_former_name(it: Situation, present: Store | None) -> tuple[str, str] | None:
+    """Once a misspelled `renamed_from` had started a new history, mending it would no longer move the old one."""
+    former, warehouse = it.model.former_name, it.warehouse
+    if former is None or present or warehouse.publication(former) or warehouse.publication(it.node.name):
+        return None
+    hint = did_you_mean(former, (store.model for store in warehouse.records.stores.values() if store.history))
+    return (f"is `renamed_from` {former}, which this warehouse does not know", hint) if hint else None

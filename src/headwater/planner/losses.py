@@ -6,6 +6,8 @@ from headwater.planner.situation import Situation
 from headwater.records import Store
 from headwater.sql.types import holds
 
+NO_LONGER_HISTORY = "would no longer keep history, so its stored rows would be dropped"
+
 
 def losses(it: Situation, store: Store | None, *, stays_history: bool) -> tuple[str, ...]:
     """Each says what the change does, to follow the model's name."""
@@ -18,7 +20,7 @@ def losses(it: Situation, store: Store | None, *, stays_history: bool) -> tuple[
     was, now = store.write, it.model.settings.write
     found = []
     if not stays_history:
-        found.append("would no longer keep history, so its stored rows would be dropped")
+        found.append(NO_LONGER_HISTORY)
     elif was.strategy != now.strategy:
         found.append(f"changes its strategy from {was.strategy} to {now.strategy}")
     elif _folded(was.key) != _folded(now.key) and now.strategy not in ("append", "overwrite"):

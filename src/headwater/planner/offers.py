@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from headwater.compiler.fingerprints import as_read
+from headwater.compiler.fingerprints import Traced, as_read, fingerprint
+from headwater.compiler.graph import Node
 from headwater.digests import digest
 from headwater.planner.intervals import FOREVER, merged, without
 from headwater.planner.plan import Request
@@ -19,6 +20,8 @@ class Offer(Struct, frozen=True):
     id: str
     """A version's, or where a source is."""
     fingerprints: Fingerprints
+    steady: Fingerprints
+    """Without what sets one build of a random column apart from the next. A stored history rests on these."""
     stamps: Stamps = {}
     gaps: tuple[Interval, ...] = ()
     promotable: bool = True
@@ -67,12 +70,12 @@ class Offers:
             return _of_store(version, self._stores[version.store])
         if version.kind != "view":
             stamps = {version.model: Stamp(digest(tokens(version.inputs)))} if version.inputs else {}
-            return Offer(version.id, as_read(version), stamps, version.gaps, version.promotable)
+            return Offer(version.id, *fingerprints_read(version, None), stamps, version.gaps, version.promotable)
         parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
         sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
         own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
         stamps = combined([*(parent.stamps for parent in parents), *sources, own])
-        return Offer(version.id, as_read(version), stamps, all_gaps(parents), version.promotable)
+        return Offer(version.id, *fingerprints_read(version, None), stamps, all_gaps(parents), version.promotable)
 
 
 def combined(offered: Iterable[Stamps]) -> Stamps:
@@ -110,15 +113,30 @@ def is_fresh_enough(candidate: Stamps, present: Stamps, shown: Stamps) -> bool:
     return True
 
 
-def fingerprints_read(version: Version, store: Store | None) -> Fingerprints:
-    """What the readers of a version build their own fingerprints on."""
+def fingerprints_read(version: Version, store: Store | None) -> tuple[Fingerprints, Fingerprints]:
+    """What the readers of a version build their own fingerprints on, and the steady form of that."""
     if store is None:
-        return as_read(version)
+        return as_read(version), version.steady or version.fingerprints
     rows, known = store.shown.rows, store.shown.columns
-    return Fingerprints(rows, {name: known.get(name) or digest(rows, name) for name in version.fingerprints.columns})
+    shown = Fingerprints(rows, {name: known.get(name) or digest(rows, name) for name in version.fingerprints.columns})
+    return shown, shown
+
+
+def traced_over(
+    node: Node, parents: Mapping[str, tuple[Fingerprints, Fingerprints]], timezone: str, *, in_place: bool
+) -> tuple[Traced, Fingerprints | None]:
+    """A model's fingerprints, and their steady form if that differs.
+
+    To a table that is written in place, another build of a random column is new data and not new logic.
+    """
+    steady = fingerprint(node, {name: both[1] for name, both in parents.items()}, timezone)
+    if in_place or all(both[0] is both[1] for both in parents.values()):
+        return steady, None
+    traced = fingerprint(node, {name: both[0] for name, both in parents.items()}, timezone)
+    return traced, None if traced.fingerprints == steady.fingerprints else steady.fingerprints
 
 
 def _of_store(version: Version, store: Store) -> Offer:
     gaps = tuple(without([(store.starts_at, FOREVER)], store.intervals)) if store.starts_at else version.gaps
     stamps = {version.model: Stamp(store.stamp)}
-    return Offer(version.id, fingerprints_read(version, store), stamps, gaps, version.promotable and store.promotable)
+    return Offer(version.id, *fingerprints_read(version, store), stamps, gaps, version.promotable and store.promotable)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.compiler.code import code_id
-from headwater.compiler.fingerprints import fingerprint, source_fingerprints, volatile_columns
+from headwater.compiler.fingerprints import source_fingerprints, volatile_columns
 from headwater.compiler.graph import Graph, Hook, Node
 from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.planner import in_place, recomputable
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checking import as_last_checked, waiver_refusals, with_checks
-from headwater.planner.losses import losses
+from headwater.planner.losses import NO_LONGER_HISTORY, losses
 from headwater.planner.naming import new_id, stored_name
-from headwater.planner.offers import Offer, Offers, all_gaps, combined
+from headwater.planner.offers import Offer, Offers, all_gaps, combined, traced_over
 from headwater.planner.plan import Change, Plan, Request, Step
 from headwater.planner.publications import borrowed, name_refusal, publication_of
 from headwater.planner.removals import removals
@@ -125,9 +125,14 @@ class _Planner:
         schema, _, table = node.name.partition(".")
         location = self._inputs.file_sources.get(node.name) or self._warehouse.inventory.find(node.name)
         self._locations[node.name] = location or Relation(schema, table)
-        stamps = self._offers.source_stamps(node.name)
+        prints, stamps = source_fingerprints(node), self._offers.source_stamps(node.name)
         identity = SOURCE + digest(self._inputs.file_sources.get(node.name))
-        self._offered[node.name] = Offer(identity, source_fingerprints(node), stamps)
+        self._offered[node.name] = Offer(identity, prints, prints, stamps)
+        if node.parents and not location and not (self._request.takes_data and self._request.is_prod):
+            hint = f"the script {node.parents[0]} makes it, and only `headwater run` in prod runs scripts"
+            readers = (self._inputs.graph.nodes[name] for name in self._scope.targets)
+            if any(node.name in reader.parents and reader.materialized != "script" for reader in readers):
+                self._refusals.append(Problem(f"the source {node.name} is not in the warehouse yet", hint=hint))
         verifies = bool(node.checks and (location or (node.parents and self._request.takes_data)))
         if node.parents or verifies:
             step = Step(name=node.name, node=node, action="keep", reason="a source", verifies=verifies, selected=False)
@@ -158,6 +163,11 @@ class _Planner:
         self._steps[node.name] = step
         self._offered[node.name] = script_offer(step.publication or self._warehouse.own[node.name])
         self._notices += filter(None, [notice])
+        stores = self._warehouse.stores(node.name)
+        if any(s.history and not s.retired and s.environment == self._request.environment for s in stores):
+            change = change and replace(change, destructive=(NO_LONGER_HISTORY,))
+            if not (self._request.allow_destructive and node.name in self._scope.selected):
+                self._refuse_losses(node, [NO_LONGER_HISTORY])
         if change:
             self._note(change, self._warehouse.baseline.get(node.name))
 
@@ -173,7 +183,7 @@ class _Planner:
         new = as_last_checked(publication_of(it, version), shown, node)
         change = change_of(it, decision, shown, new)
         reason = decision.reason or reason_for(change)
-        if change and not self._only_new_data(change):
+        if change and not self._only_new_data(it, change):
             self._note(change, shown)
         self._object(it, decision, new)
         if decision.action == "build" and len(hooks) < len(node.hooks):
@@ -199,7 +209,8 @@ class _Planner:
         request, warehouse, model = self._request, self._warehouse, node.model
         assert model is not None
         parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
-        traced = fingerprint(node, {name: offer.fingerprints for name, offer in parents.items()}, request.timezone)
+        prints = {name: (offer.fingerprints, offer.steady) for name, offer in parents.items()}
+        traced, steady = traced_over(node, prints, request.timezone, in_place=in_place.is_written_in_place(model))
         before = warehouse.version_of(warehouse.baseline.get(node.name))
         selected = node.name in self._scope.selected and node.name in self._scope.targets
         moves_by_itself = (
@@ -226,6 +237,7 @@ class _Planner:
             timezone=request.timezone,
             logic=traced.logic,
             fingerprints=traced.fingerprints,
+            steady=steady,
             reads=traced.reads,
             volatile=traced.volatile,
             salt=id_ if traced.volatile else "",
@@ -259,12 +271,11 @@ class _Planner:
         self._needs.add(id_)
         return id_
 
-    def _only_new_data(self, change: Change) -> bool:
+    def _only_new_data(self, it: Situation, change: Change) -> bool:
         """A parent with a random column was built for new data. That rebuilds its readers, but no code changed."""
-        parents = self._inputs.graph.nodes[change.model].parents
-        rebuilt = {p for p in parents if p in self._steps and self._steps[p].action in ("build", "reuse")}
-        causes = {parent for parent in parents for name in change.through if f"{name}.".startswith(f"{parent}.")}
-        return change.change == "indirect" and bool(causes) and causes <= rebuilt - self._changes.keys()
+        if change.change != "indirect" or it.before is None or not self._changes.keys().isdisjoint(it.node.parents):
+            return False
+        return (it.before.steady or it.before.fingerprints).same_as(it.fresh.steady or it.fresh.fingerprints)
 
     def _note(self, change: Change, shown: Publication | None) -> None:
         if change.change == "modified" and shown and (old := self._inputs.shown_code.get(shown.code)):
@@ -279,13 +290,17 @@ class _Planner:
         if decision.refusal:
             self._refusals.append(Problem(f"{name} {decision.refusal[0]}", position, decision.refusal[1], model=name))
         if not it.may_lose_data:
-            hint = "if you mean to lose that data, select the model and add --allow-destructive"
-            self._refusals += [Problem(f"{name} {loss}", position, hint, model=name) for loss in decision.losses]
+            self._refuse_losses(it.node, decision.losses)
         if decision.notice:
             self._notices.append(Problem(decision.notice, severity="warning", model=name))
 
+    def _refuse_losses(self, node: Node, lost: Iterable[str]) -> None:
+        position = Position(node.model.path) if node.model else None
+        hint = "if you mean to lose that data, select the model and add --allow-destructive"
+        self._refusals += [Problem(f"{node.name} {loss}", position, hint, model=node.name) for loss in lost]
 
-_NOTHING = Offer("", Fingerprints())
+
+_NOTHING = Offer("", Fingerprints(), Fingerprints())
 
 
 def _decide(it: Situation) -> Decision:

@@ -29,7 +29,7 @@ def removals(request: Request, warehouse: Warehouse, scope: Scope, graph: Graph)
         version = warehouse.version_of(warehouse.baseline[name])
         columns = ColumnChanges(removed=tuple(version.fingerprints.columns) if version else ())
         changes.append(Change(model=name, change="removed", category="breaking", columns=columns))
-    moved = {node.model.settings.renamed_from for node in graph.nodes.values() if node.model}
+    moved = {node.model.former_name for node in graph.nodes.values() if node.model}
     orphans = [
         store
         for store in warehouse.records.stores.values()

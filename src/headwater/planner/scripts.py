@@ -44,4 +44,5 @@ def script_step(
 
 
 def script_offer(publication: Publication) -> Offer:
-    return Offer(SOURCE + publication.script_run, Fingerprints(publication.script_run))
+    prints = Fingerprints(publication.script_run)
+    return Offer(SOURCE + publication.script_run, prints, prints)

@@ -59,6 +59,11 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return f"{self.schema}.{self.table}"
 
     @property
+    def former_name(self) -> str | None:
+        written = self.settings.renamed_from
+        return written and (written if "." in written else f"{self.schema}.{written}")
+
+    @property
     def reads_itself(self) -> bool:
         return THIS in self.sql or THIS in (self.incremental_sql or "")
 

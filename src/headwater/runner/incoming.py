@@ -125,7 +125,7 @@ class Incoming:
         """Add the rows and note their digest. Rows with the digest `unless_digest` raise AlreadyAppendedError."""
         session = self._job.session
         volatile = self._job.setting.volatile.get(self._job.node.name, frozenset())
-        steady = {name: type_ for name, type_ in sorted(self._types().items()) if name.lower() not in volatile}
+        steady = {name: type_ for name, type_ in sorted(self.types().items()) if name.lower() not in volatile}
         if unless_digest is not None:
             hashed = session.row_hash({self.at(name): type_ for name, type_ in steady.items()})
             [(rows, total)] = session.query(f"SELECT count(*), sum({hashed}) FROM {self.source} AS i").rows
@@ -159,7 +159,7 @@ class Incoming:
     def newest(self, source: str, *, ties: bool) -> str:
         """The rows with each key's latest timestamp. Without `ties`, one row of each key, the same one every time."""
         order = [f"{self.at(self.timestamp)} DESC NULLS LAST"] if self.timestamp else []
-        order += [] if ties else [self._job.session.row_hash({self.at(n): type_ for n, type_ in self._types().items()})]
+        order += [] if ties else [self._job.session.row_hash({self.at(n): type_ for n, type_ in self.types().items()})]
         place = (
             f"{'rank' if ties else 'row_number'}() OVER (PARTITION BY {self.key_list()} ORDER BY {', '.join(order)})"
         )
@@ -171,13 +171,13 @@ class Incoming:
         session, watched = self._job.session, [*self.key, *filter(None, [self.timestamp])]
         key = self._values[self.key[0]]
         if len(self.key) > 1:
-            key = session.row_hash({self._values[name]: self._types()[name] for name in self.key})
+            key = session.row_hash({self._values[name]: self.types()[name] for name in self.key})
         counts = [f"count(DISTINCT {key})" if unique else "0", *(f"count({self._values[name]})" for name in watched)]
         self.rows, keys, *filled = session.query(f"SELECT count(*), {', '.join(counts)} FROM {self.stage}").rows[0]
         self._has_nulls = {name: count < self.rows for name, count in zip(watched, filled, strict=True)}
         self._may_repeat = keys < self.rows
 
-    def _types(self) -> dict[str, str]:
+    def types(self) -> dict[str, str]:
         described = self._job.session.describe(f"SELECT {', '.join(self._values.values())} FROM {self.stage}")
         return {name: column.type for name, column in zip(self.columns, described, strict=True)}
 
@@ -198,7 +198,9 @@ class Incoming:
             else "false"
         )
         items = ", ".join(f"{value} AS {self.at(name)}" for name, value in self._values.items())
-        source = (
-            f"(SELECT {'DISTINCT ' * (write.deduplicate == 'rows')}{items}, {deleted} AS {DELETED} FROM {self.stage})"
-        )
+        distinct = ""
+        if write.deduplicate == "rows":
+            values = (self._job.session.comparable(self._values[name], type_) for name, type_ in self.types().items())
+            distinct = f"DISTINCT ON ({', '.join(values)}) "
+        source = f"(SELECT {distinct}{items}, {deleted} AS {DELETED} FROM {self.stage})"
         return self.newest(source, ties=False) if write.deduplicate == "key" else source

@@ -21,6 +21,7 @@ from headwater.records import CheckResult, Interval, Store, Version
 from headwater.runner.events import Listener
 from headwater.sql.names import Relation
 from headwater.sql.text import SqlError, Statement
+from headwater.sql.transactions import without_transaction_control
 from headwater.state.tables import State
 
 Locations = Mapping[str, Relation | str]
@@ -106,6 +107,8 @@ class Job:
         assert statement is not None
         tables = self._tables()
         sql = self._with_this(statement.fill(tables), this)
+        if model.settings.materialized == "script":
+            sql = without_transaction_control(sql, self.session.dialect)
         self._sent = model, statement, tables, sql
         return sql
 
@@ -130,8 +133,9 @@ class Job:
             sql = render_hook(
                 (*settings.pre_sql, *settings.post_sql)[hook.place], self.model, self.setting.config, values
             )
+            sql = without_transaction_control(sql, self.model.dialect)
             try:
-                for statement in self._prepared(sql, self.model.dialect, parsed=True) if sql.strip() else ():
+                for statement in self._prepared(sql, self.model.dialect, parsed=True) if sql.strip("; \n") else ():
                     self.session.execute(self._with_this(statement.fill(self._tables()), this))
             except ConnectionLostError:
                 raise
@@ -185,4 +189,6 @@ class Job:
         from headwater.compiler.reading import rendered_statements
 
         bound = [parts for parts, _ in self.node.bindings]
-        return rendered_statements(sql, (dialect, self.session.dialect), bound, parsed=parsed)
+        return rendered_statements(
+            sql, (dialect, self.session.dialect), bound, parsed=parsed, spellings=self.node.spellings
+        )

@@ -93,19 +93,28 @@ def _events(job: Job, incoming: Incoming, table: str, dates: tuple[str, str], ty
         source = f"(SELECT *, {is_newest} AS is_newest FROM {source} AS i)"
         changed = f"({stored} IS NULL OR {raw} > {stored} OR ({DELETED} AND {raw} = {stored}))"
         # A key that `hard_deletes` closed may return with its old timestamp; otherwise an old row is only late.
-        returns = "true" if write.hard_deletes else f"{time} = past.ended"
-        reopens = f"past.ended IS NULL OR {time} > past.ended OR (is_newest AND {returns})"
+        returns = "true" if write.hard_deletes else f"{time} = past.headwater_ended"
+        reopens = f"past.headwater_ended IS NULL OR {time} > past.headwater_ended OR (is_newest AND {returns})"
         is_news = f"CASE WHEN {is_open} THEN {changed} ELSE {reopens} END"
         start = f"CASE WHEN {is_open} THEN greatest({time}, t.{starts}) "
-        start += f"WHEN {time} < past.ended THEN greatest({now}, past.ended) " if write.hard_deletes else ""
+        start += (
+            f"WHEN {time} < past.headwater_ended THEN greatest({now}, past.headwater_ended) "
+            if write.hard_deletes
+            else ""
+        )
         start += f"ELSE {time} END"
     else:
         names = [spelled(job, name, incoming.columns, "write", "check") for name in write.check]
         compared = names or [name for name in incoming.columns if name not in incoming.key]
-        differs = "".join(f" OR t.{quote(name)} IS DISTINCT FROM i.{incoming.at(name)}" for name in compared)
-        is_news, start = f"(NOT {is_open} OR {DELETED}{differs})", f"greatest({now}, t.{starts}, past.ended)"
+        comparable, types = job.session.comparable, incoming.types()
+        pairs = [
+            [comparable(each, types[name]) for each in (f"t.{quote(name)}", f"i.{incoming.at(name)}")]
+            for name in compared
+        ]
+        differs = "".join(f" OR {old} IS DISTINCT FROM {new}" for old, new in pairs)
+        is_news, start = f"(NOT {is_open} OR {DELETED}{differs})", f"greatest({now}, t.{starts}, past.headwater_ended)"
     past = (
-        f"SELECT {key}, max(t.{ends}) AS ended FROM {table} AS t WHERE t.{ends} IS NOT NULL "
+        f"SELECT {key}, max(t.{ends}) AS headwater_ended FROM {table} AS t WHERE t.{ends} IS NOT NULL "
         f"AND EXISTS (SELECT 1 FROM {incoming.source} AS i WHERE {incoming.same_key('t')}) GROUP BY {key}"
     )
     news = (

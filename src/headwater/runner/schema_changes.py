@@ -100,8 +100,9 @@ def _reconciled(
 def _changed_by_cast(job: Job, rows: str, column: Column, type_: str) -> str | None:
     """What shows that some values would not come back the same from another type; None if all would."""
     name = job.session.quote(column.name)
+    there_and_back = job.session.comparable(f"CAST(CAST({name} AS {type_}) AS {column.type})", column.type)
     differing = (
-        f"SELECT {name} FROM {rows} WHERE CAST(CAST({name} AS {type_}) AS {column.type}) IS DISTINCT FROM {name}"
+        f"SELECT {name} FROM {rows} WHERE {there_and_back} IS DISTINCT FROM {job.session.comparable(name, column.type)}"
     )
     try:
         sample = sample_text(job, differing)

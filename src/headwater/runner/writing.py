@@ -63,9 +63,6 @@ def _start_from_rows(job: Job, work: StoreWork) -> None:
 def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table: bool, is_last: bool) -> None:
     store, request = _store(job), job.setting.request
     values = job.values(is_incremental=has_table and store.writes > 0, batch=batch)
-    appends = job.model.settings.write.strategy == "append" and batch is None
-    if appends and store.append and store.append.run_id == request.run_id:
-        raise AlreadyAppendedError
     with job.transaction():
         if has_table:
             job.state.claim_store(store)

@@ -13,6 +13,9 @@ _OBJECTS_WITH_ROWS = frozenset({"TABLE", "VIEW"})
 
 def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | None:
     """None when the statement may change something other than a table that it names, or it is not known what."""
+    if isinstance(tree, exp.Query) and tree.find(exp.Anonymous) and not tree.args.get("into"):
+        # How a function is called for what it does.
+        return None
     targets: list[exp.Expr | None] = []
     for statement in (tree, *(cte.this for cte in tree.find_all(exp.CTE))):
         found = _targets(statement)
@@ -24,6 +27,12 @@ def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | 
         return None
     spellings = {tuple(part.name.lower() for part in table.parts) for table in tables if table}
     return [name for name in table_names(tree, sql, dialect) if tuple(p.lower() for p in name.parts) in spellings]
+
+
+def only_reads(tree: exp.Expr) -> bool:
+    """Whether it is a query with no INTO and no CTE that writes."""
+    statements = (tree, *(cte.this for cte in tree.find_all(exp.CTE)))
+    return all(isinstance(each, exp.Query | exp.Values | exp.Pivot) for each in statements) and not tree.find(exp.Into)
 
 
 def _targets(statement: exp.Expr) -> list[exp.Expr | None] | None:
@@ -42,4 +51,4 @@ def _targets(statement: exp.Expr) -> list[exp.Expr | None] | None:
         return [statement.this]
     if isinstance(statement, exp.Grant | exp.Revoke):
         return [statement.args.get("securable")]
-    return [] if isinstance(statement, exp.Set) else None
+    return [] if isinstance(statement, exp.Set | exp.Transaction | exp.Commit) else None
