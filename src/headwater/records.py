@@ -93,6 +93,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     reads_clock: bool = False
     gaps: tuple[Interval, ...] = ()
     """The time that tables by interval upstream had not yet covered."""
+    as_of: datetime | None = None
+    """When the oldest of its data was read from a source, if that was before it was built."""
     store: str | None = None
     """For a table that is written in place: the store that this version is a view of."""
     promotable: bool = True
@@ -154,10 +156,15 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     writes: int = 0
     stamp: str = ""
     written_at: datetime | None = None
+    as_of: datetime | None = None
     written_with: Fingerprints = Fingerprints()
     inputs: dict[str, Stamp] = {}
     intervals: tuple[Interval, ...] = ()
-    restated_at: float = 0
+    timezone: str = "UTC"
+    last_write: float = 0
+    """In real time, as `created_at` is."""
+    released: bool = False
+    """Whether it was ever published."""
     append: Append | None = None
 
 
@@ -190,6 +197,7 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The same as of its last run. What depends on the script changes only then."""
     run_id: str = ""
     """Of a script's last run."""
+    ran_at: datetime | None = None
 
 
 class Release(Struct, frozen=True):
@@ -277,6 +285,8 @@ class Inventory(Struct, frozen=True):
     name_limit: int
     moves_between_schemas: bool
     has_materialized_views: bool
+    definitions: dict[Relation, str] = {}
+    """Of the views that may be published ones, keyed as `objects` is."""
 
     def key(self, relation: Relation) -> Relation:
         return relation if self.case_sensitive else relation.folded()

@@ -59,12 +59,14 @@ def test_change_that_a_users_view_cannot_survive_stops_the_run_and_names_it(post
 
 def test_grants_survive_the_widening_of_a_history_table(postgres, role):
     postgres.write({"models/m/a.sql": model("select 1 as id", "write: append")}).run()
-    postgres.sql(f"grant select on m.a to {role}; create view mine as select * from m.a")
+    postgres.sql(
+        f"grant select on m.a to {role}; create view mine as select * from m.a; create view counted as select count(*) from m.a"
+    )
     postgres.write({"models/m/a.sql": model("select 3000000000 as id", "write: append")})
     assert "the view public.mine depends on" in postgres.fails("run")
     postgres.sql("drop view mine")
     postgres.run()
-    assert postgres.rows("m.a") == [(1,), (3000000000,)]
+    assert (postgres.rows("m.a"), postgres.rows("counted")) == ([(1,), (3000000000,)], [(2,)])
     assert may_read(postgres, role, "m.a")
 
 

@@ -267,3 +267,35 @@ def test_secret_reaches_neither_state_nor_cache_nor_errors(anywhere, monkeypatch
     ]
     files = [path.read_bytes().decode("latin-1") for path in (anywhere.root / ".headwater").iterdir()]
     assert not [text for text in (*said, *kept, *files) if secret in text]
+
+
+def test_view_follows_a_source_that_was_swapped_out(anywhere):
+    anywhere.sql("create table loaded as select 1 as x")
+    anywhere.write({"models/m/v.sql": "select x from loaded", "models/m/t.sql": table("select x from v")}).run()
+    anywhere.sql("alter table loaded rename to old; create table loaded as select 2 as x")
+    anywhere.run()
+    assert anywhere.rows("m.t") == [(2,)]
+
+
+def test_view_that_someone_put_under_a_published_name_is_theirs(anywhere):
+    anywhere.write(SHOP).run()
+    anywhere.sql("drop view marts.cities; create view marts.cities as select 'theirs' as city")
+    assert "the view marts.cities exists, and this project did not create it" in anywhere.fails("run", "--force")
+    anywhere.run("--allow-destructive")
+    assert anywhere.rows("marts.cities") == [("Delft",), ("Ghent",)]
+
+
+def test_secret_that_comes_as_a_variable_a_default_or_in_capitals_is_concealed_too(project, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "tok-8c1e55")
+    project.configure("defaults:\n  m: {post_sql: \"select '${API_TOKEN}'\"}")
+    project.write(
+        {"models/m/a.sql": table("select md5('{{ password }}') as a, md5('{{ env_var('API_TOKEN') | upper }}') as b")}
+    )
+    project.run("--var", "password=hunter-old")
+    texts = [
+        project.cli("plan", "--var", "password=hunter-new", "--format", "markdown").output,
+        str(project.sql("from headwater.code")),
+    ]
+    texts += [path.read_bytes().decode("latin-1") for path in (project.root / ".headwater").iterdir()]
+    assert "modified" in texts[0]
+    assert not [text for text in texts if "hunter-" in text or "8c1e55" in text.lower()]

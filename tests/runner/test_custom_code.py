@@ -195,3 +195,17 @@ def test_hook_that_calls_a_function_is_skipped_in_dev(postgres):
         "--env", "dev"
     )
     assert postgres.rows("log") == []
+
+
+def test_script_keeps_to_its_schedule_and_a_hook_that_reads_the_clock_runs_again(project):
+    project.write(
+        {
+            "models/m/s.sql": model("select 1", "materialized: script\nschedule: '@daily'"),
+            "models/m/t.sql": model(
+                "select '' as day", "materialized: table\npost_sql: update {{ this }} set day = '{{ SL_CURRENT_DATE }}'"
+            ),
+        }
+    )
+    times = ("2024-01-01T01:00", "2024-01-01T02:00", "2024-01-02T01:00")
+    assert [statuses(project.run("--now", now))["m.s"] for now in times] == ["built", "unchanged", "built"]
+    assert project.rows("m.t") == [("2024-01-02",)]

@@ -161,3 +161,14 @@ def test_unversioned_table_keeps_its_rows_when_a_plan_fails(anywhere):
     assert anywhere.rows("marts.report") == [(5,)]
     anywhere.write({"models/marts/bad.sql": None}).apply()
     assert anywhere.rows("marts.report") == [(10,)]
+
+
+def test_unversioned_table_is_not_swapped_from_under_a_view_that_failed(anywhere):
+    anywhere.configure("versioned: false")
+    anywhere.write(SHOP).run()
+    anywhere.edit("models/marts/units.sql", "as units", "as total")
+    answer = anywhere.write({"models/marts/report.sql": "select no_such_function(total) as n from marts.units"}).run(
+        status=1
+    )
+    assert "no_such_function" in answer["errors"][0]["message"]
+    assert anywhere.rows("marts.report") == [(5,)]

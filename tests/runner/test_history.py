@@ -341,3 +341,55 @@ def test_columns_without_equality_or_with_our_own_words_as_names_work(anywhere):
     for rows in (["1,1", "1,1"], ["1,1"], ["1,2"]):
         feed(anywhere, rows).run()
     assert anywhere.rows("h.t", "count(*)") == [(2,)]
+
+
+def test_safeguard_added_to_an_append_does_not_append_again(project):
+    feed(history(project, "write: append"), ["1,a"]).run()
+    answer = history(project, "write: append\nprotected: true\non_schema_change: none\nprimary_key: [id]").run()
+    assert (built_tables(answer), project.rows("h.t")) == (set(), [(1, "a")])
+
+
+def test_placeholder_column_takes_the_type_of_its_first_values(anywhere):
+    history(anywhere, UPSERT, "select 1 as id, null as v").run()
+    history(anywhere, UPSERT, "select 2 as id, date '2024-01-01' as \"V\"").write(
+        {"models/h/r.sql": 'select "V" from t'}
+    ).run()
+    assert anywhere.rows("h.r") == [(None,), (datetime(2024, 1, 1).date(),)]
+
+
+def test_columns_that_lineage_does_not_know_are_dropped_when_allowed(anywhere):
+    settings = "write: append\non_schema_change: all\nparse: false"
+    history(anywhere, settings, "select 1 as id, 2 as v").run()
+    assert "would drop the column `v`" in history(anywhere, settings, "select 3 as id").fails("run")
+    anywhere.run("--allow-destructive")
+    anywhere.run("--force")
+    assert anywhere.rows("h.t") == [(1,), (3,), (3,)]
+
+
+def test_history_that_a_rollback_undid_stays_and_blocks_nothing(project):
+    feed(history(project, "materialized: table"), ["1,a"]).run()
+    history(project, "write: append").run()
+    project.json("rollback")
+    feed(history(project, "materialized: table"), ["2,b"]).run()
+    history(project, "write: append").run()
+    assert project.rows("h.t", "id") == [(1,), (2,)]
+    project.write({"models/h/t.sql": None}).run()
+    assert "destructive: it drops its history" in project.cli("plan", "--allow-destructive").stdout
+
+
+def test_rollback_of_a_rename_gives_the_history_back(project):
+    feed(history(project, UPSERT), ["1,a"]).run()
+    project.write(
+        {"models/h/t.sql": None, "models/h/u.sql": model("select * from raw.incoming", f"{UPSERT}\nrenamed_from: t")}
+    ).run()
+    project.json("rollback")
+    feed(history(project, UPSERT), ["2,b"]).write({"models/h/u.sql": None}).run("--allow-destructive")
+    assert project.rows("h.t", "id") == [(1,), (2,)]
+
+
+def test_rows_of_a_plan_that_failed_do_not_become_history_under_other_code(project):
+    history(project, "write: append", "select 1 as id").write(
+        {"models/h/z.sql": table("select error('no') as x")}
+    ).apply(status=1)
+    history(project, "write: append", "select 100 as id").write({"models/h/z.sql": None}).apply()
+    assert (project.rows("h.t"), len(project.stored("h.t"))) == ([(100,)], 2)

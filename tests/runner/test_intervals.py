@@ -135,7 +135,7 @@ def test_reader_waits_for_its_parents_intervals(project):
     )
     project.run("--now", "2024-01-03")
     [waiting] = project.run("next", "--now", "2024-01-06")["models"]
-    assert (waiting["status"], waiting["reason"]) == ("unchanged", "waits for its parents' intervals")
+    assert (waiting["status"], waiting["reason"]) == ("unchanged", "waits for its parents")
     project.run("--now", "2024-01-06")
     assert totals(project, "m.next") == {day: day for day in range(1, 6)}
 
@@ -211,3 +211,57 @@ def test_table_keeps_its_rows_when_it_is_renamed_or_no_longer_protected(project)
         "--now", "2024-01-03"
     )
     assert totals(project) == {1: 1, 2: 12}
+
+
+def test_range_that_failed_downstream_is_done_by_the_next_run(project):
+    fragile = (
+        "select day, case when (select count(*) from gate) = 0 then n else cast(n || 'x' as int) end as n from daily"
+    )
+    project.sql("create table gate (x int)")
+    events(project, ("2024-01-01", 1)).write(
+        {"models/m/daily.sql": by_day(), "models/m/next.sql": by_day(fragile)}
+    ).run("--now", "2024-01-03")
+    events(project, ("2024-01-01", 10)).sql("insert into gate values (1)")
+    project.run("--start", "2024-01-01", "--end", "2024-01-02", "--now", "2024-01-03", status=1)
+    project.sql("delete from gate")
+    assert intervals(project.run("--now", "2024-01-03"), "m.next") == [("01-01", "01-02")]
+    assert totals(project, "m.next") == {1: 11}
+
+
+def test_no_interval_is_done_from_a_table_that_has_not_read_it_yet(project):
+    project.configure("sources: {raw.events: {loaded_at: ts}}")
+    events(project, ("2024-01-01", 1)).write(
+        {
+            "models/m/copy.sql": table("select * from raw.events"),
+            "models/m/next.sql": table("select * from copy"),
+            "models/m/daily.sql": by_day(DAILY.replace("raw.events", "m.next")),
+        }
+    )
+    project.run("--now", "2024-01-02T06:00")
+    assert intervals(project.run("daily", "--now", "2024-01-03")) == [("01-02", "01-03")]
+    events(project, ("2024-01-03", 3)).edit("models/m/daily.sql", "sum(n)", "sum(n) * 10")
+    assert intervals(project.apply("--now", "2024-01-04")) == [("01-01", "01-02")]
+    assert intervals(project.run("next", "daily", "--force", "--now", "2024-01-04")) == []
+    project.run("--now", "2024-01-04")
+    assert totals(project) == {1: 10, 3: 30}
+
+
+def test_backfill_is_not_promoted_over_newer_data(project):
+    old, new = by_day(options=", lookback: 2"), by_day(DAILY.replace("sum(n)", "sum(n) * 10"), ", lookback: 2")
+    events(project, ("2024-01-01", 1)).write({"models/m/daily.sql": old}).run("--now", "2024-01-02")
+    project.write({"models/m/daily.sql": new}).apply("--env", "dev", "--now", "2024-01-03")
+    events(project, ("2024-01-01", 1)).write({"models/m/daily.sql": old}).run("--now", "2024-01-03")
+    project.write({"models/m/daily.sql": new}).apply("--now", "2024-01-03")
+    assert totals(project) == {1: 20}
+
+
+def test_history_by_interval_does_not_change_its_clock_or_its_kind_in_passing(project):
+    events(project, ("2024-01-01", 1)).write({"models/m/daily.sql": by_day(more="write: append")}).run(
+        "--now", "2024-01-03"
+    )
+    project.configure("timezone: America/Chicago")
+    assert "--allow-destructive" in project.fails("run", "--now", "2024-01-04")
+    project.configure("")
+    assert "--allow-destructive" in project.write(
+        {"models/m/daily.sql": model("select 1 as n", "write: append")}
+    ).fails("run")

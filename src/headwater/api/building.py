@@ -17,7 +17,7 @@ from headwater.api.compilation import Compilation, refuse_errors
 from headwater.api.planning import Planning
 from headwater.api.results import RunResult, preview
 from headwater.compiler.selection import select
-from headwater.errors import Problem
+from headwater.errors import Problem, error
 from headwater.planner.plan import Request
 from headwater.project.config import Config
 from headwater.runner.running import Runner
@@ -119,6 +119,11 @@ def _chosen(
     graph = compilation.graph
     names = selected_nodes(access, compilation, selection)
     chosen = graph.ancestors(names) if selection.recursive else set(names)
+    if selection.selectors and not any(graph.nodes[name].model for name in chosen) and not request.restates:
+        raise error(
+            "the selection has no model to build",
+            hint=f"`{names[0]}+` is all that reads that source" if names else None,
+        )
     if request.restates:
         chosen |= graph.descendants(names)
     if selection.exclude and len(chosen) > len(names):

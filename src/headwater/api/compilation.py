@@ -15,6 +15,7 @@ from headwater.compiler.cache import FOLDER, cache_path, read_cache, write_cache
 from headwater.compiler.compiling import Compiler
 from headwater.compiler.graph import Graph
 from headwater.errors import HeadwaterError, Problem
+from headwater.project.secrets import concealable
 
 
 class Compilation:
@@ -22,13 +23,13 @@ class Compilation:
         """With `strict`, sources are read from the warehouse and never from memory."""
         config = self.config = access.config
         with _no_collections():
-            cache = read_cache(config.root, config.process_environment)
+            cache = read_cache(config.root, concealable(config))
             before = replace(cache, sources=copy(cache.sources))
             self.catalog = WarehouseCatalog(access, cache.sources, strict=strict)
             self.compiler = Compiler(config, access.engine.traits.dialect, self.catalog, cache)
             self.graph: Graph = self.compiler.compile()
         if cache != before:
-            write_cache(config.root, cache, config.process_environment)
+            write_cache(config.root, cache, concealable(config))
 
     def problems(self, models: Collection[str] | None = None) -> list[Problem]:
         """Those of these models and their ancestors, and those of the project as a whole."""

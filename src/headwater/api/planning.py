@@ -19,6 +19,7 @@ from headwater.planner.plan import Plan, Request
 from headwater.planner.planning import Inputs, make_plan
 from headwater.planner.scope import Scope, scope_of
 from headwater.planner.warehouse import Warehouse
+from headwater.project.secrets import concealable
 from headwater.records import Code
 from headwater.runner.workplace import Workplace
 
@@ -29,7 +30,7 @@ class Planning:
     def __init__(self, compilation: Compilation, place: Workplace, request: Request) -> None:
         self._compilation = compilation
         self._graph = compilation.graph
-        self._environment = compilation.config.process_environment
+        self._environment = concealable(compilation.config)
         self._place = place
         self._request = request
         self._tokens: dict[str, str] = {}
@@ -49,10 +50,11 @@ class Planning:
     def read_stamps(self, models: Collection[str]) -> None:
         """Of the sources upstream. A stamp is read before the data, so it is never newer than what is built from it."""
         session, root = self._place.session, self._compilation.config.root
-        inventory = None
+        inventory, runs_scripts = None, self._request.takes_data and self._request.is_prod
+        scripts = {name for name in models if self._graph.nodes[name].materialized == "script"}
         for node in (self._graph.nodes[name] for name in self._graph.ancestors(models)):
             # What a script is about to write cannot be asked yet.
-            if node.source is None or (node.parents and self._request.takes_data and self._request.is_prod):
+            if node.source is None or (runs_scripts and not set(node.parents).isdisjoint(scripts)):
                 continue
             if node.source.path:
                 self._tokens[node.name] = files_stamp(root, node.source)
@@ -80,6 +82,10 @@ class Planning:
             for n, node in graph.nodes.items()
             if node.source and node.source.path and not node.errors
         }
+        sources = {
+            n: found for n, node in graph.nodes.items() if node.source and (found := warehouse.inventory.find(n))
+        }
+        identities = self._place.session.identities(list(sources.values()))
         inputs = Inputs(
             project=self._graph,
             graph=graph,
@@ -88,6 +94,7 @@ class Planning:
             shown_code=shown_code,
             source_tokens=self._tokens,
             file_sources=files,
+            identities={name: identities[found] for name, found in sources.items() if found in identities},
             compiler=compiler_id(),
         )
         return make_plan(self._request, warehouse, inputs)
@@ -129,6 +136,6 @@ def _explained(problem: Problem, scope: Scope) -> Problem:
     if problem.model in scope.followers:
         message = f"the view {problem.model}, outside the selection, would stop working: {problem.message}"
         return replace(problem, message=message, hint="this is its published SQL; select it too")
-    return replace(
-        problem, message=f"{problem.message}, as it is published", hint="select the parent too, or add --recursive"
-    )
+    held = f"a rollback holds {', '.join(scope.held)}: edit its file, or apply a plan"
+    hint = held if scope.held else "select the parent too, or add --recursive"
+    return replace(problem, message=f"{problem.message}, as it is published", hint=hint)

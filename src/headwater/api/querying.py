@@ -112,10 +112,22 @@ def render(access: Access, compilation: Compilation, name: str, now: datetime | 
     """Parents stand under their published names, which outlast the stored ones that a run splices in."""
     node, config, dialect = model_named(compilation, name), access.config, access.engine.traits.dialect
     refuse_errors(compilation.problems([node.name]))
+    statement = statement_at(access, compilation, node, now or datetime.now(UTC), expand_stars=expand_stars)
+    places = {parts: _published(access, compilation, parent) for parts, parent in node.bindings}
+    text = _filled(statement, places, dialect).replace(
+        THIS, _quoted(_published(access, compilation, node.name), dialect)
+    )
+    return redact(textwrap.dedent(text).strip(), config)
+
+
+def statement_at(
+    access: Access, compilation: Compilation, node: Node, now: datetime, *, expand_stars: bool = False
+) -> Statement:
+    """A model's SQL as a first build at this moment would render it, for the last whole interval."""
     model, statement = node.model, node.statement
     if model is None or statement is None:
         raise error(f"{node.name} is not made of SQL", hint="`render` is for a .sql model")
-    sql, now = model.sql, now or datetime.now(UTC)
+    sql, config, dialect = model.sql, access.config, access.engine.traits.dialect
     if model.run_values:
         calendar = model.settings.incremental and Calendar(model.settings.incremental, config.timezone)
         last = max(1, calendar.number(now)) if calendar else 0
@@ -128,11 +140,7 @@ def render(access: Access, compilation: Compilation, name: str, now: datetime | 
 
         bound = [parts for parts, _ in node.bindings]
         [statement] = rendered_statements(sql, (model.dialect, dialect), bound, parsed=model.settings.parse)
-    places = {parts: _published(access, compilation, parent) for parts, parent in node.bindings}
-    text = _filled(statement, places, dialect).replace(
-        THIS, _quoted(_published(access, compilation, node.name), dialect)
-    )
-    return redact(textwrap.dedent(text).strip(), config)
+    return statement
 
 
 def _prepared_query(

@@ -23,7 +23,7 @@ from headwater.engines.registry import in_memory_session
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.project.config import Source
 from headwater.project.nodes import Faults
-from headwater.project.secrets import redacted
+from headwater.project.secrets import concealable, redacted
 from headwater.project.settings import ColumnSettings
 from headwater.project.unit_tests import UnitTest, read_unit_tests
 from headwater.unit_tests.column_types import ColumnTypes
@@ -92,7 +92,7 @@ class Benches:
                 self.config, variables=self.config.variables | changed, sources=self.config.sources | sources
             )
             if changed or sources:
-                cache = read_cache(config.root, config.process_environment)
+                cache = read_cache(config.root, concealable(config))
                 graph = Compiler(config, self._dialect, self._compilation.catalog, cache).compile()
             session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
             types = ColumnTypes(session, graph, config.root, (config.dialect or self._dialect, self._dialect))

@@ -11,6 +11,7 @@ from headwater.compiler.graph import Node
 from headwater.compiler.release import compiler_id
 from headwater.lineage.values import ColumnTrace
 from headwater.planner.offers import fingerprints_read, traced_over
+from headwater.project.secrets import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Version
 from headwater.runner.workplace import Workplace
 
@@ -57,7 +58,7 @@ class _Upgrade:
     def redo(self, version: Version, code: Code | None) -> None:
         compilation = self._compilation
         self.versions[version.id] = replace(version, compiler=compiler_id())
-        definition = restored(code, compilation.config.process_environment) if code else None
+        definition = restored(code, concealable(compilation.config)) if code else None
         parents = {name: self._parent(version, name) for name in version.parents}
         known = {name: parent for name, parent in parents.items() if parent}
         if definition is None or len(known) < len(parents):

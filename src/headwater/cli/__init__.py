@@ -11,6 +11,7 @@ from headwater.cli import (
     project_commands,
     release_commands,
     review_commands,
+    serve_commands,
     sql_commands,
     trace_command,
 )
@@ -24,6 +25,7 @@ _GROUPS = (
     review_commands,
     sql_commands,
     trace_command,
+    serve_commands,
 )
 
 

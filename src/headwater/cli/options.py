@@ -62,8 +62,8 @@ def reports_errors(command: Callback) -> Callback:
     return reporting
 
 
-def project_command(command: Callback) -> Callback:
-    """Add the flags that choose a project, and pass the project as `project`."""
+def project_command(command: Callback, *, optional: bool = False) -> Callback:
+    """Add the flags that choose a project, and pass the project as `project`: if `optional`, None outside any."""
 
     @reports_errors
     @click.option("--project", "path", metavar="DIR", help="The project. Default: the nearest one upward.")
@@ -75,9 +75,15 @@ def project_command(command: Callback) -> Callback:
     @functools.wraps(command)
     def opening(**options: Any) -> None:
         from headwater.api.project import Project
+        from headwater.errors import HeadwaterError
 
         chosen = {key: options.pop(key) for key in ("path", "env", "connection", "variables", "now", "threads")}
-        project: Project = Project(**chosen)
+        try:
+            project: Project | None = Project(**chosen)
+        except HeadwaterError:
+            if not optional or chosen["path"]:
+                raise
+            project = None
         command(project=project, **options)
 
     return opening
@@ -130,9 +136,12 @@ def timestamp(_context: click.Context, _option: click.Parameter, text: str | Non
     from datetime import datetime
 
     try:
-        return None if text is None else datetime.fromisoformat(text)
+        moment = None if text is None else datetime.fromisoformat(text)
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a time; write 2024-01-31 or 2024-01-31T15:00:00") from None
+    if moment and not 1000 <= moment.year < 3000:
+        raise click.BadParameter(f"the year {moment.year} is out of range; write one from 1000 to 2999")
+    return moment
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:

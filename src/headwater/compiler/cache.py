@@ -112,4 +112,4 @@ def _each_text(value: object, model: Model, rewrite: Callable[[Model, str], str 
     return text
 
 
-_NEVER_SECRET = frozenset({"schema", "table", "language", "settings", "run_values", "kind", "code", "severity"})
+_NEVER_SECRET = frozenset({"schema", "table", "language", "run_values", "kind", "code", "severity"})

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
 
 from headwater.compiler.drafts import Definition
 from headwater.compiler.graph import Node
 from headwater.digests import digest
 from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
+from headwater.project.settings import Settings
 from headwater.records import Code
 
 
@@ -22,7 +25,7 @@ def code_of(node: Node, environment: Mapping[str, str]) -> Code:
         path=model.path,
         language=model.language,
         dialect=model.dialect,
-        settings=model.settings,
+        settings=_with_hooks(model.settings, lambda text: conceal(text, values)),
         text=model.text,
         sql=conceal(model.sql, values),
         incremental_sql=model.incremental_sql and conceal(model.incremental_sql, values),
@@ -56,7 +59,7 @@ def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
         path=code.path,
         language=code.language,
         dialect=code.dialect,
-        settings=code.settings,
+        settings=_with_hooks(code.settings, lambda text: reveal(text, environment) or text),
         text=code.text,
         sql=sql,
         incremental_sql=incremental_sql or None,
@@ -65,3 +68,11 @@ def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
         seed_columns=code.seed_columns,
     )
     return Definition(model, tuple(hooks), code.bindings)
+
+
+def _with_hooks(settings: Settings, rewrite: Callable[[str], str]) -> Settings:
+    if not settings.pre_sql and not settings.post_sql:
+        return settings
+    return replace(
+        settings, pre_sql=tuple(map(rewrite, settings.pre_sql)), post_sql=tuple(map(rewrite, settings.post_sql))
+    )

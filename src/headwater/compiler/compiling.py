@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -22,6 +23,7 @@ from headwater.project.config import Config, Exposure, Source
 from headwater.project.loading import disabled_models, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.positions import setting_position
+from headwater.project.secrets import with_secrets_noted
 from headwater.project.templates import PLACEHOLDER_NOW, RunValues, render_hook
 
 
@@ -39,10 +41,11 @@ class Compiler:
         """Never raises for a fault in a model: the graph holds it as a problem."""
         config = self._config
         loaded, problems = load_models(config, config.dialect or self._engine_dialect, self._cache.models)
+        loaded = with_secrets_noted(loaded, config)
         models = {model.name: model for model in loaded}
         problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
         definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
-        self.names = Names(models, config.sources, self._catalog, lambda: disabled_models(config))
+        self.names = Names(models, config.sources, self._catalog, cache(lambda: disabled_models(config)))
 
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)

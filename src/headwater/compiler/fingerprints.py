@@ -11,7 +11,7 @@ from msgspec import Struct
 from headwater.compiler.graph import Graph, Node
 from headwater.digests import digest
 from headwater.lineage.values import BaseColumn
-from headwater.project.settings import Settings
+from headwater.project.model import Model
 from headwater.records import Fingerprints, Version
 
 ROWS = ""
@@ -20,6 +20,8 @@ ROWS = ""
 _METADATA = frozenset({"description", "owner", "tags", "meta", "columns", "checks", "freshness", "schedule", "timeout"})
 # These decide how rows get there, not which rows. Changing them must not cost a backfill.
 _PACING = ("lookback", "batch_size")
+# Nor must these cost a table that is written in place a backfill, or a second append of the same rows.
+_SAFEGUARDS = frozenset({"protected", "forward_only", "on_schema_change", "versioned", "primary_key"})
 
 
 class Traced(Struct, frozen=True):
@@ -36,7 +38,7 @@ def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) 
     settings, rows = node.model.settings, node.rows
     types = {name.lower(): column.type for name, column in settings.columns.items() if column.type}
     own = digest(
-        _logic_settings(settings), [h.sql for h in node.hooks], node.model.file_digest, node.model.dialect, timezone
+        _logic_settings(node.model), [h.sql for h in node.hooks], node.model.file_digest, node.model.dialect, timezone
     )
     if not node.exact:
         own = digest(own, node.text_digest, types)
@@ -127,7 +129,7 @@ def metadata_digest(node: Node) -> str:
     """Of all that a model says itself and that needs no rebuild."""
     assert node.model is not None
     settings = msgspec.to_builtins(node.model.settings)
-    metadata = {key: value for key, value in settings.items() if key in _METADATA}
+    metadata = {key: value for key, value in settings.items() if key in _METADATA or key in _SAFEGUARDS}
     columns = {name: {**column, "type": None} for name, column in metadata.pop("columns", {}).items()}
     pacing = [settings.get("incremental", {}).get(key) for key in _PACING]
     comments = {column.name: column.comment for column in node.columns if column.comment}
@@ -135,8 +137,10 @@ def metadata_digest(node: Node) -> str:
     return digest(msgspec.json.encode([metadata, columns, pacing, comments, *own_checks], order="sorted"))
 
 
-def _logic_settings(settings: Settings) -> dict[str, object]:
-    logic = {key: value for key, value in msgspec.to_builtins(settings).items() if key not in _METADATA}
+def _logic_settings(model: Model) -> dict[str, object]:
+    logic = {key: value for key, value in msgspec.to_builtins(model.settings).items() if key not in _METADATA}
+    if model.is_written_in_place:
+        logic = {key: value for key, value in logic.items() if key not in _SAFEGUARDS} | {"in_place": True}
     logic.pop("renamed_from", None)
     for key in _PACING:
         logic.get("incremental", {}).pop(key, None)

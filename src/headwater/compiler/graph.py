@@ -26,6 +26,7 @@ class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
     sql: str
     """Rendered with placeholders, in each way that it can be."""
     writes_this: bool = False
+    reads_clock: bool = False
     writes_elsewhere: bool = False
     """Also true of one that does not parse."""
 
@@ -69,6 +70,14 @@ class Node(Struct, frozen=True, kw_only=True):
     @property
     def materialized(self) -> str:
         return self.model.settings.materialized if self.model else "source"
+
+    @property
+    def moves_by_itself(self) -> bool:
+        """Whether it can give other rows though no parent has changed."""
+        by_hook = any(hook.reads_clock and hook.writes_this for hook in self.hooks)
+        return (
+            self.reads_files or by_hook or self.rows.reads_clock or any(column.reads_clock for column in self.columns)
+        )
 
     @property
     def errors(self) -> list[Problem]:

@@ -109,6 +109,7 @@ class Linker:
     def _bind(self, pending: _Pending, known: dict[tuple[str, ...], str]) -> None:
         model, outline = pending.draft.model, pending.draft.outline
         is_script = model.settings.materialized == "script"
+        hook_key = "post_sql" if model.settings.post_sql else "pre_sql"
         written = {table.parts for table in outline.writes}
 
         def bound(parts: tuple[str, ...], place: Callable[[], Position] | None) -> str | None:
@@ -123,7 +124,7 @@ class Linker:
         for table in outline.writes:
             target = bound(table.parts, None)
             if target in self._definitions:
-                position = model.position(table.span) if is_script else setting_position(model, "post_sql")
+                position = model.position(table.span) if is_script else setting_position(model, hook_key)
                 message = f"a {'script' if is_script else 'hook'} may not write the model {target}"
                 hint = "give that model a `write` strategy; a model's own hooks write it as {{ this }}"
                 pending.problems.append(Problem(message, position, hint, model=model.name))

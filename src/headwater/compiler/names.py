@@ -84,6 +84,8 @@ class Names:
         catalog, written = self._catalog, ".".join(parts)
         name = f"{catalog.default_schema}.{written}" if len(parts) == 1 else written
         shape = None if reader and name.lower() == reader.name.lower() else catalog.shape(name)
+        if not shape and len(parts) == 1 and written.startswith("pg_"):
+            shape = catalog.shape(f"pg_catalog.{written}")
         if shape and not catalog.is_ours(shape.name):
             return shape.name
         if not shape and len(parts) == 2 and parts[0].lower() == catalog.database.lower():

@@ -29,6 +29,7 @@ ShapeOf = Callable[[tuple[str, ...]], Shape | None]
 
 _MAY_READ_FILES = re.compile(r"read_|_scan|glob|query|\.(?:csv|tsv|parquet|json|jsonl|ndjson)", re.I)
 _READS_FILES = re.compile(r"\s*(?:read_\w+|\w+_scan|glob|query|query_table)\s*\(|.*\.(?:csv|tsv|parquet|\w*json)", re.I)
+_CLOCK = re.compile(r"\b(?:current_(?:date|time)|localtime|sysdate|(?:now|today|getdate)\s*\()", re.I)
 _WAY_THROUGH = "if the engine accepts it, set `parse: false` and list the tables that it reads in `depends_on`"
 _QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table, exp.Summarize, exp.Describe)
 
@@ -145,6 +146,7 @@ class Reading:
             sql=sql,
             place=place,
             writes_this=THIS in targets or (None in written and THIS in sql),
+            reads_clock=sql != at_another_time(sql) or bool(_CLOCK.search(sql)),
             writes_elsewhere=None in written or bool(targets - {THIS}),
         )
 

@@ -65,6 +65,13 @@ class DuckDBSession(Session):
         )
         return {Relation(schema, name): kind for schema, name, kind in found.rows}
 
+    def view_definitions(self, except_in: str) -> dict[Relation, str]:
+        found = self.query(
+            "SELECT schema_name, view_name, sql FROM duckdb_views() WHERE database_name = current_database() "
+            f"AND NOT internal AND NOT starts_with(schema_name, {self.literal(except_in)})"
+        )
+        return {Relation(schema, name): sql for schema, name, sql in found.rows}
+
     def schemas(self) -> set[str]:
         found = self.query("SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()")
         return {name for (name,) in found.rows}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -118,6 +118,23 @@ class PostgresSession(Session):
             "WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND nspname <> 'information_schema' AND nspname !~ '^pg_'"
         )
         return {Relation(schema, name): postgres_views.kind_of(kind) for schema, name, kind in found.rows}
+
+    def view_definitions(self, except_in: str) -> dict[Relation, str]:
+        found = self.query(
+            "SELECT nspname, relname, array_to_string(ARRAY(SELECT DISTINCT CAST(refobjid AS regclass) FROM pg_depend "
+            "WHERE classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass), ' ') "
+            "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_rewrite r ON ev_class = c.oid "
+            f"WHERE relkind = 'v' AND rulename = '_RETURN' AND nspname <> 'information_schema' AND nspname !~ '^pg_' "
+            f"AND NOT starts_with(nspname, {self.literal(except_in)})"
+        )
+        return {Relation(schema, name): read for schema, name, read in found.rows}
+
+    def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
+        names = self.literal([self.qualify(relation) for relation in relations])
+        found = (
+            self.query(f"SELECT CAST(to_regclass(name) AS oid) FROM unnest({names}) AS name").rows if relations else []
+        )
+        return {relation: str(oid) for relation, (oid,) in zip(relations, found, strict=True)}
 
     def schemas(self) -> set[str]:
         return {name for (name,) in self.query("SELECT nspname FROM pg_namespace").rows}

@@ -64,20 +64,20 @@ def replacing(
 
 @contextmanager
 def altering(session: Session, table: Relation, ours: Callable[[Relation], bool]) -> Iterator[None]:
-    """Drop our views of a table, and make those again that still work, with their grants and comments."""
-    views = _all_readers(session, _oid(session, table))
-    for view in views:
-        if not ours(view.relation):
-            raise _in_the_way(view.relation, table, "a column that it rests on changes its type or goes")
-    extras = {view.oid: [*_grants(session, view.relation), *_comments(session, view)] for view in views}
-    for view in reversed(views):
-        session.drop(view.relation, view.kind)
-    yield
-    for view in views:
-        create = f"CREATE {view.kind.upper()} {session.qualify(view.relation)} {view.options} AS {view.query}"
-        if _attempt(session, create) is None:
-            for statement in extras[view.oid]:
-                session.execute(statement)
+    """Empty our views of a table for the block, then put new ones in their place, as far as they still work."""
+    oid = _oid(session, table)
+    views = [view for view in _all_readers(session, oid) if ours(view.relation)]
+    comments = {view.oid: _comments(session, view) for view in views}
+    for view in (view for view in views if view.kind == "view"):
+        nothing = (f"CAST(NULL AS {c.type}) AS {session.quote(c.name)}" for c in session.columns(view.relation))
+        session.execute(f"CREATE OR REPLACE VIEW {session.qualify(view.relation)} AS SELECT {', '.join(nothing)}")
+    with replacing(session, {view.relation: view.kind for view in views}, lambda _: False):
+        yield
+        for view in views:
+            create = f"CREATE {view.kind.upper()} {session.qualify(view.relation)} {view.options} AS {view.query}"
+            if _attempt(session, create) is None:
+                for statement in comments[view.oid]:
+                    session.execute(statement)
 
 
 def _rebind(session: Session, view: _View, replaced: Relation, disposable: Callable[[Relation], bool]) -> None:

@@ -104,6 +104,14 @@ class Session(ABC):
         """Every table and view but the system's own."""
 
     @abstractmethod
+    def view_definitions(self, except_in: str) -> dict[Relation, str]:
+        """For each view outside the schemas of that prefix, text that holds the names of the tables that it reads."""
+
+    def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
+        """What tells each object from another of its name, on an engine whose views would stay with the old one."""
+        return {}
+
+    @abstractmethod
     def qualify(self, relation: Relation) -> str:
         """The quoted name that means this object from anywhere."""
 

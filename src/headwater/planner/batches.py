@@ -49,7 +49,7 @@ def _intervals(it: Situation, incremental: Incremental, store: Store, *, whole: 
     request, settings = it.request, it.model.settings
     calendar = Calendar(incremental, request.timezone)
     due = calendar.complete(request.now)
-    ready = without(due, calendar.covering(it.fresh.gaps, request.now))
+    ready = without(due, calendar.covering([*it.fresh.gaps, (it.fresh.as_of or FOREVER, FOREVER)], request.now))
     missing = without(ready, store.intervals)
     notice = refusal = None
     if request.restates and not whole:
@@ -69,9 +69,11 @@ def _intervals(it: Situation, incremental: Incremental, store: Store, *, whole: 
     else:
         again = common(calendar.before(missing, incremental.lookback), ready) if not settings.protected else []
         todo = merged([*missing, *again])
+    if it.forced and not request.restates and not request.full_refresh:
+        notice = f"--force does no interval of {it.node.name} again; --start and --end, or --full-refresh, do"
     if not todo:
         waits = bool(without(without(due, ready), store.intervals))
-        return Batches((), "waits for its parents' intervals" if waits else "no interval is due", notice, refusal)
+        return Batches((), "waits for its parents" if waits else "no interval is due", notice, refusal)
     count = sum(max(1, calendar.number(end) - calendar.number(start)) for start, end in todo)
     reason = f"{count} {incremental.every}{'s' * (count > 1)} {'asked for' if request.restates else 'due'}"
     return Batches(tuple(calendar.batches(todo, incremental.batch_size)), reason, notice, refusal)

@@ -23,7 +23,9 @@ def change_of(it: Situation, decision: Decision, shown: Publication | None, new:
         return Change(model=name, change="modified", category="breaking")
     if before is None or it.has_same_code(before):
         edited = shown.metadata != new.metadata
-        return Change(model=name, change="modified", category="metadata") if edited else None
+        return (
+            Change(model=name, change="modified", category="metadata", destructive=decision.losses) if edited else None
+        )
     old, now = before.fingerprints, it.traced.fingerprints
     if not decision.keeps_table:
         old, now = as_read(before), as_read(decision.version)

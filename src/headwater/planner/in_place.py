@@ -8,25 +8,13 @@ from headwater.compiler.fingerprints import as_read
 from headwater.digests import digest
 from headwater.errors import did_you_mean
 from headwater.planner.batches import Batches, batches_for
-from headwater.planner.intervals import Calendar, merged, without
+from headwater.planner.intervals import Calendar, common, merged, without
 from headwater.planner.losses import dropped_columns, losses, needs_new_table, schema_refusal
 from headwater.planner.naming import new_id, stored_name
 from headwater.planner.plan import StoreWork
 from headwater.planner.recomputable import MISSING
 from headwater.planner.situation import Decision, Situation
-from headwater.project.model import Model
 from headwater.records import PROD, Fingerprints, Store, Version
-
-
-def keeps_history(model: Model) -> bool:
-    settings = model.settings
-    if settings.materialized != "table":
-        return False
-    return settings.write.strategy != "overwrite" or model.reads_itself or settings.forward_only or settings.protected
-
-
-def is_written_in_place(model: Model) -> bool:
-    return model.settings.incremental is not None or keeps_history(model)
 
 
 def present_store(it: Situation) -> Store | None:
@@ -34,11 +22,17 @@ def present_store(it: Situation) -> Store | None:
     warehouse, environment = it.warehouse, it.request.environment
     for name in filter(None, (it.node.name, it.model.former_name)):
         version = warehouse.version_of(warehouse.publication(name))
-        known = {store.id: store for model in (name, it.node.name) for store in warehouse.stores(model)}
-        published = known.get(version.store or "") if version else None
+        stored = warehouse.records.stores.get(version.store or "") if version else None
+        published = stored if stored and warehouse.inventory.kind_of(stored.relation) == "table" else None
         if published and published.environment == environment:
             return published
-        own = (s for s in known.values() if s.environment == environment and s.history and not s.retired)
+        # Rows that nobody has seen, written by code that was then changed, are no history yet.
+        own = (
+            store
+            for store in warehouse.stores(name)
+            if store.environment == environment and store.history and not store.retired
+            if store.released or store.written_with.same_as(it.traced.fingerprints)
+        )
         if found := next(own, None) or published:
             return found
     return None
@@ -46,14 +40,14 @@ def present_store(it: Situation) -> Store | None:
 
 def decide(it: Situation) -> Decision:
     present = present_store(it)
-    lost = losses(it, present, stays_history=keeps_history(it.model) or _is_only_unguarded(it, present))
+    lost = losses(it, present, stays_history=it.model.keeps_history or _is_only_unguarded(it, present))
     kept = _store_to_keep(it, present)
     store = kept or _new_store(it)
     batches = batches_for(it, store, is_new=kept is None, replaces=present is not None and present is not kept)
     work = _work(it, store, batches, is_new=kept is None)
     version, is_built = _version(it, work)
     is_busy = is_built or bool(work.batches) or work.is_new
-    changed_code = not it.has_same_code(it.before)
+    changed_code = not it.has_same_code(it.before) and not work.adopts
     reason = (
         None if changed_code and is_built else MISSING if is_built and it.before and not it.current else batches.reason
     )
@@ -80,7 +74,7 @@ def decide(it: Situation) -> Decision:
 def _store_to_keep(it: Situation, present: Store | None) -> Store | None:
     if it.node.name in it.request.adopt or (it.selected and it.request.full_refresh):
         return None
-    if keeps_history(it.model) or _is_only_unguarded(it, present):
+    if it.model.keeps_history or _is_only_unguarded(it, present):
         return present if present and not needs_new_table(it, present) else None
     if present and not present.history:
         is_published = it.current is not None and it.current.store == present.id
@@ -103,7 +97,7 @@ def _stands_for_this_code(it: Situation, store: Store) -> bool:
 def _may_take(it: Situation, store: Store, present: Store | None) -> bool:
     """Whether a backfill made before can stand in for a new one."""
     environment = it.request.environment
-    if present and present.restated_at > store.created_at:
+    if present and present.last_write > store.created_at:
         return False
     if store.environment == environment:
         return True
@@ -115,12 +109,13 @@ def _may_take(it: Situation, store: Store, present: Store | None) -> bool:
     assert it.model.settings.incremental is not None
     due = Calendar(it.model.settings.incremental, it.request.timezone).complete(it.request.now)
     needed = present.intervals if present and not it.request.takes_data else due
-    return not it.request.restates and not without(without(needed, without(needed, due)), store.intervals)
+    is_ahead = bool(without(store.intervals, due))
+    return not it.request.restates and not is_ahead and not without(common(needed, due), store.intervals)
 
 
 def _new_store(it: Situation) -> Store:
     request, model = it.request, it.model
-    id_, history = new_id(request, model.name, "store"), keeps_history(model)
+    id_, history = new_id(request, model.name, "store"), model.keeps_history
     return Store(
         id=id_,
         model=model.name,
@@ -132,7 +127,8 @@ def _new_store(it: Situation) -> Store:
         write=model.settings.write,
         versioned=model.settings.versioned,
         shown=Fingerprints(digest("history", id_)) if history else as_read(it.fresh),
-        written_with=Fingerprints() if history else it.traced.fingerprints,
+        written_with=Fingerprints() if model.name in request.adopt else it.traced.fingerprints,
+        timezone=request.timezone,
         created_at=request.wall_time,
         promotable=it.fresh.promotable and (request.is_prod or not history),
     )
@@ -159,6 +155,7 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
             created_at=request.wall_time,
             promotable=request.is_prod,
             retired=False,
+            released=False,
             revision=0,
             append=None if is_borrowed else store.append,
         )
@@ -168,26 +165,33 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
             store,
             model=it.node.name,
             environment=request.environment,
-            history=keeps_history(it.model),
+            history=it.model.keeps_history,
             write=settings.write,
             retired=False,
+            released=True,
             dropped=dropped_columns(it, store),
             promotable=request.is_prod or (store.promotable and it.fresh.promotable),
             starts_at=settings.incremental and Calendar(settings.incremental, request.timezone).start,
-            written_with=store.written_with if keeps_history(it.model) else it.traced.fingerprints,
+            written_with=store.written_with if it.model.keeps_history else it.traced.fingerprints,
         )
     if batches.batches:
         target = replace(
             target,
             stamp=digest(request.nonce, it.node.name),
             written_at=request.now,
+            as_of=it.fresh.as_of,
             written_with=it.traced.fingerprints,
             inputs=it.inputs,
             intervals=tuple(merged([*store.intervals, *filter(None, batches.batches)])),
-            restated_at=request.wall_time if request.restates else store.restated_at,
+            last_write=request.wall_time,
         )
+    again = common(filter(None, batches.batches), store.intervals) if request.restates else []
+    reopens = bool(again) and original is None
+    if again:
+        store = replace(store, intervals=tuple(without(store.intervals, again)), revision=store.revision + reopens)
     return StoreWork(
         store=store,
+        reopens=reopens,
         is_new=is_new or original is not None,
         copy_of=original,
         adopts=request.adopt.get(it.node.name),
@@ -203,7 +207,11 @@ def _version(it: Situation, work: StoreWork) -> tuple[Version, bool]:
     # Where lineage does not know the columns, any write may add one.
     if not (work.batches and it.node.column("*")):
         for version in filter(None, (it.current, *it.warehouse.versions(it.node.name))):
-            if version.store == store.id and it.has_same_code(version):
+            if (
+                version.store == store.id
+                and it.has_same_code(version)
+                and set(store.dropped).isdisjoint(version.columns)
+            ):
                 return version, False
     fresh = replace(it.fresh, store=store.id, inputs={}, promotable=store.promotable)
     if not store.versioned and store.environment == it.request.environment:

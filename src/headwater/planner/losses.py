@@ -16,7 +16,7 @@ def losses(it: Situation, store: Store | None, *, stays_history: bool) -> tuple[
     if it.node.name in it.request.adopt:
         return ("has history of its own, which the adopted table would replace",)
     if it.selected and it.request.full_refresh:
-        return ("would lose its history to --full-refresh",)
+        return ("would lose its history to --full-refresh",) if store.environment == it.request.environment else ()
     was, now = store.write, it.model.settings.write
     found = []
     if not stays_history:
@@ -41,6 +41,10 @@ def needs_new_table(it: Situation, store: Store) -> bool:
         dated = [(w.strategy, _folded(w.key), w.valid_from, w.valid_to) for w in (was, now)]
         if dated[0] != dated[1]:
             return True
+    if settings.incremental and store.starts_at and store.timezone != it.request.timezone:
+        return True
+    if store.starts_at and not settings.incremental and now.strategy in ("append", "overwrite"):
+        return True
     # With no record of what was appended when, a backfill would append it all again.
     return now.strategy == "append" and settings.incremental is not None and store.starts_at is None
 

@@ -78,6 +78,8 @@ class StoreWork(Struct, frozen=True, kw_only=True):
 
     store: Store
     """As it is now. A new one has no table yet."""
+    reopens: bool = False
+    """`store` lacks the intervals that are asked for again. That is recorded first, so no failure forgets them."""
     is_new: bool = False
     copy_of: Store | None = None
     adopts: Relation | None = None
@@ -102,6 +104,8 @@ class Step(Struct, frozen=True, kw_only=True):
     publication: Publication | None = None
     """None when the environment shows just that already."""
     work: StoreWork | None = None
+    retires: tuple[str, ...] = ()
+    """The stores whose place it takes once it is published."""
     hooks: tuple[Hook, ...] = ()
     verifies: bool = False
     """Whether its checks have to run."""

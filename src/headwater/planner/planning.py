@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from headwater.errors import Position, Problem
 from headwater.planner import in_place, recomputable
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checking import as_last_checked, waiver_refusals, with_checks
+from headwater.planner.lag import Lag
 from headwater.planner.losses import NO_LONGER_HISTORY, losses
 from headwater.planner.naming import new_id, stored_name
 from headwater.planner.offers import Offer, Offers, all_gaps, combined, traced_over
@@ -47,6 +49,8 @@ class Inputs(Struct, frozen=True, kw_only=True):
     """For the sources that can say whether they changed."""
     file_sources: Mapping[str, str] = {}
     """The SQL that reads each."""
+    identities: Mapping[str, str] = {}
+    """Of the sources, where a view would stay with a table that was swapped out."""
     compiler: str
 
 
@@ -60,7 +64,9 @@ class _Planner:
         self._warehouse = warehouse
         self._inputs = inputs
         self._scope = inputs.scope
-        self._offers = Offers(request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
+        offers = partial(Offers, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
+        self._offers = offers()
+        self._lag = Lag(inputs.project, warehouse, offers())
         self._offered: dict[str, Offer] = {}
         self._steps: dict[str, Step] = {}
         self._changes: dict[str, Change] = {}
@@ -126,7 +132,7 @@ class _Planner:
         location = self._inputs.file_sources.get(node.name) or self._warehouse.inventory.find(node.name)
         self._locations[node.name] = location or Relation(schema, table)
         prints, stamps = source_fingerprints(node), self._offers.source_stamps(node.name)
-        identity = SOURCE + digest(self._inputs.file_sources.get(node.name))
+        identity = SOURCE + digest(self._inputs.file_sources.get(node.name) or self._inputs.identities.get(node.name))
         self._offered[node.name] = Offer(identity, prints, prints, stamps)
         if node.parents and not location and not (self._request.takes_data and self._request.is_prod):
             hint = f"the script {node.parents[0]} makes it, and only `headwater run` in prod runs scripts"
@@ -163,8 +169,10 @@ class _Planner:
         self._steps[node.name] = step
         self._offered[node.name] = script_offer(step.publication or self._warehouse.own[node.name])
         self._notices += filter(None, [notice])
-        stores = self._warehouse.stores(node.name)
-        if any(s.history and not s.retired and s.environment == self._request.environment for s in stores):
+        stores = self._warehouse.recorded_stores(node.name)
+        own = [store for store in stores if not store.retired and store.environment == self._request.environment]
+        self._steps[node.name] = replace(step, retires=tuple(store.id for store in own))
+        if any(store.history for store in own):
             change = change and replace(change, destructive=(NO_LONGER_HISTORY,))
             if not (self._request.allow_destructive and node.name in self._scope.selected):
                 self._refuse_losses(node, [NO_LONGER_HISTORY])
@@ -177,6 +185,7 @@ class _Planner:
         decision = _decide(it)
         version, offer = decision.version, self._offers.of(decision.version, decision.store)
         self._offered[node.name] = offer
+        self._lag.note(version, decision.store, offer)
         copied = decision.work.copy_of if decision.work else None
         self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
@@ -189,7 +198,7 @@ class _Planner:
         if decision.action == "build" and len(hooks) < len(node.hooks):
             message = f"a hook of {node.name} may write other tables, so it is skipped and this build is never promoted"
             self._notices.append(Problem(message, severity="warning"))
-        is_shown = own is not None and (new.relation is None or warehouse.inventory.kind_of(new.relation) == new.kind)
+        is_shown = own is not None and warehouse.stands(own) and (own.relation, own.kind) == (new.relation, new.kind)
         action = decision.action
         if action == "keep" and not is_shown:
             action, reason = "reuse", "its published view was dropped" if own else "as in prod"
@@ -199,8 +208,11 @@ class _Planner:
             action=action,
             reason=reason,
             version=version,
-            publication=None if is_shown and new == own and not _revises_store(decision) else new,
+            publication=None
+            if is_shown and new == own and not _revises_store(decision) and not decision.losses
+            else new,
             work=decision.work,
+            retires=_retired_by(it, decision) if node.name in self._scope.targets else (),
             hooks=hooks,
             selected=node.name in self._scope.targets,
         )
@@ -210,12 +222,10 @@ class _Planner:
         assert model is not None
         parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
         prints = {name: (offer.fingerprints, offer.steady) for name, offer in parents.items()}
-        traced, steady = traced_over(node, prints, request.timezone, in_place=in_place.is_written_in_place(model))
+        traced, steady = traced_over(node, prints, request.timezone, in_place=model.is_written_in_place)
         before = warehouse.version_of(warehouse.baseline.get(node.name))
         selected = node.name in self._scope.selected and node.name in self._scope.targets
-        moves_by_itself = (
-            node.reads_files or node.rows.reads_clock or any(column.reads_clock for column in node.columns)
-        )
+        moves_by_itself = node.moves_by_itself
         kind = _kind_of(node, warehouse)
         own = {node.name: before.inputs[node.name]} if before and node.name in before.inputs else {}
         if (selected and (request.force or request.full_refresh)) or (moves_by_itself and kind != "view"):
@@ -244,6 +254,7 @@ class _Planner:
             parents={name: offer.id for name, offer in parents.items()},
             inputs=own if kind == "view" else inputs,
             reads_clock=moves_by_itself,
+            as_of=self._lag.oldest(node.parents),
             gaps=all_gaps(parents.values()),
             promotable=all_hooks and all(offer.promotable for offer in parents.values()),
             versioned=versioned,
@@ -287,6 +298,9 @@ class _Planner:
         name, position = it.node.name, Position(it.model.path)
         takes_own_name = new.relation is not None and self._request.adopt.get(name) == new.relation
         self._refusals += name_refusal(self._warehouse, new, position, may_replace=it.may_lose_data or takes_own_name)
+        if new.relation and it.may_lose_data and self._warehouse.is_foreign(new.relation):
+            message = f"--allow-destructive replaces {new.relation}, which this project did not create"
+            self._notices.append(Problem(message, severity="warning", model=name))
         if decision.refusal:
             self._refusals.append(Problem(f"{name} {decision.refusal[0]}", position, decision.refusal[1], model=name))
         if not it.may_lose_data:
@@ -304,15 +318,29 @@ _NOTHING = Offer("", Fingerprints(), Fingerprints())
 
 
 def _decide(it: Situation) -> Decision:
-    if in_place.is_written_in_place(it.model):
+    if it.model.is_written_in_place:
         return in_place.decide(it)
-    lost = losses(it, in_place.present_store(it), stays_history=False)
+    present = in_place.present_store(it)
+    # History that is not what the environment shows, as after a rollback, is in no one's way.
+    is_replaced = it.may_lose_data or (present is not None and it.before is not None and it.before.store == present.id)
+    lost = losses(it, present, stays_history=False) if is_replaced else ()
     decision = recomputable.decide(it)
     return replace(decision, losses=lost) if lost else decision
 
 
 def _appends(step: Step) -> bool:
     return step.work is not None and step.work.batches == (None,) and step.work.target.write.strategy == "append"
+
+
+def _retired_by(it: Situation, decision: Decision) -> tuple[str, ...]:
+    copied = decision.work.copy_of if decision.work else None
+    may_drop_history = it.model.keeps_history or bool(decision.losses)
+    return tuple(
+        store.id
+        for store in (*it.warehouse.recorded_stores(it.node.name), *filter(None, [copied]))
+        if store.environment == it.request.environment and store.id != decision.version.store and not store.retired
+        if may_drop_history or not (store.history and store.released) or store == copied
+    )
 
 
 def _revises_store(decision: Decision) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.compiler.graph import Graph
 from headwater.errors import Problem
@@ -45,5 +46,11 @@ def removals(request: Request, warehouse: Warehouse, scope: Scope, graph: Graph)
         for store in kept
         if store.model in models
     )
-    stores = tuple(store.id for store in orphans if store not in kept)
-    return Removals(tuple(models), stores, tuple(changes), tuple(notices))
+    dropped = [store for store in orphans if store not in kept]
+    losses = {store.model: f"drops its history in {store.relation}" for store in dropped if store.history}
+    changes += [Change(model=name, change="removed", category="breaking") for name in losses if name not in models]
+    changes = [replace(each, destructive=(losses[each.model],)) if each.model in losses else each for each in changes]
+    warnings = [
+        Problem(f"{name} is gone, and --allow-destructive {loss}", severity="warning") for name, loss in losses.items()
+    ]
+    return Removals(tuple(models), tuple(store.id for store in dropped), tuple(changes), (*notices, *warnings))

@@ -46,7 +46,7 @@ def _why_not(warehouse: Warehouse, before: Publication, now: Publication | None)
     version, shown = warehouse.version_of(before), warehouse.version_of(now)
     store = warehouse.records.stores.get(shown.store or "") if shown else None
     if before.kind != "view" and now and before.version != now.version:
-        return "it has `versioned: false`, so its earlier table is gone"
+        return "a materialized view, or a table with `versioned: false`, keeps no earlier version"
     if version is None or not warehouse.is_intact(version):
         return "its earlier version is gone, or rests on a table with `versioned: false`"
     own_history = store and store.history and store.environment == warehouse.environment

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from headwater.compiler.fingerprints import metadata_digest
 from headwater.compiler.graph import Node
 from headwater.errors import Problem
+from headwater.planner.intervals import has_ticked
 from headwater.planner.offers import Offer
 from headwater.planner.plan import Change, Request, Step
 from headwater.planner.warehouse import Warehouse
@@ -27,6 +28,7 @@ def script_step(
         script=node.text_digest,
         script_run=in_prod.script_run if in_prod else "",
         run_id=in_prod.run_id if in_prod else "",
+        ran_at=in_prod.ran_at if in_prod else None,
     )
     change = notice = None
     if shown is None or shown.script != new.script:
@@ -37,10 +39,19 @@ def script_step(
         notice = Problem(f"the script {node.name} is skipped outside prod", severity="warning")
     elif request.takes_data and new.run_id == request.run_id:
         step = replace(step, action="keep", reason="it ran under this run id")
+    elif request.takes_data and not _is_due(node, new, request):
+        step = replace(step, action="keep", reason="its schedule is not due")
     elif request.takes_data:
         step = replace(step, action="script", reason="scripts run every time")
-        new = replace(new, run_id=request.run_id, script_run=new.script)
+        new = replace(new, run_id=request.run_id, script_run=new.script, ran_at=request.now)
     return replace(step, publication=None if new == warehouse.own.get(node.name) else new), change, notice
+
+
+def _is_due(node: Node, script: Publication, request: Request) -> bool:
+    schedule = node.model.settings.schedule if node.model else None
+    if schedule is None or script.ran_at is None or request.force:
+        return True
+    return has_ticked(schedule, script.ran_at, request.now, request.timezone)
 
 
 def script_offer(publication: Publication) -> Offer:

@@ -27,7 +27,9 @@ class Warehouse:
             self._versions.setdefault(version.model, []).append(version)
         for store in sorted(records.stores.values(), key=lambda each: -each.created_at):
             self._stores.setdefault(store.model, []).append(store)
-        self._ours = {inventory.key(each.relation): each.kind for each in self.own.values() if each.relation}
+        self._ours = {
+            inventory.key(each.relation): each.kind for each in self.own.values() if each.relation and self.stands(each)
+        }
         self._ours.update({inventory.key(store.relation): "table" for store in records.stores.values()})
 
     def publication(self, model: str) -> Publication | None:
@@ -46,6 +48,9 @@ class Warehouse:
         """The intact ones that this environment may use, newest first."""
         usable = (v for v in self._versions.get(model, ()) if v.promotable or v.environment == self.environment)
         return sorted(filter(self.is_intact, usable), key=lambda version: version.built_at, reverse=True)
+
+    def recorded_stores(self, model: str) -> list[Store]:
+        return self._stores.get(model, [])
 
     def stores(self, model: str) -> list[Store]:
         """Those whose table exists, newest first."""
@@ -70,6 +75,17 @@ class Warehouse:
             if pair[1].seen_at is not None
         )
         return dict(sorted(stamps, key=lambda pair: pair[1].seen_at or 0))
+
+    def stands(self, publication: Publication) -> bool:
+        """Whether what has its name is still what was published, and not someone else's view."""
+        if publication.relation is None:
+            return True
+        version, inventory = self.version_of(publication), self.inventory
+        definition = inventory.definitions.get(inventory.key(publication.relation))
+        is_another = (
+            version is not None and version.versioned and definition is not None and version.id not in definition
+        )
+        return inventory.kind_of(publication.relation) == publication.kind and not is_another
 
     def is_foreign(self, relation: Relation) -> bool:
         """Whether something that this project did not put there has the name."""

@@ -67,6 +67,18 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def reads_itself(self) -> bool:
         return THIS in self.sql or THIS in (self.incremental_sql or "")
 
+    @property
+    def keeps_history(self) -> bool:
+        settings = self.settings
+        is_guarded = settings.forward_only or settings.protected
+        return settings.materialized == "table" and (
+            settings.write.strategy != "overwrite" or self.reads_itself or is_guarded
+        )
+
+    @property
+    def is_written_in_place(self) -> bool:
+        return self.settings.incremental is not None or self.keeps_history
+
     def position(self, span: Span) -> Position:
         """The place in the user's file that a stretch of `sql` came from."""
         rendered = Position.at(self.path, self.sql, *span)

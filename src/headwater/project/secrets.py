@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from headwater.errors import Problem
 from headwater.project.config import Config
+from headwater.project.model import Model
 from headwater.project.text_files import digest
 from headwater.sql.quoting import DIALECTS, quote_identifier, quote_literal
 
@@ -28,6 +29,31 @@ _PARAMETER_PASSWORD = re.compile(r"(?i)(?:password|pwd|token|secret)\s*=\s*(?:'(
 def looks_secret(name: str) -> bool:
     lower = name.lower()
     return name == "KEY" or (lower not in ("primary_key", "unique_key") and bool(_SECRET_NAME.search(lower)))
+
+
+def concealable(config: Config) -> dict[str, str]:
+    """The values that `conceal` may be asked to hide, by name: the environment, and variables that look secret."""
+    variables = {f"var {name}": str(value) for name, value in config.variables.items() if looks_secret(name)}
+    return config.process_environment | variables
+
+
+def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
+    """A secret can also reach a model as a variable, or through a hook in the folder defaults."""
+    secrets = {
+        n: v.lower()
+        for n, v in concealable(config).items()
+        if len(v) >= _SHORTEST and looks_secret(n.removeprefix("var "))
+    }
+
+    def noted(model: Model) -> Model:
+        hooks = (*model.settings.pre_sql, *model.settings.post_sql)
+        if not (model.lookups or hooks):
+            return model
+        text = "".join((model.sql, model.incremental_sql or "", *hooks)).lower()
+        found = {name for name, value in secrets.items() if value in text or (hooks and name.startswith("var "))}
+        return replace(model, environment_variables=tuple(sorted(found.union(model.environment_variables))))
+
+    return [noted(model) for model in models] if secrets else models
 
 
 def conceal(text: str, values: Mapping[str, str]) -> str:
@@ -78,9 +104,9 @@ def _secrets(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _spellings(value: str) -> set[str]:
-    """The value as it is, and as it stands between quotes in each dialect."""
+    """The value as it is, in the other letter cases, and as it stands between quotes in each dialect."""
     if not value or re.fullmatch(r"[\w .:/+=-]*", value):
-        return {value}
+        return {value, value.upper(), value.lower()}
     quoted = {write(value, dialect) for dialect in DIALECTS for write in (quote_literal, quote_identifier)}
     return {value, *(re.sub(r"(?s)^[A-Za-z]*.(.*).$", r"\1", spelling) for spelling in quoted)}
 

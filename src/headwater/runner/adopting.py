@@ -17,7 +17,7 @@ from headwater.runner.schema_changes import stored_types
 
 def adopt(job: Job, work: StoreWork) -> Store:
     assert work.adopts is not None
-    store, session, write = work.target, job.session, job.model.settings.write
+    store, session, write = replace(work.target, released=False), job.session, job.model.settings.write
     job.outcome.rows = session.create(store.relation, "table", f"SELECT * FROM {session.qualify(work.adopts)}")
     stored = {column.name.lower(): column.name for column in session.columns(store.relation)}
     dates = (write.valid_from, write.valid_to) if write.strategy == "scd2" else ()

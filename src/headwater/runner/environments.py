@@ -39,10 +39,11 @@ def roll_back(place: Workplace, request: Request) -> Rollback:
         )
 
         def change() -> None:
+            owners = {id_: model for model, id_ in stores.items()}
             for store in records.stores.values():
                 if store.environment == name and store.model in stores:
-                    retired = store.id != stores[store.model] and (store.retired or not store.history)
-                    state.revise_store(store, retired=retired)
+                    retired = store.id not in owners and (store.retired or not store.history)
+                    state.revise_store(store, retired=retired, model=owners.get(store.id, store.model))
             switch(
                 place.session,
                 state,

@@ -54,6 +54,9 @@ def in_batch(job: Job, column: str, type_: str, values: RunValues) -> str:
     """The bounds are on the project's clock, as those in the query are, and so is the connection."""
     assert values.start is not None
     assert values.end is not None
+    if family(type_) in ("integer", "decimal", "float"):
+        message = f"its `time_column` is a number ({type_})"
+        raise job.fault(message, "incremental", "time_column", hint="make it a date or a timestamp in the query")
     value = job.session.quote(column)
     value = value if family(type_) == "time" else f"CAST({value} AS TIMESTAMP)"
     return f"{value} >= {local_time(job, values.start)} AND {value} < {local_time(job, values.end)}"

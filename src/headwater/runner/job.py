@@ -53,6 +53,8 @@ class Outcome(Struct, kw_only=True):
 
     version: Version | None = None
     store: Store | None = None
+    dropped: tuple[str, ...] = ()
+    """The columns of the store that readers are no longer to see."""
     rows: int | None = None
     intervals: tuple[Interval, ...] = ()
     checks: tuple[CheckResult, ...] = ()
@@ -68,6 +70,13 @@ class Outcome(Struct, kw_only=True):
         return [problem for problem in self.said_by_check.values() if problem.severity == "warning"]
 
 
+def unstarted(step: Step) -> Outcome:
+    work = step.work
+    return Outcome(
+        version=step.version, store=work.store if work else None, dropped=work.target.dropped if work else ()
+    )
+
+
 class StoppedError(Exception):
     """The job was told to stop."""
 
@@ -80,7 +89,7 @@ class Job:
         self.node = step.node
         self.session = session
         self.state = State(session, setting.config.name)
-        self.outcome = Outcome(version=step.version, store=step.work.store if step.work else None)
+        self.outcome = unstarted(step)
         self.stop_reason: Problem | None = None
         self._sent: tuple[Model, Statement, dict[tuple[str, ...], str], str] | None = None
 
@@ -173,7 +182,10 @@ class Job:
                 offset = statement.original_offset(failure.offset - start, tables)
                 word = re.compile(r'[\w."]*').match(model.sql, offset)
                 position = model.position((offset, word.end() if word else offset))
-        return Problem(f"{self.node.name}: {failure.message}", position, failure.hint)
+        hint = failure.hint
+        if self.outcome.store and not self.outcome.store.writes and self.outcome.store.relation.name in failure.message:
+            hint = "there is no table yet: read {{ this }} inside {% if is_incremental() %}"
+        return Problem(f"{self.node.name}: {failure.message}", position, hint)
 
     def _tables(self) -> dict[tuple[str, ...], str]:
         published = self.setting.script_locations if self.step.action == "script" else {}

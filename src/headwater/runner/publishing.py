@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.engines.protocol import Session
+from headwater.planner.warehouse import Warehouse
 from headwater.records import PROD, Inventory, Publication, Records, Version
 from headwater.runner.comments import NO_COMMENTS, comments_digest, set_comments
 from headwater.sql.names import ObjectKind, Relation
@@ -35,6 +36,7 @@ class _Switching:
         self._records = records
         self._inventory = inventory
         self._to = to
+        self._stands = Warehouse(records, inventory, to.environment).stands
         self._shown = records.publications.get(to.environment, {})
         self._versions: dict[str, Version] = {}
         """Those whose record changes."""
@@ -53,7 +55,12 @@ class _Switching:
                 continue
             if not version.versioned and version.environment == to.environment:
                 moves.append(new)
-            elif there == "view" and old and (old.version, old.relation) == (new.version, new.relation):
+            elif (
+                there == "view"
+                and old
+                and self._stands(old)
+                and (old.version, old.relation) == (new.version, new.relation)
+            ):
                 if old.comments != new.comments:
                     set_comments(session, new.relation, "view", new.comments, is_new=False)
                 continue
@@ -110,7 +117,7 @@ class _Switching:
             old = self._shown.get(model)
             if old is None or old.relation is None or old.relation == relation or old.relation in history:
                 continue
-            if self._inventory.kind_of(old.relation) == old.kind:
+            if self._stands(old):
                 self._vacated[old.relation] = old.kind
 
     def _disposable(self) -> Callable[[Relation], bool]:

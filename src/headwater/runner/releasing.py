@@ -21,7 +21,7 @@ _TAKEN_AT_PUBLISHING = (
     "history",
     "write",
     "retired",
-    "dropped",
+    "released",
     "promotable",
     "starts_at",
     "written_with",
@@ -61,7 +61,7 @@ class Releaser:
 
         def change() -> dict[str, Relation]:
             records = self.records()
-            self._revise_stores(records, to, done, retired)
+            self._revise_stores(to, done, retired)
             moved = switch(self._place.session, self._place.state, records, self._warehouse.inventory, to)
             environment = self._environment(records, to, retired)
             self._place.state.environments.put({environment.name: environment})
@@ -84,25 +84,21 @@ class Releaser:
         job = Job(replace(self._setting, locations=locations), step, self._place.session)
         return with_declared_types(job, job.query(None))
 
-    def _revise_stores(
-        self, records: Records, to: Switch, done: Mapping[str, Outcome], retired: tuple[str, ...]
-    ) -> None:
+    def _revise_stores(self, to: Switch, done: Mapping[str, Outcome], retired: tuple[str, ...]) -> None:
         """A published store becomes the environment's own, and those whose place it takes retire."""
-        state, keeping = self._place.state, {}
+        state, retiring = self._place.state, set(retired)
         for step in (self._plan.steps[each.model] for each in to.publications):
-            keeping.update({step.name: step.version.store if step.version else None} if step.selected else {})
-            if step.work and step.work.copy_of and step.work.copy_of.environment == to.environment:
-                retired = (*retired, step.work.copy_of.id)
+            retiring.update(step.retires)
             store, target = done[step.name].store, step.work and step.work.target
             if store and target and target.environment == to.environment:
-                changes = {name: getattr(target, name) for name in _TAKEN_AT_PUBLISHING}
+                changes = {name: getattr(target, name) for name in _TAKEN_AT_PUBLISHING} | {
+                    "dropped": done[step.name].dropped
+                }
                 if replace(store, **changes) != store:
                     state.claim_store(store)
                     state.revise_store(store, **changes)
-        for store in records.stores.values():
-            is_replaced = store.environment == to.environment and keeping.get(store.model, store.id) != store.id
-            if not store.retired and (is_replaced or store.id in retired) and (claimed := state.stores.claim(store.id)):
-                state.revise_store(claimed, retired=True)
+        for claimed in filter(None, map(state.stores.claim, sorted(retiring))):
+            state.revise_store(claimed, retired=True)
 
     def _environment(self, records: Records, to: Switch, retired: tuple[str, ...]) -> Environment:
         request, name = self._request, to.environment

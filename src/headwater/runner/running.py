@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.engines.protocol import EngineError
+from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.plan import Plan, Step
 from headwater.planner.warehouse import Warehouse
@@ -70,6 +70,9 @@ class Runner:
         with place.session.transaction():
             place.state.runs.add({key: self._run})
             place.state.code.add({id_: plan.code[id_] for id_ in new_code})
+            for store in (step.work.store for step in plan.steps.values() if step.work and step.work.reopens):
+                place.state.claim_store(replace(store, revision=store.revision - 1))
+                place.state.stores.update(store.id, store)
             if not place.engine.traits.has_one_writer:
                 place.state.leases.add({key: Lease(key, tuple(plan.needs))})
 
@@ -84,7 +87,8 @@ class Runner:
             problems = [problem for outcome in self._outcomes.values() for problem in outcome.problems]
             blocked = self._why_not_publish()
             if not blocked:
-                self._publish_so_far(is_last=True)
+                blocked = self._publish_the_rest()
+            if not blocked:
                 with place.locks.project():
                     records = self._releaser.records()
                     for warning in clean_up(place.session, place.state, place.locks, records, self._request.nonce):
@@ -150,7 +154,7 @@ class Runner:
         failed = [self._plan.steps[name] for name, outcome in self._outcomes.items() if outcome.problems]
         if failed and not self._request.takes_data:
             return [Problem("nothing was published", hint="mend the errors and apply again; what was built is reused")]
-        return [
+        return self._left_without_columns() or [
             Problem(
                 f"nothing was published: the view {step.name}, outside the selection, would stop working",
                 hint="select it too",
@@ -158,6 +162,35 @@ class Runner:
             )
             for step in failed
             if not step.selected and step.node and step.node.model
+        ]
+
+    def _publish_the_rest(self) -> list[Problem]:
+        """Returns why the engine refused, so that it is reported beside the models' own errors."""
+        try:
+            self._publish_so_far(is_last=True)
+        except ConnectionLostError:
+            raise
+        except EngineError as failure:
+            return [redacted(Problem(f"nothing was published: {failure.message}", hint=failure.hint), self._config)]
+        return []
+
+    def _left_without_columns(self) -> list[Problem]:
+        """A view that did not get built stays as it is, and an unversioned parent would be swapped from under it."""
+        if not any(outcome.problems for outcome in self._outcomes.values()):
+            return []
+        steps = self._plan.steps
+        swapped = {
+            change.model
+            for change in self._plan.changes
+            if change.columns.removed and change.model in self._outcomes and self._may_publish(change.model)
+            if (version := steps[change.model].version) and not version.versioned
+        }
+        hint = "mend the errors and run again; what was built is reused"
+        return [
+            Problem(f"nothing was published: the view {name} would lose a column of {parent}", hint=hint, model=name)
+            for name, step in steps.items()
+            if step.version and step.version.holds_parents and not (name in self._outcomes and self._may_publish(name))
+            for parent in swapped.intersection(step.after)
         ]
 
     def _publish_so_far(self, *, is_last: bool = False) -> None:

@@ -16,7 +16,7 @@ from headwater.errors import HeadwaterError, Problem
 from headwater.planner.plan import Step
 from headwater.runner.building import build
 from headwater.runner.events import ModelStarted
-from headwater.runner.job import Job, Outcome, Setting, StoppedError
+from headwater.runner.job import Job, Outcome, Setting, StoppedError, unstarted
 from headwater.runner.samples import without_row_details
 from headwater.runner.scripts import run_script
 from headwater.runner.verifying import verify
@@ -74,7 +74,7 @@ class Scheduler:
 
     def _begin(self, step: Step) -> Outcome | None:
         if not has_work(step):
-            return Outcome(version=step.version, store=step.work.store if step.work else None)
+            return unstarted(step)
         if step.action == "script":
             self._scripts.append(step.name)
         else:

@@ -30,7 +30,7 @@ def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: boo
             f"`scd2` keeps the column `{name}` itself", "write", hint="rename it, or set `valid_from` and `valid_to`"
         )
     stored = {n.lower(): Column(n, t) for n, t in stored_types(job, store.relation).items() if n.lower() not in own}
-    _refuse_differences(job, work, stored, incoming)
+    _apply_policy(job, work, stored, incoming)
     table, values, declared = session.qualify(store.relation), {}, declared_types(job)
     for key, column in incoming.items():
         if key not in stored:
@@ -45,12 +45,14 @@ def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: boo
     return values
 
 
-def _refuse_differences(job: Job, work: StoreWork, stored: dict[str, Column], incoming: dict[str, Column]) -> None:
+def _apply_policy(job: Job, work: StoreWork, stored: dict[str, Column], incoming: dict[str, Column]) -> None:
     policy = job.model.settings.on_schema_change
-    missing = [c.name for key, c in stored.items() if key not in incoming and c.name not in work.target.dropped]
+    missing = [c.name for key, c in stored.items() if key not in incoming and c.name not in job.outcome.dropped]
     if policy == "all" and missing and not work.may_lose_data:
         hint = "if you mean to lose that data, select the model and add --allow-destructive"
         raise job.fault(f"it would drop the column `{missing[0]}`", "on_schema_change", hint=hint)
+    dropped = (*job.outcome.dropped, *(missing if policy == "all" else ()))
+    job.outcome.dropped = tuple(name for name in dropped if name.lower() not in incoming)
     if policy != "none":
         return
     differences = [f"`{name}` is missing" for name in missing]
@@ -70,31 +72,41 @@ def _reconciled(
     """Settle on one type for a column, and return the incoming value in it."""
     session = job.session
     value = session.quote(incoming.name)
-    if not is_declared and not session.query(f"SELECT 1 FROM {stage} WHERE {value} IS NOT NULL LIMIT 1").rows:
+    if not is_declared and not _has_values(job, stage, value):
         # A bare NULL has whatever type the engine gives it, which says nothing.
         return f"CAST(NULL AS {stored.type})"
+    name, stored_table = session.quote(stored.name), session.qualify(table)
+    if not holds(stored.type, incoming.type) and not _has_values(job, stored_table, name):
+        _retype(job, table, name, incoming.type, using="NULL")
+        return value
     common = widened(stored.type, incoming.type)
     turns_float = family(incoming.type) == "float" and family(stored.type) in ("integer", "decimal")
     type_ = incoming.type if is_declared or (turns_float and not common) else common or stored.type
     if type_ != stored.type:
         if not holds(type_, stored.type) and not work.may_lose_data:
             narrows = holds(stored.type, type_)
-            lost = _changed_by_cast(job, session.qualify(table), stored, type_)
+            lost = _changed_by_cast(job, stored_table, stored, type_)
             if narrows or lost is not None:
                 message = f"the stored `{stored.name}` would go from {stored.type} to {type_}{lost or ''}"
                 raise job.fault(
                     message, "columns", hint="keep the type, or select the model and add --allow-destructive"
                 )
-        name = session.quote(stored.name)
-        with session.altering(table, job.setting.ours.__contains__):
-            session.execute(
-                f"ALTER TABLE {session.qualify(table)} ALTER COLUMN {name} TYPE {type_} USING CAST({name} AS {type_})"
-            )
+        _retype(job, table, name, type_, using=name)
     fits = holds(type_, incoming.type) or holds(type_, "text")
     if not fits and (lost := _changed_by_cast(job, stage, incoming, type_)) is not None:
         message = f"`{stored.name}` is stored as {type_}, which cannot hold the new {incoming.type} values{lost}"
         raise job.fault(message, "columns", hint="cast them in the query, or give the column a `type` that holds both")
     return f"CAST({value} AS {type_})"
+
+
+def _has_values(job: Job, rows: str, column: str) -> bool:
+    return bool(job.session.query(f"SELECT 1 FROM {rows} WHERE {column} IS NOT NULL LIMIT 1").rows)
+
+
+def _retype(job: Job, table: Relation, column: str, type_: str, *, using: str) -> None:
+    alter = f"ALTER TABLE {job.session.qualify(table)} ALTER COLUMN {column}"
+    with job.session.altering(table, job.setting.ours.__contains__):
+        job.session.execute(f"{alter} TYPE {type_} USING CAST({using} AS {type_})")
 
 
 def _changed_by_cast(job: Job, rows: str, column: Column, type_: str) -> str | None:

@@ -6,8 +6,11 @@ import time
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from headwater.engines.protocol import DEFAULT_WAIT, BusyError, Engine, Session
 from headwater.errors import Problem, error
+from headwater.planner.naming import STORED_PREFIX
 from headwater.records import Inventory, Records
 from headwater.runner.events import Listener, Notice
 from headwater.state.layout import FORMAT, install, stored_format
@@ -47,7 +50,9 @@ class Workplace:
         """Call it under the project's lock. Objects are listed last, as other runs add one together with its record."""
         inventory = self.inventory()
         records = self.state.records() if self.has_state else Records()
-        return records, inventory if self.engine.traits.has_one_writer else self.inventory()
+        inventory = inventory if self.engine.traits.has_one_writer else self.inventory()
+        definitions = self.session.view_definitions(STORED_PREFIX) if records.publications else {}
+        return records, replace(inventory, definitions={inventory.key(view): sql for view, sql in definitions.items()})
 
     def prepare(self, schemas: Iterable[str] = ()) -> None:
         """Create the state and these schemas, where they are missing."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from headwater.errors import Problem
 from headwater.planner.intervals import Calendar, merged
 from headwater.planner.plan import StoreWork
 from headwater.project.templates import RunValues
@@ -11,7 +12,7 @@ from headwater.records import Append, Interval, Store
 from headwater.runner import scd2
 from headwater.runner.adopting import adopt
 from headwater.runner.building import record
-from headwater.runner.events import BatchWritten
+from headwater.runner.events import BatchWritten, Notice
 from headwater.runner.incoming import AlreadyAppendedError, Incoming, staged
 from headwater.runner.job import Job
 from headwater.runner.results import result_of, subquery
@@ -37,7 +38,7 @@ def write(job: Job) -> None:
     if not work.batches and not work.adopts:
         _shape_only(job, work, has_table=has_table)
     if work.has_new_version:
-        _make_version(job, work)
+        _make_version(job)
 
 
 def _store(job: Job) -> Store:
@@ -96,13 +97,13 @@ def _after_batch(
         # A reader that another run builds between two batches must not pass for one built after the last.
         "stamp": target.stamp if is_last else f"{target.stamp}-{store.writes}",
         "intervals": tuple(merged([*store.intervals, *filter(None, [batch])])),
-        **{name: getattr(target, name) for name in ("history", "write", "starts_at", "restated_at", "promotable")},
+        **{name: getattr(target, name) for name in ("history", "write", "starts_at", "last_write", "promotable")},
     }
     return changes | (_taken_in(target) if is_last else {})
 
 
 def _taken_in(target: Store) -> dict[str, object]:
-    return {name: getattr(target, name) for name in ("inputs", "written_at", "written_with")}
+    return {name: getattr(target, name) for name in ("inputs", "written_at", "as_of", "written_with")}
 
 
 def _skip_append(job: Job, work: StoreWork) -> None:
@@ -111,6 +112,10 @@ def _skip_append(job: Job, work: StoreWork) -> None:
         job.state.claim_store(store)
         store = job.state.revise_store(store, stamp=work.target.stamp, **_taken_in(work.target))
     job.outcome.store, job.outcome.rows = store, 0
+    message = (
+        f"{job.node.name} is not appended to: its rows are those of its last append, and no run has succeeded since"
+    )
+    job.setting.emit(Notice(Problem(message, severity="warning", model=job.node.name)))
     job.outcome.reason = "an earlier attempt appended these rows already"
 
 
@@ -166,17 +171,23 @@ def _declared_key(job: Job, store: Store) -> tuple[str, ...]:
     return wanted
 
 
-def _make_version(job: Job, work: StoreWork) -> None:
+def _make_version(job: Job) -> None:
     """A view of the store with the query's columns first. Those that only older rows fill come last."""
     store, version, session = _store(job), job.step.version, job.session
     assert version is not None
     places = {column.name.lower(): place for place, column in enumerate(job.node.columns)}
-    shown = sorted(set(store.types) - set(work.target.dropped), key=list(store.types).index)
+    shown = sorted(set(store.types) - set(job.outcome.dropped), key=list(store.types).index)
     if not job.node.column("*"):
         shown.sort(key=lambda name: places.get(name.lower(), len(places)))
     with job.transaction():
         if version.has_own_object:
-            query = f"SELECT {', '.join(map(session.quote, shown))} FROM {session.qualify(store.relation)}"
+            items = [f"{session.quote(name)} AS {session.quote(_as_readers_know_it(job, name))}" for name in shown]
+            query = f"SELECT {', '.join(items)} FROM {session.qualify(store.relation)}"
             session.create(version.relation, "view", query)
         version = record(job, replace(version, columns=tuple(shown)))
     job.outcome.version = version
+
+
+def _as_readers_know_it(job: Job, stored: str) -> str:
+    column = job.node.column(stored)
+    return column.name if column and job.setting.traits.case_sensitive else stored

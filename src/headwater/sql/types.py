@@ -20,7 +20,7 @@ _TIME_RANKS = {
     **dict.fromkeys(("timestamp", "datetime", "timestamp without time zone", "timestamp_ntz"), 1),
     **dict.fromkeys(("timestamptz", "timestamp with time zone", "timestamp_tz"), 2),
 }
-_TEXT = frozenset({"text", "varchar", "string", "character varying"})
+_TEXT = frozenset({"text", "varchar", "string", "character varying", "character", "char"})
 _DECIMAL = frozenset({"decimal", "numeric", "number"})
 _MOST_DIGITS = 38
 _ARGUMENTS = re.compile(r"\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
@@ -35,6 +35,8 @@ class _Range(Struct, frozen=True):
 
 def holds(wide: str, narrow: str) -> bool:
     """Whether every value of `narrow` is a value of `wide`."""
+    if wide.endswith("[]") and narrow.endswith("[]"):
+        return holds(wide[:-2], narrow[:-2])
     outer, inner = _range(wide), _range(narrow)
     if outer.family == inner.family or (outer.family, inner.family) == ("decimal", "integer"):
         return outer.size >= inner.size and outer.scale >= inner.scale
@@ -63,6 +65,7 @@ def family(type_: str) -> str:
 
 def _range(type_: str) -> _Range:
     spelled = " ".join(type_.lower().split())
+    spelled = {"timestamp_s": "timestamp(0)", "timestamp_ms": "timestamp(3)"}.get(spelled, spelled)
     arguments = _ARGUMENTS.search(spelled)
     name = _ARGUMENTS.sub("", spelled)
     first, second = (int(arguments[1]), int(arguments[2] or 0)) if arguments else (inf, inf)

@@ -1,0 +1,113 @@
+"""Any engine's rows to local CSV, JSON or Parquet files. DuckDB writes them, from its own tables or from Arrow."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from headwater.engines.duckdb_session import DuckDBSession
+from headwater.engines.protocol import Column, EngineError, Session
+from headwater.engines.registry import in_memory_session
+from headwater.errors import did_you_mean
+
+Purpose = Literal["csv", "json", "parquet", "records", "cells"]
+"""The last two are Parquet too, with only the types that Avro and ORC, or a spreadsheet, can take over."""
+
+_PART_BYTES = 256_000_000
+_IN_PARQUET = {"U?HUGEINT": "DECIMAL(38, 0)", "TIME WITH TIME ZONE|BIGNUM|BIT": "VARCHAR"}
+_IN_RECORDS = _IN_PARQUET | {
+    'INTERVAL|UUID|JSON|TIME|TIME_NS|"NULL"': "VARCHAR",
+    "UBIGINT": "DECIMAL(20, 0)",
+    "UINTEGER": "BIGINT",
+    "USMALLINT|UTINYINT": "INTEGER",
+    "TIMESTAMP_(?:S|MS|NS)": "TIMESTAMP",
+}
+_IN_CELLS = _IN_RECORDS | {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "BLOB": "VARCHAR"}
+_STAND_INS: dict[Purpose, Mapping[str, str]] = {"parquet": _IN_PARQUET, "records": _IN_RECORDS, "cells": _IN_CELLS}
+_FORMULA = r"^([=+\-@\t\r])"
+
+
+class FileForm(Struct, frozen=True, kw_only=True):
+    purpose: Purpose
+    compression: str = "none"
+    ending: str | None = None
+    """Of the files, if the target is a folder."""
+    partition_by: tuple[str, ...] = ()
+    header: bool = True
+    separator: str = ","
+    null_text: str = ""
+    escape_formulas: bool = False
+    array: bool = False
+
+
+def write_files(session: Session, sql: str, target: Path, form: FileForm, timezone: str) -> int:
+    """Write a query's rows to a new file or folder, and count them."""
+    if isinstance(session, DuckDBSession):
+        return _copy(session, sql, target, form)
+    # Arrow carries JSON as text.
+    documents = {column.name for column in session.describe(sql) if column.type.lower() in ("json", "jsonb")}
+    with session.read(sql) as rows, in_memory_session(target.parent, timezone) as writer:
+        assert isinstance(writer, DuckDBSession)
+        with writer.reading(rows) as incoming:
+            casts = ", ".join(f"CAST({name} AS JSON) AS {name}" for name in map(writer.quote, documents))
+            return _copy(writer, f"SELECT * {f'REPLACE ({casts})' if casts else ''} FROM {incoming}", target, form)
+
+
+def _copy(session: Session, sql: str, target: Path, form: FileForm) -> int:
+    columns = session.describe(sql)
+    partitions = _partitions(columns, form)
+    items = ", ".join(_item(session, column, form, is_partition=column.name in partitions) for column in columns)
+    options = {"format": form.purpose if form.purpose in ("csv", "json") else "parquet"}
+    options["compression"] = "uncompressed" if form.compression == "none" else form.compression
+    if form.purpose == "csv":
+        options |= {"header": str(form.header), "delimiter": form.separator, "null": form.null_text}
+    elif form.purpose == "json":
+        options["array"] = str(form.array)
+    if form.ending:
+        options |= {"filename_pattern": "part-{i}", "file_extension": form.ending}
+        options["file_size_bytes"] = f"{_PART_BYTES}B"
+    spelled = [f"{key} {session.literal(value)}" for key, value in options.items()]
+    spelled += [f"partition_by ({', '.join(map(session.quote, partitions))})"] if partitions else []
+    statement = f"COPY (SELECT {items} FROM ({sql}\n)) TO {session.literal(str(target))} ({', '.join(spelled)})"
+    return session.execute(statement) or 0
+
+
+def _partitions(columns: list[Column], form: FileForm) -> list[str]:
+    names = {column.name.casefold(): column.name for column in columns}
+    for name in form.partition_by:
+        if name.casefold() not in names:
+            raise EngineError(f"there is no column `{name}` to partition by", hint=did_you_mean(name, names.values()))
+    partitions = list(dict.fromkeys(names[name.casefold()] for name in form.partition_by))
+    if len(partitions) == len(columns):
+        raise EngineError("`partition_by` leaves no column for the files", hint="partition by fewer columns")
+    return partitions
+
+
+def _item(session: Session, column: Column, form: FileForm, *, is_partition: bool) -> str:
+    value = name = session.quote(column.name)
+    if is_partition:
+        return name
+    is_nested = column.type.endswith("]") or column.type.startswith(("STRUCT", "MAP", "UNION"))
+    if is_nested and form.purpose in ("csv", "cells"):
+        value = f"CAST(to_json({name}) AS VARCHAR)"
+    elif form.purpose == "json" and column.type in ("FLOAT", "DOUBLE"):
+        # JSON has no spelling for these but as text.
+        value = f"CASE WHEN isfinite({name}) THEN to_json({name}) ELSE to_json(CAST({name} AS VARCHAR)) END"
+    elif (stand_in := _stand_in(column.type, _STAND_INS.get(form.purpose, {}))) != column.type:
+        value = f"CAST({name} AS {stand_in})"
+    if form.escape_formulas:
+        if column.type.startswith(("VARCHAR", "ENUM")) and not is_nested:
+            value = f"regexp_replace(CAST({name} AS VARCHAR), '{_FORMULA}', '''\\1')"
+        name = session.quote(re.sub(_FORMULA, r"'\1", column.name))
+    return f"{value} AS {name}"
+
+
+def _stand_in(type_: str, stand_ins: Mapping[str, str]) -> str:
+    """Also inside lists, maps and structs."""
+    for pattern, other in stand_ins.items():
+        type_ = re.sub(rf"(?<!\w)(?:{pattern})(?=[,)\[]|$)", other, type_)
+    return type_
