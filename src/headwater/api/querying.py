@@ -185,7 +185,8 @@ def _published(access: Access, compilation: Compilation, name: str) -> Relation 
         return read_source_sql(access.config.root, node.source)
     if node is None or node.model is None:
         return Relation(*name.split(".", 1))
-    if node.materialized == "ephemeral" and access.engine.exists() and (version := warehouse_of(access).readable(name)):
+    is_hidden = not node.model.settings.is_published
+    if is_hidden and access.engine.exists() and (version := warehouse_of(access).readable(name)):
         return version.relation
     return published_name(
         node.model.schema, node.model.table, access.config.environment, access.engine.traits.name_limit

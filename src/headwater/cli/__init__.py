@@ -7,6 +7,7 @@ import click
 from headwater.cli import (
     build_commands,
     check_commands,
+    export_command,
     graph_commands,
     project_commands,
     release_commands,
@@ -23,6 +24,7 @@ _GROUPS = (
     graph_commands,
     check_commands,
     review_commands,
+    export_command,
     sql_commands,
     trace_command,
     serve_commands,

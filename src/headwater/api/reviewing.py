@@ -1,0 +1,58 @@
+"""A plan that is looked at first and applied later, and then only if it is still the same."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.api.cards import Remark, remark
+from headwater.api.editing import ChangedMeanwhileError
+from headwater.api.live import LiveProject
+from headwater.api.results import RunResult
+from headwater.digests import digest
+from headwater.errors import Problem
+from headwater.runner.events import Listener
+
+_WAIT = 30.0
+
+
+class PlanChoices(Struct, frozen=True, forbid_unknown_fields=True):
+    environment: str
+    forward_only: bool = False
+    allow_destructive: bool = False
+
+
+class Review(Struct, frozen=True):
+    plan: RunResult
+    problems: tuple[Remark, ...]
+    digest: str
+    """To hand back when applying."""
+
+
+def review(live: LiveProject, choices: PlanChoices) -> Review:
+    project = live.project(choices.environment)
+    return _review(
+        project.plan(forward_only=choices.forward_only, allow_destructive=choices.allow_destructive, wait=_WAIT)
+    )
+
+
+def apply(live: LiveProject, choices: PlanChoices, reviewed: str, listener: Listener) -> Review:
+    def insist(plan: RunResult) -> None:
+        if _review(plan).digest != reviewed:
+            raise ChangedMeanwhileError(Problem("the plan changed since it was shown", hint="review it again"))
+
+    done = live.project(choices.environment, listener).plan(
+        apply=True,
+        forward_only=choices.forward_only,
+        allow_destructive=choices.allow_destructive,
+        wait=_WAIT,
+        review=insist,
+    )
+    return _review(done)
+
+
+def _review(plan: RunResult) -> Review:
+    work = [(model.name, model.action) for model in plan.planned]
+    return Review(
+        replace(plan, problems=()), tuple(map(remark, plan.problems)), digest(plan.environment, plan.changes, work)
+    )

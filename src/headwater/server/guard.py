@@ -1,0 +1,64 @@
+"""What every request passes through before a route sees it."""
+
+from __future__ import annotations
+
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from headwater.server.answers import RefusalError, failure_response
+from headwater.server.bundle import CONTENT_POLICY
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_HEADERS = {
+    "content-security-policy": f"{CONTENT_POLICY}; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+
+class Policy(Struct, frozen=True):
+    token: str
+    read_only: bool = False
+    hosts: tuple[str, ...] = ()
+    """Names besides loopback's under which a proxy or a tunnel passes requests on."""
+
+
+class Guard:
+    """Keeps other sites' pages out: by Host when they rebind a name to loopback, and else by Origin."""
+
+    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+        self._app = app
+        self._proxies = {host.lower() for host in policy.hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        app = failure_response(refusal) if refusal else self._app
+        await app(scope, receive, send_with_headers)
+
+    def _refusal(self, headers: Headers) -> RefusalError | None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if _host_name(f"//{host}") not in (*_LOOPBACK, *self._proxies):
+            return RefusalError(403, "this server does not answer to that host name", "name it with --allow-host")
+        is_own = origin is None or origin.lower() in (f"http://{host.lower()}", f"https://{host.lower()}")
+        if not is_own and _host_name(origin or "") not in self._proxies:
+            return RefusalError(403, "requests from other sites are refused")
+        return None
+
+
+def _host_name(address: str) -> str | None:
+    try:
+        return None if "@" in address else urlsplit(address).hostname
+    except ValueError:
+        return None

@@ -1,0 +1,181 @@
+"""The routes that only the app uses. They may change with any release."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.responses import StreamingResponse
+
+from headwater.api import activity, cards, editing, pages, playground, previews, reviewing, unsaved
+from headwater.api.atlas import Atlas
+from headwater.api.hiding import hidden, secrets_of
+from headwater.errors import HeadwaterError
+from headwater.server.answers import failure_of
+from headwater.server.routing import Call, Endpoint
+
+
+class Tables(Struct, frozen=True):
+    tables: Annotated[list[str], Meta(max_length=500)]
+
+
+class Text(Struct, frozen=True):
+    path: str
+    text: str
+
+
+class Pasted(Struct, frozen=True):
+    sql: str
+    dialect: str
+    schema: str
+
+
+class Approval(Struct, frozen=True):
+    choices: reviewing.PlanChoices
+    digest: str
+
+
+def session(call: Call) -> object:
+    return {
+        "project": call.project is not None,
+        "token": call.has_token,
+        "read_only": call.policy.read_only,
+        "dialects": playground.DIALECTS,
+    }
+
+
+def revision(call: Call) -> object:
+    """An open page asks this again and again, and that is what has a changed project compiled."""
+    live = call.live
+    # A broken headwater.yml is a revision too, and the page learns the reason when it loads that.
+    with suppress(HeadwaterError):
+        live.current()
+    return live.revision
+
+
+def overview(call: Call) -> object:
+    atlas = call.live.held()
+    answer = _safe(atlas, pages.overview(atlas))
+    return {**answer, "environment": atlas.config.environment, "revision": call.live.revision}
+
+
+def index(call: Call) -> object:
+    atlas = call.live.held()
+    return _safe(atlas, pages.index(atlas))
+
+
+def some_cards(call: Call) -> object:
+    atlas = call.live.held()
+    known = [table for table in set(call.body.tables) if table in atlas.graph.nodes or table in atlas.exposures]
+    return _safe(atlas, [cards.card(atlas, table) for table in known])
+
+
+def tagged(call: Call) -> object:
+    atlas = call.live.held()
+    return _safe(atlas, pages.tagged(atlas, call.parameter("tag")))
+
+
+def page(call: Call) -> object:
+    atlas = call.live.held()
+    with call.live.access() as access:
+        return _safe(atlas, pages.page(atlas, access, call.parameter("table"), call.live.now()))
+
+
+def table_activity(call: Call) -> object:
+    atlas = call.live.held()
+    with call.live.access() as access:
+        return _safe(atlas, activity.activity(atlas, access, call.parameter("table"), call.live.now()))
+
+
+def table_rows(call: Call) -> object:
+    atlas = call.live.held()
+    with call.live.access() as access:
+        return _safe(atlas, previews.preview_table(atlas, access, call.parameter("table")))
+
+
+def open_file(call: Call) -> object:
+    return editing.open_file(call.live.root, call.parameter("path"))
+
+
+def save_file(call: Call) -> object:
+    saved = editing.save_file(call.live.root, call.body)
+    call.live.invalidate()
+    return saved
+
+
+def draft(call: Call) -> object:
+    atlas = call.live.held()
+    with call.live.access() as access:
+        return _safe(atlas, unsaved.draft(atlas, access, call.body.path, call.body.text))
+
+
+def draft_rows(call: Call) -> object:
+    atlas = call.live.held()
+    with call.live.access() as access:
+        return _safe(atlas, previews.preview_text(atlas, access, call.body.path, call.body.text, call.live.now()))
+
+
+def environments(call: Call) -> object:
+    return call.live.project().environments()
+
+
+def plan(call: Call) -> object:
+    return _safe(call.live.held(), reviewing.review(call.live, call.body))
+
+
+def apply(call: Call) -> object:
+    """One line of JSON for each event. The plan has a thread of its own, so closing the page does not stop it."""
+    live, atlas, lines = call.live, call.live.held(), queue.SimpleQueue[bytes]()
+
+    def send(event: Struct) -> None:
+        lines.put(msgspec.json.encode({"event": type(event).__name__, **_safe(atlas, event)}) + b"\n")
+
+    def work() -> None:
+        try:
+            send(reviewing.apply(live, call.body.choices, call.body.digest, send))
+        except Exception as failure:
+            if not isinstance(failure, HeadwaterError):
+                logging.getLogger(__name__).exception("a plan could not be applied")
+            send(failure_of(failure))
+        finally:
+            lines.put(b"")
+
+    threading.Thread(target=work, name="apply").start()
+    stream: Iterator[bytes] = iter(lines.get, b"")
+    return StreamingResponse(stream, media_type="application/x-ndjson")
+
+
+def trace_pasted(call: Call) -> object:
+    return playground.trace_pasted(call.body.sql, call.body.dialect, call.body.schema)
+
+
+def _safe(atlas: Atlas, answer: object) -> Any:
+    return hidden(answer, secrets_of(atlas.config))
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/api/app/session", session),
+    Endpoint("GET", "/api/app/revision", revision),
+    Endpoint("GET", "/api/app/overview", overview),
+    Endpoint("GET", "/api/app/index", index),
+    Endpoint("POST", "/api/app/cards", some_cards, takes=Tables),
+    Endpoint("GET", "/api/app/tagged", tagged),
+    Endpoint("GET", "/api/app/page", page),
+    Endpoint("POST", "/api/app/trace", trace_pasted, takes=Pasted),
+    Endpoint("GET", "/api/app/activity", table_activity, "token"),
+    Endpoint("GET", "/api/app/rows", table_rows, "token"),
+    Endpoint("GET", "/api/app/environments", environments, "token"),
+    Endpoint("POST", "/api/app/plan", plan, "token", reviewing.PlanChoices),
+    Endpoint("GET", "/api/app/file", open_file, "writing"),
+    Endpoint("PUT", "/api/app/file", save_file, "writing", editing.ModelFile),
+    # A template can read any environment variable, so even compiling someone's text is not for a guest.
+    Endpoint("POST", "/api/app/draft", draft, "writing", Text),
+    Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", Text),
+    Endpoint("POST", "/api/app/apply", apply, "writing", Approval),
+)

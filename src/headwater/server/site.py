@@ -1,0 +1,59 @@
+"""The lineage and the catalog as files. Data comes as scripts, since a page on file:// may fetch nothing."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from headwater.api import cards, pages
+from headwater.api.hiding import environment_of, hidden
+from headwater.api.live import LiveProject
+from headwater.api.project import Project
+from headwater.errors import Problem, error
+from headwater.server import bundle
+
+_TABLES_IN_A_SHARD = 20
+_MARK = "data/overview.js"
+
+
+def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
+    """Returns the project's problems. The site leaves them out, as they may speak of the connection."""
+    if not bundle.is_built():
+        raise error("the web app is not in this install", hint=bundle.HOW_TO_BUILD)
+    if not (folder / _MARK).is_file() and any((folder / name).exists() for name in ("index.html", "assets", "data")):
+        raise error(f"{folder} holds another site", hint="choose a new or an empty folder")
+    live = LiveProject(project)
+    atlas, now = live.current(), live.now()
+    index, hide = pages.index(atlas), environment_of(atlas)
+    shards: list[list[object]] = [[] for _ in range(len(index) // _TABLES_IN_A_SHARD + 1)]
+    with live.access() as access:
+        for entry in index:
+            card = replace(cards.card(atlas, entry.table), problems=())
+            page = pages.page(atlas, access, entry.table, now, public=True)
+            shards[_shard_of(entry.table, len(shards))].append({"card": card, "page": page})
+    documents = {
+        "overview": {**asdict(pages.overview(atlas)), "problems": (), "shards": len(shards)},
+        "index": index,
+        "tagged": {tag: pages.tagged(atlas, tag) for tag in atlas.flows},
+        **{f"tables-{number}": shard for number, shard in enumerate(shards)},
+    }
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    for stale in (folder / "data").glob("tables-*.js"):
+        stale.unlink()
+    for name, document in documents.items():
+        text = json.dumps(hidden(document, hide), separators=(",", ":")).replace("<", "\\u003c")
+        (folder / "data" / f"{name}.js").write_text(f'headwaterData("{name}",{text});\n', encoding="ascii")
+    shutil.copytree(bundle.FOLDER, folder / "assets", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    (folder / "index.html").write_text(bundle.index_page(static=True), encoding="utf-8")
+    return atlas.problems
+
+
+def _shard_of(table: str, shards: int) -> int:
+    """As `shardOf` in web/src/data/files.ts."""
+    number = 0
+    for byte in table.encode():
+        number = (number * 31 + byte) % 1_000_003
+    return number % shards

@@ -1,0 +1,5 @@
+declare module "*.woff2" {
+  const dataUrl: string;
+  export default dataUrl;
+}
+declare module "*.css";

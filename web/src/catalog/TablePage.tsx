@@ -1,0 +1,190 @@
+import { useState } from "preact/hooks";
+import { IS_STATIC } from "../data/files";
+import { useLoaded } from "../data/loading";
+import { get } from "../data/server";
+import type { Activity, Atlas, Card, Page, Preview, Session } from "../data/types";
+import { Code } from "../parts/Code";
+import { Icon, shapeOf } from "../parts/Icon";
+import { Rows } from "../parts/Rows";
+import { Empty, Loaded, Remarks } from "../parts/States";
+import { Tags } from "../parts/Tags";
+import { link } from "../route";
+import { fullName } from "../words";
+import { Calendar } from "./Calendar";
+import { Checks, History, Status } from "./History";
+
+interface Props {
+  atlas: Atlas;
+  session: Session;
+  table: string;
+  column: string | null;
+}
+
+export function TablePage({ atlas, session, table, column }: Props) {
+  const found = useLoaded(async () => {
+    const [card] = await atlas.cards([table]);
+    return { card, page: card && (await atlas.page(table)) };
+  }, [atlas, table]);
+  const hasData = !["exposure", "script", undefined].includes(found.value?.card?.materialized);
+  const activity = useLoaded(
+    () => (session.token && hasData ? get<Activity>("activity", { table }) : undefined),
+    [atlas, table, hasData],
+  );
+  return (
+    <Loaded state={found}>
+      {({ card, page }) =>
+        card && page ? (
+          <>
+            <Heading card={card} page={page} session={session} activity={activity.value} />
+            <Remarks remarks={card.problems} />
+            {card.columns.length > 0 && <Columns card={card} chosen={column} activity={activity.value} />}
+            {card.text && <Sql card={card} page={page} />}
+            {page.checks.length > 0 && <Checks page={page} activity={activity.value} />}
+            <Loaded state={activity} doing="Asking the warehouse">
+              {({ intervals, runs, exists }) => (
+                <>
+                  {intervals && <Calendar intervals={intervals} />}
+                  {runs.length > 0 && <History runs={runs} />}
+                  {exists && <FirstRows table={table} />}
+                </>
+              )}
+            </Loaded>
+            {hasData && !session.token && !IS_STATIC && (
+              <p class="quiet">For runs, freshness and rows, open the link that headwater serve printed.</p>
+            )}
+          </>
+        ) : (
+          <Empty title={`There is no ${table}`}>Press / to search.</Empty>
+        )
+      }
+    </Loaded>
+  );
+}
+
+const MOST_NEIGHBOURS = 30;
+
+function Heading({ card, page, session, activity }: { card: Card; page: Page; session: Session; activity?: Activity }) {
+  const neighbours = Object.entries({ Reads: card.parents, "Read by": card.children }).filter(([, all]) => all.length);
+  return (
+    <header>
+      <div class="title-row">
+        <h1>
+          <Icon shape={shapeOf(card.materialized)} /> {fullName(card.table)}
+        </h1>
+        <span class="pill">{card.materialized}</span>
+        {activity && <Status activity={activity} />}
+        <span class="spacer" />
+        <a class="button" href={link("lineage", { table: card.table })}>
+          Show lineage
+        </a>
+        {card.text && !session.read_only && (
+          <a class="button" href={link("editor", { table: card.table })}>
+            Edit
+          </a>
+        )}
+      </div>
+      {card.description && <p class="description">{card.description}</p>}
+      <dl class="facts">
+        {[...(card.path ? [["File", card.path]] : []), ...page.facts].map(([label, value]) => [
+          <dt key="label">{label}</dt>,
+          <dd key="value">{value}</dd>,
+        ])}
+        {neighbours.map(([label, tables]) => [
+          <dt key="label">{label}</dt>,
+          <dd key="value">
+            {tables.slice(0, MOST_NEIGHBOURS).map((table) => (
+              <a key={table} href={link("catalog", { table })}>
+                {fullName(table)}
+              </a>
+            ))}
+            {tables.length > MOST_NEIGHBOURS && `and ${tables.length - MOST_NEIGHBOURS} more`}
+          </dd>,
+        ])}
+      </dl>
+    </header>
+  );
+}
+
+function Columns({ card, chosen, activity }: { card: Card; chosen: string | null; activity?: Activity }) {
+  const types = new Map(activity?.columns.map((column) => [column.name.toLowerCase(), column.type]));
+  return (
+    <section>
+      <h2>Columns</h2>
+      <table>
+        <thead>
+          <tr>
+            {["Name", "Type", "Kind", "Description", "Origins"].map((title) => (
+              <th key={title}>{title}</th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {card.columns.map((column) => (
+            <tr key={column.name} class={column.name === chosen ? "chosen" : undefined}>
+              <td class="unbroken">
+                <a href={link("lineage", { table: card.table, column: column.name })}>{column.name}</a>{" "}
+                <Tags column={column} />
+              </td>
+              <td class="type">{(types.get(column.name.toLowerCase()) ?? column.type)?.toLowerCase()}</td>
+              <td class="quiet">{column.kind}</td>
+              <td>
+                {column.description} {column.inherited && <span class="pill">inherited</span>}
+              </td>
+              <td class="names">
+                {card.inflows
+                  .filter((inflow) => inflow.into === column.name && inflow.role === "origins")
+                  .map(({ table, column }) => (
+                    <a key={fullName(table, column)} href={link("catalog", { table, column })}>
+                      {fullName(table, column)}
+                    </a>
+                  ))}
+              </td>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </section>
+  );
+}
+
+function Sql({ card, page }: { card: Card; page: Page }) {
+  const [isRendered, setRendered] = useState(false);
+  return (
+    <section>
+      <h2>
+        Code
+        {page.rendered !== null && (
+          <span class="tabs">
+            {["Source", "Rendered"].map((title, at) => (
+              <button
+                key={title}
+                type="button"
+                aria-pressed={isRendered === Boolean(at)}
+                onClick={() => setRendered(Boolean(at))}
+              >
+                {title}
+              </button>
+            ))}
+          </span>
+        )}
+      </h2>
+      <Code text={(isRendered && page.rendered) || card.text} />
+    </section>
+  );
+}
+
+function FirstRows({ table }: { table: string }) {
+  const [asked, setAsked] = useState(0);
+  const preview = useLoaded(() => (asked ? get<Preview>("rows", { table }) : undefined), [asked]);
+  return (
+    <section>
+      <h2>
+        Rows
+        <button type="button" onClick={() => setAsked(asked + 1)}>
+          Preview rows
+        </button>
+      </h2>
+      <Loaded state={preview}>{(value) => <Rows preview={value} />}</Loaded>
+    </section>
+  );
+}

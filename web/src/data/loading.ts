@@ -1,0 +1,31 @@
+import { useEffect, useState } from "preact/hooks";
+
+export interface Loading<Value> {
+  /** The last that came. It stays while the next is on its way. */
+  value?: Value;
+  failure?: unknown;
+  busy: boolean;
+}
+
+/** Load again whenever one of `inputs` changes, after `delay` ms without a change. A late answer is dropped. */
+export function useLoaded<Value>(load: () => Promise<Value> | undefined, inputs: unknown[], delay = 0): Loading<Value> {
+  const [state, setState] = useState<Loading<Value>>({ busy: true });
+  useEffect(() => {
+    let isWanted = true;
+    const start = async () => {
+      try {
+        const value = await load();
+        if (isWanted) setState({ value, busy: false });
+      } catch (failure) {
+        if (isWanted) setState({ failure, busy: false });
+      }
+    };
+    setState((before) => (before.busy ? before : { ...before, busy: true }));
+    const timer = setTimeout(start, delay);
+    return () => {
+      isWanted = false;
+      clearTimeout(timer);
+    };
+  }, inputs);
+  return state;
+}

@@ -1,0 +1,27 @@
+export const EXPOSURE = "exposure:";
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** A table's schema, if it has one, and its own name. */
+export function nameParts(table: string): [string, string] {
+  if (table.startsWith(EXPOSURE)) return ["", table.slice(EXPOSURE.length)];
+  const dot = table.lastIndexOf(".");
+  return [table.slice(0, Math.max(dot, 0)), table.slice(dot + 1)];
+}
+
+export function fullName(table: string, column: string | null = null): string {
+  return table.replace(EXPOSURE, "") + (column === null ? "" : `.${column}`);
+}
+
+export function duration(seconds: number): string {
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  if (seconds < 120) return `${seconds.toFixed(1)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+}
+
+export function moment(time: string): string {
+  return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+}
