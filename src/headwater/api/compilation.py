@@ -22,7 +22,7 @@ class Compilation:
     def __init__(self, access: Access, *, strict: bool) -> None:
         """With `strict`, sources are read from the warehouse and never from memory."""
         config = self.config = access.config
-        with _no_collections():
+        with few_collections():
             cache = read_cache(config.root, concealable(config))
             before = replace(cache, sources=copy(cache.sources))
             self.catalog = WarehouseCatalog(access, cache.sources, strict=strict)
@@ -57,8 +57,8 @@ def refuse_errors(problems: Collection[Problem]) -> None:
 
 
 @contextmanager
-def _no_collections() -> Iterator[None]:
-    """Compiling makes millions of objects, and searching them for cycles as they come is slow."""
+def few_collections() -> Iterator[None]:
+    """Compiling and planning make millions of objects, and searching them for cycles as they come is slow."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, *thresholds[1:])
     try:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
-from headwater.api.compilation import Compilation, refuse_errors
+from headwater.api.compilation import Compilation, few_collections, refuse_errors
 from headwater.api.upgrading import as_stored, upgraded
 from headwater.compiler.check_problems import with_checks_from
 from headwater.compiler.code import code_id, code_of, definition_of, restored
@@ -37,7 +37,8 @@ class Planning:
 
     def read_state(self, *, save_upgrade: bool = False) -> Warehouse:
         """Call it under the project's lock."""
-        records, inventory = self._place.read()
+        with few_collections():
+            records, inventory = self._place.read()
         records = upgraded(records, self._compilation, self._place, save=save_upgrade)
         return Warehouse(records, inventory, self._request.environment)
 
@@ -97,7 +98,8 @@ class Planning:
             identities={name: identities[found] for name, found in sources.items() if found in identities},
             compiler=compiler_id(),
         )
-        return make_plan(self._request, warehouse, inputs)
+        with few_collections():
+            return make_plan(self._request, warehouse, inputs)
 
     def _code_id(self, name: str) -> str:
         node = self._graph.nodes.get(name)

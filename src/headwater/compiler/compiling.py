@@ -89,7 +89,7 @@ class Compiler:
                 reads.append(self._table_or_column(name, linker))
             except UnknownTableError as failure:
                 message = f"the exposure {exposure.name} cannot read `{name}`: {failure.message}"
-                problems.append(Problem(message, exposure.position, failure.hint))
+                problems.append(Problem(message, exposure.position, failure.hint, model=failure.table or exposure.name))
         return replace(exposure, reads=tuple(reads))
 
     def _table_or_column(self, name: str, linker: Linker) -> str:
@@ -111,7 +111,7 @@ class Compiler:
         if wanted and not node.column("*"):
             hint = did_you_mean(wanted, (column.name for column in node.columns))
             raise UnknownTableError(
-                f"{table} has no column `{wanted}`", hint or "take it out of the exposure's `reads`"
+                f"{table} has no column `{wanted}`", hint or "take it out of the exposure's `reads`", table
             )
         return table
 

@@ -35,10 +35,12 @@ class Catalog(Protocol):
 
 
 class UnknownTableError(Exception):
-    def __init__(self, message: str, hint: str | None) -> None:
+    def __init__(self, message: str, hint: str | None, table: str | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.hint = hint
+        self.table = table
+        """Set when the table is known and only a column of it is not."""
 
 
 class Names:

@@ -200,20 +200,18 @@ def _parsed_if_possible(sql: str, dialect: str) -> list[exp.Expr] | None:
 
 
 def _not_one_query(model: Model, trees: list[exp.Expr]) -> Problem | None:
+    if len(trees) == 1 and isinstance(trees[0], _QUERIES) and not trees[0].args.get("into"):
+        return None
     if not trees:
-        hint = "write one SELECT, or set `enabled: false`"
-        return Problem("the model has no query", Position(model.path), hint, model=model.name)
+        return Problem("this model has no query", Position(model.path), "write a SELECT", model=model.name)
     code = [token for token in lex(model.sql, model.dialect) if token.kind != "comment"]
     if len(trees) > 1:
-        second = next((after for before, after in pairwise(code) if before.text == ";"), code[0])
-        hint = "a model is one query: move this one to a file of its own"
-        return Problem(
-            "the model has more than one statement", model.position((second.start, second.end)), hint, model=model.name
-        )
-    if not isinstance(trees[0], _QUERIES) or trees[0].args.get("into"):
-        hint = "write one SELECT, or for other statements set `materialized: script`"
-        return Problem("the model is not a query", model.position((code[0].start, code[0].end)), hint, model=model.name)
-    return None
+        token = next((after for before, after in pairwise(code) if before.text == ";"), code[0])
+        message, hint = "has more than one statement", "a model is one query: move this one to a file of its own"
+    else:
+        token = code[0]
+        message, hint = "is not a query", "write one SELECT, or for other statements set `materialized: script`"
+    return Problem(f"the model {message}", model.position((token.start, token.end)), hint, model=model.name)
 
 
 def _repeated_columns(model: Model, trace: QueryTrace) -> list[Problem]:
