@@ -16,6 +16,7 @@ from headwater.api.atlas import Atlas
 from headwater.api.compilation import Compilation
 from headwater.api.project import Project
 from headwater.compiler.cache import cache_path
+from headwater.digests import digest
 from headwater.errors import HeadwaterError
 from headwater.project.config_file import CONFIG_FILE
 from headwater.project.text_files import find_files
@@ -61,6 +62,10 @@ class LiveProject:
             raise HeadwaterError(*compiled.problems)
         assert compiled is not None
         return compiled
+
+    def files_digest(self) -> str:
+        """Changes with any file of the project. It looks at each."""
+        return digest(self._file_stamps())
 
     def invalidate(self) -> None:
         self._is_stale = True

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import threading
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -101,7 +103,9 @@ def _source_files(config: Config) -> list[str]:
     for source in config.sources.values():
         # One whose files are missing matters only to its readers.
         with suppress(HeadwaterError):
-            files += map(str, source_files(config.root, source)) if source.path else ()
+            if source.path:
+                pattern = Path(glob.escape(str(config.root)), source.path)
+                files += map(str, [pattern, *source_files(config.root, source)])
     return files
 
 

@@ -30,15 +30,15 @@ class Review(Struct, frozen=True):
 
 
 def review(live: LiveProject, choices: PlanChoices) -> Review:
-    project = live.project(choices.environment)
+    project, files = live.project(choices.environment), live.files_digest()
     return _review(
-        project.plan(forward_only=choices.forward_only, allow_destructive=choices.allow_destructive, wait=_WAIT)
+        project.plan(forward_only=choices.forward_only, allow_destructive=choices.allow_destructive, wait=_WAIT), files
     )
 
 
 def apply(live: LiveProject, choices: PlanChoices, reviewed: str, listener: Listener) -> Review:
     def insist(plan: RunResult) -> None:
-        if _review(plan).digest != reviewed:
+        if _review(plan, live.files_digest()).digest != reviewed:
             raise ChangedMeanwhileError(Problem("the plan changed since it was shown", hint="review it again"))
 
     done = live.project(choices.environment, listener).plan(
@@ -48,11 +48,14 @@ def apply(live: LiveProject, choices: PlanChoices, reviewed: str, listener: List
         wait=_WAIT,
         review=insist,
     )
-    return _review(done)
+    return _review(done, "")
 
 
-def _review(plan: RunResult) -> Review:
+def _review(plan: RunResult, files: str) -> Review:
+    """A new model's change has no diff, so the files are part of what was reviewed."""
     work = [(model.name, model.action) for model in plan.planned]
     return Review(
-        replace(plan, problems=()), tuple(map(remark, plan.problems)), digest(plan.environment, plan.changes, work)
+        replace(plan, problems=()),
+        tuple(map(remark, plan.problems)),
+        digest(plan.environment, plan.changes, work, files),
     )

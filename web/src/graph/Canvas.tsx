@@ -5,7 +5,7 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Card, End } from "../data/types";
 import { IconButton } from "../parts/Icon";
 import { type CardActions, CardView } from "./CardView";
-import { type Box, type Fold, layout, WIDTH } from "./layout";
+import { arrange, type Box, type Fold, sceneOf, WIDTH } from "./layout";
 import { savePicture } from "./picture";
 import { keyOf, type Path } from "./walk";
 
@@ -34,10 +34,12 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
   const [hovered, setHovered] = useState<string>();
   const [ownFolds, setOwnFolds] = useState(new Map<string, Fold>());
   const folds = new Map([...path.cards].map(([table, card]) => [table, ownFolds.get(table) ?? foldOf(card)]));
-  const scene = useMemo(
-    () => layout(path, (card) => folds.get(card.table) ?? "path"),
+  const arranged = useMemo(
+    () => arrange(path, (card) => folds.get(card.table) ?? "path"),
     [path, [...folds.values()].join()],
   );
+  const [aspect, setAspect] = useState(1);
+  const scene = useMemo(() => sceneOf(arranged, path.links, aspect), [arranged, aspect]);
   const [zooming] = useState(() =>
     zoom<SVGSVGElement, unknown>()
       .scaleExtent([0.05, 2.5])
@@ -60,7 +62,11 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
     zooming.transform(surface(), zoomIdentity.translate(x, y).scale(scale));
   };
   useLayoutEffect(() => void surface().call(zooming).on("dblclick.zoom", null), [zooming]);
-  useLayoutEffect(() => fit(SMALLEST_AT_FIRST), [subject]);
+  useLayoutEffect(() => {
+    const { width, height } = svg.current?.getBoundingClientRect() ?? new DOMRect();
+    setAspect((width - 2 * MARGIN) / Math.max(height - 2 * MARGIN, 1));
+    fit(SMALLEST_AT_FIRST);
+  }, [subject, aspect]);
 
   const onKeyDown = (event: KeyboardEvent) => {
     const pan = PAN_KEYS[event.key];

@@ -119,10 +119,10 @@ export function CardView({ box, path, focus, badge, actions }: Props) {
         <rect class="tile" x={10} y={10} width={26} height={26} rx={7} />
         <Stroke shape={shapeOf(card.materialized)} transform="translate(15 15)" />
         <text class="schema" x={44} y={19}>
-          {fitted(schema, "10.5px", WIDTH - 60 - widthOf(note, "10px"))}
+          {schema ? fitted(schema, "10.5px", WIDTH - 60 - widthOf(note, "10px")) : card.materialized}
         </text>
         <text class="note" x={WIDTH - 10} y={19}>
-          {note}
+          {(schema || note !== card.materialized) && note}
         </text>
         <text class="title" x={44} y={35}>
           {fitted(name, "600 13px", WIDTH - 52)}

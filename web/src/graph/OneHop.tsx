@@ -24,7 +24,7 @@ export function OneHop({ card, parents, column, onColumn }: Props) {
   }, [card, parents, column, off]).value;
   const pick = (end: End) => onColumn(end.table === card.table && end.column !== column ? end.column : null);
   return (
-    <div class="stage">
+    <div class={chosen.length ? "stage" : "stage calm"}>
       <div class="toolbar">
         <Legend off={off} onChange={setOff} />
       </div>

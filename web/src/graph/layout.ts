@@ -1,5 +1,5 @@
 /** Places cards left to right, and leads each edge through the gaps between them. */
-import { layout as arrange, Graph } from "@dagrejs/dagre";
+import { Graph, layout } from "@dagrejs/dagre";
 import type { Card, Column, End } from "../data/types";
 import { familyOf } from "./roles";
 import { keyOf, type Link, type Path } from "./walk";
@@ -9,6 +9,7 @@ export const HEAD = 46;
 export const ROW = 22;
 const FOOT = 22;
 const GAP = 66;
+const MOST_STRETCH = 1.5;
 const MOST_ROWS = 14;
 /** Edges into one head land apart. */
 const LANDING: Record<string, number> = { filter: -11, join: -1, group: 9, order: 16 };
@@ -75,7 +76,16 @@ function curve(points: Point[]): string {
   return steps.join("");
 }
 
-export function layout(path: Path, foldOf: (card: Card) => Fold): Scene {
+/** Cards in their ranks, as close together as they go. */
+export interface Arrangement {
+  boxes: Map<string, Box>;
+  /** For an edge that skips ranks, where it passes each. */
+  passes(link: Link): Point[];
+  width: number;
+  height: number;
+}
+
+export function arrange(path: Path, foldOf: (card: Card) => Fold): Arrangement {
   const boxes = new Map([...path.cards].map(([table, card]) => [table, boxOf(card, path, foldOf(card))]));
   // Numbers as ids: the library keeps them as keys of plain objects.
   const ids = new Map([...boxes.keys()].map((table, at) => [table, String(at)]));
@@ -86,34 +96,55 @@ export function layout(path: Path, foldOf: (card: Card) => Fold): Scene {
     const [source, target] = [id(from.table), id(to.table)];
     if (source !== target && !graph.hasEdge(source, target)) graph.setEdge(source, target, { weight: strong ? 6 : 1 });
   }
-  arrange(graph);
+  layout(graph);
   for (const [table, box] of boxes) {
     const { x, y } = graph.node(id(table));
     Object.assign(box, { x: x - WIDTH / 2, y: y - box.height / 2 });
   }
+  const ranks = new Set([...boxes.values()].map((box) => Math.round(box.x)));
+  const passes = ({ from, to }: Link) => {
+    const bends: Point[] = graph.edge(id(from.table), id(to.table)).points.slice(1, -1);
+    return bends.map(({ x, y }) => ({ x: x - WIDTH / 2, y })).filter(({ x }) => ranks.has(Math.round(x)));
+  };
+  const { width = 0, height = 0 } = boxes.size ? graph.graph() : {};
+  return { boxes, passes, width, height };
+}
 
-  const ranks = new Set([...boxes.values()].map((box) => Math.round(box.x + WIDTH / 2)));
-  const pairOf = (link: Link) => `${id(link.from.table)} ${id(link.to.table)}`;
-  const explained = new Set(path.links.filter((link) => link.inflow.role !== "rows").map(pairOf));
-  const drawn = path.links.filter((link) => link.inflow.role !== "rows" || !explained.has(pairOf(link)));
+/** An edge between whole tables is left out where one between their columns says more. */
+function worthDrawing(links: Link[]): Link[] {
+  const isWhole = (link: Link) => link.inflow.role === "rows" || link.inflow.role === "reads";
+  const explained = new Set(links.filter((link) => !isWhole(link)).map(pairOf));
+  return links.filter((link) => link.from.table !== link.to.table && !(isWhole(link) && explained.has(pairOf(link))));
+}
+
+function pairOf({ from, to }: Link): string {
+  return `${from.table}\0${to.table}`;
+}
+
+/** Where a frame of this `aspect` has width to spare, the gaps take it, and the edges get gentler. */
+export function sceneOf(arranged: Arrangement, links: Link[], aspect: number): Scene {
+  const span = Math.max(arranged.width - WIDTH, 1);
+  const stretch = Math.min(Math.max((arranged.height * aspect - WIDTH) / span, 1), MOST_STRETCH);
+  const boxes = new Map([...arranged.boxes].map(([table, box]) => [table, { ...box, x: box.x * stretch }]));
   const lanes = new Map<string, number>();
-  const wires = drawn.flatMap((link): Wire[] => {
+  const wires = worthDrawing(links).flatMap((link): Wire[] => {
     const [source, target] = [boxes.get(link.from.table), boxes.get(link.to.table)];
-    if (!source || !target || source === target) return [];
+    if (!source || !target) return [];
     const family = familyOf(link.inflow.role);
     const start = { x: source.x + WIDTH, y: heightOf(source, link.from, "") };
     const tip = { x: target.x, y: heightOf(target, link.to, family) };
-    const lane = lanes.get(pairOf(link)) ?? 0;
-    lanes.set(pairOf(link), lane + 1);
-    const aside = ((lane + 1) % 3) * 4 - 4;
-    const bends: Point[] = graph.edge(id(link.from.table), id(link.to.table)).points;
-    const passes = bends
-      .filter(({ x }) => ranks.has(Math.round(x)) && x > start.x && x < tip.x)
-      .flatMap(({ x, y }) => [-1, 1].map((side) => ({ x: x + (side * WIDTH) / 2, y: y + aside })));
+    const lane = (lanes.get(pairOf(link)) ?? 0) + 1;
+    lanes.set(pairOf(link), lane);
+    const passes = arranged
+      .passes(link)
+      .flatMap(({ x, y }) => [0, WIDTH].map((along) => ({ x: x * stretch + along, y: y + (lane % 3) * 4 - 4 })));
     const key = [keyOf(link.from), keyOf(link.to), link.inflow.role].join("\0");
     return [{ key, link, family, tip, shape: curve([start, ...passes, { x: tip.x - 5, y: tip.y }]) }];
   });
-  wires.sort((a, b) => Number(a.link.strong) - Number(b.link.strong));
-  const { width = 0, height = 0 } = boxes.size ? graph.graph() : {};
-  return { boxes: [...boxes.values()].sort((a, b) => a.x - b.x || a.y - b.y), wires, width, height };
+  return {
+    boxes: [...boxes.values()].sort((a, b) => a.x - b.x || a.y - b.y),
+    wires: wires.sort((a, b) => Number(a.link.strong) - Number(b.link.strong)),
+    width: span * stretch + WIDTH,
+    height: arranged.height,
+  };
 }

@@ -104,7 +104,7 @@ export function LineagePage({
             />
           )}
           <span class="count">
-            {shown && `${shown.path.cards.size} shown · ${counted(atlas.overview.tables, "table")}`}
+            {shown && `${tablesIn(shown.path)} of ${counted(atlas.overview.tables, "table")}`}
             {shown?.isCut && shown.path.cards.size >= bounds.limit && (
               <button type="button" onClick={() => change({ limit: String(bounds.limit * 2) })}>
                 Show more
@@ -132,6 +132,10 @@ export function LineagePage({
       )}
     </div>
   );
+}
+
+function tablesIn(path: Path): number {
+  return [...path.cards.values()].filter((card) => card.materialized !== "exposure").length;
 }
 
 function Nothing({ view: { focus, tag } }: { view: View }) {

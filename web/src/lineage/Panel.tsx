@@ -10,7 +10,7 @@ import { Tags } from "../parts/Tags";
 import { link } from "../route";
 import { fullName, nameParts } from "../words";
 
-const HOPS_AT_FIRST = 8;
+const HOPS_AT_FIRST = 4;
 
 type Pick = (end?: End) => void;
 
@@ -79,7 +79,7 @@ function Hops({ title, side, path, pick }: { title: string; side: Side; path: Pa
       ))}
       {!hops.length && <p class="quiet">{side === "up" ? "It starts here." : "Nothing in view reads it."}</p>}
       {hops.length > count && (
-        <button type="button" onClick={() => setCount(count * 3)}>
+        <button type="button" onClick={() => setCount(Infinity)}>
           Show {hops.length - count} more
         </button>
       )}

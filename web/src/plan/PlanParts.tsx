@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { useLoaded } from "../data/loading";
 import type { Atlas, Change, Review } from "../data/types";
 import { Canvas } from "../graph/Canvas";
-import { keyOf, tablePath, UNBOUNDED } from "../graph/walk";
+import { pathAmong, tablePath, UNBOUNDED } from "../graph/walk";
 import { go, link } from "../route";
 import { counted, duration, EXPOSURE } from "../words";
 import type { Progress } from "./progress";
@@ -113,13 +113,14 @@ export function Affected({ atlas, plan, progress }: { atlas: Atlas; plan: Plan; 
       ...exposures,
       ...plan.spared,
     ]);
-    const path = await tablePath(atlas.cards, [...tables].slice(0, AT_FIRST), { ...UNBOUNDED, depth: 0 });
-    for (const { model, change, columns } of plan.changes) {
-      for (const column of change === "added" ? [] : [...columns.added, ...columns.changed]) {
-        path.lit.set(keyOf({ table: model, column }), true);
-      }
-    }
-    return path;
+    const whole = await tablePath(atlas.cards, [...tables].slice(0, AT_FIRST), { ...UNBOUNDED, depth: 0 });
+    const changed = plan.changes
+      .filter(({ model, change }) => change !== "added" && whole.cards.has(model))
+      .flatMap(({ model, columns }) =>
+        [...columns.added, ...columns.changed].map((column) => ({ table: model, column })),
+      );
+    const { lit, links } = await pathAmong(atlas.cards, changed, Infinity);
+    return { ...whole, lit, links: [...links, ...whole.links] };
   }, [plan]).value;
   const badges = new Map([
     ...plan.spared.map((name) => [name, "spared"] as const),

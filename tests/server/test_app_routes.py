@@ -1,0 +1,67 @@
+import json
+
+from tests.workbench import model, table
+
+BY_DAY = "materialized: table\nincremental: {start: 2024-01-01, time_column: day}\nfreshness: {warn: 1d, column: day}"
+
+
+def events(served, review):
+    approval = {"choices": {"environment": "dev"}, "digest": review["digest"]}
+    return [json.loads(line) for line in served.owner.post("/api/app/apply", json=approval).text.splitlines()]
+
+
+def test_an_unsaved_edit_has_lineage_errors_on_their_lines_and_warnings_for_its_readers(shop, serve):
+    owner, path = serve(shop).owner, "models/staging/stores.sql"
+    on_disk = (shop.root / path).read_text()
+
+    def draft(text):
+        return owner.post("/api/app/draft", json={"path": path, "text": text}).json()
+
+    edited = draft("select id as store_id, upper(name) as store_name from raw.stores")
+    assert [(each["column"], each["into"]) for each in edited["card"]["inflows"]][:2] == [
+        ("id", "store_id"),
+        ("name", "store_name"),
+    ]
+    assert [each["message"] for each in edited["problems"]] == ["`tax_rate` is gone, but is read by marts.orders"]
+    [problem] = draft("/*---\nowner: me\n---*/\nselect\n  nme from raw.stores")["problems"]
+    assert (problem["line"], problem["column"], problem["hint"]) == (5, 3, "did you mean `name`?")
+    assert "cycle" in draft("select * from marts.revenue")["problems"][0]["message"]
+    assert draft("select {{ nothing }}")["card"] is None
+    assert (shop.root / path).read_text() == on_disk
+
+
+def test_a_plan_is_applied_with_live_events_only_if_it_is_still_the_one_reviewed(anywhere, serve):
+    served = serve(anywhere.write({"models/m/a.sql": table("select 1 as x")}))
+    stale = served.owner.post("/api/app/plan", json={"environment": "dev"}).json()
+    anywhere.edit("models/m/a.sql", "1 as", "2 as")
+    assert "the plan changed" in events(served, stale)[-1]["errors"][0]["message"]
+    assert anywhere.objects("m%") == []
+
+    told = events(served, served.owner.post("/api/app/plan", json={"environment": "dev"}).json())
+    assert [each["event"] for each in told] == ["RunStarted", "ModelStarted", "ModelFinished", "Review"]
+    assert anywhere.rows("m__dev.a") == [(2,)]
+
+
+def test_activity_has_types_runs_freshness_and_the_missing_intervals(anywhere, serve):
+    sql = "select cast('2024-01-02' as date) as day where '{{ start_date }}' <= '2024-01-02'"
+    anywhere.write({"models/m/a.sql": model(sql, BY_DAY)}).run("--now", "2024-01-04")
+    found = serve(anywhere, now="2024-01-06").owner.get("/api/app/activity?table=m.a").json()
+    assert found["intervals"]["done"] == [["2024-01-01T00:00:00Z", "2024-01-04T00:00:00Z"]]
+    assert found["intervals"]["missing"] == [["2024-01-04T00:00:00Z", "2024-01-06T00:00:00Z"]]
+    assert (found["freshness"]["status"], len(found["runs"]), found["columns"][0]["type"].lower()) == (
+        "warn",
+        1,
+        "date",
+    )
+
+
+def test_the_playground_takes_a_schema_in_any_form_but_never_as_a_path(serve, tmp_path):
+    guest = serve(None).guest
+
+    def traced(schema):
+        return guest.post("/api/app/trace", json={"sql": "select * from t", "dialect": "ansi", "schema": schema})
+
+    for schema in ("t: {a: int}", '{"t": ["a"]}', "-- mine\nCREATE TABLE t (a int);"):
+        assert traced(schema).json()["statements"][0]["columns"][0]["origins"] == ["t.a"]
+    (tmp_path / "schema.yml").write_text("t: {a: int}")
+    assert traced(str(tmp_path / "schema.yml")).json()["errors"][0]["path"] == "schema"
