@@ -51,12 +51,13 @@ class Compiler:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
 
         linker = self._linker(definitions, source)
+        linker.link_in_parallel()
         for name in (*definitions, *config.sources):
             linker.link(name)
         self._cache.models = {model.path: model for model in loaded if not model.broken}
         self._cache.entries = linker.entries
         exposures = tuple(self._exposure(exposure, linker, problems) for exposure in config.exposures.values())
-        nodes = linker.nodes
+        nodes = linker.in_order()
         for problem in problems:
             if problem.model in nodes:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -28,35 +27,51 @@ class Definition(Struct, frozen=True):
     bindings: Bindings | None = None
     """Set when its table names were resolved before."""
 
+    def text_key(self, engine_dialect: str) -> str:
+        model = self.model
+        return digest(
+            (model.path, model.text, model.sql, model.incremental_sql, model.dialect, engine_dialect, self.hooks),
+            (model.settings.parse, model.settings.materialized == "script", len(model.settings.pre_sql)),
+        )
+
+
+class Surroundings(Struct, frozen=True):
+    """What a model is traced against."""
+
+    shapes: tuple[tuple[tuple[str, ...], Shape], ...]
+    """For each table name in it."""
+    lenient: bool
+    key: str
+
 
 class Draft:
     def __init__(self, definition: Definition, engine_dialect: str, cached: Entry | None) -> None:
-        model = definition.model
-        self.model = model
+        self.model = definition.model
         self._definition = definition
         self._engine_dialect = engine_dialect
-        self._key = digest(
-            (model.path, model.text, model.sql, model.incremental_sql, model.dialect, engine_dialect, definition.hooks),
-            (model.settings.parse, model.settings.materialized == "script", len(model.settings.pre_sql)),
-        )
-        self._cached = cached if cached and cached.text_key == self._key else None
+        self._key = definition.text_key(engine_dialect)
         self._reading: Reading | None = None
-        self.outline = self._cached.outline if self._cached else self._read().outline()
+        if cached is None or cached.text_key != self._key:
+            cached = Entry(self._key, self._read().outline(), "", Translation())
+        self.known = cached
+        """With an empty `link_key` until it has been traced."""
+        self.outline = cached.outline
 
-    def entry(self, shapes: Mapping[tuple[str, ...], Shape], shape_keys: list[str], *, lenient: bool) -> Entry:
-        """The model traced against the shapes of the tables that it names."""
-        link_key = digest(list(shapes), shape_keys, lenient)
-        if self._cached and self._cached.link_key == link_key:
-            return self._cached
+    def entry(self, surroundings: Surroundings) -> Entry:
+        if self.known.link_key == surroundings.key:
+            return self.known
         outline, translation = self.outline, Translation()
         if not outline.problems:
-            translation = self._read().translation(shapes, lenient=lenient)
+            translation = self._read().translation(dict(surroundings.shapes), lenient=surroundings.lenient)
         if translation.trace is None or translation.problems or translation.hooks:
             from headwater.compiler.reading import text_digest
 
             outline = replace(outline, text_digest=text_digest(self.model))
+        self.forget_trees()
+        return Entry(self._key, outline, surroundings.key, translation)
+
+    def forget_trees(self) -> None:
         self._reading = None
-        return Entry(self._key, outline, link_key, translation)
 
     def _read(self) -> Reading:
         from headwater.compiler.reading import Reading

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from headwater.compiler.cache import Entry
 from headwater.compiler.descriptions import described
-from headwater.compiler.drafts import Definition, Draft
+from headwater.compiler.drafts import Definition, Draft, Surroundings
 from headwater.compiler.graph import Node
 from headwater.compiler.names import Names, UnknownTableError
 from headwater.compiler.sources import seed_node, shape_of
 from headwater.compiler.traces import untraced, with_validity
 from headwater.compiler.validation import misnamed_columns
+from headwater.compiler.workers import workers_for, worthwhile_workers
 from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, Shape
@@ -40,7 +43,7 @@ class _Pending:
 
 
 class Linker:
-    """Walks depth first, so that only the syntax trees of one chain of models are in memory at a time."""
+    """On its own it walks depth first, so that only the syntax trees of one chain of models are in memory."""
 
     def __init__(
         self,
@@ -68,6 +71,32 @@ class Linker:
                 for table in self._resolved(name).writes:
                     self._writers.setdefault(table, []).append(name)
 
+    def link_in_parallel(self) -> None:
+        """Link as much as other processes can help with, if there is enough to parse. `link` does the rest."""
+        unparsed = {
+            name: definition
+            for name, definition in self._definitions.items()
+            if definition.model.language == "sql" and not definition.model.broken and name not in self._pending
+            if name not in self._cached or self._cached[name].text_key != definition.text_key(self._engine_dialect)
+        }
+        if not worthwhile_workers(len(unparsed)):
+            return
+        with workers_for(unparsed, self._engine_dialect) as workers:
+            self._cached = {**self._cached, **workers.ask(unparsed)}
+            order = TopologicalSorter(
+                {name: tuple(self._parents(name)) for name in (*self._definitions, *self._writers)}
+            )
+            # What a cycle blocks is left for `link`, which reports it.
+            with suppress(CycleError):
+                order.prepare()
+            while ready := order.get_ready():
+                asked = {name: self._surroundings(self._pending[name]) for name in ready if name in unparsed}
+                for name, entry in workers.ask(asked).items():
+                    self._pending[name].draft.known = entry
+                for name in ready:
+                    self.link(name)
+                order.done(*ready)
+
     def link(self, root: str) -> None:
         """Add a node and its ancestors to `nodes`."""
         path: dict[str, Iterator[str]] = {} if root in self.nodes else {root: self._parents(root)}
@@ -81,6 +110,13 @@ class Linker:
                 self._break_cycle([*list(path)[list(path).index(parent) :], parent])
             elif parent not in self.nodes:
                 path[parent] = self._parents(parent)
+
+    def in_order(self) -> dict[str, Node]:
+        """The nodes by their depth in the graph and then by name, however they were linked."""
+        depths: dict[str, int] = {}
+        for name, node in self.nodes.items():
+            depths[name] = 1 + max((depths[parent] for parent in node.parents), default=0)
+        return {name: self.nodes[name] for name in sorted(depths, key=lambda name: (depths[name], name))}
 
     def _parents(self, name: str) -> Iterator[str]:
         if name not in self._definitions:
@@ -158,12 +194,7 @@ class Linker:
         model = pending.draft.model
         # A parent that is not linked yet closes a cycle, which has its error.
         parents = [self.nodes[parent] for parent in pending.parents if parent in self.nodes]
-        shapes = {parts: self._shape(name) for parts, name in pending.bindings.items()}
-        entry = self.entries[model.name] = pending.draft.entry(
-            {parts: shape for parts, (shape, _) in shapes.items()},
-            [key for _, key in shapes.values()],
-            lenient=self._lenient,
-        )
+        entry = self.entries[model.name] = pending.draft.entry(self._surroundings(pending))
         outline, translation = entry.outline, entry.translation
         problems = [*outline.problems, *pending.problems, *translation.problems]
         if pending.problems or any(parent.errors or (parent.model and parent.model.broken) for parent in parents):
@@ -190,6 +221,11 @@ class Linker:
             exact=not guessed and not any(hook.writes_this for hook in translation.hooks),
         )
         return described(node, self.nodes)
+
+    def _surroundings(self, pending: _Pending) -> Surroundings:
+        shapes = {parts: self._shape(name) for parts, name in pending.bindings.items()}
+        key = digest([(parts, key) for parts, (_, key) in shapes.items()], self._lenient)
+        return Surroundings(tuple((parts, shape) for parts, (shape, _) in shapes.items()), self._lenient, key)
 
     def _shape(self, name: str) -> tuple[Shape, str]:
         if name not in self.nodes:

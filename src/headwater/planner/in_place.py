@@ -47,26 +47,24 @@ def decide(it: Situation) -> Decision:
     work = _work(it, store, batches, is_new=kept is None)
     version, is_built = _version(it, work)
     is_busy = is_built or bool(work.batches) or work.is_new
-    changed_code = not it.has_same_code(it.before) and not work.adopts
-    reason = (
-        None if changed_code and is_built else MISSING if is_built and it.before and not it.current else batches.reason
-    )
-    if not is_busy and version != it.current:
+    reason: str | None = batches.reason
+    if is_built and not it.has_same_code(it.before) and not work.adopts:
+        reason = None
+    elif is_built and it.before and not it.current:
+        reason = MISSING
+    elif not is_busy and version != it.current:
         reason = f"built before, in {version.environment}"
+    goes_on = kept is not None and kept is present
+    refusal = batches.refusal or _protection(it, present) or _unknown_former_name(it, present)
     return Decision(
         action="build" if is_busy else "keep" if version == it.current else "reuse",
         reason=reason,
         version=version,
         store=work.target,
         work=replace(work, has_new_version=is_built),
-        keeps_table=kept is not None
-        and kept is present
-        and (kept.history or work.target.history or it.request.forward_only),
+        keeps_table=goes_on and (store.history or work.target.history or it.request.forward_only),
         losses=lost,
-        refusal=batches.refusal
-        or _protection(it, present)
-        or _unknown_former_name(it, present)
-        or (schema_refusal(it) if kept else None),
+        refusal=refusal or (schema_refusal(it) if kept else None),
         notice=batches.notice,
     )
 
@@ -97,7 +95,8 @@ def _stands_for_this_code(it: Situation, store: Store) -> bool:
 def _may_take(it: Situation, store: Store, present: Store | None) -> bool:
     """Whether a backfill made before can stand in for a new one."""
     environment = it.request.environment
-    if present and present.last_write > store.created_at:
+    is_live_in_prod = store.environment == PROD != environment and not store.retired
+    if present and present.last_write > store.created_at and not is_live_in_prod:
         return False
     if store.environment == environment:
         return True
