@@ -197,6 +197,8 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The same as of its last run. What depends on the script changes only then."""
     run_id: str = ""
     """Of a script's last run."""
+    exported: dict[str, str] = {}
+    """For each export that is whole: a digest of its path, form and version, and one of the data in it."""
     ran_at: datetime | None = None
 
 

@@ -18,8 +18,8 @@ ROWS = [
 ]
 
 
-def table(root, content, settings=""):
-    model = load(root, {"seeds/a.csv": content, "seeds/a.yml": settings})["main.a"]
+def table(root, content, settings="", ending="csv"):
+    model = load(root, {f"seeds/a.{ending}": content, "seeds/a.yml": settings})["main.a"]
     with read_seed(root, model) as rows:
         found = pyarrow.table(rows)
     assert tuple(found.column_names) == model.seed_columns

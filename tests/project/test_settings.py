@@ -109,7 +109,7 @@ def test_settings_that_cannot_work_are_refused(tmp_path, frontmatter, message):
         ("`checks`", {"headwater.yml": "name: x\nsources: {a.b: {columns: {c: {checks: unique}}}}"}),
         ("`no_tags`", {"headwater.yml": "name: x\nrules: {no_tags: {pii: [marts.*]}}"}),
         ("a Python model", {"models/a.py": PYTHON}),
-        ("a .xlsx seed", {"seeds/a.xlsx": "x"}),
+        ("a .jsonl seed", {"seeds/a.jsonl": '{"a": 1}'}),
     ],
 )
 def test_what_nothing_acts_on_is_refused_until_its_row_goes(tmp_path, feature, files):

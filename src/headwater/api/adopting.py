@@ -34,7 +34,7 @@ def tables_to_adopt(
     own_names = {
         model.name: published_name(model.schema, model.table, warehouse.environment, inventory.name_limit)
         for model in models
-        if model.settings.materialized not in ("ephemeral", "script")
+        if model.settings.is_published and model.settings.materialized != "script"
     }
     found = {name: relation for name, relation in own_names.items() if warehouse.is_foreign(relation)}
     if not found:

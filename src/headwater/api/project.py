@@ -22,6 +22,7 @@ from headwater.errors import Problem, error
 from headwater.project.config import Config
 from headwater.project.config_file import find_root, load_config
 from headwater.project.secrets import redacted
+from headwater.project.settings import Export
 from headwater.records import Run
 from headwater.runner.environments import drop_environment, roll_back
 from headwater.runner.events import Listener
@@ -221,6 +222,23 @@ class Project:
         """Run a query, read-only, with model names resolved in the environment."""
         with self._compiled(wait=None) as (access, compilation):
             return querying.query(access, compilation, sql)
+
+    def export(
+        self,
+        model: str,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,  # noqa: A002
+        partition_by: Sequence[str] = (),
+        options: Mapping[str, Any] | None = None,
+        wait: float | None = None,
+    ) -> int:
+        """Write a model's published rows to a path that starts at the project's folder, and count them."""
+        from headwater.api.exporting import export
+
+        asked = Export(os.fspath(path), format, partition_by=tuple(partition_by), options=dict(options or {}))
+        with self._compiled(wait=wait) as (access, compilation):
+            return export(access, compilation, model, asked, self._now or datetime.now(UTC))
 
     def changes(self, model: str) -> Rows:
         """An `scd2` table's rows, with what its last write did to each in the column `change`."""

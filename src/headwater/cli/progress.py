@@ -10,8 +10,18 @@ from typing import TYPE_CHECKING
 
 import click
 
+from headwater.cli.layout import counted
 from headwater.cli.options import colour_allowed, print_problems
-from headwater.runner.events import BatchWritten, Event, ModelFinished, ModelStarted, Notice, RunStarted
+from headwater.runner.events import (
+    BatchWritten,
+    Event,
+    Exported,
+    ModelFinished,
+    ModelStarted,
+    Notice,
+    RunStarted,
+    Transferring,
+)
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -49,6 +59,8 @@ class Lines:
                 )
             case BatchWritten(name, done, total) if total > 1:
                 click.echo(f"{name}: batch {done} of {total}", err=True)
+            case Transferring() | Exported():
+                click.echo(_transfer_line(event), err=True)
             case Notice(problem):
                 print_problems([problem])
 
@@ -83,6 +95,10 @@ class Live(Lines):
                     self._bars.remove_task(self._tasks.pop(result.name))
                 if result.status == "failed":
                     self._bars.console.print(f"failed {result.name}", style="red", markup=False, highlight=False)
+            case Transferring(name, news) if name in self._tasks:
+                self._bars.update(self._tasks[name], description=f"  {name}: {news}")
+            case Transferring() | Exported():
+                self._bars.console.print(_transfer_line(event), markup=False, highlight=False)
             case Notice(problem):
                 self._bars.console.print(str(problem), style="yellow", markup=False, highlight=False)
 
@@ -95,6 +111,12 @@ def progress(project: Project) -> Iterator[Lines]:
         yield display
     finally:
         display.close()
+
+
+def _transfer_line(event: Transferring | Exported) -> str:
+    if isinstance(event, Transferring):
+        return f"{event.name}: {event.news}"
+    return f"exported {event.name} to {event.path} ({counted(event.rows, 'row')})"
 
 
 def _bars() -> Progress:

@@ -17,7 +17,9 @@ from headwater.records import Fingerprints, Version
 ROWS = ""
 """Stands for the rows in a list of columns."""
 
-_METADATA = frozenset({"description", "owner", "tags", "meta", "columns", "checks", "freshness", "schedule", "timeout"})
+_METADATA = frozenset(
+    {"description", "owner", "tags", "meta", "columns", "checks", "freshness", "schedule", "timeout", "export"}
+)
 # These decide how rows get there, not which rows. Changing them must not cost a backfill.
 _PACING = ("lookback", "batch_size")
 # Nor must these cost a table that is written in place a backfill, or a second append of the same rows.

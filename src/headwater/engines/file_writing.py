@@ -61,7 +61,7 @@ def _copy(session: Session, sql: str, target: Path, form: FileForm) -> int:
     columns = session.describe(sql)
     partitions = _partitions(columns, form)
     items = ", ".join(_item(session, column, form, is_partition=column.name in partitions) for column in columns)
-    options = {"format": form.purpose if form.purpose in ("csv", "json") else "parquet"}
+    options: dict[str, str] = {"format": form.purpose if form.purpose in ("csv", "json") else "parquet"}
     options["compression"] = "uncompressed" if form.compression == "none" else form.compression
     if form.purpose == "csv":
         options |= {"header": str(form.header), "delimiter": form.separator, "null": form.null_text}

@@ -54,6 +54,7 @@ _DUCKDB_TYPES = {
     "timestamp with time zone": "TIMESTAMPTZ",
 }
 _MAX_DIGITS = 38
+_ARRAY_ITEM = r'(?s)"(?:[^"\\]|\\.)*"|[^,{}]+'
 
 
 @contextmanager
@@ -123,10 +124,23 @@ def _as_json(value: str, column: Column) -> str:
     return f"to_json({value})" if column.type == "jsonb" else value
 
 
+def _listed(converter: DuckDBSession, table: str, value: str, item_type: str) -> str:
+    """An array of several dimensions, or with bounds of its own, stays text."""
+    if converter.scalar(f"SELECT bool_or({value} LIKE '{{{{%' OR {value} LIKE '[%') FROM {table}"):
+        return value
+    unescaped = r"regexp_replace(x[2:-2], '(?s)\\(.)', '\1', 'g')"
+    unquoted = f"CASE WHEN starts_with(x, chr(34)) THEN {unescaped} WHEN x <> 'NULL' THEN x END"
+    texts = f"list_transform(regexp_extract_all({value}, {converter.literal(_ARRAY_ITEM)}), lambda x: {unquoted})"
+    item = _typed(converter, f"(SELECT unnest({texts}) AS item FROM {table})", "item", item_type)
+    return f"list_transform({texts}, lambda item: {item})"
+
+
 def _typed(converter: DuckDBSession, table: str, value: str, postgres_type: str) -> str:
     if postgres_type == "bytea":
         return f"unhex({value}[3:])"
-    if postgres_type.startswith("numeric") and not postgres_type.endswith("]"):
+    if postgres_type.endswith("[]"):
+        return _listed(converter, table, value, postgres_type.removesuffix("[]"))
+    if postgres_type.startswith("numeric"):
         # A numeric need not declare its digits, so they are measured. One that no decimal holds stays text.
         whole, scale, plain = converter.query(
             f"SELECT coalesce(max(length(split_part(ltrim({value}, '-'), '.', 1))), 1), "

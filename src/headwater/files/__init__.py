@@ -1,1 +1,1 @@
-"""Data files into Arrow."""
+"""Seeds and file sources in, exports out."""

@@ -65,14 +65,18 @@ def file_habits(settings: Settings, separator: str, columns: Iterable[Collection
     return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
 
 
-def inferred(written: Collection[str], habits: Habits) -> Reading:
-    """The narrowest kind of type that loses nothing of these distinct values."""
+def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) -> Reading:
+    """The narrowest kind of type that loses nothing of these distinct values.
+
+    What JSON has `quoted` is text, unless it is a date, which JSON cannot write otherwise.
+    """
     values = _trimmed(written)
     if not values:
         return Reading(TEXT)
-    if all(value.lower() in ("true", "false") for value in values):
+    if not quoted and all(value.lower() in ("true", "false") for value in values):
         return _reading("BOOLEAN", written, {})
-    for respell, type_of in ((_moments, dates.moment_type), (_numbers, numbers.number_type)):
+    kinds = ((_moments, dates.moment_type), (_numbers, numbers.number_type))
+    for respell, type_of in kinds[:1] if quoted else kinds:
         spellings = respell(values, habits)
         if spellings is not None and (found := type_of(spellings.values() or values)):
             return _reading(found, written, spellings)

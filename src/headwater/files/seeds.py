@@ -1,194 +1,237 @@
-"""A seed's file to a typed Arrow table.
+"""A seed's file to typed Arrow batches.
 
-DuckDB splits the rows and casts the values. Only each column's distinct values pass through Python, to choose its type.
+DuckDB splits the rows and casts the values. Only distinct values pass through Python, to choose each column's type:
+of a large file, those of its first rows and those that could change what these suggest.
 """
 
 from __future__ import annotations
 
-import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-from arro3.core import Array, DataType, Table
+from arro3.core import Array, DataType, RecordBatchReader, Table
 
-from headwater.errors import HeadwaterError, Position, Problem, error
+from headwater.errors import Position, Problem, error
 from headwater.files import column_types
-from headwater.files.column_types import TEXT, Reading, UnreadableError
+from headwater.files.column_types import TEXT, Habits, Reading, UnreadableError
+from headwater.files.plain_values import is_plain, plain_pattern
+from headwater.files.progress import Meter
+from headwater.files.seed_files import SeedFile, seed_file
 from headwater.project.model import Model
 from headwater.project.nodes import Faults
-from headwater.project.seed_layout import MAX_ROW_CHARACTERS, Layout, read_seed_text, rows, seed_layout
-from headwater.project.text_files import read_bytes
+from headwater.project.seed_columns import parquet_table
+from headwater.project.text_files import extension
 from headwater.sql.quoting import quote_identifier, quote_literal
 
-_SMALLEST_BUFFER = 1024
+LARGE_BYTES = 1 << 20
+SAMPLE_CELLS = 20_000
+
+_Values = Sequence[list[str]]
+"""Distinct values, by column."""
 
 
 @contextmanager
-def read_seed(root: Path, model: Model) -> Iterator[Table]:
-    """The seed's rows, in the file's order, as an object with `__arrow_c_stream__`."""
-    text = read_seed_text(model, read_bytes(root, model.path))
-    with _database().cursor() as cursor:
+def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[RecordBatchReader]:
+    """The seed's rows, to be read once. Every value has been checked by then."""
+    meter = meter or Meter()
+    with _database().cursor() as cursor, TemporaryDirectory(prefix="headwater-") as folder:
+        meter.say(f"reading {model.path}")
         try:
-            table = _SeedLoad(cursor, model, text, seed_layout(model, text)).table()
-        except csv.Error:
-            message = f"this seed has a field over the limit of {MAX_ROW_CHARACTERS:,} characters"
-            raise error(message, Position(model.path), "is a quote not closed?") from None
-    yield table
+            types = _declared_types(cursor, model)
+            if extension(model.path) == ".parquet":
+                query = _parquet_query(cursor, parquet_table(root, model), model, types)
+            else:
+                query = _SeedLoad(cursor, model, seed_file(root, model, Path(folder)), types).query()
+        except duckdb.Error as failure:
+            raise error(f"cannot read this seed: {str(failure).splitlines()[0]}", Position(model.path)) from None
+        meter.say(f"loading {model.path}")
+        yield RecordBatchReader.from_stream(cursor.sql(query))
 
 
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     """Opening one costs more than reading a small seed. Each load has its own cursor and temporary tables."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
-    database.execute("set global TimeZone = 'UTC'")
+    database.execute("set global TimeZone = 'UTC'; set global enable_external_file_cache = false")
     return database
 
 
-def _literal(value: object) -> str:
-    return quote_literal(value, "duckdb")
+def _declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str, str]:
+    """By the column's folded name, as DuckDB spells them."""
+
+    def spelled(column: str, written: str) -> str:
+        from sqlglot import exp
+        from sqlglot.errors import SqlglotError
+
+        for dialect in (model.dialect, "duckdb", "snowflake", "bigquery"):
+            try:
+                name = exp.DataType.build(written, dialect=None if dialect == "ansi" else dialect).sql("duckdb")
+                return str(cursor.sqltype(name))
+            except (SqlglotError, duckdb.Error):
+                continue
+        hint = "such as text, bigint, decimal(18, 2), date, timestamp or boolean"
+        raise error(f"the type `{written}` of the column `{column}` is not known", Position(model.path), hint)
+
+    return {name.casefold(): spelled(name, each.type) for name, each in model.settings.columns.items() if each.type}
+
+
+def _parquet_query(cursor: duckdb.DuckDBPyConnection, table: str, model: Model, types: Mapping[str, str]) -> str:
+    """Its own types stand. A declared one has to hold every value unchanged."""
+    items, faults = [], Faults()
+    for name, own, *_ in cursor.execute(f"describe from {table}").fetchall():
+        column, wanted = quote_identifier(name, "duckdb"), types.get(name.casefold())
+        items.append(f"cast({column} as {wanted}) as {column}" if wanted else column)
+        if wanted and wanted != TEXT:
+            cast = f"try_cast({column} as {wanted})"
+            changed = f"{cast} is null or try_cast({cast} as {own}) is distinct from {column}"
+            if own == TEXT:
+                is_exact = re.search("INT$|INTEGER|DECIMAL", wanted)
+                changed = f"{cast} is null or {cast} <> try_cast({column} as double)" if is_exact else f"{cast} is null"
+            misfits = f"select {column}::text from {table} where {column} is not null and ({changed}) limit 1"
+            for (value,) in cursor.execute(misfits).fetchall():
+                message = f"`{value[:60]}` in the column `{name}` does not fit {wanted}"
+                faults.add(message, Position(model.path), "change the type, or cast it in a model")
+    faults.raise_any()
+    return f"select {', '.join(items)} from {table}"
 
 
 class _SeedLoad:
-    """The steps of one load, over a temporary table `fields` that has a text column `c0`, `c1`... for each field."""
+    """The steps of one load, over `fields`, which has a text column `c0`, `c1`... for each field.
 
-    def __init__(self, cursor: duckdb.DuckDBPyConnection, model: Model, text: str, layout: Layout) -> None:
-        self._cursor, self._model, self._text, self._layout = cursor, model, text, layout
-        self._fields = [f"c{index}" for index in range(len(layout.header))]
+    It is a table if the file is small, and else a view, so that the rows are never all in memory.
+    """
 
-    def table(self) -> Table:
-        self._split_rows()
-        if self._layout.spaced:
-            trims = ", ".join(f"{field} = if({field} = ' ', null, ltrim({field}, ' '))" for field in self._fields[1:])
-            self._cursor.execute(f"update fields set {trims}")
-        readings = self._readings(self._distinct_values())
-        for index, reading in readings.items():
-            self._respell(index, reading)
-        columns = ", ".join(
-            f"cast(c{index} as {reading.type}) as {quote_identifier(self._layout.header[index], 'duckdb')}"
-            for index, reading in readings.items()
-        )
+    def __init__(
+        self, cursor: duckdb.DuckDBPyConnection, model: Model, file: SeedFile, types: Mapping[str, str]
+    ) -> None:
+        self._cursor, self._model, self._file = cursor, model, file
+        self._types = [types.get(name.casefold()) for name in file.header]
+        self._fields = [f"c{index}" for index in range(len(file.header))]
+        self._is_large = file.size > LARGE_BYTES
+
+    def query(self) -> str:
         try:
-            return Table.from_arrow(self._cursor.sql(f"select {columns} from fields").materialize())
-        except duckdb.Error as failure:
-            problems = list(self._misfits(readings)) or [Problem(str(failure), Position(self._model.path))]
-            raise HeadwaterError(*problems) from None
+            values = self._telling_values()
+        except duckdb.Error:
+            self._file.mend()
+            values = self._telling_values()
+        readings = self._readings(values)
+        self._refuse_misfits(readings, values)
+        items, joins = [], []
+        for index, reading in readings.items():
+            field = self._fields[index]
+            if reading.respelled and self._is_large:
+                joins.append(f"left join {self._spellings(index, reading)} s{index} on {field} = s{index}.written")
+                field = f"if(s{index}.written is null, {field}, s{index}.respelled)"
+            elif reading.respelled:
+                spellings = self._spellings(index, reading)
+                self._cursor.execute(f"update fields set {field} = respelled from {spellings} where {field} = written")
+            items.append(f"cast({field} as {reading.type}) as {quote_identifier(self._file.header[index], 'duckdb')}")
+        return f"select {', '.join(items)} from fields {' '.join(joins)}"
 
-    def _split_rows(self) -> None:
-        body = self._body().encode() + b"\n"
-        types = ", ".join(f"{field}: 'VARCHAR'" for field in self._fields)
-        row_size = min(len(body) + _SMALLEST_BUFFER, MAX_ROW_CHARACTERS)
-        with TemporaryDirectory(prefix="headwater-") as folder:
-            # A copy, so that DuckDB sees one encoding, one kind of line end, and no title.
-            copy = Path(folder, "rows.csv")
-            copy.write_bytes(body)
+    def _telling_values(self) -> _Values:
+        """Enough of each column's values to give the type that all of them would."""
+        rows = self._file.query()
+        if nulls := self._model.settings.null_values:
+            listed, spaces = quote_literal(list(nulls), "duckdb"), quote_literal(" \t\n\u00a0", "duckdb")
+            items = (f"if(list_contains({listed}, trim({f}, {spaces})), null, {f}) as {f}" for f in self._fields)
+            rows = f"select {', '.join(items)} from ({rows})"
+        self._cursor.execute(f"create or replace temporary {'view' if self._is_large else 'table'} fields as {rows}")
+        if not self._is_large:
+            return self._distinct("fields")
+        sample = self._distinct(f"(from fields limit {SAMPLE_CELLS // len(self._fields) + 1})")
+        assumed = self._plain_forms(sample)
+        while True:
+            others = self._distinct(self._other_values(assumed))
+            values = [list({*first, *rest}) for first, rest in zip(sample, others, strict=True)]
+            # The values that were passed over have to be plain for the type that the others lead to as well.
+            found = self._plain_forms(values)
+            kept = {i: form for i, form in assumed.items() if i in found and _covers(found[i][0], form[0])}
+            if kept == assumed:
+                return values
+            assumed = kept
+
+    def _plain_forms(self, values: _Values) -> dict[int, tuple[str, str]]:
+        """The type and the pattern of plain values, for the columns that have such."""
+        habits, forms = self._habits(values), {}
+        for index, written in enumerate(values):
+            if not (self._file.header[index] and any(map(str.strip, written))):
+                continue
             try:
-                self._cursor.execute(
-                    f"""create temporary table fields as from read_csv({_literal(str(copy))}, columns = {{{types}}},
-                        auto_detect = false, header = false, delim = {_literal(self._layout.separator)}, quote = '"',
-                        escape = '"', new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false,
-                        max_line_size = {row_size}, buffer_size = {2 * row_size})
-                        where coalesce({", ".join(self._fields)}) is not null"""
-                )
-            except duckdb.Error as failure:
-                raise self._bad_row(failure) from None
+                reading = self._reading(index, written, habits)
+            except UnreadableError:
+                continue
+            pattern = plain_pattern(reading.type, declared=self._types[index] is not None)
+            if pattern and not any(_changes(old, new, pattern) for old, new in reading.respelled.items()):
+                forms[index] = reading.type, pattern
+        return forms
 
-    def _body(self) -> str:
-        """The text of the rows, without those that hold only separators and spaces."""
-        text, separator, start = self._text, self._layout.separator, self._layout.body_start
-        blank_row = re.compile(rf'\n[ \t"{re.escape(separator)}]+$', re.MULTILINE)
-        if len(self._fields) == 1 or not blank_row.search(text, start - 1):
-            return text[start:]
-        return "".join(text[row.start : row.end] for row in rows(text, separator, start) if row.filled)
+    def _other_values(self, plain: Mapping[int, tuple[str, str]]) -> str:
+        items = (
+            f"if({is_plain(field, *plain[index])}, null, {field}) as {field}" if index in plain else field
+            for index, field in enumerate(self._fields)
+        )
+        return f"(from (select {', '.join(items)} from fields) where coalesce({', '.join(self._fields)}) is not null)"
 
-    def _distinct_values(self) -> list[list[str]]:
+    def _distinct(self, table: str) -> _Values:
         # One DISTINCT for all columns: setting up one for each costs more than the rest of a small load.
-        cells = f"select distinct field, cell from fields unpivot (cell for field in ({', '.join(self._fields)}))"
+        cells = f"select distinct field, cell from {table} unpivot (cell for field in ({', '.join(self._fields)}))"
         found = dict(self._cursor.execute(f"select field, list(cell) from ({cells}) group by field").fetchall())
         return [found.get(field, []) for field in self._fields]
 
-    def _readings(self, distinct: Sequence[list[str]]) -> dict[int, Reading]:
-        settings, faults, readings = self._model.settings, Faults(), {}
-        types = {name.casefold(): column.type for name, column in settings.columns.items()}
-        nulls = set(settings.null_values)
-        present = [
-            [value for value in values if value.strip() not in nulls] if nulls else values for values in distinct
-        ]
-        habits = column_types.file_habits(settings, self._layout.separator, present)
-        for index, (name, values) in enumerate(zip(self._layout.header, present, strict=True)):
+    def _habits(self, values: _Values) -> Habits:
+        return column_types.file_habits(self._model.settings, self._file.separator, values)
+
+    def _reading(self, index: int, values: list[str], habits: Habits) -> Reading:
+        if type_name := self._types[index]:
+            return column_types.declared(values, type_name, habits)
+        return column_types.inferred(values, habits, quoted=index in self._file.quoted)
+
+    def _readings(self, distinct: _Values) -> dict[int, Reading]:
+        habits, faults, readings = self._habits(distinct), Faults(), {}
+        for index, (name, values) in enumerate(zip(self._file.header, distinct, strict=True)):
             try:
-                if not name:
-                    if any(map(str.strip, values)):
-                        raise UnreadableError(max(values), "stands under no name", "name the column in the header")
-                    continue
-                with faults.gathered():
-                    if type_name := types.get(name.casefold()):
-                        reading = column_types.declared(values, self._duckdb_type(name, type_name), habits)
-                    else:
-                        reading = column_types.inferred(values, habits)
-                    missing = dict.fromkeys(value for value in distinct[index] if nulls and value.strip() in nulls)
-                    readings[index] = Reading(reading.type, reading.respelled | missing)
+                if name:
+                    readings[index] = self._reading(index, values, habits)
+                elif any(map(str.strip, values)):
+                    raise UnreadableError(max(values), "stands under no name", "name the column in the header")
             except UnreadableError as failure:
                 faults.problems.append(self._problem(index, failure))
         faults.raise_any()
         return readings
 
-    def _duckdb_type(self, column: str, written: str) -> str:
-        from sqlglot import exp
-        from sqlglot.errors import SqlglotError
-
-        for dialect in (self._model.dialect, "duckdb", "snowflake", "bigquery"):
-            try:
-                name = exp.DataType.build(written, dialect=None if dialect == "ansi" else dialect).sql("duckdb")
-                return str(self._cursor.sqltype(name))
-            except (SqlglotError, duckdb.Error):
-                continue
-        hint = "such as text, bigint, decimal(18, 2), date, timestamp or boolean"
-        raise error(f"the type `{written}` of the column `{column}` is not known", Position(self._model.path), hint)
-
-    def _respell(self, index: int, reading: Reading) -> None:
-        if not reading.respelled:
-            return
-        old, new = (Array(list(side), DataType.string()) for side in (reading.respelled, reading.respelled.values()))
-        self._cursor.register("spellings", Table.from_pydict({"written": old, "respelled": new}))
-        self._cursor.execute(f"update fields set c{index} = respelled from spellings where c{index} = written")
-
-    def _misfits(self, readings: dict[int, Reading]) -> Iterator[Problem]:
+    def _refuse_misfits(self, readings: Mapping[int, Reading], distinct: _Values) -> None:
+        faults = Faults()
         for index, reading in readings.items():
-            query = f"select c{index} from fields where c{index} is not null and try_cast(c{index} as {reading.type})"
-            if reading.type != TEXT and (row := self._cursor.execute(f"{query} is null limit 1").fetchone()):
-                written = next((old for old, new in reading.respelled.items() if new == row[0]), row[0])
-                yield self._problem(index, column_types.misfit(written, reading.type))
+            if self._types[index] not in (None, TEXT) and distinct[index]:
+                whole = Reading(reading.type, {value: value for value in distinct[index]} | reading.respelled)
+                misfits = f"""select written from {self._spellings(index, whole)}
+                    where respelled is not null and try_cast(respelled as {reading.type}) is null order by 1 limit 1"""
+                for (value,) in self._cursor.execute(misfits).fetchall():
+                    faults.problems.append(self._problem(index, column_types.misfit(value, reading.type)))
+        faults.raise_any()
+
+    def _spellings(self, index: int, reading: Reading) -> str:
+        old, new = (Array(list(side), DataType.string()) for side in (reading.respelled, reading.respelled.values()))
+        self._cursor.register(f"spellings{index}", Table.from_pydict({"written": old, "respelled": new}))
+        return f"spellings{index}"
 
     def _problem(self, index: int, failure: UnreadableError) -> Problem:
-        value, position = failure.value.strip(), Position(self._model.path)
-        for row in rows(self._text, self._layout.separator, self._layout.body_start):
-            if index < len(row.cells) and row.cells[index].strip() == value:
-                before = row.start + sum(len(cell) + 1 for cell in row.cells[:index])
-                start = max(row.start, self._text.find(value, before, row.end))
-                position = Position.at(self._model.path, self._text, start, start + len(value))
-                break
-        column = f"the column `{name}`" if (name := self._layout.header[index]) else f"column {index + 1}"
-        return Problem(f"`{value[:60]}` in {column} {failure.reason}", position, failure.hint)
+        value = failure.value.strip()
+        column = f"the column `{name}`" if (name := self._file.header[index]) else f"column {index + 1}"
+        return Problem(f"`{value[:60]}` in {column} {failure.reason}", self._file.position(index, value), failure.hint)
 
-    def _bad_row(self, failure: duckdb.Error) -> HeadwaterError:
-        """DuckDB counts rows and not lines, so the place is found again here."""
-        path, text, layout = self._model.path, self._text, self._layout
-        start, width = layout.body_start, len(layout.header)
-        try:
-            for row in rows(text, layout.separator, start, strict=True):
-                if row.filled and len(row.cells) != width and (len(row.cells) < width or any(row.cells[width:])):
-                    fields = f"{len(row.cells)} field{'s' * (len(row.cells) != 1)}"
-                    message = f"this row has {fields}, but the header on line {layout.header_line} has {width}"
-                    hint = f"put a value that holds {layout.separator!r} in double quotes, or set `separator`"
-                    hint = hint if len(row.cells) > width else "add the missing fields, or remove the row"
-                    return error(message, Position.at(path, text, row.start, row.end), hint)
-                start = row.end
-        except csv.Error:
-            hint = 'close it at the end of the field, and write a quote inside it twice: ""'
-            return error("a quote in this row is not closed", Position.at(path, text, start, len(text)), hint)
-        return error(f"cannot read this seed: {str(failure).splitlines()[0]}", Position(path))
+
+def _covers(found: str, assumed: str) -> bool:
+    is_wider = found.startswith("DECIMAL") and assumed.startswith(("BIGINT", "DECIMAL"))
+    return found in (assumed, TEXT) or is_wider or (assumed, found) == ("DATE", "TIMESTAMP")
+
+
+def _changes(old: str, new: str | None, pattern: str) -> bool:
+    """Whether a value that looks plain means something else here, as `1.234` does beside decimal commas."""
+    return bool(re.fullmatch(pattern, old)) and not (new or "").startswith(old[:10])

@@ -1,4 +1,4 @@
-"""Sources that are files, read in place."""
+"""Sources that are files, read in place or from a local copy of what an object store holds."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from pathlib import Path
 
 from headwater.digests import digest
 from headwater.errors import error
+from headwater.files.mirrors import mirror_path, mirrored
+from headwater.files.storage import is_remote
 from headwater.project.config import Source
 from headwater.sql.quoting import quote_literal
 
@@ -25,8 +27,8 @@ _READERS = {
 def source_files(root: Path, source: Source) -> list[Path]:
     """The files that the source's path matches, in order."""
     written = source.path or ""
-    if "://" in written:
-        raise error(f"the source {source.name} is not on the local disk", source.position, "copy its files there")
+    if is_remote(written):
+        return [mirror_path(root, source, key) for key in mirrored(root, source)]
     # Path.glob takes no absolute pattern, and matches hidden files.
     matches = glob.glob(written, root_dir=root, recursive=True)  # noqa: PTH207
     files = sorted(root / match for match in matches if (root / match).is_file())
@@ -41,6 +43,8 @@ def source_files(root: Path, source: Source) -> list[Path]:
 
 def files_stamp(root: Path, source: Source) -> str:
     """Changes when a file of the source comes, goes, or has another size or time."""
+    if is_remote(source.path or ""):
+        return digest(mirrored(root, source))
     return digest([(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in source_files(root, source)])
 
 
@@ -51,7 +55,10 @@ def read_source_sql(root: Path, source: Source) -> str:
         message = f"the files of the source {source.name} are not all of one format"
         raise error(message, source.position, "end the pattern with an extension")
     (reader,) = readers
-    arguments = [quote_literal(str(Path(glob.escape(str(root.absolute())), source.path or "")), "duckdb")]
+    folder, pattern = root, source.path or ""
+    if is_remote(pattern):
+        folder, pattern = mirror_path(root, source, ""), re.sub(r"^\w+://[^/]*/*", "*/", pattern)
+    arguments = [quote_literal(str(Path(glob.escape(str(folder.absolute())), pattern)), "duckdb")]
     if reader != "read_parquet":
         arguments.append("sample_size = -1")
     if reader == "read_csv":

@@ -148,6 +148,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The changed models and their readers: what a rollback of this plan restores."""
     locations: dict[str, Relation | str] = {}
     """Where each parent that no step builds is read: an object, or the SQL that reads a file source."""
+    source_tokens: dict[str, str] = {}
+    """For the sources that can say whether they changed."""
     code: dict[str, Code] = {}
     """By id."""
     needs: frozenset[str] = frozenset()

@@ -110,6 +110,7 @@ class _Planner:
             exposures=affected_exposures(project, changes),
             released=frozenset(downstream | warehouse.readers(edited)),
             locations=self._locations,
+            source_tokens=dict(self._inputs.source_tokens),
             code=self._code,
             needs=frozenset(self._needs),
             unheld=frozenset(self._unheld()),

@@ -20,11 +20,12 @@ def publication_of(it: Situation, version: Version) -> Publication:
         environment=environment,
         model=model.name,
         version=version.id,
-        relation=None if model.settings.materialized == "ephemeral" else relation,
+        relation=relation if model.settings.is_published else None,
         kind=version.kind if stands_there_itself else "view",
         code=it.fresh.code,
         metadata=metadata_digest(it.node),
         comments=Comments(it.node.description, it.node.column_descriptions),
+        exported=own.exported if (own := it.warehouse.own.get(model.name)) else {},
     )
 
 
@@ -33,7 +34,7 @@ def borrowed(publication: Publication, environment: str, inventory: Inventory) -
     relation = publication.relation
     if relation:
         relation = published_name(relation.schema, relation.name, environment, inventory.name_limit)
-    return replace(publication, environment=environment, relation=relation, kind="view")
+    return replace(publication, environment=environment, relation=relation, kind="view", exported={})
 
 
 def name_refusal(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.errors import Problem, error
 from headwater.planner.warehouse import Warehouse
@@ -26,6 +27,8 @@ def plan_rollback(warehouse: Warehouse) -> Rollback:
     restored, removed, stuck = [], [], {}
     for model, before in release.before.items():
         now = warehouse.own.get(model)
+        # Exported files stay as they are, so the next run has to know what they hold.
+        before = before and replace(before, exported=now.exported if now else {})
         if before is None:
             removed += [model] if now else []
         elif before != now and (reason := _why_not(warehouse, before, now)):

@@ -50,6 +50,9 @@ def combine(layers: Sequence[Layer], *, materialized: Materialized, versioned: b
         chosen = {key: given for key, given in chosen.items() if key not in _TABLE_ONLY or key in layers[-1]}
     values = {key: given.value for key, given in chosen.items() if key in Settings.__struct_fields__}
     settings = Settings(**{"versioned": versioned, **values, "materialized": materialized})
+    if any(each.only for each in settings.export):
+        # It has no published name to stand under.
+        settings = replace(settings, versioned=True)
     if not settings.write.key and (settings.write.strategy in _NEED_KEY or settings.write.deduplicate == "key"):
         settings = replace(settings, write=replace(settings.write, key=settings.primary_key))
     for key, message, hint in _conflicts(settings, chosen):
@@ -61,6 +64,10 @@ def combine(layers: Sequence[Layer], *, materialized: Materialized, versioned: b
 def _conflicts(settings: Settings, chosen: Layer) -> Iterator[tuple[str, str, str]]:
     """The key at fault, what is wrong, and the cure."""
     write, incremental, kind = settings.write, settings.incremental, settings.materialized
+    if kind == "script" and settings.export:
+        yield "export", "a script has no rows to export", "export a model that reads what it writes"
+    if kind == "materialized_view" and not settings.is_published:
+        yield "export", "a materialized view is always published", "remove `only`, or set `materialized: table`"
     if kind != "table":
         for key in _IMPLY_TABLE if kind == "materialized_view" else _TABLE_ONLY:
             if key in chosen:

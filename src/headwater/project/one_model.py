@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -14,12 +13,12 @@ from headwater.project.layers import Given, Layer, combine, flatten, read_layer
 from headwater.project.model import Model
 from headwater.project.model_files import folder_defaults, is_seed, name_by_path, own_settings, settings_path
 from headwater.project.nodes import Faults, Node, entries
-from headwater.project.seed_layout import read_seed_text, seed_layout
+from headwater.project.seed_columns import file_digest, seed_columns
 from headwater.project.setting_forms import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS
 from headwater.project.settings import Materialized
 from headwater.project.template_scope import TemplateScope
 from headwater.project.templates import with_hooks_checked, with_sql
-from headwater.project.text_files import extension, read_bytes
+from headwater.project.text_files import extension
 from headwater.project.unsupported import require_support
 
 _ENGINES_SCHEMAS = ("information_schema", "pg_catalog")
@@ -111,14 +110,13 @@ def _python_model(model: Model, layers: list[Layer], config: Config) -> Model:
 
 
 def _seed(model: Model, own: Node, config: Config) -> Model:
-    data = read_bytes(config.root, model.path)
-    columns = tuple(filter(None, seed_layout(model, read_seed_text(model, data)).header))
+    columns = seed_columns(config.root, model)
     faults, known = Faults(), {column.casefold() for column in columns}
     for name, node in entries(entries(own)["columns"]).items() if model.settings.columns else ():
         if name.casefold() not in known:
             faults.add(f"{model.path} has no column `{name}`", node.key_position, did_you_mean(name, columns))
     faults.raise_any()
-    return replace(model, seed_columns=columns, file_digest=hashlib.sha256(data).hexdigest()[:32])
+    return replace(model, seed_columns=columns, file_digest=file_digest(config.root, model.path))
 
 
 def _check_name(model: Model, chosen: Layer) -> None:

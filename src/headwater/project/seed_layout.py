@@ -1,18 +1,18 @@
-"""How a CSV file is laid out: its encoding, its separator, and where its header is."""
+"""How a CSV file is laid out: its separator, and where its header is."""
 
 from __future__ import annotations
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
 
 from headwater.errors import Position, error
 from headwater.project.model import Model
-from headwater.project.text_files import extension, marked_encoding, with_line_feeds
+from headwater.project.text_files import extension
 
 MAX_COLUMNS = 5_000
 MAX_ROW_CHARACTERS = 16_000_000
@@ -47,26 +47,6 @@ class Row(Struct, frozen=True):
         return [cell.strip() for cell in self.cells if cell.strip()]
 
 
-def read_seed_text(model: Model, data: bytes) -> str:
-    """A seed's text, without a byte order mark and with LF line ends."""
-    encoding = marked_encoding(data) or model.settings.encoding or _unmarked_encoding(data)
-    hint = "save it as CSV in UTF-8, or set `encoding` in the .yml file beside it"
-    try:
-        text = data.decode(encoding)
-    except UnicodeError as failure:
-        line = data.count(b"\n", 0, getattr(failure, "start", 0)) + 1
-        raise error(f"this seed is not {encoding} text", Position(model.path, line), hint) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise error("this seed holds a NUL character, which text does not", Position(model.path, line), hint)
-    return with_line_feeds(text.lstrip("\ufeff").removesuffix("\x1a"))
-
-
-def _unmarked_encoding(data: bytes) -> str:
-    """Windows-1252 if no byte beyond ASCII makes sense as UTF-8. Where some do, it is UTF-8, if perhaps damaged."""
-    return "utf-8" if data.isascii() or not data.decode(errors="ignore").isascii() or b"\0" in data else "windows-1252"
-
-
 def rows(text: str, separator: str, start: int = 0, *, strict: bool = False) -> Iterator[Row]:
     """The rows from `start` on, each with its place."""
     end, line = start, text.count("\n", 0, start) + 1
@@ -96,16 +76,20 @@ def seed_layout(model: Model, text: str) -> Layout:
     header = table[0]
     names = tuple(" ".join(cell.split("\n")).strip() for cell in header.cells)
     position = Position.at(model.path, text, header.start, header.end)
-    if len(names) > MAX_COLUMNS:
-        raise error(f"this seed has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}", position)
+    check_names(names, position)
     written = text[header.start : header.end]
     if "\n" in header.cells[-1] and written.count('"') % 2:
         raise error("a quote in the header is never closed", position)
+    spaced = written.count(f"{separator} ") == written.count(separator) >= len(names) - 1 > 0
+    return Layout(separator, names, header.line, header.end, spaced)
+
+
+def check_names(names: Sequence[str], position: Position) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise error(f"this seed has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}", position)
     for name, count in Counter(name.casefold() for name in names if name).items():
         if count > 1:
             raise error(f"the header names the column `{name}` twice", position, "rename one")
-    spaced = written.count(f"{separator} ") == written.count(separator) >= len(names) - 1 > 0
-    return Layout(separator, names, header.line, header.end, spaced)
 
 
 def _table(text: str, separator: str, start: int) -> list[Row]:

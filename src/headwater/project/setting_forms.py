@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
-from headwater.errors import did_you_mean, error
+from headwater.errors import Position, did_you_mean, error
 from headwater.project import nodes
+from headwater.project.exports import form_of
 from headwater.project.nodes import Node, Reader, by_name, each, entries, fields, flag, one_of, prose, text, texts
 from headwater.project.settings import (
     Check,
@@ -225,7 +226,11 @@ def _export(node: Node) -> Export:
         "options": lambda options: by_name(options, Node.plain),
         "only": flag,
     }
-    return Export(**fields(node, readers, required=["path"]))
+    export = Export(**fields(node, readers, required=["path"]))
+    if re.match(r"\w+://(?:[^/@]*:[^/@]*@|.*\?.*=)", export.path):
+        raise error("an export's path may not hold credentials", Position(node.position.file), "put them in .env")
+    form_of(export, node.position)
+    return export
 
 
 def _separator(node: Node) -> str:
@@ -328,6 +333,7 @@ SEED_KEYS = supported(
         "encoding": _encoding,
         "date_format": _date_format,
         "decimal_mark": one_of(".", ","),
+        "sheet": text,
     }
 )
 DEFAULT_KEYS = {key: reader for key, reader in (SEED_KEYS | MODEL_KEYS).items() if key not in ("name", "renamed_from")}

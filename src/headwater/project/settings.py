@@ -132,3 +132,9 @@ class Settings(Canonical, frozen=True):
     encoding: str | None = None
     date_format: str | None = None
     decimal_mark: Literal[".", ","] | None = None
+    sheet: str | None = None
+
+    @property
+    def is_published(self) -> bool:
+        """Whether readers get it under its own name."""
+        return self.materialized != "ephemeral" and not any(each.only for each in self.export)

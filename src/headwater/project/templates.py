@@ -53,6 +53,14 @@ def render_hook(text: str, model: Model, config: Config, values: RunValues | Non
     return _hook(text, model, read_scope(config, Faults()), run_values)[0]
 
 
+def render_path(text: str, model: Model, config: Config, values: RunValues) -> str:
+    """An export's path. It is a template even where the model's SQL is not."""
+    model = replace(model, template=True)
+    if not _is_template(text, model):
+        return text
+    return _hook(text, model, read_scope(config, Faults()), _real_values(model, config, values))[0]
+
+
 def run_names(model: Model, config: Config, values: RunValues) -> _Values:
     """What a template of this model can ask a run for."""
     return _real_values(model, config, values)
@@ -73,6 +81,8 @@ def with_hooks_checked(model: Model, scope: TemplateScope) -> Model:
     for text in (*model.settings.pre_sql, *model.settings.post_sql):
         for is_incremental in (False, True):
             _, model = _hook(text, model, scope, _placeholders(model, is_incremental=is_incremental))
+    for export in model.settings.export:
+        _hook(export.path, replace(model, template=True), scope, _named(model, RunValues(THIS, PLACEHOLDER_NOW)))
     return model
 
 
@@ -118,7 +128,7 @@ def _hook(text: str, model: Model, scope: TemplateScope, values: _Values) -> tup
     except HeadwaterError as failure:
         (problem,) = failure.problems
         if problem.position and problem.position.file == model.path:
-            key = "pre_sql" if text in model.settings.pre_sql else "post_sql"
+            key = next((key for key in ("pre_sql", "post_sql") if text in getattr(model.settings, key)), "export")
             problem = replace(problem, position=setting_position(model, key, config=scope.config))
         raise HeadwaterError(problem) from None
     return hook.sql, replace(model, lookups=hook.lookups, environment_variables=hook.environment_variables)

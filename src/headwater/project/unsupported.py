@@ -10,17 +10,11 @@ NOT_YET = {
     "`grants`",
     "`row_policies`",
     "`policy`",
-    "`export`",
     "`sink`",
     "`connection`",
     "`database`",
     "`triggers`",
     "`state`",
-    # A kind of file.
-    "a .parquet seed",
-    "a .json seed",
-    "a .jsonl seed",
-    "a .xlsx seed",
 }
 
 

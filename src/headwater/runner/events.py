@@ -30,9 +30,22 @@ class ModelFinished(Struct, frozen=True):
     had_work: bool
 
 
+class Transferring(Struct, frozen=True):
+    """Comes every few seconds while a seed or an export takes long."""
+
+    name: str
+    news: str
+
+
+class Exported(Struct, frozen=True):
+    name: str
+    path: str
+    rows: int
+
+
 class Notice(Struct, frozen=True):
     problem: Problem
 
 
-Event = RunStarted | ModelStarted | BatchWritten | ModelFinished | Notice
+Event = RunStarted | ModelStarted | BatchWritten | ModelFinished | Transferring | Exported | Notice
 Listener = Callable[[Event], None]

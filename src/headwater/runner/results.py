@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from headwater.engines.protocol import ArrowStream
 from headwater.project.templates import RunValues
+from headwater.runner.events import Transferring
 from headwater.runner.job import Job
 from headwater.sql.names import Relation
 
@@ -28,9 +29,13 @@ def result_of(job: Job, this: Relation, values: RunValues) -> Iterator[str]:
 @contextmanager
 def arrow_of(job: Job, this: Relation, values: RunValues) -> Iterator[ArrowStream]:
     if job.model.language == "seed":
+        from headwater.files.progress import metered
         from headwater.files.seeds import read_seed
 
-        with read_seed(job.setting.config.root, job.model) as rows:
+        with (
+            metered(lambda news: job.setting.emit(Transferring(job.node.name, news))) as meter,
+            read_seed(job.setting.config.root, job.model, meter) as rows,
+        ):
             yield rows
     else:
         from headwater.runner.python_models import run_python_model

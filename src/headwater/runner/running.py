@@ -89,6 +89,7 @@ class Runner:
             if not blocked:
                 blocked = self._publish_the_rest()
             if not blocked:
+                problems += self._export()
                 with place.locks.project():
                     records = self._releaser.records()
                     for warning in clean_up(place.session, place.state, place.locks, records, self._request.nonce):
@@ -101,6 +102,21 @@ class Runner:
         results = tuple(self._results[name] for name in steps if name in self._results)
         warnings = tuple(warning for outcome in self._outcomes.values() for warning in outcome.warnings)
         return Report(results, (*problems, *blocked), published=not blocked, warnings=warnings)
+
+    def _export(self) -> list[Problem]:
+        models = [
+            step.node.model
+            for name, step in self._plan.steps.items()
+            if step.node and step.node.model and step.node.model.settings.export and not step.is_put_off
+            if name in self._outcomes and self._may_publish(name)
+        ]
+        if not models:
+            return []
+        from headwater.runner.exporting import Exporter
+
+        with self._place.locks.project():
+            exporter = Exporter(self._place, self._config, self._plan, self._releaser.records())
+        return [problem for model in models for problem in exporter.export(model)]
 
     def _finished(self, step: Step, outcome: Outcome) -> None:
         outcome.problems = tuple(redacted(problem, self._config) for problem in outcome.problems)

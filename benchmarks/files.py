@@ -1,0 +1,104 @@
+"""Exports against DuckDB's own COPY, a large seed against its read_csv, and the memory that each takes.
+
+python benchmarks/files.py [--scale 0.1] [exports] [seed] [memory]
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from measuring import ENVIRONMENT, headwater
+
+ROWS = """
+select i as id, (hash(i) % 100000)::bigint as customer_id, (hash(i, 1) % 1000000 / 100)::decimal(10, 2) as total,
+  date '2020-01-01' + cast(hash(i, 2) % 1500 as integer) as ordered_on, i % 3 = 0 as paid, md5(i::text) as reference,
+  'store number ' || hash(i, 3) % 50 as store, timestamp '2020-01-01' + to_seconds(hash(i, 4) % 100000000) as seen_at
+from range({}) as t(i)
+"""
+BYTES_A_ROW = 104
+STREAMED = {"csv": 10**7, "json": 10**7, "parquet": 10**7, "orc": 10**7, "avro": 10**6, "xlsx": 10**6, "xls": 65_535}
+
+
+def measured(command, folder):
+    """Wall seconds, CPU seconds and peak megabytes."""
+    started = time.perf_counter()
+    with tempfile.TemporaryFile() as said:
+        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=said, stderr=said)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            said.seek(0)
+            sys.exit(f"{command} failed:\n{said.read().decode()[-2000:]}")
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+
+
+def duckdb(sql, database="warehouse.duckdb"):
+    return [sys.executable, "-c", "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(sys.argv[2])", database, sql]
+
+
+def shown(figures):
+    return "{:.1f} s, {:.1f} s of CPU, {:.0f} MB".format(*figures)
+
+
+def compare(what, ours, peer):
+    print(
+        f"{what}: {shown(ours)}; DuckDB: {shown(peer)}; ratio {ours[0] / peer[0]:.2f}, of CPU {ours[1] / peer[1]:.2f}"
+    )
+
+
+def build(folder, models):
+    (folder / "models").mkdir()
+    for name, sql in models.items():
+        (folder / f"models/{name}.sql").write_text(sql)
+    measured(headwater("run"), folder)
+
+
+def table(rows):
+    return f"/*---\nmaterialized: table\n---*/{ROWS.format(int(rows))}"
+
+
+def exports(folder, scale):
+    build(folder, {"orders": table(10**7 * scale)})
+    for ending in ("csv", "parquet"):
+        peer = measured(duckdb(f"copy (from orders) to 'peer.{ending}'"), folder)
+        ours = measured(headwater("export", "orders", f"ours.{ending}"), folder)
+        compare(f"{10**7 * scale:,.0f} rows to {ending}", ours, peer)
+
+
+def seed(folder, scale):
+    (folder / "seeds").mkdir()
+    rows = ROWS.format(int(10**9 * scale / BYTES_A_ROW))
+    measured(duckdb(f"copy ({rows}) to 'seeds/orders.csv'", ":memory:"), folder)
+    peer = measured(duckdb("create table orders as from read_csv('seeds/orders.csv')", "peer.duckdb"), folder)
+    size = (folder / "seeds/orders.csv").stat().st_size
+    compare(f"a seed of {size / 1e6:,.0f} MB", measured(headwater("run"), folder), peer)
+
+
+def memory(folder, scale):
+    sizes = {ending: int(rows * scale) for ending, rows in STREAMED.items()}
+    views = {f"to_{ending}": f"select * from orders where id < {rows}" for ending, rows in sizes.items()}
+    build(folder, {"orders": table(10**7 * scale), **views})
+    for ending, rows in sizes.items():
+        print(
+            f"{rows:,} rows to {ending}: {shown(measured(headwater('export', f'to_{ending}', f'a.{ending}'), folder))}"
+        )
+        (folder / f"a.{ending}").unlink()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (exports, seed, memory)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--scale", type=float, default=1)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        project = Path(tempfile.mkdtemp(prefix="headwater-"))
+        try:
+            (project / "headwater.yml").write_text("name: files")
+            parts[name](project, arguments.scale)
+        finally:
+            shutil.rmtree(project)

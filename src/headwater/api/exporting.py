@@ -1,0 +1,24 @@
+"""One model to a file, once."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from headwater.api.access import Access
+from headwater.api.compilation import Compilation
+from headwater.api.querying import model_named, shown_at, warehouse_of
+from headwater.errors import error
+from headwater.project.exports import form_of
+from headwater.project.settings import Export
+from headwater.records import PROD
+from headwater.runner import exporting
+
+
+def export(access: Access, compilation: Compilation, model: str, asked: Export, now: datetime) -> int:
+    config, name, form = access.config, model_named(compilation, model).name, form_of(asked)
+    if config.environment != PROD:
+        models = [node.model for node in compilation.graph.nodes.values() if node.model and not node.model.broken]
+        if exporting.is_within(exporting.place_of(config.root, asked.path), exporting.prod_places(config, models, now)):
+            raise error(f"prod exports to that path, so {config.environment} may not", hint="choose another")
+    relation = shown_at(warehouse_of(access), name)
+    return exporting.export(access.place(), config, relation, exporting.Target(name, asked.path, form))

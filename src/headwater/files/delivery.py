@@ -1,0 +1,172 @@
+"""Puts finished files in their place, so that no reader meets half of one and no one else's file is touched."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from headwater.errors import error
+from headwater.files.progress import Meter
+from headwater.files.storage import is_remote, object_store
+
+MANIFEST = "_HEADWATER"
+"""Lists the files that an export wrote to a folder. Readers of data skip names that start with an underscore."""
+
+_ASIDE = ".headwater-"
+
+
+def local_path(root: Path, path: str) -> Path:
+    return (root / Path(path).expanduser()).resolve()
+
+
+def is_missing(root: Path, path: str, *, single_file: bool) -> bool:
+    """An object store is not asked, which would slow down every run that has nothing to do."""
+    if is_remote(path):
+        return False
+    target = local_path(root, path)
+    if single_file:
+        return not target.is_file()
+    return not (target / MANIFEST).is_file() or not all((target / name).is_file() for name in _listed_in(target))
+
+
+def delivering(root: Path, path: str, meter: Meter, *, single_file: bool) -> AbstractContextManager[Path]:
+    """A local path for the block to make a file or a folder at. If the block succeeds, that goes to `path`."""
+    if is_remote(path):
+        return _to_store(root, path, meter, single_file=single_file)
+    return (_to_file if single_file else _to_folder)(local_path(root, path))
+
+
+@contextmanager
+def _to_file(target: Path) -> Iterator[Path]:
+    if target.is_dir():
+        raise error("a folder has that name", hint="name a file, or end the path with / for a folder of files")
+    with _aside(target.parent, target.name) as made:
+        yield made
+        _move(made, target)
+
+
+@contextmanager
+def _to_folder(target: Path) -> Iterator[Path]:
+    if target.is_file():
+        raise error("a file has that name, and this export is a folder", hint="remove it, or choose another path")
+    present = _files_in(target)
+    # Only what is really there, so that no line in a manifest can reach outside the folder.
+    ours = present & _listed_in(target)
+    is_shared = bool(present - ours - {MANIFEST}) or os.path.ismount(target)
+    with _aside(target if is_shared else target.parent, target.name) as made:
+        yield made
+        made.mkdir(exist_ok=True)
+        new = _files_in(made)
+        _refuse_clashes(new, present - ours)
+        if is_shared:
+            _replace_one_by_one(made, target, new, ours)
+        else:
+            (made / MANIFEST).write_bytes(_manifest(new, complete=True))
+            with suppress(FileNotFoundError):
+                target.rename(made.with_name("old"))
+            made.rename(target)
+
+
+def _replace_one_by_one(made: Path, target: Path, new: set[str], old: set[str]) -> None:
+    def note(names: set[str], *, complete: bool) -> None:
+        (made / MANIFEST).write_bytes(_manifest(names, complete=complete))
+        _move(made / MANIFEST, target / MANIFEST)
+
+    note(new | old, complete=False)
+    for name in new:
+        _move(made / name, target / name)
+    for name in old - new:
+        (target / name).unlink()
+        with suppress(OSError):
+            for folder in Path(name).parents[:-1]:
+                (target / folder).rmdir()
+    note(new, complete=True)
+
+
+@contextmanager
+def _to_store(root: Path, url: str, meter: Meter, *, single_file: bool) -> Iterator[Path]:
+    # A path that cannot work is refused before the rows are written.
+    with object_store(url, root) as (_, key):
+        if single_file and "/" not in key:
+            raise error("that path names a bucket, not a file in it")
+    with TemporaryDirectory(prefix="headwater-") as folder:
+        made = Path(folder, "new")
+        yield made
+        with object_store(url, root) as (store, key):
+            if single_file:
+                _upload(store, made, key, meter)
+            else:
+                _upload_folder(store, made, key, meter)
+
+
+def _upload_folder(store: Any, made: Path, key: str, meter: Meter) -> None:
+    present = {name.removeprefix(f"{key}/") for name in store.find(key)}
+    ours = present & _listed(store.cat_file(f"{key}/{MANIFEST}")) if MANIFEST in present else set()
+    new = _files_in(made)
+    _refuse_clashes(new, present - ours)
+    store.pipe_file(f"{key}/{MANIFEST}", _manifest(new | ours, complete=False))
+    for name in sorted(new):
+        _upload(store, made / name, f"{key}/{name}", meter)
+    for name in ours - new:
+        store.rm_file(f"{key}/{name}")
+    store.pipe_file(f"{key}/{MANIFEST}", _manifest(new, complete=True))
+
+
+def _upload(store: Any, file: Path, key: str, meter: Meter) -> None:
+    """An object appears only once all of it has arrived."""
+    from fsspec.callbacks import Callback
+
+    sent, size = Callback(), file.stat().st_size
+    meter.watch(lambda: f"uploading {key.rpartition('/')[2]}, {sent.value / 1e6:,.0f} of {size / 1e6:,.0f} MB")
+    store.put_file(str(file), key, callback=sent)
+
+
+@contextmanager
+def _aside(folder: Path, name: str) -> Iterator[Path]:
+    """On the target's own disk, where renaming is one step. What a killed export left there goes first."""
+    prefix = f"{_ASIDE}{name[:60]}-"
+    folder.mkdir(parents=True, exist_ok=True)
+    for left in folder.iterdir():
+        if left.name.rpartition("-")[0] == prefix[:-1]:
+            shutil.rmtree(left, ignore_errors=True)
+    with TemporaryDirectory(prefix=prefix, dir=folder) as aside:
+        yield Path(aside, "new")
+
+
+def _move(file: Path, to: Path) -> None:
+    # Or else a power cut could leave the new name on an empty file.
+    with file.open("r+b") as opened:
+        os.fsync(opened.fileno())
+    to.parent.mkdir(parents=True, exist_ok=True)
+    file.replace(to)
+
+
+def _files_in(folder: Path) -> set[str]:
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.as_posix() for path in found if not path.parts[0].startswith(_ASIDE)}
+
+
+def _refuse_clashes(new: set[str], foreign: set[str]) -> None:
+    if clashes := new & foreign:
+        raise error(f"{min(clashes)} is there already, and no export wrote it", hint="move it, or choose another path")
+
+
+def _manifest(names: Collection[str], *, complete: bool) -> bytes:
+    return json.dumps({"complete": complete, "files": sorted(names)}, indent=1).encode()
+
+
+def _listed_in(folder: Path) -> set[str]:
+    return _listed((folder / MANIFEST).read_bytes()) if (folder / MANIFEST).is_file() else set()
+
+
+def _listed(manifest: bytes) -> set[str]:
+    try:
+        return set(json.loads(manifest)["files"])
+    except (ValueError, KeyError, TypeError):
+        return set()

@@ -1,0 +1,184 @@
+"""Writes published data to files."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.errors import HeadwaterError, Problem, error
+from headwater.files.delivery import delivering, is_missing, local_path
+from headwater.files.progress import Meter, metered
+from headwater.files.storage import is_remote
+from headwater.planner.exports import ExportMarks
+from headwater.planner.plan import Plan
+from headwater.project.config import Config
+from headwater.project.exports import ExportForm, form_of
+from headwater.project.extras import require_extra
+from headwater.project.model import Model
+from headwater.project.positions import setting_position
+from headwater.project.secrets import redact, redacted
+from headwater.project.templates import RunValues, render_path
+from headwater.records import PROD, Publication, Records
+from headwater.runner.events import Exported, Notice, Transferring
+from headwater.runner.workplace import Workplace
+from headwater.sql.names import Relation
+
+_LIBRARIES = {"avro": "fastavro", "orc": "pyarrow", "xlsx": "xlsxwriter", "xls": "xlwt"}
+"""For the formats that are converted from Parquet."""
+
+
+class Target(Struct, frozen=True):
+    model: str
+    path: str
+    form: ExportForm
+
+
+def export(place: Workplace, config: Config, relation: Relation, target: Target) -> int:
+    """Write all rows or none, and count them."""
+    shown = redact(target.path.partition("?")[0], config)
+    try:
+        with (
+            metered(lambda news: place.emit(Transferring(target.model, f"exporting to {shown}: {news}"))) as meter,
+            delivering(config.root, target.path, meter, single_file=target.form.single_file) as made,
+        ):
+            return _write(place, config, relation, made, target.form, meter)
+    except ConnectionLostError:
+        raise
+    except EngineError as failure:
+        reason, hint = failure.message, failure.hint
+    except HeadwaterError as failure:
+        reason, hint = failure.problems[0].message, failure.problems[0].hint
+    except OSError as failure:
+        reason, hint = failure.strerror or str(failure), "check the path, its permissions and the free space"
+    raise error(f"{target.model} was not exported to {shown}: {reason}", hint=hint)
+
+
+def place_of(root: Path, path: str) -> str:
+    """The same for all spellings of one path."""
+    return posixpath.normpath(path) if is_remote(path) else local_path(root, path).as_posix()
+
+
+def prod_places(config: Config, models: Sequence[Model], now: datetime) -> set[str]:
+    """Where these models' exports go in prod."""
+    prod = replace(config, environment=PROD)
+    return {
+        place_of(config.root, render_path(each.path, model, prod, RunValues(model.name, now)))
+        for model in models
+        for each in model.settings.export
+    }
+
+
+def is_within(place: str, places: set[str]) -> bool:
+    return any(place == other or place.startswith(f"{other}/") for other in places)
+
+
+class Exporter:
+    """The exports of one run. The caller holds the models' locks, and has published them."""
+
+    def __init__(self, place: Workplace, config: Config, plan: Plan, records: Records) -> None:
+        self._place, self._config, self._request = place, config, plan.request
+        self._records = records
+        self._marks = ExportMarks(plan, records)
+        self._taken: dict[str, str] = {}
+        models = [node.model for node in plan.project.nodes.values() if node.model and not node.model.broken]
+        self._prod_places = set() if plan.request.is_prod else prod_places(config, models, plan.request.now)
+
+    def export(self, model: Model) -> Iterator[Problem]:
+        """Write those of a model's exports that are due, and tell what went wrong."""
+        publication = self._records.publications.get(self._request.environment, {}).get(model.name)
+        if publication is None or publication.version is None:
+            return
+        relation = publication.relation or self._records.versions[publication.version].relation
+        current, due = {}, []
+        for index, written in enumerate(model.settings.export):
+            try:
+                if target := self._target(model, written.path, form_of(written)):
+                    key, data = self._marks.mark(publication, target.path, target.form)
+                    gone = is_missing(self._config.root, target.path, single_file=target.form.single_file)
+                    if gone or publication.exported.get(key) != data:
+                        due.append((index, target, {key: data}))
+                    else:
+                        current[key] = data
+            except HeadwaterError as failure:
+                yield self._placed(failure, model, index)
+        # Forgotten first and noted last, so that the state never claims a file that a kill left otherwise.
+        publication = self._note(publication, current)
+        for index, target, mark in due:
+            try:
+                rows = export(self._place, self._config, relation, target)
+            except HeadwaterError as failure:
+                yield self._placed(failure, model, index)
+            else:
+                publication = self._note(publication, publication.exported | mark)
+                self._place.emit(Exported(model.name, redact(target.path, self._config), rows))
+
+    def _target(self, model: Model, written: str, form: ExportForm) -> Target | None:
+        config, now = self._config, self._request.now
+        path = render_path(written, model, config, RunValues(model.name, now))
+        place = place_of(config.root, path)
+        if not path.strip():
+            raise error(f"{model.name} was not exported: its path is empty")
+        if is_within(place, self._prod_places):
+            message = f"{model.name} is not exported in {config.environment}, because `{written}` is prod's path"
+            hint = "put {{ env }} in the path, outside any folder that prod exports, to give each environment its own"
+            self._place.emit(Notice(redacted(Problem(message, hint=hint, severity="warning"), config)))
+            return None
+        if place in self._taken:
+            message = f"{model.name} was not exported: {self._taken[place]} has the same path"
+            raise error(message, hint="give each export its own; {{ this }} is the model's name")
+        self._taken[place] = model.name
+        return Target(model.name, path, form)
+
+    def _note(self, publication: Publication, exported: dict[str, str]) -> Publication:
+        if exported != publication.exported:
+            publication = replace(publication, exported=exported)
+            with self._place.locks.project(), self._place.session.transaction():
+                self._place.state.publish([publication])
+        return publication
+
+    def _placed(self, failure: HeadwaterError, model: Model, index: int) -> Problem:
+        position = setting_position(model, "export", index, config=self._config)
+        return redacted(replace(failure.problems[0], position=position, model=model.name), self._config)
+
+
+def _write(place: Workplace, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter) -> int:
+    from headwater.engines.file_writing import FileForm, write_files
+
+    sql, ending = f"SELECT * FROM {place.session.qualify(relation)}", None if form.single_file else form.ending
+    meter.watch(lambda: f"{sum(file.stat().st_size for file in made.parent.rglob('*')) / 1e6:,.0f} MB written")
+    if form.format not in _LIBRARIES:
+        file_form = FileForm(
+            purpose="parquet" if form.format == "parquet" else "json" if "json" in form.format else "csv",
+            compression=form.compression,
+            ending=ending,
+            partition_by=form.partition_by,
+            header=form.header,
+            separator=form.separator,
+            null_text=form.null_text,
+            escape_formulas=form.escape_formulas,
+            array=form.array,
+        )
+        return write_files(place.session, sql, made, file_form, config.timezone)
+    for library in ("pyarrow", _LIBRARIES[form.format]):
+        require_extra("files", library, f"an export to {form.format}")
+    from headwater.files.conversions import convert
+
+    file_form = FileForm(
+        purpose="cells" if "xls" in form.format else "records",
+        compression="snappy",
+        ending=ending,
+        partition_by=form.partition_by,
+    )
+    staged = made.with_name("staged")
+    rows = write_files(place.session, sql, staged, file_form, config.timezone)
+    for file in [staged] if form.single_file else filter(Path.is_file, staged.rglob("*")):
+        converted = made / file.relative_to(staged)
+        converted.parent.mkdir(parents=True, exist_ok=True)
+        convert(file, converted, form, meter)
+    return rows
