@@ -54,7 +54,7 @@ def working_time(process):
 
 
 @pytest.mark.parametrize("seed", seeds(3))
-def test_killed_run_or_plan_is_finished_by_the_next(new_project, engine, seed):
+def test_killed_run_or_plan_is_finished_by_the_next(new_project, engine, seed, monkeypatch):
     rng = random.Random(seed)
     command = (*(["plan", "--yes"] if seed % 2 else ["run"]), "--now", "2024-01-07")
     undisturbed, project = prepared(new_project(engine)), prepared(new_project(engine))
@@ -66,6 +66,7 @@ def test_killed_run_or_plan_is_finished_by_the_next(new_project, engine, seed):
     assert (process.returncode, new["m.t7"]) == (0, (ROWS, ROWS * (ROWS + 1)))
 
     for _ in range(2):
+        monkeypatch.setenv("TZ", rng.choice(["America/Chicago", "Asia/Kolkata"]))
         with project.start(*command) as process:
             working_time(process)
             time.sleep(rng.uniform(0, length * 0.8))

@@ -41,6 +41,20 @@ def test_two_runs_write_a_missing_interval_once(anywhere):
     assert anywhere.rows("m.t", "count(*)") == [(2,)]
 
 
+@pytest.mark.slow
+def test_many_runs_at_once_on_an_empty_warehouse_give_the_tables_of_one(anywhere):
+    files = {"models/m/base.sql": table("select 1 as n"), "models/m/all.sql": "select a.n + b.n as n from t0 a, t1 b"}
+    files |= {f"models/m/t{number}.sql": table(f"select n + {number} as n from base") for number in range(3)}
+    anywhere.write({**files, "models/m/log.sql": model("select n from base", "write: append")})
+    for expected in (3, 21):
+        selections = (["t0"], ["t1"], ["+t2"], ["+all"], ["+log"], [], ["t0", "--env", "dev"], ["--env", "other"])
+        runs = [anywhere.start("run", *selection) for selection in selections]
+        assert [said for status, said in map(finish, runs) if status] == []
+        assert anywhere.rows("m.all") == anywhere.rows("m__other.all") == [(expected,)]
+        anywhere.write({"models/m/base.sql": table("select 10 as n")})
+    assert anywhere.rows("m.log") == [(1,), (10,)]
+
+
 def test_second_writer_says_whom_it_waits_for_and_ctrl_c_leaves_all_in_order(anywhere):
     anywhere.write({"models/m/slow.sql": table("select 1 as n"), "models/m/a.sql": table("select 1 as n")}).run()
     anywhere.write({"models/m/slow.sql": table(ENDLESS), "models/m/a.sql": table("select 2 as n")})
