@@ -166,6 +166,25 @@ def test_personal_data_reaches_neither_the_log_nor_the_state(anywhere):
     assert "hush" not in result.output + str(anywhere.rows("headwater.runs"))
 
 
+def test_a_personal_value_that_the_engine_cannot_convert_is_not_shown(anywhere):
+    anywhere.sql("create schema raw; create table raw.people as select cast('o''hush' as text) as email")
+    anywhere.configure("sources: {raw.people: {columns: {email: {tags: [pii]}}}}")
+    types = ["integer", "date", "timestamp", "uuid", "boolean", "json", "interval"]
+    anywhere.write({f"models/as_{t}.sql": table(f"select cast(email as {t}) as x from raw.people") for t in types})
+    said = anywhere.fails("run")
+    assert said.count("<pii>") >= len(types) - 1
+    assert "hush" not in said + str(anywhere.rows("headwater.runs"))
+
+
+def test_checks_may_be_spelled_as_in_dbt_and_sqlmesh(project):
+    checks = """checks:
+      - dbt_utils.accepted_range: {column: amount, max_value: 0}
+      - accepted_values: {column: amount, values: ['-1'], quote: false}
+      - accepted_range_non_blocking: {column: amount, min_v: 0}"""
+    answer = project.write({"models/t.sql": model("select -1 as amount", checks)}).run()
+    assert [check["status"] for check in answer["models"][0]["checks"]] == ["pass", "pass", "warn"]
+
+
 def test_a_repeated_key_that_the_engine_refuses_is_not_shown_if_it_is_personal(postgres):
     settings = "write: append\nprimary_key: email\ncolumns: {email: {tags: [pii]}}"
     with_events(postgres).write({"models/log.sql": model("select 'hush' as email from raw.events", settings)}).run()

@@ -80,6 +80,11 @@ from t pivot (sum(b) for a in (1 as x, 2 as y)) | from t pivot (sum(b) for a in 
 from t unpivot (x for y in (a, b)) | from t unpivot include nulls (x for y in (a, b)) | rows
 from t unpivot (x for y in (a as p, b as q)) | from t unpivot (x for y in (a as p, b as r)) | y
 with recursive r(x, y, z) as (select 1, 2, 3 union select y, z, x from r) select x from r | with recursive r(x, y, z) as (select 1, 2, 4 union select y, z, x from r) select x from r | rows!
+select a from t where (b > 1) | select a from t where b > 1 |
+select s.w as x, main.f(id) as y, 1e3 as z from n | SELECT S.W AS X, MAIN.F(ID) AS Y, 1E3 AS Z FROM N |
+select to_json(p) as x from t p | select to_json(q) as x from t q |
+select to_json(q) as x from (select a as y from t) q | select to_json(q) as x from (select a as Y from t) q | x
+unpivot (select a as p from t) on columns(*) | unpivot (select a as P from t) on columns(*) | name
 """
 
 
@@ -93,6 +98,24 @@ def test_an_edit_changes_only_the_digests_that_it_should(line):
     before, after = ({"rows": t.rows.digest, **{c.name: c.digest for c in t.columns}} for t in map(traced, queries))
     changed = {name for name in before.keys() & after.keys() if before[name] != after[name]}
     assert "rows" in changed if expected.strip() == "rows!" else changed == set(expected.split())
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "old", "new"),
+    [
+        ("oracle", "select a from t, u where t.k = u.k(+)", "(+)", ""),
+        ("snowflake", "select a from t, u where t.k = u.k(+)", " = u.k(+)", "(+) = u.k"),
+        ("snowflake", "select object_construct(*) from (select a as y from t)", " y ", ' "y" '),
+        ("bigquery", "select array(select as struct a as z from t order by a)", " z ", " Z "),
+        ("postgres", "select p from n, jsonb_to_record(j) as w(p int)", "int", "text"),
+        ("postgres", "select xyz as p from n, jsonb_to_record(j) as w(xyz int)", "xyz", "other"),
+        ("postgres", "select xmlelement(name e, xmlattributes(xyz)) from (select a as xyz from t) q", "xyz", "other"),
+        ("postgres", 'select sum(a) over "W" from t window w as (order by b), "W" as (order by k)', "k)", "k desc)"),
+    ],
+)
+def test_an_edit_in_a_dialects_own_syntax_is_seen(dialect, sql, old, new):
+    before, after = traced(sql, dialect), traced(sql.replace(old, new), dialect)
+    assert (before.rows.digest, before.columns[0].digest) != (after.rows.digest, after.columns[0].digest)
 
 
 def test_digests_are_the_same_in_another_process():

@@ -21,6 +21,13 @@ insert into t values
 FROM_POSTGRES = [
     "select 7 / 2, i / 2, b / 2, m / 2, f / 2, i / 2.0, 100 * i / 3 / 2, i / (b / 2), -i / 2 from t",
     "select sum(i) / 3, sum(b) / 2, sum(m) / 2, sum(i) / count(*), sum(b)::float8 / 2 from t",
+    "select si / 3, sb / 2 / 2, sm / 2 from (select sum(i) si, sum(b) sb, sum(m) sm from t) q",
+    "select x / 2, y / 4 from (select sum(distinct b) x, coalesce(sum(b) filter (where i > 0), 0) y from t) q",
+    "select x / 4, y / 4 from (select sum(sum(i)) over () x, sum(count(*)) over w y from t group by b window w as ()) q",
+    "select y / 10, w / 2, e / 7 from (select extract(year from d) y, date_part('dow', d) w, extract(epoch from d) e from t) q",
+    "select r / 2, s / 2, n / 2, x from (select round(i, 1) r, sign(i) s, trunc(i) n, round(m, 1) x from t) q",
+    "select extract(year from d), sum(b) from t group by extract(year from d) having sum(b) / 2 > 3 order by sum(b)",
+    "select extract(day from d) * interval '1 day', extract(year from d) % 4, extract(day from d) || 'x' from t",
     "select sum(b) over () / 2, sum(i) over () / 3 from t",
     "select extract(year from d) / 10, extract(second from ts), round(i) / 2, interval '4 hours' / 2 from t",
     "select 1.23456::numeric, s::varchar(2), s like 'a\\_b', concat(s, i), greatest(m, 2), s || 'x' from t",
@@ -156,7 +163,7 @@ def test_nulls_sort_where_the_source_dialect_puts_them(duck, dialect, first):
         ("duckdb", "postgres", "select a from t union by name select b from t", "a"),
         ("postgres", "duckdb", "select substring(s, -1, 3) from t", "s"),
         ("postgres", "snowflake", "select i / 2 from t", "i"),
-        ("postgres", "duckdb", "select sum(b) / 2 / 2 from t", None),
+        ("postgres", "duckdb", "select sum((select sum(b) from t)) from t", None),
     ],
 )
 def test_what_has_no_translation_is_an_error_at_its_place(source, target, sql, place):

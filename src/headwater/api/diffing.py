@@ -20,8 +20,7 @@ from headwater.project.config import Config
 from headwater.project.config_file import load_config
 from headwater.project.environments import environment_name
 from headwater.runner.row_diffs import Comparison, Shared, Tally
-
-HIDDEN = "<pii>"
+from headwater.runner.samples import HIDDEN
 
 Values = dict[str, Any]
 

@@ -38,6 +38,8 @@ def calls(declared: Declared, table: str) -> list[Call]:
     for key in _OWN_TABLE:
         if str(written.pop(key, table)).lower() not in ("sl_this", table.lower(), table.partition(".")[2].lower()):
             raise ArgumentError(f"is written on {table}, but its `{key}` names another table", "leave it out", key)
+    if "values" in definition.parameters:
+        written.pop("quote", None)  # dbt needs to be told; here the column's type decides.
     filters = [_read("to_where", key, written.pop(key)) for key in _FILTERS if key in written]
     filters += [check.where] if check.where else []
     where = " AND ".join(f"({each}\n)" for each in filters) if filters[1:] else next(iter(filters), None)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from headwater.checks.arguments import ARGUMENTS, ArgumentError
 from headwater.checks.binding import Call, calls
 from headwater.checks.bound import BoundCheck, Declared
-from headwater.checks.catalog import NAMES
+from headwater.checks.catalog import NAMES, as_listed
 from headwater.checks.written_sql import (
     Rendered,
     as_written,
@@ -82,7 +82,8 @@ class Binder:
             self._column(node.name, declared.column, None)
         if name in self._own_paths and declared.index is not None:
             return [self._own(node, declared, self._own_paths[name])]
-        if name not in NAMES:
+        declared = replace(declared, check=as_listed(declared.check))
+        if declared.check.name not in NAMES:
             hint = did_you_mean(name, [*NAMES, *self._own_paths])
             raise ArgumentError("does not exist", hint or f"see `headwater check --list`, or write checks/{name}.sql")
         return [self._built_in(node, declared, call) for call in calls(declared, node.name)]

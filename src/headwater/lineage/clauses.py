@@ -45,7 +45,8 @@ def shape_rows(
         if key in clauses:
             _enter(name, scope)
             scope.use("filters", values_in(clauses[key].this, scope), clauses[key])
-            scope.note(key, clauses[key].this)
+            condition = clauses[key].this
+            scope.note(key, condition.unnest() if type(condition) is exp.Paren else condition)
     if connect := clauses.get("connect"):
         _enter("where", scope)
         scope.use("filters", values_in(connect.args.get("start"), scope), connect)

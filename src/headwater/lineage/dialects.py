@@ -94,8 +94,9 @@ def printed(identifier: exp.Expr) -> str:
 
 def named_field(identifier: exp.Expr, value: Value, rules: Rules) -> Field:
     if rules.case in ("ignored", "lower") and type(identifier) is exp.Identifier and not identifier.args.get("quoted"):
-        name = identifier.args["this"].lower()
-        return Field(name, name, value)
+        written = identifier.args["this"]
+        name = written.lower()
+        return Field(name, name, value, written=written if rules.case == "ignored" else "")
     return Field(printed(identifier), rules.key(identifier), value)
 
 

@@ -14,7 +14,8 @@ _HOLD_KEYWORDS = frozenset(
 )
 _NAME_THEIR_PARTS = frozenset({exp.PropertyEQ, exp.Dot, exp.Alias, exp.ColumnDef, exp.XMLElement})
 """A name directly under one of these can be a key in the data, where its case matters."""
-_TAKE_NAMES_FROM_COLUMNS = ("struct", "row", "alias", "xmlforest", "union_value", "json", "tuple")
+_TAKE_NAMES_FROM_COLUMNS = ("struct", "row", "alias", "xmlforest", "xmlattributes", "union_value", "json", "tuple")
+_TAKE_WHOLE_VALUES = ("to_json", "to_jsonb", "_agg")
 
 
 def digest_tree(root: object, meanings: Mapping[int, str]) -> tuple[str, int]:
@@ -30,9 +31,12 @@ def digest_tree(root: object, meanings: Mapping[int, str]) -> tuple[str, int]:
             pieces.append(meaning)
             if type(node) is exp.Column and _lends_its_name(node):
                 pieces.append(node.name)
+            if type(node) is exp.Column and node.args.get("join_mark"):
+                pieces.append("(+)")
         elif type(node) is exp.Identifier:
-            keeps_case = node.quoted or type(node.parent) in _NAME_THEIR_PARTS
-            pieces.append(repr(node.name if keeps_case else node.name.lower()))
+            pieces.append(repr(node.name if node.quoted or _may_be_a_key(node) else node.name.lower()))
+        elif type(node) is exp.Literal and not node.is_string:
+            pieces.append(f"number {node.name.lower()}")
         elif isinstance(node, exp.Expr):
             flags |= instability(node)
             shape = [node.key]
@@ -50,6 +54,12 @@ def digest_tree(root: object, meanings: Mapping[int, str]) -> tuple[str, int]:
     return digest_of(*pieces), flags
 
 
+def _may_be_a_key(name: exp.Identifier) -> bool:
+    holder = name.parent
+    qualifies_a_function = type(holder) is exp.Dot and isinstance(holder.expression, exp.Func) and name is holder.this
+    return type(holder) in _NAME_THEIR_PARTS and not qualifies_a_function
+
+
 def _keyword(text: str) -> str:
     return text if text.startswith("@") or "'" in text else text.lower()
 
@@ -63,5 +73,6 @@ def _lends_its_name(column: exp.Column) -> bool:
     """In `struct_pack(a)`, the column's name becomes part of the value."""
     call = column.parent
     if type(call) is exp.Anonymous:
-        return any(word in call.name.lower() for word in _TAKE_NAMES_FROM_COLUMNS)
+        name = call.name.lower()
+        return any(word in name for word in _TAKE_NAMES_FROM_COLUMNS) and not name.endswith(_TAKE_WHOLE_VALUES)
     return type(call) is exp.Struct

@@ -27,7 +27,7 @@ from headwater.lineage.flow import (
     digest_of,
     owning,
 )
-from headwater.lineage.references import by_position, column_value, find, row_of
+from headwater.lineage.references import by_position, column_value, find, row_of, sources_named
 from headwater.lineage.scope import Scope, marked
 from headwater.lineage.tables import used_whole
 
@@ -98,7 +98,7 @@ def _subquery(node: exp.Expr, scope: Scope) -> Value:
     is_one_value = len(values) == 1 and not select.args.get("kind") and not select.args.get("for_")
     digest = ""
     if scope.context.detailed:
-        names = [] if is_one_value else [field.name for field in relation.fields]
+        names = [] if is_one_value else [field.as_data for field in relation.fields]
         digest = digest_of("subquery", relation.rows.digest, *(value.digest for value in values), *names)
     value = combine(values, 0 if is_one_value else COMPUTED, digest)
     if isinstance(node.parent, exp.Array) and not select.args.get("order"):
@@ -168,10 +168,10 @@ def _window_keys(window: exp.Expr, scope: Scope, keys: list[Value]) -> bool:
     """Add the keys of a window and of the named windows that it builds on. Return whether it is ordered."""
     chain = [window]
     while (base := chain[-1].args.get("alias")) and len(chain) <= len(scope.windows):
-        definition = next((named for named in scope.windows if named.name.lower() == base.name.lower()), None)
-        if definition is None:
+        alike = [named for named in scope.windows if named.name.lower() == base.name.lower()]
+        if not alike:
             break
-        chain.append(definition)
+        chain.append(next((named for named in alike if printed(named.this) == printed(base)), alike[0]))
     for link in reversed(chain):
         parts = [link.args.get(key) for key in ("partition_by", "order", "spec")]
         keys += values_in([parts[0], parts[1] and parts[1].expressions, parts[2]], scope)
@@ -264,9 +264,7 @@ def _with_parameters(names: list[exp.Expr], body: list[exp.Expr | None], scope: 
 
 def _dot(node: exp.Dot, scope: Scope) -> Value | None:
     if isinstance(node.expression, exp.Func):
-        family, name = scope.context.rules.family, functions.name_of(node.expression)
-        is_method = family == "duckdb" or (family == "tsql" and name in functions.TSQL_METHODS)
-        return _method_call(node, scope) if is_method else None
+        return _method_call(node, scope) if is_method_call(node, scope) else None
     if not scope.context.in_receiver:
         return None
     parts = []
@@ -279,13 +277,30 @@ def _dot(node: exp.Dot, scope: Scope) -> Value | None:
     return combine(values_in(left, scope)) if parts else None
 
 
+def is_method_call(node: exp.Dot, scope: Scope) -> bool:
+    """Whether what comes before the function is a value, as in `x.lower()`, and not the function's schema."""
+    family, first = scope.context.rules.family, node.this
+    if family == "duckdb":
+        return type(first) is not exp.Identifier or first.name.lower() not in ("main", "pg_catalog", "system")
+    while type(first) is exp.Dot and type(first.expression) is exp.Identifier:
+        first = first.this
+    if type(first) is not exp.Identifier:
+        return True
+    if family == "tsql":
+        return functions.name_of(node.expression) in functions.TSQL_METHODS
+    return family == "oracle" and first is not node.this and bool(sources_named([first], scope))
+
+
+def receiver_of(node: exp.Dot, scope: Scope) -> list[Value]:
+    """sqlglot takes all before a method's dot for a schema, and leaves its columns as identifiers."""
+    scope.context.in_receiver += 1
+    values = values_in(node.this, scope)
+    scope.context.in_receiver -= 1
+    return values
+
+
 def _method_call(node: exp.Dot, scope: Scope) -> Value:
-    """DuckDB's `x.lower()`. sqlglot takes all before the dot for a schema, and leaves its columns as identifiers."""
-    context, name, values = scope.context, functions.name_of(node.expression), []
-    if type(node.this) is not exp.Identifier or node.this.name.lower() not in ("main", "pg_catalog", "system"):
-        context.in_receiver += 1
-        values = values_in(node.this, scope)
-        context.in_receiver -= 1
+    name, values = functions.name_of(node.expression), receiver_of(node, scope)
     if name in functions.SET_RETURNING_NAMES:
         scope.use("joins", values, node)
         scope.note("set-returning", node.this)

@@ -85,6 +85,13 @@ class Field(Struct, frozen=True, gc=False, eq=False):
     """Whether the name is the engine's choice, and so our guess."""
     excluded: frozenset[str] = frozenset()
     """The names, in lower case, that a `*` is known not to stand for."""
+    written: str = ""
+    """An unquoted name in its own case, which some engines keep."""
+
+    @property
+    def as_data(self) -> str:
+        """For the digest of a value that holds the name, such as a row in JSON or the labels of an UNPIVOT."""
+        return f"{self.written or self.name} {self.key}"
 
 
 class Relation(Struct, eq=False):

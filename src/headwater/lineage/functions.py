@@ -80,7 +80,7 @@ KEYWORD_VALUES = {
     ),
 }
 """Words that sqlglot may take for a column, with their flags."""
-COMMON_KEYWORD_VALUES = words("user uid level")
+COMMON_KEYWORD_VALUES = words("user uid level nfc nfd nfkc nfkd")
 """The same, but as often a real column's name."""
 
 _CLOCK_NAMES = _CLOCK_WORDS | words(

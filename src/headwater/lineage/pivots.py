@@ -92,6 +92,8 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
         name = "_".join(labels)
         if len(given) == len(combinations) * len(cells) and given[position].name.lower() != name.lower():
             name = name if context.rules.family == "duckdb" else given[position].name
+        if context.rules.family == "bigquery" and name[:1].isdigit():
+            name = "_" + name
         value = cell([cells[index]], *(choice.unalias().sql() for choice in picked))
         fields.append(Field(name, context.rules.key_of_text(name), value))
     return fields
@@ -124,6 +126,7 @@ def _unpivot(node: exp.Expr, scope: Scope) -> list[Field]:
             matched = stars or matched_by(inner, scope, value_of)
             groups += [[field.value] for field in matched]
             names = [field.name for field in matched]
+            labels += [field.as_data for field in matched]
         else:
             groups.append([value_of(part, scope) for part in _parts(inner)])
             names = [column.name for column in inner.find_all(exp.Column)]

@@ -71,6 +71,8 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
             return value
         if first == "local" and scope.context.rules.family == "exasol":
             return find(parts[1:], scope)
+        if first == "alias" and scope.context.rules.family == "duckdb" and (value := alias_named(parts[1], scope)):
+            return _field_of(value, parts[2:])
         if parts[-1].name.lower() in ("nextval", "currval"):
             return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(printed, parts)))
     value = _bare(parts[0], scope, as_row=len(parts) == 1)
@@ -79,7 +81,10 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
 
 def _field_of(value: Value, path: Sequence[exp.Expr]) -> Value:
     for part in path:
-        digest = value.digest and digest_of(value.digest, "field", part.name)
+        # A key of JSON minds its case, and a struct's field does not.
+        digest = value.digest and digest_of(
+            value.digest, "field", printed(part) if types.members(value.type) else part.name
+        )
         value = replace(combine([value], digest=digest), type=types.member(value.type, part.name))
     return value
 
@@ -311,7 +316,7 @@ def whole_row(sources: Sequence[Source], node: exp.Expr) -> Value:
 def row_of(fields: Sequence[Field], node: exp.Expr) -> Value:
     """Some columns as one value, of which their names are a part."""
     values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
-    digest = digest_of("row", *(field.name + field.value.digest for field in fields))
+    digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
     names = [field.name for field in fields]
     return replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
 

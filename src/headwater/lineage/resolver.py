@@ -31,13 +31,18 @@ _TRAILING_CLAUSES = ("order", "limit", "offset", "where", "sample", "sort", "clu
 def resolve(node: exp.Expr, outer: Scope, existence: bool = False) -> Relation:
     """The relation that a query gives. With `existence`, all that counts is whether it has a row."""
     if type(node) is exp.Select:
+        _check_width(len(node.expressions), node)
         relation = _select(node, outer, existence)
     else:
         relation = _compound(node, with_ctes(node, outer), existence)
-    if len(relation.fields) > MAX_COLUMNS:
-        message = f"this query has {len(relation.fields):,} columns, more than the limit of {MAX_COLUMNS:,}"
-        raise SqlError(message, span_of(next(iter(node.expressions), node)), "split the table in two")
+    _check_width(len(relation.fields), node)
     return relation
+
+
+def _check_width(columns: int, node: exp.Expr) -> None:
+    if columns > MAX_COLUMNS:
+        message = f"this query has {columns:,} columns, more than the limit of {MAX_COLUMNS:,}"
+        raise SqlError(message, span_of(next(iter(node.expressions), node)), "split the table in two")
 
 
 def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | None = None) -> Relation:
@@ -46,7 +51,12 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
     scope = Scope(context, with_ctes(node, outer), windows=args.get("windows") or ())
     if context.rules.family == "clickhouse":
         offer_aliases(_scalar_ctes(node), scope)
-    if source := args.get("from_"):
+    if context.rules.family == "snowflake" and args.get("joins") and args.get("from_"):
+        # There an ON may use a select alias, where no column has the name.
+        offer_aliases([(item.args["alias"], item.this) for item in node.expressions if type(item) is exp.Alias], scope)
+        add_from(args["from_"].this, args["joins"], args.get("laterals") or (), scope)
+        scope.aliases, scope.later_aliases = {}, None
+    elif source := args.get("from_"):
         add_from(source.this, args.get("joins") or (), args.get("laterals") or (), scope)
     else:
         scope.joined = True

@@ -31,6 +31,8 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
     scope.aliases_first = "select" in context.rules.alias_beats_column
     if context.rules.family == "clickhouse":
         offer_aliases(_inline_aliases(select), scope)
+    elif context.rules.family == "spark" and (windows := _time_windows(select)):
+        offer_aliases(windows, scope)
     if len(items) == 1 and not context.detailed and (whole := _whole_source(items[0], scope)):
         return Relation(whole.fields, scope.shaping, loose=whole.loose, by_name=whole.by_name), []
     texts = context.layout().items(select) if context.detailed else None
@@ -52,6 +54,9 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
             plain += [field.value for field in made]
         if type(item) is exp.Alias and made:
             scope.aliases[made[0].name.lower()] = made[0]
+    if wants_plain and context.rules.family == "postgres":
+        # GROUP BY may use the name that Postgres gives to a column with no alias.
+        scope.aliases = {field.name.lower(): field for field in fields if field.unnamed} | scope.aliases
     if excluded := select.args.get("exclude"):
         names = {name.name.lower() for name in excluded}
         fields = [field for field in fields if field.name.lower() not in names]
@@ -89,6 +94,16 @@ def _inline_aliases(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
     return [(node.args["alias"], node.this) for node in nodes if type(node) is exp.Alias]
 
 
+def _time_windows(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
+    """In Spark, `GROUP BY window(...)` makes a column named `window`."""
+    keys = select.args["group"].expressions if select.args.get("group") else ()
+    return [
+        (exp.to_identifier(key.name), key)
+        for key in keys
+        if type(key) is exp.Anonymous and functions.name_of(key) in ("window", "session_window")
+    ]
+
+
 def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list[Field]:
     kind, rules = type(item), scope.context.rules
     name = item.args.get("alias") if kind is exp.Alias or kind is exp.Subquery else None
@@ -105,7 +120,7 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list
         was_used_early = scope.later_aliases.pop(name.name.lower(), None) is None
         if was_used_early and name.name.lower() in scope.aliases:
             return [scope.aliases[name.name.lower()]]
-    if kind in (exp.Aliases, exp.QueryTransform) or (name is None and isinstance(node, functions.SET_RETURNING)):
+    if kind in (exp.Aliases, exp.QueryTransform) or (name is None and _may_give_several(node)):
         return _several(item, position, scope, result)
     value = value_of(node, scope)
     if rules.family == "duckdb" and type(node) is exp.Explode and (fields := _unnested_struct(node, value, scope)):
@@ -113,6 +128,12 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list
     if name is not None:
         return [named_field(name, value, rules)]
     return [_unaliased(node, position, value, scope)]
+
+
+def _may_give_several(node: exp.Expr) -> bool:
+    return isinstance(node, functions.SET_RETURNING) or (
+        type(node) is exp.Anonymous and functions.name_of(node) == "json_tuple"
+    )
 
 
 def _unaliased(node: exp.Expr, position: int, value: Value, scope: Scope) -> Field:

@@ -11,7 +11,7 @@ from headwater.lineage import types
 from headwater.lineage.column_sets import fields_of_struct
 from headwater.lineage.dialects import Rules, printed
 from headwater.lineage.digests import digest_tree
-from headwater.lineage.expressions import value_of, values_in
+from headwater.lineage.expressions import receiver_of, value_of, values_in
 from headwater.lineage.flow import STAR, Field, Relation, Rows, Value, combine, either, owning
 from headwater.lineage.functions import name_of
 from headwater.lineage.references import row_of
@@ -50,8 +50,10 @@ def default_columns(call: exp.Expr, argument_type: str | None, rules: Rules) -> 
         return list(types.members(types.element(argument_type)) or ()) or None
     if name == "json_each":
         return _PAIRS if rules.family == "postgres" else _JSON_WALK
-    if name == "split" and rules.family == "tsql":
-        return ("value",)
+    if name in ("split", "string_split") and rules.family == "tsql":
+        return ("value", "ordinal") if len(list(call.iter_expressions())) > 2 else ("value",)
+    if name == "json_tuple":
+        return [f"c{position}" for position in range(len(call.expressions) - 1)]
     if isinstance(call, exp.GenerateSeries) or name == "range":
         name = "range" if call.args.get("is_end_exclusive") or name == "range" else "generate_series"
         return ({"spark": "id", "tsql": "value", "sqlite": "value"}.get(rules.family, name),)
@@ -64,15 +66,19 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
     while isinstance(call, exp.Dot):
         call = call.expression
     values = _arguments(call, scope)
+    if rules.family == "tsql" and name_of(call) == "nodes" and type(call.parent) is exp.Dot:
+        values += receiver_of(call.parent, scope)
     value = combine(values)
+    alias = holder.args.get("alias") or call.args.get("alias")
+    name, names = (alias.this, list(alias.columns)) if alias else (None, [])
     if context.detailed:
         parts = {key: child for key, child in sorted(call.args.items()) if key != "alias" and child}
         parts["offset"] = bool(parts.get("offset"))
-        digest, flags = digest_tree([name_of(call), *parts.items(), _qualifier(call)], context.meanings)
+        # In `jsonb_to_record(j) AS r(x int)` the alias says which keys are read, and as what.
+        definitions = [name for name in names if type(name) is exp.ColumnDef]
+        digest, flags = digest_tree([name_of(call), *parts.items(), _qualifier(call), definitions], context.meanings)
         value = replace(value, digest=digest, flags=value.flags | flags)
     rows = Rows(uses=[("joins", [value], call)], digest=value.digest)
-    alias = holder.args.get("alias") or call.args.get("alias")
-    name, names = (alias.this, list(alias.columns)) if alias else (None, [])
     argument_type = _argument_type(call, values, scope)
     element = replace(marked(value, "element"), type=types.element(argument_type))
     if isinstance(call, exp.Unnest) and rules.family in ("bigquery", "redshift"):

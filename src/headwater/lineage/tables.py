@@ -9,7 +9,7 @@ from itertools import zip_longest
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import Rules, printed
+from headwater.lineage.dialects import Rules, named_field
 from headwater.lineage.flow import STAR, Field, Relation, Rows, Value, digest_of, doubted, either
 from headwater.lineage.layout import span_of
 from headwater.lineage.scope import Context, marked
@@ -90,7 +90,7 @@ def renamed(relation: Relation, names: Sequence[exp.Expr], context: Context) -> 
         context.report("invalid", f"{len(names)} names are given to {len(fields)} columns", names[len(fields)])
     pairs = zip_longest(fields, names[: len(fields)])
     return relation.with_fields(
-        [field if name is None else Field(printed(name), context.rules.key(name), field.value) for field, name in pairs]
+        [field if name is None else named_field(name, field.value, context.rules) for field, name in pairs]
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from headwater.compiler.graph import Graph
@@ -12,6 +13,11 @@ HIDDEN = "<pii>"
 _SAMPLE_ROWS = 5
 _LONGEST_VALUE = 60
 _MOST_COLUMNS = 8
+_BEFORE_A_BAD_VALUE = re.compile(
+    r"""(?=.*(?:not (?:convert|parse|cast)|can't be cast|invalid (?:input|value|\w+ field)|malformed|out of range))"""
+    r""".*?(?=\s['"]|\s-?\d)""",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 class Privacy:
@@ -64,10 +70,13 @@ def is_private(job: Job, column: str) -> bool:
 
 
 def without_row_details(job: Job, message: str) -> str:
-    """An engine's message without the key or the row that broke a constraint, if that may be personal."""
+    """An engine's message without the value, key or row that it refused, if that may be personal."""
     said = message.partition(": Key (")[0].partition(": Failing row contains")[0].partition('uplicate key "')[0]
     if said != message and Privacy(job.setting.project).touches([job.node.name]):
         return "a row breaks its primary key (the values are not shown, as it has `pii` columns)"
+    start = _BEFORE_A_BAD_VALUE.match(message)
+    if start and Privacy(job.setting.project).touches([job.node.name, *job.node.parents]):
+        return f"{start[0]} {HIDDEN}"
     return message
 
 

@@ -18,7 +18,12 @@ from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.errors import did_you_mean
-from headwater.sql.respelling import statements_without_semicolons, with_plain_pipes, with_plain_pivots
+from headwater.sql.respelling import (
+    statements_without_semicolons,
+    with_plain_pipes,
+    with_plain_pivots,
+    with_window_as_a_name,
+)
 from headwater.sql.text import Span, SqlError
 
 MAX_BYTES = 5_000_000
@@ -176,6 +181,8 @@ def _parse_checked(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.
         tokens = with_plain_pipes(tokens)
     if dialect == "duckdb" and "pivot" in written.lower():
         tokens = with_plain_pivots(tokens)
+    if dialect in ("spark", "spark2", "databricks") and "window" in written.lower():
+        tokens = with_window_as_a_name(tokens)
     allow_deep_recursion()
     budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
     parser = dialect.parser(max_nodes=budget)

@@ -102,6 +102,16 @@ def _starts_query(tokens: list[Token], index: int) -> bool:
     return after == len(tokens) or tokens[after].token_type is not T.FOR
 
 
+def with_window_as_a_name(tokens: list[Token]) -> list[Token]:
+    """Spark's function `window`, and the column that it makes. Only `WINDOW name AS` starts a clause."""
+    return [
+        _word(token, T.VAR, token.text)
+        if token.token_type is T.WINDOW and not any(t.token_type is T.ALIAS for t in tokens[index + 2 : index + 3])
+        else token
+        for index, token in enumerate(tokens)
+    ]
+
+
 def _top_level(tokens: list[Token], start: int, *types: T) -> Iterator[int]:
     """Where these types of token stand outside brackets, and lastly where the bracket or statement ends."""
     depth = 0

@@ -23,7 +23,7 @@ from headwater.sql.meanings import (
 )
 from headwater.sql.parsing import dialect_named
 
-_NEVER_INTEGER_IN_POSTGRES = (exp.Extract, exp.Round, exp.Trunc, exp.Sign)
+_PARTS_WITH_A_FRACTION = ("EPOCH", "JULIAN", "MILLISECOND", "MILLISECONDS")
 _DATE_FORMAT = re.compile("YY|MM|MON|DD|HH", re.I)
 
 
@@ -38,31 +38,50 @@ def _division(node: exp.Div, source: str) -> exp.Expr | None:
     terms = list(terms_of(node))
     if any(isinstance(term, exp.Interval | exp.Div) or _is_interval(term) for term in terms):
         return None
-    if source == "postgres" and any(isinstance(term, _NEVER_INTEGER_IN_POSTGRES) for term in terms):
-        return None
-    if any(term.meta.get("divides_a_sum") for term in terms):
-        raise NoTranslationError("whether a sum is divided as an integer depends on its column; cast the sum")
     divisor = exp.Nullif(this=node.right, expression=exp.Literal.number(0)) if node.args.get("safe") else node.right
-    whole = exp.IntDiv(this=node.left, expression=divisor)
-    sums = [term for term in terms if isinstance(term, exp.Sum)] if source == "postgres" else []
-    if not sums or any(is_fractional(term) for term in terms):
-        return whole
-    # In Postgres a sum of integers is an integer, but a sum of bigints is a numeric.
-    of_bigints = exp.or_(*(_summand_type(each).eq(exp.Literal.string("BIGINT")) for each in sums))
-    exact = exp.Div(this=whole.left.copy(), expression=whole.right.copy())
-    either = exp.Case(ifs=[exp.If(this=of_bigints, true=exact)], default=whole)
-    either.meta["divides_a_sum"] = True
-    return either
+    return exp.IntDiv(this=node.left, expression=divisor)
 
 
 def _is_interval(term: exp.Expr) -> bool:
     return term.name.lower() == "age" if isinstance(term, exp.Anonymous) else is_cast_to(term, exp.DType.INTERVAL)
 
 
-def _summand_type(total: exp.Sum) -> exp.Expr:
-    summand = (total.this.expressions[0] if isinstance(total.this, exp.Distinct) else total.this).copy()
-    call = total.parent if isinstance(total.parent, exp.Filter) else total
-    return _call("TYPEOF", summand if isinstance(call.parent, exp.Window) else exp.Max(this=summand))
+def _sum(node: exp.Sum | exp.Filter | exp.Window, source: str) -> exp.Expr | None:
+    """In Postgres a sum of integers is an integer, but a sum of bigints is a numeric, whose `/` keeps the fraction.
+
+    DuckDB makes a HUGEINT of both. It works TYPEOF out when it binds the query, so the choice costs nothing a row.
+    """
+    total: exp.Expr = node
+    while isinstance(total, exp.Filter | exp.Window):
+        total = total.this
+    is_wrapped = isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this"
+    if source != "postgres" or type(total) is not exp.Sum or is_wrapped or not _type_matters(node):
+        return None
+    summand = total.this.expressions[0] if isinstance(total.this, exp.Distinct) else total.this
+    if summand.is_number or any(map(is_fractional, terms_of(exp.Paren(this=summand.copy())))):
+        return None
+    if any(query.find(exp.Sum) for query in summand.find_all(exp.Select)):
+        raise NoTranslationError("whether this sum is an integer depends on its column; cast the sum")
+    one_value = summand.copy() if isinstance(node, exp.Window) else exp.Max(this=summand.copy())
+    of_bigints = _call("TYPEOF", one_value).isin("BIGINT", "HUGEINT")
+    choice = exp.Case(ifs=[exp.If(this=of_bigints, true=exp.Literal.number(2))], default=exp.Literal.number(1))
+    numeric = exp.TryCast(this=node.copy(), to=exp.DataType.build("DECIMAL(38, 0)"))
+    return _call("STRUCT_EXTRACT", _call("ROW", node, numeric), choice)
+
+
+def _type_matters(node: exp.Expr) -> bool:
+    """Whether a number could come to be divided, here or by whatever reads the result."""
+    return not isinstance(node.parent, exp.Cast | exp.Predicate)
+
+
+def _sign(node: exp.Sign, source: str) -> exp.Expr | None:
+    return cast_to(node, "DOUBLE") if source == "postgres" and _type_matters(node) else None
+
+
+def _rounding(node: exp.Round | exp.Trunc, source: str) -> None:
+    """Postgres has these for numerics and doubles only, so they never give an integer."""
+    if source == "postgres" and _type_matters(node) and not is_fractional(node.this):
+        node.set("this", exp.Mul(this=exp.Paren(this=node.this), expression=exp.Literal.number("1.0")))
 
 
 def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
@@ -76,11 +95,13 @@ def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
 
 def _extract(node: exp.Extract, source: str) -> exp.Expr | None:
     part = node.name.upper()
-    if part in ("DAYOFWEEK", "DOW"):
-        return _day_of_week(node, source)
     if part == "SECOND" and source in SPARK | {"postgres"}:
         microseconds = exp.Extract(this=exp.var("MICROSECONDS"), expression=node.expression)
         return exp.Paren(this=exp.Mul(this=microseconds, expression=exp.Literal.number("0.000001")))
+    if source == "postgres" and part not in _PARTS_WITH_A_FRACTION and _type_matters(node):
+        return cast_to(node, "DECIMAL(18, 0)")
+    if part in ("DAYOFWEEK", "DOW"):
+        return _day_of_week(node, source)
     if source == "bigquery" and part in ("WEEK", "ISOWEEK"):
         week = exp.Literal.string("%U" if part == "WEEK" else "%V")
         return cast_to(_call("STRFTIME", node.expression, week), "BIGINT")
@@ -183,6 +204,9 @@ TO_DUCKDB: dict[type[exp.Expr], Correction] = {
     exp.DayOfWeek: _day_of_week,
     exp.Div: _division,
     exp.Extract: _extract,
+    **dict.fromkeys((exp.Sum, exp.Filter, exp.Window), _sum),
+    **dict.fromkeys((exp.Round, exp.Trunc), _rounding),
+    exp.Sign: _sign,
     exp.Like: _like,
     exp.ILike: _like,
     exp.Substring: _substring,
