@@ -15,7 +15,7 @@ from headwater.compiler.drafts import Definition, Draft, Surroundings
 from headwater.compiler.graph import Node
 from headwater.compiler.names import Names, UnknownTableError
 from headwater.compiler.sources import seed_node, shape_of
-from headwater.compiler.traces import untraced, with_validity
+from headwater.compiler.traces import only_from, untraced, with_validity
 from headwater.compiler.validation import misnamed_columns
 from headwater.compiler.workers import workers_for, worthwhile_workers
 from headwater.digests import digest
@@ -202,6 +202,8 @@ class Linker:
         trace = translation.trace or untraced(model, parents, self._declared_origins(model, parents, problems))
         if model.settings.materialized == "script":
             trace = QueryTrace(rows=trace.rows)
+        if pending.problems:
+            trace = only_from(trace, {parent.name for parent in parents})
         trace = with_validity(trace, model)
         guessed = translation.trace is None or bool(translation.problems or pending.problems)
         node = Node(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -52,6 +52,16 @@ def without_this(trace: QueryTrace) -> QueryTrace:
     def cleared(part: Part, roles: Iterable[str]) -> Part:
         tables = tuple(table for table in part.tables if table != THIS)
         return replace(part, tables=tables, **{role: followed(getattr(part, role)) for role in roles})
+
+    return QueryTrace(tuple(cleared(column, ROLES) for column in trace.columns), cleared(trace.rows, ROW_ROLES))
+
+
+def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
+    """Without what it reads from any other table: one that is unknown, or that closes a cycle."""
+
+    def cleared(part: Part, roles: Iterable[str]) -> Part:
+        sets = {role: tuple(base for base in getattr(part, role) if base[0] in tables) for role in roles}
+        return replace(part, tables=tuple(table for table in part.tables if table in tables), **sets)
 
     return QueryTrace(tuple(cleared(column, ROLES) for column in trace.columns), cleared(trace.rows, ROW_ROLES))
 
