@@ -58,6 +58,15 @@ def test_a_bad_request_is_told_what_is_wrong(shop, serve):
         assert (answer.status_code, answer.json()["ok"], words in answer.text) == (status, False, True), answer.text
 
 
+def test_a_model_that_reads_an_unknown_table_or_a_cycle_has_its_error_in_its_lineage(project, serve):
+    project.write({"models/m/a.sql": "select x from nowhere", "models/m/b.sql": "select x from m.b where x > 1"})
+    guest = serve(project).guest
+    for name, words in {"m.a": "nowhere", "m.b": "cycle"}.items():
+        answer = guest.get(f"/api/lineage/{name}").json()
+        assert words in answer["models"][0]["error"]
+        assert answer == project.json("lineage", name, status=1)
+
+
 def test_openapi_lists_the_public_routes_and_its_page_loads_nothing(serve):
     guest = serve(None).guest
     document = guest.get("/api/openapi.json")

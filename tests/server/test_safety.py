@@ -180,7 +180,15 @@ def test_secrets_reach_no_response(with_secrets, serve):
     ]
     assert {answer.status_code for answer in answers} == {200}
     answers.append(preview(served, "select cast('{{ env_var(\"API_TOKEN\") }}' as int) as n"))
+    with_secrets.write({"models/m/c.sql": broken, "models/m/d.sql": "select '{{ env_var(\"API_TOKEN\") }}'"})
+    answers += [owner.get(f"/api/{route}") for route in ("models", "lineage/m.c", "impact/m.c.x", "lineage/m.d")]
     assert [answer.url for answer in answers if "hunter2" in answer.text] == []
+
+
+def test_a_variable_that_only_looks_secret_hides_no_column(project, serve):
+    project.configure("vars: {join_key: order_id}")
+    guest = serve(project.write({PATH: "select 1 as {{ join_key }}"})).guest
+    assert guest.post("/api/app/cards", json={"tables": ["m.a"]}).json()[0]["columns"][0]["name"] == "order_id"
 
 
 def test_the_static_site_holds_no_environment_value_row_or_connection(with_secrets, built_app, tmp_path):

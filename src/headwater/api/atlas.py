@@ -25,6 +25,9 @@ class Atlas:
         self.graph = graph = compilation.graph
         self.engine_dialect = engine_dialect
         self.problems = tuple(redacted(problem, self.config) for problem in graph.problems)
+        self.environment_variables = {
+            name for node in graph.nodes.values() if node.model for name in node.model.environment_variables
+        }
         self.flows = {tag: Flow(graph, tag) for tag in declared_tags(graph)}
         self.exposures: dict[str, Exposure] = {EXPOSURE + exposure.name: exposure for exposure in graph.exposures}
         self.readers = graph.children()

@@ -21,6 +21,8 @@ _NAMING_KEYS = frozenset(
     {"table", "tables", "parents", "children", "start", "path", "model", "materialized", "role", "kind", "digest"}
 )
 """Pages find their way by these, so a password that happens to be `orders` must not change them."""
+_FREE_KEYS = frozenset({"description", "facts", "rows"})
+_PLAIN_NAME = re.compile(r"[\w.]+")
 
 
 def secrets_of(config: Config) -> Hide:
@@ -31,8 +33,7 @@ def environment_of(atlas: Atlas) -> Hide:
     """For what is published: also every environment variable that the project reads, and its place on the disk."""
     config = atlas.config
     names = set(re.findall(r"\$\{(\w+)", read_text(config.root, CONFIG_FILE)))
-    for node in atlas.graph.nodes.values():
-        names.update(node.model.environment_variables if node.model else ())
+    names |= atlas.environment_variables
     values = {name: config.process_environment[name] for name in names & config.process_environment.keys()}
 
     def hide(text: str) -> str:
@@ -42,31 +43,25 @@ def environment_of(atlas: Atlas) -> Hide:
     return hide
 
 
-def hidden(answer: object, hide: Hide) -> Any:
-    """The answer as plain data, with its texts passed through `hide` in one go."""
-    plain = msgspec.to_builtins(answer)
-    texts: dict[str, None] = {}
-    _collect(plain, texts)
+def hidden(answer: object, hide: Hide, *, names_too: bool = False) -> Any:
+    """The answer as plain data, with its texts passed through `hide` in one go.
+
+    A plain name is left alone unless `names_too`: `join_key: id` looks like a secret, and a column may be named so.
+    """
+    texts: dict[str, str] = {}
+
+    def mapped(value: object, change: Hide, is_free: bool) -> object:
+        if isinstance(value, str):
+            return value if not is_free and _PLAIN_NAME.fullmatch(value) else change(value)
+        if isinstance(value, dict):
+            return {
+                key: item if not item or key in _NAMING_KEYS else mapped(item, change, is_free or key in _FREE_KEYS)
+                for key, item in value.items()
+            }
+        return [mapped(item, change, is_free) for item in value] if isinstance(value, list | tuple) else value
+
+    plain = mapped(msgspec.to_builtins(answer), lambda text: texts.setdefault(text, text), names_too)
     before = _BETWEEN.join(text.replace("\0", "\ufffd") for text in texts)
-    after = hide(before)
-    return plain if after == before else _replaced(plain, dict(zip(texts, after.split(_BETWEEN), strict=True)))
-
-
-def _collect(value: object, texts: dict[str, None]) -> None:
-    if isinstance(value, str):
-        texts[value] = None
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            if item and key not in _NAMING_KEYS:
-                _collect(item, texts)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            _collect(item, texts)
-
-
-def _replaced(value: object, texts: dict[str, str]) -> object:
-    if isinstance(value, dict):
-        return {key: item if key in _NAMING_KEYS else _replaced(item, texts) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_replaced(item, texts) for item in value]
-    return texts.get(value, value) if isinstance(value, str) else value
+    if (after := hide(before)) == before:
+        return plain
+    return mapped(plain, dict(zip(texts, after.split(_BETWEEN), strict=True)).__getitem__, names_too)

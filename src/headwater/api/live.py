@@ -26,7 +26,7 @@ _FOLDERS = ("models", "seeds", "macros", "checks")
 _EXTENSIONS = (".sql", ".py", ".jinja", ".yml", ".yaml", ".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx")
 _FEW_FILES = 500
 """So many can be looked at before each answer, and nobody notices."""
-_REST = 20
+_REST = 10
 """The watcher sleeps this many times as long as it worked."""
 _PATIENCE = 5.0
 """Seconds that someone at a page will wait for a busy warehouse."""

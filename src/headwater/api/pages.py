@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.api.access import Access
 from headwater.api.atlas import Atlas
@@ -106,11 +107,19 @@ def page(atlas: Atlas, access: Access, name: str, now: datetime, *, public: bool
 def _rendered(atlas: Atlas, access: Access, node: Node, now: datetime) -> str | None:
     if node.model is None or node.statement is None or not is_model_file(atlas.config.root, node.model.path):
         return None
+    tables = {name: _as_published(atlas.graph.nodes[name]) for name in node.parents}
     try:
-        return render(access, atlas.around(node), node.name, now, expand_stars=False)
+        return render(access, atlas.around(node, tables), node.name, now, expand_stars=False)
     except HeadwaterError:
         # The card lists the model's errors.
         return None
+
+
+def _as_published(node: Node) -> Node:
+    """Only the warehouse knows where an ephemeral model is stored, and a page does without the warehouse."""
+    if node.model is None or node.materialized != "ephemeral":
+        return node
+    return replace(node, model=replace(node.model, settings=replace(node.model.settings, materialized="view")))
 
 
 def _facts(node: Node) -> tuple[tuple[str, str], ...]:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import glob
 import threading
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -18,7 +16,7 @@ from headwater.api.querying import location_of, statement_at, warehouse_of
 from headwater.api.unsaved import compile_text
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError, Position, error
-from headwater.files.sources import source_files
+from headwater.files.sources import source_files, source_pattern
 from headwater.planner.warehouse import Warehouse
 from headwater.project.config import Config
 from headwater.sql.names import Relation
@@ -104,8 +102,7 @@ def _source_files(config: Config) -> list[str]:
         # One whose files are missing matters only to its readers.
         with suppress(HeadwaterError):
             if source.path:
-                pattern = Path(glob.escape(str(config.root)), source.path)
-                files += map(str, [pattern, *source_files(config.root, source)])
+                files += map(str, [source_pattern(config.root, source), *source_files(config.root, source)])
     return files
 
 

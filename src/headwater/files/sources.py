@@ -48,6 +48,14 @@ def files_stamp(root: Path, source: Source) -> str:
     return digest([(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in source_files(root, source)])
 
 
+def source_pattern(root: Path, source: Source) -> Path:
+    """What matches the source's files on this disk, from any working directory."""
+    folder, pattern = root, source.path or ""
+    if is_remote(pattern):
+        folder, pattern = mirror_path(root, source, ""), re.sub(r"^\w+://[^/]*/*", "*/", pattern)
+    return Path(glob.escape(str(folder.absolute())), pattern)
+
+
 def read_source_sql(root: Path, source: Source) -> str:
     """The call of the DuckDB table function that reads the source. Several files are joined by column name."""
     readers = {_reader(file, source) for file in source_files(root, source)}
@@ -55,10 +63,7 @@ def read_source_sql(root: Path, source: Source) -> str:
         message = f"the files of the source {source.name} are not all of one format"
         raise error(message, source.position, "end the pattern with an extension")
     (reader,) = readers
-    folder, pattern = root, source.path or ""
-    if is_remote(pattern):
-        folder, pattern = mirror_path(root, source, ""), re.sub(r"^\w+://[^/]*/*", "*/", pattern)
-    arguments = [quote_literal(str(Path(glob.escape(str(folder.absolute())), pattern)), "duckdb")]
+    arguments = [quote_literal(str(source_pattern(root, source)), "duckdb")]
     if reader != "read_parquet":
         arguments.append("sample_size = -1")
     if reader == "read_csv":

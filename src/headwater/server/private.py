@@ -60,9 +60,9 @@ def revision(call: Call) -> object:
 
 
 def overview(call: Call) -> object:
-    atlas = call.live.held()
+    atlas, compiles = call.live.held(), call.live.revision
     answer = _safe(atlas, pages.overview(atlas))
-    return {**answer, "environment": atlas.config.environment, "revision": call.live.revision}
+    return {**answer, "environment": atlas.config.environment, "revision": compiles}
 
 
 def index(call: Call) -> object:

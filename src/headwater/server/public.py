@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from headwater.analysis.impact import Impact, impact
 from headwater.analysis.lineage import Lineage, lineage
+from headwater.api.atlas import Atlas
 from headwater.api.documents import TraceDocument, trace_document
+from headwater.api.hiding import hidden, secrets_of
 from headwater.api.results import ModelInfo, model_info
 from headwater.api.tracing import trace
 from headwater.errors import HeadwaterError
@@ -30,20 +32,18 @@ class TraceRequest(Struct, frozen=True):
 
 def list_models(call: Call) -> object:
     """The models and seeds, parents first, as `headwater ls` gives them."""
-    nodes = call.live.current().graph.nodes.values()
-    return versioned(Models(tuple(model_info(node) for node in nodes if node.model)))
+    atlas = call.live.current()
+    return _shown(atlas, Models(tuple(model_info(node) for node in atlas.graph.nodes.values() if node.model)))
 
 
 def get_lineage(call: Call) -> object:
     """Where a table or a column comes from, as `headwater lineage` gives it."""
-    graph = call.live.current().graph
-    return _of_name(lambda: lineage(graph, call.parameter("name")))
+    return _of_name(call, lineage)
 
 
 def get_impact(call: Call) -> object:
     """All that a change to a table or a column can reach, as `headwater impact` gives it."""
-    graph = call.live.current().graph
-    return _of_name(lambda: impact(graph, call.parameter("name")))
+    return _of_name(call, impact)
 
 
 def trace_sql(call: Call) -> object:
@@ -53,14 +53,21 @@ def trace_sql(call: Call) -> object:
     return versioned(trace_document(trace(asked.sql, asked.dialect or "ansi", schema)))
 
 
-def _of_name(ask: Callable[[], Struct]) -> object:
+def _of_name(call: Call, ask: Callable[..., Struct]) -> object:
+    atlas = call.live.current()
     try:
-        return versioned(ask())
+        return _shown(atlas, ask(atlas.graph, call.parameter("name")))
     except HeadwaterError as failure:
         problem = failure.problems[0]
         if problem.model:
-            raise
+            raise HeadwaterError(*(each for each in atlas.problems if each.model == problem.model)) from None
         raise RefusalError(404, problem.message, problem.hint) from None
+
+
+def _shown(atlas: Atlas, answer: Struct) -> object:
+    """What a template took from the environment can be in an error, or in the name of a column with no alias."""
+    document = versioned(answer)
+    return hidden(document, secrets_of(atlas.config)) if atlas.environment_variables else document
 
 
 ENDPOINTS = (

@@ -44,7 +44,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
     for stale in (folder / "data").glob("tables-*.js"):
         stale.unlink()
     for name, document in documents.items():
-        text = json.dumps(hidden(document, hide), separators=(",", ":")).replace("<", "\\u003c")
+        text = json.dumps(hidden(document, hide, names_too=True), separators=(",", ":")).replace("<", "\\u003c")
         (folder / "data" / f"{name}.js").write_text(f'headwaterData("{name}",{text});\n', encoding="ascii")
     shutil.copytree(bundle.FOLDER, folder / "assets", dirs_exist_ok=True, copy_function=shutil.copyfile)
     (folder / "index.html").write_text(bundle.index_page(static=True), encoding="utf-8")

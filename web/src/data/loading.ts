@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 
 export interface Loading<Value> {
   /** The last that came. It stays while the next is on its way. */
@@ -10,7 +10,7 @@ export interface Loading<Value> {
 /** Load again whenever one of `inputs` changes, after `delay` ms without a change. A late answer is dropped. */
 export function useLoaded<Value>(load: () => Promise<Value> | undefined, inputs: unknown[], delay = 0): Loading<Value> {
   const [state, setState] = useState<Loading<Value>>({ busy: true });
-  useEffect(() => {
+  useLayoutEffect(() => {
     let isWanted = true;
     const start = async () => {
       try {
@@ -21,7 +21,7 @@ export function useLoaded<Value>(load: () => Promise<Value> | undefined, inputs:
       }
     };
     setState((before) => (before.busy ? before : { ...before, busy: true }));
-    const timer = setTimeout(start, delay);
+    const timer = delay ? setTimeout(start, delay) : void start();
     return () => {
       isWanted = false;
       clearTimeout(timer);

@@ -5,13 +5,14 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Card, End } from "../data/types";
 import { IconButton } from "../parts/Icon";
 import { type CardActions, CardView } from "./CardView";
-import { arrange, type Box, type Fold, sceneOf, WIDTH } from "./layout";
+import { arrange, type Box, type Fold, LARGEST_AT_FIRST, sceneOf, WIDTH } from "./layout";
 import { savePicture } from "./picture";
 import { keyOf, type Path } from "./walk";
 
 const MARGIN = 28;
 /** Below this nobody can read, so a larger graph opens on its focus instead. */
 const SMALLEST_AT_FIRST = 0.5;
+const READABLE = 0.75;
 const PAN_KEYS: Record<string, [number, number]> = {
   ArrowLeft: [1, 0],
   ArrowRight: [-1, 0],
@@ -38,8 +39,8 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
     () => arrange(path, (card) => folds.get(card.table) ?? "path"),
     [path, [...folds.values()].join()],
   );
-  const [aspect, setAspect] = useState(1);
-  const scene = useMemo(() => sceneOf(arranged, path.links, aspect), [arranged, aspect]);
+  const [frame, setFrame] = useState({ width: 1, height: 1 });
+  const scene = useMemo(() => sceneOf(arranged, path.links, frame), [arranged, frame]);
   const [zooming] = useState(() =>
     zoom<SVGSVGElement, unknown>()
       .scaleExtent([0.05, 2.5])
@@ -50,8 +51,8 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
 
   const fit = (smallest: number) => {
     const { width, height } = surface().node()?.getBoundingClientRect() ?? new DOMRect();
-    const whole = Math.min((width - 2 * MARGIN) / scene.width, (height - 2 * MARGIN) / scene.height, 1.15);
-    const scale = Math.max(whole, smallest);
+    const whole = Math.min((width - 2 * MARGIN) / scene.width, (height - 2 * MARGIN) / scene.height, LARGEST_AT_FIRST);
+    const scale = whole < smallest ? READABLE : whole;
     const box = scene.boxes.find((each) => each.card.table === focus?.table) ?? scene.boxes[0];
     const offset = (room: number, size: number, centre: number) =>
       size * scale <= room - MARGIN
@@ -64,9 +65,9 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
   useLayoutEffect(() => void surface().call(zooming).on("dblclick.zoom", null), [zooming]);
   useLayoutEffect(() => {
     const { width, height } = svg.current?.getBoundingClientRect() ?? new DOMRect();
-    setAspect((width - 2 * MARGIN) / Math.max(height - 2 * MARGIN, 1));
+    setFrame({ width: width - 2 * MARGIN, height: Math.max(height - 2 * MARGIN, 1) });
     fit(SMALLEST_AT_FIRST);
-  }, [subject, aspect]);
+  }, [subject, frame.width, frame.height]);
 
   const onKeyDown = (event: KeyboardEvent) => {
     const pan = PAN_KEYS[event.key];
@@ -75,17 +76,17 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (pan) zooming.translateBy(surface(), pan[0] * step, pan[1] * step);
     else if (factor) zooming.scaleBy(surface(), factor);
-    else if (event.key === "0") fit(0.05);
+    else if (event.key === "0") fit(0);
     else return;
     event.preventDefault();
   };
   const bringIntoView = (event: FocusEvent) => {
     const target = event.target as Element;
-    const [frame, at] = [svg.current?.getBoundingClientRect(), target.getBoundingClientRect()];
-    if (!frame || !svg.current?.contains(target) || !target.matches(":focus-visible")) return;
-    if (at.left >= frame.left && at.right <= frame.right && at.top >= frame.top && at.bottom <= frame.bottom) return;
+    const [view, at] = [svg.current?.getBoundingClientRect(), target.getBoundingClientRect()];
+    if (!view || !svg.current?.contains(target) || !target.matches(":focus-visible")) return;
+    if (at.left >= view.left && at.right <= view.right && at.top >= view.top && at.bottom <= view.bottom) return;
     const { k } = zoomTransform(svg.current);
-    zooming.translateBy(surface(), (frame.x + frame.width / 2 - at.x) / k, (frame.y + frame.height / 2 - at.y) / k);
+    zooming.translateBy(surface(), (view.x + view.width / 2 - at.x) / k, (view.y + view.height / 2 - at.y) / k);
   };
   const foldHere = ({ card, rows }: Box) =>
     setOwnFolds(new Map(ownFolds).set(card.table, rows.length < card.columns.length ? "all" : "path"));
@@ -123,7 +124,7 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
       <div class="controls">
         <IconButton shape="minus" label="Zoom out" onClick={() => zooming.scaleBy(surface(), 0.8)} />
         <IconButton shape="plus" label="Zoom in" onClick={() => zooming.scaleBy(surface(), 1.25)} />
-        <IconButton shape="fit" label="Fit the whole graph" onClick={() => fit(0.05)} />
+        <IconButton shape="fit" label="Fit the whole graph" onClick={() => fit(0)} />
         {(["svg", "png"] as const).map((format) => (
           <button key={format} type="button" class="plain" title="Save as a picture" onClick={() => save(format)}>
             {format.toUpperCase()}

@@ -7,11 +7,13 @@ import { keyOf, type Path } from "./walk";
 
 const KIND_SIGNS: Record<string, string> = { aggregated: "Σ", transformed: "ƒ", constant: "=" };
 
-const ruler = document.createElement("canvas").getContext("2d");
+/** One for each font, since changing a canvas's font is slow. */
+const rulers = new Map<string, CanvasRenderingContext2D>();
 
 function widthOf(text: string, font: string): number {
+  const ruler = rulers.get(font) ?? document.createElement("canvas").getContext("2d");
   if (!ruler) return text.length * 7;
-  ruler.font = `${font} Inter, sans-serif`;
+  if (!rulers.has(font)) rulers.set(font, Object.assign(ruler, { font: `${font} Inter, sans-serif` }));
   return ruler.measureText(text).width;
 }
 

@@ -7,9 +7,10 @@ import { keyOf, type Link, type Path } from "./walk";
 export const WIDTH = 184;
 export const HEAD = 46;
 export const ROW = 22;
+export const LARGEST_AT_FIRST = 1.15;
 const FOOT = 22;
 const GAP = 66;
-const MOST_STRETCH = 1.5;
+const MOST_STRETCH = 1.6;
 const MOST_ROWS = 14;
 /** Edges into one head land apart. */
 const LANDING: Record<string, number> = { filter: -11, join: -1, group: 9, order: 16 };
@@ -32,11 +33,14 @@ export interface Wire {
   tip: Point;
 }
 
-export interface Scene {
-  boxes: Box[];
-  wires: Wire[];
+export interface Size {
   width: number;
   height: number;
+}
+
+export interface Scene extends Size {
+  boxes: Box[];
+  wires: Wire[];
 }
 
 /** `all` columns, `some` (up to a screenful), or only those on the `path`. */
@@ -77,12 +81,10 @@ function curve(points: Point[]): string {
 }
 
 /** Cards in their ranks, as close together as they go. */
-export interface Arrangement {
+export interface Arrangement extends Size {
   boxes: Map<string, Box>;
   /** For an edge that skips ranks, where it passes each. */
   passes(link: Link): Point[];
-  width: number;
-  height: number;
 }
 
 export function arrange(path: Path, foldOf: (card: Card) => Fold): Arrangement {
@@ -121,10 +123,11 @@ function pairOf({ from, to }: Link): string {
   return `${from.table}\0${to.table}`;
 }
 
-/** Where a frame of this `aspect` has width to spare, the gaps take it, and the edges get gentler. */
-export function sceneOf(arranged: Arrangement, links: Link[], aspect: number): Scene {
+/** Where the frame has width to spare, the gaps take it, and the edges get gentler. */
+export function sceneOf(arranged: Arrangement, links: Link[], frame: Size): Scene {
+  const room = frame.width / Math.min(frame.height / arranged.height, LARGEST_AT_FIRST);
   const span = Math.max(arranged.width - WIDTH, 1);
-  const stretch = Math.min(Math.max((arranged.height * aspect - WIDTH) / span, 1), MOST_STRETCH);
+  const stretch = Math.min(Math.max((room - WIDTH) / span, 1), MOST_STRETCH);
   const boxes = new Map([...arranged.boxes].map(([table, box]) => [table, { ...box, x: box.x * stretch }]));
   const lanes = new Map<string, number>();
   const wires = worthDrawing(links).flatMap((link): Wire[] => {

@@ -1,5 +1,6 @@
 /** Saves the graph as a file that looks the same without the app. */
 import { PICTURE_FONT } from "../fonts";
+import type { Size } from "./layout";
 
 const SVG = "http://www.w3.org/2000/svg";
 const MARGIN = 32;
@@ -41,7 +42,7 @@ async function rasterized(svg: string, width: number, height: number): Promise<B
   return new Promise((resolve) => canvas.toBlob(resolve));
 }
 
-export async function savePicture(world: SVGGElement, size: { width: number; height: number }, format: "svg" | "png") {
+export async function savePicture(world: SVGGElement, size: Size, format: "svg" | "png") {
   const [width, height] = [Math.ceil(size.width + 2 * MARGIN), Math.ceil(size.height + 2 * MARGIN)];
   const svg = standalone(world, width, height);
   const file = format === "svg" ? new Blob([svg], { type: "image/svg+xml" }) : await rasterized(svg, width, height);

@@ -11,7 +11,7 @@ import { Panel } from "./Panel";
 
 const DEPTHS = ["1", "2", "3", "5", "8"];
 /** With so few cards, there is room for their columns. */
-const FEW_CARDS = 20;
+const FEW_CARDS = 30;
 
 interface View {
   focus?: End;
