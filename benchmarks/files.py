@@ -1,6 +1,6 @@
 """Exports against DuckDB's own COPY, a large seed against its read_csv, and the memory that each takes.
 
-python benchmarks/files.py [--scale 0.1] [exports] [seed] [memory]
+python benchmarks/files.py [--scale 0.1] [exports] [seed]
 """
 
 import argparse
@@ -45,52 +45,37 @@ def shown(figures):
 
 
 def compare(what, ours, peer):
-    print(
-        f"{what}: {shown(ours)}; DuckDB: {shown(peer)}; ratio {ours[0] / peer[0]:.2f}, of CPU {ours[1] / peer[1]:.2f}"
-    )
-
-
-def build(folder, models):
-    (folder / "models").mkdir()
-    for name, sql in models.items():
-        (folder / f"models/{name}.sql").write_text(sql)
-    measured(headwater("run"), folder)
-
-
-def table(rows):
-    return f"/*---\nmaterialized: table\n---*/{ROWS.format(int(rows))}"
+    print(f"  {what}: {shown(peer)}; ratio {ours[0] / peer[0]:.2f}, of CPU {ours[1] / peer[1]:.2f}", flush=True)
 
 
 def exports(folder, scale):
-    build(folder, {"orders": table(10**7 * scale)})
-    for ending in ("csv", "parquet"):
-        peer = measured(duckdb(f"copy (from orders) to 'peer.{ending}'"), folder)
-        ours = measured(headwater("export", "orders", f"ours.{ending}"), folder)
-        compare(f"{10**7 * scale:,.0f} rows to {ending}", ours, peer)
+    sizes = {ending: int(rows * scale) for ending, rows in STREAMED.items()}
+    (folder / "models").mkdir()
+    (folder / "models/orders.sql").write_text(f"/*---\nmaterialized: table\n---*/{ROWS.format(sizes['csv'])}")
+    for ending, rows in sizes.items():
+        (folder / f"models/to_{ending}.sql").write_text(f"select * from orders where id < {rows}")
+    measured(headwater("run"), folder)
+    for ending, rows in sizes.items():
+        ours = measured(headwater("export", f"to_{ending}", f"a.{ending}"), folder)
+        (folder / f"a.{ending}").unlink()
+        print(f"{rows:,} rows to {ending}: {shown(ours)}", flush=True)
+        if ending in ("csv", "parquet"):
+            compare("COPY", ours, measured(duckdb(f"copy (from to_{ending}) to 'peer.{ending}'"), folder))
 
 
 def seed(folder, scale):
     (folder / "seeds").mkdir()
     rows = ROWS.format(int(10**9 * scale / BYTES_A_ROW))
     measured(duckdb(f"copy ({rows}) to 'seeds/orders.csv'", ":memory:"), folder)
-    peer = measured(duckdb("create table orders as from read_csv('seeds/orders.csv')", "peer.duckdb"), folder)
-    size = (folder / "seeds/orders.csv").stat().st_size
-    compare(f"a seed of {size / 1e6:,.0f} MB", measured(headwater("run"), folder), peer)
-
-
-def memory(folder, scale):
-    sizes = {ending: int(rows * scale) for ending, rows in STREAMED.items()}
-    views = {f"to_{ending}": f"select * from orders where id < {rows}" for ending, rows in sizes.items()}
-    build(folder, {"orders": table(10**7 * scale), **views})
-    for ending, rows in sizes.items():
-        print(
-            f"{rows:,} rows to {ending}: {shown(measured(headwater('export', f'to_{ending}', f'a.{ending}'), folder))}"
-        )
-        (folder / f"a.{ending}").unlink()
+    ours = measured(headwater("run"), folder)
+    print(f"a seed of {(folder / 'seeds/orders.csv').stat().st_size / 1e6:,.0f} MB: {shown(ours)}", flush=True)
+    load = "create table plain as from read_csv('seeds/orders.csv')"
+    compare("read_csv into the same warehouse", ours, measured(duckdb(load), folder))
+    compare("read_csv into a file with DuckDB's defaults", ours, measured(duckdb(load, "peer.duckdb"), folder))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exports, seed, memory)}
+    parts = {part.__name__: part for part in (exports, seed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--scale", type=float, default=1)

@@ -20,6 +20,7 @@ PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").g
 WALK_THROUGHS = [
     "README.md",
     *(f"docs/{name}.md" for name in ("building", "environments", "history", "intervals", "custom-code", "python")),
+    "docs/exports.md",
 ]
 BLOCK = re.compile(r"(?:`(?P<path>[\w/]+\.\w+)`:\n\n)?^```(?P<kind>\w+)\n(?P<text>.*?)^```$", re.M | re.S)
 PROGRESS = re.compile(r"^(\[\d+/\d+\] |Nothing was changed).*\n", re.M)

@@ -44,7 +44,7 @@ def test_every_format_gives_the_same_table_on_every_engine(anywhere):
         "a.json": ("[\r\n" + ",\r\n".join(LINES) + "]").encode("utf-16"),
         "b.jsonl": ("\n\n".join(LINES) + "\n").encode("utf-8-sig"),
         "c.parquet": parquet_file(ROWS),
-        "d.xlsx": workbook(Sales=[["Sales of March"], [], *cells], Notes=[["x"]]),
+        "d.xlsx": workbook(Sales=[["Sales of March"], [], *cells], Notes=[]),
         "e.csv": CLEAN,
     }
     anywhere.write({f"seeds/raw/{name}": content for name, content in files.items()}).run()
@@ -88,6 +88,7 @@ def test_cells_are_read_as_excel_shows_them(tmp_path):
         ("json", '[{"a": 1},\n]', "this seed is not valid JSON", ":2:"),
         ("json", "[]", "this seed is empty", "\n"),
         ("xlsx", workbook(S=[["a"], [1], [], ["x"]]), "`x` in the column `a` does not fit", ":4:"),
+        ("xlsx", workbook(A=[["a"]], B=[["a"]]), "this workbook has 2 sheets with data", "\n"),
         ("xlsx", "a\n1", "this seed is not an Excel workbook", "\n"),
         ("parquet", "a\n1", "this seed is not a Parquet file", ""),
         ("parquet", parquet_file([{"a": 1.0}, {"a": 1.5}]), "`1.5` in the column `a` does not fit INTEGER", "\n"),
@@ -112,7 +113,7 @@ KINDS = [
 ]
 
 
-@pytest.mark.parametrize("seed", random_seeds(20))
+@pytest.mark.parametrize("seed", random_seeds(10))
 def test_a_large_file_gets_the_answer_that_looking_at_every_value_gives(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
 

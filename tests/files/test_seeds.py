@@ -48,6 +48,7 @@ def refusal(root, content, settings=""):
         (["1.5e-07", "2"], "decimal128(38, 8)", [Decimal("0.00000015"), 2]),
         (["1.5e-300", "2"], "double", [1.5e-300, 2]),
         (["1e3", "2.5"], "decimal128(38, 1)", [1000, Decimal("2.5")]),
+        (["\uff11\uff12", "3"], "int64", [12, 3]),
         (["true", "", "FALSE"], "bool", [True, None, False]),
         (["2024-03-01", ""], "date32[day]", [date(2024, 3, 1), None]),
         (["2024-03-01", "2024-03-01T10:30"], "timestamp[us]", [datetime(2024, 3, 1), datetime(2024, 3, 1, 10, 30)]),
@@ -102,6 +103,7 @@ def test_decimals_are_wide_enough_to_multiply(tmp_path):
         ("columns: {x: {type: text}}", ["1", "03/04/2024"], "string", ["1", "03/04/2024"]),
         ("columns: {X: {type: integer}}", ["007", "2.0"], "int32", [7, 2]),
         ("columns: {x: {type: 'number(5, 2)'}}", ["1,5"], "decimal128(5, 2)", [Decimal("1.5")]),
+        ("columns: {x: {type: int}}", ["$5", "-$1,234.00"], "int32", [5, -1234]),
         ("columns: {x: {type: boolean}}", ["yes", "0"], "bool", [True, False]),
         (
             "columns: {x: {type: timestamptz}}",
@@ -152,6 +154,10 @@ def test_quotes_line_breaks_and_odd_names_stay_as_written(tmp_path):
     assert found.to_pydict() == {"order": ["a\nb", "#c"], 'Unit "Price"': ["5\" disk, it's", "d"]}
 
 
+def test_a_last_row_named_total_is_data_if_its_column_is_declared_text(tmp_path):
+    assert table(tmp_path, "a,b\nx,1\nTotal,2", "columns: {a: {type: text}}")["a"].to_pylist() == ["x", "Total"]
+
+
 def test_a_header_alone_is_an_empty_table(tmp_path):
     assert table(tmp_path, "a,b").to_pydict() == {"a": [], "b": []}
 
@@ -168,6 +174,10 @@ def test_separator_and_encoding_can_be_set(tmp_path):
         ("a,b\n1,2\n3", "", "this row has 1 field, but the header on line 1 has 2", 3),
         ("full name\nAnn Lee\nBo, Jr\nCy, Sr", "", "this row has 2 fields, but the header on line 1 has 1", 3),
         ('a,b\n1,2\n3,"x\n4,y', "", "a quote in this row is not closed", 3),
+        ("a,b\nx,1\nTotal,2\nTotal,3", "", "this looks like a row of totals", 4),
+        ("a,b\n,(kg)\nx,1", "", "this looks like a row of units", 2),
+        ("a\n$5\n€5", "columns: {a: {type: int}}", "`$5` in the column `a` does not fit INTEGER", 2),
+        ("a\n$5\n$1.5", "columns: {a: {type: int}}", "`$1.5` in the column `a` would be rounded", 3),
         ("a,\n1,2", "", "`2` in column 2 stands under no name", 2),
         ("a\n03/04/2024", "", "`03/04/2024` in the column `a` could be 2024-04-03 or 2024-03-04", 2),
         ("a\n03/14/24", "", "`03/14/24` in the column `a` looks like a date with no century", 2),

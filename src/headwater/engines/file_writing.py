@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -18,6 +19,8 @@ Purpose = Literal["csv", "json", "parquet", "records", "cells"]
 """The last two are Parquet too, with only the types that Avro and ORC, or a spreadsheet, can take over."""
 
 _PART_BYTES = 256_000_000
+_MEGABYTES_A_THREAD = 100
+_HOLDS_ROWS = re.compile(r'"name": "[^"]*(JOIN|GROUP|ORDER|WINDOW|DISTINCT|CTE|PRODUCT|TOP)', re.IGNORECASE)
 _IN_PARQUET = {"U?HUGEINT": "DECIMAL(38, 0)", "TIME WITH TIME ZONE|BIGNUM|BIT": "VARCHAR"}
 _IN_RECORDS = _IN_PARQUET | {
     'INTERVAL|UUID|JSON|TIME|TIME_NS|"NULL"': "VARCHAR",
@@ -47,7 +50,7 @@ class FileForm(Struct, frozen=True, kw_only=True):
 def write_files(session: Session, sql: str, target: Path, form: FileForm, timezone: str) -> int:
     """Write a query's rows to a new file or folder, and count them."""
     if isinstance(session, DuckDBSession):
-        return _copy(session, sql, target, form)
+        return _copy_in_little_memory(session, sql, target, form)
     # Arrow carries JSON as text.
     documents = {column.name for column in session.describe(sql) if column.type.lower() in ("json", "jsonb")}
     with session.read(sql) as rows, in_memory_session(target.parent, timezone) as writer:
@@ -55,6 +58,24 @@ def write_files(session: Session, sql: str, target: Path, form: FileForm, timezo
         with writer.reading(rows) as incoming:
             casts = ", ".join(f"CAST({name} AS JSON) AS {name}" for name in map(writer.quote, documents))
             return _copy(writer, f"SELECT * {f'REPLACE ({casts})' if casts else ''} FROM {incoming}", target, form)
+
+
+def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileForm) -> int:
+    """DuckDB would keep every block that it reads, up to most of the machine's memory, though none is read twice."""
+    if form.partition_by or _HOLDS_ROWS.search(session.query(f"EXPLAIN (FORMAT json) {sql}").rows[0][1]):
+        return _copy(session, sql, target, form)
+    [(usual, threads)] = session.query("SELECT current_setting('memory_limit'), current_setting('threads')").rows
+    try:
+        session.execute(f"SET memory_limit = '{_MEGABYTES_A_THREAD * max(2, threads)}MB'")
+        return _copy(session, sql, target, form)
+    except EngineError as failure:
+        if not re.search("memory|allocate|pin block", failure.message, re.IGNORECASE):
+            raise
+    finally:
+        session.execute(f"SET memory_limit = {session.literal(usual)}")
+    # The rows are too wide for that.
+    shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
+    return _copy(session, sql, target, form)
 
 
 def _copy(session: Session, sql: str, target: Path, form: FileForm) -> int:

@@ -18,6 +18,7 @@ TEXT = "VARCHAR"
 _Respell = Callable[[str], str | None]
 _SURELY_A_FRACTION = re.compile(r"^-?0?\.|[0-9]{4}\.|\.(?![0-9]{3}$)")
 _ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
 
 
 class Reading(Struct, frozen=True):
@@ -168,6 +169,17 @@ def _moments(values: list[str], habits: Habits) -> dict[str, str] | None:
 
 
 def _declared_numbers(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
+    if bare := numbers.without_currency(values):
+        try:
+            amounts = _declared_amounts(list(bare.values()), type_name, habits)
+        except UnreadableError as failure:
+            failure.value = next(value for value, amount in bare.items() if amount == failure.value)
+            raise
+        return {value: amounts.get(amount, amount) for value, amount in bare.items()}
+    return _declared_amounts(values, type_name, habits)
+
+
+def _declared_amounts(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
     spellings = _numbers(values, replace(habits, separator="") if habits.separator == "," else habits)
     if spellings is None:
         spellings = {value: numbers.respell_number(value, habits.decimal_mark or ".") or value for value in values}
@@ -194,9 +206,10 @@ def _declared_moments(values: list[str], type_name: str, habits: Habits) -> dict
         spellings = _all(values, respell)
     if spellings is None:
         unread = set(values).difference(readable) or {value for value in values if not respell(value)} or values
-        raise UnreadableError(
-            min(unread), f"does not fit {type_name}", "mend it, or set `date_format` or `null_values`"
-        )
+        hint = "mend it, or set `date_format` or `null_values`"
+        if all(map(_DAY_NUMBER.fullmatch, unread)):
+            hint = "it looks like a spreadsheet's number for a day: format the column as dates there, and save it again"
+        raise UnreadableError(min(unread), f"does not fit {type_name}", hint)
     zoned = type_name.endswith("TIME ZONE")
     for value in sorted(values):
         iso = spellings.get(value, value)

@@ -11,6 +11,8 @@ MAX_DIGITS = 38
 _PLAIN = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}")
 _SPACES = "\u00a0\u202f\u2019'"
+_FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in "0123456789.,-"}
+_CURRENCY = re.compile(r"^(-?)([$€£¥]) ?|[ \u00a0]?([$€£¥])$")
 
 
 def _grouped(mark: str, group: str) -> re.Pattern[str]:
@@ -35,6 +37,7 @@ def may_be_codes(values: Collection[str]) -> bool:
 
 def respell_number(value: str, mark: str) -> str | None:
     """The plain spelling, if the value is a number with this decimal mark."""
+    value = value if value.isascii() else value.translate(_FULL_WIDTH)
     if found := _GROUPED[mark].fullmatch(value):
         sign, whole, fraction = found.groups()
         return ("-" if sign else "") + re.sub(r"\D", "", whole) + (f".{fraction}" if fraction else "")
@@ -42,6 +45,12 @@ def respell_number(value: str, mark: str) -> str | None:
     if _SCIENTIFIC.fullmatch(dotted):
         return format(Decimal(dotted), "f")
     return value if mark == "." and _PLAIN.fullmatch(value) else None
+
+
+def without_currency(values: Collection[str]) -> dict[str, str]:
+    """Each value without its currency's sign, if they have one and no other in common."""
+    signs = {found[2] or found[3] for found in map(_CURRENCY.search, values) if found}
+    return {value: _CURRENCY.sub(r"\1", value, count=1) for value in values} if len(signs) == 1 else {}
 
 
 def number_type(values: Collection[str]) -> str | None:

@@ -22,6 +22,8 @@ from headwater.project.text_files import extension
 from headwater.sql.quoting import quote_literal
 
 _SMALLEST_BUFFER = 1024
+_USUAL_ROW_BYTES = 1 << 20
+"""DuckDB reads faster if it need not allow for longer rows."""
 
 
 class Record(Struct, frozen=True):
@@ -40,10 +42,12 @@ class SeedFile(ABC):
     separator = ","
     quoted: frozenset[int] = frozenset()
     """The columns that the format itself marks as text, so that they are not taken for numbers."""
+    may_have_stray_rows = True
 
     def __init__(self, root: Path, model: Model, folder: Path) -> None:
         self._root, self._model = root, model
         self._plain = folder / "rows.csv"
+        self._row_bytes = _USUAL_ROW_BYTES
 
     @abstractmethod
     def records(self) -> Iterator[Record]: ...
@@ -52,16 +56,17 @@ class SeedFile(ABC):
     def query(self) -> str:
         """The rows, with a text column `c0`, `c1`... for each field."""
 
-    def mend(self) -> None:  # noqa: B027
+    def mend(self) -> None:
         """DuckDB refused the file. Raise the reason with its line, or take away what was in the way."""
+        self._row_bytes = MAX_ROW_CHARACTERS
 
     @property
     def size(self) -> int:
         return self._plain.stat().st_size
 
-    def position(self, index: int, value: str) -> Position:
-        """Where a column first has this value."""
-        for record in self.records():
+    def position(self, index: int, value: str, *, last: bool = False) -> Position:
+        """Where a column first, or last, has this value."""
+        for record in reversed(list(self.records())) if last else self.records():
             if index < len(record.cells) and (record.cells[index] or "").strip() == value:
                 before = sum(len(cell or "") + 1 for cell in record.cells[:index])
                 start = max(0, record.text.find(value, before))
@@ -74,11 +79,11 @@ class SeedFile(ABC):
 
     def _read_csv(self, width: int, *, header: bool = False) -> str:
         types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
-        row_size = min(self.size + _SMALLEST_BUFFER, MAX_ROW_CHARACTERS)
+        row_size = min(self.size + _SMALLEST_BUFFER, self._row_bytes)
         path, separator = (quote_literal(each, "duckdb") for each in (glob.escape(str(self._plain)), self.separator))
         return f"""read_csv({path}, columns = {{{types}}}, auto_detect = false, header = {header}, delim = {separator},
             quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false,
-            max_line_size = {row_size}, buffer_size = {2 * row_size})"""
+            max_line_size = {row_size}, buffer_size = {4 * row_size})"""
 
 
 def seed_file(root: Path, model: Model, folder: Path) -> SeedFile:
@@ -137,6 +142,7 @@ class _Delimited(SeedFile):
 
     def mend(self) -> None:
         """DuckDB counts rows and not lines, and takes a row of spaces for one with too few fields."""
+        super().mend()
         width, mended = len(self.header), self._copy.with_name("mended.csv")
         with mended.open("w", encoding="utf-8", newline="") as copy:
             for row in self.records(strict=True):
@@ -164,6 +170,8 @@ class _Converted(SeedFile):
 
 
 class _Json(_Converted):
+    may_have_stray_rows = False
+
     def __init__(self, root: Path, model: Model, folder: Path) -> None:
         super().__init__(root, model, folder)
         self.header = model.seed_columns

@@ -22,6 +22,7 @@ from headwater.files.column_types import TEXT, Habits, Reading, UnreadableError
 from headwater.files.plain_values import is_plain, plain_pattern
 from headwater.files.progress import Meter
 from headwater.files.seed_files import SeedFile, seed_file
+from headwater.files.stray_rows import total_label, unit_label
 from headwater.project.model import Model
 from headwater.project.nodes import Faults
 from headwater.project.seed_columns import parquet_table
@@ -29,7 +30,7 @@ from headwater.project.text_files import extension
 from headwater.sql.quoting import quote_identifier, quote_literal
 
 LARGE_BYTES = 1 << 20
-SAMPLE_CELLS = 20_000
+SAMPLE_CELLS = 10_000
 
 _Values = Sequence[list[str]]
 """Distinct values, by column."""
@@ -120,6 +121,8 @@ class _SeedLoad:
         except duckdb.Error:
             self._file.mend()
             values = self._telling_values()
+        if self._file.may_have_stray_rows and not self._is_large:
+            self._refuse_stray_rows(values)
         readings = self._readings(values)
         self._refuse_misfits(readings, values)
         items, joins = [], []
@@ -204,6 +207,19 @@ class _SeedLoad:
                 faults.problems.append(self._problem(index, failure))
         faults.raise_any()
         return readings
+
+    def _refuse_stray_rows(self, distinct: _Values) -> None:
+        """They would be counted as data, or make a column of numbers text."""
+        ends = "from fields where rowid in (select unnest([min(rowid), max(rowid)]) from fields) order by rowid"
+        if len(rows := self._cursor.execute(ends).fetchall()) < 2:
+            return
+        first, last = rows
+        found = (first, unit_label(first, distinct), "units"), (last, total_label(last), "totals")
+        for row, index, kind in found:
+            if index is not None and self._types[index] != TEXT:
+                hint = "remove the row; if it is data, set this column's `type` to text"
+                position = self._file.position(index, row[index].strip(), last=row is last)
+                raise error(f"this looks like a row of {kind}, not of data", position, hint)
 
     def _refuse_misfits(self, readings: Mapping[int, Reading], distinct: _Values) -> None:
         faults = Faults()

@@ -23,6 +23,7 @@ from headwater.project.seed_layout import Layout, check_names, seed_layout
 from headwater.project.seed_text import opened_seed, text_pieces
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_FORM = "a JSON seed is an array of objects, or one object on each line, with no comments and null for NaN"
 _SAMPLE_ROWS = 200
 _CELL_DIGITS = 15
 
@@ -34,8 +35,7 @@ def json_objects(root: Path, model: Model) -> Iterator[tuple[int, dict[str, Raw]
         try:
             yield line, _OBJECT.decode(written)
         except (msgspec.DecodeError, RecursionError) as failure:
-            hint = "a JSON seed is an array of objects, or one object on each line"
-            raise error(f"this row is not a JSON object: {failure}", Position(model.path, line), hint) from None
+            raise error(f"this row is not a JSON object: {failure}", Position(model.path, line), _FORM) from None
 
 
 def json_names(root: Path, model: Model) -> tuple[str, ...]:
@@ -57,7 +57,7 @@ def _array_items(root: Path, model: Model) -> Iterator[tuple[int, bytes]]:
     except (msgspec.DecodeError, RecursionError) as failure:
         offset = str(failure).rpartition("(byte ")[2].rstrip(")")
         line = data.count(b"\n", 0, int(offset) if offset.isdigit() else len(data.rstrip())) + 1
-        raise error(f"this seed is not valid JSON: {failure}", Position(model.path, line)) from None
+        raise error(f"this seed is not valid JSON: {failure}", Position(model.path, line), _FORM) from None
     for item in map(bytes, items):
         found = data.index(item, start)
         line += data.count(b"\n", start, found)
@@ -104,11 +104,21 @@ def sheet_layout(root: Path, model: Model) -> Layout:
 
 def _sheet(book: Any, model: Model) -> Any:
     sheets, wanted = {sheet.title: sheet for sheet in book.worksheets}, model.settings.sheet
-    wanted = wanted or next((name for name, sheet in sheets.items() if sheet.sheet_state == "visible"), "")
+    if not wanted:
+        filled = [name for name, sheet in sheets.items() if sheet.sheet_state == "visible" and _is_filled(sheet)]
+        if len(filled) > 1:
+            hint = f"set `sheet` in the .yml file beside it, to one of {', '.join(filled)}"
+            raise error(f"this workbook has {len(filled)} sheets with data", Position(model.path), hint)
+        wanted = next(iter(filled or sheets), "")
     if wanted not in sheets:
         hint = did_you_mean(wanted, sheets) or f"its sheets are {', '.join(sheets)}"
         raise error(f"this workbook has no sheet `{wanted}`", Position(model.path), hint)
     return sheets[wanted]
+
+
+def _is_filled(sheet: Any) -> bool:
+    sheet.reset_dimensions()
+    return any(cell is not None for row in sheet.iter_rows(max_row=_SAMPLE_ROWS, values_only=True) for cell in row)
 
 
 def _cell_text(value: object) -> str | None:
