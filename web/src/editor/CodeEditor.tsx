@@ -59,6 +59,7 @@ export function CodeEditor(props: Props) {
     const extensions = [
       lintGutter(),
       lineNumbers(),
+      EditorView.lineWrapping,
       history(),
       highlightActiveLine(),
       bracketMatching(),

@@ -49,6 +49,10 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
   );
   const surface = () => select(svg.current as SVGSVGElement);
 
+  const measure = () => {
+    const { width, height } = svg.current?.getBoundingClientRect() ?? new DOMRect();
+    setFrame({ width: width - 2 * MARGIN, height: Math.max(height - 2 * MARGIN, 1) });
+  };
   const fit = (smallest: number) => {
     const { width, height } = surface().node()?.getBoundingClientRect() ?? new DOMRect();
     const whole = Math.min((width - 2 * MARGIN) / scene.width, (height - 2 * MARGIN) / scene.height, LARGEST_AT_FIRST);
@@ -63,11 +67,13 @@ export function Canvas({ path, focus, foldOf, subject, badges, pick, fold, more 
     zooming.transform(surface(), zoomIdentity.translate(x, y).scale(scale));
   };
   useLayoutEffect(() => void surface().call(zooming).on("dblclick.zoom", null), [zooming]);
+  useLayoutEffect(measure, [subject]);
   useLayoutEffect(() => {
-    const { width, height } = svg.current?.getBoundingClientRect() ?? new DOMRect();
-    setFrame({ width: width - 2 * MARGIN, height: Math.max(height - 2 * MARGIN, 1) });
-    fit(SMALLEST_AT_FIRST);
-  }, [subject, frame.width, frame.height]);
+    const observer = new ResizeObserver(measure);
+    observer.observe(svg.current?.parentElement as Element);
+    return () => observer.disconnect();
+  }, []);
+  useLayoutEffect(() => fit(SMALLEST_AT_FIRST), [subject, frame.width, frame.height]);
 
   const onKeyDown = (event: KeyboardEvent) => {
     const pan = PAN_KEYS[event.key];

@@ -17,13 +17,18 @@ export function remarksOf(failure: unknown): Remark[] {
   return [{ message: failure instanceof Error ? failure.message : String(failure), severity: "error" }];
 }
 
+/** The server's messages set names in backticks. */
+function withCode(text: string) {
+  return text.split(/`([^`]*)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+}
+
 export function Remarks({ remarks }: { remarks: Remark[] }) {
   if (!remarks.length) return null;
   return (
     <div class="remarks" role="alert">
       {remarks.map((remark, at) => (
         <div key={at} class={`remark ${remark.severity}`}>
-          <span>{remark.message}</span>
+          <span>{withCode(remark.message)}</span>
           <small>
             {[[remark.path, remark.line && `line ${remark.line}`].filter(Boolean).join(", "), remark.hint]
               .filter(Boolean)
