@@ -100,6 +100,16 @@ def test_models_compose_to_what_their_sql_gives_as_nested_views(project, tmp_pat
             assert ours == {key: theirs[key] for key in ours}, statement["target"]
 
 
+def test_a_name_is_followed_through_five_thousand_stars():
+    nodes = {"s.m0": Node(name="s.m0", columns=(ColumnTrace("*"),))}
+    for number in range(1, 5001):
+        parent, model = f"s.m{number - 1}", Model(schema="s", table=f"m{number}", path="m.sql", dialect="duckdb")
+        name = "x" if number == 5000 else "*"
+        columns, rows = (ColumnTrace(name, origins=((parent, name),)),), RowsTrace(tables=(parent,))
+        nodes[model.name] = Node(name=model.name, model=model, parents=(parent,), columns=columns, rows=rows)
+    assert lineage(Graph(nodes=nodes), None).models[-1].columns[0].origins == ("s.m0.x",)
+
+
 def test_a_chain_of_five_thousand_models_is_walked_and_drawn():
     nodes = {"s.m0": Node(name="s.m0", columns=(ColumnTrace("x"),))}
     for number in range(1, 5001):

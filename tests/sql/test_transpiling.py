@@ -28,6 +28,7 @@ FROM_POSTGRES = [
     "select r / 2, s / 2, n / 2, x from (select round(i, 1) r, sign(i) s, trunc(i) n, round(m, 1) x from t) q",
     "select extract(year from d), sum(b) from t group by extract(year from d) having sum(b) / 2 > 3 order by sum(b)",
     "select extract(day from d) * interval '1 day', extract(year from d) % 4, extract(day from d) || 'x' from t",
+    "select sum / 2 from (select sum(b) from t) q",
     "select sum(b) over () / 2, sum(i) over () / 3 from t",
     "select extract(year from d) / 10, extract(second from ts), round(i) / 2, interval '4 hours' / 2 from t",
     "select 1.23456::numeric, s::varchar(2), s like 'a\\_b', concat(s, i), greatest(m, 2), s || 'x' from t",

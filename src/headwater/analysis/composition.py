@@ -44,13 +44,19 @@ class Composer:
         return self._rows[node.name]
 
     def column(self, node: Node, column: ColumnTrace) -> Composed:
-        key = (node.name, column.name, column.origins)
-        if key not in self._columns:
-            self._columns[key] = self._compose(node, column)
-        return self._columns[key]
+        # A name that is picked through a chain of `*` is listed by none of them, so nobody has asked for it yet.
+        waiting = [] if _key(node, column) in self._columns else [(node, column)]
+        while waiting:
+            reader, trace = waiting[-1]
+            origins = self._meant_by(trace.origins, copied=trace.name == UNKNOWN) if _is_derived(reader) else ()
+            if new := [origin for origin in origins if _key(*origin) not in self._columns]:
+                waiting += new
+            elif _key(*waiting.pop()) not in self._columns:
+                self._columns[_key(reader, trace)] = self._compose(reader, trace)
+        return self._columns[_key(node, column)]
 
     def _compose(self, node: Node, column: ColumnTrace) -> Composed:
-        if node.model is None or node.model.language == "seed" or (column.kind == "direct" and not column.origins):
+        if not _is_derived(node) or (column.kind == "direct" and not column.origins):
             return Composed("direct", frozenset([f"{node.name}.{column.name}"]))
         values = self._sources(column.origins, copied=column.name == UNKNOWN)
         keys = self._sources(column.window)
@@ -77,11 +83,19 @@ class Composer:
         )
 
     def _sources(self, sources: BaseColumns, copied: bool = False) -> list[Composed]:
-        return [
-            self.column(self._graph.nodes[source[0]], column)
-            for source in sources
-            for column in self._lookup.meant_by(source, copied)
-        ]
+        return [self.column(node, column) for node, column in self._meant_by(sources, copied)]
+
+    def _meant_by(self, sources: BaseColumns, copied: bool) -> list[tuple[Node, ColumnTrace]]:
+        nodes = self._graph.nodes
+        return [(nodes[source[0]], column) for source in sources for column in self._lookup.meant_by(source, copied)]
+
+
+def _is_derived(node: Node) -> bool:
+    return node.model is not None and node.model.language != "seed"
+
+
+def _key(node: Node, column: ColumnTrace) -> tuple[str, str, BaseColumns]:
+    return node.name, column.name, column.origins
 
 
 def _used(sources: list[Composed]) -> list[Names]:

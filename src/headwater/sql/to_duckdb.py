@@ -65,8 +65,10 @@ def _sum(node: exp.Sum | exp.Filter | exp.Window, source: str) -> exp.Expr | Non
     one_value = summand.copy() if isinstance(node, exp.Window) else exp.Max(this=summand.copy())
     of_bigints = _call("TYPEOF", one_value).isin("BIGINT", "HUGEINT")
     choice = exp.Case(ifs=[exp.If(this=of_bigints, true=exp.Literal.number(2))], default=exp.Literal.number(1))
+    is_unaliased = isinstance(node.parent, exp.Select)
     numeric = exp.TryCast(this=node.copy(), to=exp.DataType.build("DECIMAL(38, 0)"))
-    return _call("STRUCT_EXTRACT", _call("ROW", node, numeric), choice)
+    typed = _call("STRUCT_EXTRACT", _call("ROW", node, numeric), choice)
+    return typed.as_("sum") if is_unaliased else typed
 
 
 def _type_matters(node: exp.Expr) -> bool:
