@@ -1,7 +1,3 @@
-import os
-import shutil
-import subprocess
-import tempfile
 from datetime import date
 from decimal import Decimal
 
@@ -55,28 +51,12 @@ def duck():
 
 
 @pytest.fixture(scope="module")
-def postgres():
-    """A server of this module's own, which listens on a socket in its folder and on no port."""
-    psycopg = pytest.importorskip("psycopg")
-    programs = subprocess.getoutput("pg_config --bindir")
-    if not shutil.which("initdb", path=programs):
-        pytest.skip("Postgres is not installed")
-    user = "postgres" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
+def postgres(postgres_server):
+    import psycopg
 
-        def run(program, *arguments):
-            subprocess.run([f"{programs}/{program}", "-D", folder, *arguments], user=user, cwd=folder, check=True)
-
-        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync")
-        run("pg_ctl", "-l", "log", "-o", f"-k {folder} -p 5432 -c listen_addresses= -c fsync=off", "start")
-        try:
-            with psycopg.connect(host=folder, port=5432, user="postgres", autocommit=True) as connection:
-                connection.execute(TABLE)
-                yield connection
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+    with psycopg.connect(postgres_server, autocommit=True) as connection:
+        connection.execute(TABLE.replace("create table", "create temp table"))
+        yield connection
 
 
 def values(rows):

@@ -10,6 +10,7 @@ from headwater.project.templates import RunValues
 from headwater.runner.events import Transferring
 from headwater.runner.job import Job
 from headwater.sql.names import Relation
+from headwater.sql.quoting import as_subquery
 
 _LOADED = "headwater_loaded"
 
@@ -65,5 +66,4 @@ def with_declared_types(job: Job, query: str) -> str:
 
 
 def subquery(query: str) -> str:
-    """The line break ends any trailing comment."""
-    return f"({query}\n) AS result"
+    return f"{as_subquery(query)} AS result"
