@@ -297,5 +297,8 @@ def test_secret_that_comes_as_a_variable_a_default_or_in_capitals_is_concealed_t
         str(project.sql("from headwater.code")),
     ]
     texts += [path.read_bytes().decode("latin-1") for path in (project.root / ".headwater").iterdir()]
+    project.write({"models/m/a.sql": "select upper('{{ env_var('API_TOKEN') }}')"})
+    texts.append(project.fails("run"))
     assert "modified" in texts[0]
+    assert "name it with AS" in texts[-1]
     assert not [text for text in texts if "hunter-" in text or "8c1e55" in text.lower()]

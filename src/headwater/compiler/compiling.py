@@ -23,7 +23,7 @@ from headwater.project.config import Config, Exposure, Source
 from headwater.project.loading import disabled_models, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.positions import setting_position
-from headwater.project.secrets import with_secrets_noted
+from headwater.project.secrets import redact, with_secrets_noted
 from headwater.project.templates import PLACEHOLDER_NOW, RunValues, render_hook
 
 
@@ -58,6 +58,7 @@ class Compiler:
         self._cache.entries = linker.entries
         exposures = tuple(self._exposure(exposure, linker, problems) for exposure in config.exposures.values())
         nodes = linker.in_order()
+        problems += _columns_named_by_secrets(nodes, config)
         for problem in problems:
             if problem.model in nodes:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
@@ -141,6 +142,17 @@ def _with_context(model: Model, config: Config) -> Model:
     mentioned = set(re.findall(r"\.\s*(env|now)\b", model.text))
     seen = digest(model.file_digest, repr(config.variables), "env" in mentioned and config.environment)
     return replace(model, file_digest=seen, run_values=("clock",) if "now" in mentioned else ())
+
+
+def _columns_named_by_secrets(nodes: Mapping[str, Node], config: Config) -> list[Problem]:
+    """An engine names an expression after its text, and names are kept in the state and shown everywhere."""
+    return [
+        Problem("this column's name would hold a secret", model.position(column.span), "name it with AS", model=name)
+        for name, node in nodes.items()
+        if (model := node.model) and model.environment_variables
+        for column in node.columns
+        if column.span and "'" in column.name and redact(column.name, config) != column.name
+    ]
 
 
 def _former_names_in_use(models: Mapping[str, Model]) -> list[Problem]:
