@@ -43,6 +43,13 @@ def test_the_shop_equals_plain_sql_over_its_files(anywhere):
     orders = duckdb.sql(f"select count(*) from '{SHOP}/seeds/raw/orders.csv' where status = 'paid'").fetchall()
     assert anywhere.rows("marts.orders", "count(*)") == anywhere.rows("marts.revenue", "sum(order_count)") == orders
     assert anywhere.rows("marts.store_days", "sum(order_count)") == orders
+    raw = SHOP / "seeds/raw"
+    by_hand = duckdb.sql(f"""
+        select ordered_at::date, sum(quantity * price_cents) from '{raw}/orders.csv' o
+        join '{raw}/items.csv' on order_id = o.id join '{raw}/products.csv' using (sku)
+        where status = 'paid' group by 1 order by 1
+    """)
+    assert anywhere.rows("marts.revenue", "day, revenue * 100") == by_hand.fetchall() != []
     assert set(statuses(anywhere.run()).values()) == {"unchanged"}
 
 

@@ -1,21 +1,16 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-import duckdb
 import msgspec
 import pytest
 
-from headwater.files.seeds import read_seed
 from headwater.project import model_files
 from headwater.project.config_file import load_config
 from headwater.project.loading import disabled_models, load_models
 from headwater.project.model import Model
 from headwater.project.positions import setting_position
 from tests.project.projects import errors, load, squeezed, with_frontmatter, write
-
-SHOP = Path(__file__).parents[2] / "examples/shop"
 
 
 def test_the_first_folder_is_the_schema_and_stray_files_are_skipped(tmp_path):
@@ -166,25 +161,3 @@ models, _ = load_models(load_config(pathlib.Path.cwd()), "duckdb", {model.path: 
 print(len(models), sorted({"sqlglot", "jinja2", "duckdb", "dotenv"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "5 []\n"
-
-
-def test_the_examples_revenue_equals_a_sum_over_its_files():
-    models = load(SHOP, {})
-    database = duckdb.connect()
-    database.execute("create schema raw; create schema staging; create schema marts")
-    order = ["raw.", "staging.", "marts.order_lines", "marts.orders", ""]
-    for name in sorted(models, key=lambda name: [name.startswith(prefix) for prefix in order].index(True)):
-        if models[name].language == "seed":
-            with read_seed(SHOP, models[name]) as rows:
-                database.register("seed", rows)
-                database.execute(f"create table {name} as from seed")
-        else:
-            database.execute(f"create table {name} as {models[name].sql}")
-    raw = SHOP / "seeds/raw"
-    by_hand = f"""
-        select ordered_at::date, sum(quantity * price_cents) from '{raw}/orders.csv' o
-        join '{raw}/items.csv' on order_id = o.id join '{raw}/products.csv' using (sku)
-        where status = 'paid' group by 1 order by 1
-    """
-    built = database.sql("select day, revenue * 100 from marts.revenue order by 1").fetchall()
-    assert built == database.sql(by_hand).fetchall() != []
