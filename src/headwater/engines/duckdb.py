@@ -19,8 +19,9 @@ from headwater.sql.quoting import quote_identifier, quote_literal
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-# With the default block size each small table takes 260 kB, and tools built on DuckDB 1.5 cannot open the file.
-_NEW_FILE = {"default_block_size": "16384", "storage_compatibility_version": "v1.5.0"}
+# With the default block size each small table takes 260 kB; much smaller blocks make large tables slow to write.
+# Without the version, tools built on DuckDB 1.5 cannot open the file.
+_NEW_FILE = {"default_block_size": "65536", "storage_compatibility_version": "v1.5.0"}
 # A run ends by itself and is worth waiting for. Another program may hold the file all day.
 _WAIT_FOR_OTHER_PROGRAM = 5.0
 _HOLDER = re.compile(r"Conflicting lock is held in (?P<program>.*?) ?\(PID (?P<pid>\d+)\)")

@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -100,12 +101,16 @@ def from_csv(chunks: Iterable[bytes | bytearray | memoryview], columns: Sequence
 
 @contextmanager
 def _converter() -> Iterator[tuple[DuckDBSession, Path]]:
-    with (
-        tempfile.TemporaryDirectory(prefix="headwater-") as folder,
-        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": folder}) as connection,
-    ):
-        connection.execute("SET GLOBAL TimeZone = 'UTC'")
-        yield DuckDBSession(connection, "memory"), Path(folder, "rows.csv")
+    with tempfile.TemporaryDirectory(prefix="headwater-") as folder, _database().cursor() as cursor:
+        yield DuckDBSession(cursor, "memory"), Path(folder, "rows.csv")
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    """Opening one costs more than converting a small table."""
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
+    return database
 
 
 def _postgres_type(column: Column) -> str:

@@ -68,7 +68,8 @@ class _Write:
     def upsert_by_key(self) -> None:
         if self._incoming.repeats_keys():
             self._incoming.require_unique(self._incoming.source)
-        self._merge(self._incoming.source, updates_when="true", deletes_when="true")
+        # With each key there once, this is the same as updating every column, and quicker.
+        self.delete_then_insert()
 
     def upsert_by_key_and_timestamp(self) -> None:
         incoming, source = self._incoming, self._incoming.source
@@ -77,13 +78,7 @@ class _Write:
         if incoming.repeats_keys():
             source = incoming.newest(source, ties=True)
             incoming.require_unique(source, with_timestamp=True)
-        stored, new = f"t.{self._job.session.quote(incoming.timestamp)}", f"i.{incoming.at(incoming.timestamp)}"
-        # A source may flag a row as deleted without moving its timestamp.
-        self._merge(
-            source,
-            updates_when=f"({stored} IS NULL OR {new} > {stored})",
-            deletes_when=f"({stored} IS NULL OR {new} >= {stored})",
-        )
+        self._merge_newer(source, incoming.timestamp)
 
     def refuse_emptying(self) -> None:
         is_harmless = self._incoming.rows or not self._job.session.query(f"SELECT 1 FROM {self._table} LIMIT 1").rows
@@ -96,10 +91,13 @@ class _Write:
         for table in self._temporary:
             self._execute(f"DROP TABLE {table}")
 
-    def _merge(self, source: str, *, updates_when: str, deletes_when: str) -> None:
+    def _merge_newer(self, source: str, timestamp: str) -> None:
         incoming, quote = self._incoming, self._job.session.quote
         self._job.session.analyze(incoming.stage)
         self._delete_absent()
+        stored, new = f"t.{quote(timestamp)}", f"i.{incoming.at(timestamp)}"
+        # A source may flag a row as deleted without moving its timestamp.
+        updates_when, deletes_when = (f"({stored} IS NULL OR {new} {sign} {stored})" for sign in (">", ">="))
         kept = set(self._store.dropped)
         names = ", ".join(map(quote, incoming.columns))
         values = ", ".join(f"i.{incoming.at(name)}" for name in incoming.columns)
