@@ -13,21 +13,7 @@ from headwater.compiler.graph import Graph, Node
 from headwater.compiler.reach import Columns, Reach, hops_into, shared_hops, upstream
 from headwater.compiler.selection import find
 from headwater.errors import Problem
-from headwater.lineage.values import ROLES, ColumnTrace, Kind
-
-
-class ColumnLineage(Struct, frozen=True):
-    """Each set holds columns of seeds and sources, sorted."""
-
-    name: str
-    kind: Kind
-    origins: tuple[str, ...]
-    aggregates: tuple[str, ...]
-    window: tuple[str, ...]
-    filters: tuple[str, ...]
-    joins: tuple[str, ...]
-    group_by: tuple[str, ...]
-    sort: tuple[str, ...]
+from headwater.lineage.values import ROLES, ColumnLineage, ColumnTrace
 
 
 class ModelLineage(Struct, frozen=True):

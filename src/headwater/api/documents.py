@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from headwater.api.tracing import Trace, TracedColumn
+from headwater.api.tracing import ColumnLineage, Trace
 from headwater.errors import Problem
 
 
@@ -20,7 +20,7 @@ class StatementDocument(Struct, frozen=True):
     tables: tuple[str, ...]
     warnings: tuple[str, ...]
     error: str | None
-    columns: tuple[TracedColumn, ...]
+    columns: tuple[ColumnLineage, ...]
 
 
 class TraceDocument(Struct, frozen=True):

@@ -16,7 +16,8 @@ from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.lineage.query import ShapeOf
 from headwater.lineage.schema import Names, schema_from_ddl
 from headwater.lineage.script import Script, StatementTrace, ViewOf, trace_scripts
-from headwater.lineage.values import ROW_ROLES, BaseColumn, Kind, Shape
+from headwater.lineage.values import ROW_ROLES, BaseColumn, Shape
+from headwater.lineage.values import ColumnLineage as ColumnLineage
 from headwater.project.text_files import MAX_FILE_BYTES, find_files, marked_encoding, read_bytes, with_line_feeds
 from headwater.sql.parsing import dialect_named
 from headwater.sql.text import Span, SqlError
@@ -28,20 +29,6 @@ _STANDARD_INPUT = "-"
 _SCHEMA_FORM = "write it as `table: {column: type}`, with a dotted key for a table in a schema"
 
 
-class TracedColumn(Struct, frozen=True):
-    """An output column and its base columns, each as `table.column`, sorted."""
-
-    name: str
-    kind: Kind
-    origins: tuple[str, ...]
-    aggregates: tuple[str, ...]
-    window: tuple[str, ...]
-    filters: tuple[str, ...]
-    joins: tuple[str, ...]
-    group_by: tuple[str, ...]
-    sort: tuple[str, ...]
-
-
 class TracedStatement(Struct, frozen=True):
     """One statement's lineage, or in `error` the reason why it has none."""
 
@@ -51,7 +38,7 @@ class TracedStatement(Struct, frozen=True):
     tables: tuple[str, ...] = ()
     warnings: tuple[Problem, ...] = ()
     error: Problem | None = None
-    columns: tuple[TracedColumn, ...] = ()
+    columns: tuple[ColumnLineage, ...] = ()
 
 
 class Trace(Struct, frozen=True):
@@ -166,7 +153,7 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
             roles = [dotted(getattr(rows, role) + getattr(column, role)) for role in ROW_ROLES]
         tables.update(column.tables)
         aggregates, window = dotted(column.aggregates), dotted(column.window)
-        columns.append(TracedColumn(column.name, column.kind, dotted(column.origins), aggregates, window, *roles))
+        columns.append(ColumnLineage(column.name, column.kind, dotted(column.origins), aggregates, window, *roles))
     is_write = traced.verb not in ("read", "delete", "alter", "drop")
     return TracedStatement(
         script.file,

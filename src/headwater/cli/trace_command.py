@@ -10,7 +10,7 @@ import click
 from headwater.cli.options import colour_allowed, format_option, print_json, print_problems, reports_errors
 
 if TYPE_CHECKING:
-    from headwater.api.tracing import TracedColumn, TracedStatement
+    from headwater.api.tracing import ColumnLineage, TracedStatement
 
 
 def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> str:
@@ -69,7 +69,7 @@ def _as_text(statement: TracedStatement) -> list[str]:
     return lines
 
 
-def _in_all(role: str, columns: tuple[TracedColumn, ...]) -> set[str]:
+def _in_all(role: str, columns: tuple[ColumnLineage, ...]) -> set[str]:
     sets = [set(bases) for bases in {getattr(column, role) for column in columns}]
     return set.intersection(*sets) if sets else set()
 

@@ -88,3 +88,17 @@ class QueryTrace(Struct, frozen=True, omit_defaults=True):
     columns: tuple[ColumnTrace, ...] = ()
     rows: RowsTrace = RowsTrace()
     findings: tuple[Finding, ...] = ()
+
+
+class ColumnLineage(Struct, frozen=True):
+    """An output column and its base columns, each as `table.column`, sorted."""
+
+    name: str
+    kind: Kind
+    origins: tuple[str, ...]
+    aggregates: tuple[str, ...]
+    window: tuple[str, ...]
+    filters: tuple[str, ...]
+    joins: tuple[str, ...]
+    group_by: tuple[str, ...]
+    sort: tuple[str, ...]

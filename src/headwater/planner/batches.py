@@ -25,12 +25,10 @@ def batches_for(it: Situation, store: Store, *, is_new: bool, replaces: bool) ->
     if it.node.name in it.request.adopt:
         return Batches((), f"adopted from {it.request.adopt[it.node.name]}")
     incremental = it.model.settings.incremental
+    is_shown = it.current is not None and it.current.store == store.id
+    is_own_backfill = not store.history and not it.request.forward_only and store.environment == it.request.environment
     # A backfill that is not published yet has to be finished, by a plan too.
-    unfinished = is_new or (not store.history and (it.current is None or it.current.store != store.id))
-    if it.request.forward_only and not is_new:
-        unfinished = False
-    if unfinished and store.environment != it.request.environment:
-        unfinished = False
+    unfinished = is_new or (is_own_backfill and not is_shown)
     if not unfinished and not it.takes_data(store.written_at):
         return Batches((), "its schedule is not due" if it.request.takes_data else "nothing that it uses changed")
     if incremental:
