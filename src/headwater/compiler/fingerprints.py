@@ -19,7 +19,7 @@ ROWS = ""
 
 _METADATA = frozenset(
     {"description", "owner", "tags", "meta", "columns", "checks", "freshness", "schedule", "timeout", "export"}
-    | {"grants", "row_policies", "triggers"}
+    | {"grants", "row_policies", "bypasses_policies", "triggers"}
 )
 # These decide how rows get there, not which rows. Changing them must not cost a backfill.
 _PACING = ("lookback", "batch_size")

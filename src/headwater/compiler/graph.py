@@ -8,6 +8,7 @@ from operator import attrgetter
 from msgspec import Struct
 
 from headwater.checks.bound import BoundCheck
+from headwater.compiler.hooks import Hook
 from headwater.errors import Problem
 from headwater.lineage.values import ColumnTrace, RowsTrace
 from headwater.project.config import Exposure, Source
@@ -18,20 +19,6 @@ from headwater.sql.text import Statement
 
 Bindings = tuple[tuple[tuple[str, ...], str], ...]
 """Each table name in a model's SQL, as its parts, with the node that it means."""
-
-
-class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """One entry of `pre_sql` or `post_sql`."""
-
-    before: bool
-    place: int
-    """In `pre_sql` followed by `post_sql`."""
-    sql: str
-    """Rendered with placeholders, in each way that it can be."""
-    writes_this: bool = False
-    reads_clock: bool = False
-    writes_elsewhere: bool = False
-    """Also true of one that does not parse."""
 
 
 class Node(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
-from headwater.compiler.graph import Hook
+from headwater.compiler.hooks import Hook, read_hook
 from headwater.compiler.outline import Outline, Translation
 from headwater.compiler.spelling import respell, respelled, spellings_of
 from headwater.compiler.traces import at_another_time, either, with_clock, without_this
@@ -24,7 +24,6 @@ from headwater.sql.parsing import parse, parse_with_tokens
 from headwater.sql.splicing import prepare, prepare_unparsed
 from headwater.sql.tables import Scopes, table_names
 from headwater.sql.text import SqlError, Statement, TableName
-from headwater.sql.unsteady import mentions_clock
 from headwater.sql.writes import written_tables
 
 ShapeOf = Callable[[tuple[str, ...]], Shape | None]
@@ -147,20 +146,11 @@ class Reading:
 
     def _hook(self, place: int, bound: Iterable[tuple[str, ...]]) -> Hook:
         sql, trees = self._hooks[place]
-        written = [written_tables(tree, sql, self._model.dialect) for tree in trees] if trees is not None else [None]
-        targets = {name.parts[-1].lower() for names in written for name in names or ()}
         try:
             statements(sql, trees, self._dialects, bound)
         except SqlError as failure:
             raise SqlError(f"in a hook: {failure.message}", hint=failure.hint) from None
-        return Hook(
-            before=place < len(self._model.settings.pre_sql),
-            sql=sql,
-            place=place,
-            writes_this=THIS in targets or (None in written and THIS in sql),
-            reads_clock=sql != at_another_time(sql) or mentions_clock(sql),
-            writes_elsewhere=None in written or bool(targets - {THIS}),
-        )
+        return read_hook(self._model, place, sql, trees)
 
 
 def statements(

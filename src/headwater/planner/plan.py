@@ -8,7 +8,8 @@ from typing import Literal
 from msgspec import Struct
 
 from headwater.checks.bound import BoundCheck
-from headwater.compiler.graph import Graph, Hook, Node
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.hooks import Hook
 from headwater.errors import Problem
 from headwater.records import PROD, Code, Interval, Publication, Store, Version
 from headwater.sql.names import Relation

@@ -9,13 +9,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.compiler.fingerprints import Traced, source_fingerprints, volatile_columns
-from headwater.compiler.graph import Graph, Hook, Node
+from headwater.compiler.graph import Graph, Node
 from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.planner import in_place, recomputable
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checking import as_last_checked, waiver_refusals, with_checks
 from headwater.planner.guards import with_access, with_kept_columns
+from headwater.planner.hooks import hooks_to_run
 from headwater.planner.lag import Lag
 from headwater.planner.losses import NO_LONGER_HISTORY, losses
 from headwater.planner.naming import new_id, stored_name
@@ -186,7 +187,8 @@ class _Planner:
             self._note(change, self._warehouse.baseline.get(node.name))
 
     def _model(self, node: Node) -> None:
-        warehouse, hooks = self._warehouse, self._hooks(node)
+        warehouse = self._warehouse
+        hooks = hooks_to_run(node, kind_of(node, self._sites, warehouse.inventory), self._request)
         node = self._guarded(node)
         it = self._situation(node, all_hooks=len(hooks) == len(node.hooks))
         decision = _decide(it)
@@ -300,9 +302,6 @@ class _Planner:
         shown = self._warehouse.baseline.get(node.name) if node.name in self._scope.followers else None
         guard = shown.guard if shown else self._inputs.project.nodes[node.name].guard
         return node if guard == node.guard else replace(node, guard=guard)
-
-    def _hooks(self, node: Node) -> tuple[Hook, ...]:
-        return tuple(hook for hook in node.hooks if self._request.is_prod or not hook.writes_elsewhere)
 
     def _code_id(self, node: Node) -> str:
         id_ = self._inputs.code_ids[node.name]

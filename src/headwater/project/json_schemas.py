@@ -62,6 +62,7 @@ _POLICY = _said(
     "The roles that see its values, or the name of the engine's own policy.",
     {"anyOf": [{"type": "string"}, _object({"to": _TEXTS}, ["to"])]},
 )
+_FORMER_COLUMN = _said("Its former name, so that its stored values move with it.", _TEXT)
 _FRESHNESS = _said(
     "How old its data may be.",
     _object(
@@ -122,6 +123,8 @@ _STORED = {
 _MODEL = {
     "materialized": _said("Default: view.", _one_of(kind for kind in get_args(Materialized) if kind != "seed")),
     **_STORED,
+    "columns": _said("By name.", _by_name(_object({**_COLUMN, "policy": _POLICY, "renamed_from": _FORMER_COLUMN}))),
+    "bypasses_policies": _said("Tables upstream whose policies it is meant not to repeat for its readers.", _TEXTS),
     "dialect": _said("In place of the project's.", _DIALECT),
     "template": _said("False leaves `{{`, `{%` and `{#` as they are.", _FLAG),
     "parse": _said("False for SQL that the engine accepts and Headwater cannot read.", _FLAG),

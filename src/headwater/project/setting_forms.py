@@ -289,6 +289,7 @@ _COLUMN: dict[str, Reader] = {
     "checks": checks,
     "meta": free_form,
 }
+_MODEL_COLUMN: dict[str, Reader] = {"policy": _policy, "renamed_from": text}
 _WRITE: dict[str, Reader] = {
     "strategy": _strategy,
     "key": texts,
@@ -332,7 +333,8 @@ MODEL_KEYS: dict[str, Reader] = {
     "template": flag,
     "parse": flag,
     "depends_on": texts,
-    "columns": lambda node: _columns(node, {"policy": _policy}),
+    "columns": lambda node: _columns(node, _MODEL_COLUMN),
+    "bypasses_policies": texts,
     "write": _write,
     "incremental": lambda node: Incremental(**fields(node, _INCREMENTAL, required=["start"])),
     "on_schema_change": one_of("none", "add", "all"),
@@ -349,7 +351,7 @@ MODEL_KEYS: dict[str, Reader] = {
     "renamed_from": text,
     "export": lambda node: each(node, _export),
 }
-PYTHON_KEYS = MODEL_KEYS | {"columns": lambda node: _columns(node, {"policy": _policy, "from": texts})}
+PYTHON_KEYS = MODEL_KEYS | {"columns": lambda node: _columns(node, _MODEL_COLUMN | {"from": texts})}
 SEED_KEYS: dict[str, Reader] = {
     **_SHARED,
     "columns": lambda node: _columns(node, {"policy": _policy}),

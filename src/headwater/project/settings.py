@@ -43,6 +43,7 @@ class ColumnSettings(Canonical, frozen=True):
     policy: str | tuple[str, ...] | None = None
     """The name of the engine's own policy, or the roles that see the values."""
     meta: dict[str, Any] = {}
+    renamed_from: str | None = None
 
 
 class Write(Canonical, frozen=True):
@@ -125,6 +126,8 @@ class Settings(Canonical, frozen=True):
     cluster_by: tuple[str, ...] = ()
     grants: dict[str, tuple[str, ...]] = {}
     row_policies: tuple[RowPolicy, ...] = ()
+    bypasses_policies: tuple[str, ...] = ()
+    """The tables upstream whose policies this model is meant not to repeat."""
     export: tuple[Export, ...] = ()
     triggers: tuple[str, ...] = ()
 
