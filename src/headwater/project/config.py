@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from headwater.errors import Position, Problem
 from headwater.project.layers import Layer
 from headwater.project.settings import Check, ColumnSettings, Freshness
+
+DEFAULT_WAREHOUSE = "warehouse.duckdb"
+READING_KEYS = ("separator", "encoding", "date_format", "decimal_mark")
 
 
 class Connection(Struct, frozen=True):
@@ -37,13 +40,24 @@ class Source(Struct, frozen=True, omit_defaults=True):
     tags: tuple[str, ...] = ()
     loaded_at: str | None = None
     path: str | None = None
-    """Files to read in place: a path or a pattern, relative to the project."""
+    """Its files: a path or a pattern, relative to the project."""
     null_values: tuple[str, ...] = ()
     freshness: Freshness | None = None
     checks: tuple[Check, ...] = ()
     connection: str | None = None
     position: Position | None = None
     meta: dict[str, Any] = {}
+    separator: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    warehouse: str = DEFAULT_WAREHOUSE
+    """The DuckDB file that reads its files. What is made of them is kept beside that."""
+
+    @property
+    def reading_settings(self) -> tuple[tuple[str, str], ...]:
+        """Those that are set, of the settings besides `null_values` that say how its files are read."""
+        return tuple((key, value) for key in READING_KEYS if (value := getattr(self, key)))
 
 
 class Exposure(Struct, frozen=True):
