@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import TracebackType
 
+from headwater.compiler.graph import Graph
 from headwater.engines.protocol import Engine, EngineError
 from headwater.engines.registry import engine_for
 from headwater.errors import HeadwaterError, Problem, error
@@ -12,11 +14,12 @@ from headwater.project.secrets import redacted
 from headwater.runner.engines import Engines
 from headwater.runner.events import Event, Listener, Notice
 from headwater.runner.listings import Listings
+from headwater.runner.privacy import without_pii
 from headwater.runner.workplace import Workplace
 
 
 class Access:
-    """As a context manager, it closes the warehouses and lets no error out with a secret in it."""
+    """As a context manager, it closes the warehouses and lets no error out with a secret or a `pii` value."""
 
     def __init__(self, config: Config, *, write: bool, wait: float | None, emit: Listener) -> None:
         self.config = config
@@ -24,6 +27,8 @@ class Access:
         self.engines = Engines(self._engine_named, write=write, wait=wait, notify=self._notify)
         self.engine = self.engines.home
         self.listings = Listings(self.engines)
+        self.project = Graph(nodes={})
+        """As last compiled. It says which columns are personal."""
         self._place: Workplace | None = None
 
     def emit(self, event: Event) -> None:
@@ -61,6 +66,9 @@ class Access:
     def __exit__(self, _: object, failure: BaseException | None, __: TracebackType | None) -> None:
         self.engines.close()
         if isinstance(failure, EngineError):
-            raise HeadwaterError(redacted(Problem(failure.message, hint=failure.hint), self.config)) from None
+            raise HeadwaterError(*self._fit_to_show([Problem(failure.message, hint=failure.hint)], failure)) from None
         if isinstance(failure, HeadwaterError):
-            failure.problems = failure.args = tuple(redacted(problem, self.config) for problem in failure.problems)
+            failure.problems = failure.args = self._fit_to_show(failure.problems, failure)
+
+    def _fit_to_show(self, problems: Sequence[Problem], failure: BaseException) -> tuple[Problem, ...]:
+        return tuple(redacted(problem, self.config) for problem in without_pii(problems, failure, self.project))

@@ -19,8 +19,8 @@ from headwater.planner.warehouse import Warehouse
 from headwater.project.config import Config
 from headwater.project.config_file import load_config
 from headwater.project.environments import environment_name
+from headwater.runner.privacy import HIDDEN
 from headwater.runner.row_diffs import Comparison, Shared, Tally
-from headwater.runner.samples import HIDDEN
 
 Values = dict[str, Any]
 

@@ -14,12 +14,12 @@ from headwater.api.compilation import Compilation, refuse_errors
 from headwater.api.locating import location_of, warehouse_of, warn_if_only_prod
 from headwater.compiler.graph import Node
 from headwater.engines.protocol import ConnectionLostError, EngineError, Session
-from headwater.errors import HeadwaterError, error
+from headwater.errors import HeadwaterError, Problem, error
 from headwater.files.sources import source_files
 from headwater.planner.warehouse import Warehouse
 from headwater.project.secrets import redact
 from headwater.project.settings import Freshness
-from headwater.runner.samples import Privacy
+from headwater.runner.privacy import without_pii
 from headwater.sql.names import Relation, site_of
 
 
@@ -113,8 +113,8 @@ def _latest_value(
     except ConnectionLostError:
         raise
     except EngineError as failure:
-        reason = "" if Privacy(compilation.graph).hides(node.name, column) else f": {failure.message}"
-        raise error(f"`{column}` cannot be read as a time{reason}") from None
+        problem = Problem(f"`{column}` cannot be read as a time: {failure.message}")
+        raise HeadwaterError(*without_pii([problem], failure, compilation.graph, node.name)) from None
     if seconds is None:
         raise error(f"`{column}` has no values")
     try:

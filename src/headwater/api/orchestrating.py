@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
@@ -132,7 +133,8 @@ def _flags(config: Config, options: Options) -> tuple[str, ...]:
         if looks_secret(name) or redact(str(value), config) != str(value):
             hint = "give it to the tasks as an environment variable"
             raise error(f"the variable `{name}` looks like a secret, and would be written into the file", hint=hint)
-        flags += ["--var", f"{name}={value}"]
+        written = value if isinstance(value, str) else json.dumps(value, default=str).strip('"')
+        flags += ["--var", f"{name}={written}"]
     return tuple(flags)
 
 

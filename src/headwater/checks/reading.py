@@ -14,6 +14,7 @@ from headwater.sql.splicing import prepare
 from headwater.sql.tables import table_names
 from headwater.sql.text import SqlError, TableName
 from headwater.sql.transpiling import transpile_expression
+from headwater.sql.writes import require_no_effects
 
 _WAY_OUT = "write it as a check of your own, in checks/NAME.sql"
 
@@ -21,6 +22,7 @@ _WAY_OUT = "write it as a check of your own, in checks/NAME.sql"
 def require_condition(sql: str, dialects: tuple[str, str], columns: Collection[str] | None) -> None:
     """Raises SqlError unless it is one condition on a row with these columns."""
     query = condition_as_query(sql, dialects[0], example="total >= 0")
+    require_no_effects(sql, dialects[0])
     [condition] = query.iter_expressions()
     if table_names(query, f"SELECT {sql}\n", dialects[0]):
         raise SqlError("it reads a table", hint=f"use `relationships`, or {_WAY_OUT}")
@@ -39,6 +41,7 @@ def tables_read(sql: str, dialects: tuple[str, str]) -> list[TableName]:
     trees = parse(sql, dialects[0])
     if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.DML, exp.Into):
         raise SqlError("a check is one SELECT", hint="select the failing rows from {{ this }}")
+    require_no_effects(sql, dialects[0])
     tables = [each for each in table_names(trees[0], sql, dialects[0]) if each.parts[-1].lower() != THIS]
     prepare(trees[0], sql, *dialects)
     return tables

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+from collections.abc import Sequence
 from itertools import chain, count
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ import click
 
 from headwater.api.cells import cell_text, exact_json
 from headwater.cli.layout import aligned, counted
+from headwater.sql.spreadsheet_formulas import as_inert_text
 
 if TYPE_CHECKING:
     from headwater.engines.protocol import Rows
@@ -21,15 +23,23 @@ def show_rows(rows: Rows, output_format: str) -> None:
         names = _distinct(rows.columns)
         click.echo(exact_json([dict(zip(names, row, strict=True)) for row in rows.rows]))
     elif output_format == "csv":
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(
-            [rows.columns, *([_text(value, "") for value in row] for row in rows.rows)]
-        )
-        click.echo(text.getvalue(), nl=False)
+        _show_csv(rows)
     else:
         cells = [[_text(value, "NULL").replace("\n", "\\n") for value in row] for row in rows.rows]
         rule = ["-" * max(map(len, column)) for column in zip(rows.columns, *cells, strict=True)]
         click.echo("\n".join([*aligned([rows.columns, rule, *cells]), f"({counted(len(cells), 'row')})"]))
+
+
+def _show_csv(rows: Rows) -> None:
+    given: list[Sequence[object]] = [rows.columns, *rows.rows]
+    inert = [[as_inert_text(value) if isinstance(value, str) else value for value in row] for row in given]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([_text(value, "") for value in row] for row in inert)
+    click.echo(text.getvalue(), nl=False)
+    pairs = zip(chain.from_iterable(given), chain.from_iterable(inert), strict=True)
+    if changed := sum(isinstance(old, str) and old != new for old, new in pairs):
+        said = f"{counted(changed, 'cell')} that a spreadsheet would run got a ' in front"
+        click.echo(f"{said}; --format json gives the values as they are", err=True)
 
 
 def _text(value: object, null: str) -> str:

@@ -111,7 +111,9 @@ def _rule(
             raise SqlError("it holds a secret, which every reader could see", hint="look the value up in a table")
         if id_ not in known:
             from headwater.sql.predicates import read_predicate
+            from headwater.sql.writes import require_no_effects
 
+            require_no_effects(text, model.dialect)
             predicate, named = read_predicate(text, dialects, None if "*" in columns else columns)
             known[id_] = RowRule(policy.name, predicate, policy.to, named)
     except SqlError as failure:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -10,6 +11,15 @@ from headwater.project.model import THIS, Model
 
 if TYPE_CHECKING:
     from sqlglot import exp
+
+_CLOCK_NAMES = "SL_CURRENT_"
+_READS_OUTSIDE = re.compile(
+    r"\b(?:read_\w+|sniff_csv|\w+_scan|glob|query|query_table|getenv|pg_read_\w*file|dblink)\s*\("
+    r"|\b(?:from|join|using)\s+(?:program\s+)?(?:@|'[^']*[./][^']*'(?!\s*(?:\)|::))|\"[^\"]*\.(?:csv|tsv|parquet|\w*json)\")"
+    r"|\bcopy\s+(?:into\s+)?[^\s(]+\s*(?:\([^()]*\)\s*)?from\b|\bload\s+data\b",
+    re.IGNORECASE,
+)
+_IS_OPAQUE = re.compile(r"\b(?:select|call|execute|do|merge|from)\b", re.IGNORECASE)
 
 
 class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -21,24 +31,56 @@ class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
     sql: str
     """Rendered with placeholders, in each way that it can be."""
     writes_this: bool = False
+    """Whether it may change the model's table in any way."""
+    writes_rows: bool = False
+    """Whether it inserts, updates or deletes rows of `{{ this }}`."""
     reads_clock: bool = False
     writes_elsewhere: bool = False
-    """Also true of one that does not parse."""
+    """True unless it is proven to change nothing but `{{ this }}` and its own session."""
+    moves_by_itself: bool = False
+    """Whether it can give the model other rows though no parent has changed: by the clock, a file or unread SQL."""
 
 
-def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None) -> Hook:
+def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, engine_dialect: str = "") -> Hook:
     """Describe one hook. `trees` is None if it does not parse."""
+    from sqlglot import exp
+
     from headwater.compiler.traces import at_another_time
+    from headwater.sql.own_writes import effects
     from headwater.sql.unsteady import mentions_clock
     from headwater.sql.writes import written_tables
 
     written = [written_tables(tree, sql, model.dialect) for tree in trees] if trees is not None else [None]
     targets = {name.parts[-1].lower() for names in written for name in names or ()}
+    found = effects(sql, THIS, (model.dialect, engine_dialect or model.dialect))
+    template = (*model.settings.pre_sql, *model.settings.post_sql)[place]
+    before, asks_the_time = place < len(model.settings.pre_sql), _asks_the_time(model, template)
+    # A branch that the compiler's date does not take may still write it.
+    may_branch_to_this = asks_the_time and "{%" in template and bool(re.search(r"\bthis\b", template))
+    writes_this = THIS in targets or (None in written and THIS in sql)
+    shapes_rows = writes_this or may_branch_to_this or (before and bool(re.match(r"\s*set\b", sql, re.IGNORECASE)))
+    reads_clock = asks_the_time or sql != at_another_time(sql) or mentions_clock(sql)
+    is_unread = trees is None or any(isinstance(tree, exp.Command) for tree in trees)
+    reads_unseen = bool(_READS_OUTSIDE.search(sql)) and (shapes_rows or before)
     return Hook(
-        before=place < len(model.settings.pre_sql),
+        before=before,
         sql=sql,
         place=place,
-        writes_this=THIS in targets or (None in written and THIS in sql),
-        reads_clock=sql != at_another_time(sql) or mentions_clock(sql),
-        writes_elsewhere=None in written or bool(targets - {THIS}),
+        writes_this=writes_this,
+        writes_rows="rows" in found,
+        reads_clock=reads_clock,
+        writes_elsewhere="unknown" in found,
+        moves_by_itself=reads_unseen
+        or (shapes_rows and reads_clock)
+        or (shapes_rows and is_unread and "unknown" in found and bool(_IS_OPAQUE.search(sql))),
     )
+
+
+def _asks_the_time(model: Model, template: str) -> bool:
+    """Whether a hook's template uses the run's clock, even if it prints only a part of it or branches on it."""
+    if not model.template or "{" not in template:
+        return False
+    by_macro = any(_CLOCK_NAMES in lookup for lookup in model.lookups) and not any(
+        _CLOCK_NAMES in text for text in (model.text, *model.settings.pre_sql, *model.settings.post_sql)
+    )
+    return by_macro or _CLOCK_NAMES in template

@@ -34,6 +34,10 @@ class Guardian(ABC):
     def seal(self, stored: Relation) -> None:  # noqa: B027
         """Take back from everyone else what the engine gave them of an object by default."""
 
+    def written_so_far(self) -> list[Relation]:
+        """Return the lasting objects that the open transaction has written, on an engine whose functions can write."""
+        return []
+
     def restrict(self, table: Relation, guard: Guard, before: Guard) -> None:  # noqa: B027
         """Put policies on a stored table in place of those that it has, where they belong there."""
 

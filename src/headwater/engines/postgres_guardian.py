@@ -40,6 +40,17 @@ class PostgresGuardian(Guardian):
         for is_everyone, role in found.rows:
             session.execute(f"REVOKE ALL ON {name} FROM {'PUBLIC' if is_everyone else session.quote(role)} CASCADE")
 
+    def written_so_far(self) -> list[Relation]:
+        """Go by the transaction's locks, which every write takes, also one by a function, a trigger or a rule."""
+        found = self._session.query(
+            "SELECT DISTINCT nspname, relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = relation "
+            "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE pid = pg_backend_pid() "
+            "AND relpersistence <> 't' AND nspname NOT IN ('pg_catalog', 'pg_toast') "
+            "AND (mode = 'RowExclusiveLock' AND relkind IN ('r', 'p', 'f', 'v', 'S') "
+            "OR mode = 'AccessExclusiveLock' AND relkind IN ('r', 'p')) ORDER BY 1, 2"
+        )
+        return [Relation(schema, name) for schema, name in found.rows]
+
     def select(self, stored: Relation, guard: Guard) -> str:
         """The stored table's owner is past every policy, as under row-level security."""
         session, name = self._session, self._session.qualify(stored)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from hashlib import shake_128
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -18,12 +20,24 @@ from headwater.sql.quoting import DIALECTS, quote_identifier, quote_literal
 _SHORTEST = 4
 """A shorter value keeps no secret, and would be found all over ordinary SQL."""
 _HIDDEN = "***"
-_MARKER = re.compile(r"<<env:([^:<>]+):([0-9a-f]{12})>>")
+_MARKER = re.compile(r"<<env:([^:<>]+):([0-9a-f]{12})(?:_([0-9a-f]+))?>>")
+"""The last part is for a text that was derived from the value: that text, enciphered with the value."""
 _SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|token|credential|(api|access|private)key|(^|_)(salt|pass|auth)($|_)|_(pwd|keys?)($|_)"
+    r"secret|passw|passphrase|token|credential|(api|access|private)key|_(pwd|keys?)($|_)"
+    r"|(^|_)(salt|pepper|hmac|bearer|pass|auth)($|_)"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
 _PARAMETER_PASSWORD = re.compile(r"(?i)(?:password|pwd|token|secret)\s*=\s*(?:'([^']*)'|([^\s&;']+))")
+_NOTING = threading.Lock()
+_DERIVED: dict[str, frozenset[str]] = {}
+"""By a value, the texts that templates have made of it. It only grows, and lasts as long as the process."""
+
+
+def note_derived(value: str, texts: Iterable[str]) -> None:
+    """From now on, hide these texts wherever the value is hidden."""
+    if found := {text for text in texts if len(text) >= _SHORTEST and text != value}:
+        with _NOTING:
+            _DERIVED[value] = _DERIVED.get(value, frozenset()) | found
 
 
 def looks_secret(name: str) -> bool:
@@ -40,7 +54,7 @@ def concealable(config: Config) -> dict[str, str]:
 def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
     """A secret can also reach a model as a variable, or through a hook in the folder defaults."""
     secrets = {
-        n: v.lower()
+        n: {form.lower() for form in (v, *_DERIVED.get(v, ()))}
         for n, v in concealable(config).items()
         if len(v) >= _SHORTEST and looks_secret(n.removeprefix("var "))
     }
@@ -50,28 +64,47 @@ def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
         if not (model.lookups or hooks):
             return model
         text = "".join((model.sql, model.incremental_sql or "", *hooks)).lower()
-        found = {name for name, value in secrets.items() if value in text or (hooks and name.startswith("var "))}
+        found = {
+            name
+            for name, forms in secrets.items()
+            if any(form in text for form in forms) or (hooks and name.startswith("var "))
+        }
         return replace(model, environment_variables=tuple(sorted(found.union(model.environment_variables))))
 
     return [noted(model) for model in models] if secrets else models
 
 
 def conceal(text: str, values: Mapping[str, str]) -> str:
-    """The text with each variable's value replaced by a marker that `reveal` can undo."""
-    markers = {
+    """The text with each variable's value, and what templates made of it, replaced by markers that `reveal` undoes."""
+    long_enough = [(name, value) for name, value in sorted(values.items()) if len(value) >= _SHORTEST]
+    derived = {
+        spelling: _derived_marker(name, value, spelling)
+        for name, value in long_enough
+        for spelling in _derived_spellings(value)
+        if spelling in text
+    }
+    whole = {
         spelling: f"<<env:{name}:{_mark(name, spelling)}>>"
-        for name, value in sorted(values.items())
-        if len(value) >= _SHORTEST
+        for name, value in long_enough
         for spelling in _spellings(value)
     }
-    return _replace_all(text, markers)
+    return _replace_all(text, derived | whole)
 
 
 def reveal(text: str, environment: Mapping[str, str]) -> str | None:
     """The text as it was before `conceal`, or None if one of its variables now has another value."""
     values = {}
-    for name, mark in set(_MARKER.findall(text)):
-        spellings = {_mark(name, spelling): spelling for spelling in _spellings(environment.get(name, ""))}
+    for name, mark, enciphered in set(_MARKER.findall(text)):
+        value = environment.get(name, "")
+        if enciphered:
+            derived = _ciphered(bytes.fromhex(enciphered), value, mark).decode(errors="replace")
+            if _mark(name, f"{value} {derived}") != mark:
+                return None
+            # The text may come from a cache, so that no template is rendered in this process.
+            note_derived(value, [derived])
+            values[name, mark] = derived
+            continue
+        spellings = {_mark(name, spelling): spelling for spelling in _spellings(value)}
         if mark not in spellings:
             return None
         values[name, mark] = spellings[mark]
@@ -79,11 +112,15 @@ def reveal(text: str, environment: Mapping[str, str]) -> str | None:
 
 
 def redact(text: str, config: Config) -> str:
-    """The text without the connection's passwords and the values of variables whose names look secret."""
+    """The text without passwords, the values of variables whose names look secret, and what templates made of those."""
     options = (each.options for each in (config.connection, *config.connections.values()))
     secrets = {secret for each in (config.process_environment, config.variables, *options) for secret in _secrets(each)}
     forms = {form for secret in secrets for form in (secret, unquote(secret), quote(secret, safe="", errors="replace"))}
     hidden = {spelling: _HIDDEN for form in forms if len(form) >= _SHORTEST for spelling in _spellings(form)}
+    for value in list(_DERIVED):
+        # Of a value that only holds a secret, as a URL does, the host's name is none.
+        of_secret = (each for each in _derived_spellings(value) if value in secrets or _is_part(each, value, secrets))
+        hidden.update(dict.fromkeys(of_secret, _HIDDEN))
     return _URL_PASSWORD.sub(
         lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", _replace_all(text, hidden)
     )
@@ -110,6 +147,26 @@ def _spellings(value: str) -> set[str]:
         return {value, value.upper(), value.lower()}
     quoted = {write(value, dialect) for dialect in DIALECTS for write in (quote_literal, quote_identifier)}
     return {value, *(re.sub(r"(?s)^[A-Za-z]*.(.*).$", r"\1", spelling) for spelling in quoted)}
+
+
+def _derived_spellings(value: str) -> set[str]:
+    return {spelling for text in _DERIVED.get(value, ()) for spelling in _spellings(text)}
+
+
+def _is_part(text: str, value: str, secrets: Iterable[str]) -> bool:
+    return any(text.lower() in secret.lower() for secret in secrets if secret in value)
+
+
+def _derived_marker(name: str, value: str, text: str) -> str:
+    """The whole value goes into the mark, or a short piece could be guessed from it."""
+    mark = _mark(name, f"{value} {text}")
+    return f"<<env:{name}:{mark}_{_ciphered(text.encode(), value, mark).hex()}>>"
+
+
+def _ciphered(data: bytes, value: str, mark: str) -> bytes:
+    """Encipher the data, or decipher it."""
+    stream = shake_128(f"{mark} {value}".encode(errors="replace")).digest(len(data))
+    return bytes(byte ^ key for byte, key in zip(data, stream, strict=True))
 
 
 def _mark(name: str, spelling: str) -> str:

@@ -95,7 +95,7 @@ class Performer:
             case Show() if self._is_there(action.needs):
                 self._show(session, action)
             case Restrict(stored, guard, before) if self._is_there(stored):
-                if guard.hides:
+                if guard.is_sealed:
                     session.guardian().seal(stored)
                 session.guardian().restrict(stored, guard, before)
             case Permit(name, kind, stored) if self._is_there(stored):

@@ -20,7 +20,8 @@ from headwater.project.model import THIS
 from headwater.runner.check_sql import CheckSql
 from headwater.runner.examining import CannotRunError, Finding
 from headwater.runner.job import Job
-from headwater.runner.samples import HIDDEN, Privacy, sample_text, value_text
+from headwater.runner.privacy import HIDDEN, Privacy
+from headwater.runner.samples import sample_text, value_text
 
 _ASIDE = "failed"
 """The environment to build in, for rows that are gone after the run and that no SQL can stand in for."""

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
-from headwater.compiler.graph import Graph
 from headwater.runner.job import Job
-
-HIDDEN = "<pii>"
+from headwater.runner.privacy import HIDDEN, Privacy
 
 _SAMPLE_ROWS = 5
 _LONGEST_VALUE = 60
@@ -18,28 +16,6 @@ _BEFORE_A_BAD_VALUE = re.compile(
     r""".*?(?=\s['"]|\s-?\d)""",
     re.IGNORECASE | re.DOTALL,
 )
-
-
-class Privacy:
-    """Knows which columns carry `pii`. It walks the whole project, so it is made only for an error."""
-
-    def __init__(self, project: Graph) -> None:
-        from headwater.compiler.tag_flow import carriers
-
-        self._nodes = project.nodes
-        self._carried = {
-            table: {name.lower() for name in names} for table, names in carriers(project, "pii").items() if names
-        }
-
-    def touches(self, tables: Iterable[str]) -> bool:
-        return any(table in self._carried for table in tables)
-
-    def hides(self, table: str, column: str) -> bool:
-        """Where a table has personal data, a column that lineage does not know may hold it too."""
-        carried = self._carried.get(table)
-        if not carried:
-            return False
-        return column == "*" or column.lower() in carried or self._nodes[table].column(column) is None
 
 
 def sample_text(job: Job, query: str, hides: Callable[[str], bool] | None = None, first: Sequence[str] = ()) -> str:

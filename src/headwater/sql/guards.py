@@ -24,10 +24,22 @@ class Guard(Struct, frozen=True, omit_defaults=True):
     """If there are any, a role that none names sees no rows."""
     columns: dict[str, str | tuple[str, ...]] = {}
     """By name in lower case: the roles that see its values, or the name of the engine's own policy."""
+    behind_policy: bool = False
+    """Whether it holds what a policy upstream hides, so that only `readers` may read it."""
 
     @property
     def hides(self) -> bool:
         return bool(self.rows or self.columns)
+
+    @property
+    def is_sealed(self) -> bool:
+        """Whether its stored objects are closed to all but their owner."""
+        return self.hides or self.behind_policy
+
+    @property
+    def policies(self) -> Guard:
+        """Its own row and column policies alone."""
+        return Guard(rows=self.rows, columns=self.columns)
 
     @property
     def roles(self) -> set[str]:

@@ -1,14 +1,25 @@
-"""The tables that a statement writes."""
+"""The tables that a statement writes, and the test that a query writes none."""
 
 from __future__ import annotations
 
+import re
+
 from sqlglot import exp
 
+from headwater.sql.lexing import Token, lex
+from headwater.sql.side_effects import writing_function
 from headwater.sql.tables import table_names
-from headwater.sql.text import TableName
+from headwater.sql.text import SqlError, TableName
 
 _WRITES_ITS_SUBJECT = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Alter, exp.Analyze, exp.Copy)
 _OBJECTS_WITH_ROWS = frozenset({"TABLE", "VIEW"})
+_MAY_WRITE = re.compile(r"\b(?:into|update|delete|insert|merge)\b|;", re.I)
+_NAME = r'(?:\w+|")(?: \. (?:\w+|"))*'
+_STARTS_A_WRITE = re.compile(
+    rf"(?:insert (?:or \w+ )?(?:into|overwrite)|merge into|delete from|update (?:only )?{_NAME}(?: \*)?"
+    rf"(?: (?:as )?{_NAME})? set) "
+)
+_LONGEST_START = 16
 
 
 def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | None:
@@ -33,6 +44,38 @@ def only_reads(tree: exp.Expr) -> bool:
     """Whether it is a query with no INTO and no CTE that writes."""
     statements = (tree, *(cte.this for cte in tree.find_all(exp.CTE)))
     return all(isinstance(each, exp.Query | exp.Values | exp.Pivot) for each in statements) and not tree.find(exp.Into)
+
+
+def require_only_reads(sql: str, dialect: str) -> None:
+    """Raise SqlError if a query or a condition holds a write, or a second statement.
+
+    It goes by tokens, so it also works on SQL that does not parse.
+    """
+    if not _MAY_WRITE.search(sql):
+        return
+    code = [token for token in lex(sql, dialect) if token.is_code]
+    words = [shape_word(token) for token in code]
+    for at, token in enumerate(code):
+        before = words[at - 1] if at else "("
+        if before == ";" and token.word != ";":
+            raise SqlError("a second statement follows the query", token.span, "a query is one statement")
+        starts_write = before in "()" and _STARTS_A_WRITE.match(" ".join(words[at : at + _LONGEST_START]) + " ")
+        is_unpivot = words[at + 1 : at + 2] == ["name"] and not {"unpivot", "pivot_longer"}.isdisjoint(words[:at])
+        if starts_write or (token.word == "into" and before not in (".", "as", ":") and not is_unpivot):
+            hint = "a query only reads; put the write in a hook, or in a model with `materialized: script`"
+            raise SqlError(f"the query writes, with {token.text.upper()}", token.span, hint)
+
+
+def require_no_effects(sql: str, dialect: str) -> None:
+    """Raise SqlError if a check or a policy writes, also by a built-in function: they run again and again."""
+    require_only_reads(sql, dialect)
+    if function := writing_function(sql):
+        raise SqlError(f"it calls `{function}`, which writes", hint="it may only read")
+
+
+def shape_word(token: Token) -> str:
+    """Return a token as patterns over statements see it: a word or symbol in lower case, `"` for a name, else `0`."""
+    return token.word or ('"' if token.kind == "quoted" else "0")
 
 
 def _targets(statement: exp.Expr) -> list[exp.Expr | None] | None:

@@ -1,0 +1,82 @@
+"""Finds what a template has made of an environment variable or a secret: a piece of it, or any other form.
+
+The template is rendered again with another value of the same shape, and the text that differs came from the value.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Callable, Collection, Iterator
+from difflib import SequenceMatcher
+from typing import Any
+
+from msgspec.structs import replace
+
+from headwater.project.config import Config
+from headwater.project.secrets import concealable, note_derived
+
+_CHUNK = re.compile(r"""[^\s'"`(),]+""")
+_ALPHABETS = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
+"""A hexadecimal digit stays one, so that the other value can be read in the same ways."""
+_SHIFT = {ord(letter): each[at - 1] for each in _ALPHABETS for at, letter in enumerate(each)}
+
+
+def note_what_is_derived(
+    config: Config, lookups: Collection[str], template: str, rendered: str, render: Callable[[Config], str]
+) -> None:
+    """Have what `rendered` took from the looked-up values hidden as they are. `render` gives it for another Config."""
+    values = _values_read(config, lookups)
+    for value in values:
+        try:
+            other = render(_with_other_value(config, value))
+        except Exception as failure:  # A template is a program, and may fail for another value in any way.
+            other = str(failure)
+        pieces = (piece for piece in _differences(rendered, other, value) if piece not in template)
+        note_derived(value, pieces)
+
+
+def _values_read(config: Config, lookups: Collection[str]) -> set[str]:
+    names: list[str] = []
+    for kind, _, name in (lookup.partition(":") for lookup in lookups):
+        if kind == "env_var":
+            names.append(name)
+        elif kind == "var":
+            names += [f"var {name}", *config.variable_origins.get(name, ())]
+    known = concealable(config) if names else {}
+    return {known[name] for name in names if known.get(name)}
+
+
+def _with_other_value(config: Config, value: str) -> Config:
+    other = value.translate(_SHIFT)
+
+    def changed(each: Any) -> Any:
+        if isinstance(each, dict):
+            return {key: changed(item) for key, item in each.items()}
+        if isinstance(each, list):
+            return [changed(item) for item in each]
+        return each.replace(value, other) if isinstance(each, str) else each
+
+    environment = {name: other if each == value else each for name, each in config.process_environment.items()}
+    return replace(config, process_environment=environment, variables=changed(config.variables))
+
+
+def _differences(text: str, other: str, value: str) -> Iterator[str]:
+    ours, theirs = _CHUNK.findall(text), _CHUNK.findall(other)
+    if len(ours) == len(theirs):
+        yield from (_without_common_ends(*pair) for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1])
+        return
+    # The value chose a branch, or the other one failed: most of what differs is then no secret.
+    folded = value.lower()
+    for chunk in set(ours).difference(theirs):
+        common = SequenceMatcher(None, chunk.lower(), folded, autojunk=False).find_longest_match()
+        yield chunk[common.a : common.a + common.size]
+
+
+def _without_common_ends(chunk: str, other: str) -> str:
+    start = _common_start(chunk, other)
+    return chunk[start : len(chunk) - _common_start(chunk[start:][::-1], other[start:][::-1])]
+
+
+def _common_start(first: str, second: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), 0)
