@@ -1,11 +1,22 @@
+import gzip
+import os
+import random
+import shutil
+from datetime import date
+from decimal import Decimal
+
 import duckdb
 import pytest
 
+from headwater.digests import digest
 from headwater.errors import HeadwaterError
-from headwater.files.sources import read_source_sql, source_files
+from headwater.files import seeds, source_copies, source_stamps
+from headwater.files.sources import files_stamps, read_source_sql, source_files
 from headwater.project.config import Source
+from headwater.project.settings import ColumnSettings
+from tests.files.test_seeds import table as seed_table
 from tests.project.projects import write
-from tests.workbench import table
+from tests.workbench import built_tables, model, table
 
 
 def rows(root, path, **settings):
@@ -24,7 +35,7 @@ def test_types_come_from_the_whole_file(tmp_path):
     assert rows(tmp_path, "a.csv")[-1] == (2, "01234")
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.json", "a.jsonl", "a.csv.gz"])
+@pytest.mark.parametrize("name", ["a.parquet", "a.json", "a.jsonl", "a.csv.gz", "a.csv.zst", "a.jsonl.zst"])
 def test_the_extension_gives_the_format(tmp_path, name):
     duckdb.connect().execute(f"copy (select 1 as a, 'x' as b) to '{tmp_path / name}'")
     assert rows(tmp_path, str(tmp_path / name)) == [(1, "x")]
@@ -54,3 +65,147 @@ def test_a_file_that_moves_to_another_partition_or_is_hidden_is_new_data(project
     assert project.rows("main.m") == [(2, 1)]
     project.write({"d/k=2/.b.csv": "a\n5"}).run()
     assert project.rows("main.m") == [(2, 1), (2, 5)]
+
+
+def refusal(root, path, **settings):
+    with pytest.raises(HeadwaterError) as failure:
+        rows(root, path, **settings)
+    return str(failure.value)
+
+
+def test_each_file_may_be_saved_in_its_own_way(tmp_path):
+    files = {
+        "d/1.csv": "Sales in March\n\na;b\n1;Café\n \n".encode("windows-1252"),
+        "d/2.txt": "B\tA\r\nThé\t2\r\n".encode("utf-16"),
+        "d/3.csv.gz": gzip.compress(b'a,b\n3,"x\n\ny"'),
+        "d/4.csv": b"",
+        "d/5.csv": b"a,b\n",
+    }
+    assert rows(write(tmp_path, files), "d/*") == [(1, "Café"), (2, "Thé"), (3, "x\n\ny")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("04/01/2024", "03/31/2024", [date(2024, 4, 1), date(2024, 3, 31)]),
+        ("04/01/2024", "31/03/2024", [date(2024, 1, 4), date(2024, 3, 31)]),
+        ("1.234", "0,5", [1234, Decimal("0.5")]),
+        ("1.234", "0.5", [Decimal("1.234"), Decimal("0.5")]),
+        ("1.50", "007", ["1.50", "007"]),
+        ("", "2", [None, 2]),
+    ],
+)
+def test_one_file_settles_how_another_is_read(tmp_path, first, second, expected):
+    write(tmp_path, {"1.csv": f"a;b\n1;{first}", "2.csv": f"a;b\n2;{second}"})
+    assert [b for _, b in rows(tmp_path, "*.csv")] == expected
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ("a,b\n2,03/31/2024\n9", "2.csv:3, in the source raw.a: this row has 1 field"),
+        ("a,b\n2,03/31/2024", "2.csv:2, in the source raw.a: `03/31/2024` in the column `b` has another order of day"),
+        ("a,b\n(kg),\n", "2.csv:2, in the source raw.a: this looks like a row of units"),
+        ("2,30/03/2024\n", "2.csv, in the source raw.a, has no column in common with 1.csv"),
+    ],
+)
+def test_a_file_that_does_not_fit_the_others_is_refused_and_their_rows_stay(tmp_path, second, message):
+    call = read_source_sql(write(tmp_path, {"1.csv": "a,b\n1,31/03/2024"}), Source("raw.a", path="*.csv"))
+    assert message in refusal(write(tmp_path, {"2.csv": second}), "*.csv")
+    assert duckdb.connect().sql(f"from {call}").fetchall() == [(1, date(2024, 3, 31))]
+
+
+def test_what_an_error_names_as_the_cure_can_be_set_on_the_source(project):
+    project.write({"a.csv": "day;n;zip\n04/01/2024;1.234;90210", "models/m.sql": "from raw.a"})
+    project.configure("sources: {raw.a: {path: a.csv}}")
+    assert 'set `date_format`, such as "%d/%m/%Y", on the source' in project.fails("run")
+    settings = "date_format: '%m/%d/%Y', decimal_mark: ',', columns: {zip: {type: text}}"
+    project.configure(f"sources: {{raw.a: {{path: a.csv, {settings}}}}}")
+    project.run()
+    assert project.rows("m") == [(date(2024, 4, 1), 1234, "90210")]
+
+
+def test_an_error_shows_no_value_of_a_personal_column(tmp_path):
+    write(tmp_path, {"a.csv": "a,b\n1,03/04/1980"})
+    columns = {"b": ColumnSettings(tags=("pii",))}
+    assert "1980" not in refusal(tmp_path, "a.csv", columns=columns)
+    with pytest.raises(HeadwaterError) as failure:
+        seed_table(tmp_path, "a,b\n1,03/04/1980", "columns: {b: {tags: [pii]}}")
+    assert "1980" not in str(failure.value)
+
+
+@pytest.mark.parametrize(("first", "last", "kind"), [("(kg),(EUR)\n", "", "units"), ("", "Total,7\n,\n", "totals")])
+def test_a_row_of_units_or_totals_is_refused_in_a_large_file_too(tmp_path, monkeypatch, first, last, kind):
+    monkeypatch.setattr(seeds, "LARGE_BYTES", 0)
+    assert f"a row of {kind}" in refusal(write(tmp_path, {"a.csv": f"a,b\n{first}1,3\n2,4\n{last}"}), "a.csv")
+
+
+def test_nested_json_keeps_its_structure_across_files(tmp_path):
+    write(tmp_path, {"1.json": '{\n "a": 1,\n "b": {"x": [1]}\n}', "2.json": '[{"a": 2, "b": {"x": [0.5], "y": "z"}}]'})
+    assert rows(tmp_path, "*.json") == [(1, {"x": [1], "y": None}), (2, {"x": [0.5], "y": "z"})]
+
+
+SPELLINGS = [
+    ["1", "-20", "0", "9223372036854775808", "1.5", "1.234", "0.125", "1e3", "2.5e-3", "007", ""],
+    ["1,5", "1.234", "1,234", "1.234,56", "12", "0,125"],
+    ["01/02/2024", "03/03/2024", "13/02/2024", "2024-02-01", "1 Mar 2024", "01/02/2024 10:30", "soon"],
+]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_files_give_what_one_seed_of_all_their_rows_gives(tmp_path, seed):
+    chance = random.Random(seed)
+    lines = [f"{a};{chance.choice(SPELLINGS[seed % 3])}\n" for a in range(4)]
+    write(tmp_path, {f"d/{a}.csv": f"a;b\n{line}" for a, line in enumerate(lines)})
+    try:
+        whole = seed_table(tmp_path, "a;b\n" + "".join(lines))
+    except HeadwaterError:
+        assert "could be" in refusal(tmp_path, "d/*.csv")
+    else:
+        assert rows(tmp_path, "d/*.csv") == [tuple(row.values()) for row in whole.to_pylist()]
+
+
+def test_only_files_that_are_new_or_get_other_types_are_read(tmp_path, monkeypatch):
+    opened, open_file = [], source_copies.seed_file
+    monkeypatch.setattr(source_copies, "seed_file", lambda *a: opened.append(a[1].path) or open_file(*a))
+
+    def read_after(files):
+        opened.clear()
+        found = rows(write(tmp_path, files), "*.csv")
+        return sorted(set(opened)), [b for _, b in found]
+
+    assert read_after({"1.csv": "a,b\n1,5"}) == (["1.csv"], [5])
+    assert read_after({"1.csv": "a,b\n1,5"}) == ([], [5])
+    assert read_after({"2.csv": "a,b\n2,600"}) == (["2.csv"], [5, 600])
+    assert read_after({"2.csv": "a,b\n2,x"}) == (["1.csv", "2.csv"], ["5", "x"])
+    min(tmp_path.rglob("*.rows")).write_bytes(b"damaged")
+    assert read_after({}) == (["1.csv"], ["5", "x"])
+
+
+def test_a_view_needs_no_cache_and_shows_a_later_file_only_once_it_is_checked(project):
+    project.configure("sources: {raw.a: {path: '*.csv'}}")
+    project.write({"1.csv": "day\n03/31/2024", "models/v.sql": "from raw.a"}).run()
+    shutil.rmtree(project.root / ".headwater")
+    assert project.write({"2.csv": "day\n04/01/2024"}).rows("v") == [(date(2024, 3, 31),)]
+    project.run()
+    assert project.rows("v") == [(date(2024, 3, 31),), (date(2024, 4, 1),)]
+
+
+def test_new_bytes_are_new_data_and_a_new_time_is_not(project, monkeypatch):
+    monkeypatch.setattr(source_stamps, "_CLOCK_STEP_NS", 0)
+    project.configure("sources: {raw.a: {path: a.csv}}")
+    project.write({"models/log.sql": model("from raw.a", "write: append")})
+    for text, modified, built in (("n\n1", 10, {"main.log"}), ("n\n2", 10, {"main.log"}), ("n\n2", 20, set())):
+        project.write({"a.csv": text})
+        os.utime(project.root / "a.csv", (modified, modified))
+        assert built_tables(project.run()) == built
+    assert project.rows("log") == [(1,), (2,)]
+
+
+def test_the_first_releases_stamp_stands_for_the_content_that_it_was_seen_with(tmp_path):
+    def former_stamp(text, modified):
+        os.utime(write(tmp_path, {"a.csv": text}) / "a.csv", (modified, modified))
+        return files_stamps(tmp_path, Source("raw.a", path="a.csv"))[1]
+
+    stored = digest([("a.csv", 3, 10_000_000_000)])
+    assert [former_stamp("n\n1", 10), former_stamp("n\n1", 20), former_stamp("n\n2", 10)] == [stored, stored, None]

@@ -19,7 +19,7 @@ from headwater.api.rendering import statement_at
 from headwater.api.unsaved import compile_text
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError, Position, error
-from headwater.files.sources import source_files, source_pattern
+from headwater.files.sources import paths_read
 from headwater.planner.warehouse import Warehouse
 from headwater.project.config import Config
 from headwater.sql.names import Relation, site_of
@@ -113,7 +113,7 @@ def _source_files(config: Config) -> list[str]:
         # One whose files are missing matters only to its readers.
         with suppress(HeadwaterError):
             if source.path:
-                files += map(str, [source_pattern(config.root, source), *source_files(config.root, source)])
+                files += paths_read(config.root, source)
     return files
 
 

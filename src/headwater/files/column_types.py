@@ -72,6 +72,11 @@ def file_habits(settings: Settings, separator: str, columns: Iterable[Collection
     return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
 
 
+def reading_of(written: Collection[str], type_name: str | None, habits: Habits, *, quoted: bool) -> Reading:
+    """Return how to read these distinct values: as the declared type if there is one, else as the type they suggest."""
+    return declared(written, type_name, habits) if type_name else inferred(written, habits, quoted=quoted)
+
+
 def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) -> Reading:
     """The narrowest kind of type that loses nothing of these distinct values.
 

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from headwater.digests import digest
 from headwater.errors import error
+from headwater.files.source_folder import read_index, replacing, source_folder, write_index
 from headwater.files.storage import object_store
 from headwater.project.config import Source
 
-_FOLDER = ".headwater/sources"
 _VERSION_MARKS = ("size", "ETag", "etag", "generation", "md5Hash", "LastModified", "updated", "last_modified")
 
 
 def mirror_path(root: Path, source: Source, key: str) -> Path:
     """The key keeps its folders, since their names may be partitions."""
-    return root / _FOLDER / digest(source.path) / key
+    return source_folder(root, source) / "objects" / key
 
 
 def mirrored(root: Path, source: Source) -> dict[str, str]:
     """Bring the copy up to date. Returns a digest of each file's version, by bucket and key."""
     folder = mirror_path(root, source, "")
-    index = folder.with_suffix(".json")
-    known: dict[str, str] = {}
-    with suppress(OSError, ValueError):
-        known = msgspec.json.decode(index.read_bytes(), type=dict[str, str])
+    index = folder.with_suffix(".index")
+    known = read_index(index, dict[str, str])
     with object_store(source.path or "", root, source.position) as (store, pattern):
         found = {key: info for key, info in store.glob(pattern, detail=True).items() if _is_file(key, info)}
         if not found:
@@ -46,7 +41,7 @@ def mirrored(root: Path, source: Source) -> dict[str, str]:
         if file.is_file() and file.relative_to(folder).as_posix() not in versions:
             file.unlink()
     if versions != known:
-        index.write_bytes(msgspec.json.encode(versions))
+        write_index(index, versions)
     return versions
 
 
@@ -56,12 +51,7 @@ def _is_file(key: str, info: dict[str, Any]) -> bool:
 
 def _fetch(store: Any, key: str, folder: Path) -> None:
     """The copy gets the object's time, which `freshness` reads."""
-    aside = folder.with_suffix(f".{os.urandom(4).hex()}")
-    (folder / key).parent.mkdir(parents=True, exist_ok=True)
-    try:
-        store.get_file(key, str(aside))
+    with replacing(folder / key, folder.parent) as new:
+        store.get_file(key, str(new))
         modified = store.modified(key).timestamp()
-        os.utime(aside, (modified, modified))
-        aside.replace(folder / key)
-    finally:
-        aside.unlink(missing_ok=True)
+        os.utime(new, (modified, modified))

@@ -16,14 +16,17 @@ from msgspec import Struct
 from headwater.errors import Position, error
 from headwater.project.model import Model
 from headwater.project.seed_layout import MAX_ROW_CHARACTERS, seed_layout
-from headwater.project.seed_records import json_objects, sheet_layout, sheet_rows
+from headwater.project.seed_records import json_names, json_objects, sheet_layout, sheet_rows
 from headwater.project.seed_text import PIECE_BYTES, byte_pieces, head_text, text_pieces
+from headwater.project.settings import Settings
 from headwater.project.text_files import extension
 from headwater.sql.quoting import quote_literal
 
 _SMALLEST_BUFFER = 1024
 _USUAL_ROW_BYTES = 1 << 20
 """DuckDB reads faster if it need not allow for longer rows."""
+_TAIL_BYTES = 1 << 16
+_BRACKETS = {b"[", b"{"}
 
 
 class Record(Struct, frozen=True):
@@ -42,6 +45,8 @@ class SeedFile(ABC):
     separator = ","
     quoted: frozenset[int] = frozenset()
     """The columns that the format itself marks as text, so that they are not taken for numbers."""
+    nested: frozenset[int] = frozenset()
+    """The columns that hold only JSON arrays and objects."""
     may_have_stray_rows = True
 
     def __init__(self, root: Path, model: Model, folder: Path) -> None:
@@ -64,6 +69,15 @@ class SeedFile(ABC):
     def size(self) -> int:
         return self._plain.stat().st_size
 
+    def last_row(self) -> list[str]:
+        """Return the cells of the last line that holds any, without reading the rest. Empty if it is no whole row."""
+        with self._plain.open("rb") as file:
+            file.seek(max(0, self.size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").split("\n")
+        last = next((line for line in reversed(lines) if line.strip(f'{self.separator} \t".')), "")
+        cells = next(csv.reader([last], delimiter=self.separator)) if last.count('"') % 2 == 0 else []
+        return cells[: len(self.header)] if len(cells) >= len(self.header) else []
+
     def position(self, index: int, value: str, *, last: bool = False) -> Position:
         """Where a column first, or last, has this value."""
         for record in reversed(list(self.records())) if last else self.records():
@@ -75,7 +89,8 @@ class SeedFile(ABC):
 
     def place(self, record: Record, start: int = 0, end: int | None = None) -> Position:
         found = Position.at(self._model.path, record.text, start, end or len(record.text))
-        return msgspec.structs.replace(found, line=record.line + found.line - 1)
+        shown = "" if is_personal(self._model.settings) else found.text
+        return msgspec.structs.replace(found, line=record.line + found.line - 1, text=shown)
 
     def _read_csv(self, width: int, *, header: bool = False) -> str:
         types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
@@ -87,8 +102,14 @@ class SeedFile(ABC):
 
 
 def seed_file(root: Path, model: Model, folder: Path) -> SeedFile:
-    kind = {".csv": _Delimited, ".tsv": _Delimited, ".xlsx": _Sheet}.get(extension(model.path), _Json)
-    return kind(root, model, folder)
+    kinds = {".csv": _Delimited, ".tsv": _Delimited, ".txt": _Delimited, ".xlsx": _Sheet}
+    return kinds.get(extension(model.path), _Json)(root, model, folder)
+
+
+def is_personal(settings: Settings, column: str | None = None) -> bool:
+    """Whether the column, or without one any column, is tagged `pii`, so that no error may show its values."""
+    tagged = {name.casefold() for name, each in settings.columns.items() if "pii" in each.tags}
+    return "pii" in settings.tags or (column.casefold() in tagged if column else bool(tagged))
 
 
 class _Delimited(SeedFile):
@@ -174,10 +195,11 @@ class _Json(_Converted):
 
     def __init__(self, root: Path, model: Model, folder: Path) -> None:
         super().__init__(root, model, folder)
-        self.header = model.seed_columns
-        self._quoted: set[int] = set()
+        self.header = model.seed_columns or json_names(root, model)
+        self._first_bytes: list[set[bytes]] = [set() for _ in self.header]
         self._convert()
-        self.quoted = frozenset(self._quoted)
+        self.quoted = frozenset(at for at, seen in enumerate(self._first_bytes) if b'"' in seen)
+        self.nested = frozenset(at for at, seen in enumerate(self._first_bytes) if set() < seen - {b"n"} <= _BRACKETS)
 
     def records(self) -> Iterator[Record]:
         for line, row in json_objects(self._root, self._model):
@@ -189,8 +211,8 @@ class _Json(_Converted):
     def _text(self, index: int, value: msgspec.Raw | None) -> str | None:
         """A number keeps the digits that were written, and an array or an object stays JSON."""
         written = b"null" if value is None else bytes(value)
+        self._first_bytes[index].add(written[:1])
         if written.startswith(b'"'):
-            self._quoted.add(index)
             return msgspec.json.decode(written, type=str)
         if written.startswith((b"[", b"{")):
             written = msgspec.json.format(written, indent=-1)
@@ -209,7 +231,8 @@ class _Sheet(_Converted):
         for line, cells in islice(enumerate(sheet_rows(self._root, self._model), 1), self._layout.header_line, None):
             if stray := next(filter(None, cells[width:]), None):
                 position = Position(self._model.path, line)
-                raise error(f"`{stray[:60]}` stands under no name", position, "name the column in the header")
+                shown = "a value" if is_personal(self._model.settings) else f"`{stray[:60]}`"
+                raise error(f"{shown} stands under no name", position, "name the column in the header")
             if not (record := Record(line, cells[:width] + [None] * (width - len(cells)))).is_blank:
                 yield record
 

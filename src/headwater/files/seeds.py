@@ -1,4 +1,4 @@
-"""A seed's file to typed Arrow batches.
+"""A seed, or one file of a source, to typed rows.
 
 DuckDB splits the rows and casts the values. Python chooses each column's type from its distinct values.
 """
@@ -6,21 +6,22 @@ DuckDB splits the rows and casts the values. Python chooses each column's type f
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 from arro3.core import Array, DataType, RecordBatchReader, Table
+from msgspec import Struct
 
 from headwater.errors import Position, Problem, error
 from headwater.files import column_types
 from headwater.files.column_types import TEXT, Habits, Reading, UnreadableError
 from headwater.files.progress import Meter
 from headwater.files.sampling import Plain, Values, plain_form, telling_values
-from headwater.files.seed_files import SeedFile, seed_file
+from headwater.files.seed_files import SeedFile, is_personal, seed_file
 from headwater.files.stray_rows import total_label, unit_label
 from headwater.project.model import Model
 from headwater.project.nodes import Faults
@@ -31,6 +32,16 @@ from headwater.sql.scratch import scratch_cursor
 
 LARGE_BYTES = 1 << 20
 
+_T = TypeVar("_T")
+
+
+class OtherFiles(Struct, frozen=True):
+    """What all the files of a source hold, so that each is read as a part of one table. Names are case-folded."""
+
+    habits: Habits
+    examples: dict[str, list[str]]
+    quoted: frozenset[str]
+
 
 @contextmanager
 def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[RecordBatchReader]:
@@ -39,18 +50,18 @@ def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[
     with scratch_cursor() as cursor, TemporaryDirectory(prefix="headwater-") as folder:
         meter.say(f"reading {model.path}")
         try:
-            types = _declared_types(cursor, model)
+            types = declared_types(cursor, model)
             if extension(model.path) == ".parquet":
                 query = _parquet_query(cursor, parquet_table(root, model), model, types)
             else:
-                query = _SeedLoad(cursor, model, seed_file(root, model, Path(folder)), types).query()
+                query = FileLoad(cursor, model, seed_file(root, model, Path(folder)), types).query()
         except duckdb.Error as failure:
             raise error(f"cannot read this seed: {str(failure).splitlines()[0]}", Position(model.path)) from None
         meter.say(f"loading {model.path}")
         yield RecordBatchReader.from_stream(cursor.sql(query))
 
 
-def _declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str, str]:
+def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str, str]:
     """By the column's folded name, as DuckDB spells them."""
 
     def spelled(column: str, written: str) -> str:
@@ -83,37 +94,66 @@ def _parquet_query(cursor: duckdb.DuckDBPyConnection, table: str, model: Model, 
                 changed = f"{cast} is null or {cast} <> try_cast({column} as double)" if is_exact else f"{cast} is null"
             misfits = f"select {column}::text from {table} where {column} is not null and ({changed}) limit 1"
             for (value,) in cursor.execute(misfits).fetchall():
-                message = f"`{value[:60]}` in the column `{name}` does not fit {wanted}"
+                shown = "a value" if is_personal(model.settings, name) else f"`{value[:60]}`"
+                message = f"{shown} in the column `{name}` does not fit {wanted}"
                 faults.add(message, Position(model.path), "change the type, or cast it in a model")
     faults.raise_any()
     return f"select {', '.join(items)} from {table}"
 
 
-class _SeedLoad:
+class FileLoad:
     """The steps of one load, over `fields`, which has a text column `c0`, `c1`... for each field."""
 
     def __init__(
-        self, cursor: duckdb.DuckDBPyConnection, model: Model, file: SeedFile, types: Mapping[str, str]
+        self,
+        cursor: duckdb.DuckDBPyConnection,
+        model: Model,
+        file: SeedFile,
+        types: Mapping[str, str],
+        others: OtherFiles | None = None,
     ) -> None:
-        self._cursor, self._model, self._file = cursor, model, file
+        self._cursor, self._model, self._file, self._others = cursor, model, file, others
         self._types = [types.get(name.casefold()) for name in file.header]
         self._fields = [f"c{index}" for index in range(len(file.header))]
 
     def query(self) -> str:
-        load = self._streamed if self._file.size > LARGE_BYTES else self._in_memory
+        """Check every value, and return a query for the typed rows."""
+        return self._mended_if_needed(self._streamed if self._file.size > LARGE_BYTES else self._in_memory)
+
+    def values(self) -> Values:
+        """Return the distinct values that decide each column's type, without choosing one."""
+        is_large = self._file.size > LARGE_BYTES
+        return self._mended_if_needed(self._scan if is_large else lambda: self._fetch()[1])
+
+    def _mended_if_needed(self, read: Callable[[], _T]) -> _T:
         try:
-            return load()
+            return read()
         except duckdb.Error:
             self._file.mend()
-            return load()
+            return read()
 
-    def _in_memory(self) -> str:
-        """A statement costs more than a pass over a small file's cells, so all but the casts is done here."""
+    def _fetch(self) -> tuple[Sequence[Sequence[Any]], Values]:
+        """Return each column's cells, and its distinct values."""
         rows = self._cursor.execute(self._fields_query()).fetchall()
         columns = list(zip(*rows, strict=True)) or [()] * len(self._fields)
         values = [list(set(cells) - {None}) for cells in columns]
-        if self._file.may_have_stray_rows and len(rows) > 1:
-            self._refuse_stray_rows(rows[0], rows[-1], values)
+        if self._file.may_have_stray_rows and rows:
+            self._refuse_stray_rows(rows[0], rows[-1] if len(rows) > 1 else (), values)
+        return columns, values
+
+    def _scan(self) -> Values:
+        """Make the view `fields`, and return the values in it that could change a type."""
+        self._cursor.execute(f"create or replace temporary view fields as {self._fields_query()}")
+        values = telling_values(self._cursor, self._fields, self._plain_forms)
+        if self._file.may_have_stray_rows and (first := self._cursor.execute("from fields limit 1").fetchall()):
+            nulls = self._model.settings.null_values
+            last = [None if cell.strip() in nulls else cell for cell in self._file.last_row()]
+            self._refuse_stray_rows(first[0], last, values)
+        return values
+
+    def _in_memory(self) -> str:
+        """A statement costs more than a pass over a small file's cells, so all but the casts is done here."""
+        columns, values = self._fetch()
         readings = self._readings(values)
         respelled = {
             self._fields[at]: map(each.respelled.get, columns[at], columns[at]) for at, each in readings.items()
@@ -123,8 +163,7 @@ class _SeedLoad:
 
     def _streamed(self) -> str:
         """The rows are never all in memory."""
-        self._cursor.execute(f"create or replace temporary view fields as {self._fields_query()}")
-        readings = self._readings(telling_values(self._cursor, self._fields, self._plain_forms))
+        readings = self._readings(self._scan())
         spellings = {at: self._spellings(at, each.respelled) for at, each in readings.items() if each.respelled}
         return self._typed(readings, spellings)
 
@@ -156,12 +195,18 @@ class _SeedLoad:
         return {index: form for index, form in forms.items() if form}
 
     def _habits(self, values: Values) -> Habits:
+        if self._others:
+            return self._others.habits
         return column_types.file_habits(self._model.settings, self._file.separator, values)
 
     def _reading(self, index: int, values: list[str], habits: Habits) -> Reading:
-        if type_name := self._types[index]:
-            return column_types.declared(values, type_name, habits)
-        return column_types.inferred(values, habits, quoted=index in self._file.quoted)
+        name = self._file.header[index].casefold()
+        quoted = name in self._others.quoted if self._others else index in self._file.quoted
+        return column_types.reading_of(self._with_others(index, values), self._types[index], habits, quoted=quoted)
+
+    def _with_others(self, index: int, values: list[str]) -> list[str]:
+        others = self._others and self._others.examples.get(self._file.header[index].casefold())
+        return [*values, *others] if others else values
 
     def _readings(self, distinct: Values) -> dict[int, Reading]:
         habits, faults, readings = self._habits(distinct), Faults(), {}
@@ -172,13 +217,14 @@ class _SeedLoad:
                 elif any(map(str.strip, values)):
                     raise UnreadableError(max(values), "stands under no name", "name the column in the header")
             except UnreadableError as failure:
-                faults.problems.append(self._problem(index, failure))
+                faults.problems.append(self.problem(index, failure))
         faults.raise_any()
         self._refuse_misfits(readings, distinct)
         return readings
 
     def _refuse_stray_rows(self, first: Sequence[Any], last: Sequence[Any], distinct: Values) -> None:
         """They would be counted as data, or make a column of numbers text."""
+        distinct = [self._with_others(index, values) for index, values in enumerate(distinct)]
         found = (first, unit_label(first, distinct), "units"), (last, total_label(last), "totals")
         for row, index, kind in found:
             if index is not None and self._types[index] != TEXT:
@@ -194,7 +240,7 @@ class _SeedLoad:
                 misfits = f"""select written from {self._spellings(index, whole)}
                     where respelled is not null and try_cast(respelled as {reading.type}) is null order by 1 limit 1"""
                 for (value,) in self._cursor.execute(misfits).fetchall():
-                    faults.problems.append(self._problem(index, column_types.misfit(value, reading.type)))
+                    faults.problems.append(self.problem(index, column_types.misfit(value, reading.type)))
         faults.raise_any()
 
     def _spellings(self, index: int, respelled: Mapping[str, str | None]) -> str:
@@ -205,7 +251,11 @@ class _SeedLoad:
         arrays: dict[str, Any] = {name: Array(list(cells), DataType.string()) for name, cells in columns.items()}
         self._cursor.register(table, Table.from_pydict(arrays))
 
-    def _problem(self, index: int, failure: UnreadableError) -> Problem:
+    def problem(self, index: int, failure: UnreadableError) -> Problem:
+        """Return the failure with its place in the file."""
         value = failure.value.strip()
         column = f"the column `{name}`" if (name := self._file.header[index]) else f"column {index + 1}"
-        return Problem(f"`{value[:60]}` in {column} {failure.reason}", self._file.position(index, value), failure.hint)
+        message = f"`{value[:60]}` in {column} {failure.reason}"
+        if is_personal(self._model.settings, name or None):
+            message = f"a value in {column} {re.sub('^could be .*', 'can be read in two ways', failure.reason)}"
+        return Problem(message, self._file.position(index, value), failure.hint)

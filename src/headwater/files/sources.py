@@ -1,4 +1,4 @@
-"""Sources that are files, read in place or from a local copy of what an object store holds."""
+"""Sources that are files. DuckDB reads Parquet in place, and text from typed copies that the reader for seeds makes."""
 
 from __future__ import annotations
 
@@ -7,22 +7,35 @@ import os
 import re
 from pathlib import Path
 
+from msgspec import Struct
+
 from headwater.digests import digest
 from headwater.errors import error
 from headwater.files.mirrors import mirror_path, mirrored
+from headwater.files.source_folder import COPY_ENDING, ENDING, read_index, source_folder, status_of, write_index
+from headwater.files.source_stamps import Stamps, read_stamps
 from headwater.files.storage import is_remote
 from headwater.project.config import Source
 from headwater.sql.quoting import quote_literal
 
-_READERS = {
-    ".csv": "read_csv",
-    ".tsv": "read_csv",
-    ".txt": "read_csv",
-    ".parquet": "read_parquet",
-    ".json": "read_json",
-    ".jsonl": "read_json",
-    ".ndjson": "read_json",
+_FORMATS = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".txt": "csv",
+    ".parquet": "parquet",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
 }
+_RULES = 1
+"""Raise it when the reader starts to give other rows for the same file, so that the copies are made again."""
+
+
+class _Copies(Struct, frozen=True):
+    stamp: str = ""
+    """Of the files that they were made from."""
+    statuses: dict[str, str | None] = {}
+    """By each copy's path in their folder."""
 
 
 def source_files(root: Path, source: Source) -> list[Path]:
@@ -32,7 +45,7 @@ def source_files(root: Path, source: Source) -> list[Path]:
         return [mirror_path(root, source, key) for key in mirrored(root, source)]
     # Path.glob takes no absolute pattern. DuckDB, which reads them, matches hidden files too.
     matches = glob.glob(written, root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207
-    files = sorted(root / match for match in matches if (root / match).is_file())
+    files = sorted(root / match for match in matches if _is_data(root / match))
     if not files:
         is_folder = bool(written) and (root / written).is_dir()
         hint = (
@@ -43,48 +56,92 @@ def source_files(root: Path, source: Source) -> list[Path]:
 
 
 def files_stamp(root: Path, source: Source) -> str:
-    """Changes when a file of the source comes, goes, moves, or has another size or time."""
+    """Return a digest that changes when a file of the source comes, goes, moves or has other bytes."""
     return files_stamps(root, source)[0]
 
 
 def files_stamps(root: Path, source: Source) -> tuple[str, str | None]:
-    """The stamp, and what the first releases stored for it, which misses a hidden file and one that moves."""
-    if is_remote(source.path or ""):
-        return digest(mirrored(root, source)), None
-    stats = [(file, file.stat()) for file in source_files(root, source)]
-    by_path = [(os.path.relpath(file, root), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
-    by_name = [(file.name, stat.st_size, stat.st_mtime_ns) for file, stat in stats if not file.name.startswith(".")]
-    return digest(by_path), digest(by_name)
-
-
-def source_pattern(root: Path, source: Source) -> Path:
-    """What matches the source's files on this disk, from any working directory."""
-    folder, pattern = root, source.path or ""
-    if is_remote(pattern):
-        folder, pattern = mirror_path(root, source, ""), re.sub(r"^\w+://[^/]*/*", "*/", pattern)
-    return Path(glob.escape(str(folder.absolute())), pattern)
+    """Return the stamp, and the one that the first release stored for the same content, if that is known."""
+    _, stamps = _stamped_files(root, source)
+    return stamps.by_content, stamps.by_size_and_time
 
 
 def read_source_sql(root: Path, source: Source) -> str:
-    """The call of the DuckDB table function that reads the source. Several files are joined by column name."""
-    readers = {_reader(file, source) for file in source_files(root, source)}
-    if len(readers) > 1:
+    """Return the call of the DuckDB table function that reads the source. Several files are joined by column name."""
+    pattern, *_ = paths_read(root, source)
+    return f"read_parquet({quote_literal(pattern, 'duckdb')}, union_by_name = true)"
+
+
+def paths_read(root: Path, source: Source) -> list[str]:
+    """Return the pattern that DuckDB is given, and then the files that it matches. Copies are brought up to date."""
+    files, stamps = _stamped_files(root, source)
+    formats = {_format(file, source) for file in files.values()}
+    if len(formats) > 1:
         message = f"the files of the source {source.name} are not all of one format"
         raise error(message, source.position, "end the pattern with an extension")
-    (reader,) = readers
-    arguments = [quote_literal(str(source_pattern(root, source)), "duckdb")]
-    if reader != "read_parquet":
-        arguments.append("sample_size = -1")
-    if reader == "read_csv":
-        arguments += ["header = true", f"nullstr = {quote_literal(['', *source.null_values], 'duckdb')}"]
-    elif source.null_values:
-        raise error(f"the source {source.name} has `null_values`, which is for CSV files", source.position, "remove it")
-    return f"{reader}({', '.join(arguments)}, union_by_name = true)"
+    if formats == {"parquet"}:
+        if source.null_values or source.reading_settings:
+            key = "null_values" if source.null_values else source.reading_settings[0][0]
+            raise error(f"the source {source.name} has `{key}`, which is for text files", source.position, "remove it")
+        return [_parquet_pattern(root, source), *map(str, files.values())]
+    types = sorted((name.casefold(), column.type) for name, column in source.columns.items() if column.type)
+    # Other settings get other copies, so that trying them in one environment changes no view in another.
+    folder = source_folder(root, source) / digest(_RULES, source.null_values, source.reading_settings, types)
+    copies = _current_copies(folder, source, files, stamps)
+    return [str(Path(glob.escape(str(folder)), "copies", "**", f"*{COPY_ENDING}")), *map(str, copies)]
 
 
-def _reader(file: Path, source: Source) -> str:
+def _is_data(file: Path) -> bool:
+    """What was fetched from an object store for another source is not, though a pattern with `**` reaches it."""
+    parts = file.parts
+    return file.is_file() and not any(
+        part.endswith(ENDING) and parts[at + 2 : at + 3] == ("objects",) for at, part in enumerate(parts)
+    )
+
+
+def _stamped_files(root: Path, source: Source) -> tuple[dict[str, Path], Stamps]:
+    """Return the files by the names that messages give them, and their stamps."""
+    written = source.path or ""
+    if is_remote(written):
+        versions = mirrored(root, source)
+        files = {key: mirror_path(root, source, key) for key in versions}
+        by_size_and_time = digest(versions)
+    else:
+        found = source_files(root, source)
+        files = {str(file) if Path(written).is_absolute() else os.path.relpath(file, root): file for file in found}
+        stats = ((os.path.relpath(file, root), file.stat()) for file in found)
+        by_size_and_time = digest([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])
+    return files, read_stamps(source_folder(root, source), files, by_size_and_time)
+
+
+def _current_copies(folder: Path, source: Source, files: dict[str, Path], stamps: Stamps) -> list[Path]:
+    index = folder / "copies.index"
+    made = read_index(index, _Copies)
+    if made.stamp == stamps.by_content and all(status_of(folder / n) == each for n, each in made.statuses.items()):
+        return [folder / name for name in made.statuses]
+    from headwater.files.source_copies import update_copies
+
+    try:
+        index.unlink(missing_ok=True)
+        copies = update_copies(folder, source, files, stamps.digests)
+        write_index(index, _Copies(stamps.by_content, {str(c.relative_to(folder)): status_of(c) for c in copies}))
+    except OSError as failure:
+        message = f"the files of {source.name} cannot be copied to {folder.parents[1]}: {failure.strerror}"
+        raise error(message, source.position, "check the folder's permissions and the free space") from None
+    return copies
+
+
+def _parquet_pattern(root: Path, source: Source) -> str:
+    """Return what matches the source's files on this disk, from any working directory."""
+    folder, pattern = root, source.path or ""
+    if is_remote(pattern):
+        folder, pattern = mirror_path(root, source, ""), re.sub(r"^\w+://[^/]*/*", "*/", pattern)
+    return str(Path(glob.escape(str(folder.absolute())), pattern))
+
+
+def _format(file: Path, source: Source) -> str:
     extension = Path(re.sub(r"\.(gz|zst)$", "", file.name.lower())).suffix
-    if extension not in _READERS:
+    if extension not in _FORMATS:
         message = f"the format of {file.name}, in the source {source.name}, is not known"
-        raise error(message, source.position, f"its name must end in one of {', '.join(_READERS)}")
-    return _READERS[extension]
+        raise error(message, source.position, f"its name must end in one of {', '.join(_FORMATS)}")
+    return _FORMATS[extension]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.project import nodes, setting_forms
-from headwater.project.config import Config, Connection, Exposure, Source
+from headwater.project.config import DEFAULT_WAREHOUSE, READING_KEYS, Config, Connection, Exposure, Source
 from headwater.project.environments import environment_name, made_valid, matching_pattern
 from headwater.project.interpolation import fill, read_environment
 from headwater.project.layers import Layer, read_layer
@@ -54,14 +54,14 @@ _SOURCE: dict[str, Reader] = {
     "meta": setting_forms.free_form,
     "loaded_at": text,
     "path": text,
-    "null_values": setting_forms.null_values,
+    **{key: setting_forms.SEED_KEYS[key] for key in ("null_values", *READING_KEYS)},
     "freshness": setting_forms.freshness,
     "checks": setting_forms.checks,
 }
 _EXPOSURE: dict[str, Reader] = {"reads": texts, "description": prose, "url": text, "owner": prose}
 _DEFAULT = {
     "default": Connection(
-        "default", "duckdb", {"path": "warehouse.duckdb"}, dialect="duckdb", unenforced_policies="warn"
+        "default", "duckdb", {"path": DEFAULT_WAREHOUSE}, dialect="duckdb", unenforced_policies="warn"
     )
 }
 _READ_BY_ENVIRONMENT = ("default_env", "environments", "connections", "vars")
@@ -180,6 +180,11 @@ def _config(
             usual = text(fill(prod, process)) if prod and "state" in values else next(iter(values["connections"]))
             values["prod_connection"] = None if usual == values["connection"].name else usual
     faults.raise_any()
+    warehouse = str(values["connection"].options.get("path", DEFAULT_WAREHOUSE))
+    values["sources"] = {
+        name: replace(source, warehouse=warehouse) if source.path else source
+        for name, source in values.get("sources", {}).items()
+    }
     return Config(root=root, process_environment=process, **values)
 
 
@@ -315,8 +320,9 @@ def _sources(node: Node, written: Mapping[str, Node]) -> dict[str, Source]:
         if seen.setdefault(name.casefold(), name) != name:
             raise error(f"the source `{name}` is given twice", position, "case does not count in names")
         found = Source(name, position=position, **fields(child, readers))
-        if found.null_values and not found.path:
-            raise error("`null_values` is for files", entries(child)["null_values"].key_position, "add `path`")
+        for key in ("null_values", *READING_KEYS):
+            if getattr(found, key) and not found.path:
+                raise error(f"`{key}` is for files", entries(child)[key].key_position, "add `path`")
         if found.connection and found.path:
             raise error("files are read by the project's own connection", position, "remove `connection` or `path`")
         return found

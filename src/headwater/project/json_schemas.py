@@ -148,22 +148,23 @@ _MODEL = {
     "export": _said("Files to write from its rows.", _some(_object(_EXPORT, ["path"]))),
 }
 _NULL_VALUES = _said("Text that means NULL.", _some(_PROSE))
-_SEED = {
-    **_STORED,
+_READING = {
     "null_values": _NULL_VALUES,
     "separator": _said("One character, or the word tab. Default: detected.", _TEXT),
     "encoding": _said("Such as windows-1252.", _TEXT),
     "date_format": _said("Such as %d/%m/%Y.", _TEXT),
     "decimal_mark": _said("Default: detected.", _one_of([".", ","])),
-    "sheet": _said("Which sheet of a workbook.", _TEXT),
 }
+_SEED = {**_STORED, **_READING, "sheet": _said("Which sheet of a workbook.", _TEXT)}
 _SOURCE = {
     **_DOCUMENTED,
-    "columns": _said("They stand in for the warehouse's when that cannot be read.", _by_name(_object(_COLUMN))),
+    "columns": _said(
+        "Their types hold for text files, or stand in for an unreadable warehouse's.", _by_name(_object(_COLUMN))
+    ),
     "connection": _said("Where it is, if not on its readers' connection.", _TEXT),
     "loaded_at": _said("The column that says when a row arrived.", _TEXT),
-    "path": _said("Files to read in place.", _TEXT),
-    "null_values": _NULL_VALUES,
+    "path": _said("Its files: a path or a pattern.", _TEXT),
+    **_READING,
     "freshness": _FRESHNESS,
 }
 _EXPOSURE = {

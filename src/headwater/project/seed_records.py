@@ -29,9 +29,11 @@ _CELL_DIGITS = 15
 
 
 def json_objects(root: Path, model: Model) -> Iterator[tuple[int, dict[str, Raw]]]:
-    """Each with its line. The file is one array or an object a line, whatever its name says."""
-    is_array = next(filter(None, map(str.lstrip, text_pieces(root, model))), "").startswith("[")
-    for line, written in (_array_items if is_array else _json_lines)(root, model):
+    """Each with its line. The file is one array, one object, or an object a line, whatever its name says."""
+    start = next(filter(None, map(str.lstrip, text_pieces(root, model))), "")
+    is_indented = start.partition("\n")[0].rstrip() == "{"
+    split = _array_items if start.startswith("[") else _whole_text if is_indented else _json_lines
+    for line, written in split(root, model):
         try:
             yield line, _OBJECT.decode(written)
         except (msgspec.DecodeError, RecursionError) as failure:
@@ -63,6 +65,10 @@ def _array_items(root: Path, model: Model) -> Iterator[tuple[int, bytes]]:
         line += data.count(b"\n", start, found)
         yield line, item
         line, start = line + item.count(b"\n"), found + len(item)
+
+
+def _whole_text(root: Path, model: Model) -> Iterator[tuple[int, bytes]]:
+    yield 1, "".join(text_pieces(root, model)).encode()
 
 
 def _json_lines(root: Path, model: Model) -> Iterator[tuple[int, bytes]]:
