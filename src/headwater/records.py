@@ -28,6 +28,29 @@ Changes = dict[str, dict[str, str | None]]
 """Records as JSON, by kind and key. None removes one."""
 
 
+class Externals(Canonical, frozen=True, kw_only=True):
+    """What decides a model's rows besides its file and the tables that it names."""
+
+    connection: str = ""
+    """A digest of the connection's settings that can change a result."""
+    translation: str = ""
+    """A digest of what the engine is sent, if that is translated from another dialect."""
+    functions: str = ""
+    """A digest of the definitions of the user-defined functions that it calls, however indirectly."""
+    reads: tuple[str, ...] = ()
+    """The tables that those functions read, and the scripts that make them."""
+    changes_rows: bool = False
+    """Whether one of them aggregates or returns a set."""
+    volatile: bool = False
+    """Whether one of them can give another answer each time."""
+    reads_any_table: bool = False
+    """Whether one of them may read tables that are not known."""
+    environment: str = ""
+    """The environment's name, for a Python model whose modules can read it."""
+    unseen: str = ""
+    """Why it has to be built at every run, as in `calls rate, which cannot be followed`."""
+
+
 class Code(Canonical, frozen=True, kw_only=True):
     """A model as it was written, enough to compile it again. Values of environment variables are concealed."""
 
@@ -46,6 +69,7 @@ class Code(Canonical, frozen=True, kw_only=True):
     branches_on_time: bool = False
     seed_columns: tuple[str, ...] = ()
     bindings: tuple[tuple[tuple[str, ...], str], ...] = ()
+    externals: Externals = Externals()
 
 
 class Fingerprints(Struct, frozen=True, array_like=True):

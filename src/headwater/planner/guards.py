@@ -38,6 +38,12 @@ def _in_words(old: Guard, new: Guard) -> Iterator[str]:
             )
             yield f"column {name} {who}"
     yield from (f"remove the policy of the column {name}" for name in old.columns if name not in new.columns)
+    if old.behind_policy != new.behind_policy:
+        yield (
+            "closed to all but its grants, as it holds what a policy hides"
+            if new.behind_policy
+            else "no longer behind a policy"
+        )
 
 
 def with_kept_columns(guard: Guard, shown: Publication | None, node: Node, store: Store | None) -> Guard:
@@ -102,7 +108,8 @@ def _narrowed(own: Guard, old: Guard, new: Guard) -> Guard | None:
             mine = columns.get(name, policy)
             is_named = isinstance(policy, str) or isinstance(mine, str)
             columns[name] = policy if is_named else tuple(role for role in mine if role in policy)
-    return Guard(tuple(role for role in own.readers if role in new.readers or role not in old.readers), rows, columns)
+    readers = tuple(role for role in own.readers if role in new.readers or role not in old.readers)
+    return Guard(readers, rows, columns, own.behind_policy or new.behind_policy)
 
 
 def closed(publication: Publication, records: Records) -> Publication:

@@ -19,6 +19,7 @@ from headwater.project.model import THIS, Model
 from headwater.project.positions import setting_position
 from headwater.project.templates import RunValues, render_for_run, render_hook
 from headwater.records import CheckResult, Interval, Store, Version
+from headwater.runner.confinement import require_harmless_hook, require_harmless_query, require_own_writes
 from headwater.runner.events import Listener
 from headwater.runner.sessions import Sessions
 from headwater.runner.workplace import Workplace
@@ -145,6 +146,8 @@ class Job:
                 model = replace(
                     model, lines=model.incremental_lines if values and values.is_incremental else model.lines
                 )
+        if model.settings.materialized != "script":
+            require_harmless_query(self, model.sql, is_compiled=model.sql == self.model.sql)
         assert statement is not None
         tables = self._tables(statement, site, partial(self._columns_needed, model.sql))
         sql = self._with_this(statement.fill(tables), this, site)
@@ -156,6 +159,7 @@ class Job:
     def predicate(self, text: str, values: RunValues) -> str:
         """A condition from the model's settings, in the engine's dialect."""
         sql = render_hook(text, self.model, self.context.config, values)
+        require_harmless_query(self, sql)
         if self.model.dialect == self.session.dialect:
             return sql
         from headwater.sql.transpiling import transpile_expression
@@ -177,6 +181,7 @@ class Job:
                 (*settings.pre_sql, *settings.post_sql)[hook.place], self.model, self.context.config, values
             )
             sql = without_transaction_control(sql, self.model.dialect)
+            require_harmless_hook(self, sql, key)
             try:
                 dialects = self.model.dialect, self.session.dialect
                 for statement in self._prepared(sql, dialects, parsed=True) if has_statement(sql, dialects[0]) else ():
@@ -197,6 +202,7 @@ class Job:
         self.go_on()
         with self.context.place.changing(self.site, self.session, can_wait=can_wait) as change:
             yield change
+            require_own_writes(self)
             self.go_on()
 
     def roll_back(self) -> None:
@@ -205,7 +211,7 @@ class Job:
 
     def seal(self, stored: Relation) -> None:
         """Called as soon as a stored object is made, since its policies come only when it is published."""
-        if self.node.guard.hides:
+        if self.node.guard.is_sealed:
             self.session.guardian().seal(stored)
 
     def go_on(self) -> None:

@@ -23,6 +23,7 @@ from headwater.runner.guarding import fit_to_keep
 from headwater.runner.job import Outcome, RunContext
 from headwater.runner.outcomes import Outcomes
 from headwater.runner.past_runs import add_run, new_run
+from headwater.runner.privacy import without_pii
 from headwater.runner.releasing import Releaser
 from headwater.runner.scheduling import Scheduler, has_work
 from headwater.runner.workplace import Workplace
@@ -132,7 +133,8 @@ class Runner:
             raise
         except EngineError as failure:
             what = "not everything was published" if self._releaser.may_have_begun else "nothing was published"
-            return [redacted(Problem(f"{what}: {failure.message}", hint=failure.hint), self._config)]
+            problem = Problem(f"{what}: {failure.message}", hint=failure.hint)
+            return [redacted(each, self._config) for each in without_pii([problem], failure, self._plan.project)]
         return []
 
     def _publish_so_far(self, *, is_last: bool = False) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 
 from headwater.runner.job import Job
@@ -11,11 +10,6 @@ from headwater.runner.privacy import HIDDEN, Privacy
 _SAMPLE_ROWS = 5
 _LONGEST_VALUE = 60
 _MOST_COLUMNS = 8
-_BEFORE_A_BAD_VALUE = re.compile(
-    r"""(?=.*(?:not (?:convert|parse|cast)|can't be cast|invalid (?:input|value|\w+ field)|malformed|out of range))"""
-    r""".*?(?=\s['"]|\s-?\d)""",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def sample_text(job: Job, query: str, hides: Callable[[str], bool] | None = None, first: Sequence[str] = ()) -> str:
@@ -43,17 +37,6 @@ def value_text(value: object) -> str:
 
 def is_private(job: Job, column: str) -> bool:
     return Privacy(job.context.project).hides(job.node.name, column)
-
-
-def without_row_details(job: Job, message: str) -> str:
-    """An engine's message without the value, key or row that it refused, if that may be personal."""
-    said = message.partition(": Key (")[0].partition(": Failing row contains")[0].partition('uplicate key "')[0]
-    if said != message and Privacy(job.context.project).touches([job.node.name]):
-        return "a row breaks its primary key (the values are not shown, as it has `pii` columns)"
-    start = _BEFORE_A_BAD_VALUE.match(message)
-    if start and Privacy(job.context.project).touches([job.node.name, *job.node.parents]):
-        return f"{start[0]} {HIDDEN}"
-    return message
 
 
 def _hides_own(job: Job) -> Callable[[str], bool]:

@@ -17,7 +17,7 @@ from headwater.planner.plan import Step
 from headwater.runner.building import build
 from headwater.runner.events import ModelStarted
 from headwater.runner.job import Job, Outcome, RunContext, StoppedError, unstarted
-from headwater.runner.samples import without_row_details
+from headwater.runner.privacy import without_pii
 from headwater.runner.scripts import run_script
 from headwater.runner.verifying import verify
 from headwater.runner.writing import write
@@ -162,9 +162,13 @@ def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
         raise failure
     if job.stop_reason:
         return (job.stop_reason,)
+    project, name = job.context.project, job.node.name
     if isinstance(failure, HeadwaterError):
-        return failure.problems
+        return without_pii(failure.problems, failure, project, name)
     if isinstance(failure, EngineError | SqlError):
-        failure.message = without_row_details(job, failure.message)
-        return (job.explained(failure),)
-    raise failure
+        return without_pii((job.explained(failure),), failure, project, name)
+    # A fault of ours keeps its trace, unless that would show personal data.
+    problems = (Problem(f"{name}: {type(failure).__name__}: {failure}"),)
+    if (hidden := without_pii(problems, failure, project, name)) == problems:
+        raise failure
+    return hidden

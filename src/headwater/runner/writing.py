@@ -90,7 +90,7 @@ def _writing(job: Job, store: Store, *, has_table: bool) -> Iterator[tuple[Chang
         if has_table:
             change.state.claim_store(store)
             place, run = job.context.place, job.context.request.nonce
-            with working_copy(place, job.session, change, store, run, hides=job.node.guard.hides) as table:
+            with working_copy(place, job.session, change, store, run, hides=job.node.guard.is_sealed) as table:
                 yield change, replace(store, relation=table)
         else:
             change.state.stores.add({store.id: store})
