@@ -36,8 +36,8 @@ LIMITS = {
     "rendered": (
         lambda n: one(f"select 1 as a {{% for i in range({n}) %}}{' ' * 1000}{{% endfor %}}"),
         4000,
-        99_000,
-        "20 MB",
+        6000,
+        "5 MB",
     ),
     "models": (lambda n: {f"models/s{i % 20}/m{i}.sql": "select 1 as a" for i in range(n)}, 20_000, 30_000, "20,000"),
 }
