@@ -50,7 +50,7 @@ def test_a_pattern_gives_an_environment_its_variables_and_the_command_line_wins(
     monkeypatch.setenv("HW_USER", "Jo.Ann-x")
     found = config(tmp_path, TEAM, variables={"limit": "3"})
     assert (found.environment, found.connection.name) == ("dev_jo_ann_x", "local")
-    assert found.variables == {"country": "BE", "limit": "3"}
+    assert found.variables == {"country": "BE", "limit": 3}
 
 
 def test_an_exact_name_wins_over_a_pattern(tmp_path):

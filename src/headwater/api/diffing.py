@@ -117,7 +117,7 @@ def _require_comparable(config: Config, against: str) -> None:
         raise error(f"both sides of the diff are the environment {against}", hint=hint)
     try:
         own, other = (
-            load_config(config.root, environment=name, variables=config.variables).connection
+            load_config(config.root, environment=name, variables=dict.fromkeys(config.variables)).connection
             for name in (config.environment, against)
         )
     except HeadwaterError as failure:

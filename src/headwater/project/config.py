@@ -86,6 +86,8 @@ class Config(Struct, frozen=True, kw_only=True, eq=False):
     """What the models are written in, if not the connection's own dialect."""
     variables: dict[str, Any] = {}
     """`vars`, then the environment's, then `--var`."""
+    untyped_variables: frozenset[str] = frozenset()
+    """Those that were given as text, and that override no value which could give them a type."""
     variable_origins: dict[str, tuple[str, ...]] = {}
     """For a variable that was written with `${VAR}`, the environment variables in it."""
     process_environment: dict[str, str] = {}

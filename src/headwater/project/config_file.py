@@ -20,6 +20,7 @@ from headwater.project.layers import Layer, read_layer
 from headwater.project.nodes import Faults, Node, Reader, by_name, entries, fields, one_of, prose, text, texts
 from headwater.project.secrets import looks_secret
 from headwater.project.text_files import read_text
+from headwater.project.variables import typed_like
 from headwater.project.yaml_text import parse_yaml
 from headwater.sql.quoting import DIALECTS
 
@@ -163,10 +164,15 @@ def _config(
     if pattern := matching_pattern(values["environment"], environments):
         overrides = environments[pattern]
     with faults.gathered():
-        declared = values.pop("vars", {}) | overrides.get("vars", {})
+        project_variables = values.pop("vars", {})
+        declared = project_variables | overrides.get("vars", {})
         kept = {name: node for name, node in declared.items() if name not in variables}
         filled = entries(fill(replace(document, value=kept), process))
-        values["variables"] = {name: node.plain() for name, node in filled.items()} | dict(variables)
+        # The value that is overridden gives the type. If there is none, another environment's does.
+        layers = [declared, project_variables, *(each.get("vars", {}) for each in environments.values())]
+        typed = _typed_variables(variables, layers, process)
+        values["variables"] = {name: node.plain() for name, node in filled.items()} | dict(variables) | typed
+        values["untyped_variables"] = frozenset(n for n, v in variables.items() if isinstance(v, str)) - set(typed)
         values["variable_origins"] = {name: node.filled_from for name, node in filled.items() if node.filled_from}
     with faults.gathered():
         if connection is None and "connection" in overrides:
@@ -186,6 +192,23 @@ def _config(
         for name, source in values.get("sources", {}).items()
     }
     return Config(root=root, process_environment=process, **values)
+
+
+def _typed_variables(
+    given: Mapping[str, Any], layers: list[dict[str, Node]], process: Mapping[str, str]
+) -> dict[str, Any]:
+    """Return those of the variables given as text that a layer has a value for, each in the type of that value."""
+    typed = {}
+    for name, written in given.items():
+        declared = (layer[name] for layer in layers if name in layer and layer[name].value is not None)
+        if isinstance(written, str) and (node := next(declared, None)):
+            try:
+                node = fill(node, process)
+            except HeadwaterError:  # An environment variable need not be set for a value that is overridden.
+                if isinstance(node.value, str):
+                    continue
+            typed[name] = typed_like(node.plain(), name, written, node.key_position)
+    return typed
 
 
 def _readers(root: Path, written: Mapping[str, Node]) -> dict[str, Reader]:

@@ -10,11 +10,15 @@ from typing import Any
 from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined, UndefinedError, pass_context
 from jinja2.runtime import Context
 from jinja2.utils import missing
+from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, did_you_mean, error
+from headwater.project.config import Config
+from headwater.project.derived_secrets import note_what_is_derived
 from headwater.project.model import RunValue
-from headwater.project.template_sandbox import CURRENT, SANDBOX, Printable, Rendering, compiled, failing_lines
+from headwater.project.template_sandbox import CURRENT, SANDBOX, Printable, Rendering, compiled, failing_lines, limited
 from headwater.project.template_scope import TemplateScope
+from headwater.project.variables import typed_like
 from headwater.sql.quoting import quote_identifier, quote_literal
 
 _NOT_A_TEMPLATE = "if this is plain SQL, put `template: false` in the frontmatter"
@@ -46,6 +50,15 @@ class _HintedError(TemplateRuntimeError):
         self.hint = hint
 
 
+class _FalseText(str):
+    """The word false from a `--var` that overrides nothing. It prints as it was typed, and fails an `if`."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class Names:
     """Answers one rendering's questions."""
 
@@ -66,14 +79,31 @@ class Names:
 
     def render(self, path: str, template: str) -> tuple[str, tuple[int, ...]]:
         try:
-            return Rendering(self._resolve, self._dialect).run(path, template)
+            sql, lines = self._run(path, template)
         except Exception as failure:  # A template is a program: any exception in it is its author's to mend.
+            self._note_secrets(path, template, str(failure))
             raise self._explained(failure, path, template) from None
+        self._note_secrets(path, template, sql)
+        return sql, lines
+
+    def _run(self, path: str, template: str) -> tuple[str, tuple[int, ...]]:
+        return Rendering(self._resolve, self._dialect).run(path, template)
+
+    def _note_secrets(self, path: str, template: str, rendered: str) -> None:
+        def render(config: Config) -> str:
+            return Names(replace(self._scope, config=config), self._dialect, self._run_values)._run(path, template)[0]
+
+        note_what_is_derived(self._config, self.lookups, template, rendered, render)
 
     def var(self, name: str, default: Any = missing) -> Any:
         value = self._variable(name)
         if value is missing and default is missing:
             raise _HintedError(f"the variable `{name}` is not defined", self._undefined_hint(name))
+        if name in self._config.untyped_variables and isinstance(value, str) and _is_typed(default):
+            try:
+                return typed_like(default, name, str(value))
+            except HeadwaterError as failure:
+                raise _HintedError(failure.problems[0].message, "a --var takes the type of this default") from None
         return default if value is missing else value
 
     def env_var(self, name: str, default: Any = missing) -> Any:
@@ -122,7 +152,10 @@ class Names:
         if name not in self._config.variables:
             return self._environment_variable(name)
         self.environment_variables.update(self._config.variable_origins.get(name, ()))
-        return deepcopy(self._config.variables[name])  # A template may append to a list; the next must not see it.
+        value = self._config.variables[name]
+        if name in self._config.untyped_variables and str(value).lower() == "false":
+            return _FalseText(value)
+        return deepcopy(value)  # A template may append to a list; the next must not see it.
 
     def _environment_variable(self, name: str) -> Any:
         self.lookups.add(f"env_var:{name}")
@@ -170,6 +203,10 @@ def _tag_position(path: str, text: str, line: int, word: str) -> Position:
     return Position(path, line, start + 1, max(1, end - start), written)
 
 
+def _is_typed(default: Any) -> bool:
+    return isinstance(default, str | int | float | list | tuple | dict)
+
+
 def _is_plain(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)) and name.lower() not in _RESERVED
 
@@ -186,4 +223,4 @@ def _identifier(_: Context, name: Any) -> str:
     return quote_identifier(str(name), CURRENT.get().dialect)
 
 
-SANDBOX.filters.update(literal=_literal, identifier=_identifier)
+SANDBOX.filters.update(literal=limited("literal", _literal), identifier=limited("identifier", _identifier))

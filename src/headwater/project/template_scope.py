@@ -40,7 +40,8 @@ class TemplateScope(Struct, frozen=True):
         if kind == "macro":
             return name in self.macros and self.macros[name].digest
         if kind == "var":
-            return name in config.variables and (config.variables[name], config.variable_origins.get(name))
+            is_untyped = name in config.untyped_variables
+            return name in config.variables and (config.variables[name], config.variable_origins.get(name), is_untyped)
         return config.process_environment.get(name) if kind == "env_var" else config.environment
 
 
