@@ -189,7 +189,7 @@ def test_a_repeated_key_that_the_engine_refuses_is_not_shown_if_it_is_personal(p
     settings = "write: append\nprimary_key: email\ncolumns: {email: {tags: [pii]}}"
     with_events(postgres).write({"models/log.sql": model("select 'hush' as email from raw.events", settings)}).run()
     said = postgres.fails("run")
-    assert "primary key" in said
+    assert "Key (email)=(<pii>) already exists" in said
     assert "hush" not in said
 
 

@@ -196,24 +196,6 @@ def test_duckdb_warns_unless_it_is_told_to_refuse(project):
     assert "`local` cannot enforce the row policies of m.t" in project.fails("run")
 
 
-def test_lint_fails_a_grant_without_a_policy_downstream_of_one(project):
-    policy, grant = "row_policies: [{name: p, predicate: id = 2, to: [a]}]", "grants: {select: [a]}"
-    project.write(
-        {
-            "models/m/t.sql": model("select 1 as id", policy),
-            "models/m/between.sql": "select id from t",
-            "models/m/open.sql": model('select id from m."between"', grant),
-            "models/m/closed.sql": model("select id from t", f"{policy}\n{grant}"),
-            "models/m/unrelated.sql": model("select 1 as id", grant),
-        }
-    )
-    said = project.cli("lint")
-    assert said.exit_code == 1
-    assert [line for line in said.output.splitlines() if "is granted" in line] == [
-        "error[unprotected_grant]: m.open is granted with no policy, and reads all that the policy of m.t hides"
-    ]
-
-
 def by_default(project, role):
     project.sql(
         f"alter default privileges grant select on tables to {role}; alter default privileges grant usage on schemas to {role}"

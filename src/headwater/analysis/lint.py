@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from headwater.analysis.usage import checks_of, marts, uses
 from headwater.compiler.graph import Graph, Node
-from headwater.compiler.guards import has_policy
 from headwater.compiler.reach import UNKNOWN
 from headwater.compiler.tag_flow import column_position, declaration_position, declared_columns
 from headwater.errors import Position, Problem, did_you_mean
@@ -136,22 +135,6 @@ def _check_on_view(subject: _Subject) -> Iterator[Problem]:
             )
 
 
-def _unprotected_grant(subject: _Subject) -> Iterator[Problem]:
-    protected: dict[str, str] = {}
-    for node in subject.graph.nodes.values():
-        if node.model and has_policy(node.model.settings):
-            protected[node.name] = node.name
-        elif origin := next((protected[parent] for parent in node.parents if parent in protected), None):
-            protected[node.name] = origin
-            if node.model and any(node.model.settings.grants.values()) and node.model.settings.is_published:
-                yield Problem(
-                    f"{node.name} is granted with no policy, and reads all that the policy of {origin} hides",
-                    declaration_position(node, subject.config, "grants"),
-                    "give it a policy; a row policy with the predicate `true` says that its readers may see everything",
-                    model=node.name,
-                )
-
-
 RULES: dict[str, Callable[[_Subject], Iterator[Problem]]] = {
     "unused_model": _unused_model,
     "unused_column": _unused_column,
@@ -160,10 +143,8 @@ RULES: dict[str, Callable[[_Subject], Iterator[Problem]]] = {
     "stale_description": _stale_description,
     "missing_description": _missing_description,
     "check_on_view": _check_on_view,
-    "unprotected_grant": _unprotected_grant,
 }
-_DEFAULT_LEVELS = {"unprotected_grant": "error"}
-"""The others warn. `rules` in headwater.yml may say otherwise."""
+"""Each warns, unless `rules` in headwater.yml says otherwise."""
 
 _SEVERITIES: dict[str, Literal["warning", "error"]] = {"warn": "warning", "error": "error"}
 
@@ -173,7 +154,7 @@ def lint(graph: Graph, config: Config) -> Lint:
     findings = [
         Finding(name, replace(problem, severity=severity))
         for name, rule in RULES.items()
-        if (severity := _SEVERITIES.get(config.rules.get(name, _DEFAULT_LEVELS.get(name, "warn"))))
+        if (severity := _SEVERITIES.get(config.rules.get(name, "warn")))
         for problem in rule(subject)
     ]
     return Lint(tuple(sorted(findings, key=_place)))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from headwater.analysis.exposures import readings
 from headwater.api.compilation import Compilation
+from headwater.api.hiding import environment_of
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.tag_flow import Flow, declared_tags
 from headwater.errors import error
@@ -25,9 +26,8 @@ class Atlas:
         self.graph = graph = compilation.graph
         self.engine_dialect = engine_dialect
         self.problems = tuple(redacted(problem, self.config) for problem in graph.problems)
-        self.environment_variables = {
-            name for node in graph.nodes.values() if node.model for name in node.model.environment_variables
-        }
+        self.reads_environment = any(node.model and node.model.environment_variables for node in graph.nodes.values())
+        self.hide_from_guests = environment_of(compilation)
         self.flows = {tag: Flow(graph, tag) for tag in declared_tags(graph)}
         self.exposures: dict[str, Exposure] = {EXPOSURE + exposure.name: exposure for exposure in graph.exposures}
         self.readers = graph.children()

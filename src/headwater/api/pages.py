@@ -116,7 +116,9 @@ def _rendered(atlas: Atlas, access: Access, node: Node, now: datetime) -> str | 
 
 
 def _as_published(node: Node) -> Node:
-    """Only the warehouse knows where an ephemeral model is stored, and a page does without the warehouse."""
+    """Return the node as one that is read by its name: a page does not tell where an ephemeral model or a file is."""
+    if node.source:
+        return replace(node, source=replace(node.source, path=None))
     if node.model is None or node.materialized != "ephemeral":
         return node
     return replace(node, model=replace(node.model, settings=replace(node.model.settings, materialized="view")))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from headwater.compiler.cache import Cache
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.names import Catalog
+from headwater.compiler.policy_flow import PolicyFlow, has_policy
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.project.config import Config
@@ -25,29 +26,28 @@ _Asked = tuple[Protection, tuple[str, ...]]
 """With the path of the setting that asks for it."""
 
 
-def has_policy(settings: Settings) -> bool:
-    return bool(settings.row_policies) or any(column.policy is not None for column in settings.columns.values())
-
-
 def with_guards(graph: Graph, config: Config, catalog: Catalog, cache: Cache) -> Graph:
     nodes, known, cache.predicates = dict(graph.nodes), cache.predicates, {}
     ignored: dict[str, list[str]] = {}
+    row_rules: dict[str, list[RowRule]] = {}
     for node in graph.nodes.values():
         model = node.model
         if not model or model.broken or not (model.settings.grants or has_policy(model.settings)):
             continue
-        if not model.settings.is_published or node.materialized == "script":
+        if node.materialized == "script":
             continue
         connection = config.connections.get(node.stored_at.connection, config.connection)
         lacking = [each for each in _asked(node, model) if each[0] not in catalog.enforces(node.stored_at)]
         try:
+            rules = row_rules[node.name] = [
+                _rule(node, number, config, catalog, known, cache) for number in range(len(model.settings.row_policies))
+            ]
+            if not model.settings.is_published:
+                continue
             if lacking and connection.unenforced_policies != "warn":
                 message = f"the connection `{connection.name}` cannot enforce the {lacking[0][0]} of {node.name}"
                 hint = "remove that, or give the connection `unenforced_policies: warn` to publish it unprotected"
                 raise error(message, setting_position(model, *lacking[0][1], config=config), hint)
-            rules = [
-                _rule(node, number, config, catalog, known, cache) for number in range(len(model.settings.row_policies))
-            ]
             guard = _guard(model.settings, rules, {path for _, path in lacking})
             if guard.hides and not (model.settings.versioned and node.materialized != "materialized_view"):
                 hint = "a policy needs the published view: set `versioned: true` and `materialized: table`"
@@ -65,7 +65,29 @@ def with_guards(graph: Graph, config: Config, catalog: Catalog, cache: Cache) ->
         if lacking:
             ignored.setdefault(connection.name, []).append(node.name)
     warnings = (_unenforced(name, models) for name, models in ignored.items())
-    return replace(graph, nodes=nodes, project_problems=(*graph.project_problems, *warnings))
+    graph = replace(graph, nodes=nodes, project_problems=(*graph.project_problems, *warnings))
+    return _with_policies_followed(graph, row_rules, config, catalog)
+
+
+def _with_policies_followed(graph: Graph, rules: dict[str, list[RowRule]], config: Config, catalog: Catalog) -> Graph:
+    """Refuse the models that would show what a policy upstream hides, and mark those that hold it.
+
+    They are refused also on an engine that enforces nothing, so that the fault is found before the project moves to one
+    that does.
+    """
+    settings = (node.model.settings for node in graph.nodes.values() if node.model)
+    if not any(each.bypasses_policies or has_policy(each) for each in settings):
+        return graph
+    flow, nodes = PolicyFlow(graph, rules), dict(graph.nodes)
+    # Below an error lineage is all guesses, and the error stops the build as it is.
+    unsure = graph.descendants(name for name, node in nodes.items() if node.errors)
+    for name, node in graph.nodes.items():
+        problems = () if name in unsure else tuple(flow.problems(node, config))
+        is_behind = flow.is_behind_policy(node) and "grants" in catalog.enforces(node.stored_at)
+        if problems or is_behind:
+            guard = replace(node.guard, behind_policy=is_behind)
+            nodes[name] = replace(node, problems=(*node.problems, *problems), guard=guard)
+    return replace(graph, nodes=nodes)
 
 
 def _asked(node: Node, model: Model) -> Iterator[_Asked]:

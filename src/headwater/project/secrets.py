@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from hashlib import shake_128
 from typing import Any
 from urllib.parse import quote, unquote
@@ -113,6 +113,11 @@ def reveal(text: str, environment: Mapping[str, str]) -> str | None:
 
 def redact(text: str, config: Config) -> str:
     """The text without passwords, the values of variables whose names look secret, and what templates made of those."""
+    return redactor(config)(text)
+
+
+def redactor(config: Config) -> Callable[[str], str]:
+    """Return `redact` for many texts, once all templates are rendered."""
     options = (each.options for each in (config.connection, *config.connections.values()))
     secrets = {secret for each in (config.process_environment, config.variables, *options) for secret in _secrets(each)}
     forms = {form for secret in secrets for form in (secret, unquote(secret), quote(secret, safe="", errors="replace"))}
@@ -121,7 +126,7 @@ def redact(text: str, config: Config) -> str:
         # Of a value that only holds a secret, as a URL does, the host's name is none.
         of_secret = (each for each in _derived_spellings(value) if value in secrets or _is_part(each, value, secrets))
         hidden.update(dict.fromkeys(of_secret, _HIDDEN))
-    return _URL_PASSWORD.sub(
+    return lambda text: _URL_PASSWORD.sub(
         lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", _replace_all(text, hidden)
     )
 

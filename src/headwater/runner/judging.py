@@ -16,6 +16,7 @@ from headwater.project.templates import RunValues
 from headwater.records import CheckResult
 from headwater.runner.check_messages import Messages
 from headwater.runner.check_sql import CheckSql
+from headwater.runner.confinement import require_own_writes
 from headwater.runner.examining import CannotRunError, Finding, examine
 from headwater.runner.job import Job
 from headwater.runner.rejected_rows import as_if_written, no_rows
@@ -27,6 +28,9 @@ _Judged = tuple[CheckResult, Problem | None]
 
 
 def judge(job: Job, relation: Relation | str, written: RunValues | None, *, partial: bool) -> None:
+    if written:
+        # Now, since a check that cannot run has the query run again outside the transaction.
+        require_own_writes(job)
     sql = _check_sql(job, relation)
     trial = _Trial(job, sql, relation, written)
     checks = [check for check in job.step.checks if not partial or _is_final(sql, check)]

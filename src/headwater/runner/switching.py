@@ -87,8 +87,10 @@ class Switching(ABC):
             elif old and old.comments != new.comments:
                 described.append(new)
         remade = {new.model for new in (*moves, *views, *described)}
+        sealed = [new for new in self._to.publications if self._is_due_for_seal(new, is_remade=new.model in remade)]
+        bare = remade | {new.model for new in sealed}
         permits = [
-            permit for new in self._to.publications if (permit := self._permit(new, is_remade=new.model in remade))
+            permit for new in self._to.publications if (permit := self._permit(new, is_remade=new.model in bare))
         ]
         # Readers go before a policy does, and come after.
         self._do(*(replace(each, granted=()) for each in permits if each.revoked), *self._revoked_from_history())
@@ -96,6 +98,7 @@ class Switching(ABC):
         self._do(*self._restrictions(remade))
         # Last, since a predicate may read what is published with it.
         self._show_guarded([new for new in (*views, *described) if new.guard.hides])
+        self._do(*(Restrict(new.relation, new.guard, OPEN, new.relation) for new in sealed if new.relation))
         self._do(*(replace(each, revoked=()) for each in permits if each.granted))
         self._describe_stored_objects()
         self._record()
@@ -113,6 +116,13 @@ class Switching(ABC):
 
     @abstractmethod
     def _do(self, *actions: Permit | Restrict) -> None: ...
+
+    def _is_due_for_seal(self, new: Publication, *, is_remade: bool) -> bool:
+        """Whether default privileges may have opened a published name that shows what a policy upstream hides."""
+        if new.relation is None or not new.guard.behind_policy or self._traits.restricts_tables:
+            return False
+        old = self._shown.get(new.model)
+        return is_remade or old is None or not old.guard.behind_policy
 
     def _permit(self, new: Publication, *, is_remade: bool) -> Permit | None:
         old = self._shown.get(new.model)
@@ -135,26 +145,27 @@ class Switching(ABC):
     def _as_far_as_enforced(self, new: Publication) -> Publication:
         """Where policies go on the stored table and that is another environment's, nobody is let in without them."""
         version = self._version(new) if new.version and new.guard.hides and new.guard.readers else None
-        policies = replace(new.guard, readers=())
+        policies = new.guard.policies
         if version is None or self._is_own(version):
             return new
         if self._records.stores.get(version.store or "", version).guard == policies:
             return new
         self._notify(f"{new.relation} is granted to nobody, as it shows prod's table, which lacks its policies")
-        return replace(new, guard=policies)
+        return replace(new, guard=replace(new.guard, readers=()))
 
     def _restrictions(self, remade: set[str]) -> Iterator[Restrict]:
         """Outside prod, only on what the environment has to itself."""
         guarded = [
-            new for new in self._to.publications if new.relation and (new.guard.hides or self._traits.restricts_tables)
+            new
+            for new in self._to.publications
+            if (new.relation if self._traits.restricts_tables else new.version and new.guard.is_sealed)
         ]
         versions: dict[str, list[Version]] = {}
         for version in self._records.versions.values() if guarded else ():
             for key in filter(None, (version.model, version.store)):
                 versions.setdefault(key, []).append(version)
         for new in guarded:
-            policies, old = replace(new.guard, readers=()), self._shown.get(new.model)
-            assert new.relation is not None
+            policies, old = new.guard.policies, self._shown.get(new.model)
             # Those of its store may be from before it was renamed.
             kept = (each for key in (new.model, self._version(new).store or "") for each in versions.get(key, ()))
             for version in filter(self._is_own, {each.id: each for each in kept}.values()):
@@ -162,13 +173,15 @@ class Switching(ABC):
                 table = store or version
                 is_due = table.guard != policies or (policies.hides and new.model in remade)
                 if self._traits.restricts_tables and version.id == new.version and is_due:
-                    yield Restrict(table.relation, policies, table.guard, new.relation)
+                    yield Restrict(table.relation, policies, table.guard, new.relation or table.relation)
                     self._note_restriction(table, policies)
-                elif not self._traits.restricts_tables and not (old and old.guard.hides):
+                elif not self._traits.restricts_tables and not (old and old.guard.is_sealed):
                     stored = {version.relation, table.relation} - {new.relation}
                     here = (each for each in sorted(stored) if self._inventory.are_joined(each.site, self._site))
                     yield from (
-                        Restrict(each, policies, OPEN, new.relation) for each in here if self._inventory.kind_of(each)
+                        Restrict(each, new.guard, OPEN, new.relation or each)
+                        for each in here
+                        if self._inventory.kind_of(each)
                     )
 
     def _note_restriction(self, table: Version | Store, policies: Guard) -> None:

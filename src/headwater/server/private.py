@@ -61,30 +61,30 @@ def revision(call: Call) -> object:
 
 def overview(call: Call) -> object:
     atlas, compiles = call.live.held(), call.live.revision
-    answer = _safe(atlas, pages.overview(atlas))
+    answer = _open(call, atlas, pages.overview(atlas))
     return {**answer, "environment": atlas.config.environment, "revision": compiles}
 
 
 def index(call: Call) -> object:
     atlas = call.live.held()
-    return _safe(atlas, pages.index(atlas))
+    return _open(call, atlas, pages.index(atlas))
 
 
 def some_cards(call: Call) -> object:
     atlas = call.live.held()
     known = [table for table in set(call.body.tables) if table in atlas.graph.nodes or table in atlas.exposures]
-    return _safe(atlas, [cards.card(atlas, table) for table in known])
+    return _open(call, atlas, [cards.card(atlas, table) for table in known])
 
 
 def tagged(call: Call) -> object:
     atlas = call.live.held()
-    return _safe(atlas, pages.tagged(atlas, call.parameter("tag")))
+    return _open(call, atlas, pages.tagged(atlas, call.parameter("tag")))
 
 
 def page(call: Call) -> object:
     atlas = call.live.held()
     with call.live.access_if_any() as access:
-        return _safe(atlas, pages.page(atlas, access, call.parameter("table"), call.live.now()))
+        return _open(call, atlas, pages.page(atlas, access, call.parameter("table"), call.live.now()))
 
 
 def table_activity(call: Call) -> object:
@@ -153,6 +153,11 @@ def apply(call: Call) -> object:
 
 def trace_pasted(call: Call) -> object:
     return playground.trace_pasted(call.body.sql, call.body.dialect, call.body.schema)
+
+
+def _open(call: Call, atlas: Atlas, answer: object) -> Any:
+    """Return the answer of a route that needs no token. Without one, it holds no environment variable's value."""
+    return hidden(answer, secrets_of(atlas.config) if call.has_token else atlas.hide_from_guests)
 
 
 def _safe(atlas: Atlas, answer: object) -> Any:

@@ -10,7 +10,7 @@ from headwater.analysis.impact import Impact, impact
 from headwater.analysis.lineage import Lineage, lineage
 from headwater.api.atlas import Atlas
 from headwater.api.documents import TraceDocument, trace_document
-from headwater.api.hiding import hidden, secrets_of
+from headwater.api.hiding import hidden
 from headwater.api.results import ModelInfo, model_info
 from headwater.api.tracing import trace
 from headwater.errors import HeadwaterError
@@ -67,7 +67,7 @@ def _of_name(call: Call, ask: Callable[..., Struct]) -> object:
 def _shown(atlas: Atlas, answer: Struct) -> object:
     """What a template took from the environment can be in an error, or in the name of a column with no alias."""
     document = versioned(answer)
-    return hidden(document, secrets_of(atlas.config)) if atlas.environment_variables else document
+    return hidden(document, atlas.hide_from_guests) if atlas.reads_environment else document
 
 
 ENDPOINTS = (

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from headwater.api import cards, pages
-from headwater.api.hiding import environment_of, hidden
+from headwater.api.hiding import hidden
 from headwater.api.live import LiveProject
 from headwater.api.project import Project
 from headwater.errors import Problem, error
@@ -27,7 +27,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
         raise error(f"{folder} holds another site", hint="choose a new or an empty folder")
     live = LiveProject(project)
     atlas, now = live.current(), live.now()
-    index, hide = pages.index(atlas), environment_of(atlas.compilation)
+    index, hide = pages.index(atlas), atlas.hide_from_guests
     shards: list[list[object]] = [[] for _ in range(len(index) // _TABLES_IN_A_SHARD + 1)]
     with live.access_if_any() as access:
         for entry in index:

@@ -1,0 +1,40 @@
+"""Tells from their text that one condition lets no more rows through than another. Nothing here imports the parser."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\w+|\S""")
+_DEPTHS = {"(": 1, "case": 1, ")": -1, "end": -1}
+
+_Condition = tuple[str, ...]
+
+
+def implies(narrow: str, wide: str, renamed: Mapping[str, str] = {}) -> bool:
+    """Return whether `narrow` has each of the AND-ed terms of `wide`, whose columns are `renamed` first.
+
+    False means only that it is not proven.
+    """
+    ours = _terms(_tokens(narrow))
+    theirs = _terms(tuple(renamed.get(token, token) for token in _tokens(wide)))
+    return ("false",) in ours or theirs - {("true",), ("1", "=", "1")} <= ours
+
+
+def _tokens(sql: str) -> _Condition:
+    return tuple(token if token[0] == "'" else token.strip('"`').lower() for token in _TOKEN.findall(sql))
+
+
+def _terms(condition: _Condition) -> set[_Condition]:
+    depth, outermost = 0, []
+    for at, token in enumerate(condition):
+        outermost += [at] if depth == 0 else []
+        depth += _DEPTHS.get(token, 0)
+    if outermost == [0] and condition[0] == "(":
+        return _terms(condition[1:-1])
+    words = {condition[at] for at in outermost}
+    if "and" not in words or words & {"or", "between", "select"}:
+        return {condition}
+    cuts = [at for at in outermost if condition[at] == "and"]
+    bounds = zip([-1, *cuts], [*cuts, len(condition)], strict=True)
+    return {term for start, end in bounds for term in _terms(condition[start + 1 : end])}
