@@ -13,10 +13,12 @@ from headwater.api.access import Access
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, error
 from headwater.lineage.values import Shape
+from headwater.planner.naming import STORED_PREFIX
 from headwater.project.config import Source
 from headwater.records import Inventory
 from headwater.sql.guards import Protection
 from headwater.sql.names import HOME, Relation, Site
+from headwater.sql.user_functions import FunctionListing
 from headwater.state.layout import SCHEMA
 
 _LOOKED_UP_SINGLY = 2
@@ -40,6 +42,7 @@ class WarehouseCatalog:
         self._shapes: dict[tuple[Site, str], Shape | None] = {}
         self._inventories: dict[Site, Inventory | None] = {}
         self._all_columns: dict[Site, Mapping[Relation, list[Column]]] = {}
+        self._views: dict[Site, dict[Relation, str]] = {}
         self._declared = {name.lower(): each.connection for name, each in config.sources.items() if each.connection}
         self._searched = [config.connection.name]
         self.connections = list(dict.fromkeys([config.connection.name, *config.connections]))
@@ -85,6 +88,28 @@ class WarehouseCatalog:
         site, table = self._placed(name)
         shape = self._shape(site, table)
         return shape and replace(shape, name=f"{name[: -len(table)]}{shape.name}")
+
+    def settings(self, site: Site) -> Mapping[str, str]:
+        return self._access.engines.at(site).result_settings if self._is_usable(site) else {}
+
+    def functions(self, site: Site) -> FunctionListing:
+        """Never from memory. An engine that is slow to reach is asked only by a command that plans."""
+        if not self._is_usable(site):
+            return FunctionListing()
+        traits = self._access.engines.at(site).traits
+        is_asked = (self._strict or traits.builtin_prefixes is None) and self._inventory(site) is not None
+        found = self._access.engines.session(site).user_functions(site.database) if is_asked else ()
+        return FunctionListing(tuple(found), traits.builtin_prefixes)
+
+    def view_query(self, name: str) -> str | None:
+        site, address = self.address(name)
+        inventory = self._inventory(site)
+        if not inventory or not (relation := inventory.find(address)) or inventory.kind_of(relation) == "table":
+            return None
+        if site not in self._views:
+            found = self._access.engines.session(site).view_queries(STORED_PREFIX, site.database)
+            self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
+        return self._views[site].get(inventory.key(relation), "")
 
     def file_shape(self, source: Source) -> Shape | None:
         from headwater.files.sources import files_stamp, read_source_sql

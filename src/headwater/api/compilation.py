@@ -28,6 +28,7 @@ class Compilation:
             self.catalog = WarehouseCatalog(access, {} if offline else cache.sources, strict=strict, offline=offline)
             self.compiler = Compiler(config, self.catalog, cache)
             self.graph: Graph = self.compiler.compile()
+        access.project = self.graph
         if cache != before:
             write_cache(config.root, cache, concealable(config))
 

@@ -1,4 +1,7 @@
-"""After an upgrade, works out fingerprints again from the stored code, so that nothing is rebuilt."""
+"""After an upgrade, works out fingerprints again from the stored code, so that nothing is rebuilt.
+
+The exception is a model that the new release translates to other SQL than the old one did.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,16 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from headwater.api.compilation import Compilation
-from headwater.compiler.code import restored
+from headwater.compiler.code import code_id, restored
 from headwater.compiler.compiling import with_imports
 from headwater.compiler.drafts import Definition
 from headwater.compiler.fingerprints import source_fingerprints
 from headwater.compiler.graph import Node
-from headwater.compiler.release import compiler_id
+from headwater.compiler.release import compiler_id, records_externals
+from headwater.digests import digest
 from headwater.lineage.values import ColumnTrace
 from headwater.planner.offers import fingerprints_read, traced_over
+from headwater.planner.scripts import script_offer
 from headwater.project.frontmatter import without_frontmatter
 from headwater.project.secrets import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
@@ -31,12 +36,13 @@ def upgraded(records: Records, compilation: Compilation, place: Workplace, *, sa
     upgrade = _Upgrade(records, compilation)
     for version in sorted(stale, key=lambda each: (order.get(each.model, len(order)), each.built_at)):
         upgrade.redo(version, code.get(version.code))
-    stores = dict(records.stores)
+    stores = upgrade.stores
     for old in stale:
         if old.store in stores and stores[old.store].written_with == old.fingerprints:
             stores[old.store] = replace(stores[old.store], written_with=upgrade.versions[old.id].fingerprints)
     if save:
         with place.ledger.noting() as state:
+            state.code.add({id_: upgrade.code[id_] for id_ in upgrade.code.keys() - state.code.all_keys()})
             state.versions.put({version.id: upgrade.versions[version.id] for version in stale})
             for store in stores.values():
                 if store != records.stores[store.id] and state.stores.claim(store.id) == records.stores[store.id]:
@@ -65,6 +71,11 @@ class _Upgrade:
         self._records = records
         self._compilation = compilation
         self.versions = dict(records.versions)
+        self.stores = dict(records.stores)
+        self.code: dict[str, Code] = {}
+        """By id, the code of the first releases with its externals filled in."""
+        self._outdated: set[str] = set()
+        """The versions that hold rows from a translation that has been corrected since."""
         self._by_model: dict[str, list[Version]] = {}
         for version in records.versions.values():
             self._by_model.setdefault(version.model, []).append(version)
@@ -73,25 +84,65 @@ class _Upgrade:
         compilation = self._compilation
         self.versions[version.id] = replace(version, compiler=compiler_id())
         definition = restored(code, concealable(compilation.config)) if code else None
-        parents = {name: self._parent(version, name) for name in version.parents}
-        known = {name: parent for name, parent in parents.items() if parent}
-        if definition is None or len(known) < len(parents):
+        if code is None or definition is None:
             return
         definition = self._with_later_digests(definition)
+        is_complete = records_externals(version.compiler)
+        if is_complete:
+            definition = replace(definition, externals=replace(code.externals, translation=""))
+        else:
+            # Nothing says what they were, so they are taken to have been what they are today.
+            definition = compilation.compiler.with_externals(definition, version.environment)
+        parents = {name: self._parent(version, name) for name in version.parents}
+        for name in definition.externals.reads if definition.externals else ():
+            parents[name] = parents.get(name) or self._as_shown(name, version.environment)
+        known = {name: parent for name, parent in parents.items() if parent}
+        if len(known) < len(parents):
+            return
         fixed = {name: node for name, (node, _) in known.items()}
         node = compilation.compiler.relink({version.model: definition}, fixed).nodes[version.model]
         if node.errors or set(node.parents) - known.keys():
             return
+        if not is_complete:
+            code = replace(code, externals=node.externals)
+            self.code[code_id(code)] = code
+        elif code.externals.translation not in ("", node.externals.translation):
+            # Fingerprints that no present code gives, so that it and what was built from it are built again.
+            outdated = digest(node.externals.connection, code.externals.translation)
+            node = replace(node, externals=replace(node.externals, connection=outdated))
+            self._outdated.add(version.id)
         prints = {name: both for name, (_, both) in known.items()}
         traced, steady = traced_over(node, prints, version.timezone, in_place=version.store is not None)
+        self._pass_on_outdated(version)
         self.versions[version.id] = replace(
             self.versions[version.id],
+            code=version.code if is_complete else code_id(code),
+            reads_clock=node.moves_by_itself,
             fingerprints=_with_columns_of(version, traced.fingerprints),
             steady=steady and _with_columns_of(version, steady),
             reads=traced.reads,
             logic=traced.logic,
             volatile=traced.volatile,
         )
+
+    def _pass_on_outdated(self, version: Version) -> None:
+        """The readers of a table by interval rest on its store's own fingerprints, so those have to change too."""
+        store = self.stores.get(version.store or "")
+        if store and store.history:
+            self._outdated.discard(version.id)
+        elif store and version.id in self._outdated:
+            self.stores[store.id] = replace(store, shown=Fingerprints(digest("outdated", store.id)))
+
+    def _as_shown(self, name: str, environment: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
+        """A parent that an earlier release did not see, as it stands today."""
+        node, shown = self._compilation.graph.nodes.get(name), self._records.shown_in(environment).get(name)
+        if shown and shown.version in self.versions:
+            version = self.versions[shown.version]
+            return as_stored(version, node), fingerprints_read(version, self.stores.get(version.store or ""))
+        if node is None or not (node.source or shown):
+            return None
+        prints = script_offer(shown).fingerprints if shown else source_fingerprints(node)
+        return replace(node, problems=()), (prints, prints)
 
     def _with_later_digests(self, stored: Definition) -> Definition:
         """The first releases left out the branches on time of a template, and the modules that Python imports."""
@@ -115,7 +166,8 @@ class _Upgrade:
         for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
             store = self._records.stores.get(old.store or "")
             if any(_provides(prints, read) for prints in fingerprints_read(old, store)):
-                return as_stored(old, node), fingerprints_read(self.versions[old.id], store)
+                self._outdated.update([reader.id] if old.id in self._outdated else [])
+                return as_stored(old, node), fingerprints_read(self.versions[old.id], self.stores.get(old.store or ""))
         return None
 
 

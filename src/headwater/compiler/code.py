@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from headwater.compiler.drafts import Definition
-from headwater.compiler.graph import Node
+from headwater.compiler.graph import Bindings, Node
 from headwater.digests import digest
 from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
 from headwater.project.settings import Settings
-from headwater.records import Code
+from headwater.records import Code, Externals
 
 
 def code_of(node: Node, environment: Mapping[str, str]) -> Code:
@@ -35,16 +35,25 @@ def code_of(node: Node, environment: Mapping[str, str]) -> Code:
         branches_on_time=model.branches_on_time,
         seed_columns=model.seed_columns,
         bindings=node.bindings,
+        externals=node.externals,
     )
 
 
 def code_id(code: Code) -> str:
-    return digest(code)
+    """Return an id that covers all that a model's fingerprints rest on, apart from its parents."""
+    if code.externals == Externals():
+        return digest(code)
+    return f"{digest(replace(code, externals=Externals()))}-{digest(code.externals)}"
+
+
+def is_same_file(first: str, second: str) -> bool:
+    """Whether two ids of code differ at most in what is outside the model's file."""
+    return first.partition("-")[0] == second.partition("-")[0]
 
 
 def definition_of(node: Node) -> Definition:
     assert node.model is not None
-    return Definition(node.model, tuple(hook.sql for hook in node.hooks), node.bindings)
+    return Definition(node.model, tuple(hook.sql for hook in node.hooks), _all_bindings(node), node.externals)
 
 
 def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
@@ -69,7 +78,12 @@ def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
         branches_on_time=code.branches_on_time,
         seed_columns=code.seed_columns,
     )
-    return Definition(model, tuple(hooks), code.bindings)
+    return Definition(model, tuple(hooks), _all_bindings(code))
+
+
+def _all_bindings(of: Node | Code) -> Bindings:
+    """With the tables that its functions read, so that every parent is among them."""
+    return (*of.bindings, *((("", name), name) for name in of.externals.reads))
 
 
 def _with_hooks(settings: Settings, rewrite: Callable[[str], str]) -> Settings:

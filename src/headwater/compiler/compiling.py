@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
 from headwater.compiler.cache import Cache
 from headwater.compiler.check_problems import with_checks_resolved
 from headwater.compiler.drafts import Definition
+from headwater.compiler.externals import ExternalsFinder
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.guards import with_guards
+from headwater.compiler.hidden_flows import with_hidden_flows
 from headwater.compiler.linking import Leaf, Linker
 from headwater.compiler.names import Catalog, Names, UnknownTableError
 from headwater.compiler.schedules import schedule_problems
@@ -40,6 +42,7 @@ class Compiler:
         self._catalog = catalog
         self._cache = cache
         self.names = Names({}, config.sources, catalog)
+        self._definitions: Mapping[str, Definition] = {}
 
     def compile(self) -> Graph:
         """Never raises for a fault in a model: the graph holds it as a problem."""
@@ -61,6 +64,9 @@ class Compiler:
         }
         self.names = Names(models, config.sources, self._catalog, cache(lambda: disabled_models(config)))
 
+        self._definitions = definitions
+        definitions = {name: self.with_externals(each) for name, each in definitions.items()}
+
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
 
@@ -78,8 +84,17 @@ class Compiler:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
         unowned = tuple(problem for problem in problems if problem.model not in nodes)
         graph = Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
+        graph = with_hidden_flows(graph, self._catalog, self._externals.calls)
         graph = with_checks_resolved(graph, config, self.names, self._cache)
         return with_forbidden_tags(with_guards(graph, config, self._catalog, self._cache), config)
+
+    @cached_property
+    def _externals(self) -> ExternalsFinder:
+        return ExternalsFinder(self._config, self._catalog, self.names, self._definitions)
+
+    def with_externals(self, definition: Definition, environment: str | None = None) -> Definition:
+        """Return the definition with its externals as they are today, in this environment or another."""
+        return self._externals.completed(definition, environment or self._config.environment)
 
     def relink(self, definitions: Mapping[str, Definition], fixed: Mapping[str, Node]) -> Graph:
         """The graph of these definitions over tables that stay as they are."""
@@ -87,7 +102,7 @@ class Compiler:
         def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return replace(fixed.get(name) or source_node(Source(name), self._catalog, {}), parents=tuple(scripts))
 
-        linker = self._linker(definitions, leaf)
+        linker = self._linker({name: self.with_externals(each) for name, each in definitions.items()}, leaf)
         for name in definitions:
             linker.link(name)
         return Graph(nodes=linker.nodes)

@@ -12,6 +12,7 @@ from headwater.compiler.outline import Outline, Translation
 from headwater.digests import digest
 from headwater.lineage.values import Shape
 from headwater.project.model import Model
+from headwater.records import Externals
 
 if TYPE_CHECKING:
     from headwater.compiler.reading import Reading
@@ -25,6 +26,8 @@ class Definition(Struct, frozen=True):
     """`pre_sql`, then `post_sql`, rendered."""
     bindings: Bindings | None = None
     """Set when its table names were resolved before."""
+    externals: Externals | None = None
+    """None until they have been looked for."""
     engine_dialect: str = ""
     """That of the connection where it runs."""
     text_key: str = ""
@@ -36,6 +39,8 @@ class Definition(Struct, frozen=True):
         key = digest(
             (model.path, model.text, model.sql, model.incremental_sql, model.dialect, dialect, self.hooks),
             (model.settings.parse, model.settings.materialized == "script", len(model.settings.pre_sql)),
+            (model.language, model.run_values, model.lines, model.incremental_lines, model.branches_on_time),
+            [column.type for column in model.settings.columns.values()],
         )
         return replace(self, engine_dialect=dialect, text_key=key)
 
@@ -46,6 +51,7 @@ class Surroundings(Struct, frozen=True):
     shapes: tuple[tuple[tuple[str, ...], Shape], ...]
     """For each table name in it."""
     lenient: bool
+    needs_text_digest: bool
     key: str
 
 
@@ -77,10 +83,11 @@ class Draft:
         outline, translation = self.outline, Translation()
         if not outline.problems:
             translation = self._read().translation(dict(surroundings.shapes), lenient=surroundings.lenient)
-        if translation.trace is None or translation.problems or translation.hooks:
+        is_vouched_for = translation.trace and not (translation.problems or translation.hooks)
+        if not is_vouched_for or self.model.branches_on_time or surroundings.needs_text_digest:
             from headwater.compiler.reading import text_digest
 
-            outline = replace(outline, text_digest=text_digest(self.model))
+            translation = replace(translation, text_digest=text_digest(self.model))
         self.forget_trees()
         return Entry(self._key, outline, surroundings.key, translation)
 

@@ -43,7 +43,12 @@ def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) 
     own = digest(
         _logic_settings(node.model), [h.sql for h in node.hooks], node.model.file_digest, node.model.dialect, timezone
     )
-    if not node.exact:
+    externals = node.externals
+    if externals.connection or externals.functions or externals.environment:
+        own = digest(own, externals.connection, externals.functions, externals.environment)
+    # Lineage takes a user's function for one of a single row, so it misses what a set or an aggregate does to the rows.
+    is_exact = node.exact and not externals.changes_rows
+    if not is_exact:
         own = digest(own, node.text_digest, types)
     used: dict[str, dict[str, str]] = {parent: {} for parent in node.parents}
 
@@ -66,11 +71,13 @@ def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) 
         return [parents[table].rows for table in tables if table in used]
 
     shaping = of_columns(rows.filters + rows.joins + rows.group_by + rows.sort)
-    used_whole = map(of_table, node.depends_on if node.exact else node.parents)
+    used_whole = map(of_table, node.depends_on if is_exact else node.parents)
     rows_print = _joined(own, rows.digest, *of_rows(rows.tables), *shaping, *used_whole)
     columns = {}
     for c in node.columns:
         parts = [rows_print, c.digest or c.name, types.get(c.name.lower(), "") if types else ""]
+        if c.spelled:
+            parts.append(c.spelled)
         if c.tables:
             parts += of_rows(c.tables)
         parts += of_columns(c.origins + c.window + c.filters + c.joins + c.group_by + c.sort)
@@ -80,14 +87,14 @@ def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) 
         Fingerprints(rows_print, columns),
         {parent: Fingerprints(parents[parent].rows, read) for parent, read in used.items()},
         digest(own, rows.digest, [(column.name, column.digest) for column in node.columns], types),
-        (ROWS,) if rows.volatile or (volatile and not node.exact) else volatile,
+        (ROWS,) if rows.volatile or externals.volatile or node.unseen or (volatile and not is_exact) else volatile,
     )
 
 
 def source_fingerprints(node: Node) -> Fingerprints:
     """A source has no code. Only where it is and the types of its columns can change what its readers compute."""
     assert node.source is not None
-    rows = digest(node.name, node.source.path, node.source.null_values)
+    rows = digest(node.name, node.source.path, node.source.null_values, *node.source.reading_settings)
     # What a script makes has declared types before its first run, and the engine's spelling of them after.
     types = {column.name: None if node.parents else column.type for column in node.columns}
     return Fingerprints(rows, {name: digest(rows, name, type_) for name, type_ in types.items()})

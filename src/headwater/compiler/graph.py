@@ -13,6 +13,7 @@ from headwater.errors import Problem
 from headwater.lineage.values import ColumnTrace, RowsTrace
 from headwater.project.config import Exposure, Source
 from headwater.project.model import Model
+from headwater.records import Externals
 from headwater.sql.guards import OPEN, Guard
 from headwater.sql.names import HOME, Site
 from headwater.sql.text import Statement
@@ -44,6 +45,15 @@ class Node(Struct, frozen=True, kw_only=True):
     """Of its SQL as tokens, for what lineage cannot vouch for."""
     reads_files: bool = False
     """Whether its SQL reads data that no source stands for, such as `read_csv(...)`."""
+    externals: Externals = Externals()
+    unseen: str = ""
+    """Why it is built at every run, if it may read something that cannot be followed."""
+    fixes_clock: bool = False
+    """Whether a view of it would keep the time at which it was made."""
+    hooks_write: tuple[str, ...] = ()
+    """The other tables that its hooks write."""
+    fed_by: tuple[str, ...] = ()
+    """Other nodes than its parents whose data may reach it. Known only in a project with tags."""
     depends_on: tuple[str, ...] = ()
     """The parents that it uses in ways that lineage does not show."""
     problems: tuple[Problem, ...] = ()
@@ -71,7 +81,12 @@ class Node(Struct, frozen=True, kw_only=True):
     @property
     def moves_by_itself(self) -> bool:
         """Whether it can give other rows though no parent has changed."""
-        by_hook = any(hook.reads_clock and hook.writes_this for hook in self.hooks)
+        return bool(self.unseen) or self.surely_moves
+
+    @property
+    def surely_moves(self) -> bool:
+        """Whether it is known to read the clock or files, and not only may."""
+        by_hook = any(hook.moves_by_itself for hook in self.hooks)
         return self.reads_files or by_hook or any(map(attrgetter("reads_clock"), (self.rows, *self.columns)))
 
     @property

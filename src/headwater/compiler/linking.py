@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.descriptions import described
 from headwater.compiler.drafts import Definition, Draft, Entry, Surroundings
-from headwater.compiler.graph import Node
+from headwater.compiler.graph import Node, reachable
 from headwater.compiler.names import Resolver, UnknownTableError
 from headwater.compiler.sources import seed_node, shape_of
 from headwater.compiler.traces import only_from, untraced, with_validity
@@ -22,18 +22,22 @@ from headwater.errors import Position, Problem
 from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, Shape
 from headwater.project.model import Model
 from headwater.project.positions import setting_position
+from headwater.records import Externals
 from headwater.sql.names import HOME
 from headwater.sql.text import TableName
 
 Leaf = Callable[[str, Mapping[str, QueryTrace | None]], Node]
 """Gives the node of a name that has no definition, from the scripts that write it."""
 
+_NO_EXTERNALS = Externals()
+
 
 class _Pending:
     """A model whose names are resolved, and whose parents may still be to link."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, externals: Externals) -> None:
         self.draft = draft
+        self.externals = externals
         self.bindings: dict[tuple[str, ...], str] = {}
         self.parents: dict[str, TableName | None] = {}
         """With the place that names each, if the model's query does."""
@@ -70,6 +74,22 @@ class Linker:
             if definition.model.settings.materialized == "script" and not definition.model.broken:
                 for table in self._resolved(name).writes:
                     self._writers.setdefault(table, []).append(name)
+        for name, definition in sorted(definitions.items()):
+            for parent in definition.externals.reads if definition.externals else ():
+                self._add_read_by_function(name, parent)
+
+    def _add_read_by_function(self, name: str, parent: str) -> None:
+        """Make it a parent. If that would close a cycle, the model is built at every run instead."""
+        pending = self._resolved(name)
+        if parent in pending.writes:
+            return
+        if name in reachable([parent], self._parents):
+            reads = tuple(each for each in pending.externals.reads if each != parent)
+            unseen = f"calls a function that needs {parent}, which comes after it"
+            pending.externals = replace(pending.externals, reads=reads, unseen=unseen)
+        else:
+            pending.depends_on.append(parent)
+            pending.parents.setdefault(parent, None)
 
     def link_in_parallel(self, workers: Workers) -> None:
         """Link as much as other processes can help with, if there is enough to parse. `link` does the rest."""
@@ -137,7 +157,7 @@ class Linker:
     def _resolved(self, name: str) -> _Pending:
         if name not in self._pending:
             definition = self._definitions[name]
-            pending = _Pending(Draft(definition, self._cached.get(name)))
+            pending = _Pending(Draft(definition, self._cached.get(name)), definition.externals or _NO_EXTERNALS)
             self._bind(pending, dict(definition.bindings or ()))
             self._pending[name] = pending
         return self._pending[name]
@@ -217,6 +237,10 @@ class Linker:
             trace = only_from(trace, {parent.name for parent in parents})
         trace = with_validity(trace, model)
         guessed = translation.trace is None or model.branches_on_time or bool(translation.problems or pending.problems)
+        externals = pending.externals
+        if translation.sent and not externals.translation:
+            externals = replace(externals, translation=translation.sent)
+        is_script = model.settings.materialized == "script"
         node = Node(
             name=model.name,
             model=model,
@@ -227,7 +251,11 @@ class Linker:
             statement=translation.statement,
             spellings=translation.spellings,
             hooks=translation.hooks,
-            text_digest=outline.text_digest,
+            text_digest=translation.text_digest,
+            externals=externals,
+            unseen=externals.unseen or "may read the clock" * translation.has_clock_string,
+            fixes_clock="clock" in model.run_values or translation.has_clock_string,
+            hooks_write=() if is_script else tuple(pending.writes),
             reads_files=outline.reads_files,
             depends_on=tuple(dict.fromkeys(parent for parent in pending.depends_on if parent in self.nodes)),
             problems=tuple(problems),
@@ -236,12 +264,14 @@ class Linker:
         return described(node, self.nodes)
 
     def _surroundings(self, pending: _Pending) -> Surroundings:
-        shapes = {parts: self._shape(name) for parts, name in pending.bindings.items()}
-        key = digest([(parts, key) for parts, (_, key) in shapes.items()], self._lenient)
-        return Surroundings(tuple((parts, shape) for parts, (shape, _) in shapes.items()), self._lenient, key)
+        shapes = {parts: self._shape(name, pending) for parts, name in pending.bindings.items()}
+        flags = self._lenient, pending.externals.changes_rows
+        key = digest([(parts, key) for parts, (_, key) in shapes.items()], flags)
+        return Surroundings(tuple((parts, shape) for parts, (shape, _) in shapes.items()), *flags, key)
 
-    def _shape(self, name: str) -> tuple[Shape, str]:
-        if name not in self.nodes:
+    def _shape(self, name: str, reader: _Pending) -> tuple[Shape, str]:
+        # Whether another table than a parent is linked yet depends on how much was cached, so its node is not used.
+        if name not in self.nodes or name not in reader.parents:
             # A table that a script writes comes after it, yet its columns say what `INSERT ... SELECT` fills.
             shape = shape_of(self._leaf(name, {})) if name in self._writers else Shape(name, complete=False)
             return shape, digest(shape)

@@ -11,6 +11,7 @@ from headwater.project.config import Source
 from headwater.project.model import Model
 from headwater.sql.guards import Protection
 from headwater.sql.names import HOME, Site
+from headwater.sql.user_functions import FunctionListing
 
 _MOST_SEARCHES = 50
 
@@ -44,6 +45,14 @@ class Catalog(Protocol):
 
     def shape(self, name: str) -> Shape | None:
         """The table of that dotted name, in any letter case, under its own spelling."""
+
+    def settings(self, site: Site) -> Mapping[str, str]:
+        """Those of its connection that can change a result."""
+
+    def functions(self, site: Site) -> FunctionListing: ...
+
+    def view_query(self, name: str) -> str | None:
+        """The SQL of the view of that dotted name, which is empty if it cannot be read. None for a table."""
 
     def file_shape(self, source: Source) -> Shape | None: ...
 
@@ -108,6 +117,21 @@ class Names:
         if found and found not in self._models and not self._is_shadowed(found, site):
             return found
         return self._outside(parts, reader, site)
+
+    def find(self, parts: tuple[str, ...], site: Site) -> str | None:
+        """The name of the node that the engine at `site` would read under a qualified name, if there is one."""
+        written = ".".join(self._within_database(parts, site))
+        found = self._full.get(written.lower())
+        if found and (self.sites(self._models[found])[1] == site if found in self._models else not site.database):
+            return found
+        shape = self._shape_at(site, f"{site.database}.{written}" if site.database else written)
+        return self._source_name(shape.name) if shape and not self._catalog.is_ours(shape.name) else None
+
+    def ending_in(self, table: str) -> list[str]:
+        """The nodes and the warehouse's tables that have this name in any schema."""
+        outside = (name for name in self._catalog.names() if name.lower().endswith(f".{table}"))
+        found = (self.find(tuple(name.split(".", 1)), HOME) for name in outside)
+        return sorted(set(filter(None, found)).union(self._bare.get(table, ())))
 
     def sites(self, model: Model) -> tuple[Site, Site]:
         """Where its query runs, and where its result is stored."""

@@ -18,7 +18,6 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     writes: tuple[TableName, ...] = ()
     """The tables that a script or the hooks write, apart from the model's own."""
     reads_files: bool = False
-    text_digest: str = ""
     problems: tuple[Problem, ...] = ()
 
 
@@ -33,3 +32,9 @@ class Translation(Struct, frozen=True, omit_defaults=True):
     """For a script: the lineage of what it writes, by table."""
     problems: tuple[Problem, ...] = ()
     spellings: dict[str, str] = {}
+    text_digest: str = ""
+    """Set where lineage cannot vouch for the model."""
+    sent: str = ""
+    """A digest of what the engine is sent, if that is translated."""
+    has_clock_string: bool = False
+    """Whether the engine may read a string of it, such as `'now'`, as a time."""

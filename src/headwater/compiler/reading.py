@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from itertools import pairwise
 
 from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
+from headwater.compiler.clock_strings import has_clock_string
 from headwater.compiler.hooks import Hook, read_hook
 from headwater.compiler.outline import Outline, Translation
-from headwater.compiler.spelling import respell, respelled, spellings_of
+from headwater.compiler.spelling import keeps_case, respell, respelled, spellings_of, without_case
 from headwater.compiler.traces import at_another_time, either, with_clock, without_this
 from headwater.digests import digest
 from headwater.errors import Position, Problem
@@ -24,7 +26,10 @@ from headwater.sql.parsing import parse, parse_with_tokens
 from headwater.sql.splicing import prepare, prepare_unparsed
 from headwater.sql.tables import Scopes, table_names
 from headwater.sql.text import SqlError, Statement, TableName
-from headwater.sql.writes import written_tables
+from headwater.sql.transpiling import transpile_type
+from headwater.sql.unsteady import READS_CLOCK_STRINGS, is_clock_string
+from headwater.sql.word_scan import scan
+from headwater.sql.writes import require_only_reads, written_tables
 
 ShapeOf = Callable[[tuple[str, ...]], Shape | None]
 
@@ -32,6 +37,8 @@ _SIGNS_OF_FILES = ("read_", "_scan", "sniff_csv", "glob", "query", ".csv", ".tsv
 _READS_FILES = re.compile(
     r"\s*(?:read_\w+|sniff_csv|\w+_scan|glob|query|query_table)\s*\(|.*\.(?:csv|tsv|parquet|\w*json)", re.I
 )
+_SERVER_FILES = re.compile(r"pg_read_\w*file", re.I)
+_SIGN_OF_CLOCK_STRING = re.compile("now|today|tomorrow|yesterday", re.I)
 _WAY_THROUGH = "if the engine accepts it, set `parse: false` and list the tables that it reads in `depends_on`"
 _QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table, exp.Summarize, exp.Describe)
 
@@ -47,6 +54,7 @@ class Reading:
         self._is_script = model.settings.materialized == "script"
         self._dialects = (self._engine_dialect if self._is_script else model.dialect, self._engine_dialect)
         self._problems: list[Problem] = []
+        self._sent_hooks: list[str] = []
         self._tokens: dict[str, list[Token]] = {}
         self._scopes: dict[str, Scopes] = {}
         self._variants = [model]
@@ -55,6 +63,16 @@ class Reading:
         parsed = model.language == "sql" and model.settings.parse
         self._trees = [self._parsed(variant) for variant in self._variants] if parsed else []
         self._hooks = [(sql, _parsed_if_possible(sql, model.dialect)) for sql in hooks]
+        if model.language == "sql" and not self._is_script and not self._problems:
+            self._require_only_reads()
+
+    def _require_only_reads(self) -> None:
+        for variant in self._variants:
+            try:
+                require_only_reads(variant.sql, variant.dialect)
+            except SqlError as failure:
+                self._problems.append(_sql_problem(variant, failure))
+                return
 
     def outline(self) -> Outline:
         dialect = self._model.dialect
@@ -78,6 +96,7 @@ class Reading:
         trace, statement, written = None, None, {}
         shape_of, bound = shapes.get, shapes.keys()
         spellings = {} if self._is_script else spellings_of(shapes.values(), model.dialect, self._engine_dialect)
+        has_clock = self._has_clock_string(shapes.values())
         try:
             if self._is_script and self._trees:
                 written = self._script_traces(shape_of)
@@ -88,6 +107,7 @@ class Reading:
                 problems += _repeated_columns(model, traces[0])
                 trace = replace(without_this(either(traces)), findings=())
                 trace = respelled(trace, spellings) if spellings else trace
+                trace = trace if keeps_case(self._engine_dialect) else without_case(trace)
                 respell(self._trees[0][0], spellings)
             if model.language == "sql" and self._is_run:
                 trees = self._trees[0] if self._trees else None
@@ -95,7 +115,41 @@ class Reading:
             hooks = tuple(self._hook(place, bound) for place in range(len(self._hooks)))
         except SqlError as failure:
             return Translation(trace, problems=(*problems, _sql_problem(model, failure)))
-        return Translation(trace, statement, hooks, written, tuple(dict.fromkeys(problems)), spellings)
+        return Translation(
+            trace,
+            statement,
+            hooks,
+            written,
+            tuple(dict.fromkeys(problems)),
+            spellings,
+            sent=self._digest_of_sent(statement, bound),
+            has_clock_string=has_clock,
+        )
+
+    def _has_clock_string(self, shapes: Iterable[Shape]) -> bool:
+        if self._is_script or self._engine_dialect not in READS_CLOCK_STRINGS:
+            return False
+        texts = [variant.sql for variant in self._variants]
+        if not any(_SIGN_OF_CLOCK_STRING.search(sql) for sql in texts):
+            return False
+        if not self._trees:
+            return any(is_clock_string(text) for sql in texts for text in scan(sql, self._model.dialect).strings)
+        return any(has_clock_string(tree, shapes) for trees in self._trees for tree in trees)
+
+    def _digest_of_sent(self, statement: Statement | None, bound: Iterable[tuple[str, ...]]) -> str:
+        """A digest of the translated query, hooks and declared types. Their layout does not count."""
+        source, target = self._model.dialect, self._engine_dialect
+        if source == target or self._is_script:
+            return ""
+        sent = [statement.text if statement else "", *self._sent_hooks]
+        # What cannot be translated fails when a run needs it, and may never be needed.
+        with suppress(SqlError):
+            types = (column.type for column in self._model.settings.columns.values() if column.type)
+            sent += [transpile_type(type_, source, target) for type_ in types]
+        with suppress(SqlError):
+            for variant, trees in zip(self._variants[1:], self._trees[1:], strict=False):
+                sent += [each.text for each in statements(variant.sql, trees, self._dialects, bound)]
+        return _tokens_digest(sent, target)
 
     def _parsed(self, model: Model) -> list[exp.Expr]:
         try:
@@ -147,10 +201,10 @@ class Reading:
     def _hook(self, place: int, bound: Iterable[tuple[str, ...]]) -> Hook:
         sql, trees = self._hooks[place]
         try:
-            statements(sql, trees, self._dialects, bound)
+            self._sent_hooks += [each.text for each in statements(sql, trees, self._dialects, bound)]
         except SqlError as failure:
             raise SqlError(f"in a hook: {failure.message}", hint=failure.hint) from None
-        return read_hook(self._model, place, sql, trees)
+        return read_hook(self._model, place, sql, trees, self._engine_dialect)
 
 
 def statements(
@@ -192,10 +246,11 @@ def rendered_statements(
 
 def text_digest(model: Model) -> str:
     """A digest of a model's SQL without its comments and layout."""
-    texts = (model.sql, model.incremental_sql or "")
-    return digest(
-        [[token.word or token.text for token in lex(sql, model.dialect) if token.kind != "comment"] for sql in texts]
-    )
+    return _tokens_digest((model.sql, model.incremental_sql or ""), model.dialect)
+
+
+def _tokens_digest(texts: Iterable[str], dialect: str) -> str:
+    return digest([[token.word or token.text for token in lex(sql, dialect) if token.is_code] for sql in texts])
 
 
 def _parsed_if_possible(sql: str, dialect: str) -> list[exp.Expr] | None:
@@ -239,6 +294,8 @@ def _may_read_files(sql: str) -> bool:
 def _reads_files(sql: str, tree: exp.Expr) -> bool:
     if not _may_read_files(sql):
         return False
+    if any(_SERVER_FILES.fullmatch(call.name) for call in tree.find_all(exp.Anonymous)):
+        return True
     tables = (table.this for table in tree.find_all(exp.Table) if table.this)
     return any(_READS_FILES.match(table.name if isinstance(table, exp.Identifier) else table.sql()) for table in tables)
 

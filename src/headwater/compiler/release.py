@@ -7,7 +7,8 @@ from hashlib import blake2b
 from importlib.util import find_spec
 from pathlib import Path
 
-_PACKAGES = ("sql", "lineage", "project", "compiler")
+_PACKAGES = ("sql", "lineage", "project", "checks", "compiler")
+_WITH_EXTERNALS = "2."
 
 
 @cache
@@ -18,4 +19,9 @@ def compiler_id() -> str:
     sqlglot = find_spec("sqlglot")
     if sqlglot and sqlglot.origin:
         files += Path(sqlglot.origin).parent.glob("_version.py")
-    return blake2b(b"".join(file.read_bytes() for file in files), digest_size=6).hexdigest()
+    return _WITH_EXTERNALS + blake2b(b"".join(file.read_bytes() for file in files), digest_size=6).hexdigest()
+
+
+def records_externals(compiler: str) -> bool:
+    """Whether the compiler of that id stored a model's `Externals`. The first releases did not."""
+    return compiler.startswith(_WITH_EXTERNALS)

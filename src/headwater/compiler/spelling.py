@@ -35,3 +35,12 @@ def respell(tree: exp.Expr, spellings: Mapping[str, str]) -> None:
 def respelled(trace: QueryTrace, spellings: Mapping[str, str]) -> QueryTrace:
     columns = tuple(replace(each, name=spellings.get(each.name.lower(), each.name)) for each in trace.columns)
     return replace(trace, columns=columns)
+
+
+def keeps_case(engine_dialect: str) -> bool:
+    """Whether the engine names a column in the letter case of its unquoted alias."""
+    return dialect_named(engine_dialect).normalization_strategy not in _FOLDING
+
+
+def without_case(trace: QueryTrace) -> QueryTrace:
+    return replace(trace, columns=tuple(replace(each, spelled="") if each.spelled else each for each in trace.columns))

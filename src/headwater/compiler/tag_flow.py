@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
@@ -37,9 +38,17 @@ class Flow:
         self._spellings: dict[str, dict[str, str]] = {}
         self._tag = tag.casefold()
         self._through_masks = through_masks
-        for node in graph.nodes.values():
-            if any(parent in self.carried for parent in node.parents) or self._is_declared_in(node):
-                self._enter(node)
+        self._graph = graph
+        # Data can reach these from a node that comes later.
+        has_hidden_flows = any(node.fed_by or node.externals.reads_any_table for node in graph.nodes.values())
+        while True:
+            before = sum(map(len, self.carried.values()))
+            for node in graph.nodes.values():
+                is_reached = any(parent in self.carried for parent in (*node.parents, *node.fed_by))
+                if is_reached or node.externals.reads_any_table or self._is_declared_in(node):
+                    self._enter(node)
+            if not has_hidden_flows or before == sum(map(len, self.carried.values())):
+                break
 
     def carrying(self, source: BaseColumn) -> list[BaseColumn]:
         """Those that carry the tag, of the columns that an entry of a lineage set stands for."""
@@ -69,13 +78,27 @@ class Flow:
     def _is_among(self, tags: tuple[str, ...]) -> bool:
         return any(tag.casefold() == self._tag for tag in tags)
 
+    def _read_unseen(self, node: Node) -> list[str]:
+        """The nodes of which any column may reach any of this one's."""
+        if node.source and self._is_declared_in(node):
+            # Its own tags say where the data is.
+            return list(opaque_parents(node))
+        found = [*opaque_parents(node), *node.fed_by]
+        if node.externals.reads_any_table:
+            later = self._graph.descendants([node.name])
+            found += [name for name in self.carried if name not in later]
+        return found
+
     def _enter(self, node: Node) -> None:
-        unseen = next((each for parent in opaque_parents(node) for each in self.carrying((parent, UNKNOWN))), None)
+        unseen = next((each for table in self._read_unseen(node) for each in self.carrying((table, UNKNOWN))), None)
         columns = list(_with_settings(node))
+        tagged = [column for column, settings in columns if self._is_among(settings.tags)]
         for column, settings in columns:
             arrival = self._through_origins(node, column, settings)
             if arrival is None and unseen and settings.origins is None:
                 arrival = Arrival(unseen, assumed=True)
+            if arrival is None and (sibling := next((each for each in tagged if _may_hold(node, column, each)), None)):
+                arrival = Arrival((node.name, sibling.name), assumed=True)
             if self._is_among(settings.tags):
                 self.carried.setdefault(node.name, {})[column.name] = Arrival()
             elif arrival:
@@ -139,6 +162,17 @@ def with_forbidden_tags(graph: Graph, config: Config) -> Graph:
             nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
     unowned = (problem for problem in problems if not problem.model)
     return replace(graph, nodes=nodes, project_problems=(*graph.project_problems, *unowned))
+
+
+def _may_hold(node: Node, column: ColumnTrace, tagged: ColumnTrace) -> bool:
+    """Whether a column may hold the data of one that the same model tags: it is made from all that that one is."""
+    if tagged.origins:
+        return set(tagged.origins) <= set(column.origins)
+    if node.model is None or column.span is None:
+        return False
+    if column.digest == tagged.digest:
+        return True
+    return re.search(rf"\b{re.escape(tagged.name)}\b", node.model.sql[slice(*column.span)], re.I) is not None
 
 
 def _with_settings(node: Node) -> Iterator[tuple[ColumnTrace, ColumnSettings]]:

@@ -13,6 +13,7 @@ from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, BaseColumns, 
 from headwater.project.model import THIS, Model
 from headwater.project.templates import PLACEHOLDER_NOW
 from headwater.sql.unsteady import mentions_chance, mentions_clock
+from headwater.sql.word_scan import scan
 
 Part = TypeVar("Part", ColumnTrace, RowsTrace)
 
@@ -89,11 +90,10 @@ def with_clock(trace: QueryTrace, later: QueryTrace) -> QueryTrace:
 def untraced(model: Model, parents: Sequence[Node], declared: dict[str, BaseColumns]) -> QueryTrace:
     """The lineage of a model whose code we do not read: each column comes from everything, unless it is declared."""
     everything = tuple(sorted((parent.name, column.name) for parent in parents for column in parent.columns))
-    # A false alarm costs another table a build, but would write a history's rows twice.
-    is_searched = model.settings.materialized != "script" and not model.keeps_history
-    sql = f"{model.sql}\n{model.incremental_sql}" if is_searched else ""
-    reads_clock = "clock" in model.run_values or mentions_clock(sql)
-    volatile = model.language == "python" or reads_clock or mentions_chance(sql)
+    sql = f"{model.sql}\n;{model.incremental_sql or ''}" if model.settings.materialized != "script" else ""
+    words = scan(sql, model.dialect)
+    reads_clock = "clock" in model.run_values or mentions_clock(sql, words)
+    volatile = model.language == "python" or reads_clock or mentions_chance(words)
     columns = tuple(
         ColumnTrace(name, "transformed", declared.get(name, everything), volatile=volatile)
         for name in (*model.settings.columns, "*")

@@ -31,6 +31,7 @@ class BigQuery(LocallyLocked):
         enforces=frozenset({"grants", "row policies", "named policies"}),
         restricts_tables=True,
         spans_databases=True,
+        builtin_prefixes=frozenset({"safe", "net", "hll_count", "kll_quantiles", "aead", "keys", "ml", "ai", "obj"}),
     )
 
     def __init__(self, name: str, options: Mapping[str, Any], root: Path, timezone: str) -> None:

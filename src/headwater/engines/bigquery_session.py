@@ -17,6 +17,7 @@ from headwater.engines.bigquery_guardian import BigQueryGuardian
 from headwater.engines.guardian import Guardian
 from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Layout, Rows, Session
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.user_functions import UserFunction
 
 _KINDS: dict[str, ObjectKind] = {"VIEW": "view", "MATERIALIZED VIEW": "materialized view"}
 # Floats have one, but a window cannot be partitioned by them.
@@ -92,6 +93,10 @@ class BigQuerySession(Session):
         outside = f"NOT starts_with(table_schema, {self.literal(except_in)})"
         found = self._catalog(database, "VIEWS", "table_schema, table_name, view_definition", outside)
         return {Relation(schema, name, database): text for schema, name, text in found if text}
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        """None are listed. A call always names the function's dataset, and is known by that."""
+        return []
 
     def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
         wanted = "table_schema, table_name, ordinal_position, column_name, data_type"

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from headwater.engines.options import path_from
 from headwater.engines.protocol import DEFAULT_WAIT, Engine, Notify, Session, Traits
+from headwater.engines.result_settings import affecting_results
 from headwater.errors import error
 from headwater.sql.quoting import quote_identifier, quote_literal
 
@@ -63,6 +64,7 @@ class DuckDB(Engine):
             "autoinstall_known_extensions": False,
             **settings,
         }
+        self.result_settings = affecting_results(settings)
         self._connection: DuckDBPyConnection | None = None
         self._opening: threading.Thread | None = None
 

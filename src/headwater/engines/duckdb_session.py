@@ -9,8 +9,10 @@ from contextlib import contextmanager, suppress
 
 import duckdb
 
+from headwater.engines.duckdb_macros import macros
 from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Layout, Rows, Session
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.user_functions import UserFunction
 
 
 class DuckDBSession(Session):
@@ -81,6 +83,9 @@ class DuckDBSession(Session):
             f"AND NOT internal AND NOT starts_with(schema_name, {self.literal(except_in)})"
         )
         return {Relation(schema, name): sql for schema, name, sql in found.rows}
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        return macros(self)
 
     def schemas(self, database: str = "") -> set[str]:
         found = self.query("SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()")

@@ -18,12 +18,14 @@ from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import one_or_more, own_settings, path_from
 from headwater.engines.postgres import Postgres
 from headwater.engines.protocol import Engine, Notify, Session, Traits
+from headwater.engines.result_settings import affecting_results, postgres_settings, url_parameters
 from headwater.errors import did_you_mean, error, how_to_install
 from headwater.sql.quoting import DIALECTS
 
 if TYPE_CHECKING:
     from headwater.engines.jdbc_driver import Connection
 
+SYSTEM_SCHEMAS = frozenset({"information_schema", "pg_catalog", "sys", "sysibm", "sysfun", "dbms_random"})
 _POSTGRES_DATABASE = re.compile(r"jdbc:postgresql:(?://[^/]*/)?([^?]*)")
 
 
@@ -33,6 +35,11 @@ class _Address(Struct, frozen=True):
     driver: str
     jars: tuple[Path, ...]
     properties: Mapping[str, str]
+
+    def result_settings(self) -> dict[str, str]:
+        given = {**url_parameters(self.url), **self.properties}
+        options = postgres_settings(given.pop("options", "").replace("+-", " -").replace("-c+", "-c "))
+        return affecting_results(given) | options
 
     def connect(self, **defaults: str) -> Connection:
         if not all(map(find_spec, ("jpype", "pyarrow"))):
@@ -63,6 +70,7 @@ class PostgresOverJdbc(Postgres):
     def __init__(self, address: _Address, database: str, root: Path, timezone: str) -> None:
         super().__init__(address.name, {"database": database}, root, timezone)
         self._address, self._root = address, root
+        self.result_settings = address.result_settings()
 
     def connect(self) -> Session:
         who = f"headwater, PID {os.getpid()} on {socket.gethostname()}"
@@ -102,8 +110,10 @@ class Jdbc(LocallyLocked):
             has_one_writer=False,
             has_transactions=False,
             has_temporary_tables=False,
+            builtin_prefixes=SYSTEM_SCHEMAS,
         )
         self._address, self._timezone = address, timezone
+        self.result_settings = address.result_settings()
 
     def exists(self) -> bool:
         return True

@@ -12,10 +12,22 @@ import pyarrow as pa
 
 from headwater.engines import jdbc_values
 from headwater.engines.arrow_streams import streamed
+from headwater.engines.jdbc import SYSTEM_SCHEMAS
 from headwater.engines.jdbc_driver import Connection, rows_of
-from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Layout, Match, Rows, Session
+from headwater.engines.protocol import (
+    PLAIN,
+    ArrowStream,
+    Column,
+    ConnectionLostError,
+    EngineError,
+    Layout,
+    Match,
+    Rows,
+    Session,
+)
 from headwater.engines.snowflake_names import shown, stored_column
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.user_functions import UserFunction
 
 _KINDS: dict[str, ObjectKind] = {"TABLE": "table", "BASE TABLE": "table", "VIEW": "view"}
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
@@ -104,6 +116,17 @@ class JdbcSession(Session):
             for view, text in self._views().items()
             if not view.schema.startswith(except_in)
         }
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        """By their names alone, where the database has the standard's view of them."""
+        try:
+            found = self.query("SELECT routine_schema, routine_name FROM information_schema.routines").rows
+        except ConnectionLostError:
+            raise
+        except EngineError:
+            return []
+        names = ((str(schema).lower(), str(name).lower()) for schema, name in found)
+        return [UserFunction(*each, changes_rows=True) for each in names if each[0] not in SYSTEM_SCHEMAS]
 
     def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
         # Many a driver says 0, however many rows there are.

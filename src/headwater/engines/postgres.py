@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from headwater.digests import digest
 from headwater.engines.protocol import DEFAULT_WAIT, Engine, EngineError, Notify, Session, Traits
+from headwater.engines.result_settings import postgres_settings, url_parameters
 from headwater.errors import error, how_to_install
 
 
@@ -41,6 +43,7 @@ class Postgres(Engine):
         }
         self.database = self._parameters.get("dbname") or _database_in(self._url)
         self._timezone = timezone
+        self.result_settings = postgres_settings(_options_in(self._url) or os.environ.get("PGOPTIONS", ""))
         self._locks: Session | None = None
 
     def exists(self) -> bool:
@@ -113,6 +116,14 @@ class Postgres(Engine):
 
 def _key(name: str) -> int:
     return int(digest("headwater", name), 16) >> 1
+
+
+def _options_in(url: str) -> str:
+    """The `options` of a URL, or of a string of `name=value` pairs."""
+    if "://" in url:
+        return url_parameters(url).get("options", "")
+    found = re.search(r"\boptions\s*=\s*(?:'([^']*)'|(\S+))", url)
+    return (found[1] or found[2] or "") if found else ""
 
 
 def _database_in(url: str) -> str:

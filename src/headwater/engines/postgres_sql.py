@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from headwater.engines import postgres_views
+from headwater.engines import postgres_functions, postgres_views
 from headwater.engines.guardian import Guardian
 from headwater.engines.postgres_guardian import PostgresGuardian
 from headwater.engines.protocol import ArrowStream, EngineError, Session
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quoting import postgres_pattern
 from headwater.sql.types import family
+from headwater.sql.user_functions import UserFunction
 
 _HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
 
@@ -66,6 +67,18 @@ class PostgresSql(Session):
             f"AND NOT starts_with(nspname, {self.literal(except_in)})"
         )
         return {Relation(schema, name): read for schema, name, read in found.rows}
+
+    def view_queries(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        found = self.query(
+            "SELECT nspname, relname, pg_get_viewdef(c.oid) "
+            "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE relkind IN ('v', 'm') AND nspname <> 'information_schema' AND nspname !~ '^pg_' "
+            f"AND NOT starts_with(nspname, {self.literal(except_in)})"
+        )
+        return {Relation(schema, name): query or "" for schema, name, query in found.rows}
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        return postgres_functions.functions(self)
 
     def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
         names = self.literal([self.qualify(relation) for relation in relations])

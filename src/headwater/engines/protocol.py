@@ -14,6 +14,7 @@ from headwater.engines.phrases import Phrases
 from headwater.errors import error
 from headwater.sql.guards import Protection
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.user_functions import UserFunction
 
 DEFAULT_WAIT = 600.0
 
@@ -124,6 +125,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     """Whether policies go on the stored table, and not in the published view."""
     spans_databases: bool = False
     """Whether one statement can name tables of several databases. If not, each is reached by `Engine.in_database`."""
+    builtin_prefixes: frozenset[str] | None = None
+    """What may qualify a built-in function's name. Set where `Session.user_functions` does not list every function."""
 
 
 class Session(Phrases):
@@ -160,6 +163,14 @@ class Session(Phrases):
     @abstractmethod
     def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
         """For each view outside the schemas of that prefix, text that holds the names of the tables that it reads."""
+
+    def view_queries(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        """As `view_definitions`, with SQL that names each view's functions too."""
+        return self.view_definitions(except_in, database)
+
+    @abstractmethod
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        """The functions that are not built in, as far as the catalog lists them."""
 
     def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
         """What tells each object from another of its name, on an engine whose views would stay with the old one."""
@@ -398,6 +409,8 @@ class Engine(ABC):
     database: str
     threads: int
     """How many models to build at once, unless the user says."""
+    result_settings: Mapping[str, str] = {}
+    """The connection's settings that can change a query's result."""
 
     @abstractmethod
     def exists(self) -> bool:

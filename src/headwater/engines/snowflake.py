@@ -32,6 +32,7 @@ class Snowflake(LocallyLocked):
         has_costly_statements=True,
         enforces=frozenset(get_args(Protection)),
         spans_databases=True,
+        builtin_prefixes=frozenset({"snowflake", "information_schema"}),
     )
 
     def __init__(self, name: str, options: Mapping[str, Any], root: Path, timezone: str) -> None:

@@ -26,6 +26,7 @@ from headwater.engines.snowflake_names import Spellings, shown, stored_column, s
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quoting import as_subquery, quote_identifier
 from headwater.sql.types import family, holds
+from headwater.sql.user_functions import UserFunction
 
 _KINDS: dict[str, ObjectKind] = {"VIEW": "view", "MATERIALIZED VIEW": "materialized view"}
 _WRITES = ("number of rows inserted", "number of rows updated", "number of rows deleted")
@@ -97,6 +98,24 @@ class SnowflakeSession(Session):
         outside = f"NOT startswith(table_schema, {self.literal(except_in.upper())})"
         found = self._catalog(database, "VIEWS", "view_definition", outside)
         return {_relation(schema, name, database): text.lower() for schema, name, text in found if text}
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        found = self.query(
+            "SELECT function_schema, function_name, argument_signature, data_type, function_language, "
+            "function_definition, function_schema = coalesce(current_schema(), 'PUBLIC') OR function_schema = 'PUBLIC' "
+            f"FROM {self._database_name(database)}.INFORMATION_SCHEMA.FUNCTIONS"
+        )
+        return [
+            UserFunction(
+                schema.lower(),
+                name.lower(),
+                f"{signature} {returns} {text}",
+                text if language == "SQL" else None,
+                changes_rows=language != "SQL",
+                on_path=bool(on_path),
+            )
+            for schema, name, signature, returns, language, text, on_path in found.rows
+        ]
 
     def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
         wanted = "ordinal_position, column_name, data_type, character_maximum_length, numeric_precision, numeric_scale"

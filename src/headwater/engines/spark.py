@@ -12,6 +12,7 @@ from headwater.engines import spark_server
 from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import own_settings
 from headwater.engines.protocol import Notify, Session, Traits
+from headwater.engines.result_settings import affecting_results
 from headwater.errors import error, how_to_install
 
 _FORMATS = ("parquet", "delta")
@@ -32,6 +33,7 @@ class Spark(LocallyLocked):
         has_transactions=False,
         has_temporary_tables=False,
         spans_databases=True,
+        builtin_prefixes=frozenset({"builtin"}),
     )
 
     def __init__(self, name: str, options: Mapping[str, Any], root: Path, timezone: str) -> None:
@@ -48,6 +50,8 @@ class Spark(LocallyLocked):
         if self._format not in _FORMATS:
             raise error(f"the connection `{name}` has the format `{self._format}`", hint="it takes parquet or delta")
         self._settings = own_settings(name, options, "settings")
+        of_sql = {key: value for key, value in self._settings.items() if key.startswith("spark.sql.")}
+        self.result_settings = affecting_results(of_sql)
         self._session_settings = {
             "spark.sql.session.timeZone": timezone,
             "spark.sql.defaultCatalog": self.database,

@@ -16,6 +16,7 @@ from headwater.engines.protocol import ArrowStream, Column, EngineError, Rows, S
 from headwater.engines.spark_arrow import chunks, type_name
 from headwater.engines.spark_client import Client
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.user_functions import UserFunction
 
 _LOOK_UPS_AT_ONCE = 8
 _TYPES = {
@@ -101,6 +102,11 @@ class SparkSession(Session):
             for schema, name, _, details in rows
             if (text := _VIEW_TEXT.search(details))
         }
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        """Those that a call finds without a schema. Their bodies are not read."""
+        names = (name.lower().split(".") for (name,) in self.query("SHOW USER FUNCTIONS").rows)
+        return [UserFunction("".join(schema[-1:]), name, changes_rows=True) for *schema, name in names]
 
     def refresh(self, table: Relation) -> None:
         self.execute(f"REFRESH TABLE {self.qualify(table)}")

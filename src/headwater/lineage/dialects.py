@@ -6,6 +6,7 @@ import functools
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
@@ -92,7 +93,11 @@ def printed(identifier: exp.Expr) -> str:
     return text if identifier.args.get("quoted") or identifier.is_string else text.lower()
 
 
-def named_field(identifier: exp.Expr, value: Value, rules: Rules) -> Field:
+def named_field(identifier: exp.Expr, value: Value, rules: Rules, *, is_alias: bool = True) -> Field:
+    """Return the value under that name. In DuckDB, a column that is only referred to keeps its own letter case."""
+    if is_alias or (rules.family != "duckdb" and rules.case in ("ignored", "kept")):
+        spelled = "" if identifier.name.islower() else identifier.name
+        value = value if spelled == value.spelled else replace(value, spelled=spelled)
     if rules.case in ("ignored", "lower") and type(identifier) is exp.Identifier and not identifier.args.get("quoted"):
         written = identifier.args["this"]
         name = written.lower()

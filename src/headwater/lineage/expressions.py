@@ -147,6 +147,8 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     aliases_first = scope.aliases_first
     if aggregates and not windowed:
         scope.aggregate_count += 1
+        if scope.outer and (around := _aggregated_query(node, scope)):
+            around.aggregate_count += 1
         scope.aliases_first = aliases_first and scope.context.rules.family == "clickhouse"
     values = arguments(node, scope) if isinstance(node, exp.Func) else values_in(node, scope)
     if within:
@@ -162,6 +164,25 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if scope.context.detailed and not ordered and not within and functions.needs_order(node, wrappers.get(exp.Window)):
         value = replace(value, flags=value.flags | VOLATILE)
     return value
+
+
+def _aggregated_query(call: exp.Expr, scope: Scope) -> Scope | None:
+    """The outer query that an aggregate in a subquery collapses, because it reads only that query's columns."""
+    around: Scope | None = scope
+    nodes = call.walk(prune=lambda node: isinstance(node, exp.Query))
+    columns = [node for node in nodes if type(node) is exp.Column]
+    while columns and around is not None:
+        if any(_offers(around, column) for column in columns):
+            return None if around is scope else around
+        around = around.outer
+    return None
+
+
+def _offers(scope: Scope, column: exp.Column) -> bool:
+    first = column.parts[0].name.lower()
+    if column.table and first in scope.named:
+        return True
+    return any(first in source.columns or (STAR in source.columns and not column.table) for source in scope.visible)
 
 
 def _window_keys(window: exp.Expr, scope: Scope, keys: list[Value]) -> bool:

@@ -36,6 +36,8 @@ class Value(Struct, frozen=True, gc=False, eq=False):
     type: str | None = None
     span: Span | None = None
     comment: str | None = None
+    spelled: str = ""
+    """The unquoted alias that last named it, if that has capitals."""
 
     @property
     def kind(self) -> Kind:
@@ -165,6 +167,7 @@ def either(values: Sequence[Value], digests: bool) -> Value:
         type=first.type if all(value.type == first.type for value in values) else None,
         span=first.span,
         comment=next((value.comment for value in values if value.comment), None),
+        spelled=first.spelled,
     )
 
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 from sqlglot import exp
 
 from headwater.lineage.flow import UNSTABLE, VOLATILE
-
-
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from headwater.sql.unsteady import (
+    CHANCE_FUNCTIONS,
+    CLOCK_BY_ARGUMENT_COUNT,
+    CLOCK_FUNCTIONS,
+    CLOCK_KEYWORDS,
+    is_clock_string,
+    words,
+)
 
 NAVIGATION = frozenset(
     {exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue, exp.Ntile, exp.RowNumber}
@@ -40,7 +43,15 @@ AGGREGATE_NAMES = _ORDER_DEPENDENT_AGGREGATES | words(
     "range_agg range_intersect_agg bit_and bit_or bit_xor bool_and bool_or std stdev stdevp var varp checksum_agg "
     "count_big checksum map_union numeric_histogram approx_set approx_most_frequent reduce_agg bitwise_and_agg "
     "bitwise_or_agg try_sum try_avg histogram_numeric count_min_sketch hll_sketch_agg hll_union_agg percentile "
-    "percentile_approx approx_percentile approx_top_count st_union_agg st_extent st_collect_agg stats_mode skew"
+    "percentile_approx approx_percentile approx_top_count st_union_agg st_extent st_collect_agg stats_mode skew "
+    "json_object_agg jsonb_object_agg json_object_agg_strict jsonb_object_agg_strict json_object_agg_unique "
+    "jsonb_object_agg_unique json_object_agg_unique_strict jsonb_object_agg_unique_strict"
+)
+_PARSED_AGGREGATES = frozenset(
+    name.lower()
+    for kind in exp.ALL_FUNCTIONS
+    if issubclass(kind, exp.AggFunc) and kind not in NOT_AGGREGATES
+    for name in kind.sql_names()
 )
 METHOD_AGGREGATES = words("sum avg min max count median mode first last any_value array_agg stddev arg_max arg_min")
 """sqlglot does not recognise a function that is called as in `amount.sum()`."""
@@ -53,7 +64,11 @@ SET_RETURNING_NAMES = words(
     "unnest unlist arrayjoin inline_outer explode_outer posexplode_outer generate_subscripts regexp_split_to_table "
     "string_to_table json_array_elements json_array_elements_text jsonb_array_elements jsonb_array_elements_text "
     "json_each json_each_text jsonb_each jsonb_each_text json_object_keys jsonb_object_keys jsonb_path_query "
-    "json_populate_recordset jsonb_populate_recordset json_to_recordset jsonb_to_recordset skeys svals each"
+    "json_populate_recordset jsonb_populate_recordset json_to_recordset jsonb_to_recordset skeys svals each "
+    "generate_series explode posexplode inline stack aclexplode jsonb_path_query_tz ts_debug ts_parse ts_stat "
+    "ts_token_type pg_options_to_table pg_get_keywords pg_ls_dir pg_listening_channels pg_partition_tree "
+    "pg_partition_ancestors pg_snapshot_xip txid_snapshot_xip pg_timezone_names pg_timezone_abbrevs variant_explode "
+    "variant_explode_outer"
 )
 DATE_PARTS = frozenset(
     form
@@ -64,12 +79,8 @@ DATE_PARTS = frozenset(
     )
     for form in (part, part + "s")
 )
-_CLOCK_WORDS = words(
-    "sysdate systimestamp current_date current_time current_timestamp current_datetime localtime localtimestamp "
-    "utc_date utc_time utc_timestamp curdate now today"
-)
 KEYWORD_VALUES = {
-    **dict.fromkeys(_CLOCK_WORDS - {"now", "today", "curdate"}, UNSTABLE),
+    **dict.fromkeys(CLOCK_KEYWORDS, UNSTABLE),
     **dict.fromkeys(words("rownum"), VOLATILE),
     **dict.fromkeys(
         words(
@@ -83,21 +94,6 @@ KEYWORD_VALUES = {
 COMMON_KEYWORD_VALUES = words("user uid level nfc nfd nfkc nfkd")
 """The same, but as often a real column's name."""
 
-_CLOCK_NAMES = _CLOCK_WORDS | words(
-    "now64 yesterday getdate getutcdate sysdatetime sysutcdatetime sysdatetimeoffset curtime clock_timestamp "
-    "statement_timestamp transaction_timestamp timeofday get_current_time get_current_timestamp current_localtime "
-    "current_localtimestamp utctimestamp nowinblock ago"
-)
-_CLOCK_WHEN_BARE = words("unix_timestamp unixepoch julianday date time datetime")
-_VOLATILE_NAMES = words(
-    "random rand rand32 rand64 randn randcanonical randuniform randnormal random_normal uuid uuidv4 uuidv7 "
-    "uuid_short uuid_string gen_random_uuid gen_random_bytes gen_salt uuid_generate_v1 uuid_generate_v1mc "
-    "uuid_generate_v4 generateuuidv4 generateuuidv7 generate_uuid newid newsequentialid sys_guid randomblob "
-    "random_bytes crypt_gen_random nextval currval lastval setval last_insert_id monotonically_increasing_id "
-    "spark_partition_id shuffle array_shuffle array_sample arrayshuffle txid_current pg_current_xact_id "
-    "pg_backend_pid current_query current_query_id current_transaction_id current_connection_id connection_id "
-    "getvariable getenv current_setting rownumberinallblocks"
-)
 _VOLATILE_NODES = (
     *(exp.Rand, exp.Randn, exp.Randstr, exp.Uuid, exp.NextValueFor, exp.TableSample),
     *(exp.Seq1, exp.Seq2, exp.Seq4, exp.Seq8, exp.CurrentSession, exp.CurrentStatement, exp.CurrentTransaction),
@@ -110,7 +106,6 @@ _FLAGS_BY_TYPE: dict[type, int] = {**dict.fromkeys(_VOLATILE_NODES, VOLATILE), *
 _CLOCK_WITHOUT_ARGUMENT = (exp.Date, exp.Time, exp.Datetime, exp.StrToUnix)
 MAY_BE_UNSTABLE = frozenset({*_FLAGS_BY_TYPE, *_CLOCK_WITHOUT_ARGUMENT, exp.Literal, exp.Anonymous})
 """The only types of node for which `instability` is not zero."""
-_CLOCK_LITERALS = words("now today tomorrow yesterday")
 _TIME_WORDS = ("date", "time", "julian", "epoch", "tsords")
 
 
@@ -133,13 +128,13 @@ def instability(node: exp.Expr) -> int:
     """The flags that this node, apart from its children, gives a value: VOLATILE, READS_CLOCK or none."""
     kind = type(node)
     if kind is exp.Literal:
-        return UNSTABLE if node.name.lower() in _CLOCK_LITERALS and _is_read_as_time(node) else 0
+        return UNSTABLE if is_clock_string(node.name) and _is_read_as_time(node) else 0
     if kind is exp.Anonymous:
         name, count = node.name.lower(), len(node.expressions)
-        if name in _CLOCK_NAMES or (name in _CLOCK_WHEN_BARE and not count) or (name == "age" and count == 1):
+        if name in CLOCK_FUNCTIONS or CLOCK_BY_ARGUMENT_COUNT.get(name) == count:
             return UNSTABLE
         in_random_package = isinstance(node.parent, exp.Dot) and node.parent.this.name.lower() == "dbms_random"
-        return VOLATILE if name in _VOLATILE_NAMES or in_random_package else 0
+        return VOLATILE if name in CHANCE_FUNCTIONS or in_random_package else 0
     if kind in _CLOCK_WITHOUT_ARGUMENT and not node.this:
         return UNSTABLE
     return _FLAGS_BY_TYPE.get(kind, 0)
@@ -156,7 +151,10 @@ def is_aggregate(call: exp.Expr, family: str) -> bool:
     kind = type(call)
     if kind is exp.Anonymous:
         marked_as_one = any(type(argument) in (exp.Distinct, exp.Order) for argument in call.expressions)
-        return marked_as_one or call.name.lower() in AGGREGATE_NAMES
+        name = call.name.lower()
+        # After a schema, as in `pg_catalog.sum(x)`, sqlglot recognises no function.
+        is_qualified = isinstance(call.parent, exp.Dot) and name in _PARSED_AGGREGATES
+        return marked_as_one or is_qualified or name in AGGREGATE_NAMES
     if kind is exp.List:
         return family == "duckdb"
     if kind in (exp.Max, exp.Min) and call.expressions and family == "sqlite":

@@ -103,6 +103,7 @@ def _column(field: Field, own: RowSets) -> ColumnTrace:
         span=value.span,
         comment=value.comment,
         type=value.type if kind == "direct" else None,
+        spelled=value.spelled if value.spelled.lower() == field.name else "",
     )
 
 

@@ -112,7 +112,7 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list
     if kind is exp.Subquery and name:
         name = name.this
     if type(node) is exp.Column and type(node.this) is exp.Identifier and not scope.later_aliases:
-        return [named_field(name or node.this, column_value(node, scope), rules)]
+        return [named_field(name or node.this, column_value(node, scope), rules, is_alias=bool(name))]
     if type(node) in (exp.Star, exp.Column, exp.Dot) and star_of(node):
         return _star(node, scope, result)
     if rules.family in ("duckdb", "clickhouse") and (sets := _column_sets(node, scope)):

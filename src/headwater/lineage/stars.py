@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from headwater.lineage.column_sets import star_of
 from headwater.lineage.flow import STAR, Field
-from headwater.lineage.functions import KEYWORD_VALUES, words
+from headwater.lineage.functions import KEYWORD_VALUES
 from headwater.lineage.layout import Item, span_of
 from headwater.lineage.query import ShapeOf, query_context
 from headwater.lineage.resolver import resolve
@@ -19,6 +19,7 @@ from headwater.lineage.scope import Context, Expansion, Scope
 from headwater.sql.parsing import dialect_named
 from headwater.sql.quoting import quote_identifier
 from headwater.sql.text import Span
+from headwater.sql.unsteady import words
 
 _RESERVED = "analyse both cast check do foreign leading placing to trailing user variadic lambda"
 _Edit = tuple[Span, list[str | Span]]

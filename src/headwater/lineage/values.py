@@ -54,6 +54,8 @@ class ColumnTrace(Struct, frozen=True, omit_defaults=True):
     """The trailing comment of the last select item on the way that has one, as far back as it is a plain copy."""
     type: str | None = None
     """Known only for a direct copy of a column of known type."""
+    spelled: str = ""
+    """Its name in the query's own letter case, if that is not `name`. Some engines keep it."""
 
 
 class RowsTrace(Struct, frozen=True, omit_defaults=True):

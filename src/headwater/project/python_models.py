@@ -19,28 +19,38 @@ from headwater.project.text_files import read_text
 
 def code_digest(path: str, text: str) -> str:
     """Stays the same when only comments and layout change."""
-    return digest_of_text(ast.dump(_parse(path, text)))
+    return digest_of_text(ast.dump(parse_python(path, text)))
 
 
 def imported_code(root: Path, text: str) -> dict[str, str]:
-    """By path, the `code_digest` of each of the project's own modules that a model imports, however indirectly."""
-    found: dict[str, str] = {}
+    """By path, the `code_digest` of each of the project's own modules that a model imports."""
+    return {
+        path: "" if code is None else code_digest(path, code) for path, code in imported_modules(root, text).items()
+    }
+
+
+def imported_modules(root: Path, text: str) -> dict[str, str | None]:
+    """By path, the text of each of the project's own modules that a model imports, however indirectly.
+
+    None for one that cannot be read or parsed, which fails the model when it is imported.
+    """
+    found: dict[str, str | None] = {}
     waiting = [("", text)]
     while waiting:
         for path in _importable_paths(*waiting.pop()):
             if path not in found and (root / path).is_file():
-                # One that cannot be read fails the model when it is imported.
-                found[path] = ""
+                found[path] = None
                 with suppress(HeadwaterError):
                     code = read_text(root, path)
-                    found[path] = code_digest(path, code)
+                    parse_python(path, code)
+                    found[path] = code
                     waiting.append((path, code))
     return dict(sorted(found.items()))
 
 
 def _importable_paths(path: str, text: str) -> Iterator[str]:
     """Each file that an `import` in this one could mean, from the project's folder."""
-    for node in ast.walk(_parse(path, text)):
+    for node in ast.walk(parse_python(path, text)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             start = []
             if isinstance(node, ast.ImportFrom):
@@ -52,7 +62,7 @@ def _importable_paths(path: str, text: str) -> Iterator[str]:
 
 def decorator_settings(path: str, text: str) -> Node:
     """The arguments of the file's one `@model`."""
-    tree, places = _parse(path, text), _Places(path, text)
+    tree, places = parse_python(path, text), _Places(path, text)
     functions = [statement for statement in tree.body if isinstance(statement, ast.FunctionDef)]
     decorators = [found for function in functions for found in function.decorator_list if _is_model(found)]
     if not decorators:
@@ -69,7 +79,7 @@ def decorator_settings(path: str, text: str) -> Node:
     return replace(places.node(call), value=settings)
 
 
-def _parse(path: str, text: str) -> ast.Module:
+def parse_python(path: str, text: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text, path)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.errors import HeadwaterError, Position, did_you_mean, error, how_to_install
 from headwater.project.templates import RunValues
+from headwater.runner.confinement import require_harmless_query
 from headwater.runner.job import Job
 from headwater.runner.project_modules import importing_from
 from headwater.sql.names import Relation, site_of
@@ -47,6 +48,7 @@ class Context:
         from headwater.sql.splicing import prepare
         from headwater.sql.tables import table_names
 
+        require_harmless_query(self._job, sql)
         dialect = self._job.model.dialect
         [tree] = parse(sql, dialect)
         places = {name.parts: self._location(name.parts) for name in table_names(tree, sql, dialect)}
@@ -111,7 +113,7 @@ def run_python_model(job: Job, values: RunValues) -> Iterator[ArrowStream]:
             raise failure
         raise job.fault(
             f"a part does not fit the first one's columns: {failure}", hint="give every part the same columns and types"
-        )
+        ) from failure
 
 
 def _tables(job: Job, values: RunValues) -> Iterator[pyarrow.Table]:

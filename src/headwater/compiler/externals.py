@@ -1,0 +1,50 @@
+"""Works out what decides a model's rows besides its file and the tables that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from headwater.compiler.drafts import Definition
+from headwater.compiler.function_calls import FunctionCalls
+from headwater.compiler.names import Catalog, Names
+from headwater.digests import digest
+from headwater.project.config import Config
+from headwater.sql.names import Site
+
+
+class ExternalsFinder:
+    def __init__(self, config: Config, catalog: Catalog, names: Names, project: Mapping[str, Definition]) -> None:
+        self._config = config
+        self._catalog = catalog
+        self._names = names
+        self._settings: dict[tuple[Site, Site], str] = {}
+        self.calls = FunctionCalls(project, names, catalog)
+
+    def completed(self, definition: Definition, environment: str) -> Definition:
+        """Return the definition with today's externals, unless it has some. The linker adds the translation."""
+        model = definition.model
+        if model.broken or model.language == "seed" or definition.externals is not None:
+            return definition
+        if model.language == "python":
+            from headwater.project.python_inputs import python_inputs
+
+            inputs = python_inputs(self._config.root, model)
+            found = self.calls.of(definition, (*inputs.queries, *definition.hooks))
+            found = replace(
+                found, unseen=inputs.unseen or found.unseen, environment=environment * inputs.reads_environment
+            )
+        else:
+            # A branch that only a real date takes is in no rendering.
+            texts = (model.sql, model.incremental_sql or "", model.text * model.branches_on_time, *definition.hooks)
+            found = self.calls.of(definition, texts)
+        connection = self._connection(self._names.sites(model))
+        return replace(definition, externals=replace(found, connection=connection) if connection else found)
+
+    def _connection(self, sites: tuple[Site, Site]) -> str:
+        if sites not in self._settings:
+            connections = dict.fromkeys(Site(site.connection) for site in sites)
+            settings = [sorted(found.items()) for site in connections if (found := self._catalog.settings(site))]
+            self._settings[sites] = digest(settings) if settings else ""
+        return self._settings[sites]

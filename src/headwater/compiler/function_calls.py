@@ -1,0 +1,211 @@
+"""Follows a model's calls of user-defined functions to their definitions, and to the tables that those read.
+
+Definitions are scanned and not parsed, so this works on procedural code and on a warm run. It also follows the
+built-in functions that take a table's name as text, such as `query_table`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec import Struct
+
+from headwater.compiler.drafts import Definition
+from headwater.compiler.names import Catalog, Names
+from headwater.digests import digest
+from headwater.project.model import Model
+from headwater.records import Externals
+from headwater.sql.names import Site
+from headwater.sql.unsteady import is_clock_string, mentions_chance, mentions_clock, mentions_files
+from headwater.sql.user_functions import FunctionListing, UserFunction, created_functions
+from headwater.sql.word_scan import Name, Words, scan
+
+_TAKES_SQL = r"query(?:_table)?|json_execute_serialized_sql|(?:query|table|schema|database)_to_xml\w*|ts_stat|dblink\w*"
+_CALL_THAT_TAKES_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|crosstab\d?)\s*\(", re.I)
+_LITERALS = r"\s*\[?\s*(?:(?:'(?:[^']|'')*+'|\$\$.*?\$\$)\s*,?\s*)++\]?\s*(?:,\s*\w+\s*)*\)"
+_COMPUTED_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier)\s*\((?!{_LITERALS})(?P<name>\s*[\w.]+\s*\))?", re.I | re.S)
+_QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
+
+
+class _Known(Struct, frozen=True):
+    function: UserFunction
+    script: str = ""
+    """The script that creates it, if one does."""
+
+
+class _Findings(Struct):
+    """What has been found so far for one model."""
+
+    functions: set[_Known] = set()
+    reads: set[str] = set()
+    reasons: set[str] = set()
+    volatile: bool = False
+    reads_any_table: bool = False
+
+
+class FunctionCalls:
+    """Answers for one compile. A warehouse is asked once, and only if a model that runs there has a call."""
+
+    def __init__(self, definitions: Mapping[str, Definition], names: Names, catalog: Catalog) -> None:
+        self._definitions = definitions
+        self._names = names
+        self._catalog = catalog
+        self._known: dict[Site, tuple[FunctionListing, dict[str, list[_Known]]]] = {}
+        self._scans: dict[str, Words] = {}
+
+    def of(self, definition: Definition, texts: Iterable[str]) -> Externals:
+        """Return what the functions that are called in `texts`, the SQL of this model, add to it."""
+        model, sql = definition.model, "\n;\n".join(texts)
+        if "(" not in sql:
+            return _NOTHING
+        site = self._names.sites(model)[0]
+        listing, known = self._at(site)
+        takes_sql = _may_take_sql(sql)
+        if not (known or takes_sql or (listing.builtin_prefixes is not None and _QUALIFIED_CALL.search(sql))):
+            return _NOTHING
+        own = [_Known(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
+        known = {**known, **_by_name(own)} if own else known
+        found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql)
+        self._follow_calls(sql, words, model, known, found)
+        if takes_sql:
+            computed = (each for each in _COMPUTED_SQL.finditer(sql) if not each["name"])
+            found.reads_any_table |= any(_is_called(each[0], words) for each in computed)
+        if found.reads_any_table or any(_CALL_THAT_TAKES_SQL.match(f"{name[-1]}(") for name in words.calls):
+            for text in words.strings:
+                found.reads.update(self._tables(scan(text, model.dialect), model, ""))
+        if model.name in found.reads:
+            found.reads.remove(model.name)
+            found.reasons.add("calls a function that reads this model")
+        if found.reads_any_table and not found.reasons:
+            found.reasons.add("reads tables that are named only when it runs")
+        functions = sorted((each.function.schema, each.function.name, _stamp(each)) for each in found.functions)
+        scripts = {each.script for each in found.functions} - {"", model.name}
+        return Externals(
+            functions=digest(functions) if functions else "",
+            reads=tuple(sorted(found.reads | scripts)),
+            changes_rows=any(each.function.changes_rows for each in found.functions),
+            volatile=found.volatile or bool(found.reasons),
+            reads_any_table=found.reads_any_table,
+            unseen=min(found.reasons, default=""),
+        )
+
+    def read_by_view(self, sql: str, schema: str, site: Site) -> tuple[set[str], bool]:
+        """Return the tables that a warehouse's view reads, and whether it may read others."""
+        dialect = self._catalog.dialect(site)
+        reader = Model(schema=schema, table="", path="", dialect=dialect)
+        found, words = _Findings(), scan(sql, dialect, into_strings=_may_take_sql(sql))
+        self._follow_calls(sql, words, reader, self._at(site)[1], found, site)
+        blind = found.reads_any_table or any(_is_called(each[0], words) for each in _COMPUTED_SQL.finditer(sql))
+        return found.reads | set(self._tables(words, reader, schema, site)), blind
+
+    def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_Known]]]:
+        """The project's own text stands for a function that it creates, which the catalog lacks until a run."""
+        if site not in self._known:
+            listing, dialect = self._catalog.functions(site), self._catalog.dialect(site)
+            created = []
+            for name, each in self._definitions.items():
+                is_script = each.model.settings.materialized == "script"
+                if (is_script or each.hooks) and self._names.sites(each.model)[0] == site:
+                    created += [_Known(f, name) for f in created_functions(each.model.sql * is_script, dialect)]
+                    created += [_Known(f) for hook in each.hooks for f in created_functions(hook, each.model.dialect)]
+            made = {(each.function.schema, each.function.name) for each in created}
+            listed = (
+                _Known(each)
+                for each in listing.functions
+                if (each.schema, each.name) not in made and not (each.on_path and ("", each.name) in made)
+            )
+            self._known[site] = listing, _by_name([*listed, *created])
+        return self._known[site]
+
+    def _follow_calls(
+        self,
+        sql: str,
+        words: Words,
+        model: Model,
+        known: Mapping[str, list[_Known]],
+        found: _Findings,
+        site: Site | None = None,
+    ) -> None:
+        site = site or self._names.sites(model)[0]
+        prefixes = self._at(site)[0].builtin_prefixes
+        operators = [name for name in known if not re.match(r"\w", name)]
+        waiting = [(sql, words, "")]
+        for text, mentioned, schema in waiting:
+            for call in sorted(mentioned.calls | {(name,) for name in operators if name in text}):
+                meant = _meant_by(call, known.get(call[-1], []), schema, is_complete=prefixes is None)
+                if not meant and prefixes is not None and len(call) > 1 and prefixes.isdisjoint(call[:-1]):
+                    meant = [_Known(UserFunction(call[-2], call[-1]))]
+                for each in (each for each in meant if each not in found.functions):
+                    found.functions.add(each)
+                    if body := self._note(each.function, model, site, found):
+                        waiting.append((each.function.body or "", body, each.function.schema or "*"))
+
+    def _note(self, function: UserFunction, model: Model, site: Site, found: _Findings) -> Words | None:
+        """Add what one function reads to `found`, and return the scan of its body."""
+        sql, name = function.body, function.name
+        if sql is None:
+            found.reads_any_table = True
+            found.reasons.add(f"calls {name}, which cannot be followed")
+            return None
+        if sql not in self._scans:
+            self._scans[sql] = scan(sql, self._catalog.dialect(site), into_strings=True)
+        words = self._scans[sql]
+        found.reads.update(self._tables(words, model, function.schema, site))
+        found.volatile |= mentions_chance(words)
+        if "execute" in words.bare or ("execute",) in words.calls or _COMPUTED_SQL.search(sql):
+            found.reads_any_table = True
+            found.reasons.add(f"calls {name}, which builds its SQL when it runs")
+        elif mentions_files(sql, words):
+            found.reasons.add(f"calls {name}, which reads files")
+        elif mentions_clock(sql, words) or any(map(is_clock_string, words.strings)):
+            found.reasons.add(f"calls {name}, which reads the clock")
+        return words
+
+    def _tables(self, words: Words, model: Model, schema: str, site: Site | None = None) -> Iterator[str]:
+        """The engine resolves these names, so a bare one is on its search path and not a model of any schema."""
+        site = site or self._names.sites(model)[0]
+        for name in sorted(words.reads - words.writes):
+            if len(name) > 1:
+                candidates = [name] if len(name) == 2 or name in words.after_from else []
+            else:
+                candidates = [(each, *name) for each in (self._catalog.default_schema(site), schema) if each]
+            tables = [table for each in candidates if (table := self._names.find(each, site))]
+            yield from tables or (self._names.ending_in(name[0]) if len(name) == 1 and name in words.after_from else ())
+
+
+_NOTHING = Externals()
+
+
+def _may_take_sql(sql: str) -> bool:
+    """A quick test first, since every model passes through here."""
+    lower = sql.lower()
+    signs = ("query", "_to_xml", "ts_stat", "dblink", "crosstab", "serialized_sql", "identifier")
+    return any(map(lower.__contains__, signs)) and bool(_CALL_THAT_TAKES_SQL.search(sql) or _COMPUTED_SQL.search(sql))
+
+
+def _is_called(text: str, words: Words) -> bool:
+    """Whether the call that starts `text` is real, and not in a comment."""
+    return any(name[-1] == text.partition("(")[0].strip().lower() for name in words.calls)
+
+
+def _by_name(functions: Iterable[_Known]) -> dict[str, list[_Known]]:
+    by_name: dict[str, list[_Known]] = {}
+    for each in functions:
+        by_name.setdefault(each.function.name, []).append(each)
+    return by_name
+
+
+def _meant_by(call: Name, named: list[_Known], within: str, *, is_complete: bool) -> list[_Known]:
+    """Every overload that a call may mean. `within` is set inside a function, which may have its own search path."""
+    if len(call) == 1:
+        return [each for each in named if each.function.on_path or within]
+    in_schema = [each for each in named if each.function.schema in (call[-2], "")]
+    # In DuckDB's `price.vat()`, what looks like a schema is the first argument.
+    is_method = is_complete and call[-2] != "pg_catalog" and call[0] != "system"
+    return in_schema or [each for each in named if each.function.on_path and is_method]
+
+
+def _stamp(known: _Known) -> str:
+    """A script's function changes when the script runs, not when it is edited. Its readers depend on the script."""
+    return "" if known.script else known.function.definition

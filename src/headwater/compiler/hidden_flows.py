@@ -1,0 +1,55 @@
+"""Finds the ways by which data reaches a table outside the graph's edges, so that tags can follow them."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatch
+from posixpath import basename
+
+from msgspec.structs import replace
+
+from headwater.compiler.function_calls import FunctionCalls
+from headwater.compiler.graph import Graph, Node
+from headwater.compiler.names import Catalog
+from headwater.compiler.tag_flow import declared_tags
+
+
+def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> Graph:
+    """Return the graph with each node's `fed_by` filled in. A project without tags is left as it is."""
+    if not declared_tags(graph):
+        return graph
+    fed_by: dict[str, set[str]] = {name: set() for name in graph.nodes}
+    for node in graph.nodes.values():
+        for target in node.hooks_write:
+            fed_by.setdefault(target, set()).update((node.name, *node.parents))
+        if node.model and node.reads_files:
+            fed_by[node.name].update(_file_sources_named(node.model.sql, graph))
+    nodes = dict(graph.nodes)
+    for name, node in graph.nodes.items():
+        found, is_blind = set(fed_by[name]), False
+        waiting = [name] if node.source and not node.source.path else []
+        for table in waiting:
+            found |= fed_by.get(table, set())
+            if (query := catalog.view_query(table)) is not None:
+                site, address = catalog.address(table)
+                read, reads_others = calls.read_by_view(query, address.split(".")[-2], site)
+                waiting += [each for each in sorted(read - found - {name}) if each not in graph.nodes]
+                found |= read
+                is_blind |= reads_others or not query
+        if found or is_blind:
+            externals = replace(node.externals, reads_any_table=is_blind or node.externals.reads_any_table)
+            nodes[name] = replace(node, fed_by=tuple(sorted(found & nodes.keys() - {name})), externals=externals)
+    return replace(graph, nodes=nodes)
+
+
+def _file_sources_named(sql: str, graph: Graph) -> list[str]:
+    """The sources whose files a query may read by their paths."""
+    paths = [path.removeprefix("./") for path in re.findall(r"'([^']*\.[^']*)'", sql)]
+    return [node.name for node in graph.nodes.values() if any(_is_file_of(node, path) for path in paths)]
+
+
+def _is_file_of(node: Node, path: str) -> bool:
+    pattern = node.source.path.removeprefix("./") if node.source and node.source.path else None
+    if pattern is None or not basename(path):
+        return False
+    return fnmatch(path, pattern) or fnmatch(path, f"*/{pattern}") or fnmatch(pattern, path)
