@@ -42,7 +42,11 @@ select a from t using sample 5 | select a from t using sample 6 | rows
 select a from t tablesample 5% | select a from t tablesample 6% | rows
 select x.a from t x join t y on x.k = y.b | select y.a from t x join t y on x.k = y.b | a
 with p as (from t) select x.a from p x, p y where x.k < y.k | with p as (from t) select y.a from p x, p y where x.k < y.k | a
-select (select max(y.a) from t y where y.k < x.k) as m from t x | select (select max(x.a) from t y where y.k < x.k) as m from t x | m
+select (select max(y.a) from t y where y.k < x.k) as m from t x | select (select max(y.a + x.a) from t y where y.k < x.k) as m from t x | m
+select 1 as k from t x | select 1 as k, (select max(x.a)) as m from t x | rows!
+select 1 as k from t x | select 1 as k, (select max(a)) as m from t x | rows!
+select 1 as k from t | select 1 as k, pg_catalog.sum(a) as m from t | rows!
+select a from t | select a, pg_catalog.generate_series(1, 2) as m from t | rows!
 select a from t x where exists (from t y where y.k < x.k) | select a from t x where exists (from t y where x.k < y.k) | rows
 select a from t where exists (select 1 from u where c = a) | select a from t where exists (select d from u where c = a) |
 select a, (select max(c) from u where d = 1) as m from t | select a, (select max(c) from u where d = 2) as m from t | m

@@ -180,7 +180,7 @@ def test_new_column_of_a_source_reaches_only_stars(anywhere):
     assert built_tables(anywhere.run()) == {"m.star"}
 
 
-def test_file_source_is_stamped_by_size_and_time(project):
+def test_file_source_is_stamped_by_its_content(project):
     project.configure("sources: {raw.clicks: {path: data/*.csv, null_values: [NA]}}")
     project.write(
         {
@@ -195,7 +195,7 @@ def test_file_source_is_stamped_by_size_and_time(project):
     assert built_tables(project.run()) == {"main.direct", "main.t"}
     assert project.rows("main.t") == [(6,)]
     os.utime(project.root / "data/2.csv", (1, 1))
-    assert "main.t" in built_tables(project.run())
+    assert "main.t" not in built_tables(project.run())
 
 
 def test_schedule_takes_in_data_only_after_a_tick(project):

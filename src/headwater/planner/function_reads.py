@@ -1,0 +1,35 @@
+"""A user-defined function reads a model under its published name, so it sees only what prod has published."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from headwater.compiler.graph import Node
+from headwater.errors import Position, Problem
+from headwater.planner.offers import Offer
+from headwater.planner.plan import Request
+from headwater.planner.warehouse import Warehouse
+from headwater.records import SOURCE
+
+
+def unpublished_reads(node: Node, offered: Mapping[str, Offer], warehouse: Warehouse) -> list[str]:
+    """Return the models that the node's functions read, and of which this plan has another version than prod shows."""
+    return [
+        name
+        for name in node.externals.reads
+        if (offer := offered.get(name)) and not offer.id.startswith(SOURCE)
+        if (shown := warehouse.prod.get(name)) is None or shown.version != offer.id
+    ]
+
+
+def unpublished_read_problem(node: Node, unpublished: list[str], request: Request) -> Problem | None:
+    """Return what to say of a build with such reads. A run in prod publishes them first, and has nothing to say."""
+    if not unpublished or node.model is None or (request.is_prod and request.takes_data):
+        return None
+    names, position = " ".join(unpublished), Position(node.model.path)
+    message = f"{node.name} reads {', '.join(unpublished)} through a function, which sees only what prod has published"
+    if request.is_prod:
+        return Problem(
+            message, position, f"apply `headwater plan {names}` first, or use `headwater run`", model=node.name
+        )
+    return Problem(f"{message}, so this build is never promoted", position, severity="warning", model=node.name)
