@@ -116,7 +116,8 @@ def test_json_in_postgres_stays_json(postgres):
 
 def test_text_never_becomes_a_formula(project):
     texts = ["=1+1", "+1", "-1", "@a", "{=1}", "https://example.com", "<r>&</r>"]
-    exports = "export: [{path: a.xlsx}, {path: a.xls}, {path: a.csv}, {path: b.csv, options: {escape_formulas: true}}]"
+    exports = "export: [{path: a.xlsx}, {path: a.xls}, {path: b.csv, options: {escape_formulas: true}}, "
+    exports += "{path: a.csv, options: {escape_formulas: false}}]"
     project.write({"models/a.sql": model(f'select unnest({texts}) as "=t", -1 as n', exports)}).run()
     cells = openpyxl.load_workbook(project.root / "a.xlsx").active["A"]
     assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [(t, "s", None) for t in ["=t", *texts]]

@@ -98,3 +98,17 @@ def test_a_missing_bucket_fails_the_run_and_no_credential_is_shown_or_kept(proje
     assert f"main.a was not exported to {scheme}://absent/a.csv" in said
     kept = str([project.sql(f"from {name}") for name in ("headwater.runs", "headwater.code", "headwater.publications")])
     assert not [secret for secret in (SECRET, AZURITE_KEY) if secret in said + kept]
+
+
+def test_an_export_replaces_neither_a_source_nor_a_strangers_object(project, store):
+    files, folder, url = store
+    files.pipe({f"{folder}/in/a.csv": b"x\n1\n", f"{folder}/b.csv": b"mine"})
+    project.configure(f"sources: {{raw.a: {{path: '{url}/in/*.csv'}}}}")
+    exports = ", ".join(f"{{path: '{url}/{name}.csv'}}" for name in ("in/new", "b", "c"))
+    for factor in (1, 2):
+        project.write({"models/a.sql": model(f"select x * {factor} as x from raw.a", f"export: [{exports}]")})
+        source, foreign = (each["message"] for each in project.run(status=1)["errors"])
+        assert "is read by the source raw.a" in source
+        assert "no export of this project wrote" in foreign
+    assert listed(files, folder) == ["b.csv", "c.csv", "in/a.csv"]
+    assert [files.cat_file(f"{folder}/{name}.csv") for name in "bc"] == [b"mine", b"x\n2\n"]

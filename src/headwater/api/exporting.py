@@ -7,11 +7,13 @@ from datetime import datetime
 from headwater.api.access import Access
 from headwater.api.compilation import Compilation
 from headwater.api.locating import model_named, shown_at, warehouse_of, warn_if_only_prod
-from headwater.errors import error
+from headwater.errors import HeadwaterError, error
+from headwater.files.protected_paths import ProtectedPaths
 from headwater.project.exports import form_of
 from headwater.project.settings import Export
 from headwater.records import PROD
 from headwater.runner import exporting
+from headwater.runner.privacy import without_pii
 
 
 def export(access: Access, compilation: Compilation, model: str, asked: Export, now: datetime) -> int:
@@ -23,4 +25,8 @@ def export(access: Access, compilation: Compilation, model: str, asked: Export, 
     warehouse = warehouse_of(access)
     warn_if_only_prod(access, warehouse)
     relation = shown_at(warehouse, name)
-    return exporting.export(access.place(), config, relation, exporting.Target(name, asked.path, form))
+    target, protected = exporting.Target(name, asked.path, form), ProtectedPaths(config, may_add_files=True)
+    try:
+        return exporting.export(access.place(), config, relation, target, protected)
+    except HeadwaterError as failure:
+        raise HeadwaterError(*without_pii(failure.problems, failure, compilation.graph, name)) from None

@@ -14,6 +14,7 @@ from headwater.engines.duckdb_session import DuckDBSession
 from headwater.engines.protocol import Column, EngineError, Session
 from headwater.engines.registry import in_memory_session
 from headwater.errors import did_you_mean
+from headwater.sql.spreadsheet_formulas import as_inert_text
 
 Purpose = Literal["csv", "json", "parquet", "records", "cells"]
 """The last two are Parquet too, with only the types that Avro and ORC, or a spreadsheet, can take over."""
@@ -31,7 +32,7 @@ _IN_RECORDS = _IN_PARQUET | {
 }
 _IN_CELLS = _IN_RECORDS | {"TIMESTAMP WITH TIME ZONE": "TIMESTAMP", "BLOB": "VARCHAR"}
 _STAND_INS: dict[Purpose, Mapping[str, str]] = {"parquet": _IN_PARQUET, "records": _IN_RECORDS, "cells": _IN_CELLS}
-_FORMULA = r"^([=+\-@\t\r])"
+_COUNTER = "headwater_escaped_cells"
 
 
 class FileForm(Struct, frozen=True, kw_only=True):
@@ -43,11 +44,17 @@ class FileForm(Struct, frozen=True, kw_only=True):
     header: bool = True
     separator: str = ","
     null_text: str = ""
-    escape_formulas: bool = False
+    formulas: str | None = None
+    """A pattern for the text that gets an apostrophe in front, so that a spreadsheet does not run it."""
     array: bool = False
 
 
-def write_files(session: Session, sql: str, target: Path, form: FileForm, timezone: str) -> int:
+class Written(Struct, frozen=True):
+    rows: int
+    escaped_cells: int = 0
+
+
+def write_files(session: Session, sql: str, target: Path, form: FileForm, timezone: str) -> Written:
     """Write a query's rows to a new file or folder, and count them."""
     if isinstance(session, DuckDBSession):
         return _copy_in_little_memory(session, sql, target, form)
@@ -60,7 +67,7 @@ def write_files(session: Session, sql: str, target: Path, form: FileForm, timezo
             return _copy(writer, f"SELECT * {f'REPLACE ({casts})' if casts else ''} FROM {incoming}", target, form)
 
 
-def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileForm) -> int:
+def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileForm) -> Written:
     """DuckDB would keep every block that it reads, up to most of the machine's memory, though none is read twice."""
     if form.partition_by or _HOLDS_ROWS.search(session.query(f"EXPLAIN (FORMAT json) {sql}").rows[0][1]):
         return _copy(session, sql, target, form)
@@ -80,7 +87,7 @@ def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileF
     return _copy(session, sql, target, form)
 
 
-def _copy(session: Session, sql: str, target: Path, form: FileForm) -> int:
+def _copy(session: Session, sql: str, target: Path, form: FileForm) -> Written:
     columns = session.describe(sql)
     partitions = _partitions(columns, form)
     items = ", ".join(_item(session, column, form, is_partition=column.name in partitions) for column in columns)
@@ -96,7 +103,14 @@ def _copy(session: Session, sql: str, target: Path, form: FileForm) -> int:
     spelled = [f"{key} {session.literal(value)}" for key, value in options.items()]
     spelled += [f"partition_by ({', '.join(map(session.quote, partitions))})"] if partitions else []
     statement = f"COPY (SELECT {items} FROM ({sql}\n)) TO {session.literal(str(target))} ({', '.join(spelled)})"
-    return session.execute(statement) or 0
+    if not form.formulas:
+        return Written(session.execute(statement) or 0)
+    # A sequence counts the cells as they pass, since rows from another engine can be read only once.
+    session.execute(f"CREATE OR REPLACE TEMPORARY SEQUENCE {_COUNTER}")
+    rows = session.execute(statement) or 0
+    names = [column.name for column in columns if form.header and column.name not in partitions]
+    in_header = sum(as_inert_text(name, form.formulas) != name for name in names)
+    return Written(rows, in_header + session.scalar(f"SELECT nextval('{_COUNTER}') - 1"))
 
 
 def _partitions(columns: list[Column], form: FileForm) -> list[str]:
@@ -122,10 +136,14 @@ def _item(session: Session, column: Column, form: FileForm, *, is_partition: boo
         value = f"CASE WHEN isfinite({name}) THEN to_json({name}) ELSE to_json(CAST({name} AS VARCHAR)) END"
     elif (stand_in := _stand_in(column.type, _STAND_INS.get(form.purpose, {}))) != column.type:
         value = f"CAST({name} AS {stand_in})"
-    if form.escape_formulas:
-        if column.type.startswith(("VARCHAR", "ENUM")) and not is_nested:
-            value = f"regexp_replace(CAST({name} AS VARCHAR), '{_FORMULA}', '''\\1')"
-        name = session.quote(re.sub(_FORMULA, r"'\1", column.name))
+    if form.formulas:
+        if column.type.startswith(("VARCHAR", "ENUM", "BLOB", "VARIANT")) and not is_nested:
+            text = f"CAST({name} AS VARCHAR)"
+            escaped = f"CASE WHEN nextval('{_COUNTER}') > 0 THEN '''' || {text} END"
+            # The first test settles nearly every cell, and costs far less than the second.
+            is_formula = f"{text} < 'A' AND regexp_matches({text}, {session.literal(form.formulas)})"
+            value = f"CASE WHEN {is_formula} THEN {escaped} ELSE {text} END"
+        name = session.quote(as_inert_text(column.name, form.formulas))
     return f"{value} AS {name}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterator
@@ -14,7 +15,7 @@ import msgspec
 
 from headwater.errors import error
 from headwater.files.progress import Meter
-from headwater.files.storage import is_remote, object_store
+from headwater.files.storage import is_remote, local_path, object_store
 
 MANIFEST = "_HEADWATER"
 """Lists the files that an export wrote to a folder. Readers of data skip names that start with an underscore."""
@@ -25,14 +26,6 @@ _ASIDE = ".headwater-"
 class _Manifest(msgspec.Struct, frozen=True):
     complete: bool = False
     files: list[str] = []
-
-
-def local_path(root: Path, path: str) -> Path:
-    try:
-        # Path.expanduser fails on a name such as `~draft.csv`.
-        return (root / os.path.expanduser(path)).resolve()  # noqa: PTH111
-    except (ValueError, RuntimeError) as failure:
-        raise error(f"{path!r} cannot be a file's path: {failure}", hint="choose another") from None
 
 
 def is_missing(root: Path, path: str, *, single_file: bool) -> bool:
@@ -47,6 +40,28 @@ def is_missing(root: Path, path: str, *, single_file: bool) -> bool:
         return True  # The export will say why.
 
 
+def content_digest(root: Path, path: str) -> str | None:
+    """Return a digest of the file at a path or a URL, or None if there is none or it is empty."""
+    if is_remote(path):
+        with object_store(path, root) as (store, key):
+            if not store.isfile(key) or not store.size(key):
+                return None
+            with store.open(key, "rb") as remote:
+                return _digest(remote)
+    file = local_path(root, path)
+    if not file.is_file() or not file.stat().st_size:
+        return None
+    with file.open("rb") as local:
+        return _digest(local)
+
+
+def _digest(file: Any) -> str:
+    found = hashlib.sha256()
+    while piece := file.read(1 << 22):
+        found.update(piece)
+    return found.hexdigest()[:16]
+
+
 def delivering(root: Path, path: str, meter: Meter, *, single_file: bool) -> AbstractContextManager[Path]:
     """A local path for the block to make a file or a folder at. If the block succeeds, that goes to `path`."""
     if is_remote(path):
@@ -58,6 +73,8 @@ def delivering(root: Path, path: str, meter: Meter, *, single_file: bool) -> Abs
 def _to_file(target: Path) -> Iterator[Path]:
     if target.is_dir():
         raise error("a folder has that name", hint="name a file, or end the path with / for a folder of files")
+    if target.exists() and not target.is_file():
+        raise error("that path is a device or a pipe, not a file", hint="name a file")
     with _aside(target.parent, target.name) as made:
         yield made
         _move(made, target)
@@ -75,7 +92,8 @@ def _to_folder(target: Path) -> Iterator[Path]:
         yield made
         made.mkdir(exist_ok=True)
         new = _files_in(made)
-        _refuse_clashes(new, present - ours)
+        # A link to a folder, or a name in another letter case, can lead to a file that the listing lacks.
+        _refuse_clashes(new, {name for name in new - ours if os.path.lexists(target / name)})
         if is_shared:
             _replace_one_by_one(made, target, new, ours)
         else:

@@ -12,6 +12,7 @@ _PLAIN = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)")
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}")
 _SPACES = "\u00a0\u202f\u2019'"
 _FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in "0123456789.,-"}
+_ACCOUNTING = re.compile(r"\(([0-9][^()]*[0-9])\)|([0-9][^-]*[0-9])-")
 _CURRENCY = re.compile(r"^(-?)([$€£¥]) ?|[ \u00a0]?([$€£¥])$")
 
 
@@ -38,6 +39,9 @@ def may_be_codes(values: Collection[str]) -> bool:
 def respell_number(value: str, mark: str) -> str | None:
     """The plain spelling, if the value is a number with this decimal mark."""
     value = value if value.isascii() else value.translate(_FULL_WIDTH)
+    if (found := _ACCOUNTING.fullmatch(value)) and (amount := respell_number(found[1] or found[2], mark)):
+        # Without a fraction, `(12)` and `12-` are as likely notes or codes.
+        return f"-{amount}" if "." in amount else None
     if found := _GROUPED[mark].fullmatch(value):
         sign, whole, fraction = found.groups()
         return ("-" if sign else "") + re.sub(r"\D", "", whole) + (f".{fraction}" if fraction else "")

@@ -26,6 +26,7 @@ from headwater.files.stray_rows import total_label, unit_label
 from headwater.project.model import Model
 from headwater.project.nodes import Faults
 from headwater.project.seed_columns import parquet_table
+from headwater.project.settings import Settings
 from headwater.project.text_files import extension
 from headwater.sql.quoting import quote_identifier, quote_literal
 from headwater.sql.scratch import scratch_cursor
@@ -56,9 +57,14 @@ def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[
             else:
                 query = FileLoad(cursor, model, seed_file(root, model, Path(folder)), types).query()
         except duckdb.Error as failure:
-            raise error(f"cannot read this seed: {str(failure).splitlines()[0]}", Position(model.path)) from None
+            raise error(f"cannot read this seed: {reason_of(failure, model.settings)}", Position(model.path)) from None
         meter.say(f"loading {model.path}")
         yield RecordBatchReader.from_stream(cursor.sql(query))
+
+
+def reason_of(failure: Exception, settings: Settings) -> str:
+    """Return the first line of a library's error, or only its kind where it could quote a `pii` value."""
+    return type(failure).__name__ if is_personal(settings) else str(failure).partition("\n")[0]
 
 
 def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str, str]:

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.files.examples import examples
 from headwater.files.seed_files import SeedFile, seed_file
-from headwater.files.seeds import FileLoad, OtherFiles, declared_types
+from headwater.files.seeds import FileLoad, OtherFiles, declared_types, reason_of
 from headwater.files.source_folder import COPY_ENDING, copy_path, read_index, replacing, status_of, write_index
 from headwater.files.source_types import ColumnError, SourceTypes, Survey
 from headwater.project.config import Source
@@ -169,7 +169,7 @@ class _Reader:
                     file = seed_file(path.parent, seed, Path(folder))
                     yield _OpenFile(cursor, file, FileLoad(cursor, seed, file, self._declared, others))
         except (duckdb.Error, gzip.BadGzipFile, EOFError, zlib.error) as failure:
-            problem = Problem(f"cannot read this file: {str(failure).splitlines()[0]}")
+            problem = Problem(f"cannot read this file: {reason_of(failure, self._settings)}")
             raise HeadwaterError(self._of_source(problem, name)) from None
         except HeadwaterError as failure:
             raise HeadwaterError(*(self._of_source(problem, name) for problem in failure.problems)) from None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -37,6 +39,21 @@ _SIGNED = re.compile(r"\?.*=")
 
 def is_remote(path: str) -> bool:
     return "://" in path
+
+
+def local_path(root: Path, path: str) -> Path:
+    try:
+        # Path.expanduser fails on a name such as `~draft.csv`.
+        return (root / os.path.expanduser(path)).resolve()  # noqa: PTH111
+    except (ValueError, RuntimeError) as failure:
+        raise error(f"{path!r} cannot be a file's path: {failure}", hint="choose another") from None
+
+
+def plain_url(url: str) -> str:
+    """Return one spelling for all the URLs of an object."""
+    scheme, _, rest = url.partition("://")
+    bucket, _, key = rest.partition("/")
+    return posixpath.normpath(f"{_EXTRAS.get(scheme.lower(), scheme)}/{bucket.partition('@')[0]}/{key}")
 
 
 @contextmanager

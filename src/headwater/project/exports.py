@@ -42,7 +42,8 @@ class ExportForm(Struct, frozen=True, kw_only=True):
     header: bool = True
     separator: str = ","
     null_text: str = ""
-    escape_formulas: bool = False
+    escape_formulas: bool | None = False
+    """None escapes only what a spreadsheet would run, and True all text that starts as a formula can."""
     array: bool = False
     sheet: str = "Sheet1"
 
@@ -61,6 +62,7 @@ def form_of(export: Export, position: Position | None = None) -> ExportForm:
         "compression": codec or codecs[0],
         "separator": "\t" if format_ == "tsv" else ",",
         "array": format_ == "json",
+        "escape_formulas": None if "escape_formulas" in kinds else False,
         **export.options,
     }
     _check_options(format_, export.options, {"compression": str, **kinds}, position)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.digests import digest
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem, error
-from headwater.files.delivery import delivering, is_missing, local_path
+from headwater.files.delivery import MANIFEST, content_digest, delivering, is_missing
 from headwater.files.progress import Meter, metered
-from headwater.files.storage import is_remote
+from headwater.files.protected_paths import ProtectedPaths
+from headwater.files.storage import is_remote, local_path, plain_url
 from headwater.planner.exports import ExportMarks
 from headwater.planner.plan import Plan
 from headwater.project.config import Config
@@ -26,11 +29,19 @@ from headwater.project.secrets import redact, redacted
 from headwater.project.templates import RunValues, render_path
 from headwater.records import PROD, Publication, Records
 from headwater.runner.events import Exported, Notice, Transferring
+from headwater.runner.export_history import ExportHistory, file_key, files_written, has_label, put_label
+from headwater.runner.privacy import without_pii
 from headwater.runner.workplace import Workplace
 from headwater.sql.names import Relation
+from headwater.sql.spreadsheet_formulas import FORMULA, FORMULA_OR_SIGN
+
+if TYPE_CHECKING:
+    from headwater.engines.file_writing import Written
 
 _LIBRARIES = {"avro": "fastavro", "orc": "pyarrow", "xlsx": "xlsxwriter", "xls": "xlwt"}
 """For the formats that are converted from Parquet."""
+_FORMULAS = {None: FORMULA, True: FORMULA_OR_SIGN, False: None}
+"""By the option `escape_formulas`."""
 
 
 class Target(Struct, frozen=True):
@@ -39,29 +50,47 @@ class Target(Struct, frozen=True):
     form: ExportForm
 
 
-def export(place: Workplace, config: Config, relation: Relation, target: Target) -> int:
-    """Write all rows or none, and count them."""
+def export(
+    place: Workplace,
+    config: Config,
+    relation: Relation,
+    target: Target,
+    protected: ProtectedPaths,
+    before_replacing: Callable[[Path], None] = lambda _: None,
+) -> int:
+    """Write all rows or none, and count them. `before_replacing` sees a single file before that takes its place."""
     shown = redact(target.path.partition("?")[0], config)
+    failed = f"{target.model} was not exported to {shown}"
     try:
+        protected.refuse(target.path if target.form.single_file else f"{target.path.rstrip('/')}/{MANIFEST}")
         with (
             metered(lambda news: place.emit(Transferring(target.model, f"exporting to {shown}: {news}"))) as meter,
             delivering(config.root, target.path, meter, single_file=target.form.single_file) as made,
         ):
-            return _write(place, config, relation, made, target.form, meter)
+            written = _write(place, config, relation, made, target.form, meter)
+            if target.form.single_file:
+                before_replacing(made)
+            for file in filter(Path.is_file, made.rglob("*")):
+                protected.refuse(f"{target.path.rstrip('/')}/{file.relative_to(made).as_posix()}")
+        if cells := written.escaped_cells:
+            message = f"{shown}: {cells:,} cell{'s' * (cells > 1)} got a ' in front, to stay text in a spreadsheet"
+            hint = "the option `escape_formulas: false` writes text as it is"
+            place.emit(Notice(Problem(message, hint=hint, severity="warning", model=target.model)))
+        return written.rows
     except ConnectionLostError:
         raise
     except EngineError as failure:
-        reason, hint = failure.message, failure.hint
+        raise error(f"{failed}: {failure.message}", hint=failure.hint) from None
     except HeadwaterError as failure:
-        reason, hint = failure.problems[0].message, failure.problems[0].hint
+        raise error(f"{failed}: {failure.problems[0].message}", hint=failure.problems[0].hint) from None
     except OSError as failure:
-        reason, hint = failure.strerror or str(failure), "check the path, its permissions and the free space"
-    raise error(f"{target.model} was not exported to {shown}: {reason}", hint=hint)
+        hint = "check the path, its permissions and the free space"
+        raise error(f"{failed}: {failure.strerror or failure}", hint=hint) from None
 
 
 def place_of(root: Path, path: str) -> str:
     """The same for all spellings of one path."""
-    return posixpath.normpath(path) if is_remote(path) else local_path(root, path).as_posix()
+    return plain_url(path) if is_remote(path) else local_path(root, path).as_posix()
 
 
 def prod_places(config: Config, models: Sequence[Model], now: datetime) -> set[str]:
@@ -81,10 +110,14 @@ def is_within(place: str, places: set[str]) -> bool:
 class Exporter:
     """The exports of one run. The caller holds the models' locks, and has published them."""
 
-    def __init__(self, place: Workplace, config: Config, plan: Plan, records: Records) -> None:
+    def __init__(self, place: Workplace, config: Config, plan: Plan, records: Records, *earlier: Records) -> None:
         self._place, self._config, self._request = place, config, plan.request
-        self._records = records
+        self._records, self._project = records, plan.project
+        self._history = ExportHistory(records, *earlier)
+        self._protected = ProtectedPaths(config, may_add_files=False)
         self._marks = ExportMarks(plan, records)
+        self._publication: Publication
+        """That of the model being exported, as it was last noted."""
         self._taken: dict[str, str] = {}
         models = [node.model for node in plan.project.nodes.values() if node.model and not node.model.broken]
         self._prod_places = set() if plan.request.is_prod else prod_places(config, models, plan.request.now)
@@ -96,10 +129,11 @@ class Exporter:
             return
         stored = self._records.versions[publication.version].relation
         relation = stored if publication.guard.hides else publication.relation or stored
-        current, due = {}, []
+        current, due = files_written(publication.exported), []
         for index, written in enumerate(model.settings.export):
             try:
                 if target := self._target(model, written.path, form_of(written)):
+                    current |= self._from_first_release(target)
                     key, data = self._marks.mark(publication, target.path, target.form)
                     gone = is_missing(self._config.root, target.path, single_file=target.form.single_file)
                     if gone or publication.exported.get(key) != data:
@@ -109,15 +143,44 @@ class Exporter:
             except HeadwaterError as failure:
                 yield self._placed(failure, model, index)
         # Forgotten first and noted last, so that the state never claims a file that a kill left otherwise.
-        publication = self._note(publication, current)
+        self._publication = publication
+        self._note(current)
         for index, target, mark in due:
             try:
-                rows = export(self._place, self._config, relation, target)
+                rows = self._write_own_file(relation, target, mark)
             except HeadwaterError as failure:
                 yield self._placed(failure, model, index)
             else:
-                publication = self._note(publication, publication.exported | mark)
                 self._place.emit(Exported(model.name, redact(target.path, self._config), rows))
+
+    def _write_own_file(self, relation: Relation, target: Target, mark: dict[str, str]) -> int:
+        """Export, unless that would replace a file that no export wrote. A folder lists its own files."""
+        root = self._config.root
+        key, written = file_key(root, target.path), {}
+
+        def claim(made: Path) -> None:
+            old, new = content_digest(root, target.path), content_digest(root, str(made)) or ""
+            others = dict(self._publication.exported)
+            known = {new, *others.pop(key, "").split(), *self._history.contents(key)}
+            if old and old not in known and not has_label(root, target.path, digest(self._config.name, key, old)):
+                hint = "move or delete that file, or choose another path"
+                raise error("a file is there already that no export of this project wrote", hint=hint)
+            # Both count as ours until the file is in place, so that a kill at any moment leaves a known one.
+            self._note(others | {key: f"{old or ''} {new}"})
+            written[key] = new
+            put_label(made, digest(self._config.name, key, new))
+
+        rows = export(self._place, self._config, relation, target, self._protected, claim)
+        self._note(self._publication.exported | written | mark)
+        return rows
+
+    def _from_first_release(self, target: Target) -> dict[str, str]:
+        """Return the entry for a file that was exported before such entries were kept."""
+        if not target.form.single_file or not self._history.is_from_first_release(target.path, target.form):
+            return {}
+        with suppress(OSError):
+            return {file_key(self._config.root, target.path): content_digest(self._config.root, target.path) or ""}
+        return {}
 
     def _target(self, model: Model, written: str, form: ExportForm) -> Target | None:
         config, now = self._config, self._request.now
@@ -136,19 +199,19 @@ class Exporter:
         self._taken[place] = model.name
         return Target(model.name, path, form)
 
-    def _note(self, publication: Publication, exported: dict[str, str]) -> Publication:
-        if exported != publication.exported:
-            publication = replace(publication, exported=exported)
+    def _note(self, exported: dict[str, str]) -> None:
+        if exported != self._publication.exported:
+            self._publication = replace(self._publication, exported=exported)
             with self._place.locks.project(), self._place.ledger.noting() as state:
-                state.publish([publication])
-        return publication
+                state.publish([self._publication])
 
     def _placed(self, failure: HeadwaterError, model: Model, index: int) -> Problem:
         position = setting_position(model, "export", index, config=self._config)
-        return redacted(replace(failure.problems[0], position=position, model=model.name), self._config)
+        problem, *_ = without_pii(failure.problems, failure, self._project, model.name)
+        return redacted(replace(problem, position=position, model=model.name), self._config)
 
 
-def _write(place: Workplace, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter) -> int:
+def _write(place: Workplace, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter) -> Written:
     from headwater.engines.file_writing import FileForm, write_files
 
     session = place.engines.session(relation.site)
@@ -163,7 +226,7 @@ def _write(place: Workplace, config: Config, relation: Relation, made: Path, for
             header=form.header,
             separator=form.separator,
             null_text=form.null_text,
-            escape_formulas=form.escape_formulas,
+            formulas=_FORMULAS[form.escape_formulas],
             array=form.array,
         )
         return write_files(session, sql, made, file_form, config.timezone)
@@ -178,9 +241,9 @@ def _write(place: Workplace, config: Config, relation: Relation, made: Path, for
         partition_by=form.partition_by,
     )
     staged = made.with_name("staged")
-    rows = write_files(session, sql, staged, file_form, config.timezone)
+    written = write_files(session, sql, staged, file_form, config.timezone)
     for file in [staged] if form.single_file else filter(Path.is_file, staged.rglob("*")):
         converted = made / file.relative_to(staged)
         converted.parent.mkdir(parents=True, exist_ok=True)
         convert(file, converted, form, meter)
-    return rows
+    return written

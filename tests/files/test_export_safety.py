@@ -1,0 +1,114 @@
+"""What an export refuses to replace, and what it keeps a spreadsheet from running."""
+
+import csv
+import shutil
+
+import pytest
+
+from headwater.digests import digest
+from headwater.files import delivery
+from headwater.project.exports import ExportForm
+from headwater.runner import exporting
+from tests.workbench import model
+
+FOREIGN = "no export of this project wrote"
+
+
+@pytest.fixture
+def without_labels(monkeypatch):
+    """As on a file system that keeps no extended attributes."""
+    monkeypatch.setattr(exporting, "put_label", lambda *_: None)
+
+
+def exporting_to(path, value=1, more=""):
+    return {"models/a.sql": model(f"select {value} as x, 7 as p", f"export: {{path: '{path}', format: csv{more}}}")}
+
+
+def test_no_export_writes_a_source_a_warehouse_or_a_file_of_the_project(project):
+    project.configure("sources: {raw.a: {path: 'in/**/*.csv'}}")
+    kept = {"in/a.csv": "n\n1\n", "far/b.csv": "n\n2\n", "far/s.csv": "n\n3\n", "lib.py": "", "seeds/t.csv": "n\n4\n"}
+    project.write(kept | {"models/a.sql": "select 1 as x, 7 as p"})
+    for link, real in {"in/b.csv": "far/b.csv", "seeds/s.csv": "far/s.csv", "door": "in"}.items():
+        (project.root / link).symlink_to(project.root / real)
+    project.run()
+    refused = {
+        "is read by the source raw.a": ["in/a.csv", "IN/new/X.CSV", "door/new.csv", "far/b.csv", "in/parts/"],
+        "belongs to a warehouse": ["warehouse.duckdb", "warehouse.duckdb.wal", "warehouse.duckdb.sources/a.csv"],
+        "belongs to the project's own files": ["headwater.yml", "models/a.sql", "seeds/t.csv", "far/s.csv", "lib.py"],
+    }
+    for reason, paths in refused.items():
+        for path in paths:
+            assert reason in project.fails("export", "main.a", f"{project.root}/{path}", "--as", "csv"), path
+    assert "is read by" in project.write(exporting_to("in/by", more=", partition_by: p")).fails("run")
+    assert "own files" in project.write(exporting_to("seeds/new.csv")).fails("run")
+    assert {name: (project.root / name).read_text() for name in kept} == kept
+    assert sorted(path.name for path in (project.root / "in").iterdir()) == ["a.csv", "b.csv"]
+    for allowed in ("seeds/new.csv", "in/a.json"):
+        project.json("export", "main.a", str(project.root / allowed))
+
+
+def test_frontmatter_replaces_only_what_it_wrote(anywhere, without_labels):
+    file = anywhere.root / "a.csv"
+    assert FOREIGN in anywhere.write(exporting_to("a.csv") | {"a.csv": "mine"}).fails("run")
+    assert file.read_text() == "mine"
+    anywhere.write({"a.csv": None}).run()
+    shutil.rmtree(anywhere.root / ".headwater")
+    anywhere.write(exporting_to("a.csv", 2)).run()
+    assert file.read_text() == "x,p\n2,7\n"
+    assert FOREIGN in anywhere.write(exporting_to("a.csv", 3) | {"a.csv": "mine again"}).fails("run")
+    anywhere.json("export", "main.a", str(file))
+    anywhere.run()
+
+
+def test_the_file_of_an_earlier_day_is_still_known(project, without_labels):
+    for value, day in enumerate(["2024-01-01", "2024-01-02", "2024-01-01"]):
+        project.write(exporting_to("{{ SL_CURRENT_DATE }}.csv", value)).run("--now", day)
+    assert (project.root / "2024-01-01.csv").read_text() == "x,p\n2,7\n"
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_run_that_stops_as_the_file_takes_its_place_does_not_disown_it(project, monkeypatch, without_labels, moves):
+    project.write(exporting_to("a.csv", 1)).run()
+    move = delivery._move
+
+    def stop(*paths):
+        if moves:
+            move(*paths)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(delivery, "_move", stop)
+        assert project.write(exporting_to("a.csv", 2)).cli("run").exit_code == 130
+    project.write(exporting_to("a.csv", 3)).run()
+    assert (project.root / "a.csv").read_text() == "x,p\n3,7\n"
+
+
+def test_a_file_that_the_first_release_exported_goes_on_being_replaced(project, without_labels):
+    project.write({"models/a.sql": "select 1 as x, 7 as p", "a.csv": "x,p\n1,7\n"}).run()
+    [(version,)] = project.sql("select record ->> 'version' from headwater.publications")
+    mark = digest("a.csv", ExportForm(format="csv", compression="none", single_file=True, partition_by=()), version)
+    patch = f'{{"exported": {{"{mark}": "data"}}}}'
+    project.sql(f"update headwater.publications set record = json_merge_patch(record, '{patch}')")
+    project.write(exporting_to("a.csv", 2)).run()
+    assert (project.root / "a.csv").read_text() == "x,p\n2,7\n"
+
+
+def test_a_link_in_an_exported_folder_leads_to_no_other_file(project):
+    project.write(exporting_to("out", more=", partition_by: p") | {"far/part-0.csv": "mine", "out/notes": ""})
+    (project.root / "out/p=7").symlink_to(project.root / "far")
+    assert "p=7/part-0.csv is there already" in project.fails("run")
+    assert (project.root / "far/part-0.csv").read_text() == "mine"
+
+
+def test_by_default_only_what_a_spreadsheet_would_run_is_escaped_and_counted(anywhere):
+    run = ["=1+1", "=1+1", "\t=A1", "+SUM(A1)", "-2+cmd|x!A0", "@hyperlink (A1)", "-1\n+f(2)"]
+    inert = ["+1 (555) 010-0199", "+31612345678", "@ann", "@ann (sales)", "-1.5", "- milk", "a=f(1)", ""]
+    values = ", ".join(f"('{text}')" for text in run + inert)
+    sql = f"""select t as "=t", '=c' as c, -1 as n from (values {values}) as v(t)"""
+    exports = "export: [{path: a.csv}, {path: b/, format: tsv}]"
+    said = anywhere.write({"models/a.sql": model(sql, exports)}).cli("run").stderr
+    expected = [["'=t", "c", "n"], *([f"'{t}" if t in run else t, "'=c", "-1"] for t in run + inert)]
+    for name, separator in (("a.csv", ","), ("b/part-0.tsv", "\t")):
+        with (anywhere.root / name).open(newline="") as file:
+            assert list(csv.reader(file, delimiter=separator)) == expected
+    assert said.count(f": {1 + len(run) + len(run + inert)} cells got a ' in front") == 2
