@@ -28,12 +28,12 @@ _PROSE = """
     overflow owner pandas parameter parquet parse parser parsing part partition pattern per perhaps permission please
     polars position positional possible present primary privilege privileges query range read recognized record
     reference referenced references regular relation request required requires result return returned rewrite root
-    round row rows s scalar scale schema second select sequence server set should size small source space specified
+    round row rows s scalar scale schema second select sequence server set should size small some source space specified
     specifier square statement stream subquery subscriptable subtraction such support supported syntax t table tables
     take takes target than that the there this timeout to token too transaction tried true truncated try type types
     unable undefined unexpected unique unknown unpack unrecognized unsupported unterminated update use used user using
     valid value values view violated violates violation was were when where which while whole within would write wrong
-    you zero arrow absolute subscript side target postgres duckdb
+    you zero arrow absolute subscript side postgres duckdb
 """
 TYPE_WORDS = frozenset(_TYPES.split())
 """These are shown between quotes too."""

@@ -21,11 +21,11 @@ Effect = Literal["nothing", "session", "definition", "rows", "unknown"]
 _THE_TABLE = "<table>"
 _ALTERATION = (
     r"(?:add|drop|alter|modify|rename (?!to\b|as\b)(?:column |constraint )?\S+ to|cluster|owner to|replica identity"
-    r"|(?:enable|disable|force|no force) row level|set (?:\(|options|tblproperties|comment|logged|unlogged))"
+    r"|(?:enable|disable|force|no force) row level|set (?:\(|options|tblproperties|comment|logged|unlogged|\w+ =))"
 )
 _REACHES_OTHERS = re.compile(
-    r"(?<!delete )(?<!update )\bcascade\b|\b(?:references|inherit|attach|detach|swap|location|set schema|rename to)\b"
-    r"|\b(?:program|partition \S+ values)\b"
+    r"(?<!delete )(?<!update )\bcascade\b|\b(?:references|inherit|(?:attach|detach) partition|swap with|location 0)\b"
+    r"|\b(?:set schema|rename to)\b"
 )
 _SHAPES: dict[Effect, re.Pattern[str]] = {
     "nothing": re.compile(r"(?:begin|start|commit|end)(?: transaction| work)?"),
@@ -36,7 +36,7 @@ _SHAPES: dict[Effect, re.Pattern[str]] = {
         r"|comment on (?:table|(?:materialized )?view|column) <table>(?: \. \S+)? is \S+"
         r"|(?:grant|revoke) [^.]* on (?:table |view )?<table> (?:to|from) .*"
         r"|(?:vacuum )?analy[sz]e (?:table |verbose )?<table>(?: (?:\([^()]*\)|compute statistics.*))?"
-        r"|cluster <table>(?: using \S+)?"
+        r"|cluster <table>(?: using \S+)?|optimize <table>(?: zorder by .*)?"
     ),
     "rows": re.compile(r"truncate (?:table )?(?:only )?<table>|copy <table> (?:\([^()]*\) )?from 0(?: .*)?"),
 }
