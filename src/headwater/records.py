@@ -14,7 +14,8 @@ from msgspec import Struct
 
 from headwater.digests import Canonical
 from headwater.errors import Problem
-from headwater.project.settings import Settings, Write
+from headwater.project.git import Commit
+from headwater.project.settings import Incremental, Settings, Write
 from headwater.sql.guards import OPEN, Guard
 from headwater.sql.names import ObjectKind, Relation, Site
 
@@ -82,6 +83,10 @@ class Fingerprints(Struct, frozen=True, array_like=True):
     def same_as(self, other: Fingerprints) -> bool:
         return self is other or (self == other and list(self.columns) == list(other.columns))
 
+    def provides(self, read: Fingerprints) -> bool:
+        """Whether these still hold the part that a reader was built from."""
+        return self.rows == read.rows and read.columns.items() <= self.columns.items()
+
 
 class Stamp(Struct, frozen=True, array_like=True):
     """Names one state of some data."""
@@ -123,6 +128,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     reads_clock: bool = False
     gaps: tuple[Interval, ...] = ()
     """The time that tables by interval upstream had not yet covered."""
+    writes_seen: dict[str, int] = {}
+    """For each incremental model upstream, the number of the last write that it was built from."""
     as_of: datetime | None = None
     """When the oldest of its data was read from a source, if that was before it was built."""
     store: str | None = None
@@ -157,6 +164,12 @@ class Append(Struct, frozen=True):
     """Whether a run has succeeded since."""
     given_ids: tuple[str, ...] = ()
     """The latest of the run ids that users gave to its appends, this one's too."""
+    at: datetime | None = None
+    """The clock of the run that wrote the rows."""
+    has_clock: bool = False
+    """Whether they have columns that `digest` leaves out."""
+    failed: bool = False
+    """Whether a run came to its end since, with a failure. A killed one does not."""
 
 
 class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -205,6 +218,25 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     append: Append | None = None
     guard: Guard = OPEN
     """As a version's."""
+    protected: bool = False
+    adopted: bool = False
+    """Whether it began with rows that another tool wrote."""
+    incremental: Incremental | None = None
+    renamed: dict[str, str] = {}
+    """The present name of each stored column that has had its values moved, by its former name."""
+    write_log: tuple[tuple[int, Interval], ...] = ()
+    """The number of the write that last filled each interval, oldest first. Numbers only grow."""
+    writes_seen: dict[str, int] = {}
+    """For each incremental model upstream, the number of the last write that it has taken in."""
+    earliest: dict[str, datetime] = {}
+    """How far back each time column of its sources went when it was first read."""
+    looks_back: str = ""
+    """The fingerprint of the rows for which it was shown that rows before a batch are only read, and not lost."""
+
+    @property
+    def is_irreplaceable(self) -> bool:
+        """Whether it stays when its model goes: it keeps history, or prod's intervals, which sources may forget."""
+        return self.history or (self.starts_at is not None and self.released and self.environment == PROD)
 
 
 class Comments(Struct, frozen=True, omit_defaults=True):
@@ -240,6 +272,16 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """For each export that is whole: a digest of its path, form and version, and one of the data in it."""
     ran_at: datetime | None = None
     guard: Guard = OPEN
+    ancestry: str = ""
+    """A digest of its code and its ancestors'. Kept only upstream of a table that is written in place."""
+
+
+class Checkout(Struct, frozen=True, omit_defaults=True):
+    """Where the files were that last changed an environment."""
+
+    folder: str
+    """A digest of the machine's name and the folder's path."""
+    commit: Commit | None = None
 
 
 class Release(Struct, frozen=True):
@@ -251,6 +293,7 @@ class Release(Struct, frozen=True):
     """What the changed models and their readers showed just before."""
     after: dict[str, str]
     """The code of each model that was itself changed; empty for one that was removed."""
+    checkout_before: Checkout | None = None
 
 
 class Environment(Struct, frozen=True, omit_defaults=True):
@@ -258,7 +301,8 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     used_at: datetime
     release: Release | None = None
     held: dict[str, str] = {}
-    """The code that was rolled back, by model. `run` leaves such a model alone while its file still says that."""
+    """The code that was rolled back, by model. `run` ignores such a model's file while it still says that."""
+    checkout: Checkout | None = None
 
 
 class CheckResult(Struct, frozen=True):

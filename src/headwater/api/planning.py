@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from headwater.api.checkout import with_checkout
 from headwater.api.compilation import Compilation, few_collections, refuse_errors
 from headwater.api.upgrading import as_stored, tokens_in_use, upgraded
 from headwater.compiler.check_problems import with_checks_from
@@ -14,14 +15,18 @@ from headwater.compiler.code import code_id, code_of, definition_of, restored
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.release import compiler_id
 from headwater.digests import digest
-from headwater.errors import HeadwaterError, Problem, error
+from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.files.sources import files_stamps, read_source_sql
+from headwater.planner.inputs import Inputs
 from headwater.planner.plan import Plan, Request
-from headwater.planner.planning import Inputs, make_plan
+from headwater.planner.planning import make_plan
 from headwater.planner.scope import Scope, scope_of
 from headwater.planner.sites import sites_of
 from headwater.planner.warehouse import Warehouse
+from headwater.project.model import Model
 from headwater.project.secrets import concealable
+from headwater.project.template_scope import scope_of as scope_of_templates
+from headwater.project.templates import with_sql
 from headwater.records import Code
 from headwater.runner.guarding import guard_refusals
 from headwater.runner.workplace import Workplace
@@ -110,15 +115,20 @@ class Planning:
             for name in scope.written
             if name in nodes and nodes[name].model
         }
-        shown = {name: warehouse.baseline[name].code for name in scope.written if name in warehouse.baseline}
+        shown = {name: each.code for name, each in warehouse.baseline.items() if scope.whole or name in scope.written}
         ids = {name: code_id(each) for name, each in code.items()}
         edited = {name: id_ for name, id_ in shown.items() if ids.get(name) != id_}
         shown_code = self._place.state.code.read(set(edited.values())) if edited else {}
         as_published = {name: shown_code[edited[name]] for name in scope.followers if name in edited}
         graph = self._graph if scope.whole and not scope.held else self._relinked(warehouse, scope, as_published)
+        # A write by interval may have to ask the sources upstream how far back they go.
+        by_interval = (
+            n for n in scope.written if (model := nodes[n].model if n in nodes else None) and model.settings.incremental
+        )
+        upstream = {n: nodes[n] for n in self._graph.ancestors(by_interval)}
         files = {
             n: read_source_sql(root, node.source)
-            for n, node in graph.nodes.items()
+            for n, node in (upstream | graph.nodes).items()
             if node.source and node.source.path and not node.errors
         }
         sources = {
@@ -148,6 +158,7 @@ class Planning:
         with few_collections():
             plan = make_plan(self._request, warehouse, inputs)
         engines, config = self._place.engines, self._compilation.config
+        plan = with_checkout(plan, warehouse, config, shown_code)
         return (
             plan
             if plan.refusals
@@ -173,6 +184,8 @@ class Planning:
                 )
                 raise error(message, hint="select it too")
             definitions[name] = definition
+            if name in scope.recording:
+                self._require_same_rendering(definition.model)
         fixed: dict[str, Node] = {
             name: node for name, node in nodes.items() if node.source or node.materialized == "script"
         }
@@ -186,9 +199,22 @@ class Planning:
             raise HeadwaterError(*(_explained(problem, scope) for problem in failure.problems)) from None
         return with_checks_from(self._graph, graph)
 
+    def _require_same_rendering(self, published: Model) -> None:
+        """A run renders a held model's template again, and only today's macros and variables are at hand for that."""
+        if not {"clock", "interval"}.intersection(published.run_values):
+            return
+        try:
+            rendered = with_sql(published, scope_of_templates(self._compilation.config))[0]
+        except HeadwaterError:
+            rendered = None
+        if not rendered or (rendered.sql, rendered.incremental_sql) != (published.sql, published.incremental_sql):
+            message = f"{published.name} is held since the rollback, and cannot go on with its published code"
+            hint = "restore the macros and variables that it was published with, or apply a plan"
+            raise error(message, Position(published.path), hint)
+
 
 def _explained(problem: Problem, scope: Scope) -> Problem:
-    if problem.model in scope.followers:
+    if problem.model in scope.followers - scope.recording:
         message = f"the view {problem.model}, outside the selection, would stop working: {problem.message}"
         return replace(problem, message=message, hint="this is its published SQL; select it too")
     held = f"a rollback holds {', '.join(scope.held)}: edit its file, or apply a plan"

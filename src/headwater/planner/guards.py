@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from headwater.compiler.graph import Node
 from headwater.planner.plan import Change
 from headwater.records import PROD, Publication, Records, Store
-from headwater.sql.guards import CLOSED, OPEN, Guard
+from headwater.sql.guards import CLOSED, OPEN, Guard, RowRule
 
 
 def with_access(change: Change | None, shown: Publication | None, new: Publication) -> Change | None:
@@ -18,6 +18,30 @@ def with_access(change: Change | None, shown: Publication | None, new: Publicati
         return change
     change = change or Change(model=new.model, change="modified", category="metadata")
     return replace(change, access=tuple(_in_words(old, new.guard)))
+
+
+def opened_access(old: Guard, new: Guard) -> list[str]:
+    """Say, in a plan's words, which differences could let some role see more than before."""
+
+    def is_covered(rule: RowRule) -> bool:
+        return set(rule.to) <= {role for each in old.rows if each.predicate == rule.predicate for role in each.to}
+
+    def is_as_strict(name: str) -> bool:
+        before, after = old.columns[name], new.columns.get(name)
+        return before == after or (isinstance(before, tuple) and isinstance(after, tuple) and set(after) <= set(before))
+
+    opens_rows = bool(old.rows) and not (new.rows and all(map(is_covered, new.rows)))
+    opened = Guard(
+        readers=(*old.readers, *new.readers),
+        rows=new.rows if opens_rows else old.rows,
+        columns={
+            name: policy if is_as_strict(name) else new.columns[name]
+            for name, policy in old.columns.items()
+            if name in new.columns
+        },
+        behind_policy=old.behind_policy and new.behind_policy,
+    )
+    return list(dict.fromkeys(_in_words(old, opened)))
 
 
 def _in_words(old: Guard, new: Guard) -> Iterator[str]:

@@ -7,14 +7,16 @@ from msgspec.structs import replace
 from headwater.compiler.fingerprints import as_read
 from headwater.digests import digest
 from headwater.errors import did_you_mean
-from headwater.planner.batches import Batches, batches_for
-from headwater.planner.intervals import Calendar, common, merged, without
+from headwater.planner.batches import Batches, batches_for, has_new_logic, may_be_retry
+from headwater.planner.intervals import LONG_AGO, Calendar, common, merged, without
 from headwater.planner.losses import dropped_columns, losses, needs_new_table, schema_refusal
 from headwater.planner.naming import new_id, stored_name
 from headwater.planner.plan import StoreWork
 from headwater.planner.recomputable import MISSING
+from headwater.planner.renames import rename_refusal
 from headwater.planner.situation import Decision, Situation
-from headwater.records import PROD, Fingerprints, Store, Version
+from headwater.planner.write_log import WriteLog, last_write, with_write
+from headwater.records import PROD, Fingerprints, Interval, Store, Version
 from headwater.sql.guards import OPEN
 
 
@@ -31,7 +33,7 @@ def present_store(it: Situation) -> Store | None:
         own = (
             store
             for store in warehouse.stores(name)
-            if store.environment == environment and store.history and not store.retired
+            if store.environment == environment and store.is_irreplaceable and not store.retired
             if store.released or store.written_with.same_as(it.traced.fingerprints)
         )
         if found := next(own, None) or published:
@@ -41,9 +43,10 @@ def present_store(it: Situation) -> Store | None:
 
 def decide(it: Situation) -> Decision:
     present = present_store(it)
-    lost = losses(it, present, stays_history=it.model.keeps_history or _is_only_unguarded(it, present))
     kept = _store_to_keep(it, present)
-    store = kept or _new_store(it)
+    goes_on = kept is not None and kept is present
+    lost = losses(it, present, stays_history=it.model.keeps_history or _is_only_unguarded(it, present), is_kept=goes_on)
+    store = kept or _new_store(it, present)
     batches = batches_for(it, store, is_new=kept is None, replaces=present is not None and present is not kept)
     work = _work(it, store, batches, is_new=kept is None)
     version, is_built = _version(it, work)
@@ -55,17 +58,22 @@ def decide(it: Situation) -> Decision:
         reason = MISSING
     elif not is_busy and version != it.current:
         reason = f"built before, in {version.environment}"
-    goes_on = kept is not None and kept is present
-    refusal = batches.refusal or _protection(it, present) or _unknown_former_name(it, present)
+    refusal = batches.refusal or _unknown_former_name(it, present)
+    if present and not goes_on:
+        refusal = refusal or _protection(it, present, lost)
+    if kept:
+        refusal = refusal or schema_refusal(it) or (rename_refusal(it, kept) if goes_on else None)
     return Decision(
         action="build" if is_busy else "keep" if version == it.current else "reuse",
         reason=reason,
         version=version,
         store=work.target,
         work=replace(work, has_new_version=is_built),
-        keeps_table=goes_on and (store.history or work.target.history or it.request.forward_only),
+        keeps_table=goes_on
+        and (store.history or work.target.history or it.request.forward_only or it.only_sources_changed),
+        replaces=None if goes_on else present,
         losses=lost,
-        refusal=refusal or (schema_refusal(it) if kept else None),
+        refusal=refusal,
         notice=batches.notice,
     )
 
@@ -78,7 +86,7 @@ def _store_to_keep(it: Situation, present: Store | None) -> Store | None:
     if present and not present.history:
         is_published = it.current is not None and it.current.store == present.id
         same_logic = it.has_same_code(it.current) if is_published else _stands_for_this_code(it, present)
-        if same_logic or it.request.forward_only:
+        if same_logic or it.request.forward_only or (is_published and it.only_sources_changed):
             return present
     others = it.warehouse.stores(it.node.name)
     return next((s for s in others if _stands_for_this_code(it, s) and _may_take(it, s, present)), None)
@@ -113,7 +121,7 @@ def _may_take(it: Situation, store: Store, present: Store | None) -> bool:
     return not it.request.restates and not is_ahead and not without(common(needed, due), store.intervals)
 
 
-def _new_store(it: Situation) -> Store:
+def _new_store(it: Situation, replaced: Store | None = None) -> Store:
     request, model = it.request, it.model
     id_, history = new_id(request, model.name, "store"), model.keeps_history
     return Store(
@@ -132,7 +140,9 @@ def _new_store(it: Situation) -> Store:
         written_with=Fingerprints() if model.name in request.adopt else it.traced.fingerprints,
         timezone=request.timezone,
         created_at=request.wall_time,
-        promotable=it.fresh.promotable and (request.is_prod or not history),
+        promotable=it.fresh.promotable and (request.is_prod or not (history or request.restates)),
+        write_log=replaced.write_log if replaced else (),
+        writes_seen=it.fresh.writes_seen,
     )
 
 
@@ -176,8 +186,13 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
             dropped=dropped_columns(it, store),
             promotable=request.is_prod or (store.promotable and it.fresh.promotable),
             starts_at=settings.incremental and Calendar(settings.incremental, request.timezone).start,
-            written_with=store.written_with if it.model.keeps_history else it.traced.fingerprints,
+            written_with=store.written_with if has_new_logic(it, store) else it.traced.fingerprints,
+            protected=settings.protected,
+            incremental=settings.incremental,
         )
+    logged = (span for _, span in store.write_log if store.writes)
+    filled_until = max((end for _, end in (*store.intervals, *logged)), default=LONG_AGO)
+    filled = [batch for batch in batches.batches if batch]
     if batches.batches:
         target = replace(
             target,
@@ -186,10 +201,12 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
             as_of=it.fresh.as_of,
             written_with=it.traced.fingerprints,
             inputs=it.inputs,
-            intervals=tuple(merged([*store.intervals, *filter(None, batches.batches)])),
+            intervals=tuple(merged([*without(store.intervals, batches.outdated), *filled])),
             last_write=request.wall_time,
+            write_log=_logged(it, store, filled),
+            writes_seen=it.fresh.writes_seen if batches.catches_up else store.writes_seen,
         )
-    again = common(filter(None, batches.batches), store.intervals) if request.restates else []
+    again = common([*filled, *batches.outdated], store.intervals) if request.restates else []
     reopens = bool(again) and original is None
     if again:
         store = replace(store, intervals=tuple(without(store.intervals, again)), revision=store.revision + reopens)
@@ -202,7 +219,20 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
         batches=batches.batches,
         target=target,
         may_lose_data=it.may_lose_data,
+        shown_columns=it.before.columns if it.before else (),
+        filled_until=filled_until,
+        may_be_retry=may_be_retry(it, store),
     )
+
+
+def _logged(it: Situation, store: Store, filled: list[Interval]) -> WriteLog:
+    """A backfill for new code is not logged: fingerprints tell which children it changes, and the rest are spared."""
+    is_backfill = it.before is not None and not store.released and not it.request.full_refresh
+    if not filled or is_backfill:
+        return store.write_log
+    # Two apart, so that the batches before the last can take the number in between.
+    number = max(last_write(store.write_log) + 2, int(it.request.wall_time * 1000))
+    return with_write(store.write_log, number, filled)
 
 
 def _version(it: Situation, work: StoreWork) -> tuple[Version, bool]:
@@ -227,9 +257,15 @@ def _version(it: Situation, work: StoreWork) -> tuple[Version, bool]:
     return replace(fresh, kind="view", relation=view, versioned=True), True
 
 
-def _protection(it: Situation, present: Store | None) -> tuple[str, str] | None:
-    if present and it.model.settings.protected and it.selected and it.request.full_refresh:
-        return "is protected, so it cannot be built again from nothing", "remove `protected: true` if you mean it"
+def _protection(it: Situation, replaced: Store, lost: tuple[str, ...]) -> tuple[str, str] | None:
+    """Refuse to put another table in the place of a protected one, whatever the flags."""
+    if not it.model.settings.protected:
+        return None
+    hint = "remove `protected: true` if you mean it"
+    if it.selected and it.request.full_refresh:
+        return "is protected, so it cannot be built again from nothing", hint
+    if replaced.environment == it.request.environment:
+        return f"is protected, and {lost[0] if lost else 'would be built again from nothing'}", hint
     return None
 
 

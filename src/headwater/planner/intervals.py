@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from headwater.project.settings import Incremental
 from headwater.records import Interval
 
+LONG_AGO = datetime(1, 1, 2, tzinfo=UTC)
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 _SECONDS = {"hour": 3600, "day": 86400, "week": 7 * 86400, "month": 2629746, "year": 31556952}
@@ -25,14 +26,38 @@ class Calendar:
         self.start = self.boundary(0)
 
     def boundary(self, number: int) -> datetime:
-        """On the wall clock, as the query's bounds are. A time that comes twice means its second coming, as in SQL."""
+        """Return the instant where an interval begins. A time that comes twice means its second coming."""
+        local = self._on_the_clock(number)
+        return max(local.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+
+    def wall_clock(self, instant: datetime) -> datetime:
+        """Return a bound as a query gets it. A day begins at midnight even where the clock skips midnight."""
+        number = self.number(instant)
+        is_boundary = self.boundary(number) == instant
+        local = self._on_the_clock(number) if is_boundary else instant.astimezone(self._local_start.tzinfo)
+        return local.replace(tzinfo=None)
+
+    def _on_the_clock(self, number: int) -> datetime:
         local = self._local_start
         if self._every in ("hour", "day", "week"):
-            local += timedelta(seconds=number * _SECONDS[self._every])
-            return max(local.replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+            return local + timedelta(seconds=number * _SECONDS[self._every])
         year, month = divmod(local.year * 12 + local.month - 1 + number * (12 if self._every == "year" else 1), 12)
-        day = min(local.day, monthrange(year, month + 1)[1])
-        return local.replace(year=year, month=month + 1, day=day).astimezone(UTC)
+        return local.replace(year=year, month=month + 1, day=min(local.day, monthrange(year, month + 1)[1]))
+
+    def _comes_twice(self, number: int) -> bool:
+        """Whether a boundary lies in the hour that is repeated when the clock goes back.
+
+        Engines disagree on which instant such a time is, even with themselves. So no range begins or ends there: the
+        intervals on both sides are built together.
+        """
+        first, second = (self._on_the_clock(number).replace(fold=fold).astimezone(UTC) for fold in (0, 1))
+        return number > 0 and first < second
+
+    def cut(self, number: int, *, later: bool = False) -> datetime:
+        """Return this boundary, or else the nearest earlier or later one at which a range may end."""
+        while self._comes_twice(number):
+            number += 1 if later else -1
+        return self.boundary(number)
 
     def number(self, instant: datetime) -> int:
         """Of the last boundary at or before an instant."""
@@ -44,24 +69,26 @@ class Calendar:
         return guess
 
     def complete(self, now: datetime) -> list[Interval]:
-        return merged([(self.start, self.boundary(self.number(now)))])
+        return merged([(self.start, self.cut(self.number(now)))])
 
     def covering(self, spans: Iterable[Interval], now: datetime) -> list[Interval]:
         """The complete intervals that these spans touch."""
         tick = timedelta(microseconds=1)
         return merged(
-            (self.boundary(self.number(start)), self.boundary(self.number(end - tick) + 1))
+            (self.cut(self.number(start)), self.cut(self.number(end - tick) + 1, later=True))
             for start, end in common(spans, self.complete(now))
         )
 
     def before(self, spans: Iterable[Interval], count: int) -> list[Interval]:
         """The `count` intervals that precede each span."""
-        return merged((self.boundary(max(0, self.number(start) - count)), start) for start, _ in spans)
+        return merged((self.cut(max(0, self.number(start) - count)), start) for start, _ in spans)
 
-    def batches(self, spans: Iterable[Interval], size: int | None) -> Iterator[Interval]:
+    def batches(self, spans: Iterable[Interval], size: int | None, *, are_ranges: bool = True) -> Iterator[Interval]:
+        """Cut spans into batches of `size` intervals. Unless they `are_ranges` to the query, none is ever longer."""
         for start, end in spans:
-            cuts = range(self.number(start) + size, self.number(end) + 1, size) if size else ()
-            yield from pairwise(sorted({start, end, *map(self.boundary, cuts)}))
+            numbers = range(self.number(start) + size, self.number(end) + 1, size) if size else ()
+            cuts = (self.cut(number) if are_ranges else self.boundary(number) for number in numbers)
+            yield from pairwise(sorted({start, end, *(cut for cut in cuts if cut > start)}))
 
 
 def merged(spans: Iterable[Interval]) -> list[Interval]:

@@ -2,36 +2,70 @@
 
 from __future__ import annotations
 
+from headwater.planner.renames import former_names
 from headwater.planner.situation import Situation
 from headwater.records import Store
 from headwater.sql.text import SqlError
 from headwater.sql.types import as_listed, holds
 
 NO_LONGER_HISTORY = "would no longer keep history, so its stored rows would be dropped"
+_ADOPTED_ROWS = "would be built again from its sources, which drops the rows that it adopted"
+ALLOW_LOSS = "if you mean to lose that data, select the model and add --allow-destructive"
+KEEP_OR_ALLOW = f"keep the stored rows with `headwater plan --forward-only` or `forward_only: true`; {ALLOW_LOSS}"
 
 
-def losses(it: Situation, store: Store | None, *, stays_history: bool) -> tuple[str, ...]:
-    """Each says what the change does, to follow the model's name."""
-    if store is None or not store.history:
+def ways_on(loss: str) -> str:
+    """Return the hint that goes with the refusal of a loss."""
+    return KEEP_OR_ALLOW if loss == _ADOPTED_ROWS else ALLOW_LOSS
+
+
+def protection_refusal(loss: str) -> tuple[str, str]:
+    return f"is protected, and {loss}", "if you mean it, release it without `protected: true` first"
+
+
+def losses(it: Situation, store: Store | None, *, stays_history: bool, is_kept: bool) -> tuple[str, ...]:
+    """Say what the plan would cost a store. Each text follows the model's name in a message."""
+    if store is None:
         return ()
+    is_own = store.environment == it.request.environment
+    if not store.history:
+        if is_kept:
+            return _lost_columns(it, store) if store.is_irreplaceable and is_own else ()
+        return (_ADOPTED_ROWS,) if store.adopted and is_own else ()
     if it.node.name in it.request.adopt:
         return ("has history of its own, which the adopted table would replace",)
     if it.selected and it.request.full_refresh:
-        return ("would lose its history to --full-refresh",) if store.environment == it.request.environment else ()
+        return ("would lose its history to --full-refresh",) if is_own else ()
     was, now = store.write, it.model.settings.write
     found = []
     if not stays_history:
         found.append(NO_LONGER_HISTORY)
     elif was.strategy != now.strategy:
         found.append(f"changes its strategy from {was.strategy} to {now.strategy}")
-    elif _folded(was.key) != _folded(now.key) and now.strategy not in ("append", "overwrite"):
+    elif _has_other_key(it, store) and now.strategy not in ("append", "overwrite"):
         found.append(f"changes its key from ({', '.join(was.key)}) to ({', '.join(now.key)})")
     elif needs_new_table(it, store):
         found.append("changes how its rows are dated, so it would start again from nothing")
-    if stays_history and not needs_new_table(it, store):
-        found += [f"drops the column `{name}`" for name in dropped_columns(it, store) if name not in store.dropped]
-        found += [f"narrows the column `{name}` from {old} to {new}" for name, old, new in _narrowed(it, store)]
-    return tuple(found)
+    return (*found, *(_lost_columns(it, store) if is_kept else ()))
+
+
+def _lost_columns(it: Situation, store: Store) -> tuple[str, ...]:
+    moved = former_names(it.model, store.types)
+    dropped = (name for name in dropped_columns(it, store) if name not in store.dropped and name not in moved)
+    return (
+        *(f"drops the column `{name}`" for name in dropped),
+        *(f"narrows the column `{name}` from {old} to {new}" for name, old, new in _narrowed(it, store)),
+    )
+
+
+def _has_other_key(it: Situation, store: Store) -> bool:
+    """A key whose columns were only renamed is the same key, also when a rollback gives it the old names again."""
+    renamed = {old.lower(): new for old, new in (store.renamed | former_names(it.model, store.types)).items()}
+    was, now = (
+        _folded(tuple(renamed.get(name.lower(), name) for name in write.key))
+        for write in (store.write, it.model.settings.write)
+    )
+    return was != now
 
 
 def needs_new_table(it: Situation, store: Store) -> bool:
@@ -39,8 +73,8 @@ def needs_new_table(it: Situation, store: Store) -> bool:
     settings, was = it.model.settings, store.write
     now = settings.write
     if "scd2" in (was.strategy, now.strategy):
-        dated = [(w.strategy, _folded(w.key), w.valid_from, w.valid_to) for w in (was, now)]
-        if dated[0] != dated[1]:
+        dated = [(w.strategy, w.valid_from, w.valid_to) for w in (was, now)]
+        if dated[0] != dated[1] or _has_other_key(it, store):
             return True
     if settings.incremental and store.starts_at and store.timezone != it.request.timezone:
         return True
@@ -54,14 +88,17 @@ def dropped_columns(it: Situation, store: Store) -> tuple[str, ...]:
     if it.node.column("*"):
         return store.dropped
     drops = it.model.settings.on_schema_change == "all"
-    return tuple(name for name in store.types if (drops or name in store.dropped) and not it.node.column(name))
+    gone = {*store.dropped, *former_names(it.model, store.types)}
+    return tuple(name for name in store.types if (drops or name in gone) and not it.node.column(name))
 
 
 def schema_refusal(it: Situation) -> tuple[str, str] | None:
     before = it.before.fingerprints.columns if it.before else None
     if before is None or it.model.settings.on_schema_change != "none" or "*" in before or it.node.column("*"):
         return None
-    if differing := _folded(tuple(before)) ^ _folded(tuple(it.traced.fingerprints.columns)):
+    renamed = former_names(it.model, before)
+    stored = _folded(tuple(renamed.get(name, name) for name in before))
+    if differing := stored ^ _folded(tuple(it.traced.fingerprints.columns)):
         what = (
             f"has `on_schema_change: none`, and its columns differ from the stored ones: {', '.join(sorted(differing))}"
         )

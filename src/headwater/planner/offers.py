@@ -11,6 +11,7 @@ from headwater.compiler.graph import Node
 from headwater.digests import digest
 from headwater.planner.intervals import FOREVER, merged, without
 from headwater.planner.plan import Request
+from headwater.planner.write_log import last_write
 from headwater.records import SOURCE, Fingerprints, Interval, Stamp, Store, Version
 
 Stamps = dict[str, Stamp]
@@ -25,6 +26,9 @@ class Offer(Struct, frozen=True):
     stamps: Stamps = {}
     gaps: tuple[Interval, ...] = ()
     promotable: bool = True
+    store: Store | None = None
+    writes: dict[str, int] = {}
+    """For each of the nearest incremental models, the number of the last write that this data holds."""
 
 
 class Offers:
@@ -70,12 +74,14 @@ class Offers:
             return _of_store(version, self._stores[version.store])
         if version.kind != "view":
             stamps = {version.model: Stamp(digest(tokens(version.inputs)))} if version.inputs else {}
-            return Offer(version.id, *fingerprints_read(version, None), stamps, version.gaps, version.promotable)
+            prints = fingerprints_read(version, None)
+            return Offer(version.id, *prints, stamps, version.gaps, version.promotable, writes=version.writes_seen)
         parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
         sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
         own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
         stamps = combined([*(parent.stamps for parent in parents), *sources, own])
-        return Offer(version.id, *fingerprints_read(version, None), stamps, all_gaps(parents), version.promotable)
+        prints = fingerprints_read(version, None)
+        return Offer(version.id, *prints, stamps, all_gaps(parents), version.promotable, writes=oldest_writes(parents))
 
 
 def combined(offered: Iterable[Stamps]) -> Stamps:
@@ -91,6 +97,15 @@ def combined(offered: Iterable[Stamps]) -> Stamps:
 
 def all_gaps(offers: Iterable[Offer]) -> tuple[Interval, ...]:
     return tuple(merged(gap for offer in offers for gap in offer.gaps))
+
+
+def oldest_writes(offers: Iterable[Offer]) -> dict[str, int]:
+    """Combine `Offer.writes`. A model that comes by two paths has been taken in only as far as both have."""
+    oldest: dict[str, int] = {}
+    for offer in offers:
+        for model, number in offer.writes.items():
+            oldest[model] = min(number, oldest.get(model, number))
+    return oldest
 
 
 def tokens(stamps: Stamps) -> list[tuple[str, str]]:
@@ -139,4 +154,6 @@ def traced_over(
 def _of_store(version: Version, store: Store) -> Offer:
     gaps = tuple(without([(store.starts_at, FOREVER)], store.intervals)) if store.starts_at else version.gaps
     stamps = {version.model: Stamp(store.stamp)}
-    return Offer(version.id, *fingerprints_read(version, store), stamps, gaps, version.promotable and store.promotable)
+    writes = {version.model: last_write(store.write_log)} if store.starts_at else store.writes_seen
+    promotable = version.promotable and store.promotable
+    return Offer(version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes)

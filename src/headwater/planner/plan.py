@@ -11,7 +11,8 @@ from headwater.checks.bound import BoundCheck
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.hooks import Hook
 from headwater.errors import Problem
-from headwater.records import PROD, Code, Interval, Publication, Store, Version
+from headwater.planner.intervals import LONG_AGO
+from headwater.records import PROD, Checkout, Code, Interval, Publication, Store, Version
 from headwater.sql.names import Relation
 
 Category = Literal["metadata", "non_breaking", "breaking", "forward_only"]
@@ -92,6 +93,34 @@ class StoreWork(Struct, frozen=True, kw_only=True):
     """Its record once all is done, but for what only the writing can tell."""
     has_new_version: bool = False
     may_lose_data: bool = False
+    shown_columns: tuple[str, ...] = ()
+    """Those of the store that readers see now."""
+    filled_until: datetime = LONG_AGO
+    """The end of the last interval that the store had rows for. Earlier batches replace rows."""
+    may_be_retry: bool = False
+    """Whether an append of the same rows as the last one is that one again."""
+
+
+class TimeColumn(Struct, frozen=True, kw_only=True):
+    """A column upstream that an incremental model's intervals may be cut from, if it holds times."""
+
+    name: str
+    """With its table's."""
+    location: Relation | str
+    column: str
+    is_origin: bool
+    """Whether the model's `time_column` is made from it. If not, it only filters or joins."""
+    is_direct: bool
+    """Whether it is a source's, with no table between that keeps rows when the source drops them."""
+
+
+class PurgeCheck(Struct, frozen=True, kw_only=True):
+    """Asks a step to make sure that it drops no stored interval whose rows a source has purged."""
+
+    replaced: Store | None = None
+    """The table whose place the step's takes, with its `incremental` filled in."""
+    same_rows: bool = False
+    """Whether the code that chooses the rows is that of the replaced table."""
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -110,6 +139,9 @@ class Step(Struct, frozen=True, kw_only=True):
     retires: tuple[str, ...] = ()
     """The stores whose place it takes once it is published."""
     hooks: tuple[Hook, ...] = ()
+    time_columns: tuple[TimeColumn, ...] = ()
+    purge_check: PurgeCheck | None = None
+    """None where it may lose intervals, or has none."""
     verifies: bool = False
     """Whether its checks have to run."""
     checks: tuple[BoundCheck, ...] = ()
@@ -142,6 +174,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The models to unpublish."""
     retired: tuple[str, ...] = ()
     """The stores of models that are gone, to drop."""
+    protected: tuple[str, ...] = ()
+    """The stores of models that are gone, to mark as protected."""
     changes: tuple[Change, ...] = ()
     spared: tuple[str, ...] = ()
     """Tables downstream of a change that are not rebuilt."""
@@ -161,6 +195,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The models that a rollback held and that go on now."""
     volatile: dict[str, frozenset[str]] = {}
     """For each model that appends, the columns that differ between two attempts, in lower case."""
+    checkout: Checkout | None = None
+    """To record with the environment. None leaves what it has."""
     refusals: tuple[Problem, ...] = ()
     """Reasons why it may not be applied."""
     notices: tuple[Problem, ...] = ()

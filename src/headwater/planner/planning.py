@@ -5,56 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.compiler.fingerprints import Traced, source_fingerprints, volatile_columns
-from headwater.compiler.graph import Graph, Node
+from headwater.compiler.graph import Node
 from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.planner import in_place, recomputable
+from headwater.planner.ancestry import Ancestries
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checking import as_last_checked, waiver_refusals, with_checks
-from headwater.planner.guards import with_access, with_kept_columns
+from headwater.planner.guards import opened_access, with_access, with_kept_columns
 from headwater.planner.hooks import hooks_to_run
+from headwater.planner.inputs import Inputs
+from headwater.planner.intervals import merged
 from headwater.planner.lag import Lag
-from headwater.planner.losses import NO_LONGER_HISTORY, losses
+from headwater.planner.losses import NO_LONGER_HISTORY, losses, protection_refusal, ways_on
 from headwater.planner.naming import new_id, stored_name
-from headwater.planner.offers import Offer, Offers, all_gaps, combined, traced_over
+from headwater.planner.offers import Offer, Offers, all_gaps, combined, oldest_writes, traced_over
 from headwater.planner.plan import Change, Plan, Request, Step
 from headwater.planner.publications import borrowed, name_refusal, publication_of
+from headwater.planner.purges import with_purge_check
 from headwater.planner.removals import removals
-from headwater.planner.scope import Scope
 from headwater.planner.scripts import script_offer, script_step
 from headwater.planner.sites import kind_of, unreachable
 from headwater.planner.situation import Decision, Situation
 from headwater.planner.warehouse import Warehouse
-from headwater.records import SOURCE, Code, Fingerprints, Publication, Version
+from headwater.planner.write_log import written_between
+from headwater.records import SOURCE, Code, Fingerprints, Interval, Publication, Version
 from headwater.sql.names import Relation, Site
 
 HELD = "held since the rollback: edit its file, or apply a plan"
-
-
-class Inputs(Struct, frozen=True, kw_only=True):
-    """What the planner decides from, apart from the request and the records."""
-
-    project: Graph
-    """As the files say."""
-    graph: Graph
-    """The models that the scope writes, over their other parents as those are published."""
-    scope: Scope
-    code: Mapping[str, Code]
-    """Of each model that the scope writes."""
-    code_ids: Mapping[str, str]
-    shown_code: Mapping[str, Code] = {}
-    """By id, what the environment shows for the models that were edited."""
-    source_tokens: Mapping[str, str] = {}
-    """For the sources that can say whether they changed."""
-    file_sources: Mapping[str, str] = {}
-    """The SQL that reads each."""
-    identities: Mapping[str, str] = {}
-    """Of the sources, where a view would stay with a table that was swapped out."""
-    compiler: str
 
 
 def make_plan(request: Request, warehouse: Warehouse, inputs: Inputs) -> Plan:
@@ -70,6 +51,7 @@ class _Planner:
         offers = partial(Offers, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
         self._offers = offers()
         self._lag = Lag(inputs.project, warehouse, offers())
+        self._ancestries = Ancestries(inputs.project, warehouse)
         self._offered: dict[str, Offer] = {}
         self._steps: dict[str, Step] = {}
         self._changes: dict[str, Change] = {}
@@ -92,10 +74,10 @@ class _Planner:
             else:
                 self._model(node)
             self._locate_outsiders(node)
-        gone = removals(self._request, warehouse, scope, project)
+        gone = removals(self._request, warehouse, scope, project, self._inputs.shown_code)
         for name in warehouse.baseline.keys() - warehouse.own.keys() - self._steps.keys() - set(gone.models):
             self._as_published(name)
-        for name in sorted(scope.selected - scope.targets):
+        for name in sorted(scope.selected - scope.targets | scope.recording):
             step = self._steps.get(name) or Step(name=name, node=project.nodes[name], action="skip", reason=HELD)
             self._steps[name] = replace(
                 step, action="skip" if step.action == "keep" else step.action, reason=HELD, selected=True
@@ -109,6 +91,7 @@ class _Planner:
             project=project,
             removed=gone.models,
             retired=gone.stores,
+            protected=gone.protected,
             changes=changes,
             spared=tuple(n for n, step in self._steps.items() if n in downstream and self._is_spared(step)),
             exposures=affected_exposures(project, changes),
@@ -118,11 +101,26 @@ class _Planner:
             code=self._code,
             needs=frozenset(self._needs),
             unheld=frozenset(self._unheld()),
-            volatile=volatile_columns(project, [name for name, step in self._steps.items() if _appends(step)]),
+            volatile=self._volatile_columns(),
             refusals=unreachable(self._inputs.graph, scope, gone.models, warehouse)
             or (*self._refusals, *waiver_refusals(project, self._request)),
             notices=(*self._notices, *gone.notices),
         )
+
+    def _volatile_columns(self) -> dict[str, frozenset[str]]:
+        """Of the models that compare rows from two runs of their query. A held one is not as the project has it."""
+        comparing = {name for name, step in self._steps.items() if _compares_rows(step)}
+        held = comparing & self._scope.recording
+        return volatile_columns(self._inputs.project, comparing - held) | volatile_columns(self._inputs.graph, held)
+
+    def _rewritten(self, offered: Mapping[str, int], seen: Mapping[str, int]) -> list[Interval]:
+        spans: list[Interval] = []
+        for model, number in offered.items():
+            version = self._warehouse.readable(model)
+            offer = self._offered.get(model) or (version and self._offers.of(version))
+            if offer and offer.store:
+                spans += written_between(offer.store.write_log, seen.get(model, 0), number)
+        return merged(spans)
 
     def _unheld(self) -> set[str]:
         environment = self._warehouse.records.environments.get(self._request.environment)
@@ -179,9 +177,11 @@ class _Planner:
         stores = self._warehouse.recorded_stores(node.name)
         own = [store for store in stores if not store.retired and store.environment == self._request.environment]
         self._steps[node.name] = replace(step, retires=tuple(store.id for store in own))
-        if any(store.history for store in own):
+        if any(store.is_irreplaceable for store in own):
             change = change and replace(change, destructive=(NO_LONGER_HISTORY,))
-            if not (self._request.allow_destructive and node.name in self._scope.selected):
+            if any(store.protected for store in own):
+                self._refuse(node, *protection_refusal(NO_LONGER_HISTORY))
+            elif not (self._request.allow_destructive and node.name in self._scope.selected):
                 self._refuse_losses(node, [NO_LONGER_HISTORY])
         if change:
             self._note(change, self._warehouse.baseline.get(node.name))
@@ -190,7 +190,9 @@ class _Planner:
         warehouse = self._warehouse
         hooks = hooks_to_run(node, kind_of(node, self._sites, warehouse.inventory), self._request)
         node = self._guarded(node)
-        it = self._situation(node, all_hooks=len(hooks) == len(node.hooks))
+        parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
+        ancestry = self._ancestries.plan(node.name, self._code_id(node), self._request.timezone, parents)
+        it = self._situation(node, parents, all_hooks=len(hooks) == len(node.hooks))
         decision = _decide(it)
         version, offer = decision.version, self._offers.of(decision.version, decision.store)
         self._offered[node.name], self._sites[node.name] = offer, version.relation.site
@@ -198,7 +200,7 @@ class _Planner:
         copied = decision.work.copy_of if decision.work else None
         self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
-        new = as_last_checked(publication_of(it, version), shown, node)
+        new = as_last_checked(publication_of(it, version, ancestry), shown, node)
         former = shown or warehouse.baseline.get(it.model.former_name or "")
         if (guard := with_kept_columns(new.guard, former, node, decision.store)) is not new.guard:
             new = replace(new, guard=guard)
@@ -207,6 +209,8 @@ class _Planner:
         if change and not self._only_new_data(it, change):
             self._note(change, shown)
         self._note_obstacles(it, decision, new)
+        if former and self._request.is_prod and self._request.takes_data:
+            self._refuse_opening(it, opened_access(former.guard, new.guard))
         if decision.action == "build" and len(hooks) < len(node.hooks):
             message = f"a hook of {node.name} may write other tables, so it is skipped and this build is never promoted"
             self._notices.append(Problem(message, severity="warning"))
@@ -214,7 +218,7 @@ class _Planner:
         action = decision.action
         if action == "keep" and not is_shown:
             action, reason = "reuse", "its published view was dropped" if own else "as in prod"
-        self._steps[node.name] = Step(
+        step = Step(
             name=node.name,
             node=node,
             action=action,
@@ -228,11 +232,11 @@ class _Planner:
             hooks=hooks,
             selected=node.name in self._scope.targets,
         )
+        self._steps[node.name] = with_purge_check(step, it, decision.replaces, self._inputs)
 
-    def _situation(self, node: Node, *, all_hooks: bool) -> Situation:
+    def _situation(self, node: Node, parents: Mapping[str, Offer], *, all_hooks: bool) -> Situation:
         request, warehouse, model = self._request, self._warehouse, node.model
         assert model is not None
-        parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
         before, code = warehouse.version_of(warehouse.baseline.get(node.name)), self._code_id(node)
         if before and self._is_traced_alike(before, node, code, parents):
             traced, steady = Traced(before.fingerprints, before.reads, before.logic, before.volatile), before.steady
@@ -271,6 +275,7 @@ class _Planner:
             reads_clock=moves_by_itself,
             as_of=self._lag.oldest(node.parents),
             gaps=all_gaps(parents.values()),
+            writes_seen=oldest_writes(parents.values()),
             promotable=all_hooks and all(offer.promotable for offer in parents.values()),
             versioned=versioned,
         )
@@ -285,6 +290,9 @@ class _Planner:
             before=before,
             fresh=fresh,
             inputs=inputs,
+            parents=parents,
+            only_sources_changed=self._ancestries.is_unchanged(node.name),
+            rewritten=partial(self._rewritten, fresh.writes_seen),
         )
 
     def _is_traced_alike(self, version: Version, node: Node, code: str, parents: Mapping[str, Offer]) -> bool:
@@ -328,16 +336,25 @@ class _Planner:
             message = f"--allow-destructive replaces {new.relation}, which this project did not create"
             self._notices.append(Problem(message, severity="warning", model=name))
         if decision.refusal:
-            self._refusals.append(Problem(f"{name} {decision.refusal[0]}", position, decision.refusal[1], model=name))
-        if not it.may_lose_data:
+            self._refuse(it.node, *decision.refusal)
+        elif not it.may_lose_data:
             self._refuse_losses(it.node, decision.losses)
         if decision.notice:
             self._notices.append(Problem(decision.notice, severity="warning", model=name))
 
+    def _refuse_opening(self, it: Situation, opened: list[str]) -> None:
+        if opened:
+            message = f"`run` does not widen access, and {it.node.name} would be opened: {'; '.join(opened)}"
+            hint = "if this checkout is the right one, review and apply it with `headwater plan`"
+            self._refusals.append(Problem(message, Position(it.model.path), hint, model=it.node.name))
+
     def _refuse_losses(self, node: Node, lost: Iterable[str]) -> None:
+        for loss in lost:
+            self._refuse(node, loss, ways_on(loss))
+
+    def _refuse(self, node: Node, what: str, hint: str) -> None:
         position = Position(node.model.path) if node.model else None
-        hint = "if you mean to lose that data, select the model and add --allow-destructive"
-        self._refusals += [Problem(f"{node.name} {loss}", position, hint, model=node.name) for loss in lost]
+        self._refusals.append(Problem(f"{node.name} {what}", position, hint, model=node.name))
 
 
 _NOTHING = Offer("", Fingerprints(), Fingerprints())
@@ -349,13 +366,21 @@ def _decide(it: Situation) -> Decision:
     present = in_place.present_store(it)
     # History that is not what the environment shows, as after a rollback, is in no one's way.
     is_replaced = it.may_lose_data or (present is not None and it.before is not None and it.before.store == present.id)
-    lost = losses(it, present, stays_history=False) if is_replaced else ()
     decision = recomputable.decide(it)
-    return replace(decision, losses=lost) if lost else decision
+    if present is None or (present.history and not is_replaced):
+        return decision
+    lost = losses(it, present, stays_history=False, is_kept=False)
+    # What is no longer a table cannot say `protected` itself, so the setting has to go in a release of its own.
+    is_protected = present.protected and present.environment == it.request.environment
+    refusal = protection_refusal(lost[0]) if lost and is_protected else None
+    return replace(decision, replaces=present, losses=lost, refusal=refusal)
 
 
-def _appends(step: Step) -> bool:
-    return step.work is not None and step.work.batches == (None,) and step.work.target.write.strategy == "append"
+def _compares_rows(step: Step) -> bool:
+    work = step.work
+    return (
+        work is not None and bool(work.batches) and (work.target.write.strategy == "append" or None not in work.batches)
+    )
 
 
 def _retired_by(it: Situation, decision: Decision) -> tuple[str, ...]:

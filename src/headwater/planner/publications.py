@@ -12,7 +12,7 @@ from headwater.planner.warehouse import Warehouse
 from headwater.records import Comments, Inventory, Publication, Version
 
 
-def publication_of(it: Situation, version: Version) -> Publication:
+def publication_of(it: Situation, version: Version, ancestry: str) -> Publication:
     environment, model = it.request.environment, it.model
     relation = name_shown(it.node, environment, it.warehouse.inventory)
     stands_there_itself = not version.versioned and version.environment == environment
@@ -26,6 +26,7 @@ def publication_of(it: Situation, version: Version) -> Publication:
         metadata=metadata_digest(it.node),
         comments=Comments(it.node.description, it.node.column_descriptions),
         guard=it.node.guard,
+        ancestry=ancestry,
         exported=own.exported if (own := it.warehouse.own.get(model.name)) else {},
     )
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from headwater.errors import Problem, error
 from headwater.planner.guards import after_rollback, same_table
 from headwater.planner.warehouse import Warehouse
-from headwater.records import Publication
+from headwater.records import Checkout, Publication
 
 
 class Rollback(Struct, frozen=True):
@@ -16,6 +16,8 @@ class Rollback(Struct, frozen=True):
     removed: tuple[str, ...]
     held: dict[str, str]
     notices: tuple[Problem, ...]
+    checkout: Checkout | None
+    """The one from before the release."""
 
 
 def plan_rollback(warehouse: Warehouse) -> Rollback:
@@ -43,7 +45,7 @@ def plan_rollback(warehouse: Warehouse) -> Rollback:
         raise error(f"cannot roll back {model}: {stuck[model]}", hint="restore its old file, and run")
     notices = (Problem(f"{model} stays as it is: {reason}", severity="warning") for model, reason in stuck.items())
     held = {model: code for model, code in release.after.items() if model not in stuck}
-    return Rollback(tuple(restored), tuple(removed), environment.held | held, tuple(notices))
+    return Rollback(tuple(restored), tuple(removed), environment.held | held, tuple(notices), release.checkout_before)
 
 
 def _why_not(warehouse: Warehouse, before: Publication, now: Publication | None) -> str | None:

@@ -22,6 +22,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     """Published views outside the targets that read one. They keep their SQL and are pointed at new versions."""
     held: dict[str, str] = {}
     """The models that a rollback holds, with the code that it undid."""
+    recording: frozenset[str] = frozenset()
+    """The followers that are held and yet take in data: tables that are written in place, and those that feed one."""
     written: frozenset[str]
     """The targets and the followers."""
 
@@ -47,8 +49,9 @@ def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | No
         if version and version.kind == "view" and version.holds_parents and not is_gone:
             for parent in version.parents:
                 readers.setdefault(parent, []).append(name)
+    recording = _recording(graph, warehouse, [name for name in held if selection is None or name in selected])
     followers = _with_parents_there(
-        reachable(targets, lambda name: readers.get(name, ())) - targets, targets, warehouse
+        reachable(targets | recording, lambda name: readers.get(name, ())) - targets, targets, warehouse
     )
     return Scope(
         whole=selection is None,
@@ -57,7 +60,21 @@ def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | No
         followers=frozenset(followers),
         written=frozenset(targets | followers),
         held=dict(held),
+        recording=frozenset(recording & followers),
     )
+
+
+def _recording(graph: Graph, warehouse: Warehouse, held: Collection[str]) -> set[str]:
+    """Return the held models that have to go on with their published code, or else history would have a gap."""
+    shown = {name: warehouse.version_of(each) for name, each in warehouse.baseline.items()} if held else {}
+    in_place = (name for name, version in shown.items() if version and version.store)
+    feeding = reachable(in_place, lambda name: version.parents if (version := shown.get(name)) else ())
+    return {
+        name
+        for name in feeding.intersection(held)
+        if (version := warehouse.readable(name)) and (version.store or version.kind != "view")
+        if name not in graph.nodes or graph.nodes[name].materialized != "seed"
+    }
 
 
 def _is_there(name: str, warehouse: Warehouse) -> bool:

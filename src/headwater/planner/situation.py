@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Literal
 
@@ -10,11 +11,11 @@ from msgspec import Struct
 from headwater.compiler.fingerprints import Traced
 from headwater.compiler.graph import Node
 from headwater.planner.intervals import has_ticked
-from headwater.planner.offers import Stamps
+from headwater.planner.offers import Offer, Stamps
 from headwater.planner.plan import Request, StoreWork
 from headwater.planner.warehouse import Warehouse
 from headwater.project.model import Model
-from headwater.records import Store, Version
+from headwater.records import Interval, Store, Version
 
 
 class Situation(Struct, frozen=True, kw_only=True):
@@ -32,6 +33,11 @@ class Situation(Struct, frozen=True, kw_only=True):
     """What a build would give."""
     inputs: Stamps
     """The present stamps of its parents, and its own."""
+    parents: Mapping[str, Offer]
+    only_sources_changed: bool
+    """Whether its files and its ancestors' are as published, so that other fingerprints mean other source columns."""
+    rewritten: Callable[[Mapping[str, int]], list[Interval]]
+    """Given the writes that it has taken in, the intervals that incremental models upstream have filled since."""
 
     @property
     def current(self) -> Version | None:
@@ -67,6 +73,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     work: StoreWork | None = None
     keeps_table: bool = False
     """New logic applies from now on, to the table that is there."""
+    replaces: Store | None = None
+    """The store that readers saw so far, if this puts another table in its place."""
     losses: tuple[str, ...] = ()
     """Stored data that it gives up."""
     refusal: tuple[str, str] | None = None

@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from headwater.digests import digest_of_text
-from headwater.errors import HeadwaterError, Position, Problem, did_you_mean
+from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.project.config import Config
 from headwater.project.model import Model
 from headwater.project.model_files import YAML_EXTENSIONS, folder_defaults, is_seed, model_paths, settings_path
@@ -68,6 +68,9 @@ def _paths(config: Config) -> list[str]:
     def is_library(path: str) -> bool:
         return extension(path) == ".py" and path.rpartition("/")[2].startswith("_")
 
+    for folder in ("models", "seeds"):
+        if (config.root / folder).is_symlink() and not (config.root / folder).is_dir():
+            raise error(f"`{folder}` is a link to a folder that is not there", Position(folder), "mend or remove it")
     return [path for path in model_paths(config.root) if not is_library(path)]
 
 

@@ -30,7 +30,9 @@ def adopt(job: Job, work: StoreWork) -> Store:
     if dates:
         scd2.add_columns(job, store.relation, adopted=True)
     types = stored_types(job, store.relation)
-    return replace(store, types=types, writes=1, stamp=store.id, intervals=tuple(_covered(job, store, stored)))
+    return replace(
+        store, types=types, writes=1, adopted=True, stamp=store.id, intervals=tuple(_covered(job, store, stored))
+    )
 
 
 def _covered(job: Job, store: Store, stored: dict[str, str]) -> list[Interval]:

@@ -51,7 +51,8 @@ def roll_back(place: Workplace, request: Request) -> Rollback:
                 if store.environment == name and store.model in stores:
                     retired = store.id not in owners and (store.retired or not store.history)
                     state.revise_store(store, retired=retired, model=owners.get(store.id, store.model))
-            state.environments.put({name: replace(records.environments[name], release=None, held=rollback.held)})
+            undone = replace(records.environments[name], release=None, held=rollback.held, checkout=rollback.checkout)
+            state.environments.put({name: undone})
             seconds = round(time.monotonic() - started, 3)
             add_run(
                 state, request.nonce, replace(new_run(request, "rollback"), seconds=seconds, ok=True, models=models)

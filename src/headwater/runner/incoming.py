@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from collections.abc import Sequence
 
 from headwater.engines.protocol import Match
 from headwater.errors import did_you_mean
 from headwater.project.templates import RunValues
-from headwater.records import Store
+from headwater.records import Interval
 from headwater.runner.job import Job
-from headwater.runner.results import result_of, subquery
 from headwater.runner.samples import sample_text
 from headwater.sql.names import Relation
-from headwater.sql.types import family, holds
 
 _UNIQUE_KEYS = ("upsert_by_key", "upsert_by_key_and_timestamp", "scd2")
 DELETED = "headwater_deleted"
@@ -23,52 +18,6 @@ DELETED = "headwater_deleted"
 
 class AlreadyAppendedError(Exception):
     """Undoes the transaction, and with it what the hooks did."""
-
-
-@contextmanager
-def staged(job: Job, store: Store, values: RunValues) -> Iterator[str]:
-    """The model's rows without those outside the batch, for a FROM: in a temporary table, unless one pass will do."""
-    session, incremental = job.session, job.model.settings.incremental
-    with result_of(job, store.relation, values) as query:
-        types = {column.name: column.type for column in session.describe(query)}
-        if incremental and incremental.time_column:
-            name = spelled(job, incremental.time_column, list(types), "incremental", "time_column")
-            query = f"SELECT * FROM {subquery(query)} WHERE {in_batch(job, name, types[name], values)}"
-        if _is_read_once(job, store, types):
-            yield subquery(query)
-        else:
-            stage = job.stage("incoming", query)
-            yield session.qualify(stage)
-            job.sessions.discard(stage)
-
-
-def _is_read_once(job: Job, store: Store, types: dict[str, str]) -> bool:
-    """Keys, types that differ and an append that may be a repeat all have to be looked at before the write."""
-    strategy = job.model.settings.write.strategy
-    if strategy not in ("append", "overwrite") or (strategy == "overwrite" and job.model.reads_itself):
-        return False
-    may_repeat = store.append is not None and not store.append.settled
-    return not may_repeat and (not store.types or types.items() <= store.types.items())
-
-
-def in_batch(job: Job, column: str, type_: str, values: RunValues) -> str:
-    """The bounds are on the project's clock, as those in the query are, and so is the connection."""
-    assert values.start is not None
-    assert values.end is not None
-    if family(type_) in ("integer", "decimal", "float"):
-        message = f"its `time_column` is a number ({type_})"
-        raise job.fault(message, "incremental", "time_column", hint="make it a date or a timestamp in the query")
-    value = job.session.quote(column)
-    value = value if family(type_) == "time" else f"CAST({value} AS {job.session.type_named('TIMESTAMP')})"
-    start, end = local_time(job, values.start), local_time(job, values.end)
-    if holds(type_, "timestamp"):
-        # Not every engine compares a time that has a zone with one that has none.
-        start, end = f"CAST({start} AS {type_})", f"CAST({end} AS {type_})"
-    return f"{value} >= {start} AND {value} < {end}"
-
-
-def local_time(job: Job, instant: datetime) -> str:
-    return job.session.literal(instant.astimezone(ZoneInfo(job.context.request.timezone)).replace(tzinfo=None))
 
 
 def spelled(job: Job, name: str, columns: Sequence[str], *key_path: str) -> str:
@@ -86,11 +35,14 @@ class Incoming:
     In `source`, columns are named by their position, so that a name in a user's `filter` means the stored one.
     """
 
-    def __init__(self, job: Job, stage: str, values: dict[str, str], run_values: RunValues) -> None:
+    def __init__(
+        self, job: Job, stage: str, values: dict[str, str], run_values: RunValues, batch: Interval | None
+    ) -> None:
         self._job = job
         self.stage = stage
         self._values = values
         self.run_values = run_values
+        self.batch = batch
         self.columns = list(values)
         settings = job.model.settings
         write = settings.write

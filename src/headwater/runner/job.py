@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from headwater.compiler.graph import Graph
 from headwater.engines.protocol import ConnectionLostError, EngineError, Session
 from headwater.errors import HeadwaterError, Position, Problem, error
+from headwater.planner.intervals import Calendar
 from headwater.planner.plan import Request, Step
 from headwater.project.config import Config
 from headwater.project.model import THIS, Model
@@ -23,7 +24,7 @@ from headwater.runner.confinement import require_harmless_hook, require_harmless
 from headwater.runner.events import Listener
 from headwater.runner.sessions import Sessions
 from headwater.runner.workplace import Workplace
-from headwater.sql.names import Relation, Site, site_of
+from headwater.sql.names import ObjectKind, Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
 from headwater.sql.transactions import without_transaction_control
 from headwater.state.ledger import Change
@@ -60,6 +61,8 @@ class Outcome(Struct, kw_only=True):
     store: Store | None = None
     dropped: tuple[str, ...] = ()
     """The columns of the store that readers are no longer to see."""
+    looks_back: str = ""
+    """As in `Store`, once this job has shown it."""
     rows: int | None = None
     intervals: tuple[Interval, ...] = ()
     checks: tuple[CheckResult, ...] = ()
@@ -118,9 +121,14 @@ class Job:
     def new_sessions(self) -> Sessions:
         return Sessions(self.context.place.engines, self.context.request.nonce, self.node.name, self.context.emit)
 
-    def stage(self, purpose: str, query: str) -> Relation:
-        table = self.sessions.scratch(purpose, self.site)
-        self.session.create(table, "table", query)
+    @cached_property
+    def calendar(self) -> Calendar:
+        assert self.model.settings.incremental is not None
+        return Calendar(self.model.settings.incremental, self.context.request.timezone)
+
+    def stage(self, purpose: str, query: str, kind: ObjectKind = "table") -> Relation:
+        table = self.sessions.scratch(purpose, self.site, kind)
+        self.session.create(table, kind, query)
         return table
 
     @property
@@ -130,6 +138,8 @@ class Job:
 
     def values(self, *, is_incremental: bool = False, batch: Interval | None = None) -> RunValues:
         start, end = batch or (None, None)
+        if batch and self.model.language == "sql":
+            start, end = map(self.calendar.wall_clock, batch)
         return RunValues(THIS, self.context.request.now, is_incremental, start, end)
 
     def query(self, this: Relation | None, values: RunValues | None = None) -> str:
@@ -137,7 +147,7 @@ class Job:
         model, statement, site = self.model, self.node.statement, self.node.runs_at
         engine_dialect = self.sessions.at(site).dialect
         if set(model.run_values) - {"this"}:
-            model = replace(model, sql=render_for_run(model, self.context.config, values or self.values()))
+            model = replace(model, sql=self._rendered(values or self.values()))
             if model.sql != self.model.sql:
                 dialect = engine_dialect if model.settings.materialized == "script" else model.dialect
                 [statement] = self._prepared(model.sql, (dialect, engine_dialect), parsed=model.settings.parse)
@@ -155,6 +165,12 @@ class Job:
             sql = without_transaction_control(sql, engine_dialect)
         self._sent = model, statement, tables, sql
         return sql
+
+    def _rendered(self, values: RunValues) -> str:
+        """Without a clock or an interval, the compiler's text is the one to run, whatever the macros say by now."""
+        if {"clock", "interval"}.intersection(self.model.run_values):
+            return render_for_run(self.model, self.context.config, values)
+        return (values.is_incremental and self.model.incremental_sql) or self.model.sql
 
     def predicate(self, text: str, values: RunValues) -> str:
         """A condition from the model's settings, in the engine's dialect."""

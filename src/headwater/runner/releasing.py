@@ -30,6 +30,8 @@ _TAKEN_AT_PUBLISHING = (
     "promotable",
     "starts_at",
     "written_with",
+    "protected",
+    "incremental",
 )
 
 
@@ -138,13 +140,15 @@ class Releaser:
                     request.now,
                     {model: shown.get(model) for model in sorted(self._plan.released)},
                     after,
+                    self._warehouse.records.environments[name].checkout,
                 )
         if release and retired:
             dropped = {
                 v.id for v in records.versions.values() if v.store in retired and records.stores[v.store].history
             }
             release = replace(release, before=_without(release.before, dropped))
-        return Environment(name, max(request.now, before.used_at if before else request.now), release, held)
+        used_at = max(request.now, before.used_at) if before else request.now
+        return Environment(name, used_at, release, held, self._plan.checkout or (before.checkout if before else None))
 
 
 def _without(before: dict[str, Publication | None], versions: set[str]) -> dict[str, Publication | None]:

@@ -75,6 +75,8 @@ class Runner:
             for store in (step.work.store for step in plan.steps.values() if step.work and step.work.reopens):
                 state.claim_store(replace(store, revision=store.revision - 1))
                 state.stores.update(store.id, store)
+            for store in filter(None, map(state.stores.claim, plan.protected)):
+                state.revise_store(store, protected=True)
             state.leases.add({key: lease} if self._lease else {})
         place.ledger.run = key
 
@@ -93,7 +95,7 @@ class Runner:
                 self._clean_up(sparing=self._plan.needs)
         except BaseException:
             with suppress(EngineError, HeadwaterError):
-                self._end(ok=False, is_tidy=False)
+                self._end(ok=False, is_tidy=False, has_ended=False)
             raise
         self._end(ok=not (problems or blocked), is_tidy=not outcomes.problems())
         results = tuple(outcomes.results[name] for name in steps if name in outcomes.results)
@@ -144,7 +146,7 @@ class Runner:
             # A script reads models under their published names, so that what it creates outlives their versions.
             self._context.script_locations.update(self._releaser.published_names())
 
-    def _end(self, *, ok: bool, is_tidy: bool) -> None:
+    def _end(self, *, ok: bool, is_tidy: bool, has_ended: bool = True) -> None:
         """Last of all, so that a run that is killed at any earlier moment does not count as one that succeeded.
 
         Unless it `is_tidy`, a lease that covers objects made without their records stays for the next clean-up.
@@ -155,11 +157,10 @@ class Runner:
             for outcome in self._outcomes.by_step.values()
             if outcome.store and outcome.store.environment == self._request.environment
         ]
-        unsettled = (
-            [store.id for store in stores if store.append and not store.append.settled]
-            if ok and self._request.takes_data
-            else []
-        )
+        appends = {store.id: store.append for store in stores if store.append and self._request.takes_data}
+        unsettled = [
+            id_ for id_, last in appends.items() if not last.settled and (ok or (has_ended and not last.failed))
+        ]
         if unsettled:
             place.session.flush()
         models = tuple(each for each in self._outcomes.results.values() if each.status != "unchanged" or each.checks)
@@ -173,7 +174,7 @@ class Runner:
         )
         with place.ledger.noting() as state:
             for store in filter(None, map(state.stores.claim, unsettled)):
-                state.revise_store(store, append=store.append and replace(store.append, settled=True))
+                state.revise_store(store, append=store.append and replace(store.append, settled=ok, failed=not ok))
             state.runs.update(key, run)
             state.leases.remove([key] if self._lease and (is_tidy or not self._lease.sites) else [])
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from headwater.engines.protocol import Column, Match, Session
 from headwater.records import Store
-from headwater.runner.incoming import DELETED, Incoming, local_time, spelled
+from headwater.runner.incoming import DELETED, Incoming, spelled
 from headwater.runner.job import Job
+from headwater.runner.times import run_clock
 from headwater.sql.names import Relation
 from headwater.sql.types import family, holds
 
@@ -32,7 +33,7 @@ def write_versions(job: Job, store: Store, incoming: Incoming, looked_at: str) -
     types = {column.name: column.type for column in session.columns(store.relation)}
     valid_from, valid_to = (spelled(job, name, list(types), "write") for name in (write.valid_from, write.valid_to))
     starts, ends, number = session.quote(valid_from), session.quote(valid_to), store.writes + 1
-    table, now = session.qualify(store.relation), local_time(job, job.context.request.now)
+    table, now = session.qualify(store.relation), run_clock(job, types[valid_from])
     incoming.require_timestamps()
     repeats = incoming.repeats_keys()
     if repeats:
@@ -44,7 +45,7 @@ def write_versions(job: Job, store: Store, incoming: Incoming, looked_at: str) -
     closing = Match(f"(SELECT * FROM {events} WHERE closes)", incoming.same_key("t"))
     session.update(store.relation, {valid_to: "i.starts", CLOSED: str(number)}, is_open, closing)
     if write.hard_deletes:
-        closed = {valid_to: session.greatest(f"CAST({now} AS {types[valid_from]})", f"t.{starts}"), CLOSED: str(number)}
+        closed = {valid_to: session.greatest(now, f"t.{starts}"), CLOSED: str(number)}
         session.update(store.relation, closed, f"{is_open} AND {looked_at}", incoming.match(absent=True))
     session.insert(
         store.relation,
@@ -79,7 +80,7 @@ def _events(job: Job, incoming: Incoming, table: str, dates: tuple[str, str], ty
     `t` is the key's current row, and `past` tells when its earlier ones ended.
     """
     quote, write, (starts, ends) = job.session.quote, job.model.settings.write, dates
-    now, greatest = f"CAST({local_time(job, job.context.request.now)} AS {type_})", job.session.greatest
+    now, greatest = run_clock(job, type_), job.session.greatest
     key = ", ".join(f"t.{quote(name)}" for name in incoming.key)
     is_open, source = "t.headwater_open IS NOT NULL", incoming.source
     if incoming.timestamp:

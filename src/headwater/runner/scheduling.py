@@ -18,6 +18,7 @@ from headwater.runner.building import build
 from headwater.runner.events import ModelStarted
 from headwater.runner.job import Job, Outcome, RunContext, StoppedError, unstarted
 from headwater.runner.privacy import without_pii
+from headwater.runner.purges import refuse_purged_backfill
 from headwater.runner.scripts import run_script
 from headwater.runner.verifying import verify
 from headwater.runner.writing import write
@@ -29,7 +30,7 @@ _GRACE = 2.0
 
 
 def has_work(step: Step) -> bool:
-    return step.action in ("build", "script") or step.verifies
+    return step.action in ("build", "script") or step.verifies or bool(step.purge_check and step.purge_check.replaced)
 
 
 class Scheduler:
@@ -152,6 +153,7 @@ def _carry_out(job: Job) -> None:
         run_script(job)
     elif step.action == "build":
         write(job) if step.work else build(job)
+    refuse_purged_backfill(job)
     # Also after a build that turned out to have nothing to write.
     if not job.outcome.checks and step.checks:
         verify(job, step.version.relation if step.version else job.context.locations[job.node.name])

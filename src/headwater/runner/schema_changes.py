@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError
 from headwater.planner.plan import StoreWork
+from headwater.planner.renames import undeclared_rename
 from headwater.records import Store
 from headwater.runner import scd2
+from headwater.runner.column_renames import twins
 from headwater.runner.job import Job
 from headwater.runner.results import declared_types
 from headwater.runner.samples import is_private, sample_text
@@ -30,12 +32,19 @@ def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: boo
             f"`scd2` keeps the column `{name}` itself", "write", hint="rename it, or set `valid_from` and `valid_to`"
         )
     stored = {n.lower(): Column(n, t) for n, t in stored_types(job, store.relation).items() if n.lower() not in own}
-    _apply_policy(job, work, stored, incoming)
+    # A column under its other name gets the same values.
+    copies = {
+        twin.lower(): key
+        for key in incoming.keys() & stored.keys()
+        for twin in twins(store.renamed, stored[key].name)
+        if twin.lower() not in incoming
+    }
+    _apply_policy(job, work, {key: column for key, column in stored.items() if key not in copies}, incoming)
     values, declared = {}, declared_types(job)
-    for key, column in incoming.items():
+    for key, column in (incoming | {twin: incoming[key] for twin, key in copies.items()}).items():
         if key not in stored:
             session.add_column(store.relation, column)
-        elif stored[key].name in store.dropped and has_rows:
+        elif has_rows and _returns_empty(work, store, stored[key].name):
             session.update(store.relation, {stored[key].name: "NULL"}, "true")
         kept = stored.get(key, column)
         value = session.quote(column.name)
@@ -45,9 +54,19 @@ def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: boo
     return values
 
 
+def _returns_empty(work: StoreWork, store: Store, name: str) -> bool:
+    """A column that was dropped starts afresh, unless a rollback has shown it again or it was only renamed."""
+    return name in store.dropped and name not in work.shown_columns and not twins(store.renamed, name)
+
+
 def _apply_policy(job: Job, work: StoreWork, stored: dict[str, Column], incoming: dict[str, Column]) -> None:
     policy = job.model.settings.on_schema_change
     missing = [c.name for key, c in stored.items() if key not in incoming and c.name not in job.outcome.dropped]
+    new = [column.name for key, column in incoming.items() if key not in stored]
+    if job.node.column("*") and missing and new and not work.may_lose_data:
+        # Where lineage knows the columns, the planner has looked for this.
+        message, hint = undeclared_rename(missing, new)
+        raise job.fault(f"it {message}", hint=hint)
     if policy == "all" and missing and not work.may_lose_data:
         hint = "if you mean to lose that data, select the model and add --allow-destructive"
         raise job.fault(f"it would drop the column `{missing[0]}`", "on_schema_change", hint=hint)

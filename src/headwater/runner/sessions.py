@@ -10,7 +10,7 @@ from headwater.files.progress import metered
 from headwater.runner.engines import Engines
 from headwater.runner.events import Listener, Transferring
 from headwater.runner.working_tables import working_name
-from headwater.sql.names import Relation, Site, site_of
+from headwater.sql.names import ObjectKind, Relation, Site, site_of
 from headwater.state.layout import SCHEMA
 
 
@@ -21,7 +21,7 @@ class Sessions:
         self._model = model
         self._emit = emit
         self._borrowed: dict[Site, Session] = {}
-        self._scratch: set[Relation] = set()
+        self._scratch: dict[Relation, ObjectKind] = {}
         self._brought: dict[tuple[Site, Relation | str, frozenset[str] | None], str] = {}
 
     def at(self, site: Site) -> Session:
@@ -43,16 +43,15 @@ class Sessions:
             session.working_on("")
             self._engines.give_back(site, session) if reusable else session.close()
 
-    def scratch(self, purpose: str, site: Site) -> Relation:
+    def scratch(self, purpose: str, site: Site, kind: ObjectKind = "table") -> Relation:
         """A name for a table that goes at `tidy_up`, if not before."""
         schema = "" if self._engines.at(site).traits.has_temporary_tables else SCHEMA
         table = self._engines.server(site).relation(schema, working_name(f"headwater_{purpose}", self._run))
-        self._scratch.add(table)
+        self._scratch[table] = kind
         return table
 
     def discard(self, table: Relation) -> None:
-        self._scratch.remove(table)
-        self.at(table.site).drop(table, "table")
+        self.at(table.site).drop(table, self._scratch.pop(table))
 
     def tidy_up(self) -> None:
         for table in list(self._scratch):

@@ -7,8 +7,9 @@ import re
 from headwater.engines.protocol import Merge
 from headwater.records import Store
 from headwater.runner import scd2
-from headwater.runner.incoming import DELETED, Incoming, in_batch, spelled
+from headwater.runner.incoming import DELETED, Incoming, spelled
 from headwater.runner.job import Job
+from headwater.runner.times import in_range
 
 _RECENT = "headwater_recent"
 _LAST = re.compile(r"""'[^']*'|(?:(?P<column>"[^"]+"|\b\w++)\s++)?in\s+last\s*\(\s*(?P<count>\d+)\s*\)""", re.I)
@@ -40,19 +41,19 @@ class _Write:
 
     def overwrite(self) -> None:
         incremental, condition = self._job.model.settings.incremental, self.looked_at
-        if incremental and incremental.time_column:
+        if incremental and incremental.time_column and self._incoming.batch:
             name = spelled(self._job, incremental.time_column, list(self._types), "incremental", "time_column")
-            condition += f" AND {in_batch(self._job, name, self._types[name], self._incoming.run_values)}"
+            condition += f" AND {in_range(self._job, name, self._types[name], self._incoming.batch)}"
         self._session.delete(self._store.relation, condition)
         self._incoming.insert_into(self._store.relation)
 
     def append(self) -> None:
         """Intervals have their ledger. Any other append is known again by its digest."""
-        last = self._store.append
+        last, work = self._store.append, self._job.step.work
         if self._job.model.settings.incremental:
             self._incoming.insert_into(self._store.relation)
         else:
-            self._incoming.append_to(self._store.relation, last.digest if last and not last.settled else None)
+            self._incoming.append_to(self._store.relation, last.digest if last and work and work.may_be_retry else None)
 
     def delete_then_insert(self) -> None:
         if self._store.writes:
@@ -66,8 +67,11 @@ class _Write:
     def upsert_by_key(self) -> None:
         if self._incoming.repeats_keys():
             self._incoming.require_unique(self._incoming.source)
-        # With each key there once, this is the same as updating every column, and quicker.
-        self.delete_then_insert()
+        if self._types.keys() - self._incoming.columns:
+            self._merge(self._incoming.source, updates_when="true", deletes_when="true")
+        else:
+            # With each key there once, this is the same as updating every column, and quicker.
+            self.delete_then_insert()
 
     def upsert_by_key_and_timestamp(self) -> None:
         incoming, source = self._incoming, self._incoming.source
@@ -76,7 +80,10 @@ class _Write:
         if incoming.repeats_keys():
             source = incoming.newest(source, ties=True)
             incoming.require_unique(source, with_timestamp=True)
-        self._merge_newer(source, incoming.timestamp)
+        stored, new = f"t.{self._session.quote(incoming.timestamp)}", f"i.{incoming.at(incoming.timestamp)}"
+        # A source may flag a row as deleted without moving its timestamp.
+        updates_when, deletes_when = (f"({stored} IS NULL OR {new} {sign} {stored})" for sign in (">", ">="))
+        self._merge(source, updates_when=updates_when, deletes_when=deletes_when)
 
     def refuse_emptying(self) -> None:
         is_harmless = self._incoming.rows or not self._job.session.query(f"SELECT 1 FROM {self._table} LIMIT 1").rows
@@ -85,20 +92,13 @@ class _Write:
             hint = "mend the source; if it really is empty, select the model and add --allow-destructive"
             raise self._job.fault(message, "write", "hard_deletes", hint=hint)
 
-    def _merge_newer(self, source: str, timestamp: str) -> None:
-        incoming, quote = self._incoming, self._job.session.quote
+    def _merge(self, source: str, *, updates_when: str, deletes_when: str) -> None:
+        """Update the stored rows whose key comes again. A column that the query leaves out keeps its values."""
+        incoming = self._incoming
         self._job.session.analyze(incoming.stage)
         self._delete_absent()
-        stored, new = f"t.{quote(timestamp)}", f"i.{incoming.at(timestamp)}"
-        # A source may flag a row as deleted without moving its timestamp.
-        updates_when, deletes_when = (f"({stored} IS NULL OR {new} {sign} {stored})" for sign in (">", ">="))
-        kept = set(self._store.dropped)
         values = {name: f"i.{incoming.at(name)}" for name in incoming.columns}
-        updated = {
-            name: values.get(name, "NULL")
-            for name in self._types
-            if name not in incoming.key and (name in values or name not in kept)
-        }
+        updated = {name: value for name, value in values.items() if name not in incoming.key}
         merge = Merge(
             source=source,
             on=f"{incoming.same_key('t')} AND {self.looked_at}",

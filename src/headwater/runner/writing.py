@@ -8,16 +8,21 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from headwater.errors import Problem
-from headwater.planner.intervals import Calendar, merged
+from headwater.planner.intervals import merged
 from headwater.planner.plan import StoreWork
+from headwater.planner.renames import former_names
+from headwater.planner.write_log import last_write, with_write
 from headwater.project.templates import RunValues
 from headwater.records import Append, Interval, Store
 from headwater.runner import scd2
 from headwater.runner.adopting import adopt
+from headwater.runner.batch_rows import staged
 from headwater.runner.building import record
+from headwater.runner.column_renames import moved_columns
 from headwater.runner.events import BatchWritten, Notice
-from headwater.runner.incoming import AlreadyAppendedError, Incoming, staged
+from headwater.runner.incoming import AlreadyAppendedError, Incoming
 from headwater.runner.job import Job
+from headwater.runner.purges import earliest_times
 from headwater.runner.results import layout_of, result_of, subquery
 from headwater.runner.schema_changes import evolve, stored_types
 from headwater.runner.strategies import apply_strategy
@@ -105,10 +110,11 @@ def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table
         if not has_table and (has_table := job.needs_table_first()):
             _create_empty(job, values)
         job.run_hooks(store.relation, values, before=True)
-        with staged(job, store, values) as stage:
+        store = moved_columns(job, store) if stored.types else store
+        with staged(job, store, batch, is_incremental=values.is_incremental) as stage:
             if not has_table:
                 _create_like(job, f"SELECT * FROM {stage}")
-            incoming = Incoming(job, stage, evolve(job, work, store, stage), values)
+            incoming = Incoming(job, stage, evolve(job, work, store, stage), values, batch)
             store = _with_key_dropped(job, store)
             apply_strategy(job, store, incoming)
         append = _this_append(job, stored, incoming.digest) if incoming.digest else None
@@ -131,13 +137,20 @@ def _after_batch(
         # A reader that another run builds between two batches must not pass for one built after the last.
         "stamp": target.stamp if is_last else f"{target.stamp}-{store.writes}",
         "intervals": tuple(merged([*store.intervals, *filter(None, [batch])])),
+        "renamed": store.renamed,
         **{name: getattr(target, name) for name in ("history", "write", "starts_at", "last_write", "promotable")},
     }
+    if batch:
+        changes |= {"earliest": earliest_times(job, store), "looks_back": job.outcome.looks_back or store.looks_back}
+    if batch and target.write_log != work.store.write_log:
+        # The planned number comes with the last batch, for the same reason as the stamp.
+        planned = last_write(target.write_log)
+        changes["write_log"] = target.write_log if is_last else with_write(store.write_log, planned - 1, [batch])
     return changes | (_taken_in(target) if is_last else {})
 
 
 def _taken_in(target: Store) -> dict[str, object]:
-    return {name: getattr(target, name) for name in ("inputs", "written_at", "as_of", "written_with")}
+    return {name: getattr(target, name) for name in ("inputs", "written_at", "as_of", "written_with", "writes_seen")}
 
 
 def _this_append(job: Job, store: Store, digest: str) -> Append:
@@ -145,16 +158,15 @@ def _this_append(job: Job, store: Store, digest: str) -> Append:
     given_ids = store.append.given_ids if store.append else ()
     if request.run_id != request.nonce:
         given_ids = (*given_ids, request.run_id)[-_RUN_IDS_KEPT:]
-    return Append(request.run_id, digest, given_ids=given_ids)
+    has_clock = bool(job.context.volatile.get(job.node.name))
+    return Append(request.run_id, digest, given_ids=given_ids, at=request.now, has_clock=has_clock)
 
 
 def _skip_append(job: Job, work: StoreWork) -> None:
     store = _store(job)
-    assert store.append is not None
-    append = _this_append(job, store, store.append.digest)
     with job.transaction() as change:
         change.state.claim_store(store)
-        store = change.state.revise_store(store, stamp=work.target.stamp, append=append, **_taken_in(work.target))
+        store = change.state.revise_store(store, stamp=work.target.stamp, **_taken_in(work.target))
     job.outcome.store, job.outcome.rows = store, 0
     message = (
         f"{job.node.name} is not appended to: its rows are those of its last append, and no run has succeeded since"
@@ -165,19 +177,23 @@ def _skip_append(job: Job, work: StoreWork) -> None:
 
 def _shape_only(job: Job, work: StoreWork, *, has_table: bool) -> None:
     """Give the table the columns of the new logic, so that readers can be built on it. No row is written."""
-    store, incremental = _store(job), job.model.settings.incremental
-    if has_table and (job.model.language != "sql" or store.environment != job.context.request.environment):
+    store, calendar = _store(job), job.model.settings.incremental and job.calendar
+    is_queried = job.model.language == "sql"
+    if has_table and (
+        store.environment != job.context.request.environment or not (is_queried or former_names(job.model, store.types))
+    ):
         return
-    calendar = incremental and Calendar(incremental, job.context.request.timezone)
     values = job.values(is_incremental=has_table, batch=(calendar.start, calendar.boundary(1)) if calendar else None)
     with _writing(job, store, has_table=has_table) as (change, written):
-        if has_table:
+        if not has_table:
+            _create_empty(job, values)
+        else:
+            written = moved_columns(job, written)
+        if has_table and is_queried:
             with result_of(job, written.relation, values) as query:
                 evolve(job, work, written, f"(SELECT * FROM {subquery(query)} LIMIT 0) AS stage", has_rows=False)
-        else:
-            _create_empty(job, values)
         verify(job, written.relation, values)
-        store = change.state.revise_store(store, types=stored_types(job, written.relation))
+        store = change.state.revise_store(store, types=stored_types(job, written.relation), renamed=written.renamed)
     job.outcome.store = store
 
 

@@ -1,0 +1,33 @@
+"""What the planner is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from headwater.compiler.graph import Graph
+from headwater.planner.scope import Scope
+from headwater.records import Code
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    """What the planner decides from, apart from the request and the records."""
+
+    project: Graph
+    """As the files say."""
+    graph: Graph
+    """The models that the scope writes, over their other parents as those are published."""
+    scope: Scope
+    code: Mapping[str, Code]
+    """Of each model that the scope writes."""
+    code_ids: Mapping[str, str]
+    shown_code: Mapping[str, Code] = {}
+    """By id, what the environment shows for the models that were edited."""
+    source_tokens: Mapping[str, str] = {}
+    """For the sources that can say whether they changed."""
+    file_sources: Mapping[str, str] = {}
+    """The SQL that reads each."""
+    identities: Mapping[str, str] = {}
+    """Of the sources, where a view would stay with a table that was swapped out."""
+    compiler: str
