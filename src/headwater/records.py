@@ -139,6 +139,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     columns: tuple[str, ...] = ()
     """Those of its store that it shows."""
     rows: int | None = None
+    misread: bool = False
+    """Whether its rows come from files that an earlier release read by other rules, so that it is built again."""
     comments: str = ""
     """A digest of the comments on its object; empty if it has none."""
     guard: Guard = OPEN

@@ -142,7 +142,7 @@ def test_append_is_not_repeated_after_a_failed_run_or_under_one_run_id(anywhere)
     anywhere.write({"models/h/after.sql": table("select cast(id || 'x' as int) as n from t")})
     for minute in "12":
         anywhere.run("--now", f"2024-01-01T00:0{minute}", status=1)
-    anywhere.write({"models/h/after.sql": table("select count(*) as n from t")}).run()
+    anywhere.write({"models/h/after.sql": table("select count(*) as n from t")}).run("--now", "2024-01-01T00:03")
     assert anywhere.rows("h.after") == [(1,)]
     for run_id in ("a", "a", "b"):
         anywhere.run("--run-id", run_id)

@@ -11,7 +11,7 @@ from headwater.api.checkout import with_checkout
 from headwater.api.compilation import Compilation, few_collections, refuse_errors
 from headwater.api.upgrading import as_stored, tokens_in_use, upgraded
 from headwater.compiler.check_problems import with_checks_from
-from headwater.compiler.code import code_id, code_of, definition_of, restored
+from headwater.compiler.code import code_id, code_of, definition_of, is_same_file, restored
 from headwater.compiler.graph import Graph, Node
 from headwater.compiler.release import compiler_id
 from headwater.digests import digest
@@ -24,7 +24,7 @@ from headwater.planner.scope import Scope, scope_of
 from headwater.planner.sites import sites_of
 from headwater.planner.warehouse import Warehouse
 from headwater.project.model import Model
-from headwater.project.secrets import concealable
+from headwater.project.secrets import concealable, redact
 from headwater.project.template_scope import scope_of as scope_of_templates
 from headwater.project.templates import with_sql
 from headwater.records import Code
@@ -58,7 +58,7 @@ class Planning:
     def scope(self, warehouse: Warehouse, selection: Collection[str] | None, named: Collection[str] = ()) -> Scope:
         environment = warehouse.records.environments.get(self._request.environment)
         undone = environment.held if environment and self._request.takes_data else {}
-        held = {name: code for name, code in undone.items() if self._code_id(name) == code}
+        held = {name: code for name, code in undone.items() if is_same_file(self._code_id(name), code)}
         return replace(scope_of(self._graph, warehouse, selection, held), named=frozenset(named))
 
     def open_files(self, models: Collection[str]) -> None:
@@ -109,7 +109,7 @@ class Planning:
                 self._tokens[asked[number][0]] = digest(found)
 
     def plan(self, warehouse: Warehouse, scope: Scope) -> Plan:
-        nodes, root = self._graph.nodes, self._compilation.config.root
+        nodes, config = self._graph.nodes, self._compilation.config
         code = {
             name: code_of(nodes[name], self._environment)
             for name in scope.written
@@ -127,7 +127,7 @@ class Planning:
         )
         upstream = {n: nodes[n] for n in self._graph.ancestors(by_interval)}
         files = {
-            n: read_source_sql(root, node.source)
+            n: read_source_sql(config.root, node.source)
             for n, node in (upstream | graph.nodes).items()
             if node.source and node.source.path and not node.errors
         }
@@ -149,7 +149,8 @@ class Planning:
             scope=scope,
             code=code | as_published,
             code_ids=ids | {name: code_id(each) for name, each in as_published.items()},
-            shown_code=shown_code,
+            # An earlier release may have stored a piece of a secret, which a plan's diff would show.
+            shown_code={id_: replace(each, sql=redact(each.sql, config)) for id_, each in shown_code.items()},
             source_tokens=self._tokens | tokens_in_use(self._former_tokens, warehouse.records),
             file_sources=files,
             identities={name: identities[found] for name, found in sources.items() if found in identities},
@@ -157,7 +158,7 @@ class Planning:
         )
         with few_collections():
             plan = make_plan(self._request, warehouse, inputs)
-        engines, config = self._place.engines, self._compilation.config
+        engines = self._place.engines
         plan = with_checkout(plan, warehouse, config, shown_code)
         return (
             plan

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from headwater.planner.intervals import FOREVER, Calendar, common, has_ticked, merged, without
+from headwater.planner.offers import moved_on
 from headwater.planner.recomputable import new_data
 from headwater.planner.situation import Situation
 from headwater.project.model import Model
@@ -74,6 +75,12 @@ def may_be_retry(it: Situation, store: Store) -> bool:
         return not has_ticked(schedule, then, request.now, request.timezone)
     # Snapshots that differ only by the clock are told apart by nothing else while a neighbour keeps failing.
     return not (last.failed and last.has_clock and abs(request.now - then) >= _RETRY_WINDOW)
+
+
+def is_built_on_doubt(it: Situation, store: Store) -> bool:
+    """Whether nothing is known to have changed, and the model runs only because something of it cannot be seen."""
+    is_in_doubt = bool(it.node.unseen) and not (it.node.surely_moves or it.forced or has_new_logic(it, store))
+    return is_in_doubt and moved_on(store.inputs, it.inputs) == [it.node.name]
 
 
 def reads_range(model: Model) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from headwater.compiler.fingerprints import as_read
 from headwater.digests import digest
 from headwater.errors import did_you_mean
-from headwater.planner.batches import Batches, batches_for, has_new_logic, may_be_retry
+from headwater.planner.batches import Batches, batches_for, has_new_logic, is_built_on_doubt, may_be_retry
 from headwater.planner.intervals import LONG_AGO, Calendar, common, merged, without
 from headwater.planner.losses import dropped_columns, losses, needs_new_table, schema_refusal
 from headwater.planner.naming import new_id, stored_name
@@ -221,7 +221,7 @@ def _work(it: Situation, store: Store, batches: Batches, *, is_new: bool) -> Sto
         may_lose_data=it.may_lose_data,
         shown_columns=it.before.columns if it.before else (),
         filled_until=filled_until,
-        may_be_retry=may_be_retry(it, store),
+        may_repeat=may_be_retry(it, store) or is_built_on_doubt(it, store),
     )
 
 

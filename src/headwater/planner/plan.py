@@ -97,8 +97,8 @@ class StoreWork(Struct, frozen=True, kw_only=True):
     """Those of the store that readers see now."""
     filled_until: datetime = LONG_AGO
     """The end of the last interval that the store had rows for. Earlier batches replace rows."""
-    may_be_retry: bool = False
-    """Whether an append of the same rows as the last one is that one again."""
+    may_repeat: bool = False
+    """Whether an append of the same rows as the last one is that one again, and has to be left out."""
 
 
 class TimeColumn(Struct, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from headwater.planner import in_place, recomputable
 from headwater.planner.ancestry import Ancestries
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checking import as_last_checked, waiver_refusals, with_checks
+from headwater.planner.function_reads import unpublished_read_problem, unpublished_reads
 from headwater.planner.guards import opened_access, with_access, with_kept_columns
 from headwater.planner.hooks import hooks_to_run
 from headwater.planner.inputs import Inputs
@@ -276,7 +277,9 @@ class _Planner:
             as_of=self._lag.oldest(node.parents),
             gaps=all_gaps(parents.values()),
             writes_seen=oldest_writes(parents.values()),
-            promotable=all_hooks and all(offer.promotable for offer in parents.values()),
+            promotable=all_hooks
+            and all(offer.promotable for offer in parents.values())
+            and (request.is_prod or not unpublished_reads(node, self._offered, warehouse)),
             versioned=versioned,
         )
         return Situation(
@@ -335,6 +338,9 @@ class _Planner:
         if new.relation and it.may_lose_data and self._warehouse.is_foreign(new.relation):
             message = f"--allow-destructive replaces {new.relation}, which this project did not create"
             self._notices.append(Problem(message, severity="warning", model=name))
+        unpublished = unpublished_reads(it.node, self._offered, self._warehouse) if decision.action == "build" else ()
+        if unpublished and (problem := unpublished_read_problem(it.node, unpublished, self._request)):
+            (self._refusals if problem.severity == "error" else self._notices).append(problem)
         if decision.refusal:
             self._refuse(it.node, *decision.refusal)
         elif not it.may_lose_data:

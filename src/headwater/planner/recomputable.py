@@ -41,9 +41,11 @@ def _why_stale(it: Situation, version: Version) -> str | None:
     if version.kind == "view":
         if moved:
             return f"re-pointed at {_first(moved)}"
-        return "reads the clock" if "clock" in it.model.run_values and it.request.takes_data else None
+        return "reads the clock" if it.node.fixes_clock and it.request.takes_data else None
     if version.holds_parents and any(not _is_versioned(it, version.parents.get(name)) for name in moved):
         return f"re-pointed at {_first(moved)}"
+    if version.misread and it.request.takes_data:
+        return "its source's files are read by new rules"
     return new_data(it, version.inputs) if it.takes_data(version.built_at) else None
 
 
@@ -54,7 +56,7 @@ def new_data(it: Situation, built_from: Stamps) -> str | None:
     if others := [origin for origin in origins if origin != it.node.name]:
         return f"new data in {_first(others)}"
     if origins:
-        return "reads files" if it.node.reads_files else "reads the clock"
+        return "reads files" if it.node.reads_files else it.node.unseen or "reads the clock"
     return None
 
 
@@ -75,10 +77,10 @@ def _is_fit(it: Situation, version: Version) -> bool:
     if version.holds_parents and version.parents != it.fresh.parents:
         return False
     if version.kind == "view":
-        rendered_now = "clock" in it.model.run_values and it.request.takes_data
+        rendered_now = it.node.fixes_clock and it.request.takes_data
         return not rendered_now and is_fresh_enough(version.inputs, it.fresh.inputs, it.fresh.inputs)
     if it.request.takes_data:
-        return not moved_on(version.inputs, it.inputs)
+        return not version.misread and not moved_on(version.inputs, it.inputs)
     return is_fresh_enough(version.inputs, it.inputs, _shown(it))
 
 

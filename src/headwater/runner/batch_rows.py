@@ -51,7 +51,7 @@ def _is_read_once(job: Job, store: Store, query: str) -> bool:
     if strategy not in ("append", "overwrite") or (strategy == "overwrite" and job.model.reads_itself):
         return False
     types = {column.name: column.type for column in job.session.describe(query)}
-    may_repeat = job.step.work is not None and job.step.work.may_be_retry
+    may_repeat = job.step.work is not None and job.step.work.may_repeat
     return not may_repeat and (not store.types or types.items() <= store.types.items())
 
 

@@ -47,6 +47,7 @@ class Runner:
         self._request = plan.request
         self._locations: dict[str, Relation | str] = dict(plan.locations)
         self._outcomes = Outcomes(plan, place.emit)
+        self._records_before = warehouse.records
         self._lease: Lease | None = None
         self._started = time.monotonic()
         self._run = new_run(self._request, self._request.command)
@@ -118,7 +119,7 @@ class Runner:
         from headwater.runner.exporting import Exporter
 
         with self._place.locks.project():
-            exporter = Exporter(self._place, self._config, self._plan, self._releaser.records())
+            exporter = Exporter(self._place, self._config, self._plan, self._releaser.records(), self._records_before)
         return [problem for model in models for problem in exporter.export(model)]
 
     def _finished(self, step: Step, outcome: Outcome) -> None:

@@ -74,11 +74,17 @@ class Scheduler:
     def _begin(self, step: Step) -> Outcome | None:
         if not has_work(step):
             return unstarted(step)
-        if step.action == "script":
+        if step.action == "script" or self._reads_published(step):
             self._scripts.append(step.name)
         else:
             self._start(step)
         return None
+
+    def _reads_published(self, step: Step) -> bool:
+        """Whether a function that it calls reads a model, which a run in prod has to publish first."""
+        request, nodes = self._context.request, self._context.project.nodes
+        reads = step.node.externals.reads if step.node and request.is_prod and request.takes_data else ()
+        return any(name in nodes and nodes[name].materialized not in ("source", "script") for name in reads)
 
     def _release(self, step: Step, outcome: Outcome, *, fail_fast: bool) -> None:
         if outcome.problems and fail_fast:

@@ -101,7 +101,9 @@ def _reconciled(
     common = widened(stored.type, incoming.type)
     turns_float = family(incoming.type) == "float" and family(stored.type) in ("integer", "decimal")
     # Where no type holds both, it is enough that the stored values fit.
-    is_finer = turns_float or (family(stored.type) == "decimal" and places(incoming.type) > places(stored.type))
+    is_finer = turns_float or (
+        family(stored.type) in ("integer", "decimal") and places(incoming.type) > places(stored.type)
+    )
     type_ = incoming.type if is_declared or (is_finer and not common) else common or stored.type
     if type_ != stored.type:
         if not holds(type_, stored.type) and not work.may_lose_data:

@@ -53,7 +53,7 @@ class _Write:
         if self._job.model.settings.incremental:
             self._incoming.insert_into(self._store.relation)
         else:
-            self._incoming.append_to(self._store.relation, last.digest if last and work and work.may_be_retry else None)
+            self._incoming.append_to(self._store.relation, last.digest if last and work and work.may_repeat else None)
 
     def delete_then_insert(self) -> None:
         if self._store.writes:

@@ -218,7 +218,7 @@ class Switching(ABC):
     def _vacate_old_names(self) -> None:
         """What someone else has put under a name since is not ours to drop, and history stays where it is."""
         wanted = {each.model: each.relation for each in self._to.publications} | dict.fromkeys(self._to.removed)
-        history = {store.relation for store in self._records.stores.values() if store.history}
+        history = {store.relation for store in self._records.stores.values() if store.is_irreplaceable}
         for model, relation in wanted.items():
             old = self._shown.get(model)
             if old is None or old.relation is None or old.relation == relation or not self._stands(old):
