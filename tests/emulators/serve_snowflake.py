@@ -121,7 +121,24 @@ def put(cursor, file, stage):
     return f"PUT {file} @{named} AUTO_COMPRESS = FALSE"
 
 
+def create_function(cursor, name, parameter, body):
+    """A function of one integer, in SQL. It has none, so this is a macro."""
+    on_duckdb(cursor, f"CREATE OR REPLACE MACRO {name}({parameter}) AS {body}")
+
+
+def functions(cursor, database):
+    found = on_duckdb(
+        cursor,
+        "SELECT schema_name, function_name, macro_definition FROM duckdb_functions() "
+        f"WHERE NOT internal AND database_name = '{database[1:-1]}' AND NOT starts_with(function_name, '_fs')",
+    ).fetchall()
+    rows = [f"SELECT '{schema}', '{name}', '', '', 'SQL', '{body}', true" for schema, name, body in found]
+    return " UNION ALL ".join(rows) or "SELECT 1 WHERE false"
+
+
 SHIMS = {
+    r"CREATE OR REPLACE FUNCTION (\S+)\((\w+) INT\) RETURNS INT AS '(.*)'": create_function,
+    rf"SELECT function_schema, .* FROM ({NAME})\.INFORMATION_SCHEMA\.FUNCTIONS": functions,
     rf"CREATE (OR REPLACE )?(TABLE|VIEW|MATERIALIZED VIEW) ({NAME})(?: COPY GRANTS)?(?: \(((?:{NAME}(?: COMMENT {TEXT})?(?:, )?)+)\))?(?: COPY GRANTS)?(?: COMMENT = ({TEXT}))? AS (.*)": create,
     rf"CREATE (OR REPLACE )?TABLE ({NAME}) CLONE ({NAME})(?: COPY GRANTS)?": clone,
     rf"COMMENT ON (?:TABLE|VIEW|MATERIALIZED VIEW) ({NAME}) IS ({TEXT})": lambda cursor, name, text: comment(cursor, f"{kind_of(cursor, name)} {name}", text),

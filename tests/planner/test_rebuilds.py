@@ -207,3 +207,47 @@ def test_schedule_takes_in_data_only_after_a_tick(project):
     assert [statuses(project.run("--now", now))["m.t"] for now in times] == ["built", "unchanged", "built", "unchanged"]
     project.edit("models/m/t.sql", "count(*)", "count(x)")
     assert built_tables(project.run("--now", times[-1])) == {"m.t"}
+
+
+# For each role, a query that uses `key` in no other, so that only that role can tell that it changed.
+BY_ROLE = {
+    "origins": "select key as v from m.base",
+    "aggregates": "select sum(key * id) as v from m.base",
+    "window": "select id * row_number() over (order by key) as v from m.base",
+    "ordered_aggregate": "select first(id order by key) as v from m.base",
+    "filters": "select id as v from m.base where key = 1",
+    "joins": "select a.id * 10 + b.id as v from m.base a join m.base b on a.key = b.id",
+    "group_by": "select sum(id) as v from m.base group by key < 2",
+    "sort": "select id as v from m.base order by key limit 1",
+    "own_filters": "select sum(id) filter (where key = 1) as v from m.base",
+    "own_joins": "select (select sum(a.id * b.id) from m.base a join m.base b on a.key = b.id) as v",
+    "own_group_by": "select (select max(s) from (select sum(id) as s from m.base group by key < 2)) as v",
+    "own_sort": "select (select id from m.base order by key limit 1) as v",
+}
+
+
+def test_a_changed_column_rebuilds_its_readers_in_every_role(project):
+    base = "select id, {} as key from (values (1), (2), (3)) as t(id)"
+    files = {f"models/r/{role}.sql": table(sql) for role, sql in BY_ROLE.items()}
+    project.write(
+        files | {"models/m/base.sql": table(base.format("id")), "models/r/spared.sql": table("from m.base select id")}
+    )
+    project.run()
+    before = {role: project.rows(f"r.{role}") for role in BY_ROLE}
+    project.write({"models/m/base.sql": table(base.format("4 - id"))})
+    assert built_tables(project.apply()) == {"m.base", *(f"r.{role}" for role in BY_ROLE)}
+    for role, sql in BY_ROLE.items():
+        assert project.rows(f"r.{role}") == project.rows(f"({sql})")
+        assert role == "origins" or project.rows(f"r.{role}") != before[role]
+
+
+def test_changed_rows_rebuild_readers_that_use_no_column(project):
+    files = {
+        "models/m/base.sql": table("select 1 as id from range(2)"),
+        "models/r/counted.sql": table("select count(*) as v from m.base"),
+        "models/r/inner_count.sql": table("select (select count(*) from m.base) as v"),
+        "models/r/declared.sql": model("select 3 as v", "materialized: table\ndepends_on: [m.base]"),
+    }
+    project.write(files).run()
+    project.edit("models/m/base.sql", "2", "3")
+    assert built_tables(project.apply()) == {"m.base", "r.counted", "r.inner_count", "r.declared"}

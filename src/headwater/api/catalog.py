@@ -90,7 +90,11 @@ class WarehouseCatalog:
         return shape and replace(shape, name=f"{name[: -len(table)]}{shape.name}")
 
     def settings(self, site: Site) -> Mapping[str, str]:
-        return self._access.engines.at(site).result_settings if self._is_usable(site) else {}
+        if not self._is_usable(site):
+            return {}
+        engine = self._access.engines.at(site)
+        is_asked = self._strict and self._inventory(site) is not None
+        return {**(self._access.engines.session(site).server_settings() if is_asked else {}), **engine.result_settings}
 
     def functions(self, site: Site) -> FunctionListing:
         """Never from memory. An engine that is slow to reach is asked only by a command that plans."""

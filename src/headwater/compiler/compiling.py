@@ -18,6 +18,7 @@ from headwater.compiler.hidden_flows import with_hidden_flows
 from headwater.compiler.linking import Leaf, Linker
 from headwater.compiler.names import Catalog, Names, UnknownTableError
 from headwater.compiler.schedules import schedule_problems
+from headwater.compiler.secret_descriptions import without_secret_descriptions
 from headwater.compiler.sources import source_node
 from headwater.compiler.tag_flow import with_forbidden_tags
 from headwater.compiler.workers import Workers
@@ -77,7 +78,7 @@ class Compiler:
         self._cache.models = {model.path: model for model in loaded if not model.broken}
         self._cache.entries = linker.entries
         exposures = tuple(self._exposure(exposure, linker, problems) for exposure in config.exposures.values())
-        nodes = linker.in_order()
+        nodes = without_secret_descriptions(linker.in_order(), config)
         problems += _columns_named_by_secrets(nodes, config) + schedule_problems(Graph(nodes=nodes), config)
         for problem in problems:
             if problem.model in nodes:
@@ -105,7 +106,7 @@ class Compiler:
         linker = self._linker({name: self.with_externals(each) for name, each in definitions.items()}, leaf)
         for name in definitions:
             linker.link(name)
-        return Graph(nodes=linker.nodes)
+        return Graph(nodes=without_secret_descriptions(linker.nodes, self._config))
 
     def _linker(self, definitions: Mapping[str, Definition], leaf: Leaf) -> Linker:
         lenient = self._config.rules.get("unknown_column") == "warn"

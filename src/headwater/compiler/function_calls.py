@@ -25,6 +25,8 @@ _TAKES_SQL = r"query(?:_table)?|json_execute_serialized_sql|(?:query|table|schem
 _CALL_THAT_TAKES_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|crosstab\d?)\s*\(", re.I)
 _LITERALS = r"\s*\[?\s*(?:(?:'(?:[^']|'')*+'|\$\$.*?\$\$)\s*,?\s*)++\]?\s*(?:,\s*\w+\s*)*\)"
 _COMPUTED_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier)\s*\((?!{_LITERALS})(?P<name>\s*[\w.]+\s*\))?", re.I | re.S)
+_CALL_OR_OPERATOR = re.compile(r"[(#@~^&?]|[<>=*/+%|!-][<>=%|!]")
+_DO_BLOCK = re.compile(r"\bdo\s+[$']", re.I)
 _QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
 
 
@@ -57,7 +59,7 @@ class FunctionCalls:
     def of(self, definition: Definition, texts: Iterable[str]) -> Externals:
         """Return what the functions that are called in `texts`, the SQL of this model, add to it."""
         model, sql = definition.model, "\n;\n".join(texts)
-        if "(" not in sql:
+        if not _CALL_OR_OPERATOR.search(sql):
             return _NOTHING
         site = self._names.sites(model)[0]
         listing, known = self._at(site)
@@ -66,7 +68,8 @@ class FunctionCalls:
             return _NOTHING
         own = [_Known(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
         known = {**known, **_by_name(own)} if own else known
-        found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql)
+        has_block = bool(_DO_BLOCK.search(sql))
+        found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql or has_block)
         self._follow_calls(sql, words, model, known, found)
         if takes_sql:
             computed = (each for each in _COMPUTED_SQL.finditer(sql) if not each["name"])
@@ -171,7 +174,8 @@ class FunctionCalls:
             else:
                 candidates = [(each, *name) for each in (self._catalog.default_schema(site), schema) if each]
             tables = [table for each in candidates if (table := self._names.find(each, site))]
-            yield from tables or (self._names.ending_in(name[0]) if len(name) == 1 and name in words.after_from else ())
+            may_be_anywhere = len(name) == 1 and name in words.after_from and name not in words.ctes
+            yield from tables or (self._names.ending_in(name[0]) if may_be_anywhere else ())
 
 
 _NOTHING = Externals()

@@ -90,6 +90,12 @@ class Node(Struct, frozen=True, kw_only=True):
         return self.reads_files or by_hook or any(map(attrgetter("reads_clock"), (self.rows, *self.columns)))
 
     @property
+    def doubted_inputs(self) -> set[str]:
+        """The origins whose new stamp need not mean new rows: what only its functions read, and what it may read."""
+        named = {name for parts, name in self.bindings if parts[0]}
+        return {*self.externals.reads, *([self.name] if self.unseen and not self.surely_moves else [])} - named
+
+    @property
     def errors(self) -> list[Problem]:
         return [problem for problem in self.problems if problem.severity == "error"]
 

@@ -18,7 +18,7 @@ from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import one_or_more, own_settings, path_from
 from headwater.engines.postgres import Postgres
 from headwater.engines.protocol import Engine, Notify, Session, Traits
-from headwater.engines.result_settings import affecting_results, postgres_settings, url_parameters
+from headwater.engines.result_settings import affecting_results, postgres_options, url_parameters
 from headwater.errors import did_you_mean, error, how_to_install
 from headwater.sql.quoting import DIALECTS
 
@@ -38,7 +38,7 @@ class _Address(Struct, frozen=True):
 
     def result_settings(self) -> dict[str, str]:
         given = {**url_parameters(self.url), **self.properties}
-        options = postgres_settings(given.pop("options", "").replace("+-", " -").replace("-c+", "-c "))
+        options = postgres_options(given.pop("options", "").replace("+-", " -").replace("-c+", "-c "))
         return affecting_results(given) | options
 
     def connect(self, **defaults: str) -> Connection:

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from headwater.digests import digest
 from headwater.engines.protocol import DEFAULT_WAIT, Engine, EngineError, Notify, Session, Traits
-from headwater.engines.result_settings import postgres_settings, url_parameters
+from headwater.engines.result_settings import postgres_options, url_parameters
 from headwater.errors import error, how_to_install
 
 
@@ -43,7 +43,7 @@ class Postgres(Engine):
         }
         self.database = self._parameters.get("dbname") or _database_in(self._url)
         self._timezone = timezone
-        self.result_settings = postgres_settings(_options_in(self._url) or os.environ.get("PGOPTIONS", ""))
+        self.result_settings = postgres_options(_options_in(self._url) or os.environ.get("PGOPTIONS", ""))
         self._locks: Session | None = None
 
     def exists(self) -> bool:

@@ -12,6 +12,7 @@ from headwater.engines import postgres_functions, postgres_views
 from headwater.engines.guardian import Guardian
 from headwater.engines.postgres_guardian import PostgresGuardian
 from headwater.engines.protocol import ArrowStream, EngineError, Session
+from headwater.engines.result_settings import postgres_settings
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quoting import postgres_pattern
 from headwater.sql.types import family
@@ -79,6 +80,15 @@ class PostgresSql(Session):
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
         return postgres_functions.functions(self)
+
+    def server_settings(self) -> Mapping[str, str]:
+        found = self.query(
+            "SELECT unnest(setconfig) FROM pg_db_role_setting "
+            "WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database())) "
+            "AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user)) "
+            "ORDER BY setrole <> 0, setdatabase <> 0"
+        )
+        return postgres_settings(dict(setting.split("=", 1) for (setting,) in found.rows))
 
     def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
         names = self.literal([self.qualify(relation) for relation in relations])

@@ -172,6 +172,10 @@ class Session(Phrases):
     def user_functions(self, database: str = "") -> list[UserFunction]:
         """The functions that are not built in, as far as the catalog lists them."""
 
+    def server_settings(self) -> Mapping[str, str]:
+        """The settings that the server keeps for this role and database, and that can change a result."""
+        return {}
+
     def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
         """What tells each object from another of its name, on an engine whose views would stay with the old one."""
         return {}

@@ -22,6 +22,9 @@ _RESOURCES = (
 _CHANGES_NO_RESULT = re.compile("|".join((_CREDENTIALS, _PLACES, _RESOURCES)))
 # These hold one of the words above by chance.
 _CHANGES_RESULTS = re.compile(r"spark\.sql\.(?:legacy|ansi|mapkey|decimal|session\.time)|keywords")
+_SET_IN_POSTGRES = re.compile(
+    r"timezone|datestyle|intervalstyle|bytea_output|extra_float_digits|client_encoding|default_transaction_\w+", re.I
+)
 _POSTGRES_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
 
 
@@ -35,9 +38,14 @@ def affecting_results(settings: Mapping[str, object]) -> dict[str, str]:
     }
 
 
-def postgres_settings(options: str) -> dict[str, str]:
-    """Return those that can change a result, of the settings in an `options` such as `-c search_path=shop`."""
-    given = {name.lower().replace("-", "_"): value for name, value in _POSTGRES_OPTION.findall(options)}
+def postgres_options(options: str) -> dict[str, str]:
+    """Return the settings that can change a result, from an `options` such as `-c search_path=shop`."""
+    return postgres_settings({name.replace("-", "_"): value for name, value in _POSTGRES_OPTION.findall(options)})
+
+
+def postgres_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """Return those that can change a result, and that Headwater does not set itself in each session."""
+    given = {name.lower(): value for name, value in settings.items() if not _SET_IN_POSTGRES.fullmatch(name)}
     # A dotted name is the user's own, there to be read by `current_setting`.
     own = {name: value for name, value in given.items() if "." in name and not re.search(_SECRETS, name)}
     return affecting_results(given) | own

@@ -100,11 +100,14 @@ class SnowflakeSession(Session):
         return {_relation(schema, name, database): text.lower() for schema, name, text in found if text}
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
-        found = self.query(
-            "SELECT function_schema, function_name, argument_signature, data_type, function_language, "
-            "function_definition, function_schema = coalesce(current_schema(), 'PUBLIC') OR function_schema = 'PUBLIC' "
-            f"FROM {self._database_name(database)}.INFORMATION_SCHEMA.FUNCTIONS"
+        wanted = (
+            "function_schema, function_name, argument_signature, data_type, function_language, function_definition, "
+            "function_schema IN ('PUBLIC', coalesce(current_schema(), ''))"
         )
+        try:
+            found = self.query(f"SELECT {wanted} FROM {self._database_name(database)}.INFORMATION_SCHEMA.FUNCTIONS")
+        except MissingError:
+            return []
         return [
             UserFunction(
                 schema.lower(),

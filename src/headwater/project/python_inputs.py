@@ -21,15 +21,15 @@ from headwater.sql.word_scan import scan
 
 _PURE_LIBRARIES = words(
     "__future__ abc array base64 binascii bisect calendar cmath collections contextlib copy dataclasses datetime "
-    "decimal difflib enum fractions functools hashlib headwater heapq hmac html ipaddress itertools json math numbers "
-    "numpy operator pandas polars pprint pyarrow random re statistics string struct textwrap time types typing "
+    "decimal difflib enum fractions functools hashlib headwater heapq hmac html ipaddress itertools json logging math "
+    "numbers numpy operator pandas polars pprint pyarrow random re statistics string struct textwrap time types typing "
     "typing_extensions unicodedata uuid warnings zlib zoneinfo"
 )
 _IMPURE_BUILTINS = words("open input eval exec compile globals locals vars getattr __import__ __builtins__")
 _IMPURE_MEMBERS = re.compile(
     r"(?:read|scan|open)(?:_\w+)?|_\w+|load|loadtxt|genfromtxt|fromfile|fromregex|from_csv|memmap|open_memmap|memory_map"
     r"|input_stream|OSFile|DataSource|Excel\w+|HDFStore|deserialize|file_digest|sql|SQLContext|eval|attrgetter"
-    r"|methodcaller|fs|dataset|parquet|csv|feather|orc|flight|io|lib|os|sys|ctypeslib|Project|api"
+    r"|methodcaller|fs|dataset|parquet|csv|feather|orc|flight|io|lib|os|sys|ctypeslib|Project"
     r"|now|today|utcnow|time_ns|monotonic\w*|perf_counter\w*|process_time\w*|clock_\w+|localtime|gmtime|ctime|asctime"
     r"|uuid[167]|getnode"
 )

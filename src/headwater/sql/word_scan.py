@@ -20,6 +20,7 @@ _TOKEN = (
     rf"|(?P<name>(?:{_PART})(?:\s*\.\s*(?:{_PART}))*)(?P<call>(?=(?:\s|/\*.*?\*/|--[^\n]*\n)*+\())?|\w+|\S"
 )
 _ESCAPES_WITH_BACKSLASH = frozenset({"bigquery", "clickhouse", "databricks", "mysql", "redshift", "snowflake", "spark"})
+_DEFINES_CTE = re.compile(r"\s*(?:\([^()]*\)\s*)?as\s*(?:not\s+)?(?:materialized\s*)?\(", re.I)
 _BEFORE_A_READ = frozenset({"", "from", "join", ",", "(", "only", "table", "using", "pivot", "unpivot", "summarize"})
 _BEFORE_A_WRITE = frozenset({"into", "update", "truncate"})
 _BEFORE_A_COLUMN_LIST = frozenset({"into", "table", "view", "exists", "references", "copy", "analyze"})
@@ -36,6 +37,7 @@ class Words(Struct):
     after_from: set[Name] = set()
     """Those of `reads` that directly follow FROM or JOIN."""
     writes: set[Name] = set()
+    ctes: set[Name] = set()
     strings: list[str] = []
 
 
@@ -76,7 +78,9 @@ def name_parts(written: str) -> Name:
 def _note_name(words: Words, token: re.Match[str], earlier: str, before: str) -> None:
     written = token["name"]
     name = (written.lower(),) if written.isidentifier() else name_parts(written)
-    if before in _BEFORE_A_WRITE or (earlier, before) in (("delete", "from"), ("truncate", "table")):
+    if before in ("with", "recursive", ",") and _DEFINES_CTE.match(token.string, token.end()):
+        words.ctes.add(name)
+    elif before in _BEFORE_A_WRITE or (earlier, before) in (("delete", "from"), ("truncate", "table")):
         words.writes.add(name)
     elif token["call"] is not None:
         indexed = before == "on" and len(name) > 1 and "index" in token.string.lower()
