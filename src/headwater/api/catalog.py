@@ -93,17 +93,19 @@ class WarehouseCatalog:
         if not self._is_usable(site):
             return {}
         engine = self._access.engines.at(site)
-        is_asked = self._strict and self._inventory(site) is not None
+        is_asked = not engine.traits.has_one_writer and self._may_ask(site)
         return {**(self._access.engines.session(site).server_settings() if is_asked else {}), **engine.result_settings}
 
     def functions(self, site: Site) -> FunctionListing:
-        """Never from memory. An engine that is slow to reach is asked only by a command that plans."""
         if not self._is_usable(site):
             return FunctionListing()
-        traits = self._access.engines.at(site).traits
-        is_asked = (self._strict or traits.builtin_prefixes is None) and self._inventory(site) is not None
-        found = self._access.engines.session(site).user_functions(site.database) if is_asked else ()
-        return FunctionListing(tuple(found), traits.builtin_prefixes)
+        found = self._access.engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
+        return FunctionListing(tuple(found), self._access.engines.at(site).traits.builtin_prefixes)
+
+    def _may_ask(self, site: Site) -> bool:
+        """Whether to read what is never remembered. An engine that is slow to reach is asked only for a plan."""
+        is_quick = self._access.engines.at(site).traits.has_transactions
+        return (self._strict or is_quick) and self._inventory(site) is not None
 
     def view_query(self, name: str) -> str | None:
         site, address = self.address(name)

@@ -17,6 +17,7 @@ from headwater.compiler.fingerprints import source_fingerprints
 from headwater.compiler.graph import Node
 from headwater.compiler.release import compiler_id, records_externals
 from headwater.digests import digest
+from headwater.files.sources import read_source_sql
 from headwater.lineage.values import ColumnTrace
 from headwater.planner.offers import fingerprints_read, traced_over
 from headwater.planner.scripts import script_offer
@@ -76,13 +77,14 @@ class _Upgrade:
         """By id, the code of the first releases with its externals filled in."""
         self._outdated: set[str] = set()
         """The versions that hold rows from a translation that has been corrected since."""
+        self._file_sources: dict[str, str] = {}
         self._by_model: dict[str, list[Version]] = {}
         for version in records.versions.values():
             self._by_model.setdefault(version.model, []).append(version)
 
     def redo(self, version: Version, code: Code | None) -> None:
         compilation = self._compilation
-        self.versions[version.id] = replace(version, compiler=compiler_id())
+        self.versions[version.id] = replace(version, compiler=compiler_id(), misread=self._is_misread(version))
         definition = restored(code, concealable(compilation.config)) if code else None
         if code is None or definition is None:
             return
@@ -144,6 +146,24 @@ class _Upgrade:
         prints = script_offer(shown).fingerprints if shown else source_fingerprints(node)
         return replace(node, problems=()), (prints, prints)
 
+    def _is_misread(self, version: Version) -> bool:
+        """Whether it rests on files that are now read in another way. A table written in place keeps its rows."""
+        return version.store is None and (
+            version.misread
+            or any(
+                self._is_read_anew(name, id_) or (id_ in self.versions and self.versions[id_].misread)
+                for name, id_ in version.parents.items()
+            )
+        )
+
+    def _is_read_anew(self, name: str, identity: str) -> bool:
+        node = self._compilation.graph.nodes.get(name)
+        if node is None or node.source is None or not node.source.path or node.errors:
+            return False
+        if name not in self._file_sources:
+            self._file_sources[name] = SOURCE + digest(read_source_sql(self._compilation.config.root, node.source))
+        return identity != self._file_sources[name]
+
     def _with_later_digests(self, stored: Definition) -> Definition:
         """The first releases left out the branches on time of a template, and the modules that Python imports."""
         node, then = self._compilation.graph.nodes.get(stored.model.name), stored.model
@@ -162,6 +182,9 @@ class _Upgrade:
         node, read = self._compilation.graph.nodes.get(name), reader.reads[name]
         if reader.parents[name].startswith(SOURCE):
             prints = source_fingerprints(node) if node and node.source else read
+            if self._is_read_anew(name, reader.parents[name]):
+                # The same files now give other types. Taken for new logic, that would append their rows again.
+                read = replace(read, columns={each: prints.columns.get(each, "") for each in read.columns})
             return (replace(node, problems=()), (prints, prints)) if node and _provides(prints, read) else None
         for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
             store = self._records.stores.get(old.store or "")
