@@ -209,3 +209,20 @@ def test_the_first_releases_stamp_stands_for_the_content_that_it_was_seen_with(t
 
     stored = digest([("a.csv", 3, 10_000_000_000)])
     assert [former_stamp("n\n1", 10), former_stamp("n\n1", 20), former_stamp("n\n2", 10)] == [stored, stored, None]
+
+
+@pytest.mark.parametrize(
+    ("row", "is_units"),
+    [
+        ("text,kWh,", True),
+        (",tonnes,heads", True),
+        (",m/s,-", True),
+        ("x,n/a,NULL", False),
+        ("x,ill,ill", False),
+        ("m,m,2", False),
+        ("currency,EUR,", False),
+    ],
+)
+def test_a_first_row_is_units_when_it_names_them_above_numbers(tmp_path, row, is_units):
+    write(tmp_path, {"a.csv": f"a,b,c\n{row}\ny,1,2\nz,3,4"})
+    assert "a row of units" in refusal(tmp_path, "a.csv") if is_units else len(rows(tmp_path, "a.csv")) == 3
