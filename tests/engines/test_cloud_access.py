@@ -70,19 +70,19 @@ def test_snowflake_attaches_policies_with_the_view_and_grants_last(new_project, 
         'GRANT USAGE ON SCHEMA "db"."M" TO ROLE "EU"; GRANT SELECT ON VIEW "db"."M"."T" TO ROLE "EU"',
     ]
     sent.clear()
-    project.write({"models/m/t.sql": model(QUERY, "materialized: table\ngrants: {select: ['h\"r']}")}).run()
+    project.write({"models/m/t.sql": model(QUERY, "materialized: table\ngrants: {select: ['h\"r']}")}).apply()
     assert sent == [
         'REVOKE SELECT ON VIEW "db"."M"."T" FROM ROLE "EU"',
         'GRANT USAGE ON SCHEMA "db"."M" TO ROLE "h""r"; GRANT SELECT ON VIEW "db"."M"."T" TO ROLE "h""r"',
     ]
     project.edit("models/m/t.sql", 'h"r', "nobody")
-    assert "the role `nobody`" in project.fails("run")
+    assert "the role `nobody`" in project.fails("plan", "--yes")
 
     project.write({"models/m/t.sql": model("select 2 as id", "materialized: table\ncolumns: {id: {policy: typo}}")})
-    assert "m.t: it does not exist" in project.fails("run")
+    assert "m.t: it does not exist" in project.fails("plan", "--yes")
     assert project.rows("m.t", "id") == [(1,)]
     project.edit("models/m/t.sql", "typo", "mended")
-    project.run()
+    project.apply()
     assert project.rows("m.t", "id") == [(2,)]
 
 
@@ -118,7 +118,7 @@ def test_bigquery_restricts_the_stored_table_and_only_its_own(new_project, monke
     sent.clear()
     project.write({"models/m/t.sql": model(QUERY, "materialized: table")}).run("--env", "dev")
     assert sent == []
-    project.run()
+    project.apply()
     assert sent == [
         "REVOKE `roles/bigquery.dataViewer` ON VIEW `db`.`m`.`t` FROM 'group:eu@example.com'",
         f"DROP ALL ROW ACCESS POLICIES ON {stored}",
@@ -132,4 +132,4 @@ def test_bigquery_restricts_the_stored_table_and_only_its_own(new_project, monke
         ("columns: {email: {policy: {to: ['user:a@example.com']}}}", "cannot enforce the masks of m.t"),
         ("row_policies: [{name: p, predicate: 'true', to: []}]", "cannot enforce the row policies on views of m.t"),
     ):
-        assert said in project.write({"models/m/t.sql": model(QUERY, settings)}).fails("run")
+        assert said in project.write({"models/m/t.sql": model(QUERY, settings)}).fails("plan", "--yes")

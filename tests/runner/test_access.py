@@ -146,7 +146,7 @@ def test_grants_come_and_go_without_a_rebuild_and_dev_never_touches_prod(postgre
     assert (built_tables(answer), {each["category"] for each in answer["changes"]}) == (set(), {"metadata"})
     assert readers("m") == [{"hr"}] * 2
     write("{guest}")
-    postgres.run("--var", "n=2")
+    postgres.apply("--var", "n=2")
     assert (readers("m"), readers("m__dev")) == ([{"guest"}] * 2, [set()] * 2)
     postgres.json("rollback")
     assert (postgres.rows("m.t"), readers("m")) == ([(1,)], [{"guest"}] * 2)
@@ -159,7 +159,7 @@ def test_grants_come_and_go_without_a_rebuild_and_dev_never_touches_prod(postgre
 def test_a_policy_that_is_removed_shows_everything_again(postgres, roles):
     postgres.write({**SEED, "seeds/raw/people.yml": roles.settings(PROTECTED)}).run()
     assert_protected(roles, "raw.people")
-    postgres.write({"seeds/raw/people.yml": roles.settings("grants: {{select: [{eu}]}}")}).run()
+    postgres.write({"seeds/raw/people.yml": roles.settings("grants: {{select: [{eu}]}}")}).apply()
     assert (roles.sees("eu", "raw.people"), roles.sees("hr", "raw.people")) == (PEOPLE, None)
 
 
@@ -214,7 +214,7 @@ def test_an_environment_that_prods_new_policy_does_not_fit_is_closed(postgres, r
                 "select id, region, email from raw.people", "materialized: table" + roles.settings(PROTECTED)
             )
         }
-    ).run()
+    ).apply()
     assert_protected(roles, "m.p")
     assert roles.sees("eu", "m__dev.p") == []
 
@@ -230,7 +230,7 @@ def test_history_stays_protected_when_it_is_renamed_widened_or_loses_a_column(po
             "models/m/old.sql": None,
             "models/m/p.sql": model(query, f"{upsert}\nrenamed_from: old{roles.settings(PROTECTED)}"),
         }
-    ).run()
+    ).apply()
     assert roles.sees("eu", "m__dev.old") == [(1, "EU", None), (3, "EU", None)]
     postgres.json("rollback")
     assert_protected(roles, "m.old")
@@ -241,7 +241,7 @@ def test_history_stays_protected_when_it_is_renamed_widened_or_loses_a_column(po
     assert [name for name in postgres.objects("headwater__m") if roles.sees("eu", name) is not None] == []
     postgres.edit("models/m/p.sql", ", email from", ", email as mail from")
     postgres.edit("models/m/p.sql", "  email:", "  mail:")
-    postgres.apply()
+    postgres.apply("m.p", "--allow-destructive")
     assert postgres.rows("m.p", "id, region, email") == PEOPLE
     assert_protected(roles, "m.p")
 
@@ -294,6 +294,16 @@ def test_what_prod_opens_stays_closed_where_an_older_version_is_shown(postgres, 
     ).run()
     postgres.run("--env", "dev")
     opened = roles.settings("materialized: table\ngrants: {{select: [{eu}, {hr}, {guest}, {stranger}]}}")
-    postgres.write({"models/m/p.sql": model("select id from raw.people where region = 'EU'", opened)}).run()
+    postgres.write({"models/m/p.sql": model("select id from raw.people where region = 'EU'", opened)}).apply()
     assert roles.sees("stranger", "m.p") == [(1,), (3,)]
     assert_protected(roles, "m__dev.p")
+
+
+@pytest.mark.postgres
+def test_run_does_not_unmask_a_column_that_is_renamed(postgres, roles):
+    settings = roles.settings("write: {{strategy: upsert_by_key, key: [id]}}\ngrants: {{select: [{eu}]}}\n")
+    masked = model("select id, email from raw.people", settings + "columns: {email: {policy: {to: []}}}")
+    postgres.write({**SEED, "models/m/p.sql": masked}).run()
+    renamed = model("select id, email as mail from raw.people", settings + "columns: {mail: {renamed_from: email}}")
+    postgres.write({"models/m/p.sql": renamed}).cli("run")
+    assert roles.sees("eu", "m.p") == [(1, None), (2, None), (3, None)]
