@@ -47,6 +47,7 @@ class Workbench:
     def configure(self, settings, name="shop"):
         """Write headwater.yml: the name, the connection, then these settings."""
         self.write({"headwater.yml": f"name: {name}\n{self.connection_settings}{textwrap.dedent(settings)}"})
+        return self
 
     def write(self, files):
         """Text or bytes by path. None deletes a file."""

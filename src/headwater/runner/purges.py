@@ -1,4 +1,4 @@
-"""Refuses to drop stored intervals whose rows a source has purged since.
+"""Keeps a write from dropping stored intervals whose rows a source has purged since.
 
 Sources keep a few days; an incremental model keeps years. A backfill, or an interval that is done again, would then
 replace rows with nothing. An edit may also empty an interval on purpose, so the sources are asked which it is. A
@@ -13,7 +13,7 @@ from collections.abc import Collection
 from datetime import datetime, time
 
 from headwater.engines.protocol import Session
-from headwater.errors import HeadwaterError
+from headwater.errors import HeadwaterError, Problem
 from headwater.planner.intervals import Calendar
 from headwater.planner.losses import ALLOW_LOSS, KEEP_OR_ALLOW
 from headwater.planner.plan import TimeColumn
@@ -22,6 +22,14 @@ from headwater.runner.job import Job
 from headwater.runner.times import ALL_TIME, as_timestamp, in_range, instant_of
 from headwater.sql.names import Relation, site_of
 from headwater.sql.types import family
+
+
+class PurgedError(HeadwaterError):
+    """Undoes a write that would drop the stored rows of `span`."""
+
+    def __init__(self, problem: Problem, span: Interval) -> None:
+        super().__init__(problem)
+        self.span = span
 
 
 def refuse_purged_backfill(job: Job) -> None:
@@ -37,8 +45,8 @@ def refuse_purged_backfill(job: Job) -> None:
     emptied = before.keys() - after.keys()
     if emptied and not check.same_rows:
         emptied -= _intervals_upstream(job, whole)
-    if lost := emptied | _forgotten(job, old, before):
-        raise _refusal(job, lost, before, "a backfill", KEEP_OR_ALLOW)
+    if lost := emptied | _forgotten(job, old, before, shrunk=()):
+        raise _purged(job, lost, KEEP_OR_ALLOW)
 
 
 def refuse_purged_batch(job: Job, store: Store, stage: Relation, batch: Interval) -> None:
@@ -54,10 +62,10 @@ def refuse_purged_batch(job: Job, store: Store, stage: Relation, batch: Interval
     if emptied := before.keys() - after.keys():
         first = min(_intervals_upstream(job, (ALL_TIME[0], batch[1])), default=max(emptied) + 1)
         emptied = {number for number in emptied if number < first}
-    is_suspect = job.context.request.restates or before - after
-    if lost := emptied | (_forgotten(job, store, before) if is_suspect else set()):
-        hint = f"do only later intervals again, with another --start or a shorter `lookback`; {ALLOW_LOSS}"
-        raise _refusal(job, lost, before, "doing them again", hint)
+    shrunk = before - after
+    # Asking a source where it begins can take a scan, which an ordinary night's lookback is spared.
+    if lost := emptied | (_forgotten(job, store, before, shrunk) if shrunk or job.context.request.restates else set()):
+        raise _purged(job, lost, f"give a later --start; {ALLOW_LOSS}")
 
 
 def earliest_times(job: Job, store: Store) -> dict[str, datetime]:
@@ -67,13 +75,18 @@ def earliest_times(job: Job, store: Store) -> dict[str, datetime]:
     return store.earliest | {name: first for name, first in found.items() if first}
 
 
-def _forgotten(job: Job, store: Store, stored: Collection[int]) -> set[int]:
-    """Return the stored intervals that lie between where a source began and where it begins now."""
+def _forgotten(job: Job, store: Store, stored: Collection[int], shrunk: Collection[int]) -> set[int]:
+    """Return the stored intervals between where a source began and where it begins now.
+
+    The one that it now begins in may be purged in part, which shows if it has `shrunk`.
+    """
     lost: set[int] = set()
     for column in job.step.time_columns if stored else ():
         if column.is_direct and (then := store.earliest.get(column.name)) and _temporal(job, column):
             first, now = job.calendar.number(then), job.calendar.number(_earliest(job, column) or ALL_TIME[1])
-            lost.update(number for number in stored if first <= number < now)
+            lost.update(
+                number for number in stored if first <= number < now or (first < number == now and now in shrunk)
+            )
     return lost
 
 
@@ -126,11 +139,8 @@ def _rows_by_interval(job: Job, location: Relation | str, column: str | None, sp
     return counts
 
 
-def _refusal(job: Job, lost: Collection[int], stored: Counter[int], what: str, hint: str) -> HeadwaterError:
-    calendar, rows = job.calendar, sum(stored[number] for number in lost)
-    start, end = (calendar.wall_clock(calendar.boundary(number)) for number in (min(lost), max(lost) + 1))
-    message = (
-        f"its sources no longer have the rows behind {len(lost)} of its intervals, from {start} to {end}, "
-        f"so {what} would lose stored rows ({rows:,})"
-    )
-    return job.fault(message, hint=hint)
+def _purged(job: Job, lost: Collection[int], hint: str) -> PurgedError:
+    span = job.calendar.boundary(min(lost)), job.calendar.boundary(max(lost) + 1)
+    start, end = map(job.calendar.wall_clock, span)
+    message = f"its sources no longer have the rows behind {len(lost)} of its intervals, from {start} to {end}"
+    return PurgedError(job.fault(message, hint=hint).problems[0], span)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from headwater.errors import Problem
-from headwater.planner.intervals import merged
+from headwater.planner.intervals import merged, without
 from headwater.planner.plan import StoreWork
 from headwater.planner.renames import former_names
 from headwater.planner.write_log import last_write, with_write
@@ -22,7 +23,7 @@ from headwater.runner.column_renames import moved_columns
 from headwater.runner.events import BatchWritten, Notice
 from headwater.runner.incoming import AlreadyAppendedError, Incoming
 from headwater.runner.job import Job
-from headwater.runner.purges import earliest_times
+from headwater.runner.purges import PurgedError, earliest_times
 from headwater.runner.results import layout_of, result_of, subquery
 from headwater.runner.schema_changes import evolve, stored_types
 from headwater.runner.strategies import apply_strategy
@@ -41,13 +42,20 @@ def write(job: Job) -> None:
     if work.copy_of or work.adopts:
         _start_from_rows(job, work)
         has_table = True
-    for number, batch in enumerate(work.batches, 1):
+    waiting = deque(work.batches)
+    while waiting:
+        batch = waiting.popleft()
         try:
-            _write_batch(job, work, batch, has_table=has_table, is_last=number == len(work.batches))
+            _write_batch(job, work, batch, has_table=has_table, is_last=not waiting)
         except AlreadyAppendedError:
             _skip_append(job, work)
+        except PurgedError as purged:
+            if job.context.request.restates or batch is None:
+                raise
+            waiting.extendleft(reversed(without([batch], [purged.span])))
+            _keep_purged(job, work, purged, is_last=not waiting)
         has_table = True
-        job.context.emit(BatchWritten(job.node.name, number, len(work.batches)))
+        job.context.emit(BatchWritten(job.node.name, max(len(work.batches) - len(waiting), 0), len(work.batches)))
     if not work.batches and not work.adopts:
         _shape_only(job, work, has_table=has_table)
     if work.has_new_version:
@@ -176,6 +184,18 @@ def _skip_append(job: Job, work: StoreWork) -> None:
     )
     job.context.emit(Notice(Problem(message, severity="warning", model=job.node.name)))
     job.outcome.reason = "an earlier attempt appended these rows already"
+
+
+def _keep_purged(job: Job, work: StoreWork, purged: PurgedError, *, is_last: bool) -> None:
+    """Count stored intervals as done, which a lookback reaches and the sources no longer do."""
+    store = _store(job)
+    with job.transaction() as change:
+        change.state.claim_store(store)
+        changes = _after_batch(job, work, store, purged.span, is_last=is_last)
+        store = change.state.revise_store(store, **changes)
+    job.outcome.store = store
+    message = f"{purged.problems[0].message}, so it keeps them as they are"
+    job.context.emit(Notice(Problem(message, severity="warning", model=job.node.name)))
 
 
 def _shape_only(job: Job, work: StoreWork, *, has_table: bool) -> None:
