@@ -85,6 +85,35 @@ def test_every_strategy_equals_its_model_in_python(apart):
     assert tables_in(apart, "headwater__h.") == len(chosen)
 
 
+def test_purged_days_renamed_columns_and_running_totals_are_kept_right(apart):
+    def events(first, late=0):
+        rows = [(f"2024-01-0{number} 15:00:00", number + late * (number == 3)) for number in range(first, 6)]
+        source(apart, "events", {"ts": "timestamp", "n": "bigint"}, rows)
+
+    by_day = "incremental: {time_column: dated, start: 2024-01-01, lookback: 1}"
+    daily = (
+        "select cast(ts as date) as dated, n from raw.events where ts >= '{{ start_time }}' and ts < '{{ end_time }}'"
+    )
+    before = "{% if is_incremental() %} + (select sum(b.own) from {{ this }} as b) {% endif %}"
+    total = f"select dated, n as own, sum(n) over (order by dated) {before} as n from m.daily where dated >= date '{{{{ start_date }}}}' and dated < date '{{{{ end_date }}}}'"
+    upsert = "write: {strategy: upsert_by_key, key: [id]}"
+    events(1)
+    apart.write(
+        {
+            "models/m/daily.sql": model(daily, by_day),
+            "models/m/total.sql": model(total, by_day.replace(", lookback: 1", "")),
+            "models/m/kept.sql": model("select 1 as id, 7 as amt, 'a' as note union all select 2, 8, 'b'", upsert),
+        }
+    ).run("--now", "2024-01-04")
+    events(3, late=10)
+    apart.write({"models/m/kept.sql": model("select 1 as id, 9 as amount", upsert + "\ncolumns: {amount: {renamed_from: amt}}")})  # fmt: skip
+    apart.run("--now", "2024-01-05")
+    assert apart.rows("m.total", "n") == [(1,), (3,), (16,), (20,)]
+    assert apart.rows("m.kept", "id, amount, note") == [(1, 9, "a"), (2, 8, "b")]
+    apart.edit("models/m/daily.sql", ", n from", ", n + 1 as n from")
+    assert "no longer have the rows behind 2" in apart.fails("run", "--now", "2024-01-05")
+
+
 def test_intervals_filters_and_new_columns_on_tables_that_are_kept(apart):
     between = "where ts >= '{{ start_time }}' and ts < '{{ end_time }}'"
     events = [(f"2024-01-0{number} 15:00:00", number) for number in range(1, 6)]

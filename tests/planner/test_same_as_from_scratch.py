@@ -1,6 +1,7 @@
 """Whatever is edited, run, planned and rolled back in between, a full run gives the tables of a first build."""
 
 import random
+import shutil
 
 import pytest
 
@@ -34,6 +35,12 @@ def write(project, design):
     project.configure(f"vars: {{ceiling: {design.ceiling}}}\nsources: {{raw.stamped: {{loaded_at: id}}}}")
 
 
+def retype_source(project, name, type_):
+    """On Postgres a view that reads a column keeps it from changing its type."""
+    if project.engine == "duckdb":
+        project.sql(f"alter table {name} alter x type {type_}")
+
+
 def attempt(project, *command):
     """A partial run or a rollback may be refused, for one of the reasons that are promised."""
     result = project.cli(*command)
@@ -57,6 +64,10 @@ def test_full_run_equals_a_build_from_scratch_and_dev_never_changes_prod(anywher
             name = rng.choice(SOURCES)
             design.rows[name].append(design.row(len(design.rows[name]) + 1))
             anywhere.sql(f"insert into {name} values {design.rows[name][-1]}")
+        if rng.random() < 0.15:
+            shutil.rmtree(anywhere.root / ".headwater", ignore_errors=True)
+        if rng.random() < 0.1:
+            retype_source(anywhere, rng.choice(SOURCES), rng.choice(["int", "bigint"]))
         some = rng.choice(["{}", "{}+", "+{}"]).format(rng.choice(list(design.models)))
         action = "run" if step == STEPS - 1 else rng.choice(["run", "run", "part", "plan", "dev", "dev", "rollback"])
         print(step, edits, action, some)

@@ -79,8 +79,10 @@ def may_be_retry(it: Situation, store: Store) -> bool:
 
 def is_built_on_doubt(it: Situation, store: Store) -> bool:
     """Whether nothing is known to have changed, and the model runs only because something of it cannot be seen."""
-    is_in_doubt = bool(it.node.unseen) and not (it.node.surely_moves or it.forced or has_new_logic(it, store))
-    return is_in_doubt and moved_on(store.inputs, it.inputs) == [it.node.name]
+    doubted = it.node.doubted_inputs
+    if not doubted or it.forced or has_new_logic(it, store):
+        return False
+    return doubted.issuperset(moved_on(store.inputs, it.inputs))
 
 
 def reads_range(model: Model) -> bool:

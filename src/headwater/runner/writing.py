@@ -176,7 +176,7 @@ def _skip_append(job: Job, work: StoreWork) -> None:
         change.state.claim_store(store)
         store = change.state.revise_store(store, stamp=work.target.stamp, **_taken_in(work.target))
     job.outcome.store, job.outcome.rows = store, 0
-    if job.node.unseen and store.append and store.append.settled:
+    if job.node.doubted_inputs and store.append and store.append.settled:
         job.outcome.reason = "it gives the rows of its last append, and nothing that it is known to use changed"
         return
     message = (
