@@ -1,11 +1,14 @@
 """What lineage cannot see still rebuilds a table, and nothing else does."""
 
+import shutil
+
 import pytest
 
 from headwater.api import planning, upgrading
 from headwater.compiler import cache, compiling
 from headwater.files.sources import files_stamps
 from headwater.project import time_branches
+from headwater.sql import splicing
 from tests.workbench import built_tables, model, table
 
 NOW = ("--now", "2024-01-03")
@@ -86,11 +89,15 @@ def test_a_table_that_is_not_parsed_and_reads_the_clock_is_built_at_each_run(pro
     unparsed = "materialized: table\nparse: false"
     files = {
         "models/m/a.sql": model("select now() as a", unparsed),
-        "models/m/b.sql": model("select 1 as current_time_zone", unparsed),
+        "models/m/b.sql": model(
+            "select 1 as current_time_zone, age(date '2024-01-02', date '2024-01-01') -- now()", unparsed
+        ),
+        "models/m/d.sql": model("select get_current_timestamp() as a", f"{unparsed}\nwrite: append"),
+        "models/m/e.sql": model("select age(timestamp '2024-01-01') as a", unparsed),
         "models/m/c.sql": model("select 'now()' as a", f"{unparsed}\nwrite: append"),
     }
     project.write(files).run()
-    assert built_tables(project.run()) == {"m.a"}
+    assert built_tables(project.run()) == {"m.a", "m.d", "m.e"}
 
 
 @pytest.mark.slow
@@ -116,3 +123,94 @@ def test_an_edit_of_a_module_rebuilds_the_python_models_that_import_it(project):
     assert built_tables(project.write({"tariffs/lowest.py": "N = 1  # As before."}).apply()) == set()
     assert built_tables(project.write({"tariffs/lowest.py": "N = 22"}).apply()) == {"m.a"}
     assert project.rows("m.a") == [(22,)]
+
+
+@pytest.mark.postgres
+def test_a_string_that_postgres_reads_as_the_clock_is_built_at_each_run(postgres):
+    postgres.sql("create table t as select cast(null as timestamp) as ended, 'x' as label")
+    postgres.configure("sources: {public.t: {loaded_at: ended}}")
+    clocks = [
+        "coalesce(ended, 'now')",
+        "case when true then 'NOW' else ended end",
+        "ended = 'today 10:00'",
+        "age('now', ended)",
+    ]
+    words = ["'now'", "coalesce(label, 'now')", "label = 'today'", "case when true then 'today' else 'later' end"]
+    files = {f"models/clock/m{n}.sql": table(f"select {item} as v from t") for n, item in enumerate(clocks)}
+    files |= {f"models/word/m{n}.sql": table(f"select {item} as v from t") for n, item in enumerate(words)}
+    files |= {
+        "models/clock/united.sql": table("select ended as v from t union all select 'now'"),
+        "models/clock/seen.sql": "select coalesce(ended, 'now') as v from t",
+    }
+    postgres.write(files).run()
+    before = postgres.rows("clock.seen")
+    assert built_tables(postgres.run()) == {"clock.united", *(f"clock.m{n}" for n in range(len(clocks)))}
+    assert postgres.rows("clock.seen") > before
+
+
+def test_only_a_setting_that_can_change_a_result_rebuilds(project):
+    def run_with(settings):
+        project.configure(f"connections:\n  w: {{type: duckdb, path: warehouse.duckdb, settings: {{{settings}}}}}")
+        return built_tables(project.run())
+
+    project.write({"models/m/a.sql": table("select 7 / 2 as v")}).run()
+    assert run_with("threads: 1, memory_limit: 1GB, http_proxy_password: hunter2") == set()
+    assert run_with("integer_division: true") == {"m.a"}
+    assert project.rows("m.a") == [(3,)]
+
+
+@pytest.mark.postgres
+def test_the_options_of_a_postgres_url_count(postgres):
+    def run_with(option):
+        postgres.connection_settings = (
+            f"connections:\n  pg: {{type: postgres, url: '{postgres.url}?options=-c%20{option}'}}\n"
+        )
+        postgres.configure("")
+        return built_tables(postgres.run())
+
+    postgres.write({"models/m/a.sql": table("select null = null as v")}).run()
+    assert run_with("work_mem%3D8MB") == set()
+    assert run_with("transform_null_equals%3Don") == {"m.a"}
+    assert postgres.rows("m.a") == [(True,)]
+    run_with("work_mem%3D8MB")
+    assert postgres.rows("m.a") == [(None,)]
+    postgres.sql(f"alter database {postgres.url.rpartition('/')[2]} set transform_null_equals = on")
+    postgres.run()
+    assert postgres.rows("m.a") == [(True,)]
+
+
+def test_the_case_of_an_output_name_counts_and_that_of_an_inner_one_does_not(project):
+    query = "with c as (select 1 as userid, 2 as inner_name) select USERID, inner_name + 1 as n from c"
+    files = {
+        "models/m/a.sql": table(query),
+        "models/m/copy.sql": table("select userid from m.a"),
+        "models/m/other.sql": table("select n from m.a"),
+    }
+    project.write(files).run()
+    project.edit("models/m/a.sql", "as inner_name", "as Inner_Name")
+    assert built_tables(project.run()) == set()
+    project.edit("models/m/a.sql", "as userid", "as userId")
+    assert built_tables(project.run()) == {"m.a", "m.copy"}
+    assert project.columns("m.copy") == ["userId"]
+
+
+def test_an_upgrade_rebuilds_what_a_corrected_translation_went_into_and_nothing_else(project, monkeypatch):
+    translate, foreign = splicing.translate, "dialect: postgres\n"
+    files = {
+        "models/m/a.sql": model("select date '{{ start_date }}' as day, 10 as x", foreign + BY_DAY),
+        "models/m/b.sql": daily("x"),
+        "models/m/c.sql": table("select v from m.b"),
+        "models/m/fine.sql": model("select 5 as x", f"{foreign}write: append"),
+    }
+    with monkeypatch.context() as earlier:
+        earlier.setattr(
+            splicing, "translate", lambda *given: translate(*given).replace("10 AS", "11 AS").replace(" ", "  ", 1)
+        )
+        for module in (planning, upgrading):
+            earlier.setattr(module, "compiler_id", lambda: "2.earlier")
+        project.write(files).run(*NOW)
+    assert project.rows("m.c") == [(11,)]
+    shutil.rmtree(project.root / ".headwater")
+    assert built_tables(project.run(*NOW)) == {"m.a", "m.b", "m.c"}
+    assert (project.rows("m.c"), project.rows("m.fine")) == ([(10,)], [(5,)])
+    assert built_tables(project.run(*NOW)) == set()
