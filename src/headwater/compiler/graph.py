@@ -8,7 +8,6 @@ from operator import attrgetter
 from msgspec import Struct
 
 from headwater.checks.bound import BoundCheck
-from headwater.compiler.hooks import Hook
 from headwater.errors import Problem
 from headwater.lineage.values import ColumnTrace, RowsTrace
 from headwater.project.config import Exposure, Source
@@ -20,6 +19,25 @@ from headwater.sql.text import Statement
 
 Bindings = tuple[tuple[tuple[str, ...], str], ...]
 """Each table name in a model's SQL, as its parts, with the node that it means."""
+
+
+class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One entry of `pre_sql` or `post_sql`."""
+
+    before: bool
+    place: int
+    """In `pre_sql` followed by `post_sql`."""
+    sql: str
+    """Rendered with placeholders, in each way that it can be."""
+    writes_this: bool = False
+    """Whether it may change the model's table in any way."""
+    writes_rows: bool = False
+    """Whether it inserts, updates or deletes rows of `{{ this }}`."""
+    reads_clock: bool = False
+    writes_elsewhere: bool = False
+    """True unless it is proven to change nothing but `{{ this }}` and its own session."""
+    moves_by_itself: bool = False
+    """Whether it can give the model other rows though no parent has changed: by the clock, a file or unread SQL."""
 
 
 class Node(Struct, frozen=True, kw_only=True):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
+from headwater.compiler.graph import Hook
 from headwater.project.model import THIS, Model
 
 if TYPE_CHECKING:
@@ -20,25 +19,6 @@ _READS_OUTSIDE = re.compile(
     re.IGNORECASE,
 )
 _IS_OPAQUE = re.compile(r"\b(?:select|call|execute|do|merge|from)\b", re.IGNORECASE)
-
-
-class Hook(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """One entry of `pre_sql` or `post_sql`."""
-
-    before: bool
-    place: int
-    """In `pre_sql` followed by `post_sql`."""
-    sql: str
-    """Rendered with placeholders, in each way that it can be."""
-    writes_this: bool = False
-    """Whether it may change the model's table in any way."""
-    writes_rows: bool = False
-    """Whether it inserts, updates or deletes rows of `{{ this }}`."""
-    reads_clock: bool = False
-    writes_elsewhere: bool = False
-    """True unless it is proven to change nothing but `{{ this }}` and its own session."""
-    moves_by_itself: bool = False
-    """Whether it can give the model other rows though no parent has changed: by the clock, a file or unread SQL."""
 
 
 def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, engine_dialect: str = "") -> Hook:

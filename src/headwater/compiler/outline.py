@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.compiler.hooks import Hook
+from headwater.compiler.graph import Hook
 from headwater.errors import Problem
 from headwater.lineage.values import QueryTrace
 from headwater.sql.text import Statement, TableName

@@ -12,7 +12,8 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
 from headwater.compiler.clock_strings import has_clock_string
-from headwater.compiler.hooks import Hook, read_hook
+from headwater.compiler.graph import Hook
+from headwater.compiler.hooks import read_hook
 from headwater.compiler.outline import Outline, Translation
 from headwater.compiler.spelling import keeps_case, respell, respelled, spellings_of, without_case
 from headwater.compiler.traces import at_another_time, either, with_clock, without_this

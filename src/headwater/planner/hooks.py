@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from headwater.compiler.graph import Node
-from headwater.compiler.hooks import Hook
+from headwater.compiler.graph import Hook, Node
 from headwater.planner.plan import Request
 from headwater.sql.names import ObjectKind
 

@@ -8,8 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headwater.checks.bound import BoundCheck
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.hooks import Hook
+from headwater.compiler.graph import Graph, Hook, Node
 from headwater.errors import Problem
 from headwater.planner.intervals import LONG_AGO
 from headwater.records import PROD, Checkout, Code, Interval, Publication, Store, Version
