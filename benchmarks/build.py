@@ -85,7 +85,7 @@ def on_postgres(ours, plain, repeat):
 
 def postgres_script(plain):
     """The plain script, transpiled, with COPY in place of read_csv."""
-    from headwater.sql.transpiling import transpile
+    from headwater.sql.transpile.transpiler import transpile
 
     statements = []
     for statement in (plain / "build.sql").read_text().split(";")[:-1]:

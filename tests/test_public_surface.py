@@ -20,7 +20,7 @@ import headwater
 from headwater.cli import main
 from headwater.server.openapi import specification
 from headwater.server.public import ENDPOINTS
-from tests.manifests.manifest_files import node, write_manifest
+from tests.dbt.manifest_files import node, write_manifest
 
 ROOT = Path(__file__).parents[1]
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")

@@ -7,9 +7,9 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from headwater.api.commands.trace import trace
     from headwater.api.project import Project
     from headwater.api.results import RunResult
-    from headwater.api.tracing import trace
     from headwater.errors import HeadwaterError, Problem
     from headwater.python_model import model
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Project": "api.project",
     "RunResult": "api.results",
     "model": "python_model",
-    "trace": "api.tracing",
+    "trace": "api.commands.trace",
 }
 
 

@@ -1,7 +1,7 @@
 """What the warehouse holds, as frozen values.
 
 These are stored as JSON in users' warehouses. A field may be added, with a default; any other change needs a new
-format version and a migration (see `state/layout.py`).
+format version and a migration (see `warehouse/state/format.py`).
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from msgspec import Struct
 from headwater.digests import Canonical
 from headwater.errors import Problem
 from headwater.project.git import Commit
-from headwater.project.settings import Incremental, Settings, Write
-from headwater.sql.guards import OPEN, Guard
+from headwater.project.settings.model import Incremental, Settings, Write
+from headwater.sql.access.rules import OPEN, Guard
 from headwater.sql.names import ObjectKind, Relation, Site
 
 PROD = "prod"

@@ -8,7 +8,7 @@ from headwater.analysis.dag import dag
 from headwater.analysis.impact import impact
 from headwater.analysis.lineage import lineage
 from headwater.cli import main
-from headwater.compiler.graph import Graph, Node
+from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import ColumnTrace, RowsTrace
 from headwater.project.model import Model
 from tests.analysis.shop import SHOP

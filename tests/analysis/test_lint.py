@@ -2,7 +2,7 @@ from click.testing import CliRunner
 
 from headwater.analysis.lint import RULES
 from headwater.cli import main
-from headwater.project.config_file import LINT_RULES
+from headwater.project.settings.config_file import LINT_RULES
 from tests.workbench import model
 
 SOURCES = "sources: {raw.events: {columns: {id: {type: int}, kind: {type: text}}}, raw.loose: {}}\n"

@@ -5,7 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from headwater.api.check_list import built_in_checks
+from headwater.api.commands.check_list import built_in_checks
 from headwater.cli import main
 from tests.checks.cases import CASES, COLUMNS, NOW, OTHER_TOOLS, OTHERS, SAMPLE, STARLAKE
 from tests.workbench import model, table

@@ -3,10 +3,10 @@
 import random
 
 from headwater.checks.bound import BoundCheck, Declared
-from headwater.compiler.graph import Node, reachable
+from headwater.graph.graph import Node, reachable
 from headwater.planner.check_order import in_checking_order
 from headwater.planner.plan import Step
-from headwater.project.settings import Check
+from headwater.project.settings.model import Check
 
 
 def random_steps(chance):

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from jsonschema import Draft202012Validator
 
 from headwater.cli import main
-from headwater.project.yaml_text import parse_yaml
+from headwater.project.settings.yaml import parse_yaml
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,13 +26,13 @@ def faults(kind, text):
 
 
 def test_a_schema_has_the_keys_that_are_read():
-    from headwater.project import config_file, setting_forms
+    from headwater.project.settings import config_file, model_keys
 
     project = schema("project")["properties"]
-    assert schema("model")["properties"].keys() == setting_forms.MODEL_KEYS.keys()
-    assert schema("seed")["properties"].keys() == setting_forms.SEED_KEYS.keys()
+    assert schema("model")["properties"].keys() == model_keys.MODEL_KEYS.keys()
+    assert schema("seed")["properties"].keys() == model_keys.SEED_KEYS.keys()
     assert project.keys() == config_file._readers(ROOT, {}).keys()
-    assert project["defaults"]["additionalProperties"]["properties"].keys() == setting_forms.DEFAULT_KEYS.keys()
+    assert project["defaults"]["additionalProperties"]["properties"].keys() == model_keys.DEFAULT_KEYS.keys()
     assert project["rules"]["properties"].keys() == config_file.RULES.keys()
 
 

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.selection import find, select
 from headwater.errors import HeadwaterError
+from headwater.graph.graph import Graph, Node
+from headwater.graph.selectors import find, select
 from headwater.lineage.values import ColumnTrace, RowsTrace
 from headwater.project.model import Model
-from headwater.project.settings import Settings
+from headwater.project.settings.model import Settings
 
 ROOT = Path("/projects/shop")
 

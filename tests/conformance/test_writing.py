@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.benches.delta import ALL_ON_DELTA
-from tests.runner.test_strategies import replaced, upserted, versioned_by_check, versioned_by_time
+from tests.runner.incremental.test_strategies import replaced, upserted, versioned_by_check, versioned_by_time
 from tests.workbench import model, statuses
 
 KEY = "key: [shop, sku]"

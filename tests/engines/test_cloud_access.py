@@ -40,7 +40,7 @@ def noting(monkeypatch, session_class, project, answers):
 
 @pytest.mark.snowflake
 def test_snowflake_attaches_policies_with_the_view_and_grants_last(new_project, monkeypatch):
-    from headwater.engines.snowflake_session import SnowflakeSession
+    from headwater.engines.snowflake.session import SnowflakeSession
 
     project = new_project("snowflake")
     grants = [("OWNERSHIP", "ROLE", "BUILDER"), ("SELECT", "ROLE", "BY_FUTURE_GRANT")]
@@ -90,7 +90,7 @@ def test_snowflake_attaches_policies_with_the_view_and_grants_last(new_project, 
 def test_bigquery_restricts_the_stored_table_and_only_its_own(new_project, monkeypatch):
     from google.cloud.bigquery import Client
 
-    from headwater.engines.bigquery_session import BigQuerySession
+    from headwater.engines.bigquery.session import BigQuerySession
 
     project, changed = new_project("bigquery"), []
     answers = {"SELECT session_user()": Rows(("user",), [("b@p.iam.gserviceaccount.com",)])}

@@ -15,7 +15,7 @@ from benchmarks.relay import Relay
 from benchmarks.statements import for_each_model
 from headwater.engines.protocol import Column, EngineError, Layout
 from headwater.engines.registry import engine_for
-from headwater.project.config_file import load_config
+from headwater.project.settings.config_file import load_config
 from headwater.sql.names import Relation
 from tests.workbench import model, table
 
@@ -42,8 +42,8 @@ def on_loopback_and_in_a_hurry(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
     monkeypatch.setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setattr("headwater.engines.snowflake_client.PAUSES", (0.01, 0.01))
-    monkeypatch.setattr("headwater.engines.bigquery_client.PATIENCE", 1)
+    monkeypatch.setattr("headwater.engines.snowflake.client.PAUSES", (0.01, 0.01))
+    monkeypatch.setattr("headwater.engines.bigquery.client.PATIENCE", 1)
     yield
     assert looked_up <= {"127.0.0.1"}
 
@@ -308,7 +308,7 @@ def test_a_table_takes_three_requests_at_most_and_none_if_it_is_not_built(
     cloud, postgres_server, state_apart, monkeypatch
 ):
     # Records are written at least every so many seconds, which a busy machine would add to the count.
-    monkeypatch.setattr("headwater.state.ledger._LONGEST_DELAY", 3600)
+    monkeypatch.setattr("headwater.warehouse.state.ledger._LONGEST_DELAY", 3600)
     found = for_each_model(cloud.engine, state_apart=state_apart, sizes=(4, 6))
     assert [slope for slope, _ in found.values()] == [2, 0, 2, 3]
 

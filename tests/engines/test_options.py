@@ -39,7 +39,7 @@ def test_an_at_sign_in_a_property_does_not_put_a_password_in_the_address(tmp_pat
 def test_local_locks_outnumber_the_files_that_a_process_may_open_at_first(tmp_path):
     program = """if True:
         import pathlib, resource, sys, tempfile
-        from headwater.engines.snowflake import Snowflake
+        from headwater.engines.snowflake.engine import Snowflake
 
         tempfile.tempdir = sys.argv[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))

@@ -63,7 +63,7 @@ def closed_port():
 )
 def test_rows_are_loaded_and_read_unchanged_and_an_error_in_them_stays_an_error(new_project, engine, monkeypatch):
     # So that the rows go in several requests.
-    monkeypatch.setattr("headwater.engines.spark_arrow._CHUNK_BYTES", 600)
+    monkeypatch.setattr("headwater.engines.spark.types._CHUNK_BYTES", 600)
     with session_on(new_project(engine), "America/Chicago") as session:
         session.create_schema("s")
         for name, rows in (("whole", VALUES), ("none", VALUES[:0])):
@@ -110,7 +110,7 @@ def test_bad_connection_is_named_without_its_secret(project, connection, said):
     ("extra", "connection"), [("spark", "remote: 'sc://127.0.0.1:1'"), ("jdbc", "url: 'jdbc:h2:mem:', dialect: ansi")]
 )
 def test_missing_extra_is_named(project, monkeypatch, extra, connection):
-    monkeypatch.setattr(f"headwater.engines.{extra}.find_spec", lambda name: None)
+    monkeypatch.setattr(f"headwater.engines.{extra}.engine.find_spec", lambda name: None)
     project.configure(f"connections:\n  it: {{type: {extra}, {connection}}}")
     assert f"pip install 'headwater[{extra}]'" in project.write({"models/m/a.sql": "select 1 as x"}).fails("run")
 

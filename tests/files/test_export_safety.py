@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from headwater.digests import digest
-from headwater.files import delivery
-from headwater.project.exports import ExportForm
-from headwater.runner import exporting
+from headwater.files.exports import deliver
+from headwater.project.settings.exports import ExportForm
+from headwater.runner.exports import export
 from tests.workbench import model
 
 FOREIGN = "no export of this project wrote"
@@ -17,7 +17,7 @@ FOREIGN = "no export of this project wrote"
 @pytest.fixture
 def without_labels(monkeypatch):
     """As on a file system that keeps no extended attributes."""
-    monkeypatch.setattr(exporting, "put_label", lambda *_: None)
+    monkeypatch.setattr(export, "put_label", lambda *_: None)
 
 
 def exporting_to(path, value=1, more=""):
@@ -69,7 +69,7 @@ def test_the_file_of_an_earlier_day_is_still_known(project, without_labels):
 @pytest.mark.parametrize("moves", [False, True])
 def test_a_run_that_stops_as_the_file_takes_its_place_does_not_disown_it(project, monkeypatch, without_labels, moves):
     project.write(exporting_to("a.csv", 1)).run()
-    move = delivery._move
+    move = deliver._move
 
     def stop(*paths):
         if moves:
@@ -77,7 +77,7 @@ def test_a_run_that_stops_as_the_file_takes_its_place_does_not_disown_it(project
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(delivery, "_move", stop)
+        patch.setattr(deliver, "_move", stop)
         assert project.write(exporting_to("a.csv", 2)).cli("run").exit_code == 130
     project.write(exporting_to("a.csv", 3)).run()
     assert (project.root / "a.csv").read_text() == "x,p\n3,7\n"

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from headwater.files import progress
-from headwater.runner import exporting
+from headwater.runner.exports import export as exporting
 from tests.workbench import built_tables, model, statuses
 
 

@@ -11,7 +11,8 @@ import xlsxwriter
 from pyarrow import parquet
 
 from headwater.errors import HeadwaterError
-from headwater.files import sampling, seeds
+from headwater.files.seeds import load as seeds
+from headwater.files.seeds import samples
 from tests.files.test_seeds import CLEAN, ROWS, table
 from tests.project.projects import errors
 from tests.seeds import seeds as random_seeds
@@ -134,7 +135,7 @@ def test_a_large_file_gets_the_answer_that_looking_at_every_value_gives(tmp_path
 
     whole = answer()
     monkeypatch.setattr(seeds, "LARGE_BYTES", 0)
-    monkeypatch.setattr(sampling, "SAMPLE_CELLS", 3)
+    monkeypatch.setattr(samples, "SAMPLE_CELLS", 3)
     assert answer() == whole, content
 
 

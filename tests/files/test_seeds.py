@@ -8,7 +8,7 @@ import pyarrow
 import pytest
 
 from headwater.errors import HeadwaterError
-from headwater.files.seeds import read_seed
+from headwater.files.seeds.load import read_seed
 from tests.project.projects import errors, load
 
 CLEAN = "id,name,price,sold_on\n1,Café,1234.50,2024-03-01\n2,Tea,0.75,2024-12-31\n"

@@ -10,10 +10,11 @@ import pytest
 
 from headwater.digests import digest
 from headwater.errors import HeadwaterError
-from headwater.files import seeds, source_copies, source_stamps
-from headwater.files.sources import files_stamps, read_source_sql, source_files
-from headwater.project.config import Source
-from headwater.project.settings import ColumnSettings
+from headwater.files.seeds import load
+from headwater.files.sources import copies, stamps
+from headwater.files.sources.read import files_stamps, read_source_sql, source_files
+from headwater.project.settings.config import Source
+from headwater.project.settings.model import ColumnSettings
 from tests.files.test_seeds import table as seed_table
 from tests.project.projects import write
 from tests.workbench import built_tables, model, table
@@ -136,7 +137,7 @@ def test_an_error_shows_no_value_of_a_personal_column(tmp_path):
 
 @pytest.mark.parametrize(("first", "last", "kind"), [("(kg),(EUR)\n", "", "units"), ("", "Total,7\n,\n", "totals")])
 def test_a_row_of_units_or_totals_is_refused_in_a_large_file_too(tmp_path, monkeypatch, first, last, kind):
-    monkeypatch.setattr(seeds, "LARGE_BYTES", 0)
+    monkeypatch.setattr(load, "LARGE_BYTES", 0)
     assert f"a row of {kind}" in refusal(write(tmp_path, {"a.csv": f"a,b\n{first}1,3\n2,4\n{last}"}), "a.csv")
 
 
@@ -166,8 +167,8 @@ def test_files_give_what_one_seed_of_all_their_rows_gives(tmp_path, seed):
 
 
 def test_only_files_that_are_new_or_get_other_types_are_read(tmp_path, monkeypatch):
-    opened, open_file = [], source_copies.seed_file
-    monkeypatch.setattr(source_copies, "seed_file", lambda *a: opened.append(a[1].path) or open_file(*a))
+    opened, open_file = [], copies.seed_file
+    monkeypatch.setattr(copies, "seed_file", lambda *a: opened.append(a[1].path) or open_file(*a))
 
     def read_after(files):
         opened.clear()
@@ -192,7 +193,7 @@ def test_a_view_needs_no_cache_and_shows_a_later_file_only_once_it_is_checked(pr
 
 
 def test_new_bytes_are_new_data_and_a_new_time_is_not(project, monkeypatch):
-    monkeypatch.setattr(source_stamps, "_CLOCK_STEP_NS", 0)
+    monkeypatch.setattr(stamps, "_CLOCK_STEP_NS", 0)
     project.configure("sources: {raw.a: {path: a.csv}}")
     project.write({"models/log.sql": model("from raw.a", "write: append")})
     for text, modified, built in (("n\n1", 10, {"main.log"}), ("n\n2", 10, {"main.log"}), ("n\n2", 20, set())):

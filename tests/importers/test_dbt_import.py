@@ -13,7 +13,7 @@ from headwater import Project
 from headwater.cli import main
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.frontmatter import read_frontmatter
-from tests.manifests.manifest_files import node, write_manifest
+from tests.dbt.manifest_files import node, write_manifest
 
 PROFILE = "shop: {target: dev, outputs: {dev: {type: duckdb, path: db.duckdb, schema: dw}}}"
 

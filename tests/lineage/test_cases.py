@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from headwater.api.tracing import trace
+from headwater.api.commands.trace import trace
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import ROLES, Shape
-from headwater.sql.parsing import parse
+from headwater.sql.parser import parse
 
 SCHEMA = {
     "t": {"k": "int", "a": "int", "b": "int"},

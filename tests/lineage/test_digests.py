@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from headwater.lineage.query import trace_query
-from headwater.sql.parsing import parse
+from headwater.sql.parser import parse
 from tests.lineage.test_cases import shape_of
 
 # Before, after, and what changes among the rows and the columns that both have. `rows!` leaves the columns open.

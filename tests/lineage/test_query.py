@@ -2,8 +2,8 @@
 
 import pytest
 
-from headwater.lineage.stars import expand_stars
-from headwater.sql.parsing import parse
+from headwater.lineage.expand_stars import expand_stars
+from headwater.sql.parser import parse
 from tests.lineage.test_cases import shape_of
 from tests.lineage.test_digests import traced
 

@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator, FormatChecker
 from referencing import Registry, Resource
 
 from headwater.engines.addresses import dataset_address
-from headwater.orchestrators.datasets import files_address
+from headwater.openlineage.datasets import files_address
 from tests.orchestrators.projects import needed, shop_in
 from tests.workbench import model
 
@@ -183,7 +183,7 @@ def test_a_collector_that_refuses_or_hangs_costs_one_warning(project, collector,
     (warning,) = project.write(SALES).run()["warnings"]
     assert warning["message"] == "OpenLineage events were lost: the collector answers 401"
 
-    monkeypatch.setattr("headwater.orchestrators.collector.PATIENCE", 0.2)
+    monkeypatch.setattr("headwater.openlineage.client.PATIENCE", 0.2)
     collector.answers.clear()
     (warning,) = project.run("--force")["warnings"]
     assert warning["message"] == "OpenLineage events were lost: the collector does not answer"

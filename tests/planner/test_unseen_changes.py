@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from headwater.api import planning, upgrading
-from headwater.compiler import cache, compiling
-from headwater.files.sources import files_stamps
-from headwater.project import time_branches
-from headwater.sql import splicing
+from headwater.compiler import cache, compile
+from headwater.files.sources.read import files_stamps
+from headwater.project.templates import time_branches
+from headwater.sql import splice
+from headwater.workspace import plan_inputs, upgrade
 from tests.workbench import built_tables, model, table
 
 NOW = ("--now", "2024-01-03")
@@ -71,9 +71,9 @@ def test_an_upgrade_from_a_release_that_saw_less_rebuilds_nothing(project, monke
     )
     with monkeypatch.context() as earlier:
         earlier.setattr(time_branches, "with_branches_noted", lambda model, *_: model)
-        earlier.setattr(compiling, "with_imports", lambda model, _: model)
-        earlier.setattr(planning, "files_stamps", lambda *both: (files_stamps(*both)[1], None))
-        for module in (planning, upgrading, cache):
+        earlier.setattr(compiler, "with_imports", lambda model, _: model)
+        earlier.setattr(plan_inputs, "files_stamps", lambda *both: (files_stamps(*both)[1], None))
+        for module in (plan_inputs, upgrade, cache):
             earlier.setattr(module, "compiler_id", lambda: "an earlier release")
         project.run(*NOW)
         project.edit("models/m/b.sql", BY_DAY, f"{BY_DAY}\ndescription: Later.")
@@ -195,7 +195,7 @@ def test_the_case_of_an_output_name_counts_and_that_of_an_inner_one_does_not(pro
 
 
 def test_an_upgrade_rebuilds_what_a_corrected_translation_went_into_and_nothing_else(project, monkeypatch):
-    translate, foreign = splicing.translate, "dialect: postgres\n"
+    translate, foreign = splice.translate, "dialect: postgres\n"
     files = {
         "models/m/a.sql": model("select date '{{ start_date }}' as day, 10 as x", foreign + BY_DAY),
         "models/m/b.sql": daily("x"),
@@ -204,9 +204,9 @@ def test_an_upgrade_rebuilds_what_a_corrected_translation_went_into_and_nothing_
     }
     with monkeypatch.context() as earlier:
         earlier.setattr(
-            splicing, "translate", lambda *given: translate(*given).replace("10 AS", "11 AS").replace(" ", "  ", 1)
+            splice, "translate", lambda *given: translate(*given).replace("10 AS", "11 AS").replace(" ", "  ", 1)
         )
-        for module in (planning, upgrading):
+        for module in (plan_inputs, upgrade):
             earlier.setattr(module, "compiler_id", lambda: "2.earlier")
         project.write(files).run(*NOW)
     assert project.rows("m.c") == [(11,)]

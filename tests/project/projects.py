@@ -1,8 +1,8 @@
 """Small projects on disk."""
 
 from headwater.errors import HeadwaterError
-from headwater.project.config_file import load_config
-from headwater.project.loading import load_models
+from headwater.project.load import load_models
+from headwater.project.settings.config_file import load_config
 
 
 def write(root, files):

@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.errors import HeadwaterError
-from headwater.project.config_file import find_root, load_config
+from headwater.project.settings.config_file import find_root, load_config
 from tests.project.projects import errors, write
 
 TEAM = """

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from headwater.project import model_files
-from headwater.project.config_file import load_config
-from headwater.project.loading import disabled_models, load_models
+from headwater.project.load import disabled_models, load_models
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
+from headwater.project.settings.config_file import load_config
+from headwater.project.settings.positions import setting_position
 from tests.project.projects import errors, load, squeezed, with_frontmatter, write
 
 
@@ -154,8 +154,8 @@ def test_a_warm_load_imports_no_parser_template_engine_or_database(tmp_path):
     (tmp_path / "known.json").write_bytes(settled(tmp_path))
     script = """
 import sys, pathlib, msgspec
-from headwater.project.config_file import load_config
-from headwater.project.loading import Model, load_models
+from headwater.project.settings.config_file import load_config
+from headwater.project.load import Model, load_models
 known = msgspec.json.decode(open("known.json").read(), type=dict[str, Model])
 models, _ = load_models(load_config(pathlib.Path.cwd()), "duckdb", {model.path: model for model in known.values()})
 print(len(models), sorted({"sqlglot", "jinja2", "duckdb", "dotenv"} & set(sys.modules)))

@@ -1,7 +1,7 @@
 import pytest
 
-from headwater.project.config_file import load_config
 from headwater.project.secrets import conceal, redact, reveal
+from headwater.project.settings.config_file import load_config
 from tests.project.projects import load, write
 
 

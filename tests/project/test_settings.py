@@ -3,9 +3,9 @@ import random
 import msgspec
 import pytest
 
-from headwater.project.config_file import load_config
-from headwater.project.loading import load_models
-from headwater.project.settings import Check, Freshness, Incremental, Settings, Write
+from headwater.project.load import load_models
+from headwater.project.settings.config_file import load_config
+from headwater.project.settings.model import Check, Freshness, Incremental, Settings, Write
 from tests.project.projects import errors, load, with_frontmatter, write
 
 EVERYTHING = """\

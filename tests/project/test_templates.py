@@ -6,9 +6,9 @@ import duckdb
 import pytest
 import sqlglot
 
-from headwater.project.config_file import load_config
 from headwater.project.model import THIS
-from headwater.project.templates import RunValues, render_for_run, render_hook
+from headwater.project.settings.config_file import load_config
+from headwater.project.templates.render import RunValues, render_for_run, render_hook
 from tests.project.projects import errors, load, squeezed, with_frontmatter
 
 PROJECT = {

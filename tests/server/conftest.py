@@ -10,7 +10,7 @@ import pytest
 
 from headwater import Project
 from headwater.server import bundle
-from headwater.server.listening import Server
+from headwater.server.listen import Server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 

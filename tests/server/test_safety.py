@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from headwater.api import previews
+from headwater.api.views import previews
 from headwater.server import private
 from headwater.server.answers import MOST_BYTES
 from tests.workbench import model, table

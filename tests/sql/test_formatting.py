@@ -5,7 +5,7 @@ import duckdb
 import jinja2
 import pytest
 
-from headwater.sql.formatting import LayoutError, format_sql
+from headwater.sql.format.formatter import LayoutError, format_sql
 from headwater.sql.text import SqlError
 
 QUERIES = [

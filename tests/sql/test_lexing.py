@@ -2,7 +2,7 @@
 
 import pytest
 
-from headwater.sql.lexing import has_statement
+from headwater.sql.lexer import has_statement
 
 
 @pytest.mark.parametrize("sql", ["", " ;\n;", "-- select 1", "/* a /* b */ c */ ; -- d"])

@@ -1,6 +1,6 @@
 import pytest
 
-from headwater.sql.parsing import MAX_BYTES, dialect_named, parse, parse_each, words_left_out
+from headwater.sql.parser import MAX_BYTES, dialect_named, parse, parse_each, words_left_out
 from headwater.sql.text import SqlError
 
 

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from headwater.sql.text import SqlError
-from headwater.sql.transpiling import transpile
+from headwater.sql.transpile.transpiler import transpile
 
 ROWS = """
 select cast(i as int) as i, cast(b as bigint) as b, cast(m as decimal(18, 2)) as m, cast(f as {}) as f, s,

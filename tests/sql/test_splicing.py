@@ -1,9 +1,9 @@
 import duckdb
 import pytest
 
-from headwater.sql.parsing import parse
-from headwater.sql.quoting import as_subquery
-from headwater.sql.splicing import prepare, prepare_unparsed
+from headwater.sql.parser import parse
+from headwater.sql.quote import as_subquery
+from headwater.sql.splice import prepare, prepare_unparsed
 
 ROWS = {
     "marts.orders": "select * from (values (1, 'a'), (2, 'b')) v(id, kind)",

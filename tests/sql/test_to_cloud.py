@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from headwater.sql.text import SqlError
-from headwater.sql.transpiling import transpile, transpile_expression
+from headwater.sql.transpile.transpiler import transpile, transpile_expression
 
 ROWS = """(
     select 1 as id, 7 as i, cast(7.5 as decimal(18, 2)) as m, 'a_b' as s, date '2024-01-07' as d, date '2024-02-05' as e, timestamp '2024-01-07 10:59:30.5' as ts

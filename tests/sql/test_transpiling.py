@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 from headwater.sql.text import SqlError
-from headwater.sql.transpiling import transpile, transpile_expression, transpile_type
+from headwater.sql.transpile.transpiler import transpile, transpile_expression, transpile_type
 
 TABLE = """
 create table t (i int, b bigint, m decimal(18, 2), f float8, s text, d date, e date, ts timestamp, "Mixed" int);

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN
+from headwater.graph.columns import UNKNOWN
+from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import ColumnTrace
 
 

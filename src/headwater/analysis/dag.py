@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from headwater.analysis.diagram import Card, Diagram, Format, Link
-from headwater.analysis.drawing import draw
+from headwater.analysis.draw.diagram import Card, Diagram, Format, Link
+from headwater.analysis.draw.formats import draw
 from headwater.analysis.exposures import readings
-from headwater.compiler.graph import Graph
+from headwater.graph.graph import Graph
 
 _DEEPEST_BRANCH = 24
 

@@ -7,8 +7,8 @@ from itertools import groupby
 
 from msgspec import Struct, field
 
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN, Hop
+from headwater.graph.columns import UNKNOWN, Hop
+from headwater.graph.graph import Graph, Node
 from headwater.project.model import Model
 from headwater.sql.text import Span
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 
-from headwater.compiler.graph import Graph
-from headwater.project.config import Exposure
+from headwater.graph.graph import Graph
+from headwater.project.settings.config import Exposure
 
 
 def readings(graph: Graph, exposure: Exposure) -> Iterator[tuple[str, str | None]]:

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from headwater.analysis.diagram import Format, column_diagram
-from headwater.analysis.drawing import draw
+from headwater.analysis.draw.diagram import Format, column_diagram
+from headwater.analysis.draw.formats import draw
 from headwater.analysis.edges import Edge, edges_of, qualified
 from headwater.analysis.exposures import readings
-from headwater.analysis.listing import hop_lines
-from headwater.analysis.wording import counted
-from headwater.compiler.graph import Graph
-from headwater.compiler.reach import UNKNOWN, Reach, downstream
-from headwater.compiler.selection import find
+from headwater.analysis.hop_text import hop_lines
+from headwater.graph.columns import UNKNOWN, Reach, downstream
+from headwater.graph.graph import Graph
+from headwater.graph.selectors import find
+from headwater.wording import counted
 
 
 class ReachedExposure(Struct, frozen=True):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.analysis.composition import Composer
-from headwater.analysis.diagram import Format, column_diagram
-from headwater.analysis.drawing import draw
+from headwater.analysis.draw.diagram import Format, column_diagram
+from headwater.analysis.draw.formats import draw
 from headwater.analysis.edges import Edge, edges_of, qualified
-from headwater.analysis.listing import hop_lines
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import Columns, Reach, hops_into, shared_hops, upstream
-from headwater.compiler.selection import find
+from headwater.analysis.hop_text import hop_lines
 from headwater.errors import Problem
+from headwater.graph.columns import Columns, Reach, hops_into, shared_hops, upstream
+from headwater.graph.graph import Graph, Node
+from headwater.graph.origins import Composer
+from headwater.graph.selectors import find
 from headwater.lineage.values import ROLES, ColumnLineage, ColumnTrace
 
 

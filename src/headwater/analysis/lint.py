@@ -11,12 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.analysis.usage import checks_of, marts, uses
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN
-from headwater.compiler.tag_flow import column_position, declaration_position, declared_columns
 from headwater.errors import Position, Problem, did_you_mean
-from headwater.project.config import Config
+from headwater.graph.columns import UNKNOWN
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import column_position, declaration_position, declared_columns
 from headwater.project.model import Model
+from headwater.project.settings.config import Config
 
 
 class Finding(Struct, frozen=True):

@@ -7,12 +7,12 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from headwater.analysis.wording import counted
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN, Columns
-from headwater.compiler.tag_flow import Arrival, Flow, declared_tags
 from headwater.errors import did_you_mean, error
+from headwater.graph.columns import UNKNOWN, Columns
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import Arrival, Flow, declared_tags
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace, RowsTrace
+from headwater.wording import counted
 
 
 class TaggedColumn(Struct, frozen=True):

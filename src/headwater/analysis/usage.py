@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from headwater.analysis.exposures import readings
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN, columns_read, opaque_parents
-from headwater.compiler.tag_flow import declared_columns
 from headwater.errors import HeadwaterError
-from headwater.project.config import Config
-from headwater.project.settings import Check
+from headwater.graph.columns import UNKNOWN, columns_read, opaque_parents
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import declared_columns
+from headwater.project.settings.config import Config
+from headwater.project.settings.model import Check
 from headwater.project.text_files import read_text
 
 _INNER_SCHEMAS = frozenset({"raw", "base", "staging", "stg", "intermediate", "int"})

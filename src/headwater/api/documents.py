@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from headwater.api.tracing import ColumnLineage, Trace
+from headwater.api.commands.trace import ColumnLineage, Trace
 from headwater.errors import Problem
 
 

@@ -11,18 +11,18 @@ from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 
-from headwater.api.access import Access
-from headwater.api.atlas import Atlas
-from headwater.api.compilation import Compilation
 from headwater.api.project import Project
 from headwater.compiler.cache import cache_path
+from headwater.dbt.manifest import catalog_path
 from headwater.digests import digest
 from headwater.errors import HeadwaterError
-from headwater.manifests.document import catalog_path
-from headwater.project.config_file import CONFIG_FILE
 from headwater.project.model_files import SEED_EXTENSIONS
+from headwater.project.settings.config_file import CONFIG_FILE
 from headwater.project.text_files import find_files
-from headwater.runner.events import Listener
+from headwater.warehouse.events import Listener
+from headwater.workspace.compilation import Compilation
+from headwater.workspace.connections import Access
+from headwater.workspace.index import Atlas
 
 _FOLDERS = ("models", "seeds", "macros", "checks")
 _EXTENSIONS = (".sql", ".py", ".jinja", ".j2", ".yml", ".yaml", *SEED_EXTENSIONS)

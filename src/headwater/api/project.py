@@ -11,38 +11,38 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from headwater.analysis.coverage import coverage
-from headwater.api import environments
-from headwater.api.access import Access
-from headwater.api.adopting import tables_to_adopt
-from headwater.api.building import Conduct, Selection, build, new_request, selected_nodes
-from headwater.api.compilation import Compilation, refuse_errors
-from headwater.api.locating import model_named, warehouse_of
+from headwater.api.commands import env as environments
+from headwater.api.commands.adopt import tables_to_adopt
+from headwater.api.commands.run import Conduct, Selection, build, new_request, selected_nodes
 from headwater.api.results import CompileResult, EnvironmentInfo, ModelInfo, RollbackResult, RunResult, model_info
 from headwater.engines.protocol import Rows
 from headwater.errors import Problem, error
-from headwater.project.config import Config
-from headwater.project.config_file import declared_connections, find_root, load_config
 from headwater.project.secrets import redacted
-from headwater.project.settings import Export
+from headwater.project.settings.config import Config
+from headwater.project.settings.config_file import declared_connections, find_root, load_config
+from headwater.project.settings.model import Export
 from headwater.records import Run
-from headwater.runner.environments import drop_environment, roll_back
-from headwater.runner.events import Listener
+from headwater.runner.publish.environments import drop_environment, roll_back
+from headwater.warehouse.events import Listener
+from headwater.workspace.compilation import Compilation, refuse_errors
+from headwater.workspace.connections import Access
+from headwater.workspace.locations import model_named, warehouse_of
 
 if TYPE_CHECKING:
-    from headwater.analysis.comparison import Comparison
+    from headwater.analysis.compare import Comparison
     from headwater.analysis.dag import Dag
     from headwater.analysis.impact import Impact
     from headwater.analysis.lineage import Lineage
     from headwater.analysis.lint import Lint
     from headwater.analysis.tags import Tags
-    from headwater.api.checking import CheckReport
-    from headwater.api.dbt_manifest import ManifestCompilation
-    from headwater.api.diffing import Diff
-    from headwater.api.doctoring import Diagnosis
-    from headwater.api.freshness import FreshnessReport
-    from headwater.api.orchestrating import Orchestration
-    from headwater.api.unit_testing import TestReport
-    from headwater.compiler.graph import Graph
+    from headwater.api.commands.check import CheckReport
+    from headwater.api.commands.diff import Diff
+    from headwater.api.commands.doctor import Diagnosis
+    from headwater.api.commands.freshness import FreshnessReport
+    from headwater.api.commands.orchestrate import Orchestration
+    from headwater.api.commands.test import TestReport
+    from headwater.graph.graph import Graph
+    from headwater.workspace.dbt_manifest import ManifestCompilation
 
 Moment = datetime | date | str
 
@@ -217,7 +217,7 @@ class Project:
 
     def openlineage(self, name: str | None = None) -> list[dict[str, Any]]:
         """The same as OpenLineage job events, one for each model. Nothing is run, and nothing is sent."""
-        from headwater.api.reporting import job_events
+        from headwater.api.commands.openlineage import job_events
 
         with self._compiled() as (access, compilation):
             return job_events(access, compilation, name, self._now or datetime.now(UTC))
@@ -229,7 +229,7 @@ class Project:
 
         `options` are the command's flags. They run in prod, whatever `default_env` says, unless `env` was given.
         """
-        from headwater.api.orchestrating import Options, orchestrate
+        from headwater.api.commands.orchestrate import Options, orchestrate
 
         if self.manifest:
             self._config()  # It raises the error for that.
@@ -252,14 +252,14 @@ class Project:
 
     def render(self, model: str, *, expand_stars: bool = False) -> str:
         """A model's SQL in the engine's dialect."""
-        from headwater.api.rendering import render
+        from headwater.api.commands.render import render
 
         with self._compiled() as (access, compilation):
             return render(access, compilation, model, self._now, expand_stars=expand_stars)
 
     def query(self, sql: str) -> Rows:
         """Run a query, read-only, with model names resolved in the environment."""
-        from headwater.api.querying import query
+        from headwater.api.commands.query import query
 
         with self._compiled(wait=None) as (access, compilation):
             return query(access, compilation, sql)
@@ -275,7 +275,7 @@ class Project:
         wait: float | None = None,
     ) -> int:
         """Write a model's published rows to a path that starts at the project's folder, and count them."""
-        from headwater.api.exporting import export
+        from headwater.api.commands.export import export
 
         asked = Export(os.fspath(path), format, partition_by=tuple(partition_by), options=dict(options or {}))
         with self._compiled(wait=wait) as (access, compilation):
@@ -283,21 +283,21 @@ class Project:
 
     def changes(self, model: str) -> Rows:
         """An `scd2` table's rows, with what its last write did to each in the column `change`."""
-        from headwater.api.querying import changes
+        from headwater.api.commands.query import changes
 
         with self._compiled(wait=None) as (access, compilation):
             return changes(access, compilation, model)
 
     def diff(self, model: str, *, against: str = "prod", key: Sequence[str] = ()) -> Diff:
         """How a model's columns and rows in this environment differ from those in another."""
-        from headwater.api.diffing import diff
+        from headwater.api.commands.diff import diff
 
         with self._compiled(wait=None) as (access, compilation):
             return diff(access, compilation, model, against, key)
 
     def check(self, *select: str, exclude: Sequence[str] = (), wait: float | None = None) -> CheckReport:
         """Run the checks on published data."""
-        from headwater.api.checking import check
+        from headwater.api.commands.check import check
 
         with self._compiled(write=True, strict=True, wait=wait) as (access, compilation):
             request = new_request(access.config, self._now, command="check")
@@ -305,21 +305,21 @@ class Project:
 
     def freshness(self, *select: str, exclude: Sequence[str] = ()) -> FreshnessReport:
         """How old the data of sources and models is, against their `freshness`."""
-        from headwater.api.freshness import freshness
+        from headwater.api.commands.freshness import freshness
 
         with self._compiled(strict=True, wait=None) as (access, compilation):
             return freshness(access, compilation, Selection(select, exclude), self._now or datetime.now(UTC))
 
     def test(self, *select: str) -> TestReport:
         """Run the unit tests, by their own names or those of their models. They need no warehouse."""
-        from headwater.api.unit_testing import run_tests
+        from headwater.api.commands.test import run_tests
 
         with self._compiled() as (access, compilation):
             return run_tests(access, compilation, select, self._now)
 
     def draft_test(self, model: str) -> str:
         """A unit test for a model, as YAML, made from real rows."""
-        from headwater.api.drafting import draft_test
+        from headwater.api.commands.draft_test import draft_test
 
         with self._compiled(wait=None) as (access, compilation):
             return draft_test(access, compilation, model, self._now)
@@ -339,7 +339,7 @@ class Project:
             return lint(compilation.graph, compilation.config)
 
     def _manifest_compilation(self, path: Path) -> ManifestCompilation:
-        from headwater.api.dbt_manifest import ManifestCompilation
+        from headwater.workspace.dbt_manifest import ManifestCompilation
 
         compilation = ManifestCompilation(path)
         self.problems = tuple(compilation.graph.problems)
@@ -363,7 +363,7 @@ class Project:
 
     def doctor(self) -> Diagnosis:
         """Try each connection, or only the chosen one, and say what it lacks. Nothing is changed."""
-        from headwater.api.doctoring import diagnose
+        from headwater.api.commands.doctor import diagnose
 
         environment, chosen, variables = self._choices
         declared = {} if self.manifest else declared_connections(self.root)

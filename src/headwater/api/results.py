@@ -8,9 +8,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from headwater.analysis.coverage import Coverage
-from headwater.compiler.graph import Node
 from headwater.errors import Problem
-from headwater.planner.intervals import merged
+from headwater.graph.graph import Node
+from headwater.planner.intervals.calendar import merged
 from headwater.planner.plan import Change, Plan
 from headwater.records import Interval, ModelResult
 

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from headwater.project.config import Source
-from headwater.project.settings import Check, Settings
+from headwater.project.settings.config import Source
+from headwater.project.settings.model import Check, Settings
 
 PRIMARY_KEY = "primary_key"
 

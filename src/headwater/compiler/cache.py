@@ -14,12 +14,12 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from headwater.compiler.compiler_id import compiler_id
 from headwater.compiler.drafts import Entry
-from headwater.compiler.release import compiler_id
 from headwater.lineage.values import Shape
 from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
-from headwater.sql.guards import RowRule
+from headwater.sql.access.rules import RowRule
 from headwater.sql.text import TableName
 
 FOLDER = ".headwater"

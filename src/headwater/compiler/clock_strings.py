@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from headwater.lineage.functions import is_about_time
 from headwater.lineage.values import Shape
+from headwater.sql.effects.volatile_functions import is_clock_string
 from headwater.sql.types import family
-from headwater.sql.unsteady import is_clock_string
 
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.In, exp.NullSafeEQ, exp.NullSafeNEQ)
 _UNIFY_TYPES = (

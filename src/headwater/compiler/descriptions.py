@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from headwater.compiler.graph import Node
+from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
 
 

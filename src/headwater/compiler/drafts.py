@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.compiler.graph import Bindings
 from headwater.compiler.outline import Outline, Translation
 from headwater.digests import digest
+from headwater.graph.graph import Bindings
 from headwater.lineage.values import Shape
 from headwater.project.model import Model
 from headwater.records import Externals
 
 if TYPE_CHECKING:
-    from headwater.compiler.reading import Reading
+    from headwater.compiler.parse import Reading
 
 
 class Definition(Struct, frozen=True):
@@ -85,7 +85,7 @@ class Draft:
             translation = self._read().translation(dict(surroundings.shapes), lenient=surroundings.lenient)
         is_vouched_for = translation.trace and not (translation.problems or translation.hooks)
         if not is_vouched_for or self.model.branches_on_time or surroundings.needs_text_digest:
-            from headwater.compiler.reading import text_digest
+            from headwater.compiler.parse import text_digest
 
             translation = replace(translation, text_digest=text_digest(self.model))
         self.forget_trees()
@@ -95,7 +95,7 @@ class Draft:
         self._reading = None
 
     def _read(self) -> Reading:
-        from headwater.compiler.reading import Reading
+        from headwater.compiler.parse import Reading
 
         self._reading = self._reading or Reading(self.model, self._definition.hooks, self._definition.engine_dialect)
         return self._reading

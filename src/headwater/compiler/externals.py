@@ -10,7 +10,7 @@ from headwater.compiler.drafts import Definition
 from headwater.compiler.function_calls import FunctionCalls
 from headwater.compiler.names import Catalog, Names
 from headwater.digests import digest
-from headwater.project.config import Config
+from headwater.project.settings.config import Config
 from headwater.sql.names import Site
 
 

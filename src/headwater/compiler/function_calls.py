@@ -16,9 +16,9 @@ from headwater.compiler.names import Catalog, Names
 from headwater.digests import digest
 from headwater.project.model import Model
 from headwater.records import Externals
+from headwater.sql.effects.user_functions import FunctionListing, UserFunction, created_functions
+from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock, mentions_files
 from headwater.sql.names import Site
-from headwater.sql.unsteady import is_clock_string, mentions_chance, mentions_clock, mentions_files
-from headwater.sql.user_functions import FunctionListing, UserFunction, created_functions
 from headwater.sql.word_scan import Name, Words, scan
 
 _TAKES_SQL = r"query(?:_table)?|json_execute_serialized_sql|(?:query|table|schema|database)_to_xml\w*|ts_stat|dblink\w*"

@@ -9,9 +9,9 @@ from posixpath import basename
 from msgspec.structs import replace
 
 from headwater.compiler.function_calls import FunctionCalls
-from headwater.compiler.graph import Graph, Node
 from headwater.compiler.names import Catalog
-from headwater.compiler.tag_flow import declared_tags
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import declared_tags
 
 
 def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> Graph:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from headwater.compiler.graph import Hook
+from headwater.graph.graph import Hook
 from headwater.project.model import THIS, Model
 
 if TYPE_CHECKING:
@@ -25,10 +25,10 @@ def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, 
     """Describe one hook. `trees` is None if it does not parse."""
     from sqlglot import exp
 
-    from headwater.compiler.traces import at_another_time
-    from headwater.sql.own_writes import effects
-    from headwater.sql.unsteady import mentions_clock
-    from headwater.sql.writes import written_tables
+    from headwater.compiler.adjust_lineage import at_another_time
+    from headwater.sql.effects.own_writes import effects
+    from headwater.sql.effects.volatile_functions import mentions_clock
+    from headwater.sql.effects.writes import written_tables
 
     written = [written_tables(tree, sql, model.dialect) for tree in trees] if trees is not None else [None]
     targets = {name.parts[-1].lower() for names in written for name in names or ()}

@@ -7,11 +7,11 @@ from typing import Protocol
 
 from headwater.errors import did_you_mean
 from headwater.lineage.values import Shape
-from headwater.project.config import Source
 from headwater.project.model import Model
-from headwater.sql.guards import Protection
+from headwater.project.settings.config import Source
+from headwater.sql.access.rules import Protection
+from headwater.sql.effects.user_functions import FunctionListing
 from headwater.sql.names import HOME, Site
-from headwater.sql.user_functions import FunctionListing
 
 _MOST_SEARCHES = 50
 

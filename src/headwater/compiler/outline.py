@@ -1,11 +1,11 @@
-"""What parsing a model yields, in a form that can be cached. `reading.py` makes these."""
+"""What parsing a model yields, in a form that can be cached. `parse.py` makes these."""
 
 from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Hook
 from headwater.errors import Problem
+from headwater.graph.graph import Hook
 from headwater.lineage.values import QueryTrace
 from headwater.sql.text import Statement, TableName
 

@@ -6,14 +6,14 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from headwater.compiler.adjust_lineage import Part, either
 from headwater.compiler.descriptions import described
-from headwater.compiler.graph import Node
 from headwater.compiler.names import Catalog
-from headwater.compiler.traces import Part, either
 from headwater.errors import HeadwaterError, Problem, did_you_mean
+from headwater.graph.graph import Node
 from headwater.lineage.values import ROLES, ROW_ROLES, ColumnTrace, QueryTrace, RowsTrace, Shape
-from headwater.project.config import Source
 from headwater.project.model import Model
+from headwater.project.settings.config import Source
 from headwater.sql.names import HOME
 
 

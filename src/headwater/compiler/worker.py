@@ -19,7 +19,7 @@ _OBJECTS_PER_COLLECTION = 100_000
 
 def serve(most_trees: int) -> None:
     """It starts with the garbage collector off, which has nothing to find until there are more trees than it keeps."""
-    import_module("headwater.compiler.reading")
+    import_module("headwater.compiler.parse")
     questions, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, Draft]()
 
     def outlines() -> Iterator[Entry]:

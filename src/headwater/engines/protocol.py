@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from headwater.engines.guardian import Guardian
-from headwater.engines.phrases import Phrases
+from headwater.engines.access import Guardian
+from headwater.engines.syntax import Phrases
 from headwater.errors import error
-from headwater.sql.guards import Protection
+from headwater.sql.access.rules import Protection
+from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
-from headwater.sql.user_functions import UserFunction
 
 DEFAULT_WAIT = 600.0
 

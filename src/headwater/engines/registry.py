@@ -12,25 +12,29 @@ from headwater.engines.protocol import Engine, Session
 from headwater.errors import Position, did_you_mean, error
 
 _ENGINES = {
-    "duckdb": ("headwater.engines.duckdb", "DuckDB", {"path", "settings"}),
+    "duckdb": ("headwater.engines.duckdb.engine", "DuckDB", {"path", "settings"}),
     "postgres": (
-        "headwater.engines.postgres",
+        "headwater.engines.postgres.engine",
         "Postgres",
         {"url", "host", "port", "user", "password", "database", "sslmode"},
     ),
-    "spark": ("headwater.engines.spark", "Spark", {"remote", "master", "path", "catalog", "format", "settings"}),
+    "spark": ("headwater.engines.spark.engine", "Spark", {"remote", "master", "path", "catalog", "format", "settings"}),
     "jdbc": (
-        "headwater.engines.jdbc",
+        "headwater.engines.jdbc.engine",
         "jdbc_engine",
         {"url", "driver", "jars", "user", "password", "dialect", "schema", "properties"},
     ),
     "snowflake": (
-        "headwater.engines.snowflake",
+        "headwater.engines.snowflake.engine",
         "Snowflake",
         {"account", "user", "password", "private_key_file", "private_key_passphrase", "authenticator"}
         | {"role", "warehouse", "database", "host", "port", "protocol"},
     ),
-    "bigquery": ("headwater.engines.bigquery", "BigQuery", {"project", "location", "keyfile", "endpoint", "builders"}),
+    "bigquery": (
+        "headwater.engines.bigquery.engine",
+        "BigQuery",
+        {"project", "location", "keyfile", "endpoint", "builders"},
+    ),
 }
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.extras import require_extra
-from headwater.project.interpolation import read_environment
+from headwater.project.settings.interpolation import read_environment
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
 _DRIVERS = {"s3": ("s3fs", "s3"), "gcs": ("gcsfs", "gcs"), "azure": ("adlfs", "abfs")}

@@ -9,8 +9,8 @@ from typing import Any
 from headwater.errors import Position, did_you_mean, error
 from headwater.importers.converted import FromEnvironment, Report, stated
 from headwater.importers.source_yaml import Located
-from headwater.project.config_file import CONFIG_FILE
 from headwater.project.secrets import looks_secret
+from headwater.project.settings.config_file import CONFIG_FILE
 
 _SECRET_VARIABLE = re.compile(r"(?i)(secret|password|passphrase|token|salt|(api|access|private)_?key)$")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from headwater.importers.converted import FromEnvironment
-from headwater.project.yaml_text import scalar
+from headwater.project.settings.yaml import scalar
 
 _WIDTH = 100
 _PLAIN = re.compile(r"[\w(/][\w ./()+*<>=';%-]*(?<! )")

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
-from headwater.lineage.flow import Field, Value
-from headwater.sql.parsing import dialect_named
+from headwater.lineage.resolve.value import Field, Value
+from headwater.sql.parser import dialect_named
 
 _FAMILIES = {
     "athena": "trino",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from headwater.lineage.flow import UNSTABLE, VOLATILE
-from headwater.sql.unsteady import (
+from headwater.lineage.resolve.value import UNSTABLE, VOLATILE
+from headwater.sql.effects.volatile_functions import (
     CHANCE_FUNCTIONS,
     CLOCK_BY_ARGUMENT_COUNT,
     CLOCK_FUNCTIONS,

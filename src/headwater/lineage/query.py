@@ -8,13 +8,13 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
 from headwater.lineage.dialects import rules_of
-from headwater.lineage.flow import READS_CLOCK, VOLATILE, Field, Relation, Rows, RowSets, row_sets
-from headwater.lineage.layout import Layout, span_of
-from headwater.lineage.resolver import resolve
-from headwater.lineage.scope import Context, Scope
-from headwater.lineage.tables import base_table
+from headwater.lineage.resolve.query import resolve
+from headwater.lineage.resolve.scope import Context, Scope
+from headwater.lineage.resolve.tables import base_table
+from headwater.lineage.resolve.value import READS_CLOCK, VOLATILE, Field, Relation, Rows, RowSets, row_sets
+from headwater.lineage.spans import Layout, span_of
 from headwater.lineage.values import BaseColumn, BaseColumns, ColumnTrace, Finding, QueryTrace, RowsTrace, Shape
-from headwater.sql.parsing import allow_deep_recursion
+from headwater.sql.parser import allow_deep_recursion
 from headwater.sql.text import Span, SqlError
 
 ShapeOf = Callable[[tuple[str, ...]], Shape | None]

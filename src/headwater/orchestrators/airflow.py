@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headwater.compiler.schedules import Pipeline, Schedules, plain_name, schedules
+from headwater.compiler.rules.schedules import Pipeline, Schedules, plain_name, schedules
 from headwater.orchestrators.deployment import Definitions, Deployment, refuse_crons, rendered
 from headwater.orchestrators.python_text import without_blanks
 from headwater.orchestrators.tasks import Task, shared_appends, tasks_of

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from headwater.compiler.graph import Node
-from headwater.compiler.reach import UNKNOWN
-from headwater.compiler.schedules import Pipeline, plain_name, schedules
+from headwater.compiler.rules.schedules import Pipeline, plain_name, schedules
+from headwater.graph.columns import UNKNOWN
+from headwater.graph.graph import Node
 from headwater.orchestrators.deployment import Definitions, Deployment, refuse_crons, rendered, unused_triggers
 from headwater.orchestrators.python_text import without_blanks
 from headwater.orchestrators.tasks import shared_appends

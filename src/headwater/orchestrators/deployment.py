@@ -11,12 +11,12 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from msgspec import Struct
 
-from headwater.compiler.graph import Graph
 from headwater.errors import Problem, error
+from headwater.graph.graph import Graph
 from headwater.orchestrators.python_text import literal
-from headwater.project.config import Config
-from headwater.project.positions import setting_position
-from headwater.sql.quoting import quote_literal
+from headwater.project.settings.config import Config
+from headwater.project.settings.positions import setting_position
+from headwater.sql.quote import quote_literal
 
 MARK = "Written by `headwater orchestrate`. Do not edit it: change the project, and write it again."
 """In the first line of every file."""

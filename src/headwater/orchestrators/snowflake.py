@@ -8,7 +8,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.compiler.schedules import Pipeline, plain_name, schedules
+from headwater.compiler.rules.schedules import Pipeline, plain_name, schedules
 from headwater.errors import Problem, error
 from headwater.orchestrators.deployment import Definitions, Deployment, refuse_crons, rendered, unused_triggers
 from headwater.orchestrators.tasks import Task, shared_appends, tasks_of

@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Graph, Node, reachable
-from headwater.compiler.schedules import Pipeline, reads_of
+from headwater.compiler.rules.schedules import Pipeline, reads_of
 from headwater.errors import Position, Problem
+from headwater.graph.graph import Graph, Node, reachable
 
 ALLOWANCE = 15 * 60
 """Seconds that a task gets beyond its models' own `timeout`, to compile and to wait for a lock."""

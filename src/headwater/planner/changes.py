@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from headwater.compiler.fingerprints import as_read
-from headwater.compiler.graph import Graph
+from headwater.graph.fingerprints import as_read
+from headwater.graph.graph import Graph
+from headwater.planner.model_inputs import Decision, Situation
 from headwater.planner.plan import Category, Change, ColumnChanges
-from headwater.planner.situation import Decision, Situation
 from headwater.records import Code, Fingerprints, Publication
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from headwater.compiler.graph import Node
 from headwater.errors import Position, Problem
-from headwater.planner.offers import Offer
+from headwater.graph.graph import Node
 from headwater.planner.plan import Request
-from headwater.planner.warehouse import Warehouse
+from headwater.planner.upstream import Offer
+from headwater.planner.warehouse_state import Warehouse
 from headwater.records import SOURCE
 
 

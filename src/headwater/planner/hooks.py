@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headwater.compiler.graph import Hook, Node
+from headwater.graph.graph import Hook, Node
 from headwater.planner.plan import Request
 from headwater.sql.names import ObjectKind
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Graph
+from headwater.graph.graph import Graph
 from headwater.planner.scope import Scope
 from headwater.records import Code
 

@@ -8,9 +8,9 @@ from typing import Literal
 from msgspec import Struct
 
 from headwater.checks.bound import BoundCheck
-from headwater.compiler.graph import Graph, Hook, Node
 from headwater.errors import Problem
-from headwater.planner.intervals import LONG_AGO
+from headwater.graph.graph import Graph, Hook, Node
+from headwater.planner.intervals.calendar import LONG_AGO
 from headwater.records import PROD, Checkout, Code, Interval, Publication, Store, Version
 from headwater.sql.names import Relation
 

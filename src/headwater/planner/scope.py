@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Graph, reachable
-from headwater.planner.warehouse import Warehouse
+from headwater.graph.graph import Graph, reachable
+from headwater.planner.warehouse_state import Warehouse
 
 
 class Scope(Struct, frozen=True, kw_only=True):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from headwater.compiler.fingerprints import metadata_digest
-from headwater.compiler.graph import Node
 from headwater.errors import Problem
-from headwater.planner.intervals import has_ticked
-from headwater.planner.offers import Offer
+from headwater.graph.fingerprints import metadata_digest
+from headwater.graph.graph import Node
+from headwater.planner.intervals.calendar import has_ticked
 from headwater.planner.plan import Change, Request, Step
-from headwater.planner.warehouse import Warehouse
+from headwater.planner.upstream import Offer
+from headwater.planner.warehouse_state import Warehouse
 from headwater.records import SOURCE, Fingerprints, Publication
 
 

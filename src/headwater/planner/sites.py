@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from headwater.compiler.graph import Graph, Node
 from headwater.errors import Problem
+from headwater.graph.graph import Graph, Node
 from headwater.planner.scope import Scope
-from headwater.planner.warehouse import Warehouse
+from headwater.planner.warehouse_state import Warehouse
 from headwater.records import Inventory
 from headwater.sql.names import ObjectKind, Site
 

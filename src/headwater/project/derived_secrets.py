@@ -13,8 +13,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headwater.project.config import Config
 from headwater.project.secrets import concealable, note_derived
+from headwater.project.settings.config import Config
 
 _CHUNK = re.compile(r"""[^\s'"`(),]+""")
 _ALPHABETS = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from headwater.errors import Position, error
-from headwater.project.nodes import Node
-from headwater.project.setting_forms import MODEL_KEYS
-from headwater.project.yaml_text import parse_yaml
+from headwater.project.settings.fields import Node
+from headwater.project.settings.model_keys import MODEL_KEYS
+from headwater.project.settings.yaml import parse_yaml
 
 _OPENING = re.compile(r"\s*(/\* ?---+)(?:\s*(\w+):)?")
 _CLOSING = "---*/"

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from headwater.errors import Position
-from headwater.project.settings import Settings
+from headwater.project.settings.model import Settings
 from headwater.sql.text import Span
 
 THIS = "__headwater_this__"

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from headwater.errors import HeadwaterError, error
-from headwater.project.config import Config
 from headwater.project.frontmatter import read_frontmatter
-from headwater.project.layers import Layer
-from headwater.project.nodes import Node
-from headwater.project.setting_forms import MODEL_KEYS, SEED_DEFAULTS
+from headwater.project.settings.config import Config
+from headwater.project.settings.defaults import Layer
+from headwater.project.settings.fields import Node
+from headwater.project.settings.model_keys import MODEL_KEYS, SEED_DEFAULTS
+from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import extension, find_files
-from headwater.project.yaml_text import parse_yaml
 
 MAX_MODELS = 20_000
 SEED_EXTENSIONS = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx")

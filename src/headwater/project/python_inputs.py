@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from headwater.project.model import Model
 from headwater.project.python_models import imported_modules, parse_python
-from headwater.sql.unsteady import mentions_clock, mentions_files, words
+from headwater.sql.effects.volatile_functions import mentions_clock, mentions_files, words
 from headwater.sql.word_scan import scan
 
 _PURE_LIBRARIES = words(

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError, Position, error
-from headwater.project.nodes import Node
+from headwater.project.settings.fields import Node
 from headwater.project.text_files import read_text
 
 

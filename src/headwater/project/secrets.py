@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from headwater.digests import digest_of_text
 from headwater.errors import Problem
-from headwater.project.config import Config
 from headwater.project.model import Model
-from headwater.sql.quoting import DIALECTS, quote_identifier, quote_literal
+from headwater.project.settings.config import Config
+from headwater.sql.quote import DIALECTS, quote_identifier, quote_literal
 
 _SHORTEST = 4
 """A shorter value keeps no secret, and would be found all over ordinary SQL."""

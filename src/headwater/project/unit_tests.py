@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from headwater.errors import error
-from headwater.project.nodes import Faults, Node, Reader, by_name, each, entries, fields, prose, text
+from headwater.project.settings.fields import Faults, Node, Reader, by_name, each, entries, fields, prose, text
+from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import find_files, read_text
-from headwater.project.yaml_text import parse_yaml
 
 Row = dict[str, Node]
 """By the column's name in lower case."""

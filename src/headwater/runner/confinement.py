@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from headwater.project.model import THIS
-from headwater.sql.side_effects import writing_function
+from headwater.sql.effects.side_effects import writing_function
 
 if TYPE_CHECKING:
     from headwater.runner.job import Job
@@ -23,7 +23,7 @@ def require_harmless_query(job: Job, sql: str, *, is_compiled: bool = False) -> 
     if not job.context.request.is_prod and (function := writing_function(sql)):
         raise job.fault(f"it calls `{function}`, which changes what prod uses too", hint=_CURE)
     if not is_compiled:
-        from headwater.sql.writes import require_only_reads
+        from headwater.sql.effects.writes import require_only_reads
 
         require_only_reads(sql, job.model.dialect)
 
@@ -32,7 +32,7 @@ def require_harmless_hook(job: Job, sql: str, key: str) -> None:
     """Raise if a hook, as this run has rendered it outside prod, may write more than the model's own table."""
     if job.context.request.is_prod:
         return
-    from headwater.sql.own_writes import effects
+    from headwater.sql.effects.own_writes import effects
 
     found = effects(sql, THIS, (job.model.dialect, job.session.dialect))
     is_table = job.step.work is not None or (job.step.version is not None and job.step.version.kind == "table")

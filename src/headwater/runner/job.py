@@ -10,24 +10,24 @@ from functools import cached_property, partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.compiler.graph import Graph
 from headwater.engines.protocol import ConnectionLostError, EngineError, Session
 from headwater.errors import HeadwaterError, Position, Problem, error
-from headwater.planner.intervals import Calendar
+from headwater.graph.graph import Graph
+from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.plan import Request, Step
-from headwater.project.config import Config
 from headwater.project.model import THIS, Model
-from headwater.project.positions import setting_position
-from headwater.project.templates import RunValues, render_for_run, render_hook
+from headwater.project.settings.config import Config
+from headwater.project.settings.positions import setting_position
+from headwater.project.templates.render import RunValues, render_for_run, render_hook
 from headwater.records import CheckResult, Interval, Store, Version
 from headwater.runner.confinement import require_harmless_hook, require_harmless_query, require_own_writes
-from headwater.runner.events import Listener
 from headwater.runner.sessions import Sessions
-from headwater.runner.workplace import Workplace
+from headwater.sql.effects.transactions import without_transaction_control
 from headwater.sql.names import ObjectKind, Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
-from headwater.sql.transactions import without_transaction_control
-from headwater.state.ledger import Change
+from headwater.warehouse.events import Listener
+from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.warehouse import Workplace
 
 Locations = Mapping[str, Relation | str]
 
@@ -178,19 +178,19 @@ class Job:
         require_harmless_query(self, sql)
         if self.model.dialect == self.session.dialect:
             return sql
-        from headwater.sql.transpiling import transpile_expression
+        from headwater.sql.transpile.transpiler import transpile_expression
 
         return transpile_expression(sql, self.model.dialect, self.session.dialect)
 
     def engine_type(self, type_: str) -> str:
-        from headwater.sql.transpiling import transpile_type
+        from headwater.sql.transpile.transpiler import transpile_type
 
         return transpile_type(type_, self.model.dialect, self.session.dialect)
 
     def run_hooks(self, this: Relation, values: RunValues, *, before: bool) -> None:
         settings = self.model.settings
         for hook in (hook for hook in self.step.hooks if hook.before == before):
-            from headwater.sql.lexing import has_statement
+            from headwater.sql.lexer import has_statement
 
             key = "pre_sql" if before else "post_sql"
             sql = render_hook(
@@ -279,8 +279,8 @@ class Job:
 
     def _columns_needed(self, rendered: str, parent: str) -> set[str] | None:
         """In lower case. None where lineage cannot vouch for it."""
-        from headwater.compiler.reach import UNKNOWN, columns_read
-        from headwater.sql.parsing import words_left_out
+        from headwater.graph.columns import UNKNOWN, columns_read
+        from headwater.sql.parser import words_left_out
 
         model, read = self.model, {name.lower() for name in columns_read(self.node).get(parent, [UNKNOWN])}
         if not self.node.exact or UNKNOWN in read or parent in self.node.depends_on or self.step.action == "script":
@@ -302,7 +302,7 @@ class Job:
         return THIS_AS_WRITTEN.sub(lambda _: name, sql)
 
     def _prepared(self, sql: str, dialects: tuple[str, str], *, parsed: bool) -> list[Statement]:
-        from headwater.compiler.reading import rendered_statements
+        from headwater.compiler.parse import rendered_statements
 
         bound = [parts for parts, _ in self.node.bindings]
         return rendered_statements(sql, dialects, bound, parsed=parsed, spellings=self.node.spellings)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from headwater.errors import Problem
 from headwater.planner.plan import Plan, Step
 from headwater.records import ModelResult
-from headwater.runner.events import Listener, ModelFinished
 from headwater.runner.job import Outcome
 from headwater.runner.past_runs import error_text
-from headwater.runner.scheduling import has_work
+from headwater.runner.scheduler import has_work
+from headwater.warehouse.events import Listener, ModelFinished
 
 _STATUS: dict[str, Literal["built", "reused", "unchanged", "skipped"]] = {
     "keep": "unchanged",

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from headwater.errors import Problem
 from headwater.planner.plan import Request
 from headwater.records import Run
-from headwater.state.tables import State
+from headwater.warehouse.state.tables import State
 
 RUNS_KEPT = 500
 

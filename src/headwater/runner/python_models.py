@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.errors import HeadwaterError, Position, did_you_mean, error, how_to_install
-from headwater.project.templates import RunValues
+from headwater.project.templates.render import RunValues
 from headwater.runner.confinement import require_harmless_query
 from headwater.runner.job import Job
 from headwater.runner.project_modules import importing_from
@@ -44,8 +44,8 @@ class Context:
 
     def query(self, sql: str) -> pyarrow.Table:
         """The rows of a query, in the model's dialect, over the tables in `depends_on`."""
-        from headwater.sql.parsing import parse
-        from headwater.sql.splicing import prepare
+        from headwater.sql.parser import parse
+        from headwater.sql.splice import prepare
         from headwater.sql.tables import table_names
 
         require_harmless_query(self._job, sql)

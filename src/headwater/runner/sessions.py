@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from headwater.engines.protocol import Column, EngineError, Session
 from headwater.files.progress import metered
-from headwater.runner.engines import Engines
-from headwater.runner.events import Listener, Transferring
 from headwater.runner.working_tables import working_name
 from headwater.sql.names import ObjectKind, Relation, Site, site_of
-from headwater.state.layout import SCHEMA
+from headwater.warehouse.connections import Engines
+from headwater.warehouse.events import Listener, Transferring
+from headwater.warehouse.state.format import SCHEMA
 
 
 class Sessions:
@@ -79,7 +79,7 @@ class Sessions:
 
     def transfer(self, source: Session, query: str, table: Relation, columns: list[Column] | None = None) -> int:
         """Make a table on another connection of all of a query's columns, or of these."""
-        from headwater.engines.carrying import carry
+        from headwater.engines.transfer import carry
 
         target, name = self.at(table.site), self._engines.at(table.site).name
         before = source.bytes_moved + target.bytes_moved
@@ -99,7 +99,7 @@ class Sessions:
 
     def _bring_over(self, source: Session, name: str, site: Site, needed: Collection[str] | None) -> str:
         """`needed` are in lower case. The others are there as NULLs, since the query may name one and not use it."""
-        from headwater.engines.carrying import stand_in
+        from headwater.engines.transfer import stand_in
 
         query, target = f"SELECT * FROM {name} AS brought", self.at(site)
         columns = source.describe(query)

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from headwater.digests import digest
 from headwater.engines.protocol import Layout, Session
 from headwater.records import Move, Store
-from headwater.runner.workplace import Workplace
 from headwater.sql.names import Relation
-from headwater.state.ledger import Change
+from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.warehouse import Workplace
 
 
 def run_mark(run: str) -> str:

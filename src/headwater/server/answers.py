@@ -9,9 +9,9 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from headwater.api.cards import Remark, remark
-from headwater.api.editing import ChangedMeanwhileError, OutsideModelsError
+from headwater.api.views.cards import Remark, remark
 from headwater.errors import HeadwaterError, Problem
+from headwater.workspace.model_files import ChangedMeanwhileError, OutsideModelsError
 
 MOST_BYTES = 2_000_000
 

@@ -14,9 +14,9 @@ from headwater.api.live import LiveProject
 from headwater.errors import HeadwaterError
 from headwater.server import bundle, private, public
 from headwater.server.answers import RefusalError, failure_response
-from headwater.server.guard import Guard, Policy
+from headwater.server.middleware import Guard, Policy
 from headwater.server.openapi import reference_page, specification
-from headwater.server.routing import Endpoint, route
+from headwater.server.routes import Endpoint, route
 
 _PAGES = (
     Endpoint("GET", "/", lambda _: HTMLResponse(bundle.index_page(static=False))),

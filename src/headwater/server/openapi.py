@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from headwater.server.answers import MOST_BYTES, Failure
-from headwater.server.routing import Endpoint
+from headwater.server.routes import Endpoint
 
 _ABOUT = (
     "These routes need no token. Every answer also has `version`, which is 1, and more keys may be added. "

@@ -13,12 +13,14 @@ import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import StreamingResponse
 
-from headwater.api import activity, cards, editing, pages, playground, previews, reviewing, unsaved
-from headwater.api.atlas import Atlas
-from headwater.api.hiding import hidden, secrets_of
+from headwater.api import overlay
+from headwater.api.views import activity, cards, pages, plans, playground, previews
 from headwater.errors import HeadwaterError
 from headwater.server.answers import failure_of
-from headwater.server.routing import Call, Endpoint
+from headwater.server.routes import Call, Endpoint
+from headwater.workspace import model_files
+from headwater.workspace.index import Atlas
+from headwater.workspace.redact import hidden, secrets_of
 
 
 class Tables(Struct, frozen=True):
@@ -37,7 +39,7 @@ class Pasted(Struct, frozen=True):
 
 
 class Approval(Struct, frozen=True):
-    choices: reviewing.PlanChoices
+    choices: plans.PlanChoices
     digest: str
 
 
@@ -100,11 +102,11 @@ def table_rows(call: Call) -> object:
 
 
 def open_file(call: Call) -> object:
-    return editing.open_file(call.live.root, call.parameter("path"))
+    return model_files.open_file(call.live.root, call.parameter("path"))
 
 
 def save_file(call: Call) -> object:
-    saved = editing.save_file(call.live.root, call.body)
+    saved = model_files.save_file(call.live.root, call.body)
     call.live.invalidate()
     return saved
 
@@ -112,7 +114,7 @@ def save_file(call: Call) -> object:
 def draft(call: Call) -> object:
     atlas = call.live.held()
     with call.live.access() as access:
-        return _safe(atlas, unsaved.draft(atlas, access, call.body.path, call.body.text))
+        return _safe(atlas, overlay.draft(atlas, access, call.body.path, call.body.text))
 
 
 def draft_rows(call: Call) -> object:
@@ -126,7 +128,7 @@ def environments(call: Call) -> object:
 
 
 def plan(call: Call) -> object:
-    return _safe(call.live.held(), reviewing.review(call.live, call.body))
+    return _safe(call.live.held(), plans.review(call.live, call.body))
 
 
 def apply(call: Call) -> object:
@@ -138,7 +140,7 @@ def apply(call: Call) -> object:
 
     def work() -> None:
         try:
-            send(reviewing.apply(live, call.body.choices, call.body.digest, send))
+            send(plans.apply(live, call.body.choices, call.body.digest, send))
         except Exception as failure:
             if not isinstance(failure, HeadwaterError):
                 logging.getLogger(__name__).exception("a plan could not be applied")
@@ -176,9 +178,9 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/activity", table_activity, "token"),
     Endpoint("GET", "/api/app/rows", table_rows, "token"),
     Endpoint("GET", "/api/app/environments", environments, "token"),
-    Endpoint("POST", "/api/app/plan", plan, "token", reviewing.PlanChoices),
+    Endpoint("POST", "/api/app/plan", plan, "token", plans.PlanChoices),
     Endpoint("GET", "/api/app/file", open_file, "writing"),
-    Endpoint("PUT", "/api/app/file", save_file, "writing", editing.ModelFile),
+    Endpoint("PUT", "/api/app/file", save_file, "writing", model_files.ModelFile),
     # A template can read any environment variable, so even compiling someone's text is not for a guest.
     Endpoint("POST", "/api/app/draft", draft, "writing", Text),
     Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", Text),

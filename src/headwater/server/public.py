@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from headwater.analysis.impact import Impact, impact
 from headwater.analysis.lineage import Lineage, lineage
-from headwater.api.atlas import Atlas
+from headwater.api.commands.trace import trace
 from headwater.api.documents import TraceDocument, trace_document
-from headwater.api.hiding import hidden
 from headwater.api.results import ModelInfo, model_info
-from headwater.api.tracing import trace
 from headwater.errors import HeadwaterError
 from headwater.server.answers import RefusalError, versioned
-from headwater.server.routing import Call, Endpoint
+from headwater.server.routes import Call, Endpoint
+from headwater.workspace.index import Atlas
+from headwater.workspace.redact import hidden
 
 
 class Models(Struct, frozen=True):

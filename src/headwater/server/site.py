@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from headwater.api import cards, pages
-from headwater.api.hiding import hidden
 from headwater.api.live import LiveProject
 from headwater.api.project import Project
+from headwater.api.views import cards, pages
 from headwater.errors import Problem, error
 from headwater.server import bundle
+from headwater.workspace.redact import hidden
 
 _TABLES_IN_A_SHARD = 20
 _MARK = "data/overview.js"

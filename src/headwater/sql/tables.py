@@ -10,7 +10,7 @@ from msgspec import Struct
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
-from headwater.sql.parsing import dialect_named
+from headwater.sql.parser import dialect_named
 from headwater.sql.text import Span, TableName
 
 _RECURSIVE_WITHOUT_KEYWORD = frozenset({"fabric", "oracle", "snowflake", "sqlite", "tsql"})

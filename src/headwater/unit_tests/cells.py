@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from headwater.engines.protocol import Session
-from headwater.project.nodes import Node
+from headwater.project.settings.fields import Node
 from headwater.sql.types import family
 
 TEXT = "VARCHAR"

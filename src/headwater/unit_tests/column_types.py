@@ -5,16 +5,16 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN, columns_read
-from headwater.compiler.tag_flow import declared_columns
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError
-from headwater.files.seeds import read_seed
+from headwater.files.seeds.load import read_seed
+from headwater.graph.columns import UNKNOWN, columns_read
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import declared_columns
 from headwater.project.model import THIS, Model
 from headwater.sql.names import Relation
 from headwater.sql.text import SqlError
-from headwater.sql.transpiling import transpile_type
+from headwater.sql.transpile.transpiler import transpile_type
 from headwater.unit_tests.queries import create_view, no_rows, query_of
 
 Types = dict[str, str | None]

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Graph, Node
-from headwater.compiler.reach import UNKNOWN, columns_read
 from headwater.engines.protocol import Session
 from headwater.errors import did_you_mean, error
-from headwater.project import nodes
+from headwater.graph.columns import UNKNOWN, columns_read
+from headwater.graph.graph import Graph, Node
 from headwater.project.model import THIS
-from headwater.project.nodes import Faults
+from headwater.project.settings import fields as nodes
+from headwater.project.settings.fields import Faults
 from headwater.project.unit_tests import Row, UnitTest
 from headwater.sql.types import family
 from headwater.unit_tests.cells import TEXT, as_shown, as_written, cell_sql, guessed_type

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from headwater.compiler.graph import Node
-from headwater.compiler.reading import rendered_statements
+from headwater.compiler.parse import rendered_statements
 from headwater.engines.protocol import Session
 from headwater.errors import error
+from headwater.graph.graph import Node
 from headwater.project.model import Model
-from headwater.sql.quoting import as_subquery
+from headwater.sql.quote import as_subquery
 from headwater.sql.text import SqlError
-from headwater.sql.transpiling import transpile_type
+from headwater.sql.transpile.transpiler import transpile_type
 
 
 class Query(Struct, frozen=True):

@@ -6,20 +6,20 @@ import re
 from typing import Any
 
 from headwater.checks.arguments import ArgumentError
-from headwater.checks.catalog import NAMES
+from headwater.checks.builtin.catalog import NAMES
+from headwater.dbt.manifest import Resource as Compiled
 from headwater.errors import Position
-from headwater.importers.check_spelling import filed, respelled
+from headwater.importers.check_names import filed, respelled
 from headwater.importers.converted import Report, stated
 from headwater.importers.dbt.configs import Configs, config_calls, merged, project_layers
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import Macro, Package
 from headwater.importers.dbt.relations import Relation
 from headwater.importers.dbt.resources import Resource, Template
-from headwater.importers.dbt.rewriting import CALL
+from headwater.importers.dbt.rewrite import CALL
 from headwater.importers.dbt.templates import Reader, Templates
 from headwater.importers.jinja_tags import find_tags, words
 from headwater.importers.source_yaml import Located, listed, located
-from headwater.manifests.document import Resource as Compiled
 
 _NO_EQUAL = ("warn_if", "error_if", "fail_calc")
 _LABELS = ("tags", "meta")

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headwater.errors import Position
 from headwater.importers.converted import Report
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator, defined
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, defined
 from headwater.importers.dbt.packages import Package
 from headwater.importers.jinja_tags import Tag, block_ends, find_tags, words
 from headwater.importers.source_yaml import Located, listed, located

@@ -8,10 +8,10 @@ from functools import cache
 
 from jinja2 import TemplateSyntaxError
 
-from headwater.compiler.graph import reachable
+from headwater.graph.graph import reachable
 from headwater.importers.converted import Report
 from headwater.importers.dbt.packages import Macro
-from headwater.importers.dbt.rewriting import Rewriter
+from headwater.importers.dbt.rewrite import Rewriter
 from headwater.importers.jinja_tags import find_tags, words
 
 PYTHONS_CLOCK = "modules.datetime"

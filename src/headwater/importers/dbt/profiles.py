@@ -13,7 +13,7 @@ from msgspec import Struct
 from headwater.errors import did_you_mean, error
 from headwater.importers.connections import holds_secret, only_noted
 from headwater.importers.converted import FromEnvironment, Options, Report, stated
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator, with_references
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, with_references
 from headwater.importers.dbt.packages import Package
 from headwater.importers.jinja_tags import find_tags
 from headwater.importers.source_yaml import Located, read_yaml

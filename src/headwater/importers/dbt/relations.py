@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headwater.importers.converted import Report
 from headwater.importers.dbt.configs import Configs, in_properties, merged, project_layers
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import Package
 from headwater.importers.dbt.resources import Resource
 from headwater.importers.source_yaml import Located

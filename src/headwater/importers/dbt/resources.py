@@ -10,14 +10,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.dbt.manifest import Manifest
 from headwater.errors import Position
 from headwater.importers.converted import Report
 from headwater.importers.dbt.configs import Configs, config_calls, in_properties, merged, project_layers
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import File, Package
 from headwater.importers.jinja_tags import named_blocks
 from headwater.importers.source_yaml import Located, listed, located, read_yaml
-from headwater.manifests.document import Manifest
 
 Kind = Literal["model", "seed", "snapshot", "test"]
 

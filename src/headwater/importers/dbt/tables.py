@@ -6,19 +6,19 @@ import posixpath
 import re
 from typing import Any
 
+from headwater.dbt.manifest import CatalogColumn
 from headwater.errors import Position
 from headwater.importers.converted import ConvertedModel, Report, stated
 from headwater.importers.dbt import seeds, writes
 from headwater.importers.dbt.checks import Checks
 from headwater.importers.dbt.configs import HOOKS, Configs, in_properties
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import Package
 from headwater.importers.dbt.relations import Relation, SourceTable
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.templates import Reader, Templates
 from headwater.importers.source_yaml import Located, listed
-from headwater.manifests.document import CatalogColumn
-from headwater.project.setting_forms import is_sql_type
+from headwater.project.settings.model_keys import is_sql_type
 
 QUOTING = "a name is quoted only where it has to be, so check those whose letter case matters"
 

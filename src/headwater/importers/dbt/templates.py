@@ -9,6 +9,9 @@ from typing import Any
 from jinja2 import TemplateSyntaxError
 from msgspec import Struct
 
+from headwater.dbt.compiled_sql import compiled_sql, respelled, spelling
+from headwater.dbt.manifest import Manifest
+from headwater.dbt.manifest import Resource as Compiled
 from headwater.errors import HeadwaterError, Position
 from headwater.importers.converted import Report
 from headwater.importers.dbt import gaps
@@ -16,14 +19,11 @@ from headwater.importers.dbt.configs import is_config
 from headwater.importers.dbt.macros import PYTHONS_CLOCK, MacroWords
 from headwater.importers.dbt.relations import Relation
 from headwater.importers.dbt.resources import Resource, Template
-from headwater.importers.dbt.rewriting import CALL, Rewriter
+from headwater.importers.dbt.rewrite import CALL, Rewriter
 from headwater.importers.jinja_tags import Tag, find_tags, substituted, verbatim
-from headwater.manifests.compiled_sql import compiled_sql, respelled, spelling
-from headwater.manifests.document import Manifest
-from headwater.manifests.document import Resource as Compiled
 from headwater.project.model import THIS, RunValue
-from headwater.project.template_names import Names
-from headwater.project.template_scope import TemplateScope
+from headwater.project.templates.context import Names
+from headwater.project.templates.scope import TemplateScope
 
 _CHANGING = ("run_started_at", "invocation_id", PYTHONS_CLOCK, "env_var", "is_incremental")
 """What one compile made of these does not hold for the next run."""

@@ -7,10 +7,10 @@ from typing import Any
 
 from headwater.errors import Position
 from headwater.importers.converted import Report
-from headwater.importers.dbt.evaluating import EvaluationError, Evaluator, with_references
+from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, with_references
 from headwater.importers.dbt.packages import Macro, Package
 from headwater.importers.dbt.relations import Relations
-from headwater.importers.dbt.rewriting import CALL
+from headwater.importers.dbt.rewrite import CALL
 from headwater.importers.jinja_tags import find_tags
 
 _READ = re.compile(r"""\bvar\s*\(\s*['"]([^'"]+)['"]""")

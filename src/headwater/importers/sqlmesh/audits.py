@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from headwater.checks.arguments import ArgumentError
-from headwater.checks.catalog import NAMES
+from headwater.checks.builtin.catalog import NAMES
 from headwater.errors import Position, error
-from headwater.importers.check_spelling import filed, respelled
+from headwater.importers.check_names import filed, respelled
 from headwater.importers.converted import Report, stated
 from headwater.importers.jinja_tags import verbatim
 from headwater.importers.sqlmesh import times

@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import chosen_name, connection, is_environment_name, only_noted, without_secret
 from headwater.importers.converted import FromEnvironment, Options, Report, stated
 from headwater.importers.source_yaml import Located, located, with_texts, yaml_mapping
-from headwater.manifests.document import dialect_of
 from headwater.project.text_files import read_text
 
 _FILES = ("config.yaml", "config.yml", "sqlmesh.yaml", "sqlmesh.yml")

@@ -13,7 +13,7 @@ from headwater.importers.jinja_tags import renamed, substituted, with_code
 from headwater.importers.source_yaml import Located
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.pieces import JINJA_BLOCK, Piece, code, properties, read_pieces, split
-from headwater.importers.trying import unknown_names
+from headwater.importers.validate import unknown_names
 
 _JINJA_NAMES = times.IN_JINJA | {"this_model": "this", "runtime_stage": "'evaluating'", "this_env": "env"}
 _STARTS_QUERY = ("select", "with", "from", "(", "@union", "@with", "@deduplicate", "@date_spine", "@insert_seed")

@@ -10,8 +10,8 @@ from msgspec import Struct
 from headwater.errors import Position, error
 from headwater.importers.sqlmesh.formulas import worked_out
 from headwater.importers.sqlmesh.pieces import items, read_pieces, tree_of, unquoted, written
-from headwater.sql.parsing import dialect_named
-from headwater.sql.quoting import quote_identifier
+from headwater.sql.parser import dialect_named
+from headwater.sql.quote import quote_identifier
 
 
 class Caller(Struct, frozen=True):

@@ -18,7 +18,7 @@ from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.formulas import Jinja, worked_out
 from headwater.importers.sqlmesh.functions import FUNCTIONS, Caller
 from headwater.importers.sqlmesh.pieces import Piece, assignment, code, items, split, unquoted, written
-from headwater.sql.quoting import quote_literal
+from headwater.sql.quote import quote_literal
 
 Names = Mapping[str, str]
 """The SQL for each `@name`, and under the bare name for a lambda's parameter."""

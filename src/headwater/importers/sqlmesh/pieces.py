@@ -12,8 +12,8 @@ from sqlglot import exp
 
 from headwater.errors import Position, error
 from headwater.importers.source_yaml import Located, located
-from headwater.sql.lexing import lex
-from headwater.sql.parsing import parse
+from headwater.sql.lexer import lex
+from headwater.sql.parser import parse
 from headwater.sql.template_tags import MASK, masked
 from headwater.sql.text import SqlError
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from headwater.dbt.manifest import dialect_of
 from headwater.importers.connections import connection
 from headwater.importers.converted import FromEnvironment, Report
 from headwater.importers.source_yaml import Located
-from headwater.manifests.document import dialect_of
 
 _SPELLINGS: dict[str, str | None] = {
     **dict.fromkeys(

@@ -7,9 +7,9 @@ import re
 from typing import Any
 
 from headwater.checks.arguments import ArgumentError
-from headwater.checks.catalog import DEFINITIONS, NAMES
+from headwater.checks.builtin.catalog import DEFINITIONS, NAMES
 from headwater.errors import error
-from headwater.importers.check_spelling import filed, respelled
+from headwater.importers.check_names import filed, respelled
 from headwater.importers.converted import Report
 from headwater.importers.jinja_tags import find_tags, named_blocks, renamed, words
 from headwater.importers.source_yaml import Located, listed

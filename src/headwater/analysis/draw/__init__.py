@@ -1,0 +1,1 @@
+"""Draws lineage as Mermaid, DOT or SVG."""

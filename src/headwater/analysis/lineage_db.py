@@ -1,0 +1,103 @@
+"""`lineage.db`: the graph as a SQLite file, for anyone to query."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain
+from operator import attrgetter
+from pathlib import Path
+
+from headwater.graph.graph import Graph, Node
+from headwater.lineage.values import ROLES, ROW_ROLES
+
+# The file is renamed into place only when it is whole, so it needs no journal.
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE models (name TEXT PRIMARY KEY, materialized TEXT NOT NULL, path TEXT, description TEXT);
+CREATE TABLE columns (model TEXT NOT NULL, name TEXT NOT NULL, position INTEGER NOT NULL, kind TEXT, description TEXT);
+CREATE TABLE dependencies (model TEXT NOT NULL, parent TEXT NOT NULL);
+CREATE TABLE own_lineage (model TEXT, column_name TEXT, source_table TEXT, source_column TEXT, role TEXT);
+CREATE TABLE shared_lineage (model TEXT, source_table TEXT, source_column TEXT, role TEXT);
+CREATE VIEW column_lineage (model, column_name, source_table, source_column, role) AS
+    SELECT model, column_name, source_table, source_column, role FROM own_lineage
+    UNION ALL
+    SELECT s.model, c.name, s.source_table, s.source_column, s.role
+    FROM shared_lineage AS s JOIN columns AS c ON c.model = s.model;
+"""
+_INDEXES = """
+CREATE INDEX columns_by_model ON columns (model, name);
+CREATE INDEX own_lineage_by_model ON own_lineage (model, column_name);
+CREATE INDEX own_lineage_by_source ON own_lineage (source_table, source_column);
+CREATE INDEX shared_lineage_by_model ON shared_lineage (model);
+CREATE INDEX shared_lineage_by_source ON shared_lineage (source_table, source_column);
+"""
+
+_ROWS_PER_INSERT = 150
+_sets_of = attrgetter(*ROLES)
+_Row = tuple[str | int | None, ...]
+
+
+def write_lineage_db(graph: Graph, path: Path) -> None:
+    """Replace the file at once, so that a reader sees the old graph or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
+    try:
+        aside.unlink(missing_ok=True)
+        with closing(sqlite3.connect(aside)) as database:
+            _fill(database, list(graph.nodes.values()))
+        aside.replace(path)
+    except sqlite3.OperationalError as failure:
+        raise OSError(0, f"cannot be written: {failure}", str(path)) from failure
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _fill(database: sqlite3.Connection, nodes: list[Node]) -> None:
+    database.executescript(_SCHEMA)
+    for table, width, rows_of in (
+        ("models", 4, _model),
+        ("columns", 5, _columns),
+        ("dependencies", 2, _dependencies),
+        ("own_lineage", 5, _own_lineage),
+        ("shared_lineage", 4, _shared_lineage),
+    ):
+        values = list(chain.from_iterable(chain.from_iterable(map(rows_of, nodes))))
+        row, step = f"({', '.join('?' * width)})", width * _ROWS_PER_INSERT
+        for some in (values[start : start + step] for start in range(0, len(values), step)):
+            database.execute(f"INSERT INTO {table} VALUES {', '.join([row] * (len(some) // width))}", some)
+    database.commit()
+    database.executescript(_INDEXES)
+
+
+def _model(node: Node) -> Iterator[_Row]:
+    yield node.name, node.materialized, node.model.path if node.model else None, node.description
+
+
+def _columns(node: Node) -> Iterator[_Row]:
+    for position, column in enumerate(node.columns, 1):
+        yield node.name, column.name, position, column.kind, node.column_descriptions.get(column.name)
+
+
+def _dependencies(node: Node) -> Iterator[_Row]:
+    for parent in node.parents:
+        yield node.name, parent
+
+
+def _own_lineage(node: Node) -> Iterator[_Row]:
+    shared = {(role, source) for role in ROW_ROLES for source in getattr(node.rows, role)}
+    for column in node.columns:
+        for role, sources in zip(ROLES, _sets_of(column), strict=True):
+            for source in sources:
+                if (role, source) not in shared:
+                    yield node.name, column.name, *source, role
+
+
+def _shared_lineage(node: Node) -> Iterator[_Row]:
+    for role in ROW_ROLES:
+        for source in getattr(node.rows, role):
+            yield node.name, *source, role

@@ -1,0 +1,89 @@
+"""Checks on published data."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.api.commands.run import Selection, selected_nodes
+from headwater.errors import Problem
+from headwater.planner.plan import Plan, Request, Step
+from headwater.planner.warehouse_state import Warehouse
+from headwater.runner.checks.published import Audit
+from headwater.workspace.compilation import Compilation, refuse_errors
+from headwater.workspace.connections import Access
+from headwater.workspace.locations import location_of, warn_if_only_prod
+
+
+class CheckedTable(Struct, frozen=True, kw_only=True):
+    name: str
+    seconds: float
+    checks: tuple[CheckOutcome, ...]
+
+
+class CheckOutcome(Struct, frozen=True, kw_only=True):
+    name: str
+    status: Literal["pass", "warn", "fail"]
+    failing_rows: int | None
+    """None for a check of the table as a whole that fails, and for one that could not run."""
+    message: str | None = None
+
+
+class CheckReport(Struct, frozen=True, kw_only=True):
+    environment: str
+    ok: bool
+    models: tuple[CheckedTable, ...]
+    problems: tuple[Problem, ...] = ()
+
+
+def check(
+    access: Access, compilation: Compilation, request: Request, selection: Selection, threads: int | None
+) -> CheckReport:
+    names = selected_nodes(access, compilation, selection)
+    refuse_errors(compilation.problems(names))
+    place = access.place()
+    with place.locks.alive(request.nonce):
+        with place.locks.project():
+            warehouse = Warehouse(*place.read(), request.environment)
+            warn_if_only_prod(access, warehouse)
+            audit = Audit(place, access.config, _plan(compilation, warehouse, request, names))
+            audit.begin()
+        outcomes = audit.carry_out(threads or access.engine.threads)
+    tables = []
+    for name, outcome in outcomes.items():
+        checks = []
+        for result in outcome.checks:
+            problem = outcome.said_by_check.get(result.name) or next(iter(outcome.problems), None)
+            message = problem.message if problem and result.status != "pass" else None
+            checks.append(
+                CheckOutcome(name=result.name, status=result.status, failing_rows=result.failing_rows, message=message)
+            )
+        tables.append(CheckedTable(name=name, seconds=round(outcome.seconds, 3), checks=tuple(checks)))
+    return CheckReport(
+        environment=request.environment,
+        ok=not any(outcome.problems for outcome in outcomes.values()),
+        models=tuple(tables),
+        problems=tuple(problem for outcome in outcomes.values() for problem in (*outcome.warnings, *outcome.problems)),
+    )
+
+
+def _plan(compilation: Compilation, warehouse: Warehouse, request: Request, names: list[str]) -> Plan:
+    """Steps that wait for nothing, so that one failure hides no other."""
+    nodes = [node for name in names if (node := compilation.graph.nodes[name]).checks]
+    read = {name for node in nodes for name in (node.name, *node.checked_against)}
+    locations = {name: at for name in read if (at := location_of(compilation, warehouse, name))}
+    steps = {
+        node.name: Step(
+            name=node.name,
+            node=replace(node, parents=()),
+            action="keep",
+            reason="checked",
+            verifies=node.name in locations,
+            checks=node.checks,
+        )
+        for node in nodes
+    }
+    needs = frozenset(version.id for name in read if (version := warehouse.readable(name)))
+    return Plan(request=request, steps=steps, locations=locations, needs=needs, project=compilation.graph)

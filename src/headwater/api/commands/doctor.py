@@ -1,0 +1,67 @@
+"""Tries each connection of a project, and changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from headwater.engines.protocol import EngineError
+from headwater.errors import HeadwaterError, Problem
+from headwater.project.secrets import redacted
+from headwater.project.settings.config import Config
+from headwater.workspace.connections import Access
+
+_SECONDS_TO_WAIT = 2.0
+
+
+class ConnectionReport(Struct, frozen=True):
+    name: str
+    type: str
+    problems: tuple[Problem, ...] = ()
+    """An error means that it cannot be used at all, and a warning that it can only be read."""
+
+    @property
+    def ok(self) -> bool:
+        return not any(problem.severity == "error" for problem in self.problems)
+
+
+class Diagnosis(Struct, frozen=True):
+    connections: tuple[ConnectionReport, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(connection.ok for connection in self.connections)
+
+
+def diagnose(connections: Iterable[tuple[str, str]], config_for: Callable[[str], Config]) -> Diagnosis:
+    """`connections` are names with their types, and `config_for` gives the settings with one of them chosen."""
+    reports = []
+    for name, type_ in connections:
+        try:
+            config = config_for(name)
+        except HeadwaterError as failure:
+            reports.append(ConnectionReport(name, type_, failure.problems))
+        else:
+            problems = tuple(redacted(problem, config) for problem in _problems(config))
+            reports.append(ConnectionReport(name, config.connection.type, problems))
+    return Diagnosis(tuple(reports))
+
+
+def _problems(config: Config) -> Iterable[Problem]:
+    chosen = config.connection
+    try:
+        engine = Access(config, write=False, wait=_SECONDS_TO_WAIT, emit=lambda _: None).engine
+        if not engine.exists():
+            return ()
+        with engine.open(write=False, wait=_SECONDS_TO_WAIT, notify=lambda _: None), engine.session() as session:
+            session.objects()
+            may_create = session.may_create_schemas()
+    except HeadwaterError as failure:
+        return failure.problems
+    except EngineError as failure:
+        return [Problem(failure.message, hint=failure.hint)]
+    if may_create is False:
+        hint = "grant it that right, unless models only read from there"
+        return [Problem(f"the connection `{chosen.name}` may not create schemas", hint=hint, severity="warning")]
+    return ()

@@ -1,0 +1,98 @@
+"""Rows from the warehouse: those of a user's query, with the project's names in it, and an `scd2` table's changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from headwater.compiler.names import UnknownTableError
+from headwater.engines.protocol import ConnectionLostError, EngineError, Rows
+from headwater.errors import HeadwaterError, Position, error
+from headwater.graph.graph import Node
+from headwater.runner.incremental.scd2 import changes_query
+from headwater.sql.names import HOME, Relation, Site, site_of
+from headwater.sql.text import SqlError, Statement
+from headwater.workspace.compilation import Compilation
+from headwater.workspace.connections import Access
+from headwater.workspace.locations import built, location_of, model_named, shown_at, warehouse_of, warn_if_only_prod
+
+
+def query(access: Access, compilation: Compilation, sql: str) -> Rows:
+    """It runs where its tables are, which has to be one connection. A name that is not known is left to the engine."""
+    config, nodes, engines = access.config, compilation.graph.nodes, access.engines
+    written_in = config.dialect or access.engine.traits.dialect
+    statement, names = _prepared_query(sql, written_in, written_in, nodes)
+    places, unknown = _places(access, compilation, names)
+    sites = {engines.server(site_of(at)) for at in places.values()} or {HOME}
+    if len(sites) > 1:
+        listed = " and ".join(
+            f"`{Site(each.connection or config.connection.name, each.database)}`" for each in sorted(sites)
+        )
+        raise error(f"this query reads both {listed}", hint="query each alone, or join them in a model")
+    session = engines.session(sites.pop())
+    if session.dialect != written_in:
+        statement, _ = _prepared_query(sql, config.dialect or session.dialect, session.dialect, nodes)
+    tables = {parts: at if isinstance(at, str) else session.qualify(at) for parts, at in places.items()}
+    try:
+        return session.query(statement.fill(tables))
+    except ConnectionLostError:
+        raise
+    except EngineError as failure:
+        if unknown and "does not exist" in failure.message:
+            raise unknown from None
+        offset = failure.offset if statement.verbatim else None
+        position = None if offset is None else Position.at("<query>", sql, statement.original_offset(offset, tables))
+        raise error(failure.message, position, failure.hint) from None
+
+
+def _places(
+    access: Access, compilation: Compilation, names: list[tuple[str, ...]]
+) -> tuple[dict[tuple[str, ...], Relation | str], HeadwaterError | None]:
+    """Where each name is read, and the error for the first that is not known."""
+    resolved, unknown, nodes = {}, None, compilation.graph.nodes
+    for parts in names:
+        try:
+            resolved[parts] = compilation.compiler.names.resolve(parts)
+        except UnknownTableError as failure:
+            unknown = unknown or error(failure.message, hint=failure.hint)
+    warehouse = warehouse_of(access)
+    warn_if_only_prod(access, warehouse)
+    places: dict[tuple[str, ...], Relation | str] = {}
+    for parts in names:
+        name = resolved.get(parts, ".".join(parts))
+        if (name in nodes and nodes[name].model) or (parts not in resolved and warehouse.publication(name)):
+            places[parts] = shown_at(warehouse, name)
+        elif parts in resolved:
+            address = name if name in nodes else compilation.catalog.address(name)[1]
+            places |= {parts: at} if (at := location_of(compilation, warehouse, address)) else {}
+    return places, unknown
+
+
+def _prepared_query(
+    sql: str, dialect: str, engine_dialect: str, nodes: Mapping[str, Node]
+) -> tuple[Statement, list[tuple[str, ...]]]:
+    from headwater.sql.parser import parse
+    from headwater.sql.splice import prepare, prepare_unparsed
+
+    try:
+        trees = parse(sql, dialect)
+    except SqlError:
+        statement = prepare_unparsed(sql, dialect, [tuple(name.split(".")) for name in nodes])
+    else:
+        if len(trees) != 1:
+            raise error(f"`query` takes one statement, and got {len(trees)}", hint="write one SELECT")
+        try:
+            statement = prepare(trees[0], sql, dialect, engine_dialect)
+        except SqlError as failure:
+            raise error(failure.message, Position.at("<query>", sql, *failure.span), failure.hint) from None
+    return statement, list(dict.fromkeys(hole.table for hole in statement.holes if hole.table))
+
+
+def changes(access: Access, compilation: Compilation, model: str) -> Rows:
+    name, warehouse = model_named(compilation, model).name, warehouse_of(access)
+    warn_if_only_prod(access, warehouse)
+    version = built(warehouse, name)
+    store = warehouse.records.stores.get(version.store or "")
+    if store is None or store.write.strategy != "scd2":
+        raise error(f"{name} keeps no versions of its rows", hint="`changes` is for a model with `write: scd2`")
+    session = access.engines.session(store.relation.site)
+    return session.query(changes_query(session, store, version.columns))

@@ -1,0 +1,173 @@
+"""The way of every command that builds: compile, plan, and carry the plan out under the right locks."""
+
+from __future__ import annotations
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.api.results import RunResult, preview
+from headwater.errors import Problem, error
+from headwater.graph.selectors import select
+from headwater.openlineage.client import has_collector, unheard_setting
+from headwater.planner.plan import Request
+from headwater.project.settings.config import Config
+from headwater.runner.run import Runner
+from headwater.workspace.compilation import Compilation, refuse_errors, usual_collections
+from headwater.workspace.connections import Access
+from headwater.workspace.plan_inputs import Planning
+
+
+class Selection(Struct, frozen=True):
+    selectors: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    recursive: bool = False
+
+
+class Conduct(Struct, frozen=True, kw_only=True):
+    """How to go about a plan."""
+
+    apply: bool
+    threads: int | None = None
+    fail_fast: bool = False
+    review: Callable[[RunResult], None] | None = None
+    """Sees the plan just before it is carried out, and may raise to stop it."""
+
+
+def new_request(config: Config, now: datetime | None, *, run_id: str | None = None, **asked: Any) -> Request:
+    wall_time = time.time()
+    started = datetime.fromtimestamp(wall_time, UTC)
+    # Runs are listed in the order of these.
+    nonce = f"{started:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(3)}"
+    return Request(
+        environment=config.environment,
+        nonce=nonce,
+        run_id=run_id or nonce,
+        now=now or started,
+        wall_time=wall_time,
+        timezone=config.timezone,
+        **asked,
+    )
+
+
+def selected_nodes(access: Access, compilation: Compilation, selection: Selection) -> list[str]:
+    def changed() -> list[str]:
+        if not access.engine.exists():
+            return [name for name, node in compilation.graph.nodes.items() if node.model]
+        place = access.place()
+        planning = Planning(compilation, place, new_request(access.config, None, command="plan"))
+        with place.locks.project():
+            warehouse = planning.read_state()
+            changes = planning.plan(warehouse, planning.scope(warehouse, None)).changes
+        return [change.model for change in changes if change.change in ("added", "modified")]
+
+    return select(compilation.graph, selection.selectors, selection.exclude, changed=changed, root=access.config.root)
+
+
+def build(
+    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: Conduct
+) -> RunResult:
+    building = partial(_build, access, compilation, request, selection, conduct)
+    if not conduct.apply:
+        return building()
+    if not has_collector():
+        result = building()
+        if name := unheard_setting(access.config.process_environment):
+            hint = "OpenLineage's client does not read .env: set it in the environment"
+            warning = Problem(f"no lineage was reported, as {name} is only in .env", hint=hint, severity="warning")
+            return replace(result, problems=(*result.problems, warning))
+        return result
+    from headwater.api.commands.openlineage import reported
+
+    return reported(building, access, compilation, request)
+
+
+def _build(
+    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: Conduct
+) -> RunResult:
+    named, chosen = _chosen(access, compilation, request, selection)
+    problems = compilation.problems(chosen)
+    refuse_errors([*problems, *_missing_sources(compilation, chosen)])
+    place = access.place()
+    planning = Planning(compilation, place, request)
+    if not place.is_alone:
+        planning.open_files(compilation.graph.nodes if chosen is None else chosen)
+    if not conduct.apply:
+        planning.look_at(compilation.graph.nodes if chosen is None else chosen)
+        with place.locks.project():
+            warehouse = planning.read_state()
+            return preview(planning.plan(warehouse, planning.scope(warehouse, chosen, named)), problems)
+    # What a partial run writes depends on the state, which may change until those very models are locked.
+    locked = None if chosen is None or place.is_alone else frozenset(chosen)
+    while True:
+        with ExitStack() as held:
+            held.enter_context(place.locks.models(request.environment, locked))
+            held.enter_context(place.locks.alive(request.nonce))
+            planning.look_at(compilation.graph.nodes if chosen is None else chosen)
+            with place.locks.project():
+                warehouse = planning.read_state(save_upgrade=True)
+                scope = planning.scope(warehouse, chosen, named)
+                if locked is not None and not scope.written <= locked:
+                    locked |= scope.written
+                    continue
+                plan = planning.plan(warehouse, scope)
+                result = preview(plan, problems)
+                if conduct.review:
+                    conduct.review(result)
+                refuse_errors(plan.refusals)
+                runner = Runner(place, access.config, plan, warehouse)
+                runner.begin()
+            # It can be made again, so a folder that is read-only or full stops no run.
+            with suppress(OSError):
+                compilation.write_lineage(if_stale=True)
+            if any(
+                step.node and step.node.model and step.node.model.language == "python" for step in plan.steps.values()
+            ):
+                held.enter_context(usual_collections())
+            report = runner.carry_out(threads=conduct.threads or access.engine.threads, fail_fast=conduct.fail_fast)
+        problems = [*result.problems, *report.warnings, *report.problems]
+        return replace(
+            result, ok=not report.problems, applied=report.published, models=report.models, problems=tuple(problems)
+        )
+
+
+def _chosen(
+    access: Access, compilation: Compilation, request: Request, selection: Selection
+) -> tuple[list[str], list[str] | None]:
+    """The models that the selectors name, and those with all that comes along; None for the whole project."""
+    if not selection.selectors and not selection.exclude:
+        return [], None
+    graph = compilation.graph
+    names = selected_nodes(access, compilation, selection)
+    chosen = graph.ancestors(names) if selection.recursive else set(names)
+    if selection.selectors and not any(graph.nodes[name].model for name in chosen) and not request.restates:
+        raise error(
+            "the selection has no model to build",
+            hint=f"`{names[0]}+` is all that reads that source" if names else None,
+        )
+    if request.restates:
+        chosen |= graph.descendants(names)
+    if selection.exclude and len(chosen) > len(names):
+        chosen &= set(selected_nodes(access, compilation, Selection((), selection.exclude)))
+    return names if selection.selectors else [], [
+        name for name, node in graph.nodes.items() if name in chosen and node.model
+    ]
+
+
+def _missing_sources(compilation: Compilation, chosen: list[str] | None) -> list[Problem]:
+    """Declaring a source is enough to compile, but not to build."""
+    graph, hint = compilation.graph, compilation.catalog.trouble() or "load it first, or correct its name"
+    read = graph.ancestors([name for name, node in graph.nodes.items() if node.model] if chosen is None else chosen)
+    return [
+        Problem(f"the source {name} is not in the warehouse", source.position, hint)
+        for name, node in graph.nodes.items()
+        if (source := node.source) and name in read
+        if not (source.path or node.parents or compilation.catalog.shape(name))
+    ]

@@ -1,0 +1,73 @@
+"""What the warehouse knows of one table: its types, its past runs, its intervals and its freshness."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import datetime
+
+from msgspec import Struct
+
+from headwater.api.commands.env import history
+from headwater.api.commands.freshness import TableFreshness, freshness
+from headwater.api.commands.run import Selection
+from headwater.engines.protocol import Column, EngineError
+from headwater.errors import HeadwaterError
+from headwater.graph.graph import Node
+from headwater.planner.intervals.calendar import Calendar, without
+from headwater.planner.warehouse_state import Warehouse
+from headwater.records import Interval, Run
+from headwater.sql.names import Relation
+from headwater.workspace.connections import Access
+from headwater.workspace.index import Atlas
+from headwater.workspace.locations import location_of, warehouse_of
+
+_RUNS = 20
+
+
+class Intervals(Struct, frozen=True):
+    done: tuple[Interval, ...]
+    missing: tuple[Interval, ...]
+    timezone: str
+
+
+class Activity(Struct, frozen=True, kw_only=True):
+    exists: bool
+    built_at: datetime | None = None
+    rows: int | None = None
+    columns: tuple[Column, ...] = ()
+    runs: tuple[Run, ...] = ()
+    intervals: Intervals | None = None
+    freshness: TableFreshness | None = None
+
+
+def activity(atlas: Atlas, access: Access, name: str, now: datetime) -> Activity:
+    node = atlas.node(name)
+    warehouse = warehouse_of(access)
+    location = location_of(atlas.compilation, warehouse, node.name)
+    version = warehouse.readable(node.name) if node.model else None
+    store = warehouse.records.stores.get(version.store or "") if version else None
+    columns: list[Column] = []
+    ages: tuple[TableFreshness, ...] = ()
+    # A broken view or a model with errors still has a past.
+    with suppress(EngineError, HeadwaterError):
+        columns = access.engines.session(location.site).columns(location) if isinstance(location, Relation) else []
+        ages = freshness(access, atlas.around(node), Selection(), now).tables if location else ()
+    return Activity(
+        exists=location is not None,
+        built_at=(store and store.written_at) or (version.built_at if version else None),
+        rows=version.rows if version and not store else None,
+        columns=tuple(columns),
+        runs=tuple(history(access, node.name, _RUNS)) if node.model else (),
+        intervals=_intervals(warehouse, node, atlas.config.timezone, now),
+        freshness=next((age for age in ages if age.name == node.name), None),
+    )
+
+
+def _intervals(warehouse: Warehouse, node: Node, timezone: str, now: datetime) -> Intervals | None:
+    if node.model is None or node.model.settings.incremental is None:
+        return None
+    version = warehouse.readable(node.name)
+    store = warehouse.records.stores.get(version.store or "") if version else None
+    done = store.intervals if store else ()
+    due = Calendar(node.model.settings.incremental, timezone).complete(now)
+    return Intervals(done, tuple(without(due, done)), timezone)

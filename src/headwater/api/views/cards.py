@@ -1,0 +1,169 @@
+"""A table with its columns and its lineage one hop each way: the unit in which a page walks the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.analysis.edges import edges_of
+from headwater.analysis.exposures import readings
+from headwater.errors import Problem
+from headwater.graph.columns import UNKNOWN, Columns, Hop, hops_into, opaque_parents, shared_hops
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import declared_columns
+from headwater.lineage.values import ColumnTrace, Kind
+from headwater.workspace.index import Atlas
+from headwater.workspace.model_files import is_model_file
+
+
+class Remark(Struct, frozen=True):
+    """A problem, without the text of its line, which may be in a file that is not for showing."""
+
+    message: str
+    hint: str | None
+    severity: str
+    model: str | None
+    path: str | None = None
+    line: int = 0
+    column: int = 1
+    length: int = 1
+
+
+class CardColumn(Struct, frozen=True, kw_only=True):
+    name: str
+    kind: Kind
+    type: str | None
+    description: str | None
+    inherited: bool
+    """Whether the description is that of the column that it copies."""
+    tags: tuple[str, ...]
+    masks: tuple[str, ...]
+    """The tags that stop here."""
+
+
+class Inflow(Struct, frozen=True):
+    """One hop into a table. An end with no column is the table's rows."""
+
+    table: str
+    column: str | None
+    into: str | None
+    role: str
+    line: int | None = None
+    expression: str | None = None
+
+
+class Outflow(Struct, frozen=True):
+    """The tables that use one column, or the rows, in one role."""
+
+    column: str | None
+    role: str
+    tables: tuple[str, ...]
+
+
+class Card(Struct, frozen=True, kw_only=True):
+    table: str
+    materialized: str
+    description: str | None
+    path: str | None = None
+    text: str = ""
+    columns: tuple[CardColumn, ...] = ()
+    parents: tuple[str, ...]
+    children: tuple[str, ...] = ()
+    inflows: tuple[Inflow, ...]
+    outflows: tuple[Outflow, ...] = ()
+    problems: tuple[Remark, ...] = ()
+
+
+def remark(problem: Problem) -> Remark:
+    at = problem.position
+    place = (at.file, at.line, at.column, at.length) if at else ()
+    return Remark(problem.message, problem.hint, problem.severity, problem.model, *place)
+
+
+def card(atlas: Atlas, name: str) -> Card:
+    if exposure := atlas.exposures.get(name):
+        inflows = tuple(Inflow(hop.table, hop.column, None, hop.role) for hop in _exposure_hops(atlas, name))
+        parents = tuple(dict.fromkeys(inflow.table for inflow in inflows))
+        return Card(
+            table=name, materialized="exposure", description=exposure.description, parents=parents, inflows=inflows
+        )
+    return card_of(atlas, atlas.graph, atlas.node(name))
+
+
+def card_of(atlas: Atlas, graph: Graph, node: Node) -> Card:
+    """`graph` holds the node and its parents. Its readers are those of the atlas."""
+    model = node.model
+    # A link in the model folders may lead anywhere.
+    is_shown = model is not None and model.language != "seed"
+    is_shown = is_shown and bool(model and (atlas.config.manifest or is_model_file(atlas.config.root, model.path)))
+    inflows = (
+        Inflow(edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression)
+        for edge in edges_of(graph, _hops(graph, node, Columns(graph)))
+    )
+    return Card(
+        table=node.name,
+        materialized=node.materialized,
+        description=node.description,
+        path=model.path if model else None,
+        text=model.text if model and is_shown else "",
+        columns=tuple(_columns(atlas, node)),
+        parents=node.parents,
+        children=tuple(atlas.readers.get(node.name, ())),
+        inflows=tuple(inflow if is_shown else replace(inflow, expression=None) for inflow in inflows),
+        outflows=_outflows(atlas, node.name),
+        problems=tuple(map(remark, node.problems)),
+    )
+
+
+def _columns(atlas: Atlas, node: Node) -> Iterator[CardColumn]:
+    declared = {name.lower(): settings for name, settings in declared_columns(node).items()}
+    flows = atlas.flows.items()
+    for column in node.columns:
+        settings, description = declared.get(column.name.lower()), node.column_descriptions.get(column.name)
+        yield CardColumn(
+            name=column.name,
+            kind=column.kind,
+            type=(settings and settings.type) or column.type,
+            description=description,
+            inherited=bool(description and not column.comment and not (settings and settings.description)),
+            tags=tuple(tag for tag, flow in flows if column.name in flow.carried.get(node.name, ())),
+            masks=tuple(tag for tag, flow in flows if column.name in flow.masked.get(node.name, ())),
+        )
+
+
+def _hops(graph: Graph, node: Node, lookup: Columns, parent: str | None = None) -> Iterator[Hop]:
+    """Those from one parent or from all, each from a column that the parent lists, so that it can be drawn."""
+    named = (hop for column in node.columns for hop in hops_into(node, column) if hop.role != "aggregates")
+    for hop in (*named, *shared_hops(node)):
+        if parent not in (None, hop.table) or hop.table not in graph.nodes:
+            continue
+        if hop.column is not None:
+            meant = lookup.meant_by((hop.table, hop.column), copied=hop.model_column == UNKNOWN)
+            yield from (replace(hop, column=_listed(graph.nodes[hop.table], column)) for column in meant)
+        elif hop.table in node.rows.tables:
+            yield hop
+    own = [Hop(table, None, node.name, column.name, "rows") for column in node.columns for table in column.tables]
+    opaque = [Hop(table, None, node.name, None, "depends_on") for table in opaque_parents(node)]
+    yield from (hop for hop in (*own, *opaque) if parent in (None, hop.table))
+
+
+def _listed(node: Node, column: ColumnTrace) -> str:
+    return column.name if any(each is column for each in node.columns) else UNKNOWN
+
+
+def _exposure_hops(atlas: Atlas, name: str) -> Iterator[Hop]:
+    for table, column in readings(atlas.graph, atlas.exposures[name]):
+        yield Hop(table, column, name, None, "origins" if column else "depends_on")
+
+
+def _outflows(atlas: Atlas, table: str) -> tuple[Outflow, ...]:
+    graph, lookup = atlas.graph, Columns(atlas.graph)
+    users: dict[tuple[str | None, str], dict[str, None]] = {}
+    for reader in atlas.readers.get(table, ()):
+        node = graph.nodes.get(reader)
+        for hop in _hops(graph, node, lookup, table) if node else _exposure_hops(atlas, reader):
+            if hop.table == table:
+                users.setdefault((hop.column, hop.role), {})[reader] = None
+    return tuple(Outflow(column, role, tuple(readers)) for (column, role), readers in users.items())

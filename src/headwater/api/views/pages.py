@@ -1,0 +1,153 @@
+"""What the catalog says of a project and of each table, from the files alone."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.api.commands.render import render
+from headwater.api.views.cards import Remark, remark
+from headwater.errors import HeadwaterError
+from headwater.graph.graph import Node
+from headwater.workspace.connections import Access
+from headwater.workspace.index import Atlas
+from headwater.workspace.model_files import is_model_file
+
+_WHOLE_GRAPH = 60
+"""A project of up to so many tables opens with all of them in view."""
+_MOST_PROBLEMS = 100
+
+
+class Overview(Struct, frozen=True, kw_only=True):
+    name: str
+    dialect: str
+    tables: int
+    start: tuple[str, ...]
+    """What to draw before anything is chosen: every table, or one."""
+    tags: tuple[str, ...]
+    problems: tuple[Remark, ...]
+
+
+class Entry(Struct, frozen=True):
+    """A table, as far as lists, search and completion need it."""
+
+    table: str
+    materialized: str
+    path: str | None
+    description: str | None
+    columns: tuple[str, ...]
+
+
+class TaggedEnd(Struct, frozen=True):
+    table: str
+    column: str
+
+
+class DeclaredCheck(Struct, frozen=True):
+    name: str
+    severity: str
+
+
+class Page(Struct, frozen=True, kw_only=True):
+    """What a table's page shows besides its card."""
+
+    facts: tuple[tuple[str, str], ...]
+    checks: tuple[DeclaredCheck, ...] = ()
+    rendered: str | None = None
+
+
+def overview(atlas: Atlas) -> Overview:
+    nodes = atlas.graph.nodes
+    return Overview(
+        name=atlas.config.name,
+        dialect=atlas.config.dialect or atlas.engine_dialect,
+        tables=len(nodes),
+        start=(*nodes, *atlas.exposures) if len(nodes) <= _WHOLE_GRAPH else (next(reversed(nodes)),),
+        tags=tuple(atlas.flows),
+        problems=tuple(map(remark, atlas.problems[:_MOST_PROBLEMS])),
+    )
+
+
+def index(atlas: Atlas) -> list[Entry]:
+    tables = (
+        Entry(
+            name,
+            node.materialized,
+            node.model.path if node.model else None,
+            node.description,
+            tuple(column.name for column in node.columns),
+        )
+        for name, node in sorted(atlas.graph.nodes.items())
+    )
+    return [*tables, *(Entry(name, "exposure", None, each.description, ()) for name, each in atlas.exposures.items())]
+
+
+def tagged(atlas: Atlas, tag: str) -> list[TaggedEnd]:
+    """The columns that carry a tag, parents first, and then those that mask it."""
+    flow = atlas.flows.get(tag)
+    found = (*flow.carried.items(), *flow.masked.items()) if flow else ()
+    return [TaggedEnd(table, column) for table, columns in found for column in columns]
+
+
+def page(atlas: Atlas, access: Access | None, name: str, now: datetime, *, public: bool = False) -> Page:
+    """A `public` page has no rendered SQL where that would take in an environment variable."""
+    if exposure := atlas.exposures.get(name):
+        return Page(facts=_stated({"Owner": exposure.owner, "Address": exposure.url}))
+    node = atlas.node(name)
+    is_withheld = public and node.model is not None and bool(node.model.environment_variables)
+    return Page(
+        facts=_facts(node),
+        checks=tuple(DeclaredCheck(check.label, check.severity) for check in node.checks),
+        rendered=None if is_withheld or access is None else _rendered(atlas, access, node, now),
+    )
+
+
+def _rendered(atlas: Atlas, access: Access, node: Node, now: datetime) -> str | None:
+    if node.model is None or node.statement is None or not is_model_file(atlas.config.root, node.model.path):
+        return None
+    tables = {name: _as_published(atlas.graph.nodes[name]) for name in node.parents}
+    try:
+        return render(access, atlas.around(node, tables), node.name, now, expand_stars=False)
+    except HeadwaterError:
+        # The card lists the model's errors.
+        return None
+
+
+def _as_published(node: Node) -> Node:
+    """Return the node as one that is read by its name: a page does not tell where an ephemeral model or a file is."""
+    if node.source:
+        return replace(node, source=replace(node.source, path=None))
+    if node.model is None or node.materialized != "ephemeral":
+        return node
+    return replace(node, model=replace(node.model, settings=replace(node.model.settings, materialized="view")))
+
+
+def _facts(node: Node) -> tuple[tuple[str, str], ...]:
+    if node.source:
+        return _stated(
+            {"Tags": ", ".join(node.source.tags), "Loaded at": node.source.loaded_at} | _meta(node.source.meta)
+        )
+    assert node.model is not None
+    settings = node.model.settings
+    incremental = settings.incremental
+    return _stated(
+        {
+            "Owner": settings.owner,
+            "Tags": ", ".join(settings.tags),
+            "Primary key": ", ".join(settings.primary_key),
+            "Write": settings.write.strategy if settings.materialized == "table" else None,
+            "Intervals": f"each {incremental.every} from {incremental.start}" if incremental else None,
+            "Schedule": settings.schedule,
+        }
+        | _meta(settings.meta)
+    )
+
+
+def _meta(meta: dict[str, object]) -> dict[str, str | None]:
+    return {f"meta.{key}": str(value) for key, value in meta.items()}
+
+
+def _stated(facts: dict[str, str | None]) -> tuple[tuple[str, str], ...]:
+    return tuple((label, value) for label, value in facts.items() if value)

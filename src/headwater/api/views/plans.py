@@ -1,0 +1,61 @@
+"""A plan that is looked at first and applied later, and then only if it is still the same."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.api.live import LiveProject
+from headwater.api.results import RunResult
+from headwater.api.views.cards import Remark, remark
+from headwater.digests import digest
+from headwater.errors import Problem
+from headwater.warehouse.events import Listener
+from headwater.workspace.model_files import ChangedMeanwhileError
+
+_WAIT = 30.0
+
+
+class PlanChoices(Struct, frozen=True, forbid_unknown_fields=True):
+    environment: str
+    forward_only: bool = False
+    allow_destructive: bool = False
+
+
+class Review(Struct, frozen=True):
+    plan: RunResult
+    problems: tuple[Remark, ...]
+    digest: str
+    """To hand back when applying."""
+
+
+def review(live: LiveProject, choices: PlanChoices) -> Review:
+    project, files = live.project(choices.environment), live.files_digest()
+    return _review(
+        project.plan(forward_only=choices.forward_only, allow_destructive=choices.allow_destructive, wait=_WAIT), files
+    )
+
+
+def apply(live: LiveProject, choices: PlanChoices, reviewed: str, listener: Listener) -> Review:
+    def insist(plan: RunResult) -> None:
+        if _review(plan, live.files_digest()).digest != reviewed:
+            raise ChangedMeanwhileError(Problem("the plan changed since it was shown", hint="review it again"))
+
+    done = live.project(choices.environment, listener).plan(
+        apply=True,
+        forward_only=choices.forward_only,
+        allow_destructive=choices.allow_destructive,
+        wait=_WAIT,
+        review=insist,
+    )
+    return _review(done, "")
+
+
+def _review(plan: RunResult, files: str) -> Review:
+    """A new model's change has no diff, so the files are part of what was reviewed."""
+    work = [(model.name, model.action) for model in plan.planned]
+    return Review(
+        replace(plan, problems=()),
+        tuple(map(remark, plan.problems)),
+        digest(plan.environment, plan.changes, work, files),
+    )

@@ -1,0 +1,34 @@
+"""Traces pasted SQL against a pasted schema."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from headwater.api.commands.trace import Trace, trace
+from headwater.errors import HeadwaterError
+from headwater.sql.quote import DIALECTS
+
+__all__ = ["DIALECTS", "trace_pasted"]
+
+_CREATES = re.compile(r"(?im)^[ \t]*create\s+\w")
+
+
+def trace_pasted(sql: str, dialect: str, schema: str) -> Trace:
+    """`schema` is the text of a schema file of any kind, and never a path."""
+    if not schema.strip():
+        return trace(sql, dialect)
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "schema.sql" if _CREATES.search(schema) else "schema.yml")
+        file.write_text(schema, encoding="utf-8")
+        try:
+            return trace(sql, dialect, file)
+        except HeadwaterError as failure:
+            problems = (
+                replace(problem, position=problem.position and replace(problem.position, file="schema"))
+                for problem in failure.problems
+            )
+            raise HeadwaterError(*problems) from None

@@ -1,0 +1,121 @@
+"""The first rows of a table or of an unsaved model. A preview is one SELECT, on a session that can do nothing else."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+
+from msgspec import Struct
+
+from headwater.api.cells import cell_text
+from headwater.api.commands.render import statement_at
+from headwater.api.overlay import compile_text
+from headwater.engines.protocol import EngineError, Session
+from headwater.errors import HeadwaterError, Position, error
+from headwater.files.sources.read import paths_read
+from headwater.planner.warehouse_state import Warehouse
+from headwater.project.settings.config import Config
+from headwater.sql.names import Relation, site_of
+from headwater.sql.text import SqlError
+from headwater.wording import shortened
+from headwater.workspace.compilation import Compilation
+from headwater.workspace.connections import Access
+from headwater.workspace.index import Atlas
+from headwater.workspace.locations import location_of, warehouse_of
+
+MOST_ROWS = 100
+MOST_SECONDS = 20.0
+_LONGEST_VALUE = 2000
+
+
+class Preview(Struct, frozen=True):
+    columns: tuple[str, ...]
+    numeric: tuple[bool, ...]
+    rows: tuple[tuple[str | None, ...], ...]
+    """As text, since JSON would round large numbers."""
+    more: bool
+
+
+def preview_table(atlas: Atlas, access: Access, name: str) -> Preview:
+    location = _location(atlas.compilation, warehouse_of(access), atlas.node(name).name)
+    session = access.engines.session(site_of(location))
+    return _first_rows(atlas, session, f"SELECT * FROM {_named(session, location)}")
+
+
+def preview_text(atlas: Atlas, access: Access, path: str, text: str, now: datetime) -> Preview:
+    """What a first build would give, over the parents as they are built. By interval, the last whole one."""
+    graph, node = compile_text(atlas, access, path, text)
+    if node.statement is None or node.materialized == "script":
+        raise error("only a SELECT can be previewed", Position(path), "scripts and Python models run in a build")
+    compilation, warehouse = atlas.around(node, graph.nodes), warehouse_of(access)
+    places = {parts: _location(compilation, warehouse, parent) for parts, parent in node.bindings}
+    if not all(warehouse.inventory.are_joined(site_of(at), node.runs_at) for at in places.values()):
+        raise error("a query that reads another connection cannot be previewed", Position(path), "apply a plan")
+    session = access.engines.session(node.runs_at)
+    tables = {parts: _named(session, at) for parts, at in places.items()}
+    sql = statement_at(access, compilation, node, now).fill(tables)
+    _require_one_select(sql, session.dialect, path)
+    return _first_rows(atlas, session, sql)
+
+
+def _location(compilation: Compilation, warehouse: Warehouse, name: str) -> Relation | str:
+    location = location_of(compilation, warehouse, name)
+    if location is None:
+        raise error(f"{name} is not built in {warehouse.environment}", hint="apply a plan, or use `headwater run`")
+    return location
+
+
+def _named(session: Session, location: Relation | str) -> str:
+    return session.qualify(location) if isinstance(location, Relation) else location
+
+
+def _require_one_select(sql: str, dialect: str, path: str) -> None:
+    """Asked of the final text, which `parse: false` and templates have had their say in."""
+    from headwater.sql.effects.writes import only_reads
+    from headwater.sql.parser import parse
+
+    try:
+        trees = parse(sql, dialect)
+    except SqlError as failure:
+        raise error(f"SQL that does not parse cannot be previewed: {failure.message}", Position(path)) from None
+    if len(trees) != 1 or not only_reads(trees[0]):
+        raise error("only one SELECT, which writes nothing, can be previewed", Position(path))
+
+
+def _first_rows(atlas: Atlas, session: Session, sql: str) -> Preview:
+    session.confine(_source_files(atlas.config))
+    is_late = threading.Event()
+
+    def stop() -> None:
+        is_late.set()
+        session.interrupt()
+
+    timer = threading.Timer(MOST_SECONDS, stop)
+    timer.start()
+    try:
+        found = session.query(f"SELECT * FROM (\n{sql}\n) AS preview LIMIT {MOST_ROWS + 1}")
+    except EngineError:
+        if is_late.is_set():
+            raise error(f"the preview was stopped after {MOST_SECONDS:g} seconds", hint="add a filter") from None
+        raise
+    finally:
+        timer.cancel()
+    rows = found.rows[:MOST_ROWS]
+    numeric = tuple(any(type(row[at]) in (int, float, Decimal) for row in rows) for at in range(len(found.columns)))
+    return Preview(found.columns, numeric, tuple(tuple(map(_text, row)) for row in rows), len(found.rows) > MOST_ROWS)
+
+
+def _source_files(config: Config) -> list[str]:
+    files: list[str] = []
+    for source in config.sources.values():
+        # One whose files are missing matters only to its readers.
+        with suppress(HeadwaterError):
+            if source.path:
+                files += paths_read(config.root, source)
+    return files
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else shortened(cell_text(value), _LONGEST_VALUE)

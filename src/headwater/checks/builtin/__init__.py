@@ -1,0 +1,1 @@
+"""The built-in checks, by how much of a table each looks at."""

@@ -1,0 +1,60 @@
+"""The SQL that users write in checks: conditions, and the templates in `checks/`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from msgspec import Struct
+
+from headwater.project.model import Model, RunValue
+from headwater.project.settings.config import Config
+from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, run_names
+from headwater.project.templates.scope import TemplateScope
+from headwater.project.text_files import find_files
+from headwater.sql.effects.volatile_functions import mentions_clock
+from headwater.sql.quote import quote_identifier
+
+
+class Rendered(Struct, frozen=True):
+    sql: str
+    used: frozenset[str] = frozenset()
+    """The arguments that the template asked for."""
+    reads_clock: bool = False
+
+
+def own_check_paths(config: Config) -> dict[str, str]:
+    return {path.rpartition("/")[2][:-4]: path for path in find_files(config.root, "checks", (".sql",))}
+
+
+def author_of(name: str, model: Model | None, dialect: str) -> Model:
+    """Whose dialect a table's checks are in. A source has no file, so a blank model speaks for it."""
+    schema, _, table = name.partition(".")
+    return model or Model(schema=schema, table=table, path="headwater.yml", dialect=dialect)
+
+
+def as_written(text: str) -> Rendered:
+    return Rendered(text, reads_clock=mentions_clock(text))
+
+
+def render(
+    path: str, text: str, author: Model, scope: TemplateScope, arguments: Mapping[str, Any], run: RunValues
+) -> Rendered:
+    """A `column` is given ready quoted, also as `column_name`. Any other argument is as the project wrote it."""
+    from headwater.project.templates.context import Names
+
+    values = run_names(author, scope.config, run)
+    names = Names(scope, author.dialect, values)
+    for key, value in arguments.items():
+        if key == "column":
+            value = quote_identifier(value, author.dialect) if "." in value else names.ref(value)
+        for spelling in (key, "column_name") if key == "column" else (key,):
+            # A rendering notes the kind of each value that it uses, so each argument is a kind of its own.
+            values[spelling] = (cast(RunValue, f"argument {key}"), value)
+    sql, _ = names.render(path, text)
+    used = frozenset(key for key in arguments if f"argument {key}" in cast(set[str], names.used_run_values))
+    return Rendered(sql, used, "clock" in names.used_run_values or as_written(sql).reads_clock)
+
+
+def placeholders(this: str) -> RunValues:
+    return RunValues(this, PLACEHOLDER_NOW)

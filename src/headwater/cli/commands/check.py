@@ -1,0 +1,161 @@
+"""The commands that judge data: `check` and `freshness`."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from headwater.cli.options import (
+    Callback,
+    colour_allowed,
+    format_option,
+    print_json,
+    print_problems,
+    problem_json,
+    project_command,
+    selection_options,
+    wait_option,
+)
+from headwater.cli.output.text import aligned, counted, time_text
+
+if TYPE_CHECKING:
+    from headwater.api.commands.check import CheckReport
+    from headwater.api.commands.freshness import TableFreshness
+    from headwater.api.project import Project
+
+_COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "error": "red"}
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def _or_listing(command: Callback) -> Callback:
+    """Answer `--list` before a project is looked for, since it needs none."""
+
+    @functools.wraps(command)
+    def choosing(*, listing: bool, **options: Any) -> None:
+        if listing:
+            _print_list(options["output_format"])
+        else:
+            command(**options)
+
+    return choosing
+
+
+@click.command()
+@selection_options
+@click.option("--list", "listing", is_flag=True, help="List the built-in checks, with their other names.")
+@click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the results as JUnit XML.")
+@wait_option
+@format_option()
+@_or_listing
+@project_command
+def check(project: Project, selectors: tuple[str, ...], junit: Path | None, output_format: str, **options: Any) -> None:
+    """Run the checks on published data."""
+    from headwater.cli.output.progress import progress
+
+    with progress(project):
+        report = project.check(*selectors, **options)
+    if junit:
+        _write_junit(junit, report)
+    print_problems(sorted(report.problems, key=lambda problem: problem.severity == "error"))
+    if output_format == "json":
+        said = {
+            f"{severity}s": [problem_json(each) for each in report.problems if each.severity == severity]
+            for severity in ("error", "warning")
+        }
+        print_json({"environment": report.environment, "ok": report.ok, "models": report.models, **said})
+    else:
+        results = [(table.name, each) for table in report.models for each in table.checks]
+        rows = [
+            [_status(each.status), name, each.name, counted(each.failing_rows, "row") if each.failing_rows else ""]
+            for name, each in results
+        ]
+        _print_table(rows, report.environment, (each.status for _, each in results), "no checks")
+    if not report.ok:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@selection_options
+@format_option()
+@project_command
+def freshness(project: Project, selectors: tuple[str, ...], exclude: tuple[str, ...], output_format: str) -> None:
+    """Say how old the data of sources and models is. Only `error` makes it fail."""
+    from headwater.cli.output.progress import progress
+
+    with progress(project):
+        report = project.freshness(*selectors, exclude=exclude)
+    if output_format == "json":
+        print_json({"environment": report.environment, "ok": report.ok, "tables": report.tables})
+    else:
+        rows = [[_status(table.status), table.name, table.error or _age_text(table)] for table in report.tables]
+        _print_table(rows, report.environment, (table.status for table in report.tables), "nothing has a `freshness`")
+    if not report.ok:
+        raise click.exceptions.Exit(1)
+
+
+def _print_list(output_format: str) -> None:
+    from headwater.api.commands.check_list import built_in_checks
+
+    if output_format == "json":
+        print_json({"checks": built_in_checks()})
+        return
+    for each in built_in_checks():
+        lines = [
+            f"{click.style(each.name, bold=True)}: {each.arguments}",
+            f"    {each.asserts}",
+            f"    a NULL {each.on_null}; an empty table {each.on_empty}",
+            *(f"    also {name}" for name in each.other_names),
+        ]
+        click.echo("\n".join(lines), color=colour_allowed())
+
+
+def _write_junit(path: Path, report: CheckReport) -> None:
+    from headwater.cli.output.junit import Case, write_junit
+
+    cases = [
+        Case(
+            each.name,
+            table.name,
+            table.seconds / len(table.checks),
+            failure=each.message if each.status == "fail" else None,
+            warning=each.message if each.status == "warn" else None,
+        )
+        for table in report.models
+        for each in table.checks
+    ]
+    write_junit(path, "checks", cases)
+
+
+def _status(status: str) -> str:
+    return click.style(status, fg=_COLOURS[status])
+
+
+def _print_table(rows: list[list[str]], environment: str, statuses: Iterable[str], if_none: str) -> None:
+    counts = Counter(statuses)
+    totals = ", ".join(f"{counts[status]} {status}" for status in _COLOURS if counts[status]) or if_none
+    click.echo("\n".join([*aligned(rows), click.style(f"{environment}: {totals}", bold=True)]), color=colour_allowed())
+
+
+def _age_text(table: TableFreshness) -> str:
+    assert table.age is not None
+    assert table.latest is not None
+    limits = (("warn", table.warn_after), ("error", table.error_after))
+    allowed = ", ".join(f"{word} after {_duration(limit)}" for word, limit in limits if limit)
+    age = f"{_duration(table.age)} old" if table.age >= 0 else f"{_duration(-table.age)} in the future"
+    return f"{age} ({time_text(table.latest)} UTC); {allowed}"
+
+
+def _duration(seconds: float) -> str:
+    parts, rest = [], int(seconds)
+    for unit, size in _UNITS.items():
+        count, rest = divmod(rest, size)
+        parts += [f"{count}{unit}"] if count else []
+    return "".join(parts[:2]) or "0s"
+
+
+COMMANDS: list[click.Command] = [check, freshness]

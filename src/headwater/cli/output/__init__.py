@@ -1,0 +1,1 @@
+"""Shows results as text, Markdown, JSON and JUnit XML."""

@@ -1,0 +1,31 @@
+"""Small pieces of text that many answers share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import click
+
+from headwater.wording import counted
+
+__all__ = ["aligned", "counted", "interval_text", "time_text"]
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows as lines, with their cells in columns."""
+    widths = [max(len(click.unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell + " " * (width - len(click.unstyle(cell))) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def time_text(instant: datetime) -> str:
+    return f"{instant:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+
+
+def interval_text(intervals: Sequence[tuple[datetime, datetime]]) -> str:
+    return ", ".join(f"{time_text(start)} to {time_text(end)}" for start, end in intervals)

@@ -1,0 +1,138 @@
+"""Adjusts a query's lineage to what its template and its settings add."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from headwater.digests import digest
+from headwater.graph.graph import Node
+from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, BaseColumns, ColumnTrace, QueryTrace, RowsTrace
+from headwater.project.model import THIS, Model
+from headwater.project.templates.render import PLACEHOLDER_NOW
+from headwater.sql.effects.volatile_functions import mentions_chance, mentions_clock
+from headwater.sql.word_scan import scan
+
+Part = TypeVar("Part", ColumnTrace, RowsTrace)
+
+
+def either(traces: Sequence[QueryTrace]) -> QueryTrace:
+    """The lineage of a table that any of these queries may write. Columns match by name."""
+    columns = {column.name: column for column in traces[0].columns}
+    rows = traces[0].rows
+    for trace in traces[1:]:
+        rows = _merged(rows, trace.rows, ROW_ROLES)
+        for column in trace.columns:
+            if (first := columns.get(column.name)) is None:
+                columns[column.name] = replace(column, span=None)
+            else:
+                kinds = {first.kind, column.kind}
+                kind = first.kind if len(kinds) == 1 else "aggregated" if "aggregated" in kinds else "transformed"
+                columns[column.name] = replace(_merged(first, column, ROLES), kind=kind)
+    return traces[0] if len(traces) == 1 else QueryTrace(tuple(columns.values()), rows)
+
+
+def without_this(trace: QueryTrace) -> QueryTrace:
+    """The model's own table holds what the query wrote before, so its columns stand for their origins."""
+    if THIS not in trace.rows.tables and not any(THIS in column.tables for column in trace.columns):
+        return trace
+    by_name = {column.name: column for column in trace.columns}
+
+    def followed(columns: BaseColumns) -> BaseColumns:
+        found: set[BaseColumn] = set()
+        waiting = list(columns)
+        while waiting:
+            if (base := waiting.pop()) not in found:
+                found.add(base)
+                if base[0] == THIS:
+                    own = [by_name[base[1]]] if base[1] in by_name else trace.columns if base[1] == "*" else ()
+                    waiting += [origin for column in own for origin in column.origins]
+        return tuple(sorted(base for base in found if base[0] != THIS))
+
+    def cleared(part: Part, roles: Iterable[str]) -> Part:
+        tables = tuple(table for table in part.tables if table != THIS)
+        return replace(part, tables=tables, **{role: followed(getattr(part, role)) for role in roles})
+
+    return QueryTrace(tuple(cleared(column, ROLES) for column in trace.columns), cleared(trace.rows, ROW_ROLES))
+
+
+def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
+    """Without what it reads from any other table: one that is unknown, or that closes a cycle."""
+
+    def cleared(part: Part, roles: Iterable[str]) -> Part:
+        sets = {role: tuple(base for base in getattr(part, role) if base[0] in tables) for role in roles}
+        return replace(part, tables=tuple(table for table in part.tables if table in tables), **sets)
+
+    return QueryTrace(tuple(cleared(column, ROLES) for column in trace.columns), cleared(trace.rows, ROW_ROLES))
+
+
+def at_another_time(sql: str) -> str:
+    """SQL that was rendered with placeholders, with the clock moved on."""
+    date, time = PLACEHOLDER_NOW.isoformat(" ").split()
+    return sql.replace(date, "1982-03-06").replace(time, "19:10:11")
+
+
+def with_clock(trace: QueryTrace, later: QueryTrace) -> QueryTrace:
+    """Mark what differs at another time. If nothing does, the template reworked the clock, and all may differ."""
+
+    def marked(part: Part, differs: bool) -> Part:
+        return replace(part, volatile=True, reads_clock=True) if differs else part
+
+    columns = tuple(
+        marked(now, now.digest != then.digest) for now, then in zip(trace.columns, later.columns, strict=True)
+    )
+    rows = marked(trace.rows, trace.rows.digest != later.rows.digest or columns == trace.columns)
+    return replace(trace, columns=columns, rows=rows)
+
+
+def untraced(model: Model, parents: Sequence[Node], declared: dict[str, BaseColumns]) -> QueryTrace:
+    """The lineage of a model whose code we do not read: each column comes from everything, unless it is declared."""
+    everything = tuple(sorted((parent.name, column.name) for parent in parents for column in parent.columns))
+    sql = f"{model.sql}\n;{model.incremental_sql or ''}" if model.settings.materialized != "script" else ""
+    words = scan(sql, model.dialect)
+    reads_clock = "clock" in model.run_values or mentions_clock(sql, words)
+    volatile = model.language == "python" or reads_clock or mentions_chance(words)
+    columns = tuple(
+        ColumnTrace(name, "transformed", declared.get(name, everything), volatile=volatile)
+        for name in (*model.settings.columns, "*")
+    )
+    tables = tuple(parent.name for parent in parents)
+    return QueryTrace(columns, RowsTrace(tables=tables, volatile=volatile, reads_clock=reads_clock))
+
+
+def with_validity(trace: QueryTrace, model: Model) -> QueryTrace:
+    """Add the two columns that `scd2` keeps. They follow from the key and from what starts a new version."""
+    write = model.settings.write
+    if write.strategy != "scd2":
+        return trace
+    deciding = {name.lower() for name in (*write.key, *([write.timestamp] if write.timestamp else write.check))}
+    watched = [c for c in trace.columns if c.name.lower() in deciding or not (write.timestamp or write.check)]
+    starts = [column for column in trace.columns if column.name.lower() == (write.timestamp or "").lower()]
+    added = (
+        ColumnTrace(
+            name,
+            "transformed",
+            origins=_union(column.origins for column in starts),
+            window=_union(getattr(column, role) for column in watched for role in ROLES),
+            digest=digest(name),
+        )
+        for name in (write.valid_from, write.valid_to)
+    )
+    return replace(trace, columns=(*trace.columns, *added))
+
+
+def _merged(first: Part, second: Part, roles: Iterable[str]) -> Part:
+    return replace(
+        first,
+        digest=digest(first.digest, second.digest),
+        tables=tuple(sorted({*first.tables, *second.tables})),
+        volatile=first.volatile or second.volatile,
+        reads_clock=first.reads_clock or second.reads_clock,
+        **{role: _union([getattr(first, role), getattr(second, role)]) for role in roles},
+    )
+
+
+def _union(sets: Iterable[BaseColumns]) -> BaseColumns:
+    return tuple(sorted({base for each in sets for base in each}))

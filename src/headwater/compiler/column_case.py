@@ -1,0 +1,46 @@
+"""Lets a dialect that ignores letter case read mixed-case columns on an engine that does not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+from sqlglot import exp
+from sqlglot.dialects.dialect import NormalizationStrategy
+
+from headwater.lineage.values import QueryTrace, Shape
+from headwater.sql.parser import dialect_named
+
+_FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
+
+
+def spellings_of(shapes: Iterable[Shape], dialect: str, engine_dialect: str) -> dict[str, str]:
+    """The parents' columns that the engine would not find unquoted, by their names in lower case."""
+    if dialect == engine_dialect or dialect_named(engine_dialect).normalization_strategy not in _FOLDING:
+        return {}
+    names = {name for shape in shapes for name in shape.columns}
+    return {name.lower(): name for name in sorted(names) if name.lower() not in names}
+
+
+def respell(tree: exp.Expr, spellings: Mapping[str, str]) -> None:
+    """Quote every column and alias of such a name alike, so that they go on meaning each other."""
+    for identifier in list(tree.find_all(exp.Identifier)) if spellings else ():
+        names_a_table = isinstance(identifier.parent, exp.Table | exp.TableAlias) and identifier.arg_key != "columns"
+        is_qualifier = isinstance(identifier.parent, exp.Column) and identifier.arg_key != "this"
+        if not names_a_table and not is_qualifier and (spelling := spellings.get(identifier.name.lower())):
+            identifier.set("this", spelling)
+            identifier.set("quoted", True)
+
+
+def respelled(trace: QueryTrace, spellings: Mapping[str, str]) -> QueryTrace:
+    columns = tuple(replace(each, name=spellings.get(each.name.lower(), each.name)) for each in trace.columns)
+    return replace(trace, columns=columns)
+
+
+def keeps_case(engine_dialect: str) -> bool:
+    """Whether the engine names a column in the letter case of its unquoted alias."""
+    return dialect_named(engine_dialect).normalization_strategy not in _FOLDING
+
+
+def without_case(trace: QueryTrace) -> QueryTrace:
+    return replace(trace, columns=tuple(replace(each, spelled="") if each.spelled else each for each in trace.columns))

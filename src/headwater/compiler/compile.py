@@ -1,0 +1,231 @@
+"""A project's files to its Graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache, cached_property
+
+from msgspec.structs import replace
+
+from headwater.compiler.cache import Cache
+from headwater.compiler.drafts import Definition
+from headwater.compiler.externals import ExternalsFinder
+from headwater.compiler.hidden_flows import with_hidden_flows
+from headwater.compiler.link import Leaf, Linker
+from headwater.compiler.names import Catalog, Names, UnknownTableError
+from headwater.compiler.rules.access import with_guards
+from headwater.compiler.rules.checks import with_checks_resolved
+from headwater.compiler.rules.schedules import schedule_problems
+from headwater.compiler.rules.secret_descriptions import without_secret_descriptions
+from headwater.compiler.sources import source_node
+from headwater.compiler.workers import Workers
+from headwater.digests import digest
+from headwater.errors import HeadwaterError, Problem, did_you_mean
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import with_forbidden_tags
+from headwater.lineage.values import QueryTrace
+from headwater.project.load import disabled_models, load_models
+from headwater.project.model import THIS, Model
+from headwater.project.model_files import count_queries
+from headwater.project.secrets import redact, with_secrets_noted
+from headwater.project.settings.config import Config, Exposure, Source
+from headwater.project.settings.positions import setting_position
+from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, render_hook
+from headwater.sql.names import HOME
+
+
+class Compiler:
+    """Compiles one project for one engine. It reads `cache`, and leaves in it what the next compile can use."""
+
+    def __init__(self, config: Config, catalog: Catalog, cache: Cache) -> None:
+        self._config = config
+        self._catalog = catalog
+        self._cache = cache
+        self.names = Names({}, config.sources, catalog)
+        self._definitions: Mapping[str, Definition] = {}
+
+    def compile(self) -> Graph:
+        """Never raises for a fault in a model: the graph holds it as a problem."""
+        with Workers() as workers:
+            if not self._cache.models:
+                workers.start(count_queries(self._config.root))
+            return self._compiled(workers)
+
+    def _compiled(self, workers: Workers) -> Graph:
+        config = self._config
+        loaded, problems = load_models(config, config.dialect or self._catalog.dialect(HOME), self._cache.models)
+        loaded = with_secrets_noted(loaded, config)
+        models = {model.name: model for model in loaded}
+        problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
+        definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
+        problems += _unusable_sites(definitions, self._catalog, config)
+        models = {
+            name: definitions[name].model if definitions[name].model.broken else each for name, each in models.items()
+        }
+        self.names = Names(models, config.sources, self._catalog, cache(lambda: disabled_models(config)))
+
+        self._definitions = definitions
+        definitions = {name: self.with_externals(each) for name, each in definitions.items()}
+
+        def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
+            return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
+
+        linker = self._linker(definitions, source)
+        linker.link_in_parallel(workers)
+        for name in (*definitions, *config.sources):
+            linker.link(name)
+        self._cache.models = {model.path: model for model in loaded if not model.broken}
+        self._cache.entries = linker.entries
+        exposures = tuple(self._exposure(exposure, linker, problems) for exposure in config.exposures.values())
+        nodes = without_secret_descriptions(linker.in_order(), config)
+        problems += _columns_named_by_secrets(nodes, config) + schedule_problems(Graph(nodes=nodes), config)
+        for problem in problems:
+            if problem.model in nodes:
+                nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
+        unowned = tuple(problem for problem in problems if problem.model not in nodes)
+        graph = Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
+        graph = with_hidden_flows(graph, self._catalog, self._externals.calls)
+        graph = with_checks_resolved(graph, config, self.names, self._cache)
+        return with_forbidden_tags(with_guards(graph, config, self._catalog, self._cache), config)
+
+    @cached_property
+    def _externals(self) -> ExternalsFinder:
+        return ExternalsFinder(self._config, self._catalog, self.names, self._definitions)
+
+    def with_externals(self, definition: Definition, environment: str | None = None) -> Definition:
+        """Return the definition with its externals as they are today, in this environment or another."""
+        return self._externals.completed(definition, environment or self._config.environment)
+
+    def relink(self, definitions: Mapping[str, Definition], fixed: Mapping[str, Node]) -> Graph:
+        """The graph of these definitions over tables that stay as they are."""
+
+        def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
+            return replace(fixed.get(name) or source_node(Source(name), self._catalog, {}), parents=tuple(scripts))
+
+        linker = self._linker({name: self.with_externals(each) for name, each in definitions.items()}, leaf)
+        for name in definitions:
+            linker.link(name)
+        return Graph(nodes=without_secret_descriptions(linker.nodes, self._config))
+
+    def _linker(self, definitions: Mapping[str, Definition], leaf: Leaf) -> Linker:
+        lenient = self._config.rules.get("unknown_column") == "warn"
+        return Linker(definitions, self.names, leaf, self._cache.entries, lenient=lenient)
+
+    def _exposure(self, exposure: Exposure, linker: Linker, problems: list[Problem]) -> Exposure:
+        reads = []
+        for name in exposure.reads:
+            try:
+                reads.append(self._table_or_column(name, linker))
+            except UnknownTableError as failure:
+                message = f"the exposure {exposure.name} cannot read `{name}`: {failure.message}"
+                problems.append(Problem(message, exposure.position, failure.hint, model=failure.table or exposure.name))
+        return replace(exposure, reads=tuple(reads))
+
+    def _table_or_column(self, name: str, linker: Linker) -> str:
+        parts = tuple(name.split("."))
+        try:
+            linker.link(table := self.names.resolve(parts[:2]))
+            rest = parts[2:]
+        except UnknownTableError as failure:
+            if len(parts) != 2:
+                raise
+            try:
+                linker.link(table := self.names.resolve(parts[:1]))
+            except UnknownTableError:
+                raise failure from None
+            rest = parts[1:]
+        node, wanted = linker.nodes[table], ".".join(rest)
+        if wanted and (column := node.column(wanted)):
+            return f"{table}.{column.name}"
+        if wanted and not node.column("*"):
+            hint = did_you_mean(wanted, (column.name for column in node.columns))
+            raise UnknownTableError(
+                f"{table} has no column `{wanted}`", hint or "take it out of the exposure's `reads`", table
+            )
+        return table
+
+
+def _definition(model: Model, config: Config, problems: list[Problem]) -> Definition:
+    if model.language == "python" and not model.broken:
+        model = with_imports(_with_context(model, config), config)
+    hooks = (*model.settings.pre_sql, *model.settings.post_sql)
+    if not hooks or model.broken:
+        return Definition(model)
+
+    def both_ways(hook: str) -> str:
+        later = RunValues(THIS, PLACEHOLDER_NOW, True, PLACEHOLDER_NOW, PLACEHOLDER_NOW)
+        rendered = render_hook(hook, model, config, None)
+        return f"{rendered}\n;{render_hook(hook, model, config, later)}" if "is_incremental" in hook else rendered
+
+    try:
+        return Definition(model, tuple(map(both_ways, hooks)))
+    except HeadwaterError as failure:
+        problems += [replace(problem, model=model.name) for problem in failure.problems]
+        return Definition(replace(model, broken=True))
+
+
+def _unusable_sites(definitions: dict[str, Definition], catalog: Catalog, config: Config) -> list[Problem]:
+    """A model that names one is broken, and stands as if it named none."""
+    problems = []
+    for name, model in ((name, each.model) for name, each in definitions.items()):
+        settings = model.settings
+        try:
+            if settings.database:
+                catalog.site(settings.sink or settings.connection, settings.database)
+        except HeadwaterError as failure:
+            position = setting_position(model, "database", config=config)
+            problems.append(replace(failure.problems[0], position=position, model=name))
+            definitions[name] = Definition(replace(model, broken=True))
+    return problems
+
+
+def _with_context(model: Model, config: Config) -> Model:
+    """What a Python model's context offers is part of its code. Which variables it reads cannot be known."""
+    mentioned = set(re.findall(r"\.\s*(env|now)\b", model.text))
+    seen = digest(model.file_digest, repr(config.variables), "env" in mentioned and config.environment)
+    return replace(model, file_digest=seen, run_values=("clock",) if "now" in mentioned else ())
+
+
+def with_imports(model: Model, config: Config) -> Model:
+    """The project's modules that a Python model imports are part of its code too."""
+    from headwater.project.python_models import imported_code
+
+    imported = imported_code(config.root, model.text)
+    return replace(model, file_digest=digest(model.file_digest, imported)) if imported else model
+
+
+def _columns_named_by_secrets(nodes: Mapping[str, Node], config: Config) -> list[Problem]:
+    """An engine names an expression after its text, and names are kept in the state and shown everywhere."""
+    return [
+        Problem("this column's name would hold a secret", model.position(column.span), "name it with AS", model=name)
+        for name, node in nodes.items()
+        if (model := node.model) and model.environment_variables
+        for column in node.columns
+        if column.span and "'" in column.name and redact(column.name, config) != column.name
+    ]
+
+
+def _former_names_in_use(models: Mapping[str, Model]) -> list[Problem]:
+    """Two models must never write one table."""
+    renamed = [model for model in models.values() if model.former_name]
+    claims = {name.lower(): name for name in models} if renamed else {}
+    return [
+        Problem(
+            f"{model.name} cannot take over the history of {model.former_name}, as {owner} has that",
+            setting_position(model, "renamed_from"),
+            "remove `renamed_from`; it is needed only until the move is done",
+            model=model.name,
+        )
+        for model in renamed
+        if (owner := claims.setdefault(str(model.former_name).lower(), model.name)) != model.name
+    ]
+
+
+def _sources_named_like_models(config: Config, models: Mapping[str, Model]) -> list[Problem]:
+    by_folded = {name.lower(): model for name, model in models.items()} if config.sources else {}
+    return [
+        Problem(f"the source {name} has the name of {model.path}", source.position, "rename or remove one of them")
+        for name, source in config.sources.items()
+        if (model := by_folded.get(name.lower()))
+    ]

@@ -1,0 +1,303 @@
+"""Joins models into a graph, parents first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from headwater.compiler.adjust_lineage import only_from, untraced, with_validity
+from headwater.compiler.descriptions import described
+from headwater.compiler.drafts import Definition, Draft, Entry, Surroundings
+from headwater.compiler.names import Resolver, UnknownTableError
+from headwater.compiler.rules.named_columns import misnamed_columns
+from headwater.compiler.sources import seed_node, shape_of
+from headwater.compiler.workers import Workers
+from headwater.digests import digest
+from headwater.errors import Position, Problem
+from headwater.graph.graph import Node, reachable
+from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, Shape
+from headwater.project.model import Model
+from headwater.project.settings.positions import setting_position
+from headwater.records import Externals
+from headwater.sql.names import HOME
+from headwater.sql.text import TableName
+
+Leaf = Callable[[str, Mapping[str, QueryTrace | None]], Node]
+"""Gives the node of a name that has no definition, from the scripts that write it."""
+
+_NO_EXTERNALS = Externals()
+
+
+class _Pending:
+    """A model whose names are resolved, and whose parents may still be to link."""
+
+    def __init__(self, draft: Draft, externals: Externals) -> None:
+        self.draft = draft
+        self.externals = externals
+        self.bindings: dict[tuple[str, ...], str] = {}
+        self.parents: dict[str, TableName | None] = {}
+        """With the place that names each, if the model's query does."""
+        self.depends_on: list[str] = []
+        self.writes: list[str] = []
+        self.problems: list[Problem] = []
+
+
+class Linker:
+    """On its own it walks depth first, so that only the syntax trees of one chain of models are in memory."""
+
+    def __init__(
+        self,
+        definitions: Mapping[str, Definition],
+        names: Resolver,
+        leaf: Leaf,
+        cached: Mapping[str, Entry],
+        *,
+        lenient: bool,
+    ) -> None:
+        self._definitions = {
+            name: each.for_engine(names.dialect(names.sites(each.model)[0])) for name, each in definitions.items()
+        }
+        self._names = names
+        self._leaf = leaf
+        self._cached = dict(cached)
+        self._lenient = lenient
+        self._shapes: dict[str, tuple[Shape, str]] = {}
+        self._pending: dict[str, _Pending] = {}
+        self._writers: dict[str, list[str]] = {}
+        self.nodes: dict[str, Node] = {}
+        self.entries: dict[str, Entry] = {}
+        for name, definition in definitions.items():
+            if definition.model.settings.materialized == "script" and not definition.model.broken:
+                for table in self._resolved(name).writes:
+                    self._writers.setdefault(table, []).append(name)
+        for name, definition in sorted(definitions.items()):
+            for parent in definition.externals.reads if definition.externals else ():
+                self._add_read_by_function(name, parent)
+
+    def _add_read_by_function(self, name: str, parent: str) -> None:
+        """Make it a parent. If that would close a cycle, the model is built at every run instead."""
+        pending = self._resolved(name)
+        if parent in pending.writes:
+            return
+        if name in reachable([parent], self._parents):
+            reads = tuple(each for each in pending.externals.reads if each != parent)
+            unseen = f"calls a function that needs {parent}, which comes after it"
+            pending.externals = replace(pending.externals, reads=reads, unseen=unseen)
+        else:
+            pending.depends_on.append(parent)
+            pending.parents.setdefault(parent, None)
+
+    def link_in_parallel(self, workers: Workers) -> None:
+        """Link as much as other processes can help with, if there is enough to parse. `link` does the rest."""
+        unparsed = {
+            name: definition
+            for name, definition in self._definitions.items()
+            if definition.model.language == "sql" and not definition.model.broken and name not in self._pending
+            if name not in self._cached or self._cached[name].text_key != definition.text_key
+        }
+        if not workers.start(len(unparsed)):
+            return
+        for name, entry in workers.outlines(unparsed):
+            self._cached[name] = entry
+            self._resolved(name)
+        order = TopologicalSorter({name: tuple(self._parents(name)) for name in (*self._definitions, *self._writers)})
+        # What a cycle blocks is left for `link`, which reports it.
+        with suppress(CycleError):
+            order.prepare()
+        while ready := order.get_ready():
+            asked = {name: self._surroundings(self._pending[name]) for name in ready if name in unparsed}
+            for name, entry in workers.ask(asked):
+                self._pending[name].draft.known = entry
+                self.link(name)
+            for name in ready:
+                self.link(name)
+            order.done(*ready)
+
+    def link(self, root: str) -> None:
+        """Add a node and its ancestors to `nodes`."""
+        path: dict[str, Iterator[str]] = {} if root in self.nodes else {root: self._parents(root)}
+        while path:
+            name = next(reversed(path))
+            parent = next(path[name], None)
+            if parent is None:
+                del path[name]
+                self.nodes[name] = self._node(name)
+            elif parent in path:
+                self._break_cycle([*list(path)[list(path).index(parent) :], parent])
+            elif parent not in self.nodes:
+                path[parent] = self._parents(parent)
+
+    def in_order(self) -> dict[str, Node]:
+        """The nodes by their depth in the graph and then by name, however they were linked."""
+        depths: dict[str, int] = {}
+        for name, node in self.nodes.items():
+            depths[name] = 1 + max((depths[parent] for parent in node.parents), default=0)
+        return {name: self.nodes[name] for name in sorted(depths, key=lambda name: (depths[name], name))}
+
+    def _parents(self, name: str) -> Iterator[str]:
+        if name not in self._definitions:
+            return iter(tuple(self._writers.get(name, ())))
+        model = self._definitions[name].model
+        return iter(() if model.broken or model.language == "seed" else tuple(self._resolved(name).parents))
+
+    def _break_cycle(self, cycle: list[str]) -> None:
+        """Blame the last model on it. Each name in `cycle` reads the next."""
+        reader, parent = next(pair for pair in reversed(list(pairwise(cycle))) if pair[0] in self._pending)
+        pending = self._pending[reader]
+        mention, model = pending.parents.get(parent), pending.draft.model
+        position = model.position(mention.span) if mention else setting_position(model, "depends_on")
+        hint = "a model reads its own table as {{ this }}" if len(cycle) == 2 else "one must stop reading the next"
+        message = f"models read each other in a cycle: {' -> '.join(cycle)}"
+        pending.problems.append(Problem(message, position, hint, model=reader))
+
+    def _resolved(self, name: str) -> _Pending:
+        if name not in self._pending:
+            definition = self._definitions[name]
+            pending = _Pending(Draft(definition, self._cached.get(name)), definition.externals or _NO_EXTERNALS)
+            self._bind(pending, dict(definition.bindings or ()))
+            self._pending[name] = pending
+        return self._pending[name]
+
+    def _bind(self, pending: _Pending, known: dict[tuple[str, ...], str]) -> None:
+        model, outline = pending.draft.model, pending.draft.outline
+        is_script = model.settings.materialized == "script"
+        hook_key = "post_sql" if model.settings.post_sql else "pre_sql"
+        written = {table.parts for table in outline.writes}
+
+        def bound(parts: tuple[str, ...], place: Callable[[], Position] | None) -> str | None:
+            """Without a place to blame, a name may stay unknown."""
+            try:
+                pending.bindings[parts] = known.get(parts) or self._names.resolve(parts, model)
+            except UnknownTableError as failure:
+                if place:
+                    pending.problems.append(Problem(failure.message, place(), failure.hint, model=model.name))
+            return pending.bindings.get(parts)
+
+        for table in outline.writes:
+            target = bound(table.parts, None)
+            if refusal := target and self._why_not_write(model, target):
+                position = model.position(table.span) if is_script else setting_position(model, hook_key)
+                message = f"a {'script' if is_script else 'hook'} may not write {refusal[0]}"
+                pending.problems.append(Problem(message, position, refusal[1], model=model.name))
+            elif target:
+                pending.writes.append(target)
+        for table in outline.reads:
+            place = None if table.parts in written else _place_in(model, table)
+            if (parent := bound(table.parts, place)) and not (is_script and parent in pending.writes):
+                pending.parents.setdefault(parent, table)
+        for table in outline.hooks_read:
+            if table.parts not in written and (parent := bound(table.parts, None)):
+                pending.depends_on.append(parent)
+        for name in model.settings.depends_on:
+            if parent := bound(tuple(name.split(".")), lambda: setting_position(model, "depends_on")):
+                pending.depends_on.append(parent)
+        for parent in pending.depends_on:
+            pending.parents.setdefault(parent, None)
+
+    def _why_not_write(self, model: Model, target: str) -> tuple[str, str] | None:
+        if target in self._definitions:
+            return (
+                f"the model {target}",
+                "give that model a `write` strategy; a model's own hooks write it as {{ this }}",
+            )
+        if self._names.connection_of(target) != self._names.sites(model)[1].connection:
+            return f"{target}, which is on another connection", "give the source or this model its `connection`"
+        return None
+
+    def _node(self, name: str) -> Node:
+        if name not in self._definitions:
+            scripts = [script for script in self._writers.get(name, ()) if script in self.nodes]
+            return self._leaf(name, {script: self.entries[script].translation.written.get(name) for script in scripts})
+        model = self._definitions[name].model
+        if model.broken:
+            return Node(name=name, model=model, columns=(ColumnTrace("*"),), exact=False)
+        node = seed_node(model) if model.language == "seed" else self._traced(self._pending.pop(name))
+        if (sites := self._names.sites(model)) != (HOME, HOME):
+            node = replace(node, runs_at=sites[0], stored_at=sites[1])
+        misnamed = misnamed_columns(node)
+        return replace(node, problems=(*node.problems, *misnamed)) if misnamed else node
+
+    def _traced(self, pending: _Pending) -> Node:
+        model = pending.draft.model
+        # A parent that is not linked yet closes a cycle, which has its error.
+        parents = [self.nodes[parent] for parent in pending.parents if parent in self.nodes]
+        entry = self.entries[model.name] = pending.draft.entry(self._surroundings(pending))
+        outline, translation = entry.outline, entry.translation
+        problems = [*outline.problems, *pending.problems, *translation.problems]
+        if pending.problems or any(parent.errors or (parent.model and parent.model.broken) for parent in parents):
+            problems = [problem for problem in problems if problem.severity == "error"]
+        trace = translation.trace or untraced(model, parents, self._declared_origins(model, parents, problems))
+        if model.settings.materialized == "script":
+            trace = QueryTrace(rows=trace.rows)
+        if pending.problems:
+            trace = only_from(trace, {parent.name for parent in parents})
+        trace = with_validity(trace, model)
+        guessed = translation.trace is None or model.branches_on_time or bool(translation.problems or pending.problems)
+        externals = pending.externals
+        if translation.sent and not externals.translation:
+            externals = replace(externals, translation=translation.sent)
+        is_script = model.settings.materialized == "script"
+        node = Node(
+            name=model.name,
+            model=model,
+            parents=tuple(parent.name for parent in parents),
+            columns=trace.columns,
+            rows=trace.rows,
+            bindings=tuple(pending.bindings.items()),
+            statement=translation.statement,
+            spellings=translation.spellings,
+            hooks=translation.hooks,
+            text_digest=translation.text_digest,
+            externals=externals,
+            unseen=externals.unseen or "may read the clock" * translation.has_clock_string,
+            fixes_clock="clock" in model.run_values or translation.has_clock_string,
+            hooks_write=() if is_script else tuple(pending.writes),
+            reads_files=outline.reads_files,
+            depends_on=tuple(dict.fromkeys(parent for parent in pending.depends_on if parent in self.nodes)),
+            problems=tuple(problems),
+            exact=not guessed and not any(hook.writes_this for hook in translation.hooks),
+        )
+        return described(node, self.nodes)
+
+    def _surroundings(self, pending: _Pending) -> Surroundings:
+        shapes = {parts: self._shape(name, pending) for parts, name in pending.bindings.items()}
+        flags = self._lenient, pending.externals.changes_rows
+        key = digest([(parts, key) for parts, (_, key) in shapes.items()], flags)
+        return Surroundings(tuple((parts, shape) for parts, (shape, _) in shapes.items()), *flags, key)
+
+    def _shape(self, name: str, reader: _Pending) -> tuple[Shape, str]:
+        # Whether another table than a parent is linked yet depends on how much was cached, so its node is not used.
+        if name not in self.nodes or name not in reader.parents:
+            # A table that a script writes comes after it, yet its columns say what `INSERT ... SELECT` fills.
+            shape = shape_of(self._leaf(name, {})) if name in self._writers else Shape(name, complete=False)
+            return shape, digest(shape)
+        if name not in self._shapes:
+            shape = shape_of(self.nodes[name])
+            self._shapes[name] = shape, digest(shape)
+        return self._shapes[name]
+
+    def _declared_origins(self, model: Model, parents: list[Node], problems: list[Problem]) -> dict[str, BaseColumns]:
+        """What a Python model's `from` says, spelled as the graph spells it."""
+        declared = {}
+        for name, column in model.settings.columns.items():
+            origins = []
+            for origin in column.origins or ():
+                table, _, read = origin.rpartition(".")
+                owners = [p for p in parents if f".{p.name}".lower().endswith(f".{table}".lower())]
+                found = [(p.name, c.name) for p in owners if (c := p.column(read) or p.column("*"))]
+                if not found:
+                    message = f"`{origin}` is not a column of a table in `depends_on`"
+                    position = setting_position(model, "columns", name)
+                    problems.append(Problem(message, position, "write it as schema.table.column", model=model.name))
+                origins += found
+            if column.origins is not None:
+                declared[name] = tuple(sorted(set(origins)))
+        return declared
+
+
+def _place_in(model: Model, table: TableName) -> Callable[[], Position]:
+    return lambda: model.position(table.span)

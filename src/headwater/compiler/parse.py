@@ -1,0 +1,320 @@
+"""Parses and traces one model. The only part of the compiler that needs sqlglot, so a warm run never imports it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import pairwise
+
+from msgspec.structs import replace
+from sqlglot import exp
+from sqlglot.tokenizer_core import Token
+
+from headwater.compiler.adjust_lineage import at_another_time, either, with_clock, without_this
+from headwater.compiler.clock_strings import has_clock_string
+from headwater.compiler.column_case import keeps_case, respell, respelled, spellings_of, without_case
+from headwater.compiler.hooks import read_hook
+from headwater.compiler.outline import Outline, Translation
+from headwater.digests import digest
+from headwater.errors import Position, Problem
+from headwater.graph.graph import Hook
+from headwater.lineage.query import trace_query
+from headwater.lineage.values import Finding, QueryTrace, Shape
+from headwater.project.model import THIS, Model
+from headwater.sql.effects.volatile_functions import READS_CLOCK_STRINGS, is_clock_string
+from headwater.sql.effects.writes import require_only_reads, written_tables
+from headwater.sql.lexer import lex
+from headwater.sql.parser import parse, parse_with_tokens
+from headwater.sql.splice import prepare, prepare_unparsed
+from headwater.sql.tables import Scopes, table_names
+from headwater.sql.text import SqlError, Statement, TableName
+from headwater.sql.transpile.transpiler import transpile_type
+from headwater.sql.word_scan import scan
+
+ShapeOf = Callable[[tuple[str, ...]], Shape | None]
+
+_SIGNS_OF_FILES = ("read_", "_scan", "sniff_csv", "glob", "query", ".csv", ".tsv", ".parquet", ".json", ".ndjson")
+_READS_FILES = re.compile(
+    r"\s*(?:read_\w+|sniff_csv|\w+_scan|glob|query|query_table)\s*\(|.*\.(?:csv|tsv|parquet|\w*json)", re.I
+)
+_SERVER_FILES = re.compile(r"pg_read_\w*file", re.I)
+_SIGN_OF_CLOCK_STRING = re.compile("now|today|tomorrow|yesterday", re.I)
+_WAY_THROUGH = "if the engine accepts it, set `parse: false` and list the tables that it reads in `depends_on`"
+_QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table, exp.Summarize, exp.Describe)
+
+
+class Reading:
+    """A model's syntax trees, between finding its tables and tracing its columns."""
+
+    def __init__(self, model: Model, hooks: tuple[str, ...], engine_dialect: str) -> None:
+        self._model = model
+        self._engine_dialect = engine_dialect or model.dialect
+        # A model that no engine will run needs only its lineage.
+        self._is_run = bool(engine_dialect)
+        self._is_script = model.settings.materialized == "script"
+        self._dialects = (self._engine_dialect if self._is_script else model.dialect, self._engine_dialect)
+        self._problems: list[Problem] = []
+        self._sent_hooks: list[str] = []
+        self._tokens: dict[str, list[Token]] = {}
+        self._scopes: dict[str, Scopes] = {}
+        self._variants = [model]
+        if model.incremental_sql is not None:
+            self._variants.append(replace(model, sql=model.incremental_sql, lines=model.incremental_lines))
+        parsed = model.language == "sql" and model.settings.parse
+        self._trees = [self._parsed(variant) for variant in self._variants] if parsed else []
+        self._hooks = [(sql, _parsed_if_possible(sql, model.dialect)) for sql in hooks]
+        if model.language == "sql" and not self._is_script and not self._problems:
+            self._require_only_reads()
+
+    def _require_only_reads(self) -> None:
+        for variant in self._variants:
+            try:
+                require_only_reads(variant.sql, variant.dialect)
+            except SqlError as failure:
+                self._problems.append(_sql_problem(variant, failure))
+                return
+
+    def outline(self) -> Outline:
+        dialect = self._model.dialect
+        main = [
+            (variant.sql, tree) for variant, trees in zip(self._variants, self._trees, strict=False) for tree in trees
+        ]
+        hooks = [(sql, tree) for sql, trees in self._hooks for tree in trees or ()]
+        writers = [*main, *hooks] if self._is_script else hooks
+        return Outline(
+            reads=_once(name for sql, tree in main for name in self._scopes[sql].table_names(tree)),
+            hooks_read=_once(name for sql, tree in hooks for name in table_names(tree, sql, dialect)),
+            writes=_once(name for sql, tree in writers for name in written_tables(tree, sql, dialect) or ()),
+            reads_files=any(_reads_files(sql, tree) for sql, tree in main)
+            or (not self._trees and _may_read_files(self._model.sql)),
+            problems=tuple(self._problems),
+        )
+
+    def translation(self, shapes: Mapping[tuple[str, ...], Shape], *, lenient: bool) -> Translation:
+        """Uses the trees up. With `lenient`, an unknown column is only a warning."""
+        model, problems = self._model, []
+        trace, statement, written = None, None, {}
+        shape_of, bound = shapes.get, shapes.keys()
+        spellings = {} if self._is_script else spellings_of(shapes.values(), model.dialect, self._engine_dialect)
+        has_clock = self._has_clock_string(shapes.values())
+        try:
+            if self._is_script and self._trees:
+                written = self._script_traces(shape_of)
+            elif self._trees:
+                traces = self._traces(shape_of)
+                for variant, each in zip(self._variants, traces, strict=True):
+                    problems += [_problem(variant, finding, lenient) for finding in each.findings]
+                problems += _repeated_columns(model, traces[0])
+                trace = replace(without_this(either(traces)), findings=())
+                trace = respelled(trace, spellings) if spellings else trace
+                trace = trace if keeps_case(self._engine_dialect) else without_case(trace)
+                respell(self._trees[0][0], spellings)
+            if model.language == "sql" and self._is_run:
+                trees = self._trees[0] if self._trees else None
+                [statement] = statements(model.sql, trees, self._dialects, bound, self._scopes.get(model.sql))
+            hooks = tuple(self._hook(place, bound) for place in range(len(self._hooks)))
+        except SqlError as failure:
+            return Translation(trace, problems=(*problems, _sql_problem(model, failure)))
+        return Translation(
+            trace,
+            statement,
+            hooks,
+            written,
+            tuple(dict.fromkeys(problems)),
+            spellings,
+            sent=self._digest_of_sent(statement, bound),
+            has_clock_string=has_clock,
+        )
+
+    def _has_clock_string(self, shapes: Iterable[Shape]) -> bool:
+        if self._is_script or self._engine_dialect not in READS_CLOCK_STRINGS:
+            return False
+        texts = [variant.sql for variant in self._variants]
+        if not any(_SIGN_OF_CLOCK_STRING.search(sql) for sql in texts):
+            return False
+        if not self._trees:
+            return any(is_clock_string(text) for sql in texts for text in scan(sql, self._model.dialect).strings)
+        return any(has_clock_string(tree, shapes) for trees in self._trees for tree in trees)
+
+    def _digest_of_sent(self, statement: Statement | None, bound: Iterable[tuple[str, ...]]) -> str:
+        """A digest of the translated query, hooks and declared types. Their layout does not count."""
+        source, target = self._model.dialect, self._engine_dialect
+        if source == target or self._is_script:
+            return ""
+        sent = [statement.text if statement else "", *self._sent_hooks]
+        # What cannot be translated fails when a run needs it, and may never be needed.
+        with suppress(SqlError):
+            types = (column.type for column in self._model.settings.columns.values() if column.type)
+            sent += [transpile_type(type_, source, target) for type_ in types]
+        with suppress(SqlError):
+            for variant, trees in zip(self._variants[1:], self._trees[1:], strict=False):
+                sent += [each.text for each in statements(variant.sql, trees, self._dialects, bound)]
+        return _tokens_digest(sent, target)
+
+    def _parsed(self, model: Model) -> list[exp.Expr]:
+        try:
+            dialect = self._dialects[0]
+            found, self._tokens[model.sql] = parse_with_tokens(model.sql, dialect)
+            trees: list[exp.Expr] = list(found)
+            self._scopes[model.sql] = Scopes(model.sql, dialect)
+        except SqlError as failure:
+            hint = f"{failure.hint}; {_WAY_THROUGH}" if failure.hint else _WAY_THROUGH
+            self._problems.append(replace(_sql_problem(model, failure), hint=hint))
+            return []
+        if not self._is_script and (problem := _not_one_query(model, trees)):
+            self._problems.append(problem)
+        return trees
+
+    def _traces(self, shape_of: ShapeOf) -> list[QueryTrace]:
+        traces: list[QueryTrace] = []
+        own_columns: list[str] = []
+
+        def shape_or_this(parts: tuple[str, ...]) -> Shape | None:
+            if parts[-1].lower() != THIS:
+                return shape_of(parts)
+            # A stored table keeps columns that its query no longer gives.
+            return Shape(THIS, tuple(own_columns), complete=False)
+
+        for variant, [tree] in zip(self._variants, self._trees, strict=True):
+            trace = trace_query(tree, variant.sql, variant.dialect, shape_or_this, tokens=self._tokens[variant.sql])
+            if not traces:
+                own_columns += [column.name for column in trace.columns if column.name != "*"]
+                if trace.findings and THIS in variant.sql:
+                    trace = trace_query(tree, variant.sql, variant.dialect, shape_or_this)
+            if "clock" in variant.run_values:
+                later = at_another_time(variant.sql)
+                [tree] = parse(later, variant.dialect)
+                trace = with_clock(trace, trace_query(tree, later, variant.dialect, shape_or_this))
+            traces.append(trace)
+        return traces
+
+    def _script_traces(self, shape_of: ShapeOf) -> dict[str, QueryTrace]:
+        """What the script writes, by the name of the table, through the temporary tables on the way."""
+        from headwater.lineage.scripts.script import Script, trace_scripts
+
+        written: dict[str, list[QueryTrace]] = {}
+        for each in trace_scripts([Script(self._model.path, self._model.sql)], self._engine_dialect, shape_of):
+            if each.target and not each.error and (shape := shape_of(each.target)):
+                written.setdefault(shape.name, []).append(each.trace)
+        return {name: either(traces) for name, traces in written.items()}
+
+    def _hook(self, place: int, bound: Iterable[tuple[str, ...]]) -> Hook:
+        sql, trees = self._hooks[place]
+        try:
+            self._sent_hooks += [each.text for each in statements(sql, trees, self._dialects, bound)]
+        except SqlError as failure:
+            raise SqlError(f"in a hook: {failure.message}", hint=failure.hint) from None
+        return read_hook(self._model, place, sql, trees, self._engine_dialect)
+
+
+def statements(
+    sql: str,
+    trees: list[exp.Expr] | None,
+    dialects: tuple[str, str],
+    bound: Iterable[tuple[str, ...]],
+    scopes: Scopes | None = None,
+) -> list[Statement]:
+    """SQL made ready for the engine, with holes for the tables in `bound`. Text that is not transpiled stays whole."""
+    dialect, engine_dialect = dialects
+    tables = set(bound)
+    if trees is None:
+        return [prepare_unparsed(sql, dialect, tables)]
+    prepared = [prepare(tree, sql, dialect, engine_dialect, scopes) for tree in trees]
+    if dialect == engine_dialect:
+        holes = sorted((hole for each in prepared for hole in each.holes), key=lambda hole: hole.span)
+        prepared = [Statement(sql, tuple(holes))]
+    return [
+        replace(each, holes=tuple(hole for hole in each.holes if not hole.table or hole.table[-1].lower() != THIS))
+        for each in prepared
+    ]
+
+
+def rendered_statements(
+    sql: str,
+    dialects: tuple[str, str],
+    bound: Iterable[tuple[str, ...]],
+    *,
+    parsed: bool,
+    spellings: Mapping[str, str] = {},
+) -> list[Statement]:
+    """The same for a template that a run has rendered again."""
+    trees = _parsed_if_possible(sql, dialects[0]) if parsed else None
+    for tree in trees or ():
+        respell(tree, spellings)
+    return statements(sql, trees, dialects, bound)
+
+
+def text_digest(model: Model) -> str:
+    """A digest of a model's SQL without its comments and layout."""
+    return _tokens_digest((model.sql, model.incremental_sql or ""), model.dialect)
+
+
+def _tokens_digest(texts: Iterable[str], dialect: str) -> str:
+    return digest([[token.word or token.text for token in lex(sql, dialect) if token.is_code] for sql in texts])
+
+
+def _parsed_if_possible(sql: str, dialect: str) -> list[exp.Expr] | None:
+    try:
+        return list(parse(sql, dialect))
+    except SqlError:
+        return None
+
+
+def _not_one_query(model: Model, trees: list[exp.Expr]) -> Problem | None:
+    if len(trees) == 1 and isinstance(trees[0], _QUERIES) and not trees[0].args.get("into"):
+        return None
+    if not trees:
+        return Problem("this model has no query", Position(model.path), "write a SELECT", model=model.name)
+    code = [token for token in lex(model.sql, model.dialect) if token.kind != "comment"]
+    if len(trees) > 1:
+        token = next((after for before, after in pairwise(code) if before.text == ";"), code[0])
+        message, hint = "has more than one statement", "a model is one query: move this one to a file of its own"
+    else:
+        token = code[0]
+        message, hint = "is not a query", "write one SELECT, or for other statements set `materialized: script`"
+    return Problem(f"the model {message}", model.position((token.start, token.end)), hint, model=model.name)
+
+
+def _repeated_columns(model: Model, trace: QueryTrace) -> list[Problem]:
+    seen: set[str] = set()
+    problems = []
+    for column in trace.columns:
+        if column.name.lower() in seen and column.name != "*":
+            position = model.position(column.span) if column.span else Position(model.path)
+            message = f"{model.name} has two columns named `{column.name}`"
+            problems.append(Problem(message, position, "rename one with AS, or leave it out", model=model.name))
+        seen.add(column.name.lower())
+    return problems
+
+
+def _may_read_files(sql: str) -> bool:
+    return any(map(sql.lower().__contains__, _SIGNS_OF_FILES))
+
+
+def _reads_files(sql: str, tree: exp.Expr) -> bool:
+    if not _may_read_files(sql):
+        return False
+    if any(_SERVER_FILES.fullmatch(call.name) for call in tree.find_all(exp.Anonymous)):
+        return True
+    tables = (table.this for table in tree.find_all(exp.Table) if table.this)
+    return any(_READS_FILES.match(table.name if isinstance(table, exp.Identifier) else table.sql()) for table in tables)
+
+
+def _once(names: Iterable[TableName]) -> tuple[TableName, ...]:
+    first: dict[tuple[str, ...], TableName] = {}
+    for name in names:
+        if name.parts[-1].lower() != THIS:
+            first.setdefault(name.parts, name)
+    return tuple(first.values())
+
+
+def _problem(model: Model, finding: Finding, lenient: bool) -> Problem:
+    fatal = finding.code == "invalid" or (finding.code == "unknown_column" and not lenient)
+    position = model.position(finding.span)
+    return Problem(finding.message, position, finding.hint, "error" if fatal else "warning", model.name)
+
+
+def _sql_problem(model: Model, failure: SqlError) -> Problem:
+    position = model.position(failure.span) if failure.span != (0, 0) else Position(model.path)
+    return Problem(failure.message, position, failure.hint, model=model.name)

@@ -1,0 +1,1 @@
+"""Validates the linked graph: checks, grants and policies, schedules and named columns."""

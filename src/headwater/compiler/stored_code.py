@@ -1,0 +1,94 @@
+"""Between a node and the code that the state keeps of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from headwater.compiler.drafts import Definition
+from headwater.digests import digest
+from headwater.graph.graph import Bindings, Node
+from headwater.project.model import Model
+from headwater.project.secrets import conceal, reveal
+from headwater.project.settings.model import Settings
+from headwater.records import Code, Externals
+
+
+def code_of(node: Node, environment: Mapping[str, str]) -> Code:
+    model = node.model
+    assert model is not None
+    values = {name: environment[name] for name in model.environment_variables if name in environment}
+    return Code(
+        schema=model.schema,
+        table=model.table,
+        path=model.path,
+        language=model.language,
+        dialect=model.dialect,
+        settings=_with_hooks(model.settings, lambda text: conceal(text, values)),
+        text=model.text,
+        sql=conceal(model.sql, values),
+        incremental_sql=model.incremental_sql and conceal(model.incremental_sql, values),
+        hooks=tuple(conceal(hook.sql, values) for hook in node.hooks),
+        run_values=model.run_values,
+        file_digest=model.file_digest,
+        branches_on_time=model.branches_on_time,
+        seed_columns=model.seed_columns,
+        bindings=node.bindings,
+        externals=node.externals,
+    )
+
+
+def code_id(code: Code) -> str:
+    """Return an id that covers all that a model's fingerprints rest on, apart from its parents."""
+    if code.externals == Externals():
+        return digest(code)
+    return f"{digest(replace(code, externals=Externals()))}-{digest(code.externals)}"
+
+
+def is_same_file(first: str, second: str) -> bool:
+    """Whether two ids of code differ at most in what is outside the model's file."""
+    return first.partition("-")[0] == second.partition("-")[0]
+
+
+def definition_of(node: Node) -> Definition:
+    assert node.model is not None
+    return Definition(node.model, tuple(hook.sql for hook in node.hooks), _all_bindings(node), node.externals)
+
+
+def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
+    """None if an environment variable that it was rendered with has another value now."""
+    texts = [reveal(text, environment) for text in (code.sql, code.incremental_sql or "", *code.hooks)]
+    known = [text for text in texts if text is not None]
+    if len(known) < len(texts):
+        return None
+    sql, incremental_sql, *hooks = known
+    model = Model(
+        schema=code.schema,
+        table=code.table,
+        path=code.path,
+        language=code.language,
+        dialect=code.dialect,
+        settings=_with_hooks(code.settings, lambda text: reveal(text, environment) or text),
+        text=code.text,
+        sql=sql,
+        incremental_sql=incremental_sql or None,
+        run_values=code.run_values,
+        file_digest=code.file_digest,
+        branches_on_time=code.branches_on_time,
+        seed_columns=code.seed_columns,
+    )
+    return Definition(model, tuple(hooks), _all_bindings(code))
+
+
+def _all_bindings(of: Node | Code) -> Bindings:
+    """With the tables that its functions read, so that every parent is among them."""
+    return (*of.bindings, *((("", name), name) for name in of.externals.reads))
+
+
+def _with_hooks(settings: Settings, rewrite: Callable[[str], str]) -> Settings:
+    if not settings.pre_sql and not settings.post_sql:
+        return settings
+    return replace(
+        settings, pre_sql=tuple(map(rewrite, settings.pre_sql)), post_sql=tuple(map(rewrite, settings.post_sql))
+    )

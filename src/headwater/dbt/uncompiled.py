@@ -1,0 +1,88 @@
+"""What shapes a table and need not be in its compiled SQL: hooks, an incremental branch, and a contract."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from headwater.dbt.manifest import Manifest, Resource
+from headwater.digests import digest
+from headwater.graph.graph import Graph, Node, reachable
+
+_HOOKS = ("pre-hook", "post-hook", "pre_hook", "post_hook")
+_CONDITION = re.compile(r"\{%[-+]?\s*(if|endif)\b")
+_TOKEN = re.compile(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/|('[^']*'|\w+|\S)")
+
+
+def with_uncompiled(graph: Graph, manifest: Manifest, names: Mapping[str, str]) -> Graph:
+    """For comparing: that code counts as a model's own, and the parents' columns that it names as shaping its rows."""
+    macros, nodes = _Macros(manifest), dict(graph.nodes)
+    for id_, resource in manifest.nodes.items():
+        node = nodes.get(names.get(id_, ""))
+        if node is None or node.model is None:
+            continue
+        texts = [*_hooks(resource), *_incremental_branches(resource.written), *macros.branching(resource)]
+        code = _tokens([*texts, *macros.called_by(_tokens(texts))])
+        if (contract := (resource.contract or {}).get("checksum")) or code:
+            model = replace(node.model, file_digest=digest(node.model.file_digest, code, contract))
+            rows = replace(node.rows, filters=(*node.rows.filters, *_columns_named(code, node, graph)))
+            nodes[node.name] = replace(node, model=model, rows=rows)
+    return Graph(nodes=nodes, exposures=graph.exposures)
+
+
+class _Macros:
+    """Without dbt's own, which change with its version."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        of_dbt = ("macro.dbt.", f"macro.dbt_{manifest.metadata.adapter_type}.")
+        self._macros = {id_: macro for id_, macro in manifest.macros.items() if not id_.startswith(of_dbt)}
+        self._ids: dict[str, list[str]] = {}
+        for id_ in self._macros:
+            self._ids.setdefault(id_.rpartition(".")[2], []).append(id_)
+
+    def called_by(self, words: Iterable[str]) -> list[str]:
+        return self._texts(id_ for word in words for id_ in self._ids.get(word, ()))
+
+    def branching(self, resource: Resource) -> list[str]:
+        return [branch for text in self._texts(resource.depends_on.macros) for branch in _incremental_branches(text)]
+
+    def _texts(self, ids: Iterable[str]) -> list[str]:
+        known = self._macros
+        found = reachable(ids, lambda id_: known[id_].depends_on.macros if id_ in known else ())
+        return [known[id_].macro_sql for id_ in sorted(found) if id_ in known]
+
+
+def _hooks(resource: Resource) -> Iterator[str]:
+    for hooks in filter(None, map(resource.config.get, _HOOKS)):
+        for hook in hooks if isinstance(hooks, list) else [hooks]:
+            yield str(hook.get("sql") if isinstance(hook, dict) else hook)
+
+
+def _incremental_branches(template: str) -> Iterator[str]:
+    """Each outermost `if` that asks `is_incremental()`. Where the answer is kept in a variable, all that follows."""
+    depth = start = end = 0
+    for tag in _CONDITION.finditer(template) if "is_incremental" in template else ():
+        if tag[1] == "if":
+            start, depth = start if depth else tag.start(), depth + 1
+        elif depth and not (depth := depth - 1):
+            if "is_incremental" in template[end:start]:
+                break
+            end = tag.end()
+            if "is_incremental" in template[start:end]:
+                yield template[start:end]
+    if (asked := template.find("is_incremental", end)) >= 0:
+        yield template[asked:]
+
+
+def _tokens(texts: Iterable[str]) -> list[str]:
+    """Without layout and comments."""
+    return [token for text in texts for token in _TOKEN.findall(text) if token]
+
+
+def _columns_named(code: list[str], node: Node, graph: Graph) -> list[tuple[str, str]]:
+    words = {word.lower() for token in code for word in re.findall(r"\w+", token)}
+    return [
+        (name, each.name) for name in node.parents for each in graph.nodes[name].columns if each.name.lower() in words
+    ]

@@ -1,0 +1,185 @@
+"""A cursor on a DuckDB file."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from headwater.engines.duckdb.macros import macros
+from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Layout, Rows, Session
+from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.names import ObjectKind, Relation
+
+
+class DuckDBSession(Session):
+    dialect = "duckdb"
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, database: str) -> None:
+        self._cursor = cursor
+        self._database = self.quote(database)
+        # Without the second, a missing table would resolve to a Python variable of that name.
+        cursor.execute("SET errors_as_json = true; SET python_enable_replacements = false")
+        cursor.execute("SET enable_progress_bar = false")
+
+    def execute(self, sql: str) -> int | None:
+        with _translated(sql):
+            result = self._cursor.execute(sql)  # None for a text that is only comments.
+            row = result.fetchone() if result else None
+        return row[0] if row and len(row) == 1 and isinstance(row[0], int) else None
+
+    def query(self, sql: str) -> Rows:
+        with _translated(sql):
+            result = self._cursor.execute(sql)
+            return Rows(tuple(column[0] for column in result.description or ()), result.fetchall())
+
+    @contextmanager
+    def read(self, sql: str) -> Iterator[ArrowStream]:
+        # A stream cannot be read while its own cursor runs something else.
+        with _translated(sql), self._cursor.cursor() as cursor:
+            yield cursor.sql(sql)
+
+    @contextmanager
+    def read_alone(self, sql: str) -> Iterator[ArrowStream]:
+        with _translated(sql):
+            yield self._cursor.sql(sql)
+
+    def load(self, table: Relation, rows: ArrowStream) -> int:
+        return self.load_as(table, rows, {})
+
+    def load_as(self, table: Relation, rows: ArrowStream, types: Mapping[str, str]) -> int:
+        casts = ", ".join(f"CAST({self.quote(name)} AS {type_}) AS {self.quote(name)}" for name, type_ in types.items())
+        with self.reading(rows) as incoming:
+            return self.create(table, "table", f"SELECT * {casts and f'REPLACE ({casts})'} FROM {incoming}") or 0
+
+    @contextmanager
+    def reading(self, rows: ArrowStream) -> Iterator[str]:
+        """A name under which queries can read these rows, once."""
+        with _translated(""):
+            self._cursor.register("incoming_rows", _OneStream(rows))
+        try:
+            yield "incoming_rows"
+        finally:
+            with suppress(duckdb.Error):
+                self._cursor.unregister("incoming_rows")
+
+    def describe(self, sql: str) -> list[Column]:
+        return [Column(name, type_) for name, type_, *_ in self.query(f"DESCRIBE {sql}").rows]
+
+    def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
+        found = self.query(
+            "SELECT schema_name, table_name, 'table' FROM duckdb_tables() WHERE database_name = current_database() "
+            "UNION ALL SELECT schema_name, view_name, 'view' FROM duckdb_views() "
+            "WHERE database_name = current_database() AND NOT internal"
+        )
+        return {Relation(schema, name): kind for schema, name, kind in found.rows}
+
+    def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        found = self.query(
+            "SELECT schema_name, view_name, sql FROM duckdb_views() WHERE database_name = current_database() "
+            f"AND NOT internal AND NOT starts_with(schema_name, {self.literal(except_in)})"
+        )
+        return {Relation(schema, name): sql for schema, name, sql in found.rows}
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        return macros(self)
+
+    def schemas(self, database: str = "") -> set[str]:
+        found = self.query("SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()")
+        return {name for (name,) in found.rows}
+
+    def qualify_schema(self, name: str, database: str = "") -> str:
+        # The file's stem is a catalog's name, so two parts are ambiguous when a schema is called the same.
+        return self.quote(name) if name in _SYSTEM_SCHEMAS else f"{self._database}.{self.quote(name)}"
+
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+        return super().create(relation, kind, self._for_view(query) if kind == "view" else query)
+
+    def repoint(self, view: Relation, query: str) -> bool:
+        return super().repoint(view, self._for_view(query))
+
+    def _for_view(self, query: str) -> str:
+        """A view drops the catalog from the names in it, even where that leaves them ambiguous. So say it twice."""
+        ambiguous = re.escape(f"{self._database}.{self._database}.")
+        return re.sub(ambiguous, lambda found: f"{self._database}.{found[0]}", query, flags=re.I)
+
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        return f"hash({', '.join(values) or 0})"
+
+    def insert_summing(
+        self, table: Relation, columns: Sequence[str], query: str, summed: str
+    ) -> tuple[int, int | None] | None:
+        """New rows get higher row ids than all before them, unless a column of that name hides those."""
+        if any(column.name.lower() == "rowid" for column in self.columns(table)):
+            return None
+        last = self.scalar(f"SELECT coalesce(max(rowid), -1) FROM {self.qualify(table)}")
+        rows = self.insert(table, columns, query) or 0
+        return rows, self.scalar(f"SELECT sum({summed}) FROM {self.qualify(table)} WHERE rowid > {last}")
+
+    def regex_search(self, text: str, pattern: str) -> str:
+        return f"regexp_matches({text}, {self.literal(pattern)})"
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"
+
+    def confine(self, files: Sequence[str]) -> None:
+        # A read-only database can still read and write any file, and load extensions.
+        self.execute(f"SET allowed_paths = [{', '.join(map(self.literal, files))}]")
+        self.execute("SET enable_external_access = false; SET lock_configuration = true; BEGIN TRANSACTION READ ONLY")
+
+    def flush(self) -> None:
+        with suppress(EngineError):
+            self.execute("CHECKPOINT")
+
+    def roll_back(self) -> None:
+        with suppress(duckdb.Error):
+            self._cursor.execute("ROLLBACK")
+
+    def interrupt(self) -> None:
+        with suppress(duckdb.Error):
+            self._cursor.interrupt()
+
+    def close(self) -> None:
+        self._cursor.close()
+
+
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
+
+
+class _OneStream:
+    """Lets DuckDB ask for the schema as often as it likes, while the rows are produced once."""
+
+    def __init__(self, rows: ArrowStream) -> None:
+        from arro3.core import RecordBatchReader
+
+        self._reader = RecordBatchReader.from_stream(rows)
+        self._schema = self._reader.schema
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
+        return self._reader.__arrow_c_stream__()
+
+
+@contextmanager
+def _translated(sql: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as failure:
+        text = str(failure)
+        try:
+            details = json.loads(text[text.index("{") :])
+            message, position = details["exception_message"], details.get("position")
+        except (ValueError, KeyError):
+            message, position = text, None
+        offset = None if position is None else len(sql.encode()[: int(position)].decode(errors="ignore"))
+        raise EngineError(message.split("\n\tCandidate functions")[0].strip(), sql, offset) from None
+    except RuntimeError as failure:
+        # How DuckDB reports Ctrl-C during a query on the main thread.
+        if isinstance(failure.__cause__, KeyboardInterrupt):
+            raise failure.__cause__ from None
+        raise

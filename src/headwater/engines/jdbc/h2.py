@@ -1,0 +1,53 @@
+"""Where H2 differs from standard SQL, whichever dialect its mode imitates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from headwater.engines.jdbc.session import JdbcSession
+from headwater.engines.protocol import PLAIN, Column, Layout
+from headwater.sql.names import ObjectKind, Relation
+
+
+class H2Session(JdbcSession):
+    def type_named(self, standard: str) -> str:
+        return "CHARACTER VARYING" if standard == "TEXT" else standard
+
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        hashed = f"HASH('MD5', CAST(JSON_ARRAY({', '.join(values) or 0} NULL ON NULL) AS VARBINARY))"
+        return f"CAST(SUBSTRING({hashed} FROM 1 FOR 8) AS BIGINT)"
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        return f"{left} IS NOT DISTINCT FROM {right}" if nullable else f"{left} = {right}"
+
+    def greatest(self, *values: str) -> str:
+        return f"{super().greatest(*values)} IGNORE NULLS"
+
+    def comment(
+        self, relation: Relation, kind: ObjectKind, description: str | None, columns: Mapping[str, str | None]
+    ) -> None:
+        """A view's columns take none."""
+        super().comment(relation, kind, description, columns if kind == "table" else {})
+
+    def retype(self, table: Relation, column: Column, using: str) -> None:
+        alter = f"ALTER TABLE {self.qualify(table)} ALTER COLUMN {self.quote(column.name)}"
+        self.execute(f"{alter} SET DATA TYPE {column.type} USING CAST({using} AS {column.type})")
+
+    def interval(self, count: float, unit: str) -> str:
+        count, unit = (count * 7, "day") if unit.lower() == "week" else (count, unit)
+        return f"(INTERVAL '1' {unit} * {self.literal(count)})"
+
+    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+        """A table cannot be dropped under a view. It steps aside, and the view is bound to its successor.
+
+        In one request, which a server finishes though this process be killed.
+        """
+        name, old = self.qualify(table), self.qualify(table.beside(f"old_{staged.name}"))
+        readers = {view: text for view, text in self._views().items() if name in text}
+        statements = [
+            f"ALTER TABLE IF EXISTS {name} RENAME TO {old}",
+            f"ALTER TABLE {self.qualify(staged)} RENAME TO {name}",
+            *(f"CREATE OR REPLACE FORCE VIEW {self.qualify(view)} AS {text}\n" for view, text in readers.items()),
+            f"DROP TABLE IF EXISTS {old}",
+        ]
+        self.execute("; ".join(statements))

@@ -1,0 +1,193 @@
+"""A database of which nothing is known but its dialect: JDBC's own catalog, and standard SQL."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+
+from headwater.engines.arrow_streams import streamed
+from headwater.engines.jdbc import types
+from headwater.engines.jdbc.client import Connection, rows_of
+from headwater.engines.jdbc.engine import SYSTEM_SCHEMAS
+from headwater.engines.protocol import (
+    PLAIN,
+    ArrowStream,
+    Column,
+    ConnectionLostError,
+    EngineError,
+    Layout,
+    Match,
+    Rows,
+    Session,
+)
+from headwater.engines.snowflake.names import shown, stored_column
+from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.names import ObjectKind, Relation
+
+_KINDS: dict[str, ObjectKind] = {"TABLE": "table", "BASE TABLE": "table", "VIEW": "view"}
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
+_INSERTED_AT_ONCE = 5000
+_HASH_DIGITS = 12
+
+
+class JdbcSession(Session):
+    is_native = False
+
+    def __init__(self, connection: Connection, dialect: str, timezone: str) -> None:
+        self.dialect = dialect
+        self._connection = connection
+        with connection.translated(""):
+            self._folds_up = bool(connection.java.getMetaData().storesUpperCaseIdentifiers())
+        # Standard, but not everywhere.
+        with suppress(EngineError):
+            self.execute(f"SET TIME ZONE {self.literal(timezone)}")
+
+    def execute(self, sql: str) -> int | None:
+        return self._connection.execute(sql)
+
+    def query(self, sql: str) -> Rows:
+        found = self._connection.query(sql)
+        return Rows(tuple(map(self._shown, found.columns)), found.rows)
+
+    def quote(self, name: str) -> str:
+        return super().quote(stored_column(name) if self._folds_up else name)
+
+    @contextmanager
+    def read(self, sql: str) -> Iterator[ArrowStream]:
+        with self._connection.results(sql) as results:
+            schema, batches = types.batches(results, self._shown)
+
+            def translated() -> Iterator[pa.RecordBatch]:
+                with self._connection.translated(sql):
+                    yield from batches
+
+            with streamed(schema, translated()) as rows:
+                yield rows
+
+    def load(self, table: Relation, rows: ArrowStream) -> int:
+        reader, name, count = pa.RecordBatchReader.from_stream(rows), self.qualify(table), 0
+        columns = [
+            f"{self.quote(field.name)} {types.standard_type(field.type, field.name, self.type_named)}"
+            for field in reader.schema
+        ]
+        self.execute(f"CREATE TABLE {name} ({', '.join(columns)})")
+        inserting = f"INSERT INTO {name} VALUES ({', '.join('?' * len(columns))})"
+        with self._connection.statement(inserting, prepared=True) as statement:
+            for batch in reader:
+                for start in range(0, len(batch), _INSERTED_AT_ONCE):
+                    values = [column.to_pylist() for column in batch.slice(start, _INSERTED_AT_ONCE).columns]
+                    for row in zip(*values, strict=True):
+                        for at, value in enumerate(row, 1):
+                            statement.setObject(at, types.to_java(value))
+                        statement.addBatch()
+                    statement.executeBatch()
+                count += len(batch)
+        return count
+
+    def describe(self, sql: str) -> list[Column]:
+        with self._connection.statement(sql, prepared=True) as statement:
+            return [Column(self._shown(field.name), field.type) for field in types.fields_of(statement)]
+
+    def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
+        return {
+            self._relation(schema or catalog, name): _KINDS[kind]
+            for catalog, schema, name, kind, *_ in self._catalog("getTables", "%", None)
+            if kind in _KINDS and (schema or catalog).lower() not in _SYSTEM_SCHEMAS
+        }
+
+    def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
+        found = defaultdict(list)
+        for catalog, schema, table, name, code, type_name, size, _, scale, *_ in self._catalog("getColumns", "%", "%"):
+            field = types.Field(name, code, type_name, size or 0, scale or 0)
+            found[self._relation(schema or catalog, table)].append(Column(self._shown(name), field.type))
+        return dict(found)
+
+    def schemas(self, database: str = "") -> set[str]:
+        return {self._shown(name) for name, *_ in self._catalog("getSchemas")}
+
+    def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        return {
+            view: text.lower() if self._folds_up else text
+            for view, text in self._views().items()
+            if not view.schema.startswith(except_in)
+        }
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        """By their names alone, where the database has the standard's view of them."""
+        try:
+            found = self.query("SELECT routine_schema, routine_name FROM information_schema.routines").rows
+        except ConnectionLostError:
+            raise
+        except EngineError:
+            return []
+        names = ((str(schema).lower(), str(name).lower()) for schema, name in found)
+        return [UserFunction(*each, changes_rows=True) for each in names if each[0] not in SYSTEM_SCHEMAS]
+
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+        # Many a driver says 0, however many rows there are.
+        return super().create(relation, kind, query, layout) or None
+
+    def update(self, table: Relation, values: Mapping[str, str], where: str, match: Match | None = None) -> None:
+        if match is None or match.absent:
+            super().update(table, values, where, match)
+            return
+        joined = f"{self.qualify(table)} AS t USING {match.source} AS i ON {match.on}"
+        self.execute(f"MERGE INTO {joined} WHEN MATCHED AND {where} THEN UPDATE SET {self.assignments(values)}")
+
+    def declare_key(self, table: Relation, columns: Sequence[str]) -> None:
+        for column in columns:
+            self.execute(f"ALTER TABLE {self.qualify(table)} ALTER COLUMN {self.quote(column)} SET NOT NULL")
+        super().declare_key(table, columns)
+
+    def type_named(self, standard: str) -> str:
+        from headwater.sql.transpile.transpiler import transpile_type
+
+        return transpile_type(standard, "duckdb", self.dialect)
+
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        """Standard SQL has no hash, and no way from hexadecimal to a number. Most dialects have MD5."""
+        from headwater.sql.transpile.transpiler import transpile_expression
+
+        text = self.type_named("TEXT")
+        parts = [f"CASE WHEN {each} IS NULL THEN '-' ELSE concat('+', CAST({each} AS {text})) END" for each in values]
+        joined = reduce(lambda left, right: f"concat({left}, {right})", parts, "''")
+        digit = "(strpos('0123456789abcdef', lower(substring(md5(joined), {}, 1))) - 1) * CAST({} AS BIGINT)"
+        number = " + ".join(digit.format(place + 1, 16**place) for place in range(_HASH_DIGITS))
+        return f"({transpile_expression(number, 'duckdb', self.dialect).replace('joined', joined)})"
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        return f"({left} = {right} OR ({left} IS NULL AND {right} IS NULL))" if nullable else f"{left} = {right}"
+
+    def confine(self, files: Sequence[str]) -> None:
+        """Not every driver heeds `setReadOnly`, so nothing is committed either."""
+        with self._connection.translated(""):
+            self._connection.java.setReadOnly(True)
+            self._connection.java.setAutoCommit(False)
+
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _views(self) -> dict[Relation, str]:
+        found = self.query("SELECT table_schema, table_name, view_definition FROM information_schema.views").rows
+        return {self._relation(schema, name): text or "" for schema, name, text in found}
+
+    def _shown(self, name: str) -> str:
+        """Where a name without quotes means upper case, Headwater has it in lower case, as on Snowflake."""
+        return shown(name) if self._folds_up else name
+
+    def _relation(self, schema: str, name: str) -> Relation:
+        return Relation(self._shown(schema), self._shown(name))
+
+    def _catalog(self, method: str, *patterns: str | None) -> list[tuple[Any, ...]]:
+        """What `java.sql.DatabaseMetaData` lists of every schema."""
+        java = self._connection.java
+        with self._connection.translated(""):
+            return rows_of(getattr(java.getMetaData(), method)(java.getCatalog(), None, *patterns)).rows

@@ -1,0 +1,146 @@
+"""A connection to Postgres."""
+
+from __future__ import annotations
+
+import re
+import selectors
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, BinaryIO
+
+import psycopg
+from psycopg import errors
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import ExecStatus, TransactionStatus
+
+from headwater.engines.postgres.statements import PostgresSql
+from headwater.engines.protocol import (
+    ArrowStream,
+    BusyError,
+    Column,
+    ConnectionLostError,
+    EngineError,
+    Rows,
+)
+from headwater.errors import error
+
+_COPY_CHUNK = 1 << 20
+
+
+def connect(name: str, url: str, parameters: Mapping[str, str], *, timezone: str, write: bool) -> PostgresSession:
+    try:
+        settings: dict[str, Any] = {"connect_timeout": 10, **conninfo_to_dict(url), **parameters}
+    except psycopg.Error:
+        # The driver's message would quote the URL, password and all.
+        hint = "write it as postgresql://user:password@host:5432/database, with %40 for an @ in the password"
+        raise error(f"the `url` of the connection `{name}` is not valid", hint=hint) from None
+    if "@" in str(settings.get("host", "")).lstrip("@"):
+        raise error(f"the `url` of the connection `{name}` has more than one @", hint="write an @ in it as %40")
+    try:
+        connection = psycopg.connect(**settings, autocommit=True, prepare_threshold=None, client_encoding="utf8")
+    except psycopg.Error as failure:
+        reason = str(failure).split("\n")[0].removeprefix("connection failed: ")
+        if password := settings.get("password"):
+            reason = reason.replace(str(password), "***")
+        raise error(f"cannot connect to `{name}`: {reason}", hint="check the connection in headwater.yml") from None
+    session = PostgresSession(name, connection)
+    session.set_up(timezone, write=write)
+    return session
+
+
+class PostgresSession(PostgresSql):
+    def __init__(self, name: str, connection: psycopg.Connection[tuple[Any, ...]]) -> None:
+        self._name = name
+        self._connection = connection
+
+    def execute(self, sql: str) -> int | None:
+        with self._translated(sql):
+            count = self._connection.execute(sql.encode()).rowcount
+        return count if count >= 0 else None
+
+    def query(self, sql: str) -> Rows:
+        with self._translated(sql):
+            cursor = self._connection.execute(sql.encode())
+            if cursor.description is None:
+                return Rows((), [])
+            return Rows(tuple(column.name for column in cursor.description), cursor.fetchall())
+
+    @contextmanager
+    def read(self, sql: str) -> Iterator[ArrowStream]:
+        from headwater.engines.postgres.arrow import from_csv
+
+        columns = self.describe(sql)
+        statement = f"COPY ({sql}\n) TO STDOUT (FORMAT csv)"
+        with self._translated(statement), from_csv(self._copy_out(statement), columns, whole_rows=True) as rows:
+            yield rows
+
+    def _copy_out(self, statement: str) -> Iterator[bytes]:
+        """In chunks of whole rows. The driver's own loop waits anew for each row, which is slow."""
+        connection, rows = self._connection.pgconn, []
+        next_row = connection.get_copy_data
+        with self._connection.cursor().copy(statement.encode()), selectors.DefaultSelector() as arrival:
+            arrival.register(connection.socket, selectors.EVENT_READ)
+            while (row := next_row(1))[0] >= 0:
+                if row[0]:
+                    rows.append(row[1])
+                    continue
+                chunk, rows = b"".join(rows), []
+                self.bytes_moved += len(chunk)
+                yield chunk
+                arrival.select(1)
+                connection.consume_input()
+            yield b"".join(rows)
+            results = list(iter(connection.get_result, None))
+            for failed in (each for each in results if each.status == ExecStatus.FATAL_ERROR):
+                raise errors.error_from_result(failed)
+
+    def copy_in(self, statement: str, file: BinaryIO) -> int:
+        cursor = self._connection.cursor()
+        with self._translated(""), cursor.copy(statement.encode()) as copy:
+            while chunk := file.read(_COPY_CHUNK):
+                copy.write(chunk)
+                self.bytes_moved += len(chunk)
+        return cursor.rowcount
+
+    def describe(self, sql: str) -> list[Column]:
+        probe = f"SELECT * FROM ({sql}\n) AS described LIMIT 0"
+        with self._translated(probe):
+            result = self._connection.execute(probe.encode()).pgresult
+        assert result is not None
+        fields = range(result.nfields)
+        types = ", ".join(f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in fields)
+        spelled = self.query(f"SELECT {types}").rows[0]
+        return [Column((result.fname(i) or b"").decode(), spelled[i]) for i in fields]
+
+    def roll_back(self) -> None:
+        with suppress(psycopg.Error):
+            if self._connection.info.transaction_status != TransactionStatus.IDLE:
+                self._connection.execute("ROLLBACK")
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=5)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def _translated(self, sql: str) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as failure:
+            details = failure.diag
+            message = details.message_primary or str(failure).split("\n")[0]
+            if self._connection.closed:
+                cure = "what was not committed is undone; run again when the server is back"
+                raise ConnectionLostError(f"lost the connection `{self._name}`: {message}", hint=cure) from None
+            if isinstance(failure, errors.LockNotAvailable | errors.DeadlockDetected):
+                raise BusyError("another session is using it", sql) from None
+            if column := re.match(r"COPY [^,]*, line \d+, column (.*?): ", details.context or ""):
+                message = f"the column `{column[1]}` has a value that Postgres cannot hold: {message}"
+            if details.message_detail:
+                message += f": {details.message_detail}"
+            offset = int(details.statement_position) - 1 if details.statement_position else None
+            # The server's advice to use CASCADE would take users' views along.
+            hint = None if "CASCADE" in (details.message_hint or "") else details.message_hint
+            raise EngineError(message, sql, offset, hint) from None

@@ -1,0 +1,180 @@
+"""What a session says to Postgres, whichever driver carries it."""
+
+from __future__ import annotations
+
+import random
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from headwater.engines.access import Guardian
+from headwater.engines.postgres import functions, views
+from headwater.engines.postgres.access import PostgresGuardian
+from headwater.engines.protocol import ArrowStream, EngineError, Session
+from headwater.engines.result_settings import postgres_settings
+from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.quote import postgres_pattern
+from headwater.sql.types import family
+
+_HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
+
+
+class PostgresSql(Session):
+    dialect = "postgres"
+
+    def set_up(self, timezone: str, *, write: bool) -> None:
+        self.execute(
+            f"SET TimeZone = {self.literal(timezone)}; SET standard_conforming_strings = on; SET DateStyle = 'ISO';"
+            "SET bytea_output = hex; SET extra_float_digits = 3; SET IntervalStyle = postgres;"
+            f"SET default_transaction_read_only = {not write}; SET default_transaction_isolation = 'read committed'"
+        )
+        # Ends a killed run's query, and with it its row locks. Not every server's platform has it.
+        with suppress(EngineError):
+            self.execute("SET client_connection_check_interval = 300")
+
+    @abstractmethod
+    def copy_in(self, statement: str, file: BinaryIO) -> int:
+        """Run a COPY FROM STDIN on a file, and count its rows."""
+
+    def load(self, table: Relation, rows: ArrowStream) -> int:
+        return self._load(table, rows, None)
+
+    def load_as(self, table: Relation, rows: ArrowStream, types: Mapping[str, str]) -> int:
+        return self._load(table, rows, types)
+
+    def _load(self, table: Relation, rows: ArrowStream, types: Mapping[str, str] | None) -> int:
+        from headwater.engines.postgres.arrow import to_csv
+
+        with to_csv(rows, types) as (columns, file):
+            definitions = ", ".join(f"{self.quote(column.name)} {column.type}" for column in columns)
+            self.execute(f"CREATE {'' if table.schema else 'TEMP '}TABLE {self.qualify(table)} ({definitions})")
+            return self.copy_in(f"COPY {self.qualify(table)} FROM STDIN (FORMAT csv)", file)
+
+    def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
+        found = self.query(
+            "SELECT nspname, relname, relkind FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND nspname <> 'information_schema' AND nspname !~ '^pg_'"
+        )
+        return {Relation(schema, name): views.kind_of(kind) for schema, name, kind in found.rows}
+
+    def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        found = self.query(
+            "SELECT nspname, relname, array_to_string(ARRAY(SELECT DISTINCT CAST(refobjid AS regclass) FROM pg_depend "
+            "WHERE classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass), ' ') "
+            "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_rewrite r ON ev_class = c.oid "
+            f"WHERE relkind = 'v' AND rulename = '_RETURN' AND nspname <> 'information_schema' AND nspname !~ '^pg_' "
+            f"AND NOT starts_with(nspname, {self.literal(except_in)})"
+        )
+        return {Relation(schema, name): read for schema, name, read in found.rows}
+
+    def view_queries(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        found = self.query(
+            "SELECT nspname, relname, pg_get_viewdef(c.oid) "
+            "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE relkind IN ('v', 'm') AND nspname <> 'information_schema' AND nspname !~ '^pg_' "
+            f"AND NOT starts_with(nspname, {self.literal(except_in)})"
+        )
+        return {Relation(schema, name): query or "" for schema, name, query in found.rows}
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        return functions.functions(self)
+
+    def server_settings(self) -> Mapping[str, str]:
+        found = self.query(
+            "SELECT unnest(setconfig) FROM pg_db_role_setting "
+            "WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database())) "
+            "AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user)) "
+            "ORDER BY setrole <> 0, setdatabase <> 0"
+        )
+        return postgres_settings(dict(setting.split("=", 1) for (setting,) in found.rows))
+
+    def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
+        names = self.literal([self.qualify(relation) for relation in relations])
+        found = (
+            self.query(f"SELECT CAST(to_regclass(name) AS oid) FROM unnest({names}) AS name").rows if relations else []
+        )
+        return {relation: str(oid) for relation, (oid,) in zip(relations, found, strict=True)}
+
+    def schemas(self, database: str = "") -> set[str]:
+        return {name for (name,) in self.query("SELECT nspname FROM pg_namespace").rows}
+
+    def may_create_schemas(self) -> bool:
+        return bool(self.scalar("SELECT has_database_privilege(current_database(), 'CREATE')"))
+
+    def qualify_schema(self, name: str, database: str = "") -> str:
+        return self.quote(name)
+
+    def guardian(self) -> Guardian:
+        return PostgresGuardian(self)
+
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        return f"hash_record_extended(ROW({', '.join(self.comparable(*each) for each in values.items())}), 0)"
+
+    def comparable(self, value: str, type_: str) -> str:
+        # Some types, json among them, have no equality.
+        return value if family(type_) in _HASHED else f"CAST({value} AS text)"
+
+    def insert_summing(
+        self, table: Relation, columns: Sequence[str], query: str, summed: str
+    ) -> tuple[int, int | None]:
+        names = ", ".join(map(self.quote, columns))
+        inserted = f"INSERT INTO {self.qualify(table)} ({names}) {query} RETURNING {summed} AS summed"
+        [(rows, total)] = self.query(f"WITH inserted AS ({inserted}) SELECT count(*), sum(summed) FROM inserted").rows
+        return rows, total
+
+    def regex_search(self, text: str, pattern: str) -> str:
+        return f"{text} ~ {self.literal(postgres_pattern(pattern))}"
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        # IS NOT DISTINCT FROM forces a nested loop. Arrays compare NULLs as equal, and can be hashed.
+        return f"ARRAY[{left}] = ARRAY[{right}]" if nullable else f"{left} = {right}"
+
+    @contextmanager
+    def transaction(self, *, patient: bool = True) -> Iterator[None]:
+        with super().transaction():
+            if not patient:
+                # Well under deadlock_timeout, so that this side gives way and a reader is not killed.
+                self.execute("SET LOCAL lock_timeout = 200")
+            yield
+
+    def hold(self, objects: Mapping[Relation, ObjectKind]) -> None:
+        """In one round trip, so that no reader slips in between two locks, and each time in another order.
+
+        Readers that take two of them in the opposite order would otherwise make every attempt give way.
+        """
+        # LOCK on a view would lock its tables too. Resetting an option that ours never have locks only the view.
+        locks = {"view": "ALTER VIEW {} RESET (check_option)", "table": "LOCK TABLE {}"}
+        statements = [locks[kind].format(self.qualify(name)) for name, kind in objects.items() if kind in locks]
+        if len(statements) > 1:
+            self.execute(";".join(random.sample(statements, len(statements))))
+
+    def repoint(self, view: Relation, query: str) -> bool:
+        return views.repoint(self, view, query)
+
+    @contextmanager
+    def replacing(self, old: Mapping[Relation, ObjectKind], disposable: Callable[[Relation], bool]) -> Iterator[None]:
+        with views.replacing(self, old, disposable):
+            yield
+
+    @contextmanager
+    def altering(self, table: Relation, ours: Callable[[Relation], bool]) -> Iterator[None]:
+        with views.altering(self, table, ours):
+            yield
+
+    def drop_key(self, table: Relation) -> None:
+        name = self.qualify(table)
+        keys = f"SELECT conname FROM pg_constraint WHERE contype = 'p' AND conrelid = to_regclass({self.literal(name)})"
+        for (constraint,) in self.query(keys).rows:
+            self.execute(f"ALTER TABLE {name} DROP CONSTRAINT {self.quote(constraint)}")
+        # The key made its columns NOT NULL, and they stay so without it.
+        for column in self.columns(table):
+            self.execute(f"ALTER TABLE {name} ALTER COLUMN {self.quote(column.name)} DROP NOT NULL")
+
+    def await_writers(self, table: Relation) -> None:
+        with self.transaction():
+            self.execute(f"LOCK TABLE {self.qualify(table)} IN SHARE MODE")
+
+    def analyze(self, table: str) -> None:
+        self.execute(f"ANALYZE {table}")

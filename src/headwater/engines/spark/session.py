@@ -1,0 +1,197 @@
+"""What is the same on Spark whatever the tables' format: statements, the catalog, views and rows in and out."""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Any
+
+from headwater.engines.arrow_streams import streamed
+from headwater.engines.protocol import ArrowStream, Column, EngineError, Rows, Session
+from headwater.engines.spark.client import Client
+from headwater.engines.spark.types import chunks, type_name
+from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.names import ObjectKind, Relation
+
+_LOOK_UPS_AT_ONCE = 8
+_TYPES = {
+    "TEXT": "string",
+    "DOUBLE PRECISION": "double",
+    "TIMESTAMP": "timestamp_ntz",
+    "TIMESTAMP WITH TIME ZONE": "timestamp_ltz",
+}
+_VIEW_TEXT = re.compile(r"^View Text: (.*?)^View \w+", re.M | re.S)
+
+
+class SparkSession(Session):
+    dialect = "spark"
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._id = uuid.uuid4().hex
+        self._tag = f"headwater {self._id}"
+
+    def execute(self, sql: str) -> int | None:
+        self.query(sql)
+        return None
+
+    def query(self, sql: str) -> Rows:
+        schema, batches = self._client.run(sql, self._tag)
+        rows = [row for batch in batches for row in zip(*(each.to_pylist() for each in batch.columns), strict=True)]
+        return Rows(tuple(schema.names), rows)
+
+    def read(self, sql: str) -> AbstractContextManager[ArrowStream]:
+        return streamed(*self._client.run(sql, self._tag))
+
+    def load(self, table: Relation, rows: ArrowStream) -> int:
+        count, view = 0, f"headwater_rows_{self._id}"
+        for number, chunk in enumerate(chunks(rows)):
+            with self._client.offering(chunk, view):
+                if number:
+                    self.execute(f"INSERT INTO {self.qualify(table)} SELECT * FROM {view}")
+                else:
+                    self.create(table, "table", f"SELECT * FROM {view}")
+            count += len(chunk)
+        return count
+
+    def describe(self, sql: str) -> list[Column]:
+        # In a subquery, because Spark runs a command as it analyses it.
+        found = self._client.schema(f"SELECT * FROM ({sql}\n) AS described")
+        return [Column(field.name, type_name(field.dataType)) for field in found.fields]
+
+    def schemas(self, database: str = "") -> set[str]:
+        try:
+            found = self.query(f"SHOW SCHEMAS IN {self.quote(database)}" if database else "SHOW SCHEMAS")
+        except EngineError as failure:
+            if database and "NOT_FOUND" in failure.message:
+                return set()
+            raise
+        return {name.strip("`") for (name,) in found.rows}
+
+    def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
+        schemas = sorted(self.schemas(database))
+        listed = [(schema, kind) for kind in ("table", "view") for schema in schemas]
+        answers = self._each(f"SHOW {kind}S IN {self.qualify_schema(schema, database)}" for schema, kind in listed)
+        # SHOW TABLES lists the views too, so those come last.
+        return {
+            Relation(schema, name, database): "view" if kind == "view" else "table"
+            for (schema, kind), rows in zip(listed, answers, strict=True)
+            for _, name, is_temporary, *_ in rows
+            if not is_temporary
+        }
+
+    def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
+        schemas = [name for name in self.schemas(database) if not name.startswith(except_in)]
+        listed = self._each(f"SHOW VIEWS IN {self.qualify_schema(name, database)}" for name in schemas)
+        patterns = {
+            schema: "|".join(row[1] for row in rows if not row[2]) for schema, rows in zip(schemas, listed, strict=True)
+        }
+        answers = self._each(
+            f"SHOW TABLE EXTENDED IN {self.qualify_schema(schema, database)} LIKE {self.literal(pattern)}"
+            for schema, pattern in patterns.items()
+            if pattern
+        )
+        return {
+            Relation(schema, name, database): text[1]
+            for rows in answers
+            for schema, name, _, details in rows
+            if (text := _VIEW_TEXT.search(details))
+        }
+
+    def user_functions(self, database: str = "") -> list[UserFunction]:
+        """Those that a call finds without a schema. Their bodies are not read."""
+        names = (name.lower().split(".") for (name,) in self.query("SHOW USER FUNCTIONS").rows)
+        return [UserFunction("".join(schema[-1:]), name, changes_rows=True) for *schema, name in names]
+
+    def refresh(self, table: Relation) -> None:
+        self.execute(f"REFRESH TABLE {self.qualify(table)}")
+
+    def create_or_replace(
+        self, view: Relation, kind: ObjectKind, query: str, description: str | None, columns: Mapping[str, str | None]
+    ) -> None:
+        clauses = [f"CREATE OR REPLACE VIEW {self.qualify(view)}"]
+        if any(columns.values()):
+            clauses.append(f"({', '.join(self.quote(name) + self._remark(text) for name, text in columns.items())})")
+        # Without this a view casts its columns back to the types that they had, though its table has widened them.
+        self.execute(f"{' '.join(clauses)}{self._remark(description)} WITH SCHEMA TYPE EVOLUTION AS {query}")
+
+    def comment_on_view(self, view: Relation, description: str | None, columns: Mapping[str, str | None]) -> None:
+        """Only its definition can give a view's columns comments."""
+        texts = {name.lower(): text for name, text in columns.items() if text}
+        self.define(view, "view", self.details(view)["view_text"], description, texts)
+
+    def details(self, relation: Relation) -> Any:
+        return json.loads(self.scalar(f"DESCRIBE EXTENDED {self.qualify(relation)} AS JSON"))
+
+    def in_one_request(self, statements: Sequence[str]) -> None:
+        """Not a transaction, but the server goes on to the last one though this process be killed."""
+        self.execute(statements[0] if len(statements) == 1 else f"BEGIN {'; '.join(statements)}; END")
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, datetime):
+            return f"TIMESTAMP_{'LTZ' if value.tzinfo else 'NTZ'} '{value.isoformat(sep=' ')}'"
+        return super().literal(value)
+
+    def type_named(self, standard: str) -> str:
+        return _TYPES.get(standard, standard)
+
+    def epoch(self, instant: str) -> str:
+        return f"(unix_micros({instant}) * 0.000001)"
+
+    def quantile(self, number: str, share: float) -> str:
+        return f"percentile({number}, {share!r})"
+
+    def row_hash(self, values: Mapping[str, str]) -> str:
+        # The hash skips NULLs, so (1, NULL) would equal (NULL, 1). A sum of bigints overflows, unlike one of decimals.
+        parts = [f"{self.comparable(value, type_)}, {value} IS NULL" for value, type_ in values.items()]
+        return f"CAST(xxhash64({', '.join(parts) or 0}) AS DECIMAL(19, 0))"
+
+    def comparable(self, value: str, type_: str) -> str:
+        return f"CAST({value} AS string)" if "map<" in type_ or "variant" in type_ else value
+
+    def greatest(self, *values: str) -> str:
+        return super().greatest(*values) if len(values) > 1 else values[0]
+
+    def same_key(self, left: str, right: str, *, nullable: bool) -> str:
+        return f"{left} {'<=>' if nullable else '='} {right}"
+
+    def declare_key(self, table: Relation, columns: Sequence[str]) -> None:
+        """Spark's tables have no keys."""
+
+    def drop_key(self, table: Relation) -> None:
+        """Spark's tables have no keys."""
+
+    def confine(self, files: Sequence[str]) -> None:
+        """Spark has no session that only reads, and a query there cannot write."""
+
+    def working_on(self, model: str) -> None:
+        self._tag = f"headwater {model.replace(',', ' ')} {self._id}"
+
+    def interrupt(self) -> None:
+        self._client.interrupt(self._tag)
+
+    def close(self) -> None:
+        """The engine closes the client."""
+
+    def _remark(self, text: str | None) -> str:
+        return f" COMMENT {self.literal(text)}" if text else ""
+
+    def _each(self, statements: Iterable[str]) -> list[list[tuple[Any, ...]]]:
+        """Spark has no information schema, so each schema takes a statement."""
+
+        def rows(sql: str) -> list[tuple[Any, ...]]:
+            try:
+                return self.query(sql).rows
+            except EngineError as failure:
+                # Another run has just dropped the schema, or the catalog is one without views.
+                if re.match(r"\[(SCHEMA_NOT_FOUND|MISSING_CATALOG_ABILITY)", failure.message):
+                    return []
+                raise
+
+        with ThreadPoolExecutor(_LOOK_UPS_AT_ONCE) as pool:
+            return list(pool.map(rows, statements))

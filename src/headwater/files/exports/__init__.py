@@ -1,0 +1,1 @@
+"""Converts exported files and puts them in place."""

@@ -1,0 +1,245 @@
+"""A seed column's type, from all of its values. Nothing is guessed: what could mean two things is an error."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable
+from decimal import Decimal
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.files.seeds import dates, numbers
+from headwater.project.settings.model import Settings
+
+TEXT = "VARCHAR"
+
+_Respell = Callable[[str], str | None]
+_SURELY_A_FRACTION = re.compile(r"^-?0?\.|[0-9]{4}\.|\.(?![0-9]{3}$)")
+_ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_EXACT_TYPE = r"\w*INT(EGER)?|DECIMAL\([\d, ]+\)"
+_TIME_OF_DAY = re.compile(r"[0-9:]+(\.[0-9]{1,6}0*)?(Z|[-+]00(:?00)?)?")
+_LARGEST = {"FLOAT": Decimal("3.4028235e38"), "DOUBLE": Decimal(sys.float_info.max)}
+_PLACES_OF_A_SECOND = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
+_DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
+
+
+class Reading(Struct, frozen=True):
+    """How to read a column."""
+
+    type: str
+    respelled: dict[str, str | None] = {}
+    """The values that must be written another way before they are cast."""
+
+
+class UnreadableError(Exception):
+    """A value that stops the load. `reason` follows the value in a sentence."""
+
+    def __init__(self, value: str, reason: str, hint: str) -> None:
+        super().__init__(reason)
+        self.value, self.reason, self.hint = value, reason, hint
+
+
+class Habits(Struct, frozen=True):
+    """How a file writes numbers and dates, where that is known."""
+
+    decimal_mark: str | None
+    day_first: bool | None
+    date_format: str | None
+    separator: str
+    """Between commas, `"1,2"` is as likely a list as a number. Between semicolons, `1.234` may be a whole number."""
+
+
+def file_habits(settings: Settings, separator: str, columns: Iterable[Collection[str]]) -> Habits:
+    """From the settings, or else from the columns that can be read in one way only, if those agree."""
+    marks: set[str] = set()
+    orders: set[bool] = set()
+    for values in map(_trimmed, columns):
+        if numbers.are_plain(values):
+            if "." not in marks and any(map(_SURELY_A_FRACTION.search, values)):
+                marks.add(".")
+        elif len(found := _number_spellings(values, ".,")) == 1:
+            marks.update(found)
+        elif not dates.are_iso(values) and len(moments := _moment_spellings(values, (True, False))) == 1:
+            orders.update(moments)
+    if separator == ",":
+        marks.discard(",")
+    if order := re.findall("%[dm]", settings.date_format or ""):
+        orders = {order[0] == "%d"}
+    mark = settings.decimal_mark or (marks.pop() if len(marks) == 1 else None)
+    return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
+
+
+def reading_of(written: Collection[str], type_name: str | None, habits: Habits, *, quoted: bool) -> Reading:
+    """Return how to read these distinct values: as the declared type if there is one, else as the type they suggest."""
+    return declared(written, type_name, habits) if type_name else inferred(written, habits, quoted=quoted)
+
+
+def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) -> Reading:
+    """The narrowest kind of type that loses nothing of these distinct values.
+
+    What JSON has `quoted` is text, unless it is a date, which JSON cannot write otherwise.
+    """
+    values = _trimmed(written)
+    if not values:
+        return Reading(TEXT)
+    if not quoted and all(value.lower() in ("true", "false") for value in values):
+        return _reading("BOOLEAN", written, {})
+    kinds = ((_moments, dates.moment_type), (_numbers, numbers.number_type))
+    for respell, type_of in kinds[:1] if quoted else kinds:
+        spellings = respell(values, habits)
+        if spellings is not None and (found := type_of(spellings.values() or values)):
+            return _reading(found, written, spellings)
+    return Reading(TEXT)
+
+
+def declared(written: Collection[str], type_name: str, habits: Habits) -> Reading:
+    """Refuses what a cast would round or cut short. What a cast refuses is left to it."""
+    if type_name == TEXT:
+        return Reading(TEXT)
+    values, spellings = _trimmed(written), {}
+    if re.fullmatch(f"{_EXACT_TYPE}|FLOAT|DOUBLE", type_name):
+        spellings = _declared_numbers(values, type_name, habits)
+    elif re.fullmatch(r"DATE|TIMESTAMP[\w ]*", type_name):
+        spellings = _declared_moments(values, type_name, habits)
+    elif re.fullmatch(rf"({_EXACT_TYPE})(\[\d*\])+", type_name):
+        for value in sorted(values):
+            _refuse_rounding(value, (found[0] for found in _ANY_NUMBER.finditer(value)), type_name)
+    elif type_name == "TIME" and (longer := [value for value in values if not _TIME_OF_DAY.fullmatch(value)]):
+        raise misfit(min(longer), type_name)
+    return _reading(type_name, written, spellings)
+
+
+def misfit(value: str, type_name: str) -> UnreadableError:
+    return UnreadableError(value, f"does not fit {type_name}", "mend it, change the type, or list it in `null_values`")
+
+
+def _trimmed(written: Collection[str]) -> list[str]:
+    return [value for value in map(str.strip, written) if value]
+
+
+def _reading(type_name: str, written: Collection[str], spellings: dict[str, str]) -> Reading:
+    """Outside text, spaces around a value mean nothing, and neither does an empty one."""
+    suspects = written if spellings else [value for value in written if not value or value != value.strip()]
+    pairs = ((value, spellings.get(value.strip(), value.strip()) or None) for value in suspects)
+    return Reading(type_name, {old: new for old, new in pairs if old != new})
+
+
+def _all(values: Collection[str], respell: _Respell) -> dict[str, str] | None:
+    spellings = {}
+    for value in values:
+        if (spelling := respell(value)) is None:
+            return None
+        spellings[value] = spelling
+    return spellings
+
+
+def _number_spellings(values: Collection[str], marks: str) -> dict[str, dict[str, str]]:
+    found = {mark: _all(values, partial(numbers.respell_number, mark=mark)) for mark in marks}
+    return {mark: spellings for mark, spellings in found.items() if spellings}
+
+
+def _moment_spellings(values: Collection[str], orders: Iterable[bool]) -> dict[bool, dict[str, str]]:
+    found = {order: _all(values, partial(dates.respell_moment, day_first=order)) for order in orders}
+    return {order: spellings for order, spellings in found.items() if spellings}
+
+
+def _numbers(values: list[str], habits: Habits) -> dict[str, str] | None:
+    """The plain spelling of each value, nothing if they have it already, or None if they are not numbers."""
+    dot_may_group = habits.decimal_mark == "," or (habits.separator == ";" and not habits.decimal_mark)
+    if numbers.are_plain(values) and not (dot_may_group and any("." in value for value in values)):
+        return {}
+    if numbers.may_be_codes(values):
+        return None
+    found = _number_spellings(values, ".,")
+    if habits.decimal_mark in found:
+        return found[habits.decimal_mark]
+    hint = 'set `decimal_mark` to "," or "." in the .yml file beside the seed, or the column\'s `type` to text'
+    if len(found) == 2 and (doubtful := [value for value in values if found["."][value] != found[","][value]]):
+        value = min(doubtful)
+        raise UnreadableError(value, f"could be {found['.'][value]} or {found[','][value]}", hint)
+    if list(found) == [","] and habits.separator == ",":
+        value = min(values, key=lambda value: ("," not in value, value))
+        raise UnreadableError(value, f"could be {found[','][value]} or text", hint)
+    return next(iter(found.values()), None)
+
+
+def _moments(values: list[str], habits: Habits) -> dict[str, str] | None:
+    """As `_numbers`, for dates and times."""
+    if habits.date_format and (found := _all(values, partial(dates.respell_by_format, date_format=habits.date_format))):
+        return found
+    if dates.are_iso(values):
+        return {}
+    hint = 'set `date_format`, such as "{}", in the .yml file beside the seed, or the column\'s `type` to text'
+    if all(map(dates.has_short_year, values)):
+        raise UnreadableError(min(values), "looks like a date with no century", hint.format("%d/%m/%y"))
+    orders = _moment_spellings(values, (True, False))
+    if habits.day_first in orders:
+        return orders[habits.day_first]
+    if len(orders) == 2 and (doubtful := [value for value in values if orders[True][value] != orders[False][value]]):
+        value = min(doubtful)
+        reason = f"could be {orders[True][value][:10]} or {orders[False][value][:10]}"
+        raise UnreadableError(value, reason, hint.format("%d/%m/%Y"))
+    return next(iter(orders.values()), None)
+
+
+def _declared_numbers(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
+    if bare := numbers.without_currency(values):
+        try:
+            amounts = _declared_amounts(list(bare.values()), type_name, habits)
+        except UnreadableError as failure:
+            failure.value = next(value for value, amount in bare.items() if amount == failure.value)
+            raise
+        return {value: amounts.get(amount, amount) for value, amount in bare.items()}
+    return _declared_amounts(values, type_name, habits)
+
+
+def _declared_amounts(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
+    spellings = _numbers(values, replace(habits, separator="") if habits.separator == "," else habits)
+    if spellings is None:
+        spellings = {value: numbers.respell_number(value, habits.decimal_mark or ".") or value for value in values}
+    for value in sorted(values):
+        plain = spellings.get(value, value)
+        if type_name in _LARGEST:
+            if _ANY_NUMBER.fullmatch(plain) and abs(Decimal(plain)) > _LARGEST[type_name]:
+                raise misfit(value, type_name)
+        elif _ANY_NUMBER.fullmatch(plain):
+            _refuse_rounding(value, [plain], type_name)
+        else:
+            raise misfit(value, type_name)
+    return spellings
+
+
+def _refuse_rounding(value: str, plain_numbers: Iterable[str], type_name: str) -> None:
+    places = int(found[1]) if (found := re.search(r"(\d+)\)", type_name)) else _PLACES_OF_A_SECOND.get(type_name, 0)
+    if any(len(format(Decimal(number), "f").partition(".")[2].rstrip("0")) > places for number in plain_numbers):
+        raise UnreadableError(value, f"would be rounded as {type_name}", "mend it, or give the type more places")
+
+
+def _declared_moments(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
+    def respell(value: str) -> str | None:
+        by_format = dates.respell_by_format(value, habits.date_format) if habits.date_format else None
+        return by_format or dates.respell_moment(value, day_first=habits.day_first is not False)
+
+    readable = [value for value in values if respell(value) or dates.respell_moment(value, day_first=False)]
+    spellings = _moments(values, habits)
+    if spellings is None and len(readable) == len(values) and habits.date_format:
+        spellings = _all(values, respell)
+    if spellings is None:
+        unread = set(values).difference(readable) or {value for value in values if not respell(value)} or values
+        hint = "mend it, or set `date_format` or `null_values`"
+        if all(map(_DAY_NUMBER.fullmatch, unread)):
+            hint = "it looks like a spreadsheet's number for a day: format the column as dates there, and save it again"
+        raise UnreadableError(min(unread), f"does not fit {type_name}", hint)
+    zoned = type_name.endswith("TIME ZONE")
+    for value in sorted(values):
+        iso = spellings.get(value, value)
+        if type_name == "DATE" and iso[10:].strip(" T:.0"):
+            raise UnreadableError(value, "would lose its time as DATE", "make the type timestamp")
+        if type_name in _PLACES_OF_A_SECOND:
+            _refuse_rounding(value, re.findall(r"\.[0-9]+", iso), type_name)
+        if dates.has_zone(iso) and not zoned and not iso.endswith(("Z", "+00:00")):
+            raise UnreadableError(value, f"would lose its zone as {type_name}", "make the type timestamptz")
+    return spellings

@@ -1,0 +1,110 @@
+"""Which values of a large seed have to pass through Python, to give the types that all of them would.
+
+The first rows suggest a type. A value that is plain for it cannot change it, and DuckDB passes over those.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from duckdb import DuckDBPyConnection
+from msgspec import Struct
+
+from headwater.files.seeds.column_types import TEXT, Reading
+
+SAMPLE_CELLS = 10_000
+
+Values = Sequence[list[str]]
+"""Distinct values, by column."""
+
+_WHOLE = r"-?(?:0|[1-9][0-9]{0,17})"
+_MOST_PLACES = 20
+"""Beside 18 whole digits, in a decimal of 38."""
+_DAY = r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}"
+_TIME = r"[ T](?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
+_PATTERNS = {
+    "BOOLEAN": "(?i)true|false",
+    "DATE": _DAY,
+    "TIMESTAMP": f"{_DAY}(?:{_TIME})?",
+    "TIMESTAMPTZ": f"{_DAY}{_TIME}(?:Z|[-+](?:[01][0-9]|2[0-3])(?::[0-5][0-9])?)",
+    "DOUBLE": r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?",
+}
+_ANYTHING = r"(?s).*"
+
+
+class Plain(Struct, frozen=True):
+    """What a value looks like when it needs no respelling and asks for no wider type."""
+
+    type: str
+    pattern: str
+
+
+def telling_values(
+    cursor: DuckDBPyConnection, fields: Sequence[str], plain_for: Callable[[Values], Mapping[int, Plain]]
+) -> Values:
+    """Of the view `fields`. `plain_for` says what is plain in each column, going by some of the values."""
+    sample = _distinct(cursor, f"(from fields limit {SAMPLE_CELLS // len(fields) + 1})", fields)
+    assumed = plain_for(sample)
+    while True:
+        others = _distinct(cursor, _without_plain(fields, assumed), fields)
+        values = [list({*first, *rest}) for first, rest in zip(sample, others, strict=True)]
+        # The values that were passed over have to be plain for the type that the others lead to as well.
+        found = plain_for(values)
+        kept = {at: plain for at, plain in assumed.items() if at in found and _covers(found[at].type, plain.type)}
+        if kept == assumed:
+            return values
+        assumed = kept
+
+
+def plain_form(reading: Reading, *, declared: bool) -> Plain | None:
+    pattern = _pattern(reading.type, declared=declared)
+    if pattern is None or any(_misleads(old, new, pattern) for old, new in reading.respelled.items()):
+        return None
+    return Plain(reading.type, pattern)
+
+
+def _pattern(type_name: str, *, declared: bool) -> str | None:
+    if type_name == TEXT:
+        return _ANYTHING
+    if re.fullmatch(r"\w*INT(EGER)?", type_name):
+        return _WHOLE
+    if found := re.fullmatch(r"DECIMAL\(\d+, ?(\d+)\)", type_name):
+        places = int(found[1])
+        return None if places > _MOST_PLACES else _WHOLE + (rf"(?:\.[0-9]{{1,{places}}})?" if places else "")
+    if type_name in ("DOUBLE", "FLOAT"):
+        return _PATTERNS["DOUBLE"] if declared else None
+    return _PATTERNS.get(type_name.replace(" WITH TIME ZONE", "TZ"))
+
+
+def _distinct(cursor: DuckDBPyConnection, table: str, fields: Sequence[str]) -> Values:
+    # One DISTINCT for all columns, which is quicker to set up than one for each.
+    cells = f"select distinct field, cell from {table} unpivot (cell for field in ({', '.join(fields)}))"
+    found = dict(cursor.execute(f"select field, list(cell) from ({cells}) group by field").fetchall())
+    return [found.get(field, []) for field in fields]
+
+
+def _without_plain(fields: Sequence[str], plain: Mapping[int, Plain]) -> str:
+    items = (
+        f"if({_is_plain(field, plain[index])}, null, {field}) as {field}" if index in plain else field
+        for index, field in enumerate(fields)
+    )
+    return f"(from (select {', '.join(items)} from fields) where coalesce({', '.join(fields)}) is not null)"
+
+
+def _is_plain(field: str, plain: Plain) -> str:
+    if plain.type == TEXT:
+        return "true"
+    matches = f"regexp_full_match({field}, '{plain.pattern}')"
+    always_fits = plain.type in ("BIGINT", "BOOLEAN", "DOUBLE") or plain.type.startswith("DECIMAL(38, ")
+    return matches if always_fits else f"{matches} and try_cast({field} as {plain.type}) is not null"
+
+
+def _covers(found: str, assumed: str) -> bool:
+    is_wider = found.startswith("DECIMAL") and assumed.startswith(("BIGINT", "DECIMAL"))
+    return found in (assumed, TEXT) or is_wider or (assumed, found) == ("DATE", "TIMESTAMP")
+
+
+def _misleads(old: str, new: str | None, pattern: str) -> bool:
+    """Whether a value that looks plain means something else here, as `1.234` does beside decimal commas."""
+    return bool(re.fullmatch(pattern, old)) and not (new or "").startswith(old[:10])

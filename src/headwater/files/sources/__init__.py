@@ -1,0 +1,1 @@
+"""Sources that are files: finding them, stamping them and keeping typed copies."""

@@ -1,0 +1,179 @@
+"""Walks along the graph's one-hop lineage: what a column reaches, and what it is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.graph.graph import Graph, Node
+from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace
+
+UNKNOWN = "*"
+"""The name that stands for the columns that are not known."""
+
+
+class Hop(Struct, frozen=True):
+    """One step of lineage. An end with no column is the table's rows, and so all of its columns."""
+
+    table: str
+    column: str | None
+    model: str
+    model_column: str | None
+    role: str
+    """The name of a set; `rows`; or `depends_on`, where the SQL does not show how the model uses its parent."""
+
+
+class Reach(Struct, frozen=True):
+    columns: dict[str, list[str]]
+    """For each node on the way, parents first, the columns that are. The node where the walk began is among them."""
+    hops: list[Hop]
+
+
+def unlisted_column(node: Node, name: str) -> ColumnTrace | None:
+    """A column that is picked by name from those that a node's `*` stands for."""
+    stars = [column for column in node.columns if column.name == UNKNOWN]
+    if not stars:
+        return None
+    passed_on = all(star.kind == "direct" for star in stars)
+    origins = {(table, name if passed_on and own == UNKNOWN else own) for star in stars for table, own in star.origins}
+    return replace(stars[0], name=name, origins=tuple(sorted(origins)))
+
+
+def hops_into(node: Node, column: ColumnTrace) -> Iterator[Hop]:
+    """What is a column's own."""
+    for role in ROLES:
+        for table, name in getattr(column, role):
+            yield Hop(table, name, node.name, column.name, role)
+
+
+def shared_hops(node: Node) -> Iterator[Hop]:
+    """What belongs to all of a model's columns."""
+    for role in ROW_ROLES:
+        for table, name in getattr(node.rows, role):
+            yield Hop(table, name, node.name, None, role)
+    for parent in node.parents:
+        yield Hop(parent, None, node.name, None, "rows")
+
+
+def columns_read(node: Node) -> dict[str, set[str]]:
+    """For each parent, the columns that the node's lineage names in any role."""
+    read: dict[str, set[str]] = {parent: set() for parent in node.parents}
+    for hop in (*(hop for column in node.columns for hop in hops_into(node, column)), *shared_hops(node)):
+        if hop.column is not None and hop.table in read:
+            read[hop.table].add(hop.column)
+    return read
+
+
+class Columns:
+    """Looks columns up by name, without a search through a wide table each time."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._listed: dict[str, dict[str, ColumnTrace]] = {}
+
+    def meant_by(self, source: BaseColumn, copied: bool = False) -> list[ColumnTrace]:
+        """The columns that an entry of a set stands for. A `*` is all of them, or if `copied` the unlisted ones."""
+        table, name = source
+        node = self._graph.nodes[table]
+        if table not in self._listed:
+            columns = node.columns
+            self._listed[table] = {each.name.lower(): each for each in columns} | {each.name: each for each in columns}
+        if name == UNKNOWN:
+            stars = [each for each in node.columns if each.name == UNKNOWN]
+            return (stars if copied and stars else list(node.columns)) or [ColumnTrace(UNKNOWN)]
+        listed = self._listed[table].get(name) or self._listed[table].get(name.lower())
+        return [listed or unlisted_column(node, name) or ColumnTrace(name)]
+
+
+def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
+    """All that can change a column, or any column of a node."""
+    lookup = Columns(graph)
+    needed = {start.name: {each.name: each for each in ([column] if column else start.columns)}}
+    columns, hops = {}, []
+    for node in reversed(graph.nodes.values()):
+        if node.name not in needed:
+            continue
+        own = _in_order(node, needed[node.name])
+        columns[node.name] = [each.name for each in own]
+        steps = [*(hop for each in own for hop in hops_into(node, each)), *shared_hops(node)]
+        hops += steps
+        for table in (*node.rows.tables, *opaque_parents(node), *(table for each in own for table in each.tables)):
+            needed.setdefault(table, {})
+        for hop in steps:
+            if hop.column is not None:
+                found = lookup.meant_by((hop.table, hop.column), copied=hop.model_column == UNKNOWN)
+                needed.setdefault(hop.table, {}).update((each.name, each) for each in found)
+    return Reach(dict(reversed(columns.items())), hops)
+
+
+def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
+    listed = [each for each in node.columns if each.name in columns]
+    names = {each.name for each in listed}
+    return listed + [each for name, each in columns.items() if name not in names]
+
+
+def opaque_parents(node: Node) -> tuple[str, ...]:
+    """The parents of which the node may use anything. A source's parents are the scripts that write it."""
+    return node.depends_on if node.exact and node.model else node.parents
+
+
+class _Change(Struct):
+    """What has changed in one node."""
+
+    columns: dict[str, None]
+    rows: bool
+    known: frozenset[str]
+
+    def touches(self, name: str) -> bool:
+        if self.rows or name in self.columns:
+            return True
+        if name == UNKNOWN:
+            return bool(self.columns)
+        return name not in self.known and any(each.lower() in (UNKNOWN, name.lower()) for each in self.columns)
+
+
+def downstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
+    """All that a change of a column can change; with no column, a change of the node's rows."""
+    changed = dict.fromkeys(each.name for each in ([column] if column else start.columns))
+    changes = {start.name: _Change(changed, column is None, _known(start))}
+    hops: list[Hop] = []
+    for node in graph.nodes.values():
+        if not any(parent in changes for parent in node.parents):
+            continue
+        steps = list(_entering(node, changes))
+        reached = {hop.model_column for hop in steps}
+        if not steps and column is None and start.name in node.parents:
+            # Only dead code names it, so no value changes, but the model would not survive its removal.
+            steps = [Hop(start.name, None, node.name, None, "rows")]
+        if steps:
+            hops += steps
+            names = [each.name for each in node.columns if None in reached or each.name in reached]
+            changes[node.name] = _Change(dict.fromkeys(names), None in reached, _known(node))
+    return Reach({name: list(change.columns) for name, change in changes.items()}, hops)
+
+
+def _known(node: Node) -> frozenset[str]:
+    return frozenset(column.name for column in node.columns)
+
+
+def _entering(node: Node, changes: dict[str, _Change]) -> Iterator[Hop]:
+    """The hops by which changes enter a node."""
+
+    def carries(hop: Hop) -> bool:
+        change = changes.get(hop.table)
+        if change is None:
+            return False
+        return change.rows and hop.table in node.rows.tables if hop.column is None else change.touches(hop.column)
+
+    for column in node.columns:
+        yield from filter(carries, hops_into(node, column))
+        for table in column.tables:
+            if table in changes and changes[table].rows:
+                yield Hop(table, None, node.name, column.name, "rows")
+    yield from filter(carries, shared_hops(node))
+    for parent in opaque_parents(node):
+        if change := changes.get(parent):
+            through: list[str | None] = [None] if change.rows else [*change.columns]
+            yield from (Hop(parent, name, node.name, None, "depends_on") for name in through)

@@ -1,0 +1,106 @@
+"""A converted project to its files."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from headwater.errors import Position, Problem, error
+from headwater.importers.converted import ConvertedModel, ConvertedProject, stated
+from headwater.importers.yaml_layout import yaml_text
+from headwater.project.model_files import name_by_path
+from headwater.project.settings.config_file import CONFIG_FILE
+
+TO_DO_FILE = "NOT_CONVERTED.md"
+
+_FIRST_KEYS = ("name", "schema", "database", "enabled", "description", "owner", "materialized", "write", "incremental")
+_LAST_KEYS = ("columns", "checks")
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise error(f"{folder} is not an empty folder, and nothing is overwritten", hint="name a new --output")
+
+
+def write_project(project: ConvertedProject, unconverted: Iterable[Problem], folder: Path) -> list[str]:
+    """Returns the paths that it wrote."""
+    require_empty(folder)
+    files = _files(project)
+    if to_do := "".join(f"- [ ] `{_place(each)}`: {each.message}. To do: {each.hint}.\n" for each in unconverted):
+        files[TO_DO_FILE] = f"# Not converted\n\nThe places are in the original project.\n\n{to_do}"
+    for path in files:
+        if not (folder / path).resolve().is_relative_to(folder.resolve()):
+            raise error("this file would be written outside the output folder", Position(path), "rename its source")
+    for path, content in files.items():
+        try:
+            _write(folder / path, content)
+        except OSError as failure:
+            raise error(f"cannot write this file: {failure.strerror}", Position(path), "check --output") from None
+    return sorted(files)
+
+
+def _write(file: Path, content: str | Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, Path):
+        shutil.copyfile(content, file)
+    else:
+        file.write_text(content, encoding="utf-8", errors="replace", newline="\n")
+
+
+def _place(problem: Problem) -> str:
+    at = problem.position
+    return "" if at is None else f"{at.file}:{at.line}" if at.line else at.file
+
+
+def _files(project: ConvertedProject) -> dict[str, str | Path]:
+    schemas = _folder_schemas(project.models)
+    defaults = {folder: {"schema": schema} for folder, schema in schemas.items()}
+    for folder, settings in project.config.get("defaults", {}).items():
+        defaults[folder] = defaults.get(folder, {}) | settings
+    large = {key: project.config.get(key) for key in ("exposures", "sources")}
+    config = {key: value for key, value in project.config.items() if key not in large} | {"defaults": defaults} | large
+    files: dict[str, str | Path] = {
+        CONFIG_FILE: yaml_text(stated(config), is_config=True),
+        ".gitignore": ".env\n*.duckdb\n*.duckdb.*\n",
+    }
+    for model in project.models:
+        if model.path in files:
+            raise error("two models would be written to this file", Position(model.path), "rename one of them")
+        settings = yaml_text(_settings(model, schemas))
+        if isinstance(model.body, Path):
+            files[model.path] = model.body
+            files |= {f"{model.path.rpartition('.')[0]}.yml": settings} if settings else {}
+        else:
+            files[model.path] = (f"/*---\n{settings}---*/\n" if settings else "") + model.body.strip("\n") + "\n"
+    return files | {path: each if isinstance(each, str) else yaml_text(each) for path, each in project.files.items()}
+
+
+def _first_folder(model: ConvertedModel) -> str | None:
+    parts = model.path.split("/")
+    return parts[1] if parts[2:] else None
+
+
+def _folder_schemas(models: Iterable[ConvertedModel]) -> dict[str, str]:
+    """For each folder that is not named after it, the schema that most of its models have."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for model in models:
+        if folder := _first_folder(model):
+            counts[folder][model.schema] += 1
+    usual = {folder: schemas.most_common(1)[0][0] for folder, schemas in sorted(counts.items())}
+    return {folder: schema for folder, schema in usual.items() if schema != folder}
+
+
+def _settings(model: ConvertedModel, schemas: dict[str, str]) -> dict[str, Any]:
+    schema, table = name_by_path(model.path)
+    settings = stated(
+        {
+            "name": model.table if model.table != table else None,
+            "schema": model.schema if model.schema != schemas.get(_first_folder(model) or "", schema) else None,
+            **model.settings,
+        }
+    )
+    middle = [key for key in settings if key not in (*_FIRST_KEYS, *_LAST_KEYS)]
+    return {key: settings[key] for key in (*_FIRST_KEYS, *middle, *_LAST_KEYS) if key in settings}

@@ -1,0 +1,128 @@
+"""A query with each `*` of its select lists written out."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import TokenType
+
+from headwater.lineage.functions import KEYWORD_VALUES
+from headwater.lineage.query import ShapeOf, query_context
+from headwater.lineage.resolve.query import resolve
+from headwater.lineage.resolve.scope import Context, Expansion, Scope
+from headwater.lineage.resolve.stars import star_of
+from headwater.lineage.resolve.value import STAR, Field
+from headwater.lineage.spans import Item, span_of
+from headwater.sql.effects.volatile_functions import words
+from headwater.sql.parser import dialect_named
+from headwater.sql.quote import quote_identifier
+from headwater.sql.text import Span
+
+_RESERVED = "analyse both cast check do foreign leading placing to trailing user variadic lambda"
+_Edit = tuple[Span, list[str | Span]]
+"""A stretch of the text, and what takes its place: new text, and stretches of the old."""
+
+
+def expand_stars(tree: exp.Expr, sql: str, dialect: str, shape_of: ShapeOf) -> str:
+    """`sql` with the same meaning and all else in place. A `*` whose columns cannot all be named stays as it is."""
+    context = query_context(sql, dialect, shape_of, detailed=True)
+    resolve(tree, Scope(context))
+    edits = sorted(filter(None, (_edit(expansion, context) for expansion in context.expansions.values())), key=_start)
+    return _applied(sql, (0, len(sql)), edits)
+
+
+def _start(edit: _Edit) -> int:
+    return edit[0][0]
+
+
+def _applied(sql: str, span: Span, edits: list[_Edit]) -> str:
+    """The expression of a REPLACE may hold stars of its own."""
+    pieces, done = [], span[0]
+    for index, ((start, end), new) in enumerate(edits):
+        if done <= start and end <= span[1]:
+            pieces.append(sql[done:start])
+            pieces += [part if isinstance(part, str) else _applied(sql, part, edits[index + 1 :]) for part in new]
+            done = end
+    return "".join([*pieces, sql[done : span[1]]])
+
+
+def _edit(expansion: Expansion, context: Context) -> _Edit | None:
+    node, layout = expansion.item, context.layout()
+    items = layout.items(node.parent) if isinstance(node.parent, exp.Select) else None
+    if not items or node.index is None or not expansion.columns:
+        return None
+    item = items[node.index]
+    star = next((n for n in range(item.first, item.last + 1) if _is_the_star(n, node, context)), None)
+    if star is None or any(before.name == STAR or before.unnamed for before, _ in expansion.columns):
+        return None
+    prefix = context.sql[layout.tokens[item.first].start : layout.tokens[star].start]
+    qualifiers = {} if prefix else _qualifiers(expansion.scope, context)
+    replacements = _replacements(node, Item(star, item.last), context)
+    references = [(prefix or qualifiers.get(before, "")) + _name(before, context) for before, _ in expansion.columns]
+    if max(Counter(references).values()) > 1:
+        return None
+    new: list[str | Span] = []
+    for reference, (before, after) in zip(references, expansion.columns, strict=True):
+        expression = replacements.get(before.name.lower())
+        if expression is None and after.value is not before.value:
+            return None
+        alias = f" AS {_name(after, context)}" if expression or after.name != before.name else ""
+        new += [", ", expression or reference, alias]
+    return layout.span(item), new[1:]
+
+
+def _is_the_star(index: int, node: exp.Expr, context: Context) -> bool:
+    star = star_of(node)
+    return star is not None and context.layout().tokens[index].start == star.meta_get("start")
+
+
+def _qualifiers(scope: Scope, context: Context) -> dict[Field, str]:
+    """What goes before each column's name. A column that USING has merged belongs to no table, and gets nothing."""
+    if not scope.joined:
+        return {}
+    qualifiers = {}
+    for sources in scope.named.values():
+        for source in sources:
+            names = [source.alias] if source.alias else source.path if len(sources) > 1 else source.path[-1:]
+            if all(name.meta_get("start") is not None for name in names):
+                text = "".join(name.sql(dialect_named(context.rules.name)) + "." for name in names)
+                qualifiers.update(dict.fromkeys(source.relation.fields, text))
+    return qualifiers
+
+
+def _replacements(node: exp.Expr, modifiers: Item, context: Context) -> dict[str, Span]:
+    """Where the expression of each `REPLACE (expression AS name)` stands."""
+    star, layout = star_of(node), context.layout()
+    replaced = (star and star.args.get("replace")) or []
+    tokens = layout.tokens
+    keyword = next((n for n in range(modifiers.first, modifiers.last) if tokens[n].token_type is TokenType.REPLACE), 0)
+    if not replaced or not keyword:
+        return {}
+    is_bracketed = tokens[keyword + 1].token_type is TokenType.L_PAREN
+    pieces = layout.bracketed(keyword + 1) if is_bracketed else [Item(keyword + 1, modifiers.last)]
+    spans = {}
+    for item, piece in zip(replaced, pieces, strict=False):
+        name_start = span_of(item.args.get("alias") or item)[0]
+        last = max(n for n in range(piece.first, piece.last + 1) if n == piece.first or tokens[n].start < name_start)
+        last -= tokens[last].token_type is TokenType.ALIAS
+        spans[item.alias_or_name.lower()] = layout.span(Item(piece.first, last))
+    return spans
+
+
+def _name(field: Field, context: Context) -> str:
+    rules = context.rules
+    is_plain = re.fullmatch(r"[a-z_][a-z0-9_]*", field.name) and field.key == rules.key_of_text(field.name)
+    if is_plain and field.name.upper() not in _keywords(rules.name):
+        return field.name
+    return quote_identifier(field.name if rules.case == "ignored" else field.key, rules.name)
+
+
+@functools.cache
+def _keywords(dialect: str) -> frozenset[str]:
+    """Words that may need quotes. Quoting one that does not is harmless."""
+    grammar = dialect_named(dialect)
+    phrases = [*grammar.tokenizer_class.KEYWORDS, *grammar.generator_class.RESERVED_KEYWORDS, *KEYWORD_VALUES]
+    return words(" ".join([*phrases, _RESERVED]).upper())

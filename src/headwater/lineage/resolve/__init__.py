@@ -1,0 +1,1 @@
+"""The resolver, which works out what each name and expression in a query means."""

@@ -1,0 +1,382 @@
+"""From a name in an expression to the value that it means."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.errors import did_you_mean
+from headwater.lineage.dialects import printed
+from headwater.lineage.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
+from headwater.lineage.resolve import types
+from headwater.lineage.resolve.scope import Scope, Source, marked
+from headwater.lineage.resolve.tables import base_value, pick, unplaced, used_whole
+from headwater.lineage.resolve.value import (
+    COMPUTED,
+    CONSTANT,
+    STAR,
+    VOLATILE,
+    Field,
+    Value,
+    combine,
+    digest_of,
+    doubted,
+    either,
+)
+from headwater.lineage.spans import span_of
+from headwater.lineage.values import Finding
+
+_MOST_HINTS = 20
+
+
+def column_value(node: exp.Column, scope: Scope) -> Value:
+    """What a column reference means. One that means nothing is reported, and then taken to mean all it could."""
+    # The usual case comes first: one table of this query has the name, and nothing competes for it.
+    args = node.args
+    found: Sequence[Field] | None = None
+    identifier, table = args["this"], args.get("table")
+    if type(identifier) is exp.Identifier and not scope.parameters:
+        spelling = identifier.args
+        name = spelling["this"] if spelling.get("quoted") else spelling["this"].lower()
+        if table is None:
+            sources: Sequence[Source] = () if scope.aliases_first else scope.visible
+        else:
+            sources = scope.named.get(table.name.lower(), ()) if args.get("db") is None else ()
+        for source in sources:
+            if name in source.columns:
+                found = source.columns[name] if found is None else ()
+    if found and len(found) == 1 and found[0].name == name and (table is not None or name not in scope.named):
+        value = found[0].value
+    else:
+        parts = node.parts
+        value = find(parts, scope) or _unknown(parts, scope)
+    if scope.context.detailed:
+        scope.context.meanings[id(node)] = value.digest
+    return value
+
+
+def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
+    """The value of a dotted name, which may be a table's column, a struct's field, an alias or a whole row."""
+    first = parts[0].name.lower()
+    if first in scope.parameters:
+        return replace(CONSTANT, digest=digest_of("parameter", first, *(part.name for part in parts[1:])))
+    if isinstance(parts[-1], exp.Literal | exp.Parameter) and len(parts) == 2:
+        sources = sources_named(parts[:1], scope)
+        if sources and isinstance(parts[1], exp.Parameter) and parts[1].name.isdigit():
+            return by_position(int(parts[1].name), sources, parts[0], scope)
+    if len(parts) > 1:
+        if value := _qualified(parts, scope):
+            return value
+        if first == "local" and scope.context.rules.family == "exasol":
+            return find(parts[1:], scope)
+        if first == "alias" and scope.context.rules.family == "duckdb" and (value := alias_named(parts[1], scope)):
+            return _field_of(value, parts[2:])
+        if parts[-1].name.lower() in ("nextval", "currval"):
+            return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(printed, parts)))
+    value = _bare(parts[0], scope, as_row=len(parts) == 1)
+    return value and _field_of(value, parts[1:])
+
+
+def _field_of(value: Value, path: Sequence[exp.Expr]) -> Value:
+    for part in path:
+        # A key of JSON minds its case, and a struct's field does not.
+        digest = value.digest and digest_of(
+            value.digest, "field", printed(part) if types.members(value.type) else part.name
+        )
+        value = replace(combine([value], digest=digest), type=types.member(value.type, part.name))
+    return value
+
+
+def _scopes(scope: Scope) -> Iterator[tuple[int, Scope]]:
+    """The scopes that have names, from the inside out, and how far out each is."""
+    yield 0, scope
+    distance, outer = 0, scope.outer
+    while outer is not None:
+        if outer.visible or outer.aliases or outer.later_aliases:
+            distance += 1
+            yield distance, outer
+        outer = outer.outer
+
+
+def _from_afar(value: Value, distance: int) -> Value:
+    return marked(value, "outer", str(distance)) if distance and value.digest else value
+
+
+def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[Source]:
+    sources = scope.named.get(qualifier[-1].name.lower(), [])
+    if len(qualifier) > 1:
+        sources = [
+            source
+            for source in sources
+            if source.path
+            and all(
+                a.name.lower() == b.name.lower() for a, b in zip(qualifier[-2::-1], source.path[-2::-1], strict=False)
+            )
+        ]
+    if len(sources) > 1:
+        key = scope.context.rules.key
+        return [s for s in sources if key(s.alias or s.path[-1]) == key(qualifier[-1])] or sources
+    return sources
+
+
+def sources_named(qualifier: Sequence[exp.Expr], scope: Scope) -> list[Source]:
+    """The innermost sources that a qualifier names, as they look from `scope`."""
+    for distance, around in _scopes(scope):
+        if sources := _matching(qualifier, around):
+            return [_source_from_afar(source, distance) for source in sources] if distance else sources
+    return []
+
+
+def _source_from_afar(source: Source, distance: int) -> Source:
+    fields = [replace(field, value=_from_afar(field.value, distance)) for field in source.relation.fields]
+    return replace(source, relation=source.relation.with_fields(fields))
+
+
+def _qualified(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
+    for distance, around in _scopes(scope):
+        for length in range(len(parts) - 1, 0, -1):
+            if sources := _matching(parts[:length], around):
+                name = parts[length]
+                value = in_sources(name, sources, around) or _pseudo(name, sources, scope) or _loose(name, sources)
+                if value:
+                    return _field_of(_from_afar(value, distance), parts[length + 1 :])
+        if distance == 0 and scope.outer and (struct := _known(parts[0], around.visible, around)):
+            return _field_of(struct, parts[1:]) if types.member(struct.type, parts[1].name) else _outside(parts, scope)
+    return None
+
+
+def _outside(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
+    """A qualifier that is also a column's name here most likely means a table further out."""
+    return _qualified(parts, Scope(scope.context, scope.outer))
+
+
+def in_sources(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+    """The column of that name in any of `sources`, known or assumed."""
+    return _known(name, sources, scope) or _assumed(name, sources, scope)
+
+
+def fields_named(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> list[Field]:
+    """The fields that have the name. An exact match wins over one that ignores case."""
+    folded = name.name.lower()
+    fields = [field for source in sources for field in source.columns.get(folded, ()) if field.name != STAR]
+    if len(fields) > 1:
+        fields = [field for field in dict.fromkeys(fields) if field in scope.join_keys] or fields
+        key = scope.context.rules.key(name)
+        fields = [field for field in fields if field.key == key] or fields
+    if len(fields) > 1 and len({field.name for field in fields}) > 1:
+        fields = [field for field in fields if field.name == name.name] or fields
+    return fields
+
+
+def _known(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+    fields = fields_named(name, sources, scope)
+    for field in fields:
+        if field.name != printed(name) and not field.value.flags:
+            for base in field.value.origins:
+                if base[1] == field.name:
+                    scope.context.spellings.setdefault(base, printed(name))
+    if len(fields) < 2:
+        return fields[0].value if fields else None
+    values = [field.value for field in fields]
+    return values[0] if len(sources) == 1 and len(set(values)) == 1 else _one_of(values, name, scope)
+
+
+def _assumed(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+    folded = name.name.lower()
+    stars = [f.value for source in sources for f in source.columns.get(STAR, ()) if folded not in f.excluded]
+    if not stars:
+        return None
+    if scope.assumed is None:
+        scope.assumed = set()
+    scope.assumed.add(folded)
+    stars = [star for star in stars if any(column == STAR for _, column in star.origins)] or stars
+    values = [pick(star, printed(name)) for star in stars]
+    owners = {table for star in stars for table, column in star.origins if column == STAR}
+    if len(owners) > 1:
+        return _one_of(values, name, scope)
+    return values[0] if len(values) == 1 else either(values, scope.context.detailed)
+
+
+def _one_of(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str = "") -> Value:
+    tables = sorted({table for value in values for table, _ in value.origins})
+    places = rival or " or ".join(tables[:5]) * (len(tables) > 1) or "more than one place"
+    message = f"`{name.name}` could come from {places}"
+    finding = Finding("ambiguous_column", message, span_of(name), "qualify it, or declare the tables' columns")
+    return doubted(either(values, scope.context.detailed), finding)
+
+
+def _loose(name: exp.Expr, sources: Sequence[Source]) -> Value | None:
+    values = [source.relation.loose for source in sources if source.relation.loose]
+    return _field_of(either(values, bool(values[0].digest)), [name]) if values else None
+
+
+def _pseudo(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+    if name.name.lower() not in scope.context.rules.pseudo_columns:
+        return None
+    tables = [source.relation.table for source in sources if source.relation.table]
+    if not tables:
+        return None
+    values = [base_value(table, name.name.lower(), scope.context.detailed) for table in tables]
+    place = "".join(field.value.digest for source in sources for field in source.relation.fields[:1])
+    return marked(either(values, scope.context.detailed), place)
+
+
+def alias_named(name: exp.Expr, scope: Scope) -> Value | None:
+    folded = name.name.lower()
+    field = scope.aliases.get(folded)
+    if field is None and scope.later_aliases and folded in scope.later_aliases:
+        field = scope.later_aliases.pop(folded)()
+    if field is None or field.key != scope.context.rules.key(name):
+        return None
+    if scope.aggregated_aliases and folded in scope.aggregated_aliases:
+        scope.aggregate_count += 1
+    return field.value
+
+
+def _bare(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
+    for distance, around in _scopes(scope):
+        if value := _bare_here(name, around, as_row):
+            return _from_afar(_with_outer_rival(value, name, around), distance)
+    if value := _keyword(name, sure=False):
+        return value
+    for distance, around in _scopes(scope):
+        value = _pseudo(name, list(_all_sources(around)), scope) or _loose(name, around.visible)
+        if value := value or alias_named(name, around):
+            return _from_afar(value, distance)
+    return None
+
+
+def _with_outer_rival(value: Value, name: exp.Expr, scope: Scope) -> Value:
+    """In DuckDB's QUALIFY, and inside an aggregate of its HAVING, a name from a query around beats a select alias."""
+    if scope.context.rules.family != "duckdb" or scope.clause not in ("qualify", "having"):
+        return value
+    folded = name.name.lower()
+    is_alias = folded in scope.aliases and not fields_named(name, scope.visible, scope)
+    for distance, around in islice(_scopes(scope), 1, None) if is_alias else ():
+        alias = around.aliases.get(folded)
+        if rival := _known(name, around.visible, around) or (alias and alias.value):
+            return either([value, _from_afar(rival, distance)], scope.context.detailed)
+    return value
+
+
+def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
+    rules, folded = scope.context.rules, name.name.lower()
+    if rules.family == "bigquery" and as_row and not (scope.aliases_first and folded in scope.aliases):
+        # There a table's alias beats a column. That of an UNNEST is a column itself.
+        tables = [source for source in _matching([name], scope) if source.alias and source.path]
+        if tables:
+            return whole_row(tables, name)
+    column = _known(name, scope.visible, scope)
+    if column and (not scope.aliases_first or (scope.clause == "having" and column in scope.group_keys)):
+        return column
+    alias = alias_named(name, scope) if scope.clause in rules.sees_aliases else None
+    if alias and scope.aliases_first:
+        return alias
+    if column := column or _keyword(name, sure=True):
+        return column
+    rows = _matching([name], scope)
+    if rows and (rows[0].element or (as_row and rules.has_row_values and rows[0].alias and not alias)):
+        return rows[0].element or whole_row(rows, name)
+    was_assumed = scope.assumed is not None and folded in scope.assumed
+    if alias and not was_assumed and scope.clause not in ("select", "where"):
+        return alias
+    column = _assumed(name, scope.visible, scope) if as_row or not rows else None
+    if column is None:
+        return alias or (whole_row(rows, name) if rows and as_row else None)
+    if was_assumed and alias:
+        return column
+    if alias:
+        scope.assumed = (scope.assumed or set()) - {folded}
+        return _one_of([column, alias], name, scope, "the alias or from a table whose columns are not known")
+    if rows and rules.has_row_values:
+        return _one_of([column, whole_row(rows, name)], name, scope, "the table's whole row or from a column")
+    for distance, around in _scopes(scope):
+        if distance and (outer := _known(name, around.visible, around)):
+            return _one_of([column, _from_afar(outer, distance)], name, scope)
+    return column
+
+
+def _keyword(name: exp.Expr, sure: bool) -> Value | None:
+    """A word that is no column. If `sure`, only one that a table of unknown columns is not going to have."""
+    if name.args.get("quoted"):
+        return None
+    folded, call = name.name.lower(), name.parent and name.parent.parent
+    flags = KEYWORD_VALUES.get(folded)
+    if flags is None and folded in DATE_PARTS and isinstance(call, exp.Func):
+        first = isinstance(call, exp.Anonymous) and len(call.expressions) > 2 and call.expressions[0] is name.parent
+        flags = 0 if (first and is_about_time(call)) or (not sure and _may_take_date_part(call)) else None
+    if flags is None and folded in COMMON_KEYWORD_VALUES:
+        select = name.parent_select
+        in_hierarchy = select is not None and select.args.get("connect")
+        flags = 0 if (in_hierarchy if folded == "level" else not sure) else None
+    return None if flags is None else Value(flags=COMPUTED | flags, digest=digest_of("keyword", folded))
+
+
+def _may_take_date_part(call: exp.Expr) -> bool:
+    return isinstance(call, exp.Anonymous) or (is_about_time(call) and not isinstance(call, exp.Cast))
+
+
+def _all_sources(scope: Scope) -> Iterator[Source]:
+    yield from dict.fromkeys([*(source for sources in scope.named.values() for source in sources), *scope.visible])
+
+
+def whole_row(sources: Sequence[Source], node: exp.Expr) -> Value:
+    return row_of([field for source in sources for field in source.relation.fields], node)
+
+
+def row_of(fields: Sequence[Field], node: exp.Expr) -> Value:
+    """Some columns as one value, of which their names are a part."""
+    values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
+    digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
+    names = [field.name for field in fields]
+    return replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
+
+
+def by_position(position: int, sources: Sequence[Source], node: exp.Expr, scope: Scope) -> Value:
+    """`#2` or `$2`."""
+    fields = [field for source in sources for field in source.relation.fields]
+    if 0 < position <= len(fields) and all(field.name != STAR for field in fields[:position]):
+        return fields[position - 1].value
+    return marked(unplaced(fields, node, scope.context) if fields else CONSTANT, str(position))
+
+
+def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
+    context = scope.context
+    named = next(((n, s) for n in range(len(parts) - 1, 0, -1) if (s := sources_named(parts[:n], scope))), None)
+    name = parts[named[0]] if named else parts[-1]
+    sources = named[1] if named else next((s.visible for _, s in _scopes(scope) if s.visible), [])
+    fields = [field for source in sources for field in source.relation.fields]
+    candidates = [
+        base_value(source.relation.table, printed(name), context.detailed)
+        if source.relation.table
+        else whole_row([source], name)
+        for source in sources
+    ]
+    value = marked(either(candidates or [CONSTANT], context.detailed), *map(printed, parts))
+    if any(field.unnamed for field in fields) and (not name.name.isidentifier() or name.name.startswith(("_c", "f"))):
+        return _one_of([value], name, scope, "any column that has no alias")
+    wants_hint = len(context.errors) < _MOST_HINTS
+    if len(parts) > 1 and not named:
+        tables = [alias for _, around in _scopes(scope) for alias in around.named]
+        hint = did_you_mean(parts[-2].name, tables) if wants_hint else None
+        context.report("unknown_column", f"there is no table or alias `{parts[-2].name}` here", parts[-2], hint)
+    else:
+        hint = did_you_mean(name.name, [*(field.name for field in fields), *scope.aliases]) if wants_hint else None
+        context.report("unknown_column", lacks(sources if named else list(_all_sources(scope)), name), name, hint)
+    return value
+
+
+def lacks(sources: Sequence[Source], name: exp.Expr) -> str:
+    """The message for a column that none of `sources` has."""
+    labels = [
+        source.relation.table or printed(source.path[-1] if source.path else source.alias or name)
+        for source in sources
+        if source.relation.table or source.path or source.alias
+    ]
+    labels = list(dict.fromkeys(labels))
+    if len(labels) == 1:
+        return f"{labels[0]} has no column `{name.name}`"
+    return f"there is no column `{name.name}`" + (f" in {' or '.join(labels)}" if 1 < len(labels) < 6 else " here")

@@ -1,0 +1,188 @@
+"""What is in sight at one place in a statement, and what is shared by the whole statement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.lineage.dialects import Rules
+from headwater.lineage.resolve.digests import digest_tree
+from headwater.lineage.resolve.value import Field, Relation, Rows, Value, digest_of
+from headwater.lineage.spans import Layout, span_of
+from headwater.lineage.values import BaseColumn, Finding
+from headwater.sql.text import Span
+
+TableOf = Callable[[tuple[str, ...], exp.Expr], Relation]
+"""From a table's name parts, and the node that names it, to the table."""
+
+
+class ResolveQuery(Protocol):
+    def __call__(self, node: exp.Expr, outer: Scope, existence: bool = False) -> Relation: ...
+
+
+class Source(Struct, eq=False):
+    """A relation in a FROM."""
+
+    relation: Relation
+    columns: dict[str, list[Field]]
+    """`relation.index()`, kept at hand for the hot path."""
+    alias: exp.Expr | None = None
+    path: Sequence[exp.Expr] = ()
+    """The parts of the table's name, if it is a table or a CTE."""
+    element: Value | None = None
+    """What the alias means as a value, where that is not the whole row."""
+
+
+class Cte(Struct):
+    """A name that a WITH defines."""
+
+    relation: Relation | None = None
+    define: Callable[[], None] | None = None
+    """Set until it has been resolved, where an earlier CTE may read it."""
+    was_read: bool = False
+
+
+class Expansion(Struct, frozen=True):
+    """What a `*` of a select list stands for."""
+
+    item: exp.Expr
+    scope: Scope
+    columns: list[tuple[Field, Field]]
+    """Each column as the FROM has it, and as it comes out."""
+
+
+class Context(Struct):
+    """The resolving of one statement."""
+
+    sql: str
+    rules: Rules
+    table_of: TableOf
+    resolve: ResolveQuery
+    """Queries hold expressions and expressions hold queries. This is the way back up."""
+    detailed: bool
+    """Whether digests, volatility, spans and comments are worked out."""
+    statement: Span | None = None
+    """Where it stands, if `sql` is a whole script."""
+    errors: dict[Finding, None] = {}
+    """In order and without repeats. Unlike doubts, these count in dead code too."""
+    meanings: dict[int, str] = {}
+    spellings: dict[BaseColumn, str] = {}
+    """How the SQL spells a base column, where the schema spells it otherwise."""
+    expansions: dict[int, Expansion] = {}
+    in_receiver: int = 0
+    """How many method calls, as in `x.lower()`, the expression in hand comes before."""
+    unaliased: dict[int, list[int]] = {}
+    """By a SELECT's `id`, the positions of the items that BigQuery numbers."""
+    repeats: int = 0
+    """How many times the body of a recursive CTE has been resolved again."""
+    known_layout: Layout | None = None
+
+    def layout(self) -> Layout:
+        if self.known_layout is None:
+            self.known_layout = Layout(self.sql, self.rules.name, self.statement or (0, len(self.sql)))
+        return self.known_layout
+
+    def report(
+        self, code: Literal["unknown_column", "invalid"], message: str, node: exp.Expr, hint: str | None = None
+    ) -> None:
+        self.errors[Finding(code, message, span_of(node), hint)] = None
+
+
+class Scope(Struct, eq=False):
+    """One query's names. The resolver fills it as it goes from FROM to the select list to the other clauses."""
+
+    context: Context
+    outer: Scope | None = None
+    rows: Rows | None = None
+    visible: list[Source] = []
+    """Where bare names and `*` look. A join with USING puts one source in the place of its two sides."""
+    named: dict[str, list[Source]] = {}
+    """Where qualified names look, by alias in lower case."""
+    ctes: dict[str, Cte] | None = None
+    joined: bool = False
+    join_keys: frozenset[Field] = frozenset()
+    """The columns that a USING has named. In DuckDB they win over a later table's of the same name."""
+    clause: str = "from"
+    aliases: dict[str, Field] = {}
+    later_aliases: dict[str, Callable[[], Field]] | None = None
+    """Aliases that can be used before the select list has come to them."""
+    aliases_first: bool = False
+    group_keys: Sequence[Value] = ()
+    assumed: set[str] | None = None
+    """The names that have been taken to be columns of a table whose columns are unknown."""
+    parameters: frozenset[str] = frozenset()
+    """Of the lambdas around the expression in hand."""
+    stand_ins: dict[int, Sequence[Value]] | None = None
+    """By `id`, what each COLUMNS() stands for in the copy of the expression in hand."""
+    windows: Sequence[exp.Expr] = ()
+    aggregate_count: int = 0
+    aggregated_aliases: set[str] | None = None
+    notes: list[str] = []
+    """What goes into the digest of the rows."""
+
+    @property
+    def shaping(self) -> Rows:
+        if self.rows is None:
+            self.rows = Rows()
+        return self.rows
+
+    def use(self, role: str, values: Sequence[Value], clause: exp.Expr) -> None:
+        self.shaping.uses.append((role, values, clause))
+
+    def note(self, label: str, *nodes: object) -> None:
+        """Put resolved nodes, or plain text, into the digest of the rows."""
+        if self.context.detailed:
+            digest, flags = digest_tree(nodes, self.context.meanings)
+            self.shaping.flags |= flags
+            self.notes.append(label + digest)
+
+    def finish(self) -> Rows:
+        rows = self.shaping
+        if self.context.detailed:
+            rows.digest = self.notes[0] if len(self.notes) == 1 else digest_of(*self.notes)
+        return rows
+
+    def add(self, relation: Relation, alias: exp.Expr | None = None, path: Sequence[exp.Expr] = ()) -> Source:
+        """Bring a relation into the FROM."""
+        self.shaping.parents.append(relation.rows)
+        if relation.carried:
+            self.named.update({name: list(sources) for name, sources in relation.carried.items()})
+        if self.context.detailed:
+            self.notes.append(relation.rows.digest)
+            if self.joined:
+                relation = _placed(relation, str(len(self.shaping.parents)))
+        source = Source(relation, relation.index(), alias, path)
+        self.visible.append(source)
+        if name := alias or (path and path[-1]):
+            self.named.setdefault(name.name.lower(), []).append(source)
+        return source
+
+    def cte(self, key: str) -> Relation | None:
+        scope: Scope | None = self
+        while scope is not None:
+            if scope.ctes and (cte := scope.ctes.get(key)):
+                if cte.define:
+                    cte.define()
+                if cte.relation is not None:
+                    cte.was_read = True
+                    return cte.relation
+            scope = scope.outer
+        return None
+
+
+def marked(value: Value, *marks: str) -> Value:
+    """The same lineage under another digest."""
+    return replace(value, digest=digest_of(value.digest, *marks))
+
+
+def _placed(relation: Relation, place: str) -> Relation:
+    """Tell this occurrence of a relation from any other in the same FROM."""
+    fields, hidden = (
+        [replace(f, value=replace(f.value, digest=digest_of(f.value.digest, place))) for f in some]
+        for some in (relation.fields, relation.hidden)
+    )
+    return Relation(fields, relation.rows, relation.table, hidden, relation.loose and marked(relation.loose, place))

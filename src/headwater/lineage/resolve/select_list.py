@@ -1,0 +1,299 @@
+"""The output columns of a SELECT."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.lineage import functions
+from headwater.lineage.column_names import engine_name
+from headwater.lineage.dialects import named_field, printed
+from headwater.lineage.resolve import types
+from headwater.lineage.resolve.expressions import value_of
+from headwater.lineage.resolve.references import column_value
+from headwater.lineage.resolve.scope import Expansion, Scope, marked
+from headwater.lineage.resolve.stars import fields_of_struct, is_column_set, matched_by, star_columns, star_of
+from headwater.lineage.resolve.table_functions import default_columns
+from headwater.lineage.resolve.tables import used_whole
+from headwater.lineage.resolve.value import STAR, Field, Relation, Value, aggregated, combine, digest_of
+from headwater.lineage.spans import Item, Layout, span_of
+
+_TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
+
+
+def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
+    """The columns, whose rows are still to be shaped, and the values of those that hold no aggregate."""
+    context, items = scope.context, select.expressions
+    scope.clause = "select"
+    scope.aliases_first = "select" in context.rules.alias_beats_column
+    if context.rules.family == "clickhouse":
+        offer_aliases(_inline_aliases(select), scope)
+    elif context.rules.family == "spark" and (windows := _time_windows(select)):
+        offer_aliases(windows, scope)
+    if len(items) == 1 and not context.detailed and (whole := _whole_source(items[0], scope)):
+        return Relation(whole.fields, scope.shaping, loose=whole.loose, by_name=whole.by_name), []
+    layout = context.layout() if context.detailed else None
+    texts = layout.items(select) if layout else None
+    result = Relation([], scope.shaping)
+    fields: list[Field] = []
+    plain: list[Value] = []
+    wants_plain = select.args.get("group") is not None
+    for position, item in enumerate(items):
+        aggregates_before = scope.aggregate_count
+        made = _item(item, position, scope, result)
+        if layout:
+            made = _described(made, item, texts[position] if texts else None, layout)
+        fields += made
+        if scope.aggregate_count > aggregates_before:
+            if scope.aggregated_aliases is None:
+                scope.aggregated_aliases = set()
+            scope.aggregated_aliases.update([field.name.lower() for field in made])
+        elif wants_plain:
+            plain += [field.value for field in made]
+        if type(item) is exp.Alias and made:
+            scope.aliases[made[0].name.lower()] = made[0]
+    if wants_plain and context.rules.family == "postgres":
+        # GROUP BY may use the name that Postgres gives to a column with no alias.
+        scope.aliases = {field.name.lower(): field for field in fields if field.unnamed} | scope.aliases
+    if excluded := select.args.get("exclude"):
+        names = {name.name.lower() for name in excluded}
+        fields = [field for field in fields if field.name.lower() not in names]
+    if select.args.get("kind") == "VALUE" and len(fields) == 1 and not isinstance(select.parent, exp.Array):
+        # BigQuery's value table: the fields of the one struct are its columns.
+        result.loose = fields[0].value
+        fields = fields_of_struct(result.loose, scope) if types.members(result.loose.type) else fields
+    result.fields = fields
+    return result, plain
+
+
+def _whole_source(item: exp.Expr, scope: Scope) -> Relation | None:
+    """The one table under a bare `*`. Its list of fields is shared, so a chain of `SELECT *` costs nothing."""
+    if type(item) is not exp.Star or any(item.args.values()) or len(scope.visible) != 1:
+        return None
+    source, group = scope.visible[0], item.parent and item.parent.args.get("group")
+    return None if STAR in source.columns or source.relation.hidden or group else source.relation
+
+
+def offer_aliases(aliases: Sequence[tuple[exp.Expr, exp.Expr]], scope: Scope) -> None:
+    """Let ClickHouse's names for expressions be used anywhere in the query, even before they are given."""
+
+    def resolve(name: exp.Expr, expression: exp.Expr) -> Field:
+        field = Field(printed(name), scope.context.rules.key(name), value_of(expression, scope))
+        scope.aliases[name.name.lower()] = field
+        return field
+
+    offered = {name.name.lower(): functools.partial(resolve, name, expression) for name, expression in aliases}
+    scope.later_aliases = {**(scope.later_aliases or {}), **offered}
+
+
+def _inline_aliases(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
+    parts = [*select.expressions, *filter(None, map(select.args.get, ("where", "group", "having", "order")))]
+    nodes = [node for part in parts for node in part.walk(prune=lambda node: isinstance(node, exp.Query | exp.Star))]
+    return [(node.args["alias"], node.this) for node in nodes if type(node) is exp.Alias]
+
+
+def _time_windows(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
+    """In Spark, `GROUP BY window(...)` makes a column named `window`."""
+    keys = select.args["group"].expressions if select.args.get("group") else ()
+    return [
+        (exp.to_identifier(key.name), key)
+        for key in keys
+        if type(key) is exp.Anonymous and functions.name_of(key) in ("window", "session_window")
+    ]
+
+
+def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list[Field]:
+    kind, rules = type(item), scope.context.rules
+    name = item.args.get("alias") if kind is exp.Alias or kind is exp.Subquery else None
+    node = item.this if kind is exp.Alias else item
+    if kind is exp.Subquery and name:
+        name = name.this
+    if type(node) is exp.Column and type(node.this) is exp.Identifier and not scope.later_aliases:
+        return [named_field(name or node.this, column_value(node, scope), rules, is_alias=bool(name))]
+    if type(node) in (exp.Star, exp.Column, exp.Dot) and star_of(node):
+        return _star(node, scope, result)
+    if rules.family in ("duckdb", "clickhouse") and (sets := _column_sets(node, scope)):
+        return _repeated(node, name, sets, scope)
+    if name is not None and scope.later_aliases is not None:
+        was_used_early = scope.later_aliases.pop(name.name.lower(), None) is None
+        if was_used_early and name.name.lower() in scope.aliases:
+            return [scope.aliases[name.name.lower()]]
+    if kind in (exp.Aliases, exp.QueryTransform) or (name is None and _may_give_several(node)):
+        return _several(item, position, scope, result)
+    value = value_of(node, scope)
+    if rules.family == "duckdb" and type(node) is exp.Explode and (fields := _unnested_struct(node, value, scope)):
+        return fields
+    if name is not None:
+        return [named_field(name, value, rules)]
+    return [_unaliased(node, position, value, scope)]
+
+
+def _may_give_several(node: exp.Expr) -> bool:
+    return isinstance(node, functions.SET_RETURNING) or (
+        type(node) is exp.Anonymous and functions.name_of(node) == "json_tuple"
+    )
+
+
+def _unaliased(node: exp.Expr, position: int, value: Value, scope: Scope) -> Field:
+    inner = node.unnest() if type(node) is exp.Paren else node
+    if type(inner) is exp.Column:
+        return Field(printed(inner.this), scope.context.rules.key(inner.this), value)
+    name = engine_name(node, position, scope.context)
+    return Field(name, scope.context.rules.key_of_text(name), value, unnamed=True)
+
+
+def _star(node: exp.Expr, scope: Scope, result: Relation) -> list[Field]:
+    if type(node) is exp.Star and not scope.visible:
+        scope.context.report("invalid", "`*` needs a FROM", node)
+    columns = star_columns(node, scope, value_of)
+    scope.context.expansions[id(node)] = Expansion(node, scope, columns)
+    for source in scope.visible:
+        result.loose = result.loose or source.relation.loose
+    for before, after in columns:
+        if after is not before and after.name != STAR:
+            scope.aliases[after.name.lower()] = after
+    return [after for _, after in columns]
+
+
+def _column_sets(node: exp.Expr, scope: Scope) -> list[exp.Expr]:
+    """The COLUMNS() that make an item repeat: those that are not unpacked into a function's arguments."""
+    if is_column_set(node) or type(node) is exp.Apply:
+        inner = node
+        while type(inner) is exp.Apply:
+            inner = inner.this
+        return [inner]
+    if not _mentions_columns(scope.context.sql):
+        return []
+
+    def stops(inner: exp.Expr) -> bool:
+        return isinstance(inner, exp.Query | exp.Columns) or functions.name_of(inner) == "unpack"
+
+    return [inner for inner in node.walk(prune=stops) if type(inner) is exp.Columns and not inner.args.get("unpack")]
+
+
+@functools.lru_cache(maxsize=1)
+def _mentions_columns(sql: str) -> bool:
+    return "columns" in sql.lower()
+
+
+def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope) -> list[Field]:
+    """One copy of the item for each column that its COLUMNS() stands for."""
+    chooser = sets[0]
+    matched = matched_by(chooser, scope, value_of)
+    fields = []
+    for field in matched:
+        scope.stand_ins = {id(one): [field.value] for one in sets}
+        name, value = field.name, field.value
+        if type(node) is exp.Apply:
+            value, name = _applied(node, field, scope)
+        elif node is not chooser:
+            value = value_of(node, scope)
+        if alias is not None and name != STAR:
+            name = _from_template(printed(alias), name, chooser.this)
+        fields.append(Field(name, scope.context.rules.key_of_text(name), value, excluded=field.excluded))
+    scope.stand_ins = None
+    return fields
+
+
+def _applied(node: exp.Expr, field: Field, scope: Scope) -> tuple[Value, str]:
+    """ClickHouse's `* APPLY(f)`."""
+    if type(node) is not exp.Apply:
+        return field.value, field.name
+    value, name = _applied(node.this, field, scope)
+    function = node.expression.name
+    value = combine([value, value_of(node.expression, scope)], digest=digest_of(value.digest, node.expression.sql()))
+    if function.lower() in functions.METHOD_AGGREGATES | functions.AGGREGATE_NAMES:
+        scope.aggregate_count += 1
+        value = aggregated(value)
+    return value, name if name == STAR else f"{function}({name})"
+
+
+def _from_template(template: str, name: str, pattern: exp.Expr) -> str:
+    r"""An alias in which `\1` is a group of the pattern, and `\0` the column's name."""
+    match = re.search(pattern.name, name) if pattern.is_string else None
+    groups = [name, *(match.groups("") if match else ())]
+    return re.sub(r"\\(\d)", lambda found: "".join(groups[int(found[1]) : int(found[1]) + 1]), template)
+
+
+def _several(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list[Field]:
+    """A function that gives several columns, or may."""
+    rules = scope.context.rules
+    node = item.this if type(item) is exp.Aliases else item
+    value = value_of(node, scope)
+    if type(item) is exp.Aliases:
+        names = [printed(name) for name in item.expressions]
+    elif type(item) is exp.QueryTransform:
+        scope.use("joins", [value], item)
+        scope.note("transform", item)
+        schema = item.args.get("schema")
+        names = [name.name.lower() for name in schema.expressions] if schema else ["key", "value"]
+    elif rules.family == "duckdb" and (fields := _unnested_struct(node, value, scope)):
+        return fields
+    else:
+        result.loose = value
+        if rules.family != "spark":
+            return [_unaliased(node, position, value, scope)]
+        names = list(default_columns(node, _argument_type(node, scope), rules) or [STAR])
+    fields = [Field(name, rules.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
+    return [used_whole(field, node) if field.name == STAR else field for field in fields]
+
+
+def _argument_type(call: exp.Expr, scope: Scope) -> str | None:
+    """This resolves the argument a second time, which with subqueries inside would double the work at each level."""
+    is_typed = type(call.this) in _TYPED and not call.this.find(exp.Query)
+    return value_of(call.this, Scope(scope.context, scope)).type if is_typed else None
+
+
+def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Field]:
+    """DuckDB's UNNEST of a struct gives a column for each field."""
+    if not isinstance(node.this, exp.Expr):
+        return []
+    argument = _argument_type(node, scope)
+    options = [option.this.name.lower() for option in node.expressions if isinstance(option, exp.Binary | exp.Kwarg)]
+    recursive = "recursive" in options or "max_depth" in options
+    while recursive and types.element(argument):
+        argument = types.element(argument)
+    if types.members(argument) is None and not (recursive and argument is None and node.arg_key == "expressions"):
+        return []
+    fields = fields_of_struct(replace(value, type=argument), scope)
+    while recursive and any(types.members(field.value.type) for field in fields):
+        fields = [
+            inner
+            for field in fields
+            for inner in (fields_of_struct(field.value, scope) if types.members(field.value.type) else [field])
+        ]
+    return [used_whole(field, node) if field.name == STAR else field for field in fields]
+
+
+def _described(fields: list[Field], item: exp.Expr, text: Item | None, layout: Layout) -> list[Field]:
+    """Add what the item's text says: its place, its comment and its spelling."""
+    node = item.unalias().unnest()
+    is_star, is_set = star_of(node) is not None, is_column_set(node)
+    is_copy = type(node) is exp.Column or is_star or is_set
+    passes_on = is_copy and (type(item) is not exp.Alias or item.alias.lower() == node.name.lower())
+    comment = layout.comment(text) if text and not is_star else None
+    spelling = text.spelling if text and not is_set and type(node) is not exp.Column else None
+    adds_only_a_place = passes_on and not comment and not spelling
+    described = []
+    for field in fields:
+        value = field.value
+        if adds_only_a_place and value.span:
+            described.append(field)
+            continue
+        span = value.span if passes_on and value.span else layout.span(text) if text else span_of(item)
+        digest = value.digest
+        if spelling and (not is_star or any(field.name.lower() == new.alias.lower() for new in _replacements(node))):
+            digest = digest_of(digest, *spelling)
+        described.append(
+            replace(field, value=replace(value, span=span, comment=comment or value.comment, digest=digest))
+        )
+    return described
+
+
+def _replacements(node: exp.Expr) -> list[exp.Expr]:
+    star = star_of(node)
+    return (star and star.args.get("replace")) or []

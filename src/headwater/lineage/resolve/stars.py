@@ -1,0 +1,211 @@
+"""The columns that a `*` with its modifiers, or a COLUMNS(), stands for."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.errors import did_you_mean
+from headwater.lineage.dialects import printed
+from headwater.lineage.resolve import types
+from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, sources_named
+from headwater.lineage.resolve.scope import Scope, Source, marked
+from headwater.lineage.resolve.tables import unplaced, used_whole
+from headwater.lineage.resolve.value import CONSTANT, STAR, Field, Value, combine, digest_of, doubted
+from headwater.lineage.spans import span_of
+from headwater.lineage.values import Finding
+
+Evaluate = Callable[[exp.Expr, Scope], Value]
+_PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)
+
+
+def star_of(node: exp.Expr) -> exp.Star | None:
+    """The star of `*`, `t.*` or `(expression).*`."""
+    star = node.this if type(node) is exp.Column else node.expression if type(node) is exp.Dot else node
+    return star if type(star) is exp.Star else None
+
+
+def is_column_set(node: exp.Expr) -> bool:
+    """COLUMNS(...), or DuckDB's `* LIKE '...'`."""
+    return type(node) is exp.Columns or (type(node) in _PATTERNS and star_of(node.this) is not None)
+
+
+def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple[Field, Field]]:
+    """Each column of a star, before and after REPLACE and RENAME."""
+    sources: Sequence[Source] = scope.visible
+    if type(node) is exp.Column:
+        # The alias of BigQuery's UNNEST is also its column, and then the star spreads that column's fields.
+        sources = sources_named(node.parts[:-1], scope)
+        if sources and sources[0].relation.loose and scope.context.rules.family == "bigquery":
+            sources = [] if node.table.lower() in sources[0].columns else sources
+    if type(node) is exp.Dot or (type(node) is exp.Column and not sources):
+        fields = _struct_fields(node, scope, evaluate)
+        sources = []
+    else:
+        fields = [field for source in sources for field in source.relation.fields]
+    pairs = [(field, used_whole(field, node) if field.name == STAR else field) for field in fields]
+    star = star_of(node)
+    return _modified(pairs, star, sources, scope, evaluate) if star and any(star.args.values()) else pairs
+
+
+def _struct_fields(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Field]:
+    if isinstance(node, exp.Column):
+        struct = find(node.parts[:-1], scope)
+        if struct is None:
+            name = node.parts[-2]
+            hint = did_you_mean(name.name, scope.named)
+            scope.context.report("unknown_column", f"there is no table or alias `{name.name}` here", name, hint)
+            return [field for source in scope.visible for field in source.relation.fields]
+    else:
+        inner = node.this.unnest()
+        is_bare = type(inner) is exp.Column and not inner.table and not fields_named(inner.this, scope.visible, scope)
+        if is_bare and (sources := sources_named(inner.parts, scope)):
+            return [field for source in sources for field in source.relation.fields]
+        struct = evaluate(node.this, scope)
+    return fields_of_struct(struct, scope)
+
+
+def fields_of_struct(struct: Value, scope: Scope) -> list[Field]:
+    """One for each field of the struct, or a `*` if its type is not known."""
+    return [
+        Field(
+            name,
+            scope.context.rules.key_of_text(name),
+            replace(combine([struct], digest=digest_of(struct.digest, "field", name)), type=type_text or None),
+        )
+        for name, type_text in (types.members(struct.type) or {STAR: ""}).items()
+    ]
+
+
+def _modified(
+    pairs: list[tuple[Field, Field]], star: exp.Star, sources: Sequence[Source], scope: Scope, evaluate: Evaluate
+) -> list[tuple[Field, Field]]:
+    key = scope.context.rules.key
+    changed: dict[Field, Field | None] = {}
+    added: list[Field] = []
+    taken: set[str] = set()
+
+    def targets(name: exp.Expr) -> list[Field]:
+        among = sources
+        if isinstance(name, exp.Column):
+            among = (name.table and sources_named(name.parts[:-1], scope)) or sources
+            name = name.this
+        taken.add(name.name.lower())
+        if not sources:
+            return [before for before, _ in pairs if before.name.lower() == name.name.lower()]
+        found = fields_named(name, among, scope)
+        if not found and not any(STAR in source.columns or source.relation.loose for source in among):
+            hint = did_you_mean(name.name, [before.name for before, _ in pairs])
+            scope.context.report("unknown_column", lacks(among, name), name, hint)
+        return found
+
+    for name in star.args.get("except_") or ():
+        # Spark can leave out one field of a struct, which keeps the column.
+        if isinstance(name, exp.Column) and name.table and not sources_named(name.parts[:-1], scope):
+            path = [part.name for part in name.parts[1:]]
+            for field in targets(name.parts[0]):
+                changed[field] = replace(field, value=marked(combine([field.value], digest=field.value.digest), *path))
+        else:
+            changed.update(dict.fromkeys(targets(name)))
+    for item in star.args.get("replace") or ():
+        name = item.args.get("alias") or item
+        value, found = evaluate(item.unalias(), scope), targets(name)
+        if scope.context.detailed:
+            value = replace(value, span=span_of(item))
+        changed.update(dict.fromkeys(found[1:]))
+        if found:
+            changed[found[0]] = replace(found[0], value=value)
+        else:
+            added.append(Field(printed(name), key(name), value))
+    for item in star.args.get("rename") or ():
+        name, found = item.args.get("alias") or item, targets(item.unalias())
+        for field in found:
+            changed[field] = Field(printed(name), key(name), (changed.get(field) or field).value)
+        if not found and (assumed := in_sources(item.unalias().this, sources, scope)):
+            added.append(Field(printed(name), key(name), assumed))
+    pattern = star.args.get("ilike")
+    result = []
+    for before, after in pairs:
+        if before.name == STAR:
+            value = marked(after.value, *sorted(taken), pattern.name if pattern else "")
+            result.append((before, replace(after, value=value, excluded=after.excluded | taken)))
+        elif (kept := changed.get(before, after)) and (not pattern or _like(pattern.name.lower(), kept.name.lower())):
+            result.append((before, kept))
+    return [*result, *((field, field) for field in added)]
+
+
+def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Field]:
+    """The columns of a COLUMNS(). If they cannot be worked out here, a `*` that stands for all of them."""
+    chooser = node.this if type(node) is exp.Columns else node
+    if star_of(chooser):
+        return [field for _, field in star_columns(chooser, scope, evaluate)]
+    if type(chooser) in _PATTERNS and star_of(chooser.this):
+        fields = [field for _, field in star_columns(chooser.this, scope, evaluate)]
+    else:
+        fields = [field for source in scope.visible for field in source.relation.fields]
+    if type(chooser) is exp.Column or (type(chooser) is exp.Array and all(e.is_string for e in chooser.expressions)):
+        names = chooser.expressions or [chooser.this]
+        if all(values := [in_sources(name, scope.visible, scope) for name in names]):
+            order = {field.name.lower(): index for index, field in enumerate(fields)}
+            chosen = [Field(n.name, n.name.lower(), v) for n, v in zip(names, values, strict=True) if v]
+            return sorted(chosen, key=lambda field: order.get(field.key, len(order)))
+    try:
+        test = chooser.this if type(chooser) is exp.Lambda else chooser
+        return [
+            used_whole(replace(f, value=marked(f.value, chooser.sql())), node) if f.name == STAR else f
+            for f in fields
+            if f.name == STAR or _holds(test, f.name)
+        ]
+    except (NotImplementedError, re.error):
+        finding = Finding("unknown_star", "the columns that this picks are not known until it runs", span_of(node))
+        value = unplaced(fields, node, scope.context) if fields else CONSTANT
+        return [Field(STAR, STAR, doubted(marked(value, chooser.sql(), *(f.name for f in fields)), finding))]
+
+
+def _holds(test: exp.Expr, name: str) -> bool:
+    """Whether a column's name passes a pattern, or the body of a lambda. NotImplementedError if we cannot tell."""
+    if test.is_string:
+        return re.search(test.name, name) is not None
+    if isinstance(test, exp.Paren | exp.Not):
+        return _holds(test.this, name) != isinstance(test, exp.Not)
+    if isinstance(test, exp.And | exp.Or):
+        return (all if isinstance(test, exp.And) else any)(_holds(side, name) for side in (test.this, test.expression))
+    if isinstance(test, exp.In) and test.expressions:
+        return _text(test.this, name) in [_text(option, name) for option in test.expressions]
+    compare = _COMPARISONS.get(type(test))
+    if compare is None:
+        raise NotImplementedError
+    return compare(_text(test.this, name), _text(test.expression, name)) != bool(test.args.get("negate"))
+
+
+def _text(node: exp.Expr, name: str) -> str:
+    if node.is_string:
+        return node.name
+    if type(node) is exp.Identifier or star_of(node):
+        return name
+    if isinstance(node, exp.Lower | exp.Upper):
+        return _text(node.this, name).lower() if isinstance(node, exp.Lower) else _text(node.this, name).upper()
+    raise NotImplementedError
+
+
+def _like(pattern: str, text: str) -> bool:
+    wildcards = {"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"}
+    return fnmatch.fnmatchcase(text, "".join(wildcards.get(char, char) for char in pattern))
+
+
+_COMPARISONS: dict[type, Callable[[str, str], bool]] = {
+    exp.EQ: str.__eq__,
+    exp.NEQ: str.__ne__,
+    exp.Like: lambda text, pattern: _like(pattern, text),
+    exp.ILike: lambda text, pattern: _like(pattern.lower(), text.lower()),
+    exp.Glob: fnmatch.fnmatchcase,
+    exp.SimilarTo: lambda text, pattern: re.fullmatch(pattern, text) is not None,
+    exp.RegexpLike: lambda text, pattern: re.search(pattern, text) is not None,
+    exp.StartsWith: str.startswith,
+    exp.EndsWith: str.endswith,
+    exp.Contains: str.__contains__,
+}

@@ -1,0 +1,244 @@
+"""Relations that a FROM makes out of expressions: UNNEST, FLATTEN, any other function, and VALUES."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.lineage.dialects import Rules, printed
+from headwater.lineage.functions import name_of
+from headwater.lineage.resolve import types
+from headwater.lineage.resolve.digests import digest_tree
+from headwater.lineage.resolve.expressions import receiver_of, value_of, values_in
+from headwater.lineage.resolve.references import row_of
+from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.stars import fields_of_struct
+from headwater.lineage.resolve.tables import renamed
+from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, combine, doubted, either, owning
+from headwater.lineage.spans import span_of
+from headwater.lineage.values import Finding
+
+_PAIRS = ("key", "value")
+_JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
+_COLUMNS = {
+    **dict.fromkeys(["json_each_text", "jsonb_each", "jsonb_each_text", "each"], _PAIRS),
+    **dict.fromkeys(["json_array_elements", "json_array_elements_text", "string_split"], ("value",)),
+    **dict.fromkeys(["jsonb_array_elements", "jsonb_array_elements_text"], ("value",)),
+    **dict.fromkeys(["split_to_table", "strtok_split_to_table"], ("seq", "index", "value")),
+    "json_tree": _JSON_WALK,
+    "open_j_s_o_n": ("key", "value", "type"),
+    "openjson": ("key", "value", "type"),
+    "numbers": ("number",),
+    "generator": (),
+}
+_ONE_COLUMN = frozenset(
+    {"unnest", "generate_series", "range", "generate_subscripts", "regexp_split_to_table", "string_to_table"}
+    | {"json_object_keys", "jsonb_object_keys", "jsonb_path_query", "regexp_matches"}
+)
+_NOT_ARGUMENTS = ("alias", "offset")
+
+
+def default_columns(call: exp.Expr, argument_type: str | None, rules: Rules) -> Sequence[str] | None:
+    """The names of a table function's columns when no alias gives them any. None if they are not known."""
+    name = name_of(call)
+    if isinstance(call, exp.Explode) or name in ("explode_outer", "posexplode_outer"):
+        if rules.family == "snowflake":
+            return "seq", "key", "path", "index", "value", "this"
+        names = _PAIRS if (argument_type or "").lower().startswith("map") else ("col",)
+        return ("pos", *names) if name.startswith("posexplode") else names
+    if name in ("inline", "inline_outer"):
+        return list(types.members(types.element(argument_type)) or ()) or None
+    if name == "json_each":
+        return _PAIRS if rules.family == "postgres" else _JSON_WALK
+    if name in ("split", "string_split") and rules.family == "tsql":
+        return ("value", "ordinal") if len(list(call.iter_expressions())) > 2 else ("value",)
+    if name == "json_tuple":
+        return [f"c{position}" for position in range(len(call.expressions) - 1)]
+    if isinstance(call, exp.GenerateSeries) or name == "range":
+        name = "range" if call.args.get("is_end_exclusive") or name == "range" else "generate_series"
+        return ({"spark": "id", "tsql": "value", "sqlite": "value"}.get(rules.family, name),)
+    return (name,) if name in _ONE_COLUMN else _COLUMNS.get(name)
+
+
+def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
+    """Add the rows of `call` to the FROM. `holder` is the node that has its alias."""
+    context, rules = scope.context, scope.context.rules
+    while isinstance(call, exp.Dot):
+        call = call.expression
+    values = _arguments(call, scope)
+    if rules.family == "tsql" and name_of(call) == "nodes" and type(call.parent) is exp.Dot:
+        values += receiver_of(call.parent, scope)
+    value = combine(values)
+    alias = holder.args.get("alias") or call.args.get("alias")
+    name, names = (alias.this, list(alias.columns)) if alias else (None, [])
+    if context.detailed:
+        parts = {key: child for key, child in sorted(call.args.items()) if key != "alias" and child}
+        parts["offset"] = bool(parts.get("offset"))
+        # In `jsonb_to_record(j) AS r(x int)` the alias says which keys are read, and as what.
+        definitions = [name for name in names if type(name) is exp.ColumnDef]
+        digest, flags = digest_tree([name_of(call), *parts.items(), _qualifier(call), definitions], context.meanings)
+        value = replace(value, digest=digest, flags=value.flags | flags)
+    if rules.family == "duckdb" and _reads_tables_named_in_text(call):
+        message = f"the tables that `{name_of(call)}` reads are not known"
+        value = doubted(value, Finding("unknown_construct", message, span_of(call), "name them in FROM itself"))
+    rows = Rows(uses=[("joins", [value], call)], digest=value.digest)
+    argument_type = _first_argument_type(call, values, scope)
+    element = replace(marked(value, "element"), type=types.element(argument_type))
+    if isinstance(call, exp.Unnest) and rules.family in ("bigquery", "redshift"):
+        name = names[0] if names else name
+        _add_elements(element, name, call.args.get("offset"), rows, scope)
+        return
+    ordinality = call.args.get("offset") or holder.args.get("ordinality")
+    declared = _declared_columns(call)
+    defaults = declared or _columns_in_from(call, argument_type, rules)
+    is_scalar = defaults is not None and len(defaults) == 1 and rules.family == "postgres"
+    if is_scalar and name and not names and defaults != ("value",):
+        defaults = [printed(name)]
+    columns = _padded(call, defaults, len(names), ordinality)
+    fields = [
+        Field(c, rules.key_of_text(c), marked(element, str(n), c if declared else "")) for n, c in enumerate(columns)
+    ]
+    if ordinality:
+        label = printed(ordinality) if isinstance(ordinality, exp.Expr) else "ordinality"
+        fields.append(Field(label, rules.key_of_text(label), marked(value, "position")))
+    is_certain = declared or (
+        defaults is not None and (names or name_of(call) not in ("unnest", "explode", "posexplode"))
+    )
+    relation = Relation(fields, rows, loose=None if is_certain else element)
+    source = scope.add(renamed(relation, names, context), name or exp.to_identifier(name_of(call)))
+    if is_scalar:
+        source.element = source.relation.fields[0].value
+
+
+def _reads_tables_named_in_text(call: exp.Expr) -> bool:
+    first = next(call.iter_expressions(), None)
+    return name_of(call) in ("query", "query_table") and type(first) is not exp.Column
+
+
+def _columns_in_from(call: exp.Expr, argument_type: str | None, rules: Rules) -> Sequence[str] | None:
+    if isinstance(call, exp.Unnest) and rules.family == "postgres":
+        return ["unnest"] * len(call.expressions)
+    spreads_structs = isinstance(call, exp.Unnest) and rules.family == "trino"
+    members = types.members(types.element(argument_type)) if spreads_structs else None
+    return list(members or ()) or default_columns(call, argument_type, rules)
+
+
+def _padded(call: exp.Expr, known: Sequence[str] | None, aliases: int, ordinality: object) -> list[str]:
+    """The known columns, a nameless one for each further alias, and a `*` if there may be more."""
+    columns = list(known or ())
+    last_alias_is_the_ordinality = bool(ordinality) and not isinstance(ordinality, exp.Expr) and aliases > len(columns)
+    columns += [""] * (aliases - last_alias_is_the_ordinality - len(columns))
+    may_have_more = known is None and (not aliases or name_of(call).startswith("read_"))
+    return [*columns, STAR] if may_have_more else columns
+
+
+def _qualifier(call: exp.Expr) -> list[object]:
+    """The schema of a function, which sqlglot keeps outside the call."""
+    parent = call.parent
+    if isinstance(parent, exp.Table):
+        return [parent.args.get("catalog"), parent.args.get("db")]
+    return [parent.this] if isinstance(parent, exp.Dot) else []
+
+
+def _arguments(call: exp.Expr, scope: Scope) -> list[Value]:
+    if type(call) is exp.Column:
+        return [value_of(call, scope)]
+    values: list[Value] = []
+    for key, child in call.args.items():
+        for argument in [] if key in _NOT_ARGUMENTS else child if isinstance(child, list) else [child]:
+            table = _table_argument(argument, scope)
+            if type(argument) is exp.EQ and scope.context.rules.family == "duckdb":
+                values += values_in(argument.expression, scope)  # `header = true` names an option.
+            elif table is None:
+                values += values_in(argument, scope)
+            else:
+                values.append(owning(row_of(table.fields, argument), table.rows))
+                scope.context.meanings[id(argument)] = values[-1].digest + table.rows.digest
+    return values
+
+
+def _table_argument(argument: object, scope: Scope) -> Relation | None:
+    """A table that is passed to a function, as in `ML.PREDICT(MODEL m, TABLE t)` or `query_table(t)`."""
+    context = scope.context
+    if type(argument) is exp.Table and type(argument.this) is exp.Identifier:
+        is_model = argument.arg_key == "this" and argument.parent and argument.parent.args.get("expression")
+        if is_model:
+            return None
+    elif type(argument) is not exp.Column or scope.visible or (scope.outer and _has_columns(scope.outer)):
+        return None
+    cte = scope.cte(context.rules.key(argument.this)) if len(argument.parts) == 1 else None
+    if cte or type(argument) is exp.Table or name_of(argument.parent or argument) in ("query_table", "histogram"):
+        return cte or context.table_of(tuple(map(printed, argument.parts)), argument)
+    # With no table in sight, a bare word is an option or a file format and not a column.
+    return Relation([], Rows(digest=argument.sql()))
+
+
+def _has_columns(scope: Scope | None) -> bool:
+    while scope is not None and not scope.visible and not scope.later_aliases:
+        scope = scope.outer
+    return scope is not None
+
+
+def _first_argument_type(call: exp.Expr, values: list[Value], scope: Scope) -> str | None:
+    argument = call.expressions[0] if isinstance(call, exp.Unnest) and len(call.expressions) == 1 else call.this
+    if type(argument) in (exp.Array, exp.Cast) and not argument.find(exp.Query):
+        return value_of(argument, scope).type
+    return values[0].type if len(values) == 1 and type(argument) in (exp.Column, exp.Identifier) else None
+
+
+def _declared_columns(call: exp.Expr) -> list[str]:
+    """The columns of JSON_TABLE, OPENJSON ... WITH and XMLTABLE."""
+    if not isinstance(call, exp.JSONTable | exp.OpenJSON | exp.XMLTable):
+        return []
+    definitions = call.find_all(exp.JSONColumnDef, exp.OpenJSONColumnDef, exp.ColumnDef, bfs=False)
+    return [printed(definition.this) for definition in definitions if definition.this]
+
+
+def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: Rows, scope: Scope) -> None:
+    """BigQuery's UNNEST, whose alias is the element, and whose columns are the element's fields if it has any."""
+    rules = scope.context.rules
+    itself = Field(printed(name), rules.key(name), element) if name else Field("f0_", "f0_", element, unnamed=True)
+    is_struct = types.members(element.type) is not None
+    fields = fields_of_struct(element, scope) if is_struct else [itself]
+    if offset:
+        label = printed(offset) if isinstance(offset, exp.Expr) else "offset"
+        fields.append(Field(label, rules.key_of_text(label), replace(marked(element, "position"), type=None)))
+    is_certain = element.type is not None and element.type.lower() not in ("json", "super", "record", "struct")
+    scope.add(Relation(fields, rows, hidden=[itself] * is_struct, loose=None if is_certain else element), name)
+
+
+def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
+    """`FROM t, t.items AS item`, which unnests with no UNNEST."""
+    element = replace(combine([array], digest=array.digest), type=types.element(array.type))
+    rows = Rows(uses=[("joins", [array], table)], digest=array.digest)
+    alias = table.args.get("alias")
+    _add_elements(marked(element, "element"), alias.this if alias else table.this, None, rows, scope)
+
+
+def values_relation(node: exp.Expr, scope: Scope) -> Relation:
+    """VALUES, with the engine's names for its columns."""
+    context, inner = scope.context, Scope(scope.context, scope)
+    table = [
+        [value_of(cell.unalias(), inner) for cell in (row.expressions if _is_row(row) else [row])]
+        for row in node.expressions
+    ]
+    if len({len(row) for row in table}) > 1:
+        context.report("invalid", "the rows of this VALUES differ in length", node)
+    family = context.rules.family
+    pattern, first = {"duckdb": ("col", 0), "spark": ("col", 1), "mysql": ("column_", 0), "trino": ("_col", 0)}.get(
+        family, ("column", 1)
+    )
+    cells = node.expressions[0].expressions if table else []
+    fields = []
+    for position, column in enumerate(zip(*table, strict=False)):
+        is_named = position < len(cells) and type(cells[position]) is exp.Alias
+        name = printed(cells[position].args["alias"]) if is_named else f"{pattern}{position + first}"
+        fields.append(Field(name, context.rules.key_of_text(name), either(column, context.detailed)))
+    inner.note("values", *(field.value.digest for field in fields))
+    return Relation(fields, inner.finish())
+
+
+def _is_row(node: exp.Expr) -> bool:
+    return type(node) is exp.Tuple or name_of(node) == "row"

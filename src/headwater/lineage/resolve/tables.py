@@ -1,0 +1,100 @@
+"""Base tables as relations, and the `*` that stands for the columns that we do not know."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.lineage.dialects import Rules, named_field
+from headwater.lineage.resolve.scope import Context, marked
+from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, digest_of, doubted, either
+from headwater.lineage.spans import span_of
+from headwater.lineage.values import BaseColumn, Finding, Shape
+
+
+@functools.lru_cache(maxsize=512)
+def base_table(shape: Shape, rules: Rules, digests: bool) -> Relation:
+    spelled = set(shape.columns)
+    fields = [
+        Field(
+            name,
+            name if name.upper() in spelled else rules.key_of_text(name),
+            base_value(shape.name, name, digests, kind),
+        )
+        for name, kind in zip(shape.columns, shape.types or [None] * len(shape.columns), strict=False)
+    ]
+    if not shape.complete:
+        fields.append(Field(STAR, STAR, base_value(shape.name, STAR, digests)))
+    return Relation(fields, Rows(table=shape.name, digest=digest_of("table", shape.name)), shape.name)
+
+
+def base_value(table: str, column: str, digests: bool, type_text: str | None = None) -> Value:
+    return Value(frozenset(((table, column),)), digest=digest_of(table, column) if digests else "", type=type_text)
+
+
+def pick(star: Value, name: str) -> Value:
+    """The column of that name among those that a `*` stands for."""
+
+    def named(columns: frozenset[BaseColumn]) -> frozenset[BaseColumn]:
+        return frozenset((table, name if column == STAR else column) for table, column in columns)
+
+    value = replace(star, origins=named(star.origins), own=_without_star_doubts(star.own), span=None, comment=None)
+    return marked(value, name) if star.digest else value
+
+
+def _without_star_doubts(own: Rows | None) -> Rows | None:
+    kept, seen, waiting = [], set(), [own] if own else []
+    while waiting:
+        rows = waiting.pop()
+        if rows in seen:
+            continue
+        seen.add(rows)
+        if rows.uses or rows.table or rows.digest or (rows.doubt and rows.doubt.code != "unknown_star"):
+            kept.append(rows)
+        else:
+            waiting += rows.parents
+    return Rows(kept) if kept else None
+
+
+def used_whole(star: Field, node: exp.Expr) -> Field:
+    """A `*` field, with the warning that is due if it counts for anything before a name is picked from it."""
+    if star.value.own is not None and star.value.own.doubt is not None:
+        return star
+    tables = sorted(table for table, column in star.value.origins if column == STAR)
+    if tables:
+        message, hint = f"the columns of {', '.join(tables[:5])} are not known", "declare them, or name those you need"
+    else:
+        message, hint = "the columns here are not known until the query runs", "name those you need"
+    return replace(star, value=doubted(star.value, Finding("unknown_star", message, span_of(node), hint)))
+
+
+def renamed(relation: Relation, names: Sequence[exp.Expr], context: Context) -> Relation:
+    """A relation under a list of column names, which apply by position."""
+    if not names:
+        return relation
+    names = [name.this if isinstance(name, exp.ColumnDef) else name for name in names]
+    fields = list(relation.fields)
+    known = next((index for index, field in enumerate(fields) if field.name == STAR), len(fields))
+    if known < len(fields) and known < len(names):
+        rest = unplaced(fields[known:], names[known], context)
+        values = [*(f.value for f in fields[:known]), *(marked(rest, str(n)) for n in range(known, len(names)))]
+        relation = replace(relation, loose=rest)
+        fields = [Field("", "", value) for value in values]
+    elif len(names) > len(fields) and relation.loose is not None:
+        fields += [Field("", "", marked(relation.loose, str(n))) for n in range(len(fields), len(names))]
+    elif len(names) > len(fields):
+        context.report("invalid", f"{len(names)} names are given to {len(fields)} columns", names[len(fields)])
+    pairs = zip_longest(fields, names[: len(fields)])
+    return relation.with_fields(
+        [field if name is None else named_field(name, field.value, context.rules) for field, name in pairs]
+    )
+
+
+def unplaced(fields: Sequence[Field], node: exp.Expr, context: Context) -> Value:
+    """A column that is asked for by position, where a `*` hides which of `fields` stands there."""
+    values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
+    return either(values, context.detailed)

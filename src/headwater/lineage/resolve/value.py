@@ -1,0 +1,222 @@
+"""What the resolver knows of a value, of a relation's rows and of a relation, while it works."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.lineage.values import ROW_ROLES, BaseColumn, Finding, Kind
+from headwater.sql.text import Span
+
+if TYPE_CHECKING:
+    from sqlglot.expressions.core import Expr
+
+    from headwater.lineage.resolve.scope import Source
+
+COMPUTED, AGGREGATED, WINDOWED, VOLATILE, READS_CLOCK = 1, 2, 4, 8, 16
+UNSTABLE = VOLATILE | READS_CLOCK
+NOTHING: frozenset[BaseColumn] = frozenset()
+STAR = "*"
+
+
+class Value(Struct, frozen=True, gc=False, eq=False):
+    """The lineage of one expression, down to base columns."""
+
+    origins: frozenset[BaseColumn] = NOTHING
+    aggregates: frozenset[BaseColumn] = NOTHING
+    window: frozenset[BaseColumn] = NOTHING
+    own: Rows | None = None
+    """The clauses of its subqueries and FILTERs, and the doubts about it."""
+    flags: int = 0
+    digest: str = ""
+    type: str | None = None
+    span: Span | None = None
+    comment: str | None = None
+    spelled: str = ""
+    """The unquoted alias that last named it, if that has capitals."""
+
+    @property
+    def kind(self) -> Kind:
+        if self.flags & AGGREGATED:
+            return "aggregated"
+        if not self.origins and not self.flags & WINDOWED:
+            return "constant"
+        return "transformed" if self.flags & COMPUTED else "direct"
+
+
+CONSTANT = Value(flags=COMPUTED)
+
+
+class Rows(Struct, eq=False):
+    """What one query adds to the shaping of rows. It points at what it reads, so nothing is copied along a chain.
+
+    Dead code is whatever no output column leads to. That goes for doubts too.
+    """
+
+    parents: list[Rows] = []
+    uses: list[tuple[str, Sequence[Value], Expr]] = []
+    """A role, the values that take it, and the clause."""
+    table: str | None = None
+    doubt: Finding | None = None
+    flags: int = 0
+    digest: str = ""
+
+
+class RowSets(Struct):
+    """Everything that a `Rows` leads to."""
+
+    roles: dict[str, set[BaseColumn]]
+    tables: set[str] = set()
+    doubts: set[Finding] = set()
+    flags: int = 0
+    clauses: list[tuple[str, Expr]] = []
+
+
+class Field(Struct, frozen=True, gc=False, eq=False):
+    """A relation's column. One named `*` stands for any number of columns whose names are not known."""
+
+    name: str
+    key: str
+    """The name as the dialect compares it."""
+    value: Value
+    unnamed: bool = False
+    """Whether the name is the engine's choice, and so our guess."""
+    excluded: frozenset[str] = frozenset()
+    """The names, in lower case, that a `*` is known not to stand for."""
+    written: str = ""
+    """An unquoted name in its own case, which some engines keep."""
+
+    @property
+    def as_data(self) -> str:
+        """For the digest of a value that holds the name, such as a row in JSON or the labels of an UNPIVOT."""
+        return f"{self.written or self.name} {self.key}"
+
+
+class Relation(Struct, eq=False):
+    """A table, or the result of a query."""
+
+    fields: Sequence[Field]
+    rows: Rows
+    table: str | None = None
+    """Set for a base table."""
+    hidden: Sequence[Field] = ()
+    """Columns that can be named but are no part of `*`."""
+    loose: Value | None = None
+    """What a name stands for that nothing else claims, where a function may give more columns than we know of."""
+    carried: dict[str, list[Source]] | None = None
+    """The table aliases that one stage of a pipe hands to the next."""
+    by_name: dict[str, list[Field]] | None = None
+
+    def index(self) -> dict[str, list[Field]]:
+        """The fields, by name in lower case."""
+        if self.by_name is None:
+            self.by_name = {}
+            for field in (*self.fields, *self.hidden):
+                self.by_name.setdefault(field.name.lower(), []).append(field)
+        return self.by_name
+
+    def with_fields(self, fields: Sequence[Field]) -> Relation:
+        return replace(self, fields=fields, by_name=None)
+
+
+def digest_of(*parts: str) -> str:
+    return blake2b("\0".join(parts).encode("utf-8", "surrogatepass"), digest_size=12).hexdigest()
+
+
+def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") -> Value:
+    """A value that is made of all of `values`."""
+    if len(values) == 1:
+        only = values[0]
+        return Value(only.origins, only.aggregates, only.window, only.own, only.flags | flags, digest)
+    origins, aggregates, window, owns = [], [], [], []
+    for value in values:
+        flags |= value.flags
+        origins.append(value.origins)
+        if value.aggregates:
+            aggregates.append(value.aggregates)
+        if value.window:
+            window.append(value.window)
+        if value.own is not None:
+            owns.append(value.own)
+    own = (owns[0] if len(owns) == 1 else Rows(owns)) if owns else None
+    return Value(
+        NOTHING.union(*origins),
+        NOTHING.union(*aggregates) if aggregates else NOTHING,
+        NOTHING.union(*window) if window else NOTHING,
+        own,
+        flags,
+        digest,
+    )
+
+
+def either(values: Sequence[Value], digests: bool) -> Value:
+    """A value that is one of `values`, unchanged, as a column of a union is."""
+    first = values[0]
+    if not digests:
+        distinct = list(dict.fromkeys(values))
+        if len(distinct) == 1:
+            return first
+        merged = combine(distinct, 0)
+        return replace(merged, type=first.type) if first.type else merged
+    return replace(
+        combine(values, 0, digest_of("either", *[value.digest for value in values])),
+        type=first.type if all(value.type == first.type for value in values) else None,
+        span=first.span,
+        comment=next((value.comment for value in values if value.comment), None),
+        spelled=first.spelled,
+    )
+
+
+def owning(value: Value, rows: Rows) -> Value:
+    """`value`, with `rows` among its own."""
+    return replace(value, own=rows if value.own is None else Rows([value.own, rows]))
+
+
+def doubted(value: Value, finding: Finding) -> Value:
+    """`value`, with a warning that counts only if the value does."""
+    return owning(value, Rows(doubt=finding))
+
+
+def as_key(values: Iterable[Value]) -> Value:
+    """What `values` add to a window function or aggregate that they order or partition."""
+    merged = combine(list(values))
+    return Value(window=merged.origins | merged.window, own=merged.own, flags=WINDOWED | merged.flags & UNSTABLE)
+
+
+def row_sets(rows: Rows) -> RowSets:
+    sets = RowSets({role: set() for role in ROW_ROLES})
+    seen, waiting = set(), [rows]
+    while waiting:
+        rows = waiting.pop()
+        if rows in seen:
+            continue
+        seen.add(rows)
+        waiting += rows.parents
+        sets.flags |= rows.flags
+        if rows.table is not None:
+            sets.tables.add(rows.table)
+        if rows.doubt is not None:
+            sets.doubts.add(rows.doubt)
+        for role, values, clause in rows.uses:
+            columns, flags, has_columns = sets.roles[role], 0, False
+            for value in values:
+                columns |= value.origins
+                flags |= value.flags
+                if value.origins or value.window:
+                    has_columns = True
+                    columns |= value.window
+                if value.own is not None:
+                    waiting.append(value.own)
+            sets.flags |= flags & UNSTABLE
+            if has_columns:
+                sets.clauses.append((role, clause))
+    return sets
+
+
+def aggregated(value: Value) -> Value:
+    """`value`, passed through an aggregate function."""
+    return replace(value, aggregates=value.origins, flags=value.flags | COMPUTED | AGGREGATED)

@@ -1,0 +1,1 @@
+"""Lineage of statements that write, and of scripts of several statements."""

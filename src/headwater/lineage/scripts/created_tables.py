@@ -1,0 +1,113 @@
+"""A table that a script creates: the union of what has been written there so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.lineage.dialects import Rules, printed
+from headwater.lineage.resolve.tables import pick
+from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, combine, either, owning, row_sets
+from headwater.lineage.scripts.statements import Declared, Effect
+from headwater.lineage.spans import span_of
+from headwater.lineage.values import Finding, Shape
+
+_UNWRITTEN = Value()
+
+
+class CreatedTable(Struct, frozen=True):
+    declared: Declared
+    contents: Relation | None
+    """None until something is written, and until then it is read as a base table."""
+
+    def shape(self, name: str) -> Shape:
+        if self.contents is None:
+            return Shape(name, tuple(self.declared.types), tuple(self.declared.types.values()), self.declared.complete)
+        known = [field for field in self.contents.fields if field.name != STAR]
+        names, types = tuple(field.name for field in known), tuple(field.value.type for field in known)
+        return Shape(name, names, types, complete=len(known) == len(self.contents.fields))
+
+
+def after(table: CreatedTable | None, effect: Effect, rules: Rules) -> CreatedTable | None:
+    """A table once a statement has had its effect. None is a table that the script has not created."""
+    if effect.verb in ("create table", "create view"):
+        return CreatedTable(effect.declared, None) if effect.declared else CreatedTable(Declared({}), effect.relation)
+    if table is None or effect.verb == "drop":
+        return None
+    if effect.verb == "alter":
+        for action in effect.actions:
+            table = _altered(table, action, rules)
+        return table
+    if table.contents is None and effect.verb in ("update", "delete"):
+        return table
+    return replace(table, contents=_written(table, effect, rules))
+
+
+def _written(table: CreatedTable, effect: Effect, rules: Rules) -> Relation:
+    empty = [Field(name, rules.key_of_text(name), _UNWRITTEN) for name in table.declared.types]
+    old, new = table.contents or Relation(empty, Rows()), effect.relation
+    values = {field.name.lower(): field.value for field in new.fields}
+    if not effect.changes_rows:
+        values = {name: owning(value, new.rows) for name, value in values.items()}
+    fields = []
+    for field in old.fields:
+        name = field.name.lower()
+        value = values.get(name) or (pick(values[STAR], field.name) if STAR in values else None)
+        if value is not None:
+            merged = value if field.value is _UNWRITTEN else either([field.value, value], False)
+            field = replace(field, value=replace(merged, type=table.declared.types.get(field.name) or merged.type))
+        fields.append(field)
+    for field in new.fields:
+        if field.name.lower() not in old.index():
+            earlier = [pick(star.value, field.name) for star in old.index().get(STAR, ())]
+            fields.append(replace(field, value=either([*earlier, values[field.name.lower()]], False)))
+    for position, field in enumerate(fields):
+        if inputs := table.declared.generated.get(field.name):
+            fields[position] = replace(field, value=combine([f.value for f in fields if f.name.lower() in inputs]))
+    fields = [replace(f, value=replace(f.value, own=_compact(f.value.own))) if f.value.own else f for f in fields]
+    return Relation(fields, _compact(Rows([old.rows, new.rows])) if effect.changes_rows else old.rows)
+
+
+def _compact(rows: Rows, retell: Callable[[Finding], Finding] = lambda doubt: doubt) -> Rows:
+    """The same sets without their history or their tables, so that a thousand writes cost no more to read than one."""
+    sets = row_sets(rows)
+    doubts = {doubt.message: Rows(doubt=retell(doubt)) for doubt in sorted(sets.doubts, key=lambda doubt: doubt.span)}
+    compact = Rows(list(doubts.values()), flags=sets.flags)
+    compact.uses += [(role, [Value(frozenset(bases))], exp.Null()) for role, bases in sets.roles.items() if bases]
+    return compact
+
+
+def _altered(table: CreatedTable, action: exp.Expr, rules: Rules) -> CreatedTable:
+    types, fields = dict(table.declared.types), list(table.contents.fields) if table.contents else []
+    if isinstance(action, exp.ColumnDef | exp.Schema):
+        for name in (printed(column.this) for column in action.find_all(exp.ColumnDef)):
+            types[name] = None
+            fields.append(Field(name, rules.key_of_text(name), _UNWRITTEN))
+    elif isinstance(action, exp.RenameColumn):
+        old, name = action.this.name.lower(), printed(action.args["to"].this)
+        types = {name if column.lower() == old else column: kind for column, kind in types.items()}
+        fields = [Field(name, rules.key_of_text(name), f.value) if f.name.lower() == old else f for f in fields]
+    elif isinstance(action, exp.Drop) and action.args.get("kind") == "COLUMN":
+        dropped = {column.name.lower() for column in action.args.get("tables") or ()}
+        types = {column: kind for column, kind in types.items() if column.lower() not in dropped}
+        fields = [field for field in fields if field.name.lower() not in dropped]
+    return CreatedTable(replace(table.declared, types=types), table.contents and table.contents.with_fields(fields))
+
+
+def as_read(contents: Relation, name: str, node: exp.Expr) -> Relation:
+    """A view or created table as a later statement sees it: under its own name, with its doubts told at `node`."""
+
+    def retold(rows: Rows, table: str | None = None) -> Rows:
+        return replace(_compact(rows, lambda doubt: _moved(doubt, name, node)), table=table)
+
+    owned = {own: retold(own) for own in {field.value.own for field in contents.fields} if own}
+    fields = [replace(f, value=replace(f.value, own=owned[f.value.own])) if f.value.own else f for f in contents.fields]
+    return Relation(fields, retold(contents.rows, name), loose=contents.loose and replace(contents.loose, own=None))
+
+
+def _moved(doubt: Finding, name: str, node: exp.Expr) -> Finding:
+    message = doubt.message if doubt.message.startswith("in ") else f"in {name}, {doubt.message}"
+    return replace(doubt, message=message, span=span_of(node))

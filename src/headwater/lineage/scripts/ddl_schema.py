@@ -1,0 +1,82 @@
+"""What a schema tells `trace` of the tables that the SQL does not create."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from headwater.lineage.dialects import rules_of
+from headwater.lineage.query import ShapeOf
+from headwater.lineage.resolve.value import Relation
+from headwater.lineage.scripts.script import Library, Script, ViewOf
+from headwater.lineage.scripts.statements import Parts, targets
+from headwater.lineage.values import Shape
+from headwater.sql.parser import parse_each
+
+Entry = TypeVar("Entry")
+
+
+class Names(Generic[Entry]):
+    """Finds a table under its dotted key. The SQL may qualify it more fully than the key does, or less."""
+
+    def __init__(self, entries: Mapping[str, Entry], dialect: str) -> None:
+        self._entries, self._rules = entries, rules_of(dialect)
+
+    @functools.cached_property
+    def _by_last_part(self) -> dict[str, list[str]]:
+        keys: dict[str, list[str]] = {}
+        for key in self._entries:
+            keys.setdefault(key.rpartition(".")[2].lower(), []).append(key)
+        return keys
+
+    def get(self, parts: Parts) -> Entry | None:
+        name = ".".join(parts)
+        for exact in (".".join(map(self._rules.key_of_text, parts)) if self._rules.case == "upper" else name, name):
+            if exact in self._entries:
+                return self._entries[exact]
+        name = "." + name.lower()
+        keys = {"." + key.lower(): key for key in self._by_last_part.get(name.rpartition(".")[2], ())}
+        shorter = sorted((key for key in keys if name.endswith(key)), key=len)
+        found = shorter[-1:] or [key for key in keys if key.endswith(name)]
+        return self._entries[keys[found[0]]] if len(found) == 1 else None
+
+
+def schema_from_ddl(script: Script, dialect: str) -> tuple[ShapeOf, ViewOf]:
+    """The tables and views that a file creates. Its tables are base tables, and its views may come in any order."""
+    statements = list(parse_each(script.sql, dialect))
+    for statement in statements:
+        if statement.error and script.sql[slice(*statement.span)].lower().startswith("create"):
+            raise statement.error
+    created = {
+        parts: (verb, statement)
+        for statement in statements
+        for verb, parts in (targets(statement.tree) if statement.tree else ())
+        if verb.startswith("create")
+    }
+    everything = Library([(script, statements)], dialect, lambda _parts: None, lambda _parts: None)
+    everything.traces()
+    kept = {parts: table for parts in created if (table := everything.final_table(parts))}
+    shapes = Names(
+        {".".join(parts): table.shape("") for parts, table in kept.items() if created[parts][0] == "create table"},
+        dialect,
+    )
+
+    def shape_of(parts: Parts) -> Shape | None:
+        shape = shapes.get(parts)
+        return shape and replace(shape, name=".".join(parts))
+
+    view_names = [parts for parts in kept if created[parts][0] == "create view"]
+    views = Library([(script, [created[parts][1]]) for parts in view_names], dialect, shape_of, lambda _parts: None)
+    views.traces()
+    by_name = Names({".".join(parts): parts for parts in view_names}, dialect)
+
+    def view_of(parts: Parts) -> Relation | None:
+        is_a_table = parts in kept and parts not in view_names
+        name = None if is_a_table else by_name.get(parts)
+        view = views.final_table(name) if name else None
+        return view.contents if view else None
+
+    return shape_of, view_of

@@ -1,0 +1,251 @@
+"""The lineage of every statement in some scripts, through the views and tables that they create."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlglot import exp
+
+from headwater.lineage.dialects import rules_of
+from headwater.lineage.query import TOO_DEEP, ShapeOf, summary
+from headwater.lineage.resolve.query import resolve
+from headwater.lineage.resolve.scope import Context
+from headwater.lineage.resolve.tables import base_table
+from headwater.lineage.resolve.value import Relation, Rows
+from headwater.lineage.scripts.created_tables import CreatedTable, after, as_read
+from headwater.lineage.scripts.statements import Effect, Parts, Verb, effects, targets
+from headwater.lineage.spans import span_of
+from headwater.lineage.values import BaseColumn, Finding, QueryTrace, Shape
+from headwater.sql.parser import ParsedStatement, parse_each
+from headwater.sql.text import Span, SqlError
+
+ViewOf = Callable[[Parts], Relation | None]
+_CREATES = ("create table", "create view")
+_DEEPEST = 16
+
+
+class Script(Struct, frozen=True):
+    file: str
+    sql: str
+
+
+class StatementTrace(Struct, frozen=True):
+    """One statement, down to base columns. It has no digests, spans or comments."""
+
+    script: Script
+    span: Span
+    verb: Verb = "read"
+    target: Parts | None = None
+    trace: QueryTrace = QueryTrace()
+    """For a write, the columns that it writes. Its tables are those that the statement itself names."""
+    error: SqlError | None = None
+    spellings: Mapping[BaseColumn, str] = {}
+    """How the statement spells a base column, where its shape spells it otherwise."""
+
+
+def trace_scripts(
+    scripts: Sequence[Script], dialect: str, shape_of: ShapeOf, view_of: ViewOf = lambda _parts: None
+) -> list[StatementTrace]:
+    """Trace each statement, in order. `shape_of` and `view_of` know the tables that the scripts do not create."""
+    library = Library([(script, parse_each(script.sql, dialect)) for script in scripts], dialect, shape_of, view_of)
+    return library.traces()
+
+
+class _Statement(Struct, eq=False):
+    script: Script
+    file: int
+    position: int
+    parsed: ParsedStatement
+    verbs: dict[Parts, Verb]
+    """What it does to each table that it changes."""
+
+
+class _Outcome(Struct, frozen=True):
+    context: Context
+    effects: list[Effect]
+    error: SqlError | None = None
+
+
+class _History(Struct):
+    """The statements that change a table, and its state before each of them as far as that has been asked for."""
+
+    statements: list[_Statement]
+    states: list[tuple[CreatedTable | None, _Statement | None]]
+    """Each with the CREATE VIEW that it comes from, if it is a view."""
+
+
+class _ResolveFirstError(Exception):
+    """Unwinds a long chain of views in different files, so that its far end can be resolved from the top."""
+
+
+class Library:
+    """Scripts that see each other's views and tables. A statement is resolved when it is first needed."""
+
+    def __init__(
+        self,
+        scripts: Sequence[tuple[Script, Iterable[ParsedStatement]]],
+        dialect: str,
+        shape_of: ShapeOf,
+        view_of: ViewOf,
+    ) -> None:
+        self._rules, self._shape_of, self._view_of = rules_of(dialect), shape_of, view_of
+        self._statements: list[_Statement] = []
+        self._changes: dict[Parts, dict[int, list[_Statement]]] = {}
+        self._definers: dict[Parts, dict[int, _Statement]] = {}
+        self._revisions: dict[int, list[int]] = {}
+        self._histories: dict[tuple[Parts, int | None, bool], _History] = {}
+        self._outcomes: dict[tuple[_Statement, int], _Outcome | None] = {}
+        self._base_tables: dict[Parts, Relation] = {}
+        self._depth = 0
+        for file, (script, statements) in enumerate(scripts):
+            for position, parsed in enumerate(statements):
+                verbs = {self._key(parts): verb for verb, parts in targets(parsed.tree)} if parsed.tree else {}
+                self._register(_Statement(script, file, position, parsed, verbs))
+
+    def _key(self, parts: Parts) -> Parts:
+        return tuple(map(self._rules.key_of_text, parts))
+
+    def _register(self, statement: _Statement) -> None:
+        self._statements.append(statement)
+        for key, verb in statement.verbs.items():
+            self._changes.setdefault(key, {}).setdefault(statement.file, []).append(statement)
+            if verb != "drop" and statement.file in self._definers.get(key, ()):
+                self._revisions.setdefault(statement.file, []).append(statement.position)
+            if verb in _CREATES:
+                self._definers.setdefault(key, {}).setdefault(statement.file, statement)
+
+    def traces(self) -> list[StatementTrace]:
+        found = []
+        for statement in self._statements:
+            script, span = statement.script, statement.parsed.span
+            outcome = self._from_the_top(statement)
+            if outcome.error:
+                found.append(StatementTrace(script, span, error=outcome.error))
+            for effect in [e for e in outcome.effects if e.verb != "drop"] or outcome.effects[:1]:
+                trace, spellings = summary(effect.relation, outcome.context), outcome.context.spellings
+                found.append(StatementTrace(script, span, effect.verb, effect.target, trace, None, spellings))
+        return found
+
+    def final_table(self, parts: Parts) -> CreatedTable | None:
+        """A table as the scripts leave it, once `traces` has run."""
+        return self._created(self._key(parts), None, 0)
+
+    def _from_the_top(self, statement: _Statement) -> _Outcome:
+        waiting = [(statement, statement.position)]
+        while True:
+            try:
+                outcome = self._outcome(*waiting[-1])
+            except _ResolveFirstError as needed:
+                self._outcomes[waiting[-1]] = None
+                waiting.append(needed.args)
+                continue
+            waiting.pop()
+            if not waiting and outcome:
+                return outcome
+            del self._outcomes[waiting[-1]]
+
+    def _outcome(self, statement: _Statement, at: int) -> _Outcome | None:
+        """A statement resolved as if it stood at position `at` of its file. None while it is being resolved."""
+        if (statement, at) in self._outcomes:
+            return self._outcomes[statement, at]
+        if self._depth >= _DEEPEST:
+            raise _ResolveFirstError(statement, at)
+        self._outcomes[statement, at] = None
+        self._depth += 1
+        try:
+            outcome = self._resolve(statement, at)
+        finally:
+            self._depth -= 1
+            del self._outcomes[statement, at]
+        self._outcomes[statement, at] = outcome
+        return outcome
+
+    def _resolve(self, statement: _Statement, at: int) -> _Outcome:
+        def table_of(parts: Parts, node: exp.Expr) -> Relation:
+            return self._table(parts, node, statement, at)
+
+        parsed = statement.parsed
+        context = Context(statement.script.sql, self._rules, table_of, resolve, detailed=False, statement=parsed.span)
+        if parsed.tree is None:
+            return _Outcome(context, [], parsed.error)
+        try:
+            found = effects(parsed.tree, parsed.span, context)
+        except SqlError as fault:
+            return _Outcome(context, [], fault)
+        except RecursionError:
+            return _Outcome(context, [], SqlError(TOO_DEEP, parsed.span))
+        return _Outcome(context, found)
+
+    def _table(self, parts: Parts, node: exp.Expr, reader: _Statement, at: int) -> Relation:
+        if parts in self._base_tables:
+            return self._base_tables[parts]
+        name, key = ".".join(parts), self._key(parts) if self._definers else ()
+        created = self._created(key, reader.file, at) if key in self._definers else None
+        contents = created.contents if created else self._view_of(parts)
+        if contents is not None:
+            return as_read(contents, name, node)
+        shape = created.shape(name) if created else self._shape_of(parts) or Shape(name, complete=False)
+        relation = base_table(shape, self._rules, False)
+        definers = self._definers.get(key, {})
+        if not definers:
+            self._base_tables[parts] = relation
+        if len(definers) > 1 and reader.file not in definers:
+            files = ", ".join(sorted(statement.script.file for statement in definers.values())[:5])
+            message = f"several files define {name} ({files}), so it is taken as a base table"
+            doubt = Finding("unknown_construct", message, span_of(node))
+            return replace(relation, rows=Rows([relation.rows], doubt=doubt))
+        return relation
+
+    def _history(self, key: Parts, file: int | None, at: int) -> _History | None:
+        definers, changes = self._definers.get(key, {}), self._changes.get(key, {})
+        own = changes.get(file, []) if file is not None else []
+        is_own = file is not None and file in definers and definers[file].position < at
+        others = [] if is_own else [other for other in definers if other != file]
+        if not is_own and len(others) != 1:
+            return None
+        identity = (key, file if own else None, is_own)
+        if identity not in self._histories:
+            # A file that writes the table does not see what other files write: their order is anyone's guess.
+            writers = [] if own else [statements for other, statements in changes.items() if other not in definers]
+            writers.sort(key=lambda statements: statements[0].script.file)
+            foreign = [s for statements in writers for s in statements if s.verbs[key] != "drop"]
+            statements = [*(changes[others[0]] if others else ()), *foreign, *own]
+            self._histories[identity] = _History(statements, [(None, None)])
+        return self._histories[identity]
+
+    def _created(self, key: Parts, file: int | None, at: int) -> CreatedTable | None:
+        history = self._history(key, file, at)
+        if history is None:
+            return None
+        count = bisect.bisect_left(history.statements, True, key=lambda s: s.file == file and s.position >= at)
+        while (done := len(history.states) - 1) < count:
+            statement = history.statements[done]
+            outcome = self._outcome(statement, statement.position)
+            if outcome is None:
+                count = done
+            elif len(history.states) - 1 == done:
+                is_view = statement.verbs[key] == "create view"
+                history.states.append(
+                    (self._after(history.states[done][0], key, outcome), statement if is_view else None)
+                )
+        table, view = history.states[count]
+        return self._view_now(view, key, at if view.file == file else None) or table if view else table
+
+    def _after(self, table: CreatedTable | None, key: Parts, outcome: _Outcome) -> CreatedTable | None:
+        for effect in outcome.effects:
+            if effect.target and self._key(effect.target) == key:
+                rows = Rows([effect.relation.rows, *(Rows(doubt=error) for error in outcome.context.errors)])
+                table = after(table, replace(effect, relation=replace(effect.relation, rows=rows)), self._rules)
+        return table
+
+    def _view_now(self, view: _Statement, key: Parts, at: int | None) -> CreatedTable | None:
+        """A view holds no rows, so it shows what has been written under it since it was created."""
+        revisions = self._revisions.get(view.file, [])
+        count = len(revisions) if at is None else bisect.bisect_left(revisions, at)
+        if not count or revisions[count - 1] <= view.position:
+            return None
+        outcome = self._outcome(view, revisions[count - 1] + 1)
+        return self._after(None, key, outcome) if outcome else None

@@ -1,0 +1,154 @@
+"""What one statement of any kind reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+from sqlglot import exp
+
+from headwater.lineage.dialects import printed
+from headwater.lineage.resolve.from_clause import distinctly_named, table_parts, table_path
+from headwater.lineage.resolve.query import resolve, with_ctes
+from headwater.lineage.resolve.scope import Context, Scope
+from headwater.lineage.resolve.tables import renamed
+from headwater.lineage.resolve.value import STAR, Field, Relation, Rows
+from headwater.lineage.scripts.dml import conditional_inserts, target_of, write
+from headwater.lineage.values import Finding
+from headwater.sql.text import Span, SqlError
+
+Verb = Literal["read", "create table", "create view", "insert", "update", "delete", "merge", "alter", "drop"]
+Parts = tuple[str, ...]
+
+_WRITES: dict[type, Verb] = {exp.Insert: "insert", exp.Update: "update", exp.Delete: "delete", exp.Merge: "merge"}
+_MAY_MOVE_DATA = frozenset(
+    "BEGIN CALL CREATE DELETE DO EXEC EXECUTE IF INSERT LOAD MERGE REPLACE SELECT UPDATE UPSERT WHILE WITH".split()  # noqa: SIM905
+)
+_BARE_STATEMENTS = frozenset({"checkpoint", "vacuum", "end", "start", "return", "reset", "savepoint", "discard"})
+
+
+class Declared(Struct, frozen=True):
+    """The columns that a CREATE TABLE lists."""
+
+    types: Mapping[str, str | None]
+    generated: Mapping[str, list[str]] = {}
+    """For a computed column, the columns that it reads."""
+    complete: bool = True
+
+
+class Effect(Struct, frozen=True):
+    """A statement's columns, and the table that they go to."""
+
+    verb: Verb
+    target: Parts | None
+    relation: Relation
+    changes_rows: bool = True
+    declared: Declared | None = None
+    """Set for a table that is created with no rows."""
+    actions: tuple[exp.Expr, ...] = ()
+    """Of an ALTER TABLE."""
+
+
+def targets(tree: exp.Expr) -> list[tuple[Verb, Parts]]:
+    """The tables that a statement changes, read from its surface."""
+    if type(tree) in _WRITES:
+        return [(_WRITES[type(tree)], _parts(target_of(tree)))]
+    if isinstance(tree, exp.MultitableInserts):
+        return [("insert", _parts(target_of(insert))) for insert in tree.find_all(exp.Insert)]
+    if isinstance(tree, exp.Query):
+        return [("create table", _parts(into.this))] if (into := _into(tree)) else []
+    if isinstance(tree, exp.Cache):
+        return [("create table", _parts(tree.this))] if tree.expression else []
+    kind = str(tree.args.get("kind") or "").upper()
+    if not kind.endswith(("TABLE", "VIEW")):
+        return []
+    if isinstance(tree, exp.Create):
+        return [("create view" if kind.endswith("VIEW") else "create table", _parts(tree.this))]
+    if isinstance(tree, exp.Drop):
+        return [("drop", _parts(table)) for table in tree.args.get("tables") or ()]
+    if isinstance(tree, exp.Alter):
+        if rename := tree.find(exp.AlterRename):
+            return [("create table", _parts(rename.this)), ("drop", _parts(tree.this))]
+        return [("alter", _parts(tree.this))]
+    return []
+
+
+def _parts(table: exp.Expr) -> Parts:
+    return table_parts(table_path(table.this if isinstance(table, exp.Schema) else table))
+
+
+def _into(query: exp.Expr) -> exp.Expr | None:
+    while isinstance(query, exp.SetOperation | exp.Subquery):
+        query = query.this
+    into = query.args.get("into")
+    return into if into and isinstance(into.this, exp.Table) and type(into.this.this) is exp.Identifier else None
+
+
+def effects(tree: exp.Expr, span: Span, context: Context) -> list[Effect]:
+    """One for each table that the statement changes, or else one for what it reads."""
+    scope, changed = Scope(context), targets(tree)
+    if type(tree) in _WRITES:
+        done = write(tree, with_ctes(tree, scope))
+        return [Effect(_WRITES[type(tree)], done.target, done.written, done.changes_rows)]
+    if isinstance(tree, exp.MultitableInserts):
+        return [Effect("insert", done.target, done.written) for done in conditional_inserts(tree, scope)]
+    if isinstance(tree, exp.Query | exp.Values | exp.Pivot):
+        relation = resolve(tree, scope)
+        return [Effect(*changed[0], relation) if changed else Effect("read", None, relation)]
+    if changed:
+        return [_definition(tree, verb, target, scope) for verb, target in changed]
+    if isinstance(tree, exp.Copy) and isinstance(tree.this, exp.Query):
+        return [Effect("read", None, resolve(tree.this, scope))]
+    return [Effect("read", None, _untraced(tree, span, context.sql))]
+
+
+def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> Effect:
+    context, nothing = scope.context, Relation([], Rows())
+    if verb in ("drop", "alter"):
+        return Effect(verb, target, nothing, actions=tuple(tree.args.get("actions") or ()))
+    if isinstance(tree, exp.Alter):
+        return Effect(verb, target, context.table_of(_parts(tree.this), tree.this))
+    listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else []
+    columns = [column for column in listed if isinstance(column, exp.Identifier | exp.ColumnDef | exp.Literal)]
+    clone = tree.args.get("clone")
+    query = clone.this if clone else tree.expression
+    if not query:
+        return Effect(verb, target, nothing, declared=_declared(tree, columns, context))
+    relation = resolve(query, with_ctes(tree, scope))
+    if context.rules.family == "mysql" and verb == "create table":
+        # MySQL matches the query's columns to the listed ones by name.
+        return Effect(verb, target, relation)
+    return Effect(verb, target, distinctly_named(renamed(relation, columns, context), scope))
+
+
+def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: Context) -> Declared:
+    inherited: list[Field] = []
+    for model in create.find_all(exp.LikeProperty, exp.InheritsProperty):
+        for table in model.find_all(exp.Table):
+            inherited += context.table_of(_parts(table), table).fields
+    for partitioning in create.find_all(exp.PartitionedByProperty):
+        columns = [*columns, *partitioning.find_all(exp.ColumnDef)]
+    types = {field.name: field.value.type for field in inherited if field.name != STAR}
+    generated = {}
+    for column in columns:
+        name = printed(column.this if isinstance(column, exp.ColumnDef) else column)
+        kind = column.args.get("kind")
+        types[name] = kind.sql() if kind else None
+        if formula := column.find(exp.ComputedColumnConstraint, exp.GeneratedAsIdentityColumnConstraint):
+            generated[name] = [part.name.lower() for part in formula.find_all(exp.Column)]
+    return Declared(types, generated, complete=bool(types) and all(field.name != STAR for field in inherited))
+
+
+def _untraced(tree: exp.Expr, span: Span, sql: str) -> Relation:
+    """A statement with no columns. If it may move data all the same, it warns."""
+    word = sql[span[0] : span[0] + 40].split(maxsplit=1)[0].rstrip(";")
+    at = (span[0], span[0] + len(word))
+    if isinstance(tree, exp.Condition | exp.Alias | exp.Star | exp.Tuple) and word.lower() not in _BARE_STATEMENTS:
+        raise SqlError(f"syntax error at `{word}`: no statement starts like this", at)
+    if isinstance(tree, exp.Command | exp.Execute):
+        hides_data = word.upper() in _MAY_MOVE_DATA
+    else:
+        hides_data = not isinstance(tree, exp.Describe) and tree.find(exp.Query, *_WRITES, exp.Heredoc) is not None
+    finding = Finding("unknown_construct", f"what this {word.upper()} reads and writes is not traced", at)
+    return Relation([], Rows(doubt=finding if hides_data else None))

@@ -1,0 +1,1 @@
+"""Describes models and runs as OpenLineage events, and sends them."""

@@ -1,0 +1,73 @@
+"""Tells a change of files from a change in the columns of a source.
+
+Both alter a model's fingerprints. But only an edit may cost a table that is written in place a backfill or another
+append. So each publication upstream of such a table records its ancestry: a digest of its own code and that of all its
+ancestors, in which a source counts by where it is and not by its columns. Where the fingerprints differ and the
+ancestry does not, a source changed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from headwater.digests import digest
+from headwater.graph.graph import Graph
+from headwater.planner.upstream import Offer, fingerprints_read
+from headwater.planner.warehouse_state import Warehouse
+from headwater.records import SOURCE, Store, Version
+
+
+class Ancestries:
+    """The ancestries of one plan's models. Ask about parents first."""
+
+    def __init__(self, project: Graph, warehouse: Warehouse) -> None:
+        self._warehouse = warehouse
+        in_place = (name for name, node in project.nodes.items() if node.model and node.model.is_written_in_place)
+        needed = project.ancestors(in_place)
+        self._planned: dict[str, str] = {}
+        self._published: dict[str, str] = {}
+        for name in (name for name in project.nodes if name in needed):
+            publication = warehouse.publication(name)
+            self._published[name] = (publication and (publication.ancestry or self._derived(name))) or ""
+
+    def plan(self, name: str, code: str, timezone: str, parents: Mapping[str, Offer]) -> str:
+        """Return the ancestry that this plan gives a model. Empty if no table downstream needs one."""
+        if name not in self._published:
+            return ""
+        inherited = {
+            parent: offer.fingerprints.rows
+            if offer.id.startswith(SOURCE)
+            else _passed_on(self._planned.get(parent) or self._published.get(parent, ""), offer.store)
+            for parent, offer in parents.items()
+        }
+        self._planned[name] = digest(code, timezone, sorted(inherited.items()))
+        return self._planned[name]
+
+    def is_unchanged(self, name: str) -> bool:
+        """Whether no file has changed, here or upstream, since the model was published."""
+        return name in self._planned and self._planned[name] == self._published[name]
+
+    def _derived(self, name: str) -> str:
+        """Work out the ancestry of a publication that has none, if it is up to date with its parents."""
+        warehouse = self._warehouse
+        publication = warehouse.publication(name)
+        if publication is None or (version := warehouse.version_of(publication)) is None:
+            return ""
+        inherited = {}
+        for parent, id_ in version.parents.items():
+            read, shown = version.reads.get(parent), warehouse.version_of(warehouse.publication(parent))
+            if read and id_.startswith(SOURCE):
+                inherited[parent] = read.rows
+            elif read and shown and any(each.provides(read) for each in fingerprints_read(shown, self._store(shown))):
+                inherited[parent] = _passed_on(self._published.get(parent, ""), self._store(shown))
+            else:
+                return ""
+        return digest(publication.code, version.timezone, sorted(inherited.items()))
+
+    def _store(self, version: Version) -> Store | None:
+        return self._warehouse.records.stores.get(version.store or "")
+
+
+def _passed_on(ancestry: str, store: Store | None) -> str:
+    """A table that is started again changes its readers, as an edit does."""
+    return digest(ancestry, store.shown.rows if store and store.history else "")

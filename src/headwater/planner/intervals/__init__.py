@@ -1,0 +1,1 @@
+"""Intervals of time, and the log of which were written when."""

@@ -1,0 +1,405 @@
+"""Walks the graph, parents first, and decides what happens to each model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from headwater.digests import digest
+from headwater.errors import Position, Problem
+from headwater.graph.fingerprints import Traced, source_fingerprints, volatile_columns
+from headwater.graph.graph import Node
+from headwater.planner import full_builds
+from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
+from headwater.planner.checks import as_last_checked, waiver_refusals, with_checks
+from headwater.planner.function_reads import unpublished_read_problem, unpublished_reads
+from headwater.planner.hooks import hooks_to_run
+from headwater.planner.incremental import in_place
+from headwater.planner.incremental.ancestry import Ancestries
+from headwater.planner.incremental.lag import Lag
+from headwater.planner.incremental.losses import NO_LONGER_HISTORY, losses, protection_refusal, ways_on
+from headwater.planner.incremental.purges import with_purge_check
+from headwater.planner.inputs import Inputs
+from headwater.planner.intervals.calendar import merged
+from headwater.planner.intervals.write_log import written_between
+from headwater.planner.model_inputs import Decision, Situation
+from headwater.planner.names import new_id, stored_name
+from headwater.planner.plan import Change, Plan, Request, Step
+from headwater.planner.publish.access import opened_access, with_access, with_kept_columns
+from headwater.planner.publish.publications import borrowed, name_refusal, publication_of
+from headwater.planner.publish.removals import removals
+from headwater.planner.scripts import script_offer, script_step
+from headwater.planner.sites import kind_of, unreachable
+from headwater.planner.upstream import Offer, Offers, all_gaps, combined, oldest_writes, traced_over
+from headwater.planner.warehouse_state import Warehouse
+from headwater.records import SOURCE, Code, Fingerprints, Interval, Publication, Version
+from headwater.sql.names import Relation, Site
+
+HELD = "held since the rollback: edit its file, or apply a plan"
+
+
+def make_plan(request: Request, warehouse: Warehouse, inputs: Inputs) -> Plan:
+    return _Planner(request, warehouse, inputs).plan()
+
+
+class _Planner:
+    def __init__(self, request: Request, warehouse: Warehouse, inputs: Inputs) -> None:
+        self._request = request
+        self._warehouse = warehouse
+        self._inputs = inputs
+        self._scope = inputs.scope
+        offers = partial(Offers, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
+        self._offers = offers()
+        self._lag = Lag(inputs.project, warehouse, offers())
+        self._ancestries = Ancestries(inputs.project, warehouse)
+        self._offered: dict[str, Offer] = {}
+        self._steps: dict[str, Step] = {}
+        self._changes: dict[str, Change] = {}
+        self._locations: dict[str, Relation | str] = {}
+        self._sites: dict[str, Site] = {}
+        self._code: dict[str, Code] = {}
+        self._needs: set[str] = set()
+        self._refusals: list[Problem] = []
+        self._notices: list[Problem] = []
+
+    def plan(self) -> Plan:
+        warehouse, scope, project = self._warehouse, self._scope, self._inputs.project
+        for node in self._inputs.graph.nodes.values():
+            if node.source:
+                self._source(node)
+            elif node.name not in scope.written:
+                self._as_published(node.name)
+            elif node.materialized == "script":
+                self._script(node)
+            else:
+                self._model(node)
+            self._locate_outsiders(node)
+        gone = removals(self._request, warehouse, scope, project, self._inputs.shown_code)
+        for name in warehouse.baseline.keys() - warehouse.own.keys() - self._steps.keys() - set(gone.models):
+            self._as_published(name)
+        for name in sorted(scope.selected - scope.targets | scope.recording):
+            step = self._steps.get(name) or Step(name=name, node=project.nodes[name], action="skip", reason=HELD)
+            self._steps[name] = replace(
+                step, action="skip" if step.action == "keep" else step.action, reason=HELD, selected=True
+            )
+        changes = (*self._changes.values(), *gone.changes)
+        edited = [each.model for each in changes if each.change != "indirect" and each.category != "metadata"]
+        downstream = project.descendants(name for name in edited if name in project.nodes)
+        return Plan(
+            request=self._request,
+            steps=with_checks(self._steps, self._request, warehouse, self._offered),
+            project=project,
+            removed=gone.models,
+            retired=gone.stores,
+            protected=gone.protected,
+            changes=changes,
+            spared=tuple(n for n, step in self._steps.items() if n in downstream and self._is_spared(step)),
+            exposures=affected_exposures(project, changes),
+            released=frozenset(downstream | warehouse.readers(edited)),
+            locations=self._locations,
+            source_tokens=dict(self._inputs.source_tokens),
+            code=self._code,
+            needs=frozenset(self._needs),
+            unheld=frozenset(self._unheld()),
+            volatile=self._volatile_columns(),
+            refusals=unreachable(self._inputs.graph, scope, gone.models, warehouse)
+            or (*self._refusals, *waiver_refusals(project, self._request)),
+            notices=(*self._notices, *gone.notices),
+        )
+
+    def _volatile_columns(self) -> dict[str, frozenset[str]]:
+        """Of the models that compare rows from two runs of their query. A held one is not as the project has it."""
+        comparing = {name for name, step in self._steps.items() if _compares_rows(step)}
+        held = comparing & self._scope.recording
+        return volatile_columns(self._inputs.project, comparing - held) | volatile_columns(self._inputs.graph, held)
+
+    def _rewritten(self, offered: Mapping[str, int], seen: Mapping[str, int]) -> list[Interval]:
+        spans: list[Interval] = []
+        for model, number in offered.items():
+            version = self._warehouse.readable(model)
+            offer = self._offered.get(model) or (version and self._offers.of(version))
+            if offer and offer.store:
+                spans += written_between(offer.store.write_log, seen.get(model, 0), number)
+        return merged(spans)
+
+    def _unheld(self) -> set[str]:
+        environment = self._warehouse.records.environments.get(self._request.environment)
+        held = environment.held.keys() - self._scope.held.keys() if environment else set()
+        return held if self._scope.whole else held & self._scope.targets
+
+    def _is_spared(self, step: Step) -> bool:
+        is_table = step.node is not None and step.node.materialized in ("table", "materialized_view")
+        return is_table and step.name not in self._changes and step.name in self._scope.targets
+
+    def _source(self, node: Node) -> None:
+        location = self._inputs.file_sources.get(node.name) or self._warehouse.inventory.find(node.address)
+        self._locations[node.name] = location or node.stored_at.relation(*node.name.split(".")[-2:])
+        self._sites[node.name] = node.stored_at
+        prints, stamps = source_fingerprints(node), self._offers.source_stamps(node.name)
+        identity = SOURCE + digest(self._inputs.file_sources.get(node.name) or self._inputs.identities.get(node.name))
+        self._offered[node.name] = Offer(identity, prints, prints, stamps)
+        if node.parents and not location and not (self._request.takes_data and self._request.is_prod):
+            hint = f"the script {node.parents[0]} makes it, and only `headwater run` in prod runs scripts"
+            readers = (self._inputs.graph.nodes[name] for name in self._scope.targets)
+            if any(node.name in reader.parents and reader.materialized != "script" for reader in readers):
+                self._refusals.append(Problem(f"the source {node.name} is not in the warehouse yet", hint=hint))
+        verifies = bool(node.checks and (location or (node.parents and self._request.takes_data)))
+        if node.parents or verifies:
+            step = Step(name=node.name, node=node, action="keep", reason="a source", verifies=verifies, selected=False)
+            self._steps[node.name] = step
+
+    def _locate_outsiders(self, node: Node) -> None:
+        """The tables that only checks read, and that the project does not declare."""
+        for name in node.checked_against:
+            if name not in self._inputs.project.nodes and (relation := self._warehouse.inventory.find(name)):
+                self._locations[name] = relation
+
+    def _as_published(self, name: str) -> None:
+        publication, version = self._warehouse.publication(name), self._warehouse.readable(name)
+        if version:
+            self._offered[name], self._locations[name] = self._offers.of(version), version.relation
+            self._sites[name] = version.relation.site
+            self._needs.add(version.id)
+        elif publication and publication.version is None:
+            self._offered[name] = script_offer(publication)
+        if publication and version and name not in self._warehouse.own:
+            lent = borrowed(publication, self._request.environment, self._warehouse.inventory)
+            self._refusals += name_refusal(self._warehouse, lent, None, may_replace=False)
+            self._steps[name] = Step(
+                name=name, action="reuse", reason="as in prod", version=version, publication=lent, selected=False
+            )
+
+    def _script(self, node: Node) -> None:
+        step, change, notice = script_step(node, self._code_id(node), self._request, self._warehouse)
+        self._steps[node.name] = step
+        self._offered[node.name] = script_offer(step.publication or self._warehouse.own[node.name])
+        self._notices += filter(None, [notice])
+        stores = self._warehouse.recorded_stores(node.name)
+        own = [store for store in stores if not store.retired and store.environment == self._request.environment]
+        self._steps[node.name] = replace(step, retires=tuple(store.id for store in own))
+        if any(store.is_irreplaceable for store in own):
+            change = change and replace(change, destructive=(NO_LONGER_HISTORY,))
+            if any(store.protected for store in own):
+                self._refuse(node, *protection_refusal(NO_LONGER_HISTORY))
+            elif not (self._request.allow_destructive and node.name in self._scope.selected):
+                self._refuse_losses(node, [NO_LONGER_HISTORY])
+        if change:
+            self._note(change, self._warehouse.baseline.get(node.name))
+
+    def _model(self, node: Node) -> None:
+        warehouse = self._warehouse
+        hooks = hooks_to_run(node, kind_of(node, self._sites, warehouse.inventory), self._request)
+        node = self._guarded(node)
+        parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
+        ancestry = self._ancestries.plan(node.name, self._code_id(node), self._request.timezone, parents)
+        it = self._situation(node, parents, all_hooks=len(hooks) == len(node.hooks))
+        decision = _decide(it)
+        version, offer = decision.version, self._offers.of(decision.version, decision.store)
+        self._offered[node.name], self._sites[node.name] = offer, version.relation.site
+        self._lag.note(version, decision.store, offer)
+        copied = decision.work.copy_of if decision.work else None
+        self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
+        shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
+        new = as_last_checked(publication_of(it, version, ancestry), shown, node)
+        former = shown or warehouse.baseline.get(it.model.former_name or "")
+        if (guard := with_kept_columns(new.guard, former, node, decision.store)) is not new.guard:
+            new = replace(new, guard=guard)
+        change = with_access(change_of(it, decision, shown, new), shown, new)
+        reason = decision.reason or reason_for(change)
+        if change and not self._only_new_data(it, change):
+            self._note(change, shown)
+        self._note_obstacles(it, decision, new)
+        if former and self._request.is_prod and self._request.takes_data:
+            self._refuse_opening(it, opened_access(former.guard, new.guard))
+        if decision.action == "build" and len(hooks) < len(node.hooks):
+            message = f"a hook of {node.name} may write other tables, so it is skipped and this build is never promoted"
+            self._notices.append(Problem(message, severity="warning"))
+        is_shown = own is not None and warehouse.stands(own) and (own.relation, own.kind) == (new.relation, new.kind)
+        action = decision.action
+        if action == "keep" and not is_shown:
+            action, reason = "reuse", "its published view was dropped" if own else "as in prod"
+        step = Step(
+            name=node.name,
+            node=node,
+            action=action,
+            reason=reason,
+            version=version,
+            publication=None
+            if is_shown and new == own and not _revises_store(decision) and not decision.losses
+            else new,
+            work=decision.work,
+            retires=_retired_by(it, decision) if node.name in self._scope.targets else (),
+            hooks=hooks,
+            selected=node.name in self._scope.targets,
+        )
+        self._steps[node.name] = with_purge_check(step, it, decision.replaces, self._inputs)
+
+    def _situation(self, node: Node, parents: Mapping[str, Offer], *, all_hooks: bool) -> Situation:
+        request, warehouse, model = self._request, self._warehouse, node.model
+        assert model is not None
+        before, code = warehouse.version_of(warehouse.baseline.get(node.name)), self._code_id(node)
+        if before and self._is_traced_alike(before, node, code, parents):
+            traced, steady = Traced(before.fingerprints, before.reads, before.logic, before.volatile), before.steady
+        else:
+            prints = {name: (offer.fingerprints, offer.steady) for name, offer in parents.items()}
+            traced, steady = traced_over(node, prints, request.timezone, in_place=model.is_written_in_place)
+        selected = node.name in self._scope.selected and node.name in self._scope.targets
+        moves_by_itself = node.moves_by_itself
+        kind = kind_of(node, self._sites, warehouse.inventory)
+        own = {node.name: before.inputs[node.name]} if before and node.name in before.inputs else {}
+        if (selected and (request.force or request.full_refresh)) or (moves_by_itself and kind != "view"):
+            own = {node.name: self._offers.new_stamp()}
+        elif not own and (store := warehouse.records.stores.get(before.store or "") if before else None):
+            own = {name: stamp for name, stamp in store.inputs.items() if name == node.name}
+        inputs = combined([*(offer.stamps for offer in parents.values()), own])
+        id_ = new_id(request, node.name)
+        versioned = node.materialized == "ephemeral" or (model.settings.versioned and kind != "materialized view")
+        fresh = Version(
+            id=id_,
+            model=node.name,
+            kind=kind,
+            relation=stored_name(node, id_, request.environment, warehouse.inventory, versioned=versioned),
+            environment=request.environment,
+            built_at=request.now,
+            code=code,
+            compiler=self._inputs.compiler,
+            timezone=request.timezone,
+            logic=traced.logic,
+            fingerprints=traced.fingerprints,
+            steady=steady,
+            reads=traced.reads,
+            volatile=traced.volatile,
+            salt=id_ if traced.volatile else "",
+            parents={name: offer.id for name, offer in parents.items()},
+            inputs=own if kind == "view" else inputs,
+            reads_clock=moves_by_itself,
+            as_of=self._lag.oldest(node.parents),
+            gaps=all_gaps(parents.values()),
+            writes_seen=oldest_writes(parents.values()),
+            promotable=all_hooks
+            and all(offer.promotable for offer in parents.values())
+            and (request.is_prod or not unpublished_reads(node, self._offered, warehouse)),
+            versioned=versioned,
+        )
+        return Situation(
+            request=request,
+            warehouse=warehouse,
+            node=node,
+            model=model,
+            selected=selected,
+            named=node.name in self._scope.named,
+            traced=traced,
+            before=before,
+            fresh=fresh,
+            inputs=inputs,
+            parents=parents,
+            only_sources_changed=self._ancestries.is_unchanged(node.name),
+            rewritten=partial(self._rewritten, fresh.writes_seen),
+        )
+
+    def _is_traced_alike(self, version: Version, node: Node, code: str, parents: Mapping[str, Offer]) -> bool:
+        """The same code over the very same versions has the same fingerprints. Sources and stores change in place."""
+        stored = self._warehouse.records.versions
+        return (
+            (version.code, version.compiler, version.timezone) == (code, self._inputs.compiler, self._request.timezone)
+            and version.parents == {name: offer.id for name, offer in parents.items()}
+            and all(id_ in stored and stored[id_].store is None for id_ in (version.id, *version.parents.values()))
+            and list(version.fingerprints.columns) == [column.name for column in node.columns]
+        )
+
+    def _guarded(self, node: Node) -> Node:
+        """A view that only follows its parents keeps what it was published with."""
+        shown = self._warehouse.baseline.get(node.name) if node.name in self._scope.followers else None
+        guard = shown.guard if shown else self._inputs.project.nodes[node.name].guard
+        return node if guard == node.guard else replace(node, guard=guard)
+
+    def _code_id(self, node: Node) -> str:
+        id_ = self._inputs.code_ids[node.name]
+        self._code[id_] = self._inputs.code[node.name]
+        self._needs.add(id_)
+        return id_
+
+    def _only_new_data(self, it: Situation, change: Change) -> bool:
+        """A parent with a random column was built for new data. That rebuilds its readers, but no code changed."""
+        if change.change != "indirect" or it.before is None or not self._changes.keys().isdisjoint(it.node.parents):
+            return False
+        return (it.before.steady or it.before.fingerprints).same_as(it.fresh.steady or it.fresh.fingerprints)
+
+    def _note(self, change: Change, shown: Publication | None) -> None:
+        if change.change == "modified" and shown and (old := self._inputs.shown_code.get(shown.code)):
+            change = replace(change, diff=diff_of(old, self._inputs.code[change.model]))
+        self._changes[change.model] = change
+
+    def _note_obstacles(self, it: Situation, decision: Decision, new: Publication) -> None:
+        name, position = it.node.name, Position(it.model.path)
+        takes_own_name = new.relation is not None and self._request.adopt.get(name) == new.relation
+        self._refusals += name_refusal(self._warehouse, new, position, may_replace=it.may_lose_data or takes_own_name)
+        if new.relation and it.may_lose_data and self._warehouse.is_foreign(new.relation):
+            message = f"--allow-destructive replaces {new.relation}, which this project did not create"
+            self._notices.append(Problem(message, severity="warning", model=name))
+        unpublished = unpublished_reads(it.node, self._offered, self._warehouse) if decision.action == "build" else ()
+        if unpublished and (problem := unpublished_read_problem(it.node, unpublished, self._request)):
+            (self._refusals if problem.severity == "error" else self._notices).append(problem)
+        if decision.refusal:
+            self._refuse(it.node, *decision.refusal)
+        elif not it.may_lose_data:
+            self._refuse_losses(it.node, decision.losses)
+        if decision.notice:
+            self._notices.append(Problem(decision.notice, severity="warning", model=name))
+
+    def _refuse_opening(self, it: Situation, opened: list[str]) -> None:
+        if opened:
+            message = f"`run` does not widen access, and {it.node.name} would be opened: {'; '.join(opened)}"
+            hint = "if this checkout is the right one, review and apply it with `headwater plan`"
+            self._refusals.append(Problem(message, Position(it.model.path), hint, model=it.node.name))
+
+    def _refuse_losses(self, node: Node, lost: Iterable[str]) -> None:
+        for loss in lost:
+            self._refuse(node, loss, ways_on(loss))
+
+    def _refuse(self, node: Node, what: str, hint: str) -> None:
+        position = Position(node.model.path) if node.model else None
+        self._refusals.append(Problem(f"{node.name} {what}", position, hint, model=node.name))
+
+
+_NOTHING = Offer("", Fingerprints(), Fingerprints())
+
+
+def _decide(it: Situation) -> Decision:
+    if it.model.is_written_in_place:
+        return in_place.decide(it)
+    present = in_place.present_store(it)
+    # History that is not what the environment shows, as after a rollback, is in no one's way.
+    is_replaced = it.may_lose_data or (present is not None and it.before is not None and it.before.store == present.id)
+    decision = full_builds.decide(it)
+    if present is None or (present.history and not is_replaced):
+        return decision
+    lost = losses(it, present, stays_history=False, is_kept=False)
+    # What is no longer a table cannot say `protected` itself, so the setting has to go in a release of its own.
+    is_protected = present.protected and present.environment == it.request.environment
+    refusal = protection_refusal(lost[0]) if lost and is_protected else None
+    return replace(decision, replaces=present, losses=lost, refusal=refusal)
+
+
+def _compares_rows(step: Step) -> bool:
+    work = step.work
+    return (
+        work is not None and bool(work.batches) and (work.target.write.strategy == "append" or None not in work.batches)
+    )
+
+
+def _retired_by(it: Situation, decision: Decision) -> tuple[str, ...]:
+    copied = decision.work.copy_of if decision.work else None
+    may_drop_history = it.model.keeps_history or bool(decision.losses)
+    return tuple(
+        store.id
+        for store in (*it.warehouse.recorded_stores(it.node.name), *filter(None, [copied]))
+        if store.environment == it.request.environment and store.id != decision.version.store and not store.retired
+        if may_drop_history or not (store.history and store.released) or store == copied
+    )
+
+
+def _revises_store(decision: Decision) -> bool:
+    return decision.work is not None and decision.work.store != decision.work.target

@@ -1,0 +1,147 @@
+"""How who may read a model changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from headwater.graph.graph import Node
+from headwater.planner.plan import Change
+from headwater.records import PROD, Publication, Records, Store
+from headwater.sql.access.rules import CLOSED, OPEN, Guard, RowRule
+
+
+def with_access(change: Change | None, shown: Publication | None, new: Publication) -> Change | None:
+    old = shown.guard if shown else OPEN
+    if old == new.guard:
+        return change
+    change = change or Change(model=new.model, change="modified", category="metadata")
+    return replace(change, access=tuple(_in_words(old, new.guard)))
+
+
+def opened_access(old: Guard, new: Guard) -> list[str]:
+    """Say, in a plan's words, which differences could let some role see more than before."""
+
+    def is_covered(rule: RowRule) -> bool:
+        return set(rule.to) <= {role for each in old.rows if each.predicate == rule.predicate for role in each.to}
+
+    def is_as_strict(name: str) -> bool:
+        before, after = old.columns[name], new.columns.get(name)
+        return before == after or (isinstance(before, tuple) and isinstance(after, tuple) and set(after) <= set(before))
+
+    opens_rows = bool(old.rows) and not (new.rows and all(map(is_covered, new.rows)))
+    opened = Guard(
+        readers=(*old.readers, *new.readers),
+        rows=new.rows if opens_rows else old.rows,
+        columns={
+            name: policy if is_as_strict(name) else new.columns[name]
+            for name, policy in old.columns.items()
+            if name in new.columns
+        },
+        behind_policy=old.behind_policy and new.behind_policy,
+    )
+    return list(dict.fromkeys(_in_words(old, opened)))
+
+
+def _in_words(old: Guard, new: Guard) -> Iterator[str]:
+    if granted := [role for role in new.readers if role not in old.readers]:
+        yield f"grant select to {', '.join(granted)}"
+    if revoked := [role for role in old.readers if role not in new.readers]:
+        yield f"revoke select from {', '.join(revoked)}"
+    for rule in (rule for rule in new.rows if rule not in old.rows):
+        yield f"row policy {rule.name}: {', '.join(rule.to) or 'no roles'} see {' '.join(rule.predicate.split())}"
+    kept = {rule.name for rule in new.rows}
+    yield from (f"remove the row policy {rule.name}" for rule in old.rows if rule.name not in kept)
+    for name, policy in new.columns.items():
+        if old.columns.get(name) != policy:
+            who = (
+                f"has the policy {policy}"
+                if isinstance(policy, str)
+                else f"is seen by {', '.join(policy) or 'no role'}"
+            )
+            yield f"column {name} {who}"
+    yield from (f"remove the policy of the column {name}" for name in old.columns if name not in new.columns)
+    if old.behind_policy != new.behind_policy:
+        yield (
+            "closed to all but its grants, as it holds what a policy hides"
+            if new.behind_policy
+            else "no longer behind a policy"
+        )
+
+
+def with_kept_columns(guard: Guard, shown: Publication | None, node: Node, store: Store | None) -> Guard:
+    """A stored column that has left the query is still shown, so it keeps its policy."""
+    if shown is None or store is None or not shown.guard.columns:
+        return guard
+    left = {name.lower() for name in store.types if name not in store.dropped and not node.column(name)}
+    kept = {name: policy for name, policy in shown.guard.columns.items() if name in left}
+    return replace(guard, columns=kept | guard.columns) if kept and not node.column("*") else guard
+
+
+def same_table(records: Records, shown: Mapping[str, Publication], other: Publication) -> Publication | None:
+    """What shows the same model, under its name or under another that it had or has."""
+    if other.model in shown:
+        return shown[other.model]
+    store = version.store if (version := records.versions.get(other.version or "")) else None
+    for each in shown.values() if store else ():
+        if (version := records.versions.get(each.version or "")) and version.store == store:
+            return each
+    return None
+
+
+def after_rollback(before: Publication, now: Publication, records: Records) -> Guard:
+    """Today's. A column that today's version lacks keeps the policy that it had."""
+    then, today = _columns_of(before, records), _columns_of(now, records)
+    gone = {name: policy for name, policy in before.guard.columns.items() if name not in today}
+    kept = {name: policy for name, policy in now.guard.columns.items() if name in then or "*" in then}
+    return replace(now.guard, columns=gone | kept)
+
+
+def followers(records: Records, new: Publication) -> Iterator[Publication]:
+    """What becomes of other environments' views of a model when its guard in prod changes.
+
+    One that shows just what prod does gets the new guard. Any other may show more, so it only loses what prod's loses.
+    """
+    old = same_table(records, records.publications.get(PROD, {}), new) if new.environment == PROD else None
+    if old is None or old.guard == new.guard:
+        return
+    for environment, shown in records.publications.items():
+        other = shown.get(old.model)
+        if environment == PROD or not other or not other.relation or other.version not in records.versions:
+            continue
+        is_alike = (other.version, other.guard) == (new.version, old.guard)
+        guard = new.guard if is_alike else _narrowed(other.guard, old.guard, new.guard)
+        if guard != other.guard:
+            needed = {*guard.columns, *(name for rule in guard.rows for name in rule.columns)} if guard else set()
+            has_view = records.versions[other.version].relation != other.relation
+            fits = guard is not None and (not guard.hides or (has_view and needed <= _columns_of(other, records)))
+            yield replace(other, guard=guard) if fits else closed(other, records)
+
+
+def _narrowed(own: Guard, old: Guard, new: Guard) -> Guard | None:
+    """None where no row policies say both what its own and the new ones do."""
+    rows = own.rows
+    if new.rows and new.rows != old.rows and not (rows and set(rows) <= set(new.rows)):
+        if rows and not set(new.rows) <= set(rows):
+            return None
+        rows = new.rows
+    columns = dict(own.columns)
+    for name, policy in new.columns.items():
+        if policy != old.columns.get(name):
+            mine = columns.get(name, policy)
+            is_named = isinstance(policy, str) or isinstance(mine, str)
+            columns[name] = policy if is_named else tuple(role for role in mine if role in policy)
+    readers = tuple(role for role in own.readers if role in new.readers or role not in old.readers)
+    return Guard(readers, rows, columns, own.behind_policy or new.behind_policy)
+
+
+def closed(publication: Publication, records: Records) -> Publication:
+    """Until its environment runs again. What stands under its own name can only lose its grants."""
+    version = records.versions[publication.version or ""]
+    return replace(publication, guard=OPEN if version.relation == publication.relation else CLOSED)
+
+
+def _columns_of(publication: Publication, records: Records) -> set[str]:
+    version = records.versions.get(publication.version or "")
+    return {name.lower() for name in (*version.fingerprints.columns, *version.columns)} if version else set()

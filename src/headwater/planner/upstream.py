@@ -1,0 +1,159 @@
+"""What a reader gets from a parent: fingerprints for its code, and stamps for its data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from msgspec import Struct
+
+from headwater.digests import digest
+from headwater.graph.fingerprints import Traced, as_read, fingerprint
+from headwater.graph.graph import Node
+from headwater.planner.intervals.calendar import FOREVER, merged, without
+from headwater.planner.intervals.write_log import last_write
+from headwater.planner.plan import Request
+from headwater.records import SOURCE, Fingerprints, Interval, Stamp, Store, Version
+
+Stamps = dict[str, Stamp]
+
+
+class Offer(Struct, frozen=True):
+    id: str
+    """A version's, or where a source is."""
+    fingerprints: Fingerprints
+    steady: Fingerprints
+    """Without what sets one build of a random column apart from the next. A stored history rests on these."""
+    stamps: Stamps = {}
+    gaps: tuple[Interval, ...] = ()
+    promotable: bool = True
+    store: Store | None = None
+    writes: dict[str, int] = {}
+    """For each of the nearest incremental models, the number of the last write that this data holds."""
+
+
+class Offers:
+    """The offers of sources and of versions, stored or planned."""
+
+    def __init__(
+        self,
+        request: Request,
+        source_tokens: Mapping[str, str],
+        versions: Mapping[str, Version],
+        stores: Mapping[str, Store],
+    ) -> None:
+        self._request = request
+        self._source_tokens = source_tokens
+        self._versions = versions
+        self._stores = stores
+        self._known: dict[str, Offer] = {}
+
+    def new_stamp(self) -> Stamp:
+        return Stamp(self._request.nonce, self._request.wall_time)
+
+    def source_stamps(self, name: str) -> Stamps:
+        """A source that cannot say whether it changed has, at every run."""
+        return {name: Stamp(self._source_tokens.get(name, self._request.nonce), self._request.wall_time)}
+
+    def of(self, version: Version, store: Store | None = None) -> Offer:
+        """`store` is the version's store as this plan will leave it."""
+        if store is not None:
+            self._known[version.id] = _of_store(version, store)
+        waiting = [version]
+        while version.id not in self._known:
+            each = waiting[-1]
+            ids = each.parents.values() if each.holds_parents and each.kind == "view" else ()
+            unknown = [self._versions[id_] for id_ in ids if id_ not in self._known and id_ in self._versions]
+            if unknown:
+                waiting += unknown
+            else:
+                self._known[waiting.pop().id] = self._offer(each)
+        return self._known[version.id]
+
+    def _offer(self, version: Version) -> Offer:
+        if version.store is not None:
+            return _of_store(version, self._stores[version.store])
+        if version.kind != "view":
+            stamps = {version.model: Stamp(digest(tokens(version.inputs)))} if version.inputs else {}
+            prints = fingerprints_read(version, None)
+            return Offer(version.id, *prints, stamps, version.gaps, version.promotable, writes=version.writes_seen)
+        parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
+        sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
+        own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
+        stamps = combined([*(parent.stamps for parent in parents), *sources, own])
+        prints = fingerprints_read(version, None)
+        return Offer(version.id, *prints, stamps, all_gaps(parents), version.promotable, writes=oldest_writes(parents))
+
+
+def combined(offered: Iterable[Stamps]) -> Stamps:
+    result: Stamps = {}
+    for stamps in offered:
+        for origin, stamp in stamps.items():
+            other = result.setdefault(origin, stamp)
+            if other.token != stamp.token:
+                # Two versions of one table, one of them behind a view that a failed run left behind.
+                result[origin] = Stamp(digest(sorted((other.token, stamp.token))), stamp.seen_at)
+    return result
+
+
+def all_gaps(offers: Iterable[Offer]) -> tuple[Interval, ...]:
+    return tuple(merged(gap for offer in offers for gap in offer.gaps))
+
+
+def oldest_writes(offers: Iterable[Offer]) -> dict[str, int]:
+    """Combine `Offer.writes`. A model that comes by two paths has been taken in only as far as both have."""
+    oldest: dict[str, int] = {}
+    for offer in offers:
+        for model, number in offer.writes.items():
+            oldest[model] = min(number, oldest.get(model, number))
+    return oldest
+
+
+def tokens(stamps: Stamps) -> list[tuple[str, str]]:
+    return sorted((origin, stamp.token) for origin, stamp in stamps.items())
+
+
+def moved_on(before: Stamps, now: Stamps) -> list[str]:
+    """The origins whose data differs."""
+    return sorted({origin for origin, _ in set(tokens(before)) ^ set(tokens(now))})
+
+
+def is_fresh_enough(candidate: Stamps, present: Stamps, shown: Stamps) -> bool:
+    """Whether a plan may publish a version: built from the tables that it would read, and no older than `shown`."""
+    for origin in moved_on(candidate, present):
+        had, floor = candidate.get(origin), shown.get(origin)
+        if had is None or had.seen_at is None:
+            return False
+        if floor and floor.token != had.token and (floor.seen_at or 0) > had.seen_at:
+            return False
+    return True
+
+
+def fingerprints_read(version: Version, store: Store | None) -> tuple[Fingerprints, Fingerprints]:
+    """What the readers of a version build their own fingerprints on, and the steady form of that."""
+    if store is None:
+        return as_read(version), version.steady or version.fingerprints
+    rows, known = store.shown.rows, store.shown.columns
+    shown = Fingerprints(rows, {name: known.get(name) or digest(rows, name) for name in version.fingerprints.columns})
+    return shown, shown
+
+
+def traced_over(
+    node: Node, parents: Mapping[str, tuple[Fingerprints, Fingerprints]], timezone: str, *, in_place: bool
+) -> tuple[Traced, Fingerprints | None]:
+    """A model's fingerprints, and their steady form if that differs.
+
+    To a table that is written in place, another build of a random column is new data and not new logic.
+    """
+    steady = fingerprint(node, {name: both[1] for name, both in parents.items()}, timezone)
+    if in_place or all(both[0] is both[1] for both in parents.values()):
+        return steady, None
+    traced = fingerprint(node, {name: both[0] for name, both in parents.items()}, timezone)
+    return traced, None if traced.fingerprints == steady.fingerprints else steady.fingerprints
+
+
+def _of_store(version: Version, store: Store) -> Offer:
+    gaps = tuple(without([(store.starts_at, FOREVER)], store.intervals)) if store.starts_at else version.gaps
+    stamps = {version.model: Stamp(store.stamp)}
+    writes = {version.model: last_write(store.write_log)} if store.starts_at else store.writes_seen
+    promotable = version.promotable and store.promotable
+    return Offer(version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes)

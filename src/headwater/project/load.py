@@ -1,0 +1,135 @@
+"""A project's files to its models, doing no work again for a file that did not change."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from headwater.digests import digest_of_text
+from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
+from headwater.project.load_model import completed, outline, written_settings
+from headwater.project.model import Model
+from headwater.project.model_files import YAML_EXTENSIONS, folder_defaults, is_seed, model_paths, settings_path
+from headwater.project.settings.config import Config
+from headwater.project.settings.fields import Faults
+from headwater.project.templates.scope import TemplateScope, read_scope
+from headwater.project.text_files import extension, find_files, read_text
+
+_SETTLED_NANOSECONDS = 2_000_000_000
+"""A file younger than this could be written again without its time changing."""
+
+
+def load_models(config: Config, dialect: str, known: Mapping[str, Model] = {}) -> tuple[list[Model], list[Problem]]:
+    """Every enabled model, and all that is wrong with them. A bad file gives a broken model, not an exception.
+
+    `dialect` holds where a model names none. `known` is the models of an earlier call, by path.
+    """
+    faults = Faults()
+    paths: list[str] = []
+    with faults.gathered():
+        paths = _paths(config)
+        faults.problems += _stray_seed_settings(config, paths)
+    scope = read_scope(config, faults)
+    shared_keys: dict[str, str] = {}
+    models: dict[str, Model] = {}
+    for path in paths:
+        folder = path.rpartition("/")[0]
+        if folder not in shared_keys:
+            shared_keys[folder] = _shared_key(config, dialect, path)
+        model, problems = _load(path, dialect, scope, shared_keys[folder], known.get(path))
+        if model is None:
+            continue
+        first = models.setdefault(model.name.casefold(), model)
+        if first is not model:
+            message = f"two models are named {first.name}: {first.path} and {path}"
+            problems.append(Problem(message, Position(path), "rename one, or give it another `name` or `schema`"))
+            models[model.name.casefold()] = replace(first, broken=True)
+        faults.problems += [replace(problem, model=first.name) for problem in problems]
+    return list(models.values()), faults.problems
+
+
+def disabled_models(config: Config) -> dict[str, str]:
+    """The path of each model that says `enabled: false`, by name. It reads every file, so keep it for errors."""
+    disabled = {}
+    for path in _paths(config):
+        own = None
+        with suppress(HeadwaterError):
+            own = written_settings(config, path, _text(config, path))
+        model, enabled = outline(config, path, "", own)
+        if not enabled:
+            disabled[model.name] = path
+    return disabled
+
+
+def _paths(config: Config) -> list[str]:
+    def is_library(path: str) -> bool:
+        return extension(path) == ".py" and path.rpartition("/")[2].startswith("_")
+
+    for folder in ("models", "seeds"):
+        if (config.root / folder).is_symlink() and not (config.root / folder).is_dir():
+            raise error(f"`{folder}` is a link to a folder that is not there", Position(folder), "mend or remove it")
+    return [path for path in model_paths(config.root) if not is_library(path)]
+
+
+def _load(
+    path: str, dialect: str, scope: TemplateScope, shared_key: str, known: Model | None
+) -> tuple[Model | None, list[Problem]]:
+    config, text, own = scope.config, "", None
+    try:
+        text = _text(config, path)
+        stamp = _stamp(config, path) if is_seed(path) else ""
+
+        def load_key(model: Model) -> str:
+            return "" if stamp is None else digest_of_text(f"{shared_key}{stamp}{scope.answers(model.lookups)}{text}")
+
+        if known and known.load_key and not known.broken and known.load_key == load_key(known):
+            return known, []
+        own = written_settings(config, path, text)
+        model, enabled = outline(config, path, dialect, own)
+        if not enabled:
+            return None, []
+        model = completed(model, text, own, scope)
+        return replace(model, load_key=load_key(model)), []
+    except HeadwaterError as failure:
+        model, enabled = outline(config, path, dialect, own)
+        broken = replace(model, text="" if is_seed(path) else text, broken=True)
+        return (broken, list(failure.problems)) if enabled else (None, [])
+
+
+def _text(config: Config, path: str) -> str:
+    """The model's own text, or that of the YAML file beside a seed."""
+    text_path = settings_path(config.root, path) if is_seed(path) else path
+    return read_text(config.root, text_path) if text_path else ""
+
+
+def _shared_key(config: Config, dialect: str, path: str) -> str:
+    """What all the files of a folder depend on alike."""
+    layers = folder_defaults(config, path)
+    defaults = [{key: (given.value, given.node.filled_from) for key, given in layer.items()} for layer in layers]
+    connections = [(name, each.dialect) for name, each in config.connections.items()]
+    return digest_of_text(
+        repr((dialect, config.dialect, config.connection.name, connections, config.versioned, defaults))
+    )
+
+
+def _stamp(config: Config, path: str) -> str | None:
+    """Stands in for a seed's bytes, if its times can be trusted."""
+    try:
+        status = (config.root / path).stat()
+    except OSError:
+        return None
+    if time.time_ns() - status.st_mtime_ns < _SETTLED_NANOSECONDS:
+        return None
+    # Copying and unpacking can keep the size and the time of modification, but not the time of change.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _stray_seed_settings(config: Config, paths: list[str]) -> Iterator[Problem]:
+    seeds = {path.rpartition(".")[0] for path in paths if is_seed(path)}
+    for path in find_files(config.root, "seeds", YAML_EXTENSIONS):
+        if path.rpartition(".")[0] not in seeds:
+            hint = did_you_mean(path, [seed + extension(path) for seed in seeds]) or "name it after its seed"
+            yield Problem("these settings have no seed beside them", Position(path), hint, "warning")

@@ -1,0 +1,134 @@
+"""One file to one model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from headwater.errors import Position, did_you_mean, error
+from headwater.project.bare_query import Created, is_empty
+from headwater.project.model import Model
+from headwater.project.model_files import folder_defaults, is_seed, name_by_path, own_settings, settings_path
+from headwater.project.seeds.columns import file_digest, seed_columns
+from headwater.project.settings.config import Config
+from headwater.project.settings.config_file import unknown_connection
+from headwater.project.settings.defaults import Given, Layer, combine, flatten, read_layer
+from headwater.project.settings.fields import Faults, Node, entries
+from headwater.project.settings.model import Materialized
+from headwater.project.settings.model_keys import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS
+from headwater.project.templates.render import with_hooks_checked, with_sql
+from headwater.project.templates.scope import TemplateScope
+from headwater.project.text_files import extension
+
+_ENGINES_SCHEMAS = ("information_schema", "pg_catalog")
+
+
+def written_settings(config: Config, path: str, text: str) -> Node:
+    """`text` is the model's own, or that of the YAML file beside a seed."""
+    return own_settings(settings_path(config.root, path) or path if is_seed(path) else path, text)
+
+
+def outline(config: Config, path: str, dialect: str, own: Node | None) -> tuple[Model, bool]:
+    """A model with only a name, and whether it is enabled: as much as can be told whatever else is wrong."""
+    schema, table = name_by_path(path)
+    written = {key: given.node for key, given in flatten(folder_defaults(config, path)).items()}
+    written |= own.value if own and isinstance(own.value, dict) else {}
+    names = {key: written[key].written.strip() for key in ("schema", "name") if key in written}
+    model = Model(
+        schema=names.get("schema") or schema,
+        table=names.get("name") or table,
+        path=path,
+        language="seed" if is_seed(path) else "python" if extension(path) == ".py" else "sql",
+        dialect=dialect,
+    )
+    return model, "enabled" not in written or written["enabled"].value is not False
+
+
+def completed(model: Model, text: str, own: Node, scope: TemplateScope) -> Model:
+    """The outline, with all that its file says."""
+    config = scope.config
+    readers = {"sql": MODEL_KEYS, "python": PYTHON_KEYS, "seed": SEED_KEYS}[model.language]
+    layers = [*folder_defaults(config, model.path), read_layer(own, readers)]
+    chosen = flatten(layers)
+    for given in (chosen[key] for key in ("connection", "sink") if key in chosen):
+        if given.value not in config.connections:
+            raise unknown_connection(given.value, list(config.connections), given.node.position)
+    if "connection" in chosen and config.other_connection(chosen["connection"].value) and not config.dialect:
+        model = replace(model, dialect=config.connections[chosen["connection"].value].dialect)
+    model = replace(
+        model,
+        text="" if model.language == "seed" else text,
+        dialect=chosen["dialect"].value if "dialect" in chosen else model.dialect,
+        template=chosen["template"].value if "template" in chosen else True,
+        environment_variables=tuple(sorted({name for given in chosen.values() for name in given.node.filled_from})),
+    )
+    if model.language == "seed":
+        model = _seed(_with_settings(model, layers, "seed", config), own, config)
+    elif model.language == "python":
+        model = _python_model(model, layers, config)
+    else:
+        model = _sql_model(model, layers, scope)
+    _check_name(model, chosen)
+    return with_hooks_checked(model, scope)
+
+
+def _with_settings(model: Model, layers: Sequence[Layer], materialized: Materialized, config: Config) -> Model:
+    return replace(model, settings=combine(layers, materialized=materialized, versioned=config.versioned))
+
+
+def _sql_model(model: Model, layers: list[Layer], scope: TemplateScope) -> Model:
+    *defaults, own = layers
+    # Rendering needs to know only these two; the rest is checked once CREATE has had its say.
+    chosen = flatten(layers)
+    early = {key: chosen[key].value for key in ("materialized", "incremental") if key in chosen}
+    model, created = with_sql(replace(model, settings=replace(model.settings, **early)), scope)
+    if is_empty(model.sql):
+        raise error("this model has no query", Position(model.path), "write a SELECT, or set `enabled: false`")
+    if created:
+        stated = _created_layer(model, created)
+        named = flatten([stated, own])
+        model = replace(model, table=named["name"].value, schema=named["schema"].value)
+        layers = [*defaults, stated, own]
+    return _with_settings(model, layers, "view", scope.config)
+
+
+def _created_layer(model: Model, created: Created) -> Layer:
+    values = dict(zip(("name", "schema", "database"), reversed(created.parts), strict=False))
+    node = Node(None, model.path, model.sql, created.span)
+    values = {"schema": model.schema, "materialized": created.materialized, **values}
+    return {key: Given(value, node) for key, value in values.items()}
+
+
+def _python_model(model: Model, layers: list[Layer], config: Config) -> Model:
+    from headwater.project.python_models import code_digest
+
+    *defaults, own = layers
+    if (kind := own.get("materialized")) and kind.value != "table":
+        raise error("a Python model is always a table", kind.node.position, "remove `materialized`")
+    defaults = [{key: given for key, given in layer.items() if key != "materialized"} for layer in defaults]
+    model = _with_settings(model, [*defaults, own], "table", config)
+    return replace(model, file_digest=code_digest(model.path, model.text))
+
+
+def _seed(model: Model, own: Node, config: Config) -> Model:
+    columns = seed_columns(config.root, model)
+    faults, known = Faults(), {column.casefold() for column in columns}
+    for name, node in entries(entries(own)["columns"]).items() if model.settings.columns else ():
+        if name.casefold() not in known:
+            faults.add(f"{model.path} has no column `{name}`", node.key_position, did_you_mean(name, columns))
+    faults.raise_any()
+    return replace(model, seed_columns=columns, file_digest=file_digest(config.root, model.path))
+
+
+def _check_name(model: Model, chosen: Layer) -> None:
+    for key, part in (("schema", model.schema), ("name", model.table)):
+        position = chosen[key].node.position if key in chosen else Position(model.path)
+        if "." in part or not part.isprintable():
+            hint = "set `schema` and `name` apart" if key in chosen else f"rename it, or set `{key}`"
+            raise error(f"the {key} {part!r} holds a dot or an invisible character", position, hint)
+        if key == "schema" and part.lower() in ("headwater", *_ENGINES_SCHEMAS):
+            raise error(f"the schema `{part}` is reserved", position, "rename the folder, or set `schema`")
+        if key == "schema" and "__" in part:
+            hint = "Headwater keeps those for environments and stored versions: use one underscore"
+            raise error(f"the schema `{part}` has two underscores in a row", position, hint)

@@ -1,0 +1,1 @@
+"""Finds a seed's columns and layout, without loading its rows."""

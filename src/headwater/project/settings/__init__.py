@@ -1,0 +1,1 @@
+"""Reads and validates `headwater.yml`, frontmatter and folder defaults."""

@@ -1,0 +1,65 @@
+"""`${VAR}` and `${VAR:-default}` in `headwater.yml`."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from headwater.errors import error
+from headwater.project.settings.fields import Node, by_name, each
+from headwater.project.settings.yaml import scalar
+from headwater.project.text_files import read_text
+
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
+
+
+def read_environment(root: Path) -> dict[str, str]:
+    """The environment's variables, over those of `.env`."""
+    if not (root / ".env").is_file():
+        return dict(os.environ)
+    from dotenv import dotenv_values
+
+    from_file = dotenv_values(stream=io.StringIO(read_text(root, ".env")))
+    return {name: value for name, value in from_file.items() if value is not None} | dict(os.environ)
+
+
+def fill(node: Node, environment: Mapping[str, str]) -> Node:
+    """The node with every reference in its values replaced."""
+    if isinstance(node.value, dict):
+        children = by_name(node, lambda child: fill(child, environment))
+        return replace(node, value=children, filled_from=sum((c.filled_from for c in children.values()), ()))
+    if isinstance(node.value, list):
+        items = each(node, lambda item: fill(item, environment))
+        return replace(node, value=list(items), filled_from=sum((item.filled_from for item in items), ()))
+    return _fill_scalar(node, environment) if "${" in node.written else node
+
+
+def _fill_scalar(node: Node, environment: Mapping[str, str]) -> Node:
+    names = []
+
+    def value_of(reference: re.Match[str]) -> str:
+        name, default = reference.groups()
+        if reference[0] == "$${":
+            return "${"
+        if not name:
+            hint = "write ${NAME} or ${NAME:-default}, and $${ for the characters themselves"
+            raise error("this `${` does not name an environment variable", node.position, hint)
+        if default is not None and not environment.get(name):
+            return default
+        if name not in environment:
+            hint = f"set it, put it in .env, or write ${{{name}:-default}}"
+            raise error(f"the environment variable `{name}` is not set", node.position, hint)
+        names.append(name)
+        return environment[name]
+
+    written = _REFERENCE.sub(value_of, node.written)
+    value = scalar(written)
+    quoted = node.file_text.startswith(("'", '"'), node.span[0])
+    if quoted or not isinstance(value, int | float) or str(value).lower() != written.lower():
+        value = written
+    return replace(node, value=value, written=written, filled_from=tuple(names))

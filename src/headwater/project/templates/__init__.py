@@ -1,0 +1,1 @@
+"""Renders Jinja templates in a sandbox."""

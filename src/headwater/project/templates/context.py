@@ -1,0 +1,226 @@
+"""The names that a template can use, and a record of those that it did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from jinja2 import TemplateError, TemplateRuntimeError, TemplateSyntaxError, Undefined, UndefinedError, pass_context
+from jinja2.runtime import Context
+from jinja2.utils import missing
+from msgspec.structs import replace
+
+from headwater.errors import HeadwaterError, Position, did_you_mean, error
+from headwater.project.derived_secrets import note_what_is_derived
+from headwater.project.model import RunValue
+from headwater.project.settings.config import Config
+from headwater.project.settings.variables import typed_like
+from headwater.project.templates.sandbox import CURRENT, SANDBOX, Printable, Rendering, compiled, failing_lines, limited
+from headwater.project.templates.scope import TemplateScope
+from headwater.sql.quote import quote_identifier, quote_literal
+
+_NOT_A_TEMPLATE = "if this is plain SQL, put `template: false` in the frontmatter"
+_NULL_IN_KEY = "'_dbt_utils_surrogate_key_null_'"
+_HASHES = {
+    "bigquery": ("string", "to_hex(md5({}))"),
+    "clickhouse": ("Nullable(String)", "lower(hex(MD5({})))"),
+    "oracle": ("varchar2(4000)", "lower(rawtohex(standard_hash({}, 'MD5')))"),
+    **dict.fromkeys(["databricks", "hive", "spark", "spark2", "doris", "starrocks"], ("string", "md5({})")),
+    **dict.fromkeys(["athena", "dune", "presto", "trino"], ("varchar", "lower(to_hex(md5(to_utf8({}))))")),
+    **dict.fromkeys(["fabric", "tsql"], ("varchar(8000)", "lower(convert(varchar(32), hashbytes('md5', {}), 2))")),
+    "mysql": ("char", "md5({})"),
+    "redshift": ("varchar(max)", "md5({})"),
+}
+"""The text type and the MD5 in hexadecimal, where they are not `text` and `md5()`."""
+_NO_PIPES = ("doris", "fabric", "mysql", "starrocks", "tsql")
+_RESERVED_WORDS = """
+    all and any array as asc between both by case cast check column constraint create cross default desc distinct do
+    else end except false fetch for foreign from full grant group having in inner intersect into is join lateral left
+    like limit natural not null offset on only or order outer pivot primary qualify references returning right select
+    some table then to true union unique unpivot user using values when where window with
+"""
+_RESERVED = frozenset(_RESERVED_WORDS.split())
+
+
+class _HintedError(TemplateRuntimeError):
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.hint = hint
+
+
+class _FalseText(str):
+    """The word false from a `--var` that overrides nothing. It prints as it was typed, and fails an `if`."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+
+class Names:
+    """Answers one rendering's questions."""
+
+    def __init__(self, scope: TemplateScope, dialect: str, run_values: Mapping[str, tuple[RunValue, Any]]) -> None:
+        self._scope, self._config, self._dialect, self._run_values = scope, scope.config, dialect, run_values
+        self._modules: dict[str, Any] = {}
+        self._functions: dict[str, Any] = {
+            **SANDBOX.globals,
+            "var": self.var,
+            "env_var": self.env_var,
+            "ref": self.ref,
+            "source": self.source,
+            "surrogate_key": self.surrogate_key,
+        }
+        self.lookups: set[str] = set()
+        self.used_run_values: set[RunValue] = set()
+        self.environment_variables: set[str] = set()
+
+    def render(self, path: str, template: str) -> tuple[str, tuple[int, ...]]:
+        try:
+            sql, lines = self._run(path, template)
+        except Exception as failure:  # A template is a program: any exception in it is its author's to mend.
+            self._note_secrets(path, template, str(failure))
+            raise self._explained(failure, path, template) from None
+        self._note_secrets(path, template, sql)
+        return sql, lines
+
+    def _run(self, path: str, template: str) -> tuple[str, tuple[int, ...]]:
+        return Rendering(self._resolve, self._dialect).run(path, template)
+
+    def _note_secrets(self, path: str, template: str, rendered: str) -> None:
+        def render(config: Config) -> str:
+            return Names(replace(self._scope, config=config), self._dialect, self._run_values)._run(path, template)[0]
+
+        note_what_is_derived(self._config, self.lookups, template, rendered, render)
+
+    def var(self, name: str, default: Any = missing) -> Any:
+        value = self._variable(name)
+        if value is missing and default is missing:
+            raise _HintedError(f"the variable `{name}` is not defined", self._undefined_hint(name))
+        if name in self._config.untyped_variables and isinstance(value, str) and _is_typed(default):
+            try:
+                return typed_like(default, name, str(value))
+            except HeadwaterError as failure:
+                raise _HintedError(failure.problems[0].message, "a --var takes the type of this default") from None
+        return default if value is missing else value
+
+    def env_var(self, name: str, default: Any = missing) -> Any:
+        value = self._environment_variable(name)
+        if value is missing and default is missing:
+            hint = f"set it, put it in .env, or write env_var('{name}', 'default')"
+            raise _HintedError(f"the environment variable `{name}` is not set", hint)
+        return default if value is missing else value
+
+    def ref(self, *names: str) -> str:
+        if not 1 <= len(names) <= 2:
+            raise TemplateRuntimeError("ref() takes a model's name, or its schema and its name")
+        parts = [part for name in names for part in str(name).split(".")]
+        return ".".join(part if _is_plain(part) else quote_identifier(part, self._dialect) for part in parts)
+
+    def source(self, schema: str, table: str) -> str:
+        return self.ref(schema, table)
+
+    def surrogate_key(self, *columns: Any) -> str:
+        listed = list(columns[0] if len(columns) == 1 and not isinstance(columns[0], str) else columns)
+        if not listed:
+            raise TemplateRuntimeError("surrogate_key() needs at least one column")
+        text_type, md5 = _HASHES.get(self._dialect, ("text", "md5({})"))
+        texts = [f"coalesce(cast({column} as {text_type}), {_NULL_IN_KEY})" for column in listed]
+        if self._dialect in _NO_PIPES and len(texts) > 1:
+            return md5.format("concat({})".format(", '-', ".join(texts)))
+        return md5.format(" || '-' || ".join(texts))
+
+    def _resolve(self, name: str) -> Any:
+        self.lookups.add(f"macro:{name}")
+        if file := self._scope.macros.get(name):
+            if file.path not in self._modules:
+                self._modules[file.path] = compiled(file.path, file.text).make_module()
+            return getattr(self._modules[file.path], name, missing)
+        if name in self._run_values:
+            kind, value = self._run_values[name]
+            self.used_run_values.add(kind)
+            return value
+        if name == "env":
+            self.lookups.add("env:")
+            return self._config.environment
+        return self._functions[name] if name in self._functions else self._variable(name)
+
+    def _variable(self, name: str) -> Any:
+        self.lookups.add(f"var:{name}")
+        if name not in self._config.variables:
+            return self._environment_variable(name)
+        self.environment_variables.update(self._config.variable_origins.get(name, ()))
+        value = self._config.variables[name]
+        if name in self._config.untyped_variables and str(value).lower() == "false":
+            return _FalseText(value)
+        return deepcopy(value)  # A template may append to a list; the next must not see it.
+
+    def _environment_variable(self, name: str) -> Any:
+        self.lookups.add(f"env_var:{name}")
+        if name in self._config.process_environment:
+            self.environment_variables.add(name)
+        return self._config.process_environment.get(str(name), missing)
+
+    def _undefined_hint(self, name: str) -> str:
+        if re.fullmatch(r"(sl_)?(start|end)_(date|time)", name):
+            return "only a model with `incremental` has an interval"
+        if name == "config":
+            return "settings go in the frontmatter: /*--- materialized: table ---*/"
+        known = [*self._config.variables, *self._scope.macros, *self._functions, *self._run_values, "env"]
+        return did_you_mean(name, known) or f"add it under `vars` in headwater.yml, or pass --var {name}=..."
+
+    def _explained(self, failure: Exception, path: str, template: str) -> HeadwaterError:
+        texts = {file.path: file.text for file in self._scope.macros.values()} | {path: template}
+        lines = [(file, line) for file, line in failing_lines(failure) if file in texts] or [(path, 0)]
+        message, hint, word = f"this template fails: {failure}", None, ""
+        if isinstance(failure, TemplateSyntaxError):
+            lines.append((failure.filename or path, failure.lineno))
+            message = f"invalid template: {(failure.message or '').rstrip('.')}"
+            hint = _NOT_A_TEMPLATE if lines[-1][0] == path else None
+        elif isinstance(failure, UndefinedError) and (found := re.fullmatch(r"'(\w+)' is undefined", str(failure))):
+            word = found[1]
+            message, hint = f"`{word}` is not defined", self._undefined_hint(word)
+        elif isinstance(failure, RecursionError):
+            message = "this template nests too deep, or a macro calls itself without end"
+        elif isinstance(failure, TemplateError):
+            message, hint = str(failure), failure.hint if isinstance(failure, _HintedError) else None
+        file, line = lines[-1]
+        if file != path:
+            message += f" (in a macro that {path}:{lines[0][1]} calls)"
+        position = _tag_position(file, texts[file], line, word)
+        if word and file == path and re.search(r"'\{\{\w", position.text):
+            hint = f"{hint}; {_NOT_A_TEMPLATE}"
+        return error(message, position, hint)
+
+
+def _tag_position(path: str, text: str, line: int, word: str) -> Position:
+    written = "".join(text.split("\n")[line - 1 : line]) if line else ""
+    tag = re.search(r"\{[{%#].*?([}%#]\}|$)", written)
+    found = re.compile(rf"\b{word}\b").search(written, tag.start() if tag else 0) if word else None
+    start, end = mark.span() if (mark := found or tag) else (len(written) - len(written.lstrip()), len(written))
+    return Position(path, line, start + 1, max(1, end - start), written)
+
+
+def _is_typed(default: Any) -> bool:
+    return isinstance(default, str | int | float | list | tuple | dict)
+
+
+def _is_plain(name: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)) and name.lower() not in _RESERVED
+
+
+@pass_context
+def _literal(context: Context, value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(_literal(context, item) for item in value)
+    return quote_literal(str(value) if isinstance(value, Undefined | Printable) else value, CURRENT.get().dialect)
+
+
+@pass_context
+def _identifier(_: Context, name: Any) -> str:
+    return quote_identifier(str(name), CURRENT.get().dialect)
+
+
+SANDBOX.filters.update(literal=limited("literal", _literal), identifier=limited("identifier", _identifier))

@@ -1,0 +1,75 @@
+"""What a template can ask of the project: variables, environment variables and macros. No Jinja is needed here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from msgspec import Struct
+
+from headwater.digests import digest_of_text
+from headwater.errors import Position
+from headwater.project.settings.config import Config
+from headwater.project.settings.fields import Faults
+from headwater.project.text_files import find_files, read_text
+
+_DEFINITION = re.compile(r"\{#.*?(?:#\}|\Z)|\{%[-+]?\s*macro\s+(\w+)", re.DOTALL)
+
+
+class MacroFile(Struct, frozen=True):
+    path: str
+    text: str
+    digest: str
+
+
+class TemplateScope(Struct, frozen=True):
+    config: Config
+    macros: dict[str, MacroFile]
+    """By the macro's name."""
+
+    def answers(self, lookups: Iterable[str]) -> list[object]:
+        """What each lookup gives now. A template renders the same while these stay the same.
+
+        A lookup is `macro:NAME`, `var:NAME`, `env_var:NAME` or `env:`. One that found nothing counts too.
+        """
+        return [self._answer(*lookup.split(":", 1)) for lookup in lookups]
+
+    def _answer(self, kind: str, name: str) -> object:
+        config = self.config
+        if kind == "macro":
+            return name in self.macros and self.macros[name].digest
+        if kind == "var":
+            is_untyped = name in config.untyped_variables
+            return name in config.variables and (config.variables[name], config.variable_origins.get(name), is_untyped)
+        return config.process_environment.get(name) if kind == "env_var" else config.environment
+
+
+def read_scope(config: Config, faults: Faults) -> TemplateScope:
+    """The project's own macros win over those of `macro_paths`, and an earlier path over a later one."""
+    macros: dict[str, MacroFile] = {}
+    for folder in ("macros", *config.macro_paths):
+        with faults.gathered():
+            macros = _folder_macros(config, folder, faults) | macros
+    return TemplateScope(config, macros)
+
+
+@lru_cache(maxsize=1)
+def scope_of(config: Config) -> TemplateScope:
+    """For rendering again, once `read_scope` has told of any faults. Each command loads a Config of its own."""
+    return read_scope(config, Faults())
+
+
+def _folder_macros(config: Config, folder: str, faults: Faults) -> dict[str, MacroFile]:
+    macros: dict[str, MacroFile] = {}
+    for path in find_files(config.root, folder, (".sql", ".jinja", ".j2")):
+        with faults.gathered():
+            text = read_text(config.root, path)
+            file = MacroFile(path, text, digest_of_text(text))
+            for definition in _DEFINITION.finditer(text):
+                if (name := definition[1]) in macros:
+                    message = f"the macro `{name}` is also defined in {macros[name].path}"
+                    faults.add(message, Position.at(path, text, *definition.span(1)), "rename one")
+                elif name:
+                    macros[name] = file
+    return macros

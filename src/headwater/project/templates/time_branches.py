@@ -1,0 +1,73 @@
+"""Templates that choose their SQL by the clock or the interval. The compiler sees only one branch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from headwater.digests import digest_of_text
+from headwater.errors import HeadwaterError
+from headwater.project.model import Model, RunValue
+from headwater.project.templates.context import Names
+from headwater.project.templates.sandbox import Printable
+from headwater.project.templates.scope import TemplateScope
+
+_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+_CHOICE = re.compile(r"\b(?:if|elif|for|and|or)\b(?!\s+(?:not\s+)?is_incremental\(\)\s*-?%\})")
+_MARK = "1971 watched"
+
+
+class _WatchedTime(Printable):
+    """Can only be printed, and counts how often it is."""
+
+    def __init__(self) -> None:
+        self.printed = 0
+
+    def __str__(self) -> str:
+        self.printed += 1
+        return _MARK
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+def with_branches_noted(
+    model: Model, template: str, scope: TemplateScope, renderings: Iterable[Mapping[str, tuple[RunValue, Any]]]
+) -> Model:
+    """If it may have such branches, its `file_digest` covers all that any of them could be made from."""
+    tags = _tags_in_reach(template, scope)
+    if not _CHOICE.search(tags) or all(_only_prints_times(model, template, scope, each) for each in renderings):
+        return model
+    named = {f"{kind}:{word}" for word in re.findall(r"\w+", tags) for kind in ("macro", "var", "env_var")}
+    lookups = tuple(sorted(named.union(model.lookups)))
+    found = [(lookup, answer) for lookup, answer in zip(lookups, scope.answers(lookups), strict=True) if answer]
+    return replace(
+        model, lookups=lookups, branches_on_time=True, file_digest=digest_of_text(f"{template.strip()}{found}")
+    )
+
+
+def _tags_in_reach(template: str, scope: TemplateScope) -> str:
+    """Its own, and those of each file of macros that they may lead to."""
+    texts, found = [template], []
+    for text in texts:
+        found.append(" ".join(_TAG.findall(text)))
+        files = {scope.macros[word].text for word in re.findall(r"\w+", found[-1]) if word in scope.macros}
+        texts += files.difference(texts)
+    return " ".join(found)
+
+
+def _only_prints_times(
+    model: Model, template: str, scope: TemplateScope, values: Mapping[str, tuple[RunValue, Any]]
+) -> bool:
+    time = _WatchedTime()
+    watched = {name: (kind, time if kind in ("clock", "interval") else value) for name, (kind, value) in values.items()}
+    try:
+        sql, _ = Names(scope, model.dialect, watched).render(model.path, template)
+    except HeadwaterError:
+        return False
+    return sql.count(_MARK) == time.printed

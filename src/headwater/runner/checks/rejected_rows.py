@@ -1,0 +1,65 @@
+"""SQL that stands in for a table whose write is rolled back, so that its failing rows can still be looked at."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from headwater.engines.protocol import Column
+from headwater.project.templates.render import RunValues
+from headwater.runner.job import Job
+from headwater.runner.model_rows import subquery, with_declared_types
+from headwater.sql.names import Relation
+
+
+def no_rows(job: Job, columns: Sequence[Column]) -> str:
+    nulls = (f"CAST(NULL AS {column.type}) AS {job.session.quote(column.name)}" for column in columns)
+    return f"(SELECT {', '.join(nulls)} LIMIT 0)"
+
+
+def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequence[Column]) -> str | None:
+    """The model's query, with the stored rows that it does not replace. None if no one query gives its rows."""
+    session, store = job.session, job.outcome.store
+    if adopted := job.context.request.adopt.get(job.node.name):
+        return session.qualify(adopted)
+    if job.model.language != "sql" or job.crosses:
+        return None
+    query = with_declared_types(job, job.query(relation, values).strip())
+    if store is None:
+        return f"({query}\n)"
+    given = {column.name for column in session.describe(query)}
+    incoming = f"SELECT {_listed(job, columns, given)} FROM {subquery(query)}"
+    key = _replaced_by(job)
+    if not store.types or key is None:
+        return f"({incoming})"
+    stored = f"SELECT {_listed(job, columns, set(store.types))} FROM {session.qualify(relation)} AS stored"
+    spelled = {name.lower(): session.quote(name) for name in store.types}
+    names = [spelled[name.lower()] for name in key if name.lower() in spelled]
+    if names:
+        same = " AND ".join(session.same_key(f"incoming.{name}", f"stored.{name}", nullable=True) for name in names)
+        stored += f" WHERE NOT EXISTS (SELECT 1 FROM incoming WHERE {same})"
+    return f"(WITH incoming AS ({incoming}) SELECT * FROM incoming UNION ALL {stored})"
+
+
+def _replaced_by(job: Job) -> tuple[str, ...] | None:
+    """The columns by which a new row takes the place of stored ones. None when all of those go."""
+    settings = job.model.settings
+    match settings.write.strategy:
+        case "append":
+            return ()
+        case "overwrite_by_partition":
+            return settings.partition_by
+        case "overwrite":
+            time_column = settings.incremental and settings.incremental.time_column
+            return (time_column,) if time_column else None
+    return settings.write.key
+
+
+def _listed(job: Job, columns: Sequence[Column], present: set[str]) -> str:
+    spelled = {name.lower(): name for name in present}
+    quote = job.session.quote
+    return ", ".join(
+        quote(spelled[column.name.lower()])
+        if column.name.lower() in spelled
+        else f"CAST(NULL AS {column.type}) AS {quote(column.name)}"
+        for column in columns
+    )

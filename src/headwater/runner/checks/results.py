@@ -1,0 +1,163 @@
+"""Turns what a table's checks find into results, warnings and errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from headwater.checks.bound import PRIMARY_KEY, BoundCheck
+from headwater.checks.builtin.catalog import DEFINITIONS
+from headwater.checks.definition import EachRow
+from headwater.engines.protocol import EngineError
+from headwater.errors import HeadwaterError, Problem
+from headwater.planner.checks import is_waived
+from headwater.project.secrets import redacted
+from headwater.project.templates.render import RunValues
+from headwater.records import CheckResult
+from headwater.runner.checks.messages import Messages
+from headwater.runner.checks.rejected_rows import as_if_written, no_rows
+from headwater.runner.checks.scan import CannotRunError, Finding, examine
+from headwater.runner.checks.sql import CheckSql
+from headwater.runner.confinement import require_own_writes
+from headwater.runner.incremental.scd2 import BOOKKEEPING
+from headwater.runner.job import Job
+from headwater.runner.model_rows import result_of
+from headwater.sql.names import Relation
+
+_Judged = tuple[CheckResult, Problem | None]
+
+
+def judge(job: Job, relation: Relation | str, written: RunValues | None, *, partial: bool) -> None:
+    if written:
+        # Now, since a check that cannot run has the query run again outside the transaction.
+        require_own_writes(job)
+    sql = _check_sql(job, relation)
+    trial = _Trial(job, sql, relation, written)
+    checks = [check for check in job.step.checks if not partial or _is_final(sql, check)]
+    try:
+        judged = trial.verdicts(examine(job, sql, checks))
+    except CannotRunError as failure:
+        judged = trial.after_roll_back(failure) if written else trial.one_by_one(checks)
+    said = {result.name: redacted(problem, job.context.config) for result, problem in judged if problem}
+    job.outcome.checks = tuple(result for result, _ in judged)
+    job.outcome.said_by_check = said
+    if errors := [problem for problem in said.values() if problem.severity == "error"]:
+        raise HeadwaterError(*dict.fromkeys(errors))
+
+
+def _check_sql(job: Job, relation: Relation | str) -> CheckSql:
+    source = job.session.qualify(relation) if isinstance(relation, Relation) else relation
+    stored = job.session.describe(f"SELECT * FROM {source}")
+    hidden = {*(job.step.work.target.dropped if job.step.work else ())}
+    if job.node.model and job.model.settings.write.strategy == "scd2":
+        hidden.update(BOOKKEEPING)
+    columns = [column for column in stored if column.name not in hidden]
+    if job.step.work and not job.node.column("*"):
+        # A column that is added comes last in the stored table, but readers see it where the query has it.
+        places = {column.name.lower(): place for place, column in enumerate(job.node.columns)}
+        columns.sort(key=lambda column: places.get(column.name.lower(), len(places)))
+    return CheckSql(job, source, columns, has_more_columns=len(columns) < len(stored))
+
+
+def _is_final(sql: CheckSql, check: BoundCheck) -> bool:
+    """Whether a failure would stand whatever rows are still to come."""
+    if check.template is not None or check.mostly is not None or check.reads:
+        return False
+    if check.name in (PRIMARY_KEY, "unique"):
+        return True
+    return DEFINITIONS[check.name].counts_rows and isinstance(sql.test(check, sql.target(check)), EachRow)
+
+
+class _Trial:
+    def __init__(self, job: Job, sql: CheckSql, relation: Relation | str, written: RunValues | None) -> None:
+        self._job = job
+        self._sql = sql
+        self._relation = relation
+        self._written = written
+        self._messages = Messages(job, sql)
+
+    def verdicts(self, findings: Sequence[Finding]) -> list[_Judged]:
+        job, request = self._job, self._job.context.request
+        failed = [finding.check for finding in findings if not finding.holds]
+        waived = {check.label for check in failed if is_waived(check, job.node.name, request)}
+        stopping = [check for check in failed if check.severity == "error" and check.label not in waived]
+        afterwards = (self._once_undone() or stopping) if stopping else self._sql
+        judged: list[_Judged] = []
+        for finding in findings:
+            label = finding.check.label
+            if finding.holds:
+                judged.append((CheckResult(label, "pass", finding.failing_rows or 0), None))
+                continue
+            try:
+                problem = self._messages.failure(finding, waived=label in waived, afterwards=afterwards)
+            except EngineError as failure:
+                # Counting a user's query does not compute its columns, and showing them does.
+                job.go_on()
+                return [*judged, *self._broken(CannotRunError([finding.check], failure), may_quote_rows=True)]
+            result = CheckResult(label, "fail" if problem.severity == "error" else "warn", finding.failing_rows)
+            judged.append((result, problem))
+        return judged
+
+    def one_by_one(self, checks: Sequence[BoundCheck]) -> list[_Judged]:
+        """Of a table that stays, so that the checks which can run still give their answers."""
+        judged: list[_Judged] = []
+        for check in checks:
+            try:
+                judged += self.verdicts(examine(self._job, self._sql, [check]))
+            except CannotRunError as failure:
+                judged += self._at_fault([check]) or self._broken(failure, may_quote_rows=True)
+        return judged
+
+    def after_roll_back(self, failure: CannotRunError) -> list[_Judged]:
+        """The error ended the transaction, and the rows with it. The check at fault is looked for on stand-ins."""
+        self._job.roll_back()
+        if judged := self._at_fault(failure.suspects):
+            return judged
+        if failure.suspects[1:]:
+            with self._rows_again() as source:
+                judged = self._at_fault(failure.suspects, source) if source else []
+        return judged or self._broken(failure, may_quote_rows=True)
+
+    def _at_fault(self, suspects: Sequence[BoundCheck], source: str | None = None) -> list[_Judged]:
+        """By default on no rows, where an error cannot quote any of this table's."""
+        sql = self._sql.over(source or no_rows(self._job, self._sql.columns))
+        judged: list[_Judged] = []
+        for check in suspects:
+            try:
+                examine(self._job, sql, [check])
+            except CannotRunError as failure:
+                judged += self._broken(failure, may_quote_rows=bool(source or check.reads))
+        return judged
+
+    def _broken(self, failure: CannotRunError, *, may_quote_rows: bool) -> list[_Judged]:
+        problem = self._messages.cannot_run(failure, may_quote_rows=may_quote_rows)
+        return [(CheckResult(check.label, "fail", None), problem) for check in failure.suspects]
+
+    def _once_undone(self) -> CheckSql | None:
+        """What reads the same rows after a failure, and may be shown: a query can hold secrets from the environment."""
+        if self._written:
+            return None if self._job.model.environment_variables else self._stand_in()
+        return None if self._job.step.is_put_off else self._sql
+
+    def _stand_in(self) -> CheckSql | None:
+        assert isinstance(self._relation, Relation)
+        assert self._written is not None
+        store = self._job.outcome.store
+        source = as_if_written(self._job, store.relation if store else self._relation, self._written, self._sql.columns)
+        return self._sql.over(source) if source else None
+
+    @contextmanager
+    def _rows_again(self) -> Iterator[str | None]:
+        """A Python model is not run twice."""
+        assert isinstance(self._relation, Relation)
+        assert self._written is not None
+        if self._job.model.language == "seed":
+            with result_of(self._job, self._relation, self._written) as query:
+                yield f"({query})"
+            return
+        try:
+            stand_in = self._stand_in()
+        except EngineError:
+            # The query needs what a hook made, and that is undone too.
+            stand_in = None
+        yield stand_in.source if stand_in else None

@@ -1,0 +1,101 @@
+"""Runs checks. All that can share one scan of the table do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.checks.bound import BoundCheck
+from headwater.checks.definition import EachRow, Measure, Search, Test, Verdict
+from headwater.checks.target import Target
+from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.errors import HeadwaterError
+from headwater.runner.checks.sql import CheckSql
+from headwater.runner.job import Job
+from headwater.sql.text import SqlError
+
+# Postgres selects at most 1,664 values.
+_WIDEST_SCAN = 1600
+
+
+class Finding(Struct, frozen=True):
+    check: BoundCheck
+    holds: bool
+    failing_rows: int | None = None
+    """None for a check of the table as a whole."""
+    rows: int | None = None
+    """How many it looked at, under `mostly`."""
+    found: object = None
+
+
+class CannotRunError(Exception):
+    """One of these checks could not run. The engine may have given up the transaction."""
+
+    def __init__(self, suspects: Sequence[BoundCheck], cause: EngineError | SqlError | HeadwaterError) -> None:
+        super().__init__(cause)
+        self.suspects = suspects
+        self.cause = cause
+
+
+def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[Finding]:
+    suspects: Sequence[BoundCheck] = ()
+    try:
+        prepared = []
+        for check in checks:
+            suspects, target = [check], sql.target(check)
+            test = sql.test(check, target)
+            prepared.append((check, target, test, _aggregates(check, target, test)))
+        suspects = [check for check, _, _, aggregates in prepared if aggregates]
+        scanned = dict(_scan(job, sql, [each for *_, aggregates in prepared for each in aggregates]))
+        findings = []
+        for check, target, test, aggregates in prepared:
+            suspects = [check]
+            findings.append(_finding(job, sql, check, target, test, [scanned[each] for each in aggregates]))
+    except ConnectionLostError:
+        raise
+    except (EngineError, SqlError, HeadwaterError) as failure:
+        job.go_on()
+        raise CannotRunError(suspects, failure) from None
+    return findings
+
+
+def _aggregates(check: BoundCheck, target: Target, test: Test) -> list[str]:
+    """What the test needs of the scan, and last the number of rows if a share of them may fail."""
+    total = [] if check.mostly is None else [target.count()]
+    match test:
+        case EachRow(fails):
+            return [target.count(fails), *total]
+        case Measure(holds, found, None):
+            return [holds, found]
+        case Search(_, needless):
+            return [needless, *total] if needless else total
+    return []
+
+
+def _scan(job: Job, sql: CheckSql, wanted: list[str]) -> Iterator[tuple[str, Any]]:
+    aggregates = list(dict.fromkeys(wanted))
+    for start in range(0, len(aggregates), _WIDEST_SCAN):
+        part = aggregates[start : start + _WIDEST_SCAN]
+        yield from zip(part, job.session.query(sql.scan(part)).rows[0], strict=True)
+
+
+def _finding(job: Job, sql: CheckSql, check: BoundCheck, target: Target, test: Test, scanned: list[Any]) -> Finding:
+    if isinstance(test, Verdict):
+        return Finding(check, test.holds, found=test.found)
+    if isinstance(test, Measure):
+        if test.source:
+            query = sql.with_rows(target, f"SELECT {test.holds}, {test.found} FROM {test.source}")
+            scanned = list(job.session.query(query).rows[0])
+        return Finding(check, scanned[0] is not False, found=scanned[1])
+    if isinstance(test, EachRow):
+        failing = scanned[0]
+    elif test.needless and scanned[0] is not False:
+        failing = 0
+    else:
+        failing = int(job.session.scalar(sql.counting(target, test)))
+    if check.mostly is None:
+        return Finding(check, failing == 0, failing)
+    return Finding(check, failing <= (1 - Fraction(str(check.mostly))) * scanned[-1], failing, scanned[-1])

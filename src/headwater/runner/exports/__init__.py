@@ -1,0 +1,1 @@
+"""Writes published data to files."""

@@ -1,0 +1,1 @@
+"""Writes the tables that are written in place: stage the rows, fit the columns, apply a strategy."""

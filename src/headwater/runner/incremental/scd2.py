@@ -1,0 +1,126 @@
+"""Slowly changing dimensions: every version of a key, each valid for a stretch of time that no other overlaps."""
+
+from __future__ import annotations
+
+from headwater.engines.protocol import Column, Match, Session
+from headwater.records import Store
+from headwater.runner.incremental.incoming import DELETED, Incoming, spelled
+from headwater.runner.incremental.times import run_clock
+from headwater.runner.job import Job
+from headwater.sql.names import Relation
+from headwater.sql.types import family, holds
+
+OPENED, CLOSED = BOOKKEEPING = ("headwater_opened_by", "headwater_closed_by")
+"""The numbers of the writes that began and ended each row."""
+
+
+def add_columns(job: Job, table: Relation, *, adopted: bool) -> None:
+    """An adopted table has its dates already."""
+    session, write = job.session, job.model.settings.write
+    types = {column.name.lower(): column.type for column in session.columns(table)}
+    plain = session.type_named("TIMESTAMP")
+    timestamp = types.get((write.timestamp or "").lower(), plain)
+    dates = timestamp if holds(timestamp, "timestamp") or family(timestamp) in ("integer", "decimal") else plain
+    added = dict.fromkeys(BOOKKEEPING, session.type_named("BIGINT"))
+    for name, type_ in (added if adopted else {write.valid_from: dates, write.valid_to: dates, **added}).items():
+        if name.lower() not in types:
+            session.add_column(table, Column(name, type_))
+
+
+def write_versions(job: Job, store: Store, incoming: Incoming, looked_at: str) -> None:
+    """`looked_at` limits only which keys `hard_deletes` closes: a current row that was overlooked would overlap."""
+    session, write = job.session, job.model.settings.write
+    types = {column.name: column.type for column in session.columns(store.relation)}
+    valid_from, valid_to = (spelled(job, name, list(types), "write") for name in (write.valid_from, write.valid_to))
+    starts, ends, number = session.quote(valid_from), session.quote(valid_to), store.writes + 1
+    table, now = session.qualify(store.relation), run_clock(job, types[valid_from])
+    incoming.require_timestamps()
+    repeats = incoming.repeats_keys()
+    if repeats:
+        incoming.require_unique(incoming.source, with_timestamp=incoming.timestamp is not None)
+    session.analyze(incoming.stage)
+    staged = job.stage("events", _events(job, incoming, table, (starts, ends), types[valid_from], repeats=repeats))
+    events, is_open = session.qualify(staged), f"t.{ends} IS NULL"
+    session.analyze(events)
+    closing = Match(f"(SELECT * FROM {events} WHERE closes)", incoming.same_key("t"))
+    session.update(store.relation, {valid_to: "i.starts", CLOSED: str(number)}, is_open, closing)
+    if write.hard_deletes:
+        closed = {valid_to: session.greatest(now, f"t.{starts}"), CLOSED: str(number)}
+        session.update(store.relation, closed, f"{is_open} AND {looked_at}", incoming.match(absent=True))
+    session.insert(
+        store.relation,
+        [*incoming.columns, valid_from, valid_to, *BOOKKEEPING],
+        f"SELECT {', '.join(map(incoming.at, incoming.columns))}, starts, ends, {number}, "
+        f"CASE WHEN ends IS NOT NULL THEN {number} END FROM {events} WHERE NOT {DELETED}",
+    )
+    job.sessions.discard(staged)
+
+
+def changes_query(session: Session, store: Store, columns: tuple[str, ...]) -> str:
+    """The table's rows, each with what the last write did to it."""
+    spelling = {name.lower(): session.quote(name) for name in store.types}
+    key = ", ".join(spelling[name.lower()] for name in store.write.key)
+    starts, ends = spelling[store.write.valid_from.lower()], spelling[store.write.valid_to.lower()]
+    last = store.writes
+    is_older = f"coalesce({OPENED}, 0) < {last}"
+    replaced = f"max(CASE WHEN {CLOSED} = {last} AND {is_older} THEN 1 ELSE 0 END) OVER (PARTITION BY {key})"
+    age = f"row_number() OVER (PARTITION BY {key} ORDER BY {ends} DESC NULLS FIRST, {starts} DESC)"
+    change = (
+        f"CASE WHEN {ends} IS NOT NULL THEN CASE WHEN {CLOSED} = {last} AND {age} = 1 THEN 'deleted' ELSE 'stale' END "
+        f"WHEN {is_older} THEN 'unchanged' WHEN {replaced} = 1 THEN 'updated' ELSE 'inserted' END"
+    )
+    shown = ", ".join(map(session.quote, columns))
+    order = f"{key}, {starts}, {ends} NULLS LAST"
+    return f"SELECT {shown}, {change} AS change FROM {session.qualify(store.relation)} ORDER BY {order}"
+
+
+def _events(job: Job, incoming: Incoming, table: str, dates: tuple[str, str], type_: str, *, repeats: bool) -> str:
+    """The incoming rows that are news, each with when it `starts` and `ends` and whether it `closes` the current row.
+
+    `t` is the key's current row, and `past` tells when its earlier ones ended.
+    """
+    quote, write, (starts, ends) = job.session.quote, job.model.settings.write, dates
+    now, greatest = run_clock(job, type_), job.session.greatest
+    key = ", ".join(f"t.{quote(name)}" for name in incoming.key)
+    is_open, source = "t.headwater_open IS NOT NULL", incoming.source
+    if incoming.timestamp:
+        raw, stored = f"i.{incoming.at(incoming.timestamp)}", f"t.{quote(incoming.timestamp)}"
+        time = f"CAST({raw} AS {type_})"
+        is_newest = f"{raw} = max({raw}) OVER (PARTITION BY {incoming.key_list()})" if repeats else "true"
+        source = f"(SELECT *, {is_newest} AS is_newest FROM {source} AS i)"
+        changed = f"({stored} IS NULL OR {raw} > {stored} OR ({DELETED} AND {raw} = {stored}))"
+        # A key that `hard_deletes` closed may return with its old timestamp; otherwise an old row is only late.
+        returns = "true" if write.hard_deletes else f"{time} = past.headwater_ended"
+        reopens = f"past.headwater_ended IS NULL OR {time} > past.headwater_ended OR (is_newest AND {returns})"
+        is_news = f"CASE WHEN {is_open} THEN {changed} ELSE {reopens} END"
+        start = f"CASE WHEN {is_open} THEN {greatest(time, f't.{starts}')} "
+        start += (
+            f"WHEN {time} < past.headwater_ended THEN {greatest(now, 'past.headwater_ended')} "
+            if write.hard_deletes
+            else ""
+        )
+        start += f"ELSE {time} END"
+    else:
+        names = [spelled(job, name, incoming.columns, "write", "check") for name in write.check]
+        compared = names or [name for name in incoming.columns if name not in incoming.key]
+        comparable, types = job.session.comparable, incoming.types()
+        pairs = [
+            [comparable(each, types[name]) for each in (f"t.{quote(name)}", f"i.{incoming.at(name)}")]
+            for name in compared
+        ]
+        differs = "".join(f" OR {old} IS DISTINCT FROM {new}" for old, new in pairs)
+        is_news, start = f"(NOT {is_open} OR {DELETED}{differs})", greatest(now, f"t.{starts}", "past.headwater_ended")
+    past = (
+        f"SELECT {key}, max(t.{ends}) AS headwater_ended FROM {table} AS t WHERE t.{ends} IS NOT NULL "
+        f"AND EXISTS (SELECT 1 FROM {incoming.source} AS i WHERE {incoming.same_key('t')}) GROUP BY {key}"
+    )
+    news = (
+        f"SELECT i.*, CAST({start} AS {type_}) AS starts, {is_open} AS was_open FROM {source} AS i "
+        f"LEFT JOIN (SELECT *, 1 AS headwater_open FROM {table} WHERE {ends} IS NULL) AS t ON {incoming.same_key('t')} "
+        f"LEFT JOIN ({past}) AS past ON {incoming.same_key('past')} WHERE {is_news}"
+    )
+    if not repeats or not incoming.timestamp:
+        return f"SELECT *, CAST(NULL AS {type_}) AS ends, was_open AS closes FROM ({news}) AS i"
+    in_time = f"OVER (PARTITION BY {incoming.key_list()} ORDER BY {incoming.at(incoming.timestamp)})"
+    closes = f"was_open AND row_number() {in_time} = 1"
+    return f"SELECT *, lead(starts) {in_time} AS ends, {closes} AS closes FROM ({news}) AS i"

@@ -1,0 +1,154 @@
+"""The write strategies, each written once in SQL that every engine runs. `t` is the stored table, `i` what comes in."""
+
+from __future__ import annotations
+
+import re
+
+from headwater.engines.protocol import Merge
+from headwater.records import Store
+from headwater.runner.incremental import scd2
+from headwater.runner.incremental.incoming import DELETED, Incoming, spelled
+from headwater.runner.incremental.times import in_range
+from headwater.runner.job import Job
+
+_RECENT = "headwater_recent"
+_LAST = re.compile(r"""'[^']*'|(?:(?P<column>"[^"]+"|\b\w++)\s++)?in\s+last\s*\(\s*(?P<count>\d+)\s*\)""", re.I)
+_LATEST = re.compile(r"""'[^']*'|"[^"]*"|(?P<word>\blatest\b)""", re.I)
+
+
+def apply_strategy(job: Job, store: Store, incoming: Incoming) -> None:
+    write = _Write(job, store, incoming)
+    settings = job.model.settings.write
+    if settings.hard_deletes:
+        write.refuse_emptying()
+    if settings.strategy == "scd2":
+        scd2.write_versions(job, store, incoming, write.looked_at)
+    else:
+        getattr(write, settings.strategy)()
+
+
+class _Write:
+    def __init__(self, job: Job, store: Store, incoming: Incoming) -> None:
+        self._job = job
+        self._store = store
+        self._incoming = incoming
+        self._settings = job.model.settings.write
+        self._session = job.session
+        self._table = job.session.qualify(store.relation)
+        self._types = {column.name: column.type for column in job.session.columns(store.relation)}
+        self.looked_at = self._filter()
+        """The condition on stored rows that `filter` sets."""
+
+    def overwrite(self) -> None:
+        incremental, condition = self._job.model.settings.incremental, self.looked_at
+        if incremental and incremental.time_column and self._incoming.batch:
+            name = spelled(self._job, incremental.time_column, list(self._types), "incremental", "time_column")
+            condition += f" AND {in_range(self._job, name, self._types[name], self._incoming.batch)}"
+        self._session.delete(self._store.relation, condition)
+        self._incoming.insert_into(self._store.relation)
+
+    def append(self) -> None:
+        """Intervals have their ledger. Any other append is known again by its digest."""
+        last, work = self._store.append, self._job.step.work
+        if self._job.model.settings.incremental:
+            self._incoming.insert_into(self._store.relation)
+        else:
+            self._incoming.append_to(self._store.relation, last.digest if last and work and work.may_repeat else None)
+
+    def delete_then_insert(self) -> None:
+        if self._store.writes:
+            self._job.session.analyze(self._incoming.stage)
+            self._session.delete(self._store.relation, self.looked_at, self._incoming.match())
+        self._delete_absent()
+        self._incoming.insert_into(self._store.relation)
+
+    overwrite_by_partition = delete_then_insert
+
+    def upsert_by_key(self) -> None:
+        if self._incoming.repeats_keys():
+            self._incoming.require_unique(self._incoming.source)
+        if self._types.keys() - self._incoming.columns:
+            self._merge(self._incoming.source, updates_when="true", deletes_when="true")
+        else:
+            # With each key there once, this is the same as updating every column, and quicker.
+            self.delete_then_insert()
+
+    def upsert_by_key_and_timestamp(self) -> None:
+        incoming, source = self._incoming, self._incoming.source
+        assert incoming.timestamp is not None
+        incoming.require_timestamps()
+        if incoming.repeats_keys():
+            source = incoming.newest(source, ties=True)
+            incoming.require_unique(source, with_timestamp=True)
+        stored, new = f"t.{self._session.quote(incoming.timestamp)}", f"i.{incoming.at(incoming.timestamp)}"
+        # A source may flag a row as deleted without moving its timestamp.
+        updates_when, deletes_when = (f"({stored} IS NULL OR {new} {sign} {stored})" for sign in (">", ">="))
+        self._merge(source, updates_when=updates_when, deletes_when=deletes_when)
+
+    def refuse_emptying(self) -> None:
+        is_harmless = self._incoming.rows or not self._job.session.query(f"SELECT 1 FROM {self._table} LIMIT 1").rows
+        if not is_harmless and not (self._job.step.work and self._job.step.work.may_lose_data):
+            message = "its query gave no rows, so `hard_deletes` would delete every key"
+            hint = "mend the source; if it really is empty, select the model and add --allow-destructive"
+            raise self._job.fault(message, "write", "hard_deletes", hint=hint)
+
+    def _merge(self, source: str, *, updates_when: str, deletes_when: str) -> None:
+        """Update the stored rows whose key comes again. A column that the query leaves out keeps its values."""
+        incoming = self._incoming
+        self._job.session.analyze(incoming.stage)
+        self._delete_absent()
+        values = {name: f"i.{incoming.at(name)}" for name in incoming.columns}
+        updated = {name: value for name, value in values.items() if name not in incoming.key}
+        merge = Merge(
+            source=source,
+            on=f"{incoming.same_key('t')} AND {self.looked_at}",
+            deletes_when=f"i.{DELETED} AND {deletes_when}" if self._settings.delete_when else None,
+            updates_when=f"NOT i.{DELETED} AND {updates_when}",
+            updated=updated,
+            inserts_when=f"NOT i.{DELETED}",
+            inserted=values,
+        )
+        self._session.merge(self._store.relation, merge)
+
+    def _delete_absent(self) -> None:
+        if self._settings.hard_deletes:
+            self._session.delete(self._store.relation, self.looked_at, self._incoming.match(absent=True))
+
+    def _filter(self) -> str:
+        text = self._settings.filter
+        if text is None:
+            return "true"
+        if text.strip().lower() == "latest":
+            text = "in last(1)"
+        newest: dict[str, str] = {}
+
+        def partitions(column: str | None, count: int) -> tuple[str, str, str]:
+            """A partition column, the oldest of its newest values, and a word for the filter until it is translated."""
+            written = column or next(iter(self._job.model.settings.partition_by), None)
+            if written is None:
+                raise self._job.fault("its `filter` speaks of partitions", "write", "filter", hint="set `partition_by`")
+            stored = spelled(self._job, written.strip('"'), list(self._types), "write", "filter")
+            name, type_ = self._session.quote(stored), self._types[stored]
+            # Taken now, as the write itself changes which partitions are the newest.
+            values = f"SELECT DISTINCT {name} AS newest FROM {self._table} WHERE {name} IS NOT NULL"
+            as_text = f"CAST(min(newest) AS {self._session.type_named('TEXT')})"
+            oldest = self._session.scalar(f"SELECT {as_text} FROM ({values} ORDER BY 1 DESC LIMIT {count}) AS recent")
+            return name, f"CAST({self._session.literal(oldest)} AS {type_})", f"{_RECENT}_{len(newest)}"
+
+        def last(found: re.Match[str]) -> str:
+            if not found["count"]:
+                return found[0]
+            is_keyword = (found["column"] or "").lower() in ("and", "or", "not")
+            name, oldest, word = partitions(None if is_keyword else found["column"], int(found["count"]))
+            newest[word] = f"({name} >= {oldest})"
+            return f"{found['column']} {word}" if is_keyword else word
+
+        def latest(found: re.Match[str]) -> str:
+            if not found["word"] or "latest" in map(str.lower, self._types):
+                return found[0]
+            _, value, word = partitions(None, 1)
+            newest[word] = value
+            return word
+
+        condition = self._job.predicate(_LATEST.sub(latest, _LAST.sub(last, text)), self._incoming.run_values)
+        return f"({re.sub(rf'{_RECENT}_[0-9]+', lambda word: newest[word[0].lower()], condition, flags=re.I)}\n)"

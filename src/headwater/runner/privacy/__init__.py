@@ -1,0 +1,1 @@
+"""Keeps personal data out of errors and samples."""

@@ -1,0 +1,174 @@
+"""Drops what nothing needs any more. Nothing here can fail a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from msgspec import Struct
+
+from headwater.engines.protocol import ConnectionLostError, EngineError, Session
+from headwater.errors import HeadwaterError, Problem
+from headwater.planner.publish.retention import garbage
+from headwater.records import Lease, Records, Store, Version
+from headwater.runner.working_tables import run_mark, working_copy
+from headwater.sql.names import ObjectKind, Relation, Site, among
+from headwater.warehouse.events import Notice
+from headwater.warehouse.state.format import SCHEMA
+from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.warehouse import Workplace
+
+_DROPS_PER_TRANSACTION = 200
+
+
+class _Drop(Struct, frozen=True):
+    relation: Relation
+    carry_out: Callable[[Session, Change], None]
+    column: str = ""
+    """Set when only this goes."""
+
+
+def lease_of(place: Workplace, run: str, needs: Collection[str], sites: Collection[Site]) -> Lease:
+    apart = sorted(site for site in sites if not place.commits_with_state(site))
+    return Lease(run, (*needs, run_mark(run)), tuple(apart))
+
+
+def clean_up(place: Workplace, records: Records, own_run: str, sparing: Collection[str] = ()) -> None:
+    """Call it under the project's lock, with the records as they are now. `sparing` are ids to keep."""
+    others = {key: lease for key, lease in records.leases.items() if key != own_run and not lease.intent}
+    live = {key: lease for key, lease in others.items() if place.is_running(lease)}
+    dead = {key: lease for key, lease in others.items() if key not in live}
+    if any(lease.intent and not place.is_running(lease) for lease in records.leases.values()):
+        # A run died while this one went on. What it left is needed to finish its work.
+        return
+    leased = {id_ for lease in live.values() for id_ in lease.needs}.union(sparing)
+    unneeded = garbage(records, leased)
+    shown = {each.relation for publications in records.publications.values() for each in publications.values()}
+    drops = [
+        *(_Drop(each, partial(_drop_orphan, each, kind)) for each, kind in _orphans(place, records, dead, leased)),
+        *(_Drop(v.relation, partial(_drop_version, v, v.relation in shown)) for v in unneeded.versions),
+        *(_Drop(store.relation, partial(_drop_store, store)) for store in unneeded.stores),
+    ]
+    by_site: dict[Site, list[_Drop]] = {}
+    for drop in drops:
+        by_site.setdefault(drop.relation.site, []).append(drop)
+    batches = [
+        each[start : start + _DROPS_PER_TRANSACTION]
+        for each in by_site.values()
+        for start in range(0, len(each), _DROPS_PER_TRANSACTION)
+    ]
+    dropping = partial(_drop_column, place, own_objects(records), own_run)
+    batches += [[_Drop(store.relation, partial(dropping, store, name), name)] for store, name in unneeded.columns]
+    warnings = [warning for batch in batches for warning in _attempt(place, batch)]
+    stale_code = place.state.code.all_keys() - unneeded.needed_code
+    unreachable = place.listings.inventory().unreachable.keys() if dead else set()
+    ended = [key for key, lease in dead.items() if not lease.sites or not (warnings or unreachable & set(lease.sites))]
+    if ended or stale_code:
+        with place.ledger.noting() as state:
+            state.leases.remove(ended)
+            state.code.remove(stale_code)
+    place.ledger.flush()
+    if not live:
+        place.ledger.keeper.compact()
+    for warning in warnings:
+        place.emit(Notice(warning))
+
+
+def own_objects(records: Records) -> frozenset[Relation]:
+    published = (each.relation for publications in records.publications.values() for each in publications.values())
+    return frozenset({*filter(None, published), *(version.relation for version in records.versions.values())})
+
+
+def _orphans(
+    place: Workplace, records: Records, dead: dict[str, Lease], leased: set[str]
+) -> list[tuple[Relation, ObjectKind]]:
+    """What dead runs made and did not get to record, views first."""
+    sites = {site for lease in dead.values() for site in lease.sites}
+    if not sites:
+        return []
+    for site in sites:
+        place.listings.forget(site)
+    inventory = place.listings.inventory(sites)
+    ids = {id_ for lease in dead.values() for id_ in lease.needs} - leased
+    known = set(map(inventory.key, records.relations()))
+    unrecorded = ids - records.versions.keys() - records.stores.keys()
+    found = [
+        (relation, kind)
+        for relation, kind in inventory.objects.items()
+        if "__" in relation.name and relation not in known
+        # Someone's copy of a stored table may have its name.
+        if relation.name.rpartition("__")[2].lower() in (ids if relation.schema.startswith(SCHEMA) else unrecorded)
+    ]
+    return sorted(found, key=lambda pair: pair[1] == "table")
+
+
+def _attempt(place: Workplace, drops: Sequence[_Drop]) -> Iterator[Problem]:
+    """All at once if that works, else one by one, and again as long as one that went may have held another."""
+    failure = _failure(place, drops)
+    failures = [(drops[0], failure)] if failure and len(drops) == 1 else []
+    left = drops if failure and not failures else ()
+    while left:
+        failures = [(drop, reason) for drop in left if (reason := _failure(place, [drop]))]
+        left = [drop for drop, _ in failures] if len(failures) < len(left) else ()
+    for drop, reason in failures:
+        name = f"{drop.relation}.{drop.column}" if drop.column else drop.relation
+        message = f"could not drop {name}, which is no longer needed: {reason}"
+        yield Problem(message, hint="the next run tries again", severity="warning")
+
+
+def _failure(place: Workplace, drops: Sequence[_Drop]) -> str | None:
+    site = drops[0].relation.site
+    try:
+        session = place.engines.session(site)
+        with place.changing(site, session, patient=False, can_wait=not drops[0].column) as change:
+            if len(drops) > 1 and place.engines.at(site).traits.has_costly_statements:
+                _drop_at_once(place, site, drops, change)
+            else:
+                for drop in drops:
+                    drop.carry_out(session, change)
+    except ConnectionLostError:
+        raise
+    except (EngineError, HeadwaterError) as failure:
+        return failure.message if isinstance(failure, EngineError) else failure.problems[0].message
+    return None
+
+
+def _drop_at_once(place: Workplace, site: Site, drops: Sequence[_Drop], change: Change) -> None:
+    def on_another_session(drop: _Drop) -> None:
+        with place.engines.borrowed(site) as session:
+            drop.carry_out(session, change)
+
+    with ThreadPoolExecutor(place.engines.at(site).threads) as pool:
+        list(pool.map(on_another_session, drops))
+
+
+def _drop_orphan(relation: Relation, kind: ObjectKind, session: Session, _: Change) -> None:
+    session.drop(relation, kind)
+
+
+def _drop_version(version: Version, is_shown: bool, session: Session, change: Change) -> None:
+    if version.has_own_object and not is_shown:
+        session.drop(version.relation, version.kind)
+    change.state.versions.remove([version.id])
+
+
+def _drop_store(store: Store, session: Session, change: Change) -> None:
+    session.drop(store.relation, "table")
+    change.state.stores.remove([store.id])
+
+
+def _drop_column(
+    place: Workplace, ours: frozenset[Relation], run: str, store: Store, name: str, session: Session, change: Change
+) -> None:
+    current = change.state.stores.claim(store.id)
+    if current and name in current.dropped:
+        if name in (column.name for column in session.columns(store.relation)):
+            with (
+                working_copy(place, session, change, current, run) as table,
+                session.altering(table, among(ours, table.site)),
+            ):
+                session.drop_column(table, name)
+        types = {column: type_ for column, type_ in current.types.items() if column != name}
+        dropped = tuple(each for each in current.dropped if each != name)
+        change.state.revise_store(current, types=types, dropped=dropped)

@@ -1,0 +1,109 @@
+"""Going back a release, and dropping environments."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from headwater.engines.protocol import EngineError
+from headwater.errors import HeadwaterError, did_you_mean, error
+from headwater.planner.plan import Request
+from headwater.planner.publish.rollback import Rollback, plan_rollback
+from headwater.planner.warehouse_state import Warehouse
+from headwater.records import PROD, Inventory, ModelResult, Records
+from headwater.runner.past_runs import add_run, new_run
+from headwater.runner.publish.cleanup import clean_up
+from headwater.runner.publish.publish import by_connection, switch
+from headwater.runner.publish.switch import Switch
+from headwater.sql.names import Site
+from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.state.tables import State
+from headwater.warehouse.warehouse import Workplace
+
+
+def roll_back(place: Workplace, request: Request) -> Rollback:
+    name, started = request.environment, time.monotonic()
+    with place.locks.models(name, None), place.locks.project():
+        records, inventory = place.read()
+        _require_reachable(inventory, records, name)
+        rollback = plan_rollback(Warehouse(records, inventory, name))
+        place.prepare(each.relation for each in rollback.restored if each.relation)
+        stores = {each.model: records.versions[each.version].store for each in rollback.restored if each.version}
+        stores.update(dict.fromkeys(rollback.removed))
+        code = place.state.code.read([each.code for each in rollback.restored])
+        models = tuple(
+            ModelResult(
+                name=each.model,
+                materialized=code[each.code].settings.materialized,
+                status="reused",
+                reason="rolled back",
+            )
+            for each in rollback.restored
+        )
+
+        def end(state: State) -> None:
+            owners = {id_: model for model, id_ in stores.items()}
+            for store in records.stores.values():
+                if store.environment == name and store.model in stores:
+                    retired = store.id not in owners and (store.retired or not store.history)
+                    state.revise_store(store, retired=retired, model=owners.get(store.id, store.model))
+            undone = replace(records.environments[name], release=None, held=rollback.held, checkout=rollback.checkout)
+            state.environments.put({name: undone})
+            seconds = round(time.monotonic() - started, 3)
+            add_run(
+                state, request.nonce, replace(new_run(request, "rollback"), seconds=seconds, ok=True, models=models)
+            )
+
+        to = Switch(environment=name, publications=rollback.restored, removed=rollback.removed)
+        _switch_everywhere(place, records, inventory, to, end)
+    return rollback
+
+
+def drop_environment(place: Workplace, name: str) -> None:
+    """Unpublish all of it, and drop what only it needed."""
+    if name == PROD:
+        raise error("prod cannot be dropped", hint="name another environment; `headwater env list` shows them")
+    with place.locks.models(name, None), place.locks.project():
+        records, inventory = place.read()
+        # A drop that was cut short may have left only its stores.
+        if name not in {*records.environments, *(store.environment for store in records.stores.values())}:
+            hint = did_you_mean(name, records.environments) or "`headwater env list` shows them"
+            raise error(f"there is no environment named `{name}`", hint=hint)
+        shown = records.publications.get(name, {})
+        _require_reachable(inventory, records, name)
+        to = Switch(environment=name, removed=list(shown))
+        _switch_everywhere(place, records, inventory, to, lambda state: state.environments.remove([name]))
+        clean_up(place, place.state.records(), own_run="")
+        schemas = {(each.relation.site, each.relation.schema) for each in shown.values() if each.relation}
+        with place.locks.schemas():
+            for site, schema in schemas:
+                # It stays if anything else is in it.
+                with suppress(EngineError):
+                    place.engines.session(site).drop_schema(schema, site.database)
+
+
+def _switch_everywhere(
+    place: Workplace, records: Records, inventory: Inventory, to: Switch, end: Callable[[State], None]
+) -> None:
+    """`end` goes with the last connection, so that the command can be given again until all are done."""
+
+    def make(site: Site, part: Switch, records: Records, is_final: bool, change: Change) -> None:
+        if is_final:
+            end(change.state)
+        switch(place, site, change, records, inventory, part)
+
+    parts = by_connection(place, records, inventory, to)
+    for number, (site, part) in enumerate(parts, 1):
+        place.between_readers(site, partial(make, site, part, records, number == len(parts)))
+        records = place.state.records() if number < len(parts) else records
+
+
+def _require_reachable(inventory: Inventory, records: Records, environment: str) -> None:
+    for publication in records.publications.get(environment, {}).values():
+        version = records.versions.get(publication.version or "")
+        if version and (problem := inventory.unreachable.get(version.relation.site)):
+            raise HeadwaterError(problem)

@@ -1,0 +1,155 @@
+"""Publishes what a run has finished, with the records that go with it: stores, the release and the holds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from headwater.planner.plan import Plan
+from headwater.planner.warehouse_state import Warehouse
+from headwater.project.secrets import conceal
+from headwater.records import Environment, Publication, Records, Release
+from headwater.runner.job import Job, Outcome, RunContext
+from headwater.runner.model_rows import with_declared_types
+from headwater.runner.publish.publish import by_connection, switch
+from headwater.runner.publish.switch import Switch
+from headwater.sql.names import Relation, Site
+from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.state.tables import State
+from headwater.warehouse.warehouse import Workplace
+
+_TAKEN_AT_PUBLISHING = (
+    "model",
+    "environment",
+    "history",
+    "write",
+    "retired",
+    "released",
+    "promotable",
+    "starts_at",
+    "written_with",
+    "protected",
+    "incremental",
+)
+
+
+class Releaser:
+    def __init__(self, place: Workplace, context: RunContext, plan: Plan, warehouse: Warehouse) -> None:
+        self._place = place
+        self._context = context
+        self._plan = plan
+        self._request = plan.request
+        self._warehouse = warehouse
+        self._published: set[str] = set()
+        self._is_untouched = place.is_alone and not any(s.action == "build" for s in plan.steps.values())
+        self.released = False
+        self.may_have_begun = False
+        """Whether a failure to publish can leave a part of it done."""
+
+    def records(self) -> Records:
+        """As they are now. Call it under the project's lock."""
+        self._place.ledger.flush()
+        return self._warehouse.records if self._is_untouched else self._place.state.records()
+
+    def published_names(self) -> dict[str, Relation]:
+        shown = {**self._warehouse.own, **{n: p for n in self._published if (p := self._plan.steps[n].publication)}}
+        return {name: each.relation for name, each in shown.items() if each.relation}
+
+    def publish(self, done: Mapping[str, Outcome], locations: dict[str, Relation | str], *, is_last: bool) -> None:
+        steps = [step for name, step in self._plan.steps.items() if name in done and name not in self._published]
+        to = Switch(
+            environment=self._request.environment,
+            publications=[step.publication for step in steps if step.publication],
+            removed=self._plan.removed if is_last else (),
+            query_of=lambda name: self._query_of(name, locations),
+            layout_of=self._layout_of,
+        )
+        retired = self._plan.retired if is_last else ()
+
+        def make(site: Site, part: Switch, records: Records, is_final: bool, change: Change) -> dict[str, Relation]:
+            self._revise_stores(change.state, part, done, retired if is_final else ())
+            moved = switch(self._place, site, change, records, self._warehouse.inventory, part)
+            environment = self._environment(records, part, retired if is_final else ())
+            change.state.environments.put({environment.name: environment})
+            self.released = environment.release is not None and environment.release.run == self._request.nonce
+            self.may_have_begun |= bool(change.stages)
+            return moved
+
+        with self._place.locks.project():
+            records = self._place.finished(self.records())
+            parts = by_connection(self._place, records, self._warehouse.inventory, to)
+            for number, (site, part) in enumerate(parts, 1):
+                locations.update(
+                    self._place.between_readers(site, partial(make, site, part, records, number == len(parts)))
+                )
+                self.may_have_begun |= number < len(parts)
+                self._is_untouched &= not (part.publications or part.removed or retired)
+                records = self.records() if number < len(parts) else records
+        self._published.update(step.name for step in steps)
+
+    def _query_of(self, name: str, locations: Mapping[str, Relation | str]) -> str:
+        job = Job(replace(self._context, locations=locations), self._plan.steps[name])
+        try:
+            query = with_declared_types(job, job.query(None))
+        finally:
+            job.sessions.release(reusable=True)
+        known = self._place.environment
+        return conceal(query, {each: known[each] for each in job.model.environment_variables if each in known})
+
+    def _layout_of(self, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        step = self._plan.steps[name]
+        assert step.node is not None
+        assert step.node.model is not None
+        made = step.work.target if step.work else step.node.model.settings
+        return made.partition_by, made.cluster_by
+
+    def _revise_stores(self, state: State, to: Switch, done: Mapping[str, Outcome], retired: tuple[str, ...]) -> None:
+        """A published store becomes the environment's own, and those whose place it takes retire."""
+        retiring = set(retired)
+        for step in (self._plan.steps[each.model] for each in to.publications):
+            retiring.update(step.retires)
+            store, target = done[step.name].store, step.work and step.work.target
+            if store and target and target.environment == to.environment:
+                changes = {name: getattr(target, name) for name in _TAKEN_AT_PUBLISHING}
+                changes["dropped"] = done[step.name].dropped
+                if replace(store, **changes) != store:
+                    state.claim_store(store)
+                    state.revise_store(store, **changes)
+        for claimed in filter(None, map(state.stores.claim, sorted(retiring))):
+            state.revise_store(claimed, retired=True)
+
+    def _environment(self, records: Records, to: Switch, retired: tuple[str, ...]) -> Environment:
+        request, name = self._request, to.environment
+        before = records.environments.get(name)
+        held = {
+            model: code for model, code in (before.held if before else {}).items() if model not in self._plan.unheld
+        }
+        release = before.release if before else None
+        published = {each.model: each.code for each in to.publications} | dict.fromkeys(to.removed, "")
+        edited = {c.model for c in self._plan.changes if c.change != "indirect" and c.category != "metadata"}
+        if after := {model: code for model, code in published.items() if model in edited}:
+            if release and release.run == request.nonce:
+                release = replace(release, after=release.after | after)
+            elif name in self._warehouse.records.environments:
+                # As the run found them: it may have published some already, for a script.
+                shown = self._warehouse.own
+                release = Release(
+                    request.nonce,
+                    request.now,
+                    {model: shown.get(model) for model in sorted(self._plan.released)},
+                    after,
+                    self._warehouse.records.environments[name].checkout,
+                )
+        if release and retired:
+            dropped = {
+                v.id for v in records.versions.values() if v.store in retired and records.stores[v.store].history
+            }
+            release = replace(release, before=_without(release.before, dropped))
+        used_at = max(request.now, before.used_at) if before else request.now
+        return Environment(name, used_at, release, held, self._plan.checkout or (before.checkout if before else None))
+
+
+def _without(before: dict[str, Publication | None], versions: set[str]) -> dict[str, Publication | None]:
+    return {model: each for model, each in before.items() if each is None or each.version not in versions}

@@ -1,0 +1,189 @@
+"""A run from start to end: note what it needs, build aside, publish, clean up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.errors import HeadwaterError, Problem
+from headwater.planner.plan import Plan, Step
+from headwater.planner.sites import sites_of
+from headwater.planner.warehouse_state import Warehouse
+from headwater.project.secrets import redacted
+from headwater.project.settings.config import Config
+from headwater.records import Lease, ModelResult
+from headwater.runner.job import Outcome, RunContext
+from headwater.runner.outcomes import Outcomes
+from headwater.runner.past_runs import add_run, new_run
+from headwater.runner.privacy.errors import without_pii
+from headwater.runner.publish.access import fit_to_keep
+from headwater.runner.publish.cleanup import clean_up, lease_of, own_objects
+from headwater.runner.publish.release import Releaser
+from headwater.runner.scheduler import Scheduler, has_work
+from headwater.sql.names import Relation
+from headwater.warehouse.events import RunStarted
+from headwater.warehouse.warehouse import Workplace
+
+
+class Report(Struct, frozen=True):
+    models: tuple[ModelResult, ...]
+    problems: tuple[Problem, ...]
+    published: bool
+    warnings: tuple[Problem, ...] = ()
+
+
+class Runner:
+    """The caller holds the models' locks throughout, and the project's lock from reading the state until `begin`."""
+
+    def __init__(self, place: Workplace, config: Config, plan: Plan, warehouse: Warehouse) -> None:
+        self._place = place
+        self._config = config
+        self._plan = plan
+        self._request = plan.request
+        self._locations: dict[str, Relation | str] = dict(plan.locations)
+        self._outcomes = Outcomes(plan, place.emit)
+        self._records_before = warehouse.records
+        self._lease: Lease | None = None
+        self._started = time.monotonic()
+        self._run = new_run(self._request, self._request.command)
+        self._context = RunContext(
+            config=config,
+            place=place,
+            request=plan.request,
+            locations=self._locations,
+            volatile=plan.volatile,
+            ours=own_objects(warehouse.records),
+            project=plan.project,
+            emit=place.emit,
+        )
+        self._releaser = Releaser(place, self._context, plan, warehouse)
+
+    def begin(self) -> None:
+        place, plan, key = self._place, self._plan, self._request.nonce
+        sites = sites_of(plan.project, (name for name, step in plan.steps.items() if has_work(step)))
+        place.prepare(_to_make(plan), sites)
+        new_code = plan.code.keys() - place.state.code.all_keys()
+        lease = lease_of(place, key, plan.needs, sites)
+        self._lease = lease if lease.sites or not place.is_alone else None
+        with place.ledger.noting() as state:
+            add_run(state, key, self._run)
+            state.code.add({id_: plan.code[id_] for id_ in new_code})
+            for store in (step.work.store for step in plan.steps.values() if step.work and step.work.reopens):
+                state.claim_store(replace(store, revision=store.revision - 1))
+                state.stores.update(store.id, store)
+            for store in filter(None, map(state.stores.claim, plan.protected)):
+                state.revise_store(store, protected=True)
+            state.leases.add({key: lease} if self._lease else {})
+        place.ledger.run = key
+
+    def carry_out(self, *, threads: int, fail_fast: bool) -> Report:
+        steps, outcomes = self._plan.steps, self._outcomes
+        self._place.emit(RunStarted(sum(map(has_work, steps.values()))))
+        try:
+            Scheduler(self._context, steps, threads).run(self._finished, self._publish_so_far, fail_fast=fail_fast)
+            outcomes.skip_the_rest()
+            problems = outcomes.problems()
+            blocked = outcomes.why_not_publish() or self._publish_the_rest()
+            if not blocked:
+                problems += self._export()
+                self._clean_up(sparing=())
+            elif not self._releaser.may_have_begun:
+                self._clean_up(sparing=self._plan.needs)
+        except BaseException:
+            with suppress(EngineError, HeadwaterError):
+                self._end(ok=False, is_tidy=False, has_ended=False)
+            raise
+        self._end(ok=not (problems or blocked), is_tidy=not outcomes.problems())
+        results = tuple(outcomes.results[name] for name in steps if name in outcomes.results)
+        warnings = tuple(warning for outcome in outcomes.by_step.values() for warning in outcome.warnings)
+        return Report(results, (*problems, *blocked), published=not blocked, warnings=warnings)
+
+    def _clean_up(self, *, sparing: Collection[str]) -> None:
+        with self._place.locks.project():
+            clean_up(self._place, self._releaser.records(), self._request.nonce, sparing)
+
+    def _export(self) -> list[Problem]:
+        models = [
+            step.node.model
+            for name, step in self._plan.steps.items()
+            if step.node and step.node.model and step.node.model.settings.export and not step.is_put_off
+            if self._outcomes.may_publish(name)
+        ]
+        if not models:
+            return []
+        from headwater.runner.exports.export import Exporter
+
+        with self._place.locks.project():
+            exporter = Exporter(self._place, self._config, self._plan, self._releaser.records(), self._records_before)
+        return [problem for model in models for problem in exporter.export(model)]
+
+    def _finished(self, step: Step, outcome: Outcome) -> None:
+        outcome.problems = tuple(redacted(problem, self._config) for problem in outcome.problems)
+        self._outcomes.add(step, outcome)
+        if outcome.version and not outcome.problems and not step.is_put_off:
+            self._locations[step.name] = outcome.version.relation
+
+    def _publish_the_rest(self) -> list[Problem]:
+        """Returns why the engine refused, so that it is reported beside the models' own errors."""
+        try:
+            self._publish_so_far(is_last=True)
+        except ConnectionLostError:
+            raise
+        except EngineError as failure:
+            what = "not everything was published" if self._releaser.may_have_begun else "nothing was published"
+            problem = Problem(f"{what}: {failure.message}", hint=failure.hint)
+            return [redacted(each, self._config) for each in without_pii([problem], failure, self._plan.project)]
+        return []
+
+    def _publish_so_far(self, *, is_last: bool = False) -> None:
+        if not self._outcomes.why_not_publish():
+            done = {name: each for name, each in self._outcomes.by_step.items() if self._outcomes.may_publish(name)}
+            self._releaser.publish(done, self._locations, is_last=is_last)
+            # A script reads models under their published names, so that what it creates outlives their versions.
+            self._context.script_locations.update(self._releaser.published_names())
+
+    def _end(self, *, ok: bool, is_tidy: bool, has_ended: bool = True) -> None:
+        """Last of all, so that a run that is killed at any earlier moment does not count as one that succeeded.
+
+        Unless it `is_tidy`, a lease that covers objects made without their records stays for the next clean-up.
+        """
+        place, key = self._place, self._request.nonce
+        stores = [
+            outcome.store
+            for outcome in self._outcomes.by_step.values()
+            if outcome.store and outcome.store.environment == self._request.environment
+        ]
+        appends = {store.id: store.append for store in stores if store.append and self._request.takes_data}
+        unsettled = [
+            id_ for id_, last in appends.items() if not last.settled and (ok or (has_ended and not last.failed))
+        ]
+        if unsettled:
+            place.session.flush()
+        models = tuple(each for each in self._outcomes.results.values() if each.status != "unchanged" or each.checks)
+        models = fit_to_keep(models, self._plan.project)
+        run = replace(
+            self._run,
+            seconds=round(time.monotonic() - self._started, 3),
+            ok=ok,
+            release=self._releaser.released,
+            models=models,
+        )
+        with place.ledger.noting() as state:
+            for store in filter(None, map(state.stores.claim, unsettled)):
+                state.revise_store(store, append=store.append and replace(store.append, settled=ok, failed=not ok))
+            state.runs.update(key, run)
+            state.leases.remove([key] if self._lease and (is_tidy or not self._lease.sites) else [])
+
+
+def _to_make(plan: Plan) -> list[Relation]:
+    relations: list[Relation | None] = []
+    for step in plan.steps.values():
+        relations += [step.publication.relation] if step.publication else []
+        if step.action == "build" and step.version:
+            relations += [step.version.relation, step.work.store.relation if step.work else None]
+    return [relation for relation in relations if relation]

@@ -1,0 +1,182 @@
+"""Starts each step as soon as its parents are done, and stops those that run too long."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from msgspec.structs import replace
+
+from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.errors import HeadwaterError, Problem
+from headwater.planner.plan import Step
+from headwater.runner.build import build
+from headwater.runner.checks.verify import verify
+from headwater.runner.incremental.purges import refuse_purged_backfill
+from headwater.runner.incremental.write import write
+from headwater.runner.job import Job, Outcome, RunContext, StoppedError, unstarted
+from headwater.runner.privacy.errors import without_pii
+from headwater.runner.scripts import run_script
+from headwater.sql.text import SqlError
+from headwater.warehouse.events import ModelStarted
+
+_TICK = 0.05
+# Python code cannot be interrupted. It is left behind, and can no longer commit.
+_GRACE = 2.0
+
+
+def has_work(step: Step) -> bool:
+    return step.action in ("build", "script") or step.verifies or bool(step.purge_check and step.purge_check.replaced)
+
+
+class Scheduler:
+    def __init__(self, context: RunContext, steps: Mapping[str, Step], threads: int) -> None:
+        self._context = context
+        self._steps = steps
+        self._threads = threads
+        self._waits_for = {name: {p for p in step.after if p in steps} for name, step in steps.items()}
+        self._children: dict[str, list[str]] = {name: [] for name in steps}
+        for name, parents in self._waits_for.items():
+            for parent in parents:
+                self._children[parent].append(name)
+        self._ready = deque(name for name, parents in self._waits_for.items() if not parents)
+        self._scripts: deque[str] = deque()
+        self._running: dict[Job, float] = {}
+        self._stopped_at: dict[Job, float] = {}
+        self._done: SimpleQueue[tuple[Job, BaseException | None]] = SimpleQueue()
+
+    def run(
+        self, finished: Callable[[Step, Outcome], None], before_script: Callable[[], None], *, fail_fast: bool
+    ) -> None:
+        """Calls `finished` for each step that is reached. The descendants of one that fails are not."""
+        try:
+            while self._ready or self._scripts or self._running:
+                if self._ready and (len(self._running) < self._threads or not has_work(self._steps[self._ready[0]])):
+                    step = self._steps[self._ready.popleft()]
+                    outcome = self._begin(step)
+                elif self._running:
+                    step, outcome = self._collect()
+                else:
+                    # A script reads what is published, and publishing may rename what a running job reads.
+                    before_script()
+                    self._start(self._steps[self._scripts.popleft()])
+                    continue
+                if outcome is not None:
+                    finished(step, outcome)
+                    self._release(step, outcome, fail_fast=fail_fast)
+        finally:
+            self._wind_down()
+
+    def _begin(self, step: Step) -> Outcome | None:
+        if not has_work(step):
+            return unstarted(step)
+        if step.action == "script" or self._reads_published(step):
+            self._scripts.append(step.name)
+        else:
+            self._start(step)
+        return None
+
+    def _reads_published(self, step: Step) -> bool:
+        """Whether a function that it calls reads a model, which a run in prod has to publish first."""
+        request, nodes = self._context.request, self._context.project.nodes
+        reads = step.node.externals.reads if step.node and request.is_prod and request.takes_data else ()
+        return any(name in nodes and nodes[name].materialized not in ("source", "script") for name in reads)
+
+    def _release(self, step: Step, outcome: Outcome, *, fail_fast: bool) -> None:
+        if outcome.problems and fail_fast:
+            self._ready.clear()
+            self._scripts.clear()
+            self._children = {name: [] for name in self._steps}
+        for child in () if outcome.problems else self._children[step.name]:
+            self._waits_for[child].discard(step.name)
+            if not self._waits_for[child]:
+                self._ready.append(child)
+
+    def _start(self, step: Step) -> None:
+        job = Job(self._context, step)
+        self._running[job] = time.monotonic()
+        self._context.emit(ModelStarted(step.name))
+        threading.Thread(target=self._work, args=(job,), daemon=True).start()
+
+    def _work(self, job: Job) -> None:
+        try:
+            try:
+                _carry_out(job)
+            finally:
+                job.sessions.tidy_up()
+        except BaseException as failure:
+            self._done.put((job, failure))
+        else:
+            self._done.put((job, None))
+
+    def _collect(self) -> tuple[Step, Outcome]:
+        job, failure = self._next_done()
+        job.outcome.seconds = time.monotonic() - self._running.pop(job)
+        if failure is not None:
+            job.outcome.problems = tuple(replace(problem, model=job.step.name) for problem in _problems(job, failure))
+        return job.step, job.outcome
+
+    def _next_done(self) -> tuple[Job, BaseException | None]:
+        while True:
+            if abandoned := self._enforce_stops():
+                return abandoned, StoppedError()
+            with suppress(Empty):
+                job, failure = self._done.get(timeout=_TICK)
+                # Hooks and scripts may leave settings behind, and an interrupt may still be on its way.
+                job.sessions.release(reusable=not (job.step.hooks or job.step.action == "script" or job.stop_reason))
+                if job in self._running:
+                    return job, failure
+
+    def _enforce_stops(self) -> Job | None:
+        """Interrupt again and again: one that lands between two statements is lost."""
+        now = time.monotonic()
+        for job, started in self._running.items():
+            timeout = job.node.model.settings.timeout if job.node.model else None
+            if timeout and now - started > timeout and not job.stop_reason:
+                message = f"it ran for longer than its `timeout` of {timeout:g}s, and was cancelled"
+                job.stop_reason = job.fault(message, "timeout", hint="make it faster, or allow more time").problems[0]
+            if job.stop_reason:
+                job.sessions.interrupt()
+                is_python = job.node.model is not None and job.node.model.language == "python"
+                if is_python and now - self._stopped_at.setdefault(job, now) > _GRACE:
+                    return job
+        return None
+
+    def _wind_down(self) -> None:
+        for job in self._running:
+            job.stop_reason = job.stop_reason or Problem("the run was stopped")
+        while self._running:
+            self._running.pop(self._next_done()[0])
+
+
+def _carry_out(job: Job) -> None:
+    step = job.step
+    if step.action == "script":
+        run_script(job)
+    elif step.action == "build":
+        write(job) if step.work else build(job)
+    refuse_purged_backfill(job)
+    # Also after a build that turned out to have nothing to write.
+    if not job.outcome.checks and step.checks:
+        verify(job, step.version.relation if step.version else job.context.locations[job.node.name])
+
+
+def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
+    if isinstance(failure, ConnectionLostError):
+        raise failure
+    if job.stop_reason:
+        return (job.stop_reason,)
+    project, name = job.context.project, job.node.name
+    if isinstance(failure, HeadwaterError):
+        return without_pii(failure.problems, failure, project, name)
+    if isinstance(failure, EngineError | SqlError):
+        return without_pii((job.explained(failure),), failure, project, name)
+    # A fault of ours keeps its trace, unless that would show personal data.
+    problems = (Problem(f"{name}: {type(failure).__name__}: {failure}"),)
+    if (hidden := without_pii(problems, failure, project, name)) == problems:
+        raise failure
+    return hidden

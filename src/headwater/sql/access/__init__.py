@@ -1,0 +1,1 @@
+"""Grants, row policies and masks as values, and the conditions that policies are made of."""

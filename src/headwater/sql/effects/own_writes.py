@@ -1,0 +1,109 @@
+"""Proves that statements change nothing but one table. Whatever is not on the lists here is taken to change more."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Literal
+
+from sqlglot import exp
+
+from headwater.sql.effects.side_effects import writing_function
+from headwater.sql.effects.writes import shape_word
+from headwater.sql.lexer import Token, lex
+from headwater.sql.parser import parse
+from headwater.sql.text import SqlError
+
+Effect = Literal["nothing", "session", "definition", "rows", "unknown"]
+"""`definition` and `rows` are those of the one table. Rows that are written to a view land in the tables behind it."""
+
+_THE_TABLE = "<table>"
+_ALTERATION = (
+    r"(?:add|drop|alter|modify|rename (?!to\b|as\b)(?:column |constraint )?\S+ to|cluster|owner to|replica identity"
+    r"|(?:enable|disable|force|no force) row level|set (?:\(|options|tblproperties|comment|logged|unlogged|\w+ =))"
+)
+_REACHES_OTHERS = re.compile(
+    r"(?<!delete )(?<!update )\bcascade\b|\b(?:references|inherit|(?:attach|detach) partition|swap with|location 0)\b"
+    r"|\b(?:set schema|rename to)\b"
+)
+_SHAPES: dict[Effect, re.Pattern[str]] = {
+    "nothing": re.compile(r"(?:begin|start|commit|end)(?: transaction| work)?"),
+    "session": re.compile(r"(?:set (?:local|session|variable)|alter session (?:un)?set) .*"),
+    "definition": re.compile(
+        r"create (?:unique )?index (?:if not exists )?(?:\S+ )?on (?:only )?<table>(?: .*)?"
+        rf"|alter (?:table|(?:materialized )?view) (?:if exists )?(?:only )?<table> {_ALTERATION}(?: .*)?"
+        r"|comment on (?:table|(?:materialized )?view|column) <table>(?: \. \S+)? is \S+"
+        r"|(?:grant|revoke) [^.]* on (?:table |view )?<table> (?:to|from) .*"
+        r"|(?:vacuum )?analy[sz]e (?:table |verbose )?<table>(?: (?:\([^()]*\)|compute statistics.*))?"
+        r"|cluster <table>(?: using \S+)?|optimize <table>(?: zorder by .*)?"
+    ),
+    "rows": re.compile(r"truncate (?:table )?(?:only )?<table>|copy <table> (?:\([^()]*\) )?from 0(?: .*)?"),
+}
+_SET_IS_FOR_THE_SESSION = ("postgres", "redshift", "snowflake", "bigquery", "spark", "databricks")
+"""DuckDB's plain SET changes most settings for the whole database."""
+_WRITES_ROWS = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+_BUILT_IN = """
+    age btrim cardinality clock_timestamp current_setting getenv getvariable gen_random_uuid hash hashtext isfinite
+    jsonb_build_array jsonb_build_object jsonb_set json_build_array json_build_object make_date now octet_length
+    quote_ident quote_literal read_csv_auto read_json read_json_auto read_ndjson read_text regexp_match regexp_matches
+    statement_timestamp strip_accents timezone to_json to_jsonb to_tsvector transaction_timestamp
+"""
+_HARMLESS = frozenset(_BUILT_IN.split())
+"""Built-in functions that write nothing, and that the parser does not know."""
+
+
+def effects(sql: str, table: str, dialects: tuple[str, str]) -> set[Effect]:
+    """Return what the statements change. `table` is a bare word; the dialects are the text's and the engine's."""
+    return {
+        _effect(sql[tokens[0].start : tokens[-1].end], tokens, table, dialects)
+        for tokens in _statements(sql, dialects[0])
+    }
+
+
+def _statements(sql: str, dialect: str) -> Iterator[list[Token]]:
+    code = (token for token in lex(sql, dialect) if token.is_code)
+    return (list(tokens) for is_end, tokens in groupby(code, lambda token: token.text == ";") if not is_end)
+
+
+def _effect(sql: str, tokens: list[Token], table: str, dialects: tuple[str, str]) -> Effect:
+    shape = " ".join(_THE_TABLE if token.text.strip('"`').lower() == table else shape_word(token) for token in tokens)
+    try:
+        tree: exp.Expr | None = parse(sql, dialects[0])[0]
+    except SqlError:
+        tree = None
+    if writing_function(sql) or _may_call_unknown_function(tree, shape):
+        return "unknown"
+    if isinstance(tree, (exp.Query, exp.Values, *_WRITES_ROWS)):
+        return _effect_of_query(tree, table)
+    if _REACHES_OTHERS.search(shape):
+        return "unknown"
+    if re.match(r"set (?!global\b|persist)", shape) and dialects[1] in _SET_IS_FOR_THE_SESSION:
+        return "session"
+    return next((effect for effect, pattern in _SHAPES.items() if pattern.fullmatch(shape)), "unknown")
+
+
+def _may_call_unknown_function(tree: exp.Expr | None, shape: str) -> bool:
+    if tree is None or tree.find(exp.Command):
+        return bool(re.search(r"(?<!\bset)(?<!\boptions)(?<!\btblproperties)(?<!\bby)(?<!<table>) \(", shape))
+    calls = tree.find_all(exp.Anonymous, exp.AnonymousAggFunc)
+    return any(call.name.lower() not in _HARMLESS or isinstance(call.parent, exp.Dot) for call in calls)
+
+
+def _effect_of_query(tree: exp.Expr, table: str) -> Effect:
+    writes: list[exp.Expr] = []
+    for statement in (tree, *(cte.this for cte in tree.find_all(exp.CTE))):
+        if isinstance(statement, _WRITES_ROWS):
+            writes.append(statement)
+        elif not isinstance(statement, exp.Query | exp.Values):
+            return "unknown"
+    if tree.find(exp.Into) or not all(_writes_only(each, table) for each in writes):
+        return "unknown"
+    return "rows" if writes else "nothing"
+
+
+def _writes_only(statement: exp.Expr, table: str) -> bool:
+    target = statement.this.this if isinstance(statement.this, exp.Schema) else statement.this
+    if not isinstance(target, exp.Table) or target.args.get("joins") or statement.args.get("tables"):
+        return False
+    return [part.name.lower() for part in target.parts] == [table]

@@ -1,0 +1,1 @@
+"""The formatter, which lays SQL out and changes nothing else."""

@@ -1,0 +1,311 @@
+"""SQL text to sqlglot's trees, within limits that keep the parser from crashing or hanging."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import cast
+
+from msgspec import Struct
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect, Dialects
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from headwater.errors import did_you_mean
+from headwater.sql.parser_fixes import (
+    statements_without_semicolons,
+    with_plain_pipes,
+    with_plain_pivots,
+    with_window_as_a_name,
+)
+from headwater.sql.text import Span, SqlError
+
+MAX_BYTES = 5_000_000
+MAX_NESTING = 200
+MAX_CTES = 2000
+MAX_BRANCHES = 2000
+
+# A level of nesting costs the parser some thirty frames.
+_RECURSION_LIMIT = 12_000
+# The parser backtracks, and some nestings double its work with each level. Counting the nodes it makes stops that.
+_SPARE_NODES = 200_000
+_NODES_PER_TOKEN = 16
+_TOKENS_FOR_ANY_STACK = 4000
+_STACK_PER_THOUSAND_TOKENS = 4 << 20
+_LARGEST_STACK = 1 << 30
+
+_OPENS, _CLOSES, _CASE, _END, _PREFIX, _BRANCH, _STOPS = range(1, 8)
+_TOKEN_ROLES = {
+    **dict.fromkeys((TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE), _OPENS),
+    **dict.fromkeys((TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE), _CLOSES),
+    **dict.fromkeys((TokenType.NOT, TokenType.DASH, TokenType.PLUS, TokenType.TILDE, TokenType.INTERVAL), _PREFIX),
+    **dict.fromkeys((TokenType.UNION, TokenType.EXCEPT, TokenType.INTERSECT), _BRANCH),
+    TokenType.CASE: _CASE,
+    TokenType.END: _END,
+    TokenType.SEMICOLON: _STOPS,
+}
+_BATCH_SEPARATOR = re.compile(r"^([ \t]*)GO(?=[ \t]*\r?$)", re.IGNORECASE | re.MULTILINE)
+
+# sqlglot logs what it does not understand. Callers see that in the tree, and say it in their own words.
+logging.getLogger("sqlglot").addHandler(logging.NullHandler())
+
+
+class ParsedStatement(Struct, frozen=True):
+    """One statement of a script: its tree, or why it has none."""
+
+    span: Span
+    tree: exp.Expression | None = None
+    error: SqlError | None = None
+
+
+@functools.cache
+def dialect_named(name: str) -> Dialect:
+    """sqlglot's dialect of that name. `ansi` is its plain SQL."""
+    names = ["ansi", *(dialect.value for dialect in Dialects if dialect.value)]
+    if name.lower() not in names:
+        hint = did_you_mean(name, names) or f"the dialects are {', '.join(sorted(names))}"
+        raise SqlError(f"there is no dialect `{name}`", hint=hint)
+    return Dialect.get_or_raise("" if name.lower() == "ansi" else name.lower())
+
+
+def parse(sql: str, dialect: str) -> list[exp.Expression]:
+    """The trees of the statements in `sql`, without the empty ones. The first fault is raised as a `SqlError`."""
+    return parse_with_tokens(sql, dialect)[0]
+
+
+def parse_with_tokens(sql: str, dialect: str) -> tuple[list[exp.Expression], list[Token]]:
+    _check_size(sql)
+    tokens, fault = _tokenize(sql, 0, dialect_named(dialect))
+    if fault:
+        raise fault
+    return _parse_tokens(tokens, sql, dialect_named(dialect)), tokens
+
+
+def words_left_out(sql: str, dialect: str) -> set[str]:
+    """In lower case, the words that are no name in the tree. sqlglot drops some arguments, and a column with them."""
+    trees, tokens = parse_with_tokens(sql, dialect)
+    names = {name.name.lower() for tree in trees for name in tree.find_all(exp.Identifier)}
+    calls = {token.start for token, after in pairwise(tokens) if after.token_type is TokenType.L_PAREN}
+    words = (each for each in tokens if each.token_type in (TokenType.VAR, TokenType.IDENTIFIER))
+    return {word.text.lower() for word in words if word.start not in calls} - names
+
+
+def parse_each(sql: str, dialect: str) -> Iterator[ParsedStatement]:
+    """Parse statement by statement, so that a fault in one leaves the others readable."""
+    grammar = dialect_named(dialect)
+    try:
+        _check_size(sql)
+    except SqlError as fault:
+        yield ParsedStatement((0, len(sql)), error=fault)
+        return
+    is_tsql = dialect.lower() in ("tsql", "fabric")
+    if is_tsql:
+        sql = _BATCH_SEPARATOR.sub(r"\1; ", sql)
+    for tokens, unreadable in _split(sql, grammar):
+        if unreadable:
+            yield ParsedStatement((tokens[0].start if tokens else unreadable.span[0], len(sql)), error=unreadable)
+            continue
+        found = _attempt(tokens, sql, grammar)
+        is_unread = any(statement.error or type(statement.tree) is exp.Command for statement in found)
+        if is_tsql and is_unread and len(pieces := statements_without_semicolons(tokens)) > 1:
+            found = [statement for piece in pieces for statement in _attempt(piece, sql, grammar)]
+        yield from found
+
+
+def _attempt(tokens: list[Token], sql: str, dialect: Dialect) -> list[ParsedStatement]:
+    span = (tokens[0].start, tokens[-1].end + 1)
+    try:
+        return [ParsedStatement(span, tree) for tree in _parse_tokens(tokens, sql, dialect)]
+    except SqlError as fault:
+        return [ParsedStatement(span, error=fault)]
+
+
+def allow_deep_recursion() -> None:
+    """Make room to walk a tree that is nested as deeply as the limits allow."""
+    if sys.getrecursionlimit() < _RECURSION_LIMIT:
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+
+
+def _check_size(sql: str) -> None:
+    if len(sql) > MAX_BYTES // 4 and len(sql.encode(errors="replace")) > MAX_BYTES:
+        raise SqlError("the SQL is larger than the limit of 5 MB", hint="split it, or load its data from a file")
+
+
+def _split(sql: str, dialect: Dialect) -> Iterator[tuple[list[Token], SqlError | None]]:
+    """The tokens of each statement. After text that cannot be tokenized, go on from the next semicolon."""
+    start = 0
+    while True:
+        tokens, fault = _tokenize(sql, start, dialect)
+        semicolon, first = TokenType.SEMICOLON, 0
+        has_several = bool(tokens) and sql.find(";", start, tokens[-1].start) >= 0
+        candidates = range(len(tokens))[0 if has_several else -1 :]
+        for index in [index for index in candidates if tokens[index].token_type is semicolon]:
+            if index > first:
+                yield tokens[first:index], None
+            first = index + 1
+        if fault or first < len(tokens):
+            yield tokens[first:], fault
+        start = sql.find(";", fault.span[0]) + 1 if fault else 0
+        if not start:
+            return
+
+
+def _tokenize(sql: str, start: int, dialect: Dialect) -> tuple[list[Token], SqlError | None]:
+    """The tokens from `start` on, as far as there are any."""
+    tokenizer, failed = dialect.tokenizer(), False
+    try:
+        tokens = tokenizer.tokenize(sql[start:])
+    except TokenError:
+        tokens, failed = tokenizer.tokens, True
+    if start:
+        for token in tokens:
+            token.start += start
+            token.end += start
+    return tokens, _unreadable(sql, tokens[-1].end + 1 if tokens else start) if failed else None
+
+
+def _unreadable(sql: str, start: int) -> SqlError:
+    blank = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL).match(sql, start)
+    start = blank.end() if blank else start
+    if sql.startswith("/*", start):
+        return SqlError("this comment is never closed", (start, start + 2), "end it with */")
+    if quote := re.compile(r"""[A-Za-z&]{0,2}(['"`\[]|\$\w*\$)""").match(sql, start):
+        return SqlError(f"this {quote[1]} is never closed, or what it quotes is not valid", quote.span())
+    return SqlError("this is not SQL that can be read", (start, start + 1))
+
+
+def _parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+    if not tokens:
+        return []
+    if len(tokens) > MAX_NESTING and _may_pass_a_limit(tokens, sql):
+        _check_limits(tokens)
+    return (_on_a_roomy_stack if len(tokens) > _TOKENS_FOR_ANY_STACK else _parse_checked)(tokens, sql, dialect)
+
+
+def _parse_checked(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+    written = sql[tokens[0].start : tokens[-1].end + 1].lower()
+    if "|>" in written:
+        tokens = with_plain_pipes(tokens)
+    if "pivot" in written and dialect == "duckdb":
+        tokens = with_plain_pivots(tokens)
+    if "window" in written and dialect in ("spark", "spark2", "databricks"):
+        tokens = with_window_as_a_name(tokens)
+    allow_deep_recursion()
+    budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
+    parser = dialect.parser(max_nodes=budget)
+    try:
+        trees = parser.parse(tokens, sql)
+    # On malformed calls sqlglot's builders fail with whatever Python raises, not only with ParseError.
+    except Exception as failure:
+        token = parser._curr or tokens[-1]
+        if isinstance(failure, RecursionError):
+            raise _too_deep(token) from None
+        if parser._node_count <= budget:
+            raise _syntax_error(failure, tokens, sql, token) from None
+    if parser._node_count > budget:
+        hint = "move inner expressions into CTEs, and give every JOIN an ON or write CROSS JOIN"
+        raise SqlError("this statement is nested in a way that takes too long to parse", _span(tokens[0]), hint)
+    return [cast(exp.Expression, tree) for tree in trees if tree is not None and type(tree) is not exp.Semicolon]
+
+
+def _on_a_roomy_stack(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+    """The compiled parser recurses on the C stack unchecked, and `IF IF IF ...` nests with no bracket to count."""
+    usual = threading.stack_size(min(len(tokens) // 1000 * _STACK_PER_THOUSAND_TOKENS, _LARGEST_STACK))
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(_parse_checked, tokens, sql, dialect).result()
+    finally:
+        threading.stack_size(usual)
+
+
+def _may_pass_a_limit(tokens: list[Token], sql: str) -> bool:
+    """Counting in the text is much quicker than looking at each token, and clears most statements."""
+    if len(tokens) >= 2 * min(MAX_CTES, MAX_BRANCHES):
+        return True
+    text = sql[tokens[0].start : tokens[-1].end + 1].lower()
+    return sum(map(text.count, ("(", "[", "{", "case", "not", "-", "+", "~", "!", "interval"))) > MAX_NESTING
+
+
+def _check_limits(tokens: list[Token]) -> None:
+    open_roles: list[int] = []
+    ctes = branches = prefixes = 0
+    last_prefix = -1
+    role_of = _token_roles_by_id().get
+    for index, role in enumerate([role_of(id(token.token_type)) for token in tokens]):
+        if not role:
+            continue
+        if role in (_OPENS, _CASE):
+            open_roles.append(role)
+            if len(open_roles) > MAX_NESTING:
+                raise _too_deep(tokens[index])
+            if index and tokens[index - 1].token_type is TokenType.ALIAS:
+                ctes += 1
+                if ctes > MAX_CTES and _opens_query(tokens, index):
+                    raise _too_many("CTEs", MAX_CTES, tokens[index])
+        elif role == _CLOSES:
+            while open_roles and open_roles.pop() == _CASE:
+                pass
+        elif role == _END and open_roles[-1:] == [_CASE]:
+            open_roles.pop()
+        elif role == _PREFIX:
+            prefixes = prefixes + 1 if last_prefix == index - 1 else 1
+            last_prefix = index
+            if prefixes > MAX_NESTING:
+                raise _too_deep(tokens[index])
+        elif role == _BRANCH and tokens[index - 1].token_type is not TokenType.STAR:
+            branches += 1
+            if branches >= MAX_BRANCHES:
+                raise _too_many("union branches", MAX_BRANCHES, tokens[index])
+        elif role == _STOPS:
+            ctes = branches = 0
+            open_roles.clear()
+
+
+@functools.cache
+def _token_roles_by_id() -> dict[int, int]:
+    """Hashing a member of an enum is slow, and this is done for every token."""
+    return {id(token_type): role for token_type, role in _TOKEN_ROLES.items()}
+
+
+def _opens_query(tokens: list[Token], index: int) -> bool:
+    starts = (TokenType.SELECT, TokenType.FROM, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN)
+    return any(token.token_type in starts for token in tokens[index + 1 : index + 2])
+
+
+def _span(token: Token) -> Span:
+    return token.start, token.end + 1
+
+
+def _too_deep(token: Token) -> SqlError:
+    message = f"the SQL is nested deeper than the limit of {MAX_NESTING} levels"
+    return SqlError(message, _span(token), "move inner parts into CTEs")
+
+
+def _too_many(things: str, limit: int, token: Token) -> SqlError:
+    return SqlError(f"the statement has more {things} than the limit of {limit:,}", _span(token), "split it in two")
+
+
+def _syntax_error(failure: Exception, tokens: list[Token], sql: str, token: Token) -> SqlError:
+    detail = failure.errors[0] if isinstance(failure, ParseError) and failure.errors else {}
+    place = (detail.get("line"), detail.get("col"))
+    token = next((candidate for candidate in tokens if (candidate.line, candidate.col) == place), token)
+    found = sql[token.start : token.end + 1][:40].partition("\n")[0]
+    return SqlError(f"syntax error at `{found}`{_explanation(detail.get('description') or '')}", _span(token))
+
+
+def _explanation(description: str) -> str:
+    """sqlglot's reason, without its names for tokens and classes."""
+    if missing := re.match(r"Required keyword: '\w+' missing for <class '[\w.]*?(\w+)'>", description):
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", missing[1]).lower()
+        return f": something is missing from the `{words}` expression"
+    description = re.sub(r",? (but )?got:? (<Token.*|None|SENTINEL.*)", "", description, flags=re.DOTALL)
+    if not description or description.startswith("Invalid expression") or "<" in description:
+        return ""
+    return ": " + re.sub(r"^Expect(ing|ed)", "expected", description).rstrip(".")

@@ -1,0 +1,1 @@
+"""Translates SQL between dialects. Each `to_ENGINE.py` corrects sqlglot for one target."""

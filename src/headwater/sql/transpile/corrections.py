@@ -1,0 +1,56 @@
+"""Where sqlglot's translation would run and give other values, or drop a construct: a rewrite, or a refusal."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from headwater.sql.parser import dialect_named
+from headwater.sql.text import SqlError
+from headwater.sql.transpile.time_formats import TimeFormats
+from headwater.sql.transpile.to_bigquery import TO_BIGQUERY
+from headwater.sql.transpile.to_duckdb import TO_DUCKDB
+from headwater.sql.transpile.to_postgres import TO_POSTGRES
+from headwater.sql.transpile.to_snowflake import TO_SNOWFLAKE
+from headwater.sql.transpile.to_spark import TO_SPARK
+from headwater.sql.transpile.tree_edits import (
+    NoTranslationError,
+    is_fractional,
+    terms_of,
+)
+
+_CORRECTIONS = {
+    "bigquery": TO_BIGQUERY,
+    "snowflake": TO_SNOWFLAKE,
+    "spark": TO_SPARK,
+    "duckdb": TO_DUCKDB,
+    "postgres": TO_POSTGRES,
+}
+
+
+def correct(tree: exp.Expr, sql: str, source: str, target: str) -> exp.Expr:
+    """Rewrite the tree of `sql`, children before their parents, so that the target's generator keeps its meaning."""
+    corrections = _CORRECTIONS.get(target) or ({} if dialect_named(target).TYPED_DIVISION else {exp.Div: _division})
+    corrections = TimeFormats(sql, source, target).corrections() | corrections
+    holder = exp.Paren(this=tree)
+    for node in reversed([node for node in tree.walk() if type(node) in corrections]):
+        # A replacement may adopt the node, so its place is noted first.
+        parent, key, index = node.parent or holder, node.arg_key or "this", node.index
+        try:
+            replacement = corrections[type(node)](node, source)
+        except NoTranslationError as failure:
+            raise refusal(node, target, str(failure)) from None
+        if replacement is not None:
+            parent.set(key, replacement, index)
+    corrected: exp.Expr = holder.this.pop()
+    return corrected
+
+
+def refusal(node: exp.Expr, target: str, reason: str) -> SqlError:
+    placed = next((each.meta for each in node.dfs() if "start" in each.meta), None)
+    span = (placed["start"], placed["end"] + 1) if placed else (0, 0)
+    return SqlError(f"this cannot be translated to {target}: {reason}", span, f"write it in a way that {target} has")
+
+
+def _division(node: exp.Div, source: str) -> None:
+    if dialect_named(source).TYPED_DIVISION and not any(map(is_fractional, terms_of(node))):
+        raise NoTranslationError("its `/` keeps the fraction of integers; cast an operand to a type that has one")

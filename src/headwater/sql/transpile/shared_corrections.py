@@ -1,0 +1,104 @@
+"""Where dialects mean different things by the same SQL, and the corrections that more than one target needs."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, as_text, call, cast_to, integer_of, lacks
+
+SPARK = frozenset({"databricks", "hive", "spark", "spark2"})
+LIKE_ESCAPES_WITH_BACKSLASH = SPARK | {"bigquery", "clickhouse", "mysql", "postgres", "redshift"}
+SUNDAY_IS_ONE = SPARK | {"bigquery", "mysql"}
+OTHER_INTEGERS = (exp.DType.INT128, exp.DType.UBIGINT, exp.DType.UINT, exp.DType.USMALLINT, exp.DType.UTINYINT)
+_BARE_DECIMAL = {
+    "bigquery": "DECIMAL(38, 9)",
+    "postgres": "DECIMAL(38, 9)",
+    "redshift": "DECIMAL(18, 0)",
+    "tsql": "DECIMAL(18, 0)",
+    **dict.fromkeys(SPARK | {"mysql"}, "DECIMAL(10, 0)"),
+}
+_SMALL_INTEGERS = (exp.DType.TINYINT, exp.DType.SMALLINT, exp.DType.INT)
+
+
+def widened_type(node: exp.DataType, source: str) -> exp.Expr | None:
+    if node.this == exp.DType.DECIMAL and not node.expressions and source in _BARE_DECIMAL:
+        return exp.DataType.build(_BARE_DECIMAL[source])
+    if source in ("bigquery", "snowflake") and node.this in _SMALL_INTEGERS:
+        return exp.DataType.build("BIGINT")
+    if source in ("bigquery", "snowflake") and node.this == exp.DType.FLOAT:
+        return exp.DataType.build("DOUBLE")
+    return None
+
+
+def as_spark_casts(node: exp.Cast) -> exp.Expr:
+    """Spark cuts a fraction off where others round. Its CAST, which sqlglot reads as TRY_CAST, fails on a bad value."""
+    kind, value = exp.TryCast if node.args.get("safe") else exp.Cast, node.this
+    if node.to.this in exp.DataType.INTEGER_TYPES and not value.is_int:
+        value = call("TRUNC", kind(this=value, to=exp.DataType.build("DECIMAL(38, 18)")))
+    return kind(this=value, to=node.to)
+
+
+def cut_to_length(node: exp.Cast, source: str) -> exp.Expr | None:
+    """Postgres cuts text that is cast to `varchar(n)`."""
+    if source == "postgres" and node.to.this in (exp.DType.VARCHAR, exp.DType.CHAR) and node.to.expressions:
+        return exp.Left(this=cast_to(node.this, "TEXT"), expression=node.to.expressions[0].this)
+    return None
+
+
+def with_escape(node: exp.Like | exp.ILike, escape: str) -> exp.Expr | None:
+    pattern = node.expression
+    plain = pattern.is_string and "\\" not in pattern.name
+    if plain or isinstance(node.parent, exp.Escape) or isinstance(pattern, exp.Any | exp.All):
+        return None
+    return exp.Escape(this=node, expression=exp.Literal.string(escape))
+
+
+def substring_from_one(node: exp.Substring, source: str) -> None:
+    """For DuckDB and Postgres, which count a start of 0 as a place before the text."""
+    start = integer_of(node.args.get("start"))
+    if start == 0 and source in SPARK | {"bigquery", "snowflake"}:
+        node.set("start", exp.Literal.number(1))
+
+
+def substring(node: exp.Substring, source: str) -> None:
+    """For a target that takes a start of 0 for 1. DuckDB and Postgres count it as a place before the text."""
+    start, length = integer_of(node.args.get("start")), node.args.get("length")
+    if source == "postgres" and (start or 0) < 0:
+        raise NoTranslationError("a negative start counts from the end there")
+    if start == 0:
+        node.set("start", exp.Literal.number(1))
+        if length and source in ("duckdb", "postgres"):
+            node.set("length", call("GREATEST", length - 1, 0))
+
+
+def skips_nulls(node: exp.Expr) -> bool:
+    return bool(node.args.get("ignore_nulls") or node.args.get("coalesce"))
+
+
+def concatenated(node: exp.Concat, _source: str) -> None:
+    """A NULL becomes empty text, for which the value has to be text first."""
+    if skips_nulls(node):
+        node.set("expressions", [as_text(each) for each in node.expressions])
+
+
+def formatted(node: exp.Format, _source: str) -> None:
+    """DuckDB's has `{}` where others have `%s`, and they differ on NULL."""
+    if node.expressions:
+        raise NoTranslationError("its FORMAT takes another kind of pattern; join the parts with ||")
+
+
+def logarithm(node: exp.Log, source: str) -> exp.Expr | None:
+    """With one argument it has base 10 in DuckDB and Postgres."""
+    is_decimal = source in ("duckdb", "postgres") and not node.expression
+    return exp.Log(this=exp.Literal.number(10), expression=node.this) if is_decimal else None
+
+
+def now(node: exp.Anonymous, _source: str) -> exp.Expr | None:
+    return exp.CurrentTimestamp() if node.name.lower() == "now" and not node.expressions else None
+
+
+ONLY_IN_DUCKDB: dict[type[exp.Expr], Correction] = {
+    exp.Format: lambda node, source: formatted(node, source) if source == "duckdb" else None,
+    exp.Columns: lacks("COLUMNS()"),
+    exp.Join: lacks("ASOF or POSITIONAL join", lambda node: node.text("method").upper() in ("ASOF", "POSITIONAL")),
+}

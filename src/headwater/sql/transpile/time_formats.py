@@ -1,0 +1,185 @@
+"""Corrections for the functions that write a time as text by a pattern, or read one.
+
+sqlglot maps the fields that it knows and passes on the rest as text, so `Mon DD` would print "Mon 31". Here the
+pattern is read again from the SQL as it was written, and a field that has no translation is refused.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property, reduce
+
+from msgspec.structs import replace
+from sqlglot import exp
+from sqlglot.tokenizer_core import Token, TokenType
+
+from headwater.sql.parser import dialect_named
+from headwater.sql.transpile.shared_corrections import SPARK
+from headwater.sql.transpile.time_patterns import DIALECTS, Field, read_pattern, spellings
+from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, again, call, cast_to
+
+_OF_A_TIME = re.compile("YY|MM|MON|DD|DY|HH", re.I)
+_PUNCTUATION = re.compile("[-/:., ]*")
+"""What stands for itself in a pattern of any dialect."""
+_FRACTION_DIGITS = {"millisecond": 3, "microsecond": 6}
+
+
+class TimeFormats:
+    """For one tree, which was parsed from `sql`."""
+
+    def __init__(self, sql: str, source: str, target: str) -> None:
+        self._sql, self._source, self._target = sql, source, target
+        self._family = "spark" if source in SPARK else source
+
+    def corrections(self) -> dict[type[exp.Expr], Correction]:
+        if self._family == self._target:
+            return {}
+        if self._family not in DIALECTS or self._target not in DIALECTS:
+            return {exp.ToChar: _by_sqlglot} if self._target in DIALECTS else {}
+        is_misread = self._target == "postgres" or (self._source, self._target) == ("postgres", "duckdb")
+        return {
+            **dict.fromkeys((exp.TimeToStr, exp.UnixToStr), self._writing),
+            **dict.fromkeys((exp.StrToTime, exp.StrToDate, exp.TsOrDsToDate) if is_misread else (), self._reading),
+            exp.ToChar: self._to_char,
+        }
+
+    def _writing(self, node: exp.TimeToStr | exp.UnixToStr, source: str) -> exp.Expr | None:
+        pattern = node.args.get("format")
+        if pattern and not pattern.is_string and {source, self._target} != {"duckdb", "bigquery"}:
+            raise NoTranslationError("it spells the pattern of a time otherwise; give that as a constant")
+        if zone := node.args.get("zone"):
+            if self._target not in ("duckdb", "postgres"):
+                raise NoTranslationError("it formats a time in the session's zone only; convert the time first")
+            node.set("zone", None)
+            node.set("this", exp.AtTimeZone(this=cast_to(node.this, "TIMESTAMPTZ"), zone=zone))
+        return _written(node, self._parts(node), self._target)
+
+    def _to_char(self, node: exp.ToChar, source: str) -> exp.Expr | None:
+        of_a_time = _by_sqlglot(node, source)
+        if of_a_time is None:
+            return None
+        return _written(of_a_time, read_pattern(node.text("format"), self._family), self._target) or of_a_time
+
+    def _reading(self, node: exp.Expr, _source: str) -> None:
+        """Postgres skips what it does not know in a pattern, where other engines fail."""
+        if parts := _without_nanoseconds(self._parts(node)):
+            node.set("format", exp.Literal.string("".join(_for_reading(part, self._target) for part in parts)))
+
+    def _parts(self, node: exp.Expr) -> list[Field | str]:
+        """Of the call's pattern as it was written. There are none if sqlglot supplied it."""
+        for written in reversed(self._strings.get(node.meta.get("start", -1), [])):
+            if dialect_named(self._source).format_time(exp.Literal.string(written)) == node.args.get("format"):
+                return read_pattern(written, self._family)
+        return []
+
+    @cached_property
+    def _strings(self) -> dict[int, list[str]]:
+        return _string_arguments(dialect_named(self._source).tokenize(self._sql))
+
+
+def _string_arguments(tokens: list[Token]) -> dict[int, list[str]]:
+    """The strings between each call's own brackets, by where its name starts."""
+    found: dict[int, list[str]] = {}
+    open_calls: list[int] = []
+    for place, token in enumerate(tokens):
+        if token.token_type is TokenType.L_PAREN:
+            open_calls.append(tokens[place - 1].start)
+        elif token.token_type is TokenType.R_PAREN:
+            del open_calls[-1:]
+        elif token.token_type is TokenType.STRING and open_calls:
+            found.setdefault(open_calls[-1], []).append(token.text)
+    return found
+
+
+def _by_sqlglot(node: exp.ToChar, source: str) -> exp.Expr | None:
+    """TO_CHAR takes numbers too. sqlglot needs the value's type to tell a time, but the pattern tells as well."""
+    pattern = node.args.get("format")
+    if not (pattern and pattern.is_string and _OF_A_TIME.search(pattern.name)):
+        return None
+    return exp.TimeToStr(this=node.this, format=dialect_named(source).format_time(pattern))
+
+
+def _written(node: exp.Expr, parts: list[Field | str], target: str) -> exp.Expr | None:
+    """One call where the target's pattern can say it all, and else pieces that are joined."""
+    if not any(isinstance(part, Field) for part in parts):
+        return None
+    if target == "bigquery" and isinstance(node, exp.TimeToStr):
+        node.set("this", _with_its_time(node.this, parts))
+    pieces: list[exp.Expr] = []
+    pattern = ""
+    for part in parts:
+        is_text = isinstance(part, str)
+        spelling = _spelling(part, target)
+        # `DD` before `Dy` would read as `DDD`.
+        if pattern and (spelling is None or (not is_text and spelling[0].lower() == pattern[-1].lower())):
+            pieces.append(_by_pattern(node, pattern))
+            pattern = ""
+        if spelling is not None:
+            pattern += spelling
+        elif isinstance(part, Field):
+            pieces.append(_field(node, part, target))
+        else:
+            pieces.append(exp.Literal.string(part))
+    pieces += [_by_pattern(node, pattern)] if pattern else []
+    joined = reduce(lambda left, right: exp.DPipe(this=left, expression=right), pieces)
+    return exp.Paren(this=joined) if len(pieces) > 1 else joined
+
+
+def _with_its_time(moment: exp.Expr, parts: list[Field | str]) -> exp.Expr:
+    """Of a bare value the generator makes BigQuery's FORMAT_DATE, which is for dates alone."""
+    if any(isinstance(part, Field) and part.is_offset for part in parts):
+        return exp.TsOrDsToTimestamp(this=cast_to(moment, "TIMESTAMPTZ"))
+    return exp.TsOrDsToDatetime(this=cast_to(moment, "TIMESTAMP"))
+
+
+def _spelling(part: Field | str, target: str) -> str | None:
+    if isinstance(part, Field):
+        return spellings(target).get(part)
+    return part if _PUNCTUATION.fullmatch(part) else None
+
+
+def _field(node: exp.Expr, field: Field, target: str) -> exp.Expr:
+    """An expression for one field, made from a plainer one if the target lacks it."""
+    if spelling := spellings(target).get(field):
+        return _by_pattern(node, spelling)
+    if field.width:
+        narrow = _field(node, replace(field, width=0), target)
+        return call("LPAD" if field.is_number else "RPAD", narrow, field.width, exp.Literal.string(" "))
+    if field.case:
+        return call(field.case.upper(), _field(node, replace(field, case=None), target))
+    if not field.has_zeros:
+        return cast_to(cast_to(_field(node, replace(field, has_zeros=True), target), "BIGINT"), "TEXT")
+    if field.name == "quarter":
+        return cast_to(exp.Extract(this=exp.var("QUARTER"), expression=again(node.this)), "TEXT")
+    if digits := _FRACTION_DIGITS.get(field.name):  # BigQuery has them only with the seconds.
+        return call("RIGHT", _by_pattern(node, f"%E{digits}S"), digits)
+    raise NoTranslationError(f"its patterns of a time have no {field.name}")
+
+
+def _by_pattern(node: exp.Expr, pattern: str) -> exp.Expr:
+    """The generator maps only Python's spellings, and so leaves the target's own as they are."""
+    written = again(node)
+    written.set("format", exp.Literal.string(pattern))
+    return written
+
+
+def _without_nanoseconds(parts: list[Field | str]) -> list[Field | str]:
+    """They are written as zeros after the microseconds, but a fraction that is read may have any length."""
+    kept: list[Field | str] = []
+    for part in parts:
+        if part != "0" or kept[-1:] != [Field("microsecond")]:
+            kept.append(part)
+    return kept
+
+
+def _for_reading(part: Field | str, target: str) -> str:
+    """In reading, neither case nor filling matters."""
+    if isinstance(part, str):
+        if target == "duckdb":
+            return part.replace("%", "%%")
+        return part if _PUNCTUATION.fullmatch(part) else '"' + re.sub(r'["\\]', r"\\\g<0>", part) + '"'
+    if spelling := spellings(target).get(Field(part.name)):
+        return spelling
+    if target == "duckdb" and part.is_offset:
+        return "%z"
+    raise NoTranslationError(f"its patterns of a time have no {part.name}")

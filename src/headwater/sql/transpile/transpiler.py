@@ -1,0 +1,126 @@
+"""SQL from one dialect to another, with its meaning or not at all."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import NormalizationStrategy
+from sqlglot.errors import ErrorLevel, UnsupportedError
+
+from headwater.sql.parser import dialect_named, parse
+from headwater.sql.text import SqlError
+from headwater.sql.transpile.corrections import correct, refusal
+
+_FOLDS = {NormalizationStrategy.LOWERCASE: str.lower, NormalizationStrategy.UPPERCASE: str.upper}
+# Postgres would read a column of one of these names as a keyword, and `user` as a function.
+_RESERVED_IN_POSTGRES = frozenset(
+    {"authorization", "binary", "check", "collation", "column", "constraint", "end", "freeze", "grant", "group"}
+    | {"limit", "offset", "order", "references", "table", "user", "verbose", "window"}
+)
+_SUSPECTS = 300
+
+
+def transpile(sql: str, source: str, target: str) -> str:
+    """Every statement of a script, laid out and with its comments."""
+    return "".join(f"{translate(tree, sql, source, target, comments=True)};\n" for tree in parse(sql, source))
+
+
+def transpile_expression(sql: str, source: str, target: str) -> str:
+    """One scalar expression, such as a predicate from a model's settings."""
+    if source == target:
+        return sql
+    query = f"SELECT ({sql}\n)"
+    expression = _selected(query, len("SELECT ("), sql, source, "expression")
+    if isinstance(expression, exp.Paren):
+        expression = expression.this
+    return translate(expression, query, source, target, pretty=False)
+
+
+def transpile_type(type_: str, source: str, target: str) -> str:
+    """The target's name for a type that holds the same values."""
+    if source == target:
+        return type_
+    query = f"SELECT CAST(NULL AS {type_}\n)"
+    cast = _selected(query, len("SELECT CAST(NULL AS "), type_, source, "type")
+    if not isinstance(cast, exp.Cast):
+        raise SqlError(f"`{type_}` is not one type", (0, len(type_)))
+    return translate(cast.to.pop(), query, source, target, pretty=False)
+
+
+def translate(
+    tree: exp.Expr, sql: str, source: str, target: str, *, pretty: bool = True, comments: bool = False
+) -> str:
+    """A tree that was parsed from `sql`, in the target dialect. The tree is used up."""
+    if source != target:
+        _keep_names_equal(tree, source, target)
+        tree = correct(tree, sql, source, target)
+    try:
+        return _generate(tree, target, pretty=pretty, comments=comments)
+    except UnsupportedError as failure:
+        raise refusal(_culprit(tree, target), target, str(failure).rstrip(".")) from None
+    except RecursionError:
+        raise refusal(tree, target, "an expression is too long") from None
+
+
+def _selected(query: str, offset: int, text: str, dialect: str, what: str) -> exp.Expr:
+    """The one select item of a query that was made around `text`."""
+    try:
+        trees = parse(query, dialect)
+    except SqlError as failure:
+        start, end = (min(max(place - offset, 0), len(text)) for place in failure.span)
+        raise SqlError(failure.message, (start, end), failure.hint) from None
+    parts = list(trees[0].iter_expressions())
+    if len(trees) > 1 or len(parts) > 1 or not isinstance(trees[0], exp.Select):
+        raise SqlError(f"`{text}` is not one {what}", (0, len(text)))
+    return parts[0]
+
+
+def _generate(tree: exp.Expr, target: str, *, pretty: bool = False, comments: bool = False) -> str:
+    strict = ErrorLevel.IMMEDIATE
+    return dialect_named(target).generate(tree, copy=False, unsupported_level=strict, pretty=pretty, comments=comments)
+
+
+def _culprit(tree: exp.Expr, target: str) -> exp.Expr:
+    """The generator does not say what it refused. Look for a call that it refuses alone, innermost first."""
+    for suspect in reversed(list(islice(tree.find_all(exp.Func, exp.IgnoreNulls), _SUSPECTS))):
+        try:
+            if not isinstance(suspect, exp.Connector):
+                _generate(suspect.copy(), target)
+        except UnsupportedError:
+            return suspect
+    return tree
+
+
+def _keep_names_equal(tree: exp.Expr, source: str, target: str) -> None:
+    """Names that the source takes for the same stay the same in a target that minds the case of quoted names."""
+    target_fold = _FOLDS.get(dialect_named(target).normalization_strategy)
+    if target_fold is None:
+        return
+    strategy = dialect_named(source).normalization_strategy
+    identifiers = list(tree.find_all(exp.Identifier))
+    if source_fold := _FOLDS.get(strategy):
+        for identifier in identifiers:
+            if identifier.quoted and identifier.name == source_fold(identifier.name):
+                identifier.set("this", target_fold(identifier.name))
+    elif strategy is not NormalizationStrategy.CASE_SENSITIVE:
+        _spell_alike(identifiers)
+    for identifier in identifiers if target == "postgres" else ():
+        if not identifier.quoted and identifier.name.lower() in _RESERVED_IN_POSTGRES and source != "ansi":
+            identifier.set("this", identifier.name.lower())
+            identifier.set("quoted", True)
+
+
+def _spell_alike(identifiers: list[exp.Identifier]) -> None:
+    """Give each name that is quoted somewhere the spelling of its definition, or else its first quoted one."""
+    quoted = {identifier.name.lower() for identifier in identifiers if identifier.quoted}
+    if not quoted:
+        return
+    affected = [identifier for identifier in identifiers if identifier.name.lower() in quoted]
+    spellings: dict[str, tuple[str, bool]] = {}
+    for identifier in sorted(affected, key=lambda each: (isinstance(each.parent, exp.Column), not each.quoted)):
+        spellings.setdefault(identifier.name.lower(), (identifier.name, identifier.quoted))
+    for identifier in affected:
+        name, is_quoted = spellings[identifier.name.lower()]
+        identifier.set("this", name)
+        identifier.set("quoted", is_quoted)

@@ -1,0 +1,1 @@
+"""The open connections of a project, with its state and locks."""

@@ -1,0 +1,140 @@
+"""Carries out an intent's actions: the first time, or again after a run was cut short."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+from msgspec.structs import replace
+
+from headwater.engines.protocol import ConnectionLostError, EngineError, Layout, Session
+from headwater.project.secrets import reveal
+from headwater.records import Action, Changes, Describe, Drop, Intent, Move, Permit, Publication, Restrict, Show
+from headwater.sql.names import ObjectKind, Relation
+from headwater.warehouse.comments import set_comments
+from headwater.warehouse.connections import Engines
+
+_LOOKED_UP_SINGLY = 3
+
+KindOf = Callable[[Relation], ObjectKind | None]
+
+
+class Performer:
+    """A table that was written has to take its place, so a move that fails leaves the intent for the next run.
+
+    Any other action that the engine refuses is given up, and with it all that follows for that published name.
+    """
+
+    def __init__(self, engines: Engines, environment: Mapping[str, str], kind_of: KindOf, *, again: bool) -> None:
+        """`kind_of` tells what is under a name. Unless this is done `again`, it need not know what the run has made."""
+        self._engines = engines
+        self._environment = environment
+        self._kind_of = kind_of
+        self._again = again
+        self._names: dict[Relation, list[str]] = {}
+        self._unchanged: set[Relation] = set()
+        self._ungranted: set[Relation] = set()
+        self._refusals: list[EngineError] = []
+
+    def perform(self, session: Session, intent: Intent) -> tuple[Changes, list[EngineError]]:
+        """Returns those of the intent's changes that hold, and what the engine refused."""
+
+        def on_another_session(action: Action) -> None:
+            with self._engines.borrowed(intent.site) as other:
+                self._attempt(other, action)
+
+        for stage in intent.stages:
+            self._look_up_columns(session, stage)
+            if len(stage) == 1:
+                self._attempt(session, stage[0])
+            else:
+                with ThreadPoolExecutor(self._engines.at(intent.site).threads) as pool:
+                    list(pool.map(on_another_session, stage))
+        return self._as_done(intent.changes), self._refusals
+
+    def _as_done(self, changes: Changes) -> Changes:
+        publications = dict(changes.get("publications", {}))
+        for key, text in list(publications.items()) if self._refusals else ():
+            new = msgspec.json.decode(text or "null", type=Publication | None)
+            if new and new.relation in self._unchanged:
+                del publications[key]
+            elif new and new.relation in self._ungranted:
+                publications[key] = msgspec.json.encode(replace(new, guard=replace(new.guard, readers=()))).decode()
+        return {**changes, "publications": publications}
+
+    def _look_up_columns(self, session: Session, stage: Sequence[Action]) -> None:
+        """A view that describes its columns has to list them all, and one look-up does for every view."""
+        described = [each.needs for each in stage if isinstance(each, Show) and each.comments.columns]
+        self._names = {}
+        for site in {each.site for each in described} if len(described) > _LOOKED_UP_SINGLY else ():
+            for relation, columns in session.all_columns(site.database).items():
+                self._names[site.relation(relation.schema, relation.name).folded()] = [each.name for each in columns]
+
+    def _attempt(self, session: Session, action: Action) -> None:
+        name = _name_of(action)
+        try:
+            if name not in self._unchanged:
+                self._one(session, action)
+        except ConnectionLostError:
+            raise
+        except EngineError as failure:
+            if isinstance(action, Move):
+                raise
+            self._refusals.append(EngineError(f"{name}: {failure.message}", hint=failure.hint))
+            if isinstance(action, Permit) and action.granted:
+                self._ungranted.add(name)
+            elif not isinstance(action, Describe | Drop):
+                self._unchanged.add(name)
+
+    def _one(self, session: Session, action: Action) -> None:
+        match action:
+            case Move(staged, table) if self._is_there(staged):
+                self._make_room(session, table, "table")
+                session.put_in_place(staged, table, Layout(action.partition_by, action.cluster_by))
+            case Show() if self._is_there(action.needs):
+                self._show(session, action)
+            case Restrict(stored, guard, before) if self._is_there(stored):
+                if guard.is_sealed:
+                    session.guardian().seal(stored)
+                session.guardian().restrict(stored, guard, before)
+            case Permit(name, kind, stored) if self._is_there(stored):
+                session.guardian().revoke(name, kind, action.revoked)
+                session.guardian().grant(name, kind, action.granted, stored)
+            case Describe(relation, kind, comments) if self._is_there(relation):
+                set_comments(session, relation, kind, comments, is_new=False)
+            case Drop(relation, kind) if not self._again or self._kind_of(relation) == kind:
+                session.drop(relation, kind)
+
+    def _show(self, session: Session, show: Show) -> None:
+        """A view whose secrets have changed since is dropped, so that the run which finds this out builds it anew."""
+        query = reveal(show.query, self._environment)
+        self._make_room(session, show.view, show.kind)
+        columns = {name.lower(): text for name, text in show.comments.columns.items()}
+        if query is None:
+            session.drop(show.view, show.kind)
+        elif show.guard.hides:
+            session.guardian().define(show.view, show.needs, show.guard, show.comments.description, columns)
+        elif columns and (names := self._names.get(show.needs.folded())):
+            texts = {name: columns.get(name.lower()) for name in names}
+            session.define_knowing(show.view, show.kind, query, show.comments.description, texts)
+        else:
+            session.define(show.view, show.kind, query, show.comments.description, columns)
+
+    def _is_there(self, relation: Relation) -> bool:
+        return not self._again or self._kind_of(relation) is not None
+
+    def _make_room(self, session: Session, name: Relation, kind: ObjectKind) -> None:
+        if (there := self._kind_of(name)) and there != kind:
+            session.drop(name, there)
+
+
+def _name_of(action: Action) -> Relation:
+    match action:
+        case Move():
+            return action.table
+        case Show() | Restrict():
+            return action.view
+        case Permit():
+            return action.name
+    return action.relation

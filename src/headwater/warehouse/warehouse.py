@@ -1,0 +1,232 @@
+"""The open warehouses, with one project's state and locks."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
+from typing import TypeVar
+
+from headwater.engines.protocol import DEFAULT_WAIT, BusyError, EngineError, Session
+from headwater.errors import HeadwaterError, Problem, error
+from headwater.project.secrets import concealable, redacted
+from headwater.project.settings.config import Config
+from headwater.records import Changes, Intent, Inventory, Lease, Records, Show
+from headwater.sql.names import HOME, Relation, Site
+from headwater.warehouse.actions import Performer
+from headwater.warehouse.connections import Engines
+from headwater.warehouse.events import Listener, Notice
+from headwater.warehouse.listings import Listings
+from headwater.warehouse.state.backend import Keeper, Pending
+from headwater.warehouse.state.format import SCHEMA
+from headwater.warehouse.state.journal_backend import Journal
+from headwater.warehouse.state.ledger import RECEIPTS, Change, Ledger, create_receipts
+from headwater.warehouse.state.locks import Locks
+from headwater.warehouse.state.relocate import MOVED, move_state, refuse_if_moved
+from headwater.warehouse.state.table_backend import TableKeeper
+from headwater.warehouse.state.tables import State
+
+Result = TypeVar("Result")
+
+
+class Workplace:
+    def __init__(self, config: Config, engines: Engines, listings: Listings, emit: Listener) -> None:
+        self.engines = engines
+        self.engine = engines.opened(HOME)
+        self.session = engines.session()
+        self.emit = emit
+        self.listings = listings
+        self.environment = concealable(config)
+        self._config = config
+        self._state_site = Site(config.other_connection(config.state))
+        keeping = engines.opened(self._state_site)
+        if self._state_site != HOME and not keeping.traits.has_transactions:
+            message = f"the connection `{keeping.name}` cannot keep the state of another, as it has no transactions"
+            raise error(message, hint="let `state` name a Postgres connection")
+        self.locks = Locks(keeping, config.state_name)
+        # The run that holds a file needs the project's lock to finish.
+        engines.may_wait = lambda: self.is_alone or not self.locks.holds_project
+        self.ledger = Ledger(self._keeper(self._state_site, config.state_name), config.state_name, self._perform)
+        self.state = self.ledger.state
+        self._inventory = Inventory({}, {})
+        self._has_state = False
+        self._has_moved_in = self._state_site == HOME
+        self._turn = threading.Lock()
+        self._with_receipts: set[Site] = set()
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether no other run can touch the state while this one lasts."""
+        return self.engines.at(self._state_site).traits.has_one_writer
+
+    def has_state(self) -> bool:
+        if not self._has_state or isinstance(self.ledger.keeper, Journal):
+            self._has_state = self.ledger.keeper.find(self.listings.at(self._state_site))
+        return self._has_state
+
+    def read(self, sites: Iterable[Site] = ()) -> tuple[Records, Inventory]:
+        """Call it under the project's lock. Objects are listed last, as other runs add one before its record."""
+        is_journal = isinstance(self.ledger.keeper, Journal)
+        # Another run may have made the state, or moved on to the next journal.
+        if is_journal or not self._has_state:
+            self.listings.forget_what_may_change()
+        records = self.state.records() if self.has_state() else Records()
+        refuse_if_moved(records.leases, self._config.state)
+        if not records.environments and not self._has_moved_in:
+            records = self._move_in() or records
+        unfinished = self._unfinished(records)
+        records = self.finished(records)
+        if not is_journal:
+            self.listings.forget_what_may_change()
+        inventory = self._inventory = self.listings.inventory(
+            {HOME, *sites, *(each.site for each in records.relations())}
+        )
+        published = (each.relation for shown in records.publications.values() for each in shown.values())
+        inventory = self.listings.with_definitions(inventory, {each.site for each in published if each})
+        for view in () if self.engines.write else _views_to_show(unfinished.values()):
+            inventory.objects[inventory.key(view.view)] = view.kind
+            inventory.definitions.pop(inventory.key(view.view), None)
+        return records, inventory
+
+    def finished(self, records: Records) -> Records:
+        """Under the project's lock, the records once what other runs began and died over is done."""
+        unfinished = self._unfinished(records)
+        return self._finish(unfinished) if unfinished else records
+
+    def _unfinished(self, records: Records) -> dict[str, Lease]:
+        others = ((key, each) for key, each in records.leases.items() if not each.run or each.run != self.ledger.run)
+        return {key: lease for key, lease in others if lease.intent and not self.is_running(lease)}
+
+    def is_running(self, lease: Lease) -> bool:
+        return bool(lease.run) and self.locks.is_alive(lease.run)
+
+    def commits_with_state(self, site: Site) -> bool:
+        return self.engines.server(site) == self._state_site and self.engines.at(site).traits.has_transactions
+
+    def prepare(self, relations: Iterable[Relation] = (), sites: Collection[Site] = ()) -> None:
+        """Create what is missing: the state, these objects' schemas, and what working at the sites takes."""
+        wanted: dict[Site, set[str]] = {}
+        for relation in relations:
+            wanted.setdefault(relation.site, set()).add(relation.schema)
+        apart = {self.engines.server(site) for site in (*wanted, *sites) if not self.commits_with_state(site)}
+        for site in apart:
+            traits = self.engines.opened(site).traits
+            if not traits.has_temporary_tables:
+                wanted.setdefault(site, set()).add(SCHEMA)
+        with self.locks.schemas():
+            self.ledger.keeper.install()
+            self._has_state = True
+            for site, schemas in wanted.items():
+                session = self.engines.session(site)
+                missing = schemas - {each.schema for each in self.listings.at(site)}
+                for schema in sorted(missing - session.schemas(site.database) if missing else ()):
+                    session.create_schema(schema, site.database)
+
+    def changing(
+        self, site: Site, session: Session, *, patient: bool = True, can_wait: bool = False
+    ) -> AbstractContextManager[Change]:
+        """A change of objects at one site with their records, whole or not at all.
+
+        Records `can_wait` for others if the objects come to no harm without them: new ones, or ones that are dropped.
+        """
+        if self.commits_with_state(site):
+            return self.ledger.together(session, patient=patient)
+        if self.engines.at(site).traits.has_transactions:
+            if not can_wait:
+                self._prepare_receipts(self.engines.server(site), session)
+            return self.ledger.with_receipt(session, site, patient=patient, can_wait=can_wait)
+        return self.ledger.step_by_step(session, site, can_wait=can_wait)
+
+    def between_readers(self, site: Site, change: Callable[[Change], Result]) -> Result:
+        """Make a change as one. If readers hold what it needs, give way and try again."""
+        started, pause, announced = time.monotonic(), 0.05, False
+        self.listings.forget(site)
+        while True:
+            try:
+                with self.changing(site, self.engines.session(site), patient=False) as under_way:
+                    return change(under_way)
+            except BusyError:
+                waited = time.monotonic() - started
+                if waited >= (DEFAULT_WAIT if self.engines.wait is None else self.engines.wait):
+                    hint = "end its transaction, or raise --wait; what was built stays for the next run"
+                    raise error(
+                        "nothing was published: another session is reading a view that has to change", hint=hint
+                    ) from None
+                if waited > 1 and not announced:
+                    self.emit(Notice(Problem("waiting for a reader of a view that has to change", severity="warning")))
+                    announced = True
+                time.sleep(pause)
+                pause = min(pause * 2, 1.0)
+
+    def _prepare_receipts(self, site: Site, session: Session) -> None:
+        """Only when the first is needed, so that nothing is made on a connection that is only read."""
+        with self._turn:
+            if (
+                site not in self._with_receipts
+                and self._inventory.kind_of(site.relation(SCHEMA, RECEIPTS.name)) is None
+            ):
+                with Locks(self.engines.at(site), self._config.name).schemas():
+                    if SCHEMA not in session.schemas():
+                        session.create_schema(SCHEMA)
+                    create_receipts(session)
+            self._with_receipts.add(site)
+
+    def _keeper(self, site: Site, project: str) -> Keeper:
+        session = self.engines.session(site)
+        return (
+            TableKeeper(session, project)
+            if self.engines.at(site).traits.has_transactions
+            else Journal(session, project)
+        )
+
+    def _perform(self, session: Session, intent: Intent, *, again: bool = False) -> tuple[Changes, list[EngineError]]:
+        inventory = self.listings.inventory([intent.site]) if again else self._inventory
+        return Performer(self.engines, self.environment, inventory.kind_of, again=again).perform(session, intent)
+
+    def _finish(self, unfinished: dict[str, Lease]) -> Records:
+        """What dead runs began. A command that may not write sees the records as the next run will leave them."""
+        seen = Pending(self.ledger.keeper)
+        for key, intent in ((key, lease.intent) for key, lease in unfinished.items() if lease.intent):
+            try:
+                session = self.engines.session(intent.site)
+            except HeadwaterError as failure:
+                hint = "an earlier run was cut short there, and has to be finished first"
+                raise error(failure.problems[0].message, hint=hint) from None
+            if self.engines.write and not intent.stages:
+                session.await_writers(RECEIPTS)
+            holds = bool(intent.stages) or self.ledger.has_receipt(session, key)
+            seen.write(intent.changes if holds else {})
+            if self.engines.write:
+                self.listings.forget(intent.site)
+                changes, refusals = self._perform(session, intent, again=True)
+                for each in refusals:
+                    message = f"what an earlier run left unfinished is given up: {each.message}"
+                    self.emit(Notice(redacted(Problem(message, hint=each.hint, severity="warning"), self._config)))
+                self.listings.forget(intent.site)
+                self.ledger.conclude(key, changes if holds else {})
+                if not intent.stages:
+                    self.ledger.drop_receipt(session, key)
+        return (self.state if self.engines.write else State(seen)).records()
+
+    def _move_in(self) -> Records | None:
+        """Take over the state that the warehouse kept before `state` named another connection."""
+        self._has_moved_in = True
+        former = self._keeper(HOME, self._config.name)
+        if not former.find(self.listings.at(HOME)):
+            return None
+        if not former.keys("environments"):
+            refuse_if_moved(State(former).leases.read([MOVED]), self._config.state)
+            return None
+        if not self.engines.write:
+            self.state = State(former)
+            return self.state.records()
+        self.prepare()
+        move_state(former, self.ledger.keeper, str(self._config.state))
+        self.emit(Notice(Problem(f"the state has moved to the connection `{self._config.state}`", severity="warning")))
+        return self.state.records()
+
+
+def _views_to_show(leases: Iterable[Lease]) -> list[Show]:
+    actions = (action for lease in leases if lease.intent for stage in lease.intent.stages for action in stage)
+    return [action for action in actions if isinstance(action, Show)]

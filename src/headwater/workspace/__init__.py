@@ -1,0 +1,1 @@
+"""An opened project: its settings, its connections and its compiled graph."""

@@ -1,0 +1,242 @@
+"""The tables outside the project, on all its connections, as the compiler asks about them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import get_args
+
+from msgspec.structs import replace
+
+from headwater.engines.protocol import Column, ConnectionLostError, EngineError
+from headwater.errors import HeadwaterError, error
+from headwater.lineage.values import Shape
+from headwater.planner.names import STORED_PREFIX
+from headwater.project.settings.config import Source
+from headwater.records import Inventory
+from headwater.sql.access.rules import Protection
+from headwater.sql.effects.user_functions import FunctionListing
+from headwater.sql.names import HOME, Relation, Site
+from headwater.warehouse.state.format import SCHEMA
+from headwater.workspace.connections import Access
+
+_LOOKED_UP_SINGLY = 2
+"""After this many tables of a database, all its columns are asked for at once."""
+
+
+class WarehouseCatalog:
+    """What was read before stands in for a connection that cannot be read; if `strict`, not for the project's own.
+
+    A name is `schema.table`, after its database's if that is another, and may start with a connection's. One that does
+    not is on the connection that its declaration names, or else on the first that has such a table.
+    """
+
+    def __init__(self, access: Access, remembered: dict[str, Shape], *, strict: bool, offline: bool = False) -> None:
+        config = access.config
+        self._access = access
+        self._remembered = remembered
+        self._strict = strict
+        self._offline = offline
+        self._trouble: str | None = None
+        self._shapes: dict[tuple[Site, str], Shape | None] = {}
+        self._inventories: dict[Site, Inventory | None] = {}
+        self._all_columns: dict[Site, Mapping[Relation, list[Column]]] = {}
+        self._views: dict[Site, dict[Relation, str]] = {}
+        self._declared = {name.lower(): each.connection for name, each in config.sources.items() if each.connection}
+        self._searched = [config.connection.name]
+        self.connections = list(dict.fromkeys([config.connection.name, *config.connections]))
+
+    def site(self, connection: str | None, database: str | None = None) -> Site:
+        site = Site(self._access.config.other_connection(connection))
+        if not database or database.lower() == self.database(site).lower():
+            return site
+        site = Site(site.connection, database)
+        if self._is_usable(site):
+            self._access.engines.at(site)
+        return site
+
+    def dialect(self, site: Site) -> str:
+        if self._is_usable(site):
+            return self._access.engines.at(Site(site.connection)).traits.dialect
+        return self._access.config.connections[site.connection].dialect
+
+    def enforces(self, site: Site) -> Collection[Protection]:
+        return self._access.engines.at(site).traits.enforces if self._is_usable(site) else get_args(Protection)
+
+    def database(self, site: Site) -> str:
+        engine = self._access.engines.at(site) if self._is_usable(site) else None
+        # A connection need not say which database it leads to.
+        return (engine and (engine.database or (self._inventory(site) and engine.database))) or ""
+
+    def default_schema(self, site: Site) -> str:
+        return self._access.engines.at(site).traits.default_schema if self._is_usable(site) else "public"
+
+    def look_on(self, connections: Collection[str]) -> None:
+        self._searched = [name for name in self.connections if name in connections or name in self._searched]
+
+    def qualified(self, name: str) -> tuple[str | None, str]:
+        starts = (each for each in self.connections if name.startswith(f"{each}.") and "." in name[len(each) + 1 :])
+        connection = next(starts, None)
+        return connection, name[len(connection) + 1 :] if connection else name
+
+    def address(self, name: str) -> tuple[Site, str]:
+        site, table = self._placed(name)
+        return site, f"{site}.{table}" if site != HOME else table
+
+    def shape(self, name: str) -> Shape | None:
+        site, table = self._placed(name)
+        shape = self._shape(site, table)
+        return shape and replace(shape, name=f"{name[: -len(table)]}{shape.name}")
+
+    def settings(self, site: Site) -> Mapping[str, str]:
+        if not self._is_usable(site):
+            return {}
+        engine = self._access.engines.at(site)
+        is_asked = not engine.traits.has_one_writer and self._may_ask(site)
+        return {**(self._access.engines.session(site).server_settings() if is_asked else {}), **engine.result_settings}
+
+    def functions(self, site: Site) -> FunctionListing:
+        if not self._is_usable(site):
+            return FunctionListing()
+        found = self._access.engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
+        return FunctionListing(tuple(found), self._access.engines.at(site).traits.builtin_prefixes)
+
+    def _may_ask(self, site: Site) -> bool:
+        """Whether to read what is never remembered. An engine that is slow to reach is asked only for a plan."""
+        is_quick = self._access.engines.at(site).traits.has_transactions
+        return (self._strict or is_quick) and self._inventory(site) is not None
+
+    def view_query(self, name: str) -> str | None:
+        site, address = self.address(name)
+        inventory = self._inventory(site)
+        if not inventory or not (relation := inventory.find(address)) or inventory.kind_of(relation) == "table":
+            return None
+        if site not in self._views:
+            found = self._access.engines.session(site).view_queries(STORED_PREFIX, site.database)
+            self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
+        return self._views[site].get(inventory.key(relation), "")
+
+    def file_shape(self, source: Source) -> Shape | None:
+        from headwater.files.sources.read import files_stamp, read_source_sql
+
+        engine, root = self._access.engine, self._access.config.root
+        if not engine.traits.reads_files:
+            hint = "load the files as a seed, or into a table"
+            raise error(f"the connection `{engine.name}` cannot read the files of {source.name} in place", hint=hint)
+        sql = read_source_sql(root, source)
+        key, known = f"{engine.name}/{source.name}", f"{sql} {files_stamp(root, source)}"
+        if (shape := self._remembered.get(key)) is None or shape.name != known:
+            try:
+                with engine.scratch_session() as session:
+                    shape = self._remembered[key] = _shape(known, session.describe(f"SELECT * FROM {sql}"))
+            except EngineError as failure:
+                raise error(f"the files of {source.name} cannot be read: {failure.message}") from None
+        return Shape(source.name, shape.columns, shape.types)
+
+    def is_ours(self, name: str) -> bool:
+        site, address = self.address(name)
+        inventory = self._inventory(site)
+        return any(
+            inventory and inventory.kind_of(relation) == kind
+            for relation, kind in self._published.get(address.lower(), ())
+        )
+
+    def names(self) -> Iterable[str]:
+        inventory = self._inventory(HOME) and self._access.listings.inventory()
+        return (str(each) for each in (inventory.objects if inventory else ()) if not each.schema.startswith(SCHEMA))
+
+    def trouble(self) -> str | None:
+        return self._trouble
+
+    def _is_usable(self, site: Site) -> bool:
+        with suppress(HeadwaterError):
+            return bool(self._access.engines.at(Site(site.connection)))
+        return False
+
+    def _placed(self, name: str) -> tuple[Site, str]:
+        """Its site, and its `schema.table` there."""
+        named, rest = self.qualified(name)
+        named = named or self._declared.get(name.lower())
+        sites, table = [self.site(each) for each in ([named] if named else self._searched)], rest
+        # A table's own name may hold a dot.
+        if rest.count(".") > 1 and not any(self._shape(site, rest) for site in sites):
+            database, _, table = rest.partition(".")
+            try:
+                sites = [self.site(site.connection, database) for site in sites]
+            except HeadwaterError:
+                return sites[0], rest
+        having = (site for site in sites if len(sites) > 1 and self._shape(site, table))
+        return next(having, sites[0]), table
+
+    def _shape(self, site: Site, table: str) -> Shape | None:
+        if (site, table) not in self._shapes:
+            self._shapes[site, table] = self._recalled(site, table)
+        return self._shapes[site, table]
+
+    def _recalled(self, site: Site, table: str) -> Shape | None:
+        address = f"{site}.{table}" if site != HOME else table
+        key = f"{self.connections[0]}/{address.lower()}"
+        traits = self._access.engines.at(Site(site.connection)).traits if self._is_usable(site) else None
+        if traits and table.lower().partition(".")[0] in traits.system_schemas:
+            return Shape(table.lower(), complete=False)
+        if (inventory := self._inventory(site)) is None:
+            return None if self._strict and site == HOME else self._remembered.get(key)
+        if (relation := inventory.find(address)) and relation.folded().site == Site(
+            site.connection, site.database.lower()
+        ):
+            self._remembered[key] = self._described(relation, inventory)
+        else:
+            self._remembered.pop(key, None)
+        return self._remembered.get(key)
+
+    def _inventory(self, site: Site) -> Inventory | None:
+        if site not in self._inventories:
+            self._inventories[site] = None
+            try:
+                if not self._offline and self._access.engines.at(site).exists():
+                    inventory = self._access.listings.inventory([site])
+                    if problem := inventory.unreachable.get(site):
+                        raise HeadwaterError(problem)
+                    self._inventories[site] = inventory
+            except HeadwaterError as failure:
+                if self._strict and site == HOME:
+                    raise
+                self._trouble = failure.problems[0].message
+        return self._inventories[site]
+
+    @cached_property
+    def _published(self) -> dict[str, list[tuple[Relation, str]]]:
+        published: dict[str, list[tuple[Relation, str]]] = {}
+        try:
+            place = self._access.place() if self._inventory(HOME) is not None else None
+            if place is None or not place.has_state():
+                return published
+        except HeadwaterError:
+            if self._strict:
+                raise
+            return published
+        shown = ((each.relation, each.kind) for each in place.state.publications.read().values() if each.relation)
+        for relation, kind in (*shown, *((store.relation, "table") for store in place.state.stores.read().values())):
+            published.setdefault(str(relation).lower(), []).append((relation, kind))
+        return published
+
+    def _described(self, relation: Relation, inventory: Inventory) -> Shape:
+        site, name = relation.site, f"{relation.schema}.{relation.name}"
+        session = self._access.engines.session(site)
+        if site not in self._all_columns and sum(at == site for at, _ in self._shapes) >= _LOOKED_UP_SINGLY:
+            found = session.all_columns(site.database)
+            self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}
+        try:
+            return _shape(
+                name, self._all_columns.get(site, {}).get(inventory.key(relation)) or session.columns(relation)
+            )
+        except ConnectionLostError:
+            raise
+        except EngineError:
+            # It exists but cannot be read, as a broken view or without a grant. The engine will say why to its readers.
+            return Shape(name, complete=False)
+
+
+def _shape(name: str, columns: list[Column]) -> Shape:
+    return Shape(name, tuple(column.name for column in columns), tuple(column.type for column in columns))

@@ -1,0 +1,67 @@
+"""Where an environment keeps a model or a source."""
+
+from __future__ import annotations
+
+from headwater.errors import HeadwaterError, Problem, did_you_mean, error
+from headwater.files.sources.read import read_source_sql
+from headwater.graph.graph import Node
+from headwater.graph.selectors import find
+from headwater.planner.warehouse_state import Warehouse
+from headwater.records import Version
+from headwater.sql.names import Relation
+from headwater.warehouse.events import Notice
+from headwater.workspace.compilation import Compilation
+from headwater.workspace.connections import Access
+
+
+def warehouse_of(access: Access) -> Warehouse:
+    place = access.place()
+    with place.locks.project():
+        return Warehouse(*place.read(), access.config.environment)
+
+
+def warn_if_only_prod(access: Access, warehouse: Warehouse) -> None:
+    """An environment that was never built reads prod's tables, and so does a slip in its name."""
+    name, known = warehouse.environment, warehouse.records.environments
+    if name not in known and warehouse.prod:
+        hint = did_you_mean(name, known) or f"build it with `headwater run --env {name}`"
+        access.emit(Notice(Problem(f"there is no environment `{name}`, so this reads prod", None, hint, "warning")))
+
+
+def model_named(compilation: Compilation, name: str) -> Node:
+    node, column = find(compilation.graph, name)
+    if column or node.model is None:
+        raise error(
+            f"`{name}` is a {'column' if column else 'source'}, not a model", hint="`headwater ls` shows the models"
+        )
+    return node
+
+
+def built(warehouse: Warehouse, name: str) -> Version:
+    """The version that the environment shows. Raises if there is none."""
+    if version := warehouse.readable(name):
+        return version
+    version = warehouse.version_of(warehouse.publication(name))
+    if version and (problem := warehouse.inventory.unreachable.get(version.relation.site)):
+        raise HeadwaterError(problem)
+    environment = warehouse.environment
+    raise error(
+        f"{name} is not built in {environment}", hint=f"build it with `headwater run {name} --env {environment}`"
+    )
+
+
+def shown_at(warehouse: Warehouse, name: str) -> Relation:
+    """The published name of a model where that stands, and else its stored one."""
+    version, publication = built(warehouse, name), warehouse.publication(name)
+    published = publication.relation if publication else None
+    return published if published and warehouse.inventory.kind_of(published) else version.relation
+
+
+def location_of(compilation: Compilation, warehouse: Warehouse, name: str) -> Relation | str | None:
+    """Where a model or a source is read, if it is there: an object, or the SQL that reads files."""
+    node = compilation.graph.nodes.get(name)
+    if node and node.model:
+        return version.relation if (version := warehouse.readable(name)) else None
+    if node and node.source and node.source.path:
+        return read_source_sql(compilation.config.root, node.source)
+    return warehouse.inventory.find(node.address if node else name)

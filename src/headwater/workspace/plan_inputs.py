@@ -1,0 +1,223 @@
+"""Gathers what the planner decides from: the state, the code as it is published, and the sources' stamps."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from headwater.compiler.compiler_id import compiler_id
+from headwater.compiler.rules.checks import with_checks_from
+from headwater.compiler.stored_code import code_id, code_of, definition_of, is_same_file, restored
+from headwater.digests import digest
+from headwater.errors import HeadwaterError, Position, Problem, error
+from headwater.files.sources.read import files_stamps, read_source_sql
+from headwater.graph.graph import Graph, Node
+from headwater.planner.inputs import Inputs
+from headwater.planner.plan import Plan, Request
+from headwater.planner.planner import make_plan
+from headwater.planner.scope import Scope, scope_of
+from headwater.planner.sites import sites_of
+from headwater.planner.warehouse_state import Warehouse
+from headwater.project.model import Model
+from headwater.project.secrets import concealable, redact
+from headwater.project.templates.render import with_sql
+from headwater.project.templates.scope import scope_of as scope_of_templates
+from headwater.records import Code
+from headwater.runner.publish.access import guard_refusals
+from headwater.sql.names import Site
+from headwater.warehouse.warehouse import Workplace
+from headwater.workspace.checkout import with_checkout
+from headwater.workspace.compilation import Compilation, few_collections, refuse_errors
+from headwater.workspace.upgrade import as_stored, tokens_in_use, upgraded
+
+_STAMPS_PER_QUERY = 50
+
+
+class Planning:
+    """Plans one request, as often as the state has to be read again."""
+
+    def __init__(self, compilation: Compilation, place: Workplace, request: Request) -> None:
+        self._compilation = compilation
+        self._graph = compilation.graph
+        self._environment = concealable(compilation.config)
+        self._place = place
+        self._request = request
+        self._tokens: dict[str, str] = {}
+        self._former_tokens: dict[str, str | None] = {}
+        self._sites: set[Site] = set()
+
+    def read_state(self, *, save_upgrade: bool = False) -> Warehouse:
+        """Call it under the project's lock."""
+        with few_collections():
+            records, inventory = self._place.read(self._sites)
+        records = upgraded(records, self._compilation, self._place, save=save_upgrade)
+        return Warehouse(records, inventory, self._request.environment)
+
+    def scope(self, warehouse: Warehouse, selection: Collection[str] | None, named: Collection[str] = ()) -> Scope:
+        environment = warehouse.records.environments.get(self._request.environment)
+        undone = environment.held if environment and self._request.takes_data else {}
+        held = {name: code for name, code in undone.items() if is_same_file(self._code_id(name), code)}
+        return replace(scope_of(self._graph, warehouse, selection, held), named=frozenset(named))
+
+    def open_files(self, models: Collection[str]) -> None:
+        """Wait for the files among the warehouses that these models need, before any lock is held."""
+        for site in sorted(sites_of(self._graph, self._graph.ancestors(models))):
+            with suppress(HeadwaterError):
+                if self._place.engines.at(site).traits.has_one_writer:
+                    self._place.listings.inventory([site])
+
+    def look_at(self, models: Collection[str]) -> None:
+        """Note where these models and their ancestors are, and take the stamps of the sources among those.
+
+        A stamp is read before the data, so it is never newer than what is built from it.
+        """
+        nodes, upstream = self._graph.nodes, self._graph.ancestors(models)
+        self._sites = sites_of(self._graph, upstream)
+        runs_scripts = self._request.takes_data and self._request.is_prod
+        scripts = {name for name in models if nodes[name].materialized == "script"}
+        timed: dict[Site, list[Node]] = {}
+        for node in (nodes[name] for name in sorted(upstream)):
+            # What a script is about to write cannot be asked yet.
+            if node.source is None or (runs_scripts and not set(node.parents).isdisjoint(scripts)):
+                continue
+            if node.source.path:
+                stamps = files_stamps(self._compilation.config.root, node.source)
+                self._tokens[node.name], self._former_tokens[node.name] = stamps
+            elif node.source.loaded_at:
+                timed.setdefault(node.stored_at, []).append(node)
+        for site, sources in timed.items():
+            self._read_latest(site, sources)
+
+    def _read_latest(self, site: Site, sources: list[Node]) -> None:
+        inventory = self._place.listings.inventory([site])
+        asked = [
+            (node.name, relation, column.name)
+            for node in sources
+            if node.source and (column := node.column(node.source.loaded_at or ""))
+            if (relation := inventory.find(node.address))
+        ]
+        for start in range(0, len(asked), _STAMPS_PER_QUERY):
+            session = self._place.engines.session(site)
+            queries = (
+                f"SELECT {number}, CAST(max({session.quote(column)}) AS {session.type_named('TEXT')}), count(*) "
+                f"FROM {session.qualify(relation)}"
+                for number, (_, relation, column) in enumerate(asked[start : start + _STAMPS_PER_QUERY], start)
+            )
+            for number, *found in session.query(" UNION ALL ".join(queries)).rows:
+                self._tokens[asked[number][0]] = digest(found)
+
+    def plan(self, warehouse: Warehouse, scope: Scope) -> Plan:
+        nodes, config = self._graph.nodes, self._compilation.config
+        code = {
+            name: code_of(nodes[name], self._environment)
+            for name in scope.written
+            if name in nodes and nodes[name].model
+        }
+        shown = {name: each.code for name, each in warehouse.baseline.items() if scope.whole or name in scope.written}
+        ids = {name: code_id(each) for name, each in code.items()}
+        edited = {name: id_ for name, id_ in shown.items() if ids.get(name) != id_}
+        shown_code = self._place.state.code.read(set(edited.values())) if edited else {}
+        as_published = {name: shown_code[edited[name]] for name in scope.followers if name in edited}
+        graph = self._graph if scope.whole and not scope.held else self._relinked(warehouse, scope, as_published)
+        # A write by interval may have to ask the sources upstream how far back they go.
+        by_interval = (
+            n for n in scope.written if (model := nodes[n].model if n in nodes else None) and model.settings.incremental
+        )
+        upstream = {n: nodes[n] for n in self._graph.ancestors(by_interval)}
+        files = {
+            n: read_source_sql(config.root, node.source)
+            for n, node in (upstream | graph.nodes).items()
+            if node.source and node.source.path and not node.errors
+        }
+        sources = {
+            n: found
+            for n, node in graph.nodes.items()
+            if node.source and (found := warehouse.inventory.find(node.address))
+        }
+        identities = {
+            relation: identity
+            for site in {each.site for each in sources.values()}
+            for relation, identity in self._place.engines.session(site)
+            .identities([each for each in sources.values() if each.site == site])
+            .items()
+        }
+        inputs = Inputs(
+            project=self._graph,
+            graph=graph,
+            scope=scope,
+            code=code | as_published,
+            code_ids=ids | {name: code_id(each) for name, each in as_published.items()},
+            # An earlier release may have stored a piece of a secret, which a plan's diff would show.
+            shown_code={id_: replace(each, sql=redact(each.sql, config)) for id_, each in shown_code.items()},
+            source_tokens=self._tokens | tokens_in_use(self._former_tokens, warehouse.records),
+            file_sources=files,
+            identities={name: identities[found] for name, found in sources.items() if found in identities},
+            compiler=compiler_id(),
+        )
+        with few_collections():
+            plan = make_plan(self._request, warehouse, inputs)
+        engines = self._place.engines
+        plan = with_checkout(plan, warehouse, config, shown_code)
+        return (
+            plan
+            if plan.refusals
+            else replace(plan, refusals=tuple(guard_refusals(engines, plan, warehouse.records, config)))
+        )
+
+    def _code_id(self, name: str) -> str:
+        node = self._graph.nodes.get(name)
+        return code_id(code_of(node, self._environment)) if node and node.model else ""
+
+    def _relinked(self, warehouse: Warehouse, scope: Scope, as_published: Mapping[str, Code]) -> Graph:
+        """A parent outside the scope is what its table holds, whatever its file says by now."""
+        nodes = self._graph.nodes
+        definitions = {
+            name: definition_of(node)
+            for name, node in nodes.items()
+            if name in scope.written and name not in as_published
+        }
+        for name, code in sorted(as_published.items()):
+            if (definition := restored(code, self._environment)) is None:
+                message = (
+                    f"the view {name} has to follow its parents, but was published with other environment variables"
+                )
+                raise error(message, hint="select it too")
+            definitions[name] = definition
+            if name in scope.recording:
+                self._require_same_rendering(definition.model)
+        fixed: dict[str, Node] = {
+            name: node for name, node in nodes.items() if node.source or node.materialized == "script"
+        }
+        for parent in {name for each in definitions.values() for _, name in each.bindings or ()} - definitions.keys():
+            if version := warehouse.readable(parent):
+                fixed[parent] = as_stored(version, nodes.get(parent))
+        graph = self._compilation.compiler.relink(definitions, fixed)
+        try:
+            refuse_errors([problem for name in scope.written for problem in graph.nodes[name].problems])
+        except HeadwaterError as failure:
+            raise HeadwaterError(*(_explained(problem, scope) for problem in failure.problems)) from None
+        return with_checks_from(self._graph, graph)
+
+    def _require_same_rendering(self, published: Model) -> None:
+        """A run renders a held model's template again, and only today's macros and variables are at hand for that."""
+        if not {"clock", "interval"}.intersection(published.run_values):
+            return
+        try:
+            rendered = with_sql(published, scope_of_templates(self._compilation.config))[0]
+        except HeadwaterError:
+            rendered = None
+        if not rendered or (rendered.sql, rendered.incremental_sql) != (published.sql, published.incremental_sql):
+            message = f"{published.name} is held since the rollback, and cannot go on with its published code"
+            hint = "restore the macros and variables that it was published with, or apply a plan"
+            raise error(message, Position(published.path), hint)
+
+
+def _explained(problem: Problem, scope: Scope) -> Problem:
+    if problem.model in scope.followers - scope.recording:
+        message = f"the view {problem.model}, outside the selection, would stop working: {problem.message}"
+        return replace(problem, message=message, hint="this is its published SQL; select it too")
+    held = f"a rollback holds {', '.join(scope.held)}: edit its file, or apply a plan"
+    hint = held if scope.held else "select the parent too, or add --recursive"
+    return replace(problem, message=f"{problem.message}, as it is published", hint=hint)

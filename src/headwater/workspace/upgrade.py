@@ -1,0 +1,204 @@
+"""After an upgrade, works out fingerprints again from the stored code, so that nothing is rebuilt.
+
+The exception is a model that the new release translates to other SQL than the old one did.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from headwater.compiler.compile import with_imports
+from headwater.compiler.compiler_id import compiler_id, records_externals
+from headwater.compiler.drafts import Definition
+from headwater.compiler.stored_code import code_id, restored
+from headwater.digests import digest
+from headwater.files.sources.read import read_source_sql
+from headwater.graph.fingerprints import source_fingerprints
+from headwater.graph.graph import Node
+from headwater.lineage.values import ColumnTrace
+from headwater.planner.scripts import script_offer
+from headwater.planner.upstream import fingerprints_read, traced_over
+from headwater.project.frontmatter import without_frontmatter
+from headwater.project.secrets import concealable
+from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
+from headwater.warehouse.warehouse import Workplace
+from headwater.workspace.compilation import Compilation
+
+
+def upgraded(records: Records, compilation: Compilation, place: Workplace, *, save: bool) -> Records:
+    """A version that cannot be worked out again keeps its fingerprints, and at worst is built again."""
+    stale = [version for version in records.versions.values() if version.compiler != compiler_id()]
+    if not stale:
+        return records
+    order = {name: number for number, name in enumerate(compilation.graph.nodes)}
+    code = place.state.code.read({version.code for version in stale})
+    upgrade = _Upgrade(records, compilation)
+    for version in sorted(stale, key=lambda each: (order.get(each.model, len(order)), each.built_at)):
+        upgrade.redo(version, code.get(version.code))
+    stores = upgrade.stores
+    for old in stale:
+        if old.store in stores and stores[old.store].written_with == old.fingerprints:
+            stores[old.store] = replace(stores[old.store], written_with=upgrade.versions[old.id].fingerprints)
+    if save:
+        with place.ledger.noting() as state:
+            state.code.add({id_: upgrade.code[id_] for id_ in upgrade.code.keys() - state.code.all_keys()})
+            state.versions.put({version.id: upgrade.versions[version.id] for version in stale})
+            for store in stores.values():
+                if store != records.stores[store.id] and state.stores.claim(store.id) == records.stores[store.id]:
+                    state.stores.update(store.id, store)
+    return replace(records, versions=upgrade.versions, stores=stores)
+
+
+def tokens_in_use(former: Mapping[str, str | None], records: Records) -> dict[str, str]:
+    """Of sources' tokens in an older form, those that tables were built from. A new form would pass for new data."""
+    built: Iterable[Version | Store] = (*records.versions.values(), *records.stores.values()) if former else ()
+    return {
+        name: stamp.token for each in built for name, stamp in each.inputs.items() if former.get(name) == stamp.token
+    }
+
+
+def as_stored(version: Version, node: Node | None) -> Node:
+    """A node with the columns of a stored version, and whatever else the model's file says of them."""
+    known = {column.name: column for column in node.columns} if node else {}
+    columns = tuple(known.get(name) or ColumnTrace(name) for name in version.fingerprints.columns)
+    descriptions = node.column_descriptions if node else {}
+    return Node(name=version.model, columns=columns, column_descriptions=descriptions, stored_at=version.relation.site)
+
+
+class _Upgrade:
+    def __init__(self, records: Records, compilation: Compilation) -> None:
+        self._records = records
+        self._compilation = compilation
+        self.versions = dict(records.versions)
+        self.stores = dict(records.stores)
+        self.code: dict[str, Code] = {}
+        """By id, the code of the first releases with its externals filled in."""
+        self._outdated: set[str] = set()
+        """The versions that hold rows from a translation that has been corrected since."""
+        self._file_sources: dict[str, str] = {}
+        self._by_model: dict[str, list[Version]] = {}
+        for version in records.versions.values():
+            self._by_model.setdefault(version.model, []).append(version)
+
+    def redo(self, version: Version, code: Code | None) -> None:
+        compilation = self._compilation
+        self.versions[version.id] = replace(version, compiler=compiler_id(), misread=self._is_misread(version))
+        definition = restored(code, concealable(compilation.config)) if code else None
+        if code is None or definition is None:
+            return
+        definition = self._with_later_digests(definition)
+        is_complete = records_externals(version.compiler)
+        if is_complete:
+            definition = replace(definition, externals=replace(code.externals, translation=""))
+        else:
+            # Nothing says what they were, so they are taken to have been what they are today.
+            definition = compilation.compiler.with_externals(definition, version.environment)
+        parents = {name: self._parent(version, name) for name in version.parents}
+        for name in definition.externals.reads if definition.externals else ():
+            parents[name] = parents.get(name) or self._as_shown(name, version.environment)
+        known = {name: parent for name, parent in parents.items() if parent}
+        if len(known) < len(parents):
+            return
+        fixed = {name: node for name, (node, _) in known.items()}
+        node = compilation.compiler.relink({version.model: definition}, fixed).nodes[version.model]
+        if node.errors or set(node.parents) - known.keys():
+            return
+        if not is_complete:
+            code = replace(code, externals=node.externals)
+            self.code[code_id(code)] = code
+        elif code.externals.translation not in ("", node.externals.translation):
+            # Fingerprints that no present code gives, so that it and what was built from it are built again.
+            outdated = digest(node.externals.connection, code.externals.translation)
+            node = replace(node, externals=replace(node.externals, connection=outdated))
+            self._outdated.add(version.id)
+        prints = {name: both for name, (_, both) in known.items()}
+        traced, steady = traced_over(node, prints, version.timezone, in_place=version.store is not None)
+        self._pass_on_outdated(version)
+        self.versions[version.id] = replace(
+            self.versions[version.id],
+            code=version.code if is_complete else code_id(code),
+            reads_clock=node.moves_by_itself,
+            fingerprints=_with_columns_of(version, traced.fingerprints),
+            steady=steady and _with_columns_of(version, steady),
+            reads=traced.reads,
+            logic=traced.logic,
+            volatile=traced.volatile,
+        )
+
+    def _pass_on_outdated(self, version: Version) -> None:
+        """The readers of a table by interval rest on its store's own fingerprints, so those have to change too."""
+        store = self.stores.get(version.store or "")
+        if store and store.history:
+            self._outdated.discard(version.id)
+        elif store and version.id in self._outdated:
+            self.stores[store.id] = replace(store, shown=Fingerprints(digest("outdated", store.id)))
+
+    def _as_shown(self, name: str, environment: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
+        """A parent that an earlier release did not see, as it stands today."""
+        node, shown = self._compilation.graph.nodes.get(name), self._records.shown_in(environment).get(name)
+        if shown and shown.version in self.versions:
+            version = self.versions[shown.version]
+            return as_stored(version, node), fingerprints_read(version, self.stores.get(version.store or ""))
+        if node is None or not (node.source or shown):
+            return None
+        prints = script_offer(shown).fingerprints if shown else source_fingerprints(node)
+        return replace(node, problems=()), (prints, prints)
+
+    def _is_misread(self, version: Version) -> bool:
+        """Whether it rests on files that are now read in another way. A table written in place keeps its rows."""
+        return version.store is None and (
+            version.misread
+            or any(
+                self._is_read_anew(name, id_) or (id_ in self.versions and self.versions[id_].misread)
+                for name, id_ in version.parents.items()
+            )
+        )
+
+    def _is_read_anew(self, name: str, identity: str) -> bool:
+        node = self._compilation.graph.nodes.get(name)
+        if node is None or node.source is None or not node.source.path or node.errors:
+            return False
+        if name not in self._file_sources:
+            self._file_sources[name] = SOURCE + digest(read_source_sql(self._compilation.config.root, node.source))
+        return identity != self._file_sources[name]
+
+    def _with_later_digests(self, stored: Definition) -> Definition:
+        """The first releases left out the branches on time of a template, and the modules that Python imports."""
+        node, then = self._compilation.graph.nodes.get(stored.model.name), stored.model
+        if node is None or (now := node.model) is None or now.broken:
+            return stored
+        if now.language == then.language == "python":
+            is_alike = now.file_digest == with_imports(then, self._compilation.config).file_digest
+        else:
+            templates = {without_frontmatter(each.path, each.text).strip() for each in (now, then)}
+            is_alike = now.branches_on_time and not then.branches_on_time and len(templates) == 1
+        model = replace(then, branches_on_time=now.branches_on_time, file_digest=now.file_digest)
+        return replace(stored, model=model) if is_alike else stored
+
+    def _parent(self, reader: Version, name: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
+        """A parent that still gives the reader what it was built from, with its fingerprints as of today."""
+        node, read = self._compilation.graph.nodes.get(name), reader.reads[name]
+        if reader.parents[name].startswith(SOURCE):
+            prints = source_fingerprints(node) if node and node.source else read
+            if self._is_read_anew(name, reader.parents[name]):
+                # The same files now give other types. Taken for new logic, that would append their rows again.
+                read = replace(read, columns={each: prints.columns.get(each, "") for each in read.columns})
+            return (replace(node, problems=()), (prints, prints)) if node and _provides(prints, read) else None
+        for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
+            store = self._records.stores.get(old.store or "")
+            if any(_provides(prints, read) for prints in fingerprints_read(old, store)):
+                self._outdated.update([reader.id] if old.id in self._outdated else [])
+                return as_stored(old, node), fingerprints_read(self.versions[old.id], self.stores.get(old.store or ""))
+        return None
+
+
+def _with_columns_of(version: Version, prints: Fingerprints) -> Fingerprints:
+    """The parent that stands in may have gained columns, which a `*` would now pass on."""
+    columns = {name: value for name, value in prints.columns.items() if name in version.fingerprints.columns}
+    return Fingerprints(prints.rows, columns) if len(columns) == len(version.fingerprints.columns) else prints
+
+
+def _provides(offered: Fingerprints, read: Fingerprints) -> bool:
+    return offered.rows == read.rows and read.columns.items() <= offered.columns.items()

@@ -1,0 +1,110 @@
+"""What a policy hides stays hidden in the models that read past it."""
+
+import pytest
+
+from tests.runner.publish.test_access import PEOPLE, SEED, by_default, roles  # noqa: F401
+from tests.workbench import model, table
+
+ROWS = "row_policies: [{name: e, predicate: \"region = 'EU'\", to: [eu]}, {name: a, predicate: 'true', to: [hr]}]"
+MASK = "columns: {email: {policy: {to: [hr, audit]}}}"
+
+
+def policy(predicate, role="eu"):
+    return f'row_policies: [{{name: own, predicate: "{predicate}", to: [{role}]}}]'
+
+
+EUROPE = policy("region = 'EU'")
+FINE = [
+    ("select id, region from m.masked", ""),
+    ("select count(*) as n from m.masked group by email", ""),
+    ("select * from m.masked", MASK),
+    ("select upper(address) as a from m.renamed", "columns: {a: {policy: {to: [hr]}}}"),
+    ("select * from m.masked", "bypasses_policies: [m.masked]"),
+    ("select * from m.filtered", ROWS),
+    ("select id, region as area from m.filtered", policy("id > 1 and (area = 'EU')")),
+    ("select region, count(*) as n from m.filtered group by region", EUROPE),
+    ("select f.region, p.email from m.filtered f join raw.people p using (id)", EUROPE),
+    ("select region from m.passed union all select region from m.filtered", EUROPE),
+    ("select count(*) as n from m.filtered", "bypasses_policies: [m.filtered]"),
+]
+REFUSED = [
+    ("select * from m.masked", ""),
+    ("select left(address, 3) as a from m.renamed", ""),
+    ("select max(email) as a from m.masked", ""),
+    ("select id from m.masked where email like 'a%'", ""),
+    ("select p.email from m.masked m join raw.people p on p.email = m.email", ""),
+    ("select * from m.masked", "columns: {id: {policy: {to: [hr]}}}"),
+    ("select * from m.masked", "columns: {email: {policy: {to: [hr, eu]}}}"),
+    ("select id from m.masked", "parse: false\ndepends_on: [m.masked]"),
+    ("select * from m.masked", "bypasses_policies: [m.filtered]"),
+    ("select 1 as id", "bypasses_policies: [m.nothing]"),
+    ("select id from m.filtered", ""),
+    ("select * from m.filtered", policy("true")),
+    ("select * from m.filtered", policy("region = 'US'")),
+    ("select * from m.filtered", policy("region = 'EU' or id = 2 and true")),
+    ("select * from m.filtered", policy("region = 'EU'", "guest")),
+    ("select id, 'EU' as region from m.filtered", EUROPE),
+    ("select a.region, b.email from m.filtered a, m.filtered b", EUROPE),
+    ("with f as (select * from m.filtered) select a.region, b.email from f a, f b", EUROPE),
+    ("select region, sum(id) over () as total from m.filtered", EUROPE),
+    ("select region, lag(email) over (order by id) as other from m.filtered", EUROPE),
+    ("select region, (select max(email) from m.filtered) as top from m.filtered", EUROPE),
+]
+
+
+def test_a_granted_model_compiles_only_if_it_hides_as_much_as_the_policies_upstream(project):
+    project.configure("rules: {unprotected_grant: 'off'}")
+    project.write(
+        SEED
+        | {
+            "models/m/masked.sql": model("select * from raw.people", MASK),
+            "models/m/filtered.sql": model("select * from raw.people", ROWS),
+            "models/m/passed.sql": "with f as (select * from m.filtered), g as (select f.* from f) select * from g",
+            "models/m/renamed.sql": "select email as address from m.masked",
+            "models/yes/for_hr.sql": model("select * from m.masked natural join m.filtered", "grants: {select: [hr]}"),
+        }
+    )
+    for schema, cases in (("yes", FINE), ("no", REFUSED)):
+        for at, (sql, settings) in enumerate(cases):
+            project.write({f"models/{schema}/m{at}.sql": model(sql, f"grants: {{select: [eu]}}\n{settings}")})
+    errors = {each["model"]: each["message"] for each in project.json("compile", status=1)["errors"]}
+    assert errors.keys() == {f"no.m{at}" for at in range(len(REFUSED))}
+    assert errors["no.m1"] == "no.m1 is granted, and would show in `a` what the policy of m.masked.email hides"
+
+
+@pytest.mark.postgres
+def test_default_privileges_open_nothing_downstream_of_a_policy_even_if_it_was_built_before(postgres, roles):  # noqa: F811
+    by_default(postgres, roles.quoted("stranger"))
+    granted = roles.settings("grants: {{select: [{hr}]}}")
+    postgres.write(
+        SEED
+        | {
+            "models/m/people.sql": table("select * from raw.people"),
+            "models/d/inner.sql": model("select * from m.people", "materialized: ephemeral"),
+            "models/d/copy.sql": table('select * from d."inner"'),
+            "models/d/kept.sql": model("select * from m.people", f"materialized: table\nwrite: append\n{granted}"),
+            "models/d/plain.sql": model("select * from m.people", "materialized: table\nversioned: false"),
+            "models/ids/only.sql": table("select id from m.people"),
+        }
+    ).run()
+
+    def open_objects():
+        names = [*postgres.objects("d"), *postgres.objects("headwater__d")]
+        return [name for name in names if roles.sees("stranger", '"{}"."{}"'.format(*name.split("."))) is not None]
+
+    assert len(open_objects()) >= 7
+    postgres.write(
+        {
+            "models/m/people.sql": model(
+                "select * from raw.people",
+                roles.settings("materialized: table\ncolumns: {{email: {{policy: {{to: [{hr}]}}}}}}"),
+            )
+        }
+    )
+    postgres.apply()
+    assert open_objects() == []
+    assert set(roles.sees("hr", "d.kept")) == set(PEOPLE)
+    postgres.write({"models/d/new.sql": "select * from m.people"}).run("--force")
+    assert open_objects() == []
+    assert set(roles.sees("hr", "d.kept")) == set(PEOPLE)
+    assert roles.sees("stranger", "ids.only") == [(1,), (2,), (3,)]
