@@ -438,7 +438,7 @@ class Records(Struct, frozen=True):
         return self.publications.get(environment if environment in self.environments else PROD, {})
 
 
-class Rules(Struct, frozen=True):
+class EngineRules(Struct, frozen=True):
     """What a connection's engine allows."""
 
     dialect: str
@@ -454,14 +454,14 @@ class Inventory(Struct, frozen=True):
 
     objects: dict[Relation, ObjectKind]
     """By folded name, unless names are case-sensitive."""
-    rules: dict[str, Rules]
+    rules: dict[str, EngineRules]
     """By connection."""
     definitions: dict[Relation, str] = {}
     """Of the views that may be published ones, keyed as `objects` is."""
     unreachable: dict[Site, Problem] = {}
     """Nothing is known of what is there."""
 
-    def rules_at(self, site: Site) -> Rules:
+    def rules_at(self, site: Site) -> EngineRules:
         """Those of the environment's own connection stand in for an unreachable one's, where nothing is built."""
         return self.rules.get(site.connection) or self.rules[""]
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from benchmarks.relay import Relay
 from benchmarks.statements import for_each_model
-from headwater.engines.protocol import Column, EngineError, Layout
+from headwater.engines.protocol import Column, EngineError, TableLayout
 from headwater.engines.registry import engine_for
 from headwater.project.settings.config_file import load_config
 from headwater.sql.names import Relation
@@ -263,7 +263,7 @@ def test_bigquery_repeats_a_statement_that_was_over_the_rate_but_never_a_script(
 
 @only("snowflake")
 def test_what_only_snowflake_itself_could_run_is_as_its_manual_has_it(cloud):
-    t, u, layout = '"db"."S"."T"', '"db"."S"."U"', Layout(("day",), ("id",))
+    t, u, layout = '"db"."S"."T"', '"db"."S"."U"', TableLayout(("day",), ("id",))
     query = "SELECT 1 AS id, current_date AS day"
     with session_of(cloud) as session:
         assert sent_by(cloud, lambda: session.create(TABLE, "table", query, layout)) == [
@@ -286,7 +286,7 @@ def test_what_only_snowflake_itself_could_run_is_as_its_manual_has_it(cloud):
 
 @only("bigquery")
 def test_what_only_bigquery_itself_could_run_is_as_its_manual_has_it(cloud):
-    t, layout = "`db`.`s`.`t`", Layout(("shop", "seen"), ("id",))
+    t, layout = "`db`.`s`.`t`", TableLayout(("shop", "seen"), ("id",))
     query = "SELECT 1 AS id, 2 AS shop, current_timestamp() AS seen"
     clauses = "PARTITION BY DATE(`seen`) CLUSTER BY `shop`, `id`"
     with session_of(cloud) as session:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 import yaml
 
-from headwater.engines.protocol import ConnectionLostError, EngineError, Layout, Rows
+from headwater.engines.protocol import ConnectionLostError, EngineError, Rows, TableLayout
 from headwater.engines.registry import engine_for
 from headwater.sql.names import Relation
 from tests.benches.foreign import service
@@ -203,7 +203,7 @@ def test_partitioned_parquet_table_keeps_its_order_of_columns_and_its_rows_under
     with session_on(new_project("spark")) as session:
         for key in "ab":
             staged, final = Relation("default", f"staged_{key}"), Relation("default", key)
-            session.create(staged, "table", "SELECT 1 AS a, 2 AS b", Layout(partition_by=(key,)))
+            session.create(staged, "table", "SELECT 1 AS a, 2 AS b", TableLayout(partition_by=(key,)))
             session.put_in_place(staged, final)
             assert session.query(f"SELECT * FROM {session.qualify(final)}") == Rows(("a", "b"), [(1, 2)])
 

@@ -13,7 +13,7 @@ import pytest
 
 from headwater.api.commands.trace import trace
 from headwater.lineage.query import trace_query
-from headwater.lineage.values import ROLES, Shape
+from headwater.lineage.values import ROLES, TableSchema
 from headwater.sql.parser import parse
 
 SCHEMA = {
@@ -78,7 +78,7 @@ def test_case_is_exact(dialect, sql, lines):
 
 def shape_of(parts):
     columns = SCHEMA.get(".".join(parts))
-    return columns and Shape(".".join(parts), tuple(columns), tuple(columns.values()))
+    return columns and TableSchema(".".join(parts), tuple(columns), tuple(columns.values()))
 
 
 def test_details_change_no_set_and_leave_the_tree_alone():

@@ -15,7 +15,7 @@ import pytest
 from headwater.api.commands.trace import trace
 from headwater.lineage.expand_stars import expand_stars
 from headwater.lineage.query import trace_query
-from headwater.lineage.values import ROLES, Shape
+from headwater.lineage.values import ROLES, TableSchema
 from headwater.sql.parser import parse
 from tests.lineage.random_queries import BASE_COLUMNS, TABLES, QueryMaker, column_values, create_tables
 from tests.seeds import seeds
@@ -62,7 +62,7 @@ def runnable_queries(database, first_seed):
 
 
 def shape_of(parts):
-    return Shape(parts[0], TABLES[parts[0]]) if parts[0] in TABLES else None
+    return TableSchema(parts[0], TABLES[parts[0]]) if parts[0] in TABLES else None
 
 
 def test_a_base_column_that_changes_an_output_column_is_in_its_sets(database):

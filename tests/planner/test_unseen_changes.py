@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from headwater.compiler import cache, compile
+from headwater.compiler import cache
+from headwater.compiler import compile as compiler
 from headwater.files.sources.read import files_stamps
 from headwater.project.templates import time_branches
 from headwater.sql import splice

@@ -22,7 +22,7 @@ from headwater.project.text_files import find_files
 from headwater.warehouse.events import Listener
 from headwater.workspace.compilation import Compilation
 from headwater.workspace.connections import Access
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 
 _FOLDERS = ("models", "seeds", "macros", "checks")
 _EXTENSIONS = (".sql", ".py", ".jinja", ".j2", ".yml", ".yaml", *SEED_EXTENSIONS)
@@ -44,17 +44,17 @@ class LiveProject:
         self._project = project
         self._turn = threading.Lock()
         self._folders: Iterable[str] = _FOLDERS
-        self._compiled: Atlas | HeadwaterError | None = None
+        self._compiled: ProjectIndex | HeadwaterError | None = None
         self._files: list[object] = []
         self._cache: object = None
         self._is_stale = True
 
-    def held(self) -> Atlas:
+    def held(self) -> ProjectIndex:
         """The last compile, without a look at any file."""
         compiled = self._compiled
-        return compiled if isinstance(compiled, Atlas) else self.current()
+        return compiled if isinstance(compiled, ProjectIndex) else self.current()
 
-    def current(self) -> Atlas:
+    def current(self) -> ProjectIndex:
         """The project as its files stand. Of a large one, as the watcher last saw them."""
         with self._turn:
             if self._is_stale or (len(self._files) <= _FEW_FILES and self._has_changed()):
@@ -123,13 +123,13 @@ class LiveProject:
         self._cache = _stamp(cache_path(self.root))
         self.revision += 1
 
-    def _atlas(self) -> Atlas:
+    def _atlas(self) -> ProjectIndex:
         if self._project.manifest:
             compilation = self._project._manifest_compilation(self._project.manifest)
-            return Atlas(compilation, str(compilation.config.dialect))
+            return ProjectIndex(compilation, str(compilation.config.dialect))
         with self._project._access(wait=0) as access:
             self._folders = {*_FOLDERS, *access.config.macro_paths}
-            return Atlas(Compilation(access, strict=False), access.engine.traits.dialect)
+            return ProjectIndex(Compilation(access, strict=False), access.engine.traits.dialect)
 
     def _has_changed(self) -> bool:
         # Another command rewrites the cache when it finds that a source's columns changed.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.api.views.cards import Card, Remark, card_of, remark
+from headwater.api.views.cards import Remark, TableCard, card_of, remark
 from headwater.compiler.cache import Cache
 from headwater.compiler.compile import Compiler
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.names import Names
 from headwater.errors import HeadwaterError, Position, Problem
 from headwater.graph.columns import UNKNOWN, columns_read
@@ -20,28 +20,28 @@ from headwater.project.text_files import with_line_feeds
 from headwater.wording import first_few
 from headwater.workspace.catalog import WarehouseCatalog
 from headwater.workspace.connections import Access
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import checked_path
 
 _MOST_READERS = 5
 
 
-class Draft(Struct, frozen=True):
-    card: Card | None
+class UnsavedModel(Struct, frozen=True):
+    card: TableCard | None
     """None while the text has errors."""
     problems: tuple[Remark, ...]
 
 
-def draft(atlas: Atlas, access: Access, path: str, text: str) -> Draft:
+def draft(atlas: ProjectIndex, access: Access, path: str, text: str) -> UnsavedModel:
     try:
         graph, node = compile_text(atlas, access, path, text)
     except HeadwaterError as failure:
-        return Draft(None, tuple(map(remark, failure.problems)))
+        return UnsavedModel(None, tuple(map(remark, failure.problems)))
     problems = (*node.problems, *_broken_readers(atlas, node, path))
-    return Draft(card_of(atlas, graph, node), tuple(map(remark, problems)))
+    return UnsavedModel(card_of(atlas, graph, node), tuple(map(remark, problems)))
 
 
-def compile_text(atlas: Atlas, access: Access, path: str, text: str) -> tuple[Graph, Node]:
+def compile_text(atlas: ProjectIndex, access: Access, path: str, text: str) -> tuple[Graph, Node]:
     """The model, and a graph of it and its parents. Raises with the model's errors."""
     config, nodes = atlas.config, atlas.graph.nodes
     checked_path(config.root, path)
@@ -54,21 +54,21 @@ def compile_text(atlas: Atlas, access: Access, path: str, text: str) -> tuple[Gr
     compiler = Compiler(config, catalog, Cache())
     sources = [name for name, node in nodes.items() if node.source]
     compiler.names = Names({**others, model.name: model}, sources, catalog)
-    graph = compiler.relink({model.name: Definition(model)}, nodes)
+    graph = compiler.relink({model.name: ModelDefinition(model)}, nodes)
     node = graph.nodes[model.name]
     if errors := [*node.errors, *_cycles(atlas, node, path)]:
         raise HeadwaterError(*errors)
     return graph, node
 
 
-def _model(atlas: Atlas, path: str, text: str) -> Model:
+def _model(atlas: ProjectIndex, path: str, text: str) -> Model:
     config = atlas.config
     own = written_settings(config, path, text)
     model, _ = outline(config, path, config.dialect or atlas.engine_dialect, own)
     return completed(model, text, own, read_scope(config, Faults()))
 
 
-def _cycles(atlas: Atlas, node: Node, path: str) -> list[Problem]:
+def _cycles(atlas: ProjectIndex, node: Node, path: str) -> list[Problem]:
     return [
         Problem(f"{parent} reads {node.name}, so this would be a cycle", Position(path), "one must stop reading")
         for parent in node.parents
@@ -76,7 +76,7 @@ def _cycles(atlas: Atlas, node: Node, path: str) -> list[Problem]:
     ]
 
 
-def _broken_readers(atlas: Atlas, node: Node, path: str) -> list[Problem]:
+def _broken_readers(atlas: ProjectIndex, node: Node, path: str) -> list[Problem]:
     """A warning for each column that the edit takes away from the models that use it."""
     kept = {column.name.lower() for column in node.columns}
     users: dict[str, list[str]] = {}

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from headwater.analysis.coverage import coverage
 from headwater.api.commands import env as environments
 from headwater.api.commands.adopt import tables_to_adopt
-from headwater.api.commands.run import Conduct, Selection, build, new_request, selected_nodes
+from headwater.api.commands.run import RunOptions, Selection, build, new_request, selected_nodes
 from headwater.api.results import CompileResult, EnvironmentInfo, ModelInfo, RollbackResult, RunResult, model_info
 from headwater.engines.protocol import Rows
 from headwater.errors import Problem, error
@@ -120,7 +120,7 @@ class Project:
                 start=start,
                 end=end,
             )
-            conduct = Conduct(apply=not dry_run, threads=self._threads, fail_fast=fail_fast)
+            conduct = RunOptions(apply=not dry_run, threads=self._threads, fail_fast=fail_fast)
             return build(access, compilation, request, Selection(select, exclude, recursive), conduct)
 
     def plan(
@@ -139,7 +139,7 @@ class Project:
             request = new_request(
                 access.config, self._now, command="plan", forward_only=forward_only, allow_destructive=allow_destructive
             )
-            conduct = Conduct(apply=apply, threads=self._threads, review=review)
+            conduct = RunOptions(apply=apply, threads=self._threads, review=review)
             return build(access, compilation, request, Selection(select, exclude, recursive), conduct)
 
     def adopt(
@@ -157,7 +157,7 @@ class Project:
                 access.config, self._now, command="adopt", adopt=tables, allow_destructive=allow_destructive
             )
             return build(
-                access, compilation, request, Selection(list(tables)), Conduct(apply=True, threads=self._threads)
+                access, compilation, request, Selection(list(tables)), RunOptions(apply=True, threads=self._threads)
             )
 
     def rollback(self, *, wait: float | None = None) -> RollbackResult:
@@ -229,12 +229,12 @@ class Project:
 
         `options` are the command's flags. They run in prod, whatever `default_env` says, unless `env` was given.
         """
-        from headwater.api.commands.orchestrate import Options, orchestrate
+        from headwater.api.commands.orchestrate import OrchestrateOptions, orchestrate
 
         if self.manifest:
             self._config()  # It raises the error for that.
         environment, connection, variables = self._choices
-        asked = Options(environment or "prod", connection, variables, self._threads, **options)
+        asked = OrchestrateOptions(environment or "prod", connection, variables, self._threads, **options)
         return orchestrate(self.root, orchestrator, Path(output), asked, check=check)
 
     def impact(self, name: str) -> Impact:
@@ -395,7 +395,7 @@ class Project:
     ) -> Iterator[tuple[Access, Compilation]]:
         """By default a warehouse that is in use is not waited for: what was read of it before will do."""
         access = self._access(write=write, wait=wait)
-        with access.engine.getting_ready(write=write) if strict else nullcontext(), access:
+        with access.engine.preconnect(write=write) if strict else nullcontext(), access:
             compilation = Compilation(access, strict=strict)
             self.problems = tuple(redacted(problem, access.config) for problem in compilation.graph.problems)
             yield access, compilation

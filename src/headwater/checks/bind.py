@@ -10,7 +10,7 @@ from msgspec import Struct
 from headwater.checks.arguments import ARGUMENTS, ArgumentError
 from headwater.checks.bound import Declared
 from headwater.checks.builtin.catalog import DEFINITIONS, NAMES
-from headwater.checks.definition import Definition
+from headwater.checks.definition import CheckDefinition
 from headwater.errors import did_you_mean
 
 _OWN_TABLE = ("table", "table1", "table_name")
@@ -19,10 +19,10 @@ _ODD_SPELLINGS = {"row_count": {"threshold": "more_than"}, "not_null_proportion"
 _COUNTED = ("row_count", "column_count", "distinct_count", "length", "not_null_proportion", "distinct_proportion")
 
 
-class Call(Struct, frozen=True):
+class CheckCall(Struct, frozen=True):
     """One use of a built-in check."""
 
-    definition: Definition
+    definition: CheckDefinition
     arguments: dict[str, Any]
     keys: dict[str, str]
     """How each argument is written."""
@@ -30,7 +30,7 @@ class Call(Struct, frozen=True):
     mostly: float | None
 
 
-def calls(declared: Declared, table: str) -> list[Call]:
+def calls(declared: Declared, table: str) -> list[CheckCall]:
     """One, or one for each of the `columns` that a check of a single column is given. Raises ArgumentError."""
     check = declared.check
     definition, alias = NAMES[check.name]
@@ -50,10 +50,12 @@ def calls(declared: Declared, table: str) -> list[Call]:
     if "columns" in written and (alias.each_column or "column" in definition.parameters):
         variants = [{**written, "column": name} for name in _read("columns", "columns", written.pop("columns"))]
     bound = (_bound(definition, each, declared.column) for each in variants)
-    return [Call(definition, alias.presets | arguments, keys, where, mostly) for arguments, keys in bound]
+    return [CheckCall(definition, alias.presets | arguments, keys, where, mostly) for arguments, keys in bound]
 
 
-def _bound(definition: Definition, written: dict[str, Any], on: str | None) -> tuple[dict[str, Any], dict[str, str]]:
+def _bound(
+    definition: CheckDefinition, written: dict[str, Any], on: str | None
+) -> tuple[dict[str, Any], dict[str, str]]:
     spellings = _spellings(definition.name)
     arguments: dict[str, Any] = {}
     keys: dict[str, str] = {}
@@ -86,7 +88,7 @@ def _read(name: str, key: str, value: Any) -> Any:
         raise ArgumentError(f"needs its `{key}` to be {failure.message}", failure.hint, key) from None
 
 
-def _hold_together(definition: Definition, arguments: dict[str, Any], keys: dict[str, str]) -> None:
+def _hold_together(definition: CheckDefinition, arguments: dict[str, Any], keys: dict[str, str]) -> None:
     ends = {name: arguments[name] for name in ("min", "max") if name in arguments}
     texts = [name for name, end in ends.items() if isinstance(end, str)]
     if texts and definition.name in _COUNTED:

@@ -41,10 +41,10 @@ def render(
     path: str, text: str, author: Model, scope: TemplateScope, arguments: Mapping[str, Any], run: RunValues
 ) -> Rendered:
     """A `column` is given ready quoted, also as `column_name`. Any other argument is as the project wrote it."""
-    from headwater.project.templates.context import Names
+    from headwater.project.templates.context import TemplateContext
 
     values = run_names(author, scope.config, run)
-    names = Names(scope, author.dialect, values)
+    names = TemplateContext(scope, author.dialect, values)
     for key, value in arguments.items():
         if key == "column":
             value = quote_identifier(value, author.dialect) if "." in value else names.ref(value)

@@ -57,7 +57,7 @@ class Alias(Struct, frozen=True):
     """Whether `columns` makes a check of each."""
 
 
-class Definition(Struct, frozen=True):
+class CheckDefinition(Struct, frozen=True):
     name: str
     arguments: str
     """Separated by spaces. `a?` may be left out, and of `a|b` one or more are needed."""

@@ -15,8 +15,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from headwater.compiler.compiler_id import compiler_id
-from headwater.compiler.drafts import Entry
-from headwater.lineage.values import Shape
+from headwater.compiler.drafts import CacheEntry
+from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
 from headwater.sql.access.rules import RowRule
@@ -30,9 +30,9 @@ _ABANDONED_SECONDS = 3600
 class Cache(Struct):
     models: dict[str, Model] = field(default_factory=dict)
     """By path."""
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, CacheEntry] = field(default_factory=dict)
     """By model name."""
-    sources: dict[str, Shape] = field(default_factory=dict)
+    sources: dict[str, TableSchema] = field(default_factory=dict)
     """As last read from the warehouse, by connection and name."""
     check_sql: dict[str, list[TableName]] = field(default_factory=dict)
     """For a digest of each piece of SQL in a check that was found sound, the tables that it reads."""
@@ -51,7 +51,7 @@ def read_cache(root: Path, environment: Mapping[str, str]) -> Cache:
         if header != _header(rest, entries):
             return Cache()
         cache = msgspec.json.decode(rest, type=Cache)
-        cache.entries = msgspec.msgpack.decode(entries, type=dict[str, Entry])
+        cache.entries = msgspec.msgpack.decode(entries, type=dict[str, CacheEntry])
     except (OSError, msgspec.MsgspecError):
         return Cache()
     return _rewritten(cache, lambda _, text: reveal(text, environment))
@@ -98,7 +98,7 @@ def _rewritten(cache: Cache, rewrite: Callable[[Model, str], str | None]) -> Cac
             continue
         try:
             pair = _each_text(msgspec.to_builtins((model, cache.entries.get(model.name))), model, rewrite)
-            result.models[path], entry = msgspec.convert(pair, tuple[Model, Entry | None])
+            result.models[path], entry = msgspec.convert(pair, tuple[Model, CacheEntry | None])
         except (LookupError, msgspec.ValidationError):
             del result.models[path]
             entry = None

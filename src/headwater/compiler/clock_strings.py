@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from headwater.lineage.functions import is_about_time
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.sql.effects.volatile_functions import is_clock_string
 from headwater.sql.types import family
 
@@ -20,7 +20,7 @@ _MAY_TAKE_TIMES = (exp.Anonymous, exp.GenerateSeries, exp.AtTimeZone, exp.Tuple,
 _GIVE_TEXT = (exp.DPipe, exp.Concat, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.JSONExtractScalar)
 
 
-def has_clock_string(tree: exp.Expr, shapes: Iterable[Shape]) -> bool:
+def has_clock_string(tree: exp.Expr, shapes: Iterable[TableSchema]) -> bool:
     """Whether the query has such a string that is not sure to be text. `shapes` are the tables that it reads."""
     literals = [each for each in tree.find_all(exp.Literal) if each.is_string and is_clock_string(each.name)]
     types: dict[str, set[str]] = {}

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
-from headwater.lineage.values import QueryTrace, Shape
+from headwater.lineage.values import QueryTrace, TableSchema
 from headwater.sql.parser import dialect_named
 
 _FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
 
 
-def spellings_of(shapes: Iterable[Shape], dialect: str, engine_dialect: str) -> dict[str, str]:
+def spellings_of(shapes: Iterable[TableSchema], dialect: str, engine_dialect: str) -> dict[str, str]:
     """The parents' columns that the engine would not find unquoted, by their names in lower case."""
     if dialect == engine_dialect or dialect_named(engine_dialect).normalization_strategy not in _FOLDING:
         return {}

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from msgspec.structs import replace
 
 from headwater.compiler.cache import Cache
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.externals import ExternalsFinder
 from headwater.compiler.hidden_flows import with_hidden_flows
 from headwater.compiler.link import Leaf, Linker
@@ -43,7 +43,7 @@ class Compiler:
         self._catalog = catalog
         self._cache = cache
         self.names = Names({}, config.sources, catalog)
-        self._definitions: Mapping[str, Definition] = {}
+        self._definitions: Mapping[str, ModelDefinition] = {}
 
     def compile(self) -> Graph:
         """Never raises for a fault in a model: the graph holds it as a problem."""
@@ -93,11 +93,11 @@ class Compiler:
     def _externals(self) -> ExternalsFinder:
         return ExternalsFinder(self._config, self._catalog, self.names, self._definitions)
 
-    def with_externals(self, definition: Definition, environment: str | None = None) -> Definition:
+    def with_externals(self, definition: ModelDefinition, environment: str | None = None) -> ModelDefinition:
         """Return the definition with its externals as they are today, in this environment or another."""
         return self._externals.completed(definition, environment or self._config.environment)
 
-    def relink(self, definitions: Mapping[str, Definition], fixed: Mapping[str, Node]) -> Graph:
+    def relink(self, definitions: Mapping[str, ModelDefinition], fixed: Mapping[str, Node]) -> Graph:
         """The graph of these definitions over tables that stay as they are."""
 
         def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
@@ -108,7 +108,7 @@ class Compiler:
             linker.link(name)
         return Graph(nodes=without_secret_descriptions(linker.nodes, self._config))
 
-    def _linker(self, definitions: Mapping[str, Definition], leaf: Leaf) -> Linker:
+    def _linker(self, definitions: Mapping[str, ModelDefinition], leaf: Leaf) -> Linker:
         lenient = self._config.rules.get("unknown_column") == "warn"
         return Linker(definitions, self.names, leaf, self._cache.entries, lenient=lenient)
 
@@ -146,12 +146,12 @@ class Compiler:
         return table
 
 
-def _definition(model: Model, config: Config, problems: list[Problem]) -> Definition:
+def _definition(model: Model, config: Config, problems: list[Problem]) -> ModelDefinition:
     if model.language == "python" and not model.broken:
         model = with_imports(_with_context(model, config), config)
     hooks = (*model.settings.pre_sql, *model.settings.post_sql)
     if not hooks or model.broken:
-        return Definition(model)
+        return ModelDefinition(model)
 
     def both_ways(hook: str) -> str:
         later = RunValues(THIS, PLACEHOLDER_NOW, True, PLACEHOLDER_NOW, PLACEHOLDER_NOW)
@@ -159,13 +159,13 @@ def _definition(model: Model, config: Config, problems: list[Problem]) -> Defini
         return f"{rendered}\n;{render_hook(hook, model, config, later)}" if "is_incremental" in hook else rendered
 
     try:
-        return Definition(model, tuple(map(both_ways, hooks)))
+        return ModelDefinition(model, tuple(map(both_ways, hooks)))
     except HeadwaterError as failure:
         problems += [replace(problem, model=model.name) for problem in failure.problems]
-        return Definition(replace(model, broken=True))
+        return ModelDefinition(replace(model, broken=True))
 
 
-def _unusable_sites(definitions: dict[str, Definition], catalog: Catalog, config: Config) -> list[Problem]:
+def _unusable_sites(definitions: dict[str, ModelDefinition], catalog: Catalog, config: Config) -> list[Problem]:
     """A model that names one is broken, and stands as if it named none."""
     problems = []
     for name, model in ((name, each.model) for name, each in definitions.items()):
@@ -176,7 +176,7 @@ def _unusable_sites(definitions: dict[str, Definition], catalog: Catalog, config
         except HeadwaterError as failure:
             position = setting_position(model, "database", config=config)
             problems.append(replace(failure.problems[0], position=position, model=name))
-            definitions[name] = Definition(replace(model, broken=True))
+            definitions[name] = ModelDefinition(replace(model, broken=True))
     return problems
 
 

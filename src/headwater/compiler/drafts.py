@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from headwater.compiler.outline import Outline, Translation
 from headwater.digests import digest
 from headwater.graph.graph import Bindings
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
 from headwater.records import Externals
 
 if TYPE_CHECKING:
-    from headwater.compiler.parse import Reading
+    from headwater.compiler.parse import ParsedModel
 
 
-class Definition(Struct, frozen=True):
+class ModelDefinition(Struct, frozen=True):
     """All that a node is made from, apart from its parents."""
 
     model: Model
@@ -33,7 +33,7 @@ class Definition(Struct, frozen=True):
     text_key: str = ""
     """Covers all that its outline follows from."""
 
-    def for_engine(self, dialect: str) -> Definition:
+    def for_engine(self, dialect: str) -> ModelDefinition:
         """With the last two fields filled in."""
         model = self.model
         key = digest(
@@ -45,17 +45,17 @@ class Definition(Struct, frozen=True):
         return replace(self, engine_dialect=dialect, text_key=key)
 
 
-class Surroundings(Struct, frozen=True):
+class ParentSchemas(Struct, frozen=True):
     """What a model is traced against."""
 
-    shapes: tuple[tuple[tuple[str, ...], Shape], ...]
+    shapes: tuple[tuple[tuple[str, ...], TableSchema], ...]
     """For each table name in it."""
     lenient: bool
     needs_text_digest: bool
     key: str
 
 
-class Entry(Struct, frozen=True):
+class CacheEntry(Struct, frozen=True):
     """What is cached of a model."""
 
     text_key: str
@@ -66,18 +66,18 @@ class Entry(Struct, frozen=True):
 
 
 class Draft:
-    def __init__(self, definition: Definition, cached: Entry | None) -> None:
+    def __init__(self, definition: ModelDefinition, cached: CacheEntry | None) -> None:
         self.model = definition.model
         self._definition = definition
         self._key = definition.text_key
-        self._reading: Reading | None = None
+        self._reading: ParsedModel | None = None
         if cached is None or cached.text_key != self._key:
-            cached = Entry(self._key, self._read().outline(), "", Translation())
+            cached = CacheEntry(self._key, self._read().outline(), "", Translation())
         self.known = cached
         """With an empty `link_key` until it has been traced."""
         self.outline = cached.outline
 
-    def entry(self, surroundings: Surroundings) -> Entry:
+    def entry(self, surroundings: ParentSchemas) -> CacheEntry:
         if self.known.link_key == surroundings.key:
             return self.known
         outline, translation = self.outline, Translation()
@@ -89,13 +89,15 @@ class Draft:
 
             translation = replace(translation, text_digest=text_digest(self.model))
         self.forget_trees()
-        return Entry(self._key, outline, surroundings.key, translation)
+        return CacheEntry(self._key, outline, surroundings.key, translation)
 
     def forget_trees(self) -> None:
         self._reading = None
 
-    def _read(self) -> Reading:
-        from headwater.compiler.parse import Reading
+    def _read(self) -> ParsedModel:
+        from headwater.compiler.parse import ParsedModel
 
-        self._reading = self._reading or Reading(self.model, self._definition.hooks, self._definition.engine_dialect)
+        self._reading = self._reading or ParsedModel(
+            self.model, self._definition.hooks, self._definition.engine_dialect
+        )
         return self._reading

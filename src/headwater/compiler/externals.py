@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.function_calls import FunctionCalls
 from headwater.compiler.names import Catalog, Names
 from headwater.digests import digest
@@ -15,14 +15,14 @@ from headwater.sql.names import Site
 
 
 class ExternalsFinder:
-    def __init__(self, config: Config, catalog: Catalog, names: Names, project: Mapping[str, Definition]) -> None:
+    def __init__(self, config: Config, catalog: Catalog, names: Names, project: Mapping[str, ModelDefinition]) -> None:
         self._config = config
         self._catalog = catalog
         self._names = names
         self._settings: dict[tuple[Site, Site], str] = {}
         self.calls = FunctionCalls(project, names, catalog)
 
-    def completed(self, definition: Definition, environment: str) -> Definition:
+    def completed(self, definition: ModelDefinition, environment: str) -> ModelDefinition:
         """Return the definition with today's externals, unless it has some. The linker adds the translation."""
         model = definition.model
         if model.broken or model.language == "seed" or definition.externals is not None:

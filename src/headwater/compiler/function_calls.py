@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.names import Catalog, Names
 from headwater.digests import digest
 from headwater.project.model import Model
@@ -30,7 +30,7 @@ _DO_BLOCK = re.compile(r"\bdo\s+[$']", re.I)
 _QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
 
 
-class _Known(Struct, frozen=True):
+class _FollowedFunctions(Struct, frozen=True):
     function: UserFunction
     script: str = ""
     """The script that creates it, if one does."""
@@ -39,7 +39,7 @@ class _Known(Struct, frozen=True):
 class _Findings(Struct):
     """What has been found so far for one model."""
 
-    functions: set[_Known] = set()
+    functions: set[_FollowedFunctions] = set()
     reads: set[str] = set()
     reasons: set[str] = set()
     volatile: bool = False
@@ -49,14 +49,14 @@ class _Findings(Struct):
 class FunctionCalls:
     """Answers for one compile. A warehouse is asked once, and only if a model that runs there has a call."""
 
-    def __init__(self, definitions: Mapping[str, Definition], names: Names, catalog: Catalog) -> None:
+    def __init__(self, definitions: Mapping[str, ModelDefinition], names: Names, catalog: Catalog) -> None:
         self._definitions = definitions
         self._names = names
         self._catalog = catalog
-        self._known: dict[Site, tuple[FunctionListing, dict[str, list[_Known]]]] = {}
+        self._known: dict[Site, tuple[FunctionListing, dict[str, list[_FollowedFunctions]]]] = {}
         self._scans: dict[str, Words] = {}
 
-    def of(self, definition: Definition, texts: Iterable[str]) -> Externals:
+    def of(self, definition: ModelDefinition, texts: Iterable[str]) -> Externals:
         """Return what the functions that are called in `texts`, the SQL of this model, add to it."""
         model, sql = definition.model, "\n;\n".join(texts)
         if not _CALL_OR_OPERATOR.search(sql):
@@ -66,7 +66,7 @@ class FunctionCalls:
         takes_sql = _may_take_sql(sql)
         if not (known or takes_sql or (listing.builtin_prefixes is not None and _QUALIFIED_CALL.search(sql))):
             return _NOTHING
-        own = [_Known(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
+        own = [_FollowedFunctions(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
         known = {**known, **_by_name(own)} if own else known
         has_block = bool(_DO_BLOCK.search(sql))
         found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql or has_block)
@@ -102,7 +102,7 @@ class FunctionCalls:
         blind = found.reads_any_table or any(_is_called(each[0], words) for each in _COMPUTED_SQL.finditer(sql))
         return found.reads | set(self._tables(words, reader, schema, site)), blind
 
-    def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_Known]]]:
+    def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_FollowedFunctions]]]:
         """The project's own text stands for a function that it creates, which the catalog lacks until a run."""
         if site not in self._known:
             listing, dialect = self._catalog.functions(site), self._catalog.dialect(site)
@@ -110,11 +110,17 @@ class FunctionCalls:
             for name, each in self._definitions.items():
                 is_script = each.model.settings.materialized == "script"
                 if (is_script or each.hooks) and self._names.sites(each.model)[0] == site:
-                    created += [_Known(f, name) for f in created_functions(each.model.sql * is_script, dialect)]
-                    created += [_Known(f) for hook in each.hooks for f in created_functions(hook, each.model.dialect)]
+                    created += [
+                        _FollowedFunctions(f, name) for f in created_functions(each.model.sql * is_script, dialect)
+                    ]
+                    created += [
+                        _FollowedFunctions(f)
+                        for hook in each.hooks
+                        for f in created_functions(hook, each.model.dialect)
+                    ]
             made = {(each.function.schema, each.function.name) for each in created}
             listed = (
-                _Known(each)
+                _FollowedFunctions(each)
                 for each in listing.functions
                 if (each.schema, each.name) not in made and not (each.on_path and ("", each.name) in made)
             )
@@ -126,7 +132,7 @@ class FunctionCalls:
         sql: str,
         words: Words,
         model: Model,
-        known: Mapping[str, list[_Known]],
+        known: Mapping[str, list[_FollowedFunctions]],
         found: _Findings,
         site: Site | None = None,
     ) -> None:
@@ -138,7 +144,7 @@ class FunctionCalls:
             for call in sorted(mentioned.calls | {(name,) for name in operators if name in text}):
                 meant = _meant_by(call, known.get(call[-1], []), schema, is_complete=prefixes is None)
                 if not meant and prefixes is not None and len(call) > 1 and prefixes.isdisjoint(call[:-1]):
-                    meant = [_Known(UserFunction(call[-2], call[-1]))]
+                    meant = [_FollowedFunctions(UserFunction(call[-2], call[-1]))]
                 for each in (each for each in meant if each not in found.functions):
                     found.functions.add(each)
                     if body := self._note(each.function, model, site, found):
@@ -193,14 +199,16 @@ def _is_called(text: str, words: Words) -> bool:
     return any(name[-1] == text.partition("(")[0].strip().lower() for name in words.calls)
 
 
-def _by_name(functions: Iterable[_Known]) -> dict[str, list[_Known]]:
-    by_name: dict[str, list[_Known]] = {}
+def _by_name(functions: Iterable[_FollowedFunctions]) -> dict[str, list[_FollowedFunctions]]:
+    by_name: dict[str, list[_FollowedFunctions]] = {}
     for each in functions:
         by_name.setdefault(each.function.name, []).append(each)
     return by_name
 
 
-def _meant_by(call: Name, named: list[_Known], within: str, *, is_complete: bool) -> list[_Known]:
+def _meant_by(
+    call: Name, named: list[_FollowedFunctions], within: str, *, is_complete: bool
+) -> list[_FollowedFunctions]:
     """Every overload that a call may mean. `within` is set inside a function, which may have its own search path."""
     if len(call) == 1:
         return [each for each in named if each.function.on_path or within]
@@ -210,6 +218,6 @@ def _meant_by(call: Name, named: list[_Known], within: str, *, is_complete: bool
     return in_schema or [each for each in named if each.function.on_path and is_method]
 
 
-def _stamp(known: _Known) -> str:
+def _stamp(known: _FollowedFunctions) -> str:
     """A script's function changes when the script runs, not when it is edited. Its readers depend on the script."""
     return "" if known.script else known.function.definition

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.adjust_lineage import only_from, untraced, with_validity
 from headwater.compiler.descriptions import described
-from headwater.compiler.drafts import Definition, Draft, Entry, Surroundings
+from headwater.compiler.drafts import CacheEntry, Draft, ModelDefinition, ParentSchemas
 from headwater.compiler.names import Resolver, UnknownTableError
 from headwater.compiler.rules.named_columns import misnamed_columns
 from headwater.compiler.sources import seed_node, shape_of
@@ -19,7 +19,7 @@ from headwater.compiler.workers import Workers
 from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.graph.graph import Node, reachable
-from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, Shape
+from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.positions import setting_position
 from headwater.records import Externals
@@ -51,10 +51,10 @@ class Linker:
 
     def __init__(
         self,
-        definitions: Mapping[str, Definition],
+        definitions: Mapping[str, ModelDefinition],
         names: Resolver,
         leaf: Leaf,
-        cached: Mapping[str, Entry],
+        cached: Mapping[str, CacheEntry],
         *,
         lenient: bool,
     ) -> None:
@@ -65,11 +65,11 @@ class Linker:
         self._leaf = leaf
         self._cached = dict(cached)
         self._lenient = lenient
-        self._shapes: dict[str, tuple[Shape, str]] = {}
+        self._shapes: dict[str, tuple[TableSchema, str]] = {}
         self._pending: dict[str, _Pending] = {}
         self._writers: dict[str, list[str]] = {}
         self.nodes: dict[str, Node] = {}
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, CacheEntry] = {}
         for name, definition in definitions.items():
             if definition.model.settings.materialized == "script" and not definition.model.broken:
                 for table in self._resolved(name).writes:
@@ -263,17 +263,17 @@ class Linker:
         )
         return described(node, self.nodes)
 
-    def _surroundings(self, pending: _Pending) -> Surroundings:
+    def _surroundings(self, pending: _Pending) -> ParentSchemas:
         shapes = {parts: self._shape(name, pending) for parts, name in pending.bindings.items()}
         flags = self._lenient, pending.externals.changes_rows
         key = digest([(parts, key) for parts, (_, key) in shapes.items()], flags)
-        return Surroundings(tuple((parts, shape) for parts, (shape, _) in shapes.items()), *flags, key)
+        return ParentSchemas(tuple((parts, shape) for parts, (shape, _) in shapes.items()), *flags, key)
 
-    def _shape(self, name: str, reader: _Pending) -> tuple[Shape, str]:
+    def _shape(self, name: str, reader: _Pending) -> tuple[TableSchema, str]:
         # Whether another table than a parent is linked yet depends on how much was cached, so its node is not used.
         if name not in self.nodes or name not in reader.parents:
             # A table that a script writes comes after it, yet its columns say what `INSERT ... SELECT` fills.
-            shape = shape_of(self._leaf(name, {})) if name in self._writers else Shape(name, complete=False)
+            shape = shape_of(self._leaf(name, {})) if name in self._writers else TableSchema(name, complete=False)
             return shape, digest(shape)
         if name not in self._shapes:
             shape = shape_of(self.nodes[name])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
 from headwater.errors import did_you_mean
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.config import Source
 from headwater.sql.access.rules import Protection
@@ -43,7 +43,7 @@ class Catalog(Protocol):
     def address(self, name: str) -> tuple[Site, str]:
         """Where the table of a dotted name is, and its name with the connection's before it, if that is another."""
 
-    def shape(self, name: str) -> Shape | None:
+    def shape(self, name: str) -> TableSchema | None:
         """The table of that dotted name, in any letter case, under its own spelling."""
 
     def settings(self, site: Site) -> Mapping[str, str]:
@@ -54,7 +54,7 @@ class Catalog(Protocol):
     def view_query(self, name: str) -> str | None:
         """The SQL of the view of that dotted name, which is empty if it cannot be read. None for a table."""
 
-    def file_shape(self, source: Source) -> Shape | None: ...
+    def file_shape(self, source: Source) -> TableSchema | None: ...
 
     def is_ours(self, name: str) -> bool:
         """Whether this project itself published it."""
@@ -198,7 +198,7 @@ class Names:
             or (f"{advice}; the warehouse could not be read ({trouble})" if trouble else f"create it, or {advice}"),
         )
 
-    def _shape_at(self, site: Site, name: str) -> Shape | None:
+    def _shape_at(self, site: Site, name: str) -> TableSchema | None:
         """A name that begins with a connection's means the same from anywhere."""
         catalog = self._catalog
         is_qualified = catalog.qualified(name)[0] is not None

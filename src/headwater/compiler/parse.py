@@ -20,7 +20,7 @@ from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.graph.graph import Hook
 from headwater.lineage.query import trace_query
-from headwater.lineage.values import Finding, QueryTrace, Shape
+from headwater.lineage.values import LineageWarning, QueryTrace, TableSchema
 from headwater.project.model import THIS, Model
 from headwater.sql.effects.volatile_functions import READS_CLOCK_STRINGS, is_clock_string
 from headwater.sql.effects.writes import require_only_reads, written_tables
@@ -32,7 +32,7 @@ from headwater.sql.text import SqlError, Statement, TableName
 from headwater.sql.transpile.transpiler import transpile_type
 from headwater.sql.word_scan import scan
 
-ShapeOf = Callable[[tuple[str, ...]], Shape | None]
+ShapeOf = Callable[[tuple[str, ...]], TableSchema | None]
 
 _SIGNS_OF_FILES = ("read_", "_scan", "sniff_csv", "glob", "query", ".csv", ".tsv", ".parquet", ".json", ".ndjson")
 _READS_FILES = re.compile(
@@ -44,7 +44,7 @@ _WAY_THROUGH = "if the engine accepts it, set `parse: false` and list the tables
 _QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table, exp.Summarize, exp.Describe)
 
 
-class Reading:
+class ParsedModel:
     """A model's syntax trees, between finding its tables and tracing its columns."""
 
     def __init__(self, model: Model, hooks: tuple[str, ...], engine_dialect: str) -> None:
@@ -91,7 +91,7 @@ class Reading:
             problems=tuple(self._problems),
         )
 
-    def translation(self, shapes: Mapping[tuple[str, ...], Shape], *, lenient: bool) -> Translation:
+    def translation(self, shapes: Mapping[tuple[str, ...], TableSchema], *, lenient: bool) -> Translation:
         """Uses the trees up. With `lenient`, an unknown column is only a warning."""
         model, problems = self._model, []
         trace, statement, written = None, None, {}
@@ -127,7 +127,7 @@ class Reading:
             has_clock_string=has_clock,
         )
 
-    def _has_clock_string(self, shapes: Iterable[Shape]) -> bool:
+    def _has_clock_string(self, shapes: Iterable[TableSchema]) -> bool:
         if self._is_script or self._engine_dialect not in READS_CLOCK_STRINGS:
             return False
         texts = [variant.sql for variant in self._variants]
@@ -170,11 +170,11 @@ class Reading:
         traces: list[QueryTrace] = []
         own_columns: list[str] = []
 
-        def shape_or_this(parts: tuple[str, ...]) -> Shape | None:
+        def shape_or_this(parts: tuple[str, ...]) -> TableSchema | None:
             if parts[-1].lower() != THIS:
                 return shape_of(parts)
             # A stored table keeps columns that its query no longer gives.
-            return Shape(THIS, tuple(own_columns), complete=False)
+            return TableSchema(THIS, tuple(own_columns), complete=False)
 
         for variant, [tree] in zip(self._variants, self._trees, strict=True):
             trace = trace_query(tree, variant.sql, variant.dialect, shape_or_this, tokens=self._tokens[variant.sql])
@@ -309,7 +309,7 @@ def _once(names: Iterable[TableName]) -> tuple[TableName, ...]:
     return tuple(first.values())
 
 
-def _problem(model: Model, finding: Finding, lenient: bool) -> Problem:
+def _problem(model: Model, finding: LineageWarning, lenient: bool) -> Problem:
     fatal = finding.code == "invalid" or (finding.code == "unknown_column" and not lenient)
     position = model.position(finding.span)
     return Problem(finding.message, position, finding.hint, "error" if fatal else "warning", model.name)

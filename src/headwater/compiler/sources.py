@@ -11,7 +11,7 @@ from headwater.compiler.descriptions import described
 from headwater.compiler.names import Catalog
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.graph.graph import Node
-from headwater.lineage.values import ROLES, ROW_ROLES, ColumnTrace, QueryTrace, RowsTrace, Shape
+from headwater.lineage.values import ROLES, ROW_ROLES, ColumnTrace, QueryTrace, RowsTrace, TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.config import Source
 from headwater.sql.names import HOME
@@ -31,7 +31,7 @@ def source_node(
         problems = [_of(source, message, did_you_mean(source.loaded_at, shape.columns))]
     if shape is None:
         types = tuple(column.type for column in source.columns.values())
-        shape = Shape(source.name, tuple(source.columns), types, complete=bool(source.columns) and not scripts)
+        shape = TableSchema(source.name, tuple(source.columns), types, complete=bool(source.columns) and not scripts)
     site, address = (HOME, source.name) if source.path else catalog.address(source.name)
     node = Node(
         name=source.name,
@@ -55,7 +55,7 @@ def source_node(
     return described(node, {})
 
 
-def known_source_node(source: Source, shape: Shape) -> Node:
+def known_source_node(source: Source, shape: TableSchema) -> Node:
     """For a project with no warehouse to ask."""
     return described(Node(name=source.name, source=source, columns=_columns(shape)), {})
 
@@ -64,17 +64,17 @@ def seed_node(model: Model) -> Node:
     declared = {name.lower(): column.type for name, column in model.settings.columns.items()}
     types = tuple(declared.get(name.lower()) for name in model.seed_columns)
     return described(
-        Node(name=model.name, model=model, columns=_columns(Shape(model.name, model.seed_columns, types))), {}
+        Node(name=model.name, model=model, columns=_columns(TableSchema(model.name, model.seed_columns, types))), {}
     )
 
 
-def shape_of(node: Node) -> Shape:
+def shape_of(node: Node) -> TableSchema:
     known = [column for column in node.columns if column.name != "*"]
     names, types = tuple([column.name for column in known]), tuple([column.type for column in known])
-    return Shape(node.name, names, types, complete=len(known) == len(node.columns))
+    return TableSchema(node.name, names, types, complete=len(known) == len(node.columns))
 
 
-def _columns(shape: Shape) -> tuple[ColumnTrace, ...]:
+def _columns(shape: TableSchema) -> tuple[ColumnTrace, ...]:
     types = shape.types or (None,) * len(shape.columns)
     known = tuple(ColumnTrace(name, type=type_) for name, type_ in zip(shape.columns, types, strict=True))
     return known if shape.complete else (*known, ColumnTrace("*"))

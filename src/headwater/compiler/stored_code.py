@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec.structs import replace
 
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.digests import digest
 from headwater.graph.graph import Bindings, Node
 from headwater.project.model import Model
@@ -51,12 +51,12 @@ def is_same_file(first: str, second: str) -> bool:
     return first.partition("-")[0] == second.partition("-")[0]
 
 
-def definition_of(node: Node) -> Definition:
+def definition_of(node: Node) -> ModelDefinition:
     assert node.model is not None
-    return Definition(node.model, tuple(hook.sql for hook in node.hooks), _all_bindings(node), node.externals)
+    return ModelDefinition(node.model, tuple(hook.sql for hook in node.hooks), _all_bindings(node), node.externals)
 
 
-def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
+def restored(code: Code, environment: Mapping[str, str]) -> ModelDefinition | None:
     """None if an environment variable that it was rendered with has another value now."""
     texts = [reveal(text, environment) for text in (code.sql, code.incremental_sql or "", *code.hooks)]
     known = [text for text in texts if text is not None]
@@ -78,7 +78,7 @@ def restored(code: Code, environment: Mapping[str, str]) -> Definition | None:
         branches_on_time=code.branches_on_time,
         seed_columns=code.seed_columns,
     )
-    return Definition(model, tuple(hooks), _all_bindings(code))
+    return ModelDefinition(model, tuple(hooks), _all_bindings(code))
 
 
 def _all_bindings(of: Node | Code) -> Bindings:

@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 
 import msgspec
 
-from headwater.compiler.drafts import Definition, Draft, Entry, Surroundings
+from headwater.compiler.drafts import CacheEntry, Draft, ModelDefinition, ParentSchemas
 
 Message = TypeVar("Message")
 
@@ -22,8 +22,8 @@ def serve(most_trees: int) -> None:
     import_module("headwater.compiler.parse")
     questions, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, Draft]()
 
-    def outlines() -> Iterator[Entry]:
-        for name, definition in receive(questions, dict[str, Definition]).items():
+    def outlines() -> Iterator[CacheEntry]:
+        for name, definition in receive(questions, dict[str, ModelDefinition]).items():
             drafts[name] = Draft(definition, None)
             if len(drafts) == most_trees:
                 gc.freeze()
@@ -35,7 +35,7 @@ def serve(most_trees: int) -> None:
 
     send(answers, outlines())
     while True:
-        asked = receive(questions, dict[str, Surroundings])
+        asked = receive(questions, dict[str, ParentSchemas])
         send(answers, (drafts.pop(name).entry(surroundings) for name, surroundings in asked.items()))
 
 

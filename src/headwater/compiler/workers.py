@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from headwater.compiler.drafts import Definition, Entry, Surroundings
+from headwater.compiler.drafts import CacheEntry, ModelDefinition, ParentSchemas
 from headwater.compiler.worker import receive, send
 
 if TYPE_CHECKING:
@@ -55,11 +55,11 @@ class Workers:
                     self._processes.append(Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment))
         return bool(self._processes)
 
-    def outlines(self, definitions: Mapping[str, Definition]) -> Iterator[tuple[str, Entry]]:
+    def outlines(self, definitions: Mapping[str, ModelDefinition]) -> Iterator[tuple[str, CacheEntry]]:
         self._owners = {name: number % len(self._processes) for number, name in enumerate(definitions)}
         return self.ask(definitions)
 
-    def ask(self, questions: Mapping[str, Definition | Surroundings]) -> Iterator[tuple[str, Entry]]:
+    def ask(self, questions: Mapping[str, ModelDefinition | ParentSchemas]) -> Iterator[tuple[str, CacheEntry]]:
         """After `outlines`, for some of those models in their surroundings. Answers come while others are worked on."""
         shares = [[name for name in questions if self._owners[name] == n] for n in range(len(self._processes))]
         try:
@@ -70,7 +70,7 @@ class Workers:
                 for process, name in zip(self._processes, names, strict=True):
                     assert process.stdout is not None
                     if name is not None:
-                        yield name, receive(process.stdout, Entry)
+                        yield name, receive(process.stdout, CacheEntry)
         except (OSError, EOFError, msgspec.MsgspecError):
             self.stop()
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from msgspec.structs import replace
 
 from headwater.dbt.compiled_sql import respelled
-from headwater.dbt.manifest import Manifest, Resource, dialect_of
+from headwater.dbt.manifest import Manifest, ManifestResource, dialect_of
 from headwater.graph.graph import Graph, reachable
 
 
@@ -19,7 +19,7 @@ def moved_to(old: Manifest, new: Manifest) -> Manifest:
     same = {id_: now[id_] for id_, each in before.items() if id_ in now and _place(each) == _place(now[id_])}
     relations = {id_: (before[id_].relation_name, each.relation_name) for id_, each in same.items()}
 
-    def moved(id_: str, resource: Resource) -> Resource:
+    def moved(id_: str, resource: ManifestResource) -> ManifestResource:
         pairs = [relations[each] for each in (id_, *_ancestors_in_text(resource, before)) if each in relations]
         names = {was: is_ for was, is_ in pairs if was and is_ and was != is_}
         resource = replace(
@@ -65,36 +65,36 @@ def dropped_with(rebuilt: Collection[str], graph: Graph, manifest: Manifest, nam
     return reachable(stored, lambda name: views.get(name, ()))
 
 
-def _place(resource: Resource) -> tuple[object, ...]:
+def _place(resource: ManifestResource) -> tuple[object, ...]:
     """Where the project's files put it, before a target has its say."""
     config = resource.unrendered_config or {}
     written = (config.get(key) for key in ("database", "schema", "target_database", "target_schema"))
     return resource.table, resource.unrendered_database, resource.unrendered_schema, *written
 
 
-def _full_name(node: Resource) -> str:
+def _full_name(node: ManifestResource) -> str:
     """Or else the bare one, which selects more: a space or a comma in a folder's name would split the selector."""
     name = ".".join(node.fqn)
     return name if re.fullmatch(r"[\w.-]+", name) else node.name
 
 
-def _ancestors_in_text(resource: Resource, resources: dict[str, Resource]) -> set[str]:
+def _ancestors_in_text(resource: ManifestResource, resources: dict[str, ManifestResource]) -> set[str]:
     def behind(id_: str) -> tuple[str, ...]:
         return resources[id_].depends_on.nodes if id_ in resources and resources[id_].is_ephemeral else ()
 
     return reachable(resource.depends_on.nodes, behind)
 
 
-def _depends_on_the_run(old: Resource, new: Resource) -> bool:
+def _depends_on_the_run(old: ManifestResource, new: ManifestResource) -> bool:
     """Whether the same code compiles to other SQL: for one batch, or where only one of the two found its table."""
     return new.config.get("incremental_strategy") == "microbatch" or _reads_itself(old) != _reads_itself(new)
 
 
-def _reads_itself(resource: Resource) -> bool:
+def _reads_itself(resource: ManifestResource) -> bool:
     return bool(resource.relation_name) and str(resource.relation_name) in (resource.compiled_code or "")
 
 
-def _has_same_macros(resource: Resource, old: Manifest, new: Manifest) -> bool:
+def _has_same_macros(resource: ManifestResource, old: Manifest, new: Manifest) -> bool:
     """Only the new one's count, since a manifest from a run also lists those that wrote the table."""
     known = new.macros
     macros = reachable(resource.depends_on.macros, lambda id_: known[id_].depends_on.macros if id_ in known else ())

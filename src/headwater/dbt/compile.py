@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from headwater.compiler.cache import Cache
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.link import Linker
 from headwater.compiler.sources import known_source_node
 from headwater.compiler.workers import Workers
 from headwater.dbt.load import DbtProject, unread
 from headwater.errors import Problem
 from headwater.graph.graph import Graph, Node
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.config import Source
 from headwater.sql.names import HOME, Site
@@ -67,10 +67,10 @@ def _linked(project: DbtProject, models: Mapping[str, Model], cache: Cache) -> L
     config = project.config
 
     def source(name: str, _scripts: object) -> Node:
-        shape = project.shapes.get(name) or Shape(name, complete=False)
+        shape = project.shapes.get(name) or TableSchema(name, complete=False)
         return known_source_node(config.sources.get(name) or Source(name), shape)
 
-    definitions = {name: Definition(model) for name, model in sorted(models.items())}
+    definitions = {name: ModelDefinition(model) for name, model in sorted(models.items())}
     linker = Linker(definitions, _Relations(project), source, cache.entries, lenient=True)
     with Workers() as workers:
         linker.link_in_parallel(workers)

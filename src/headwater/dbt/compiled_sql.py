@@ -6,13 +6,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Mapping
 
-from headwater.dbt.manifest import Resource
+from headwater.dbt.manifest import ManifestResource
 from headwater.project.text_files import with_line_feeds
 
 CTE_PREFIX = "__dbt__cte__"
 
 
-def compiled_sql(node: Resource) -> str:
+def compiled_sql(node: ManifestResource) -> str:
     """Without the ephemeral models that dbt pasted in, which stay behind as bare names."""
     sql = with_line_feeds(node.compiled_code or node.compiled_sql or "")
     pasted = with_line_feeds(", ".join(cte.sql for cte in node.extra_ctes if cte.sql))
@@ -26,7 +26,7 @@ def compiled_sql(node: Resource) -> str:
     return sql
 
 
-def spelling(node: Resource) -> str | None:
+def spelling(node: ManifestResource) -> str | None:
     """How compiled SQL names it."""
     return CTE_PREFIX + node.table if node.is_ephemeral else node.relation_name
 

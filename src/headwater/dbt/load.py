@@ -13,10 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.dbt.compiled_sql import CTE_PREFIX, compiled_sql, line_origins, respelled, spelling
-from headwater.dbt.manifest import Catalog, Column, Manifest, Resource, dialect_of
+from headwater.dbt.manifest import Catalog, Manifest, ManifestColumn, ManifestResource, dialect_of
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, error
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.project.model import THIS, Model
 from headwater.project.model_files import MAX_MODELS
 from headwater.project.seeds.columns import seed_columns
@@ -47,7 +47,7 @@ class DbtProject(Struct, frozen=True, kw_only=True):
     """As dbt knows them."""
     tables: dict[str, str]
     """Each way in which SQL can name a table, in lower case."""
-    shapes: dict[str, Shape]
+    shapes: dict[str, TableSchema]
     """What is known of the columns of sources and models, without a look at any SQL."""
     problems: tuple[Problem, ...]
 
@@ -114,7 +114,7 @@ def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject
     )
 
 
-def unread(model: Model, parents: tuple[str, ...], shape: Shape) -> Model:
+def unread(model: Model, parents: tuple[str, ...], shape: TableSchema) -> Model:
     """A model whose code is not traced, so that each column depends on all that it reads."""
     documented = {name.lower(): column for name, column in model.settings.columns.items()}
     columns = {name: documented.get(name.lower(), ColumnSettings()) for name in shape.columns}
@@ -123,10 +123,10 @@ def unread(model: Model, parents: tuple[str, ...], shape: Shape) -> Model:
     return replace(model, settings=settings, sql="", lines=(), file_digest=file_digest)
 
 
-def _names(resources: dict[str, Resource]) -> dict[str, str]:
+def _names(resources: dict[str, ManifestResource]) -> dict[str, str]:
     """`schema.table`, with the database in front only where two databases have that name."""
 
-    def short(resource: Resource) -> str:
+    def short(resource: ManifestResource) -> str:
         return f"{resource.schema or resource.database or 'main'}.{resource.table}"
 
     places = {(short(each).lower(), (each.database or "").lower()) for each in resources.values()}
@@ -142,7 +142,7 @@ def _names(resources: dict[str, Resource]) -> dict[str, str]:
     return names
 
 
-def _tables(resources: dict[str, Resource], names: dict[str, str]) -> dict[str, str]:
+def _tables(resources: dict[str, ManifestResource], names: dict[str, str]) -> dict[str, str]:
     tables = {name.lower(): name for name in names.values()}
     for id_, each in resources.items():
         if each.is_ephemeral:
@@ -154,12 +154,12 @@ def _tables(resources: dict[str, Resource], names: dict[str, str]) -> dict[str, 
     return tables
 
 
-def _shape(name: str, resource: Resource, columns: list[Any] | None) -> Shape:
+def _shape(name: str, resource: ManifestResource, columns: list[Any] | None) -> TableSchema:
     if columns:
-        return Shape(name, tuple(_unshouted(each.name) for each in columns), tuple(each.type for each in columns))
+        return TableSchema(name, tuple(_unshouted(each.name) for each in columns), tuple(each.type for each in columns))
     # A dotted name documents a field of a struct.
     documented = {_bare(key): each.data_type for key, each in resource.columns.items() if "." not in key}
-    return Shape(name, tuple(documented), tuple(documented.values()), complete=False)
+    return TableSchema(name, tuple(documented), tuple(documented.values()), complete=False)
 
 
 def _unshouted(name: str) -> str:
@@ -171,13 +171,13 @@ def _bare(name: str) -> str:
     return name.strip('"`')
 
 
-def _path(node: Resource, manifest: Manifest) -> str:
+def _path(node: ManifestResource, manifest: Manifest) -> str:
     path = node.original_file_path.replace("\\", "/") or node.name
     is_own = manifest.metadata.project_name in (None, node.package_name) or not node.package_name
     return path if is_own else f"dbt_packages/{node.package_name}/{path}"
 
 
-def _settings(node: Resource) -> Settings:
+def _settings(node: ManifestResource) -> Settings:
     meta = node.meta or node.config.get("meta") or {}
     return Settings(
         materialized="seed"
@@ -191,7 +191,7 @@ def _settings(node: Resource) -> Settings:
     )
 
 
-def _columns(columns: dict[str, Column]) -> dict[str, ColumnSettings]:
+def _columns(columns: dict[str, ManifestColumn]) -> dict[str, ColumnSettings]:
     return {
         _bare(name): ColumnSettings(
             description=each.description or None,
@@ -203,7 +203,7 @@ def _columns(columns: dict[str, Column]) -> dict[str, ColumnSettings]:
     }
 
 
-def _seed(model: Model, node: Resource, shape: Shape, root: Path) -> Model:
+def _seed(model: Model, node: ManifestResource, shape: TableSchema, root: Path) -> Model:
     settings = replace(model.settings, separator=node.config.get("delimiter"))
     model = replace(model, language="seed", settings=settings, file_digest=digest(model.file_digest, node.checksum))
     columns = shape.columns if shape.complete else (*shape.columns, "*")
@@ -213,7 +213,7 @@ def _seed(model: Model, node: Resource, shape: Shape, root: Path) -> Model:
     return replace(model, seed_columns=columns)
 
 
-def _query(model: Model, node: Resource, sql: str, unseen: Iterable[str], root: Path) -> Model:
+def _query(model: Model, node: ManifestResource, sql: str, unseen: Iterable[str], root: Path) -> Model:
     """`unseen` are the parents that only a hook or a macro reads."""
     sql = respelled(sql, {node.relation_name: THIS} if node.relation_name else {}).rstrip().removesuffix(";")
     text = node.written or sql
@@ -261,12 +261,12 @@ def _listed(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value)) if isinstance(value, list) else (str(value),) if value else ()
 
 
-def _source(name: str, source: Resource) -> Source:
+def _source(name: str, source: ManifestResource) -> Source:
     meta = source.meta or source.config.get("meta") or {}
     return Source(name, source.description or None, _columns(source.columns), source.tags, meta=meta)
 
 
-def _exposure(exposure: Resource, names: dict[str, str]) -> Exposure:
+def _exposure(exposure: ManifestResource, names: dict[str, str]) -> Exposure:
     owner = exposure.owner or {}
     return Exposure(
         exposure.name,

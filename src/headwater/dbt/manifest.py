@@ -20,7 +20,7 @@ _DIALECTS |= dict.fromkeys(("mariadb", "mysql5", "singlestore", "tidb"), "mysql"
 _LIKE_POSTGRES = ("alloydb", "greenplum", "timescaledb", "vertica")
 
 
-class Column(Struct, frozen=True):
+class ManifestColumn(Struct, frozen=True):
     name: str = ""
     description: str | None = None
     data_type: str | None = None
@@ -34,11 +34,11 @@ class Dependencies(Struct, frozen=True):
     macros: tuple[str, ...] = ()
 
 
-class Cte(Struct, frozen=True):
+class InjectedCte(Struct, frozen=True):
     sql: str | None = None
 
 
-class Resource(Struct, frozen=True):
+class ManifestResource(Struct, frozen=True):
     """A node, a source or an exposure."""
 
     name: str
@@ -61,10 +61,10 @@ class Resource(Struct, frozen=True):
     description: str | None = None
     tags: tuple[str, ...] = ()
     meta: dict[str, Any] = {}
-    columns: dict[str, Column] = {}
+    columns: dict[str, ManifestColumn] = {}
     depends_on: Dependencies = Dependencies()
     checksum: dict[str, str] = {}
-    extra_ctes: tuple[Cte, ...] = ()
+    extra_ctes: tuple[InjectedCte, ...] = ()
     raw_code: str | None = None
     compiled_code: str | None = None
     # The names before dbt 1.3.
@@ -88,23 +88,23 @@ class Resource(Struct, frozen=True):
         return self.config.get("materialized") == "ephemeral"
 
 
-class Macro(Struct, frozen=True):
+class ManifestMacro(Struct, frozen=True):
     macro_sql: str = ""
     depends_on: Dependencies = Dependencies()
 
 
-class Metadata(Struct, frozen=True):
+class ManifestMetadata(Struct, frozen=True):
     dbt_schema_version: str = ""
     adapter_type: str | None = None
     project_name: str | None = None
 
 
 class Manifest(Struct, frozen=True):
-    nodes: dict[str, Resource]
-    metadata: Metadata = Metadata()
-    sources: dict[str, Resource] = {}
-    exposures: dict[str, Resource] = {}
-    macros: dict[str, Macro] = {}
+    nodes: dict[str, ManifestResource]
+    metadata: ManifestMetadata = ManifestMetadata()
+    sources: dict[str, ManifestResource] = {}
+    exposures: dict[str, ManifestResource] = {}
+    macros: dict[str, ManifestMacro] = {}
 
 
 class CatalogColumn(Struct, frozen=True):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from headwater.dbt.manifest import Manifest, Resource
+from headwater.dbt.manifest import Manifest, ManifestResource
 from headwater.digests import digest
 from headwater.graph.graph import Graph, Node, reachable
 
@@ -45,7 +45,7 @@ class _Macros:
     def called_by(self, words: Iterable[str]) -> list[str]:
         return self._texts(id_ for word in words for id_ in self._ids.get(word, ()))
 
-    def branching(self, resource: Resource) -> list[str]:
+    def branching(self, resource: ManifestResource) -> list[str]:
         return [branch for text in self._texts(resource.depends_on.macros) for branch in _incremental_branches(text)]
 
     def _texts(self, ids: Iterable[str]) -> list[str]:
@@ -54,7 +54,7 @@ class _Macros:
         return [known[id_].macro_sql for id_ in sorted(found) if id_ in known]
 
 
-def _hooks(resource: Resource) -> Iterator[str]:
+def _hooks(resource: ManifestResource) -> Iterator[str]:
     for hooks in filter(None, map(resource.config.get, _HOOKS)):
         for hook in hooks if isinstance(hooks, list) else [hooks]:
             yield str(hook.get("sql") if isinstance(hook, dict) else hook)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from headwater.engines.protocol import Session
 
 
-class Guardian(ABC):
+class AccessControl(ABC):
     """Policies are in the published view, or on the table behind it. Models read their parents past both."""
 
     def __init__(self, session: Session) -> None:

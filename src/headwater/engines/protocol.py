@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from headwater.engines.access import Guardian
-from headwater.engines.syntax import Phrases
+from headwater.engines.access import AccessControl
+from headwater.engines.syntax import SqlSyntax
 from headwater.errors import error
 from headwater.sql.access.rules import Protection
 from headwater.sql.effects.user_functions import UserFunction
@@ -61,14 +61,14 @@ class Rows(Struct, frozen=True):
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
-class Layout(Struct, frozen=True):
+class TableLayout(Struct, frozen=True):
     """How a table is to be kept, by an engine that has a say in it. Columns are spelled as the query spells them."""
 
     partition_by: tuple[str, ...] = ()
     cluster_by: tuple[str, ...] = ()
 
 
-PLAIN = Layout()
+PLAIN = TableLayout()
 
 
 class Match(Struct, frozen=True):
@@ -120,7 +120,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     has_costly_statements: bool = False
     """Whether each takes long enough to be worth saving. Stored versions then go without comments."""
     enforces: frozenset[Protection] = frozenset()
-    """Through `Session.guardian`."""
+    """Through `Session.access_control`."""
     restricts_tables: bool = False
     """Whether policies go on the stored table, and not in the published view."""
     spans_databases: bool = False
@@ -129,7 +129,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     """What may qualify a built-in function's name. Set where `Session.user_functions` does not list every function."""
 
 
-class Session(Phrases):
+class Session(SqlSyntax):
     """One connection, used by one thread at a time."""
 
     is_native = True
@@ -236,7 +236,7 @@ class Session(Phrases):
         """Fails unless it is empty."""
         self.execute(f"DROP SCHEMA IF EXISTS {self.qualify_schema(name, database)}")
 
-    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         """Returns the number of rows of a table, if the engine says."""
         return self.execute(
             f"CREATE {'' if relation.schema else 'TEMP '}{kind.upper()} {self.qualify(relation)} AS {query}"
@@ -288,11 +288,11 @@ class Session(Phrases):
         alter = f"ALTER TABLE {self.qualify(table)} ALTER COLUMN {self.quote(column.name)}"
         self.execute(f"{alter} TYPE {column.type} USING CAST({using} AS {column.type})")
 
-    def clone(self, original: Relation, copy: Relation, layout: Layout = PLAIN) -> None:
+    def clone(self, original: Relation, copy: Relation, layout: TableLayout = PLAIN) -> None:
         """A copy that outlives its original, without copying rows where the engine can."""
         self.create(copy, "table", f"SELECT * FROM {self.qualify(original)}", layout)
 
-    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+    def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         """Without a transaction, let a table take the place of another in its schema, which need not exist.
 
         In one step where the engine can. If it is cut short it is called again, for as long as `staged` exists, so
@@ -382,7 +382,7 @@ class Session(Phrases):
     def await_writers(self, table: Relation) -> None:
         """Return only when no transaction that wrote this table is still open, as a killed run's may be."""
 
-    def guardian(self) -> Guardian:
+    def access_control(self) -> AccessControl:
         """Asked only of an engine that `enforces` something."""
         raise NotImplementedError
 
@@ -424,7 +424,7 @@ class Engine(ABC):
     def open(self, *, write: bool, wait: float | None, notify: Notify) -> AbstractContextManager[None]:
         """Make sessions possible. `wait` is in seconds; None leaves it to the engine."""
 
-    def getting_ready(self, *, write: bool) -> AbstractContextManager[None]:
+    def preconnect(self, *, write: bool) -> AbstractContextManager[None]:
         """Around work that will lead to `open`. An engine that is slow to open may begin in the background."""
         return nullcontext()
 

@@ -10,7 +10,7 @@ from headwater.sql.names import Relation
 from headwater.sql.quote import quote_identifier, quote_literal
 
 
-class Phrases(ABC):
+class SqlSyntax(ABC):
     dialect: str
 
     def quote(self, name: str) -> str:

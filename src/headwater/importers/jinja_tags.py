@@ -35,7 +35,7 @@ class Tag(Struct, frozen=True):
         return self.keyword in _BLOCKS and not is_assignment
 
 
-class Block(Struct, frozen=True):
+class JinjaBlock(Struct, frozen=True):
     """A top-level block that has a name, such as a macro."""
 
     keyword: str
@@ -76,14 +76,14 @@ def block_ends(tags: list[Tag]) -> dict[int, int]:
     return ends
 
 
-def named_blocks(text: str) -> Iterator[Block]:
+def named_blocks(text: str) -> Iterator[JinjaBlock]:
     first = None
     for tag in find_tags(text):
         if first is None and tag.keyword in ("macro", "test", "snapshot", "materialization"):
             first = tag
         elif first and tag.keyword == f"end{first.keyword}":
             name = re.match(r"\s*\w+\s+(\w+)", first.code)
-            yield Block(first.keyword, name[1] if name else "", first, tag)
+            yield JinjaBlock(first.keyword, name[1] if name else "", first, tag)
             first = None
 
 

@@ -21,7 +21,7 @@ _TEXTS = {"bigquery": "string", "spark": "string", "databricks": "string"}
 _QUOTED_EMPTY = r'(?:^|{0})""(?:{0}|\r?$)'
 
 
-class Survey(Struct):
+class SeedSurvey(Struct):
     forms: dict[str, set[str]]
     """For each column, the names of the groups of `_FORMS` that its values match, or `other`."""
     nulls: set[str]
@@ -42,11 +42,11 @@ def text_type(dialect: str) -> str:
     return _TEXTS.get(dialect, "text")
 
 
-def surveyed(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> Survey:
+def surveyed(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> SeedSurvey:
     """Raises one of UNREADABLE."""
     with path.open(encoding=encoding, newline="") as file:
         rows = csv.reader(file, delimiter=separator)
-        survey = Survey({name.strip(): set() for name in next(rows, [])}, set())
+        survey = SeedSurvey({name.strip(): set() for name in next(rows, [])}, set())
         for row in rows:
             if row and not any(row):
                 survey.empty_line = survey.empty_line or rows.line_num

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from headwater.lineage.dialects import printed
 from headwater.lineage.functions import name_of
-from headwater.lineage.resolve.scope import Context
+from headwater.lineage.resolve.scope import StatementContext
 
 _OPERATORS: dict[type, str] = {
     exp.Add: "+",
@@ -52,7 +52,7 @@ _NAMED = (exp.Alias, exp.Column, exp.Star, exp.Dot)
 _DEEPEST = 40
 
 
-def engine_name(node: exp.Expr, position: int, context: Context) -> str:
+def engine_name(node: exp.Expr, position: int, context: StatementContext) -> str:
     family = context.rules.family
     if type(node) is exp.Dot and type(node.expression) is exp.Identifier:
         return printed(node.expression)
@@ -70,17 +70,17 @@ def engine_name(node: exp.Expr, position: int, context: Context) -> str:
     return _text(node, position, context).lower() if family in ("snowflake", "oracle") else f"_col{position}"
 
 
-def _text(node: exp.Expr, position: int, context: Context) -> str:
+def _text(node: exp.Expr, position: int, context: StatementContext) -> str:
     items = context.layout().items(node.parent) if isinstance(node.parent, exp.Select) else None
     return context.sql[slice(*context.layout().span(items[position]))] if items else f"_col{position}"
 
 
-def _written_name(call: exp.Expr, context: Context) -> str:
+def _written_name(call: exp.Expr, context: StatementContext) -> str:
     start, end = call.meta_get("start"), call.meta_get("end")
     return name_of(call) if start is None else context.sql[start : end + 1].strip('"').lower()
 
 
-def _postgres(node: exp.Expr, context: Context) -> str | None:
+def _postgres(node: exp.Expr, context: StatementContext) -> str | None:
     cast = None
     while isinstance(node, (*_TRANSPARENT, exp.Cast)):
         cast = cast or (node if isinstance(node, exp.Cast) else None)
@@ -101,7 +101,7 @@ def _postgres(node: exp.Expr, context: Context) -> str | None:
     return _POSTGRES_WORDS.get(type(node))
 
 
-def _duckdb(node: exp.Expr, context: Context, depth: int) -> str | None:
+def _duckdb(node: exp.Expr, context: StatementContext, depth: int) -> str | None:
     """DuckDB prints the expression as it has parsed it. None for one whose form we do not know."""
     if depth > _DEEPEST:
         return None
@@ -110,7 +110,7 @@ def _duckdb(node: exp.Expr, context: Context, depth: int) -> str | None:
     return None if form is None or None in texts else form.format(*texts)
 
 
-def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp.Expr]]:
+def _duckdb_form(node: exp.Expr, context: StatementContext) -> tuple[str | None, list[exp.Expr]]:
     """A format string, and the nodes whose names fill it."""
     kind = type(node)
     if isinstance(node, exp.Column):
@@ -154,7 +154,7 @@ def _duckdb_form(node: exp.Expr, context: Context) -> tuple[str | None, list[exp
     return None, []
 
 
-def _duckdb_type(name: str, context: Context) -> str:
+def _duckdb_type(name: str, context: StatementContext) -> str:
     """A type that is no keyword of DuckDB's grammar prints as it is written, which the tree does not keep."""
     spellings = {"TEXT": "text|string", "DOUBLE": "double", "DATE": "date", "BOOLEAN": "bool"}.get(name)
     written = spellings and re.search(rf"(?:::|\bas\s)\s*({spellings})\b", context.sql, re.IGNORECASE)

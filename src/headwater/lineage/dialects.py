@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
-from headwater.lineage.resolve.value import Field, Value
+from headwater.lineage.resolve.value import RelationField, Value
 from headwater.sql.parser import dialect_named
 
 _FAMILIES = {
@@ -55,7 +55,7 @@ _PSEUDO_COLUMNS = {
 }
 
 
-class Rules(Struct, frozen=True, eq=False):
+class NameRules(Struct, frozen=True, eq=False):
     """One dialect's way with names."""
 
     name: str
@@ -93,7 +93,7 @@ def printed(identifier: exp.Expr) -> str:
     return text if identifier.args.get("quoted") or identifier.is_string else text.lower()
 
 
-def named_field(identifier: exp.Expr, value: Value, rules: Rules, *, is_alias: bool = True) -> Field:
+def named_field(identifier: exp.Expr, value: Value, rules: NameRules, *, is_alias: bool = True) -> RelationField:
     """Return the value under that name. In DuckDB, a column that is only referred to keeps its own letter case."""
     if is_alias or (rules.family != "duckdb" and rules.case in ("ignored", "kept")):
         spelled = "" if identifier.name.islower() else identifier.name
@@ -101,16 +101,16 @@ def named_field(identifier: exp.Expr, value: Value, rules: Rules, *, is_alias: b
     if rules.case in ("ignored", "lower") and type(identifier) is exp.Identifier and not identifier.args.get("quoted"):
         written = identifier.args["this"]
         name = written.lower()
-        return Field(name, name, value, written=written if rules.case == "ignored" else "")
-    return Field(printed(identifier), rules.key(identifier), value)
+        return RelationField(name, name, value, written=written if rules.case == "ignored" else "")
+    return RelationField(printed(identifier), rules.key(identifier), value)
 
 
 @functools.cache
-def rules_of(dialect: str) -> Rules:
+def rules_of(dialect: str) -> NameRules:
     name = dialect.lower()
     family = _FAMILIES.get(name, name)
     early = {"select", "where"} if family in _ALIASES_IN_WHERE else {"select"} if family == "spark" else set()
-    return Rules(
+    return NameRules(
         name=name,
         family=family,
         case="ignored" if family == "mysql" else _case(dialect_named(dialect).NORMALIZATION_STRATEGY),

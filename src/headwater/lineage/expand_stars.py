@@ -12,9 +12,9 @@ from sqlglot.tokenizer_core import TokenType
 from headwater.lineage.functions import KEYWORD_VALUES
 from headwater.lineage.query import ShapeOf, query_context
 from headwater.lineage.resolve.query import resolve
-from headwater.lineage.resolve.scope import Context, Expansion, Scope
+from headwater.lineage.resolve.scope import Expansion, Scope, StatementContext
 from headwater.lineage.resolve.stars import star_of
-from headwater.lineage.resolve.value import STAR, Field
+from headwater.lineage.resolve.value import STAR, RelationField
 from headwater.lineage.spans import Item, span_of
 from headwater.sql.effects.volatile_functions import words
 from headwater.sql.parser import dialect_named
@@ -49,7 +49,7 @@ def _applied(sql: str, span: Span, edits: list[_Edit]) -> str:
     return "".join([*pieces, sql[done : span[1]]])
 
 
-def _edit(expansion: Expansion, context: Context) -> _Edit | None:
+def _edit(expansion: Expansion, context: StatementContext) -> _Edit | None:
     node, layout = expansion.item, context.layout()
     items = layout.items(node.parent) if isinstance(node.parent, exp.Select) else None
     if not items or node.index is None or not expansion.columns:
@@ -74,12 +74,12 @@ def _edit(expansion: Expansion, context: Context) -> _Edit | None:
     return layout.span(item), new[1:]
 
 
-def _is_the_star(index: int, node: exp.Expr, context: Context) -> bool:
+def _is_the_star(index: int, node: exp.Expr, context: StatementContext) -> bool:
     star = star_of(node)
     return star is not None and context.layout().tokens[index].start == star.meta_get("start")
 
 
-def _qualifiers(scope: Scope, context: Context) -> dict[Field, str]:
+def _qualifiers(scope: Scope, context: StatementContext) -> dict[RelationField, str]:
     """What goes before each column's name. A column that USING has merged belongs to no table, and gets nothing."""
     if not scope.joined:
         return {}
@@ -93,7 +93,7 @@ def _qualifiers(scope: Scope, context: Context) -> dict[Field, str]:
     return qualifiers
 
 
-def _replacements(node: exp.Expr, modifiers: Item, context: Context) -> dict[str, Span]:
+def _replacements(node: exp.Expr, modifiers: Item, context: StatementContext) -> dict[str, Span]:
     """Where the expression of each `REPLACE (expression AS name)` stands."""
     star, layout = star_of(node), context.layout()
     replaced = (star and star.args.get("replace")) or []
@@ -112,7 +112,7 @@ def _replacements(node: exp.Expr, modifiers: Item, context: Context) -> dict[str
     return spans
 
 
-def _name(field: Field, context: Context) -> str:
+def _name(field: RelationField, context: StatementContext) -> str:
     rules = context.rules
     is_plain = re.fullmatch(r"[a-z_][a-z0-9_]*", field.name) and field.key == rules.key_of_text(field.name)
     if is_plain and field.name.upper() not in _keywords(rules.name):

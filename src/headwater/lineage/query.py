@@ -9,19 +9,35 @@ from sqlglot.tokenizer_core import Token
 
 from headwater.lineage.dialects import rules_of
 from headwater.lineage.resolve.query import resolve
-from headwater.lineage.resolve.scope import Context, Scope
+from headwater.lineage.resolve.scope import Scope, StatementContext
 from headwater.lineage.resolve.tables import base_table
-from headwater.lineage.resolve.value import READS_CLOCK, VOLATILE, Field, Relation, Rows, RowSets, row_sets
-from headwater.lineage.spans import Layout, span_of
-from headwater.lineage.values import BaseColumn, BaseColumns, ColumnTrace, Finding, QueryTrace, RowsTrace, Shape
+from headwater.lineage.resolve.value import (
+    READS_CLOCK,
+    VOLATILE,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    RowSets,
+    row_sets,
+)
+from headwater.lineage.spans import SelectSpans, span_of
+from headwater.lineage.values import (
+    BaseColumn,
+    BaseColumns,
+    ColumnTrace,
+    LineageWarning,
+    QueryTrace,
+    RowsTrace,
+    TableSchema,
+)
 from headwater.sql.parser import allow_deep_recursion
 from headwater.sql.text import Span, SqlError
 
-ShapeOf = Callable[[tuple[str, ...]], Shape | None]
+ShapeOf = Callable[[tuple[str, ...]], TableSchema | None]
 """From a table's name parts (unquoted ones in lower case) to what is known of it, if anything."""
 
 TOO_DEEP = "this query is nested too deeply to follow"
-_NO_SETS = row_sets(Rows())
+_NO_SETS = row_sets(ResolvedRows())
 
 
 def trace_query(
@@ -39,26 +55,26 @@ def trace_query(
     A query that is past a limit has no columns and one `invalid` finding.
     """
     context = query_context(sql, dialect, shape_of, detailed)
-    context.known_layout = Layout(sql, dialect, (0, len(sql)), tokens) if tokens else None
+    context.known_layout = SelectSpans(sql, dialect, (0, len(sql)), tokens) if tokens else None
     try:
         return summary(resolve(tree, Scope(context)), context)
     except SqlError as fault:
-        return QueryTrace(findings=(Finding("invalid", fault.message, fault.span, fault.hint),))
+        return QueryTrace(findings=(LineageWarning("invalid", fault.message, fault.span, fault.hint),))
     except RecursionError:
-        return QueryTrace(findings=(Finding("invalid", TOO_DEEP, span_of(tree)),))
+        return QueryTrace(findings=(LineageWarning("invalid", TOO_DEEP, span_of(tree)),))
 
 
-def query_context(sql: str, dialect: str, shape_of: ShapeOf, detailed: bool) -> Context:
+def query_context(sql: str, dialect: str, shape_of: ShapeOf, detailed: bool) -> StatementContext:
     rules = rules_of(dialect)
 
-    def table_of(parts: tuple[str, ...], _node: exp.Expr) -> Relation:
-        return base_table(shape_of(parts) or Shape(".".join(parts), complete=False), rules, detailed)
+    def table_of(parts: tuple[str, ...], _node: exp.Expr) -> ResolvedRelation:
+        return base_table(shape_of(parts) or TableSchema(".".join(parts), complete=False), rules, detailed)
 
     allow_deep_recursion()
-    return Context(sql, rules, table_of, resolve, detailed)
+    return StatementContext(sql, rules, table_of, resolve, detailed)
 
 
-def summary(relation: Relation, context: Context) -> QueryTrace:
+def summary(relation: ResolvedRelation, context: StatementContext) -> QueryTrace:
     """A relation as plain values."""
     shared = row_sets(relation.rows)
     owned = {own: row_sets(own) for own in {field.value.own for field in relation.fields} if own}
@@ -82,7 +98,7 @@ def summary(relation: Relation, context: Context) -> QueryTrace:
     return QueryTrace(tuple(columns), rows, tuple(sorted(findings, key=lambda found: (found.span, found.message))))
 
 
-def _column(field: Field, own: RowSets) -> ColumnTrace:
+def _column(field: RelationField, own: RowSets) -> ColumnTrace:
     value = field.value
     kind, flags = value.kind, value.flags | own.flags
     filters, joins, group_by, sort = ((), (), (), ()) if own is _NO_SETS else map(_sorted, own.roles.values())

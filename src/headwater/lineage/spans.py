@@ -56,7 +56,7 @@ class SelectText(Struct, eq=False):
     spelling: list[str] = []
 
 
-class _Level(Struct):
+class _Nesting(Struct):
     """The state of the scan within one pair of brackets."""
 
     select: SelectText | None = None
@@ -67,7 +67,7 @@ class _Level(Struct):
     angles: int = 0
 
 
-class Layout:
+class SelectSpans:
     """The tokens of a text, sorted into the SELECTs that they belong to."""
 
     def __init__(self, sql: str, dialect: str, statement: Span, tokens: list[Token] | None = None) -> None:
@@ -117,7 +117,7 @@ class Layout:
         return pieces
 
     def _scan(self) -> None:
-        level, outer = _Level(), list[_Level]()
+        level, outer = _Nesting(), list[_Nesting]()
         types, owners = self._types, self._owners
         neighbours = zip(self.tokens, [T.SEMICOLON, *types], types, types[1:], strict=False)
         for index, (token, before, kind, after) in enumerate(neighbours):
@@ -153,11 +153,11 @@ class Layout:
             if kind in _OPENERS:
                 outer.append(level)
                 if after in _QUERY_STARTS:
-                    level = _Level()
+                    level = _Nesting()
                 else:
-                    level = _Level(level.select, level.spelling, in_call=level.in_call or self._is_call(index - 1))
+                    level = _Nesting(level.select, level.spelling, in_call=level.in_call or self._is_call(index - 1))
 
-    def _steers(self, index: int, level: _Level) -> bool:
+    def _steers(self, index: int, level: _Nesting) -> bool:
         """Follow a token that may start or end a query or a clause. False if it does not."""
         kind, before = self._types[index], self._types[index - 1]
         if kind is _SELECT:
@@ -184,7 +184,7 @@ class Layout:
             level.select, level.spelling, level.owns_select = None, None, False
         return True
 
-    def _punctuate(self, index: int, level: _Level, items: list[Item]) -> None:
+    def _punctuate(self, index: int, level: _Nesting, items: list[Item]) -> None:
         """A comma starts the next item, unless it stands between the angle brackets of a type."""
         kind = self._types[index]
         if kind is _COMMA and not level.angles:

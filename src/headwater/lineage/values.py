@@ -10,7 +10,7 @@ from headwater.sql.text import Span
 
 Kind = Literal["direct", "aggregated", "constant", "transformed"]
 BaseColumn = tuple[str, str]
-"""A `Shape.name`, and a column as that shape spells it. `*` is every column of a table whose columns are unknown."""
+"""A `TableSchema.name`, and a column as that schema spells it. `*` is all columns, where they are unknown."""
 BaseColumns = tuple[BaseColumn, ...]
 """Sorted, without repeats."""
 
@@ -18,7 +18,7 @@ ROW_ROLES = ("filters", "joins", "group_by", "sort")
 ROLES = ("origins", "aggregates", "window", *ROW_ROLES)
 
 
-class Shape(Struct, frozen=True):
+class TableSchema(Struct, frozen=True):
     """What is known of a table that a query reads."""
 
     name: str
@@ -75,7 +75,7 @@ class RowsTrace(Struct, frozen=True, omit_defaults=True):
     """For each role that has columns, the first clause that gives it one."""
 
 
-class Finding(Struct, frozen=True):
+class LineageWarning(Struct, frozen=True):
     """Something in a query that could not be resolved, or not with certainty."""
 
     code: Literal["unknown_column", "ambiguous_column", "unknown_star", "unknown_construct", "invalid"]
@@ -89,7 +89,7 @@ class QueryTrace(Struct, frozen=True, omit_defaults=True):
 
     columns: tuple[ColumnTrace, ...] = ()
     rows: RowsTrace = RowsTrace()
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[LineageWarning, ...] = ()
 
 
 class ColumnLineage(Struct, frozen=True):

@@ -8,25 +8,25 @@ import msgspec
 
 from headwater.graph.fingerprints import as_read
 from headwater.graph.graph import Graph
-from headwater.planner.model_inputs import Decision, Situation
+from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.plan import Category, Change, ColumnChanges
 from headwater.records import Code, Fingerprints, Publication
 
 
-def change_of(it: Situation, decision: Decision, shown: Publication | None, new: Publication) -> Change | None:
-    name, before = it.node.name, it.before
+def change_of(inputs: ModelInputs, decision: Decision, shown: Publication | None, new: Publication) -> Change | None:
+    name, before = inputs.node.name, inputs.before
     if shown is None:
-        added = ColumnChanges(added=tuple(column.name for column in it.node.columns))
+        added = ColumnChanges(added=tuple(column.name for column in inputs.node.columns))
         category: Category = "forward_only" if decision.keeps_table else "non_breaking"
         return Change(model=name, change="added", category=category, columns=added, destructive=decision.losses)
     if before is None and shown.code != new.code:
         return Change(model=name, change="modified", category="breaking")
-    if before is None or it.has_same_code(before):
+    if before is None or inputs.has_same_code(before):
         edited = shown.metadata != new.metadata
         return (
             Change(model=name, change="modified", category="metadata", destructive=decision.losses) if edited else None
         )
-    old, now = before.fingerprints, it.traced.fingerprints
+    old, now = before.fingerprints, inputs.traced.fingerprints
     if not decision.keeps_table:
         old, now = as_read(before), as_read(decision.version)
     columns = ColumnChanges(
@@ -37,10 +37,10 @@ def change_of(it: Situation, decision: Decision, shown: Publication | None, new:
     breaks = bool(columns.removed or columns.changed) or old.rows != now.rows
     return Change(
         model=name,
-        change="modified" if shown.code != new.code and before.logic != it.traced.logic else "indirect",
+        change="modified" if shown.code != new.code and before.logic != inputs.traced.logic else "indirect",
         category="forward_only" if decision.keeps_table else "breaking" if breaks else "non_breaking",
         columns=columns,
-        through=_through(before.reads, it.traced.reads, edited=shown.code != new.code),
+        through=_through(before.reads, inputs.traced.reads, edited=shown.code != new.code),
         destructive=decision.losses,
     )
 

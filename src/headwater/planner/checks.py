@@ -12,8 +12,8 @@ from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph, Node
 from headwater.planner.check_order import in_checking_order
 from headwater.planner.plan import Request, Step
-from headwater.planner.upstream import Offer, tokens
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Upstream, tokens
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Publication
 
 
@@ -23,7 +23,7 @@ def as_last_checked(new: Publication, shown: Publication | None, node: Node) -> 
 
 
 def with_checks(
-    steps: Mapping[str, Step], request: Request, warehouse: Warehouse, offered: Mapping[str, Offer]
+    steps: Mapping[str, Step], request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
 ) -> dict[str, Step]:
     """The steps, each with the checks that it runs, in an order in which those can run."""
     read = {parent for step in steps.values() if step.action == "build" for parent in step.after}
@@ -63,7 +63,9 @@ def waiver_refusals(project: Graph, request: Request) -> list[Problem]:
     ]
 
 
-def _model_step(step: Step, node: Node, request: Request, warehouse: Warehouse, offered: Mapping[str, Offer]) -> Step:
+def _model_step(
+    step: Step, node: Node, request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
+) -> Step:
     offers = [offered[name] for name in (node.name, *node.checked_against) if name in offered]
     # What is not a table of the project has no stamps, so it counts as new at every run.
     moves_on = len(offers) <= len(node.checked_against) or any(check.reads_clock for check in node.checks)

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from headwater.errors import Position, Problem
 from headwater.graph.graph import Node
 from headwater.planner.plan import Request
-from headwater.planner.upstream import Offer
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Upstream
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE
 
 
-def unpublished_reads(node: Node, offered: Mapping[str, Offer], warehouse: Warehouse) -> list[str]:
+def unpublished_reads(node: Node, offered: Mapping[str, Upstream], warehouse: WarehouseState) -> list[str]:
     """Return the models that the node's functions read, and of which this plan has another version than prod shows."""
     return [
         name

@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from headwater.graph.graph import Graph
-from headwater.planner.scope import Scope
+from headwater.planner.scope import RunScope
 from headwater.records import Code
 
 
-class Inputs(Struct, frozen=True, kw_only=True):
+class PlanInputs(Struct, frozen=True, kw_only=True):
     """What the planner decides from, apart from the request and the records."""
 
     project: Graph
     """As the files say."""
     graph: Graph
     """The models that the scope writes, over their other parents as those are published."""
-    scope: Scope
+    scope: RunScope
     code: Mapping[str, Code]
     """Of each model that the scope writes."""
     code_ids: Mapping[str, str]

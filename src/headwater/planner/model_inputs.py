@@ -12,15 +12,15 @@ from headwater.graph.fingerprints import Traced
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import has_ticked
 from headwater.planner.plan import Request, StoreWork
-from headwater.planner.upstream import Offer, Stamps
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Stamps, Upstream
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.model import Model
 from headwater.records import Interval, Store, Version
 
 
-class Situation(Struct, frozen=True, kw_only=True):
+class ModelInputs(Struct, frozen=True, kw_only=True):
     request: Request
-    warehouse: Warehouse
+    warehouse: WarehouseState
     node: Node
     model: Model
     selected: bool
@@ -31,9 +31,9 @@ class Situation(Struct, frozen=True, kw_only=True):
     """What the environment showed, even if its object is gone."""
     fresh: Version
     """What a build would give."""
-    inputs: Stamps
+    stamps: Stamps
     """The present stamps of its parents, and its own."""
-    parents: Mapping[str, Offer]
+    parents: Mapping[str, Upstream]
     only_sources_changed: bool
     """Whether its files and its ancestors' are as published, so that other fingerprints mean other source columns."""
     rewritten: Callable[[Mapping[str, int]], list[Interval]]

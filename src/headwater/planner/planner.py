@@ -21,10 +21,10 @@ from headwater.planner.incremental.ancestry import Ancestries
 from headwater.planner.incremental.lag import Lag
 from headwater.planner.incremental.losses import NO_LONGER_HISTORY, losses, protection_refusal, ways_on
 from headwater.planner.incremental.purges import with_purge_check
-from headwater.planner.inputs import Inputs
+from headwater.planner.inputs import PlanInputs
 from headwater.planner.intervals.calendar import merged
 from headwater.planner.intervals.write_log import written_between
-from headwater.planner.model_inputs import Decision, Situation
+from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.names import new_id, stored_name
 from headwater.planner.plan import Change, Plan, Request, Step
 from headwater.planner.publish.access import opened_access, with_access, with_kept_columns
@@ -32,29 +32,29 @@ from headwater.planner.publish.publications import borrowed, name_refusal, publi
 from headwater.planner.publish.removals import removals
 from headwater.planner.scripts import script_offer, script_step
 from headwater.planner.sites import kind_of, unreachable
-from headwater.planner.upstream import Offer, Offers, all_gaps, combined, oldest_writes, traced_over
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Upstream, Upstreams, all_gaps, combined, oldest_writes, traced_over
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE, Code, Fingerprints, Interval, Publication, Version
 from headwater.sql.names import Relation, Site
 
 HELD = "held since the rollback: edit its file, or apply a plan"
 
 
-def make_plan(request: Request, warehouse: Warehouse, inputs: Inputs) -> Plan:
+def make_plan(request: Request, warehouse: WarehouseState, inputs: PlanInputs) -> Plan:
     return _Planner(request, warehouse, inputs).plan()
 
 
 class _Planner:
-    def __init__(self, request: Request, warehouse: Warehouse, inputs: Inputs) -> None:
+    def __init__(self, request: Request, warehouse: WarehouseState, inputs: PlanInputs) -> None:
         self._request = request
         self._warehouse = warehouse
         self._inputs = inputs
         self._scope = inputs.scope
-        offers = partial(Offers, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
+        offers = partial(Upstreams, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
         self._offers = offers()
         self._lag = Lag(inputs.project, warehouse, offers())
         self._ancestries = Ancestries(inputs.project, warehouse)
-        self._offered: dict[str, Offer] = {}
+        self._offered: dict[str, Upstream] = {}
         self._steps: dict[str, Step] = {}
         self._changes: dict[str, Change] = {}
         self._locations: dict[str, Relation | str] = {}
@@ -139,7 +139,7 @@ class _Planner:
         self._sites[node.name] = node.stored_at
         prints, stamps = source_fingerprints(node), self._offers.source_stamps(node.name)
         identity = SOURCE + digest(self._inputs.file_sources.get(node.name) or self._inputs.identities.get(node.name))
-        self._offered[node.name] = Offer(identity, prints, prints, stamps)
+        self._offered[node.name] = Upstream(identity, prints, prints, stamps)
         if node.parents and not location and not (self._request.takes_data and self._request.is_prod):
             hint = f"the script {node.parents[0]} makes it, and only `headwater run` in prod runs scripts"
             readers = (self._inputs.graph.nodes[name] for name in self._scope.targets)
@@ -194,25 +194,25 @@ class _Planner:
         node = self._guarded(node)
         parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
         ancestry = self._ancestries.plan(node.name, self._code_id(node), self._request.timezone, parents)
-        it = self._situation(node, parents, all_hooks=len(hooks) == len(node.hooks))
-        decision = _decide(it)
+        inputs = self._situation(node, parents, all_hooks=len(hooks) == len(node.hooks))
+        decision = _decide(inputs)
         version, offer = decision.version, self._offers.of(decision.version, decision.store)
         self._offered[node.name], self._sites[node.name] = offer, version.relation.site
         self._lag.note(version, decision.store, offer)
         copied = decision.work.copy_of if decision.work else None
         self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
-        new = as_last_checked(publication_of(it, version, ancestry), shown, node)
-        former = shown or warehouse.baseline.get(it.model.former_name or "")
+        new = as_last_checked(publication_of(inputs, version, ancestry), shown, node)
+        former = shown or warehouse.baseline.get(inputs.model.former_name or "")
         if (guard := with_kept_columns(new.guard, former, node, decision.store)) is not new.guard:
             new = replace(new, guard=guard)
-        change = with_access(change_of(it, decision, shown, new), shown, new)
+        change = with_access(change_of(inputs, decision, shown, new), shown, new)
         reason = decision.reason or reason_for(change)
-        if change and not self._only_new_data(it, change):
+        if change and not self._only_new_data(inputs, change):
             self._note(change, shown)
-        self._note_obstacles(it, decision, new)
+        self._note_obstacles(inputs, decision, new)
         if former and self._request.is_prod and self._request.takes_data:
-            self._refuse_opening(it, opened_access(former.guard, new.guard))
+            self._refuse_opening(inputs, opened_access(former.guard, new.guard))
         if decision.action == "build" and len(hooks) < len(node.hooks):
             message = f"a hook of {node.name} may write other tables, so it is skipped and this build is never promoted"
             self._notices.append(Problem(message, severity="warning"))
@@ -230,13 +230,13 @@ class _Planner:
             if is_shown and new == own and not _revises_store(decision) and not decision.losses
             else new,
             work=decision.work,
-            retires=_retired_by(it, decision) if node.name in self._scope.targets else (),
+            retires=_retired_by(inputs, decision) if node.name in self._scope.targets else (),
             hooks=hooks,
             selected=node.name in self._scope.targets,
         )
-        self._steps[node.name] = with_purge_check(step, it, decision.replaces, self._inputs)
+        self._steps[node.name] = with_purge_check(step, inputs, decision.replaces, self._inputs)
 
-    def _situation(self, node: Node, parents: Mapping[str, Offer], *, all_hooks: bool) -> Situation:
+    def _situation(self, node: Node, parents: Mapping[str, Upstream], *, all_hooks: bool) -> ModelInputs:
         request, warehouse, model = self._request, self._warehouse, node.model
         assert model is not None
         before, code = warehouse.version_of(warehouse.baseline.get(node.name)), self._code_id(node)
@@ -283,7 +283,7 @@ class _Planner:
             and (request.is_prod or not unpublished_reads(node, self._offered, warehouse)),
             versioned=versioned,
         )
-        return Situation(
+        return ModelInputs(
             request=request,
             warehouse=warehouse,
             node=node,
@@ -293,13 +293,13 @@ class _Planner:
             traced=traced,
             before=before,
             fresh=fresh,
-            inputs=inputs,
+            stamps=inputs,
             parents=parents,
             only_sources_changed=self._ancestries.is_unchanged(node.name),
             rewritten=partial(self._rewritten, fresh.writes_seen),
         )
 
-    def _is_traced_alike(self, version: Version, node: Node, code: str, parents: Mapping[str, Offer]) -> bool:
+    def _is_traced_alike(self, version: Version, node: Node, code: str, parents: Mapping[str, Upstream]) -> bool:
         """The same code over the very same versions has the same fingerprints. Sources and stores change in place."""
         stored = self._warehouse.records.versions
         return (
@@ -321,39 +321,49 @@ class _Planner:
         self._needs.add(id_)
         return id_
 
-    def _only_new_data(self, it: Situation, change: Change) -> bool:
+    def _only_new_data(self, inputs: ModelInputs, change: Change) -> bool:
         """A parent with a random column was built for new data. That rebuilds its readers, but no code changed."""
-        if change.change != "indirect" or it.before is None or not self._changes.keys().isdisjoint(it.node.parents):
+        if (
+            change.change != "indirect"
+            or inputs.before is None
+            or not self._changes.keys().isdisjoint(inputs.node.parents)
+        ):
             return False
-        return (it.before.steady or it.before.fingerprints).same_as(it.fresh.steady or it.fresh.fingerprints)
+        return (inputs.before.steady or inputs.before.fingerprints).same_as(
+            inputs.fresh.steady or inputs.fresh.fingerprints
+        )
 
     def _note(self, change: Change, shown: Publication | None) -> None:
         if change.change == "modified" and shown and (old := self._inputs.shown_code.get(shown.code)):
             change = replace(change, diff=diff_of(old, self._inputs.code[change.model]))
         self._changes[change.model] = change
 
-    def _note_obstacles(self, it: Situation, decision: Decision, new: Publication) -> None:
-        name, position = it.node.name, Position(it.model.path)
+    def _note_obstacles(self, inputs: ModelInputs, decision: Decision, new: Publication) -> None:
+        name, position = inputs.node.name, Position(inputs.model.path)
         takes_own_name = new.relation is not None and self._request.adopt.get(name) == new.relation
-        self._refusals += name_refusal(self._warehouse, new, position, may_replace=it.may_lose_data or takes_own_name)
-        if new.relation and it.may_lose_data and self._warehouse.is_foreign(new.relation):
+        self._refusals += name_refusal(
+            self._warehouse, new, position, may_replace=inputs.may_lose_data or takes_own_name
+        )
+        if new.relation and inputs.may_lose_data and self._warehouse.is_foreign(new.relation):
             message = f"--allow-destructive replaces {new.relation}, which this project did not create"
             self._notices.append(Problem(message, severity="warning", model=name))
-        unpublished = unpublished_reads(it.node, self._offered, self._warehouse) if decision.action == "build" else ()
-        if unpublished and (problem := unpublished_read_problem(it.node, unpublished, self._request)):
+        unpublished = (
+            unpublished_reads(inputs.node, self._offered, self._warehouse) if decision.action == "build" else ()
+        )
+        if unpublished and (problem := unpublished_read_problem(inputs.node, unpublished, self._request)):
             (self._refusals if problem.severity == "error" else self._notices).append(problem)
         if decision.refusal:
-            self._refuse(it.node, *decision.refusal)
-        elif not it.may_lose_data:
-            self._refuse_losses(it.node, decision.losses)
+            self._refuse(inputs.node, *decision.refusal)
+        elif not inputs.may_lose_data:
+            self._refuse_losses(inputs.node, decision.losses)
         if decision.notice:
             self._notices.append(Problem(decision.notice, severity="warning", model=name))
 
-    def _refuse_opening(self, it: Situation, opened: list[str]) -> None:
+    def _refuse_opening(self, inputs: ModelInputs, opened: list[str]) -> None:
         if opened:
-            message = f"`run` does not widen access, and {it.node.name} would be opened: {'; '.join(opened)}"
+            message = f"`run` does not widen access, and {inputs.node.name} would be opened: {'; '.join(opened)}"
             hint = "if this checkout is the right one, review and apply it with `headwater plan`"
-            self._refusals.append(Problem(message, Position(it.model.path), hint, model=it.node.name))
+            self._refusals.append(Problem(message, Position(inputs.model.path), hint, model=inputs.node.name))
 
     def _refuse_losses(self, node: Node, lost: Iterable[str]) -> None:
         for loss in lost:
@@ -364,21 +374,23 @@ class _Planner:
         self._refusals.append(Problem(f"{node.name} {what}", position, hint, model=node.name))
 
 
-_NOTHING = Offer("", Fingerprints(), Fingerprints())
+_NOTHING = Upstream("", Fingerprints(), Fingerprints())
 
 
-def _decide(it: Situation) -> Decision:
-    if it.model.is_written_in_place:
-        return in_place.decide(it)
-    present = in_place.present_store(it)
+def _decide(inputs: ModelInputs) -> Decision:
+    if inputs.model.is_written_in_place:
+        return in_place.decide(inputs)
+    present = in_place.present_store(inputs)
     # History that is not what the environment shows, as after a rollback, is in no one's way.
-    is_replaced = it.may_lose_data or (present is not None and it.before is not None and it.before.store == present.id)
-    decision = full_builds.decide(it)
+    is_replaced = inputs.may_lose_data or (
+        present is not None and inputs.before is not None and inputs.before.store == present.id
+    )
+    decision = full_builds.decide(inputs)
     if present is None or (present.history and not is_replaced):
         return decision
-    lost = losses(it, present, stays_history=False, is_kept=False)
+    lost = losses(inputs, present, stays_history=False, is_kept=False)
     # What is no longer a table cannot say `protected` itself, so the setting has to go in a release of its own.
-    is_protected = present.protected and present.environment == it.request.environment
+    is_protected = present.protected and present.environment == inputs.request.environment
     refusal = protection_refusal(lost[0]) if lost and is_protected else None
     return replace(decision, replaces=present, losses=lost, refusal=refusal)
 
@@ -390,13 +402,13 @@ def _compares_rows(step: Step) -> bool:
     )
 
 
-def _retired_by(it: Situation, decision: Decision) -> tuple[str, ...]:
+def _retired_by(inputs: ModelInputs, decision: Decision) -> tuple[str, ...]:
     copied = decision.work.copy_of if decision.work else None
-    may_drop_history = it.model.keeps_history or bool(decision.losses)
+    may_drop_history = inputs.model.keeps_history or bool(decision.losses)
     return tuple(
         store.id
-        for store in (*it.warehouse.recorded_stores(it.node.name), *filter(None, [copied]))
-        if store.environment == it.request.environment and store.id != decision.version.store and not store.retired
+        for store in (*inputs.warehouse.recorded_stores(inputs.node.name), *filter(None, [copied]))
+        if store.environment == inputs.request.environment and store.id != decision.version.store and not store.retired
         if may_drop_history or not (store.history and store.released) or store == copied
     )
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from headwater.graph.graph import Graph, reachable
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 
 
-class Scope(Struct, frozen=True, kw_only=True):
+class RunScope(Struct, frozen=True, kw_only=True):
     whole: bool
     """Whether the user gave no selection."""
     selected: frozenset[str]
@@ -28,11 +28,13 @@ class Scope(Struct, frozen=True, kw_only=True):
     """The targets and the followers."""
 
 
-def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | None, held: Mapping[str, str]) -> Scope:
+def scope_of(
+    graph: Graph, warehouse: WarehouseState, selection: Collection[str] | None, held: Mapping[str, str]
+) -> RunScope:
     nodes = graph.nodes
     selected = frozenset(name for name in (nodes if selection is None else selection) if nodes[name].model)
     if selection is None and not held:
-        return Scope(whole=True, selected=selected, targets=selected, written=selected)
+        return RunScope(whole=True, selected=selected, targets=selected, written=selected)
 
     def unbuilt_parents(name: str) -> list[str]:
         checked = [nodes[name], *(nodes[p] for p in nodes[name].parents if nodes[p].source)]
@@ -53,7 +55,7 @@ def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | No
     followers = _with_parents_there(
         reachable(targets | recording, lambda name: readers.get(name, ())) - targets, targets, warehouse
     )
-    return Scope(
+    return RunScope(
         whole=selection is None,
         selected=selected,
         targets=frozenset(targets),
@@ -64,7 +66,7 @@ def scope_of(graph: Graph, warehouse: Warehouse, selection: Collection[str] | No
     )
 
 
-def _recording(graph: Graph, warehouse: Warehouse, held: Collection[str]) -> set[str]:
+def _recording(graph: Graph, warehouse: WarehouseState, held: Collection[str]) -> set[str]:
     """Return the held models that have to go on with their published code, or else history would have a gap."""
     shown = {name: warehouse.version_of(each) for name, each in warehouse.baseline.items()} if held else {}
     in_place = (name for name, version in shown.items() if version and version.store)
@@ -77,12 +79,12 @@ def _recording(graph: Graph, warehouse: Warehouse, held: Collection[str]) -> set
     }
 
 
-def _is_there(name: str, warehouse: Warehouse) -> bool:
+def _is_there(name: str, warehouse: WarehouseState) -> bool:
     publication = warehouse.publication(name)
     return publication is not None and (publication.version is None or warehouse.readable(name) is not None)
 
 
-def _with_parents_there(followers: set[str], targets: set[str], warehouse: Warehouse) -> set[str]:
+def _with_parents_there(followers: set[str], targets: set[str], warehouse: WarehouseState) -> set[str]:
     """A view whose other parent was dropped by hand is broken as it is, and waits for a run that selects it."""
     while True:
         written = targets | followers

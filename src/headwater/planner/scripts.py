@@ -9,13 +9,13 @@ from headwater.graph.fingerprints import metadata_digest
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import has_ticked
 from headwater.planner.plan import Change, Request, Step
-from headwater.planner.upstream import Offer
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Upstream
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE, Fingerprints, Publication
 
 
 def script_step(
-    node: Node, code: str, request: Request, warehouse: Warehouse
+    node: Node, code: str, request: Request, warehouse: WarehouseState
 ) -> tuple[Step, Change | None, Problem | None]:
     shown, in_prod = warehouse.baseline.get(node.name), warehouse.prod.get(node.name)
     new = Publication(
@@ -54,6 +54,6 @@ def _is_due(node: Node, script: Publication, request: Request) -> bool:
     return has_ticked(schedule, script.ran_at, request.now, request.timezone)
 
 
-def script_offer(publication: Publication) -> Offer:
+def script_offer(publication: Publication) -> Upstream:
     prints = Fingerprints(publication.script_run)
-    return Offer(SOURCE + publication.script_run, prints, prints)
+    return Upstream(SOURCE + publication.script_run, prints, prints)

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from headwater.errors import Problem
 from headwater.graph.graph import Graph, Node
-from headwater.planner.scope import Scope
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.scope import RunScope
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Inventory
 from headwater.sql.names import ObjectKind, Site
 
@@ -32,7 +32,9 @@ def sites_of(graph: Graph, models: Iterable[str]) -> set[Site]:
     return {*(site for node in nodes for site in (node.runs_at, node.stored_at)), *(n.stored_at for n in read if n)}
 
 
-def unreachable(graph: Graph, scope: Scope, removed: Iterable[str], warehouse: Warehouse) -> tuple[Problem, ...]:
+def unreachable(
+    graph: Graph, scope: RunScope, removed: Iterable[str], warehouse: WarehouseState
+) -> tuple[Problem, ...]:
     """What is there would be taken for missing, so a plan that touches it is refused. Any other goes ahead."""
     inventory = warehouse.inventory
     if not inventory.unreachable:

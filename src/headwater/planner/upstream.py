@@ -17,7 +17,7 @@ from headwater.records import SOURCE, Fingerprints, Interval, Stamp, Store, Vers
 Stamps = dict[str, Stamp]
 
 
-class Offer(Struct, frozen=True):
+class Upstream(Struct, frozen=True):
     id: str
     """A version's, or where a source is."""
     fingerprints: Fingerprints
@@ -31,7 +31,7 @@ class Offer(Struct, frozen=True):
     """For each of the nearest incremental models, the number of the last write that this data holds."""
 
 
-class Offers:
+class Upstreams:
     """The offers of sources and of versions, stored or planned."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Offers:
         self._source_tokens = source_tokens
         self._versions = versions
         self._stores = stores
-        self._known: dict[str, Offer] = {}
+        self._known: dict[str, Upstream] = {}
 
     def new_stamp(self) -> Stamp:
         return Stamp(self._request.nonce, self._request.wall_time)
@@ -54,7 +54,7 @@ class Offers:
         """A source that cannot say whether it changed has, at every run."""
         return {name: Stamp(self._source_tokens.get(name, self._request.nonce), self._request.wall_time)}
 
-    def of(self, version: Version, store: Store | None = None) -> Offer:
+    def of(self, version: Version, store: Store | None = None) -> Upstream:
         """`store` is the version's store as this plan will leave it."""
         if store is not None:
             self._known[version.id] = _of_store(version, store)
@@ -69,19 +69,21 @@ class Offers:
                 self._known[waiting.pop().id] = self._offer(each)
         return self._known[version.id]
 
-    def _offer(self, version: Version) -> Offer:
+    def _offer(self, version: Version) -> Upstream:
         if version.store is not None:
             return _of_store(version, self._stores[version.store])
         if version.kind != "view":
             stamps = {version.model: Stamp(digest(tokens(version.inputs)))} if version.inputs else {}
             prints = fingerprints_read(version, None)
-            return Offer(version.id, *prints, stamps, version.gaps, version.promotable, writes=version.writes_seen)
+            return Upstream(version.id, *prints, stamps, version.gaps, version.promotable, writes=version.writes_seen)
         parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
         sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
         own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
         stamps = combined([*(parent.stamps for parent in parents), *sources, own])
         prints = fingerprints_read(version, None)
-        return Offer(version.id, *prints, stamps, all_gaps(parents), version.promotable, writes=oldest_writes(parents))
+        return Upstream(
+            version.id, *prints, stamps, all_gaps(parents), version.promotable, writes=oldest_writes(parents)
+        )
 
 
 def combined(offered: Iterable[Stamps]) -> Stamps:
@@ -95,12 +97,12 @@ def combined(offered: Iterable[Stamps]) -> Stamps:
     return result
 
 
-def all_gaps(offers: Iterable[Offer]) -> tuple[Interval, ...]:
+def all_gaps(offers: Iterable[Upstream]) -> tuple[Interval, ...]:
     return tuple(merged(gap for offer in offers for gap in offer.gaps))
 
 
-def oldest_writes(offers: Iterable[Offer]) -> dict[str, int]:
-    """Combine `Offer.writes`. A model that comes by two paths has been taken in only as far as both have."""
+def oldest_writes(offers: Iterable[Upstream]) -> dict[str, int]:
+    """Combine `Upstream.writes`. A model that comes by two paths has been taken in only as far as both have."""
     oldest: dict[str, int] = {}
     for offer in offers:
         for model, number in offer.writes.items():
@@ -151,9 +153,9 @@ def traced_over(
     return traced, None if traced.fingerprints == steady.fingerprints else steady.fingerprints
 
 
-def _of_store(version: Version, store: Store) -> Offer:
+def _of_store(version: Version, store: Store) -> Upstream:
     gaps = tuple(without([(store.starts_at, FOREVER)], store.intervals)) if store.starts_at else version.gaps
     stamps = {version.model: Stamp(store.stamp)}
     writes = {version.model: last_write(store.write_log)} if store.starts_at else store.writes_seen
     promotable = version.promotable and store.promotable
-    return Offer(version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes)
+    return Upstream(version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes)

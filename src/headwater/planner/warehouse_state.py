@@ -10,7 +10,7 @@ from headwater.records import PROD, SOURCE, Inventory, Publication, Records, Sta
 from headwater.sql.names import ObjectKind, Relation
 
 
-class Warehouse:
+class WarehouseState:
     """One environment's view of the records. An object that someone dropped by hand counts as never built."""
 
     def __init__(self, records: Records, inventory: Inventory, environment: str) -> None:

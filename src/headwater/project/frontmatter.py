@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from headwater.errors import Position, error
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.project.settings.model_keys import MODEL_KEYS
 from headwater.project.settings.yaml import parse_yaml
 
@@ -19,10 +19,10 @@ def blank(text: str) -> str:
     return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
-def read_frontmatter(path: str, text: str) -> Node:
+def read_frontmatter(path: str, text: str) -> YamlNode:
     start, end = _bounds(path, text)
     if not end:
-        return Node(None, path, text, (0, 0))
+        return YamlNode(None, path, text, (0, 0))
     return parse_yaml(path, text, start, start + len(text[start : end - len("*/")].rstrip("-")))
 
 

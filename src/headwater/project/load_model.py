@@ -14,7 +14,7 @@ from headwater.project.seeds.columns import file_digest, seed_columns
 from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import unknown_connection
 from headwater.project.settings.defaults import Given, Layer, combine, flatten, read_layer
-from headwater.project.settings.fields import Faults, Node, entries
+from headwater.project.settings.fields import Faults, YamlNode, entries
 from headwater.project.settings.model import Materialized
 from headwater.project.settings.model_keys import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS
 from headwater.project.templates.render import with_hooks_checked, with_sql
@@ -24,12 +24,12 @@ from headwater.project.text_files import extension
 _ENGINES_SCHEMAS = ("information_schema", "pg_catalog")
 
 
-def written_settings(config: Config, path: str, text: str) -> Node:
+def written_settings(config: Config, path: str, text: str) -> YamlNode:
     """`text` is the model's own, or that of the YAML file beside a seed."""
     return own_settings(settings_path(config.root, path) or path if is_seed(path) else path, text)
 
 
-def outline(config: Config, path: str, dialect: str, own: Node | None) -> tuple[Model, bool]:
+def outline(config: Config, path: str, dialect: str, own: YamlNode | None) -> tuple[Model, bool]:
     """A model with only a name, and whether it is enabled: as much as can be told whatever else is wrong."""
     schema, table = name_by_path(path)
     written = {key: given.node for key, given in flatten(folder_defaults(config, path)).items()}
@@ -45,7 +45,7 @@ def outline(config: Config, path: str, dialect: str, own: Node | None) -> tuple[
     return model, "enabled" not in written or written["enabled"].value is not False
 
 
-def completed(model: Model, text: str, own: Node, scope: TemplateScope) -> Model:
+def completed(model: Model, text: str, own: YamlNode, scope: TemplateScope) -> Model:
     """The outline, with all that its file says."""
     config = scope.config
     readers = {"sql": MODEL_KEYS, "python": PYTHON_KEYS, "seed": SEED_KEYS}[model.language]
@@ -95,7 +95,7 @@ def _sql_model(model: Model, layers: list[Layer], scope: TemplateScope) -> Model
 
 def _created_layer(model: Model, created: Created) -> Layer:
     values = dict(zip(("name", "schema", "database"), reversed(created.parts), strict=False))
-    node = Node(None, model.path, model.sql, created.span)
+    node = YamlNode(None, model.path, model.sql, created.span)
     values = {"schema": model.schema, "materialized": created.materialized, **values}
     return {key: Given(value, node) for key, value in values.items()}
 
@@ -111,7 +111,7 @@ def _python_model(model: Model, layers: list[Layer], config: Config) -> Model:
     return replace(model, file_digest=code_digest(model.path, model.text))
 
 
-def _seed(model: Model, own: Node, config: Config) -> Model:
+def _seed(model: Model, own: YamlNode, config: Config) -> Model:
     columns = seed_columns(config.root, model)
     faults, known = Faults(), {column.casefold() for column in columns}
     for name, node in entries(entries(own)["columns"]).items() if model.settings.columns else ():

@@ -8,7 +8,7 @@ from headwater.errors import HeadwaterError, error
 from headwater.project.frontmatter import read_frontmatter
 from headwater.project.settings.config import Config
 from headwater.project.settings.defaults import Layer
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.project.settings.model_keys import MODEL_KEYS, SEED_DEFAULTS
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import extension, find_files
@@ -49,7 +49,7 @@ def settings_path(root: Path, seed_path: str) -> str | None:
     return next((path for path in candidates if (root / path).is_file()), None)
 
 
-def own_settings(path: str, text: str) -> Node:
+def own_settings(path: str, text: str) -> YamlNode:
     """What a SQL file, a Python file or a seed's YAML file says."""
     if extension(path) == ".py":
         from headwater.project.python_models import decorator_settings

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError, Position, error
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.project.text_files import read_text
 
 
@@ -60,7 +60,7 @@ def _importable_paths(path: str, text: str) -> Iterator[str]:
                     yield from (f"{module}.py", f"{module}/__init__.py")
 
 
-def decorator_settings(path: str, text: str) -> Node:
+def decorator_settings(path: str, text: str) -> YamlNode:
     """The arguments of the file's one `@model`."""
     tree, places = parse_python(path, text), _Places(path, text)
     functions = [statement for statement in tree.body if isinstance(statement, ast.FunctionDef)]
@@ -102,17 +102,17 @@ class _Places:
         self._path, self._text, self._lines = path, text, text.split("\n")
         self._starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
 
-    def node(self, code: ast.expr | ast.keyword) -> Node:
+    def node(self, code: ast.expr | ast.keyword) -> YamlNode:
         start = self._offset(code.lineno, code.col_offset)
         end = self._offset(code.end_lineno or code.lineno, code.end_col_offset or code.col_offset)
-        return Node(None, self._path, self._text, (start, end))
+        return YamlNode(None, self._path, self._text, (start, end))
 
-    def entry(self, key: str, key_code: ast.expr | ast.keyword, code: ast.expr) -> Node:
+    def entry(self, key: str, key_code: ast.expr | ast.keyword, code: ast.expr) -> YamlNode:
         start, end = self.node(key_code).span
         key_span = (start, start + len(key) if isinstance(key_code, ast.keyword) else end)
         return replace(self._literal(code, key), key_span=key_span)
 
-    def _literal(self, code: ast.expr, key: str) -> Node:
+    def _literal(self, code: ast.expr, key: str) -> YamlNode:
         node = replace(self.node(code), key=key)
         if isinstance(code, ast.List | ast.Tuple):
             return replace(node, value=[self._literal(item, key) for item in code.elts])

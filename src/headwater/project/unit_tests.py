@@ -7,22 +7,22 @@ from pathlib import Path
 from msgspec import Struct
 
 from headwater.errors import error
-from headwater.project.settings.fields import Faults, Node, Reader, by_name, each, entries, fields, prose, text
+from headwater.project.settings.fields import Faults, Reader, YamlNode, by_name, each, entries, fields, prose, text
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import find_files, read_text
 
-Row = dict[str, Node]
+Row = dict[str, YamlNode]
 """By the column's name in lower case."""
 
 
 class UnitTest(Struct, frozen=True):
-    written: Node
+    written: YamlNode
     """The whole of it, under its name."""
-    model: Node
-    given: tuple[tuple[Node, tuple[Row, ...]], ...]
+    model: YamlNode
+    given: tuple[tuple[YamlNode, tuple[Row, ...]], ...]
     """The rows of each parent, with the entry whose key names it."""
     expect: tuple[Row, ...]
-    variables: dict[str, Node]
+    variables: dict[str, YamlNode]
 
     @property
     def name(self) -> str:
@@ -40,7 +40,7 @@ def read_unit_tests(root: Path, faults: Faults) -> list[UnitTest]:
     return tests
 
 
-def unit_test(node: Node) -> UnitTest:
+def unit_test(node: YamlNode) -> UnitTest:
     if not isinstance(node.value, dict):
         hint = "a file maps each test's name to its `model`, `given` and `expect`"
         raise error(f"`{node.key}` is not a unit test", node.key_position, hint)
@@ -49,13 +49,13 @@ def unit_test(node: Node) -> UnitTest:
     return UnitTest(node, node.value["model"], given, found["expect"], found.get("vars", {}))
 
 
-def _rows(node: Node) -> tuple[Row, ...]:
+def _rows(node: YamlNode) -> tuple[Row, ...]:
     if not isinstance(node.value, list):
         raise node.must_be("a list of rows", "such as [{id: 1}, {id: 2}], or [] for none")
     return each(node, _row)
 
 
-def _row(node: Node) -> Row:
+def _row(node: YamlNode) -> Row:
     if not isinstance(node.value, dict):
         raise error("a row must map columns to values", node.position, "such as {id: 1, city: Ghent}")
     row: Row = {}

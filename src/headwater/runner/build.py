@@ -9,7 +9,7 @@ from headwater.runner.checks.verify import key_columns, verify
 from headwater.runner.job import Job
 from headwater.runner.model_rows import declared_types, layout_of, load_result, result_of, subquery
 from headwater.warehouse.comments import carries_comments, comments_digest, set_comments
-from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.state.ledger import Transaction
 
 # Below this a bad join plan costs less than gathering statistics would.
 _WORTH_STATISTICS = 1000
@@ -30,7 +30,7 @@ def build(job: Job) -> None:
     job.outcome.version, job.outcome.rows = version, version.rows
 
 
-def record(job: Job, change: Change, version: Version) -> Version:
+def record(job: Job, change: Transaction, version: Version) -> Version:
     """Describe a new version's object, and note it in the state."""
     comments = Comments(job.node.description, job.node.column_descriptions)
     if carries_comments(version, job.traits):

@@ -46,6 +46,6 @@ def require_own_writes(job: Job) -> None:
     if job.context.request.is_prod or "grants" not in job.traits.enforces:
         return
     own = {each.relation.schema for each in (job.step.version, job.outcome.store) if each}
-    for written in job.session.guardian().written_so_far():
+    for written in job.session.access_control().written_so_far():
         if written.schema not in own and written.schema.partition("__")[0] != _OWN_SCHEMAS:
             raise job.fault(f"a function that it calls writes {written}, so the build is undone", hint=_CURE)

@@ -26,8 +26,8 @@ from headwater.sql.effects.transactions import without_transaction_control
 from headwater.sql.names import ObjectKind, Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
 from headwater.warehouse.events import Listener
-from headwater.warehouse.state.ledger import Change
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.state.ledger import Transaction
+from headwater.warehouse.warehouse import Warehouse
 
 Locations = Mapping[str, Relation | str]
 
@@ -39,7 +39,7 @@ class RunContext(Struct, frozen=True, kw_only=True):
     """What all jobs of a run share."""
 
     config: Config
-    place: Workplace
+    place: Warehouse
     request: Request
     locations: Locations
     """Where each finished model and each source is read."""
@@ -213,13 +213,13 @@ class Job:
         return any(hook.before and THIS in hook.sql for hook in self.step.hooks)
 
     @contextmanager
-    def transaction(self, *, can_wait: bool = False) -> Iterator[Change]:
+    def transaction(self, *, can_wait: bool = False) -> Iterator[Transaction]:
         """One that does not begin or commit once the job is told to stop."""
-        self.go_on()
+        self.raise_if_cancelled()
         with self.context.place.changing(self.site, self.session, can_wait=can_wait) as change:
             yield change
             require_own_writes(self)
-            self.go_on()
+            self.raise_if_cancelled()
 
     def roll_back(self) -> None:
         self.session.roll_back()
@@ -228,9 +228,9 @@ class Job:
     def seal(self, stored: Relation) -> None:
         """Called as soon as a stored object is made, since its policies come only when it is published."""
         if self.node.guard.is_sealed:
-            self.session.guardian().seal(stored)
+            self.session.access_control().seal(stored)
 
-    def go_on(self) -> None:
+    def raise_if_cancelled(self) -> None:
         if self.stop_reason:
             raise StoppedError
 

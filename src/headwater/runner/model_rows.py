@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from headwater.engines.protocol import PLAIN, ArrowStream, Layout
+from headwater.engines.protocol import PLAIN, ArrowStream, TableLayout
 from headwater.project.templates.render import RunValues
 from headwater.runner.job import Job
 from headwater.sql.names import Relation
@@ -33,13 +33,13 @@ def load_result(job: Job, table: Relation, this: Relation, values: RunValues) ->
         return job.session.load(table, rows)
 
 
-def layout_of(job: Job, query: str) -> Layout:
+def layout_of(job: Job, query: str) -> TableLayout:
     """With the columns as the engine spells them."""
     settings = job.model.settings
     if not (settings.partition_by or settings.cluster_by):
         return PLAIN
     spelled = {column.name.lower(): column.name for column in job.session.describe(query)}
-    return Layout(
+    return TableLayout(
         *(tuple(spelled.get(n.lower(), n) for n in each) for each in (settings.partition_by, settings.cluster_by))
     )
 

@@ -127,7 +127,7 @@ def _tables(job: Job, values: RunValues) -> Iterator[pyarrow.Table]:
         [function] = {each for each in vars(module).values() if getattr(each, "__headwater_model__", None) is True}
         result = function(Context(job, values))
         for part in result if isgenerator(result) else () if result is None else (result,):
-            job.go_on()
+            job.raise_if_cancelled()
             yield _as_arrow(part)
     except (Exception, SystemExit) as failure:
         lines = [frame.lineno or 0 for frame in traceback.extract_tb(failure.__traceback__) if frame.filename == path]

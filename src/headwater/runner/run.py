@@ -13,7 +13,7 @@ from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.plan import Plan, Step
 from headwater.planner.sites import sites_of
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Config
 from headwater.records import Lease, ModelResult
@@ -21,16 +21,16 @@ from headwater.runner.job import Outcome, RunContext
 from headwater.runner.outcomes import Outcomes
 from headwater.runner.past_runs import add_run, new_run
 from headwater.runner.privacy.errors import without_pii
-from headwater.runner.publish.access import fit_to_keep
+from headwater.runner.publish.access import without_hidden_rows
 from headwater.runner.publish.cleanup import clean_up, lease_of, own_objects
 from headwater.runner.publish.release import Releaser
 from headwater.runner.scheduler import Scheduler, has_work
 from headwater.sql.names import Relation
 from headwater.warehouse.events import RunStarted
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 
 
-class Report(Struct, frozen=True):
+class RunReport(Struct, frozen=True):
     models: tuple[ModelResult, ...]
     problems: tuple[Problem, ...]
     published: bool
@@ -40,7 +40,7 @@ class Report(Struct, frozen=True):
 class Runner:
     """The caller holds the models' locks throughout, and the project's lock from reading the state until `begin`."""
 
-    def __init__(self, place: Workplace, config: Config, plan: Plan, warehouse: Warehouse) -> None:
+    def __init__(self, place: Warehouse, config: Config, plan: Plan, warehouse: WarehouseState) -> None:
         self._place = place
         self._config = config
         self._plan = plan
@@ -70,7 +70,7 @@ class Runner:
         new_code = plan.code.keys() - place.state.code.all_keys()
         lease = lease_of(place, key, plan.needs, sites)
         self._lease = lease if lease.sites or not place.is_alone else None
-        with place.ledger.noting() as state:
+        with place.ledger.state_transaction() as state:
             add_run(state, key, self._run)
             state.code.add({id_: plan.code[id_] for id_ in new_code})
             for store in (step.work.store for step in plan.steps.values() if step.work and step.work.reopens):
@@ -81,7 +81,7 @@ class Runner:
             state.leases.add({key: lease} if self._lease else {})
         place.ledger.run = key
 
-    def carry_out(self, *, threads: int, fail_fast: bool) -> Report:
+    def carry_out(self, *, threads: int, fail_fast: bool) -> RunReport:
         steps, outcomes = self._plan.steps, self._outcomes
         self._place.emit(RunStarted(sum(map(has_work, steps.values()))))
         try:
@@ -101,7 +101,7 @@ class Runner:
         self._end(ok=not (problems or blocked), is_tidy=not outcomes.problems())
         results = tuple(outcomes.results[name] for name in steps if name in outcomes.results)
         warnings = tuple(warning for outcome in outcomes.by_step.values() for warning in outcome.warnings)
-        return Report(results, (*problems, *blocked), published=not blocked, warnings=warnings)
+        return RunReport(results, (*problems, *blocked), published=not blocked, warnings=warnings)
 
     def _clean_up(self, *, sparing: Collection[str]) -> None:
         with self._place.locks.project():
@@ -165,7 +165,7 @@ class Runner:
         if unsettled:
             place.session.flush()
         models = tuple(each for each in self._outcomes.results.values() if each.status != "unchanged" or each.checks)
-        models = fit_to_keep(models, self._plan.project)
+        models = without_hidden_rows(models, self._plan.project)
         run = replace(
             self._run,
             seconds=round(time.monotonic() - self._started, 3),
@@ -173,7 +173,7 @@ class Runner:
             release=self._releaser.released,
             models=models,
         )
-        with place.ledger.noting() as state:
+        with place.ledger.state_transaction() as state:
             for store in filter(None, map(state.stores.claim, unsettled)):
                 state.revise_store(store, append=store.append and replace(store.append, settled=ok, failed=not ok))
             state.runs.update(key, run)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from headwater.digests import digest
-from headwater.engines.protocol import Layout, Session
+from headwater.engines.protocol import Session, TableLayout
 from headwater.records import Move, Store
 from headwater.sql.names import Relation
-from headwater.warehouse.state.ledger import Change
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.state.ledger import Transaction
+from headwater.warehouse.warehouse import Warehouse
 
 
 def run_mark(run: str) -> str:
@@ -25,7 +25,7 @@ def working_name(purpose: str, run: str) -> str:
 
 @contextmanager
 def working_copy(
-    place: Workplace, session: Session, change: Change, store: Store, run: str, *, hides: bool = False
+    place: Warehouse, session: Session, change: Transaction, store: Store, run: str, *, hides: bool = False
 ) -> Iterator[Relation]:
     """What a change writes for a store: without transactions, a clone that takes its place at the end."""
     if place.engines.at(store.relation.site).traits.has_transactions:
@@ -33,7 +33,7 @@ def working_copy(
         return
     copy = store.relation.beside(working_name("headwater_next", run))
     spelled = {name.lower(): name for name in store.types}
-    layout = Layout(
+    layout = TableLayout(
         *(
             tuple(spelled[n.lower()] for n in names if n.lower() in spelled)
             for names in (store.partition_by, store.cluster_by)
@@ -44,7 +44,7 @@ def working_copy(
     yield copy
     # Last, since a change of type makes the clone anew.
     if hides:
-        session.guardian().seal(copy)
+        session.access_control().seal(copy)
     if store.guard.hides:
-        session.guardian().restrict(copy, store.guard, store.guard)
+        session.access_control().restrict(copy, store.guard, store.guard)
     change.afterwards(Move(copy, store.relation, layout.partition_by, layout.cluster_by))

@@ -14,7 +14,7 @@ from headwater.api.live import LiveProject
 from headwater.errors import HeadwaterError
 from headwater.server import bundle, private, public
 from headwater.server.answers import RefusalError, failure_response
-from headwater.server.middleware import Guard, Policy
+from headwater.server.middleware import Policy, RequestGuard
 from headwater.server.openapi import reference_page, specification
 from headwater.server.routes import Endpoint, route
 
@@ -41,4 +41,4 @@ def application(project: LiveProject | None, policy: Policy) -> ASGIApp:
         return failure_response(failure)
 
     handlers = dict.fromkeys((HeadwaterError, HTTPException, Exception), failed)
-    return Guard(Starlette(routes=routes, exception_handlers=handlers), policy)
+    return RequestGuard(Starlette(routes=routes, exception_handlers=handlers), policy)

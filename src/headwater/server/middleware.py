@@ -27,7 +27,7 @@ class Policy(Struct, frozen=True):
     """Names besides loopback's under which a proxy or a tunnel passes requests on."""
 
 
-class Guard:
+class RequestGuard:
     """Keeps other sites' pages out: by Host when they rebind a name to loopback, and else by Origin."""
 
     def __init__(self, app: ASGIApp, policy: Policy) -> None:

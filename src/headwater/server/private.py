@@ -19,7 +19,7 @@ from headwater.errors import HeadwaterError
 from headwater.server.answers import failure_of
 from headwater.server.routes import Call, Endpoint
 from headwater.workspace import model_files
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
 
 
@@ -157,12 +157,12 @@ def trace_pasted(call: Call) -> object:
     return playground.trace_pasted(call.body.sql, call.body.dialect, call.body.schema)
 
 
-def _open(call: Call, atlas: Atlas, answer: object) -> Any:
+def _open(call: Call, atlas: ProjectIndex, answer: object) -> Any:
     """Return the answer of a route that needs no token. Without one, it holds no environment variable's value."""
     return hidden(answer, secrets_of(atlas.config) if call.has_token else atlas.hide_from_guests)
 
 
-def _safe(atlas: Atlas, answer: object) -> Any:
+def _safe(atlas: ProjectIndex, answer: object) -> Any:
     return hidden(answer, secrets_of(atlas.config))
 
 

@@ -14,7 +14,7 @@ from headwater.api.results import ModelInfo, model_info
 from headwater.errors import HeadwaterError
 from headwater.server.answers import RefusalError, versioned
 from headwater.server.routes import Call, Endpoint
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden
 
 
@@ -64,7 +64,7 @@ def _of_name(call: Call, ask: Callable[..., Struct]) -> object:
         raise RefusalError(404, problem.message, problem.hint) from None
 
 
-def _shown(atlas: Atlas, answer: Struct) -> object:
+def _shown(atlas: ProjectIndex, answer: Struct) -> object:
     """What a template took from the environment can be in an error, or in the name of a column with no alias."""
     document = versioned(answer)
     return hidden(document, atlas.hide_from_guests) if atlas.reads_environment else document

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from headwater.engines.protocol import Session
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.sql.types import family
 
 TEXT = "VARCHAR"
@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)(?P<whole>\d*)\.?(?P<fraction>\d*)")
 
 
-def guessed_type(cells: Sequence[Node]) -> str | None:
+def guessed_type(cells: Sequence[YamlNode]) -> str | None:
     """The type that these values suggest. NULLs suggest none."""
     cells = [cell for cell in cells if cell.value is not None]
     kinds = {type(cell.value) for cell in cells}
@@ -44,7 +44,7 @@ def guessed_type(cells: Sequence[Node]) -> str | None:
     return next(fitting, TEXT)
 
 
-def cell_sql(session: Session, cell: Node | None, type_: str) -> str:
+def cell_sql(session: Session, cell: YamlNode | None, type_: str) -> str:
     """Every value goes in as text, so that `007` and `1.10` reach a text column as they are written."""
     if cell is None or cell.value is None:
         return f"CAST(NULL AS {type_})"
@@ -54,7 +54,7 @@ def cell_sql(session: Session, cell: Node | None, type_: str) -> str:
     return f"CAST({document if family(type_) == 'text' else f'CAST({document} AS JSON)'} AS {type_})"
 
 
-def as_shown(session: Session, cells: Sequence[Node], type_: str) -> list[str | None]:
+def as_shown(session: Session, cells: Sequence[YamlNode], type_: str) -> list[str | None]:
     """Each value as the database prints it in this type, or None if the type cannot hold it as it is."""
     if not cells:
         return []
@@ -66,12 +66,12 @@ def as_shown(session: Session, cells: Sequence[Node], type_: str) -> list[str | 
     ]
 
 
-def as_written(cell: Node) -> str:
+def as_written(cell: YamlNode) -> str:
     value: Any = cell.plain()
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else cell.written
 
 
-def _is_rounded(cell: Node, shown: str, type_: str) -> bool:
+def _is_rounded(cell: YamlNode, shown: str, type_: str) -> bool:
     """A cast takes 1.5 for the integer 2, and noon for a date, without a word."""
     try:
         if isinstance(cell.value, dict | list):
@@ -84,7 +84,7 @@ def _is_rounded(cell: Node, shown: str, type_: str) -> bool:
         return False
 
 
-def _fractions(cell: Node) -> list[Decimal]:
+def _fractions(cell: YamlNode) -> list[Decimal]:
     if isinstance(cell.value, dict | list):
         members = cell.value.values() if isinstance(cell.value, dict) else cell.value
         return [number for member in members for number in _fractions(member)]
@@ -103,8 +103,8 @@ def _number_type(texts: list[str]) -> str:
     return f"DECIMAL(38, {scale})" if whole + scale <= 38 else "DOUBLE"
 
 
-def _struct_type(cells: list[Node]) -> str | None:
-    members: dict[str, list[Node]] = {}
+def _struct_type(cells: list[YamlNode]) -> str | None:
+    members: dict[str, list[YamlNode]] = {}
     for cell in cells:
         if not isinstance(cell.value, dict):
             return None

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from headwater.planner.intervals.calendar import Calendar
 from headwater.project.model import THIS, Model
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.project.templates.render import RunValues
 
 CLOCK = ("SL_CURRENT_TIMESTAMP", "SL_CURRENT_DATE")
@@ -17,7 +17,7 @@ END = ("end_time", "end_date", "sl_end_date")
 
 
 def run_values(
-    model: Model, variables: Mapping[str, Node], now: datetime, timezone: str, *, is_incremental: bool
+    model: Model, variables: Mapping[str, YamlNode], now: datetime, timezone: str, *, is_incremental: bool
 ) -> RunValues:
     """With a start alone the interval is one long. With no start it is all that a first run would build."""
     now = _instant(variables, CLOCK, timezone) or now
@@ -29,7 +29,7 @@ def run_values(
     return RunValues(THIS, now, is_incremental, start or calendar.start, end)
 
 
-def _instant(variables: Mapping[str, Node], names: tuple[str, ...], timezone: str) -> datetime | None:
+def _instant(variables: Mapping[str, YamlNode], names: tuple[str, ...], timezone: str) -> datetime | None:
     node = next((variables[name] for name in names if name in variables), None)
     if node is None:
         return None

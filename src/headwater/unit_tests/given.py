@@ -96,7 +96,7 @@ def _may_be_given(graph: Graph, node: Node) -> list[str]:
     return tables
 
 
-def _table_named(entry: nodes.Node, node: Node, tables: list[str]) -> str:
+def _table_named(entry: nodes.YamlNode, node: Node, tables: list[str]) -> str:
     written = entry.key.lower()
     if written in ("this", node.name.lower()):
         if node.model and {"this", "is_incremental"} & set(node.model.run_values):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 from msgspec.structs import replace
 
-from headwater.engines.protocol import ConnectionLostError, EngineError, Layout, Session
+from headwater.engines.protocol import ConnectionLostError, EngineError, Session, TableLayout
 from headwater.project.secrets import reveal
 from headwater.records import Action, Changes, Describe, Drop, Intent, Move, Permit, Publication, Restrict, Show
 from headwater.sql.names import ObjectKind, Relation
@@ -20,7 +20,7 @@ _LOOKED_UP_SINGLY = 3
 KindOf = Callable[[Relation], ObjectKind | None]
 
 
-class Performer:
+class ActionRunner:
     """A table that was written has to take its place, so a move that fails leaves the intent for the next run.
 
     Any other action that the engine refuses is given up, and with it all that follows for that published name.
@@ -91,16 +91,16 @@ class Performer:
         match action:
             case Move(staged, table) if self._is_there(staged):
                 self._make_room(session, table, "table")
-                session.put_in_place(staged, table, Layout(action.partition_by, action.cluster_by))
+                session.put_in_place(staged, table, TableLayout(action.partition_by, action.cluster_by))
             case Show() if self._is_there(action.needs):
                 self._show(session, action)
             case Restrict(stored, guard, before) if self._is_there(stored):
                 if guard.is_sealed:
-                    session.guardian().seal(stored)
-                session.guardian().restrict(stored, guard, before)
+                    session.access_control().seal(stored)
+                session.access_control().restrict(stored, guard, before)
             case Permit(name, kind, stored) if self._is_there(stored):
-                session.guardian().revoke(name, kind, action.revoked)
-                session.guardian().grant(name, kind, action.granted, stored)
+                session.access_control().revoke(name, kind, action.revoked)
+                session.access_control().grant(name, kind, action.granted, stored)
             case Describe(relation, kind, comments) if self._is_there(relation):
                 set_comments(session, relation, kind, comments, is_new=False)
             case Drop(relation, kind) if not self._again or self._kind_of(relation) == kind:
@@ -114,7 +114,7 @@ class Performer:
         if query is None:
             session.drop(show.view, show.kind)
         elif show.guard.hides:
-            session.guardian().define(show.view, show.needs, show.guard, show.comments.description, columns)
+            session.access_control().define(show.view, show.needs, show.guard, show.comments.description, columns)
         elif columns and (names := self._names.get(show.needs.folded())):
             texts = {name: columns.get(name.lower()) for name in names}
             session.define_knowing(show.view, show.kind, query, show.comments.description, texts)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.names import STORED_PREFIX
-from headwater.records import Inventory, Rules
+from headwater.records import EngineRules, Inventory
 from headwater.sql.names import HOME, ObjectKind, Relation, Site
 from headwater.warehouse.connections import Engines
 
@@ -49,7 +49,7 @@ class Listings:
         for site in sorted(self._asked - self._unreachable.keys()):
             try:
                 traits = self._engines.at(site).traits
-                rules[site.connection] = Rules(*(getattr(traits, name) for name in Rules.__struct_fields__))
+                rules[site.connection] = EngineRules(*(getattr(traits, name) for name in EngineRules.__struct_fields__))
                 objects |= self.at(site)
             except HeadwaterError as failure:
                 if site == HOME:

@@ -44,7 +44,7 @@ class Tally(Struct, kw_only=True):
     changed_samples: list[Changed] = []
 
 
-class Comparison:
+class RowComparison:
     """Both tables as subqueries with the columns `c0`, `c1`..., in types that compare."""
 
     def __init__(

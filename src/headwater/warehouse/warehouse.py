@@ -14,23 +14,23 @@ from headwater.project.secrets import concealable, redacted
 from headwater.project.settings.config import Config
 from headwater.records import Changes, Intent, Inventory, Lease, Records, Show
 from headwater.sql.names import HOME, Relation, Site
-from headwater.warehouse.actions import Performer
+from headwater.warehouse.actions import ActionRunner
 from headwater.warehouse.connections import Engines
 from headwater.warehouse.events import Listener, Notice
 from headwater.warehouse.listings import Listings
-from headwater.warehouse.state.backend import Keeper, Pending
+from headwater.warehouse.state.backend import Pending, StateBackend
 from headwater.warehouse.state.format import SCHEMA
-from headwater.warehouse.state.journal_backend import Journal
-from headwater.warehouse.state.ledger import RECEIPTS, Change, Ledger, create_receipts
+from headwater.warehouse.state.journal_backend import JournalBackend
+from headwater.warehouse.state.ledger import RECEIPTS, Ledger, Transaction, create_receipts
 from headwater.warehouse.state.locks import Locks
 from headwater.warehouse.state.relocate import MOVED, move_state, refuse_if_moved
-from headwater.warehouse.state.table_backend import TableKeeper
+from headwater.warehouse.state.table_backend import TableBackend
 from headwater.warehouse.state.tables import State
 
 Result = TypeVar("Result")
 
 
-class Workplace:
+class Warehouse:
     def __init__(self, config: Config, engines: Engines, listings: Listings, emit: Listener) -> None:
         self.engines = engines
         self.engine = engines.opened(HOME)
@@ -47,7 +47,7 @@ class Workplace:
         self.locks = Locks(keeping, config.state_name)
         # The run that holds a file needs the project's lock to finish.
         engines.may_wait = lambda: self.is_alone or not self.locks.holds_project
-        self.ledger = Ledger(self._keeper(self._state_site, config.state_name), config.state_name, self._perform)
+        self.ledger = Ledger(self._backend(self._state_site, config.state_name), config.state_name, self._perform)
         self.state = self.ledger.state
         self._inventory = Inventory({}, {})
         self._has_state = False
@@ -61,13 +61,13 @@ class Workplace:
         return self.engines.at(self._state_site).traits.has_one_writer
 
     def has_state(self) -> bool:
-        if not self._has_state or isinstance(self.ledger.keeper, Journal):
-            self._has_state = self.ledger.keeper.find(self.listings.at(self._state_site))
+        if not self._has_state or isinstance(self.ledger.backend, JournalBackend):
+            self._has_state = self.ledger.backend.find(self.listings.at(self._state_site))
         return self._has_state
 
     def read(self, sites: Iterable[Site] = ()) -> tuple[Records, Inventory]:
         """Call it under the project's lock. Objects are listed last, as other runs add one before its record."""
-        is_journal = isinstance(self.ledger.keeper, Journal)
+        is_journal = isinstance(self.ledger.backend, JournalBackend)
         # Another run may have made the state, or moved on to the next journal.
         if is_journal or not self._has_state:
             self.listings.forget_what_may_change()
@@ -115,7 +115,7 @@ class Workplace:
             if not traits.has_temporary_tables:
                 wanted.setdefault(site, set()).add(SCHEMA)
         with self.locks.schemas():
-            self.ledger.keeper.install()
+            self.ledger.backend.install()
             self._has_state = True
             for site, schemas in wanted.items():
                 session = self.engines.session(site)
@@ -125,7 +125,7 @@ class Workplace:
 
     def changing(
         self, site: Site, session: Session, *, patient: bool = True, can_wait: bool = False
-    ) -> AbstractContextManager[Change]:
+    ) -> AbstractContextManager[Transaction]:
         """A change of objects at one site with their records, whole or not at all.
 
         Records `can_wait` for others if the objects come to no harm without them: new ones, or ones that are dropped.
@@ -138,7 +138,7 @@ class Workplace:
             return self.ledger.with_receipt(session, site, patient=patient, can_wait=can_wait)
         return self.ledger.step_by_step(session, site, can_wait=can_wait)
 
-    def between_readers(self, site: Site, change: Callable[[Change], Result]) -> Result:
+    def retry_if_busy(self, site: Site, change: Callable[[Transaction], Result]) -> Result:
         """Make a change as one. If readers hold what it needs, give way and try again."""
         started, pause, announced = time.monotonic(), 0.05, False
         self.listings.forget(site)
@@ -172,21 +172,21 @@ class Workplace:
                     create_receipts(session)
             self._with_receipts.add(site)
 
-    def _keeper(self, site: Site, project: str) -> Keeper:
+    def _backend(self, site: Site, project: str) -> StateBackend:
         session = self.engines.session(site)
         return (
-            TableKeeper(session, project)
+            TableBackend(session, project)
             if self.engines.at(site).traits.has_transactions
-            else Journal(session, project)
+            else JournalBackend(session, project)
         )
 
     def _perform(self, session: Session, intent: Intent, *, again: bool = False) -> tuple[Changes, list[EngineError]]:
         inventory = self.listings.inventory([intent.site]) if again else self._inventory
-        return Performer(self.engines, self.environment, inventory.kind_of, again=again).perform(session, intent)
+        return ActionRunner(self.engines, self.environment, inventory.kind_of, again=again).perform(session, intent)
 
     def _finish(self, unfinished: dict[str, Lease]) -> Records:
         """What dead runs began. A command that may not write sees the records as the next run will leave them."""
-        seen = Pending(self.ledger.keeper)
+        seen = Pending(self.ledger.backend)
         for key, intent in ((key, lease.intent) for key, lease in unfinished.items() if lease.intent):
             try:
                 session = self.engines.session(intent.site)
@@ -212,7 +212,7 @@ class Workplace:
     def _move_in(self) -> Records | None:
         """Take over the state that the warehouse kept before `state` named another connection."""
         self._has_moved_in = True
-        former = self._keeper(HOME, self._config.name)
+        former = self._backend(HOME, self._config.name)
         if not former.find(self.listings.at(HOME)):
             return None
         if not former.keys("environments"):
@@ -222,7 +222,7 @@ class Workplace:
             self.state = State(former)
             return self.state.records()
         self.prepare()
-        move_state(former, self.ledger.keeper, str(self._config.state))
+        move_state(former, self.ledger.backend, str(self._config.state))
         self.emit(Notice(Problem(f"the state has moved to the connection `{self._config.state}`", severity="warning")))
         return self.state.records()
 

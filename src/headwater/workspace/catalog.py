@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, error
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.planner.names import STORED_PREFIX
 from headwater.project.settings.config import Source
 from headwater.records import Inventory
@@ -32,14 +32,16 @@ class WarehouseCatalog:
     not is on the connection that its declaration names, or else on the first that has such a table.
     """
 
-    def __init__(self, access: Access, remembered: dict[str, Shape], *, strict: bool, offline: bool = False) -> None:
+    def __init__(
+        self, access: Access, remembered: dict[str, TableSchema], *, strict: bool, offline: bool = False
+    ) -> None:
         config = access.config
         self._access = access
         self._remembered = remembered
         self._strict = strict
         self._offline = offline
         self._trouble: str | None = None
-        self._shapes: dict[tuple[Site, str], Shape | None] = {}
+        self._shapes: dict[tuple[Site, str], TableSchema | None] = {}
         self._inventories: dict[Site, Inventory | None] = {}
         self._all_columns: dict[Site, Mapping[Relation, list[Column]]] = {}
         self._views: dict[Site, dict[Relation, str]] = {}
@@ -84,7 +86,7 @@ class WarehouseCatalog:
         site, table = self._placed(name)
         return site, f"{site}.{table}" if site != HOME else table
 
-    def shape(self, name: str) -> Shape | None:
+    def shape(self, name: str) -> TableSchema | None:
         site, table = self._placed(name)
         shape = self._shape(site, table)
         return shape and replace(shape, name=f"{name[: -len(table)]}{shape.name}")
@@ -117,7 +119,7 @@ class WarehouseCatalog:
             self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
         return self._views[site].get(inventory.key(relation), "")
 
-    def file_shape(self, source: Source) -> Shape | None:
+    def file_shape(self, source: Source) -> TableSchema | None:
         from headwater.files.sources.read import files_stamp, read_source_sql
 
         engine, root = self._access.engine, self._access.config.root
@@ -132,7 +134,7 @@ class WarehouseCatalog:
                     shape = self._remembered[key] = _shape(known, session.describe(f"SELECT * FROM {sql}"))
             except EngineError as failure:
                 raise error(f"the files of {source.name} cannot be read: {failure.message}") from None
-        return Shape(source.name, shape.columns, shape.types)
+        return TableSchema(source.name, shape.columns, shape.types)
 
     def is_ours(self, name: str) -> bool:
         site, address = self.address(name)
@@ -169,17 +171,17 @@ class WarehouseCatalog:
         having = (site for site in sites if len(sites) > 1 and self._shape(site, table))
         return next(having, sites[0]), table
 
-    def _shape(self, site: Site, table: str) -> Shape | None:
+    def _shape(self, site: Site, table: str) -> TableSchema | None:
         if (site, table) not in self._shapes:
             self._shapes[site, table] = self._recalled(site, table)
         return self._shapes[site, table]
 
-    def _recalled(self, site: Site, table: str) -> Shape | None:
+    def _recalled(self, site: Site, table: str) -> TableSchema | None:
         address = f"{site}.{table}" if site != HOME else table
         key = f"{self.connections[0]}/{address.lower()}"
         traits = self._access.engines.at(Site(site.connection)).traits if self._is_usable(site) else None
         if traits and table.lower().partition(".")[0] in traits.system_schemas:
-            return Shape(table.lower(), complete=False)
+            return TableSchema(table.lower(), complete=False)
         if (inventory := self._inventory(site)) is None:
             return None if self._strict and site == HOME else self._remembered.get(key)
         if (relation := inventory.find(address)) and relation.folded().site == Site(
@@ -221,7 +223,7 @@ class WarehouseCatalog:
             published.setdefault(str(relation).lower(), []).append((relation, kind))
         return published
 
-    def _described(self, relation: Relation, inventory: Inventory) -> Shape:
+    def _described(self, relation: Relation, inventory: Inventory) -> TableSchema:
         site, name = relation.site, f"{relation.schema}.{relation.name}"
         session = self._access.engines.session(site)
         if site not in self._all_columns and sum(at == site for at, _ in self._shapes) >= _LOOKED_UP_SINGLY:
@@ -235,8 +237,8 @@ class WarehouseCatalog:
             raise
         except EngineError:
             # It exists but cannot be read, as a broken view or without a grant. The engine will say why to its readers.
-            return Shape(name, complete=False)
+            return TableSchema(name, complete=False)
 
 
-def _shape(name: str, columns: list[Column]) -> Shape:
-    return Shape(name, tuple(column.name for column in columns), tuple(column.type for column in columns))
+def _shape(name: str, columns: list[Column]) -> TableSchema:
+    return TableSchema(name, tuple(column.name for column in columns), tuple(column.type for column in columns))

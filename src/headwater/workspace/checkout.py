@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from headwater.digests import digest_of_text
 from headwater.errors import Position, Problem
 from headwater.planner.plan import Plan
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project import git
 from headwater.project.model_files import is_seed
 from headwater.project.settings.config import Config
@@ -24,7 +24,7 @@ from headwater.records import PROD, Checkout, Code
 _REVIEW = "if you mean it, review and apply it with `headwater plan`"
 
 
-def with_checkout(plan: Plan, warehouse: Warehouse, config: Config, shown_code: Mapping[str, Code]) -> Plan:
+def with_checkout(plan: Plan, warehouse: WarehouseState, config: Config, shown_code: Mapping[str, Code]) -> Plan:
     """Return the plan with the checkout to record, and with any reason to distrust it among its refusals."""
     environments, root = warehouse.records.environments, config.root
     own = environments.get(warehouse.environment)
@@ -45,7 +45,9 @@ def with_checkout(plan: Plan, warehouse: Warehouse, config: Config, shown_code: 
     return replace(plan, checkout=here, refusals=(*refusals, *plan.refusals))
 
 
-def _missing_folders(plan: Plan, warehouse: Warehouse, root: Path, shown_code: Mapping[str, Code]) -> Iterator[Problem]:
+def _missing_folders(
+    plan: Plan, warehouse: WarehouseState, root: Path, shown_code: Mapping[str, Code]
+) -> Iterator[Problem]:
     """A failed sync or mount looks like a project whose files were all deleted."""
     removed = (shown_code.get(warehouse.baseline[name].code) for name in plan.removed)
     emptied = {"seeds" if is_seed(code.path) else "models" for code in removed if code}
@@ -61,7 +63,7 @@ def _missing_folders(plan: Plan, warehouse: Warehouse, root: Path, shown_code: M
 
 
 def _another_project(
-    plan: Plan, warehouse: Warehouse, config: Config, here: Checkout, released: Checkout | None
+    plan: Plan, warehouse: WarehouseState, config: Config, here: Checkout, released: Checkout | None
 ) -> Iterator[Problem]:
     """Files from elsewhere that have little in common with what is published are not that project's."""
     models = [node.model for node in plan.project.nodes.values() if node.model]

@@ -15,7 +15,7 @@ from headwater.runner.privacy.errors import without_pii
 from headwater.warehouse.connections import Engines
 from headwater.warehouse.events import Event, Listener, Notice
 from headwater.warehouse.listings import Listings
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 
 
 class Access:
@@ -29,15 +29,15 @@ class Access:
         self.listings = Listings(self.engines)
         self.project = Graph(nodes={})
         """As last compiled. It says which columns are personal."""
-        self._place: Workplace | None = None
+        self._place: Warehouse | None = None
 
     def emit(self, event: Event) -> None:
         for listener in self.listeners:
             listener(event)
 
-    def place(self) -> Workplace:
+    def place(self) -> Warehouse:
         if self._place is None:
-            self._place = Workplace(self.config, self.engines, self.listings, self.emit)
+            self._place = Warehouse(self.config, self.engines, self.listings, self.emit)
         return self._place
 
     def _engine_named(self, name: str) -> Engine:

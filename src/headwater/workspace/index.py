@@ -19,7 +19,7 @@ EXPOSURE = "exposure:"
 """Sets an exposure's name apart from any table's."""
 
 
-class Atlas:
+class ProjectIndex:
     def __init__(self, compilation: Compilation, engine_dialect: str) -> None:
         self.compilation = compilation
         self.config = compilation.config

@@ -6,7 +6,7 @@ from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.graph import Node
 from headwater.graph.selectors import find
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Version
 from headwater.sql.names import Relation
 from headwater.warehouse.events import Notice
@@ -14,13 +14,13 @@ from headwater.workspace.compilation import Compilation
 from headwater.workspace.connections import Access
 
 
-def warehouse_of(access: Access) -> Warehouse:
+def warehouse_of(access: Access) -> WarehouseState:
     place = access.place()
     with place.locks.project():
-        return Warehouse(*place.read(), access.config.environment)
+        return WarehouseState(*place.read(), access.config.environment)
 
 
-def warn_if_only_prod(access: Access, warehouse: Warehouse) -> None:
+def warn_if_only_prod(access: Access, warehouse: WarehouseState) -> None:
     """An environment that was never built reads prod's tables, and so does a slip in its name."""
     name, known = warehouse.environment, warehouse.records.environments
     if name not in known and warehouse.prod:
@@ -37,7 +37,7 @@ def model_named(compilation: Compilation, name: str) -> Node:
     return node
 
 
-def built(warehouse: Warehouse, name: str) -> Version:
+def built(warehouse: WarehouseState, name: str) -> Version:
     """The version that the environment shows. Raises if there is none."""
     if version := warehouse.readable(name):
         return version
@@ -50,14 +50,14 @@ def built(warehouse: Warehouse, name: str) -> Version:
     )
 
 
-def shown_at(warehouse: Warehouse, name: str) -> Relation:
+def shown_at(warehouse: WarehouseState, name: str) -> Relation:
     """The published name of a model where that stands, and else its stored one."""
     version, publication = built(warehouse, name), warehouse.publication(name)
     published = publication.relation if publication else None
     return published if published and warehouse.inventory.kind_of(published) else version.relation
 
 
-def location_of(compilation: Compilation, warehouse: Warehouse, name: str) -> Relation | str | None:
+def location_of(compilation: Compilation, warehouse: WarehouseState, name: str) -> Relation | str | None:
     """Where a model or a source is read, if it is there: an object, or the SQL that reads files."""
     node = compilation.graph.nodes.get(name)
     if node and node.model:

@@ -14,12 +14,12 @@ from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.files.sources.read import files_stamps, read_source_sql
 from headwater.graph.graph import Graph, Node
-from headwater.planner.inputs import Inputs
+from headwater.planner.inputs import PlanInputs
 from headwater.planner.plan import Plan, Request
 from headwater.planner.planner import make_plan
-from headwater.planner.scope import Scope, scope_of
+from headwater.planner.scope import RunScope, scope_of
 from headwater.planner.sites import sites_of
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.model import Model
 from headwater.project.secrets import concealable, redact
 from headwater.project.templates.render import with_sql
@@ -27,7 +27,7 @@ from headwater.project.templates.scope import scope_of as scope_of_templates
 from headwater.records import Code
 from headwater.runner.publish.access import guard_refusals
 from headwater.sql.names import Site
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.checkout import with_checkout
 from headwater.workspace.compilation import Compilation, few_collections, refuse_errors
 from headwater.workspace.upgrade import as_stored, tokens_in_use, upgraded
@@ -38,7 +38,7 @@ _STAMPS_PER_QUERY = 50
 class Planning:
     """Plans one request, as often as the state has to be read again."""
 
-    def __init__(self, compilation: Compilation, place: Workplace, request: Request) -> None:
+    def __init__(self, compilation: Compilation, place: Warehouse, request: Request) -> None:
         self._compilation = compilation
         self._graph = compilation.graph
         self._environment = concealable(compilation.config)
@@ -48,14 +48,16 @@ class Planning:
         self._former_tokens: dict[str, str | None] = {}
         self._sites: set[Site] = set()
 
-    def read_state(self, *, save_upgrade: bool = False) -> Warehouse:
+    def read_state(self, *, save_upgrade: bool = False) -> WarehouseState:
         """Call it under the project's lock."""
         with few_collections():
             records, inventory = self._place.read(self._sites)
         records = upgraded(records, self._compilation, self._place, save=save_upgrade)
-        return Warehouse(records, inventory, self._request.environment)
+        return WarehouseState(records, inventory, self._request.environment)
 
-    def scope(self, warehouse: Warehouse, selection: Collection[str] | None, named: Collection[str] = ()) -> Scope:
+    def scope(
+        self, warehouse: WarehouseState, selection: Collection[str] | None, named: Collection[str] = ()
+    ) -> RunScope:
         environment = warehouse.records.environments.get(self._request.environment)
         undone = environment.held if environment and self._request.takes_data else {}
         held = {name: code for name, code in undone.items() if is_same_file(self._code_id(name), code)}
@@ -108,7 +110,7 @@ class Planning:
             for number, *found in session.query(" UNION ALL ".join(queries)).rows:
                 self._tokens[asked[number][0]] = digest(found)
 
-    def plan(self, warehouse: Warehouse, scope: Scope) -> Plan:
+    def plan(self, warehouse: WarehouseState, scope: RunScope) -> Plan:
         nodes, config = self._graph.nodes, self._compilation.config
         code = {
             name: code_of(nodes[name], self._environment)
@@ -143,7 +145,7 @@ class Planning:
             .identities([each for each in sources.values() if each.site == site])
             .items()
         }
-        inputs = Inputs(
+        inputs = PlanInputs(
             project=self._graph,
             graph=graph,
             scope=scope,
@@ -170,7 +172,7 @@ class Planning:
         node = self._graph.nodes.get(name)
         return code_id(code_of(node, self._environment)) if node and node.model else ""
 
-    def _relinked(self, warehouse: Warehouse, scope: Scope, as_published: Mapping[str, Code]) -> Graph:
+    def _relinked(self, warehouse: WarehouseState, scope: RunScope, as_published: Mapping[str, Code]) -> Graph:
         """A parent outside the scope is what its table holds, whatever its file says by now."""
         nodes = self._graph.nodes
         definitions = {
@@ -214,7 +216,7 @@ class Planning:
             raise error(message, Position(published.path), hint)
 
 
-def _explained(problem: Problem, scope: Scope) -> Problem:
+def _explained(problem: Problem, scope: RunScope) -> Problem:
     if problem.model in scope.followers - scope.recording:
         message = f"the view {problem.model}, outside the selection, would stop working: {problem.message}"
         return replace(problem, message=message, hint="this is its published SQL; select it too")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.compile import with_imports
 from headwater.compiler.compiler_id import compiler_id, records_externals
-from headwater.compiler.drafts import Definition
+from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.stored_code import code_id, restored
 from headwater.digests import digest
 from headwater.files.sources.read import read_source_sql
@@ -23,11 +23,11 @@ from headwater.planner.upstream import fingerprints_read, traced_over
 from headwater.project.frontmatter import without_frontmatter
 from headwater.project.secrets import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.compilation import Compilation
 
 
-def upgraded(records: Records, compilation: Compilation, place: Workplace, *, save: bool) -> Records:
+def upgraded(records: Records, compilation: Compilation, place: Warehouse, *, save: bool) -> Records:
     """A version that cannot be worked out again keeps its fingerprints, and at worst is built again."""
     stale = [version for version in records.versions.values() if version.compiler != compiler_id()]
     if not stale:
@@ -42,7 +42,7 @@ def upgraded(records: Records, compilation: Compilation, place: Workplace, *, sa
         if old.store in stores and stores[old.store].written_with == old.fingerprints:
             stores[old.store] = replace(stores[old.store], written_with=upgrade.versions[old.id].fingerprints)
     if save:
-        with place.ledger.noting() as state:
+        with place.ledger.state_transaction() as state:
             state.code.add({id_: upgrade.code[id_] for id_ in upgrade.code.keys() - state.code.all_keys()})
             state.versions.put({version.id: upgrade.versions[version.id] for version in stale})
             for store in stores.values():
@@ -164,7 +164,7 @@ class _Upgrade:
             self._file_sources[name] = SOURCE + digest(read_source_sql(self._compilation.config.root, node.source))
         return identity != self._file_sources[name]
 
-    def _with_later_digests(self, stored: Definition) -> Definition:
+    def _with_later_digests(self, stored: ModelDefinition) -> ModelDefinition:
         """The first releases left out the branches on time of a template, and the modules that Python imports."""
         node, then = self._compilation.graph.nodes.get(stored.model.name), stored.model
         if node is None or (now := node.model) is None or now.broken:

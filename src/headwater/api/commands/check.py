@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from headwater.api.commands.run import Selection, selected_nodes
 from headwater.errors import Problem
 from headwater.planner.plan import Plan, Request, Step
-from headwater.planner.warehouse_state import Warehouse
-from headwater.runner.checks.published import Audit
+from headwater.planner.warehouse_state import WarehouseState
+from headwater.runner.checks.published import PublishedChecks
 from headwater.workspace.compilation import Compilation, refuse_errors
 from headwater.workspace.connections import Access
 from headwater.workspace.locations import location_of, warn_if_only_prod
@@ -46,9 +46,9 @@ def check(
     place = access.place()
     with place.locks.alive(request.nonce):
         with place.locks.project():
-            warehouse = Warehouse(*place.read(), request.environment)
+            warehouse = WarehouseState(*place.read(), request.environment)
             warn_if_only_prod(access, warehouse)
-            audit = Audit(place, access.config, _plan(compilation, warehouse, request, names))
+            audit = PublishedChecks(place, access.config, _plan(compilation, warehouse, request, names))
             audit.begin()
         outcomes = audit.carry_out(threads or access.engine.threads)
     tables = []
@@ -69,7 +69,7 @@ def check(
     )
 
 
-def _plan(compilation: Compilation, warehouse: Warehouse, request: Request, names: list[str]) -> Plan:
+def _plan(compilation: Compilation, warehouse: WarehouseState, request: Request, names: list[str]) -> Plan:
     """Steps that wait for nothing, so that one failure hides no other."""
     nodes = [node for name in names if (node := compilation.graph.nodes[name]).checks]
     read = {name for node in nodes for name in (node.name, *node.checked_against)}

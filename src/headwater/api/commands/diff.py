@@ -12,12 +12,12 @@ from headwater.errors import HeadwaterError, did_you_mean, error
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import Flow
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import load_config
 from headwater.project.settings.environments import environment_name
 from headwater.runner.privacy.errors import HIDDEN
-from headwater.warehouse.row_diffs import Comparison, Shared, Tally
+from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
 from headwater.workspace.compilation import Compilation
 from headwater.workspace.connections import Access
 from headwater.workspace.locations import built, model_named, shown_at, warehouse_of
@@ -94,7 +94,7 @@ def diff(access: Access, compilation: Compilation, model: str, against: str, key
     shared = [Shared(was, each) for each in new if (was := by_name.get(each.name) or by_name.get(each.name.lower()))]
     names = [each.new.name for each in shared]
     places = _key_places(node, key or _own_key(node), names, [column.name for column in (*old, *new)])
-    tally = Comparison(session, (session.qualify(old_table), session.qualify(new_table)), shared, places).tally()
+    tally = RowComparison(session, (session.qualify(old_table), session.qualify(new_table)), shared, places).tally()
     kept = {each.old.name for each in shared}
     columns = ColumnsDiff(
         added=tuple(column for column in new if column.name not in names),
@@ -128,14 +128,14 @@ def _require_comparable(config: Config, against: str) -> None:
         raise error(message, hint=_ONE_WAREHOUSE)
 
 
-def _side(warehouse: Warehouse, environment: str, node: Node) -> Warehouse:
+def _side(warehouse: WarehouseState, environment: str, node: Node) -> WarehouseState:
     known = warehouse.records.environments
     if environment not in known:
         hint = did_you_mean(environment, known) or f"build it with `headwater run --env {environment}`"
         raise error(f"there is no environment `{environment}`", hint=hint)
     if node.materialized == "script":
         raise error(f"{node.name} is a script, which has no rows", hint="name a table or a view")
-    return Warehouse(warehouse.records, warehouse.inventory, environment)
+    return WarehouseState(warehouse.records, warehouse.inventory, environment)
 
 
 def _own_key(node: Node) -> tuple[str, ...]:
@@ -160,7 +160,7 @@ def _key_places(node: Node, key: Sequence[str], shared: list[str], either: list[
     return list(dict.fromkeys(found))
 
 
-def _personal(graph: Graph, node: Node, sides: list[Warehouse]) -> Callable[[str], bool]:
+def _personal(graph: Graph, node: Node, sides: list[WarehouseState]) -> Callable[[str], bool]:
     """One side was built from other code, where a mask may be missing or a column may still have been a copy."""
     flow = Flow(graph, "pii", through_masks=True)
     read_before = (parent for side in sides for parent in built(side, node.name).parents if parent in graph.nodes)

@@ -18,7 +18,7 @@ from headwater.graph.columns import UNKNOWN, columns_read
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import Flow
 from headwater.lineage.values import BaseColumn
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.model import Model
 from headwater.project.secrets import looks_secret, redact
 from headwater.project.settings.config import Config
@@ -132,7 +132,7 @@ class _Sampler:
         return ", ".join(map(self._session.literal, sorted(values))) or "NULL"
 
 
-def _place(access: Access, warehouse: Warehouse, node: Node, reader: Node) -> str:
+def _place(access: Access, warehouse: WarehouseState, node: Node, reader: Node) -> str:
     if not warehouse.inventory.are_joined(node.stored_at, reader.runs_at):
         raise error(f"{reader.name} reads {node.name} from another connection", hint="write this test by hand")
     if node.source and node.source.path:

@@ -25,7 +25,7 @@ def export(access: Access, compilation: Compilation, model: str, asked: Export, 
     warehouse = warehouse_of(access)
     warn_if_only_prod(access, warehouse)
     relation = shown_at(warehouse, name)
-    target, protected = exporting.Target(name, asked.path, form), ProtectedPaths(config, may_add_files=True)
+    target, protected = exporting.ExportTarget(name, asked.path, form), ProtectedPaths(config, may_add_files=True)
     try:
         return exporting.export(access.place(), config, relation, target, protected)
     except HeadwaterError as failure:

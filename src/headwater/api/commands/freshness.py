@@ -13,7 +13,7 @@ from headwater.engines.protocol import ConnectionLostError, EngineError, Session
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.files.sources.read import source_files
 from headwater.graph.graph import Node
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import redact
 from headwater.project.settings.model import Freshness
 from headwater.runner.privacy.errors import without_pii
@@ -86,7 +86,9 @@ def _measured(
     return tables
 
 
-def _latest(access: Access, compilation: Compilation, warehouse: Warehouse, node: Node, column: str | None) -> datetime:
+def _latest(
+    access: Access, compilation: Compilation, warehouse: WarehouseState, node: Node, column: str | None
+) -> datetime:
     location = location_of(compilation, warehouse, node.name)
     if location is None:
         raise error(f"it is not built in {warehouse.environment}" if node.model else "it is not in the warehouse")

@@ -22,7 +22,7 @@ from headwater.planner.names import published_name
 from headwater.planner.plan import Request
 from headwater.project.extras import require_extra
 from headwater.records import PROD, ModelResult
-from headwater.runner.publish.access import fit_to_keep
+from headwater.runner.publish.access import without_hidden_rows
 from headwater.sql.names import Relation
 from headwater.warehouse.events import Event, ModelFinished, ModelStarted, Notice
 from headwater.workspace.compilation import Compilation
@@ -107,7 +107,7 @@ class _Report:
 
         send, now = self._collector.send, datetime.now(UTC)
         done = outcome if isinstance(outcome, RunResult) else None
-        results = {each.name: each for each in fit_to_keep(done.models, self._graph)} if done else {}
+        results = {each.name: each for each in without_hidden_rows(done.models, self._graph)} if done else {}
         for name in (name for name, result in results.items() if result.status in ("reused", "failed")):
             self._start(name, self._ended.get(name))
         for name in self._started:

@@ -28,7 +28,7 @@ from headwater.workspace.redact import environment_of
 _WRITERS = {"airflow": airflow.definitions, "dagster": dagster.definitions, "snowflake": snowflake.definitions}
 
 
-class Options(Struct, frozen=True):
+class OrchestrateOptions(Struct, frozen=True):
     environment: str
     connection: str | None
     variables: Mapping[str, Any]
@@ -55,7 +55,9 @@ class _CompileError(HeadwaterError):
     pass
 
 
-def orchestrate(root: Path, orchestrator: str, output: Path, options: Options, *, check: bool) -> Orchestration:
+def orchestrate(
+    root: Path, orchestrator: str, output: Path, options: OrchestrateOptions, *, check: bool
+) -> Orchestration:
     if orchestrator not in _WRITERS:
         hint = did_you_mean(orchestrator, _WRITERS) or f"choose from {', '.join(_WRITERS)}"
         raise error(f"there is no orchestrator `{orchestrator}`", hint=hint)
@@ -73,7 +75,7 @@ def orchestrate(root: Path, orchestrator: str, output: Path, options: Options, *
     return Orchestration(path=str(path), changed=before != written.text, warnings=written.warnings)
 
 
-def _deployment(root: Path, output: Path, options: Options) -> Deployment:
+def _deployment(root: Path, output: Path, options: OrchestrateOptions) -> Deployment:
     """From the files alone if they say enough, so that it is the same everywhere. Else the warehouse tells the rest."""
 
     def compiled(config: Config, *, offline: bool) -> Deployment:
@@ -94,7 +96,7 @@ def _deployment(root: Path, output: Path, options: Options) -> Deployment:
     return compiled(config, offline=False)
 
 
-def _of_compiled(access: Access, compilation: Compilation, output: Path, options: Options) -> Deployment:
+def _of_compiled(access: Access, compilation: Compilation, output: Path, options: OrchestrateOptions) -> Deployment:
     config, graph = access.config, compilation.graph
     if errors := [problem for problem in graph.problems if problem.severity == "error"]:
         raise _CompileError(*errors)
@@ -125,7 +127,7 @@ def _of_compiled(access: Access, compilation: Compilation, output: Path, options
     )
 
 
-def _flags(config: Config, options: Options) -> tuple[str, ...]:
+def _flags(config: Config, options: OrchestrateOptions) -> tuple[str, ...]:
     flags = ["--env", config.environment]
     flags += ["--connection", options.connection] if options.connection else []
     flags += ["--threads", str(options.threads)] if options.threads else []
@@ -138,7 +140,7 @@ def _flags(config: Config, options: Options) -> tuple[str, ...]:
     return tuple(flags)
 
 
-def _start(options: Options, config: Config) -> datetime | None:
+def _start(options: OrchestrateOptions, config: Config) -> datetime | None:
     if options.catch_up_from is None:
         return None
     start = datetime.fromisoformat(str(options.catch_up_from))

@@ -31,7 +31,7 @@ class Selection(Struct, frozen=True):
     recursive: bool = False
 
 
-class Conduct(Struct, frozen=True, kw_only=True):
+class RunOptions(Struct, frozen=True, kw_only=True):
     """How to go about a plan."""
 
     apply: bool
@@ -72,7 +72,7 @@ def selected_nodes(access: Access, compilation: Compilation, selection: Selectio
 
 
 def build(
-    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: Conduct
+    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: RunOptions
 ) -> RunResult:
     building = partial(_build, access, compilation, request, selection, conduct)
     if not conduct.apply:
@@ -90,7 +90,7 @@ def build(
 
 
 def _build(
-    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: Conduct
+    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: RunOptions
 ) -> RunResult:
     named, chosen = _chosen(access, compilation, request, selection)
     problems = compilation.problems(chosen)

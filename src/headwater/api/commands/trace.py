@@ -15,10 +15,10 @@ from msgspec import Struct
 from headwater.api.paths import STANDARD_INPUT, sql_files_at
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.lineage.query import ShapeOf
-from headwater.lineage.scripts.ddl_schema import Names, schema_from_ddl
+from headwater.lineage.scripts.ddl_schema import SchemaNames, schema_from_ddl
 from headwater.lineage.scripts.script import Script, StatementTrace, ViewOf, trace_scripts
 from headwater.lineage.values import ROW_ROLES as ROW_ROLES
-from headwater.lineage.values import BaseColumn, Shape
+from headwater.lineage.values import BaseColumn, TableSchema
 from headwater.lineage.values import ColumnLineage as ColumnLineage
 from headwater.project.text_files import MAX_FILE_BYTES, marked_encoding, read_bytes, with_line_feeds
 from headwater.sql.parser import dialect_named
@@ -180,15 +180,15 @@ def _decoded(file: str, text: str) -> Mapping[str, object]:
 
 
 def _shapes(tables: Mapping[str, object], dialect: str, place: Position | None) -> ShapeOf:
-    names = Names(tables, dialect)
+    names = SchemaNames(tables, dialect)
 
-    def shape_of(parts: tuple[str, ...]) -> Shape | None:
+    def shape_of(parts: tuple[str, ...]) -> TableSchema | None:
         return _shape(".".join(parts), names.get(parts), place)
 
     return shape_of
 
 
-def _shape(name: str, columns: object, place: Position | None) -> Shape | None:
+def _shape(name: str, columns: object, place: Position | None) -> TableSchema | None:
     """None for a table that is listed with no columns."""
     if isinstance(columns, (list, tuple)) and all(isinstance(column, str) for column in columns):
         columns = dict.fromkeys(columns)
@@ -196,4 +196,4 @@ def _shape(name: str, columns: object, place: Position | None) -> Shape | None:
         return None
     if not isinstance(columns, Mapping) or not set(map(type, columns.values())) <= {str, type(None)}:
         raise error(f"the schema's `{name}` does not map columns to types", place, _SCHEMA_FORM)
-    return Shape(name, tuple(columns), tuple(columns.values()))
+    return TableSchema(name, tuple(columns), tuple(columns.values()))

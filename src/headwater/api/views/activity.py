@@ -14,11 +14,11 @@ from headwater.engines.protocol import Column, EngineError
 from headwater.errors import HeadwaterError
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import Calendar, without
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Interval, Run
 from headwater.sql.names import Relation
 from headwater.workspace.connections import Access
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.locations import location_of, warehouse_of
 
 _RUNS = 20
@@ -40,7 +40,7 @@ class Activity(Struct, frozen=True, kw_only=True):
     freshness: TableFreshness | None = None
 
 
-def activity(atlas: Atlas, access: Access, name: str, now: datetime) -> Activity:
+def activity(atlas: ProjectIndex, access: Access, name: str, now: datetime) -> Activity:
     node = atlas.node(name)
     warehouse = warehouse_of(access)
     location = location_of(atlas.compilation, warehouse, node.name)
@@ -63,7 +63,7 @@ def activity(atlas: Atlas, access: Access, name: str, now: datetime) -> Activity
     )
 
 
-def _intervals(warehouse: Warehouse, node: Node, timezone: str, now: datetime) -> Intervals | None:
+def _intervals(warehouse: WarehouseState, node: Node, timezone: str, now: datetime) -> Intervals | None:
     if node.model is None or node.model.settings.incremental is None:
         return None
     version = warehouse.readable(node.name)

@@ -14,7 +14,7 @@ from headwater.graph.columns import UNKNOWN, Columns, Hop, hops_into, opaque_par
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_columns
 from headwater.lineage.values import ColumnTrace, Kind
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
 
 
@@ -62,7 +62,7 @@ class Outflow(Struct, frozen=True):
     tables: tuple[str, ...]
 
 
-class Card(Struct, frozen=True, kw_only=True):
+class TableCard(Struct, frozen=True, kw_only=True):
     table: str
     materialized: str
     description: str | None
@@ -82,17 +82,17 @@ def remark(problem: Problem) -> Remark:
     return Remark(problem.message, problem.hint, problem.severity, problem.model, *place)
 
 
-def card(atlas: Atlas, name: str) -> Card:
+def card(atlas: ProjectIndex, name: str) -> TableCard:
     if exposure := atlas.exposures.get(name):
         inflows = tuple(Inflow(hop.table, hop.column, None, hop.role) for hop in _exposure_hops(atlas, name))
         parents = tuple(dict.fromkeys(inflow.table for inflow in inflows))
-        return Card(
+        return TableCard(
             table=name, materialized="exposure", description=exposure.description, parents=parents, inflows=inflows
         )
     return card_of(atlas, atlas.graph, atlas.node(name))
 
 
-def card_of(atlas: Atlas, graph: Graph, node: Node) -> Card:
+def card_of(atlas: ProjectIndex, graph: Graph, node: Node) -> TableCard:
     """`graph` holds the node and its parents. Its readers are those of the atlas."""
     model = node.model
     # A link in the model folders may lead anywhere.
@@ -102,7 +102,7 @@ def card_of(atlas: Atlas, graph: Graph, node: Node) -> Card:
         Inflow(edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression)
         for edge in edges_of(graph, _hops(graph, node, Columns(graph)))
     )
-    return Card(
+    return TableCard(
         table=node.name,
         materialized=node.materialized,
         description=node.description,
@@ -117,7 +117,7 @@ def card_of(atlas: Atlas, graph: Graph, node: Node) -> Card:
     )
 
 
-def _columns(atlas: Atlas, node: Node) -> Iterator[CardColumn]:
+def _columns(atlas: ProjectIndex, node: Node) -> Iterator[CardColumn]:
     declared = {name.lower(): settings for name, settings in declared_columns(node).items()}
     flows = atlas.flows.items()
     for column in node.columns:
@@ -153,12 +153,12 @@ def _listed(node: Node, column: ColumnTrace) -> str:
     return column.name if any(each is column for each in node.columns) else UNKNOWN
 
 
-def _exposure_hops(atlas: Atlas, name: str) -> Iterator[Hop]:
+def _exposure_hops(atlas: ProjectIndex, name: str) -> Iterator[Hop]:
     for table, column in readings(atlas.graph, atlas.exposures[name]):
         yield Hop(table, column, name, None, "origins" if column else "depends_on")
 
 
-def _outflows(atlas: Atlas, table: str) -> tuple[Outflow, ...]:
+def _outflows(atlas: ProjectIndex, table: str) -> tuple[Outflow, ...]:
     graph, lookup = atlas.graph, Columns(atlas.graph)
     users: dict[tuple[str | None, str], dict[str, None]] = {}
     for reader in atlas.readers.get(table, ()):

@@ -12,7 +12,7 @@ from headwater.api.views.cards import Remark, remark
 from headwater.errors import HeadwaterError
 from headwater.graph.graph import Node
 from headwater.workspace.connections import Access
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
 
 _WHOLE_GRAPH = 60
@@ -58,7 +58,7 @@ class Page(Struct, frozen=True, kw_only=True):
     rendered: str | None = None
 
 
-def overview(atlas: Atlas) -> Overview:
+def overview(atlas: ProjectIndex) -> Overview:
     nodes = atlas.graph.nodes
     return Overview(
         name=atlas.config.name,
@@ -70,7 +70,7 @@ def overview(atlas: Atlas) -> Overview:
     )
 
 
-def index(atlas: Atlas) -> list[Entry]:
+def index(atlas: ProjectIndex) -> list[Entry]:
     tables = (
         Entry(
             name,
@@ -84,14 +84,14 @@ def index(atlas: Atlas) -> list[Entry]:
     return [*tables, *(Entry(name, "exposure", None, each.description, ()) for name, each in atlas.exposures.items())]
 
 
-def tagged(atlas: Atlas, tag: str) -> list[TaggedEnd]:
+def tagged(atlas: ProjectIndex, tag: str) -> list[TaggedEnd]:
     """The columns that carry a tag, parents first, and then those that mask it."""
     flow = atlas.flows.get(tag)
     found = (*flow.carried.items(), *flow.masked.items()) if flow else ()
     return [TaggedEnd(table, column) for table, columns in found for column in columns]
 
 
-def page(atlas: Atlas, access: Access | None, name: str, now: datetime, *, public: bool = False) -> Page:
+def page(atlas: ProjectIndex, access: Access | None, name: str, now: datetime, *, public: bool = False) -> Page:
     """A `public` page has no rendered SQL where that would take in an environment variable."""
     if exposure := atlas.exposures.get(name):
         return Page(facts=_stated({"Owner": exposure.owner, "Address": exposure.url}))
@@ -104,7 +104,7 @@ def page(atlas: Atlas, access: Access | None, name: str, now: datetime, *, publi
     )
 
 
-def _rendered(atlas: Atlas, access: Access, node: Node, now: datetime) -> str | None:
+def _rendered(atlas: ProjectIndex, access: Access, node: Node, now: datetime) -> str | None:
     if node.model is None or node.statement is None or not is_model_file(atlas.config.root, node.model.path):
         return None
     tables = {name: _as_published(atlas.graph.nodes[name]) for name in node.parents}

@@ -15,14 +15,14 @@ from headwater.api.overlay import compile_text
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError, Position, error
 from headwater.files.sources.read import paths_read
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.sql.names import Relation, site_of
 from headwater.sql.text import SqlError
 from headwater.wording import shortened
 from headwater.workspace.compilation import Compilation
 from headwater.workspace.connections import Access
-from headwater.workspace.index import Atlas
+from headwater.workspace.index import ProjectIndex
 from headwater.workspace.locations import location_of, warehouse_of
 
 MOST_ROWS = 100
@@ -38,13 +38,13 @@ class Preview(Struct, frozen=True):
     more: bool
 
 
-def preview_table(atlas: Atlas, access: Access, name: str) -> Preview:
+def preview_table(atlas: ProjectIndex, access: Access, name: str) -> Preview:
     location = _location(atlas.compilation, warehouse_of(access), atlas.node(name).name)
     session = access.engines.session(site_of(location))
     return _first_rows(atlas, session, f"SELECT * FROM {_named(session, location)}")
 
 
-def preview_text(atlas: Atlas, access: Access, path: str, text: str, now: datetime) -> Preview:
+def preview_text(atlas: ProjectIndex, access: Access, path: str, text: str, now: datetime) -> Preview:
     """What a first build would give, over the parents as they are built. By interval, the last whole one."""
     graph, node = compile_text(atlas, access, path, text)
     if node.statement is None or node.materialized == "script":
@@ -60,7 +60,7 @@ def preview_text(atlas: Atlas, access: Access, path: str, text: str, now: dateti
     return _first_rows(atlas, session, sql)
 
 
-def _location(compilation: Compilation, warehouse: Warehouse, name: str) -> Relation | str:
+def _location(compilation: Compilation, warehouse: WarehouseState, name: str) -> Relation | str:
     location = location_of(compilation, warehouse, name)
     if location is None:
         raise error(f"{name} is not built in {warehouse.environment}", hint="apply a plan, or use `headwater run`")
@@ -84,7 +84,7 @@ def _require_one_select(sql: str, dialect: str, path: str) -> None:
         raise error("only one SELECT, which writes nothing, can be previewed", Position(path))
 
 
-def _first_rows(atlas: Atlas, session: Session, sql: str) -> Preview:
+def _first_rows(atlas: ProjectIndex, session: Session, sql: str) -> Preview:
     session.confine(_source_files(atlas.config))
     is_late = threading.Event()
 

@@ -8,12 +8,12 @@ from headwater.checks.builtin.columns import COLUMN_CHECKS
 from headwater.checks.builtin.pairs import PAIR_CHECKS
 from headwater.checks.builtin.rows import ROW_CHECKS
 from headwater.checks.builtin.tables import TABLE_CHECKS
-from headwater.checks.definition import Alias, Definition
+from headwater.checks.definition import Alias, CheckDefinition
 from headwater.project.settings.model import Check
 
 DEFINITIONS = {each.name: each for each in (*ROW_CHECKS, *TABLE_CHECKS, *PAIR_CHECKS, *COLUMN_CHECKS)}
 
-NAMES: dict[str, tuple[Definition, Alias]] = {
+NAMES: dict[str, tuple[CheckDefinition, Alias]] = {
     spelling: (definition, alias)
     for definition in DEFINITIONS.values()
     for alias in (Alias(definition.name), *definition.other_names)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from headwater.checks.definition import Alias, Definition, Verdict
+from headwater.checks.definition import Alias, CheckDefinition, Verdict
 from headwater.checks.target import Target
 from headwater.sql.types import family
 
@@ -38,8 +38,10 @@ def _has_columns(it: Target) -> Verdict:
 
 def _of_shape(
     name: str, arguments: str, asserts: str, test: Callable[[Target], Verdict], *aliases: Alias | str
-) -> Definition:
-    return Definition(name, arguments, asserts, test, aliases, "is ignored", "makes no difference", counts_rows=False)
+) -> CheckDefinition:
+    return CheckDefinition(
+        name, arguments, asserts, test, aliases, "is ignored", "makes no difference", counts_rows=False
+    )
 
 
 COLUMN_CHECKS = (

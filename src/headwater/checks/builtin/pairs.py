@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from headwater.checks.definition import TIMES, Alias, Definition, Measure, Search, Verdict
+from headwater.checks.definition import TIMES, Alias, CheckDefinition, Measure, Search, Verdict
 from headwater.checks.target import ROWS, Target
 from headwater.sql.types import family
 
@@ -54,14 +54,14 @@ def _equality(it: Target) -> Search | Verdict:
 
 
 PAIR_CHECKS = (
-    Definition(
+    CheckDefinition(
         "relationships",
         "column to field? to_where? allow_null?",
         "every value is in the other table's column",
         _relationships,
         ("relationships_where", Alias("unexpected_rows_expectation", {"allow_null": False})),
     ),
-    Definition(
+    CheckDefinition(
         "equal_rowcount",
         "to",
         "the table has as many rows as the other",
@@ -71,7 +71,7 @@ PAIR_CHECKS = (
         on_empty="counts as 0 rows",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "fewer_rows_than",
         "to",
         "the table has fewer rows than the other",
@@ -80,7 +80,7 @@ PAIR_CHECKS = (
         on_empty="counts as 0 rows",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "equality",
         "to compare_columns? exclude_columns? precision?",
         "both tables hold the same rows, as often, in this table's columns",
@@ -89,7 +89,7 @@ PAIR_CHECKS = (
         on_empty="counts as 0 rows",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "cardinality_equality",
         "column to field?",
         "each value occurs as often in both tables",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import combinations
 
-from headwater.checks.definition import Alias, Definition, EachRow
+from headwater.checks.definition import Alias, CheckDefinition, EachRow
 from headwater.checks.target import Target, all_of, any_of
 from headwater.sql.types import family
 
@@ -49,7 +49,7 @@ def _columns_sum(it: Target) -> EachRow:
 
 
 ROW_CHECKS = (
-    Definition(
+    CheckDefinition(
         "not_null",
         "column",
         "no value is NULL",
@@ -57,14 +57,14 @@ ROW_CHECKS = (
         ("expect_column_values_to_not_be_null",),
         on_null="fails",
     ),
-    Definition(
+    CheckDefinition(
         "is_null",
         "column",
         "every value is NULL",
         lambda it: EachRow(f"{it.column} IS NOT NULL"),
         ("expect_column_values_to_be_null",),
     ),
-    Definition(
+    CheckDefinition(
         "accepted_values",
         "column values",
         "every value is listed",
@@ -75,21 +75,21 @@ ROW_CHECKS = (
             "ExpectColumnDistinctValuesToBeInSet",
         ),
     ),
-    Definition(
+    CheckDefinition(
         "not_accepted_values",
         "column values",
         "no value is listed",
         lambda it: EachRow(it.listed(it.column)),
         ("expect_column_values_to_not_be_in_set",),
     ),
-    Definition(
+    CheckDefinition(
         "between",
         "column min|max inclusive?",
         "every value is in range",
         lambda it: EachRow(f"NOT {it.within(it.column)}"),
         ("expect_column_values_to_be_between", "accepted_range"),
     ),
-    Definition(
+    CheckDefinition(
         "matches",
         "column pattern match_on? allow_null?",
         "every value has a match of a regular expression",
@@ -100,7 +100,7 @@ ROW_CHECKS = (
             "match_regex_pattern_list",
         ),
     ),
-    Definition(
+    CheckDefinition(
         "not_matches",
         "column pattern",
         "no value has a match of any of the regular expressions",
@@ -111,7 +111,7 @@ ROW_CHECKS = (
             "not_match_regex_pattern_list",
         ),
     ),
-    Definition(
+    CheckDefinition(
         "like",
         "column like match_on?",
         "every value is LIKE a pattern",
@@ -122,7 +122,7 @@ ROW_CHECKS = (
             "match_like_pattern_list",
         ),
     ),
-    Definition(
+    CheckDefinition(
         "not_like",
         "column like",
         "no value is LIKE any of the patterns",
@@ -134,7 +134,7 @@ ROW_CHECKS = (
             "count_by_value",
         ),
     ),
-    Definition(
+    CheckDefinition(
         "length",
         "column min|max|equals inclusive?",
         "every value has so many characters",
@@ -146,24 +146,26 @@ ROW_CHECKS = (
             "string_length_between",
         ),
     ),
-    Definition(
+    CheckDefinition(
         "not_empty_string",
         "column trim?",
         "no value is empty or, unless `trim` is false, only spaces",
         lambda it: EachRow(f"trim({it.text}) = ''" if it.get("trim", True) else f"{it.text} = ''"),
     ),
-    Definition("valid_email", "column", "every value has the form of an email address", _has_form(_EMAIL)),
-    Definition("valid_url", "column", "every value is an http, https or ftp URL", _has_form(_URL)),
-    Definition("valid_uuid", "column", "every value is a UUID with its hyphens", _has_form(_UUID)),
-    Definition("valid_http_method", "column", "every value is an HTTP method, in capitals", _has_form(_HTTP_METHOD)),
-    Definition(
+    CheckDefinition("valid_email", "column", "every value has the form of an email address", _has_form(_EMAIL)),
+    CheckDefinition("valid_url", "column", "every value is an http, https or ftp URL", _has_form(_URL)),
+    CheckDefinition("valid_uuid", "column", "every value is a UUID with its hyphens", _has_form(_UUID)),
+    CheckDefinition(
+        "valid_http_method", "column", "every value is an HTTP method, in capitals", _has_form(_HTTP_METHOD)
+    ),
+    CheckDefinition(
         "expression",
         "sql",
         "no row makes the condition false",
         lambda it: EachRow(f"NOT {all_of(map(it.condition, it['sql']))}"),
         ("expression_is_true", "forall"),
     ),
-    Definition(
+    CheckDefinition(
         "columns_equal",
         "column_a column_b",
         "a equals b in every row",
@@ -171,21 +173,21 @@ ROW_CHECKS = (
         ("expect_column_pair_values_to_be_equal",),
         on_null="equals only NULL",
     ),
-    Definition(
+    CheckDefinition(
         "greater_than",
         "column_a column_b or_equal?",
         "a is greater than b in every row",
         lambda it: EachRow(f"{it.named('column_a')} {'<' if it.get('or_equal') else '<='} {it.named('column_b')}"),
         ("expect_column_pair_values_a_to_be_greater_than_b",),
     ),
-    Definition(
+    CheckDefinition(
         "accepted_pairs",
         "column_a column_b pairs",
         "every (a, b) is listed",
         _accepted_pairs,
         ("expect_column_pair_values_to_be_in_set",),
     ),
-    Definition(
+    CheckDefinition(
         "distinct_in_row",
         "columns",
         "within a row, no two of the columns are equal",
@@ -193,7 +195,7 @@ ROW_CHECKS = (
         ("expect_select_column_values_to_be_unique_within_record",),
         rule=lambda given: None if len(given["columns"]) > 1 else "needs two columns or more",
     ),
-    Definition(
+    CheckDefinition(
         "columns_sum",
         "columns total",
         "in every row the columns add up to the total, within 1e-9",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headwater.checks.bound import PRIMARY_KEY
-from headwater.checks.definition import TIMES, Alias, Definition, Measure, Search
+from headwater.checks.definition import TIMES, Alias, CheckDefinition, Measure, Search
 from headwater.checks.target import ROWS, Target, all_of, any_of
 
 _IGNORED = "is ignored"
@@ -35,9 +35,9 @@ def _in_range(aggregate: Callable[[Target], str]) -> Callable[[Target], Measure]
     return lambda it: Measure(it.within(aggregate(it)), aggregate(it))
 
 
-def _statistic(name: str, meaning: str, aggregate: Callable[[Target], str], *aliases: str) -> Definition:
+def _statistic(name: str, meaning: str, aggregate: Callable[[Target], str], *aliases: str) -> CheckDefinition:
     arguments, asserts = "column min|max inclusive?", f"{meaning} is in range"
-    return Definition(name, arguments, asserts, _in_range(aggregate), aliases, _IGNORED, counts_rows=False)
+    return CheckDefinition(name, arguments, asserts, _in_range(aggregate), aliases, _IGNORED, counts_rows=False)
 
 
 def _quantile(it: Target, share: float) -> str:
@@ -167,7 +167,7 @@ def _exclusive_ranges(it: Target) -> Search:
 
 
 TABLE_CHECKS = (
-    Definition(
+    CheckDefinition(
         "unique",
         "columns nulls_equal?",
         "no value, or combination of values, comes twice",
@@ -181,14 +181,14 @@ TABLE_CHECKS = (
         ),
         on_null="is ignored in one column; equals NULL in several",
     ),
-    Definition(
+    CheckDefinition(
         PRIMARY_KEY,
         "columns",
         "the key is never NULL and never comes twice",
         lambda it: _repeats(it, nulls="failing"),
         on_null="fails",
     ),
-    Definition(
+    CheckDefinition(
         "row_count",
         "min|max|equals|more_than",
         "the table has so many rows",
@@ -203,7 +203,7 @@ TABLE_CHECKS = (
         on_empty="counts as 0 rows",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "at_least_one",
         "column",
         "some value is not NULL",
@@ -212,7 +212,7 @@ TABLE_CHECKS = (
         on_empty="fails",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "not_constant",
         "column",
         "there is more than one distinct value",
@@ -221,7 +221,7 @@ TABLE_CHECKS = (
         on_empty="fails",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "not_null_proportion",
         "column min|max",
         "the share of values that are not NULL is in range",
@@ -229,7 +229,7 @@ TABLE_CHECKS = (
         on_null="counts",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "distinct_count",
         "column min|max|equals",
         "there are so many distinct values",
@@ -245,7 +245,7 @@ TABLE_CHECKS = (
         lambda it: f"{it.as_float(f'count(DISTINCT {it.value})')} / nullif(count({it.value}), 0)",
         "expect_column_proportion_of_unique_values_to_be_between",
     ),
-    Definition(
+    CheckDefinition(
         "contains_values",
         "column values",
         "each listed value occurs",
@@ -255,7 +255,7 @@ TABLE_CHECKS = (
         on_empty="fails",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "exact_values",
         "column values",
         "each listed value occurs, and no other",
@@ -265,7 +265,7 @@ TABLE_CHECKS = (
         on_empty="fails",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "most_common",
         "column values ties_okay?",
         "the most frequent value is listed; in a tie all are, or with `ties_okay` one",
@@ -288,7 +288,7 @@ TABLE_CHECKS = (
         "expect_column_stdev_to_be_between",
         "stddev_in_range",
     ),
-    Definition(
+    CheckDefinition(
         "quantiles_between",
         "column quantiles lowers uppers",
         "each quantile (0 to 100, interpolated) is in its own range",
@@ -298,7 +298,7 @@ TABLE_CHECKS = (
         counts_rows=False,
         rule=_one_range_each,
     ),
-    Definition(
+    CheckDefinition(
         "z_score",
         "column threshold",
         "no value is this many sample standard deviations from the mean",
@@ -306,7 +306,7 @@ TABLE_CHECKS = (
         ("expect_column_value_z_scores_to_be_less_than",),
         on_null=_IGNORED,
     ),
-    Definition(
+    CheckDefinition(
         "distribution",
         "column distribution threshold",
         "the KL divergence from the given shares, in nats, is below the threshold; an unlisted value fails",
@@ -315,7 +315,7 @@ TABLE_CHECKS = (
         on_null=_IGNORED,
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "kl_divergence",
         "column_a column_b threshold",
         "the KL divergence of a's values from b's, in nats, is below the threshold",
@@ -323,7 +323,7 @@ TABLE_CHECKS = (
         on_null=_IGNORED,
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "chi_square",
         "column_a column_b critical_value dependent?",
         "the chi-square of a and b is over the critical value; with `dependent: false`, it is not",
@@ -331,7 +331,7 @@ TABLE_CHECKS = (
         on_null=_IGNORED,
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "recency",
         "column within|datepart interval?",
         "the latest time is no older than `within`, or than `interval` times `datepart`",
@@ -340,14 +340,14 @@ TABLE_CHECKS = (
         on_empty="fails",
         counts_rows=False,
     ),
-    Definition(
+    CheckDefinition(
         "sequential_values",
         "column interval? datepart? partition_by?",
         "the sorted values step by the interval (1)",
         _sequential,
         on_null=_IGNORED,
     ),
-    Definition(
+    CheckDefinition(
         "mutually_exclusive_ranges",
         "lower_column upper_column partition_by? gaps? zero_length_range_allowed?",
         "each row's range runs forward and overlaps no other",

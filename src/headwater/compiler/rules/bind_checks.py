@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headwater.checks.arguments import ARGUMENTS, ArgumentError
-from headwater.checks.bind import Call, calls
+from headwater.checks.bind import CheckCall, calls
 from headwater.checks.bound import BoundCheck, Declared
 from headwater.checks.builtin.catalog import NAMES, as_listed
 from headwater.checks.custom_sql import (
@@ -84,7 +84,7 @@ class Binder:
             raise ArgumentError("does not exist", hint or f"see `headwater check --list`, or write checks/{name}.sql")
         return [self._built_in(node, declared, call) for call in calls(declared, node.name)]
 
-    def _built_in(self, node: Node, declared: Declared, call: Call) -> BoundCheck:
+    def _built_in(self, node: Node, declared: Declared, call: CheckCall) -> BoundCheck:
         arguments, columns = dict(call.arguments), list[str]()
         for name in call.definition.parameters:
             if name in arguments and ARGUMENTS[name].names_columns:
@@ -114,7 +114,7 @@ class Binder:
             reads_clock=call.definition.name == "recency" or any(each.reads_clock for each in conditions),
         )
 
-    def _other_table(self, node: Node, call: Call) -> dict[str, str]:
+    def _other_table(self, node: Node, call: CheckCall) -> dict[str, str]:
         """`to` is a table, or where the check takes a `field` and has none, a table and its column."""
         arguments, key = call.arguments, call.keys["to"]
         written, field = arguments["to"], arguments.get("field")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from google.cloud import bigquery
 
 from headwater.digests import digest
-from headwater.engines.access import Guardian
+from headwater.engines.access import AccessControl
 from headwater.sql.access.rules import Guard, RowRule
 from headwater.sql.names import ObjectKind, Relation
 
@@ -27,7 +27,7 @@ _BUILDERS = "headwater_builders"
 _ACCESS_LISTS = threading.Lock()
 
 
-class BigQueryGuardian(Guardian):
+class BigQueryAccess(AccessControl):
     def __init__(self, session: BigQuerySession, client: BigQueryClient, builders: Collection[str]) -> None:
         super().__init__(session)
         self._table = session.table

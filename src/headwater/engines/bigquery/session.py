@@ -10,12 +10,12 @@ from typing import Any
 import pyarrow as pa
 from google.cloud import bigquery
 
-from headwater.engines.access import Guardian
+from headwater.engines.access import AccessControl
 from headwater.engines.arrow_files import as_parquet, spooled
 from headwater.engines.bigquery import types as bigquery_types
-from headwater.engines.bigquery.access import BigQueryGuardian
+from headwater.engines.bigquery.access import BigQueryAccess
 from headwater.engines.bigquery.client import BigQueryClient, DeniedError, MissingError
-from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Layout, Rows, Session
+from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Rows, Session, TableLayout
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -173,7 +173,7 @@ class BigQuerySession(Session):
             raise EngineError(f"BigQuery cannot have a schema `{name}`", hint=hint)
         super().create_schema(name, database)
 
-    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         clauses = self._layout_clauses(query, layout) if kind != "view" else ""
         self.execute(f"CREATE {kind.upper()} {self.qualify(relation)}{clauses} AS {query}")
         return None
@@ -188,10 +188,10 @@ class BigQuerySession(Session):
         if columns and kind != "view":
             self.comment(view, kind, description, columns)
 
-    def clone(self, original: Relation, copy: Relation, layout: Layout = PLAIN) -> None:
+    def clone(self, original: Relation, copy: Relation, layout: TableLayout = PLAIN) -> None:
         self.execute(f"CREATE TABLE {self.qualify(copy)} CLONE {self.qualify(original)}")
 
-    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+    def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         """By a copy job, which costs nothing and keeps the grants. Clones of clones go only three deep."""
         new, old = self.table(staged), None
         with suppress(MissingError):
@@ -246,8 +246,8 @@ class BigQuerySession(Session):
     def drop_key(self, table: Relation) -> None:
         self.execute(f"ALTER TABLE {self.qualify(table)} DROP PRIMARY KEY IF EXISTS")
 
-    def guardian(self) -> Guardian:
-        return BigQueryGuardian(self, self._client, self._builders)
+    def access_control(self) -> AccessControl:
+        return BigQueryAccess(self, self._client, self._builders)
 
     def confine(self, files: Sequence[str]) -> None:
         """BigQuery has no session that only reads, so the caller has to vouch for its query."""
@@ -258,7 +258,7 @@ class BigQuerySession(Session):
     def close(self) -> None:
         self._api.close()  # type: ignore[no-untyped-call]
 
-    def _layout_clauses(self, query: str, layout: Layout) -> str:
+    def _layout_clauses(self, query: str, layout: TableLayout) -> str:
         """Partitions are the days of one column. Any other column of `partition_by` leads the clustering instead."""
         types = {each.name.lower(): each.type for each in self.describe(query)} if layout.partition_by else {}
         dated = next((name for name in layout.partition_by if types.get(name.lower()) in _PARTITIONS), None)
@@ -297,6 +297,8 @@ def _columns(fields: Sequence[bigquery.SchemaField]) -> list[Column]:
     return [Column(field.name, bigquery_types.type_name(field)) for field in fields]
 
 
-def _layout_of(table: Any) -> Layout:
+def _layout_of(table: Any) -> TableLayout:
     partitions = table.time_partitioning
-    return Layout((partitions.field,) if partitions and partitions.field else (), tuple(table.clustering_fields or ()))
+    return TableLayout(
+        (partitions.field,) if partitions and partitions.field else (), tuple(table.clustering_fields or ())
+    )

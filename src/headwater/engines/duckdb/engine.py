@@ -72,7 +72,7 @@ class DuckDB(Engine):
         return self._path.exists()
 
     @contextmanager
-    def getting_ready(self, *, write: bool) -> Iterator[None]:
+    def preconnect(self, *, write: bool) -> Iterator[None]:
         """DuckDB reads its whole catalog when it opens a file. `open` finds that done: a process shares a file."""
         turn = _IN_PROCESS[self._path]
         if not self.exists() or not turn.acquire(blocking=False):

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from headwater.engines.duckdb.macros import macros
-from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Layout, Rows, Session
+from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Rows, Session, TableLayout
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -95,7 +95,7 @@ class DuckDBSession(Session):
         # The file's stem is a catalog's name, so two parts are ambiguous when a schema is called the same.
         return self.quote(name) if name in _SYSTEM_SCHEMAS else f"{self._database}.{self.quote(name)}"
 
-    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         return super().create(relation, kind, self._for_view(query) if kind == "view" else query)
 
     def repoint(self, view: Relation, query: str) -> bool:

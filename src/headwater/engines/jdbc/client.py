@@ -24,7 +24,7 @@ _BUSY_STATES = ("55P03", "40P01")
 _AFTER_MESSAGE = re.compile(r"; SQL statement:| in SQL statement | \[\d+-\d+\]$|\n")
 
 
-def connect(name: str, url: str, driver: str, jars: tuple[Path, ...], properties: Mapping[str, str]) -> Connection:
+def connect(name: str, url: str, driver: str, jars: tuple[Path, ...], properties: Mapping[str, str]) -> JdbcConnection:
     for jar in jars:
         if not jar.is_file():
             raise error(f"the connection `{name}` names the jar {jar}, which is not there", hint="correct `jars`")
@@ -45,7 +45,7 @@ def connect(name: str, url: str, driver: str, jars: tuple[Path, ...], properties
         raise error(f"cannot connect to `{name}`: {_message(failure, secrets)}", hint=hint) from None
     if opened is None:
         raise error(f"no driver takes the `url` of the connection `{name}`", hint="check `url`, `driver` and `jars`")
-    return Connection(name, opened, secrets)
+    return JdbcConnection(name, opened, secrets)
 
 
 def _start_java(name: str) -> None:
@@ -84,7 +84,7 @@ def _message(failure: Any, secrets: list[str]) -> str:
     return _AFTER_MESSAGE.split(text)[0].removeprefix("ERROR: ").removeprefix("FATAL: ")
 
 
-class Connection:
+class JdbcConnection:
     def __init__(self, name: str, java: Any, secrets: list[str]) -> None:
         self.java = java
         self._name = name

@@ -23,7 +23,7 @@ from headwater.errors import did_you_mean, error, how_to_install
 from headwater.sql.quote import DIALECTS
 
 if TYPE_CHECKING:
-    from headwater.engines.jdbc.client import Connection
+    from headwater.engines.jdbc.client import JdbcConnection
 
 SYSTEM_SCHEMAS = frozenset({"information_schema", "pg_catalog", "sys", "sysibm", "sysfun", "dbms_random"})
 _POSTGRES_DATABASE = re.compile(r"jdbc:postgresql:(?://[^/]*/)?([^?]*)")
@@ -41,7 +41,7 @@ class _Address(Struct, frozen=True):
         options = postgres_options(given.pop("options", "").replace("+-", " -").replace("-c+", "-c "))
         return affecting_results(given) | options
 
-    def connect(self, **defaults: str) -> Connection:
+    def connect(self, **defaults: str) -> JdbcConnection:
         if not all(map(find_spec, ("jpype", "pyarrow"))):
             hint = how_to_install("jdbc")
             raise error(f"the connection `{self.name}` needs JPype", hint=hint)

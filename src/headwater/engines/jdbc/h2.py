@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from headwater.engines.jdbc.session import JdbcSession
-from headwater.engines.protocol import PLAIN, Column, Layout
+from headwater.engines.protocol import PLAIN, Column, TableLayout
 from headwater.sql.names import ObjectKind, Relation
 
 
@@ -37,7 +37,7 @@ class H2Session(JdbcSession):
         count, unit = (count * 7, "day") if unit.lower() == "week" else (count, unit)
         return f"(INTERVAL '1' {unit} * {self.literal(count)})"
 
-    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+    def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         """A table cannot be dropped under a view. It steps aside, and the view is bound to its successor.
 
         In one request, which a server finishes though this process be killed.

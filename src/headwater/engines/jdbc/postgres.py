@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import jpype
 
-from headwater.engines.jdbc.client import Connection
+from headwater.engines.jdbc.client import JdbcConnection
 from headwater.engines.postgres.arrow import from_csv
 from headwater.engines.postgres.statements import PostgresSql
 from headwater.engines.protocol import ArrowStream, Column, EngineError, Rows
@@ -19,7 +19,7 @@ _CHUNK = 1 << 20
 
 
 class PostgresOverJdbcSession(PostgresSql):
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: JdbcConnection) -> None:
         self._connection = connection
 
     def execute(self, sql: str) -> int | None:

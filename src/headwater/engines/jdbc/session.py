@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from headwater.engines.arrow_streams import streamed
 from headwater.engines.jdbc import types
-from headwater.engines.jdbc.client import Connection, rows_of
+from headwater.engines.jdbc.client import JdbcConnection, rows_of
 from headwater.engines.jdbc.engine import SYSTEM_SCHEMAS
 from headwater.engines.protocol import (
     PLAIN,
@@ -20,10 +20,10 @@ from headwater.engines.protocol import (
     Column,
     ConnectionLostError,
     EngineError,
-    Layout,
     Match,
     Rows,
     Session,
+    TableLayout,
 )
 from headwater.engines.snowflake.names import shown, stored_column
 from headwater.sql.effects.user_functions import UserFunction
@@ -38,7 +38,7 @@ _HASH_DIGITS = 12
 class JdbcSession(Session):
     is_native = False
 
-    def __init__(self, connection: Connection, dialect: str, timezone: str) -> None:
+    def __init__(self, connection: JdbcConnection, dialect: str, timezone: str) -> None:
         self.dialect = dialect
         self._connection = connection
         with connection.translated(""):
@@ -103,7 +103,7 @@ class JdbcSession(Session):
     def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
         found = defaultdict(list)
         for catalog, schema, table, name, code, type_name, size, _, scale, *_ in self._catalog("getColumns", "%", "%"):
-            field = types.Field(name, code, type_name, size or 0, scale or 0)
+            field = types.JdbcField(name, code, type_name, size or 0, scale or 0)
             found[self._relation(schema or catalog, table)].append(Column(self._shown(name), field.type))
         return dict(found)
 
@@ -128,7 +128,7 @@ class JdbcSession(Session):
         names = ((str(schema).lower(), str(name).lower()) for schema, name in found)
         return [UserFunction(*each, changes_rows=True) for each in names if each[0] not in SYSTEM_SCHEMAS]
 
-    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         # Many a driver says 0, however many rows there are.
         return super().create(relation, kind, query, layout) or None
 

@@ -54,7 +54,7 @@ _ARROW = {
 _ITEM = re.compile(r"([a-z ]+?)(?:\((\d+)(?:, ?(\d+))?\))?( with time zone)?( array.*)?")
 
 
-class Field(Struct, frozen=True):
+class JdbcField(Struct, frozen=True):
     name: str
     code: int
     type_name: str
@@ -77,11 +77,11 @@ class Field(Struct, frozen=True):
         return f"{self.type_name}({self.precision})" if is_sized else self.type_name
 
 
-def fields_of(results: Any) -> list[Field]:
+def fields_of(results: Any) -> list[JdbcField]:
     """Of a result set, or of a prepared statement."""
     about = results.getMetaData()
     return [
-        Field(
+        JdbcField(
             str(about.getColumnLabel(at)),
             int(about.getColumnType(at)),
             str(about.getColumnTypeName(at)),
@@ -92,7 +92,7 @@ def fields_of(results: Any) -> list[Field]:
     ]
 
 
-def rows(results: Any, fields: Sequence[Field]) -> Iterator[tuple[Any, ...]]:
+def rows(results: Any, fields: Sequence[JdbcField]) -> Iterator[tuple[Any, ...]]:
     readers = [_reader(results, at, field.kind) for at, field in enumerate(fields, 1)]
     while results.next():
         yield tuple(read() for read in readers)
@@ -198,7 +198,7 @@ def _items(array: Any) -> list[Any]:
     return [item for _, item in rows(numbered, fields_of(numbered))]
 
 
-def _arrow_type(field: Field) -> pa.DataType:
+def _arrow_type(field: JdbcField) -> pa.DataType:
     if field.kind == "array":
         return _named_type(field.type_name.lower(), field.name)
     return _decimal(field.precision, field.scale) if field.kind == "numeric" else _ARROW.get(field.kind, pa.string())

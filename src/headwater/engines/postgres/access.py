@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from headwater.engines.access import Guardian
+from headwater.engines.access import AccessControl
 from headwater.sql.access.rules import Guard
 from headwater.sql.names import ObjectKind, Relation
 
 _EVERYONE = "public"
 
 
-class PostgresGuardian(Guardian):
+class PostgresAccess(AccessControl):
     def unknown(self, roles: Collection[str]) -> list[str]:
         known = self._roles()
         return [role for role in roles if role not in known and role.lower() != _EVERYONE]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from headwater.engines.access import Guardian
+from headwater.engines.access import AccessControl
 from headwater.engines.postgres import functions, views
-from headwater.engines.postgres.access import PostgresGuardian
+from headwater.engines.postgres.access import PostgresAccess
 from headwater.engines.protocol import ArrowStream, EngineError, Session
 from headwater.engines.result_settings import postgres_settings
 from headwater.sql.effects.user_functions import UserFunction
@@ -106,8 +106,8 @@ class PostgresSql(Session):
     def qualify_schema(self, name: str, database: str = "") -> str:
         return self.quote(name)
 
-    def guardian(self) -> Guardian:
-        return PostgresGuardian(self)
+    def access_control(self) -> AccessControl:
+        return PostgresAccess(self)
 
     def row_hash(self, values: Mapping[str, str]) -> str:
         return f"hash_record_extended(ROW({', '.join(self.comparable(*each) for each in values.items())}), 0)"

@@ -77,7 +77,7 @@ def altering(session: Session, table: Relation, ours: Callable[[Relation], bool]
             create = f"CREATE {view.kind.upper()} {session.qualify(view.relation)} {view.options} AS {view.query}"
             if _attempt(session, create) is None:
                 # It gets the old one's grants, and not the default ones besides.
-                session.guardian().seal(view.relation)
+                session.access_control().seal(view.relation)
                 for statement in comments[view.oid]:
                     session.execute(statement)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from headwater.digests import digest
-from headwater.engines.access import Guardian
+from headwater.engines.access import AccessControl
 from headwater.engines.protocol import Column
 from headwater.engines.snowflake.names import stored_object
 from headwater.sql.access.rules import Guard
@@ -16,7 +16,7 @@ from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import quote_identifier
 
 
-class SnowflakeGuardian(Guardian):
+class SnowflakeAccess(AccessControl):
     def unknown(self, roles: Collection[str]) -> list[str]:
         known = {row["name"] for row in self._session.query("SHOW ROLES").to_dicts()}
         return [role for role in roles if stored_object(role) not in known]

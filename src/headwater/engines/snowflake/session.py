@@ -8,19 +8,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from headwater.engines.access import Guardian
+from headwater.engines.access import AccessControl
 from headwater.engines.arrow_files import as_parquet, spooled
 from headwater.engines.protocol import (
     PLAIN,
     ArrowStream,
     Column,
     EngineError,
-    Layout,
     Rows,
     Session,
+    TableLayout,
 )
 from headwater.engines.snowflake import types
-from headwater.engines.snowflake.access import SnowflakeGuardian
+from headwater.engines.snowflake.access import SnowflakeAccess
 from headwater.engines.snowflake.client import MissingError, SnowflakeClient
 from headwater.engines.snowflake.names import Spellings, shown, stored_column, stored_object
 from headwater.sql.effects.user_functions import UserFunction
@@ -174,7 +174,7 @@ class SnowflakeSession(Session):
             raise EngineError(f"the schema {name} is not empty")
         super().drop_schema(name, database)
 
-    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         if kind == "table":
             self.execute(f"CREATE TABLE {self.qualify(relation)} AS {query}")
         else:
@@ -205,10 +205,10 @@ class SnowflakeSession(Session):
         self.define(view, "view", query)
         return True
 
-    def clone(self, original: Relation, copy: Relation, layout: Layout = PLAIN) -> None:
+    def clone(self, original: Relation, copy: Relation, layout: TableLayout = PLAIN) -> None:
         self.execute(f"CREATE TABLE {self.qualify(copy)} CLONE {self.qualify(original)}")
 
-    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+    def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         self.execute(f"CREATE OR REPLACE TABLE {self.qualify(table)} CLONE {self.qualify(staged)} COPY GRANTS")
         # A clone keeps its key, but is not kept in its order until it is told to.
         if layout.partition_by or layout.cluster_by:
@@ -246,8 +246,8 @@ class SnowflakeSession(Session):
         if self.query(f"SHOW PRIMARY KEYS IN TABLE {self.qualify(table)}").rows:
             self.execute(f"ALTER TABLE {self.qualify(table)} DROP PRIMARY KEY")
 
-    def guardian(self) -> Guardian:
-        return SnowflakeGuardian(self)
+    def access_control(self) -> AccessControl:
+        return SnowflakeAccess(self)
 
     def confine(self, files: Sequence[str]) -> None:
         """Snowflake has no session that only reads. `query` sends one statement, and the caller vouches for that."""
@@ -258,7 +258,7 @@ class SnowflakeSession(Session):
     def close(self) -> None:
         self._client.close()
 
-    def _cluster(self, relation: Relation, kind: ObjectKind, layout: Layout) -> None:
+    def _cluster(self, relation: Relation, kind: ObjectKind, layout: TableLayout) -> None:
         """Snowflake has no partitions to declare, and prunes by a clustering key instead."""
         if key := dict.fromkeys(map(self.quote, (*layout.partition_by, *layout.cluster_by))):
             self.execute(f"ALTER {kind.upper()} {self.qualify(relation)} CLUSTER BY ({', '.join(key)})")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import dropwhile
 
-from headwater.engines.protocol import PLAIN, Column, Layout, Match, Merge
+from headwater.engines.protocol import PLAIN, Column, Match, Merge, TableLayout
 from headwater.engines.spark.client import Client
 from headwater.engines.spark.session import SparkSession
 from headwater.sql.names import ObjectKind, Relation
@@ -20,10 +20,10 @@ _SUBQUERY = re.compile(r"\bselect\b", re.I)
 class ParquetSession(SparkSession):
     def __init__(self, client: Client) -> None:
         super().__init__(client)
-        self._layouts: dict[Relation, Layout] = {}
+        self._layouts: dict[Relation, TableLayout] = {}
         """Of the tables that this session made, which are the only ones that it changes."""
 
-    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: Layout = PLAIN) -> int | None:
+    def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         if kind != "table":
             self.define(relation, kind, query)
             return None
@@ -66,7 +66,7 @@ class ParquetSession(SparkSession):
         items = ", ".join(f"{value} AS {self.quote(name)}" for name, value in values.items())
         self._rewrite(table, f"SELECT {items} FROM {self.qualify(table)}")
 
-    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+    def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         self.in_one_request([f"DROP TABLE IF EXISTS {self.qualify(table)}", *self._renaming(staged, table)])
 
     def move(self, relation: Relation, kind: ObjectKind, to: Relation) -> None:
@@ -93,7 +93,7 @@ class ParquetSession(SparkSession):
         fixed = self._partitions(table) if remarks else []
         return [remark for column, remark in remarks.items() if column not in fixed]
 
-    def _stored_as(self, query: str, layout: Layout) -> str:
+    def _stored_as(self, query: str, layout: TableLayout) -> str:
         """Partitioning moves its columns to the end. Where that would change the table, its files are sorted."""
         partitions = list(layout.partition_by)
         if partitions:
@@ -158,7 +158,7 @@ class DeltaSession(ParquetSession):
     def merge(self, table: Relation, merge: Merge) -> None:
         (ParquetSession if _SUBQUERY.search(merge.on) else SparkSession).merge(self, table, merge)
 
-    def put_in_place(self, staged: Relation, table: Relation, layout: Layout = PLAIN) -> None:
+    def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         if not self._is_delta(table):
             super().put_in_place(staged, table, layout)
             return
@@ -182,7 +182,7 @@ class DeltaSession(ParquetSession):
         clause = f"WHEN NOT MATCHED BY SOURCE AND {where} THEN" if match.absent else f"AND {where} WHEN MATCHED THEN"
         self.execute(f"MERGE INTO {self.qualify(table)} AS t USING {match.source} AS i ON {match.on} {clause} {action}")
 
-    def _stored_as(self, query: str, layout: Layout, description: str | None = None) -> str:
+    def _stored_as(self, query: str, layout: TableLayout, description: str | None = None) -> str:
         """A table has partitions or clustering, never both."""
         arranged = ""
         if layout.partition_by:

@@ -26,7 +26,7 @@ _PLACES_OF_A_SECOND = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
 _DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
 
 
-class Reading(Struct, frozen=True):
+class ValueReading(Struct, frozen=True):
     """How to read a column."""
 
     type: str
@@ -72,19 +72,19 @@ def file_habits(settings: Settings, separator: str, columns: Iterable[Collection
     return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
 
 
-def reading_of(written: Collection[str], type_name: str | None, habits: Habits, *, quoted: bool) -> Reading:
+def reading_of(written: Collection[str], type_name: str | None, habits: Habits, *, quoted: bool) -> ValueReading:
     """Return how to read these distinct values: as the declared type if there is one, else as the type they suggest."""
     return declared(written, type_name, habits) if type_name else inferred(written, habits, quoted=quoted)
 
 
-def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) -> Reading:
+def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) -> ValueReading:
     """The narrowest kind of type that loses nothing of these distinct values.
 
     What JSON has `quoted` is text, unless it is a date, which JSON cannot write otherwise.
     """
     values = _trimmed(written)
     if not values:
-        return Reading(TEXT)
+        return ValueReading(TEXT)
     if not quoted and all(value.lower() in ("true", "false") for value in values):
         return _reading("BOOLEAN", written, {})
     kinds = ((_moments, dates.moment_type), (_numbers, numbers.number_type))
@@ -92,13 +92,13 @@ def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) 
         spellings = respell(values, habits)
         if spellings is not None and (found := type_of(spellings.values() or values)):
             return _reading(found, written, spellings)
-    return Reading(TEXT)
+    return ValueReading(TEXT)
 
 
-def declared(written: Collection[str], type_name: str, habits: Habits) -> Reading:
+def declared(written: Collection[str], type_name: str, habits: Habits) -> ValueReading:
     """Refuses what a cast would round or cut short. What a cast refuses is left to it."""
     if type_name == TEXT:
-        return Reading(TEXT)
+        return ValueReading(TEXT)
     values, spellings = _trimmed(written), {}
     if re.fullmatch(f"{_EXACT_TYPE}|FLOAT|DOUBLE", type_name):
         spellings = _declared_numbers(values, type_name, habits)
@@ -120,11 +120,11 @@ def _trimmed(written: Collection[str]) -> list[str]:
     return [value for value in map(str.strip, written) if value]
 
 
-def _reading(type_name: str, written: Collection[str], spellings: dict[str, str]) -> Reading:
+def _reading(type_name: str, written: Collection[str], spellings: dict[str, str]) -> ValueReading:
     """Outside text, spaces around a value mean nothing, and neither does an empty one."""
     suspects = written if spellings else [value for value in written if not value or value != value.strip()]
     pairs = ((value, spellings.get(value.strip(), value.strip()) or None) for value in suspects)
-    return Reading(type_name, {old: new for old, new in pairs if old != new})
+    return ValueReading(type_name, {old: new for old, new in pairs if old != new})
 
 
 def _all(values: Collection[str], respell: _Respell) -> dict[str, str] | None:

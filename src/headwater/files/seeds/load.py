@@ -19,7 +19,7 @@ from msgspec import Struct
 from headwater.errors import Position, Problem, error
 from headwater.files.progress import Meter
 from headwater.files.seeds import column_types
-from headwater.files.seeds.column_types import TEXT, Habits, Reading, UnreadableError
+from headwater.files.seeds.column_types import TEXT, Habits, UnreadableError, ValueReading
 from headwater.files.seeds.samples import Plain, Values, plain_form, telling_values
 from headwater.files.seeds.stray_rows import total_label, unit_label
 from headwater.files.seeds.text_files import SeedFile, is_personal, seed_file
@@ -181,7 +181,7 @@ class FileLoad:
         items = (f"if(list_contains({listed}, trim({f}, {spaces})), null, {f}) as {f}" for f in self._fields)
         return f"select {', '.join(items)} from ({rows})"
 
-    def _typed(self, readings: Mapping[int, Reading], spellings: Mapping[int, str]) -> str:
+    def _typed(self, readings: Mapping[int, ValueReading], spellings: Mapping[int, str]) -> str:
         """`spellings` has a table for each column that is still to be respelled."""
         items, joins = [], []
         for index, reading in readings.items():
@@ -205,7 +205,7 @@ class FileLoad:
             return self._others.habits
         return column_types.file_habits(self._model.settings, self._file.separator, values)
 
-    def _reading(self, index: int, values: list[str], habits: Habits) -> Reading:
+    def _reading(self, index: int, values: list[str], habits: Habits) -> ValueReading:
         name = self._file.header[index].casefold()
         quoted = name in self._others.quoted if self._others else index in self._file.quoted
         return column_types.reading_of(self._with_others(index, values), self._types[index], habits, quoted=quoted)
@@ -214,7 +214,7 @@ class FileLoad:
         others = self._others and self._others.examples.get(self._file.header[index].casefold())
         return [*values, *others] if others else values
 
-    def _readings(self, distinct: Values) -> dict[int, Reading]:
+    def _readings(self, distinct: Values) -> dict[int, ValueReading]:
         habits, faults, readings = self._habits(distinct), Faults(), {}
         for index, (name, values) in enumerate(zip(self._file.header, distinct, strict=True)):
             try:
@@ -238,7 +238,7 @@ class FileLoad:
                 position = self._file.position(index, row[index].strip(), last=row is last)
                 raise error(f"this looks like a row of {kind}, not of data", position, hint)
 
-    def _refuse_misfits(self, readings: Mapping[int, Reading], distinct: Values) -> None:
+    def _refuse_misfits(self, readings: Mapping[int, ValueReading], distinct: Values) -> None:
         faults = Faults()
         for index, reading in readings.items():
             if self._types[index] not in (None, TEXT) and distinct[index]:

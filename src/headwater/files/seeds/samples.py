@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from headwater.files.seeds.column_types import TEXT, Reading
+from headwater.files.seeds.column_types import TEXT, ValueReading
 
 SAMPLE_CELLS = 10_000
 
@@ -57,7 +57,7 @@ def telling_values(
         assumed = kept
 
 
-def plain_form(reading: Reading, *, declared: bool) -> Plain | None:
+def plain_form(reading: ValueReading, *, declared: bool) -> Plain | None:
     pattern = _pattern(reading.type, declared=declared)
     if pattern is None or any(_misleads(old, new, pattern) for old, new in reading.respelled.items()):
         return None

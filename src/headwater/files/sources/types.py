@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from headwater.digests import digest
 from headwater.files.seeds import column_types
-from headwater.files.seeds.column_types import TEXT, Habits, Reading, UnreadableError
+from headwater.files.seeds.column_types import TEXT, Habits, UnreadableError, ValueReading
 from headwater.files.seeds.examples import examples, is_text
 from headwater.files.seeds.load import OtherFiles
 from headwater.project.settings.model import Settings
@@ -86,7 +86,7 @@ class SourceTypes:
         respelled = self._reading(column, values).respelled
         return [respelled.get(value, value) for value in values]
 
-    def _reading(self, column: str, more: Sequence[str] = ()) -> Reading:
+    def _reading(self, column: str, more: Sequence[str] = ()) -> ValueReading:
         values, quoted = [*more, *self.shared.examples[column]], column in self.shared.quoted
         try:
             return column_types.reading_of(values, self._declared.get(column), self.shared.habits, quoted=quoted)

@@ -7,7 +7,7 @@ from typing import Any
 
 from headwater.checks.arguments import ArgumentError
 from headwater.checks.builtin.catalog import NAMES
-from headwater.dbt.manifest import Resource as Compiled
+from headwater.dbt.manifest import ManifestResource as Compiled
 from headwater.errors import Position
 from headwater.importers.check_names import filed, respelled
 from headwater.importers.converted import Report, stated

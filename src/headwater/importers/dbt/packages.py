@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report
-from headwater.importers.jinja_tags import Block, named_blocks
+from headwater.importers.jinja_tags import JinjaBlock, named_blocks
 from headwater.importers.source_yaml import Located, listed, read_yaml
 from headwater.project.text_files import find_files, read_text
 
@@ -76,7 +76,7 @@ class Macro(Struct, frozen=True):
     package: str
     file: File
     file_text: str
-    block: Block
+    block: JinjaBlock
 
     @property
     def text(self) -> str:

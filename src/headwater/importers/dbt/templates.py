@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from headwater.dbt.compiled_sql import compiled_sql, respelled, spelling
 from headwater.dbt.manifest import Manifest
-from headwater.dbt.manifest import Resource as Compiled
+from headwater.dbt.manifest import ManifestResource as Compiled
 from headwater.errors import HeadwaterError, Position
 from headwater.importers.converted import Report
 from headwater.importers.dbt import gaps
@@ -22,7 +22,7 @@ from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.rewrite import CALL, Rewriter
 from headwater.importers.jinja_tags import Tag, find_tags, substituted, verbatim
 from headwater.project.model import THIS, RunValue
-from headwater.project.templates.context import Names
+from headwater.project.templates.context import TemplateContext
 from headwater.project.templates.scope import TemplateScope
 
 _CHANGING = ("run_started_at", "invocation_id", PYTHONS_CLOCK, "env_var", "is_incremental")
@@ -92,7 +92,7 @@ class Templates:
                 self._names.setdefault(last_word, {})[spelled] = self.name_of(table)
 
     def name_of(self, relation: Relation) -> str:
-        return Names(self._scope, self.dialect, {}).ref(relation.full_name)
+        return TemplateContext(self._scope, self.dialect, {}).ref(relation.full_name)
 
     def compiled(self, resource: Resource) -> Compiled | None:
         """Its node in the manifest, unless its file has changed since."""
@@ -252,7 +252,7 @@ class Templates:
             "is_incremental": ("is_incremental", lambda: is_incremental),
             **dict.fromkeys(("SL_CURRENT_TIMESTAMP", "start_time", "end_time"), ("clock", "2000-01-01 00:00:00")),
         }
-        return Names(self._scope, self.dialect, values).render("template", text)[0]
+        return TemplateContext(self._scope, self.dialect, values).render("template", text)[0]
 
 
 def _assembled(text: str, tags: list[Tag], codes: list[str], replaced: Mapping[gaps.Gap, str]) -> str:

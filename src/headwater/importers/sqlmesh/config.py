@@ -37,7 +37,7 @@ _SPELLINGS: dict[str, dict[str, str | None]] = {
 }
 
 
-class Settings(Struct, frozen=True):
+class SqlMeshSettings(Struct, frozen=True):
     document: Located
     defaults: Located
     dialect: str
@@ -49,7 +49,7 @@ class Settings(Struct, frozen=True):
     environments: dict[str, dict[str, Any]]
 
 
-def read_settings(root: Path, options: Options, report: Report) -> Settings:
+def read_settings(root: Path, options: Options, report: Report) -> SqlMeshSettings:
     document = _document(root, report)
     report.unread(document, _READ | _OF_SQLMESH_ITSELF, _CURES)
     for key in sorted(_OF_SQLMESH_ITSELF.intersection(document) - {"disable_anonymized_analytics"}):
@@ -80,7 +80,7 @@ def read_settings(root: Path, options: Options, report: Report) -> Settings:
     variables = _variables(document, report) | _variables(gateway, report) | {"gateway": chosen}
     database = str(first.get("database") or first.get("project") or Path(str(first.get("path", ""))).stem)
     dialect = dialect_named(defaults.text("dialect") or kind)
-    return Settings(document, defaults, dialect, variables, chosen, database, connections, environments)
+    return SqlMeshSettings(document, defaults, dialect, variables, chosen, database, connections, environments)
 
 
 def dialect_named(written: str) -> str:

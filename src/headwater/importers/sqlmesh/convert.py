@@ -20,9 +20,9 @@ from headwater.importers.seed_survey import UNREADABLE, surveyed
 from headwater.importers.source_yaml import Located, listed, yaml_mapping, yaml_value
 from headwater.importers.sqlmesh import models, times
 from headwater.importers.sqlmesh.audits import Audits
-from headwater.importers.sqlmesh.config import Settings, read_settings
+from headwater.importers.sqlmesh.config import SqlMeshSettings, read_settings
 from headwater.importers.sqlmesh.load import Loader
-from headwater.importers.sqlmesh.models import Model
+from headwater.importers.sqlmesh.models import SqlMeshModel
 from headwater.importers.sqlmesh.pieces import items, tree_of, written
 from headwater.importers.sqlmesh.seeds import seed_file, seed_settings
 from headwater.importers.sqlmesh.unit_tests import unit_test
@@ -42,11 +42,11 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
 class _Conversion:
     """Some macros need the columns of other models, so models are converted on demand."""
 
-    def __init__(self, root: Path, settings: Settings, report: Report) -> None:
+    def __init__(self, root: Path, settings: SqlMeshSettings, report: Report) -> None:
         self._root, self._settings, self._report = root, settings, report
         self._loader = Loader(root, settings, self._columns_of, report)
         self._audits = Audits(settings.dialect, self._loader.expander, report)
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, SqlMeshModel] = {}
         self._sources: dict[str, dict[str, Any]] = {}
         self._statements: dict[str, tuple[list[str], str, list[str]]] = {}
         self._columns: dict[str, list[str]] = {}
@@ -153,7 +153,7 @@ class _Conversion:
             return qualify(tree, dialect=dialect_named(dialect), schema=schema, validate_qualify_columns=False)
         return None
 
-    def _described(self, name: str, model: Model, query: str, types: dict[str, str]) -> dict[str, Any]:
+    def _described(self, name: str, model: SqlMeshModel, query: str, types: dict[str, str]) -> dict[str, Any]:
         settings = models.documentation(model, query, self._report)
         described = {column.lower(): (column, each) for column, each in settings["columns"].items()}
         typed = {
@@ -166,7 +166,7 @@ class _Conversion:
         checks = self._audits.checks(calls, name, model.expander, model.file.audits)
         return settings | {"columns": stated(typed | dict(described.values())), "checks": checks}
 
-    def _seed(self, name: str, model: Model) -> ConvertedModel:
+    def _seed(self, name: str, model: SqlMeshModel) -> ConvertedModel:
         arguments, report = model.kind.arguments, self._report
         file = seed_file(self._root, model.file.path, arguments)
         report.unread(arguments, ("path", "batch_size", "csv_settings", "on_destructive_change", "on_additive_change"))
@@ -179,7 +179,7 @@ class _Conversion:
         types = {column: each.get("type", "") for column, each in loading.pop("columns").items()}
         return self._converted(model, file, self._described(name, model, "", types) | loading)
 
-    def _query(self, name: str, model: Model) -> ConvertedModel:
+    def _query(self, name: str, model: SqlMeshModel) -> ConvertedModel:
         before, query, after = self._statements_of(name)
         settings = models.write_settings(model, before, query, after, self._report)
         settings |= self._described(name, model, query, models.declared_types(model))
@@ -191,7 +191,7 @@ class _Conversion:
         }
         return self._converted(model, query, settings)
 
-    def _converted(self, model: Model, body: str | Path, settings: dict[str, Any]) -> ConvertedModel:
+    def _converted(self, model: SqlMeshModel, body: str | Path, settings: dict[str, Any]) -> ConvertedModel:
         *database, schema, table = model.parts if model.parts[1:] else ["main", *model.parts]
         gateway, place, is_seed = model.values.text("gateway"), model.block.place("name"), isinstance(body, Path)
         if database and database[0].lower() != self._settings.database.lower():

@@ -26,7 +26,7 @@ class Audit(Struct, frozen=True):
     """The last is its query."""
 
 
-class ModelFile(Struct):
+class SqlMeshFile(Struct):
     path: str
     properties: Located | None = None
     heading: list[str] = []
@@ -47,14 +47,14 @@ def jinja_in_our_names(text: str) -> str:
     return with_code(renamed(text, _JINJA_NAMES), called)
 
 
-def read_file(text: str, path: str, dialect: str, known: Collection[str], report: Report) -> ModelFile:
+def read_file(text: str, path: str, dialect: str, known: Collection[str], report: Report) -> SqlMeshFile:
     """`known` has the names that its Jinja may use."""
     text = JINJA_BLOCK.sub(lambda block: jinja_in_our_names(block[0]), text)
     for block in JINJA_BLOCK.finditer(text):
         start = Position(path, text.count("\n", 0, block.start(1)) + 1)
         for name, position in unknown_names(block[1], known, start, report).items():
             report.unconverted(f"`{name}` has no equal in a template", position, "write what it gives, or a macro")
-    file, audit = ModelFile(path), None
+    file, audit = SqlMeshFile(path), None
     for statement, is_jinja_query in _statements(read_pieces(text, dialect, Position(path)), report):
         first, *rest = code(statement) or statement
         is_block = len(rest) == 1 and rest[0].kind == "group"

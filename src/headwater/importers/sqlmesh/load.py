@@ -12,11 +12,11 @@ from headwater.errors import Position, error
 from headwater.importers.converted import Report
 from headwater.importers.jinja_tags import named_blocks
 from headwater.importers.source_yaml import Located
-from headwater.importers.sqlmesh.config import Settings, dialect_named
-from headwater.importers.sqlmesh.files import Audit, ModelFile, jinja_in_our_names, read_file
+from headwater.importers.sqlmesh.config import SqlMeshSettings, dialect_named
+from headwater.importers.sqlmesh.files import Audit, SqlMeshFile, jinja_in_our_names, read_file
 from headwater.importers.sqlmesh.functions import Caller
 from headwater.importers.sqlmesh.macros import Expander, Names
-from headwater.importers.sqlmesh.models import Model, read_model
+from headwater.importers.sqlmesh.models import SqlMeshModel, read_model
 from headwater.importers.sqlmesh.pieces import Piece, assignments, code, items, read_pieces
 from headwater.importers.validate import unknown_names
 from headwater.project.text_files import find_files, read_text
@@ -33,7 +33,9 @@ _STATEMENTS = ("pre_statements", "post_statements")
 
 
 class Loader:
-    def __init__(self, root: Path, settings: Settings, columns_of: Callable[[str], list[str]], report: Report) -> None:
+    def __init__(
+        self, root: Path, settings: SqlMeshSettings, columns_of: Callable[[str], list[str]], report: Report
+    ) -> None:
         self._root, self._settings, self._columns_of, self._report = root, settings, columns_of, report
         self.macro_files = {path: jinja_in_our_names(text) for path, text in self.texts("macros", ".sql")}
         macros = (block.name for text in self.macro_files.values() for block in named_blocks(text))
@@ -66,8 +68,8 @@ class Loader:
                 found += read_file(text, path, self._settings.dialect, self._known, self._report).audits
         return found
 
-    def models(self) -> list[Model]:
-        found: list[Model] = []
+    def models(self) -> list[SqlMeshModel]:
+        found: list[SqlMeshModel] = []
         for path, text in self.texts("models", ".sql"):
             with self._report.catching(Position(path)):
                 own = re.search(r"(?i)[(,\n]\s*dialect\s+['\"]?(\w+)", text.partition(";")[0])
@@ -87,7 +89,7 @@ class Loader:
         for path, _ in self.texts("metrics", ".sql"):
             self._report.unconverted("metrics have no equal", Position(path), "write each as a model")
 
-    def _blueprints(self, file: ModelFile, dialect: str) -> Iterator[Model]:
+    def _blueprints(self, file: SqlMeshFile, dialect: str) -> Iterator[SqlMeshModel]:
         block = self._over_defaults(file)
         loops = self.expander({}, self._report, dialect).fixed(block.get("blueprints", []))
         pieces = code(read_pieces(loops, dialect, block.place("blueprints")))
@@ -99,7 +101,7 @@ class Loader:
             given = {name.lower(): plain.sql(each) for name, each in assignments(blueprint).items()}
             yield read_model(file, block, self.expander(given, self._report, dialect), given)
 
-    def _over_defaults(self, file: ModelFile) -> Located:
+    def _over_defaults(self, file: SqlMeshFile) -> Located:
         settings, defaults = self._settings, self._settings.defaults
         own = file.properties
         infers_names = settings.document.mapping("model_naming").get("infer_names")

@@ -13,7 +13,7 @@ from headwater.importers.converted import Report, stated
 from headwater.importers.jinja_tags import find_tags, substituted, verbatim, with_code
 from headwater.importers.source_yaml import Located, listed
 from headwater.importers.sqlmesh import kinds, times
-from headwater.importers.sqlmesh.files import ModelFile, comment_text
+from headwater.importers.sqlmesh.files import SqlMeshFile, comment_text
 from headwater.importers.sqlmesh.macros import Expander
 from headwater.importers.sqlmesh.pieces import (
     Piece,
@@ -39,10 +39,10 @@ _CURES = {
 }
 
 
-class Model(Struct, frozen=True):
+class SqlMeshModel(Struct, frozen=True):
     """A file, or one blueprint of it."""
 
-    file: ModelFile
+    file: SqlMeshFile
     block: Located
     """The MODEL block over the defaults, with each value as pieces."""
     values: Located
@@ -64,7 +64,7 @@ def _expanded(block: Located, key: str, expander: Expander) -> list[Piece]:
     return code(read_pieces(expander.fixed(block.get(key, [])), expander.caller.dialect, block.place(key)))
 
 
-def read_model(file: ModelFile, block: Located, expander: Expander, blueprint: dict[str, str]) -> Model:
+def read_model(file: SqlMeshFile, block: Located, expander: Expander, blueprint: dict[str, str]) -> SqlMeshModel:
     values = block.holding({key: value_of(_expanded(block, key, expander)) for key in block if key not in _AS_PIECES})
     first, *rest = _expanded(block, "kind", expander) or [Piece("word", "view", "", block.place())]
     arguments = properties(rest[0]) if rest else block.holding({}, "kind")
@@ -78,7 +78,9 @@ def read_model(file: ModelFile, block: Located, expander: Expander, blueprint: d
     parts = ".".join(unquoted(each.text) for each in name if each.word != ".").split(".") if name else []
     if not parts or not all(parts) or len(parts) > 3:
         raise error("this model has no name such as `schema.table`", block.place("name"), "give it one")
-    return Model(file, block, values, kinds.Kind(unquoted(first.text).lower(), arguments), parts, expander, blueprint)
+    return SqlMeshModel(
+        file, block, values, kinds.Kind(unquoted(first.text).lower(), arguments), parts, expander, blueprint
+    )
 
 
 def _csv_settings(group: Piece) -> Located:
@@ -86,11 +88,11 @@ def _csv_settings(group: Piece) -> Located:
     return settings.holding({key: value_of([p for p in each if p.word != "="]) for key, each in settings.items()})
 
 
-def declared_types(model: Model) -> dict[str, str]:
+def declared_types(model: SqlMeshModel) -> dict[str, str]:
     return {unquoted(each[0].text): written(each[1:]).strip() for each in items(model.expanded("columns"))}
 
 
-def statements(model: Model) -> tuple[list[str], str, list[str]]:
+def statements(model: SqlMeshModel) -> tuple[list[str], str, list[str]]:
     """The hooks before, the query with the comments that stood around it, and the hooks after."""
     file, before, after = model.file, list[str](), list[str]()
     is_described = "description" in model.block
@@ -113,7 +115,7 @@ def statements(model: Model) -> tuple[list[str], str, list[str]]:
     return before, "\n".join((*above, query, *below)), after
 
 
-def _with_blueprint(sql: str, model: Model) -> str:
+def _with_blueprint(sql: str, model: SqlMeshModel) -> str:
     def value(found: re.Match[str]) -> str:
         given = model.blueprint.get(found["name"].lower())
         return found["default"] or "none" if given is None else repr(unquoted(given))
@@ -122,7 +124,7 @@ def _with_blueprint(sql: str, model: Model) -> str:
     return with_code(sql, lambda tag: substituted(tag, pattern, value))
 
 
-def _with_this(sql: str, model: Model) -> str:
+def _with_this(sql: str, model: SqlMeshModel) -> str:
     """In SQLMesh, a model's own name is the table that is being written."""
     name = r"\s*\.\s*".join(f'["`]?{re.escape(part)}["`]?' for part in model.parts)
     pattern = rf"(?i)'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|(?<![\w.])({name})(?![\w.])"
@@ -134,7 +136,7 @@ def without_jinja(sql: str) -> str:
     return re.sub(r"(?s)\{\{.*?\}\}", "0", re.sub(r"(?s)\{% else %\}.*?\{% endif %\}|\{%.*?%\}|\{#.*?#\}", "", sql))
 
 
-def documentation(model: Model, query: str, report: Report) -> dict[str, Any]:
+def documentation(model: SqlMeshModel, query: str, report: Report) -> dict[str, Any]:
     values = model.values
     report.unread(values, _READ, _CURES)
     grants = {name.lower(): listed(value_of(each)) for name, each in assignments(model.expanded("grants")).items()}
@@ -156,7 +158,7 @@ def documentation(model: Model, query: str, report: Report) -> dict[str, Any]:
     }
 
 
-def _comments(query: str, model: Model) -> dict[str, str]:
+def _comments(query: str, model: SqlMeshModel) -> dict[str, str]:
     """Of the selected columns, but for a `--` at the end of the column's line, which describes it here too."""
     tree = tree_of(without_jinja(query), model.dialect)
     trailing = {found.strip() for found in re.findall(r"(?m)\S[ \t]*--(.*)$", query)}
@@ -165,7 +167,9 @@ def _comments(query: str, model: Model) -> dict[str, str]:
     return {name: text for name, text in described.items() if name not in ("", "*", "0") and text not in trailing}
 
 
-def write_settings(model: Model, before: list[str], query: str, after: list[str], report: Report) -> dict[str, Any]:
+def write_settings(
+    model: SqlMeshModel, before: list[str], query: str, after: list[str], report: Report
+) -> dict[str, Any]:
     if not code(model.file.query):
         raise error("this model has no query", Position(model.file.path), "write one, or take the file out")
     tags = (tag.code for sql in (*before, query, *after) for tag in find_tags(sql))

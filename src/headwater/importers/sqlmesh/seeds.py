@@ -9,7 +9,7 @@ from typing import Any
 
 from headwater.errors import error
 from headwater.importers.converted import Report, stated
-from headwater.importers.seed_survey import UNREADABLE, Survey, surveyed, text_type, type_to_state
+from headwater.importers.seed_survey import UNREADABLE, SeedSurvey, surveyed, text_type, type_to_state
 from headwater.importers.source_yaml import Located
 
 _MISSING = {"#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A"}
@@ -41,7 +41,7 @@ def seed_settings(file: Path, csv: Located, types: dict[str, str], dialect: str,
     except UNREADABLE as failure:
         hint = "check the types of its columns, and set `encoding` or `separator` if need be"
         report.unconverted(f"this seed cannot be read as SQLMesh reads it: {failure}", csv.place(), hint)
-        survey = Survey({name: set() for name in types}, set())
+        survey = SeedSurvey({name: set() for name in types}, set())
     if survey.empty_line:
         hint = "if it is meant, write `null` in its fields and list that under `null_values`"
         report.unconverted(f"line {survey.empty_line} of the seed has no value, and is skipped", csv.place(), hint)

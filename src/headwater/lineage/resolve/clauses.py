@@ -12,9 +12,9 @@ from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.scope import Scope, marked
 from headwater.lineage.resolve.stars import star_of
 from headwater.lineage.resolve.tables import unplaced
-from headwater.lineage.resolve.value import STAR, VOLATILE, Field, Value, doubted
+from headwater.lineage.resolve.value import STAR, VOLATILE, RelationField, Value, doubted
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 
 _FILTERS = {"prewhere": "where", "where": "where", "having": "having", "qualify": "qualify"}
 _SORTS = ("order", "sort", "cluster", "distribute")
@@ -30,7 +30,7 @@ _KNOWN = frozenset({*_FILTERS, *_SORTS, "group", "distinct", "connect", "limit",
 def shape_rows(
     args: Mapping[str, Any],
     query: exp.Expr,
-    fields: Sequence[Field],
+    fields: Sequence[RelationField],
     ungrouped: Sequence[Value],
     scope: Scope,
     existence: bool,
@@ -78,7 +78,7 @@ def _enter(clause: str, scope: Scope) -> None:
     )
 
 
-def _ordinal(node: exp.Expr, fields: Sequence[Field], scope: Scope) -> Value | None:
+def _ordinal(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> Value | None:
     number = node.this if type(node) is exp.PositionalColumn and scope.clause == "order" else node
     if type(number) is not exp.Literal or number.is_string or not number.name.isdigit():
         return None
@@ -91,7 +91,7 @@ def _ordinal(node: exp.Expr, fields: Sequence[Field], scope: Scope) -> Value | N
     return fields[position - 1].value
 
 
-def _group_by(group: exp.Expr, fields: Sequence[Field], ungrouped: Sequence[Value], scope: Scope) -> None:
+def _group_by(group: exp.Expr, fields: Sequence[RelationField], ungrouped: Sequence[Value], scope: Scope) -> None:
     _enter("group", scope)
     keys: list[Value] = []
     spellings: dict[str, set[exp.Expr]] = {}
@@ -116,7 +116,7 @@ def _group_by(group: exp.Expr, fields: Sequence[Field], ungrouped: Sequence[Valu
             scope.note("keys alike", group.sql(), [item.sql() for item in group.parent.expressions])
 
 
-def _distinct(distinct: exp.Distinct, fields: Sequence[Field], is_ordered: bool, scope: Scope) -> None:
+def _distinct(distinct: exp.Distinct, fields: Sequence[RelationField], is_ordered: bool, scope: Scope) -> None:
     if on := distinct.args.get("on"):
         nodes = on.expressions if isinstance(on, exp.Tuple) else [on]
         keys = [key for node in nodes for key in _sort_key(node, fields, scope)]
@@ -128,7 +128,7 @@ def _distinct(distinct: exp.Distinct, fields: Sequence[Field], is_ordered: bool,
         scope.note("distinct on" if on else "distinct", sorted(key.digest for key in keys))
 
 
-def _order_by(name: str, clause: exp.Expr, fields: Sequence[Field], scope: Scope) -> None:
+def _order_by(name: str, clause: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> None:
     keys: list[Value] = []
     for ordered in clause.expressions:
         is_wrapped = type(ordered) is exp.Ordered
@@ -141,7 +141,7 @@ def _order_by(name: str, clause: exp.Expr, fields: Sequence[Field], scope: Scope
     scope.use("sort", keys, clause)
 
 
-def _sort_key(node: exp.Expr, fields: Sequence[Field], scope: Scope) -> list[Value]:
+def _sort_key(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> list[Value]:
     """In ORDER BY and DISTINCT ON, a bare name means an output column before anything else."""
     bare = node.this if type(node) is exp.Collate else node.unnest() if type(node) is exp.Paren else node
     found: list[Value] = []
@@ -162,7 +162,7 @@ def _sort_key(node: exp.Expr, fields: Sequence[Field], scope: Scope) -> list[Val
     return found or [value_of(node, scope)]
 
 
-def _limit(clauses: dict[str, exp.Expr], fields: Sequence[Field], scope: Scope, existence: bool) -> None:
+def _limit(clauses: dict[str, exp.Expr], fields: Sequence[RelationField], scope: Scope, existence: bool) -> None:
     for name in ("limit", "offset"):
         if clause := clauses.get(name):
             keys = [key for node in clause.expressions for key in _sort_key(node, fields, scope)]
@@ -176,7 +176,7 @@ def _limit(clauses: dict[str, exp.Expr], fields: Sequence[Field], scope: Scope, 
 
 def _unknown_clause(key: str, clause: object, query: exp.Expr, scope: Scope) -> None:
     node = clause if isinstance(clause, exp.Expr) else query
-    finding = Finding("unknown_construct", f"the `{key}` clause is not understood", span_of(node))
+    finding = LineageWarning("unknown_construct", f"the `{key}` clause is not understood", span_of(node))
     everything = [field for source in scope.visible for field in source.relation.fields]
     scope.use("filters", [doubted(row_of(everything, node), finding)], node)
     scope.note(key, clause, [field.value.digest for field in everything])

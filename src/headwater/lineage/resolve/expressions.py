@@ -23,7 +23,7 @@ from headwater.lineage.resolve.value import (
     STAR,
     VOLATILE,
     WINDOWED,
-    Rows,
+    ResolvedRows,
     Value,
     aggregated,
     as_key,
@@ -160,7 +160,9 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if keys:
         value = combine([value, as_key(keys)])
     if condition := wrappers.get(exp.Filter):
-        value = owning(value, Rows(uses=[("filters", values_in(condition.expression, scope), condition.expression)]))
+        value = owning(
+            value, ResolvedRows(uses=[("filters", values_in(condition.expression, scope), condition.expression)])
+        )
     scope.aliases_first = aliases_first
     if scope.context.detailed and not ordered and not within and functions.needs_order(node, wrappers.get(exp.Window)):
         value = replace(value, flags=value.flags | VOLATILE)

@@ -12,12 +12,21 @@ from headwater.lineage.dialects import printed
 from headwater.lineage.resolve.expressions import arguments, value_of, values_in
 from headwater.lineage.resolve.pivots import pivoted
 from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, row_of
-from headwater.lineage.resolve.scope import Scope, Source, marked
+from headwater.lineage.resolve.scope import FromItem, Scope, marked
 from headwater.lineage.resolve.table_functions import add_array_path, add_table_function, values_relation
 from headwater.lineage.resolve.tables import renamed, used_whole
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, combine, digest_of, doubted
+from headwater.lineage.resolve.value import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    Value,
+    combine,
+    digest_of,
+    doubted,
+)
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 
 _STRUCTURE = frozenset({"this", "db", "catalog", "alias", "joins", "laterals", "pivots"})
 _JOIN_WORDS = ("on", "using", "kind", "side", "method", "match_condition", "nearest", "pivots")
@@ -67,14 +76,14 @@ def pivot_all(pivots: Sequence[exp.Expr], scope: Scope) -> None:
     _add_pivots(pivots, inner, scope)
 
 
-def add_aliased(relation: Relation, node: exp.Expr, scope: Scope, name: exp.Expr | None = None) -> Source:
+def add_aliased(relation: ResolvedRelation, node: exp.Expr, scope: Scope, name: exp.Expr | None = None) -> FromItem:
     alias = node.args.get("alias")
     if alias is None:
         return scope.add(relation, name)
     return scope.add(_as_aliased(relation, alias, scope), alias.this or name)
 
 
-def _as_aliased(relation: Relation, alias: exp.TableAlias, scope: Scope) -> Relation:
+def _as_aliased(relation: ResolvedRelation, alias: exp.TableAlias, scope: Scope) -> ResolvedRelation:
     return distinctly_named(renamed(relation, alias.columns, scope.context), scope) if alias.columns else relation
 
 
@@ -123,11 +132,11 @@ def _add_bracketed(node: exp.Expr, scope: Scope) -> None:
     if alias := node.args.get("alias"):
         relation = _side_by_side(scope.visible[start:], None)
         relation = renamed(distinctly_named(relation, scope), alias.columns, scope.context)
-        scope.visible[start:] = [Source(relation, relation.index(), alias.this)]
+        scope.visible[start:] = [FromItem(relation, relation.index(), alias.this)]
         scope.named[alias.name.lower()] = scope.visible[start:]
 
 
-def distinctly_named(relation: Relation, scope: Scope) -> Relation:
+def distinctly_named(relation: ResolvedRelation, scope: Scope) -> ResolvedRelation:
     """DuckDB tells a subquery's columns of one name apart as `a`, `a_1`, `a_2`."""
     if scope.context.rules.family != "duckdb" or len(relation.index()) >= len(relation.fields):
         return relation
@@ -202,8 +211,11 @@ def _add_rows_from(table: exp.Expr, scope: Scope) -> None:
         add_source(function, inner)
     relation = _side_by_side(inner.visible, None)
     everything = row_of(relation.fields, table)
-    fields = [*relation.fields, *[Field("ordinality", "ordinality", everything)] * bool(table.args.get("ordinality"))]
-    add_aliased(Relation(fields, inner.finish(), loose=relation.loose), table, scope)
+    fields = [
+        *relation.fields,
+        *[RelationField("ordinality", "ordinality", everything)] * bool(table.args.get("ordinality")),
+    ]
+    add_aliased(ResolvedRelation(fields, inner.finish(), loose=relation.loose), table, scope)
 
 
 def _array_at(path: Sequence[exp.Expr], scope: Scope) -> Value | None:
@@ -216,13 +228,15 @@ def _array_at(path: Sequence[exp.Expr], scope: Scope) -> Value | None:
     return find(path, scope) if is_alias or (around and scope.context.rules.family == "bigquery") else None
 
 
-def _named_table(path: Sequence[exp.Expr], node: exp.Expr, scope: Scope) -> Relation:
+def _named_table(path: Sequence[exp.Expr], node: exp.Expr, scope: Scope) -> ResolvedRelation:
     context, parts = scope.context, table_parts(path)
     if len(path) == 1:
         if parts[0][:1] not in "#@" and (cte := scope.cte(context.rules.key(path[0]))):
             return cte
         if parts[0] == "dual" and context.rules.family in ("oracle", "mysql", "snowflake", "exasol"):
-            return Relation([Field("dummy", "DUMMY", combine([], digest="dummy"))], Rows(digest="dual"))
+            return ResolvedRelation(
+                [RelationField("dummy", "DUMMY", combine([], digest="dummy"))], ResolvedRows(digest="dual")
+            )
     return context.table_of(parts, node)
 
 
@@ -257,7 +271,7 @@ def _add_joins(joins: Sequence[exp.Expr], start: int, scope: Scope) -> None:
                 join, scope.visible[start:middle], right, "FULL" if kind == "OUTER" and not side else side, scope
             )
             if kind not in _FILTERING:
-                scope.visible[start:] = [Source(merged, merged.index())]
+                scope.visible[start:] = [FromItem(merged, merged.index())]
         if kind in _FILTERING and scope.context.rules.family != "clickhouse":
             del scope.visible[slice(start, middle) if side == "RIGHT" else slice(middle, None)]
         if pivots:
@@ -273,24 +287,26 @@ def _ends_before_its_pivot(join: exp.Expr, scope: Scope) -> bool:
     return scope.context.rules.family == "duckdb" and is_whole and bool(args["this"].args.get("pivots"))
 
 
-def _side_by_side(sources: Sequence[Source], fields: Sequence[Field] | None) -> Relation:
+def _side_by_side(sources: Sequence[FromItem], fields: Sequence[RelationField] | None) -> ResolvedRelation:
     relations = [source.relation for source in sources]
-    return Relation(
+    return ResolvedRelation(
         [field for relation in relations for field in relation.fields] if fields is None else fields,
-        Rows(),
+        ResolvedRows(),
         hidden=[field for relation in relations for field in relation.hidden],
         loose=next((relation.loose for relation in relations if relation.loose), None),
     )
 
 
-def _merged(join: exp.Expr, left: Sequence[Source], right: Sequence[Source], side: str, scope: Scope) -> Relation:
+def _merged(
+    join: exp.Expr, left: Sequence[FromItem], right: Sequence[FromItem], side: str, scope: Scope
+) -> ResolvedRelation:
     """The columns of a join with USING or NATURAL, where each shared name is one column."""
     context = scope.context
     names = [name.this if isinstance(name, exp.Column) else name for name in join.args.get("using") or ()]
     if not names:
         names = _natural_names(join, left, right, scope)
-    shared: list[Field] = []
-    standing_for: dict[Field, Field | None] = {}
+    shared: list[RelationField] = []
+    standing_for: dict[RelationField, RelationField | None] = {}
     for name in names:
         old, new = (_join_key(name, sources, scope) for sources in (left, right))
         scope.use("joins", [old, new], name if name.parent else join)
@@ -300,7 +316,9 @@ def _merged(join: exp.Expr, left: Sequence[Source], right: Sequence[Source], sid
             value = combine([old, new], digest=digest_of("coalesce", old.digest, new.digest))
         replaced = fields_named(name, left, scope)
         shared.append(
-            replace(replaced[0], value=value) if replaced else Field(printed(name), context.rules.key(name), value)
+            replace(replaced[0], value=value)
+            if replaced
+            else RelationField(printed(name), context.rules.key(name), value)
         )
         standing_for.update(dict.fromkeys(replaced))
         standing_for.update(dict.fromkeys(replaced[:1], shared[-1]))
@@ -319,11 +337,13 @@ def _merged(join: exp.Expr, left: Sequence[Source], right: Sequence[Source], sid
     return _side_by_side([*left, *right], fields)
 
 
-def _natural_names(join: exp.Expr, left: Sequence[Source], right: Sequence[Source], scope: Scope) -> list[exp.Expr]:
+def _natural_names(join: exp.Expr, left: Sequence[FromItem], right: Sequence[FromItem], scope: Scope) -> list[exp.Expr]:
     if any(STAR in source.columns for source in (*left, *right)):
         fields = [field for source in (*left, *right) for field in source.relation.fields]
         message = "the columns that this NATURAL JOIN matches are not known"
-        finding = Finding("unknown_construct", message, span_of(join), "write USING, or declare the tables' columns")
+        finding = LineageWarning(
+            "unknown_construct", message, span_of(join), "write USING, or declare the tables' columns"
+        )
         scope.use("joins", [doubted(combine([field.value for field in fields]), finding)], join)
         scope.note("natural", [field.name + field.value.digest for field in fields])
     names = dict.fromkeys(field.name for source in left for field in source.relation.fields if field.name != STAR)
@@ -331,7 +351,7 @@ def _natural_names(join: exp.Expr, left: Sequence[Source], right: Sequence[Sourc
     return [exp.to_identifier(name, quoted=True) for name in shared]
 
 
-def _join_key(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value:
+def _join_key(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value:
     if value := in_sources(name, sources, scope):
         return value
     fields = [field for source in sources for field in source.relation.fields]
@@ -350,7 +370,9 @@ def _array_join(join: exp.Expr, scope: Scope) -> None:
         array = array or combine(values_in(node, scope))
         name = (alias.this if isinstance(alias, exp.TableAlias) else alias) or node.this
         name = name if isinstance(name, exp.Expr) else node
-        fields.append(Field(printed(name), scope.context.rules.key(name), combine([array], digest=array.digest)))
+        fields.append(
+            RelationField(printed(name), scope.context.rules.key(name), combine([array], digest=array.digest))
+        )
     values, names = [field.value for field in fields], frozenset(field.name.lower() for field in fields)
     for position, source in enumerate(scope.visible):
         kept = [
@@ -361,4 +383,4 @@ def _array_join(join: exp.Expr, scope: Scope) -> None:
         relation = source.relation.with_fields(kept)
         scope.visible[position] = replace(source, relation=relation, columns=relation.index())
     digest = digest_of("array join", str(join.args.get("side")).upper(), *(value.digest for value in values))
-    scope.add(Relation(fields, Rows(uses=[("joins", values, join)], digest=digest)))
+    scope.add(ResolvedRelation(fields, ResolvedRows(uses=[("joins", values, join)], digest=digest)))

@@ -17,9 +17,9 @@ from headwater.lineage.resolve.tables import used_whole
 from headwater.lineage.resolve.value import (
     CONSTANT,
     STAR,
-    Field,
-    Relation,
-    Rows,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
     Value,
     aggregated,
     as_key,
@@ -33,14 +33,14 @@ _MOST_COMBINATIONS = 10_000
 """Past the limit on columns, so the query is refused before any is missed."""
 
 
-def pivoted(node: exp.Expr, scope: Scope) -> Relation:
+def pivoted(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """The result of a PIVOT or UNPIVOT over all that is in `scope`."""
     scope.clause = "pivot"
     fields = _unpivot(node, scope) if node.args.get("unpivot") else _pivot(node, scope)
-    return Relation(fields, scope.finish())
+    return ResolvedRelation(fields, scope.finish())
 
 
-def _others(scope: Scope, used: Iterable[str], node: exp.Expr) -> list[Field]:
+def _others(scope: Scope, used: Iterable[str], node: exp.Expr) -> list[RelationField]:
     """The columns that the clause does not mention, which it passes on."""
     names = frozenset(name.lower() for name in used)
     return [
@@ -51,7 +51,7 @@ def _others(scope: Scope, used: Iterable[str], node: exp.Expr) -> list[Field]:
     ]
 
 
-def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
+def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
     context, args = scope.context, node.args
     is_statement = node.this is not None
     measures = (args.get("using") if is_statement else node.expressions) or []
@@ -61,7 +61,8 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
     cells = [aggregated(value_of(measure.unalias(), scope)) for measure in measures] or [aggregated(CONSTANT)]
     if group := args.get("group"):
         groups = [
-            Field(printed(key.this), context.rules.key(key.this), value_of(key, scope)) for key in group.expressions
+            RelationField(printed(key.this), context.rules.key(key.this), value_of(key, scope))
+            for key in group.expressions
         ]
     else:
         groups = _others(scope, (c.name for part in [*measures, *keys] for c in part.find_all(exp.Column)), node)
@@ -72,7 +73,7 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
     if is_dynamic:
         listed = [choice for some in choices for choice in some if isinstance(choice, exp.Query)]
         key_values += values_in([*listed, *(axis.args.get("query") for axis in axes)], scope)
-    condition = Rows(uses=[("filters", key_values, node)])
+    condition = ResolvedRows(uses=[("filters", key_values, node)])
     default = [value_of(args["default_on_null"], scope)] if args.get("default_on_null") else []
 
     def cell(values: list[Value], *picked: str) -> Value:
@@ -80,7 +81,10 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
         return owning(combine([*values, *default], digest=digest), condition)
 
     if is_dynamic:
-        return [*groups, used_whole(Field(STAR, STAR, cell(cells, *(part.sql() for part in [*axes, *measures]))), node)]
+        return [
+            *groups,
+            used_whole(RelationField(STAR, STAR, cell(cells, *(part.sql() for part in [*axes, *measures]))), node),
+        ]
     combinations = list(itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS))
     given = args.get("columns") or []
     fields = list(groups)
@@ -95,7 +99,7 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[Field]:
         if context.rules.family == "bigquery" and name[:1].isdigit():
             name = "_" + name
         value = cell([cells[index]], *(choice.unalias().sql() for choice in picked))
-        fields.append(Field(name, context.rules.key_of_text(name), value))
+        fields.append(RelationField(name, context.rules.key_of_text(name), value))
     return fields
 
 
@@ -107,7 +111,7 @@ def _label(choice: exp.Expr) -> str:
     return printed(choice.this) if isinstance(choice, exp.Column) else choice.name or choice.sql()
 
 
-def _unpivot(node: exp.Expr, scope: Scope) -> list[Field]:
+def _unpivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
     context, into = scope.context, node.args.get("into")
     if node.this is None:
         axis = node.args["fields"][0]
@@ -140,9 +144,9 @@ def _unpivot(node: exp.Expr, scope: Scope) -> list[Field]:
         scope.use("filters", sources, node)
     scope.note("unpivot", keeps_nulls, [[value.digest for value in group] for group in groups])
 
-    def named(column: exp.Expr, value: Value) -> Field:
+    def named(column: exp.Expr, value: Value) -> RelationField:
         name = column.this if isinstance(column, exp.Column) else column
-        return Field(printed(name), context.rules.key(name), value)
+        return RelationField(printed(name), context.rules.key(name), value)
 
     label = replace(CONSTANT, digest=digest_of("labels", *labels))
     names_out = [named(column, marked(label, str(n))) for n, column in enumerate(_parts(name_column))]
@@ -158,7 +162,7 @@ def _parts(node: exp.Expr) -> list[exp.Expr]:
     return node.expressions if isinstance(node, exp.Tuple) else [node.unnest()]
 
 
-def recognized(node: exp.Expr, scope: Scope) -> Relation:
+def recognized(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """MATCH_RECOGNIZE: DEFINE filters the rows, and PARTITION BY and ORDER BY are a window for every measure."""
     rules, args = scope.context.rules, node.args
     scope.clause = "match"
@@ -176,10 +180,12 @@ def recognized(node: exp.Expr, scope: Scope) -> Relation:
         item = measure.this
         value, name = value_of(item.unalias(), scope), item.args.get("alias") or item
         value = combine([value, keys], digest=digest_of(value.digest, str(measure.args.get("window_frame"))))
-        measures.append(Field(printed(name), rules.key(name), value))
+        measures.append(RelationField(printed(name), rules.key(name), value))
     scope.note("match", [(key, child) for key, child in sorted(args.items()) if key not in ("alias", "measures")])
     if args.get("rows") and args["rows"].name.upper().startswith("ALL"):
         kept = _others(scope, (), node)
     else:
-        kept = [Field(key.name.lower(), rules.key_of_text(key.name.lower()), value) for key, value in partitions]
-    return Relation([*kept, *measures], scope.finish())
+        kept = [
+            RelationField(key.name.lower(), rules.key_of_text(key.name.lower()), value) for key, value in partitions
+        ]
+    return ResolvedRelation([*kept, *measures], scope.finish())

@@ -16,10 +16,19 @@ from headwater.lineage.resolve.select_list import offer_aliases, select_list
 from headwater.lineage.resolve.set_operations import set_operation
 from headwater.lineage.resolve.table_functions import values_relation
 from headwater.lineage.resolve.tables import renamed, used_whole
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, combine, digest_of, doubted, row_sets
+from headwater.lineage.resolve.value import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    combine,
+    digest_of,
+    doubted,
+    row_sets,
+)
 from headwater.lineage.scripts.dml import write
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 from headwater.sql.parser_fixes import STAGE_PREFIX
 from headwater.sql.text import SqlError
 
@@ -28,7 +37,7 @@ _MAX_REPEATS = 20_000
 _TRAILING_CLAUSES = ("order", "limit", "offset", "where", "sample", "sort", "cluster", "distribute", "settings", "for_")
 
 
-def resolve(node: exp.Expr, outer: Scope, existence: bool = False) -> Relation:
+def resolve(node: exp.Expr, outer: Scope, existence: bool = False) -> ResolvedRelation:
     """The relation that a query gives. With `existence`, all that counts is whether it has a row."""
     if type(node) is exp.Select:
         _check_width(len(node.expressions), node)
@@ -45,7 +54,7 @@ def _check_width(columns: int, node: exp.Expr) -> None:
         raise SqlError(message, span_of(next(iter(node.expressions), node)), "split the table in two")
 
 
-def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | None = None) -> Relation:
+def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | None = None) -> ResolvedRelation:
     """`around` is a bracket whose ORDER BY can see this query's FROM."""
     args, context = node.args, outer.context
     scope = Scope(context, with_ctes(node, outer), windows=args.get("windows") or ())
@@ -89,11 +98,11 @@ def _scalar_ctes(node: exp.Expr | None) -> list[tuple[exp.Expr, exp.Expr]]:
 
 
 def _compound(
-    node: exp.Expr, scope: Scope, existence: bool, on_anchor: Callable[[Relation], None] | None = None
-) -> Relation:
+    node: exp.Expr, scope: Scope, existence: bool, on_anchor: Callable[[ResolvedRelation], None] | None = None
+) -> ResolvedRelation:
     context = scope.context
     has_clauses = any(map(node.args.get, _TRAILING_CLAUSES))
-    branches: list[Relation] = []
+    branches: list[ResolvedRelation] = []
     if isinstance(node, exp.SetOperation):
         relation, branches = set_operation(node, scope, existence, on_anchor)
     elif isinstance(node, exp.Subquery) and node.args.get("order") and type(node.this) is exp.Select:
@@ -106,7 +115,7 @@ def _compound(
         inner = Scope(context, scope)
         add_source(node.this if isinstance(node, exp.Pivot) else node, inner)
         fields = [used_whole(f, node) if f.name == STAR else f for s in inner.visible for f in s.relation.fields]
-        relation = pivoted(node, inner) if isinstance(node, exp.Pivot) else Relation(fields, inner.finish())
+        relation = pivoted(node, inner) if isinstance(node, exp.Pivot) else ResolvedRelation(fields, inner.finish())
         has_clauses = has_clauses and isinstance(node, exp.Pivot)
     elif isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge):
         return write(node, scope).returned
@@ -119,7 +128,9 @@ def _trailing_clauses(node: exp.Expr) -> dict[str, exp.Expr]:
     return {key: node.args[key] for key in _TRAILING_CLAUSES if node.args.get(key)}
 
 
-def _with_clauses(node: exp.Expr, relation: Relation, branches: list[Relation], outer: Scope) -> Relation:
+def _with_clauses(
+    node: exp.Expr, relation: ResolvedRelation, branches: list[ResolvedRelation], outer: Scope
+) -> ResolvedRelation:
     """ORDER BY and LIMIT after a set operation or a bracket. They may use the names that any branch has."""
     known = relation.index()
     hidden = {
@@ -132,25 +143,27 @@ def _with_clauses(node: exp.Expr, relation: Relation, branches: list[Relation], 
     anything = combine(
         [field.value for field in relation.fields], digest=digest_of(*(f.value.digest for f in relation.fields))
     )
-    source = scope.add(Relation(relation.fields, relation.rows, hidden=list(hidden.values()), loose=anything))
+    source = scope.add(ResolvedRelation(relation.fields, relation.rows, hidden=list(hidden.values()), loose=anything))
     for key in ("order", "where"):
         for column in node.args[key].find_all(exp.Column) if node.args.get(key) else ():
             if column.table and column.find_ancestor(exp.Query) is node:
                 scope.named[column.table.lower()] = [source]
     shape_rows(_trailing_clauses(node), node, relation.fields, [], scope, False)
-    return Relation(relation.fields, scope.finish(), loose=relation.loose)
+    return ResolvedRelation(relation.fields, scope.finish(), loose=relation.loose)
 
 
-def _not_understood(node: exp.Expr, scope: Scope) -> Relation:
+def _not_understood(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """Anything else where a query should be. It is taken to depend on all of every table that it names."""
     inner = Scope(scope.context, scope, joined=True)
     for table in node.find_all(exp.Table):
         add_source(table, inner)
     inner.note("unknown", node)
     fields = [field for source in inner.visible for field in source.relation.fields]
-    finding = Finding("unknown_construct", f"the columns of this {node.key.upper()} are not known", span_of(node))
+    finding = LineageWarning(
+        "unknown_construct", f"the columns of this {node.key.upper()} are not known", span_of(node)
+    )
     value = doubted(combine([field.value for field in fields], digest="unknown"), finding)
-    return Relation([Field(STAR, STAR, value)], inner.finish())
+    return ResolvedRelation([RelationField(STAR, STAR, value)], inner.finish())
 
 
 def with_ctes(node: exp.Expr, outer: Scope) -> Scope:
@@ -182,7 +195,7 @@ def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> 
     while may_recurse and type(body) is exp.Subquery and not any(map(body.args.get, (*_TRAILING_CLAUSES, "with_"))):
         body = body.this
 
-    def bind(relation: Relation) -> None:
+    def bind(relation: ResolvedRelation) -> None:
         cte.relation = distinctly_named(renamed(relation, names, context), scope)
 
     if not (may_recurse and isinstance(body, exp.SetOperation)):
@@ -201,22 +214,22 @@ def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> 
     cte.relation = _closed(cte.relation, definition, scope)
 
 
-def _numbered(anchor: Relation) -> Relation:
+def _numbered(anchor: ResolvedRelation) -> ResolvedRelation:
     """Columns that start alike may part in later rounds, so the digests must tell which of them a step reads."""
     return anchor.with_fields([replace(f, value=marked(f.value, str(n))) for n, f in enumerate(anchor.fields)])
 
 
-def _reach(relation: Relation) -> list[object]:
+def _reach(relation: ResolvedRelation) -> list[object]:
     """All that can grow from one round of a recursion to the next."""
     reach: list[object] = []
     for field in relation.fields:
         value = field.value
-        own = row_sets(value.own or Rows())
+        own = row_sets(value.own or ResolvedRows())
         reach.append((value.origins, value.aggregates, value.window, value.flags, own.roles, own.tables, own.flags))
     return reach
 
 
-def _closed(relation: Relation, definition: exp.Expr, scope: Scope) -> Relation:
+def _closed(relation: ResolvedRelation, definition: exp.Expr, scope: Scope) -> ResolvedRelation:
     """A recursive CTE, with what SEARCH, CYCLE and USING KEY add.
 
     A column may depend on any other after enough rounds, so the digest of the rows takes in all the columns.
@@ -233,5 +246,5 @@ def _closed(relation: Relation, definition: exp.Expr, scope: Scope) -> Relation:
         if search.args.get("kind") == "CYCLE":
             inner.use("filters", [tracked], search)
         added = [name.name.lower() for name in (search.expression, search.args.get("using")) if name]
-        fields += [Field(name, scope.context.rules.key_of_text(name), marked(tracked, name)) for name in added]
-    return Relation(fields, inner.finish())
+        fields += [RelationField(name, scope.context.rules.key_of_text(name), marked(tracked, name)) for name in added]
+    return ResolvedRelation(fields, inner.finish())

@@ -12,14 +12,14 @@ from headwater.errors import did_you_mean
 from headwater.lineage.dialects import printed
 from headwater.lineage.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
 from headwater.lineage.resolve import types
-from headwater.lineage.resolve.scope import Scope, Source, marked
+from headwater.lineage.resolve.scope import FromItem, Scope, marked
 from headwater.lineage.resolve.tables import base_value, pick, unplaced, used_whole
 from headwater.lineage.resolve.value import (
     COMPUTED,
     CONSTANT,
     STAR,
     VOLATILE,
-    Field,
+    RelationField,
     Value,
     combine,
     digest_of,
@@ -27,7 +27,7 @@ from headwater.lineage.resolve.value import (
     either,
 )
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 
 _MOST_HINTS = 20
 
@@ -36,13 +36,13 @@ def column_value(node: exp.Column, scope: Scope) -> Value:
     """What a column reference means. One that means nothing is reported, and then taken to mean all it could."""
     # The usual case comes first: one table of this query has the name, and nothing competes for it.
     args = node.args
-    found: Sequence[Field] | None = None
+    found: Sequence[RelationField] | None = None
     identifier, table = args["this"], args.get("table")
     if type(identifier) is exp.Identifier and not scope.parameters:
         spelling = identifier.args
         name = spelling["this"] if spelling.get("quoted") else spelling["this"].lower()
         if table is None:
-            sources: Sequence[Source] = () if scope.aliases_first else scope.visible
+            sources: Sequence[FromItem] = () if scope.aliases_first else scope.visible
         else:
             sources = scope.named.get(table.name.lower(), ()) if args.get("db") is None else ()
         for source in sources:
@@ -105,7 +105,7 @@ def _from_afar(value: Value, distance: int) -> Value:
     return marked(value, "outer", str(distance)) if distance and value.digest else value
 
 
-def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[Source]:
+def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]:
     sources = scope.named.get(qualifier[-1].name.lower(), [])
     if len(qualifier) > 1:
         sources = [
@@ -122,7 +122,7 @@ def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[Source]:
     return sources
 
 
-def sources_named(qualifier: Sequence[exp.Expr], scope: Scope) -> list[Source]:
+def sources_named(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]:
     """The innermost sources that a qualifier names, as they look from `scope`."""
     for distance, around in _scopes(scope):
         if sources := _matching(qualifier, around):
@@ -130,7 +130,7 @@ def sources_named(qualifier: Sequence[exp.Expr], scope: Scope) -> list[Source]:
     return []
 
 
-def _source_from_afar(source: Source, distance: int) -> Source:
+def _source_from_afar(source: FromItem, distance: int) -> FromItem:
     fields = [replace(field, value=_from_afar(field.value, distance)) for field in source.relation.fields]
     return replace(source, relation=source.relation.with_fields(fields))
 
@@ -153,12 +153,12 @@ def _outside(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
     return _qualified(parts, Scope(scope.context, scope.outer))
 
 
-def in_sources(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+def in_sources(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
     """The column of that name in any of `sources`, known or assumed."""
     return _known(name, sources, scope) or _assumed(name, sources, scope)
 
 
-def fields_named(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> list[Field]:
+def fields_named(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> list[RelationField]:
     """The fields that have the name. An exact match wins over one that ignores case."""
     folded = name.name.lower()
     fields = [field for source in sources for field in source.columns.get(folded, ()) if field.name != STAR]
@@ -171,7 +171,7 @@ def fields_named(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> lis
     return fields
 
 
-def _known(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+def _known(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
     fields = fields_named(name, sources, scope)
     for field in fields:
         if field.name != printed(name) and not field.value.flags:
@@ -184,7 +184,7 @@ def _known(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | N
     return values[0] if len(sources) == 1 and len(set(values)) == 1 else _one_of(values, name, scope)
 
 
-def _assumed(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+def _assumed(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
     folded = name.name.lower()
     stars = [f.value for source in sources for f in source.columns.get(STAR, ()) if folded not in f.excluded]
     if not stars:
@@ -204,16 +204,16 @@ def _one_of(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str = 
     tables = sorted({table for value in values for table, _ in value.origins})
     places = rival or " or ".join(tables[:5]) * (len(tables) > 1) or "more than one place"
     message = f"`{name.name}` could come from {places}"
-    finding = Finding("ambiguous_column", message, span_of(name), "qualify it, or declare the tables' columns")
+    finding = LineageWarning("ambiguous_column", message, span_of(name), "qualify it, or declare the tables' columns")
     return doubted(either(values, scope.context.detailed), finding)
 
 
-def _loose(name: exp.Expr, sources: Sequence[Source]) -> Value | None:
+def _loose(name: exp.Expr, sources: Sequence[FromItem]) -> Value | None:
     values = [source.relation.loose for source in sources if source.relation.loose]
     return _field_of(either(values, bool(values[0].digest)), [name]) if values else None
 
 
-def _pseudo(name: exp.Expr, sources: Sequence[Source], scope: Scope) -> Value | None:
+def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
     if name.name.lower() not in scope.context.rules.pseudo_columns:
         return None
     tables = [source.relation.table for source in sources if source.relation.table]
@@ -319,15 +319,15 @@ def _may_take_date_part(call: exp.Expr) -> bool:
     return isinstance(call, exp.Anonymous) or (is_about_time(call) and not isinstance(call, exp.Cast))
 
 
-def _all_sources(scope: Scope) -> Iterator[Source]:
+def _all_sources(scope: Scope) -> Iterator[FromItem]:
     yield from dict.fromkeys([*(source for sources in scope.named.values() for source in sources), *scope.visible])
 
 
-def whole_row(sources: Sequence[Source], node: exp.Expr) -> Value:
+def whole_row(sources: Sequence[FromItem], node: exp.Expr) -> Value:
     return row_of([field for source in sources for field in source.relation.fields], node)
 
 
-def row_of(fields: Sequence[Field], node: exp.Expr) -> Value:
+def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
     """Some columns as one value, of which their names are a part."""
     values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
     digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
@@ -335,7 +335,7 @@ def row_of(fields: Sequence[Field], node: exp.Expr) -> Value:
     return replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
 
 
-def by_position(position: int, sources: Sequence[Source], node: exp.Expr, scope: Scope) -> Value:
+def by_position(position: int, sources: Sequence[FromItem], node: exp.Expr, scope: Scope) -> Value:
     """`#2` or `$2`."""
     fields = [field for source in sources for field in source.relation.fields]
     if 0 < position <= len(fields) and all(field.name != STAR for field in fields[:position]):
@@ -369,7 +369,7 @@ def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
     return value
 
 
-def lacks(sources: Sequence[Source], name: exp.Expr) -> str:
+def lacks(sources: Sequence[FromItem], name: exp.Expr) -> str:
     """The message for a column that none of `sources` has."""
     labels = [
         source.relation.table or printed(source.path[-1] if source.path else source.alias or name)

@@ -9,26 +9,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import Rules
+from headwater.lineage.dialects import NameRules
 from headwater.lineage.resolve.digests import digest_tree
-from headwater.lineage.resolve.value import Field, Relation, Rows, Value, digest_of
-from headwater.lineage.spans import Layout, span_of
-from headwater.lineage.values import BaseColumn, Finding
+from headwater.lineage.resolve.value import RelationField, ResolvedRelation, ResolvedRows, Value, digest_of
+from headwater.lineage.spans import SelectSpans, span_of
+from headwater.lineage.values import BaseColumn, LineageWarning
 from headwater.sql.text import Span
 
-TableOf = Callable[[tuple[str, ...], exp.Expr], Relation]
+TableOf = Callable[[tuple[str, ...], exp.Expr], ResolvedRelation]
 """From a table's name parts, and the node that names it, to the table."""
 
 
 class ResolveQuery(Protocol):
-    def __call__(self, node: exp.Expr, outer: Scope, existence: bool = False) -> Relation: ...
+    def __call__(self, node: exp.Expr, outer: Scope, existence: bool = False) -> ResolvedRelation: ...
 
 
-class Source(Struct, eq=False):
+class FromItem(Struct, eq=False):
     """A relation in a FROM."""
 
-    relation: Relation
-    columns: dict[str, list[Field]]
+    relation: ResolvedRelation
+    columns: dict[str, list[RelationField]]
     """`relation.index()`, kept at hand for the hot path."""
     alias: exp.Expr | None = None
     path: Sequence[exp.Expr] = ()
@@ -40,7 +40,7 @@ class Source(Struct, eq=False):
 class Cte(Struct):
     """A name that a WITH defines."""
 
-    relation: Relation | None = None
+    relation: ResolvedRelation | None = None
     define: Callable[[], None] | None = None
     """Set until it has been resolved, where an earlier CTE may read it."""
     was_read: bool = False
@@ -51,15 +51,15 @@ class Expansion(Struct, frozen=True):
 
     item: exp.Expr
     scope: Scope
-    columns: list[tuple[Field, Field]]
+    columns: list[tuple[RelationField, RelationField]]
     """Each column as the FROM has it, and as it comes out."""
 
 
-class Context(Struct):
+class StatementContext(Struct):
     """The resolving of one statement."""
 
     sql: str
-    rules: Rules
+    rules: NameRules
     table_of: TableOf
     resolve: ResolveQuery
     """Queries hold expressions and expressions hold queries. This is the way back up."""
@@ -67,7 +67,7 @@ class Context(Struct):
     """Whether digests, volatility, spans and comments are worked out."""
     statement: Span | None = None
     """Where it stands, if `sql` is a whole script."""
-    errors: dict[Finding, None] = {}
+    errors: dict[LineageWarning, None] = {}
     """In order and without repeats. Unlike doubts, these count in dead code too."""
     meanings: dict[int, str] = {}
     spellings: dict[BaseColumn, str] = {}
@@ -79,36 +79,36 @@ class Context(Struct):
     """By a SELECT's `id`, the positions of the items that BigQuery numbers."""
     repeats: int = 0
     """How many times the body of a recursive CTE has been resolved again."""
-    known_layout: Layout | None = None
+    known_layout: SelectSpans | None = None
 
-    def layout(self) -> Layout:
+    def layout(self) -> SelectSpans:
         if self.known_layout is None:
-            self.known_layout = Layout(self.sql, self.rules.name, self.statement or (0, len(self.sql)))
+            self.known_layout = SelectSpans(self.sql, self.rules.name, self.statement or (0, len(self.sql)))
         return self.known_layout
 
     def report(
         self, code: Literal["unknown_column", "invalid"], message: str, node: exp.Expr, hint: str | None = None
     ) -> None:
-        self.errors[Finding(code, message, span_of(node), hint)] = None
+        self.errors[LineageWarning(code, message, span_of(node), hint)] = None
 
 
 class Scope(Struct, eq=False):
     """One query's names. The resolver fills it as it goes from FROM to the select list to the other clauses."""
 
-    context: Context
+    context: StatementContext
     outer: Scope | None = None
-    rows: Rows | None = None
-    visible: list[Source] = []
+    rows: ResolvedRows | None = None
+    visible: list[FromItem] = []
     """Where bare names and `*` look. A join with USING puts one source in the place of its two sides."""
-    named: dict[str, list[Source]] = {}
+    named: dict[str, list[FromItem]] = {}
     """Where qualified names look, by alias in lower case."""
     ctes: dict[str, Cte] | None = None
     joined: bool = False
-    join_keys: frozenset[Field] = frozenset()
+    join_keys: frozenset[RelationField] = frozenset()
     """The columns that a USING has named. In DuckDB they win over a later table's of the same name."""
     clause: str = "from"
-    aliases: dict[str, Field] = {}
-    later_aliases: dict[str, Callable[[], Field]] | None = None
+    aliases: dict[str, RelationField] = {}
+    later_aliases: dict[str, Callable[[], RelationField]] | None = None
     """Aliases that can be used before the select list has come to them."""
     aliases_first: bool = False
     group_keys: Sequence[Value] = ()
@@ -125,9 +125,9 @@ class Scope(Struct, eq=False):
     """What goes into the digest of the rows."""
 
     @property
-    def shaping(self) -> Rows:
+    def shaping(self) -> ResolvedRows:
         if self.rows is None:
-            self.rows = Rows()
+            self.rows = ResolvedRows()
         return self.rows
 
     def use(self, role: str, values: Sequence[Value], clause: exp.Expr) -> None:
@@ -140,13 +140,13 @@ class Scope(Struct, eq=False):
             self.shaping.flags |= flags
             self.notes.append(label + digest)
 
-    def finish(self) -> Rows:
+    def finish(self) -> ResolvedRows:
         rows = self.shaping
         if self.context.detailed:
             rows.digest = self.notes[0] if len(self.notes) == 1 else digest_of(*self.notes)
         return rows
 
-    def add(self, relation: Relation, alias: exp.Expr | None = None, path: Sequence[exp.Expr] = ()) -> Source:
+    def add(self, relation: ResolvedRelation, alias: exp.Expr | None = None, path: Sequence[exp.Expr] = ()) -> FromItem:
         """Bring a relation into the FROM."""
         self.shaping.parents.append(relation.rows)
         if relation.carried:
@@ -155,13 +155,13 @@ class Scope(Struct, eq=False):
             self.notes.append(relation.rows.digest)
             if self.joined:
                 relation = _placed(relation, str(len(self.shaping.parents)))
-        source = Source(relation, relation.index(), alias, path)
+        source = FromItem(relation, relation.index(), alias, path)
         self.visible.append(source)
         if name := alias or (path and path[-1]):
             self.named.setdefault(name.name.lower(), []).append(source)
         return source
 
-    def cte(self, key: str) -> Relation | None:
+    def cte(self, key: str) -> ResolvedRelation | None:
         scope: Scope | None = self
         while scope is not None:
             if scope.ctes and (cte := scope.ctes.get(key)):
@@ -179,10 +179,12 @@ def marked(value: Value, *marks: str) -> Value:
     return replace(value, digest=digest_of(value.digest, *marks))
 
 
-def _placed(relation: Relation, place: str) -> Relation:
+def _placed(relation: ResolvedRelation, place: str) -> ResolvedRelation:
     """Tell this occurrence of a relation from any other in the same FROM."""
     fields, hidden = (
         [replace(f, value=replace(f.value, digest=digest_of(f.value.digest, place))) for f in some]
         for some in (relation.fields, relation.hidden)
     )
-    return Relation(fields, relation.rows, relation.table, hidden, relation.loose and marked(relation.loose, place))
+    return ResolvedRelation(
+        fields, relation.rows, relation.table, hidden, relation.loose and marked(relation.loose, place)
+    )

@@ -19,13 +19,13 @@ from headwater.lineage.resolve.scope import Expansion, Scope, marked
 from headwater.lineage.resolve.stars import fields_of_struct, is_column_set, matched_by, star_columns, star_of
 from headwater.lineage.resolve.table_functions import default_columns
 from headwater.lineage.resolve.tables import used_whole
-from headwater.lineage.resolve.value import STAR, Field, Relation, Value, aggregated, combine, digest_of
-from headwater.lineage.spans import Item, Layout, span_of
+from headwater.lineage.resolve.value import STAR, RelationField, ResolvedRelation, Value, aggregated, combine, digest_of
+from headwater.lineage.spans import Item, SelectSpans, span_of
 
 _TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
 
 
-def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
+def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[Value]]:
     """The columns, whose rows are still to be shaped, and the values of those that hold no aggregate."""
     context, items = scope.context, select.expressions
     scope.clause = "select"
@@ -35,11 +35,11 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
     elif context.rules.family == "spark" and (windows := _time_windows(select)):
         offer_aliases(windows, scope)
     if len(items) == 1 and not context.detailed and (whole := _whole_source(items[0], scope)):
-        return Relation(whole.fields, scope.shaping, loose=whole.loose, by_name=whole.by_name), []
+        return ResolvedRelation(whole.fields, scope.shaping, loose=whole.loose, by_name=whole.by_name), []
     layout = context.layout() if context.detailed else None
     texts = layout.items(select) if layout else None
-    result = Relation([], scope.shaping)
-    fields: list[Field] = []
+    result = ResolvedRelation([], scope.shaping)
+    fields: list[RelationField] = []
     plain: list[Value] = []
     wants_plain = select.args.get("group") is not None
     for position, item in enumerate(items):
@@ -70,7 +70,7 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[Relation, list[Value]]:
     return result, plain
 
 
-def _whole_source(item: exp.Expr, scope: Scope) -> Relation | None:
+def _whole_source(item: exp.Expr, scope: Scope) -> ResolvedRelation | None:
     """The one table under a bare `*`. Its list of fields is shared, so a chain of `SELECT *` costs nothing."""
     if type(item) is not exp.Star or any(item.args.values()) or len(scope.visible) != 1:
         return None
@@ -81,8 +81,8 @@ def _whole_source(item: exp.Expr, scope: Scope) -> Relation | None:
 def offer_aliases(aliases: Sequence[tuple[exp.Expr, exp.Expr]], scope: Scope) -> None:
     """Let ClickHouse's names for expressions be used anywhere in the query, even before they are given."""
 
-    def resolve(name: exp.Expr, expression: exp.Expr) -> Field:
-        field = Field(printed(name), scope.context.rules.key(name), value_of(expression, scope))
+    def resolve(name: exp.Expr, expression: exp.Expr) -> RelationField:
+        field = RelationField(printed(name), scope.context.rules.key(name), value_of(expression, scope))
         scope.aliases[name.name.lower()] = field
         return field
 
@@ -106,7 +106,7 @@ def _time_windows(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
     ]
 
 
-def _item(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list[Field]:
+def _item(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
     kind, rules = type(item), scope.context.rules
     name = item.args.get("alias") if kind is exp.Alias or kind is exp.Subquery else None
     node = item.this if kind is exp.Alias else item
@@ -138,15 +138,15 @@ def _may_give_several(node: exp.Expr) -> bool:
     )
 
 
-def _unaliased(node: exp.Expr, position: int, value: Value, scope: Scope) -> Field:
+def _unaliased(node: exp.Expr, position: int, value: Value, scope: Scope) -> RelationField:
     inner = node.unnest() if type(node) is exp.Paren else node
     if type(inner) is exp.Column:
-        return Field(printed(inner.this), scope.context.rules.key(inner.this), value)
+        return RelationField(printed(inner.this), scope.context.rules.key(inner.this), value)
     name = engine_name(node, position, scope.context)
-    return Field(name, scope.context.rules.key_of_text(name), value, unnamed=True)
+    return RelationField(name, scope.context.rules.key_of_text(name), value, unnamed=True)
 
 
-def _star(node: exp.Expr, scope: Scope, result: Relation) -> list[Field]:
+def _star(node: exp.Expr, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
     if type(node) is exp.Star and not scope.visible:
         scope.context.report("invalid", "`*` needs a FROM", node)
     columns = star_columns(node, scope, value_of)
@@ -180,7 +180,7 @@ def _mentions_columns(sql: str) -> bool:
     return "columns" in sql.lower()
 
 
-def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope) -> list[Field]:
+def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope) -> list[RelationField]:
     """One copy of the item for each column that its COLUMNS() stands for."""
     chooser = sets[0]
     matched = matched_by(chooser, scope, value_of)
@@ -194,12 +194,12 @@ def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scop
             value = value_of(node, scope)
         if alias is not None and name != STAR:
             name = _from_template(printed(alias), name, chooser.this)
-        fields.append(Field(name, scope.context.rules.key_of_text(name), value, excluded=field.excluded))
+        fields.append(RelationField(name, scope.context.rules.key_of_text(name), value, excluded=field.excluded))
     scope.stand_ins = None
     return fields
 
 
-def _applied(node: exp.Expr, field: Field, scope: Scope) -> tuple[Value, str]:
+def _applied(node: exp.Expr, field: RelationField, scope: Scope) -> tuple[Value, str]:
     """ClickHouse's `* APPLY(f)`."""
     if type(node) is not exp.Apply:
         return field.value, field.name
@@ -219,7 +219,7 @@ def _from_template(template: str, name: str, pattern: exp.Expr) -> str:
     return re.sub(r"\\(\d)", lambda found: "".join(groups[int(found[1]) : int(found[1]) + 1]), template)
 
 
-def _several(item: exp.Expr, position: int, scope: Scope, result: Relation) -> list[Field]:
+def _several(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
     """A function that gives several columns, or may."""
     rules = scope.context.rules
     node = item.this if type(item) is exp.Aliases else item
@@ -238,7 +238,7 @@ def _several(item: exp.Expr, position: int, scope: Scope, result: Relation) -> l
         if rules.family != "spark":
             return [_unaliased(node, position, value, scope)]
         names = list(default_columns(node, _argument_type(node, scope), rules) or [STAR])
-    fields = [Field(name, rules.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
+    fields = [RelationField(name, rules.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
     return [used_whole(field, node) if field.name == STAR else field for field in fields]
 
 
@@ -248,7 +248,7 @@ def _argument_type(call: exp.Expr, scope: Scope) -> str | None:
     return value_of(call.this, Scope(scope.context, scope)).type if is_typed else None
 
 
-def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Field]:
+def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[RelationField]:
     """DuckDB's UNNEST of a struct gives a column for each field."""
     if not isinstance(node.this, exp.Expr):
         return []
@@ -269,7 +269,9 @@ def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Field]:
     return [used_whole(field, node) if field.name == STAR else field for field in fields]
 
 
-def _described(fields: list[Field], item: exp.Expr, text: Item | None, layout: Layout) -> list[Field]:
+def _described(
+    fields: list[RelationField], item: exp.Expr, text: Item | None, layout: SelectSpans
+) -> list[RelationField]:
     """Add what the item's text says: its place, its comment and its spelling."""
     node = item.unalias().unnest()
     is_star, is_set = star_of(node) is not None, is_column_set(node)

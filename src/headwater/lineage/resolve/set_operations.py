@@ -8,18 +8,26 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.resolve.scope import Context, Scope, marked
+from headwater.lineage.resolve.scope import Scope, StatementContext, marked
 from headwater.lineage.resolve.tables import pick, unplaced
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, digest_of, either
+from headwater.lineage.resolve.value import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    Value,
+    digest_of,
+    either,
+)
 
-_Step = tuple[exp.Expr, Relation]
+_Step = tuple[exp.Expr, ResolvedRelation]
 """An operator and the branch on its right."""
 _OPERATOR = frozenset({"this", "expression", "distinct", "by_name", "side", "kind", "on"})
 
 
 def set_operation(
-    node: exp.Expr, scope: Scope, existence: bool, on_anchor: Callable[[Relation], None] | None = None
-) -> tuple[Relation, list[Relation]]:
+    node: exp.Expr, scope: Scope, existence: bool, on_anchor: Callable[[ResolvedRelation], None] | None = None
+) -> tuple[ResolvedRelation, list[ResolvedRelation]]:
     """The result and the branches. `on_anchor` sees the first branch before the others are resolved."""
     context, operators = scope.context, [node]
     while isinstance(left := operators[-1].this, exp.SetOperation) and not _has_clauses(left):
@@ -40,7 +48,9 @@ def _has_clauses(node: exp.Expr) -> bool:
     return any(clause and key not in _OPERATOR for key, clause in node.args.items())
 
 
-def _intersections_first(first: Relation, steps: list[_Step], context: Context) -> tuple[Relation, list[_Step]]:
+def _intersections_first(
+    first: ResolvedRelation, steps: list[_Step], context: StatementContext
+) -> tuple[ResolvedRelation, list[_Step]]:
     """INTERSECT binds more tightly than the others, but sqlglot reads all three from left to right."""
     result: list[_Step] = []
     for intersects, run in itertools.groupby(steps, lambda step: type(step[0]) is exp.Intersect):
@@ -65,12 +75,12 @@ def _signature(step: _Step) -> tuple[str, ...]:
     )
 
 
-def _fold(result: Relation, steps: list[_Step], context: Context, existence: bool) -> Relation:
+def _fold(result: ResolvedRelation, steps: list[_Step], context: StatementContext, existence: bool) -> ResolvedRelation:
     for signature, group in itertools.groupby(steps, _signature):
         run = list(group)
         operator, branches = run[0][0], [result, *(branch for _, branch in run)]
         aligned = _by_name(branches, signature, context) if signature[2] else _by_position(run, branches, context)
-        rows = Rows([branch.rows for branch in branches])
+        rows = ResolvedRows([branch.rows for branch in branches])
         fields = [replace(field, value=either(values, context.detailed)) for field, values in aligned]
         merged = [field.value for field in fields]
         compares = type(operator) is not exp.Union or (bool(signature[1]) and not existence)
@@ -81,11 +91,13 @@ def _fold(result: Relation, steps: list[_Step], context: Context, existence: boo
         if context.detailed:
             compared = sorted(value.digest for value in merged) if compares else []
             rows.digest = digest_of(*signature, *(branch.rows.digest for branch in branches), *compared)
-        result = Relation(fields, rows, loose=result.loose)
+        result = ResolvedRelation(fields, rows, loose=result.loose)
     return result
 
 
-def _by_position(run: list[_Step], branches: list[Relation], context: Context) -> list[tuple[Field, Sequence[Value]]]:
+def _by_position(
+    run: list[_Step], branches: list[ResolvedRelation], context: StatementContext
+) -> list[tuple[RelationField, Sequence[Value]]]:
     names = branches[0].fields
     lists = [branch.fields for branch in branches]
     if not context.detailed:
@@ -113,10 +125,10 @@ def _by_position(run: list[_Step], branches: list[Relation], context: Context) -
 
 
 def _by_name(
-    branches: list[Relation], signature: tuple[str, ...], context: Context
-) -> list[tuple[Field, Sequence[Value]]]:
+    branches: list[ResolvedRelation], signature: tuple[str, ...], context: StatementContext
+) -> list[tuple[RelationField, Sequence[Value]]]:
     mode, listed = signature[3:4], signature[4:]
-    names: dict[str, Field] = {}
+    names: dict[str, RelationField] = {}
     for branch in branches[:1] if mode == ("LEFT",) else branches:
         for field in branch.fields:
             names.setdefault(field.name.lower(), field)

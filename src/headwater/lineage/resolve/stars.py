@@ -13,11 +13,11 @@ from headwater.errors import did_you_mean
 from headwater.lineage.dialects import printed
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, sources_named
-from headwater.lineage.resolve.scope import Scope, Source, marked
+from headwater.lineage.resolve.scope import FromItem, Scope, marked
 from headwater.lineage.resolve.tables import unplaced, used_whole
-from headwater.lineage.resolve.value import CONSTANT, STAR, Field, Value, combine, digest_of, doubted
+from headwater.lineage.resolve.value import CONSTANT, STAR, RelationField, Value, combine, digest_of, doubted
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 
 Evaluate = Callable[[exp.Expr, Scope], Value]
 _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)
@@ -34,9 +34,9 @@ def is_column_set(node: exp.Expr) -> bool:
     return type(node) is exp.Columns or (type(node) in _PATTERNS and star_of(node.this) is not None)
 
 
-def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple[Field, Field]]:
+def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple[RelationField, RelationField]]:
     """Each column of a star, before and after REPLACE and RENAME."""
-    sources: Sequence[Source] = scope.visible
+    sources: Sequence[FromItem] = scope.visible
     if type(node) is exp.Column:
         # The alias of BigQuery's UNNEST is also its column, and then the star spreads that column's fields.
         sources = sources_named(node.parts[:-1], scope)
@@ -52,7 +52,7 @@ def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple
     return _modified(pairs, star, sources, scope, evaluate) if star and any(star.args.values()) else pairs
 
 
-def _struct_fields(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Field]:
+def _struct_fields(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[RelationField]:
     if isinstance(node, exp.Column):
         struct = find(node.parts[:-1], scope)
         if struct is None:
@@ -69,10 +69,10 @@ def _struct_fields(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Fie
     return fields_of_struct(struct, scope)
 
 
-def fields_of_struct(struct: Value, scope: Scope) -> list[Field]:
+def fields_of_struct(struct: Value, scope: Scope) -> list[RelationField]:
     """One for each field of the struct, or a `*` if its type is not known."""
     return [
-        Field(
+        RelationField(
             name,
             scope.context.rules.key_of_text(name),
             replace(combine([struct], digest=digest_of(struct.digest, "field", name)), type=type_text or None),
@@ -82,14 +82,18 @@ def fields_of_struct(struct: Value, scope: Scope) -> list[Field]:
 
 
 def _modified(
-    pairs: list[tuple[Field, Field]], star: exp.Star, sources: Sequence[Source], scope: Scope, evaluate: Evaluate
-) -> list[tuple[Field, Field]]:
+    pairs: list[tuple[RelationField, RelationField]],
+    star: exp.Star,
+    sources: Sequence[FromItem],
+    scope: Scope,
+    evaluate: Evaluate,
+) -> list[tuple[RelationField, RelationField]]:
     key = scope.context.rules.key
-    changed: dict[Field, Field | None] = {}
-    added: list[Field] = []
+    changed: dict[RelationField, RelationField | None] = {}
+    added: list[RelationField] = []
     taken: set[str] = set()
 
-    def targets(name: exp.Expr) -> list[Field]:
+    def targets(name: exp.Expr) -> list[RelationField]:
         among = sources
         if isinstance(name, exp.Column):
             among = (name.table and sources_named(name.parts[:-1], scope)) or sources
@@ -120,13 +124,13 @@ def _modified(
         if found:
             changed[found[0]] = replace(found[0], value=value)
         else:
-            added.append(Field(printed(name), key(name), value))
+            added.append(RelationField(printed(name), key(name), value))
     for item in star.args.get("rename") or ():
         name, found = item.args.get("alias") or item, targets(item.unalias())
         for field in found:
-            changed[field] = Field(printed(name), key(name), (changed.get(field) or field).value)
+            changed[field] = RelationField(printed(name), key(name), (changed.get(field) or field).value)
         if not found and (assumed := in_sources(item.unalias().this, sources, scope)):
-            added.append(Field(printed(name), key(name), assumed))
+            added.append(RelationField(printed(name), key(name), assumed))
     pattern = star.args.get("ilike")
     result = []
     for before, after in pairs:
@@ -138,7 +142,7 @@ def _modified(
     return [*result, *((field, field) for field in added)]
 
 
-def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Field]:
+def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[RelationField]:
     """The columns of a COLUMNS(). If they cannot be worked out here, a `*` that stands for all of them."""
     chooser = node.this if type(node) is exp.Columns else node
     if star_of(chooser):
@@ -151,7 +155,7 @@ def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Field]:
         names = chooser.expressions or [chooser.this]
         if all(values := [in_sources(name, scope.visible, scope) for name in names]):
             order = {field.name.lower(): index for index, field in enumerate(fields)}
-            chosen = [Field(n.name, n.name.lower(), v) for n, v in zip(names, values, strict=True) if v]
+            chosen = [RelationField(n.name, n.name.lower(), v) for n, v in zip(names, values, strict=True) if v]
             return sorted(chosen, key=lambda field: order.get(field.key, len(order)))
     try:
         test = chooser.this if type(chooser) is exp.Lambda else chooser
@@ -161,9 +165,11 @@ def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Field]:
             if f.name == STAR or _holds(test, f.name)
         ]
     except (NotImplementedError, re.error):
-        finding = Finding("unknown_star", "the columns that this picks are not known until it runs", span_of(node))
+        finding = LineageWarning(
+            "unknown_star", "the columns that this picks are not known until it runs", span_of(node)
+        )
         value = unplaced(fields, node, scope.context) if fields else CONSTANT
-        return [Field(STAR, STAR, doubted(marked(value, chooser.sql(), *(f.name for f in fields)), finding))]
+        return [RelationField(STAR, STAR, doubted(marked(value, chooser.sql(), *(f.name for f in fields)), finding))]
 
 
 def _holds(test: exp.Expr, name: str) -> bool:

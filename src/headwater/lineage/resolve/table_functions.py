@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import Rules, printed
+from headwater.lineage.dialects import NameRules, printed
 from headwater.lineage.functions import name_of
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.digests import digest_tree
@@ -16,9 +16,19 @@ from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.scope import Scope, marked
 from headwater.lineage.resolve.stars import fields_of_struct
 from headwater.lineage.resolve.tables import renamed
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, combine, doubted, either, owning
+from headwater.lineage.resolve.value import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    Value,
+    combine,
+    doubted,
+    either,
+    owning,
+)
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 
 _PAIRS = ("key", "value")
 _JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
@@ -40,7 +50,7 @@ _ONE_COLUMN = frozenset(
 _NOT_ARGUMENTS = ("alias", "offset")
 
 
-def default_columns(call: exp.Expr, argument_type: str | None, rules: Rules) -> Sequence[str] | None:
+def default_columns(call: exp.Expr, argument_type: str | None, rules: NameRules) -> Sequence[str] | None:
     """The names of a table function's columns when no alias gives them any. None if they are not known."""
     name = name_of(call)
     if isinstance(call, exp.Explode) or name in ("explode_outer", "posexplode_outer"):
@@ -82,8 +92,8 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
         value = replace(value, digest=digest, flags=value.flags | flags)
     if rules.family == "duckdb" and _reads_tables_named_in_text(call):
         message = f"the tables that `{name_of(call)}` reads are not known"
-        value = doubted(value, Finding("unknown_construct", message, span_of(call), "name them in FROM itself"))
-    rows = Rows(uses=[("joins", [value], call)], digest=value.digest)
+        value = doubted(value, LineageWarning("unknown_construct", message, span_of(call), "name them in FROM itself"))
+    rows = ResolvedRows(uses=[("joins", [value], call)], digest=value.digest)
     argument_type = _first_argument_type(call, values, scope)
     element = replace(marked(value, "element"), type=types.element(argument_type))
     if isinstance(call, exp.Unnest) and rules.family in ("bigquery", "redshift"):
@@ -98,15 +108,16 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
         defaults = [printed(name)]
     columns = _padded(call, defaults, len(names), ordinality)
     fields = [
-        Field(c, rules.key_of_text(c), marked(element, str(n), c if declared else "")) for n, c in enumerate(columns)
+        RelationField(c, rules.key_of_text(c), marked(element, str(n), c if declared else ""))
+        for n, c in enumerate(columns)
     ]
     if ordinality:
         label = printed(ordinality) if isinstance(ordinality, exp.Expr) else "ordinality"
-        fields.append(Field(label, rules.key_of_text(label), marked(value, "position")))
+        fields.append(RelationField(label, rules.key_of_text(label), marked(value, "position")))
     is_certain = declared or (
         defaults is not None and (names or name_of(call) not in ("unnest", "explode", "posexplode"))
     )
-    relation = Relation(fields, rows, loose=None if is_certain else element)
+    relation = ResolvedRelation(fields, rows, loose=None if is_certain else element)
     source = scope.add(renamed(relation, names, context), name or exp.to_identifier(name_of(call)))
     if is_scalar:
         source.element = source.relation.fields[0].value
@@ -117,7 +128,7 @@ def _reads_tables_named_in_text(call: exp.Expr) -> bool:
     return name_of(call) in ("query", "query_table") and type(first) is not exp.Column
 
 
-def _columns_in_from(call: exp.Expr, argument_type: str | None, rules: Rules) -> Sequence[str] | None:
+def _columns_in_from(call: exp.Expr, argument_type: str | None, rules: NameRules) -> Sequence[str] | None:
     if isinstance(call, exp.Unnest) and rules.family == "postgres":
         return ["unnest"] * len(call.expressions)
     spreads_structs = isinstance(call, exp.Unnest) and rules.family == "trino"
@@ -159,7 +170,7 @@ def _arguments(call: exp.Expr, scope: Scope) -> list[Value]:
     return values
 
 
-def _table_argument(argument: object, scope: Scope) -> Relation | None:
+def _table_argument(argument: object, scope: Scope) -> ResolvedRelation | None:
     """A table that is passed to a function, as in `ML.PREDICT(MODEL m, TABLE t)` or `query_table(t)`."""
     context = scope.context
     if type(argument) is exp.Table and type(argument.this) is exp.Identifier:
@@ -172,7 +183,7 @@ def _table_argument(argument: object, scope: Scope) -> Relation | None:
     if cte or type(argument) is exp.Table or name_of(argument.parent or argument) in ("query_table", "histogram"):
         return cte or context.table_of(tuple(map(printed, argument.parts)), argument)
     # With no table in sight, a bare word is an option or a file format and not a column.
-    return Relation([], Rows(digest=argument.sql()))
+    return ResolvedRelation([], ResolvedRows(digest=argument.sql()))
 
 
 def _has_columns(scope: Scope | None) -> bool:
@@ -196,28 +207,32 @@ def _declared_columns(call: exp.Expr) -> list[str]:
     return [printed(definition.this) for definition in definitions if definition.this]
 
 
-def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: Rows, scope: Scope) -> None:
+def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: ResolvedRows, scope: Scope) -> None:
     """BigQuery's UNNEST, whose alias is the element, and whose columns are the element's fields if it has any."""
     rules = scope.context.rules
-    itself = Field(printed(name), rules.key(name), element) if name else Field("f0_", "f0_", element, unnamed=True)
+    itself = (
+        RelationField(printed(name), rules.key(name), element)
+        if name
+        else RelationField("f0_", "f0_", element, unnamed=True)
+    )
     is_struct = types.members(element.type) is not None
     fields = fields_of_struct(element, scope) if is_struct else [itself]
     if offset:
         label = printed(offset) if isinstance(offset, exp.Expr) else "offset"
-        fields.append(Field(label, rules.key_of_text(label), replace(marked(element, "position"), type=None)))
+        fields.append(RelationField(label, rules.key_of_text(label), replace(marked(element, "position"), type=None)))
     is_certain = element.type is not None and element.type.lower() not in ("json", "super", "record", "struct")
-    scope.add(Relation(fields, rows, hidden=[itself] * is_struct, loose=None if is_certain else element), name)
+    scope.add(ResolvedRelation(fields, rows, hidden=[itself] * is_struct, loose=None if is_certain else element), name)
 
 
 def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
     """`FROM t, t.items AS item`, which unnests with no UNNEST."""
     element = replace(combine([array], digest=array.digest), type=types.element(array.type))
-    rows = Rows(uses=[("joins", [array], table)], digest=array.digest)
+    rows = ResolvedRows(uses=[("joins", [array], table)], digest=array.digest)
     alias = table.args.get("alias")
     _add_elements(marked(element, "element"), alias.this if alias else table.this, None, rows, scope)
 
 
-def values_relation(node: exp.Expr, scope: Scope) -> Relation:
+def values_relation(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """VALUES, with the engine's names for its columns."""
     context, inner = scope.context, Scope(scope.context, scope)
     table = [
@@ -235,9 +250,9 @@ def values_relation(node: exp.Expr, scope: Scope) -> Relation:
     for position, column in enumerate(zip(*table, strict=False)):
         is_named = position < len(cells) and type(cells[position]) is exp.Alias
         name = printed(cells[position].args["alias"]) if is_named else f"{pattern}{position + first}"
-        fields.append(Field(name, context.rules.key_of_text(name), either(column, context.detailed)))
+        fields.append(RelationField(name, context.rules.key_of_text(name), either(column, context.detailed)))
     inner.note("values", *(field.value.digest for field in fields))
-    return Relation(fields, inner.finish())
+    return ResolvedRelation(fields, inner.finish())
 
 
 def _is_row(node: exp.Expr) -> bool:

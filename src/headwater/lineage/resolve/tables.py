@@ -9,18 +9,27 @@ from itertools import zip_longest
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import Rules, named_field
-from headwater.lineage.resolve.scope import Context, marked
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, digest_of, doubted, either
+from headwater.lineage.dialects import NameRules, named_field
+from headwater.lineage.resolve.scope import StatementContext, marked
+from headwater.lineage.resolve.value import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    Value,
+    digest_of,
+    doubted,
+    either,
+)
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import BaseColumn, Finding, Shape
+from headwater.lineage.values import BaseColumn, LineageWarning, TableSchema
 
 
 @functools.lru_cache(maxsize=512)
-def base_table(shape: Shape, rules: Rules, digests: bool) -> Relation:
+def base_table(shape: TableSchema, rules: NameRules, digests: bool) -> ResolvedRelation:
     spelled = set(shape.columns)
     fields = [
-        Field(
+        RelationField(
             name,
             name if name.upper() in spelled else rules.key_of_text(name),
             base_value(shape.name, name, digests, kind),
@@ -28,8 +37,8 @@ def base_table(shape: Shape, rules: Rules, digests: bool) -> Relation:
         for name, kind in zip(shape.columns, shape.types or [None] * len(shape.columns), strict=False)
     ]
     if not shape.complete:
-        fields.append(Field(STAR, STAR, base_value(shape.name, STAR, digests)))
-    return Relation(fields, Rows(table=shape.name, digest=digest_of("table", shape.name)), shape.name)
+        fields.append(RelationField(STAR, STAR, base_value(shape.name, STAR, digests)))
+    return ResolvedRelation(fields, ResolvedRows(table=shape.name, digest=digest_of("table", shape.name)), shape.name)
 
 
 def base_value(table: str, column: str, digests: bool, type_text: str | None = None) -> Value:
@@ -46,7 +55,7 @@ def pick(star: Value, name: str) -> Value:
     return marked(value, name) if star.digest else value
 
 
-def _without_star_doubts(own: Rows | None) -> Rows | None:
+def _without_star_doubts(own: ResolvedRows | None) -> ResolvedRows | None:
     kept, seen, waiting = [], set(), [own] if own else []
     while waiting:
         rows = waiting.pop()
@@ -57,10 +66,10 @@ def _without_star_doubts(own: Rows | None) -> Rows | None:
             kept.append(rows)
         else:
             waiting += rows.parents
-    return Rows(kept) if kept else None
+    return ResolvedRows(kept) if kept else None
 
 
-def used_whole(star: Field, node: exp.Expr) -> Field:
+def used_whole(star: RelationField, node: exp.Expr) -> RelationField:
     """A `*` field, with the warning that is due if it counts for anything before a name is picked from it."""
     if star.value.own is not None and star.value.own.doubt is not None:
         return star
@@ -69,10 +78,10 @@ def used_whole(star: Field, node: exp.Expr) -> Field:
         message, hint = f"the columns of {', '.join(tables[:5])} are not known", "declare them, or name those you need"
     else:
         message, hint = "the columns here are not known until the query runs", "name those you need"
-    return replace(star, value=doubted(star.value, Finding("unknown_star", message, span_of(node), hint)))
+    return replace(star, value=doubted(star.value, LineageWarning("unknown_star", message, span_of(node), hint)))
 
 
-def renamed(relation: Relation, names: Sequence[exp.Expr], context: Context) -> Relation:
+def renamed(relation: ResolvedRelation, names: Sequence[exp.Expr], context: StatementContext) -> ResolvedRelation:
     """A relation under a list of column names, which apply by position."""
     if not names:
         return relation
@@ -83,9 +92,9 @@ def renamed(relation: Relation, names: Sequence[exp.Expr], context: Context) -> 
         rest = unplaced(fields[known:], names[known], context)
         values = [*(f.value for f in fields[:known]), *(marked(rest, str(n)) for n in range(known, len(names)))]
         relation = replace(relation, loose=rest)
-        fields = [Field("", "", value) for value in values]
+        fields = [RelationField("", "", value) for value in values]
     elif len(names) > len(fields) and relation.loose is not None:
-        fields += [Field("", "", marked(relation.loose, str(n))) for n in range(len(fields), len(names))]
+        fields += [RelationField("", "", marked(relation.loose, str(n))) for n in range(len(fields), len(names))]
     elif len(names) > len(fields):
         context.report("invalid", f"{len(names)} names are given to {len(fields)} columns", names[len(fields)])
     pairs = zip_longest(fields, names[: len(fields)])
@@ -94,7 +103,7 @@ def renamed(relation: Relation, names: Sequence[exp.Expr], context: Context) -> 
     )
 
 
-def unplaced(fields: Sequence[Field], node: exp.Expr, context: Context) -> Value:
+def unplaced(fields: Sequence[RelationField], node: exp.Expr, context: StatementContext) -> Value:
     """A column that is asked for by position, where a `*` hides which of `fields` stands there."""
     values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
     return either(values, context.detailed)

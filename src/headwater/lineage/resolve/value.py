@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.lineage.values import ROW_ROLES, BaseColumn, Finding, Kind
+from headwater.lineage.values import ROW_ROLES, BaseColumn, Kind, LineageWarning
 from headwater.sql.text import Span
 
 if TYPE_CHECKING:
     from sqlglot.expressions.core import Expr
 
-    from headwater.lineage.resolve.scope import Source
+    from headwater.lineage.resolve.scope import FromItem
 
 COMPUTED, AGGREGATED, WINDOWED, VOLATILE, READS_CLOCK = 1, 2, 4, 8, 16
 UNSTABLE = VOLATILE | READS_CLOCK
@@ -29,7 +29,7 @@ class Value(Struct, frozen=True, gc=False, eq=False):
     origins: frozenset[BaseColumn] = NOTHING
     aggregates: frozenset[BaseColumn] = NOTHING
     window: frozenset[BaseColumn] = NOTHING
-    own: Rows | None = None
+    own: ResolvedRows | None = None
     """The clauses of its subqueries and FILTERs, and the doubts about it."""
     flags: int = 0
     digest: str = ""
@@ -51,32 +51,32 @@ class Value(Struct, frozen=True, gc=False, eq=False):
 CONSTANT = Value(flags=COMPUTED)
 
 
-class Rows(Struct, eq=False):
+class ResolvedRows(Struct, eq=False):
     """What one query adds to the shaping of rows. It points at what it reads, so nothing is copied along a chain.
 
     Dead code is whatever no output column leads to. That goes for doubts too.
     """
 
-    parents: list[Rows] = []
+    parents: list[ResolvedRows] = []
     uses: list[tuple[str, Sequence[Value], Expr]] = []
     """A role, the values that take it, and the clause."""
     table: str | None = None
-    doubt: Finding | None = None
+    doubt: LineageWarning | None = None
     flags: int = 0
     digest: str = ""
 
 
 class RowSets(Struct):
-    """Everything that a `Rows` leads to."""
+    """Everything that a `ResolvedRows` leads to."""
 
     roles: dict[str, set[BaseColumn]]
     tables: set[str] = set()
-    doubts: set[Finding] = set()
+    doubts: set[LineageWarning] = set()
     flags: int = 0
     clauses: list[tuple[str, Expr]] = []
 
 
-class Field(Struct, frozen=True, gc=False, eq=False):
+class RelationField(Struct, frozen=True, gc=False, eq=False):
     """A relation's column. One named `*` stands for any number of columns whose names are not known."""
 
     name: str
@@ -96,22 +96,22 @@ class Field(Struct, frozen=True, gc=False, eq=False):
         return f"{self.written or self.name} {self.key}"
 
 
-class Relation(Struct, eq=False):
+class ResolvedRelation(Struct, eq=False):
     """A table, or the result of a query."""
 
-    fields: Sequence[Field]
-    rows: Rows
+    fields: Sequence[RelationField]
+    rows: ResolvedRows
     table: str | None = None
     """Set for a base table."""
-    hidden: Sequence[Field] = ()
+    hidden: Sequence[RelationField] = ()
     """Columns that can be named but are no part of `*`."""
     loose: Value | None = None
     """What a name stands for that nothing else claims, where a function may give more columns than we know of."""
-    carried: dict[str, list[Source]] | None = None
+    carried: dict[str, list[FromItem]] | None = None
     """The table aliases that one stage of a pipe hands to the next."""
-    by_name: dict[str, list[Field]] | None = None
+    by_name: dict[str, list[RelationField]] | None = None
 
-    def index(self) -> dict[str, list[Field]]:
+    def index(self) -> dict[str, list[RelationField]]:
         """The fields, by name in lower case."""
         if self.by_name is None:
             self.by_name = {}
@@ -119,7 +119,7 @@ class Relation(Struct, eq=False):
                 self.by_name.setdefault(field.name.lower(), []).append(field)
         return self.by_name
 
-    def with_fields(self, fields: Sequence[Field]) -> Relation:
+    def with_fields(self, fields: Sequence[RelationField]) -> ResolvedRelation:
         return replace(self, fields=fields, by_name=None)
 
 
@@ -142,7 +142,7 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
             window.append(value.window)
         if value.own is not None:
             owns.append(value.own)
-    own = (owns[0] if len(owns) == 1 else Rows(owns)) if owns else None
+    own = (owns[0] if len(owns) == 1 else ResolvedRows(owns)) if owns else None
     return Value(
         NOTHING.union(*origins),
         NOTHING.union(*aggregates) if aggregates else NOTHING,
@@ -171,14 +171,14 @@ def either(values: Sequence[Value], digests: bool) -> Value:
     )
 
 
-def owning(value: Value, rows: Rows) -> Value:
+def owning(value: Value, rows: ResolvedRows) -> Value:
     """`value`, with `rows` among its own."""
-    return replace(value, own=rows if value.own is None else Rows([value.own, rows]))
+    return replace(value, own=rows if value.own is None else ResolvedRows([value.own, rows]))
 
 
-def doubted(value: Value, finding: Finding) -> Value:
+def doubted(value: Value, finding: LineageWarning) -> Value:
     """`value`, with a warning that counts only if the value does."""
-    return owning(value, Rows(doubt=finding))
+    return owning(value, ResolvedRows(doubt=finding))
 
 
 def as_key(values: Iterable[Value]) -> Value:
@@ -187,7 +187,7 @@ def as_key(values: Iterable[Value]) -> Value:
     return Value(window=merged.origins | merged.window, own=merged.own, flags=WINDOWED | merged.flags & UNSTABLE)
 
 
-def row_sets(rows: Rows) -> RowSets:
+def row_sets(rows: ResolvedRows) -> RowSets:
     sets = RowSets({role: set() for role in ROW_ROLES})
     seen, waiting = set(), [rows]
     while waiting:

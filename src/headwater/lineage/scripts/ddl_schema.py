@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from headwater.lineage.dialects import rules_of
 from headwater.lineage.query import ShapeOf
-from headwater.lineage.resolve.value import Relation
+from headwater.lineage.resolve.value import ResolvedRelation
 from headwater.lineage.scripts.script import Library, Script, ViewOf
 from headwater.lineage.scripts.statements import Parts, targets
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.sql.parser import parse_each
 
 Entry = TypeVar("Entry")
 
 
-class Names(Generic[Entry]):
+class SchemaNames(Generic[Entry]):
     """Finds a table under its dotted key. The SQL may qualify it more fully than the key does, or less."""
 
     def __init__(self, entries: Mapping[str, Entry], dialect: str) -> None:
@@ -59,21 +59,21 @@ def schema_from_ddl(script: Script, dialect: str) -> tuple[ShapeOf, ViewOf]:
     everything = Library([(script, statements)], dialect, lambda _parts: None, lambda _parts: None)
     everything.traces()
     kept = {parts: table for parts in created if (table := everything.final_table(parts))}
-    shapes = Names(
+    shapes = SchemaNames(
         {".".join(parts): table.shape("") for parts, table in kept.items() if created[parts][0] == "create table"},
         dialect,
     )
 
-    def shape_of(parts: Parts) -> Shape | None:
+    def shape_of(parts: Parts) -> TableSchema | None:
         shape = shapes.get(parts)
         return shape and replace(shape, name=".".join(parts))
 
     view_names = [parts for parts in kept if created[parts][0] == "create view"]
     views = Library([(script, [created[parts][1]]) for parts in view_names], dialect, shape_of, lambda _parts: None)
     views.traces()
-    by_name = Names({".".join(parts): parts for parts in view_names}, dialect)
+    by_name = SchemaNames({".".join(parts): parts for parts in view_names}, dialect)
 
-    def view_of(parts: Parts) -> Relation | None:
+    def view_of(parts: Parts) -> ResolvedRelation | None:
         is_a_table = parts in kept and parts not in view_names
         name = None if is_a_table else by_name.get(parts)
         view = views.final_table(name) if name else None

@@ -14,26 +14,36 @@ from headwater.lineage.resolve.clauses import shape_rows
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.from_clause import add_from, add_source, table_parts, table_path
 from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks
-from headwater.lineage.resolve.scope import Scope, Source
+from headwater.lineage.resolve.scope import FromItem, Scope
 from headwater.lineage.resolve.select_list import select_list
 from headwater.lineage.resolve.tables import renamed, used_whole
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows, Value, combine, doubted, either, owning
+from headwater.lineage.resolve.value import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    Value,
+    combine,
+    doubted,
+    either,
+    owning,
+)
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 
 
-class Write(Struct, frozen=True):
+class ColumnWrite(Struct, frozen=True):
     """What a statement does to a table."""
 
     target: tuple[str, ...]
-    written: Relation
+    written: ResolvedRelation
     """The columns that get values, in order of first mention, and what picks the rows."""
     changes_rows: bool
     """Whether it can add or remove rows."""
-    returned: Relation
+    returned: ResolvedRelation
 
 
-def write(node: exp.Expr, outer: Scope) -> Write:
+def write(node: exp.Expr, outer: Scope) -> ColumnWrite:
     scope = Scope(outer.context, outer, joined=True)
     table = target_of(node)
     if isinstance(node, exp.Insert):
@@ -42,10 +52,10 @@ def write(node: exp.Expr, outer: Scope) -> Write:
         fields = _merge(node, scope)
     else:
         fields = _update_or_delete(node, table, scope)
-    written = Relation(_united(fields, scope), scope.finish())
+    written = ResolvedRelation(_united(fields, scope), scope.finish())
     actions = [when.args["then"] for when in node.args["whens"].expressions] if isinstance(node, exp.Merge) else [node]
     changes_rows = not all(isinstance(action, exp.Update) for action in actions)
-    return Write(table_parts(table_path(table)), written, changes_rows, _returned(node, table, written, scope))
+    return ColumnWrite(table_parts(table_path(table)), written, changes_rows, _returned(node, table, written, scope))
 
 
 def target_of(node: exp.Expr) -> exp.Expr:
@@ -64,8 +74,8 @@ def target_of(node: exp.Expr) -> exp.Expr:
     return table
 
 
-def _united(fields: Sequence[Field], scope: Scope) -> list[Field]:
-    by_name: dict[str, list[Field]] = {}
+def _united(fields: Sequence[RelationField], scope: Scope) -> list[RelationField]:
+    by_name: dict[str, list[RelationField]] = {}
     for field in fields:
         by_name.setdefault(field.key, []).append(field)
     return [
@@ -73,18 +83,18 @@ def _united(fields: Sequence[Field], scope: Scope) -> list[Field]:
     ]
 
 
-def _named(name: exp.Expr, value: Value, target: Source, scope: Scope) -> Field:
+def _named(name: exp.Expr, value: Value, target: FromItem, scope: Scope) -> RelationField:
     if not fields_named(name, [target], scope) and STAR not in target.columns:
         hint = did_you_mean(name.name, [field.name for field in target.relation.fields])
         scope.context.report("unknown_column", lacks([target], name), name, hint)
-    return Field(printed(name), scope.context.rules.key(name), value)
+    return RelationField(printed(name), scope.context.rules.key(name), value)
 
 
-def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[Field]:
+def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField]:
     context, args = scope.context, node.args
     existing = context.table_of(table_parts(table_path(table)), table)
     alias = table.args.get("alias")
-    target = Source(existing, existing.index(), alias and alias.this, table_path(table))
+    target = FromItem(existing, existing.index(), alias and alias.this, table_path(table))
     query = args.get("expression") or args.get("source")
     if not query:
         return []
@@ -103,9 +113,9 @@ def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[Field]:
     conflict = args.get("conflict")
     if conflict and (conflict.expressions or conflict.args.get("conflict_keys")):
         scope.add(existing, target.alias, target.path)
-        incoming = Relation(fields, source.rows, loose=combine([]))
+        incoming = ResolvedRelation(fields, source.rows, loose=combine([]))
         for name in ("excluded", query.alias.lower()):
-            scope.named[name] = [Source(incoming, incoming.index())]
+            scope.named[name] = [FromItem(incoming, incoming.index())]
         keys = [key.this if isinstance(key, exp.Ordered) else key for key in conflict.args.get("conflict_keys") or ()]
         matched = [in_sources(key.this, scope.named["excluded"], scope) for key in keys if type(key) is exp.Column]
         scope.use("joins", [*values_in(keys, scope), *filter(None, matched)], conflict)
@@ -114,18 +124,23 @@ def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[Field]:
     return fields
 
 
-def _position_in(table: Relation) -> Callable[[Field], int]:
+def _position_in(table: ResolvedRelation) -> Callable[[RelationField], int]:
     order = {field.name.lower(): position for position, field in enumerate(table.fields)}
     return lambda field: order.get(field.name.lower(), len(order))
 
 
 def placed(
-    source: Relation, names: Sequence[exp.Expr], target: Source, skipped: Sequence[str], node: exp.Expr, scope: Scope
-) -> list[Field]:
+    source: ResolvedRelation,
+    names: Sequence[exp.Expr],
+    target: FromItem,
+    skipped: Sequence[str],
+    node: exp.Expr,
+    scope: Scope,
+) -> list[RelationField]:
     """The source's columns under the names of the target's, by position."""
     if not names and STAR in target.columns:
         message = f"the columns of {target.relation.table} are not known, so the query's own names are used"
-        finding = Finding("unknown_star", message, span_of(node), "list the columns after the table's name")
+        finding = LineageWarning("unknown_star", message, span_of(node), "list the columns after the table's name")
         return [replace(field, value=doubted(field.value, finding)) for field in source.fields]
     if names:
         for name in names:
@@ -141,7 +156,7 @@ def placed(
     return [replace(field, key=scope.context.rules.key_of_text(field.name)) for field in fields]
 
 
-def _assignments(items: Sequence[exp.Expr], target: Source, scope: Scope) -> list[Field]:
+def _assignments(items: Sequence[exp.Expr], target: FromItem, scope: Scope) -> list[RelationField]:
     fields = []
     for item in items:
         if not isinstance(item, exp.EQ):
@@ -160,27 +175,27 @@ def _assignments(items: Sequence[exp.Expr], target: Source, scope: Scope) -> lis
     return fields
 
 
-def _assigned(left: exp.Expr, value: Value, target: Source, scope: Scope) -> Field:
+def _assigned(left: exp.Expr, value: Value, target: FromItem, scope: Scope) -> RelationField:
     """Setting one element or field keeps the rest of the old value."""
     column = left if isinstance(left, exp.Column) else left.find(exp.Column, bfs=False)
     if column is None:
-        return Field(printed(left), scope.context.rules.key(left), value)
+        return RelationField(printed(left), scope.context.rules.key(left), value)
     parts = column.parts
     while len(parts) > 1 and (parts[0].name.lower() in scope.named or parts[0].name.lower() not in target.columns):
         parts = parts[1:]
     if column is not left or len(parts) > 1:
         value = combine([value, *values_in(left, scope)])
     if any(source is not target for source in scope.named.get(column.table.lower(), ())) and find(column.parts, scope):
-        return Field(printed(parts[0]), scope.context.rules.key(parts[0]), value)
+        return RelationField(printed(parts[0]), scope.context.rules.key(parts[0]), value)
     return _named(parts[0], value, target, scope)
 
 
-def _source_for(table: exp.Expr, scope: Scope) -> Source:
+def _source_for(table: exp.Expr, scope: Scope) -> FromItem:
     sources = scope.named.get(table.alias_or_name.lower()) or scope.visible
     return sources[0]
 
 
-def _update_or_delete(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[Field]:
+def _update_or_delete(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField]:
     args = node.args
     others = [args["from_"].this] if args.get("from_") else list(args.get("using") or ())
     is_restated = table is not node.this and args.get("from_")
@@ -195,7 +210,7 @@ def _update_or_delete(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[Fie
     return fields
 
 
-def _merge(node: exp.Expr, scope: Scope) -> list[Field]:
+def _merge(node: exp.Expr, scope: Scope) -> list[RelationField]:
     args = node.args
     add_from(node.this.this if isinstance(node.this, exp.Schema) else node.this, (), (), scope)
     add_source(args["using"], scope)
@@ -205,10 +220,10 @@ def _merge(node: exp.Expr, scope: Scope) -> list[Field]:
     for name in args.get("using_cond") or ():
         keys = [in_sources(name, side, scope) for side in ([target], incoming)]
         scope.use("joins", [key for key in keys if key], name)
-    arriving = Relation(
-        [used_whole(f, node) if f.name == STAR else f for s in incoming for f in s.relation.fields], Rows()
+    arriving = ResolvedRelation(
+        [used_whole(f, node) if f.name == STAR else f for s in incoming for f in s.relation.fields], ResolvedRows()
     )
-    fields: list[Field] = []
+    fields: list[RelationField] = []
     for when in args["whens"].expressions:
         # A row that did not match has only one side, and that settles whose a bare name is.
         scope.visible = (
@@ -223,7 +238,7 @@ def _merge(node: exp.Expr, scope: Scope) -> list[Field]:
     return fields
 
 
-def _merge_action(action: exp.Expr, target: Source, arriving: Relation, scope: Scope) -> list[Field]:
+def _merge_action(action: exp.Expr, target: FromItem, arriving: ResolvedRelation, scope: Scope) -> list[RelationField]:
     columns = action.this.expressions if isinstance(action.this, exp.Tuple) else []
     by_name = any(type(part) is exp.Star for part in (action.this, *action.expressions)) or any(
         column.alias.lower() == "name" for column in columns
@@ -231,22 +246,24 @@ def _merge_action(action: exp.Expr, target: Source, arriving: Relation, scope: S
     if by_name and (STAR in target.columns or scope.context.rules.family == "duckdb"):
         return list(arriving.fields)
     if by_name:
-        source = [Source(arriving, arriving.index())]
+        source = [FromItem(arriving, arriving.index())]
         found = [(f, in_sources(exp.to_identifier(f.name, quoted=True), source, scope)) for f in target.relation.fields]
-        return [Field(field.name, field.key, value) for field, value in found if value]
+        return [RelationField(field.name, field.key, value) for field, value in found if value]
     if action.expressions:
         return _assignments(action.expressions, target, scope)
     if isinstance(row := action.args.get("expression"), exp.Expr):
         cells = row.expressions if isinstance(row, exp.Tuple) else [row]
-        arriving = Relation([Field(cell.name, cell.name, value_of(cell, scope)) for cell in cells], Rows())
+        arriving = ResolvedRelation(
+            [RelationField(cell.name, cell.name, value_of(cell, scope)) for cell in cells], ResolvedRows()
+        )
     return placed(arriving, columns, target, (), action, scope)
 
 
-def _returned(node: exp.Expr, table: exp.Expr, written: Relation, scope: Scope) -> Relation:
+def _returned(node: exp.Expr, table: exp.Expr, written: ResolvedRelation, scope: Scope) -> ResolvedRelation:
     """What RETURNING gives, which sees the values as they are after the write."""
     returning = node.args.get("returning")
     if not returning or not isinstance(node.parent, exp.CTE):
-        return Relation([], written.rows)
+        return ResolvedRelation([], written.rows)
     path, alias = table_path(table), table.args.get("alias")
     existing, new = scope.context.table_of(table_parts(path), table), written.index()
     fields = [*(new.get(f.name.lower(), [f])[0] for f in existing.fields)]
@@ -255,14 +272,14 @@ def _returned(node: exp.Expr, table: exp.Expr, written: Relation, scope: Scope) 
         fields = _united([*fields, *existing.fields], scope)
     fields += [field for field in written.fields if field.name.lower() not in existing.index()]
     inner = Scope(scope.context, scope)
-    inner.add(Relation(fields, written.rows), alias and alias.this, path)
+    inner.add(ResolvedRelation(fields, written.rows), alias and alias.this, path)
     relation, _ = select_list(returning, inner)
     inner.note("write", node)
     inner.finish()
     return relation
 
 
-def conditional_inserts(node: exp.Expr, outer: Scope) -> list[Write]:
+def conditional_inserts(node: exp.Expr, outer: Scope) -> list[ColumnWrite]:
     """INSERT ALL and INSERT FIRST, and Hive's FROM ... INSERT ... INSERT: one write for each target."""
     context, writes = outer.context, []
     query = node.args["source"]
@@ -282,6 +299,8 @@ def conditional_inserts(node: exp.Expr, outer: Scope) -> list[Write]:
         source = context.resolve(insert.expression, scope) if insert.expression else scope.visible[0].relation
         scope.shaping.parents.append(source.rows)
         names = insert.this.expressions if isinstance(insert.this, exp.Schema) else []
-        fields = placed(source, names, Source(existing, existing.index()), (), table, scope)
-        writes.append(Write(parts, Relation(fields, scope.finish()), True, Relation([], Rows())))
+        fields = placed(source, names, FromItem(existing, existing.index()), (), table, scope)
+        writes.append(
+            ColumnWrite(parts, ResolvedRelation(fields, scope.finish()), True, ResolvedRelation([], ResolvedRows()))
+        )
     return writes

@@ -12,17 +12,17 @@ from sqlglot import exp
 from headwater.lineage.dialects import rules_of
 from headwater.lineage.query import TOO_DEEP, ShapeOf, summary
 from headwater.lineage.resolve.query import resolve
-from headwater.lineage.resolve.scope import Context
+from headwater.lineage.resolve.scope import StatementContext
 from headwater.lineage.resolve.tables import base_table
-from headwater.lineage.resolve.value import Relation, Rows
+from headwater.lineage.resolve.value import ResolvedRelation, ResolvedRows
 from headwater.lineage.scripts.created_tables import CreatedTable, after, as_read
 from headwater.lineage.scripts.statements import Effect, Parts, Verb, effects, targets
 from headwater.lineage.spans import span_of
-from headwater.lineage.values import BaseColumn, Finding, QueryTrace, Shape
+from headwater.lineage.values import BaseColumn, LineageWarning, QueryTrace, TableSchema
 from headwater.sql.parser import ParsedStatement, parse_each
 from headwater.sql.text import Span, SqlError
 
-ViewOf = Callable[[Parts], Relation | None]
+ViewOf = Callable[[Parts], ResolvedRelation | None]
 _CREATES = ("create table", "create view")
 _DEEPEST = 16
 
@@ -64,7 +64,7 @@ class _Statement(Struct, eq=False):
 
 
 class _Outcome(Struct, frozen=True):
-    context: Context
+    context: StatementContext
     effects: list[Effect]
     error: SqlError | None = None
 
@@ -98,7 +98,7 @@ class Library:
         self._revisions: dict[int, list[int]] = {}
         self._histories: dict[tuple[Parts, int | None, bool], _History] = {}
         self._outcomes: dict[tuple[_Statement, int], _Outcome | None] = {}
-        self._base_tables: dict[Parts, Relation] = {}
+        self._base_tables: dict[Parts, ResolvedRelation] = {}
         self._depth = 0
         for file, (script, statements) in enumerate(scripts):
             for position, parsed in enumerate(statements):
@@ -164,11 +164,13 @@ class Library:
         return outcome
 
     def _resolve(self, statement: _Statement, at: int) -> _Outcome:
-        def table_of(parts: Parts, node: exp.Expr) -> Relation:
+        def table_of(parts: Parts, node: exp.Expr) -> ResolvedRelation:
             return self._table(parts, node, statement, at)
 
         parsed = statement.parsed
-        context = Context(statement.script.sql, self._rules, table_of, resolve, detailed=False, statement=parsed.span)
+        context = StatementContext(
+            statement.script.sql, self._rules, table_of, resolve, detailed=False, statement=parsed.span
+        )
         if parsed.tree is None:
             return _Outcome(context, [], parsed.error)
         try:
@@ -179,7 +181,7 @@ class Library:
             return _Outcome(context, [], SqlError(TOO_DEEP, parsed.span))
         return _Outcome(context, found)
 
-    def _table(self, parts: Parts, node: exp.Expr, reader: _Statement, at: int) -> Relation:
+    def _table(self, parts: Parts, node: exp.Expr, reader: _Statement, at: int) -> ResolvedRelation:
         if parts in self._base_tables:
             return self._base_tables[parts]
         name, key = ".".join(parts), self._key(parts) if self._definers else ()
@@ -187,7 +189,7 @@ class Library:
         contents = created.contents if created else self._view_of(parts)
         if contents is not None:
             return as_read(contents, name, node)
-        shape = created.shape(name) if created else self._shape_of(parts) or Shape(name, complete=False)
+        shape = created.shape(name) if created else self._shape_of(parts) or TableSchema(name, complete=False)
         relation = base_table(shape, self._rules, False)
         definers = self._definers.get(key, {})
         if not definers:
@@ -195,8 +197,8 @@ class Library:
         if len(definers) > 1 and reader.file not in definers:
             files = ", ".join(sorted(statement.script.file for statement in definers.values())[:5])
             message = f"several files define {name} ({files}), so it is taken as a base table"
-            doubt = Finding("unknown_construct", message, span_of(node))
-            return replace(relation, rows=Rows([relation.rows], doubt=doubt))
+            doubt = LineageWarning("unknown_construct", message, span_of(node))
+            return replace(relation, rows=ResolvedRows([relation.rows], doubt=doubt))
         return relation
 
     def _history(self, key: Parts, file: int | None, at: int) -> _History | None:
@@ -237,7 +239,9 @@ class Library:
     def _after(self, table: CreatedTable | None, key: Parts, outcome: _Outcome) -> CreatedTable | None:
         for effect in outcome.effects:
             if effect.target and self._key(effect.target) == key:
-                rows = Rows([effect.relation.rows, *(Rows(doubt=error) for error in outcome.context.errors)])
+                rows = ResolvedRows(
+                    [effect.relation.rows, *(ResolvedRows(doubt=error) for error in outcome.context.errors)]
+                )
                 table = after(table, replace(effect, relation=replace(effect.relation, rows=rows)), self._rules)
         return table
 

@@ -11,11 +11,11 @@ from sqlglot import exp
 from headwater.lineage.dialects import printed
 from headwater.lineage.resolve.from_clause import distinctly_named, table_parts, table_path
 from headwater.lineage.resolve.query import resolve, with_ctes
-from headwater.lineage.resolve.scope import Context, Scope
+from headwater.lineage.resolve.scope import Scope, StatementContext
 from headwater.lineage.resolve.tables import renamed
-from headwater.lineage.resolve.value import STAR, Field, Relation, Rows
+from headwater.lineage.resolve.value import STAR, RelationField, ResolvedRelation, ResolvedRows
 from headwater.lineage.scripts.dml import conditional_inserts, target_of, write
-from headwater.lineage.values import Finding
+from headwater.lineage.values import LineageWarning
 from headwater.sql.text import Span, SqlError
 
 Verb = Literal["read", "create table", "create view", "insert", "update", "delete", "merge", "alter", "drop"]
@@ -28,7 +28,7 @@ _MAY_MOVE_DATA = frozenset(
 _BARE_STATEMENTS = frozenset({"checkpoint", "vacuum", "end", "start", "return", "reset", "savepoint", "discard"})
 
 
-class Declared(Struct, frozen=True):
+class DeclaredColumn(Struct, frozen=True):
     """The columns that a CREATE TABLE lists."""
 
     types: Mapping[str, str | None]
@@ -42,9 +42,9 @@ class Effect(Struct, frozen=True):
 
     verb: Verb
     target: Parts | None
-    relation: Relation
+    relation: ResolvedRelation
     changes_rows: bool = True
-    declared: Declared | None = None
+    declared: DeclaredColumn | None = None
     """Set for a table that is created with no rows."""
     actions: tuple[exp.Expr, ...] = ()
     """Of an ALTER TABLE."""
@@ -85,7 +85,7 @@ def _into(query: exp.Expr) -> exp.Expr | None:
     return into if into and isinstance(into.this, exp.Table) and type(into.this.this) is exp.Identifier else None
 
 
-def effects(tree: exp.Expr, span: Span, context: Context) -> list[Effect]:
+def effects(tree: exp.Expr, span: Span, context: StatementContext) -> list[Effect]:
     """One for each table that the statement changes, or else one for what it reads."""
     scope, changed = Scope(context), targets(tree)
     if type(tree) in _WRITES:
@@ -104,7 +104,7 @@ def effects(tree: exp.Expr, span: Span, context: Context) -> list[Effect]:
 
 
 def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> Effect:
-    context, nothing = scope.context, Relation([], Rows())
+    context, nothing = scope.context, ResolvedRelation([], ResolvedRows())
     if verb in ("drop", "alter"):
         return Effect(verb, target, nothing, actions=tuple(tree.args.get("actions") or ()))
     if isinstance(tree, exp.Alter):
@@ -122,8 +122,8 @@ def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> Effe
     return Effect(verb, target, distinctly_named(renamed(relation, columns, context), scope))
 
 
-def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: Context) -> Declared:
-    inherited: list[Field] = []
+def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: StatementContext) -> DeclaredColumn:
+    inherited: list[RelationField] = []
     for model in create.find_all(exp.LikeProperty, exp.InheritsProperty):
         for table in model.find_all(exp.Table):
             inherited += context.table_of(_parts(table), table).fields
@@ -137,10 +137,10 @@ def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: Context) -
         types[name] = kind.sql() if kind else None
         if formula := column.find(exp.ComputedColumnConstraint, exp.GeneratedAsIdentityColumnConstraint):
             generated[name] = [part.name.lower() for part in formula.find_all(exp.Column)]
-    return Declared(types, generated, complete=bool(types) and all(field.name != STAR for field in inherited))
+    return DeclaredColumn(types, generated, complete=bool(types) and all(field.name != STAR for field in inherited))
 
 
-def _untraced(tree: exp.Expr, span: Span, sql: str) -> Relation:
+def _untraced(tree: exp.Expr, span: Span, sql: str) -> ResolvedRelation:
     """A statement with no columns. If it may move data all the same, it warns."""
     word = sql[span[0] : span[0] + 40].split(maxsplit=1)[0].rstrip(";")
     at = (span[0], span[0] + len(word))
@@ -150,5 +150,5 @@ def _untraced(tree: exp.Expr, span: Span, sql: str) -> Relation:
         hides_data = word.upper() in _MAY_MOVE_DATA
     else:
         hides_data = not isinstance(tree, exp.Describe) and tree.find(exp.Query, *_WRITES, exp.Heredoc) is not None
-    finding = Finding("unknown_construct", f"what this {word.upper()} reads and writes is not traced", at)
-    return Relation([], Rows(doubt=finding if hides_data else None))
+    finding = LineageWarning("unknown_construct", f"what this {word.upper()} reads and writes is not traced", at)
+    return ResolvedRelation([], ResolvedRows(doubt=finding if hides_data else None))

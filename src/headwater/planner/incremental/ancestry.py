@@ -12,15 +12,15 @@ from collections.abc import Mapping
 
 from headwater.digests import digest
 from headwater.graph.graph import Graph
-from headwater.planner.upstream import Offer, fingerprints_read
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Upstream, fingerprints_read
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE, Store, Version
 
 
 class Ancestries:
     """The ancestries of one plan's models. Ask about parents first."""
 
-    def __init__(self, project: Graph, warehouse: Warehouse) -> None:
+    def __init__(self, project: Graph, warehouse: WarehouseState) -> None:
         self._warehouse = warehouse
         in_place = (name for name, node in project.nodes.items() if node.model and node.model.is_written_in_place)
         needed = project.ancestors(in_place)
@@ -30,7 +30,7 @@ class Ancestries:
             publication = warehouse.publication(name)
             self._published[name] = (publication and (publication.ancestry or self._derived(name))) or ""
 
-    def plan(self, name: str, code: str, timezone: str, parents: Mapping[str, Offer]) -> str:
+    def plan(self, name: str, code: str, timezone: str, parents: Mapping[str, Upstream]) -> str:
         """Return the ancestry that this plan gives a model. Empty if no table downstream needs one."""
         if name not in self._published:
             return ""

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headwater.planner.full_builds import new_data
 from headwater.planner.intervals.calendar import FOREVER, Calendar, common, has_ticked, merged, without
-from headwater.planner.model_inputs import Situation
+from headwater.planner.model_inputs import ModelInputs
 from headwater.planner.upstream import moved_on
 from headwater.project.model import Model
 from headwater.project.settings.model import Incremental
@@ -31,41 +31,43 @@ class Batches(Struct, frozen=True):
     """Done intervals that the batches make wrong, and that a later run has to do again."""
 
 
-def batches_for(it: Situation, store: Store, *, is_new: bool, replaces: bool) -> Batches:
+def batches_for(inputs: ModelInputs, store: Store, *, is_new: bool, replaces: bool) -> Batches:
     """`replaces` says that the store takes the place of one that readers see now."""
-    if it.node.name in it.request.adopt:
-        return Batches((), f"adopted from {it.request.adopt[it.node.name]}")
-    incremental = it.model.settings.incremental
-    is_shown = it.current is not None and it.current.store == store.id
-    is_own_backfill = not store.history and not it.request.forward_only and store.environment == it.request.environment
+    if inputs.node.name in inputs.request.adopt:
+        return Batches((), f"adopted from {inputs.request.adopt[inputs.node.name]}")
+    incremental = inputs.model.settings.incremental
+    is_shown = inputs.current is not None and inputs.current.store == store.id
+    is_own_backfill = (
+        not store.history and not inputs.request.forward_only and store.environment == inputs.request.environment
+    )
     # A backfill that is not published yet has to be finished, by a plan too.
     unfinished = is_new or (is_own_backfill and not is_shown)
-    if not unfinished and not it.takes_data(store.written_at):
-        return Batches((), "its schedule is not due" if it.request.takes_data else "nothing that it uses changed")
+    if not unfinished and not inputs.takes_data(store.written_at):
+        return Batches((), "its schedule is not due" if inputs.request.takes_data else "nothing that it uses changed")
     if incremental:
-        return _intervals(it, incremental, store, whole=replaces and it.request.is_prod)
+        return _intervals(inputs, incremental, store, whole=replaces and inputs.request.is_prod)
     if is_new:
         return Batches((None,), "built again from nothing" if replaces else "first write")
-    if store.append and it.request.run_id in (store.append.run_id, *store.append.given_ids):
+    if store.append and inputs.request.run_id in (store.append.run_id, *store.append.given_ids):
         return Batches((), "it was appended to under this run id")
-    reason = "forced" if it.forced else new_data(it, store.inputs)
-    if has_new_logic(it, store):
+    reason = "forced" if inputs.forced else new_data(inputs, store.inputs)
+    if has_new_logic(inputs, store):
         reason = reason or "first write with its new logic"
     return Batches((None,), reason) if reason else Batches((), "nothing that it uses changed")
 
 
-def has_new_logic(it: Situation, store: Store) -> bool:
+def has_new_logic(inputs: ModelInputs, store: Store) -> bool:
     """Whether a table that keeps history was last written by other code. A source's new columns are not that."""
-    last = it.before.fingerprints if it.before and it.only_sources_changed else it.traced.fingerprints
-    return it.model.keeps_history and not any(map(store.written_with.same_as, (last, it.traced.fingerprints)))
+    last = inputs.before.fingerprints if inputs.before and inputs.only_sources_changed else inputs.traced.fingerprints
+    return inputs.model.keeps_history and not any(map(store.written_with.same_as, (last, inputs.traced.fingerprints)))
 
 
-def may_be_retry(it: Situation, store: Store) -> bool:
+def may_be_retry(inputs: ModelInputs, store: Store) -> bool:
     """Whether this run, which has no run id, may be another try at the run that made the last append.
 
     That one had no id either and did not succeed, on the same day and under the same tick of the model's schedule.
     """
-    request, schedule, last = it.request, it.model.settings.schedule, store.append
+    request, schedule, last = inputs.request, inputs.model.settings.schedule, store.append
     if last is None or last.settled or request.run_id != request.nonce or last.run_id in last.given_ids:
         return False
     then, zone = last.at or store.written_at or request.now, ZoneInfo(request.timezone)
@@ -77,12 +79,12 @@ def may_be_retry(it: Situation, store: Store) -> bool:
     return not (last.failed and last.has_clock and abs(request.now - then) >= _RETRY_WINDOW)
 
 
-def is_built_on_doubt(it: Situation, store: Store) -> bool:
+def is_built_on_doubt(inputs: ModelInputs, store: Store) -> bool:
     """Whether nothing is known to have changed, and the model runs only because something of it cannot be seen."""
-    doubted = it.node.doubted_inputs
-    if not doubted or it.forced or has_new_logic(it, store):
+    doubted = inputs.node.doubted_inputs
+    if not doubted or inputs.forced or has_new_logic(inputs, store):
         return False
-    return doubted.issuperset(moved_on(store.inputs, it.inputs))
+    return doubted.issuperset(moved_on(store.inputs, inputs.stamps))
 
 
 def reads_range(model: Model) -> bool:
@@ -91,14 +93,16 @@ def reads_range(model: Model) -> bool:
     return model.language != "sql" or model.branches_on_time or end in f"{model.sql}{model.incremental_sql}"
 
 
-def _intervals(it: Situation, incremental: Incremental, store: Store, *, whole: bool) -> Batches:
-    request, settings = it.request, it.model.settings
+def _intervals(inputs: ModelInputs, incremental: Incremental, store: Store, *, whole: bool) -> Batches:
+    request, settings = inputs.request, inputs.model.settings
     calendar = Calendar(incremental, request.timezone)
     due = calendar.complete(request.now)
-    ready = without(due, calendar.covering([*it.fresh.gaps, (it.fresh.as_of or FOREVER, FOREVER)], request.now))
+    ready = without(due, calendar.covering([*inputs.fresh.gaps, (inputs.fresh.as_of or FOREVER, FOREVER)], request.now))
     missing = without(ready, store.intervals)
     may_redo = not settings.protected and settings.write.strategy not in _NEVER_AGAIN
-    stale = common(calendar.covering(it.rewritten(store.writes_seen), request.now), store.intervals) if may_redo else []
+    stale = (
+        common(calendar.covering(inputs.rewritten(store.writes_seen), request.now), store.intervals) if may_redo else []
+    )
     notice = refusal = None
     if request.restates and not whole:
         asked = common(
@@ -107,30 +111,30 @@ def _intervals(it: Situation, incremental: Incremental, store: Store, *, whole: 
         todo = common(asked, missing)
         if may_redo:
             todo = asked
-        elif asked != todo and settings.protected and it.named:
+        elif asked != todo and settings.protected and inputs.named:
             refusal = "is protected, so no interval of it is done again", "remove `protected: true` if you mean it"
         elif asked != todo:
             why = (
                 "it is protected" if settings.protected else f"`{settings.write.strategy}` would write their rows twice"
             )
-            notice = f"{it.node.name} keeps the intervals that it has in that range: {why}"
+            notice = f"{inputs.node.name} keeps the intervals that it has in that range: {why}"
     else:
         again = common(calendar.before(missing, incremental.lookback), ready) if not settings.protected else []
         todo = merged([*missing, *again, *common(stale, ready)])
     # Each interval of a model that reads its own table rests on the ones before.
     later = (
         without(common([(todo[0][0], FOREVER)], store.intervals), todo)
-        if todo and may_redo and it.model.reads_itself
+        if todo and may_redo and inputs.model.reads_itself
         else []
     )
     if request.is_prod or not request.restates:
         todo, later = merged([*todo, *later]), []
-    if it.forced and not request.restates and not request.full_refresh:
-        notice = f"--force does no interval of {it.node.name} again; --start and --end, or --full-refresh, do"
+    if inputs.forced and not request.restates and not request.full_refresh:
+        notice = f"--force does no interval of {inputs.node.name} again; --start and --end, or --full-refresh, do"
     if not todo:
         waits = bool(without(without(due, ready), store.intervals))
         return Batches((), "waits for its parents" if waits else "no interval is due", notice, refusal)
     count = sum(max(1, calendar.number(end) - calendar.number(start)) for start, end in todo)
     reason = f"{count} {incremental.every}{'s' * (count > 1)} {'asked for' if request.restates else 'due'}"
-    batches = calendar.batches(todo, incremental.batch_size, are_ranges=reads_range(it.model))
+    batches = calendar.batches(todo, incremental.batch_size, are_ranges=reads_range(inputs.model))
     return Batches(tuple(batches), reason, notice, refusal, catches_up=not without(stale, todo), outdated=tuple(later))

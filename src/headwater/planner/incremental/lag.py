@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from headwater.graph.graph import Graph
-from headwater.planner.upstream import Offer, Offers
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.upstream import Upstream, Upstreams
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Store, Version
 
 
 class Lag:
-    def __init__(self, project: Graph, warehouse: Warehouse, offers: Offers) -> None:
+    def __init__(self, project: Graph, warehouse: WarehouseState, offers: Upstreams) -> None:
         """`offers` must be its own: they remember versions as they are now, before the plan changes any."""
         self._offers = offers
         self._as_of: dict[str, datetime | None] = {}
@@ -29,7 +29,7 @@ class Lag:
         """None if all of these hold what the sources hold now."""
         return min(filter(None, map(self._as_of.get, names)), default=None)
 
-    def note(self, version: Version, store: Store | None, offer: Offer) -> None:
+    def note(self, version: Version, store: Store | None, offer: Upstream) -> None:
         """Take in a model's version, after those of its parents."""
         if not self._matters:
             return

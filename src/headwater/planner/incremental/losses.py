@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from headwater.planner.incremental.renames import former_names
-from headwater.planner.model_inputs import Situation
+from headwater.planner.model_inputs import ModelInputs
 from headwater.records import Store
 from headwater.sql.text import SqlError
 from headwater.sql.types import as_listed, holds
@@ -23,60 +23,60 @@ def protection_refusal(loss: str) -> tuple[str, str]:
     return f"is protected, and {loss}", "if you mean it, release it without `protected: true` first"
 
 
-def losses(it: Situation, store: Store | None, *, stays_history: bool, is_kept: bool) -> tuple[str, ...]:
+def losses(inputs: ModelInputs, store: Store | None, *, stays_history: bool, is_kept: bool) -> tuple[str, ...]:
     """Say what the plan would cost a store. Each text follows the model's name in a message."""
     if store is None:
         return ()
-    is_own = store.environment == it.request.environment
+    is_own = store.environment == inputs.request.environment
     if not store.history:
         if is_kept:
-            return _lost_columns(it, store) if store.is_irreplaceable and is_own else ()
+            return _lost_columns(inputs, store) if store.is_irreplaceable and is_own else ()
         return (_ADOPTED_ROWS,) if store.adopted and is_own else ()
-    if it.node.name in it.request.adopt:
+    if inputs.node.name in inputs.request.adopt:
         return ("has history of its own, which the adopted table would replace",)
-    if it.selected and it.request.full_refresh:
+    if inputs.selected and inputs.request.full_refresh:
         return ("would lose its history to --full-refresh",) if is_own else ()
-    was, now = store.write, it.model.settings.write
+    was, now = store.write, inputs.model.settings.write
     found = []
     if not stays_history:
         found.append(NO_LONGER_HISTORY)
     elif was.strategy != now.strategy:
         found.append(f"changes its strategy from {was.strategy} to {now.strategy}")
-    elif _has_other_key(it, store) and now.strategy not in ("append", "overwrite"):
+    elif _has_other_key(inputs, store) and now.strategy not in ("append", "overwrite"):
         found.append(f"changes its key from ({', '.join(was.key)}) to ({', '.join(now.key)})")
-    elif needs_new_table(it, store):
+    elif needs_new_table(inputs, store):
         found.append("changes how its rows are dated, so it would start again from nothing")
-    return (*found, *(_lost_columns(it, store) if is_kept else ()))
+    return (*found, *(_lost_columns(inputs, store) if is_kept else ()))
 
 
-def _lost_columns(it: Situation, store: Store) -> tuple[str, ...]:
-    moved = former_names(it.model, store.types)
-    dropped = (name for name in dropped_columns(it, store) if name not in store.dropped and name not in moved)
+def _lost_columns(inputs: ModelInputs, store: Store) -> tuple[str, ...]:
+    moved = former_names(inputs.model, store.types)
+    dropped = (name for name in dropped_columns(inputs, store) if name not in store.dropped and name not in moved)
     return (
         *(f"drops the column `{name}`" for name in dropped),
-        *(f"narrows the column `{name}` from {old} to {new}" for name, old, new in _narrowed(it, store)),
+        *(f"narrows the column `{name}` from {old} to {new}" for name, old, new in _narrowed(inputs, store)),
     )
 
 
-def _has_other_key(it: Situation, store: Store) -> bool:
+def _has_other_key(inputs: ModelInputs, store: Store) -> bool:
     """A key whose columns were only renamed is the same key, also when a rollback gives it the old names again."""
-    renamed = {old.lower(): new for old, new in (store.renamed | former_names(it.model, store.types)).items()}
+    renamed = {old.lower(): new for old, new in (store.renamed | former_names(inputs.model, store.types)).items()}
     was, now = (
         _folded(tuple(renamed.get(name.lower(), name) for name in write.key))
-        for write in (store.write, it.model.settings.write)
+        for write in (store.write, inputs.model.settings.write)
     )
     return was != now
 
 
-def needs_new_table(it: Situation, store: Store) -> bool:
+def needs_new_table(inputs: ModelInputs, store: Store) -> bool:
     """Whether the stored rows would be wrong under the model's present settings."""
-    settings, was = it.model.settings, store.write
+    settings, was = inputs.model.settings, store.write
     now = settings.write
     if "scd2" in (was.strategy, now.strategy):
         dated = [(w.strategy, w.valid_from, w.valid_to) for w in (was, now)]
-        if dated[0] != dated[1] or _has_other_key(it, store):
+        if dated[0] != dated[1] or _has_other_key(inputs, store):
             return True
-    if settings.incremental and store.starts_at and store.timezone != it.request.timezone:
+    if settings.incremental and store.starts_at and store.timezone != inputs.request.timezone:
         return True
     if store.starts_at and not settings.incremental and now.strategy in ("append", "overwrite"):
         return True
@@ -84,21 +84,21 @@ def needs_new_table(it: Situation, store: Store) -> bool:
     return now.strategy == "append" and settings.incremental is not None and store.starts_at is None
 
 
-def dropped_columns(it: Situation, store: Store) -> tuple[str, ...]:
-    if it.node.column("*"):
+def dropped_columns(inputs: ModelInputs, store: Store) -> tuple[str, ...]:
+    if inputs.node.column("*"):
         return store.dropped
-    drops = it.model.settings.on_schema_change == "all"
-    gone = {*store.dropped, *former_names(it.model, store.types)}
-    return tuple(name for name in store.types if (drops or name in gone) and not it.node.column(name))
+    drops = inputs.model.settings.on_schema_change == "all"
+    gone = {*store.dropped, *former_names(inputs.model, store.types)}
+    return tuple(name for name in store.types if (drops or name in gone) and not inputs.node.column(name))
 
 
-def schema_refusal(it: Situation) -> tuple[str, str] | None:
-    before = it.before.fingerprints.columns if it.before else None
-    if before is None or it.model.settings.on_schema_change != "none" or "*" in before or it.node.column("*"):
+def schema_refusal(inputs: ModelInputs) -> tuple[str, str] | None:
+    before = inputs.before.fingerprints.columns if inputs.before else None
+    if before is None or inputs.model.settings.on_schema_change != "none" or "*" in before or inputs.node.column("*"):
         return None
-    renamed = former_names(it.model, before)
+    renamed = former_names(inputs.model, before)
     stored = _folded(tuple(renamed.get(name, name) for name in before))
-    if differing := stored ^ _folded(tuple(it.traced.fingerprints.columns)):
+    if differing := stored ^ _folded(tuple(inputs.traced.fingerprints.columns)):
         what = (
             f"has `on_schema_change: none`, and its columns differ from the stored ones: {', '.join(sorted(differing))}"
         )
@@ -106,12 +106,12 @@ def schema_refusal(it: Situation) -> tuple[str, str] | None:
     return None
 
 
-def _narrowed(it: Situation, store: Store) -> list[tuple[str, str, str]]:
+def _narrowed(inputs: ModelInputs, store: Store) -> list[tuple[str, str, str]]:
     """Only a declared type narrows a stored column: a narrower result is cast to the stored type."""
-    if it.has_same_code(it.before):
+    if inputs.has_same_code(inputs.before):
         return []
-    columns = it.model.settings.columns
-    declared = {name.lower(): _as_stored(it, column.type) for name, column in columns.items() if column.type}
+    columns = inputs.model.settings.columns
+    declared = {name.lower(): _as_stored(inputs, column.type) for name, column in columns.items() if column.type}
     return [
         (name, stored, wanted)
         for name, stored in store.types.items()
@@ -119,13 +119,13 @@ def _narrowed(it: Situation, store: Store) -> list[tuple[str, str, str]]:
     ]
 
 
-def _as_stored(it: Situation, type_: str) -> str:
+def _as_stored(inputs: ModelInputs, type_: str) -> str:
     """A type of the model's dialect in that of the engine. One that has no equal there fails the build."""
     from headwater.sql.transpile.transpiler import transpile_type
 
-    dialect = it.warehouse.inventory.rules_at(it.node.stored_at).dialect
+    dialect = inputs.warehouse.inventory.rules_at(inputs.node.stored_at).dialect
     try:
-        return as_listed(transpile_type(type_, it.model.dialect, dialect), dialect)
+        return as_listed(transpile_type(type_, inputs.model.dialect, dialect), dialect)
     except SqlError:
         return type_
 

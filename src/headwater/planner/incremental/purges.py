@@ -8,34 +8,36 @@ from msgspec.structs import replace
 
 from headwater.graph.graph import Graph
 from headwater.lineage.values import BaseColumn, ColumnTrace, RowsTrace
-from headwater.planner.inputs import Inputs
-from headwater.planner.model_inputs import Situation
+from headwater.planner.inputs import PlanInputs
+from headwater.planner.model_inputs import ModelInputs
 from headwater.planner.plan import PurgeCheck, Step, TimeColumn
 from headwater.records import Store
 from headwater.sql.names import Relation
 from headwater.sql.types import family
 
 
-def with_purge_check(step: Step, it: Situation, replaced: Store | None, inputs: Inputs) -> Step:
+def with_purge_check(step: Step, inputs: ModelInputs, replaced: Store | None, plan_inputs: PlanInputs) -> Step:
     """Return the step with what it needs to notice a purge, if it writes intervals or replaces a table of them."""
-    incremental = it.model.settings.incremental
-    if replaced and not replaced.history and replaced.is_irreplaceable and it.request.is_prod:
+    incremental = inputs.model.settings.incremental
+    if replaced and not replaced.history and replaced.is_irreplaceable and inputs.request.is_prod:
         # A store from a release that did not record this has it only in its code.
-        shown = it.warehouse.publication(replaced.model)
-        published = inputs.shown_code.get(shown.code) if shown else None
-        replaced = replace(replaced, incremental=replaced.incremental or (published or it.model).settings.incremental)
+        shown = inputs.warehouse.publication(replaced.model)
+        published = plan_inputs.shown_code.get(shown.code) if shown else None
+        replaced = replace(
+            replaced, incremental=replaced.incremental or (published or inputs.model).settings.incremental
+        )
         incremental = incremental or replaced.incremental
     else:
         replaced = None
     if not incremental or not (replaced or (step.work and step.work.batches)):
         return step
 
-    graph = inputs.project if it.node.name not in inputs.scope.recording else inputs.graph
-    origins = column.origins if (column := it.node.column(incremental.time_column or "")) else ()
-    parts: list[RowsTrace | ColumnTrace] = [it.node.rows, *it.node.columns]
+    graph = plan_inputs.project if inputs.node.name not in plan_inputs.scope.recording else plan_inputs.graph
+    origins = column.origins if (column := inputs.node.column(incremental.time_column or "")) else ()
+    parts: list[RowsTrace | ColumnTrace] = [inputs.node.rows, *inputs.node.columns]
     cut_from = _traced_up(graph, origins)
     read = _traced_up(graph, [base for part in parts for base in (*part.filters, *part.joins)])
-    if _is_made_from_seeds(graph, graph.ancestors([it.node.name])):
+    if _is_made_from_seeds(graph, graph.ancestors([inputs.node.name])):
         return step
     columns = tuple(
         TimeColumn(
@@ -46,10 +48,10 @@ def with_purge_check(step: Step, it: Situation, replaced: Store | None, inputs: 
             is_direct=is_direct,
         )
         for (table, name), is_direct in (read | cut_from).items()
-        if (location := inputs.file_sources.get(table) or _stored_at(it, graph, table))
+        if (location := plan_inputs.file_sources.get(table) or _stored_at(inputs, graph, table))
     )
-    same_rows = replaced is not None and replaced.written_with.rows == it.traced.fingerprints.rows
-    is_checked = it.request.is_prod and not it.may_lose_data
+    same_rows = replaced is not None and replaced.written_with.rows == inputs.traced.fingerprints.rows
+    is_checked = inputs.request.is_prod and not inputs.may_lose_data
     check = PurgeCheck(replaced=replaced, same_rows=same_rows) if is_checked else None
     return replace(step, time_columns=columns, purge_check=check)
 
@@ -80,9 +82,9 @@ def _is_made_from_seeds(graph: Graph, names: Iterable[str]) -> bool:
     )
 
 
-def _stored_at(it: Situation, graph: Graph, table: str) -> Relation | None:
+def _stored_at(inputs: ModelInputs, graph: Graph, table: str) -> Relation | None:
     node = graph.nodes[table]
     if node.source:
-        return it.warehouse.inventory.find(node.address)
-    version = it.warehouse.readable(table)
+        return inputs.warehouse.inventory.find(node.address)
+    version = inputs.warehouse.readable(table)
     return version.relation if version and version.store else None

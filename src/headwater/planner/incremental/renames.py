@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from headwater.errors import did_you_mean
-from headwater.planner.model_inputs import Situation
+from headwater.planner.model_inputs import ModelInputs
 from headwater.project.model import Model
 from headwater.records import Store, Version
 
@@ -17,27 +17,29 @@ def former_names(model: Model, stored: Iterable[str]) -> dict[str, str]:
     return {name: renamed[name.lower()] for name in stored if renamed.get(name.lower(), name).lower() != name.lower()}
 
 
-def rename_refusal(it: Situation, store: Store) -> tuple[str, str] | None:
+def rename_refusal(inputs: ModelInputs, store: Store) -> tuple[str, str] | None:
     """Refuse a `renamed_from` that cannot be carried out, and what looks like a rename without one."""
     stored = {name.lower() for name in store.types}
-    for name, column in it.model.settings.columns.items() if stored else ():
+    for name, column in inputs.model.settings.columns.items() if stored else ():
         if not (former := column.renamed_from) or former.lower() == name.lower():
             continue
-        if it.node.column(former):
+        if inputs.node.column(former):
             what = f"still has the column `{former}`, which `{name}` is `renamed_from`"
             return what, "take the old name out of the query, and use it again only in a later release"
         if former.lower() not in stored and name.lower() not in stored:
             hint = did_you_mean(former, store.types) or f"its stored columns are {', '.join(store.types)}"
             return f"has no stored column `{former}`, which `{name}` is `renamed_from`", hint
 
-    before = it.before or it.warehouse.version_of(it.warehouse.publication(it.model.former_name or ""))
-    if before is None or it.may_lose_data or not store.writes or it.node.column("*"):
+    before = inputs.before or inputs.warehouse.version_of(inputs.warehouse.publication(inputs.model.former_name or ""))
+    if before is None or inputs.may_lose_data or not store.writes or inputs.node.column("*"):
         return None
-    moved = former_names(it.model, store.types)
+    moved = former_names(inputs.model, store.types)
     known = {name.lower() for name in (*before.fingerprints.columns, *before.columns, *moved, *moved.values())}
-    leaving = [n for n in before.fingerprints.columns if not it.node.column(n) and not former_names(it.model, [n])]
-    arriving = [column.name for column in it.node.columns if column.name.lower() not in known]
-    if leaving and arriving and "*" not in leaving and _may_be_rename(it, store, before, leaving, arriving):
+    leaving = [
+        n for n in before.fingerprints.columns if not inputs.node.column(n) and not former_names(inputs.model, [n])
+    ]
+    arriving = [column.name for column in inputs.node.columns if column.name.lower() not in known]
+    if leaving and arriving and "*" not in leaving and _may_be_rename(inputs, store, before, leaving, arriving):
         return undeclared_rename(leaving, arriving)
     return None
 
@@ -52,10 +54,10 @@ def undeclared_rename(leaving: Sequence[str], arriving: Sequence[str]) -> tuple[
     )
 
 
-def _may_be_rename(it: Situation, store: Store, before: Version, leaving: list[str], arriving: list[str]) -> bool:
-    if it.only_sources_changed:
+def _may_be_rename(inputs: ModelInputs, store: Store, before: Version, leaving: list[str], arriving: list[str]) -> bool:
+    if inputs.only_sources_changed:
         # A source's column that is renamed keeps its place and its type.
-        was, now = list(before.fingerprints.columns), it.node.columns
+        was, now = list(before.fingerprints.columns), inputs.node.columns
         return any(
             new.name in arriving and old in leaving and new.type in (None, store.types.get(old))
             for old, new in zip(was, now, strict=False)
@@ -65,9 +67,9 @@ def _may_be_rename(it: Situation, store: Store, before: Version, leaving: list[s
         (parent, column)
         for parent, read in before.reads.items()
         for column in read.columns
-        if parent not in it.traced.reads or column not in it.traced.reads[parent].columns
+        if parent not in inputs.traced.reads or column not in inputs.traced.reads[parent].columns
     ]
     are_there = all(
-        parent in it.parents and column in it.parents[parent].fingerprints.columns for parent, column in unread
+        parent in inputs.parents and column in inputs.parents[parent].fingerprints.columns for parent, column in unread
     )
     return len(unread) < len(leaving) or not are_there

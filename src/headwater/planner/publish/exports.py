@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from headwater.digests import digest
 from headwater.planner.plan import Plan
-from headwater.planner.upstream import Offers, tokens
+from headwater.planner.upstream import Upstreams, tokens
 from headwater.project.settings.exports import ExportForm
 from headwater.records import Publication, Records
 
@@ -15,7 +15,7 @@ class ExportMarks:
     def __init__(self, plan: Plan, records: Records) -> None:
         self._request = plan.request
         self._versions = records.versions
-        self._offers = Offers(plan.request, plan.source_tokens, records.versions, records.stores)
+        self._offers = Upstreams(plan.request, plan.source_tokens, records.versions, records.stores)
 
     def mark(self, publication: Publication, path: str, form: ExportForm) -> tuple[str, str]:
         """An entry for `Publication.exported`. The export is due unless that has it already."""

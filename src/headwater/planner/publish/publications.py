@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from headwater.errors import Position, Problem
 from headwater.graph.fingerprints import metadata_digest
-from headwater.planner.model_inputs import Situation
+from headwater.planner.model_inputs import ModelInputs
 from headwater.planner.names import name_shown, published_name
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Comments, Inventory, Publication, Version
 
 
-def publication_of(it: Situation, version: Version, ancestry: str) -> Publication:
-    environment, model = it.request.environment, it.model
-    relation = name_shown(it.node, environment, it.warehouse.inventory)
+def publication_of(inputs: ModelInputs, version: Version, ancestry: str) -> Publication:
+    environment, model = inputs.request.environment, inputs.model
+    relation = name_shown(inputs.node, environment, inputs.warehouse.inventory)
     stands_there_itself = not version.versioned and version.environment == environment
     return Publication(
         environment=environment,
@@ -22,12 +22,12 @@ def publication_of(it: Situation, version: Version, ancestry: str) -> Publicatio
         version=version.id,
         relation=relation if model.settings.is_published else None,
         kind=version.kind if stands_there_itself else "view",
-        code=it.fresh.code,
-        metadata=metadata_digest(it.node),
-        comments=Comments(it.node.description, it.node.column_descriptions),
-        guard=it.node.guard,
+        code=inputs.fresh.code,
+        metadata=metadata_digest(inputs.node),
+        comments=Comments(inputs.node.description, inputs.node.column_descriptions),
+        guard=inputs.node.guard,
         ancestry=ancestry,
-        exported=own.exported if (own := it.warehouse.own.get(model.name)) else {},
+        exported=own.exported if (own := inputs.warehouse.own.get(model.name)) else {},
     )
 
 
@@ -41,7 +41,7 @@ def borrowed(publication: Publication, environment: str, inventory: Inventory) -
 
 
 def name_refusal(
-    warehouse: Warehouse, publication: Publication, position: Position | None, *, may_replace: bool
+    warehouse: WarehouseState, publication: Publication, position: Position | None, *, may_replace: bool
 ) -> list[Problem]:
     relation = publication.relation
     if relation is None:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from headwater.errors import Problem
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Change, ColumnChanges, Request
-from headwater.planner.scope import Scope
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.scope import RunScope
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Code
 
 
@@ -25,7 +25,7 @@ class Removals(Struct, frozen=True):
 
 
 def removals(
-    request: Request, warehouse: Warehouse, scope: Scope, graph: Graph, shown_code: Mapping[str, Code]
+    request: Request, warehouse: WarehouseState, scope: RunScope, graph: Graph, shown_code: Mapping[str, Code]
 ) -> Removals:
     """Only a run of everything can tell that a model is gone rather than left out."""
     if not scope.whole:

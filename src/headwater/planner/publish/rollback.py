@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from headwater.errors import Problem, error
 from headwater.planner.publish.access import after_rollback, same_table
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Checkout, Publication
 
 
@@ -20,7 +20,7 @@ class Rollback(Struct, frozen=True):
     """The one from before the release."""
 
 
-def plan_rollback(warehouse: Warehouse) -> Rollback:
+def plan_rollback(warehouse: WarehouseState) -> Rollback:
     name = warehouse.environment
     environment = warehouse.records.environments.get(name)
     if environment is None or environment.release is None:
@@ -48,7 +48,7 @@ def plan_rollback(warehouse: Warehouse) -> Rollback:
     return Rollback(tuple(restored), tuple(removed), environment.held | held, tuple(notices), release.checkout_before)
 
 
-def _why_not(warehouse: Warehouse, before: Publication, now: Publication | None) -> str | None:
+def _why_not(warehouse: WarehouseState, before: Publication, now: Publication | None) -> str | None:
     if before.version is None:
         return None
     version, shown = warehouse.version_of(before), warehouse.version_of(now)

@@ -25,7 +25,7 @@ _VALUE = re.compile(r"[-+]?\d[\d.,:/ -]*")
 csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 
 
-class Layout(Struct, frozen=True):
+class CsvLayout(Struct, frozen=True):
     separator: str
     header: tuple[str, ...]
     """A name for each field of a row. Only a column that holds nothing may have an empty one."""
@@ -62,7 +62,7 @@ def rows(text: str, separator: str, start: int = 0, *, strict: bool = False) -> 
         start, line = end, line + text.count("\n", start, end)
 
 
-def seed_layout(model: Model, text: str) -> Layout:
+def seed_layout(model: Model, text: str) -> CsvLayout:
     announced = _SEPARATOR_LINE.match(text)
     separators = model.settings.separator or (announced and announced[1])
     separators = separators or ("\t,;|" if extension(model.path) == ".tsv" else ",;\t|")
@@ -82,7 +82,7 @@ def seed_layout(model: Model, text: str) -> Layout:
     if "\n" in header.cells[-1] and written.count('"') % 2:
         raise error("a quote in the header is never closed", position)
     spaced = written.count(f"{separator} ") == written.count(separator) >= len(names) - 1 > 0
-    return Layout(separator, names, header.line, header.end, spaced)
+    return CsvLayout(separator, names, header.line, header.end, spaced)
 
 
 def check_names(names: Sequence[str], position: Position) -> None:

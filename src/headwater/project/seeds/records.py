@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from headwater.errors import Position, did_you_mean, error
 from headwater.project.extras import require_extra
 from headwater.project.model import Model
-from headwater.project.seeds.csv_layout import Layout, check_names, seed_layout
+from headwater.project.seeds.csv_layout import CsvLayout, check_names, seed_layout
 from headwater.project.seeds.text import opened_seed, text_pieces
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
@@ -99,7 +99,7 @@ def sheet_rows(root: Path, model: Model) -> Iterator[list[str | None]]:
             raise error(f"this seed is not an Excel workbook: {failure}", Position(model.path), hint) from None
 
 
-def sheet_layout(root: Path, model: Model) -> Layout:
+def sheet_layout(root: Path, model: Model) -> CsvLayout:
     """The header is found as in a CSV file, so `header_line` is its row."""
     rows = list(islice(sheet_rows(root, model), _SAMPLE_ROWS))
     width, text = max(map(len, rows), default=0), io.StringIO()

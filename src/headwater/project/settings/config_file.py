@@ -18,7 +18,18 @@ from headwater.project.settings import model_keys
 from headwater.project.settings.config import DEFAULT_WAREHOUSE, READING_KEYS, Config, Connection, Exposure, Source
 from headwater.project.settings.defaults import Layer, read_layer
 from headwater.project.settings.environments import environment_name, made_valid, matching_pattern
-from headwater.project.settings.fields import Faults, Node, Reader, by_name, entries, fields, one_of, prose, text, texts
+from headwater.project.settings.fields import (
+    Faults,
+    Reader,
+    YamlNode,
+    by_name,
+    entries,
+    fields,
+    one_of,
+    prose,
+    text,
+    texts,
+)
 from headwater.project.settings.interpolation import fill, read_environment
 from headwater.project.settings.variables import typed_like
 from headwater.project.settings.yaml import parse_yaml
@@ -39,7 +50,7 @@ LINT_RULES = (
 )
 
 
-def _level(node: Node) -> str:
+def _level(node: YamlNode) -> str:
     return "off" if node.value is False else one_of("off", "warn", "error")(node)
 
 
@@ -109,7 +120,7 @@ def declared_connections(root: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _document(root: Path) -> Iterator[Node]:
+def _document(root: Path) -> Iterator[YamlNode]:
     """An error in the block quotes no line that may hold a secret."""
     file_text = read_text(root, CONFIG_FILE)
     try:
@@ -139,7 +150,7 @@ def config_position(config: Config, *key_path: str) -> Position:
 
 def _config(
     root: Path,
-    document: Node,
+    document: YamlNode,
     environment: str | None,
     connection: str | None,
     variables: Mapping[str, Any],
@@ -196,7 +207,7 @@ def _config(
 
 
 def _typed_variables(
-    given: Mapping[str, Any], layers: list[dict[str, Node]], process: Mapping[str, str]
+    given: Mapping[str, Any], layers: list[dict[str, YamlNode]], process: Mapping[str, str]
 ) -> dict[str, Any]:
     """Return those of the variables given as text that a layer has a value for, each in the type of that value."""
     typed = {}
@@ -212,13 +223,13 @@ def _typed_variables(
     return typed
 
 
-def _readers(root: Path, written: Mapping[str, Node]) -> dict[str, Reader]:
-    def environment_connection(node: Node) -> Node:
+def _readers(root: Path, written: Mapping[str, YamlNode]) -> dict[str, Reader]:
+    def environment_connection(node: YamlNode) -> YamlNode:
         if "${" not in node.written:
             _connection_name(node, written)
         return node
 
-    def environment(node: Node) -> dict[str, Any]:
+    def environment(node: YamlNode) -> dict[str, Any]:
         return fields(node, {"connection": environment_connection, "vars": entries})
 
     return {
@@ -240,21 +251,21 @@ def _readers(root: Path, written: Mapping[str, Node]) -> dict[str, Reader]:
     }
 
 
-def _declared_connections(node: Node) -> dict[str, Node]:
+def _declared_connections(node: YamlNode) -> dict[str, YamlNode]:
     if isinstance(node.value, str):  # Most likely a URL, which the usual message would show.
         hint = "such as {main: {type: postgres, url: ...}}"
         raise error("`connections` must be a mapping of names to connections", node.key_position, hint)
     return by_name(node, _declared_connection)
 
 
-def _declared_connection(node: Node) -> Node:
+def _declared_connection(node: YamlNode) -> YamlNode:
     if not isinstance(node.value, dict) or "type" not in node.value:
         hint = "such as {type: duckdb, path: warehouse.duckdb}"
         raise error(f"the connection `{node.key}` needs a `type`", node.key_position, hint)
     return node
 
 
-def _connection_name(node: Node, written: Mapping[str, Node]) -> str:
+def _connection_name(node: YamlNode, written: Mapping[str, YamlNode]) -> str:
     declared = written["connections"].value if "connections" in written else None
     names = list(declared) if declared and isinstance(declared, dict) else ["default"]
     if text(node) not in names:
@@ -278,7 +289,7 @@ def _chosen_connection(connections: Mapping[str, Connection], name: str | None) 
     return chosen
 
 
-def _connection(node: Node, process: Mapping[str, str]) -> Connection:
+def _connection(node: YamlNode, process: Mapping[str, str]) -> Connection:
     faults, options = Faults(), {}
     readers: dict[str, Reader] = {
         "type": lambda each: text(each).lower(),
@@ -297,20 +308,20 @@ def _connection(node: Node, process: Mapping[str, str]) -> Connection:
     return Connection(node.key, kind, options, position, dialect, tuple(problems), unenforced)
 
 
-def _option(node: Node) -> Any:
+def _option(node: YamlNode) -> Any:
     """A password such as `007` or `1e5` is not a number."""
     is_number = type(node.value) in (int, float)
     return node.written if is_number and (looks_secret(node.key) or str(node.value) != node.written) else node.plain()
 
 
-def _macro_folder(node: Node, root: Path) -> str:
+def _macro_folder(node: YamlNode, root: Path) -> str:
     # Path.is_dir raises for a name that is too long.
     if not os.path.isdir(root / text(node)):  # noqa: PTH112
         raise error(f"there is no folder `{text(node)}`", node.position, f"paths start at the folder of {CONFIG_FILE}")
     return text(node).rstrip("/")
 
 
-def _folder_defaults(node: Node, root: Path) -> tuple[str, Layer]:
+def _folder_defaults(node: YamlNode, root: Path) -> tuple[str, Layer]:
     faults, layer = Faults(), {}
     folder = "/".join(part for part in node.key.split("/") if part not in ("", "."))
     parents = [root / "models", root / "seeds"]
@@ -333,11 +344,11 @@ def _has_folder(parent: Path, folder: str) -> bool:
     return parent.is_dir()
 
 
-def _sources(node: Node, written: Mapping[str, Node]) -> dict[str, Source]:
+def _sources(node: YamlNode, written: Mapping[str, YamlNode]) -> dict[str, Source]:
     seen: dict[str, str] = {}
     readers = {**_SOURCE, "connection": lambda child: _connection_name(child, written)}
 
-    def source(child: Node) -> Source:
+    def source(child: YamlNode) -> Source:
         name, position = child.key, child.key_position
         if not re.fullmatch(r"[^.]+(\.[^.]+){1,3}", name):
             raise error(f"the source `{name}` needs a schema and a table", position, "such as raw.events")
@@ -354,11 +365,11 @@ def _sources(node: Node, written: Mapping[str, Node]) -> dict[str, Source]:
     return by_name(node, source)
 
 
-def _exposure(node: Node) -> Exposure:
+def _exposure(node: YamlNode) -> Exposure:
     return Exposure(node.key, position=node.key_position, **fields(node, _EXPOSURE, required=["reads"]))
 
 
-def _timezone(node: Node) -> str:
+def _timezone(node: YamlNode) -> str:
     import zoneinfo
 
     try:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.project.settings.fields import Faults, Node, Reader, by_name, field
+from headwater.project.settings.fields import Faults, Reader, YamlNode, by_name, field
 from headwater.project.settings.model import Materialized, Settings
 
 _IMPLY_TABLE = ("write", "incremental")
@@ -20,13 +20,13 @@ class Given(Struct, frozen=True):
     """A valid setting, and where it was written."""
 
     value: Any
-    node: Node
+    node: YamlNode
 
 
 Layer = dict[str, Given]
 
 
-def read_layer(node: Node, readers: Mapping[str, Reader]) -> Layer:
+def read_layer(node: YamlNode, readers: Mapping[str, Reader]) -> Layer:
     return by_name(node, lambda child: Given(field(child, readers), child))
 
 

@@ -15,8 +15,8 @@ from headwater.sql.text import Span
 T = TypeVar("T")
 
 
-class Node(Struct, frozen=True):
-    value: dict[str, Node] | list[Node] | str | int | float | bool | None
+class YamlNode(Struct, frozen=True):
+    value: dict[str, YamlNode] | list[YamlNode] | str | int | float | bool | None
     file: str
     file_text: str
     span: Span
@@ -58,7 +58,7 @@ class Node(Struct, frozen=True):
         return error(f"{subject} must be {expected}, not {found}", self.position, hint)
 
 
-Reader = Callable[[Node], Any]
+Reader = Callable[[YamlNode], Any]
 
 
 class Faults:
@@ -83,7 +83,7 @@ class Faults:
             raise HeadwaterError(*in_order)
 
 
-def entries(node: Node) -> dict[str, Node]:
+def entries(node: YamlNode) -> dict[str, YamlNode]:
     """The entries of a mapping. A key with nothing under it is an empty one."""
     if node.value is None:
         return {}
@@ -92,14 +92,14 @@ def entries(node: Node) -> dict[str, Node]:
     return node.value
 
 
-def items(node: Node) -> list[Node]:
+def items(node: YamlNode) -> list[YamlNode]:
     """The items of a list. One value is a list of one."""
     if isinstance(node.value, list):
         return node.value
     return [] if node.value is None else [node]
 
 
-def each(node: Node, reader: Callable[[Node], T]) -> tuple[T, ...]:
+def each(node: YamlNode, reader: Callable[[YamlNode], T]) -> tuple[T, ...]:
     faults, values = Faults(), []
     for item in items(node):
         with faults.gathered():
@@ -108,7 +108,7 @@ def each(node: Node, reader: Callable[[Node], T]) -> tuple[T, ...]:
     return tuple(values)
 
 
-def by_name(node: Node, reader: Callable[[Node], T]) -> dict[str, T]:
+def by_name(node: YamlNode, reader: Callable[[YamlNode], T]) -> dict[str, T]:
     """A mapping whose keys the user chooses."""
     faults, values = Faults(), {}
     for name, child in entries(node).items():
@@ -118,7 +118,7 @@ def by_name(node: Node, reader: Callable[[Node], T]) -> dict[str, T]:
     return values
 
 
-def fields(node: Node, readers: Mapping[str, Reader], required: Collection[str] = ()) -> dict[str, Any]:
+def fields(node: YamlNode, readers: Mapping[str, Reader], required: Collection[str] = ()) -> dict[str, Any]:
     """A mapping whose keys we choose."""
     values = by_name(node, lambda child: field(child, readers))
     if missing := [key for key in required if key not in values]:
@@ -126,7 +126,7 @@ def fields(node: Node, readers: Mapping[str, Reader], required: Collection[str] 
     return values
 
 
-def field(node: Node, readers: Mapping[str, Reader]) -> Any:
+def field(node: YamlNode, readers: Mapping[str, Reader]) -> Any:
     if node.key not in readers:
         listing = f"the keys are {', '.join(readers)}" if len(readers) <= 10 else None
         raise error(
@@ -135,35 +135,35 @@ def field(node: Node, readers: Mapping[str, Reader]) -> Any:
     return readers[node.key](node)
 
 
-def any_text(node: Node) -> str:
+def any_text(node: YamlNode) -> str:
     if isinstance(node.value, dict | list):
         raise node.must_be("text", "put it in quotes" if node.file_text.startswith(("{", "["), node.span[0]) else None)
     return node.written
 
 
-def text(node: Node) -> str:
+def text(node: YamlNode) -> str:
     if node.value is None or not any_text(node).strip():
         raise node.must_be("text")
     return node.written.strip()
 
 
-def prose(node: Node) -> str | None:
+def prose(node: YamlNode) -> str | None:
     """Text that may be left empty."""
     return None if node.value is None else any_text(node).strip() or None
 
 
-def texts(node: Node) -> tuple[str, ...]:
+def texts(node: YamlNode) -> tuple[str, ...]:
     return each(node, text)
 
 
-def flag(node: Node) -> bool:
+def flag(node: YamlNode) -> bool:
     if not isinstance(node.value, bool):
         raise node.must_be("true or false")
     return node.value
 
 
-def whole_number(least: int) -> Callable[[Node], int]:
-    def read(node: Node) -> int:
+def whole_number(least: int) -> Callable[[YamlNode], int]:
+    def read(node: YamlNode) -> int:
         if type(node.value) is not int or not least <= node.value < 2**31:
             raise node.must_be(f"a whole number from {least} up")
         return node.value
@@ -171,8 +171,8 @@ def whole_number(least: int) -> Callable[[Node], int]:
     return read
 
 
-def one_of(*choices: str) -> Callable[[Node], str]:
-    def read(node: Node) -> str:
+def one_of(*choices: str) -> Callable[[YamlNode], str]:
+    def read(node: YamlNode) -> str:
         if node.written not in choices:
             listing = f"{', '.join(choices[:-1])} or {choices[-1]}"
             raise node.must_be(listing, did_you_mean(node.written[:60], choices))
@@ -181,7 +181,7 @@ def one_of(*choices: str) -> Callable[[Node], str]:
     return read
 
 
-def duration(node: Node) -> float:
+def duration(node: YamlNode) -> float:
     if not (seconds := seconds_in(node.written)):
         raise node.must_be("a duration such as 30s, 10m, 6h or 1d")
     return seconds

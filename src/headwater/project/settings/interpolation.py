@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from headwater.errors import error
-from headwater.project.settings.fields import Node, by_name, each
+from headwater.project.settings.fields import YamlNode, by_name, each
 from headwater.project.settings.yaml import scalar
 from headwater.project.text_files import read_text
 
@@ -28,7 +28,7 @@ def read_environment(root: Path) -> dict[str, str]:
     return {name: value for name, value in from_file.items() if value is not None} | dict(os.environ)
 
 
-def fill(node: Node, environment: Mapping[str, str]) -> Node:
+def fill(node: YamlNode, environment: Mapping[str, str]) -> YamlNode:
     """The node with every reference in its values replaced."""
     if isinstance(node.value, dict):
         children = by_name(node, lambda child: fill(child, environment))
@@ -39,7 +39,7 @@ def fill(node: Node, environment: Mapping[str, str]) -> Node:
     return _fill_scalar(node, environment) if "${" in node.written else node
 
 
-def _fill_scalar(node: Node, environment: Mapping[str, str]) -> Node:
+def _fill_scalar(node: YamlNode, environment: Mapping[str, str]) -> YamlNode:
     names = []
 
     def value_of(reference: re.Match[str]) -> str:

@@ -12,8 +12,8 @@ from headwater.errors import Position, did_you_mean, error
 from headwater.project.settings import fields as nodes
 from headwater.project.settings.exports import form_of
 from headwater.project.settings.fields import (
-    Node,
     Reader,
+    YamlNode,
     by_name,
     each,
     entries,
@@ -60,7 +60,7 @@ _SQL_TYPE = re.compile(r"[A-Za-z][\w ,()<>\[\]:]{0,500}")
 _LISTS_OF_VALUES = ("values", "is_in", "pairs")
 
 
-def dialect(node: Node) -> str:
+def dialect(node: YamlNode) -> str:
     name = text(node).lower()
     if name not in DIALECTS:
         hint = did_you_mean(name[:60], DIALECTS) or f"the dialects are {', '.join(sorted(DIALECTS))}"
@@ -68,11 +68,11 @@ def dialect(node: Node) -> str:
     return name
 
 
-def null_values(node: Node) -> tuple[str, ...]:
+def null_values(node: YamlNode) -> tuple[str, ...]:
     return (node.written,) if node.value is None and node.written else each(node, nodes.any_text)
 
 
-def freshness(node: Node) -> Freshness:
+def freshness(node: YamlNode) -> Freshness:
     ages = Freshness(**fields(node, {"warn": nodes.duration, "error": nodes.duration, "column": text}))
     if not (ages.warn or ages.error):
         raise error("`freshness` needs `warn` or `error`", node.key_position, "such as {warn: 6h, error: 1d}")
@@ -81,20 +81,20 @@ def freshness(node: Node) -> Freshness:
     return ages
 
 
-def free_form(node: Node) -> dict[str, Any]:
-    return by_name(node, Node.plain)
+def free_form(node: YamlNode) -> dict[str, Any]:
+    return by_name(node, YamlNode.plain)
 
 
-def checks(node: Node) -> tuple[Check, ...]:
+def checks(node: YamlNode) -> tuple[Check, ...]:
     return each(node, _check)
 
 
-def source_columns(node: Node) -> dict[str, ColumnSettings]:
+def source_columns(node: YamlNode) -> dict[str, ColumnSettings]:
     return _columns(node, {})
 
 
-def _columns(node: Node, readers: Mapping[str, Reader]) -> dict[str, ColumnSettings]:
-    def column(child: Node) -> ColumnSettings:
+def _columns(node: YamlNode, readers: Mapping[str, Reader]) -> dict[str, ColumnSettings]:
+    def column(child: YamlNode) -> ColumnSettings:
         if isinstance(child.value, str):
             raise child.must_be("a mapping", "write {description: ...} or {type: ...}")
         values = fields(child, _COLUMN | dict(readers))
@@ -107,7 +107,7 @@ def _columns(node: Node, readers: Mapping[str, Reader]) -> dict[str, ColumnSetti
     return by_name(node, column)
 
 
-def _check(node: Node) -> Check:
+def _check(node: YamlNode) -> Check:
     if isinstance(node.value, str):
         return Check(text(node))
     if not isinstance(node.value, dict) or len(node.value) != 1:
@@ -122,7 +122,7 @@ def _check(node: Node) -> Check:
     return Check(name, values, **common)
 
 
-def _argument(node: Node, *, is_listed: bool = False) -> Any:
+def _argument(node: YamlNode, *, is_listed: bool = False) -> Any:
     """What would lose its spelling or its digits stays text, and the check reads that by the type of its column."""
     if isinstance(node.value, list):
         return [_argument(item, is_listed=is_listed or node.key in _LISTS_OF_VALUES) for item in node.value]
@@ -132,18 +132,18 @@ def _argument(node: Node, *, is_listed: bool = False) -> Any:
     return node.written if is_code or is_respelled or is_rounded else node.plain()
 
 
-def _share_or_percent(node: Node) -> float:
+def _share_or_percent(node: YamlNode) -> float:
     """Starlake gives this one check a percent."""
     return float(f"{node.value}e-2") if isinstance(node.value, int | float) and 1 < node.value <= 100 else _share(node)
 
 
-def _share(node: Node) -> float:
+def _share(node: YamlNode) -> float:
     if isinstance(node.value, bool) or not isinstance(node.value, int | float) or not 0 <= node.value <= 1:
         raise node.must_be("a share from 0 to 1")
     return float(node.value)
 
 
-def _sql_type(node: Node) -> str:
+def _sql_type(node: YamlNode) -> str:
     written = text(node)
     if not is_sql_type(written):
         raise node.must_be("a SQL type", 'inside {...}, a type with a comma needs quotes: "decimal(10, 2)"')
@@ -163,21 +163,21 @@ def _is_one_bracketed_item(written: str) -> bool:
     return depth == 0
 
 
-def _policy(node: Node) -> str | tuple[str, ...]:
+def _policy(node: YamlNode) -> str | tuple[str, ...]:
     if isinstance(node.value, dict):
         return tuple(fields(node, {"to": _roles}, required=["to"])["to"])
     return text(node)
 
 
-def _materialized(node: Node) -> str:
+def _materialized(node: YamlNode) -> str:
     return one_of(*(kind for kind in get_args(Materialized) if kind != "seed"))(node)
 
 
-def _strategy(node: Node) -> Strategy:
+def _strategy(node: YamlNode) -> Strategy:
     return cast(Strategy, one_of(*get_args(Strategy))(node))
 
 
-def _write(node: Node) -> Write:
+def _write(node: YamlNode) -> Write:
     if not isinstance(node.value, dict):
         return Write(_strategy(node))
     write = Write(**fields(node, _WRITE))
@@ -188,7 +188,7 @@ def _write(node: Node) -> Write:
     return write
 
 
-def _moment(node: Node) -> str:
+def _moment(node: YamlNode) -> str:
     try:
         moment = datetime.fromisoformat(text(node))
     except ValueError:
@@ -214,51 +214,51 @@ def cron_named(written: str) -> str:
     return cron
 
 
-def _schedule(node: Node) -> str:
+def _schedule(node: YamlNode) -> str:
     try:
         return cron_named(text(node))
     except ValueError as failure:
         raise node.must_be("a cron of five fields, or a name such as @daily", str(failure) or None) from None
 
 
-def _dag_name(node: Node) -> str:
+def _dag_name(node: YamlNode) -> str:
     if not re.fullmatch(r"[\w.-]{1,250}", text(node)):
         raise node.must_be("the name of a DAG", "that is at most 250 letters, digits, dots, dashes and underscores")
     return text(node)
 
 
-def _database(node: Node) -> str:
+def _database(node: YamlNode) -> str:
     if "." in text(node) or not text(node).isprintable():
         raise node.must_be("a name without a dot")
     return text(node)
 
 
-def _roles(node: Node) -> tuple[str, ...]:
+def _roles(node: YamlNode) -> tuple[str, ...]:
     roles = texts(node)
     if not all(role.isprintable() for role in roles):
         raise node.must_be("names without invisible characters")
     return roles
 
 
-def _row_policies(node: Node) -> tuple[RowPolicy, ...]:
+def _row_policies(node: YamlNode) -> tuple[RowPolicy, ...]:
     policies = each(node, _row_policy)
     if len({policy.name.casefold() for policy in policies}) < len(policies):
         raise error("two row policies have one name", node.key_position, "rename one")
     return policies
 
 
-def _row_policy(node: Node) -> RowPolicy:
+def _row_policy(node: YamlNode) -> RowPolicy:
     readers: dict[str, Reader] = {"name": text, "predicate": text, "to": _roles}
     return RowPolicy(**fields(node, readers, required=readers))
 
 
-def _export(node: Node) -> Export:
+def _export(node: YamlNode) -> Export:
     readers: dict[str, Reader] = {
         "path": text,
         "format": text,
         "single_file": flag,
         "partition_by": texts,
-        "options": lambda options: by_name(options, Node.plain),
+        "options": lambda options: by_name(options, YamlNode.plain),
         "only": flag,
     }
     export = Export(**fields(node, readers, required=["path"]))
@@ -268,14 +268,14 @@ def _export(node: Node) -> Export:
     return export
 
 
-def _separator(node: Node) -> str:
+def _separator(node: YamlNode) -> str:
     separator = {"tab": "\t", "\\t": "\t"}.get(node.written, node.written)
     if len(separator) != 1 or separator in '"\r\n\0':
         raise node.must_be('one character in quotes, such as ";", or the word tab')
     return separator
 
 
-def _encoding(node: Node) -> str:
+def _encoding(node: YamlNode) -> str:
     try:
         "a".encode(text(node))
     except (LookupError, ValueError):
@@ -283,7 +283,7 @@ def _encoding(node: Node) -> str:
     return text(node)
 
 
-def _date_format(node: Node) -> str:
+def _date_format(node: YamlNode) -> str:
     written = text(node)
     try:
         if datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(written), written).year == 2001:

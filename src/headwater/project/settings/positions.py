@@ -9,7 +9,7 @@ from headwater.errors import HeadwaterError, Position
 from headwater.project.model import Model
 from headwater.project.model_files import folder_defaults, own_settings, settings_path
 from headwater.project.settings.config import Config, Source
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import read_text
 
@@ -27,7 +27,7 @@ def setting_position(model: Model, *key_path: str | int, config: Config | None =
         elif config and (path := settings_path(config.root, model.path)):
             roots.append(_own_settings(path, read_text(config.root, path)))
     for layer in reversed(folder_defaults(config, model.path)) if config else ():
-        roots.append(Node({key: given.node for key, given in layer.items()}, "", "", (0, 0)))
+        roots.append(YamlNode({key: given.node for key, given in layer.items()}, "", "", (0, 0)))
     for root in roots:
         node = root
         for step in key_path:
@@ -56,7 +56,7 @@ _own_settings = lru_cache(maxsize=1)(own_settings)
 _parsed = lru_cache(maxsize=1)(parse_yaml)
 
 
-def _child(node: Node, step: str | int) -> Node | None:
+def _child(node: YamlNode, step: str | int) -> YamlNode | None:
     if isinstance(node.value, dict):
         alike = (child for key, child in node.value.items() if key.casefold() == str(step).casefold())
         return node.value.get(str(step)) or next(alike, None)

@@ -6,7 +6,7 @@ from typing import Any
 
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.secrets import looks_secret
-from headwater.project.settings.fields import Node
+from headwater.project.settings.fields import YamlNode
 from headwater.project.settings.yaml import parse_yaml, scalar
 
 
@@ -40,7 +40,7 @@ def _collection(example: Any, text: str, kind: type) -> Any:
     return _with_text_kept(example, node) if isinstance(node.value, kind) else None
 
 
-def _with_text_kept(example: Any, node: Node) -> Any:
+def _with_text_kept(example: Any, node: YamlNode) -> Any:
     """Return the node's value. Where the example has text, `007` stays text too."""
     if isinstance(node.value, list):
         alike = isinstance(example, list | tuple) and len(set(map(type, example))) == 1

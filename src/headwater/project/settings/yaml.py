@@ -10,7 +10,7 @@ import yaml
 from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, error
-from headwater.project.settings.fields import Faults, Node, entries, items
+from headwater.project.settings.fields import Faults, YamlNode, entries, items
 
 _MAX_DEPTH = 50
 _MAX_ALIASED_VALUES = 100_000
@@ -38,7 +38,7 @@ def scalar(written: str) -> str | int | float | bool | None:
     return float(written) if _FLOAT.fullmatch(written) else written
 
 
-def parse_yaml(file: str, text: str, start: int = 0, end: int | None = None) -> Node:
+def parse_yaml(file: str, text: str, start: int = 0, end: int | None = None) -> YamlNode:
     """The YAML in `text[start:end]`, with places in the whole of `text`."""
     written = text[start:end]
     if found := _UNPRINTABLE.search(written):
@@ -68,11 +68,11 @@ def _syntax_error(failure: yaml.MarkedYAMLError, file: str, text: str, start: in
 class _TreeBuilder:
     def __init__(self, file: str, text: str, offset: int, events: Iterator[Any]) -> None:
         self._file, self._text, self._offset, self._events = file, text, offset, events
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlNode] = {}
         self._aliased_values = self._aliased_characters = 0
         self._faults = Faults()
 
-    def document(self) -> Node:
+    def document(self) -> YamlNode:
         root = None
         for event in self._events:
             if not isinstance(event, yaml.DocumentStartEvent):
@@ -82,11 +82,11 @@ class _TreeBuilder:
                 raise error("invalid YAML: a second document starts here", node.position, "remove the `---` above")
             root = root or node
         self._faults.raise_any()
-        return root or Node(None, self._file, self._text, (self._offset, self._offset))
+        return root or YamlNode(None, self._file, self._text, (self._offset, self._offset))
 
-    def _node(self, event: Any, key: str, depth: int) -> Node:
+    def _node(self, event: Any, key: str, depth: int) -> YamlNode:
         span = (self._offset + event.start_mark.index, self._offset + event.end_mark.index)
-        node = Node(None, self._file, self._text, span, key=key)
+        node = YamlNode(None, self._file, self._text, span, key=key)
         if depth > _MAX_DEPTH:
             raise error(f"this YAML is nested more than {_MAX_DEPTH} deep", node.position)
         if isinstance(event, yaml.AliasEvent):
@@ -108,9 +108,9 @@ class _TreeBuilder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _mapping(self, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+    def _mapping(self, depth: int) -> dict[str, YamlNode]:
+        own: dict[str, YamlNode] = {}
+        merged: dict[str, YamlNode] = {}
         for event in self._children():
             key = self._node(event, "", depth)
             if isinstance(key.value, dict | list):
@@ -125,7 +125,7 @@ class _TreeBuilder:
                 own[child.key] = child
         return merged | own
 
-    def _alias(self, anchor: str, place: Node, depth: int) -> Node:
+    def _alias(self, anchor: str, place: YamlNode, depth: int) -> YamlNode:
         if anchor not in self._anchors:
             hint = "put a value that starts with * in quotes"
             raise error("invalid YAML: this alias has no anchor before it", place.position, hint)

@@ -59,7 +59,7 @@ class _FalseText(str):
         return False
 
 
-class Names:
+class TemplateContext:
     """Answers one rendering's questions."""
 
     def __init__(self, scope: TemplateScope, dialect: str, run_values: Mapping[str, tuple[RunValue, Any]]) -> None:
@@ -91,7 +91,9 @@ class Names:
 
     def _note_secrets(self, path: str, template: str, rendered: str) -> None:
         def render(config: Config) -> str:
-            return Names(replace(self._scope, config=config), self._dialect, self._run_values)._run(path, template)[0]
+            return TemplateContext(replace(self._scope, config=config), self._dialect, self._run_values)._run(
+                path, template
+            )[0]
 
         note_what_is_derived(self._config, self.lookups, template, rendered, render)
 

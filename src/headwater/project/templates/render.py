@@ -109,9 +109,9 @@ def _render(text: str, model: Model, scope: TemplateScope, values: _Values) -> M
     """The model with `text` rendered as its SQL, and what that used added to what it knew."""
     if not _is_template(text, model):
         return replace(model, sql=text, lines=())
-    from headwater.project.templates.context import Names
+    from headwater.project.templates.context import TemplateContext
 
-    names = Names(scope, model.dialect, values)
+    names = TemplateContext(scope, model.dialect, values)
     sql, lines = names.render(model.path, text)
     return replace(
         model,

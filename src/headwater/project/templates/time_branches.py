@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError
 from headwater.project.model import Model, RunValue
-from headwater.project.templates.context import Names
+from headwater.project.templates.context import TemplateContext
 from headwater.project.templates.sandbox import Printable
 from headwater.project.templates.scope import TemplateScope
 
@@ -67,7 +67,7 @@ def _only_prints_times(
     time = _WatchedTime()
     watched = {name: (kind, time if kind in ("clock", "interval") else value) for name, (kind, value) in values.items()}
     try:
-        sql, _ = Names(scope, model.dialect, watched).render(model.path, template)
+        sql, _ = TemplateContext(scope, model.dialect, watched).render(model.path, template)
     except HeadwaterError:
         return False
     return sql.count(_MARK) == time.printed

@@ -14,10 +14,10 @@ from headwater.compiler.sources import shape_of
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Graph
-from headwater.lineage.values import Shape
+from headwater.lineage.values import TableSchema
 from headwater.planner.names import published_name
 from headwater.project.model import THIS
-from headwater.runner.checks.scan import CannotRunError, Finding
+from headwater.runner.checks.scan import CannotRunError, CheckFinding
 from headwater.runner.checks.sql import CheckSql
 from headwater.runner.job import Job
 from headwater.runner.privacy.errors import HIDDEN, Privacy
@@ -36,7 +36,7 @@ class Messages:
         self._sql = sql
         self._name = job.node.name
 
-    def failure(self, finding: Finding, *, waived: bool, afterwards: CheckSql | Sequence[BoundCheck]) -> Problem:
+    def failure(self, finding: CheckFinding, *, waived: bool, afterwards: CheckSql | Sequence[BoundCheck]) -> Problem:
         """`afterwards` reads the rows once the job is over. Where no SQL can, it is the checks that stop the build."""
         check, target = finding.check, self._sql.target(finding.check)
         test = self._sql.test(check, target)
@@ -85,7 +85,7 @@ class Messages:
     def _full(self, check: BoundCheck) -> str:
         return f"{self._name}:{check.label}"
 
-    def _headline(self, finding: Finding, test: Test) -> str:
+    def _headline(self, finding: CheckFinding, test: Test) -> str:
         check = finding.check
         if finding.failing_rows is None:
             is_private = not isinstance(test, Verdict) and any(map(self._hides(check), check.columns))
@@ -142,7 +142,7 @@ class Messages:
 
         nodes, dialect, text = self._job.context.project.nodes, self._sql.author.dialect, self._sql.own_text(check)
         shapes = {parts: shape_of(nodes[name]) for parts, name in check.bindings if name in nodes}
-        shapes[THIS,] = Shape(self._name, tuple(column.name for column in self._sql.columns))
+        shapes[THIS,] = TableSchema(self._name, tuple(column.name for column in self._sql.columns))
         trace = trace_query(parse(text, dialect)[0], text, dialect, shapes.get, detailed=False)
         private = {
             column.name.lower()

@@ -15,16 +15,16 @@ from headwater.project.settings.config import Config
 from headwater.records import CheckResult, ModelResult
 from headwater.runner.job import Outcome, RunContext
 from headwater.runner.past_runs import add_run, error_text, new_run
-from headwater.runner.publish.access import fit_to_keep
+from headwater.runner.publish.access import without_hidden_rows
 from headwater.runner.publish.cleanup import lease_of
 from headwater.runner.scheduler import Scheduler
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 
 
-class Audit:
+class PublishedChecks:
     """The caller holds the project's lock from reading the state until `begin`."""
 
-    def __init__(self, place: Workplace, config: Config, plan: Plan) -> None:
+    def __init__(self, place: Warehouse, config: Config, plan: Plan) -> None:
         self._place = place
         self._config = config
         self._plan = plan
@@ -35,7 +35,7 @@ class Audit:
         place = self._place
         sites = sites_of(self._plan.project, self._plan.steps)
         place.prepare((), sites)
-        with place.ledger.noting() as state:
+        with place.ledger.state_transaction() as state:
             add_run(state, self._key, self._run)
             state.leases.add({self._key: lease_of(place, self._key, self._plan.needs, sites)})
 
@@ -78,10 +78,12 @@ class Audit:
             for name, outcome in outcomes.items()
         )
         ok = all(result.error is None for result in results)
-        with self._place.ledger.noting() as state:
+        with self._place.ledger.state_transaction() as state:
             state.runs.update(
                 self._key,
-                replace(self._run, seconds=round(seconds, 3), ok=ok, models=fit_to_keep(results, self._plan.project)),
+                replace(
+                    self._run, seconds=round(seconds, 3), ok=ok, models=without_hidden_rows(results, self._plan.project)
+                ),
             )
             state.leases.remove([self._key])
 

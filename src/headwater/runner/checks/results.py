@@ -16,7 +16,7 @@ from headwater.project.templates.render import RunValues
 from headwater.records import CheckResult
 from headwater.runner.checks.messages import Messages
 from headwater.runner.checks.rejected_rows import as_if_written, no_rows
-from headwater.runner.checks.scan import CannotRunError, Finding, examine
+from headwater.runner.checks.scan import CannotRunError, CheckFinding, examine
 from headwater.runner.checks.sql import CheckSql
 from headwater.runner.confinement import require_own_writes
 from headwater.runner.incremental.scd2 import BOOKKEEPING
@@ -76,7 +76,7 @@ class _Trial:
         self._written = written
         self._messages = Messages(job, sql)
 
-    def verdicts(self, findings: Sequence[Finding]) -> list[_Judged]:
+    def verdicts(self, findings: Sequence[CheckFinding]) -> list[_Judged]:
         job, request = self._job, self._job.context.request
         failed = [finding.check for finding in findings if not finding.holds]
         waived = {check.label for check in failed if is_waived(check, job.node.name, request)}
@@ -92,7 +92,7 @@ class _Trial:
                 problem = self._messages.failure(finding, waived=label in waived, afterwards=afterwards)
             except EngineError as failure:
                 # Counting a user's query does not compute its columns, and showing them does.
-                job.go_on()
+                job.raise_if_cancelled()
                 return [*judged, *self._broken(CannotRunError([finding.check], failure), may_quote_rows=True)]
             result = CheckResult(label, "fail" if problem.severity == "error" else "warn", finding.failing_rows)
             judged.append((result, problem))

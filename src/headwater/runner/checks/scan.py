@@ -21,7 +21,7 @@ from headwater.sql.text import SqlError
 _WIDEST_SCAN = 1600
 
 
-class Finding(Struct, frozen=True):
+class CheckFinding(Struct, frozen=True):
     check: BoundCheck
     holds: bool
     failing_rows: int | None = None
@@ -40,7 +40,7 @@ class CannotRunError(Exception):
         self.cause = cause
 
 
-def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[Finding]:
+def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[CheckFinding]:
     suspects: Sequence[BoundCheck] = ()
     try:
         prepared = []
@@ -57,7 +57,7 @@ def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[Findi
     except ConnectionLostError:
         raise
     except (EngineError, SqlError, HeadwaterError) as failure:
-        job.go_on()
+        job.raise_if_cancelled()
         raise CannotRunError(suspects, failure) from None
     return findings
 
@@ -82,14 +82,16 @@ def _scan(job: Job, sql: CheckSql, wanted: list[str]) -> Iterator[tuple[str, Any
         yield from zip(part, job.session.query(sql.scan(part)).rows[0], strict=True)
 
 
-def _finding(job: Job, sql: CheckSql, check: BoundCheck, target: Target, test: Test, scanned: list[Any]) -> Finding:
+def _finding(
+    job: Job, sql: CheckSql, check: BoundCheck, target: Target, test: Test, scanned: list[Any]
+) -> CheckFinding:
     if isinstance(test, Verdict):
-        return Finding(check, test.holds, found=test.found)
+        return CheckFinding(check, test.holds, found=test.found)
     if isinstance(test, Measure):
         if test.source:
             query = sql.with_rows(target, f"SELECT {test.holds}, {test.found} FROM {test.source}")
             scanned = list(job.session.query(query).rows[0])
-        return Finding(check, scanned[0] is not False, found=scanned[1])
+        return CheckFinding(check, scanned[0] is not False, found=scanned[1])
     if isinstance(test, EachRow):
         failing = scanned[0]
     elif test.needless and scanned[0] is not False:
@@ -97,5 +99,5 @@ def _finding(job: Job, sql: CheckSql, check: BoundCheck, target: Target, test: T
     else:
         failing = int(job.session.scalar(sql.counting(target, test)))
     if check.mostly is None:
-        return Finding(check, failing == 0, failing)
-    return Finding(check, failing <= (1 - Fraction(str(check.mostly))) * scanned[-1], failing, scanned[-1])
+        return CheckFinding(check, failing == 0, failing)
+    return CheckFinding(check, failing <= (1 - Fraction(str(check.mostly))) * scanned[-1], failing, scanned[-1])

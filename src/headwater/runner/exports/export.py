@@ -33,7 +33,7 @@ from headwater.runner.privacy.errors import without_pii
 from headwater.sql.names import Relation
 from headwater.sql.spreadsheet_formulas import FORMULA, FORMULA_OR_SIGN
 from headwater.warehouse.events import Exported, Notice, Transferring
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 
 if TYPE_CHECKING:
     from headwater.engines.file_writer import Written
@@ -44,17 +44,17 @@ _FORMULAS = {None: FORMULA, True: FORMULA_OR_SIGN, False: None}
 """By the option `escape_formulas`."""
 
 
-class Target(Struct, frozen=True):
+class ExportTarget(Struct, frozen=True):
     model: str
     path: str
     form: ExportForm
 
 
 def export(
-    place: Workplace,
+    place: Warehouse,
     config: Config,
     relation: Relation,
-    target: Target,
+    target: ExportTarget,
     protected: ProtectedPaths,
     before_replacing: Callable[[Path], None] = lambda _: None,
 ) -> int:
@@ -110,7 +110,7 @@ def is_within(place: str, places: set[str]) -> bool:
 class Exporter:
     """The exports of one run. The caller holds the models' locks, and has published them."""
 
-    def __init__(self, place: Workplace, config: Config, plan: Plan, records: Records, *earlier: Records) -> None:
+    def __init__(self, place: Warehouse, config: Config, plan: Plan, records: Records, *earlier: Records) -> None:
         self._place, self._config, self._request = place, config, plan.request
         self._records, self._project = records, plan.project
         self._history = ExportHistory(records, *earlier)
@@ -153,7 +153,7 @@ class Exporter:
             else:
                 self._place.emit(Exported(model.name, redact(target.path, self._config), rows))
 
-    def _write_own_file(self, relation: Relation, target: Target, mark: dict[str, str]) -> int:
+    def _write_own_file(self, relation: Relation, target: ExportTarget, mark: dict[str, str]) -> int:
         """Export, unless that would replace a file that no export wrote. A folder lists its own files."""
         root = self._config.root
         key, written = file_key(root, target.path), {}
@@ -174,7 +174,7 @@ class Exporter:
         self._note(self._publication.exported | written | mark)
         return rows
 
-    def _from_first_release(self, target: Target) -> dict[str, str]:
+    def _from_first_release(self, target: ExportTarget) -> dict[str, str]:
         """Return the entry for a file that was exported before such entries were kept."""
         if not target.form.single_file or not self._history.is_from_first_release(target.path, target.form):
             return {}
@@ -182,7 +182,7 @@ class Exporter:
             return {file_key(self._config.root, target.path): content_digest(self._config.root, target.path) or ""}
         return {}
 
-    def _target(self, model: Model, written: str, form: ExportForm) -> Target | None:
+    def _target(self, model: Model, written: str, form: ExportForm) -> ExportTarget | None:
         config, now = self._config, self._request.now
         path = render_path(written, model, config, RunValues(model.name, now))
         place = place_of(config.root, path)
@@ -197,12 +197,12 @@ class Exporter:
             message = f"{model.name} was not exported: {self._taken[place]} has the same path"
             raise error(message, hint="give each export its own; {{ this }} is the model's name")
         self._taken[place] = model.name
-        return Target(model.name, path, form)
+        return ExportTarget(model.name, path, form)
 
     def _note(self, exported: dict[str, str]) -> None:
         if exported != self._publication.exported:
             self._publication = replace(self._publication, exported=exported)
-            with self._place.locks.project(), self._place.ledger.noting() as state:
+            with self._place.locks.project(), self._place.ledger.state_transaction() as state:
                 state.publish([self._publication])
 
     def _placed(self, failure: HeadwaterError, model: Model, index: int) -> Problem:
@@ -211,7 +211,7 @@ class Exporter:
         return redacted(replace(problem, position=position, model=model.name), self._config)
 
 
-def _write(place: Workplace, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter) -> Written:
+def _write(place: Warehouse, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter) -> Written:
     from headwater.engines.file_writer import FileForm, write_files
 
     session = place.engines.session(relation.site)

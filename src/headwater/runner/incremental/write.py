@@ -29,7 +29,7 @@ from headwater.runner.job import Job
 from headwater.runner.model_rows import layout_of, result_of, subquery
 from headwater.runner.working_tables import working_copy
 from headwater.warehouse.events import BatchWritten, Notice
-from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.state.ledger import Transaction
 
 _RUN_IDS_KEPT = 100
 """For each table, so that an orchestrator can retry an older tick after newer ones."""
@@ -81,7 +81,7 @@ def _start_from_rows(job: Job, work: StoreWork) -> None:
     job.outcome.store = store
 
 
-def _copy(job: Job, change: Change, original: Store, store: Store) -> Store:
+def _copy(job: Job, change: Transaction, original: Store, store: Store) -> Store:
     source = job.sessions.at(original.relation.site)
     query = f"SELECT * FROM {source.qualify(original.relation)}"
     if source is job.session:
@@ -97,7 +97,7 @@ def _copy(job: Job, change: Change, original: Store, store: Store) -> Store:
 
 
 @contextmanager
-def _writing(job: Job, store: Store, *, has_table: bool) -> Iterator[tuple[Change, Store]]:
+def _writing(job: Job, store: Store, *, has_table: bool) -> Iterator[tuple[Transaction, Store]]:
     """A change, and the store with the table that it is to write."""
     with job.transaction() as change:
         if has_table:

@@ -47,7 +47,7 @@ def fits(session: Session, stored: Relation, publication: Publication) -> bool:
     return True
 
 
-def fit_to_keep(results: tuple[ModelResult, ...], project: Graph) -> tuple[ModelResult, ...]:
+def without_hidden_rows(results: tuple[ModelResult, ...], project: Graph) -> tuple[ModelResult, ...]:
     """An error can quote rows, and the state is behind no policy."""
     if not any(result.error for result in results):
         return results
@@ -66,7 +66,7 @@ def _unknown_roles(engines: Engines, plan: Plan, config: Config) -> list[Problem
     wanted: dict[Site, set[str]] = {}
     for site, roles in guarded.values():
         wanted.setdefault(site, set()).update(roles)
-    unknown = {site: set(engines.session(site).guardian().unknown(roles)) for site, roles in wanted.items()}
+    unknown = {site: set(engines.session(site).access_control().unknown(roles)) for site, roles in wanted.items()}
     problems = []
     for name, (site, roles) in guarded.items():
         model = node.model if (node := plan.project.nodes.get(name)) else None
@@ -91,5 +91,5 @@ def _filtered_parents(engines: Engines, plan: Plan, records: Records) -> list[Pr
             hint="name the account under `builders` in the connection, and change the policy or rebuild as one that is",
         )
         for each in restricted
-        if not engines.session(each.relation.site).guardian().sees_all_of(each.relation)
+        if not engines.session(each.relation.site).access_control().sees_all_of(each.relation)
     ]

@@ -16,25 +16,25 @@ from headwater.runner.working_tables import run_mark, working_copy
 from headwater.sql.names import ObjectKind, Relation, Site, among
 from headwater.warehouse.events import Notice
 from headwater.warehouse.state.format import SCHEMA
-from headwater.warehouse.state.ledger import Change
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.state.ledger import Transaction
+from headwater.warehouse.warehouse import Warehouse
 
 _DROPS_PER_TRANSACTION = 200
 
 
 class _Drop(Struct, frozen=True):
     relation: Relation
-    carry_out: Callable[[Session, Change], None]
+    carry_out: Callable[[Session, Transaction], None]
     column: str = ""
     """Set when only this goes."""
 
 
-def lease_of(place: Workplace, run: str, needs: Collection[str], sites: Collection[Site]) -> Lease:
+def lease_of(place: Warehouse, run: str, needs: Collection[str], sites: Collection[Site]) -> Lease:
     apart = sorted(site for site in sites if not place.commits_with_state(site))
     return Lease(run, (*needs, run_mark(run)), tuple(apart))
 
 
-def clean_up(place: Workplace, records: Records, own_run: str, sparing: Collection[str] = ()) -> None:
+def clean_up(place: Warehouse, records: Records, own_run: str, sparing: Collection[str] = ()) -> None:
     """Call it under the project's lock, with the records as they are now. `sparing` are ids to keep."""
     others = {key: lease for key, lease in records.leases.items() if key != own_run and not lease.intent}
     live = {key: lease for key, lease in others.items() if place.is_running(lease)}
@@ -65,12 +65,12 @@ def clean_up(place: Workplace, records: Records, own_run: str, sparing: Collecti
     unreachable = place.listings.inventory().unreachable.keys() if dead else set()
     ended = [key for key, lease in dead.items() if not lease.sites or not (warnings or unreachable & set(lease.sites))]
     if ended or stale_code:
-        with place.ledger.noting() as state:
+        with place.ledger.state_transaction() as state:
             state.leases.remove(ended)
             state.code.remove(stale_code)
     place.ledger.flush()
     if not live:
-        place.ledger.keeper.compact()
+        place.ledger.backend.compact()
     for warning in warnings:
         place.emit(Notice(warning))
 
@@ -81,7 +81,7 @@ def own_objects(records: Records) -> frozenset[Relation]:
 
 
 def _orphans(
-    place: Workplace, records: Records, dead: dict[str, Lease], leased: set[str]
+    place: Warehouse, records: Records, dead: dict[str, Lease], leased: set[str]
 ) -> list[tuple[Relation, ObjectKind]]:
     """What dead runs made and did not get to record, views first."""
     sites = {site for lease in dead.values() for site in lease.sites}
@@ -103,7 +103,7 @@ def _orphans(
     return sorted(found, key=lambda pair: pair[1] == "table")
 
 
-def _attempt(place: Workplace, drops: Sequence[_Drop]) -> Iterator[Problem]:
+def _attempt(place: Warehouse, drops: Sequence[_Drop]) -> Iterator[Problem]:
     """All at once if that works, else one by one, and again as long as one that went may have held another."""
     failure = _failure(place, drops)
     failures = [(drops[0], failure)] if failure and len(drops) == 1 else []
@@ -117,7 +117,7 @@ def _attempt(place: Workplace, drops: Sequence[_Drop]) -> Iterator[Problem]:
         yield Problem(message, hint="the next run tries again", severity="warning")
 
 
-def _failure(place: Workplace, drops: Sequence[_Drop]) -> str | None:
+def _failure(place: Warehouse, drops: Sequence[_Drop]) -> str | None:
     site = drops[0].relation.site
     try:
         session = place.engines.session(site)
@@ -134,7 +134,7 @@ def _failure(place: Workplace, drops: Sequence[_Drop]) -> str | None:
     return None
 
 
-def _drop_at_once(place: Workplace, site: Site, drops: Sequence[_Drop], change: Change) -> None:
+def _drop_at_once(place: Warehouse, site: Site, drops: Sequence[_Drop], change: Transaction) -> None:
     def on_another_session(drop: _Drop) -> None:
         with place.engines.borrowed(site) as session:
             drop.carry_out(session, change)
@@ -143,23 +143,29 @@ def _drop_at_once(place: Workplace, site: Site, drops: Sequence[_Drop], change: 
         list(pool.map(on_another_session, drops))
 
 
-def _drop_orphan(relation: Relation, kind: ObjectKind, session: Session, _: Change) -> None:
+def _drop_orphan(relation: Relation, kind: ObjectKind, session: Session, _: Transaction) -> None:
     session.drop(relation, kind)
 
 
-def _drop_version(version: Version, is_shown: bool, session: Session, change: Change) -> None:
+def _drop_version(version: Version, is_shown: bool, session: Session, change: Transaction) -> None:
     if version.has_own_object and not is_shown:
         session.drop(version.relation, version.kind)
     change.state.versions.remove([version.id])
 
 
-def _drop_store(store: Store, session: Session, change: Change) -> None:
+def _drop_store(store: Store, session: Session, change: Transaction) -> None:
     session.drop(store.relation, "table")
     change.state.stores.remove([store.id])
 
 
 def _drop_column(
-    place: Workplace, ours: frozenset[Relation], run: str, store: Store, name: str, session: Session, change: Change
+    place: Warehouse,
+    ours: frozenset[Relation],
+    run: str,
+    store: Store,
+    name: str,
+    session: Session,
+    change: Transaction,
 ) -> None:
     current = change.state.stores.claim(store.id)
     if current and name in current.dropped:

@@ -13,24 +13,24 @@ from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, did_you_mean, error
 from headwater.planner.plan import Request
 from headwater.planner.publish.rollback import Rollback, plan_rollback
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import PROD, Inventory, ModelResult, Records
 from headwater.runner.past_runs import add_run, new_run
 from headwater.runner.publish.cleanup import clean_up
 from headwater.runner.publish.publish import by_connection, switch
 from headwater.runner.publish.switch import Switch
 from headwater.sql.names import Site
-from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.state.ledger import Transaction
 from headwater.warehouse.state.tables import State
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 
 
-def roll_back(place: Workplace, request: Request) -> Rollback:
+def roll_back(place: Warehouse, request: Request) -> Rollback:
     name, started = request.environment, time.monotonic()
     with place.locks.models(name, None), place.locks.project():
         records, inventory = place.read()
         _require_reachable(inventory, records, name)
-        rollback = plan_rollback(Warehouse(records, inventory, name))
+        rollback = plan_rollback(WarehouseState(records, inventory, name))
         place.prepare(each.relation for each in rollback.restored if each.relation)
         stores = {each.model: records.versions[each.version].store for each in rollback.restored if each.version}
         stores.update(dict.fromkeys(rollback.removed))
@@ -63,7 +63,7 @@ def roll_back(place: Workplace, request: Request) -> Rollback:
     return rollback
 
 
-def drop_environment(place: Workplace, name: str) -> None:
+def drop_environment(place: Warehouse, name: str) -> None:
     """Unpublish all of it, and drop what only it needed."""
     if name == PROD:
         raise error("prod cannot be dropped", hint="name another environment; `headwater env list` shows them")
@@ -87,18 +87,18 @@ def drop_environment(place: Workplace, name: str) -> None:
 
 
 def _switch_everywhere(
-    place: Workplace, records: Records, inventory: Inventory, to: Switch, end: Callable[[State], None]
+    place: Warehouse, records: Records, inventory: Inventory, to: Switch, end: Callable[[State], None]
 ) -> None:
     """`end` goes with the last connection, so that the command can be given again until all are done."""
 
-    def make(site: Site, part: Switch, records: Records, is_final: bool, change: Change) -> None:
+    def make(site: Site, part: Switch, records: Records, is_final: bool, change: Transaction) -> None:
         if is_final:
             end(change.state)
         switch(place, site, change, records, inventory, part)
 
     parts = by_connection(place, records, inventory, to)
     for number, (site, part) in enumerate(parts, 1):
-        place.between_readers(site, partial(make, site, part, records, number == len(parts)))
+        place.retry_if_busy(site, partial(make, site, part, records, number == len(parts)))
         records = place.state.records() if number < len(parts) else records
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from headwater.planner.publish.access import closed, followers
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import reveal
 from headwater.records import (
     PROD,
@@ -29,13 +29,13 @@ from headwater.runner.publish.access import fits, require_fit
 from headwater.runner.publish.switch import Switch, Switching
 from headwater.sql.names import HOME, Relation, Site, among
 from headwater.warehouse.comments import NO_COMMENTS, comments_digest, set_comments
-from headwater.warehouse.state.ledger import Change
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.state.ledger import Transaction
+from headwater.warehouse.warehouse import Warehouse
 
 
-def by_connection(place: Workplace, records: Records, inventory: Inventory, to: Switch) -> list[tuple[Site, Switch]]:
+def by_connection(place: Warehouse, records: Records, inventory: Inventory, to: Switch) -> list[tuple[Site, Switch]]:
     """The parts of a switch, in order. A model that moves is published on one connection before it leaves another."""
-    warehouse = Warehouse(records, inventory, to.environment)
+    warehouse = WarehouseState(records, inventory, to.environment)
 
     def server(publication: Publication | None) -> Site:
         version = warehouse.version_of(publication)
@@ -67,7 +67,7 @@ def by_connection(place: Workplace, records: Records, inventory: Inventory, to: 
 
 
 def switch(
-    place: Workplace, site: Site, change: Change, records: Records, inventory: Inventory, to: Switch
+    place: Warehouse, site: Site, change: Transaction, records: Records, inventory: Inventory, to: Switch
 ) -> dict[str, Relation]:
     """One part. Returns the models whose stored object itself takes the published name."""
     way = _InTransaction if place.engines.at(site).traits.has_transactions else _StepByStep
@@ -114,16 +114,16 @@ class _InTransaction(Switching):
                     session.create(new.relation, "view", self._select(new))
             set_comments(session, new.relation, "view", new.comments, is_new=False)
             if new.guard.rows:
-                session.guardian().harden(new.relation)
+                session.access_control().harden(new.relation)
 
     def _do(self, *actions: Permit | Restrict) -> None:
         for action in actions:
-            guardian = self._session.guardian()
+            access_control = self._session.access_control()
             if isinstance(action, Restrict):
-                guardian.seal(action.stored)
+                access_control.seal(action.stored)
             else:
-                guardian.revoke(action.name, action.kind, action.revoked)
-                guardian.grant(action.name, action.kind, action.granted, action.stored)
+                access_control.revoke(action.name, action.kind, action.revoked)
+                access_control.grant(action.name, action.kind, action.granted, action.stored)
 
     def _describe(self, objects: Sequence[tuple[Version, Comments]]) -> None:
         for version, comments in objects:

@@ -8,7 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from headwater.planner.plan import Plan
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import conceal
 from headwater.records import Environment, Publication, Records, Release
 from headwater.runner.job import Job, Outcome, RunContext
@@ -16,9 +16,9 @@ from headwater.runner.model_rows import with_declared_types
 from headwater.runner.publish.publish import by_connection, switch
 from headwater.runner.publish.switch import Switch
 from headwater.sql.names import Relation, Site
-from headwater.warehouse.state.ledger import Change
+from headwater.warehouse.state.ledger import Transaction
 from headwater.warehouse.state.tables import State
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.warehouse import Warehouse
 
 _TAKEN_AT_PUBLISHING = (
     "model",
@@ -36,7 +36,7 @@ _TAKEN_AT_PUBLISHING = (
 
 
 class Releaser:
-    def __init__(self, place: Workplace, context: RunContext, plan: Plan, warehouse: Warehouse) -> None:
+    def __init__(self, place: Warehouse, context: RunContext, plan: Plan, warehouse: WarehouseState) -> None:
         self._place = place
         self._context = context
         self._plan = plan
@@ -68,7 +68,9 @@ class Releaser:
         )
         retired = self._plan.retired if is_last else ()
 
-        def make(site: Site, part: Switch, records: Records, is_final: bool, change: Change) -> dict[str, Relation]:
+        def make(
+            site: Site, part: Switch, records: Records, is_final: bool, change: Transaction
+        ) -> dict[str, Relation]:
             self._revise_stores(change.state, part, done, retired if is_final else ())
             moved = switch(self._place, site, change, records, self._warehouse.inventory, part)
             environment = self._environment(records, part, retired if is_final else ())
@@ -82,7 +84,7 @@ class Releaser:
             parts = by_connection(self._place, records, self._warehouse.inventory, to)
             for number, (site, part) in enumerate(parts, 1):
                 locations.update(
-                    self._place.between_readers(site, partial(make, site, part, records, number == len(parts)))
+                    self._place.retry_if_busy(site, partial(make, site, part, records, number == len(parts)))
                 )
                 self.may_have_begun |= number < len(parts)
                 self._is_untouched &= not (part.publications or part.removed or retired)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.digests import digest
-from headwater.planner.warehouse_state import Warehouse
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import (
     PROD,
     Comments,
@@ -27,8 +27,8 @@ from headwater.records import (
 from headwater.sql.access.rules import OPEN, Guard
 from headwater.sql.names import ObjectKind, Relation, Site
 from headwater.warehouse.comments import carries_comments, comments_digest
-from headwater.warehouse.state.ledger import Change
-from headwater.warehouse.warehouse import Workplace
+from headwater.warehouse.state.ledger import Transaction
+from headwater.warehouse.warehouse import Warehouse
 
 
 class Switch(Struct, frozen=True, kw_only=True):
@@ -48,7 +48,7 @@ class Switch(Struct, frozen=True, kw_only=True):
 
 class Switching(ABC):
     def __init__(
-        self, place: Workplace, site: Site, change: Change, records: Records, inventory: Inventory, to: Switch
+        self, place: Warehouse, site: Site, change: Transaction, records: Records, inventory: Inventory, to: Switch
     ) -> None:
         self._session = place.engines.session(site)
         self._site = site
@@ -61,7 +61,7 @@ class Switching(ABC):
         self._run = place.ledger.run
         self._notify = place.engines.notify
         self._to = to
-        self._stands = Warehouse(records, inventory, to.environment).stands
+        self._stands = WarehouseState(records, inventory, to.environment).stands
         self._shown = records.publications.get(to.environment, {})
         self._versions: dict[str, Version] = {}
         """Those whose record changes."""
@@ -204,7 +204,7 @@ class Switching(ABC):
     def _select(self, publication: Publication) -> str:
         stored = self._version(publication).relation
         if publication.guard.hides:
-            return self._session.guardian().select(stored, publication.guard)
+            return self._session.access_control().select(stored, publication.guard)
         return f"SELECT * FROM {self._session.qualify(stored)}"
 
     def _taken(self, *publications: Publication) -> dict[Relation, ObjectKind]:

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import TokenError
 
 from headwater.sql.format.clauses import has_alias, lower_keywords, query_clauses, split_after_commas
-from headwater.sql.format.lines import Page
+from headwater.sql.format.lines import LineWriter
 from headwater.sql.format.pieces import Block, Part, Piece, flattened, nested, pieces_of
 from headwater.sql.lexer import lex
 from headwater.sql.parser import allow_deep_recursion, dialect_named, parse
@@ -62,7 +62,7 @@ def _same_trees(sql: str, dialect: str, expected: list[exp.Expression]) -> list[
 
 def _laid_out(sql: str, hidden: str, dialect: str, names: frozenset[int]) -> str:
     *parts, end = nested(pieces_of(sql, hidden, dialect))
-    page = Page()
+    page = LineWriter()
     for statement in _statements(parts):
         page.new_line(0, blank=True)
         body, semicolon = (statement[:-1], statement[-1:]) if statement[-1].word == ";" else (statement, [])

@@ -11,7 +11,7 @@ _CONDITIONS = ("where", "having", "qualify", "|> where")
 _LOGIC = ("and", "or")
 
 
-class Page:
+class LineWriter:
     """Lines that are being written. `depth` is always the indentation that a new line would get."""
 
     def __init__(self) -> None:

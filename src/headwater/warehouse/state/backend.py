@@ -10,7 +10,7 @@ from headwater.records import Changes
 from headwater.sql.names import Relation
 
 
-class Keeper(ABC):
+class StateBackend(ABC):
     def find(self, objects: Collection[Relation]) -> bool:
         """Whether the state is among these objects. One of a newer format is refused."""
         return True
@@ -38,7 +38,7 @@ class Keeper(ABC):
         self.write({kind: {key: text}})
 
     def hold(self, kind: str, key: str) -> None:  # noqa: B027
-        """Keep other transactions from changing a record until this one ends, where the keeper can."""
+        """Keep other transactions from changing a record until this one ends, where the backend can."""
 
     def compact(self) -> None:  # noqa: B027
         """Let go of what is outdated. Call it under the project's lock, while no other run is alive."""
@@ -48,10 +48,10 @@ class Keeper(ABC):
         return nullcontext()
 
 
-class Pending(Keeper):
+class Pending(StateBackend):
     """Collects changes for later, and reads as if they were made."""
 
-    def __init__(self, beneath: Keeper) -> None:
+    def __init__(self, beneath: StateBackend) -> None:
         self._beneath = beneath
         self.changes: Changes = {}
 

@@ -16,7 +16,7 @@ from headwater.digests import digest
 from headwater.engines.protocol import Session
 from headwater.records import Changes
 from headwater.sql.names import Relation
-from headwater.warehouse.state.backend import Keeper
+from headwater.warehouse.state.backend import StateBackend
 from headwater.warehouse.state.format import FORMAT, SCHEMA, require_known
 
 _COLUMNS = ("kind", "record_key", "place", "record")
@@ -25,7 +25,7 @@ _LONGEST_INSERT = 200_000
 _MOST_OUTDATED = 2000
 
 
-class Journal(Keeper):
+class JournalBackend(StateBackend):
     def __init__(self, session: Session, project: str) -> None:
         self._session = session
         self._series = f"journal_{digest(project)}"

@@ -18,9 +18,9 @@ from contextlib import contextmanager, suppress
 from headwater.engines.protocol import EngineError, Session
 from headwater.records import Action, Changes, Intent, Lease
 from headwater.sql.names import ObjectKind, Relation, Site
-from headwater.warehouse.state.backend import Keeper, Pending
+from headwater.warehouse.state.backend import Pending, StateBackend
 from headwater.warehouse.state.format import SCHEMA
-from headwater.warehouse.state.table_backend import TableKeeper
+from headwater.warehouse.state.table_backend import TableBackend
 from headwater.warehouse.state.tables import State
 
 RECEIPTS = Relation(SCHEMA, "receipts")
@@ -31,11 +31,11 @@ Perform = Callable[[Session, Intent], tuple[Changes, list[EngineError]]]
 """Gives those of the changes that hold, and what the engine refused."""
 
 
-class Change:
+class Transaction:
     """What a block does besides running statements."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self.state = State(keeper)
+    def __init__(self, backend: StateBackend) -> None:
+        self.state = State(backend)
         self.stages: list[tuple[Action, ...]] = []
         self.made: list[tuple[Relation, ObjectKind]] = []
         """What to drop if the block fails and there is no transaction to undo it."""
@@ -46,40 +46,40 @@ class Change:
 
 
 class Ledger:
-    def __init__(self, keeper: Keeper, project: str, perform: Perform) -> None:
-        self.keeper = keeper
-        self.state = State(keeper)
+    def __init__(self, backend: StateBackend, project: str, perform: Perform) -> None:
+        self.backend = backend
+        self.state = State(backend)
         self.run = ""
         """The run that holds a lease. Without one, changes are made under the project's lock."""
         self._project = project
         self._perform = perform
         self._turn = threading.RLock()
-        self._delayed = Pending(keeper)
+        self._delayed = Pending(backend)
         self._delayed_since = time.monotonic()
 
     @contextmanager
-    def noting(self) -> Iterator[State]:
+    def state_transaction(self) -> Iterator[State]:
         """A change of records alone."""
-        if isinstance(self.keeper, TableKeeper):
+        if isinstance(self.backend, TableBackend):
             self.flush()
-            with self.keeper.transaction():
+            with self.backend.transaction():
                 yield self.state
         else:
-            pending = Pending(self.keeper)
+            pending = Pending(self.backend)
             yield State(pending)
             self._apply(pending.changes)
 
     @contextmanager
-    def together(self, session: Session, *, patient: bool) -> Iterator[Change]:
+    def together(self, session: Session, *, patient: bool) -> Iterator[Transaction]:
         """On a session that reaches the state's own tables."""
         with session.transaction(patient=patient):
-            yield Change(TableKeeper(session, self._project))
+            yield Transaction(TableBackend(session, self._project))
 
     @contextmanager
-    def with_receipt(self, session: Session, site: Site, *, patient: bool, can_wait: bool) -> Iterator[Change]:
-        pending, key = Pending(self.keeper), None
+    def with_receipt(self, session: Session, site: Site, *, patient: bool, can_wait: bool) -> Iterator[Transaction]:
+        pending, key = Pending(self.backend), None
         with session.transaction(patient=patient):
-            yield Change(pending)
+            yield Transaction(pending)
             if pending.changes and not can_wait:
                 key = secrets.token_hex(8)
                 # First, so that whoever finds the intent can wait for this transaction to end.
@@ -91,9 +91,9 @@ class Ledger:
             self.drop_receipt(session, key)
 
     @contextmanager
-    def step_by_step(self, session: Session, site: Site, *, can_wait: bool) -> Iterator[Change]:
-        pending = Pending(self.keeper)
-        change = Change(pending)
+    def step_by_step(self, session: Session, site: Site, *, can_wait: bool) -> Iterator[Transaction]:
+        pending = Pending(self.backend)
+        change = Transaction(pending)
         try:
             yield change
         except BaseException:
@@ -135,17 +135,17 @@ class Ledger:
             self._apply(changes)
 
     def _note(self, key: str, intent: Intent) -> None:
-        with self.noting() as state:
+        with self.state_transaction() as state:
             state.leases.add({key: Lease(self.run, (), intent=intent)})
 
     def _apply(self, changes: Changes) -> None:
         with self._turn:
-            delayed, self._delayed = self._delayed, Pending(self.keeper)
+            delayed, self._delayed = self._delayed, Pending(self.backend)
             self._delayed_since = time.monotonic()
             delayed.write(changes)
             if delayed.changes:
-                with self.keeper.transaction():
-                    self.keeper.write(delayed.changes)
+                with self.backend.transaction():
+                    self.backend.write(delayed.changes)
 
     def _receipt(self, session: Session, key: str) -> str:
         project = session.literal(self._project)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from headwater.errors import error
 from headwater.records import Lease
-from headwater.warehouse.state.backend import Keeper, Pending
+from headwater.warehouse.state.backend import Pending, StateBackend
 from headwater.warehouse.state.format import TABLES
 from headwater.warehouse.state.tables import State
 
@@ -14,7 +14,7 @@ MOVED = "moved"
 """The key, among the leases, of the note that a state leaves behind."""
 
 
-def move_state(former: Keeper, new: Keeper, connection: str) -> None:
+def move_state(former: StateBackend, new: StateBackend, connection: str) -> None:
     found = dict(zip(TABLES, former.read_all(TABLES), strict=True))
     with new.transaction():
         new.write({kind: dict(records) for kind, records in found.items()})

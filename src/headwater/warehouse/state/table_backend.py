@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from headwater.engines.protocol import Session
 from headwater.records import Changes
 from headwater.sql.names import Relation
-from headwater.warehouse.state.backend import Keeper
+from headwater.warehouse.state.backend import StateBackend
 from headwater.warehouse.state.format import FORMAT, SCHEMA, install, stored_format
 
 _ROWS_PER_INSERT = 500
 
 
-class TableKeeper(Keeper):
+class TableBackend(StateBackend):
     """Writes join the session's open transaction. Threads that share it take turns."""
 
     def __init__(self, session: Session, project: str) -> None:

@@ -9,7 +9,7 @@ import msgspec
 
 from headwater.errors import HeadwaterError, error
 from headwater.records import Code, Environment, Lease, Publication, Records, Run, Store, Version
-from headwater.warehouse.state.backend import Keeper
+from headwater.warehouse.state.backend import StateBackend
 from headwater.warehouse.state.format import SCHEMA
 
 Record = TypeVar("Record")
@@ -18,13 +18,13 @@ Record = TypeVar("Record")
 class Table(Generic[Record]):
     """Records of one kind, by key."""
 
-    def __init__(self, keeper: Keeper, name: str, kind: type[Record]) -> None:
-        self._keeper = keeper
+    def __init__(self, backend: StateBackend, name: str, kind: type[Record]) -> None:
+        self._backend = backend
         self.name = name
         self._kind = kind
 
     def read(self, keys: Collection[str] | None = None, *, mentioning: str | None = None) -> dict[str, Record]:
-        return self.decoded(self._keeper.read(self.name, keys, mentioning and _json(mentioning)))
+        return self.decoded(self._backend.read(self.name, keys, mentioning and _json(mentioning)))
 
     def decoded(self, texts: Mapping[str, str]) -> dict[str, Record]:
         decode = msgspec.json.Decoder(self._kind).decode
@@ -35,40 +35,40 @@ class Table(Generic[Record]):
             raise error(f"a record in {SCHEMA}.{self.name} cannot be read: {failure}", hint=hint) from None
 
     def all_keys(self) -> set[str]:
-        return self._keeper.keys(self.name)
+        return self._backend.keys(self.name)
 
     def add(self, records: Mapping[str, Record]) -> None:
-        self._keeper.write({self.name: {key: _json(record) for key, record in records.items()}}, all_new=True)
+        self._backend.write({self.name: {key: _json(record) for key, record in records.items()}}, all_new=True)
 
     def put(self, records: Mapping[str, Record]) -> None:
-        self._keeper.write({self.name: {key: _json(record) for key, record in records.items()}})
+        self._backend.write({self.name: {key: _json(record) for key, record in records.items()}})
 
     def remove(self, keys: Collection[str]) -> None:
-        self._keeper.write({self.name: dict.fromkeys(keys)})
+        self._backend.write({self.name: dict.fromkeys(keys)})
 
     def claim(self, key: str) -> Record | None:
         """Read a record, and keep other transactions from changing it until this one ends."""
-        self._keeper.hold(self.name, key)
+        self._backend.hold(self.name, key)
         return self.read([key]).get(key)
 
     def update(self, key: str, record: Record) -> None:
-        self._keeper.update(self.name, key, _json(record))
+        self._backend.update(self.name, key, _json(record))
 
 
 class State:
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
-        self.versions = Table(keeper, "versions", Version)
-        self.stores = Table(keeper, "stores", Store)
-        self.publications = Table(keeper, "publications", Publication)
-        self.environments = Table(keeper, "environments", Environment)
-        self.code = Table(keeper, "code", Code)
-        self.runs = Table(keeper, "runs", Run)
-        self.leases = Table(keeper, "leases", Lease)
+    def __init__(self, backend: StateBackend) -> None:
+        self._backend = backend
+        self.versions = Table(backend, "versions", Version)
+        self.stores = Table(backend, "stores", Store)
+        self.publications = Table(backend, "publications", Publication)
+        self.environments = Table(backend, "environments", Environment)
+        self.code = Table(backend, "code", Code)
+        self.runs = Table(backend, "runs", Run)
+        self.leases = Table(backend, "leases", Lease)
 
     def records(self) -> Records:
         kinds = ("versions", "stores", "publications", "environments", "leases")
-        versions, stores, shown, environments, leases = self._keeper.read_all(kinds)
+        versions, stores, shown, environments, leases = self._backend.read_all(kinds)
         publications: dict[str, dict[str, Publication]] = {}
         for publication in self.publications.decoded(shown).values():
             publications.setdefault(publication.environment, {})[publication.model] = publication
