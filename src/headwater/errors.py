@@ -7,6 +7,19 @@ from typing import Literal
 
 from msgspec import Struct
 
+ProblemCode = Literal[
+    "general", "unknown_table", "columns_not_known", "undefined_name", "undefined_variable", "missing_table"
+]
+"""What kind of problem it is. Code decides by this, and never by a message's text, which may be reworded.
+
+- `general`: any problem that has no code of its own.
+- `unknown_table`: a query names a table that is no model, seed or source.
+- `columns_not_known`: lineage is incomplete, because a table's columns are not known.
+- `undefined_name`: a template uses a name that nothing defines. `subject` is the name.
+- `undefined_variable`: `var()` or `env_var()` finds no value and has no default. `subject` is the variable.
+- `missing_table`: the warehouse says that a table, or its schema or database, does not exist.
+"""
+
 
 class Position(Struct, frozen=True):
     """A place in a user's file. Lines and columns count from 1; line 0 means the file as a whole."""
@@ -20,7 +33,7 @@ class Position(Struct, frozen=True):
 
     @classmethod
     def at(cls, file: str, text: str, start: int, end: int | None = None) -> Position:
-        """The position of `text[start:end]`."""
+        """Return the position of `text[start:end]`."""
         start = min(start, len(text))
         line_start = text.rfind("\n", 0, start) + 1
         line_end = text.find("\n", start)
@@ -42,6 +55,9 @@ class Problem(Struct, frozen=True):
     severity: Literal["error", "warning"] = "error"
     model: str | None = None
     """The model at fault. Without one, an error stops every command."""
+    code: ProblemCode = "general"
+    subject: str | None = None
+    """The name that the problem is about, for the codes that have one."""
 
     def __str__(self) -> str:
         lines = [f"{self.severity}: {self.message}"]
@@ -65,13 +81,20 @@ class HeadwaterError(Exception):
         return "\n".join(map(str, self.problems))
 
 
-def error(message: str, position: Position | None = None, hint: str | None = None) -> HeadwaterError:
-    """An exception with one problem."""
-    return HeadwaterError(Problem(message, position, hint))
+def error(
+    message: str,
+    position: Position | None = None,
+    hint: str | None = None,
+    *,
+    code: ProblemCode = "general",
+    subject: str | None = None,
+) -> HeadwaterError:
+    """Return an exception that holds one problem."""
+    return HeadwaterError(Problem(message, position, hint, code=code, subject=subject))
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
-    """A hint that names the nearest candidate, if one is near."""
+    """Return a hint that names the most similar candidate, or None if none is similar."""
     from difflib import get_close_matches
 
     by_folded = {candidate.casefold(): candidate for candidate in candidates}
@@ -80,7 +103,7 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
 
 
 def how_to_install(extra: str) -> str:
-    """The hint for an extra that is missing."""
+    """Return the hint that says how to install a missing extra."""
     return f"install the extra: pip install 'headwater[{extra}]' (from a checkout: pip install '.[{extra}]')"
 
 

@@ -141,7 +141,7 @@ def print_problems(problems: Iterable[Problem]) -> None:
 def problem_json(problem: Problem) -> dict[str, Any]:
     at = problem.position
     place = {"file": at.file, "line": at.line or None, "column": at.column if at.line else None} if at else {}
-    return {"message": problem.message, "hint": problem.hint, "model": problem.model, **place}
+    return {"message": problem.message, "hint": problem.hint, "model": problem.model, "code": problem.code, **place}
 
 
 def colour_allowed() -> bool | None:

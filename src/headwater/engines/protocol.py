@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from headwater.engines.access import AccessControl
 from headwater.engines.syntax import SqlSyntax
-from headwater.errors import error
+from headwater.errors import ProblemCode, error
 from headwater.sql.access.rules import Protection
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
@@ -24,8 +24,16 @@ Notify = Callable[[str], None]
 class EngineError(Exception):
     """The warehouse refused a statement."""
 
-    def __init__(self, message: str, sql: str = "", offset: int | None = None, hint: str | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        sql: str = "",
+        offset: int | None = None,
+        hint: str | None = None,
+        code: ProblemCode = "general",
+    ) -> None:
         super().__init__(message)
+        self.code: ProblemCode = code
         self.message = message
         self.sql = sql
         self.offset = offset

@@ -132,7 +132,8 @@ def redactor(config: Config) -> Callable[[str], str]:
 
 
 def redacted(problem: Problem, config: Config) -> Problem:
-    return replace(problem, message=redact(problem.message, config), hint=problem.hint and redact(problem.hint, config))
+    hint, subject = (text and redact(text, config) for text in (problem.hint, problem.subject))
+    return replace(problem, message=redact(problem.message, config), hint=hint, subject=subject)
 
 
 def _secrets(values: Mapping[str, Any]) -> Iterator[str]:

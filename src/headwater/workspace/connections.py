@@ -66,7 +66,9 @@ class Access:
     def __exit__(self, _: object, failure: BaseException | None, __: TracebackType | None) -> None:
         self.engines.close()
         if isinstance(failure, EngineError):
-            raise HeadwaterError(*self._fit_to_show([Problem(failure.message, hint=failure.hint)], failure)) from None
+            raise HeadwaterError(
+                *self._fit_to_show([Problem(failure.message, hint=failure.hint, code=failure.code)], failure)
+            ) from None
         if isinstance(failure, HeadwaterError):
             failure.problems = failure.args = self._fit_to_show(failure.problems, failure)
 

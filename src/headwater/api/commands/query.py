@@ -37,11 +37,11 @@ def query(access: Access, compilation: Compilation, sql: str) -> Rows:
     except ConnectionLostError:
         raise
     except EngineError as failure:
-        if unknown and "does not exist" in failure.message:
+        if unknown and failure.code == "missing_table":
             raise unknown from None
         offset = failure.offset if statement.verbatim else None
         position = None if offset is None else Position.at("<query>", sql, statement.original_offset(offset, tables))
-        raise error(failure.message, position, failure.hint) from None
+        raise error(failure.message, position, failure.hint, code=failure.code) from None
 
 
 def _places(
@@ -53,7 +53,7 @@ def _places(
         try:
             resolved[parts] = compilation.compiler.names.resolve(parts)
         except UnknownTableError as failure:
-            unknown = unknown or error(failure.message, hint=failure.hint)
+            unknown = unknown or error(failure.message, hint=failure.hint, code="unknown_table")
     warehouse = warehouse_of(access)
     warn_if_only_prod(access, warehouse)
     places: dict[tuple[str, ...], Relation | str] = {}

@@ -176,8 +176,11 @@ def _translated(sql: str) -> Iterator[None]:
             message, position = details["exception_message"], details.get("position")
         except (ValueError, KeyError):
             message, position = text, None
+        # DuckDB has no error number for a missing schema or database, only these words.
+        is_missing = re.match(r"((Table|Schema) with name|Catalog) .+ does not exist", message)
         offset = None if position is None else len(sql.encode()[: int(position)].decode(errors="ignore"))
-        raise EngineError(message.split("\n\tCandidate functions")[0].strip(), sql, offset) from None
+        message = message.split("\n\tCandidate functions")[0].strip()
+        raise EngineError(message, sql, offset, code="missing_table" if is_missing else "general") from None
     except RuntimeError as failure:
         # How DuckDB reports Ctrl-C during a query on the main thread.
         if isinstance(failure.__cause__, KeyboardInterrupt):

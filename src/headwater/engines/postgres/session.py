@@ -143,4 +143,5 @@ class PostgresSession(PostgresSql):
             offset = int(details.statement_position) - 1 if details.statement_position else None
             # The server's advice to use CASCADE would take users' views along.
             hint = None if "CASCADE" in (details.message_hint or "") else details.message_hint
-            raise EngineError(message, sql, offset, hint) from None
+            is_missing = isinstance(failure, errors.UndefinedTable | errors.InvalidSchemaName)
+            raise EngineError(message, sql, offset, hint, "missing_table" if is_missing else "general") from None

@@ -50,6 +50,12 @@ class _HintedError(TemplateRuntimeError):
         self.hint = hint
 
 
+class _UndefinedVariableError(_HintedError):
+    def __init__(self, message: str, hint: str, variable: str) -> None:
+        super().__init__(message, hint)
+        self.variable = variable
+
+
 class _FalseText(str):
     """The word false from a `--var` that overrides nothing. It prints as it was typed, and fails an `if`."""
 
@@ -100,7 +106,7 @@ class TemplateContext:
     def var(self, name: str, default: Any = missing) -> Any:
         value = self._variable(name)
         if value is missing and default is missing:
-            raise _HintedError(f"the variable `{name}` is not defined", self._undefined_hint(name))
+            raise _UndefinedVariableError(f"the variable `{name}` is not defined", self._undefined_hint(name), name)
         if name in self._config.untyped_variables and isinstance(value, str) and _is_typed(default):
             try:
                 return typed_like(default, name, str(value))
@@ -112,7 +118,7 @@ class TemplateContext:
         value = self._environment_variable(name)
         if value is missing and default is missing:
             hint = f"set it, put it in .env, or write env_var('{name}', 'default')"
-            raise _HintedError(f"the environment variable `{name}` is not set", hint)
+            raise _UndefinedVariableError(f"the environment variable `{name}` is not set", hint, name)
         return default if value is missing else value
 
     def ref(self, *names: str) -> str:
@@ -194,7 +200,9 @@ class TemplateContext:
         position = _tag_position(file, texts[file], line, word)
         if word and file == path and re.search(r"'\{\{\w", position.text):
             hint = f"{hint}; {_NOT_A_TEMPLATE}"
-        return error(message, position, hint)
+        if isinstance(failure, _UndefinedVariableError):
+            return error(message, position, hint, code="undefined_variable", subject=failure.variable)
+        return error(message, position, hint, code="undefined_name" if word else "general", subject=word or None)
 
 
 def _tag_position(path: str, text: str, line: int, word: str) -> Position:
