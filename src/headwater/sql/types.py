@@ -1,11 +1,22 @@
-"""Which type holds every value of another, by the names that engines and users give them."""
+"""SQL types, read from the names that engines and users give them.
+
+Types are stored and passed around as text. `sql_type` reads such a text into an `SqlType`, once for each spelling, and
+every question about a type is answered from that value. Nothing here imports sqlglot, so a warm run never pays for it.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from functools import lru_cache
 from math import inf
 
 from msgspec import Struct
+
+MAX_DIGITS = 38
+"""The most digits that a decimal can have on every engine, and in Arrow's `decimal128`."""
+WIDEST_INTEGER = f"DECIMAL({MAX_DIGITS}, 0)"
+"""Stands in for a 128-bit integer where there is none."""
 
 _INTEGER_DIGITS = {
     **dict.fromkeys(("tinyint", "int1", "utinyint"), 3),
@@ -22,80 +33,152 @@ _TIME_RANKS = {
     **dict.fromkeys(("timestamp", "datetime", "timestamp without time zone", "timestamp_ntz"), 1),
     **dict.fromkeys(("timestamptz", "timestamp with time zone", "timestamp_tz", "timestamp_ltz"), 2),
 }
+_MICROSECOND_DIGITS = 6
 _TEXT = frozenset({"text", "varchar", "string", "character varying", "character", "char"})
 _DECIMAL = frozenset({"decimal", "numeric", "number", "bignumeric"})
-_MOST_DIGITS = 38
+_SYNONYMS = {"timestamp_s": "timestamp(0)", "timestamp_ms": "timestamp(3)", "bool": "boolean"}
+
 _ARGUMENTS = re.compile(r"\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
+_STRUCT = re.compile(r"\s*(?:struct|row|record|object|tuple)\s*[<(](.*)[>)]\s*", re.IGNORECASE | re.DOTALL)
+_ARRAY = re.compile(r"\s*(?:array|list)\s*[<(](.*)[>)]\s*|(.*)\[\d*\]\s*", re.IGNORECASE | re.DOTALL)
+_FIELD = re.compile(r"""\s*(?:"((?:[^"]|"")*)"|`([^`]*)`|([^\s:]+))[\s:]*(.*)""", re.DOTALL)
+_NAME_OR_PUNCTUATION = re.compile(r'"[^"]*"|`[^`]*`|[<>(),]')
 
 
-class _Range(Struct, frozen=True):
+class SqlType(Struct, frozen=True):
+    """A type of any engine. Get one from `sql_type`."""
+
+    text: str
+    """As it was written."""
+    name: str
+    """In lower case, without its precision and scale: `decimal`, `timestamp with time zone`."""
     family: str
-    size: float = 0
-    """Digits before the point, characters, or a rank."""
-    scale: float = 0
+    """`integer`, `decimal`, `float`, `time`, `text` or `boolean`. Any other type is a family of its own."""
+    precision: int | None = None
+    """The first number in parentheses: digits, characters, or digits of a second."""
+    scale: int = 0
+    """The second number in parentheses."""
+
+    @property
+    def element(self) -> SqlType | None:
+        """The type of an array's items. None if this is no array."""
+        array = _ARRAY.fullmatch(self.text)
+        item = array and (array[1] or array[2])
+        return sql_type(item) if item else None
+
+    @property
+    def fields(self) -> dict[str, SqlType] | None:
+        """A struct's fields, with unquoted names in lower case. None if this is no struct."""
+        if not (struct := _STRUCT.fullmatch(self.text)):
+            return None
+        found = filter(None, map(_FIELD.fullmatch, _split_at_commas(struct[1])))
+        return {(m[1] or m[2] or (m[3] or "").lower()).replace('""', '"'): sql_type(m[4].strip()) for m in found}
+
+    @property
+    def places(self) -> float:
+        """How many digits a decimal has after its point: infinity if it does not say, and 0 for any other type."""
+        return self._capacity()[1] if self.family == "decimal" else 0
+
+    def holds(self, other: SqlType) -> bool:
+        """Tell whether every value of `other` is a value of this type."""
+        if self.text.endswith("[]") and other.text.endswith("[]"):
+            return sql_type(self.text[:-2]).holds(sql_type(other.text[:-2]))
+        (size, scale), (other_size, other_scale) = self._capacity(), other._capacity()
+        if self.family == other.family == "integer" and (self.name in _UNSIGNED) != (other.name in _UNSIGNED):
+            return other.name in _UNSIGNED and size > other_size
+        if (self.text.lower(), other.text.lower()) == ("numeric", "bignumeric"):
+            return False  # BigQuery's NUMERIC has nine places, unlike Postgres's.
+        if self.family == other.family or (self.family, other.family) == ("decimal", "integer"):
+            return size >= other_size and scale >= other_scale
+        if self.family == "float" and other.family in ("integer", "decimal"):
+            return other_size + other_scale <= size
+        return False
+
+    def widened(self, other: SqlType) -> SqlType | None:
+        """Return a type that holds the values of both, or None if there is none."""
+        if self.holds(other):
+            return self
+        if other.holds(self):
+            return other
+        if {self.family, other.family} <= {"integer", "decimal"}:
+            whole, scale = map(max, self._capacity(), other._capacity())
+            if whole + scale <= MAX_DIGITS:
+                return sql_type(f"DECIMAL({int(whole + scale)},{int(scale)})")
+        return None
+
+    def _capacity(self) -> tuple[float, float]:
+        """Return the size (digits before the point, characters, or a rank among times) and the digits after it."""
+        precision = inf if self.precision is None else self.precision
+        match self.family:
+            case "integer":
+                return _INTEGER_DIGITS.get(self.name, precision), 0
+            case "decimal":
+                return (inf, inf) if self.precision is None else (precision - self.scale, self.scale)
+            case "float":
+                return _FLOAT_DIGITS[self.name], 0
+            case "time" if _TIME_RANKS.get(self.name):
+                return _TIME_RANKS[self.name], min(precision, _MICROSECOND_DIGITS)
+            case "text":
+                return precision, 0
+        return 0, 0
 
 
-def holds(wide: str, narrow: str) -> bool:
-    """Whether every value of `narrow` is a value of `wide`."""
-    if wide.endswith("[]") and narrow.endswith("[]"):
-        return holds(wide[:-2], narrow[:-2])
-    outer, inner = _range(wide), _range(narrow)
-    if outer.family == inner.family == "integer" and (wide.lower() in _UNSIGNED) != (narrow.lower() in _UNSIGNED):
-        return narrow.lower() in _UNSIGNED and outer.size > inner.size
-    if (wide.lower(), narrow.lower()) == ("numeric", "bignumeric"):
-        return False  # BigQuery's has nine places, unlike Postgres's.
-    if outer.family == inner.family or (outer.family, inner.family) == ("decimal", "integer"):
-        return outer.size >= inner.size and outer.scale >= inner.scale
-    if outer.family == "float" and inner.family in ("integer", "decimal"):
-        return inner.size + inner.scale <= outer.size
-    return False
-
-
-def widened(stored: str, incoming: str) -> str | None:
-    """The type that holds the values of both, if there is one."""
-    if holds(stored, incoming):
-        return stored
-    if holds(incoming, stored):
-        return incoming
-    first, second = _range(stored), _range(incoming)
-    if {first.family, second.family} <= {"integer", "decimal"}:
-        whole, scale = max(first.size, second.size), max(first.scale, second.scale)
-        return f"DECIMAL({int(whole + scale)},{int(scale)})" if whole + scale <= _MOST_DIGITS else None
-    return None
+@lru_cache(maxsize=4096)
+def sql_type(text: str) -> SqlType:
+    """Read a type's name, as any engine or user spells it. An unknown name is no error."""
+    spelled = " ".join(text.lower().split())
+    spelled = _SYNONYMS.get(spelled, spelled)
+    name, arguments = _ARGUMENTS.sub("", spelled), _ARGUMENTS.search(spelled)
+    if arguments is None or "(" in name or "<" in name:
+        return SqlType(text, name, _family_of(name) or spelled)
+    precision, scale = int(arguments[1]), int(arguments[2] or 0)
+    is_whole_number = name == "number" and not scale
+    return SqlType(text, name, "integer" if is_whole_number else _family_of(name) or spelled, precision, scale)
 
 
 def family(type_: str) -> str:
-    """`integer`, `decimal`, `float`, `time` or `text`; for any other type, its own name."""
-    return _range(type_).family
+    """Return `SqlType.family` for a type's name."""
+    return sql_type(type_).family
 
 
 def places(type_: str) -> float:
-    """How many digits a decimal has after its point. Any other type has none."""
-    found = _range(type_)
-    return found.scale if found.family == "decimal" else 0
+    """Return `SqlType.places` for a type's name."""
+    return sql_type(type_).places
 
 
-def _range(type_: str) -> _Range:
-    spelled = " ".join(type_.lower().split())
-    spelled = {"timestamp_s": "timestamp(0)", "timestamp_ms": "timestamp(3)"}.get(spelled, spelled)
-    arguments = _ARGUMENTS.search(spelled)
-    name = _ARGUMENTS.sub("", spelled)
-    first, second = (int(arguments[1]), int(arguments[2] or 0)) if arguments else (inf, inf)
-    if name in _INTEGER_DIGITS:
-        return _Range("integer", _INTEGER_DIGITS[name])
-    if name == "number" and arguments and not second:
-        return _Range("integer", first)
-    if name in _DECIMAL:
-        return _Range("decimal", first - second if arguments else inf, second)
-    if name in _FLOAT_DIGITS:
-        return _Range("float", _FLOAT_DIGITS[name])
-    if name in _TIME_RANKS:
-        return _Range("time", _TIME_RANKS[name], min(first, 6) if _TIME_RANKS[name] else 0)
-    if name in _TEXT:
-        return _Range("text", first)
-    return _Range("boolean" if name == "bool" else spelled)
+def holds(wide: str, narrow: str) -> bool:
+    """Tell whether every value of the type named `narrow` is a value of `wide`."""
+    return sql_type(wide).holds(sql_type(narrow))
+
+
+def widened(stored: str, incoming: str) -> str | None:
+    """Return the name of a type that holds the values of both, or None if there is none."""
+    wider = sql_type(stored).widened(sql_type(incoming))
+    return wider.text if wider else None
 
 
 def as_listed(type_: str, dialect: str) -> str:
-    """A type as the engine's catalog spells it, where the name that was written would mislead `holds`."""
+    """Spell a type as the engine's catalog does, where the name that was written would mislead `holds`."""
     return "double precision" if dialect == "postgres" and type_.strip().lower() == "float" else type_
+
+
+def _family_of(name: str) -> str | None:
+    families = {
+        "integer": _INTEGER_DIGITS,
+        "decimal": _DECIMAL,
+        "float": _FLOAT_DIGITS,
+        "time": _TIME_RANKS,
+        "text": _TEXT,
+    }
+    return next((family for family, names in families.items() if name in names), None)
+
+
+def _split_at_commas(fields: str) -> Iterator[str]:
+    """Split a struct's fields at the commas that are outside brackets and quoted names."""
+    depth = start = 0
+    for mark in _NAME_OR_PUNCTUATION.finditer(fields):
+        depth += (mark[0] in ("<", "(")) - (mark[0] in (">", ")"))
+        if mark[0] == "," and not depth:
+            yield fields[start : mark.start()]
+            start = mark.end()
+    yield fields[start:]
