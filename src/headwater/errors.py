@@ -93,6 +93,12 @@ def error(
     return HeadwaterError(Problem(message, position, hint, code=code, subject=subject))
 
 
+def refuse_errors(problems: Iterable[Problem]) -> None:
+    """Raise the problems that are errors, if there are any."""
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        raise HeadwaterError(*errors)
+
+
 def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
     """Return a hint that names the most similar candidate, or None if none is similar."""
     from difflib import get_close_matches

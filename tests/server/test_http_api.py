@@ -12,9 +12,9 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from headwater.api import live
 from headwater.cli import main
 from headwater.server import bundle
+from headwater.workspace import live
 from tests.workbench import table
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from headwater.api.views import previews
 from headwater.server import private
 from headwater.server.answers import MOST_BYTES
+from headwater.server.views import previews
 from tests.workbench import model, table
 
 PATH = "models/m/a.sql"

@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from headwater.analysis.coverage import coverage
 from headwater.api.commands import env as environments
 from headwater.api.commands.adopt import tables_to_adopt
 from headwater.api.commands.run import RunOptions, Selection, build, new_request, selected_nodes
 from headwater.api.results import CompileResult, EnvironmentInfo, ModelInfo, RollbackResult, RunResult, model_info
 from headwater.engines.protocol import Rows
-from headwater.errors import Problem, error
+from headwater.errors import Problem, error, refuse_errors
 from headwater.project.secrets import redacted
-from headwater.project.settings.config import Config
-from headwater.project.settings.config_file import declared_connections, find_root, load_config
+from headwater.project.settings.config_file import find_root
 from headwater.project.settings.model import Export
 from headwater.records import Run
 from headwater.runner.publish.environments import drop_environment, roll_back
-from headwater.warehouse.events import Listener
-from headwater.workspace.compilation import Compilation, refuse_errors
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import model_named, warehouse_of
+from headwater.workspace.options import OpenOptions
+from headwater.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from headwater.analysis.compare import Comparison
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from headwater.api.commands.orchestrate import Orchestration
     from headwater.api.commands.test import TestReport
     from headwater.graph.graph import Graph
-    from headwater.workspace.dbt_manifest import ManifestCompilation
+    from headwater.workspace.dbt_manifest import ManifestProject
 
 Moment = datetime | date | str
 
@@ -67,22 +67,44 @@ class Project:
         threads: int | None = None,
     ) -> None:
         given = None if path is None else Path(path)
-        self.manifest = given.absolute() if given and given.suffix.lower() == ".json" and not given.is_dir() else None
-        self.root = self.manifest.parent if self.manifest else find_root(given)
-        self._choices = env, connection, dict(variables or {})
-        self._now = _instant(now, "UTC")
-        self._threads = threads
-        self._listener: Listener = lambda _event: None
+        manifest = given.absolute() if given and given.suffix.lower() == ".json" and not given.is_dir() else None
+        self.options = OpenOptions(
+            root=manifest.parent if manifest else find_root(given),
+            manifest=manifest,
+            environment=env,
+            connection=connection,
+            variables=dict(variables or {}),
+            now=_instant(now, "UTC"),
+            threads=threads,
+        )
+        """For the command line and the server, which may replace it. It is not part of the public API."""
         self.problems: tuple[Problem, ...] = ()
         """The errors and warnings that the last call found in the project's files."""
 
+    @classmethod
+    def from_options(cls, options: OpenOptions) -> Project:
+        """Make a project with these options, such as another's with a different environment or listener."""
+        project = cls(options.manifest or options.root)
+        project.options = options
+        return project
+
+    @property
+    def root(self) -> Path:
+        """The project's folder."""
+        return self.options.root
+
+    @property
+    def manifest(self) -> Path | None:
+        """The dbt `manifest.json`, if the project is one."""
+        return self.options.manifest
+
     def compile(self) -> CompileResult:
         """Render, parse and trace everything, and refresh `lineage.db`. Raises with every error at once."""
-        with self._traced() as compilation:
+        with self._traced() as workspace:
             refuse_errors(self.problems)
-            compilation.write_lineage()
-            models = tuple(map(model_info, compilation.graph.nodes.values()))
-            return CompileResult(models, self.problems, coverage(compilation.graph) if self.manifest else None)
+            workspace.write_lineage()
+            models = tuple(map(model_info, workspace.graph.nodes.values()))
+            return CompileResult(models, self.problems, coverage(workspace.graph) if self.manifest else None)
 
     def run(
         self,
@@ -101,16 +123,16 @@ class Project:
         wait: float | None = None,
     ) -> RunResult:
         """Apply changes of code and take in new data. `start` and `end` are on the project's clock."""
-        with self._compiled(write=not dry_run, strict=True, wait=wait) as (access, compilation):
-            start, end = _instant(start, access.config.timezone), _instant(end, access.config.timezone)
+        with self._compiled(write=not dry_run, strict=True, wait=wait) as workspace:
+            start, end = _instant(start, workspace.config.timezone), _instant(end, workspace.config.timezone)
             if start and end and start >= end:
                 raise error(
                     "--start is not before --end",
                     hint="the end is exclusive: one day is --start 2024-01-02 --end 2024-01-03",
                 )
             request = new_request(
-                access.config,
-                self._now,
+                workspace.config,
+                self.options.now,
                 command="run",
                 run_id=run_id,
                 waive=tuple(waive),
@@ -120,8 +142,8 @@ class Project:
                 start=start,
                 end=end,
             )
-            conduct = RunOptions(apply=not dry_run, threads=self._threads, fail_fast=fail_fast)
-            return build(access, compilation, request, Selection(select, exclude, recursive), conduct)
+            options = RunOptions(apply=not dry_run, threads=self.options.threads, fail_fast=fail_fast)
+            return build(workspace, request, Selection(select, exclude, recursive), options)
 
     def plan(
         self,
@@ -135,12 +157,16 @@ class Project:
         review: Callable[[RunResult], None] | None = None,
     ) -> RunResult:
         """What the changes of code need. With `apply`, do all of it or nothing, unless `review` raises."""
-        with self._compiled(write=apply, strict=True, wait=wait) as (access, compilation):
+        with self._compiled(write=apply, strict=True, wait=wait) as workspace:
             request = new_request(
-                access.config, self._now, command="plan", forward_only=forward_only, allow_destructive=allow_destructive
+                workspace.config,
+                self.options.now,
+                command="plan",
+                forward_only=forward_only,
+                allow_destructive=allow_destructive,
             )
-            conduct = RunOptions(apply=apply, threads=self._threads, review=review)
-            return build(access, compilation, request, Selection(select, exclude, recursive), conduct)
+            options = RunOptions(apply=apply, threads=self.options.threads, review=review)
+            return build(workspace, request, Selection(select, exclude, recursive), options)
 
     def adopt(
         self,
@@ -151,21 +177,21 @@ class Project:
         wait: float | None = None,
     ) -> RunResult:
         """Take over existing tables with their rows: `from_table`, or else those under the models' own names."""
-        with self._compiled(write=True, strict=True, wait=wait) as (access, compilation):
-            tables = tables_to_adopt(access, compilation, Selection(select, exclude), from_table)
+        with self._compiled(write=True, strict=True, wait=wait) as workspace:
+            tables = tables_to_adopt(workspace, Selection(select, exclude), from_table)
             request = new_request(
-                access.config, self._now, command="adopt", adopt=tables, allow_destructive=allow_destructive
+                workspace.config, self.options.now, command="adopt", adopt=tables, allow_destructive=allow_destructive
             )
             return build(
-                access, compilation, request, Selection(list(tables)), RunOptions(apply=True, threads=self._threads)
+                workspace, request, Selection(list(tables)), RunOptions(apply=True, threads=self.options.threads)
             )
 
     def rollback(self, *, wait: float | None = None) -> RollbackResult:
         """Go back one release."""
-        with self._access(write=True, wait=wait, must_exist=True) as access:
-            done = roll_back(access.place(), new_request(access.config, self._now, command="rollback"))
+        with self._open(write=True, wait=wait, must_exist=True) as workspace:
+            done = roll_back(workspace.warehouse(), new_request(workspace.config, self.options.now, command="rollback"))
             return RollbackResult(
-                environment=access.config.environment,
+                environment=workspace.config.environment,
                 restored=tuple(each.model for each in done.restored),
                 unpublished=done.removed,
                 held=tuple(sorted(done.held)),
@@ -174,28 +200,28 @@ class Project:
 
     def environments(self) -> list[EnvironmentInfo]:
         """The environments that have been built, prod first."""
-        with self._access() as access:
-            return environments.environments(access)
+        with self._open() as workspace:
+            return environments.environments(workspace)
 
     def drop_environment(self, name: str, *, wait: float | None = None) -> None:
         """Drop an environment, and the tables that only it needed."""
-        with self._access(write=True, wait=wait, must_exist=True) as access:
-            drop_environment(access.place(), name.lower())
+        with self._open(write=True, wait=wait, must_exist=True) as workspace:
+            drop_environment(workspace.warehouse(), name.lower())
 
     def prune_environments(self, *, wait: float | None = None) -> list[str]:
         """Drop the environments that went unused for `environment_ttl`, and name them."""
-        with self._access(write=True, wait=wait, must_exist=True) as access:
-            names = environments.expired(access, self._now or datetime.now(UTC))
+        with self._open(write=True, wait=wait, must_exist=True) as workspace:
+            names = environments.expired(workspace, self.options.current_time())
             for name in names:
-                drop_environment(access.place(), name)
+                drop_environment(workspace.warehouse(), name)
             return names
 
     def history(self, model: str | None = None, *, limit: int = 20) -> list[Run]:
         """The environment's past runs, newest first."""
-        with self._compiled(wait=None) as (access, compilation):
-            is_gone = model is not None and warehouse_of(access).publication(model) is not None
-            name = model if model is None or is_gone else model_named(compilation, model).name
-            return environments.history(access, name, limit)
+        with self._compiled(wait=None) as workspace:
+            is_gone = model is not None and warehouse_of(workspace).publication(model) is not None
+            name = model if model is None or is_gone else model_named(workspace, model).name
+            return environments.history(workspace, name, limit)
 
     def models(self, *select: str, exclude: Sequence[str] = ()) -> list[ModelInfo]:
         """The selected models and seeds, parents first."""
@@ -212,15 +238,15 @@ class Project:
         """Where a table or a column comes from; with no name, every model."""
         from headwater.analysis.lineage import lineage
 
-        with self._traced() as compilation:
-            return lineage(compilation.graph, name)
+        with self._traced() as workspace:
+            return lineage(workspace.graph, name)
 
     def openlineage(self, name: str | None = None) -> list[dict[str, Any]]:
         """The same as OpenLineage job events, one for each model. Nothing is run, and nothing is sent."""
         from headwater.api.commands.openlineage import job_events
 
-        with self._compiled() as (access, compilation):
-            return job_events(access, compilation, name, self._now or datetime.now(UTC))
+        with self._compiled() as workspace:
+            return job_events(workspace, name, self.options.current_time())
 
     def orchestrate(
         self, orchestrator: str, output: str | os.PathLike[str], *, check: bool = False, **options: Any
@@ -231,38 +257,36 @@ class Project:
         """
         from headwater.api.commands.orchestrate import OrchestrateOptions, orchestrate
 
-        if self.manifest:
-            self._config()  # It raises the error for that.
-        environment, connection, variables = self._choices
-        asked = OrchestrateOptions(environment or "prod", connection, variables, self._threads, **options)
-        return orchestrate(self.root, orchestrator, Path(output), asked, check=check)
+        self.options.refuse_manifest()
+        in_prod = replace(self.options, environment=self.options.environment or "prod")
+        return orchestrate(in_prod, orchestrator, Path(output), OrchestrateOptions(**options), check=check)
 
     def impact(self, name: str) -> Impact:
         """All that a change to a table or a column can reach."""
         from headwater.analysis.impact import impact
 
-        with self._traced() as compilation:
-            return impact(compilation.graph, name)
+        with self._traced() as workspace:
+            return impact(workspace.graph, name)
 
     def compare(self, against: str | os.PathLike[str]) -> Comparison:
         """The columns that differ from those of an older dbt manifest, and all that they reach."""
         if self.manifest is None:
             raise error("--against compares two dbt manifests", hint="`headwater plan` shows this project's changes")
-        return self._manifest_compilation(self.manifest).compared_with(Path(against))
+        return self._read_manifest(self.manifest).compared_with(Path(against))
 
     def render(self, model: str, *, expand_stars: bool = False) -> str:
         """A model's SQL in the engine's dialect."""
         from headwater.api.commands.render import render
 
-        with self._compiled() as (access, compilation):
-            return render(access, compilation, model, self._now, expand_stars=expand_stars)
+        with self._compiled() as workspace:
+            return render(workspace, model, self.options.now, expand_stars=expand_stars)
 
     def query(self, sql: str) -> Rows:
         """Run a query, read-only, with model names resolved in the environment."""
         from headwater.api.commands.query import query
 
-        with self._compiled(wait=None) as (access, compilation):
-            return query(access, compilation, sql)
+        with self._compiled(wait=None) as workspace:
+            return query(workspace, sql)
 
     def export(
         self,
@@ -278,127 +302,105 @@ class Project:
         from headwater.api.commands.export import export
 
         asked = Export(os.fspath(path), format, partition_by=tuple(partition_by), options=dict(options or {}))
-        with self._compiled(wait=wait) as (access, compilation):
-            return export(access, compilation, model, asked, self._now or datetime.now(UTC))
+        with self._compiled(wait=wait) as workspace:
+            return export(workspace, model, asked, self.options.current_time())
 
     def changes(self, model: str) -> Rows:
         """An `scd2` table's rows, with what its last write did to each in the column `change`."""
         from headwater.api.commands.query import changes
 
-        with self._compiled(wait=None) as (access, compilation):
-            return changes(access, compilation, model)
+        with self._compiled(wait=None) as workspace:
+            return changes(workspace, model)
 
     def diff(self, model: str, *, against: str = "prod", key: Sequence[str] = ()) -> Diff:
         """How a model's columns and rows in this environment differ from those in another."""
         from headwater.api.commands.diff import diff
 
-        with self._compiled(wait=None) as (access, compilation):
-            return diff(access, compilation, model, against, key)
+        with self._compiled(wait=None) as workspace:
+            return diff(workspace, model, against, key)
 
     def check(self, *select: str, exclude: Sequence[str] = (), wait: float | None = None) -> CheckReport:
         """Run the checks on published data."""
         from headwater.api.commands.check import check
 
-        with self._compiled(write=True, strict=True, wait=wait) as (access, compilation):
-            request = new_request(access.config, self._now, command="check")
-            return check(access, compilation, request, Selection(select, exclude), self._threads)
+        with self._compiled(write=True, strict=True, wait=wait) as workspace:
+            request = new_request(workspace.config, self.options.now, command="check")
+            return check(workspace, request, Selection(select, exclude), self.options.threads)
 
     def freshness(self, *select: str, exclude: Sequence[str] = ()) -> FreshnessReport:
         """How old the data of sources and models is, against their `freshness`."""
         from headwater.api.commands.freshness import freshness
 
-        with self._compiled(strict=True, wait=None) as (access, compilation):
-            return freshness(access, compilation, Selection(select, exclude), self._now or datetime.now(UTC))
+        with self._compiled(strict=True, wait=None) as workspace:
+            return freshness(workspace, Selection(select, exclude), self.options.current_time())
 
     def test(self, *select: str) -> TestReport:
         """Run the unit tests, by their own names or those of their models. They need no warehouse."""
         from headwater.api.commands.test import run_tests
 
-        with self._compiled() as (access, compilation):
-            return run_tests(access, compilation, select, self._now)
+        with self._compiled() as workspace:
+            return run_tests(workspace, select, self.options.now)
 
     def draft_test(self, model: str) -> str:
         """A unit test for a model, as YAML, made from real rows."""
         from headwater.api.commands.draft_test import draft_test
 
-        with self._compiled(wait=None) as (access, compilation):
-            return draft_test(access, compilation, model, self._now)
+        with self._compiled(wait=None) as workspace:
+            return draft_test(workspace, model, self.options.now)
 
     def tags(self, tag: str | None = None) -> Tags:
         """Every column that tagged data reaches, with the path."""
         from headwater.analysis.tags import tags
 
-        with self._traced() as compilation:
-            return tags(compilation.graph, tag)
+        with self._traced() as workspace:
+            return tags(workspace.graph, tag)
 
     def lint(self) -> Lint:
         """What the project's rules find."""
         from headwater.analysis.lint import lint
 
-        with self._traced() as compilation:
-            return lint(compilation.graph, compilation.config)
-
-    def _manifest_compilation(self, path: Path) -> ManifestCompilation:
-        from headwater.workspace.dbt_manifest import ManifestCompilation
-
-        compilation = ManifestCompilation(path)
-        self.problems = tuple(compilation.graph.problems)
-        return compilation
-
-    @contextmanager
-    def _traced(self) -> Iterator[Compilation]:
-        """For a question that the graph alone answers."""
-        if self.manifest:
-            yield self._manifest_compilation(self.manifest)
-        else:
-            with self._compiled() as (_, compilation):
-                yield compilation
-
-    def _selected(self, selection: Selection) -> tuple[Graph, list[str]]:
-        if self.manifest:
-            compilation = self._manifest_compilation(self.manifest)
-            return compilation.graph, compilation.selected(selection.selectors, selection.exclude)
-        with self._compiled() as (access, compiled):
-            return compiled.graph, selected_nodes(access, compiled, selection)
+        with self._traced() as workspace:
+            return lint(workspace.graph, workspace.config)
 
     def doctor(self) -> Diagnosis:
         """Try each connection, or only the chosen one, and say what it lacks. Nothing is changed."""
         from headwater.api.commands.doctor import diagnose
 
-        environment, chosen, variables = self._choices
-        declared = {} if self.manifest else declared_connections(self.root)
-        if self.manifest or (chosen and chosen not in declared):
-            self._config()  # It raises the error for either.
-        return diagnose(
-            [(name, type_) for name, type_ in declared.items() if chosen in (None, name)],
-            lambda name: load_config(self.root, environment=environment, connection=name, variables=variables),
-        )
+        return diagnose(self.options)
 
-    def _config(self) -> Config:
-        if self.manifest:
-            raise error(
-                "a dbt manifest gives lineage only: this needs a Headwater project and its warehouse",
-                hint="convert the project with `headwater import dbt DIR --output DIR`",
-            )
-        environment, connection, variables = self._choices
-        return load_config(self.root, environment=environment, connection=connection, variables=variables)
+    def _read_manifest(self, path: Path) -> ManifestProject:
+        from headwater.workspace.dbt_manifest import ManifestProject
 
-    def _access(self, *, write: bool = False, wait: float | None = None, must_exist: bool = False) -> Access:
-        """With `must_exist`, an embedded warehouse that is not there reads as empty instead of being created."""
-        access = Access(self._config(), write=write, wait=wait, emit=self._listener)
-        access.engines.write &= access.engine.exists() or not must_exist
-        return access
+        compiled = ManifestProject(path)
+        self.problems = tuple(compiled.graph.problems)
+        return compiled
 
     @contextmanager
-    def _compiled(
-        self, *, write: bool = False, strict: bool = False, wait: float | None = 0
-    ) -> Iterator[tuple[Access, Compilation]]:
-        """By default a warehouse that is in use is not waited for: what was read of it before will do."""
-        access = self._access(write=write, wait=wait)
-        with access.engine.preconnect(write=write) if strict else nullcontext(), access:
-            compilation = Compilation(access, strict=strict)
-            self.problems = tuple(redacted(problem, access.config) for problem in compilation.graph.problems)
-            yield access, compilation
+    def _traced(self) -> Iterator[Workspace | ManifestProject]:
+        """Compile the project or the dbt manifest, for a question that the graph alone answers."""
+        with nullcontext(self._read_manifest(self.manifest)) if self.manifest else self._compiled() as compiled:
+            yield compiled
+
+    def _selected(self, selection: Selection) -> tuple[Graph, list[str]]:
+        with self._traced() as compiled:
+            if isinstance(compiled, Workspace):
+                return compiled.graph, selected_nodes(compiled, selection)
+            return compiled.graph, compiled.selected(selection.selectors, selection.exclude)
+
+    def _open(self, *, write: bool = False, wait: float | None = None, must_exist: bool = False) -> Workspace:
+        """Open a workspace. With `must_exist`, a DuckDB file that is missing reads as empty and is not created."""
+        workspace = Workspace(self.options.load_config(), write=write, wait=wait, listener=self.options.listener)
+        workspace.engines.write &= workspace.engine.exists() or not must_exist
+        return workspace
+
+    @contextmanager
+    def _compiled(self, *, write: bool = False, strict: bool = False, wait: float | None = 0) -> Iterator[Workspace]:
+        """Open and compile a workspace. By default it uses cached columns instead of waiting for a busy warehouse."""
+        workspace = self._open(write=write, wait=wait)
+        with workspace.engine.preconnect(write=write) if strict else nullcontext(), workspace:
+            workspace.compile(strict=strict)
+            self.problems = tuple(redacted(problem, workspace.config) for problem in workspace.graph.problems)
+            yield workspace
 
 
 def _instant(moment: Moment | None, timezone: str) -> datetime | None:

@@ -11,7 +11,6 @@ from headwater.project.model import Model, RunValue
 from headwater.project.settings.config import Config
 from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, run_names
 from headwater.project.templates.scope import TemplateScope
-from headwater.project.text_files import find_files
 from headwater.sql.effects.volatile_functions import mentions_clock
 from headwater.sql.quote import quote_identifier
 
@@ -24,7 +23,7 @@ class Rendered(Struct, frozen=True):
 
 
 def own_check_paths(config: Config) -> dict[str, str]:
-    return {path.rpartition("/")[2][:-4]: path for path in find_files(config.root, "checks", (".sql",))}
+    return {path.rpartition("/")[2][:-4]: path for path in config.find_files("checks", (".sql",))}
 
 
 def author_of(name: str, model: Model | None, dialect: str) -> Model:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -16,22 +16,25 @@ from headwater.project.model_files import YAML_EXTENSIONS, folder_defaults, is_s
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
 from headwater.project.templates.scope import TemplateScope, read_scope
-from headwater.project.text_files import extension, find_files, read_text
+from headwater.project.text_files import extension
 
 _SETTLED_NANOSECONDS = 2_000_000_000
 """A file younger than this could be written again without its time changing."""
 
 
-def load_models(config: Config, dialect: str, known: Mapping[str, Model] = {}) -> tuple[list[Model], list[Problem]]:
-    """Every enabled model, and all that is wrong with them. A bad file gives a broken model, not an exception.
+def load_models(
+    config: Config, dialect: str, known: Mapping[str, Model] = {}, only: Collection[str] | None = None
+) -> tuple[list[Model], list[Problem]]:
+    """Load every enabled model, with all that is wrong. A bad file gives a broken model, not an exception.
 
-    `dialect` holds where a model names none. `known` is the models of an earlier call, by path.
+    `dialect` holds where a model names none. `known` is the models of an earlier call, by path. With `only`, just the
+    models at those paths are loaded.
     """
     faults = Faults()
     paths: list[str] = []
     with faults.gathered():
-        paths = _paths(config)
-        faults.problems += _stray_seed_settings(config, paths)
+        paths = _paths(config) if only is None else sorted(path for path in only if not is_library(path))
+        faults.problems += _stray_seed_settings(config, paths) if only is None else ()
     scope = read_scope(config, faults)
     shared_keys: dict[str, str] = {}
     models: dict[str, Model] = {}
@@ -64,14 +67,16 @@ def disabled_models(config: Config) -> dict[str, str]:
     return disabled
 
 
-def _paths(config: Config) -> list[str]:
-    def is_library(path: str) -> bool:
-        return extension(path) == ".py" and path.rpartition("/")[2].startswith("_")
+def is_library(path: str) -> bool:
+    """Return whether this is a Python module that models import, and no model itself."""
+    return extension(path) == ".py" and path.rpartition("/")[2].startswith("_")
 
+
+def _paths(config: Config) -> list[str]:
     for folder in ("models", "seeds"):
         if (config.root / folder).is_symlink() and not (config.root / folder).is_dir():
             raise error(f"`{folder}` is a link to a folder that is not there", Position(folder), "mend or remove it")
-    return [path for path in model_paths(config.root) if not is_library(path)]
+    return [path for path in model_paths(config.root, config.unsaved) if not is_library(path)]
 
 
 def _load(
@@ -102,7 +107,7 @@ def _load(
 def _text(config: Config, path: str) -> str:
     """The model's own text, or that of the YAML file beside a seed."""
     text_path = settings_path(config.root, path) if is_seed(path) else path
-    return read_text(config.root, text_path) if text_path else ""
+    return config.read_text(text_path) if text_path else ""
 
 
 def _shared_key(config: Config, dialect: str, path: str) -> str:
@@ -129,7 +134,7 @@ def _stamp(config: Config, path: str) -> str | None:
 
 def _stray_seed_settings(config: Config, paths: list[str]) -> Iterator[Problem]:
     seeds = {path.rpartition(".")[0] for path in paths if is_seed(path)}
-    for path in find_files(config.root, "seeds", YAML_EXTENSIONS):
+    for path in config.find_files("seeds", YAML_EXTENSIONS):
         if path.rpartition(".")[0] not in seeds:
             hint = did_you_mean(path, [seed + extension(path) for seed in seeds]) or "name it after its seed"
             yield Problem("these settings have no seed beside them", Position(path), hint, "warning")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 
 from headwater.errors import HeadwaterError, error
@@ -18,8 +19,8 @@ SEED_EXTENSIONS = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx")
 YAML_EXTENSIONS = (".yml", ".yaml")
 
 
-def model_paths(root: Path) -> list[str]:
-    paths = find_files(root, "models", (".sql", ".py")) + find_files(root, "seeds", SEED_EXTENSIONS)
+def model_paths(root: Path, unsaved: Collection[str] = ()) -> list[str]:
+    paths = find_files(root, "models", (".sql", ".py"), unsaved) + find_files(root, "seeds", SEED_EXTENSIONS)
     if len(paths) > MAX_MODELS:
         raise error(f"this project has {len(paths):,} models, over the limit of {MAX_MODELS:,}", hint="split it up")
     return paths

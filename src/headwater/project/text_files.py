@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from headwater.errors import Position, error
@@ -14,9 +14,13 @@ MAX_FILE_BYTES = 5_000_000
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
-def find_files(root: Path, folder: str, extensions: Collection[str]) -> list[str]:
-    """Sorted paths from `root` of the files under `folder`, without hidden ones and editors' leftovers."""
-    paths = sorted(path for path in _walk(root, folder, frozenset()) if extension(path) in extensions)
+def find_files(root: Path, folder: str, extensions: Collection[str], unsaved: Collection[str] = ()) -> list[str]:
+    """List the files under `folder`, sorted, as paths from `root`. Hidden files and editors' leftovers are left out.
+
+    `unsaved` are the paths of files that are open in an editor, which need not be on the disk yet.
+    """
+    found = {*_walk(root, folder, frozenset()), *(path for path in unsaved if path.startswith(f"{folder}/"))}
+    paths = sorted(path for path in found if extension(path) in extensions)
     if unreadable := next(filter(_NOT_UTF8.search, paths), None):
         raise error("this path is not UTF-8 text", Position(_NOT_UTF8.sub("?", unreadable)), "rename it")
     return paths
@@ -65,8 +69,10 @@ def with_line_feeds(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_text(root: Path, path: str) -> str:
-    """A file's text, without a byte order mark and with LF line ends."""
+def read_text(root: Path, path: str, unsaved: Mapping[str, str] = {}) -> str:
+    """Read a file's text, without a byte order mark and with LF line ends. Text in `unsaved` wins over the disk."""
+    if path in unsaved:
+        return with_line_feeds(unsaved[path])
     data = read_bytes(root, path, MAX_FILE_BYTES)
     try:
         text = data.decode(marked_encoding(data) or "utf-8")

@@ -9,8 +9,8 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from headwater.api.views.cards import Remark, remark
 from headwater.errors import HeadwaterError, Problem
+from headwater.server.views.cards import Remark, remark
 from headwater.workspace.model_files import ChangedMeanwhileError, OutsideModelsError
 
 MOST_BYTES = 2_000_000

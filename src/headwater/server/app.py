@@ -10,13 +10,13 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from headwater.api.live import LiveProject
 from headwater.errors import HeadwaterError
 from headwater.server import bundle, private, public
 from headwater.server.answers import RefusalError, failure_response
 from headwater.server.middleware import Policy, RequestGuard
 from headwater.server.openapi import reference_page, specification
 from headwater.server.routes import Endpoint, route
+from headwater.workspace.live import LiveWorkspace
 
 _PAGES = (
     Endpoint("GET", "/", lambda _: HTMLResponse(bundle.index_page(static=False))),
@@ -28,7 +28,7 @@ _PAGES = (
 )
 
 
-def application(project: LiveProject | None, policy: Policy) -> ASGIApp:
+def application(project: LiveWorkspace | None, policy: Policy) -> ASGIApp:
     routes: list[BaseRoute] = [
         route(each, project, policy) for each in (*_PAGES, *public.ENDPOINTS, *private.ENDPOINTS)
     ]

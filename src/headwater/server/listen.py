@@ -9,11 +9,11 @@ from contextlib import nullcontext
 
 import uvicorn
 
-from headwater.api.live import LiveProject
 from headwater.api.project import Project
 from headwater.errors import error
 from headwater.server.app import application
 from headwater.server.middleware import Policy
+from headwater.workspace.live import LiveWorkspace
 
 _LOOPBACK = "127.0.0.1"
 
@@ -31,7 +31,7 @@ class Server:
             raise error(f"cannot listen on port {port}: {reason}", hint="--port 0 picks a free one") from None
         # Accepted sockets inherit this. Without it, each answer's body waits 40 ms behind its headers.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._live = LiveProject(project) if project else None
+        self._live = LiveWorkspace(project.options) if project else None
         self.token = secrets.token_urlsafe(24)
         self.address = f"http://{_LOOPBACK}:{self._socket.getsockname()[1]}"
         # A dbt project is only read.

@@ -13,11 +13,11 @@ import msgspec
 from msgspec import Meta, Struct
 from starlette.responses import StreamingResponse
 
-from headwater.api import overlay
-from headwater.api.views import activity, cards, pages, plans, playground, previews
+from headwater.api.project import Project
 from headwater.errors import HeadwaterError
 from headwater.server.answers import failure_of
 from headwater.server.routes import Call, Endpoint
+from headwater.server.views import activity, cards, editor, pages, plans, playground, previews
 from headwater.workspace import model_files
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
@@ -62,43 +62,47 @@ def revision(call: Call) -> object:
 
 
 def overview(call: Call) -> object:
-    atlas, compiles = call.live.held(), call.live.revision
-    answer = _open(call, atlas, pages.overview(atlas))
-    return {**answer, "environment": atlas.config.environment, "revision": compiles}
+    index, compiles = call.live.latest(), call.live.revision
+    answer = _open(call, index, pages.overview(index))
+    return {**answer, "environment": index.config.environment, "revision": compiles}
 
 
-def index(call: Call) -> object:
-    atlas = call.live.held()
-    return _open(call, atlas, pages.index(atlas))
+def entries(call: Call) -> object:
+    index = call.live.latest()
+    return _open(call, index, pages.entries(index))
 
 
 def some_cards(call: Call) -> object:
-    atlas = call.live.held()
-    known = [table for table in set(call.body.tables) if table in atlas.graph.nodes or table in atlas.exposures]
-    return _open(call, atlas, [cards.card(atlas, table) for table in known])
+    index = call.live.latest()
+    known = [table for table in set(call.body.tables) if table in index.graph.nodes or table in index.exposures]
+    return _open(call, index, [cards.card(index, table) for table in known])
 
 
 def tagged(call: Call) -> object:
-    atlas = call.live.held()
-    return _open(call, atlas, pages.tagged(atlas, call.parameter("tag")))
+    index = call.live.latest()
+    return _open(call, index, pages.tagged(index, call.parameter("tag")))
 
 
 def page(call: Call) -> object:
-    atlas = call.live.held()
-    with call.live.access_if_any() as access:
-        return _open(call, atlas, pages.page(atlas, access, call.parameter("table"), call.live.now()))
+    index = call.live.latest()
+    with call.live.open_if_any() as workspace:
+        return _open(
+            call, index, pages.page(index, workspace, call.parameter("table"), call.live.options.current_time())
+        )
 
 
 def table_activity(call: Call) -> object:
-    atlas = call.live.held()
-    with call.live.access() as access:
-        return _safe(atlas, activity.activity(atlas, access, call.parameter("table"), call.live.now()))
+    index = call.live.latest()
+    with call.live.open() as workspace:
+        return _safe(
+            index, activity.activity(index, workspace, call.parameter("table"), call.live.options.current_time())
+        )
 
 
 def table_rows(call: Call) -> object:
-    atlas = call.live.held()
-    with call.live.access() as access:
-        return _safe(atlas, previews.preview_table(atlas, access, call.parameter("table")))
+    index = call.live.latest()
+    with call.live.open() as workspace:
+        return _safe(index, previews.preview_table(index, workspace, call.parameter("table")))
 
 
 def open_file(call: Call) -> object:
@@ -112,31 +116,34 @@ def save_file(call: Call) -> object:
 
 
 def draft(call: Call) -> object:
-    atlas = call.live.held()
-    with call.live.access() as access:
-        return _safe(atlas, overlay.draft(atlas, access, call.body.path, call.body.text))
+    index = call.live.latest()
+    with call.live.open() as workspace:
+        return _safe(index, editor.draft(index, workspace, call.body.path, call.body.text))
 
 
 def draft_rows(call: Call) -> object:
-    atlas = call.live.held()
-    with call.live.access() as access:
-        return _safe(atlas, previews.preview_text(atlas, access, call.body.path, call.body.text, call.live.now()))
+    index = call.live.latest()
+    with call.live.open() as workspace:
+        return _safe(
+            index,
+            previews.preview_text(index, workspace, call.body.path, call.body.text, call.live.options.current_time()),
+        )
 
 
 def environments(call: Call) -> object:
-    return call.live.project().environments()
+    return Project.from_options(call.live.options).environments()
 
 
 def plan(call: Call) -> object:
-    return _safe(call.live.held(), plans.review(call.live, call.body))
+    return _safe(call.live.latest(), plans.review(call.live, call.body))
 
 
 def apply(call: Call) -> object:
     """One line of JSON for each event. The plan has a thread of its own, so closing the page does not stop it."""
-    live, atlas, lines = call.live, call.live.held(), queue.SimpleQueue[bytes]()
+    live, index, lines = call.live, call.live.latest(), queue.SimpleQueue[bytes]()
 
     def send(event: Struct) -> None:
-        lines.put(msgspec.json.encode({"event": type(event).__name__, **_safe(atlas, event)}) + b"\n")
+        lines.put(msgspec.json.encode({"event": type(event).__name__, **_safe(index, event)}) + b"\n")
 
     def work() -> None:
         try:
@@ -157,20 +164,20 @@ def trace_pasted(call: Call) -> object:
     return playground.trace_pasted(call.body.sql, call.body.dialect, call.body.schema)
 
 
-def _open(call: Call, atlas: ProjectIndex, answer: object) -> Any:
+def _open(call: Call, index: ProjectIndex, answer: object) -> Any:
     """Return the answer of a route that needs no token. Without one, it holds no environment variable's value."""
-    return hidden(answer, secrets_of(atlas.config) if call.has_token else atlas.hide_from_guests)
+    return hidden(answer, secrets_of(index.config) if call.has_token else index.hide_from_guests)
 
 
-def _safe(atlas: ProjectIndex, answer: object) -> Any:
-    return hidden(answer, secrets_of(atlas.config))
+def _safe(index: ProjectIndex, answer: object) -> Any:
+    return hidden(answer, secrets_of(index.config))
 
 
 ENDPOINTS = (
     Endpoint("GET", "/api/app/session", session),
     Endpoint("GET", "/api/app/revision", revision),
     Endpoint("GET", "/api/app/overview", overview),
-    Endpoint("GET", "/api/app/index", index),
+    Endpoint("GET", "/api/app/index", entries),
     Endpoint("POST", "/api/app/cards", some_cards, takes=Tables),
     Endpoint("GET", "/api/app/tagged", tagged),
     Endpoint("GET", "/api/app/page", page),

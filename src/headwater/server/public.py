@@ -32,8 +32,8 @@ class TraceRequest(Struct, frozen=True):
 
 def list_models(call: Call) -> object:
     """The models and seeds, parents first, as `headwater ls` gives them."""
-    atlas = call.live.current()
-    return _shown(atlas, Models(tuple(model_info(node) for node in atlas.graph.nodes.values() if node.model)))
+    index = call.live.current()
+    return _shown(index, Models(tuple(model_info(node) for node in index.graph.nodes.values() if node.model)))
 
 
 def get_lineage(call: Call) -> object:
@@ -54,20 +54,20 @@ def trace_sql(call: Call) -> object:
 
 
 def _of_name(call: Call, ask: Callable[..., Struct]) -> object:
-    atlas = call.live.current()
+    index = call.live.current()
     try:
-        return _shown(atlas, ask(atlas.graph, call.parameter("name")))
+        return _shown(index, ask(index.graph, call.parameter("name")))
     except HeadwaterError as failure:
         problem = failure.problems[0]
         if problem.model:
-            raise HeadwaterError(*(each for each in atlas.problems if each.model == problem.model)) from None
+            raise HeadwaterError(*(each for each in index.problems if each.model == problem.model)) from None
         raise RefusalError(404, problem.message, problem.hint) from None
 
 
-def _shown(atlas: ProjectIndex, answer: Struct) -> object:
+def _shown(index: ProjectIndex, answer: Struct) -> object:
     """What a template took from the environment can be in an error, or in the name of a column with no alias."""
     document = versioned(answer)
-    return hidden(document, atlas.hide_from_guests) if atlas.reads_environment else document
+    return hidden(document, index.hide_from_guests) if index.reads_environment else document
 
 
 ENDPOINTS = (

@@ -12,22 +12,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from headwater.api.live import LiveProject
 from headwater.server.answers import RefusalError, body_of, json_response
 from headwater.server.middleware import Policy
+from headwater.workspace.live import LiveWorkspace
 
 
 class Call(Struct, frozen=True):
     """One request, once it is let in."""
 
-    project: LiveProject | None
+    project: LiveWorkspace | None
     policy: Policy
     has_token: bool
     parameters: Mapping[str, str]
     body: Any
 
     @property
-    def live(self) -> LiveProject:
+    def live(self) -> LiveWorkspace:
         if self.project is None:
             raise RefusalError(404, "this server has no project", "start it in a project's folder, or use --project")
         return self.project
@@ -49,7 +49,7 @@ class Endpoint(Struct, frozen=True):
     """Stated only for the routes that are documented."""
 
 
-def route(endpoint: Endpoint, project: LiveProject | None, policy: Policy) -> Route:
+def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: Policy) -> Route:
     def respond(call: Call) -> Response:
         answer = endpoint.answer(call)
         return answer if isinstance(answer, Response) else json_response(answer)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from headwater.api.live import LiveProject
 from headwater.api.project import Project
-from headwater.api.views import cards, pages
 from headwater.errors import Problem, error
 from headwater.server import bundle
+from headwater.server.views import cards, pages
+from headwater.workspace.live import LiveWorkspace
 from headwater.workspace.redact import hidden
 
 _TABLES_IN_A_SHARD = 20
@@ -25,19 +25,19 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
         raise error("the web app is not in this install", hint=bundle.HOW_TO_BUILD)
     if not (folder / _MARK).is_file() and any((folder / name).exists() for name in ("index.html", "assets", "data")):
         raise error(f"{folder} holds another site", hint="choose a new or an empty folder")
-    live = LiveProject(project)
-    atlas, now = live.current(), live.now()
-    index, hide = pages.index(atlas), atlas.hide_from_guests
-    shards: list[list[object]] = [[] for _ in range(len(index) // _TABLES_IN_A_SHARD + 1)]
-    with live.access_if_any() as access:
-        for entry in index:
-            card = replace(cards.card(atlas, entry.table), problems=())
-            page = pages.page(atlas, access, entry.table, now, public=True)
+    live = LiveWorkspace(project.options)
+    index, now = live.current(), live.options.current_time()
+    entries, hide = pages.entries(index), index.hide_from_guests
+    shards: list[list[object]] = [[] for _ in range(len(entries) // _TABLES_IN_A_SHARD + 1)]
+    with live.open_if_any() as workspace:
+        for entry in entries:
+            card = replace(cards.card(index, entry.table), problems=())
+            page = pages.page(index, workspace, entry.table, now, public=True)
             shards[_shard_of(entry.table, len(shards))].append({"card": card, "page": page})
     documents = {
-        "overview": {**asdict(pages.overview(atlas)), "problems": (), "shards": len(shards)},
-        "index": index,
-        "tagged": {tag: pages.tagged(atlas, tag) for tag in atlas.flows},
+        "overview": {**asdict(pages.overview(index)), "problems": (), "shards": len(shards)},
+        "index": entries,
+        "tagged": {tag: pages.tagged(index, tag) for tag in index.flows},
         **{f"tables-{number}": shard for number, shard in enumerate(shards)},
     }
     (folder / "data").mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
         (folder / "data" / f"{name}.js").write_text(f'headwaterData("{name}",{text});\n', encoding="ascii")
     shutil.copytree(bundle.FOLDER, folder / "assets", dirs_exist_ok=True, copy_function=shutil.copyfile)
     (folder / "index.html").write_text(bundle.index_page(static=True), encoding="utf-8")
-    return atlas.problems
+    return index.problems
 
 
 def _shard_of(table: str, shards: int) -> int:

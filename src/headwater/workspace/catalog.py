@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from typing import get_args
@@ -13,13 +13,15 @@ from headwater.engines.protocol import Column, ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, error
 from headwater.lineage.values import TableSchema
 from headwater.planner.names import STORED_PREFIX
-from headwater.project.settings.config import Source
+from headwater.project.settings.config import Config, Source
 from headwater.records import Inventory
 from headwater.sql.access.rules import Protection
 from headwater.sql.effects.user_functions import FunctionListing
 from headwater.sql.names import HOME, Relation, Site
+from headwater.warehouse.connections import Engines
+from headwater.warehouse.listings import Listings
 from headwater.warehouse.state.format import SCHEMA
-from headwater.workspace.connections import Access
+from headwater.warehouse.warehouse import Warehouse
 
 _LOOKED_UP_SINGLY = 2
 """After this many tables of a database, all its columns are asked for at once."""
@@ -33,10 +35,20 @@ class WarehouseCatalog:
     """
 
     def __init__(
-        self, access: Access, remembered: dict[str, TableSchema], *, strict: bool, offline: bool = False
+        self,
+        config: Config,
+        engines: Engines,
+        listings: Listings,
+        open_warehouse: Callable[[], Warehouse],
+        remembered: dict[str, TableSchema],
+        *,
+        strict: bool,
+        offline: bool = False,
     ) -> None:
-        config = access.config
-        self._access = access
+        self._config = config
+        self._engines = engines
+        self._listings = listings
+        self._open_warehouse = open_warehouse
         self._remembered = remembered
         self._strict = strict
         self._offline = offline
@@ -50,29 +62,29 @@ class WarehouseCatalog:
         self.connections = list(dict.fromkeys([config.connection.name, *config.connections]))
 
     def site(self, connection: str | None, database: str | None = None) -> Site:
-        site = Site(self._access.config.other_connection(connection))
+        site = Site(self._config.other_connection(connection))
         if not database or database.lower() == self.database(site).lower():
             return site
         site = Site(site.connection, database)
         if self._is_usable(site):
-            self._access.engines.at(site)
+            self._engines.at(site)
         return site
 
     def dialect(self, site: Site) -> str:
         if self._is_usable(site):
-            return self._access.engines.at(Site(site.connection)).traits.dialect
-        return self._access.config.connections[site.connection].dialect
+            return self._engines.at(Site(site.connection)).traits.dialect
+        return self._config.connections[site.connection].dialect
 
     def enforces(self, site: Site) -> Collection[Protection]:
-        return self._access.engines.at(site).traits.enforces if self._is_usable(site) else get_args(Protection)
+        return self._engines.at(site).traits.enforces if self._is_usable(site) else get_args(Protection)
 
     def database(self, site: Site) -> str:
-        engine = self._access.engines.at(site) if self._is_usable(site) else None
+        engine = self._engines.at(site) if self._is_usable(site) else None
         # A connection need not say which database it leads to.
         return (engine and (engine.database or (self._inventory(site) and engine.database))) or ""
 
     def default_schema(self, site: Site) -> str:
-        return self._access.engines.at(site).traits.default_schema if self._is_usable(site) else "public"
+        return self._engines.at(site).traits.default_schema if self._is_usable(site) else "public"
 
     def look_on(self, connections: Collection[str]) -> None:
         self._searched = [name for name in self.connections if name in connections or name in self._searched]
@@ -94,19 +106,19 @@ class WarehouseCatalog:
     def settings(self, site: Site) -> Mapping[str, str]:
         if not self._is_usable(site):
             return {}
-        engine = self._access.engines.at(site)
+        engine = self._engines.at(site)
         is_asked = not engine.traits.has_one_writer and self._may_ask(site)
-        return {**(self._access.engines.session(site).server_settings() if is_asked else {}), **engine.result_settings}
+        return {**(self._engines.session(site).server_settings() if is_asked else {}), **engine.result_settings}
 
     def functions(self, site: Site) -> FunctionListing:
         if not self._is_usable(site):
             return FunctionListing()
-        found = self._access.engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
-        return FunctionListing(tuple(found), self._access.engines.at(site).traits.builtin_prefixes)
+        found = self._engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
+        return FunctionListing(tuple(found), self._engines.at(site).traits.builtin_prefixes)
 
     def _may_ask(self, site: Site) -> bool:
         """Whether to read what is never remembered. An engine that is slow to reach is asked only for a plan."""
-        is_quick = self._access.engines.at(site).traits.has_transactions
+        is_quick = self._engines.at(site).traits.has_transactions
         return (self._strict or is_quick) and self._inventory(site) is not None
 
     def view_query(self, name: str) -> str | None:
@@ -115,14 +127,14 @@ class WarehouseCatalog:
         if not inventory or not (relation := inventory.find(address)) or inventory.kind_of(relation) == "table":
             return None
         if site not in self._views:
-            found = self._access.engines.session(site).view_queries(STORED_PREFIX, site.database)
+            found = self._engines.session(site).view_queries(STORED_PREFIX, site.database)
             self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
         return self._views[site].get(inventory.key(relation), "")
 
     def file_shape(self, source: Source) -> TableSchema | None:
         from headwater.files.sources.read import files_stamp, read_source_sql
 
-        engine, root = self._access.engine, self._access.config.root
+        engine, root = self._engines.home, self._config.root
         if not engine.traits.reads_files:
             hint = "load the files as a seed, or into a table"
             raise error(f"the connection `{engine.name}` cannot read the files of {source.name} in place", hint=hint)
@@ -145,7 +157,7 @@ class WarehouseCatalog:
         )
 
     def names(self) -> Iterable[str]:
-        inventory = self._inventory(HOME) and self._access.listings.inventory()
+        inventory = self._inventory(HOME) and self._listings.inventory()
         return (str(each) for each in (inventory.objects if inventory else ()) if not each.schema.startswith(SCHEMA))
 
     def trouble(self) -> str | None:
@@ -153,7 +165,7 @@ class WarehouseCatalog:
 
     def _is_usable(self, site: Site) -> bool:
         with suppress(HeadwaterError):
-            return bool(self._access.engines.at(Site(site.connection)))
+            return bool(self._engines.at(Site(site.connection)))
         return False
 
     def _placed(self, name: str) -> tuple[Site, str]:
@@ -179,7 +191,7 @@ class WarehouseCatalog:
     def _recalled(self, site: Site, table: str) -> TableSchema | None:
         address = f"{site}.{table}" if site != HOME else table
         key = f"{self.connections[0]}/{address.lower()}"
-        traits = self._access.engines.at(Site(site.connection)).traits if self._is_usable(site) else None
+        traits = self._engines.at(Site(site.connection)).traits if self._is_usable(site) else None
         if traits and table.lower().partition(".")[0] in traits.system_schemas:
             return TableSchema(table.lower(), complete=False)
         if (inventory := self._inventory(site)) is None:
@@ -196,8 +208,8 @@ class WarehouseCatalog:
         if site not in self._inventories:
             self._inventories[site] = None
             try:
-                if not self._offline and self._access.engines.at(site).exists():
-                    inventory = self._access.listings.inventory([site])
+                if not self._offline and self._engines.at(site).exists():
+                    inventory = self._listings.inventory([site])
                     if problem := inventory.unreachable.get(site):
                         raise HeadwaterError(problem)
                     self._inventories[site] = inventory
@@ -211,21 +223,24 @@ class WarehouseCatalog:
     def _published(self) -> dict[str, list[tuple[Relation, str]]]:
         published: dict[str, list[tuple[Relation, str]]] = {}
         try:
-            place = self._access.place() if self._inventory(HOME) is not None else None
-            if place is None or not place.has_state():
+            warehouse = self._open_warehouse() if self._inventory(HOME) is not None else None
+            if warehouse is None or not warehouse.has_state():
                 return published
         except HeadwaterError:
             if self._strict:
                 raise
             return published
-        shown = ((each.relation, each.kind) for each in place.state.publications.read().values() if each.relation)
-        for relation, kind in (*shown, *((store.relation, "table") for store in place.state.stores.read().values())):
+        shown = ((each.relation, each.kind) for each in warehouse.state.publications.read().values() if each.relation)
+        for relation, kind in (
+            *shown,
+            *((store.relation, "table") for store in warehouse.state.stores.read().values()),
+        ):
             published.setdefault(str(relation).lower(), []).append((relation, kind))
         return published
 
     def _described(self, relation: Relation, inventory: Inventory) -> TableSchema:
         site, name = relation.site, f"{relation.schema}.{relation.name}"
-        session = self._access.engines.session(site)
+        session = self._engines.session(site)
         if site not in self._all_columns and sum(at == site for at, _ in self._shapes) >= _LOOKED_UP_SINGLY:
             found = session.all_columns(site.database)
             self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}

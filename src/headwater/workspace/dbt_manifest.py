@@ -14,14 +14,17 @@ from headwater.dbt.load import load_project
 from headwater.dbt.manifest import read_catalog, read_manifest
 from headwater.errors import error
 from headwater.graph.selectors import select
-from headwater.workspace.compilation import Compilation, few_collections
+from headwater.workspace.garbage_collection import few_collections
 
 if TYPE_CHECKING:
     from headwater.analysis.compare import Comparison
 
 
-class ManifestCompilation(Compilation):
-    """It has no warehouse. What it derives goes beside the manifest, in the folder that dbt itself throws away."""
+class ManifestProject:
+    """A compiled dbt manifest. It has a `config` and a `graph` like a `Workspace`, but no warehouse.
+
+    Its cache and `lineage.db` go beside the manifest, in the folder that dbt itself cleans.
+    """
 
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
@@ -35,7 +38,7 @@ class ManifestCompilation(Compilation):
         if self._cache.entries != before:
             write_cache(self._folder, self._cache, {})
 
-    def write_lineage(self, *, if_stale: bool = False) -> None:
+    def write_lineage(self) -> None:
         from headwater.analysis.lineage_db import write_lineage_db
 
         write_lineage_db(self.graph, self._folder / FOLDER / "lineage.db")

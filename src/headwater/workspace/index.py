@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-from copy import copy
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING
 
 from headwater.analysis.exposures import readings
 from headwater.errors import error
-from headwater.graph.graph import Graph, Node
+from headwater.graph.graph import Node
 from headwater.graph.tags import Flow, declared_tags
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Exposure
-from headwater.workspace.compilation import Compilation
 from headwater.workspace.redact import environment_of
+from headwater.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from headwater.workspace.dbt_manifest import ManifestProject
 
 EXPOSURE = "exposure:"
 """Sets an exposure's name apart from any table's."""
 
 
 class ProjectIndex:
-    def __init__(self, compilation: Compilation, engine_dialect: str) -> None:
-        self.compilation = compilation
-        self.config = compilation.config
-        self.graph = graph = compilation.graph
-        self.engine_dialect = engine_dialect
+    def __init__(self, compiled: Workspace | ManifestProject) -> None:
+        self.compiled = compiled
+        self.config = compiled.config
+        self.graph = graph = compiled.graph
+        engine_dialect = compiled.engine.traits.dialect if isinstance(compiled, Workspace) else None
+        self.dialect = str(self.config.dialect or engine_dialect)
+        """What the models are written in, unless one says otherwise."""
         self.problems = tuple(redacted(problem, self.config) for problem in graph.problems)
         self.reads_environment = any(node.model and node.model.environment_variables for node in graph.nodes.values())
-        self.hide_from_guests = environment_of(compilation)
+        self.hide_from_guests = environment_of(self.config, graph)
         self.flows = {tag: Flow(graph, tag) for tag in declared_tags(graph)}
         self.exposures: dict[str, Exposure] = {EXPOSURE + exposure.name: exposure for exposure in graph.exposures}
         self.readers = graph.children()
@@ -40,11 +43,3 @@ class ProjectIndex:
         if name not in self.graph.nodes:
             raise error(f"there is no model, seed or source `{name}`")
         return self.graph.nodes[name]
-
-    def around(self, node: Node, tables: dict[str, Node] | None = None) -> Compilation:
-        """A compilation of just this node and its parents, as `tables` or else the project has them."""
-        known = tables or self.graph.nodes
-        parents = {name: replace(known[name], parents=(), problems=()) for name in node.parents}
-        narrowed = copy(self.compilation)
-        narrowed.graph = Graph(nodes={**parents, node.name: node})
-        return narrowed

@@ -10,26 +10,25 @@ from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Version
 from headwater.sql.names import Relation
 from headwater.warehouse.events import Notice
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
+from headwater.workspace.workspace import Workspace
 
 
-def warehouse_of(access: Access) -> WarehouseState:
-    place = access.place()
+def warehouse_of(workspace: Workspace) -> WarehouseState:
+    place = workspace.warehouse()
     with place.locks.project():
-        return WarehouseState(*place.read(), access.config.environment)
+        return WarehouseState(*place.read(), workspace.config.environment)
 
 
-def warn_if_only_prod(access: Access, warehouse: WarehouseState) -> None:
+def warn_if_only_prod(workspace: Workspace, warehouse: WarehouseState) -> None:
     """An environment that was never built reads prod's tables, and so does a slip in its name."""
     name, known = warehouse.environment, warehouse.records.environments
     if name not in known and warehouse.prod:
         hint = did_you_mean(name, known) or f"build it with `headwater run --env {name}`"
-        access.emit(Notice(Problem(f"there is no environment `{name}`, so this reads prod", None, hint, "warning")))
+        workspace.emit(Notice(Problem(f"there is no environment `{name}`, so this reads prod", None, hint, "warning")))
 
 
-def model_named(compilation: Compilation, name: str) -> Node:
-    node, column = find(compilation.graph, name)
+def model_named(workspace: Workspace, name: str) -> Node:
+    node, column = find(workspace.graph, name)
     if column or node.model is None:
         raise error(
             f"`{name}` is a {'column' if column else 'source'}, not a model", hint="`headwater ls` shows the models"
@@ -57,11 +56,11 @@ def shown_at(warehouse: WarehouseState, name: str) -> Relation:
     return published if published and warehouse.inventory.kind_of(published) else version.relation
 
 
-def location_of(compilation: Compilation, warehouse: WarehouseState, name: str) -> Relation | str | None:
+def location_of(workspace: Workspace, warehouse: WarehouseState, name: str) -> Relation | str | None:
     """Where a model or a source is read, if it is there: an object, or the SQL that reads files."""
-    node = compilation.graph.nodes.get(name)
+    node = workspace.graph.nodes.get(name)
     if node and node.model:
         return version.relation if (version := warehouse.readable(name)) else None
     if node and node.source and node.source.path:
-        return read_source_sql(compilation.config.root, node.source)
+        return read_source_sql(workspace.config.root, node.source)
     return warehouse.inventory.find(node.address if node else name)

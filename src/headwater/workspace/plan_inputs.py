@@ -11,7 +11,7 @@ from headwater.compiler.compiler_id import compiler_id
 from headwater.compiler.rules.checks import with_checks_from
 from headwater.compiler.stored_code import code_id, code_of, definition_of, is_same_file, restored
 from headwater.digests import digest
-from headwater.errors import HeadwaterError, Position, Problem, error
+from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
 from headwater.files.sources.read import files_stamps, read_source_sql
 from headwater.graph.graph import Graph, Node
 from headwater.planner.inputs import PlanInputs
@@ -29,8 +29,9 @@ from headwater.runner.publish.access import guard_refusals
 from headwater.sql.names import Site
 from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.checkout import with_checkout
-from headwater.workspace.compilation import Compilation, few_collections, refuse_errors
+from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.upgrade import as_stored, tokens_in_use, upgraded
+from headwater.workspace.workspace import Workspace
 
 _STAMPS_PER_QUERY = 50
 
@@ -38,10 +39,10 @@ _STAMPS_PER_QUERY = 50
 class Planning:
     """Plans one request, as often as the state has to be read again."""
 
-    def __init__(self, compilation: Compilation, place: Warehouse, request: Request) -> None:
-        self._compilation = compilation
-        self._graph = compilation.graph
-        self._environment = concealable(compilation.config)
+    def __init__(self, workspace: Workspace, place: Warehouse, request: Request) -> None:
+        self._workspace = workspace
+        self._graph = workspace.graph
+        self._environment = concealable(workspace.config)
         self._place = place
         self._request = request
         self._tokens: dict[str, str] = {}
@@ -52,7 +53,7 @@ class Planning:
         """Call it under the project's lock."""
         with few_collections():
             records, inventory = self._place.read(self._sites)
-        records = upgraded(records, self._compilation, self._place, save=save_upgrade)
+        records = upgraded(records, self._workspace, self._place, save=save_upgrade)
         return WarehouseState(records, inventory, self._request.environment)
 
     def scope(
@@ -85,7 +86,7 @@ class Planning:
             if node.source is None or (runs_scripts and not set(node.parents).isdisjoint(scripts)):
                 continue
             if node.source.path:
-                stamps = files_stamps(self._compilation.config.root, node.source)
+                stamps = files_stamps(self._workspace.config.root, node.source)
                 self._tokens[node.name], self._former_tokens[node.name] = stamps
             elif node.source.loaded_at:
                 timed.setdefault(node.stored_at, []).append(node)
@@ -111,7 +112,7 @@ class Planning:
                 self._tokens[asked[number][0]] = digest(found)
 
     def plan(self, warehouse: WarehouseState, scope: RunScope) -> Plan:
-        nodes, config = self._graph.nodes, self._compilation.config
+        nodes, config = self._graph.nodes, self._workspace.config
         code = {
             name: code_of(nodes[name], self._environment)
             for name in scope.written
@@ -195,7 +196,7 @@ class Planning:
         for parent in {name for each in definitions.values() for _, name in each.bindings or ()} - definitions.keys():
             if version := warehouse.readable(parent):
                 fixed[parent] = as_stored(version, nodes.get(parent))
-        graph = self._compilation.compiler.relink(definitions, fixed)
+        graph = self._workspace.compiler.relink(definitions, fixed)
         try:
             refuse_errors([problem for name in scope.written for problem in graph.nodes[name].problems])
         except HeadwaterError as failure:
@@ -207,7 +208,7 @@ class Planning:
         if not {"clock", "interval"}.intersection(published.run_values):
             return
         try:
-            rendered = with_sql(published, scope_of_templates(self._compilation.config))[0]
+            rendered = with_sql(published, scope_of_templates(self._workspace.config))[0]
         except HeadwaterError:
             rendered = None
         if not rendered or (rendered.sql, rendered.incremental_sql) != (published.sql, published.incremental_sql):

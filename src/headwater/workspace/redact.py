@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from headwater.graph.graph import Graph
 from headwater.project.secrets import conceal, redact
 from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import CONFIG_FILE
-from headwater.project.text_files import read_text
-
-if TYPE_CHECKING:
-    from headwater.workspace.compilation import Compilation
 
 Hide = Callable[[str], str]
 
@@ -31,10 +28,10 @@ def secrets_of(config: Config) -> Hide:
     return lambda text: redact(text, config)
 
 
-def environment_of(compilation: Compilation) -> Hide:
+def environment_of(config: Config, graph: Graph) -> Hide:
     """For what is published: also every environment variable that the project reads, and its place on the disk."""
-    config, models = compilation.config, (node.model for node in compilation.graph.nodes.values() if node.model)
-    names = set(re.findall(r"\$\{(\w+)", "" if config.manifest else read_text(config.root, CONFIG_FILE)))
+    models = (node.model for node in graph.nodes.values() if node.model)
+    names = set(re.findall(r"\$\{(\w+)", "" if config.manifest else config.read_text(CONFIG_FILE)))
     names.update(name for model in models for name in model.environment_variables)
     values = {name: config.process_environment[name] for name in names & config.process_environment.keys()}
 

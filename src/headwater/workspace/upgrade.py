@@ -24,17 +24,17 @@ from headwater.project.frontmatter import without_frontmatter
 from headwater.project.secrets import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
 from headwater.warehouse.warehouse import Warehouse
-from headwater.workspace.compilation import Compilation
+from headwater.workspace.workspace import Workspace
 
 
-def upgraded(records: Records, compilation: Compilation, place: Warehouse, *, save: bool) -> Records:
+def upgraded(records: Records, workspace: Workspace, place: Warehouse, *, save: bool) -> Records:
     """A version that cannot be worked out again keeps its fingerprints, and at worst is built again."""
     stale = [version for version in records.versions.values() if version.compiler != compiler_id()]
     if not stale:
         return records
-    order = {name: number for number, name in enumerate(compilation.graph.nodes)}
+    order = {name: number for number, name in enumerate(workspace.graph.nodes)}
     code = place.state.code.read({version.code for version in stale})
-    upgrade = _Upgrade(records, compilation)
+    upgrade = _Upgrade(records, workspace)
     for version in sorted(stale, key=lambda each: (order.get(each.model, len(order)), each.built_at)):
         upgrade.redo(version, code.get(version.code))
     stores = upgrade.stores
@@ -68,9 +68,9 @@ def as_stored(version: Version, node: Node | None) -> Node:
 
 
 class _Upgrade:
-    def __init__(self, records: Records, compilation: Compilation) -> None:
+    def __init__(self, records: Records, workspace: Workspace) -> None:
         self._records = records
-        self._compilation = compilation
+        self._workspace = workspace
         self.versions = dict(records.versions)
         self.stores = dict(records.stores)
         self.code: dict[str, Code] = {}
@@ -83,9 +83,9 @@ class _Upgrade:
             self._by_model.setdefault(version.model, []).append(version)
 
     def redo(self, version: Version, code: Code | None) -> None:
-        compilation = self._compilation
+        workspace = self._workspace
         self.versions[version.id] = replace(version, compiler=compiler_id(), misread=self._is_misread(version))
-        definition = restored(code, concealable(compilation.config)) if code else None
+        definition = restored(code, concealable(workspace.config)) if code else None
         if code is None or definition is None:
             return
         definition = self._with_later_digests(definition)
@@ -94,7 +94,7 @@ class _Upgrade:
             definition = replace(definition, externals=replace(code.externals, translation=""))
         else:
             # Nothing says what they were, so they are taken to have been what they are today.
-            definition = compilation.compiler.with_externals(definition, version.environment)
+            definition = workspace.compiler.with_externals(definition, version.environment)
         parents = {name: self._parent(version, name) for name in version.parents}
         for name in definition.externals.reads if definition.externals else ():
             parents[name] = parents.get(name) or self._as_shown(name, version.environment)
@@ -102,7 +102,7 @@ class _Upgrade:
         if len(known) < len(parents):
             return
         fixed = {name: node for name, (node, _) in known.items()}
-        node = compilation.compiler.relink({version.model: definition}, fixed).nodes[version.model]
+        node = workspace.compiler.relink({version.model: definition}, fixed).nodes[version.model]
         if node.errors or set(node.parents) - known.keys():
             return
         if not is_complete:
@@ -137,7 +137,7 @@ class _Upgrade:
 
     def _as_shown(self, name: str, environment: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
         """A parent that an earlier release did not see, as it stands today."""
-        node, shown = self._compilation.graph.nodes.get(name), self._records.shown_in(environment).get(name)
+        node, shown = self._workspace.graph.nodes.get(name), self._records.shown_in(environment).get(name)
         if shown and shown.version in self.versions:
             version = self.versions[shown.version]
             return as_stored(version, node), fingerprints_read(version, self.stores.get(version.store or ""))
@@ -157,20 +157,20 @@ class _Upgrade:
         )
 
     def _is_read_anew(self, name: str, identity: str) -> bool:
-        node = self._compilation.graph.nodes.get(name)
+        node = self._workspace.graph.nodes.get(name)
         if node is None or node.source is None or not node.source.path or node.errors:
             return False
         if name not in self._file_sources:
-            self._file_sources[name] = SOURCE + digest(read_source_sql(self._compilation.config.root, node.source))
+            self._file_sources[name] = SOURCE + digest(read_source_sql(self._workspace.config.root, node.source))
         return identity != self._file_sources[name]
 
     def _with_later_digests(self, stored: ModelDefinition) -> ModelDefinition:
         """The first releases left out the branches on time of a template, and the modules that Python imports."""
-        node, then = self._compilation.graph.nodes.get(stored.model.name), stored.model
+        node, then = self._workspace.graph.nodes.get(stored.model.name), stored.model
         if node is None or (now := node.model) is None or now.broken:
             return stored
         if now.language == then.language == "python":
-            is_alike = now.file_digest == with_imports(then, self._compilation.config).file_digest
+            is_alike = now.file_digest == with_imports(then, self._workspace.config).file_digest
         else:
             templates = {without_frontmatter(each.path, each.text).strip() for each in (now, then)}
             is_alike = now.branches_on_time and not then.branches_on_time and len(templates) == 1
@@ -179,7 +179,7 @@ class _Upgrade:
 
     def _parent(self, reader: Version, name: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
         """A parent that still gives the reader what it was built from, with its fingerprints as of today."""
-        node, read = self._compilation.graph.nodes.get(name), reader.reads[name]
+        node, read = self._workspace.graph.nodes.get(name), reader.reads[name]
         if reader.parents[name].startswith(SOURCE):
             prints = source_fingerprints(node) if node and node.source else read
             if self._is_read_anew(name, reader.parents[name]):

@@ -8,13 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.api.commands.run import Selection, selected_nodes
-from headwater.errors import Problem
+from headwater.errors import Problem, refuse_errors
 from headwater.planner.plan import Plan, Request, Step
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.runner.checks.published import PublishedChecks
-from headwater.workspace.compilation import Compilation, refuse_errors
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import location_of, warn_if_only_prod
+from headwater.workspace.workspace import Workspace
 
 
 class CheckedTable(Struct, frozen=True, kw_only=True):
@@ -38,19 +37,17 @@ class CheckReport(Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
 
 
-def check(
-    access: Access, compilation: Compilation, request: Request, selection: Selection, threads: int | None
-) -> CheckReport:
-    names = selected_nodes(access, compilation, selection)
-    refuse_errors(compilation.problems(names))
-    place = access.place()
+def check(workspace: Workspace, request: Request, selection: Selection, threads: int | None) -> CheckReport:
+    names = selected_nodes(workspace, selection)
+    refuse_errors(workspace.problems(names))
+    place = workspace.warehouse()
     with place.locks.alive(request.nonce):
         with place.locks.project():
             warehouse = WarehouseState(*place.read(), request.environment)
-            warn_if_only_prod(access, warehouse)
-            audit = PublishedChecks(place, access.config, _plan(compilation, warehouse, request, names))
+            warn_if_only_prod(workspace, warehouse)
+            audit = PublishedChecks(place, workspace.config, _plan(workspace, warehouse, request, names))
             audit.begin()
-        outcomes = audit.carry_out(threads or access.engine.threads)
+        outcomes = audit.carry_out(threads or workspace.engine.threads)
     tables = []
     for name, outcome in outcomes.items():
         checks = []
@@ -69,11 +66,11 @@ def check(
     )
 
 
-def _plan(compilation: Compilation, warehouse: WarehouseState, request: Request, names: list[str]) -> Plan:
+def _plan(workspace: Workspace, warehouse: WarehouseState, request: Request, names: list[str]) -> Plan:
     """Steps that wait for nothing, so that one failure hides no other."""
-    nodes = [node for name in names if (node := compilation.graph.nodes[name]).checks]
+    nodes = [node for name in names if (node := workspace.graph.nodes[name]).checks]
     read = {name for node in nodes for name in (node.name, *node.checked_against)}
-    locations = {name: at for name in read if (at := location_of(compilation, warehouse, name))}
+    locations = {name: at for name in read if (at := location_of(workspace, warehouse, name))}
     steps = {
         node.name: Step(
             name=node.name,
@@ -86,4 +83,4 @@ def _plan(compilation: Compilation, warehouse: WarehouseState, request: Request,
         for node in nodes
     }
     needs = frozenset(version.id for name in read if (version := warehouse.readable(name)))
-    return Plan(request=request, steps=steps, locations=locations, needs=needs, project=compilation.graph)
+    return Plan(request=request, steps=steps, locations=locations, needs=needs, project=workspace.graph)

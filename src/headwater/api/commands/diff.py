@@ -18,9 +18,8 @@ from headwater.project.settings.config_file import load_config
 from headwater.project.settings.environments import environment_name
 from headwater.runner.privacy.errors import HIDDEN
 from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import built, model_named, shown_at, warehouse_of
+from headwater.workspace.workspace import Workspace
 
 Values = dict[str, Any]
 
@@ -80,15 +79,15 @@ class Diff(Struct, frozen=True):
         return not (columns.added or columns.removed or columns.retyped or rows.added or rows.removed or rows.changed)
 
 
-def diff(access: Access, compilation: Compilation, model: str, against: str, key: Sequence[str]) -> Diff:
-    node, environment, against = model_named(compilation, model), access.config.environment, environment_name(against)
-    _require_comparable(access.config, against)
-    warehouse = warehouse_of(access)
+def diff(workspace: Workspace, model: str, against: str, key: Sequence[str]) -> Diff:
+    node, environment, against = model_named(workspace, model), workspace.config.environment, environment_name(against)
+    _require_comparable(workspace.config, against)
+    warehouse = warehouse_of(workspace)
     new_side, old_side = (_side(warehouse, name, node) for name in (environment, against))
     old_table, new_table = shown_at(old_side, node.name), shown_at(new_side, node.name)
     if not warehouse.inventory.are_joined(old_table.site, new_table.site):
         raise error(f"{node.name} is {old_table} in {against}, and {new_table} in {environment}", hint=_ONE_WAREHOUSE)
-    session = access.engines.session(new_table.site)
+    session = workspace.engines.session(new_table.site)
     old, new = session.columns(old_table), session.columns(new_table)
     by_name = {column.name.lower(): column for column in old} | {column.name: column for column in old}
     shared = [Shared(was, each) for each in new if (was := by_name.get(each.name) or by_name.get(each.name.lower()))]
@@ -107,7 +106,7 @@ def diff(access: Access, compilation: Compilation, model: str, against: str, key
     rows = RowsDiff(
         tally.old_rows, tally.new_rows, tally.added, tally.removed, tally.changed, by_column, tally.repeated_keys
     )
-    samples = _samples(tally, names, places, _personal(compilation.graph, node, [old_side, new_side]))
+    samples = _samples(tally, names, places, _personal(workspace.graph, node, [old_side, new_side]))
     return Diff(node.name, environment, against, tuple(names[place] for place in places), columns, rows, samples)
 
 

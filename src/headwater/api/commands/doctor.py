@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Config
-from headwater.workspace.connections import Access
+from headwater.project.settings.config_file import declared_connections
+from headwater.workspace.options import OpenOptions
+from headwater.workspace.workspace import Workspace
 
 _SECONDS_TO_WAIT = 2.0
 
@@ -34,12 +37,18 @@ class Diagnosis(Struct, frozen=True):
         return all(connection.ok for connection in self.connections)
 
 
-def diagnose(connections: Iterable[tuple[str, str]], config_for: Callable[[str], Config]) -> Diagnosis:
-    """`connections` are names with their types, and `config_for` gives the settings with one of them chosen."""
+def diagnose(options: OpenOptions) -> Diagnosis:
+    """Try the connection that `options` names, or else every one."""
+    options.refuse_manifest()
+    declared = declared_connections(options.root)
+    if options.connection and options.connection not in declared:
+        options.load_config()  # It raises the error for an unknown connection.
     reports = []
-    for name, type_ in connections:
+    for name, type_ in declared.items():
+        if options.connection not in (None, name):
+            continue
         try:
-            config = config_for(name)
+            config = replace(options, connection=name).load_config()
         except HeadwaterError as failure:
             reports.append(ConnectionReport(name, type_, failure.problems))
         else:
@@ -51,7 +60,7 @@ def diagnose(connections: Iterable[tuple[str, str]], config_for: Callable[[str],
 def _problems(config: Config) -> Iterable[Problem]:
     chosen = config.connection
     try:
-        engine = Access(config, write=False, wait=_SECONDS_TO_WAIT, emit=lambda _: None).engine
+        engine = Workspace(config).engine
         if not engine.exists():
             return ()
         with engine.open(write=False, wait=_SECONDS_TO_WAIT, notify=lambda _: None), engine.session() as session:

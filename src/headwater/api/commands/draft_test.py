@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from headwater.api.commands.test import benches
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.engines.registry import in_memory_session
-from headwater.errors import error
+from headwater.errors import error, refuse_errors
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.columns import UNKNOWN, columns_read
 from headwater.graph.graph import Graph, Node
@@ -31,9 +31,8 @@ from headwater.unit_tests.compare import in_order
 from headwater.unit_tests.draft_yaml import StandIns, Values, as_yaml
 from headwater.unit_tests.join_columns import Link, links
 from headwater.unit_tests.run import Result, Trial, sql_model
-from headwater.workspace.compilation import Compilation, refuse_errors
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import model_named, shown_at, warehouse_of, warn_if_only_prod
+from headwater.workspace.workspace import Workspace
 
 Tables = dict[str, list[Values]]
 
@@ -44,19 +43,19 @@ _MATCHES = 2
 """How many rows of another parent are kept for each row that they join."""
 
 
-def draft_test(access: Access, compilation: Compilation, name: str, now: datetime | None) -> str:
-    node, config, now = model_named(compilation, name), access.config, now or datetime.now(UTC)
+def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
+    node, config, now = model_named(workspace, name), workspace.config, now or datetime.now(UTC)
     model = sql_model(node, None)
-    refuse_errors([problem for problem in compilation.problems([node.name]) if problem.model != node.name])
+    refuse_errors([problem for problem in workspace.problems([node.name]) if problem.model != node.name])
     joined = links(node, model)
-    pool = _Sampler(access, compilation.graph, node, joined).pool()
-    pool = _with_stand_ins(pool, _personal(compilation.graph, node, joined))
+    pool = _Sampler(workspace, workspace.graph, node, joined).pool()
+    pool = _with_stand_ins(pool, _personal(workspace.graph, node, joined))
     variables = _variables(node, model, config, now)
 
     def written(given: Tables, expect: Sequence[Values] = ()) -> str:
         return as_yaml(f"{model.table}_from_real_rows", node.name, variables, given, expect)
 
-    with benches(access, compilation) as made:
+    with benches(workspace) as made:
 
         def result_of(given: Tables) -> Result:
             [test] = map(unit_test, entries(parse_yaml("<draft>", written(given))).values())
@@ -73,15 +72,15 @@ def draft_test(access: Access, compilation: Compilation, name: str, now: datetim
 class _Sampler:
     """Reads rows of a model's parents, each after one that it joins, and only those that match."""
 
-    def __init__(self, access: Access, graph: Graph, node: Node, joined: list[Link]) -> None:
-        self._session = access.engines.session(node.runs_at)
+    def __init__(self, workspace: Workspace, graph: Graph, node: Node, joined: list[Link]) -> None:
+        self._session = workspace.engines.session(node.runs_at)
         self._links = joined
         self._read = columns_read(node)
         self._is_exact = node.exact
-        warehouse, named = warehouse_of(access), {name for _, name in node.bindings}
-        warn_if_only_prod(access, warehouse)
+        warehouse, named = warehouse_of(workspace), {name for _, name in node.bindings}
+        warn_if_only_prod(workspace, warehouse)
         self._places = {
-            name: _place(access, warehouse, graph.nodes[name], node) for name in node.parents if name in named
+            name: _place(workspace, warehouse, graph.nodes[name], node) for name in node.parents if name in named
         }
         self._columns = {
             table: {column.name.lower(): column.name for column in self._session.describe(f"SELECT * FROM {place}")}
@@ -132,15 +131,15 @@ class _Sampler:
         return ", ".join(map(self._session.literal, sorted(values))) or "NULL"
 
 
-def _place(access: Access, warehouse: WarehouseState, node: Node, reader: Node) -> str:
+def _place(workspace: Workspace, warehouse: WarehouseState, node: Node, reader: Node) -> str:
     if not warehouse.inventory.are_joined(node.stored_at, reader.runs_at):
         raise error(f"{reader.name} reads {node.name} from another connection", hint="write this test by hand")
     if node.source and node.source.path:
-        return read_source_sql(access.config.root, node.source)
+        return read_source_sql(workspace.config.root, node.source)
     relation = shown_at(warehouse, node.name) if node.model else warehouse.inventory.find(node.address)
     if relation is None:
         raise error(f"the source {node.name} is not in the warehouse", hint="a draft needs real rows; write it by hand")
-    return access.engines.session(relation.site).qualify(relation)
+    return workspace.engines.session(relation.site).qualify(relation)
 
 
 def _personal(graph: Graph, node: Node, joined: list[Link]) -> Callable[[str, str], bool]:

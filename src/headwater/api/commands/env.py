@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from headwater.api.results import EnvironmentInfo
 from headwater.records import PROD, Run
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import warehouse_of
+from headwater.workspace.workspace import Workspace
 
 
-def environments(access: Access) -> list[EnvironmentInfo]:
-    records, ttl = warehouse_of(access).records, timedelta(seconds=access.config.environment_ttl)
+def environments(workspace: Workspace) -> list[EnvironmentInfo]:
+    records, ttl = warehouse_of(workspace).records, timedelta(seconds=workspace.config.environment_ttl)
     prod = {model: each.version for model, each in records.publications.get(PROD, {}).items()}
     return [
         EnvironmentInfo(
@@ -28,21 +28,23 @@ def environments(access: Access) -> list[EnvironmentInfo]:
     ]
 
 
-def expired(access: Access, now: datetime) -> list[str]:
-    return [each.name for each in environments(access) if each.expires_at and each.expires_at <= now]
+def expired(workspace: Workspace, now: datetime) -> list[str]:
+    return [each.name for each in environments(workspace) if each.expires_at and each.expires_at <= now]
 
 
-def history(access: Access, model: str | None, limit: int) -> list[Run]:
+def history(workspace: Workspace, model: str | None, limit: int) -> list[Run]:
     """Newest first, in the project's environment. For a model, the runs that did something with it."""
-    place = access.place()
+    place = workspace.warehouse()
     # Until its next run, a project that has just been given a `state` has it where it was.
-    if not (access.config.state and warehouse_of(access).records.environments) and not place.has_state():
+    if not (workspace.config.state and warehouse_of(workspace).records.environments) and not place.has_state():
         return []
     runs: list[Run] = []
     keys = sorted(place.state.runs.all_keys(), reverse=True)
     for start in range(0, len(keys), limit):
         found = place.state.runs.read(keys[start : start + limit], mentioning=model)
-        runs += [run for _, run in sorted(found.items(), reverse=True) if run.environment == access.config.environment]
+        runs += [
+            run for _, run in sorted(found.items(), reverse=True) if run.environment == workspace.config.environment
+        ]
         if model:
             narrowed = (replace(run, models=tuple(each for each in run.models if each.name == model)) for run in runs)
             runs = [run for run in narrowed if run.models]

@@ -11,22 +11,21 @@ from headwater.project.settings.model import Export
 from headwater.records import PROD
 from headwater.runner.exports import export as exporting
 from headwater.runner.privacy.errors import without_pii
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import model_named, shown_at, warehouse_of, warn_if_only_prod
+from headwater.workspace.workspace import Workspace
 
 
-def export(access: Access, compilation: Compilation, model: str, asked: Export, now: datetime) -> int:
-    config, name, form = access.config, model_named(compilation, model).name, form_of(asked)
+def export(workspace: Workspace, model: str, asked: Export, now: datetime) -> int:
+    config, name, form = workspace.config, model_named(workspace, model).name, form_of(asked)
     if config.environment != PROD:
-        models = [node.model for node in compilation.graph.nodes.values() if node.model and not node.model.broken]
+        models = [node.model for node in workspace.graph.nodes.values() if node.model and not node.model.broken]
         if exporting.is_within(exporting.place_of(config.root, asked.path), exporting.prod_places(config, models, now)):
             raise error(f"prod exports to that path, so {config.environment} may not", hint="choose another")
-    warehouse = warehouse_of(access)
-    warn_if_only_prod(access, warehouse)
+    warehouse = warehouse_of(workspace)
+    warn_if_only_prod(workspace, warehouse)
     relation = shown_at(warehouse, name)
     target, protected = exporting.ExportTarget(name, asked.path, form), ProtectedPaths(config, may_add_files=True)
     try:
-        return exporting.export(access.place(), config, relation, target, protected)
+        return exporting.export(workspace.warehouse(), config, relation, target, protected)
     except HeadwaterError as failure:
-        raise HeadwaterError(*without_pii(failure.problems, failure, compilation.graph, name)) from None
+        raise HeadwaterError(*without_pii(failure.problems, failure, workspace.graph, name)) from None

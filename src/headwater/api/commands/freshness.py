@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from headwater.api.commands.run import Selection, selected_nodes
 from headwater.engines.protocol import ConnectionLostError, EngineError, Session
-from headwater.errors import HeadwaterError, Problem, error
+from headwater.errors import HeadwaterError, Problem, error, refuse_errors
 from headwater.files.sources.read import source_files
 from headwater.graph.graph import Node
 from headwater.planner.warehouse_state import WarehouseState
@@ -18,9 +18,8 @@ from headwater.project.secrets import redact
 from headwater.project.settings.model import Freshness
 from headwater.runner.privacy.errors import without_pii
 from headwater.sql.names import Relation, site_of
-from headwater.workspace.compilation import Compilation, refuse_errors
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import location_of, warehouse_of, warn_if_only_prod
+from headwater.workspace.workspace import Workspace
 
 
 class TableFreshness(Struct, frozen=True, kw_only=True):
@@ -44,16 +43,16 @@ class FreshnessReport(Struct, frozen=True, kw_only=True):
     tables: tuple[TableFreshness, ...]
 
 
-def freshness(access: Access, compilation: Compilation, selection: Selection, now: datetime) -> FreshnessReport:
-    nodes = (compilation.graph.nodes[name] for name in selected_nodes(access, compilation, selection))
+def freshness(workspace: Workspace, selection: Selection, now: datetime) -> FreshnessReport:
+    nodes = (workspace.graph.nodes[name] for name in selected_nodes(workspace, selection))
     limited = [(node, limits) for node in nodes if (limits := _limits(node))]
-    broken = [name for name, node in compilation.graph.nodes.items() if node.model and node.model.broken]
+    broken = [name for name, node in workspace.graph.nodes.items() if node.model and node.model.broken]
     # A file that cannot be read may have a `freshness` too.
     unread = [] if selection.selectors else broken
-    refuse_errors(compilation.problems([*(node.name for node, _ in limited), *unread]))
-    tables = tuple(_measured(access, compilation, limited, now)) if limited else ()
+    refuse_errors(workspace.problems([*(node.name for node, _ in limited), *unread]))
+    tables = tuple(_measured(workspace, limited, now)) if limited else ()
     ok = all(table.status != "error" for table in tables)
-    return FreshnessReport(environment=access.config.environment, ok=ok, tables=tables)
+    return FreshnessReport(environment=workspace.config.environment, ok=ok, tables=tables)
 
 
 def _limits(node: Node) -> Freshness | None:
@@ -62,20 +61,18 @@ def _limits(node: Node) -> Freshness | None:
     return node.model.settings.freshness if node.model else None
 
 
-def _measured(
-    access: Access, compilation: Compilation, limited: list[tuple[Node, Freshness]], now: datetime
-) -> list[TableFreshness]:
-    warehouse = warehouse_of(access)
-    warn_if_only_prod(access, warehouse)
+def _measured(workspace: Workspace, limited: list[tuple[Node, Freshness]], now: datetime) -> list[TableFreshness]:
+    warehouse = warehouse_of(workspace)
+    warn_if_only_prod(workspace, warehouse)
     tables = []
     for node, limits in limited:
         table = TableFreshness(
             name=node.name, status="error", column=limits.column, warn_after=limits.warn, error_after=limits.error
         )
         try:
-            latest = _latest(access, compilation, warehouse, node, limits.column)
+            latest = _latest(workspace, warehouse, node, limits.column)
         except HeadwaterError as failure:
-            tables.append(replace(table, error=redact(failure.problems[0].message, access.config)))
+            tables.append(replace(table, error=redact(failure.problems[0].message, workspace.config)))
             continue
         age = (now - latest).total_seconds()
         is_over = {
@@ -86,25 +83,23 @@ def _measured(
     return tables
 
 
-def _latest(
-    access: Access, compilation: Compilation, warehouse: WarehouseState, node: Node, column: str | None
-) -> datetime:
-    location = location_of(compilation, warehouse, node.name)
+def _latest(workspace: Workspace, warehouse: WarehouseState, node: Node, column: str | None) -> datetime:
+    location = location_of(workspace, warehouse, node.name)
     if location is None:
         raise error(f"it is not built in {warehouse.environment}" if node.model else "it is not in the warehouse")
     if column:
-        return _latest_value(access.engines.session(site_of(location)), compilation, node, location, column)
+        return _latest_value(workspace.engines.session(site_of(location)), workspace, node, location, column)
     if version := node.model and warehouse.readable(node.name):
         store = warehouse.records.stores.get(version.store or "")
         return (store and store.written_at) or version.built_at
     if node.source and node.source.path:
-        files = source_files(compilation.config.root, node.source)
+        files = source_files(workspace.config.root, node.source)
         return datetime.fromtimestamp(max(file.stat().st_mtime for file in files), UTC)
     raise error("nothing says when it was loaded: give it `loaded_at`, or its `freshness` a `column`")
 
 
 def _latest_value(
-    session: Session, compilation: Compilation, node: Node, location: Relation | str, column: str
+    session: Session, workspace: Workspace, node: Node, location: Relation | str, column: str
 ) -> datetime:
     """The session is on the project's clock, which is how a time without a zone is read."""
     table = session.qualify(location) if isinstance(location, Relation) else location
@@ -116,7 +111,7 @@ def _latest_value(
         raise
     except EngineError as failure:
         problem = Problem(f"`{column}` cannot be read as a time: {failure.message}")
-        raise HeadwaterError(*without_pii([problem], failure, compilation.graph, node.name)) from None
+        raise HeadwaterError(*without_pii([problem], failure, workspace.graph, node.name)) from None
     if seconds is None:
         raise error(f"`{column}` has no values")
     try:

@@ -25,47 +25,46 @@ from headwater.records import PROD, ModelResult
 from headwater.runner.publish.access import without_hidden_rows
 from headwater.sql.names import Relation
 from headwater.warehouse.events import Event, ModelFinished, ModelStarted, Notice
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
 from headwater.workspace.redact import environment_of
+from headwater.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from headwater.openlineage.datasets import Catalogue
 
 
-def reported(build: Callable[[], RunResult], access: Access, compilation: Compilation, request: Request) -> RunResult:
+def reported(build: Callable[[], RunResult], workspace: Workspace, request: Request) -> RunResult:
     try:
         require_extra("openlineage", "openlineage", "reporting lineage")
-        report = _Report(access, compilation, request)
+        report = _Report(workspace, request)
     except HeadwaterError as failure:
         warning = replace(failure.problems[0], severity="warning")
     except ImportError as failure:
         hint = "install a newer one: pip install --upgrade openlineage-python"
         warning = Problem(f"the OpenLineage client cannot be used: {failure}", hint=hint, severity="warning")
     else:
-        return _followed(build, access, report)
+        return _followed(build, workspace, report)
     return _with_warning(build(), warning)
 
 
-def _followed(build: Callable[[], RunResult], access: Access, report: _Report) -> RunResult:
-    access.listeners.append(report.hear)
+def _followed(build: Callable[[], RunResult], workspace: Workspace, report: _Report) -> RunResult:
+    workspace.listeners.append(report.hear)
     try:
         result = build()
     except BaseException as failure:
         if warning := report.end(failure):
-            access.emit(Notice(warning))
+            workspace.emit(Notice(warning))
         raise
     return _with_warning(result, report.end(result))
 
 
-def job_events(access: Access, compilation: Compilation, name: str | None, now: datetime) -> list[dict[str, Any]]:
+def job_events(workspace: Workspace, name: str | None, now: datetime) -> list[dict[str, Any]]:
     require_extra("openlineage", "openlineage", "--format openlineage")
     from openlineage.client.event_v2 import JobEvent
     from openlineage.client.serde import Serde
 
     from headwater.openlineage.datasets import PRODUCER
 
-    graph, catalogue = compilation.graph, _catalogue(access, compilation)
+    graph, catalogue = workspace.graph, _catalogue(workspace)
     wanted = graph.nodes if name is None else {model.name for model in lineage(graph, name).models}
     return [
         Serde.to_dict(
@@ -85,12 +84,12 @@ def job_events(access: Access, compilation: Compilation, name: str | None, now: 
 class _Report:
     """A model's end is told at the end of the run, for only then is it known whether it was published."""
 
-    def __init__(self, access: Access, compilation: Compilation, request: Request) -> None:
+    def __init__(self, workspace: Workspace, request: Request) -> None:
         from headwater.openlineage.events import RunEvents, State
 
-        self._access = access
-        self._graph = compilation.graph
-        self._events = RunEvents(_catalogue(access, compilation), request.nonce)
+        self._workspace = workspace
+        self._graph = workspace.graph
+        self._events = RunEvents(_catalogue(workspace), request.nonce)
         self._started: dict[str, None] = {}
         self._ended: dict[str, datetime] = {}
         self._collector = Collector()
@@ -139,11 +138,11 @@ class _Report:
 
     def _stored_types(self, node: Node) -> dict[str, str]:
         """Not where a statement is costly: there the declared types have to do."""
-        engines = self._access.engines
+        engines = self._workspace.engines
         with suppress(EngineError, HeadwaterError):
             is_there = node.model and node.model.settings.is_published and node.materialized != "script"
             if is_there and not engines.at(node.stored_at).traits.has_costly_statements:
-                columns = engines.session(node.stored_at).columns(_relation(self._access, node))
+                columns = engines.session(node.stored_at).columns(_relation(self._workspace, node))
                 return {column.name: column.type for column in columns}
         return {}
 
@@ -152,35 +151,35 @@ def _with_warning(result: RunResult, warning: Problem | None) -> RunResult:
     return replace(result, problems=(*result.problems, warning)) if warning else result
 
 
-def _catalogue(access: Access, compilation: Compilation) -> Catalogue:
+def _catalogue(workspace: Workspace) -> Catalogue:
     from headwater.openlineage.datasets import Catalogue, files_address
 
-    config = access.config
+    config = workspace.config
 
     def address(node: Node) -> tuple[str, str]:
         if node.source and node.source.path:
             return files_address(config.root, node.source.path)
         connection = config.connections.get(node.stored_at.connection, config.connection)
-        relation, database = _relation(access, node), node.stored_at.database
+        relation, database = _relation(workspace, node), node.stored_at.database
         with suppress(HeadwaterError):
-            database = database or access.engines.at(node.stored_at).database
+            database = database or workspace.engines.at(node.stored_at).database
         parts = database, relation.schema, relation.name
         return dataset_address(connection.type, connection.options, config.root, *parts)
 
     return Catalogue(
-        graph=compilation.graph,
+        graph=workspace.graph,
         namespace=os.environ.get("OPENLINEAGE_NAMESPACE") or "headwater",
         project=config.name if config.environment == PROD else f"{config.name}__{config.environment}",
-        addresses={name: address(node) for name, node in compilation.graph.nodes.items()},
-        hide=environment_of(compilation),
+        addresses={name: address(node) for name, node in workspace.graph.nodes.items()},
+        hide=environment_of(config, workspace.graph),
     )
 
 
-def _relation(access: Access, node: Node) -> Relation:
+def _relation(workspace: Workspace, node: Node) -> Relation:
     if node.model is None:
         schema, _, table = node.name.rpartition(".")
         return node.stored_at.relation(schema.rpartition(".")[2], table)
-    limit = access.engine.traits.name_limit
+    limit = workspace.engine.traits.name_limit
     with suppress(HeadwaterError):
-        limit = access.engines.at(node.stored_at).traits.name_limit
-    return published_name(node.model.schema, node.model.table, access.config.environment, limit, node.stored_at)
+        limit = workspace.engines.at(node.stored_at).traits.name_limit
+    return published_name(node.model.schema, node.model.table, workspace.config.environment, limit, node.stored_at)

@@ -4,35 +4,28 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
-from functools import partial
 from pathlib import Path
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from headwater.compiler.rules.schedules import name_prefix, schedule_problems
-from headwater.errors import HeadwaterError, Problem, did_you_mean, error
+from headwater.errors import HeadwaterError, Problem, did_you_mean, error, refuse_errors
 from headwater.orchestrators import airflow, dagster, snowflake
 from headwater.orchestrators.deployment import MARK, Deployment
 from headwater.project.secrets import looks_secret, redact
 from headwater.project.settings.config import Config
-from headwater.project.settings.config_file import load_config
 from headwater.project.settings.model_keys import cron_named
-from headwater.workspace.compilation import Compilation, refuse_errors
-from headwater.workspace.connections import Access
+from headwater.workspace.options import OpenOptions
 from headwater.workspace.redact import environment_of
+from headwater.workspace.workspace import Workspace
 
 _WRITERS = {"airflow": airflow.definitions, "dagster": dagster.definitions, "snowflake": snowflake.definitions}
 
 
 class OrchestrateOptions(Struct, frozen=True):
-    environment: str
-    connection: str | None
-    variables: Mapping[str, Any]
-    threads: int | None
     single_task: bool = False
     schedule: str = "@daily"
     retries: int = 2
@@ -56,12 +49,12 @@ class _CompileError(HeadwaterError):
 
 
 def orchestrate(
-    root: Path, orchestrator: str, output: Path, options: OrchestrateOptions, *, check: bool
+    project: OpenOptions, orchestrator: str, output: Path, options: OrchestrateOptions, *, check: bool
 ) -> Orchestration:
     if orchestrator not in _WRITERS:
         hint = did_you_mean(orchestrator, _WRITERS) or f"choose from {', '.join(_WRITERS)}"
         raise error(f"there is no orchestrator `{orchestrator}`", hint=hint)
-    written = _WRITERS[orchestrator](_deployment(root, output, options))
+    written = _WRITERS[orchestrator](_deployment(project, output, options))
     path = output / written.name
     before = path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
     if before != written.text and not check:
@@ -75,29 +68,27 @@ def orchestrate(
     return Orchestration(path=str(path), changed=before != written.text, warnings=written.warnings)
 
 
-def _deployment(root: Path, output: Path, options: OrchestrateOptions) -> Deployment:
+def _deployment(project: OpenOptions, output: Path, options: OrchestrateOptions) -> Deployment:
     """From the files alone if they say enough, so that it is the same everywhere. Else the warehouse tells the rest."""
 
     def compiled(config: Config, *, offline: bool) -> Deployment:
-        with Access(config, write=False, wait=0, emit=lambda _event: None) as access:
-            return _of_compiled(access, Compilation(access, strict=False, offline=offline), output, options)
+        with Workspace(config) as workspace:
+            workspace.compile(offline=offline)
+            return _of_compiled(workspace, output, options, project)
 
-    load = partial(
-        load_config, root, environment=options.environment, connection=options.connection, variables=options.variables
-    )
-    config = load(offline=True)
+    config = project.load_config(offline=True)
     try:
         return compiled(config, offline=True)
     except _CompileError as failure:
         try:
-            config = load()
+            config = project.load_config()
         except HeadwaterError as unset:
             raise HeadwaterError(*failure.problems, *unset.problems) from None
     return compiled(config, offline=False)
 
 
-def _of_compiled(access: Access, compilation: Compilation, output: Path, options: OrchestrateOptions) -> Deployment:
-    config, graph = access.config, compilation.graph
+def _of_compiled(workspace: Workspace, output: Path, options: OrchestrateOptions, project: OpenOptions) -> Deployment:
+    config, graph = workspace.config, workspace.graph
     if errors := [problem for problem in graph.problems if problem.severity == "error"]:
         raise _CompileError(*errors)
     if not any(node.model for node in graph.nodes.values()):
@@ -112,13 +103,13 @@ def _of_compiled(access: Access, compilation: Compilation, output: Path, options
         graph=graph,
         config=config,
         prefix=name_prefix(config),
-        hide=environment_of(compilation),
-        flags=_flags(config, options),
+        hide=environment_of(config, workspace.graph),
+        flags=_flags(config, project),
         project_path=options.project_path or Path(os.path.relpath(config.root.resolve(), output.resolve())).as_posix(),
         schedule=schedule,
         single_task=options.single_task,
         retries=options.retries,
-        has_one_writer=access.engine.traits.has_one_writer,
+        has_one_writer=workspace.engine.traits.has_one_writer,
         catch_up_from=_start(options, config),
         compute_pool=options.compute_pool,
         image=options.image,
@@ -127,7 +118,7 @@ def _of_compiled(access: Access, compilation: Compilation, output: Path, options
     )
 
 
-def _flags(config: Config, options: OrchestrateOptions) -> tuple[str, ...]:
+def _flags(config: Config, options: OpenOptions) -> tuple[str, ...]:
     flags = ["--env", config.environment]
     flags += ["--connection", options.connection] if options.connection else []
     flags += ["--threads", str(options.threads)] if options.threads else []

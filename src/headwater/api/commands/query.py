@@ -11,17 +11,16 @@ from headwater.graph.graph import Node
 from headwater.runner.incremental.scd2 import changes_query
 from headwater.sql.names import HOME, Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
 from headwater.workspace.locations import built, location_of, model_named, shown_at, warehouse_of, warn_if_only_prod
+from headwater.workspace.workspace import Workspace
 
 
-def query(access: Access, compilation: Compilation, sql: str) -> Rows:
+def query(workspace: Workspace, sql: str) -> Rows:
     """It runs where its tables are, which has to be one connection. A name that is not known is left to the engine."""
-    config, nodes, engines = access.config, compilation.graph.nodes, access.engines
-    written_in = config.dialect or access.engine.traits.dialect
+    config, nodes, engines = workspace.config, workspace.graph.nodes, workspace.engines
+    written_in = config.dialect or workspace.engine.traits.dialect
     statement, names = _prepared_query(sql, written_in, written_in, nodes)
-    places, unknown = _places(access, compilation, names)
+    places, unknown = _places(workspace, names)
     sites = {engines.server(site_of(at)) for at in places.values()} or {HOME}
     if len(sites) > 1:
         listed = " and ".join(
@@ -45,25 +44,25 @@ def query(access: Access, compilation: Compilation, sql: str) -> Rows:
 
 
 def _places(
-    access: Access, compilation: Compilation, names: list[tuple[str, ...]]
+    workspace: Workspace, names: list[tuple[str, ...]]
 ) -> tuple[dict[tuple[str, ...], Relation | str], HeadwaterError | None]:
     """Where each name is read, and the error for the first that is not known."""
-    resolved, unknown, nodes = {}, None, compilation.graph.nodes
+    resolved, unknown, nodes = {}, None, workspace.graph.nodes
     for parts in names:
         try:
-            resolved[parts] = compilation.compiler.names.resolve(parts)
+            resolved[parts] = workspace.compiler.names.resolve(parts)
         except UnknownTableError as failure:
             unknown = unknown or error(failure.message, hint=failure.hint, code="unknown_table")
-    warehouse = warehouse_of(access)
-    warn_if_only_prod(access, warehouse)
+    warehouse = warehouse_of(workspace)
+    warn_if_only_prod(workspace, warehouse)
     places: dict[tuple[str, ...], Relation | str] = {}
     for parts in names:
         name = resolved.get(parts, ".".join(parts))
         if (name in nodes and nodes[name].model) or (parts not in resolved and warehouse.publication(name)):
             places[parts] = shown_at(warehouse, name)
         elif parts in resolved:
-            address = name if name in nodes else compilation.catalog.address(name)[1]
-            places |= {parts: at} if (at := location_of(compilation, warehouse, address)) else {}
+            address = name if name in nodes else workspace.catalog.address(name)[1]
+            places |= {parts: at} if (at := location_of(workspace, warehouse, address)) else {}
     return places, unknown
 
 
@@ -87,12 +86,12 @@ def _prepared_query(
     return statement, list(dict.fromkeys(hole.table for hole in statement.holes if hole.table))
 
 
-def changes(access: Access, compilation: Compilation, model: str) -> Rows:
-    name, warehouse = model_named(compilation, model).name, warehouse_of(access)
-    warn_if_only_prod(access, warehouse)
+def changes(workspace: Workspace, model: str) -> Rows:
+    name, warehouse = model_named(workspace, model).name, warehouse_of(workspace)
+    warn_if_only_prod(workspace, warehouse)
     version = built(warehouse, name)
     store = warehouse.records.stores.get(version.store or "")
     if store is None or store.write.strategy != "scd2":
         raise error(f"{name} keeps no versions of its rows", hint="`changes` is for a model with `write: scd2`")
-    session = access.engines.session(store.relation.site)
+    session = workspace.engines.session(store.relation.site)
     return session.query(changes_query(session, store, version.columns))

@@ -14,15 +14,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.api.results import RunResult, preview
-from headwater.errors import Problem, error
+from headwater.errors import Problem, error, refuse_errors
 from headwater.graph.selectors import select
 from headwater.openlineage.client import has_collector, unheard_setting
 from headwater.planner.plan import Request
 from headwater.project.settings.config import Config
 from headwater.runner.run import Runner
-from headwater.workspace.compilation import Compilation, refuse_errors, usual_collections
-from headwater.workspace.connections import Access
+from headwater.workspace.garbage_collection import usual_collections
 from headwater.workspace.plan_inputs import Planning
+from headwater.workspace.workspace import Workspace
 
 
 class Selection(Struct, frozen=True):
@@ -57,50 +57,46 @@ def new_request(config: Config, now: datetime | None, *, run_id: str | None = No
     )
 
 
-def selected_nodes(access: Access, compilation: Compilation, selection: Selection) -> list[str]:
+def selected_nodes(workspace: Workspace, selection: Selection) -> list[str]:
     def changed() -> list[str]:
-        if not access.engine.exists():
-            return [name for name, node in compilation.graph.nodes.items() if node.model]
-        place = access.place()
-        planning = Planning(compilation, place, new_request(access.config, None, command="plan"))
+        if not workspace.engine.exists():
+            return [name for name, node in workspace.graph.nodes.items() if node.model]
+        place = workspace.warehouse()
+        planning = Planning(workspace, place, new_request(workspace.config, None, command="plan"))
         with place.locks.project():
             warehouse = planning.read_state()
             changes = planning.plan(warehouse, planning.scope(warehouse, None)).changes
         return [change.model for change in changes if change.change in ("added", "modified")]
 
-    return select(compilation.graph, selection.selectors, selection.exclude, changed=changed, root=access.config.root)
+    return select(workspace.graph, selection.selectors, selection.exclude, changed=changed, root=workspace.config.root)
 
 
-def build(
-    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: RunOptions
-) -> RunResult:
-    building = partial(_build, access, compilation, request, selection, conduct)
+def build(workspace: Workspace, request: Request, selection: Selection, conduct: RunOptions) -> RunResult:
+    building = partial(_build, workspace, request, selection, conduct)
     if not conduct.apply:
         return building()
     if not has_collector():
         result = building()
-        if name := unheard_setting(access.config.process_environment):
+        if name := unheard_setting(workspace.config.process_environment):
             hint = "OpenLineage's client does not read .env: set it in the environment"
             warning = Problem(f"no lineage was reported, as {name} is only in .env", hint=hint, severity="warning")
             return replace(result, problems=(*result.problems, warning))
         return result
     from headwater.api.commands.openlineage import reported
 
-    return reported(building, access, compilation, request)
+    return reported(building, workspace, request)
 
 
-def _build(
-    access: Access, compilation: Compilation, request: Request, selection: Selection, conduct: RunOptions
-) -> RunResult:
-    named, chosen = _chosen(access, compilation, request, selection)
-    problems = compilation.problems(chosen)
-    refuse_errors([*problems, *_missing_sources(compilation, chosen)])
-    place = access.place()
-    planning = Planning(compilation, place, request)
+def _build(workspace: Workspace, request: Request, selection: Selection, conduct: RunOptions) -> RunResult:
+    named, chosen = _chosen(workspace, request, selection)
+    problems = workspace.problems(chosen)
+    refuse_errors([*problems, *_missing_sources(workspace, chosen)])
+    place = workspace.warehouse()
+    planning = Planning(workspace, place, request)
     if not place.is_alone:
-        planning.open_files(compilation.graph.nodes if chosen is None else chosen)
+        planning.open_files(workspace.graph.nodes if chosen is None else chosen)
     if not conduct.apply:
-        planning.look_at(compilation.graph.nodes if chosen is None else chosen)
+        planning.look_at(workspace.graph.nodes if chosen is None else chosen)
         with place.locks.project():
             warehouse = planning.read_state()
             return preview(planning.plan(warehouse, planning.scope(warehouse, chosen, named)), problems)
@@ -110,7 +106,7 @@ def _build(
         with ExitStack() as held:
             held.enter_context(place.locks.models(request.environment, locked))
             held.enter_context(place.locks.alive(request.nonce))
-            planning.look_at(compilation.graph.nodes if chosen is None else chosen)
+            planning.look_at(workspace.graph.nodes if chosen is None else chosen)
             with place.locks.project():
                 warehouse = planning.read_state(save_upgrade=True)
                 scope = planning.scope(warehouse, chosen, named)
@@ -122,30 +118,28 @@ def _build(
                 if conduct.review:
                     conduct.review(result)
                 refuse_errors(plan.refusals)
-                runner = Runner(place, access.config, plan, warehouse)
+                runner = Runner(place, workspace.config, plan, warehouse)
                 runner.begin()
             # It can be made again, so a folder that is read-only or full stops no run.
             with suppress(OSError):
-                compilation.write_lineage(if_stale=True)
+                workspace.write_lineage(if_stale=True)
             if any(
                 step.node and step.node.model and step.node.model.language == "python" for step in plan.steps.values()
             ):
                 held.enter_context(usual_collections())
-            report = runner.carry_out(threads=conduct.threads or access.engine.threads, fail_fast=conduct.fail_fast)
+            report = runner.carry_out(threads=conduct.threads or workspace.engine.threads, fail_fast=conduct.fail_fast)
         problems = [*result.problems, *report.warnings, *report.problems]
         return replace(
             result, ok=not report.problems, applied=report.published, models=report.models, problems=tuple(problems)
         )
 
 
-def _chosen(
-    access: Access, compilation: Compilation, request: Request, selection: Selection
-) -> tuple[list[str], list[str] | None]:
+def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tuple[list[str], list[str] | None]:
     """The models that the selectors name, and those with all that comes along; None for the whole project."""
     if not selection.selectors and not selection.exclude:
         return [], None
-    graph = compilation.graph
-    names = selected_nodes(access, compilation, selection)
+    graph = workspace.graph
+    names = selected_nodes(workspace, selection)
     chosen = graph.ancestors(names) if selection.recursive else set(names)
     if selection.selectors and not any(graph.nodes[name].model for name in chosen) and not request.restates:
         raise error(
@@ -155,19 +149,19 @@ def _chosen(
     if request.restates:
         chosen |= graph.descendants(names)
     if selection.exclude and len(chosen) > len(names):
-        chosen &= set(selected_nodes(access, compilation, Selection((), selection.exclude)))
+        chosen &= set(selected_nodes(workspace, Selection((), selection.exclude)))
     return names if selection.selectors else [], [
         name for name, node in graph.nodes.items() if name in chosen and node.model
     ]
 
 
-def _missing_sources(compilation: Compilation, chosen: list[str] | None) -> list[Problem]:
+def _missing_sources(workspace: Workspace, chosen: list[str] | None) -> list[Problem]:
     """Declaring a source is enough to compile, but not to build."""
-    graph, hint = compilation.graph, compilation.catalog.trouble() or "load it first, or correct its name"
+    graph, hint = workspace.graph, workspace.catalog.trouble() or "load it first, or correct its name"
     read = graph.ancestors([name for name, node in graph.nodes.items() if node.model] if chosen is None else chosen)
     return [
         Problem(f"the source {name} is not in the warehouse", source.position, hint)
         for name, node in graph.nodes.items()
         if (source := node.source) and name in read
-        if not (source.path or node.parents or compilation.catalog.shape(name))
+        if not (source.path or node.parents or workspace.catalog.shape(name))
     ]

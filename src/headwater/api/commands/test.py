@@ -29,8 +29,7 @@ from headwater.unit_tests.column_types import ColumnTypes
 from headwater.unit_tests.compare import expected_texts, unmatched
 from headwater.unit_tests.given import require_columns
 from headwater.unit_tests.run import Bench, Trial
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
+from headwater.workspace.workspace import Workspace
 
 
 class TestResult(Struct, frozen=True, kw_only=True):
@@ -59,14 +58,14 @@ class TestReport(Struct, frozen=True):
         return not self.problems and all(test.status == "pass" for test in self.tests)
 
 
-def run_tests(access: Access, compilation: Compilation, select: Sequence[str], now: datetime | None) -> TestReport:
+def run_tests(workspace: Workspace, select: Sequence[str], now: datetime | None) -> TestReport:
     faults = Faults()
-    tests = read_unit_tests(access.config.root, faults)
+    tests = read_unit_tests(workspace.config.root, faults)
     try:
-        chosen = _chosen(access, compilation, tests, select) if select else tests
+        chosen = _chosen(workspace, tests, select) if select else tests
     except HeadwaterError as failure:
         raise HeadwaterError(*faults.problems, *failure.problems) from None
-    with benches(access, compilation) as made:
+    with benches(workspace) as made:
         results = tuple(_result(made, test, now or datetime.now(UTC)) for test in chosen)
     return TestReport(results, tuple(faults.problems))
 
@@ -74,10 +73,10 @@ def run_tests(access: Access, compilation: Compilation, select: Sequence[str], n
 class Benches:
     """Compiles the project once for each set of variables that tests ask for."""
 
-    def __init__(self, access: Access, compilation: Compilation, stack: ExitStack) -> None:
-        self.config = access.config
-        self._dialect = access.engine.traits.dialect
-        self._compilation = compilation
+    def __init__(self, workspace: Workspace, stack: ExitStack) -> None:
+        self.config = workspace.config
+        self._dialect = workspace.engine.traits.dialect
+        self._workspace = workspace
         self._stack = stack
         self._made: dict[str, Bench] = {}
 
@@ -86,14 +85,14 @@ class Benches:
         changed = {
             name: value for name, value in variables.items() if (name, value) not in self.config.variables.items()
         }
-        graph, sources = self._compilation.graph, self._sources_from(test)
+        graph, sources = self._workspace.graph, self._sources_from(test)
         if (key := repr((changed, sources))) not in self._made:
             config = replace(
                 self.config, variables=self.config.variables | changed, sources=self.config.sources | sources
             )
             if changed or sources:
                 cache = read_cache(config.root, concealable(config))
-                graph = Compiler(config, self._compilation.catalog, cache).compile()
+                graph = Compiler(config, self._workspace.catalog, cache).compile()
             session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
             types = ColumnTypes(session, graph, config.root, (config.dialect or self._dialect, self._dialect))
             self._made[key] = Bench(config, graph, types)
@@ -101,7 +100,7 @@ class Benches:
 
     def _sources_from(self, test: UnitTest) -> dict[str, Source]:
         """Where a model fails for want of what only the warehouse knows of a source, the given rows stand in."""
-        graph, sources = self._compilation.graph, {}
+        graph, sources = self._workspace.graph, {}
         failing = [node for node in graph.nodes.values() if node.errors]
         read = {parent for node in failing for parent in node.parents}
         for entry, rows in test.given if failing else ():
@@ -117,18 +116,18 @@ class Benches:
 
 
 @contextmanager
-def benches(access: Access, compilation: Compilation) -> Iterator[Benches]:
+def benches(workspace: Workspace) -> Iterator[Benches]:
     with ExitStack() as stack:
-        yield Benches(access, compilation, stack)
+        yield Benches(workspace, stack)
 
 
-def _chosen(access: Access, compilation: Compilation, tests: list[UnitTest], select: Sequence[str]) -> list[UnitTest]:
+def _chosen(workspace: Workspace, tests: list[UnitTest], select: Sequence[str]) -> list[UnitTest]:
     names = {test.name for test in tests}
     places = {place for test in tests for place in (test.name, test.written.file)}
     models: set[str] = set()
     for selector in (each for each in select if each not in places):
         try:
-            models.update(selected_nodes(access, compilation, Selection([selector], ())))
+            models.update(selected_nodes(workspace, Selection([selector], ())))
         except HeadwaterError:
             if hint := did_you_mean(selector, names):
                 raise error(f"there is no unit test or model `{selector}`", hint=hint) from None
@@ -136,7 +135,7 @@ def _chosen(access: Access, compilation: Compilation, tests: list[UnitTest], sel
 
     def is_chosen(test: UnitTest) -> bool:
         try:
-            return test.name in select or test.written.file in select or _node(compilation.graph, test).name in models
+            return test.name in select or test.written.file in select or _node(workspace.graph, test).name in models
         except HeadwaterError:
             return False
 

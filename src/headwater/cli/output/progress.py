@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from headwater.cli.options import colour_allowed, print_problems
 from headwater.cli.output.text import counted
@@ -106,7 +107,7 @@ class Live(Lines):
 @contextmanager
 def progress(project: Project) -> Iterator[Lines]:
     display = Live() if sys.stderr.isatty() else Lines()
-    project._listener = display
+    project.options = replace(project.options, listener=display)
     try:
         yield display
     finally:

@@ -31,7 +31,6 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.positions import setting_position, source_position
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
-from headwater.project.text_files import read_text
 from headwater.sql.text import SqlError, TableName
 
 _LONGEST_LABEL = 60
@@ -197,7 +196,7 @@ class Binder:
         return rendered
 
     def _own(self, node: Node, declared: Declared, path: str) -> BoundCheck:
-        check, author, text = declared.check, self._author(node), read_text(self._config.root, path)
+        check, author, text = declared.check, self._author(node), self._config.read_text(path)
         arguments = dict(check.arguments)
         if column := arguments.get("column", declared.column):
             spelled = self._columns_of(node.name)[0].get(str(column).lower(), str(column))

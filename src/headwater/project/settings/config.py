@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 from headwater.errors import Position, Problem
 from headwater.project.settings.defaults import Layer
 from headwater.project.settings.model import Check, ColumnSettings, Freshness
+from headwater.project.text_files import find_files, read_text
 
 DEFAULT_WAREHOUSE = "warehouse.duckdb"
 READING_KEYS = ("separator", "encoding", "date_format", "decimal_mark")
@@ -108,6 +110,16 @@ class Config(Struct, frozen=True, kw_only=True, eq=False):
 
     prod_connection: str | None = None
     """The name of prod's own connection, if that is another."""
+    unsaved: Mapping[str, str] = {}
+    """The overlay: by path, an editor's text that is read in place of the file on the disk."""
+
+    def read_text(self, path: str) -> str:
+        """Read one of the project's files, through the overlay."""
+        return read_text(self.root, path, self.unsaved)
+
+    def find_files(self, folder: str, extensions: Collection[str]) -> list[str]:
+        """List the project's files under a folder, with those that are only in the overlay."""
+        return find_files(self.root, folder, extensions, self.unsaved)
 
     @property
     def state_name(self) -> str:

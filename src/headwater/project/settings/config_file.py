@@ -102,13 +102,14 @@ def load_config(
     connection: str | None = None,
     variables: Mapping[str, Any] = {},
     offline: bool = False,
+    unsaved: Mapping[str, str] = {},
 ) -> Config:
     """The project's settings for one environment. The arguments are the command line's, and win over the file.
 
     If `offline`, nothing will connect, so a connection's variables need not be set.
     """
-    with _document(root) as document:
-        return _config(root, document, environment, connection, variables, offline)
+    with _document(root, unsaved) as document:
+        return replace(_config(root, document, environment, connection, variables, offline), unsaved=unsaved)
 
 
 def declared_connections(root: Path) -> dict[str, str]:
@@ -120,9 +121,9 @@ def declared_connections(root: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _document(root: Path) -> Iterator[YamlNode]:
+def _document(root: Path, unsaved: Mapping[str, str] = {}) -> Iterator[YamlNode]:
     """An error in the block quotes no line that may hold a secret."""
-    file_text = read_text(root, CONFIG_FILE)
+    file_text = read_text(root, CONFIG_FILE, unsaved)
     try:
         yield parse_yaml(CONFIG_FILE, file_text)
     except HeadwaterError as failure:
@@ -134,7 +135,7 @@ def config_position(config: Config, *key_path: str) -> Position:
     """The place of a setting, or of the nearest one around it. In a list, a step is an item's text."""
     if config.manifest:
         return Position(config.manifest.name)
-    file_text = read_text(config.root, CONFIG_FILE)
+    file_text = config.read_text(CONFIG_FILE)
     node = parse_yaml(CONFIG_FILE, file_text)
     for step in key_path:
         children = node.value if isinstance(node.value, dict) else {item.written: item for item in nodes.items(node)}

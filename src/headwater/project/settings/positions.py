@@ -11,7 +11,6 @@ from headwater.project.model_files import folder_defaults, own_settings, setting
 from headwater.project.settings.config import Config, Source
 from headwater.project.settings.fields import YamlNode
 from headwater.project.settings.yaml import parse_yaml
-from headwater.project.text_files import read_text
 
 
 def setting_position(model: Model, *key_path: str | int, config: Config | None = None) -> Position:
@@ -25,7 +24,7 @@ def setting_position(model: Model, *key_path: str | int, config: Config | None =
         if model.language != "seed":
             roots.append(_own_settings(model.path, model.text))
         elif config and (path := settings_path(config.root, model.path)):
-            roots.append(_own_settings(path, read_text(config.root, path)))
+            roots.append(_own_settings(path, config.read_text(path)))
     for layer in reversed(folder_defaults(config, model.path)) if config else ():
         roots.append(YamlNode({key: given.node for key, given in layer.items()}, "", "", (0, 0)))
     for root in roots:
@@ -43,7 +42,7 @@ def source_position(source: Source, config: Config, *key_path: str | int) -> Pos
     """The same for a setting of a source."""
     if source.position is None:
         return None
-    node = _parsed(source.position.file, read_text(config.root, source.position.file))
+    node = _parsed(source.position.file, config.read_text(source.position.file))
     for step in ("sources", source.name, *key_path):
         if (child := _child(node, step)) is None:
             break

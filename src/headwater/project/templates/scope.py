@@ -12,7 +12,6 @@ from headwater.digests import digest_of_text
 from headwater.errors import Position
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
-from headwater.project.text_files import find_files, read_text
 
 _DEFINITION = re.compile(r"\{#.*?(?:#\}|\Z)|\{%[-+]?\s*macro\s+(\w+)", re.DOTALL)
 
@@ -62,9 +61,9 @@ def scope_of(config: Config) -> TemplateScope:
 
 def _folder_macros(config: Config, folder: str, faults: Faults) -> dict[str, MacroFile]:
     macros: dict[str, MacroFile] = {}
-    for path in find_files(config.root, folder, (".sql", ".jinja", ".j2")):
+    for path in config.find_files(folder, (".sql", ".jinja", ".j2")):
         with faults.gathered():
-            text = read_text(config.root, path)
+            text = config.read_text(path)
             file = MacroFile(path, text, digest_of_text(text))
             for definition in _DEFINITION.finditer(text):
                 if (name := definition[1]) in macros:

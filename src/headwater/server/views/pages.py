@@ -8,12 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.api.commands.render import render
-from headwater.api.views.cards import Remark, remark
 from headwater.errors import HeadwaterError
 from headwater.graph.graph import Node
-from headwater.workspace.connections import Access
+from headwater.server.views.cards import Remark, remark
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
+from headwater.workspace.workspace import Workspace
 
 _WHOLE_GRAPH = 60
 """A project of up to so many tables opens with all of them in view."""
@@ -58,19 +58,19 @@ class Page(Struct, frozen=True, kw_only=True):
     rendered: str | None = None
 
 
-def overview(atlas: ProjectIndex) -> Overview:
-    nodes = atlas.graph.nodes
+def overview(index: ProjectIndex) -> Overview:
+    nodes = index.graph.nodes
     return Overview(
-        name=atlas.config.name,
-        dialect=atlas.config.dialect or atlas.engine_dialect,
+        name=index.config.name,
+        dialect=index.dialect,
         tables=len(nodes),
-        start=(*nodes, *atlas.exposures) if len(nodes) <= _WHOLE_GRAPH else (next(reversed(nodes)),),
-        tags=tuple(atlas.flows),
-        problems=tuple(map(remark, atlas.problems[:_MOST_PROBLEMS])),
+        start=(*nodes, *index.exposures) if len(nodes) <= _WHOLE_GRAPH else (next(reversed(nodes)),),
+        tags=tuple(index.flows),
+        problems=tuple(map(remark, index.problems[:_MOST_PROBLEMS])),
     )
 
 
-def index(atlas: ProjectIndex) -> list[Entry]:
+def entries(index: ProjectIndex) -> list[Entry]:
     tables = (
         Entry(
             name,
@@ -79,37 +79,37 @@ def index(atlas: ProjectIndex) -> list[Entry]:
             node.description,
             tuple(column.name for column in node.columns),
         )
-        for name, node in sorted(atlas.graph.nodes.items())
+        for name, node in sorted(index.graph.nodes.items())
     )
-    return [*tables, *(Entry(name, "exposure", None, each.description, ()) for name, each in atlas.exposures.items())]
+    return [*tables, *(Entry(name, "exposure", None, each.description, ()) for name, each in index.exposures.items())]
 
 
-def tagged(atlas: ProjectIndex, tag: str) -> list[TaggedEnd]:
+def tagged(index: ProjectIndex, tag: str) -> list[TaggedEnd]:
     """The columns that carry a tag, parents first, and then those that mask it."""
-    flow = atlas.flows.get(tag)
+    flow = index.flows.get(tag)
     found = (*flow.carried.items(), *flow.masked.items()) if flow else ()
     return [TaggedEnd(table, column) for table, columns in found for column in columns]
 
 
-def page(atlas: ProjectIndex, access: Access | None, name: str, now: datetime, *, public: bool = False) -> Page:
+def page(index: ProjectIndex, workspace: Workspace | None, name: str, now: datetime, *, public: bool = False) -> Page:
     """A `public` page has no rendered SQL where that would take in an environment variable."""
-    if exposure := atlas.exposures.get(name):
+    if exposure := index.exposures.get(name):
         return Page(facts=_stated({"Owner": exposure.owner, "Address": exposure.url}))
-    node = atlas.node(name)
+    node = index.node(name)
     is_withheld = public and node.model is not None and bool(node.model.environment_variables)
     return Page(
         facts=_facts(node),
         checks=tuple(DeclaredCheck(check.label, check.severity) for check in node.checks),
-        rendered=None if is_withheld or access is None else _rendered(atlas, access, node, now),
+        rendered=None if is_withheld or workspace is None else _rendered(index, workspace, node, now),
     )
 
 
-def _rendered(atlas: ProjectIndex, access: Access, node: Node, now: datetime) -> str | None:
-    if node.model is None or node.statement is None or not is_model_file(atlas.config.root, node.model.path):
+def _rendered(index: ProjectIndex, workspace: Workspace, node: Node, now: datetime) -> str | None:
+    if node.model is None or node.statement is None or not is_model_file(index.config.root, node.model.path):
         return None
-    tables = {name: _as_published(atlas.graph.nodes[name]) for name in node.parents}
+    tables = {name: _as_published(index.graph.nodes[name]) for name in node.parents}
     try:
-        return render(access, atlas.around(node, tables), node.name, now, expand_stars=False)
+        return render(workspace.narrowed_to(node, tables), node.name, now, expand_stars=False)
     except HeadwaterError:
         # The card lists the model's errors.
         return None

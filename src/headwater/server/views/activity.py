@@ -17,9 +17,9 @@ from headwater.planner.intervals.calendar import Calendar, without
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Interval, Run
 from headwater.sql.names import Relation
-from headwater.workspace.connections import Access
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.locations import location_of, warehouse_of
+from headwater.workspace.workspace import Workspace
 
 _RUNS = 20
 
@@ -40,25 +40,25 @@ class Activity(Struct, frozen=True, kw_only=True):
     freshness: TableFreshness | None = None
 
 
-def activity(atlas: ProjectIndex, access: Access, name: str, now: datetime) -> Activity:
-    node = atlas.node(name)
-    warehouse = warehouse_of(access)
-    location = location_of(atlas.compilation, warehouse, node.name)
+def activity(index: ProjectIndex, workspace: Workspace, name: str, now: datetime) -> Activity:
+    node = index.node(name)
+    warehouse = warehouse_of(workspace)
+    location = location_of(workspace, warehouse, node.name)
     version = warehouse.readable(node.name) if node.model else None
     store = warehouse.records.stores.get(version.store or "") if version else None
     columns: list[Column] = []
     ages: tuple[TableFreshness, ...] = ()
     # A broken view or a model with errors still has a past.
     with suppress(EngineError, HeadwaterError):
-        columns = access.engines.session(location.site).columns(location) if isinstance(location, Relation) else []
-        ages = freshness(access, atlas.around(node), Selection(), now).tables if location else ()
+        columns = workspace.engines.session(location.site).columns(location) if isinstance(location, Relation) else []
+        ages = freshness(workspace.narrowed_to(node), Selection(), now).tables if location else ()
     return Activity(
         exists=location is not None,
         built_at=(store and store.written_at) or (version.built_at if version else None),
         rows=version.rows if version and not store else None,
         columns=tuple(columns),
-        runs=tuple(history(access, node.name, _RUNS)) if node.model else (),
-        intervals=_intervals(warehouse, node, atlas.config.timezone, now),
+        runs=tuple(history(workspace, node.name, _RUNS)) if node.model else (),
+        intervals=_intervals(warehouse, node, index.config.timezone, now),
         freshness=next((age for age in ages if age.name == node.name), None),
     )
 

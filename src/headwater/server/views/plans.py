@@ -5,12 +5,13 @@ from __future__ import annotations
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.api.live import LiveProject
+from headwater.api.project import Project
 from headwater.api.results import RunResult
-from headwater.api.views.cards import Remark, remark
 from headwater.digests import digest
 from headwater.errors import Problem
+from headwater.server.views.cards import Remark, remark
 from headwater.warehouse.events import Listener
+from headwater.workspace.live import LiveWorkspace
 from headwater.workspace.model_files import ChangedMeanwhileError
 
 _WAIT = 30.0
@@ -29,19 +30,19 @@ class Review(Struct, frozen=True):
     """To hand back when applying."""
 
 
-def review(live: LiveProject, choices: PlanChoices) -> Review:
-    project, files = live.project(choices.environment), live.files_digest()
+def review(live: LiveWorkspace, choices: PlanChoices) -> Review:
+    project, files = _project(live, choices), live.files_digest()
     return _review(
         project.plan(forward_only=choices.forward_only, allow_destructive=choices.allow_destructive, wait=_WAIT), files
     )
 
 
-def apply(live: LiveProject, choices: PlanChoices, reviewed: str, listener: Listener) -> Review:
+def apply(live: LiveWorkspace, choices: PlanChoices, reviewed: str, listener: Listener) -> Review:
     def insist(plan: RunResult) -> None:
         if _review(plan, live.files_digest()).digest != reviewed:
             raise ChangedMeanwhileError(Problem("the plan changed since it was shown", hint="review it again"))
 
-    done = live.project(choices.environment, listener).plan(
+    done = _project(live, choices, listener).plan(
         apply=True,
         forward_only=choices.forward_only,
         allow_destructive=choices.allow_destructive,
@@ -49,6 +50,11 @@ def apply(live: LiveProject, choices: PlanChoices, reviewed: str, listener: List
         review=insist,
     )
     return _review(done, "")
+
+
+def _project(live: LiveWorkspace, choices: PlanChoices, listener: Listener | None = None) -> Project:
+    environment = choices.environment or live.options.environment
+    return Project.from_options(replace(live.options, environment=environment, listener=listener))
 
 
 def _review(plan: RunResult, files: str) -> Review:

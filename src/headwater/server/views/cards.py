@@ -82,22 +82,22 @@ def remark(problem: Problem) -> Remark:
     return Remark(problem.message, problem.hint, problem.severity, problem.model, *place)
 
 
-def card(atlas: ProjectIndex, name: str) -> TableCard:
-    if exposure := atlas.exposures.get(name):
-        inflows = tuple(Inflow(hop.table, hop.column, None, hop.role) for hop in _exposure_hops(atlas, name))
+def card(index: ProjectIndex, name: str) -> TableCard:
+    if exposure := index.exposures.get(name):
+        inflows = tuple(Inflow(hop.table, hop.column, None, hop.role) for hop in _exposure_hops(index, name))
         parents = tuple(dict.fromkeys(inflow.table for inflow in inflows))
         return TableCard(
             table=name, materialized="exposure", description=exposure.description, parents=parents, inflows=inflows
         )
-    return card_of(atlas, atlas.graph, atlas.node(name))
+    return card_of(index, index.graph, index.node(name))
 
 
-def card_of(atlas: ProjectIndex, graph: Graph, node: Node) -> TableCard:
-    """`graph` holds the node and its parents. Its readers are those of the atlas."""
+def card_of(index: ProjectIndex, graph: Graph, node: Node) -> TableCard:
+    """`graph` holds the node and its parents. Its readers are those of the index."""
     model = node.model
     # A link in the model folders may lead anywhere.
     is_shown = model is not None and model.language != "seed"
-    is_shown = is_shown and bool(model and (atlas.config.manifest or is_model_file(atlas.config.root, model.path)))
+    is_shown = is_shown and bool(model and (index.config.manifest or is_model_file(index.config.root, model.path)))
     inflows = (
         Inflow(edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression)
         for edge in edges_of(graph, _hops(graph, node, Columns(graph)))
@@ -108,18 +108,18 @@ def card_of(atlas: ProjectIndex, graph: Graph, node: Node) -> TableCard:
         description=node.description,
         path=model.path if model else None,
         text=model.text if model and is_shown else "",
-        columns=tuple(_columns(atlas, node)),
+        columns=tuple(_columns(index, node)),
         parents=node.parents,
-        children=tuple(atlas.readers.get(node.name, ())),
+        children=tuple(index.readers.get(node.name, ())),
         inflows=tuple(inflow if is_shown else replace(inflow, expression=None) for inflow in inflows),
-        outflows=_outflows(atlas, node.name),
+        outflows=_outflows(index, node.name),
         problems=tuple(map(remark, node.problems)),
     )
 
 
-def _columns(atlas: ProjectIndex, node: Node) -> Iterator[CardColumn]:
+def _columns(index: ProjectIndex, node: Node) -> Iterator[CardColumn]:
     declared = {name.lower(): settings for name, settings in declared_columns(node).items()}
-    flows = atlas.flows.items()
+    flows = index.flows.items()
     for column in node.columns:
         settings, description = declared.get(column.name.lower()), node.column_descriptions.get(column.name)
         yield CardColumn(
@@ -153,17 +153,17 @@ def _listed(node: Node, column: ColumnTrace) -> str:
     return column.name if any(each is column for each in node.columns) else UNKNOWN
 
 
-def _exposure_hops(atlas: ProjectIndex, name: str) -> Iterator[Hop]:
-    for table, column in readings(atlas.graph, atlas.exposures[name]):
+def _exposure_hops(index: ProjectIndex, name: str) -> Iterator[Hop]:
+    for table, column in readings(index.graph, index.exposures[name]):
         yield Hop(table, column, name, None, "origins" if column else "depends_on")
 
 
-def _outflows(atlas: ProjectIndex, table: str) -> tuple[Outflow, ...]:
-    graph, lookup = atlas.graph, Columns(atlas.graph)
+def _outflows(index: ProjectIndex, table: str) -> tuple[Outflow, ...]:
+    graph, lookup = index.graph, Columns(index.graph)
     users: dict[tuple[str | None, str], dict[str, None]] = {}
-    for reader in atlas.readers.get(table, ()):
+    for reader in index.readers.get(table, ()):
         node = graph.nodes.get(reader)
-        for hop in _hops(graph, node, lookup, table) if node else _exposure_hops(atlas, reader):
+        for hop in _hops(graph, node, lookup, table) if node else _exposure_hops(index, reader):
             if hop.table == table:
                 users.setdefault((hop.column, hop.role), {})[reader] = None
     return tuple(Outflow(column, role, tuple(readers)) for (column, role), readers in users.items())

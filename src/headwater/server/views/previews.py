@@ -11,19 +11,18 @@ from msgspec import Struct
 
 from headwater.api.cells import cell_text
 from headwater.api.commands.render import statement_at
-from headwater.api.overlay import compile_text
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError, Position, error
 from headwater.files.sources.read import paths_read
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
+from headwater.server.views.editor import compile_text
 from headwater.sql.names import Relation, site_of
 from headwater.sql.text import SqlError
 from headwater.wording import shortened
-from headwater.workspace.compilation import Compilation
-from headwater.workspace.connections import Access
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.locations import location_of, warehouse_of
+from headwater.workspace.workspace import Workspace
 
 MOST_ROWS = 100
 MOST_SECONDS = 20.0
@@ -38,30 +37,30 @@ class Preview(Struct, frozen=True):
     more: bool
 
 
-def preview_table(atlas: ProjectIndex, access: Access, name: str) -> Preview:
-    location = _location(atlas.compilation, warehouse_of(access), atlas.node(name).name)
-    session = access.engines.session(site_of(location))
-    return _first_rows(atlas, session, f"SELECT * FROM {_named(session, location)}")
+def preview_table(index: ProjectIndex, workspace: Workspace, name: str) -> Preview:
+    location = _location(workspace, warehouse_of(workspace), index.node(name).name)
+    session = workspace.engines.session(site_of(location))
+    return _first_rows(index, session, f"SELECT * FROM {_named(session, location)}")
 
 
-def preview_text(atlas: ProjectIndex, access: Access, path: str, text: str, now: datetime) -> Preview:
+def preview_text(index: ProjectIndex, workspace: Workspace, path: str, text: str, now: datetime) -> Preview:
     """What a first build would give, over the parents as they are built. By interval, the last whole one."""
-    graph, node = compile_text(atlas, access, path, text)
+    graph, node = compile_text(index, workspace, path, text)
     if node.statement is None or node.materialized == "script":
         raise error("only a SELECT can be previewed", Position(path), "scripts and Python models run in a build")
-    compilation, warehouse = atlas.around(node, graph.nodes), warehouse_of(access)
-    places = {parts: _location(compilation, warehouse, parent) for parts, parent in node.bindings}
+    workspace, warehouse = workspace.narrowed_to(node, graph.nodes), warehouse_of(workspace)
+    places = {parts: _location(workspace, warehouse, parent) for parts, parent in node.bindings}
     if not all(warehouse.inventory.are_joined(site_of(at), node.runs_at) for at in places.values()):
         raise error("a query that reads another connection cannot be previewed", Position(path), "apply a plan")
-    session = access.engines.session(node.runs_at)
+    session = workspace.engines.session(node.runs_at)
     tables = {parts: _named(session, at) for parts, at in places.items()}
-    sql = statement_at(access, compilation, node, now).fill(tables)
+    sql = statement_at(workspace, node, now).fill(tables)
     _require_one_select(sql, session.dialect, path)
-    return _first_rows(atlas, session, sql)
+    return _first_rows(index, session, sql)
 
 
-def _location(compilation: Compilation, warehouse: WarehouseState, name: str) -> Relation | str:
-    location = location_of(compilation, warehouse, name)
+def _location(workspace: Workspace, warehouse: WarehouseState, name: str) -> Relation | str:
+    location = location_of(workspace, warehouse, name)
     if location is None:
         raise error(f"{name} is not built in {warehouse.environment}", hint="apply a plan, or use `headwater run`")
     return location
@@ -84,8 +83,8 @@ def _require_one_select(sql: str, dialect: str, path: str) -> None:
         raise error("only one SELECT, which writes nothing, can be previewed", Position(path))
 
 
-def _first_rows(atlas: ProjectIndex, session: Session, sql: str) -> Preview:
-    session.confine(_source_files(atlas.config))
+def _first_rows(index: ProjectIndex, session: Session, sql: str) -> Preview:
+    session.confine(_source_files(index.config))
     is_late = threading.Event()
 
     def stop() -> None:
