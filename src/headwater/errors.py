@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 ProblemCode = Literal[
-    "general", "unknown_table", "columns_not_known", "undefined_name", "undefined_variable", "missing_table"
+    "general", "unknown_table", "columns_not_known", "undefined_name", "undefined_variable", "cycle", "missing_table"
 ]
 """What kind of problem it is. Code decides by this, and never by a message's text, which may be reworded.
 
@@ -17,6 +17,7 @@ ProblemCode = Literal[
 - `columns_not_known`: lineage is incomplete, because a table's columns are not known.
 - `undefined_name`: a template uses a name that nothing defines. `subject` is the name.
 - `undefined_variable`: `var()` or `env_var()` finds no value and has no default. `subject` is the variable.
+- `cycle`: models read each other in a cycle.
 - `missing_table`: the warehouse says that a table, or its schema or database, does not exist.
 """
 

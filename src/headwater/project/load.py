@@ -33,7 +33,7 @@ def load_models(
     faults = Faults()
     paths: list[str] = []
     with faults.gathered():
-        paths = _paths(config) if only is None else sorted(path for path in only if not is_library(path))
+        paths = _paths(config) if only is None else sorted(only)
         faults.problems += _stray_seed_settings(config, paths) if only is None else ()
     scope = read_scope(config, faults)
     shared_keys: dict[str, str] = {}
@@ -67,7 +67,12 @@ def disabled_models(config: Config) -> dict[str, str]:
     return disabled
 
 
-def is_library(path: str) -> bool:
+def is_model_path(path: str) -> bool:
+    """Return whether a file at this path would be a SQL or Python model."""
+    return path.startswith("models/") and extension(path) in (".sql", ".py") and not _is_library(path)
+
+
+def _is_library(path: str) -> bool:
     """Return whether this is a Python module that models import, and no model itself."""
     return extension(path) == ".py" and path.rpartition("/")[2].startswith("_")
 
@@ -76,7 +81,7 @@ def _paths(config: Config) -> list[str]:
     for folder in ("models", "seeds"):
         if (config.root / folder).is_symlink() and not (config.root / folder).is_dir():
             raise error(f"`{folder}` is a link to a folder that is not there", Position(folder), "mend or remove it")
-    return [path for path in model_paths(config.root, config.unsaved) if not is_library(path)]
+    return [path for path in model_paths(config.root, config.unsaved) if not _is_library(path)]
 
 
 def _load(
