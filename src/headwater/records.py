@@ -232,8 +232,8 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """For each incremental model upstream, the number of the last write that it has taken in."""
     earliest: dict[str, datetime] = {}
     """How far back each time column of its sources went when it was first read."""
-    looks_back: str = ""
-    """The fingerprint of the rows for which it was shown that rows before a batch are only read, and not lost."""
+    written_columns: tuple[str, ...] = ()
+    """Those that its last write filled."""
 
     @property
     def is_irreplaceable(self) -> bool:

@@ -47,6 +47,8 @@ def test_run_never_goes_behind_the_released_commit_and_a_plan_may(shared):
     git(shared, "checkout", "v1")
     assert "does not contain it" in shared.fails("run")
     shared.run("--env", "dev")
+    shared.write({"models/m/u.sql": "select 1 as n"}).apply("u")
+    assert "does not contain it" in shared.fails("run")
     commit(shared, 3)
     assert "does not contain it" in shared.fails("run")
     assert shared.rows("m.t") == [(2,)]
@@ -71,21 +73,27 @@ def test_a_shallow_clone_is_judged_by_the_time_of_its_commit(shared):
     for tag in ("v1", "v3"):
         git(shared, "clone", "--depth", "1", "--branch", tag, shared.root.as_uri(), f"../{tag}")
     assert "does not contain it" in elsewhere(shared, "v1").fails("run")
+    shutil.rmtree(shared.root.parent / "v1/.git")
+    assert "has no commit" in elsewhere(shared, "v1").fails("run")
     elsewhere(shared, "v3").run()
     assert shared.rows("m.t") == [(3,)]
 
 
-@pytest.mark.parametrize("damage", ["missing", "empty", "dangling link", "no seeds"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "no files", "dangling link", "no seeds"])
 def test_half_a_checkout_unpublishes_nothing(project, damage):
-    project.write({"models/m/a.sql": "select 1 as n", "seeds/m/b.csv": "n\n1\n"}).run()
+    project.write(
+        {"models/m/a.sql": "select 1 as n", "models/m/c.sql": "select 1 as n", "seeds/m/b.csv": "n\n1\n"}
+    ).run()
     folder = project.root / ("seeds" if damage == "no seeds" else "models")
     shutil.rmtree(folder)
     if damage == "empty":
         folder.mkdir()
+    elif damage == "no files":
+        (folder / "m").mkdir(parents=True)
     elif damage == "dangling link":
         folder.symlink_to(project.root / "nowhere")
     assert f"`{folder.name}`" in project.fails("run")
-    assert project.objects("m") == ["m.a", "m.b"]
+    assert project.objects("m") == ["m.a", "m.b", "m.c"]
     assert project.cli("plan", "--yes").exit_code == (damage in ("missing", "dangling link"))
 
 

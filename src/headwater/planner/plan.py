@@ -96,6 +96,8 @@ class StoreWork(Struct, frozen=True, kw_only=True):
     """Those of the store that readers see now."""
     filled_until: datetime = LONG_AGO
     """The end of the last interval that the store had rows for. Earlier batches replace rows."""
+    follows_sources: bool = False
+    """Whether a source's columns have changed, and no file has."""
     may_repeat: bool = False
     """Whether an append of the same rows as the last one is that one again, and has to be left out."""
 
@@ -113,13 +115,22 @@ class TimeColumn(Struct, frozen=True, kw_only=True):
     """Whether it is a source's, with no table between that keeps rows when the source drops them."""
 
 
+class StoredIntervals(Struct, frozen=True, kw_only=True):
+    """A table of intervals that other code wrote, and what that code has in common with the step's."""
+
+    store: Store
+    """With its `incremental` filled in."""
+    same_rows: bool
+    same_columns: tuple[str, ...]
+
+
 class PurgeCheck(Struct, frozen=True, kw_only=True):
     """Asks a step to make sure that it drops no stored interval whose rows a source has purged."""
 
-    replaced: Store | None = None
-    """The table whose place the step's takes, with its `incremental` filled in."""
-    same_rows: bool = False
-    """Whether the code that chooses the rows is that of the replaced table."""
+    replaced: StoredIntervals | None = None
+    """The table whose place the step's takes."""
+    rolled_back: StoredIntervals | None = None
+    """The table of a release that was rolled back, which has intervals that the step's still lacks."""
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -169,6 +180,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Each after those that it waits for."""
     project: Graph = Graph(nodes={})
     """As the files say, also outside the selection."""
+    is_whole: bool = False
+    """Whether the user gave no selection."""
     removed: tuple[str, ...] = ()
     """The models to unpublish."""
     retired: tuple[str, ...] = ()

@@ -20,9 +20,9 @@ from headwater.planner.incremental import in_place
 from headwater.planner.incremental.ancestry import Ancestries
 from headwater.planner.incremental.lag import Lag
 from headwater.planner.incremental.losses import NO_LONGER_HISTORY, losses, protection_refusal, ways_on
-from headwater.planner.incremental.purges import with_purge_check
+from headwater.planner.incremental.purges import keeps_to_its_interval, with_purge_check
 from headwater.planner.inputs import PlanInputs
-from headwater.planner.intervals.calendar import merged
+from headwater.planner.intervals.calendar import FOREVER, merged
 from headwater.planner.intervals.write_log import written_between
 from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.names import new_id, stored_name
@@ -91,6 +91,7 @@ class _Planner:
             request=self._request,
             steps=with_checks(self._steps, self._request, warehouse, self._offered),
             project=project,
+            is_whole=scope.whole,
             removed=gone.models,
             retired=gone.stores,
             protected=gone.protected,
@@ -115,13 +116,17 @@ class _Planner:
         held = comparing & self._scope.recording
         return volatile_columns(self._inputs.project, comparing - held) | volatile_columns(self._inputs.graph, held)
 
-    def _rewritten(self, offered: Mapping[str, int], seen: Mapping[str, int]) -> list[Interval]:
+    def _rewritten(self, node: Node, offered: Mapping[str, int], seen: Mapping[str, int]) -> list[Interval]:
+        """Return the time that is out of date in a model, since incremental models upstream have filled it again."""
         spans: list[Interval] = []
         for model, number in offered.items():
             version = self._warehouse.readable(model)
             offer = self._offered.get(model) or (version and self._offers.of(version))
             if offer and offer.store:
                 spans += written_between(offer.store.write_log, seen.get(model, 0), number)
+        if spans and not keeps_to_its_interval(self._inputs.project, node, offered):
+            # A rolling window, or a table cut by another date, carries a day's rows into later days.
+            spans.append((min(spans)[0], FOREVER))
         return merged(spans)
 
     def _unheld(self) -> set[str]:
@@ -212,11 +217,12 @@ class _Planner:
             self._note(change, shown)
         self._note_obstacles(inputs, decision, new)
         if former and self._request.is_prod and self._request.takes_data:
-            self._refuse_opening(inputs, opened_access(former.guard, new.guard))
+            self._refuse_opening(inputs, opened_access(former.guard, new.guard, inputs.model))
         if decision.action == "build" and len(hooks) < len(node.hooks):
             message = f"a hook of {node.name} may write other tables, so it is skipped and this build is never promoted"
             self._notices.append(Problem(message, severity="warning"))
         is_shown = own is not None and warehouse.stands(own) and (own.relation, own.kind) == (new.relation, new.kind)
+        retires = _retired_by(inputs, decision) if node.name in self._scope.targets else ()
         action = decision.action
         if action == "keep" and not is_shown:
             action, reason = "reuse", "its published view was dropped" if own else "as in prod"
@@ -227,10 +233,10 @@ class _Planner:
             reason=reason,
             version=version,
             publication=None
-            if is_shown and new == own and not _revises_store(decision) and not decision.losses
+            if is_shown and new == own and not _revises_store(decision) and not decision.losses and not retires
             else new,
             work=decision.work,
-            retires=_retired_by(inputs, decision) if node.name in self._scope.targets else (),
+            retires=retires,
             hooks=hooks,
             selected=node.name in self._scope.targets,
         )
@@ -296,7 +302,7 @@ class _Planner:
             stamps=inputs,
             parents=parents,
             only_sources_changed=self._ancestries.is_unchanged(node.name),
-            rewritten=partial(self._rewritten, fresh.writes_seen),
+            rewritten=partial(self._rewritten, node, fresh.writes_seen),
         )
 
     def _is_traced_alike(self, version: Version, node: Node, code: str, parents: Mapping[str, Upstream]) -> bool:

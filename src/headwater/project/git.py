@@ -17,13 +17,13 @@ class Commit(Struct, frozen=True):
     """The project's folder within the repository."""
 
 
-def is_in_repository(root: Path) -> bool:
+def _is_in_repository(root: Path) -> bool:
     return any((folder / ".git").exists() for folder in (root, *root.absolute().parents))
 
 
 def head_commit(root: Path) -> Commit | None:
     """Return None outside a repository, before its first commit, or where git cannot be run."""
-    if not is_in_repository(root) or not (head := _git(root, "log", "-1", "--no-show-signature", "--format=%H %ct")):
+    if not _is_in_repository(root) or not (head := _git(root, "log", "-1", "--no-show-signature", "--format=%H %ct")):
         return None
     id_, time = head.split()
     return Commit(id_, int(time), _git(root, "rev-parse", "--show-prefix") or "")

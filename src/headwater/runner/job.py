@@ -61,8 +61,6 @@ class Outcome(Struct, kw_only=True):
     store: Store | None = None
     dropped: tuple[str, ...] = ()
     """The columns of the store that readers are no longer to see."""
-    looks_back: str = ""
-    """As in `Store`, once this job has shown it."""
     rows: int | None = None
     intervals: tuple[Interval, ...] = ()
     checks: tuple[CheckResult, ...] = ()

@@ -7,6 +7,7 @@ changed it, and a later checkout is held against those. Git is asked only when t
 from __future__ import annotations
 
 import platform
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -39,8 +40,9 @@ def with_checkout(plan: Plan, warehouse: WarehouseState, config: Config, shown_c
         refusals += _another_project(plan, warehouse, config, here, released)
     if changes_code and not refusals and plan.request.takes_data and plan.request.is_prod and released:
         refusals += _behind_release(root, here.commit, released.commit)
-    if here.commit is None and released:
-        # A copy without its history must not make the next old checkout pass for a current one.
+    is_reviewed = plan.is_whole and not plan.request.takes_data
+    if released and not is_reviewed and any(_behind_release(root, here.commit, released.commit)):
+        # Releasing a part of an old commit must not make the rest of it pass for current.
         here = replace(here, commit=released.commit)
     return replace(plan, checkout=here, refusals=(*refusals, *plan.refusals))
 
@@ -50,16 +52,20 @@ def _missing_folders(
 ) -> Iterator[Problem]:
     """A failed sync or mount looks like a project whose files were all deleted."""
     removed = (shown_code.get(warehouse.baseline[name].code) for name in plan.removed)
-    emptied = {"seeds" if is_seed(code.path) else "models" for code in removed if code}
-    has_models = any(node.model for node in plan.project.nodes.values())
-    if not (root / "models").is_dir() and ("models" in emptied or not has_models):
+    emptied = Counter(_folder_of(code.path) for code in removed if code)
+    filled = {_folder_of(node.model.path) for node in plan.project.nodes.values() if node.model}
+    if not (root / "models").is_dir() and ("models" in emptied or not filled):
         hint = "restore it; to unpublish every model, leave an empty folder and apply `headwater plan`"
         yield Problem("the project has no `models` folder", Position("models"), hint)
     elif plan.request.takes_data:
         for folder in sorted(emptied):
-            if not any((root / folder).glob("*")):
+            if folder not in filled and (emptied[folder] > 1 or not any((root / folder).glob("*"))):
                 message = f"the `{folder}` folder is missing or empty, so this run would unpublish all the {folder}"
                 yield Problem(message, Position(folder), f"restore it; {_REVIEW}")
+
+
+def _folder_of(path: str) -> str:
+    return "seeds" if is_seed(path) else "models"
 
 
 def _another_project(
@@ -86,7 +92,7 @@ def _descends_from(root: Path, head: git.Commit | None, released: git.Commit | N
 
 
 def _behind_release(root: Path, head: git.Commit | None, released: git.Commit | None) -> Iterator[Problem]:
-    if released is None or not git.is_in_repository(root):
+    if released is None:
         return
     if head and (head.id == released.id or git.is_ancestor(root, released)):
         return

@@ -102,6 +102,7 @@ LOSING = {
     "cut to months": f"select cast(date_trunc('month', day) as date) as day, sum(n) as n from raw.pay {PAID} group by 1",
     "a later date": f"select day + 1 as day, n from raw.pay {PAID}",
     "an earlier date": f"select day - 1 as day, n from raw.pay {PAID}",
+    "beside the clock": f"select day + 1 as day, n from raw.pay {PAID} and pay.day <= current_date",
     "no date": "select nullif(day, '2024-01-02') as day, n from raw.pay",
 }
 
@@ -132,3 +133,35 @@ def test_a_range_holds_in_dev_when_the_code_changed_and_is_never_promoted(anywhe
     anywhere.apply(*now)
     assert amounts(anywhere, "m.t") == [20] * 4
     assert anywhere.rows("m.total") == [(80,)]
+
+
+@pytest.mark.parametrize(
+    ("child", "expected"),
+    [
+        ("select day, sum(n) over (order by day rows 1 preceding) as n from a where day >= date '{{ start_date }}' - 1 and day < '{{ end_date }}'", [17, 27, 20, 20]),
+        ("select shipped as day, n from a where shipped >= '{{ start_date }}' and shipped < '{{ end_date }}'", [17, 10]),
+    ],
+    ids=["a rolling window", "another date"],
+)  # fmt: skip
+def test_a_day_that_is_done_again_reaches_the_later_days_that_read_it(project, child, expected):
+    payments(project).write({"models/m/a.sql": by_day(f"select day, day + 2 as shipped, n from raw.pay {BY_DATE}")})
+    project.write({"models/m/b.sql": by_day(child)}).run("--now", "2024-01-05")
+    project.sql("update raw.pay set n = 17 where day = '2024-01-01'")
+    project.run("a", "--start", "2024-01-01", "--end", "2024-01-02", "--now", "2024-01-05")
+    assert amounts(project, "m.b") == expected
+
+
+def test_a_model_that_reads_yesterday_is_built_day_by_day_unasked(project):
+    before = "{% if is_incremental() %} + (select b.n from {{ this }} b where b.day = pay.day - 1) {% endif %}"
+    payments(project).write({"models/m/t.sql": by_day(f"select day, n {before} as n from raw.pay {PAID}")})
+    project.run("--now", "2024-01-05")
+    assert amounts(project, "m.t") == [10, 20, 30, 40]
+
+
+def test_a_python_model_may_give_all_its_rows_with_the_clock_each_time(project):
+    rows = "{'day': [date(2024, 1, n) for n in (1, 2, 3)], 'n': [1, 2, 3], 'seen': [time.time()] * 3}"
+    text = "import time, pyarrow\nfrom datetime import date\nfrom headwater import model\n"
+    text += f"@model(incremental={{'time_column': 'day', 'start': '2024-01-01'}})\ndef t(ctx):\n    return pyarrow.table({rows})"
+    for day in (2, 4):
+        project.write({"models/m/t.py": text}).run("--now", f"2024-01-0{day}")
+    assert amounts(project, "m.t") == [1, 2, 3]

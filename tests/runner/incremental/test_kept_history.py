@@ -125,7 +125,7 @@ def test_nothing_drops_a_protected_table(project, text):
         ("", ("01T06:00", "a"), ("02T06:00", "a"), 1),
         ("", ("01T23:58", None), ("02T00:01", None), 2),
         ("", ("01T06:00", None), ("01T06:05", None), 1),
-        ("", ("01T06:00", None), ("01T07:00", None), 2),
+        ("", ("01T06:00", None), ("01T06:15", None), 2),
         ("schedule: '*/10 * * * *'", ("01T06:00", None), ("01T06:10", None), 2),
     ],
 )
@@ -135,3 +135,32 @@ def test_a_failing_neighbour_skips_an_append_only_in_a_retry(project, schedule, 
     for now, run_id in (first, second):
         project.run("--now", f"2024-01-{now}", *(["--run-id", run_id] if run_id else []), status=1)
     assert len(project.rows("h.ledger")) == rows
+
+
+def test_an_old_name_that_is_used_again_starts_empty(project):
+    ledger(source(project, 1, 1, 10), "id, amt", "write: append").run()
+    ledger(project, "id, amt as gross", "write: append\ncolumns: {gross: {renamed_from: amt}}").apply()
+    ledger(project, "id, amt as gross, tip as amt", "write: append").apply()
+    source(project, 2, 1, 20).run()
+    ledger(project, "id, amt as gross", "write: append").apply()
+    assert project.rows("h.ledger", "id, gross, amt") == [(1, 10, None), (2, 20, 0)]
+
+
+def test_a_python_model_is_refused_a_rename_but_not_a_column_that_comes_later(project):
+    def run(columns, status=0):
+        text = f"import pyarrow\nfrom headwater import model\n@model(write='append')\ndef p(ctx):\n    return pyarrow.table({columns})"
+        project.write({"models/h/p.py": text}).run(status=status)
+
+    run({"id": [1], "old": [1]})
+    run({"id": [2], "new": [2]}, status=1)
+    run({"id": [2]})
+    run({"id": [3], "new": [3]})
+    assert project.rows("h.p") == [(1, 1, None), (2, None, None), (3, None, 3)]
+
+
+def test_an_append_that_cannot_be_seen_into_is_made_on_each_day_and_under_each_id(project):
+    text = "import os, pyarrow\nfrom headwater import model\n@model(write='append')\ndef p(ctx):\n    return pyarrow.table({'n': [len(os.sep)]})"
+    project.write({"models/h/p.py": text})
+    for now, *flags in (("01",), ("01",), ("02",), ("02", "--run-id", "a")):
+        project.run("--now", f"2024-01-{now}", *flags)
+    assert len(project.rows("h.p")) == 3

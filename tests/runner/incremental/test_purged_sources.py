@@ -160,3 +160,51 @@ def test_adopted_rows_are_not_replaced_by_a_backfill(anywhere):
     assert "drops the rows that it adopted" in anywhere.fails("run", "--now", "2024-01-02")
     assert statuses(anywhere.apply("--forward-only", "--now", "2024-01-02")) == {"m.daily": "built"}
     assert (date(2024, 1, 1), 70) in anywhere.rows("m.daily", "day, n")
+
+
+def test_a_source_column_that_becomes_text_is_followed(anywhere):
+    five_days(anywhere, f"select cast(ts as date) as day, n from events {BETWEEN}", staging="table")
+    anywhere.sql(f"{PURGE}; alter table raw.events alter n type text; insert into raw.events values ('2024-01-06', 'p', 'A6')")  # fmt: skip
+    anywhere.run("--now", "2024-01-07")
+    assert [n for (n,) in anywhere.rows("m.daily", "n")] == ["1", "2", "3", "4", "5", "A6"]
+
+
+def test_a_source_change_is_followed_after_an_edit_upstream_that_spared_the_model(project):
+    five_days(project, staging="table").edit("models/m/events.sql", "select *", "select *, 1 as one")
+    project.run("m.events", *NOW)
+    project.sql(f"{PURGE}; alter table raw.events alter page type int using 1")
+    project.run(*NOW)
+    assert days(project) == [1, 2, 3, 4, 5]
+
+
+def test_a_purge_that_spares_some_rows_of_each_day_is_seen(anywhere):
+    five_days(anywhere).sql("insert into raw.events select ts, page, 100 from raw.events")
+    anywhere.run("--full-refresh", *NOW)
+    anywhere.sql(f"{PURGE} and n = 100")
+    anywhere.edit("models/m/daily.sql", "as n", "as n, 1 as one")
+    assert "behind 3 of its intervals" in anywhere.fails("run", *NOW)
+
+
+def test_a_stray_old_row_does_not_hide_a_purge_from_a_range(project):
+    five_days(project).sql(f"{PURGE}; insert into raw.events values ('1970-01-01', 'p', 0)")
+    assert "behind 3 of its intervals" in project.fails("run", "daily", "--start", "2024-01-01", *NOW)
+
+
+def test_a_date_that_rows_may_lack_is_no_sign_of_a_purge(project):
+    project.sql("create table main.pages as select 'p' as name, date '2024-01-02' as closed union all select 'q', null")
+    five_days(project, DAILY.replace(" group by", " and not exists (from pages where name = page and closed < ts) group by"))  # fmt: skip
+    project.sql("update main.pages set closed = null")
+    project.edit(*EDITS["a column"])
+    project.run(*NOW)
+    assert project.rows("m.daily", "n") == [(2 * n,) for n in range(1, 6)]
+
+
+def test_days_that_only_the_undone_release_built_outlive_a_rollback(anywhere):
+    five_days(anywhere).edit(*EDITS["a column"])
+    anywhere.run(*NOW)
+    anywhere.sql("insert into raw.events values ('2024-01-06', 'p', 6), ('2024-01-07', 'p', 7)")
+    anywhere.run("--now", "2024-01-08")
+    anywhere.sql("delete from raw.events where n < 7")
+    anywhere.json("rollback")
+    anywhere.run("--now", "2024-01-08")
+    assert anywhere.rows("m.daily", "day, n")[4:] == [(date(2024, 1, day), n) for day, n in ((5, 5), (6, 12), (7, 7))]

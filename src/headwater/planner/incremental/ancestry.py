@@ -26,9 +26,10 @@ class Ancestries:
         needed = project.ancestors(in_place)
         self._planned: dict[str, str] = {}
         self._published: dict[str, str] = {}
+        """As of now, for a model that is up to date with its published parents. Otherwise as it was recorded."""
         for name in (name for name in project.nodes if name in needed):
             publication = warehouse.publication(name)
-            self._published[name] = (publication and (publication.ancestry or self._derived(name))) or ""
+            self._published[name] = (publication and (self._derived(name) or publication.ancestry)) or ""
 
     def plan(self, name: str, code: str, timezone: str, parents: Mapping[str, Upstream]) -> str:
         """Return the ancestry that this plan gives a model. Empty if no table downstream needs one."""
@@ -45,10 +46,12 @@ class Ancestries:
 
     def is_unchanged(self, name: str) -> bool:
         """Whether no file has changed, here or upstream, since the model was published."""
-        return name in self._planned and self._planned[name] == self._published[name]
+        publication = self._warehouse.publication(name)
+        known = (self._published[name], publication.ancestry) if publication and name in self._planned else ()
+        return self._planned.get(name) in known
 
     def _derived(self, name: str) -> str:
-        """Work out the ancestry of a publication that has none, if it is up to date with its parents."""
+        """Work out the ancestry of a published model from its parents'. Empty unless it is up to date with them."""
         warehouse = self._warehouse
         publication = warehouse.publication(name)
         if publication is None or (version := warehouse.version_of(publication)) is None:

@@ -17,7 +17,7 @@ from headwater.project.templates.render import _PLACEHOLDER_INTERVAL
 from headwater.records import Interval, Store
 
 _NEVER_AGAIN = ("append", "scd2")
-_RETRY_WINDOW = timedelta(hours=1)
+_RETRY_WINDOW = timedelta(minutes=10)
 
 
 class Batches(Struct, frozen=True):
@@ -62,25 +62,27 @@ def has_new_logic(inputs: ModelInputs, store: Store) -> bool:
     return inputs.model.keeps_history and not any(map(store.written_with.same_as, (last, inputs.traced.fingerprints)))
 
 
-def may_be_retry(inputs: ModelInputs, store: Store) -> bool:
-    """Whether this run, which has no run id, may be another try at the run that made the last append.
+def may_repeat_append(inputs: ModelInputs, store: Store) -> bool:
+    """Whether an append that gives the same rows as the last one is that one again.
 
-    That one had no id either and did not succeed, on the same day and under the same tick of the model's schedule.
+    It never is under a run id, on another day, or under another tick of the model's schedule. Otherwise it is if the
+    last one's run did not succeed, or if the model runs only because something of it cannot be seen.
     """
     request, schedule, last = inputs.request, inputs.model.settings.schedule, store.append
-    if last is None or last.settled or request.run_id != request.nonce or last.run_id in last.given_ids:
+    if last is None or request.run_id != request.nonce or last.run_id in last.given_ids:
         return False
     then, zone = last.at or store.written_at or request.now, ZoneInfo(request.timezone)
     if then.astimezone(zone).date() != request.now.astimezone(zone).date():
         return False
-    if schedule:
-        return not has_ticked(schedule, then, request.now, request.timezone)
-    # Snapshots that differ only by the clock are told apart by nothing else while a neighbour keeps failing.
-    return not (last.failed and last.has_clock and abs(request.now - then) >= _RETRY_WINDOW)
+    if schedule and has_ticked(schedule, then, request.now, request.timezone):
+        return False
+    if last.settled:
+        return _is_built_on_doubt(inputs, store)
+    # While a neighbour keeps failing, nothing but time tells one snapshot of the same rows from the next.
+    return not (last.failed and last.has_clock and not schedule and abs(request.now - then) >= _RETRY_WINDOW)
 
 
-def is_built_on_doubt(inputs: ModelInputs, store: Store) -> bool:
-    """Whether nothing is known to have changed, and the model runs only because something of it cannot be seen."""
+def _is_built_on_doubt(inputs: ModelInputs, store: Store) -> bool:
     doubted = inputs.node.doubted_inputs
     if not doubted or inputs.forced or has_new_logic(inputs, store):
         return False
@@ -122,11 +124,9 @@ def _intervals(inputs: ModelInputs, incremental: Incremental, store: Store, *, w
         again = common(calendar.before(missing, incremental.lookback), ready) if not settings.protected else []
         todo = merged([*missing, *again, *common(stale, ready)])
     # Each interval of a model that reads its own table rests on the ones before.
-    later = (
-        without(common([(todo[0][0], FOREVER)], store.intervals), todo)
-        if todo and may_redo and inputs.model.reads_itself
-        else []
-    )
+    resting = [(todo[0][0], FOREVER)] if todo and may_redo and inputs.model.reads_itself else []
+    resting += common(stale, [(todo[0][0], FOREVER)]) if todo and request.restates else []
+    later = without(common(resting, store.intervals), todo)
     if request.is_prod or not request.restates:
         todo, later = merged([*todo, *later]), []
     if inputs.forced and not request.restates and not request.full_refresh:
@@ -136,5 +136,7 @@ def _intervals(inputs: ModelInputs, incremental: Incremental, store: Store, *, w
         return Batches((), "waits for its parents" if waits else "no interval is due", notice, refusal)
     count = sum(max(1, calendar.number(end) - calendar.number(start)) for start, end in todo)
     reason = f"{count} {incremental.every}{'s' * (count > 1)} {'asked for' if request.restates else 'due'}"
-    batches = calendar.batches(todo, incremental.batch_size, are_ranges=reads_range(inputs.model))
+    # A batch sees only the stored rows before it, so a model that reads them takes one interval at a time.
+    size = incremental.batch_size or (1 if inputs.model.reads_itself else None)
+    batches = calendar.batches(todo, size, are_ranges=reads_range(inputs.model))
     return Batches(tuple(batches), reason, notice, refusal, catches_up=not without(stale, todo), outdated=tuple(later))

@@ -8,7 +8,7 @@ from headwater.digests import digest
 from headwater.errors import did_you_mean
 from headwater.graph.fingerprints import as_read
 from headwater.planner.full_builds import MISSING
-from headwater.planner.incremental.batches import Batches, batches_for, has_new_logic, is_built_on_doubt, may_be_retry
+from headwater.planner.incremental.batches import Batches, batches_for, has_new_logic, may_repeat_append
 from headwater.planner.incremental.losses import dropped_columns, losses, needs_new_table, schema_refusal
 from headwater.planner.incremental.renames import rename_refusal
 from headwater.planner.intervals.calendar import LONG_AGO, Calendar, common, merged, without
@@ -228,7 +228,8 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
         may_lose_data=inputs.may_lose_data,
         shown_columns=inputs.before.columns if inputs.before else (),
         filled_until=filled_until,
-        may_repeat=may_be_retry(inputs, store) or is_built_on_doubt(inputs, store),
+        follows_sources=inputs.only_sources_changed and not inputs.has_same_code(inputs.before),
+        may_repeat=may_repeat_append(inputs, store),
     )
 
 
@@ -255,6 +256,7 @@ def _version(inputs: ModelInputs, work: StoreWork) -> tuple[Version, bool]:
                 and not (stands_itself and version.versioned)
                 and inputs.has_same_code(version)
                 and set(store.dropped).isdisjoint(version.columns)
+                and (version is inputs.current or store.types.keys() <= {*version.columns, *store.dropped})
             ):
                 return version, False
     fresh = replace(inputs.fresh, store=store.id, inputs={}, promotable=store.promotable)

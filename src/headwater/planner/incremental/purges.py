@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from headwater.graph.graph import Graph
+from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import BaseColumn, ColumnTrace, RowsTrace
 from headwater.planner.inputs import PlanInputs
 from headwater.planner.model_inputs import ModelInputs
-from headwater.planner.plan import PurgeCheck, Step, TimeColumn
+from headwater.planner.plan import PurgeCheck, Step, StoredIntervals, TimeColumn
 from headwater.records import Store
 from headwater.sql.names import Relation
 from headwater.sql.types import family
@@ -19,16 +19,9 @@ from headwater.sql.types import family
 def with_purge_check(step: Step, inputs: ModelInputs, replaced: Store | None, plan_inputs: PlanInputs) -> Step:
     """Return the step with what it needs to notice a purge, if it writes intervals or replaces a table of them."""
     incremental = inputs.model.settings.incremental
-    if replaced and not replaced.history and replaced.is_irreplaceable and inputs.request.is_prod:
-        # A store from a release that did not record this has it only in its code.
-        shown = inputs.warehouse.publication(replaced.model)
-        published = plan_inputs.shown_code.get(shown.code) if shown else None
-        replaced = replace(
-            replaced, incremental=replaced.incremental or (published or inputs.model).settings.incremental
-        )
-        incremental = incremental or replaced.incremental
-    else:
-        replaced = None
+    is_precious = replaced is not None and not replaced.history and replaced.is_irreplaceable and inputs.request.is_prod
+    replaced = _with_calendar(inputs, replaced, plan_inputs) if replaced and is_precious else None
+    incremental = incremental or (replaced.incremental if replaced else None)
     if not incremental or not (replaced or (step.work and step.work.batches)):
         return step
 
@@ -50,10 +43,47 @@ def with_purge_check(step: Step, inputs: ModelInputs, replaced: Store | None, pl
         for (table, name), is_direct in (read | cut_from).items()
         if (location := plan_inputs.file_sources.get(table) or _stored_at(inputs, graph, table))
     )
-    same_rows = replaced is not None and replaced.written_with.rows == inputs.traced.fingerprints.rows
-    is_checked = inputs.request.is_prod and not inputs.may_lose_data
-    check = PurgeCheck(replaced=replaced, same_rows=same_rows) if is_checked else None
+    if not inputs.request.is_prod or inputs.may_lose_data:
+        return replace(step, time_columns=columns)
+    own = step.work.store if step.work else None
+    others = (each for each in inputs.warehouse.stores(inputs.node.name) if each.is_irreplaceable and not each.retired)
+    rolled_back = next(
+        (each for each in others if own and own.released and each.id != own.id and each.incremental), None
+    )
+    check = PurgeCheck(replaced=_compared(inputs, replaced), rolled_back=_compared(inputs, rolled_back))
     return replace(step, time_columns=columns, purge_check=check)
+
+
+def _with_calendar(inputs: ModelInputs, store: Store, plan_inputs: PlanInputs) -> Store:
+    """Fill in `incremental` from the published code, for a store from a release that did not record it."""
+    shown = inputs.warehouse.publication(store.model)
+    published = plan_inputs.shown_code.get(shown.code) if shown else None
+    return replace(store, incremental=store.incremental or (published or inputs.model).settings.incremental)
+
+
+def _compared(inputs: ModelInputs, store: Store | None) -> StoredIntervals | None:
+    if store is None:
+        return None
+    then, now = store.written_with, inputs.traced.fingerprints
+    same = (name for name, code in now.columns.items() if then.columns.get(name) == code)
+    steady = tuple(name for name in same if name not in inputs.traced.volatile)
+    return StoredIntervals(store=store, same_rows=then.rows == now.rows, same_columns=steady)
+
+
+def keeps_to_its_interval(graph: Graph, node: Node, upstream: Iterable[str]) -> bool:
+    """Whether each interval of a model rests only on that same time in these incremental models upstream."""
+
+    def time_column(table: Node | None) -> ColumnTrace | None:
+        incremental = table.model.settings.incremental if table and table.model else None
+        return table.column(incremental.time_column or "") if table and incremental else None
+
+    own = time_column(node)
+    if own is None or own.kind == "aggregated" or any(column.window or column.tables for column in node.columns):
+        return False
+    cut_from = _traced_up(graph, own.origins)
+    theirs = ((name, time_column(graph.nodes.get(name))) for name in upstream)
+    joins_on_time = not set(own.origins).isdisjoint(node.rows.joins)
+    return not joins_on_time and all(column and (name, column.name) in cut_from for name, column in theirs)
 
 
 def _traced_up(graph: Graph, columns: Iterable[BaseColumn]) -> dict[BaseColumn, bool]:

@@ -8,6 +8,7 @@ from headwater.errors import did_you_mean
 from headwater.planner.model_inputs import ModelInputs
 from headwater.project.model import Model
 from headwater.records import Store, Version
+from headwater.sql.types import family
 
 
 def former_names(model: Model, stored: Iterable[str]) -> dict[str, str]:
@@ -56,10 +57,12 @@ def undeclared_rename(leaving: Sequence[str], arriving: Sequence[str]) -> tuple[
 
 def _may_be_rename(inputs: ModelInputs, store: Store, before: Version, leaving: list[str], arriving: list[str]) -> bool:
     if inputs.only_sources_changed:
-        # A source's column that is renamed keeps its place and its type.
+        # A source's column that is renamed keeps its place and its kind of type.
         was, now = list(before.fingerprints.columns), inputs.node.columns
         return any(
-            new.name in arriving and old in leaving and new.type in (None, store.types.get(old))
+            new.name in arriving
+            and old in leaving
+            and (new.type is None or _are_alike(new.type, store.types.get(old, new.type)))
             for old, new in zip(was, now, strict=False)
         )
     # They are unrelated if the query stopped reading columns that are still there, and reads new ones instead.
@@ -73,3 +76,8 @@ def _may_be_rename(inputs: ModelInputs, store: Store, before: Version, leaving: 
         parent in inputs.parents and column in inputs.parents[parent].fingerprints.columns for parent, column in unread
     )
     return len(unread) < len(leaving) or not are_there
+
+
+def _are_alike(first: str, second: str) -> bool:
+    families = {family(first), family(second)}
+    return len(families) == 1 or families <= {"integer", "decimal", "float"}

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from headwater.graph.graph import Node
+from headwater.planner.incremental.renames import former_names
 from headwater.planner.plan import Change
+from headwater.project.model import Model
 from headwater.records import PROD, Publication, Records, Store
 from headwater.sql.access.rules import CLOSED, OPEN, Guard, RowRule
 
@@ -20,8 +22,11 @@ def with_access(change: Change | None, shown: Publication | None, new: Publicati
     return replace(change, access=tuple(_in_words(old, new.guard)))
 
 
-def opened_access(old: Guard, new: Guard) -> list[str]:
+def opened_access(old: Guard, new: Guard, model: Model) -> list[str]:
     """Say, in a plan's words, which differences could let some role see more than before."""
+
+    renamed = {name: now.lower() for name, now in former_names(model, old.columns).items()}
+    old = replace(old, columns={renamed.get(name, name): policy for name, policy in old.columns.items()})
 
     def is_covered(rule: RowRule) -> bool:
         return set(rule.to) <= {role for each in old.rows if each.predicate == rule.predicate for role in each.to}

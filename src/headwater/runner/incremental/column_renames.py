@@ -19,6 +19,10 @@ def moved_columns(job: Job, store: Store) -> Store:
     """Carry out each `renamed_from` that is still to do. Returns the store with its new columns noted."""
     session, types = job.session, dict(store.types)
     renamed = {old: new for old, new in store.renamed.items() if old in types and new in types}
+    for old in [old for old, new in renamed.items() if job.node.column(old) and job.node.column(new)]:
+        # The old name is in use again, for other values.
+        session.update(store.relation, {old: "NULL"}, "true")
+        del renamed[old]
     for old, wanted in former_names(job.model, store.types).items():
         new = next((name for name in types if name.lower() == wanted.lower()), None)
         if new and new in twins(renamed, old):

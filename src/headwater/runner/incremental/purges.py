@@ -1,27 +1,34 @@
 """Keeps a write from dropping stored intervals whose rows a source has purged since.
 
 Sources keep a few days; an incremental model keeps years. A backfill, or an interval that is done again, would then
-replace rows with nothing. An edit may also empty an interval on purpose, so the sources are asked which it is. A
-stored interval counts as purged if a source once went back that far and no longer does, or if it comes out empty and
-no table upstream has rows for it.
+replace rows with nothing. But an edit or a correction may also empty an interval on purpose, so the stored rows and
+the new ones are measured interval by interval, and the sources are asked which it is. These are the signs of a purge:
+
+- a source once went back as far as an interval, and no longer does;
+- an interval comes out empty, and no table upstream has rows for it;
+- the oldest interval loses most of its rows, or of a column's sum, though the code for those has not changed.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, time
 
-from headwater.engines.protocol import Session
+from msgspec import Struct
+
+from headwater.engines.protocol import Column, Session
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.incremental.losses import ALLOW_LOSS, KEEP_OR_ALLOW
 from headwater.planner.intervals.calendar import Calendar
-from headwater.planner.plan import TimeColumn
+from headwater.planner.plan import StoredIntervals, TimeColumn
 from headwater.records import Interval, Store
 from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of
 from headwater.runner.job import Job
 from headwater.sql.names import Relation, site_of
 from headwater.sql.types import family
+
+Measures = dict[int, list[float]]
+"""By the number of an interval: its row count, and then the sum of each compared column."""
 
 
 class PurgedError(HeadwaterError):
@@ -32,47 +39,92 @@ class PurgedError(HeadwaterError):
         self.span = span
 
 
+class _Table(Struct, frozen=True):
+    """A table to measure, with the session that reads it."""
+
+    session: Session
+    name: str
+    columns: dict[str, Column]
+    """By name in lower case."""
+
+
 def refuse_purged_backfill(job: Job) -> None:
     """Compare the table that a step has built, or reuses, with the one whose place it is to take."""
     check, version = job.step.purge_check, job.outcome.version
-    if not (check and version and (old := check.replaced) and old.incremental and old.intervals):
+    if not (check and check.replaced and version):
         return
-    # The intervals to account for are those of the stored table.
-    job.calendar = Calendar(old.incremental, job.context.request.timezone)
-    incremental, whole = job.model.settings.incremental, (old.intervals[0][0], old.intervals[-1][1])
-    before = _rows_by_interval(job, old.relation, old.incremental.time_column, whole)
-    after = _rows_by_interval(job, version.relation, (incremental or old.incremental).time_column, whole)
-    emptied = before.keys() - after.keys()
-    if emptied and not check.same_rows:
-        emptied -= _intervals_upstream(job, whole)
-    if lost := emptied | _forgotten(job, old, before, shrunk=()):
-        raise _purged(job, lost, KEEP_OR_ALLOW)
+    old = check.replaced.store
+    if old.incremental and old.intervals:
+        job.calendar = Calendar(old.incremental, job.context.request.timezone)
+        whole = old.intervals[0][0], old.intervals[-1][1]
+        if lost := _lost_to_other_code(job, check.replaced, version.relation, whole):
+            raise _purged(job, lost, KEEP_OR_ALLOW)
 
 
 def refuse_purged_batch(job: Job, store: Store, stage: Relation, batch: Interval) -> None:
     """Compare the staged rows with the stored ones that they are to replace."""
-    check, work, settings = job.step.purge_check, job.step.work, job.model.settings
-    if not (check and work and settings.incremental and settings.write.strategy == "overwrite"):
+    check, work = job.step.purge_check, job.step.work
+    if not (check and work and store.writes):
         return
-    if not store.writes or batch[0] >= work.filled_until:
-        return
-    before = _rows_by_interval(job, store.relation, settings.incremental.time_column, batch)
-    after = _rows_by_interval(job, stage, settings.incremental.time_column, batch)
-    # An interval in the midst of what the sources have was corrected, not purged.
-    if emptied := before.keys() - after.keys():
-        first = min(_intervals_upstream(job, (ALL_TIME[0], batch[1])), default=max(emptied) + 1)
-        emptied = {number for number in emptied if number < first}
-    shrunk = before - after
-    # Asking a source where it begins can take a scan, which an ordinary night's lookback is spared.
-    if lost := emptied | (_forgotten(job, store, before, shrunk) if shrunk or job.context.request.restates else set()):
+    lost = _lost_by_redoing(job, store, stage, batch) if batch[0] < work.filled_until else set()
+    if check.rolled_back and not lost and batch[1] > work.filled_until:
+        lost = _lost_to_other_code(job, check.rolled_back, stage, (max(batch[0], work.filled_until), batch[1]))
+    if lost:
         raise _purged(job, lost, f"give a later --start; {ALLOW_LOSS}")
 
 
 def earliest_times(job: Job, store: Store) -> dict[str, datetime]:
     """Return `Store.earliest`, with the sources added that it does not know yet."""
-    columns = job.step.time_columns
-    found = {each.name: _earliest(job, each) for each in columns if each.is_direct and each.name not in store.earliest}
+    unknown = (each for each in job.step.time_columns if each.is_direct and each.name not in store.earliest)
+    found = {each.name: _earliest(job, each) for each in unknown}
     return store.earliest | {name: first for name, first in found.items() if first}
+
+
+def _lost_to_other_code(job: Job, stored: StoredIntervals, new: Relation, span: Interval) -> set[int]:
+    """Return the stored intervals that a table made by other code lacks for want of source rows."""
+    old, incremental = stored.store, job.model.settings.incremental or stored.store.incremental
+    assert old.incremental is not None
+    assert incremental is not None
+    tables = _table(job, old.relation), _table(job, new)
+    compared = _numbers_in(tables, stored.same_columns)
+    before = _measures(job, tables[0], old.incremental.time_column, span, compared)
+    after = _measures(job, tables[1], incremental.time_column, span, compared)
+    lost = before.keys() - after.keys()
+    if lost and not stored.same_rows:
+        lost -= _intervals_upstream(job, span)
+    if stored.same_rows and before and min(before) in (halved := _smaller(before, after, 0.5)):
+        lost |= halved
+    return lost | _forgotten(job, old, before, shrunk=())
+
+
+def _lost_by_redoing(job: Job, store: Store, stage: Relation, batch: Interval) -> set[int]:
+    """Return the stored intervals that a batch of the same code would damage."""
+    settings, restates = job.model.settings, job.context.request.restates
+    assert settings.incremental is not None
+    tables = _table(job, store.relation), _table(job, stage)
+    compared = _numbers_in(tables, tables[0].columns)
+    before, after = (_measures(job, each, settings.incremental.time_column, batch, compared) for each in tables)
+    shrunk, emptied = _smaller(before, after, 0.999999), before.keys() - after.keys()
+    # Asking a source where it begins can take a scan, which an ordinary night's lookback is spared.
+    lost = _forgotten(job, store, before, shrunk) if shrunk or restates else set()
+    if settings.write.strategy != "overwrite":
+        # The other strategies leave stored rows alone where none come.
+        return lost - emptied
+    if before and min(before) in emptied:
+        # An interval after one that still has rows, here or upstream, was corrected and not purged.
+        alive = {*after, *_intervals_upstream(job, (job.calendar.start, batch[1]))}
+        lost |= {number for number in emptied if number < min(alive, default=number + 1)}
+    halved = _smaller({number: sizes[:1] for number, sizes in before.items()}, after, 0.5)
+    return lost | halved if restates and len(halved) > max(1, len(before) / 2) else lost
+
+
+def _smaller(before: Measures, after: Measures, share: float) -> set[int]:
+    """Return the intervals in which some measure has fallen below this share of what it was."""
+    return {
+        number
+        for number, sizes in before.items()
+        if any(new < share * old for old, new in zip(sizes, after.get(number, [0]), strict=False))
+    }
 
 
 def _forgotten(job: Job, store: Store, stored: Collection[int], shrunk: Collection[int]) -> set[int]:
@@ -82,61 +134,76 @@ def _forgotten(job: Job, store: Store, stored: Collection[int], shrunk: Collecti
     """
     lost: set[int] = set()
     for column in job.step.time_columns if stored else ():
-        if column.is_direct and (then := store.earliest.get(column.name)) and _temporal(job, column):
+        if column.is_direct and (then := store.earliest.get(column.name)) and _dated(job, column):
             first, now = job.calendar.number(then), job.calendar.number(_earliest(job, column) or ALL_TIME[1])
-            lost.update(
-                number for number in stored if first <= number < now or (first < number == now and now in shrunk)
-            )
+            lost.update(number for number in stored if first <= number < now)
+            lost.update([now] if first < now and now in shrunk else [])
     return lost
 
 
 def _intervals_upstream(job: Job, span: Interval) -> set[int]:
-    columns = [each for each in job.step.time_columns if _temporal(job, each)]
-    cut_from = [each for each in columns if each.is_origin] or columns
-    return {number for each in cut_from for number in _rows_by_interval(job, each.location, each.column, span)}
+    """Return the intervals for which the tables that the time column comes from have rows."""
+    dated = [(each, table) for each in job.step.time_columns if (table := _dated(job, each))]
+    cut_from = [(each, table) for each, table in dated if each.is_origin] or dated
+    return {number for each, table in cut_from for number in _measures(job, table, each.column, span)}
 
 
 def _earliest(job: Job, column: TimeColumn) -> datetime | None:
-    if (found := _temporal(job, column)) is None:
+    """Return a column's first time since the model's start. None also for a date that rows may lack, as `closed_on`."""
+    if (table := _dated(job, column)) is None:
         return None
-    session, rows, name, type_ = found
-    known = in_range(job, name, type_, ALL_TIME, session)
-    first = session.scalar(f"SELECT min({as_timestamp(session, name)}) FROM {rows} AS dated WHERE {known}")
-    return first and instant_of(job, first)
+    session, found = table.session, table.columns[column.column.lower()]
+    known = in_range(job, found.name, found.type, (job.calendar.start, ALL_TIME[1]), session)
+    first_known = f"min(CASE WHEN {known} THEN {as_timestamp(session, found.name)} END)"
+    items = f"{first_known}, count(*) - count({session.quote(found.name)})"
+    [(first, undated)] = session.query(f"SELECT {items} FROM {table.name} AS dated").rows
+    return instant_of(job, first) if first and (column.is_origin or not undated) else None
 
 
-def _temporal(job: Job, column: TimeColumn) -> tuple[Session, str, str, str] | None:
-    found = _find(job, column.location, column.column)
-    return found if found and family(found[3]) == "time" else None
+def _dated(job: Job, column: TimeColumn) -> _Table | None:
+    """Return the column's table, if the column holds times."""
+    table = _table(job, column.location)
+    found = table.columns.get(column.column.lower())
+    return table if found and family(found.type) == "time" else None
 
 
-def _find(job: Job, location: Relation | str, column: str | None) -> tuple[Session, str, str, str] | None:
-    """Return the session that reads a table, its name there, and the spelling and type of one of its columns."""
+def _table(job: Job, location: Relation | str) -> _Table:
     session = job.sessions.at(site_of(location))
-    rows = session.qualify(location) if isinstance(location, Relation) else location
-    found = (
-        each
-        for each in session.describe(f"SELECT * FROM {rows} AS dated")
-        if each.name.lower() == (column or "").lower()
+    name = session.qualify(location) if isinstance(location, Relation) else location
+    return _Table(session, name, {c.name.lower(): c for c in session.describe(f"SELECT * FROM {name} AS dated")})
+
+
+def _numbers_in(tables: Sequence[_Table], names: Collection[str]) -> list[str]:
+    """Return those of these columns that are numbers in every table, in lower case."""
+
+    def is_number(columns: Mapping[str, Column], name: str) -> bool:
+        return name in columns and family(columns[name].type) in ("integer", "decimal", "float")
+
+    return [name for name in sorted(map(str.lower, names)) if all(is_number(each.columns, name) for each in tables)]
+
+
+def _measures(job: Job, table: _Table, column: str | None, span: Interval, summed: Sequence[str] = ()) -> Measures:
+    """Count rows and add up columns for each interval. The engine groups by the hour, which all can do alike."""
+    measures: Measures = {}
+    if (dated := table.columns.get((column or "").lower())) is None:
+        return measures
+    session, moment = table.session, as_timestamp(table.session, dated.name)
+    as_float = (
+        f"abs(CAST({session.quote(table.columns[name].name)} AS {session.type_named('DOUBLE PRECISION')}))"
+        for name in summed
     )
-    return next(((session, rows, each.name, each.type) for each in found), None)
-
-
-def _rows_by_interval(job: Job, location: Relation | str, column: str | None, span: Interval) -> Counter[int]:
-    """Count rows by the number of their interval. The engine counts by the hour, which all can do alike."""
-    counts: Counter[int] = Counter()
-    if (found := _find(job, location, column)) is None:
-        return counts
-    session, rows, name, type_ = found
-    moment = as_timestamp(session, name)
+    values = "".join(f", {value} AS size_{number}" for number, value in enumerate(as_float))
     hours = (
-        f"SELECT CAST({moment} AS DATE) AS on_day, EXTRACT(HOUR FROM {moment}) AS at_hour "
-        f"FROM {rows} AS dated WHERE {in_range(job, name, type_, span, session)}"
+        f"SELECT CAST({moment} AS DATE) AS on_day, EXTRACT(HOUR FROM {moment}) AS at_hour{values} "
+        f"FROM {table.name} AS dated WHERE {in_range(job, dated.name, dated.type, span, session)}"
     )
-    query = f"SELECT on_day, at_hour, count(*) FROM ({hours}) AS by_hour GROUP BY on_day, at_hour"
-    for day, hour, count in session.query(query).rows:
-        counts[job.calendar.number(instant_of(job, datetime.combine(day, time(int(hour)))))] += count
-    return counts
+    sums = "".join(f", sum(size_{number})" for number in range(len(summed)))
+    query = f"SELECT on_day, at_hour, count(*){sums} FROM ({hours}) AS by_hour GROUP BY on_day, at_hour"
+    for day, hour, *sizes in session.query(query).rows:
+        number = job.calendar.number(instant_of(job, datetime.combine(day, time(int(hour)))))
+        so_far = measures.get(number, [0.0] * len(sizes))
+        measures[number] = [total + float(size or 0) for total, size in zip(so_far, sizes, strict=True)]
+    return measures
 
 
 def _purged(job: Job, lost: Collection[int], hint: str) -> PurgedError:

@@ -39,7 +39,7 @@ def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: boo
         for twin in twins(store.renamed, stored[key].name)
         if twin.lower() not in incoming
     }
-    _apply_policy(job, work, {key: column for key, column in stored.items() if key not in copies}, incoming)
+    _apply_policy(job, work, store, {key: column for key, column in stored.items() if key not in copies}, incoming)
     values, declared = {}, declared_types(job)
     for key, column in (incoming | {twin: incoming[key] for twin, key in copies.items()}).items():
         if key not in stored:
@@ -48,7 +48,10 @@ def evolve(job: Job, work: StoreWork, store: Store, stage: str, *, has_rows: boo
             session.update(store.relation, {stored[key].name: "NULL"}, "true")
         kept = stored.get(key, column)
         value = session.quote(column.name)
-        if kept.type != column.type and (has_rows or (key in declared and work.may_lose_data)):
+        if work.follows_sources and holds(column.type, "text") and family(kept.type) in ("integer", "decimal", "time"):
+            # A source's codes have become text, which holds the stored ones too.
+            _retype(job, store.relation, kept.name, column.type, using=session.quote(kept.name))
+        elif kept.type != column.type and (has_rows or (key in declared and work.may_lose_data)):
             value = _reconciled(job, work, store.relation, kept, column, stage, is_declared=key in declared)
         values[kept.name] = value
     return values
@@ -59,13 +62,16 @@ def _returns_empty(work: StoreWork, store: Store, name: str) -> bool:
     return name in store.dropped and name not in work.shown_columns and not twins(store.renamed, name)
 
 
-def _apply_policy(job: Job, work: StoreWork, stored: dict[str, Column], incoming: dict[str, Column]) -> None:
+def _apply_policy(
+    job: Job, work: StoreWork, store: Store, stored: dict[str, Column], incoming: dict[str, Column]
+) -> None:
     policy = job.model.settings.on_schema_change
     missing = [c.name for key, c in stored.items() if key not in incoming and c.name not in job.outcome.dropped]
     new = [column.name for key, column in incoming.items() if key not in stored]
-    if job.node.column("*") and missing and new and not work.may_lose_data:
+    leaving = [name for name in missing if name in (store.written_columns or store.types)]
+    if job.node.column("*") and leaving and new and not work.may_lose_data:
         # Where lineage knows the columns, the planner has looked for this.
-        message, hint = undeclared_rename(missing, new)
+        message, hint = undeclared_rename(leaving, new)
         raise job.fault(f"it {message}", hint=hint)
     if policy == "all" and missing and not work.may_lose_data:
         hint = "if you mean to lose that data, select the model and add --allow-destructive"

@@ -9,6 +9,7 @@ If those two disagree, what the table holds would depend on how time was cut, an
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -24,6 +25,9 @@ from headwater.runner.job import Job
 from headwater.runner.model_rows import result_of, subquery
 from headwater.sql.names import Relation
 from headwater.sql.types import family
+
+_BOUNDS = re.compile(r"\.\s*(?:start|end)\b|\(\s*ctx\s*[,)](?!\s*(?::|->))")
+"""Signs that a Python model reads its range, or hands its context to code that may."""
 
 
 @contextmanager
@@ -84,7 +88,7 @@ class _Batch:
     def _reads_bounds(self) -> bool:
         """Whether the model may give other rows for another range."""
         model = self._job.model
-        return "interval" in model.run_values or model.language == "python"
+        return "interval" in model.run_values or (model.language == "python" and bool(_BOUNDS.search(model.text)))
 
     def _staged(self, span: Interval) -> Relation:
         job = self._job
@@ -129,10 +133,8 @@ class _Batch:
         items = (
             f"count(*) - count({name})",
             f"count(CASE WHEN NOT ({self._in(span)}) THEN 1 END)",
-            *(
-                f"max(CASE WHEN {self._in(part)} THEN {time} END)"
-                for part in ((ALL_TIME[0], start), span, (end, ALL_TIME[1]))
-            ),
+            f"min(CASE WHEN {self._in((ALL_TIME[0], start))} THEN {time} END)",
+            *(f"max(CASE WHEN {self._in(part)} THEN {time} END)" for part in (span, (end, ALL_TIME[1]))),
         )
         [(undated, outside, *times)] = job.session.query(
             f"SELECT {', '.join(items)} FROM {job.session.qualify(rows)}"
@@ -144,17 +146,16 @@ class _Batch:
             hint = f"give them a time, or leave them out with `where {self._column} is not null`"
             raise job.fault(message, "incremental", "time_column", hint=hint)
         before, latest, after = (each and instant_of(job, each) for each in times)
-        logic = job.step.version.fingerprints.rows if job.step.version else ""
-        if before and logic not in (self._store.looks_back, job.outcome.looks_back):
+        if before:
             self._compare((job.calendar.cut(job.calendar.number(before)), start), span)
-            job.outcome.looks_back = logic
         if after:
             self._compare((end, job.calendar.cut(job.calendar.number(after) + 1, later=True)), span)
         return bool(outside), latest
 
     def _compare(self, other: Interval, span: Interval) -> None:
         """Refuse the model unless its rows in the `other` range are the same with and without `span` in the batch."""
-        if self._job.model.language == "sql" and self._job.node.rows.volatile:
+        rows = self._job.node.rows
+        if self._job.model.language == "sql" and rows.volatile and not rows.reads_clock:
             return
         joint = min(other[0], span[0]), max(other[1], span[1])
         (*alone_exact, alone_sum), (*joint_exact, joint_sum) = (self._summed(each, other) for each in (other, joint))
@@ -167,6 +168,9 @@ class _Batch:
         volatile = job.context.volatile.get(job.node.name, frozenset())
         with self._result(span) as query:
             steady = {session.quote(c.name): c.type for c in session.describe(query) if c.name.lower() not in volatile}
+            if job.model.language == "python":
+                # Nothing says which of its columns hold the clock.
+                steady = {name: type_ for name, type_ in steady.items() if family(type_) != "time"}
             floats = [name for name, type_ in steady.items() if family(type_) == "float"]
             hashed = session.sum_of(session.row_hash({n: type_ for n, type_ in steady.items() if n not in floats}))
             total = " + ".join(f"coalesce(sum(abs({name})), 0)" for name in floats) or "0"

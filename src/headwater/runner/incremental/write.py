@@ -20,11 +20,12 @@ from headwater.runner.checks.verify import key_columns, verify
 from headwater.runner.incremental import scd2
 from headwater.runner.incremental.adopt import adopt
 from headwater.runner.incremental.column_renames import moved_columns
-from headwater.runner.incremental.incoming import AlreadyAppendedError, Incoming
+from headwater.runner.incremental.incoming import AlreadyAppendedError, Incoming, spelled
 from headwater.runner.incremental.purges import PurgedError, earliest_times
 from headwater.runner.incremental.schema_changes import evolve, stored_types
 from headwater.runner.incremental.stage import staged
 from headwater.runner.incremental.strategies import apply_strategy
+from headwater.runner.incremental.times import in_range
 from headwater.runner.job import Job
 from headwater.runner.model_rows import layout_of, result_of, subquery
 from headwater.runner.working_tables import working_copy
@@ -129,7 +130,7 @@ def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table
         job.run_hooks(store.relation, values, before=False)
         verify(job, store.relation, values, partial=work.is_new and not is_last)
         changes = _after_batch(job, work, store, batch, is_last=is_last)
-        store = change.state.revise_store(stored, **changes, append=append)
+        store = change.state.revise_store(stored, **changes, append=append, written_columns=tuple(incoming.columns))
     job.outcome.store, job.outcome.rows = store, (job.outcome.rows or 0) + incoming.rows
     job.outcome.intervals = tuple(merged([*job.outcome.intervals, *filter(None, [batch])]))
 
@@ -149,7 +150,7 @@ def _after_batch(
         **{name: getattr(target, name) for name in ("history", "write", "starts_at", "last_write", "promotable")},
     }
     if batch:
-        changes |= {"earliest": earliest_times(job, store), "looks_back": job.outcome.looks_back or store.looks_back}
+        changes["earliest"] = earliest_times(job, store)
     if batch and target.write_log != work.store.write_log:
         # The planned number comes with the last batch, for the same reason as the stamp.
         planned = last_write(target.write_log)
@@ -187,15 +188,27 @@ def _skip_append(job: Job, work: StoreWork) -> None:
 
 
 def _keep_purged(job: Job, work: StoreWork, purged: PurgedError, *, is_last: bool) -> None:
-    """Count stored intervals as done, which a lookback reaches and the sources no longer do."""
-    store = _store(job)
-    with job.transaction() as change:
-        change.state.claim_store(store)
+    """Count intervals as done that the sources no longer have. After a rollback, the undone table supplies them."""
+    stored, check = _store(job), job.step.purge_check
+    with _writing(job, stored, has_table=True) as (change, store):
+        if check and check.rolled_back and purged.span[0] >= work.filled_until:
+            _copy_intervals(job, check.rolled_back.store, store, purged.span)
         changes = _after_batch(job, work, store, purged.span, is_last=is_last)
-        store = change.state.revise_store(store, **changes)
+        store = change.state.revise_store(stored, **changes)
     job.outcome.store = store
     message = f"{purged.problems[0].message}, so it keeps them as they are"
     job.context.emit(Notice(Problem(message, severity="warning", model=job.node.name)))
+
+
+def _copy_intervals(job: Job, original: Store, store: Store, span: Interval) -> None:
+    session, incremental = job.session, original.incremental
+    assert incremental is not None
+    time_column = spelled(job, incremental.time_column or "", list(original.types), "incremental", "time_column")
+    shared = [name for name in store.types if name in original.types]
+    items = ", ".join(f"CAST({session.quote(name)} AS {store.types[name]})" for name in shared)
+    during = in_range(job, time_column, original.types[time_column], span)
+    session.insert(store.relation, shared, f"SELECT {items} FROM {session.qualify(original.relation)} WHERE {during}")
+    verify(job, store.relation, job.values(is_incremental=True, batch=span))
 
 
 def _shape_only(job: Job, work: StoreWork, *, has_table: bool) -> None:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, did_you_mean, error
+from headwater.planner.intervals.calendar import without
 from headwater.planner.plan import Request
 from headwater.planner.publish.rollback import Rollback, plan_rollback
 from headwater.planner.warehouse_state import WarehouseState
@@ -49,7 +50,10 @@ def roll_back(place: Warehouse, request: Request) -> Rollback:
             owners = {id_: model for model, id_ in stores.items()}
             for store in records.stores.values():
                 if store.environment == name and store.model in stores:
-                    retired = store.id not in owners and (store.retired or not store.history)
+                    restored = records.stores.get(stores[store.model] or "")
+                    # Its newer intervals may be purged at the source before the restored table gets to them.
+                    is_ahead = restored is not None and bool(without(store.intervals, restored.intervals))
+                    retired = store.id not in owners and (store.retired or not (store.history or is_ahead))
                     state.revise_store(store, retired=retired, model=owners.get(store.id, store.model))
             undone = replace(records.environments[name], release=None, held=rollback.held, checkout=rollback.checkout)
             state.environments.put({name: undone})
