@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -70,7 +70,7 @@ def _compared(inputs: ModelInputs, store: Store | None) -> StoredIntervals | Non
     return StoredIntervals(store=store, same_rows=then.rows == now.rows, same_columns=steady)
 
 
-def keeps_to_its_interval(graph: Graph, node: Node, upstream: Iterable[str]) -> bool:
+def keeps_to_its_interval(graph: Graph, node: Node, upstream: Collection[str]) -> bool:
     """Whether each interval of a model rests only on that same time in these incremental models upstream."""
 
     def time_column(table: Node | None) -> ColumnTrace | None:
@@ -78,7 +78,9 @@ def keeps_to_its_interval(graph: Graph, node: Node, upstream: Iterable[str]) -> 
         return table.column(incremental.time_column or "") if table and incremental else None
 
     own = time_column(node)
-    if own is None or own.kind == "aggregated" or any(column.window or column.tables for column in node.columns):
+    looked_up = graph.ancestors(table for column in node.columns for table in column.tables if table in graph.nodes)
+    has_window = any(column.window for column in node.columns)
+    if own is None or own.kind == "aggregated" or has_window or not looked_up.isdisjoint(upstream):
         return False
     cut_from = _traced_up(graph, own.origins)
     theirs = ((name, time_column(graph.nodes.get(name))) for name in upstream)
