@@ -63,7 +63,7 @@ def best_times(jobs, runs):
 def time_shape(sql, width):
     import sqlglot
 
-    from headwater.api.commands.trace import trace
+    from headwater.sql_files.trace import trace
 
     schema = {"t": {f"c{n}": "int" for n in range(50)}, "wide": {f"c{n}": "int" for n in range(width)}}
     (statement,) = trace(sql, "duckdb", schema).statements

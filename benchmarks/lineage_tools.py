@@ -19,7 +19,7 @@ SQLGLOT_SCHEMAS = {}
 
 def headwater(sql, dialect, schema):
     """Each tool gives, for each output column, the `table.column` names of its origins."""
-    from headwater.api.commands.trace import trace
+    from headwater.sql_files.trace import trace
 
     statement = trace(sql, dialect, schema).statements[-1]
     if statement.error or (statement.warnings and schema):

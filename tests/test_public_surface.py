@@ -1,6 +1,7 @@
-"""What a release offered to programs stays: each line of public_surface.txt must still be there.
+"""What the manual shows keeps working: each line of public_surface.txt must still be there.
 
-After adding to it, run `python -m tests.test_public_surface`, which adds the new lines and takes none away.
+The snapshot holds only names that the manual has. Before a release, run `python -m tests.test_public_surface`, which
+adds the new ones. Delete a line by hand, and only together with an upgrade step in the changelog.
 """
 
 import inspect
@@ -17,6 +18,7 @@ import pytest
 from click.testing import CliRunner
 
 import headwater
+from headwater.api.importing import import_project
 from headwater.cli import main
 from headwater.server.openapi import specification
 from headwater.server.public import ENDPOINTS
@@ -69,7 +71,7 @@ def flags():
 def signatures():
     yield from (f"name headwater.{name}" for name in headwater.__all__)
     methods = {name: each for name, each in vars(headwater.Project).items() if inspect.isfunction(each)}
-    for name, function in {"trace": headwater.trace, **methods}.items():
+    for name, function in {"trace": headwater.trace, "import_project": import_project, **methods}.items():
         for place, each in enumerate(inspect.signature(function).parameters.values()):
             if not name.startswith("_") or name == "__init__":
                 position = f" at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else ""
@@ -164,6 +166,23 @@ def surface(folder):
         return {*flags(), *signatures(), *routes(), *settings(), *answers(shop), *fields(for_python)}
 
 
+def shown_in_manual(lines, root=ROOT):
+    """Those of the lines whose every name is in the manual's code, inline or in a block."""
+    text = "\n".join(path.read_text() for path in (root / "README.md", *root.glob("docs/**/*.md")))
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.S))
+    words = {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code)}
+
+    def names(line):
+        return re.findall(r"[\w-]+", re.sub(r"^\w+ | (at \d|= ).*| (200|4XX|takes) |__init__| self\b", " ", line))
+
+    return {line for line in lines if words.issuperset(names(line))}
+
+
+def test_the_snapshot_holds_only_what_the_manual_shows():
+    lines = set(SNAPSHOT.read_text().splitlines())
+    assert sorted(lines - shown_in_manual(lines)) == []
+
+
 def test_every_command_that_answers_in_json_is_asked():
     answering = {line.split()[2] for line in flags() if line.endswith(" --format json")}
     assert answering - GIVE_ROWS - {asked.split()[0] for asked in ASKED if isinstance(asked, str)} == set()
@@ -176,5 +195,5 @@ def test_nothing_that_was_released_is_gone(tmp_path):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        lines = {*(SNAPSHOT.read_text().splitlines() if SNAPSHOT.exists() else ()), *surface(Path(scratch))}
+        lines = {*SNAPSHOT.read_text().splitlines(), *shown_in_manual(surface(Path(scratch)))}
     SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)))

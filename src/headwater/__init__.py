@@ -7,11 +7,11 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from headwater.api.commands.trace import trace
     from headwater.api.project import Project
     from headwater.api.results import RunResult
     from headwater.errors import HeadwaterError, Problem
     from headwater.python_model import model
+    from headwater.sql_files.trace import trace
 
 __all__ = ["HeadwaterError", "Problem", "Project", "RunResult", "model", "trace"]
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Project": "api.project",
     "RunResult": "api.results",
     "model": "python_model",
-    "trace": "api.commands.trace",
+    "trace": "sql_files.trace",
 }
 
 

@@ -141,9 +141,12 @@ def test_failure_before_an_answer_is_json_too(project):
     assert "no model, seed or source `nothing`" in project.fails("run", "nothing")
 
 
-def test_help_cuts_no_summary_short_on_a_narrow_terminal():
-    listed = CliRunner().invoke(main, ["--help"], terminal_width=78).stdout
-    assert [line for line in listed.partition("Commands:")[2].splitlines() if line.endswith("...")] == []
+def test_help_lists_each_command_once_under_its_job_and_cuts_no_summary_short():
+    listed = CliRunner().invoke(main, ["--help"], terminal_width=78).stdout.partition("Start a project:")[2]
+    rows = [line for line in listed.splitlines() if line.startswith("  ")]
+    assert sorted(row.split()[0] for row in rows) == sorted(main.commands)
+    assert [row for row in rows if row.endswith("...")] == []
+    assert "\nBuild:\n  run " in listed
 
 
 def test_help_imports_only_click():

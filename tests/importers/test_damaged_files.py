@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from headwater.api.commands.import_project import import_project
+from headwater.api.importing import import_project
 from headwater.errors import HeadwaterError
 from tests.importers.other_projects import LEAPSQL, STARLAKE, write_files
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from headwater.api.commands.trace import trace
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import ROLES, TableSchema
 from headwater.sql.parser import parse
+from headwater.sql_files.trace import trace
 
 SCHEMA = {
     "t": {"k": "int", "a": "int", "b": "int"},

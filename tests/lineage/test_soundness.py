@@ -12,11 +12,11 @@ import re
 import duckdb
 import pytest
 
-from headwater.api.commands.trace import trace
 from headwater.lineage.expand_stars import expand_stars
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import ROLES, TableSchema
 from headwater.sql.parser import parse
+from headwater.sql_files.trace import trace
 from tests.lineage.random_queries import BASE_COLUMNS, TABLES, QueryMaker, column_values, create_tables
 from tests.seeds import seeds
 

@@ -4,10 +4,6 @@ import shutil
 
 import pytest
 
-from headwater.compiler import cache
-from headwater.compiler import compile as compiler
-from headwater.files.sources.read import files_stamps
-from headwater.project.templates import time_branches
 from headwater.sql import splice
 from headwater.workspace import plan_inputs, upgrade
 from tests.workbench import built_tables, model, table
@@ -54,35 +50,6 @@ def test_a_template_that_only_prints_dates_stays_exact(project):
     project.edit("models/m/a.sql", "10", "20")
     project.edit("models/m/b.sql", "from m.a", "/* why */ from m.a")
     assert built_tables(project.apply(*NOW)) == {"m.a"}
-
-
-@pytest.mark.slow
-def test_an_upgrade_from_a_release_that_saw_less_rebuilds_nothing(project, monkeypatch):
-    value = "{% if start_date >= '2020-01-01' %} x {% else %} 0 {% endif %}"
-    project.configure("sources: {raw.files: {path: data/*.csv}}")
-    project.write(
-        {
-            "models/m/a.sql": table("select 10 as x"),
-            "models/m/b.sql": daily(value),
-            "models/m/c.py": PYTHON.format("from rates import N"),
-            "models/m/log.sql": model("select n from raw.files", "write: append"),
-            "rates.py": "N = 1",
-            "data/first.csv": "n\n1\n",
-        }
-    )
-    with monkeypatch.context() as earlier:
-        earlier.setattr(time_branches, "with_branches_noted", lambda model, *_: model)
-        earlier.setattr(compiler, "with_imports", lambda model, _: model)
-        earlier.setattr(plan_inputs, "files_stamps", lambda *both: (files_stamps(*both)[1], None))
-        for module in (plan_inputs, upgrade, cache):
-            earlier.setattr(module, "compiler_id", lambda: "an earlier release")
-        project.run(*NOW)
-        project.edit("models/m/b.sql", BY_DAY, f"{BY_DAY}\ndescription: Later.")
-        project.run(*NOW)
-    for _ in range(2):
-        assert built_tables(project.run(*NOW)) == set()
-    assert built_tables(project.write({"data/first.csv": "n\n22\n"}).run(*NOW)) == {"m.log"}
-    assert project.rows("m.log") == [(1,), (22,)]
 
 
 @pytest.mark.slow

@@ -1,13 +1,11 @@
-"""A project and a warehouse that an earlier release wrote open whole.
+"""A project and a warehouse that a release wrote open whole.
 
-Each folder in fixtures/ is a project, with its DuckDB warehouse exported to `warehouse/`. So is each archive in
-every-kind/, which write_every_kind.py made. They are never edited.
+The release itself wrote each archive in released/, through write_released.py. They are never edited.
 """
 
-import shutil
+import os
 import tarfile
-from datetime import date
-from pathlib import Path
+from decimal import Decimal
 
 import duckdb
 import msgspec
@@ -17,55 +15,17 @@ from msgspec.structs import replace
 from headwater.engines.duckdb.engine import DuckDB
 from headwater.records import Publication
 from tests.runner.every_kind import load_events
+from tests.warehouse.write_released import FOLDER
 from tests.workbench import built_tables, statuses
 
-EVERY_KIND = Path(__file__).with_name("every-kind")
+each_release = pytest.mark.parametrize("release", sorted({path.name.partition("-")[0] for path in FOLDER.iterdir()}))
 
 
-@pytest.mark.parametrize("fixture", sorted(Path(__file__).with_name("fixtures").iterdir()), ids=lambda path: path.name)
-def test_released_warehouse_goes_on_with_nothing_rebuilt(project, fixture):
-    shutil.copytree(fixture, project.root, dirs_exist_ok=True)
-    project.sql(f"import database '{project.root / 'warehouse'}'")
-    for environment in ("prod", "dev"):
-        assert set(statuses(project.run("--env", environment, "--now", "2024-01-03")).values()) == {"unchanged"}
-    assert [row["change"] for row in project.json("changes", "versions")] == ["stale", "updated", "unchanged"]
-    assert len(project.json("history")["runs"]) == 3
-    assert built_tables(project.run("--now", "2024-01-04")) == {"m.daily"}
-    assert project.rows("m.daily") == [(date(2024, 1, day), 1) for day in (1, 2, 3)]
-    project.json("rollback")
-    assert (project.rows("m.plans"), project.rows("m.log")) == ([("paid", 1), ("trial", 1)], [(2,), (2,)])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("release", sorted({path.name.partition("-")[0] for path in EVERY_KIND.iterdir()}))
-def test_released_project_with_every_kind_of_model_goes_on(anywhere, release, monkeypatch):
-    project = unpacked(anywhere, release, monkeypatch)
-    assert project.json("plan", "--now", "2024-01-04")["changes"] == []
-    again = project.run("--now", "2024-01-04", "--run-id", "tick 3")["models"]
-    # To Postgres, a source that is restored from a dump is another table.
-    assert {each["reason"] for each in again if each["status"] != "unchanged"} <= {"re-pointed at raw.events"}
-    assert project.columns("m__dev.seen") == ["id"]
-
-    load_events(project, 4)
-    project.run("--now", "2024-01-05", "--run-id", "tick 2")
-    assert project.rows("m.appended", "count(*)") == project.rows("m.brought") == [(2 + 3,)]
-    project.run("--now", "2024-01-05")
-    assert project.rows("m.appended", "count(*)") == project.rows("m.brought") == [(2 + 3 + 4,)]
-    assert project.rows("m.ledger", "n") == [(11,), (21,), (62,), (82,)]
-    if project.engine == "postgres":
-        with project.connect() as reader:
-            reader.execute("set role pg_monitor")
-            assert reader.execute("select * from m.guarded").fetchall() == [(1, None)]
-
-    project.json("rollback")
-    assert project.rows("m.stored", "n") == [(11,), (21,)]
-    project.json("env", "drop", "dev")
-    assert project.objects("m__dev") == []
-
-
-def unpacked(project, release, monkeypatch):
-    with tarfile.open(EVERY_KIND / f"{release}-{project.engine}.tar.xz") as archive:
-        project.write({each.name: archive.extractfile(each).read() for each in archive if each.isfile()})
+def unpack(project, name, monkeypatch):
+    with tarfile.open(FOLDER / f"{name}-{project.engine}.tar.xz") as archive:
+        for member in archive:
+            project.write({member.name: archive.extractfile(member).read()})
+            os.utime(project.root / member.name, (member.mtime, member.mtime))
     for dump in project.root.glob("*.dump"):
         with duckdb.connect(dump.with_suffix(".duckdb")) as connection:
             connection.execute(f"import database '{dump}'")
@@ -75,16 +35,73 @@ def unpacked(project, release, monkeypatch):
     return project
 
 
-def test_released_journal_with_a_publication_that_was_cut_short_is_finished(project, monkeypatch):
-    """It was written by DuckDB as an engine without transactions, over two connections."""
-    monkeypatch.setattr(DuckDB, "traits", replace(DuckDB.traits, has_transactions=False, has_temporary_tables=False))
-    shutil.copytree(Path(__file__).with_name("unfinished-1"), project.root, dirs_exist_ok=True)
-    for name in ("warehouse", "far"):
-        with duckdb.connect(project.root / f"{name}.duckdb") as connection:
-            connection.execute(f"import database '{project.root / name}'")
-    assert set(statuses(project.run("--var", "n=2")).values()) <= {"unchanged", "reused"}
+@each_release
+def test_an_upgrade_rebuilds_only_what_the_changelog_names_and_repeats_no_append(anywhere, release, monkeypatch):
+    project = unpack(anywhere, f"{release}-every_kind", monkeypatch)
+    appends = ["m.appended", "m.kept_in_sight", "m.ledger", *["m.file_log"] * (project.engine == "duckdb")]
+    before = {name: project.rows(name) for name in (*appends, "m.versions", "m.days", "m.branching", "m.rated")}
+    assert len(project.json("history")["runs"]) == 2
+
+    # With a new run id, only the upgrade itself can keep an append from being repeated.
+    first = project.run("--now", "2024-01-04")
+    # The tables that read a source's text files are built again. To Postgres, a restored source is another table.
+    assert built_tables(first) == ({"m.filed"} if project.engine == "duckdb" else set())
+    assert {name: project.rows(name) for name in before} == before
+    assert project.rows("m.brought") == [(2 + 3,)]
+    assert len((project.root / "out/prod.csv").read_text().splitlines()) == 1 + 3
+    assert project.columns("m__dev.seen") == ["id"]
+    assert project.json("plan", "--now", "2024-01-04")["changes"] == []
+    assert built_tables(project.run("--now", "2024-01-04")) == set()
+
+
+@pytest.mark.slow
+@each_release
+def test_a_released_project_with_every_kind_of_model_goes_on(anywhere, release, monkeypatch):
+    project = unpack(anywhere, f"{release}-every_kind", monkeypatch)
+    load_events(project, 4)
+    project.run("--now", "2024-01-05", "--run-id", "tick 2")
+    assert project.rows("m.appended", "count(*)") == project.rows("m.brought") == [(2 + 3,)]
+    project.run("--now", "2024-01-05")
+    assert project.rows("m.appended", "count(*)") == project.rows("m.brought") == [(2 + 3 + 4,)]
+    assert project.rows("m.ledger", "n") == [(11,), (21,), (62,), (82,)]
+    assert project.rows("m.versions", "id, n") == [(1, 11), (1, 22), (2, 21), (2, 42), (3, 62), (4, 82)]
+    assert len((project.root / "out/prod.csv").read_text().splitlines()) == 1 + 4
+    if project.engine == "postgres":
+        with project.connect() as reader:
+            reader.execute("set role pg_monitor")
+            assert reader.execute("select * from m.guarded").fetchall() == [(1, None)]
+    else:
+        project.write({"data/first.csv": "n,price\n2,2.50\n"}).run("--now", "2024-01-05")
+        assert project.rows("m.file_log") == [(1, Decimal("1.5")), (2, Decimal("2.5"))]
+    project.json("env", "drop", "dev")
+    assert project.objects("m__dev") == []
+
+
+@pytest.mark.slow
+@each_release
+def test_a_release_that_was_made_before_the_upgrade_can_be_rolled_back(anywhere, release, monkeypatch):
+    project = unpack(anywhere, f"{release}-every_kind", monkeypatch)
+    project.json("rollback")
+    assert project.rows("m.stored", "n") == [(11,), (21,)]
+
+
+def assert_is_finished_once(project):
+    project.run("--var", "n=2")
     assert project.rows("m.t") == project.rows("m.own") == [(2,)]
-    assert project.json("query", "select n from m.log order by n", "--var", "n=2") == [{"n": 1}, {"n": 2}]
+    assert project.rows("m.log") == [(1,), (2,)]
+    assert project.json("query", "select n from m.far_log order by n", "--var", "n=2") == [{"n": 1}, {"n": 2}]
+    assert set(statuses(project.run("--var", "n=2")).values()) == {"unchanged"}
+
+
+@each_release
+def test_a_run_that_was_killed_between_an_append_and_its_record_is_finished(anywhere, release, monkeypatch):
+    assert_is_finished_once(unpack(anywhere, f"{release}-killed", monkeypatch))
+
+
+@each_release
+def test_a_journal_with_a_publication_that_was_cut_short_is_finished(project, release, monkeypatch):
+    monkeypatch.setattr(DuckDB, "traits", replace(DuckDB.traits, has_transactions=False, has_temporary_tables=False))
+    assert_is_finished_once(unpack(project, f"{release}-journal", monkeypatch))
 
 
 def test_released_guards_are_read_whole():

@@ -13,15 +13,16 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from headwater.analysis.coverage import coverage
-from headwater.api.commands import env as environments
 from headwater.api.commands.adopt import tables_to_adopt
 from headwater.api.commands.run import RunOptions, Selection, build, new_request, selected_nodes
-from headwater.api.results import CompileResult, EnvironmentInfo, ModelInfo, RollbackResult, RunResult, model_info
+from headwater.api.results import CompileResult, ModelInfo, RollbackResult, RunResult, model_info
 from headwater.engines.protocol import Rows
 from headwater.errors import Problem, error, refuse_errors
 from headwater.project.secrets import redacted
 from headwater.project.settings.config_file import find_root
 from headwater.project.settings.model import Export
+from headwater.queries import environments
+from headwater.queries.environments import EnvironmentInfo
 from headwater.records import Run
 from headwater.runner.publish.environments import drop_environment, roll_back
 from headwater.workspace.locations import model_named, warehouse_of
@@ -36,12 +37,12 @@ if TYPE_CHECKING:
     from headwater.analysis.lint import Lint
     from headwater.analysis.tags import Tags
     from headwater.api.commands.check import CheckReport
-    from headwater.api.commands.diff import Diff
-    from headwater.api.commands.doctor import Diagnosis
-    from headwater.api.commands.freshness import FreshnessReport
     from headwater.api.commands.orchestrate import Orchestration
-    from headwater.api.commands.test import TestReport
     from headwater.graph.graph import Graph
+    from headwater.queries.diff_result import Diff
+    from headwater.queries.doctor import Diagnosis
+    from headwater.queries.freshness import FreshnessReport
+    from headwater.unit_tests.suite import TestReport
     from headwater.workspace.dbt_manifest import ManifestProject
 
 Moment = datetime | date | str
@@ -243,7 +244,7 @@ class Project:
 
     def openlineage(self, name: str | None = None) -> list[dict[str, Any]]:
         """The same as OpenLineage job events, one for each model. Nothing is run, and nothing is sent."""
-        from headwater.api.commands.openlineage import job_events
+        from headwater.openlineage.jobs import job_events
 
         with self._compiled() as workspace:
             return job_events(workspace, name, self.options.current_time())
@@ -283,7 +284,7 @@ class Project:
 
     def query(self, sql: str) -> Rows:
         """Run a query, read-only, with model names resolved in the environment."""
-        from headwater.api.commands.query import query
+        from headwater.queries.user_query import query
 
         with self._compiled(wait=None) as workspace:
             return query(workspace, sql)
@@ -307,14 +308,14 @@ class Project:
 
     def changes(self, model: str) -> Rows:
         """An `scd2` table's rows, with what its last write did to each in the column `change`."""
-        from headwater.api.commands.query import changes
+        from headwater.queries.user_query import changes
 
         with self._compiled(wait=None) as workspace:
             return changes(workspace, model)
 
     def diff(self, model: str, *, against: str = "prod", key: Sequence[str] = ()) -> Diff:
         """How a model's columns and rows in this environment differ from those in another."""
-        from headwater.api.commands.diff import diff
+        from headwater.queries.diff import diff
 
         with self._compiled(wait=None) as workspace:
             return diff(workspace, model, against, key)
@@ -329,21 +330,24 @@ class Project:
 
     def freshness(self, *select: str, exclude: Sequence[str] = ()) -> FreshnessReport:
         """How old the data of sources and models is, against their `freshness`."""
-        from headwater.api.commands.freshness import freshness
+        from headwater.queries.freshness import freshness
 
         with self._compiled(strict=True, wait=None) as workspace:
-            return freshness(workspace, Selection(select, exclude), self.options.current_time())
+            names = selected_nodes(workspace, Selection(select, exclude))
+            return freshness(workspace, names, self.options.current_time(), is_whole_project=not select)
 
     def test(self, *select: str) -> TestReport:
         """Run the unit tests, by their own names or those of their models. They need no warehouse."""
-        from headwater.api.commands.test import run_tests
+        from headwater.unit_tests.suite import run_tests
 
         with self._compiled() as workspace:
-            return run_tests(workspace, select, self.options.now)
+            return run_tests(
+                workspace, select, lambda one: selected_nodes(workspace, Selection([one])), self.options.now
+            )
 
     def draft_test(self, model: str) -> str:
         """A unit test for a model, as YAML, made from real rows."""
-        from headwater.api.commands.draft_test import draft_test
+        from headwater.unit_tests.draft import draft_test
 
         with self._compiled(wait=None) as workspace:
             return draft_test(workspace, model, self.options.now)
@@ -364,7 +368,7 @@ class Project:
 
     def doctor(self) -> Diagnosis:
         """Try each connection, or only the chosen one, and say what it lacks. Nothing is changed."""
-        from headwater.api.commands.doctor import diagnose
+        from headwater.queries.doctor import diagnose
 
         return diagnose(self.options)
 

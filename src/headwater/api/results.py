@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -58,17 +57,6 @@ class CompileResult(Struct, frozen=True):
     warnings: tuple[Problem, ...]
     coverage: Coverage | None = None
     """Given for a dbt manifest, where a model that cannot be traced is no error."""
-
-
-class EnvironmentInfo(Struct, frozen=True, kw_only=True):
-    name: str
-    models: int
-    differing: int
-    """How many of its models prod does not show in the same version."""
-    used_at: datetime
-    expires_at: datetime | None
-    released_at: datetime | None
-    """When the release was made that `rollback` would undo."""
 
 
 class RollbackResult(Struct, frozen=True, kw_only=True):

@@ -21,26 +21,32 @@ from headwater.cli.commands import (
     trace,
 )
 
-_GROUPS = (
-    project,
-    doctor,
-    build,
-    release,
-    graph,
-    check,
-    review,
-    export,
-    sql,
-    trace,
-    import_project,
-    orchestrate,
-    serve,
-    editor,
-)
+_JOBS: dict[str, list[click.Command]] = {
+    "Start a project": [project.init, doctor.doctor, import_project.import_],
+    "Inspect it": [project.compile_, project.ls, project.render, project.query],
+    "Build": [build.run, build.plan, release.history, export.export, orchestrate.orchestrate],
+    "Manage environments": [release.env, review.diff, release.rollback],
+    "Manage incremental models and snapshots": [build.adopt, project.changes],
+    "Test": [check.check, check.freshness, review.test, review.lint],
+    "Follow columns": [graph.dag, graph.lineage, graph.impact, review.tags, trace.trace, serve.serve, serve.docs],
+    "Work on SQL text": [sql.transpile, sql.format_, sql.parse],
+    "Set up an editor or a shell": [editor.schema, editor.completion],
+}
+"""Every command, under its heading in `--help`."""
+
+
+class _CommandsByJob(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        room = formatter.width - width - 4
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(f"{each.name:<{width}}", each.get_short_help_str(room)) for each in commands])
 
 
 @click.group(
-    commands=[command for group in _GROUPS for command in group.COMMANDS],
+    cls=_CommandsByJob,
+    commands=[command for commands in _JOBS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="headwater")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -142,6 +142,14 @@ def problem_json(problem: Problem) -> dict[str, Any]:
     at = problem.position
     place = {"file": at.file, "line": at.line or None, "column": at.column if at.line else None} if at else {}
     return {"message": problem.message, "hint": problem.hint, "model": problem.model, "code": problem.code, **place}
+
+
+def errors_and_warnings(problems: Collection[Problem]) -> dict[str, Any]:
+    """Return the keys `errors` and `warnings` of a command's JSON."""
+    return {
+        f"{severity}s": [problem_json(problem) for problem in problems if problem.severity == severity]
+        for severity in ("error", "warning")
+    }
 
 
 def colour_allowed() -> bool | None:

@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from headwater.analysis.impact import Impact, impact
 from headwater.analysis.lineage import Lineage, lineage
-from headwater.api.commands.trace import trace
-from headwater.api.documents import TraceDocument, trace_document
 from headwater.api.results import ModelInfo, model_info
 from headwater.errors import HeadwaterError
 from headwater.server.answers import RefusalError, versioned
 from headwater.server.routes import Call, Endpoint
+from headwater.sql_files.trace import trace
+from headwater.sql_files.trace_json import TraceDocument, trace_document
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden
 

@@ -9,9 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from headwater.compiler.compile import with_imports
 from headwater.compiler.compiler_id import compiler_id, records_externals
-from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.stored_code import code_id, restored
 from headwater.digests import digest
 from headwater.files.sources.read import read_source_sql
@@ -20,7 +18,6 @@ from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
 from headwater.planner.scripts import script_offer
 from headwater.planner.upstream import fingerprints_read, traced_over
-from headwater.project.frontmatter import without_frontmatter
 from headwater.project.secrets import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
 from headwater.warehouse.warehouse import Warehouse
@@ -88,7 +85,6 @@ class _Upgrade:
         definition = restored(code, concealable(workspace.config)) if code else None
         if code is None or definition is None:
             return
-        definition = self._with_later_digests(definition)
         is_complete = records_externals(version.compiler)
         if is_complete:
             definition = replace(definition, externals=replace(code.externals, translation=""))
@@ -163,19 +159,6 @@ class _Upgrade:
         if name not in self._file_sources:
             self._file_sources[name] = SOURCE + digest(read_source_sql(self._workspace.config.root, node.source))
         return identity != self._file_sources[name]
-
-    def _with_later_digests(self, stored: ModelDefinition) -> ModelDefinition:
-        """The first releases left out the branches on time of a template, and the modules that Python imports."""
-        node, then = self._workspace.graph.nodes.get(stored.model.name), stored.model
-        if node is None or (now := node.model) is None or now.broken:
-            return stored
-        if now.language == then.language == "python":
-            is_alike = now.file_digest == with_imports(then, self._workspace.config).file_digest
-        else:
-            templates = {without_frontmatter(each.path, each.text).strip() for each in (now, then)}
-            is_alike = now.branches_on_time and not then.branches_on_time and len(templates) == 1
-        model = replace(then, branches_on_time=now.branches_on_time, file_digest=now.file_digest)
-        return replace(stored, model=model) if is_alike else stored
 
     def _parent(self, reader: Version, name: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
         """A parent that still gives the reader what it was built from, with its fingerprints as of today."""

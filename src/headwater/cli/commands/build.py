@@ -23,14 +23,14 @@ _allow_destructive = click.option(
 @selection_options
 @_recursive
 @click.option("--force", is_flag=True, help="Build the selection even if nothing changed.")
-@click.option("--full-refresh", is_flag=True, help="Build tables that are written in place again from nothing.")
+@click.option("--full-refresh", is_flag=True, help="Rebuild incremental models and snapshots from scratch.")
 @_allow_destructive
 @click.option("--dry-run", is_flag=True, help="Print the plan and change nothing.")
 @click.option("--fail-fast", is_flag=True, help="Start no model after the first failure.")
 @click.option("--run-id", metavar="ID", help="An append or a script is not repeated under the same id.")
 @click.option("--waive", metavar="CHECK", multiple=True, help="Let this check only warn, this once. It is recorded.")
-@click.option("--start", metavar="TIME", callback=timestamp, help="Do the intervals from this time, again if need be.")
-@click.option("--end", metavar="TIME", callback=timestamp, help="Do the intervals up to, not including, this time.")
+@click.option("--start", metavar="TIME", callback=timestamp, help="Process the intervals from this time, done or not.")
+@click.option("--end", metavar="TIME", callback=timestamp, help="Process the intervals that are before this time.")
 @wait_option
 @format_option()
 @project_command
@@ -51,7 +51,7 @@ def run(project: Project, selectors: tuple[str, ...], output_format: str, **opti
 @selection_options
 @_recursive
 @click.option("--yes", "-y", is_flag=True, help="Apply the plan without asking.")
-@click.option("--forward-only", is_flag=True, help="Keep tables by interval, and use their new logic from now on.")
+@click.option("--forward-only", is_flag=True, help="Keep incremental tables, and use their new logic from now on.")
 @_allow_destructive
 @wait_option
 @format_option("text", "json", "markdown")
@@ -102,6 +102,3 @@ def adopt(project: Project, selectors: tuple[str, ...], output_format: str, **op
     with progress(project):
         result = project.adopt(*selectors, **options)
     show_result(result, output_format)
-
-
-COMMANDS: list[click.Command] = [run, plan, adopt]

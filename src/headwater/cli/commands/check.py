@@ -13,10 +13,10 @@ import click
 from headwater.cli.options import (
     Callback,
     colour_allowed,
+    errors_and_warnings,
     format_option,
     print_json,
     print_problems,
-    problem_json,
     project_command,
     selection_options,
     wait_option,
@@ -25,8 +25,8 @@ from headwater.cli.output.text import aligned, counted, time_text
 
 if TYPE_CHECKING:
     from headwater.api.commands.check import CheckReport
-    from headwater.api.commands.freshness import TableFreshness
     from headwater.api.project import Project
+    from headwater.queries.freshness import TableFreshness
 
 _COLOURS = {"pass": "green", "warn": "yellow", "fail": "red", "error": "red"}
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -63,11 +63,8 @@ def check(project: Project, selectors: tuple[str, ...], junit: Path | None, outp
         _write_junit(junit, report)
     print_problems(sorted(report.problems, key=lambda problem: problem.severity == "error"))
     if output_format == "json":
-        said = {
-            f"{severity}s": [problem_json(each) for each in report.problems if each.severity == severity]
-            for severity in ("error", "warning")
-        }
-        print_json({"environment": report.environment, "ok": report.ok, "models": report.models, **said})
+        problems = errors_and_warnings(report.problems)
+        print_json({"environment": report.environment, "ok": report.ok, "models": report.models, **problems})
     else:
         results = [(table.name, each) for table in report.models for each in table.checks]
         rows = [
@@ -156,6 +153,3 @@ def _duration(seconds: float) -> str:
         count, rest = divmod(rest, size)
         parts += [f"{count}{unit}"] if count else []
     return "".join(parts[:2]) or "0s"
-
-
-COMMANDS: list[click.Command] = [check, freshness]

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from headwater.cli.options import format_option, print_json, problem_json, project_command
+from headwater.cli.options import errors_and_warnings, format_option, print_json, project_command
 
 if TYPE_CHECKING:
-    from headwater.api.commands.doctor import ConnectionReport
     from headwater.api.project import Project
+    from headwater.queries.doctor import ConnectionReport
 
 
 @click.command()
@@ -33,11 +33,5 @@ def doctor(project: Project, output_format: str) -> None:
 
 
 def _as_json(connection: ConnectionReport) -> dict[str, Any]:
-    found = {
-        f"{severity}s": [problem_json(problem) for problem in connection.problems if problem.severity == severity]
-        for severity in ("error", "warning")
-    }
-    return {"name": connection.name, "type": connection.type, "ok": connection.ok, **found}
-
-
-COMMANDS = (doctor,)
+    problems = errors_and_warnings(connection.problems)
+    return {"name": connection.name, "type": connection.type, "ok": connection.ok, **problems}

@@ -29,6 +29,3 @@ def completion(context: click.Context, shell: str) -> None:
     completer = get_completion_class(shell)
     assert completer is not None
     click.echo(completer(context.find_root().command, {}, "headwater", "_HEADWATER_COMPLETE").source())
-
-
-COMMANDS = (schema, completion)

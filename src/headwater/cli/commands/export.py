@@ -52,6 +52,3 @@ def export(
         print_json({"ok": True, "model": model, "path": file, "rows": rows})
     else:
         click.echo(f"exported {counted(rows, 'row')} to {file}")
-
-
-COMMANDS = (export,)

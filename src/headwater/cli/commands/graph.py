@@ -103,6 +103,3 @@ def _write(project: Project, text: str, output: Path | None) -> None:
     else:
         click.echo(text, nl=False)
     fail_on_errors(project)
-
-
-COMMANDS: list[click.Command] = [dag, lineage, impact]

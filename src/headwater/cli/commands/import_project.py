@@ -27,7 +27,7 @@ def import_(
     """Convert another tool's project. It is only read, and none of its code is run."""
     import shlex
 
-    from headwater.api.commands.import_project import import_project
+    from headwater.api.importing import import_project
     from headwater.cli.output.text import counted
 
     result = import_project(tool, folder, output, target=target, profiles_dir=profiles_dir)
@@ -50,6 +50,3 @@ def import_(
         click.echo(f"Next: cd {shlex.quote(str(output))} && headwater plan")
     if result.unconverted:
         raise click.exceptions.Exit(1)
-
-
-COMMANDS: list[click.Command] = [import_]

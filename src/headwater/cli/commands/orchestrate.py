@@ -55,6 +55,3 @@ def orchestrate(
         print_json({"ok": True, "path": done.path, "changed": done.changed, "warnings": warnings})
     else:
         click.echo(f"wrote {done.path}" if done.changed else f"{done.path} is up to date")
-
-
-COMMANDS: list[click.Command] = [orchestrate]

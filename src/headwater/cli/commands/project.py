@@ -112,12 +112,9 @@ def query(project: Project, sql: str, output_format: str) -> None:
 @_rows_format
 @project_command
 def changes(project: Project, model: str, output_format: str) -> None:
-    """Show an scd2 table's rows, and what its last write changed."""
+    """Show a snapshot's rows, and what its last write changed."""
     from headwater.cli.output.progress import progress
     from headwater.cli.output.rows import show_rows
 
     with progress(project):
         show_rows(project.changes(model), output_format)
-
-
-COMMANDS: list[click.Command] = [init, compile_, ls, render, query, changes]

@@ -135,6 +135,3 @@ def _show_dropped(names: list[str], output_format: str) -> None:
         print_json({"ok": True, "dropped": names})
     else:
         click.echo(f"Dropped {', '.join(names)}." if names else "No environment has expired.")
-
-
-COMMANDS: list[click.Command] = [env, rollback, history]

@@ -144,6 +144,3 @@ def diff(
         click.echo(diff_report.as_json(answer))
     else:
         click.echo("\n".join(diff_report.lines(answer)), color=colour_allowed())
-
-
-COMMANDS: list[click.Command] = [tags, lint, test, diff]

@@ -52,6 +52,3 @@ def docs(project: Project, output: Path) -> None:
     project.problems = write_site(project, output)
     click.echo(output / "index.html")
     fail_on_errors(project)
-
-
-COMMANDS: list[click.Command] = [serve, docs]

@@ -9,7 +9,7 @@ from headwater.cli.options import format_option, print_json, print_problems, pro
 
 
 def _dialect(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
-    from headwater.api.commands.sql_files import dialect_hint
+    from headwater.sql_files.rewrite import dialect_hint
 
     if name is not None and (hint := dialect_hint(name.lower())):
         raise click.BadParameter(f"there is no dialect `{name}`; {hint}")
@@ -29,7 +29,7 @@ _dialect_option = click.option(
 @reports_errors
 def transpile(paths: tuple[str, ...], source: str, target: str, output_format: str) -> None:
     """Print SQL in another dialect. A PATH is a file, a folder, or - for standard input."""
-    from headwater.api.commands.sql_files import transpile_files
+    from headwater.sql_files.rewrite import transpile_files
 
     files = transpile_files(paths, source, target)
     if output_format == "json":
@@ -51,7 +51,7 @@ def transpile(paths: tuple[str, ...], source: str, target: str, output_format: s
 @reports_errors
 def format_(paths: tuple[str, ...], check: bool, project: str | None, dialect: str | None, output_format: str) -> None:
     """Lay out SQL files in place. With no PATH, the project's models."""
-    from headwater.api.commands.sql_files import format_files
+    from headwater.sql_files.rewrite import format_files
 
     result = format_files(paths, project=project, dialect=dialect, check=check)
     failed = bool(check and result.changed) or any(problem.severity == "error" for problem in result.problems)
@@ -76,13 +76,10 @@ def format_(paths: tuple[str, ...], check: bool, project: str | None, dialect: s
 @reports_errors
 def parse(path: str, dialect: str | None, output_format: str) -> None:
     """Print the syntax tree of a SQL file. A PATH of - is standard input."""
-    from headwater.api.commands.sql_files import parse_file
+    from headwater.sql_files.rewrite import parse_file
 
     statements = parse_file(path, dialect)
     if output_format == "json":
         print_json({"statements": statements})
     else:
         click.echo("\n\n".join(map(str, statements)))
-
-
-COMMANDS: list[click.Command] = [transpile, format_, parse]

@@ -11,7 +11,7 @@ from headwater.cli.commands.editor import file_names
 from headwater.cli.options import colour_allowed, format_option, print_json, print_problems, reports_errors
 
 if TYPE_CHECKING:
-    from headwater.api.commands.trace import ColumnLineage, TracedStatement
+    from headwater.sql_files.trace import ColumnLineage, TracedStatement
 
 
 def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> str:
@@ -38,8 +38,8 @@ def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> st
 @reports_errors
 def trace(paths: tuple[str, ...], dialect: str, schema: str | None, output_format: str) -> None:
     """Show the column lineage of any SQL. A PATH is a file, a folder, or - for standard input."""
-    from headwater.api.commands.trace import trace_files
-    from headwater.api.documents import trace_document
+    from headwater.sql_files.trace import trace_files
+    from headwater.sql_files.trace_json import trace_document
 
     result = trace_files(paths, dialect, schema)
     if output_format == "json":
@@ -55,7 +55,7 @@ def trace(paths: tuple[str, ...], dialect: str, schema: str | None, output_forma
 
 def _as_text(statement: TracedStatement) -> list[str]:
     """What all the columns share is shown once, after them."""
-    from headwater.api.commands.trace import ROW_ROLES
+    from headwater.sql_files.trace import ROW_ROLES
 
     heading = click.style(f"{statement.file}:{statement.line}", bold=True)
     heading += f"  writes {statement.target}" if statement.target else ""
@@ -77,6 +77,3 @@ def _as_text(statement: TracedStatement) -> list[str]:
 def _in_all(role: str, columns: tuple[ColumnLineage, ...]) -> set[str]:
     sets = [set(bases) for bases in {getattr(column, role) for column in columns}]
     return set.intersection(*sets) if sets else set()
-
-
-COMMANDS = [trace]

@@ -12,7 +12,7 @@ from headwater.api.cells import cell_text, exact_json
 from headwater.cli.output.text import aligned, counted
 
 if TYPE_CHECKING:
-    from headwater.api.commands.diff import Diff, Values
+    from headwater.queries.diff_result import Diff, Values
 
 _LONGEST_VALUE = 60
 

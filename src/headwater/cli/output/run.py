@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from headwater.cli.options import colour_allowed, print_json, print_problems, problem_json
+from headwater.cli.options import colour_allowed, errors_and_warnings, print_json, print_problems
 from headwater.cli.output.plan import as_markdown, as_text
 from headwater.cli.output.text import aligned, counted, interval_text
 
@@ -44,9 +44,7 @@ def _end(result: RunResult, output_format: str) -> None:
     if output_format == "json":
         answer = msgspec.structs.asdict(result)
         del answer["problems"]
-        for key, severity in (("errors", "error"), ("warnings", "warning")):
-            answer[key] = [problem_json(problem) for problem in result.problems if problem.severity == severity]
-        print_json(answer)
+        print_json(answer | errors_and_warnings(result.problems))
     if not result.ok:
         raise click.exceptions.Exit(1)
 

@@ -15,7 +15,7 @@ from headwater.cli.output.junit import Case, write_junit
 from headwater.cli.output.text import aligned, counted
 
 if TYPE_CHECKING:
-    from headwater.api.commands.test import TestReport, TestResult
+    from headwater.unit_tests.suite import TestReport, TestResult
 
 _MOST_ROWS = 20
 

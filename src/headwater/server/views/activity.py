@@ -7,14 +7,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from headwater.api.commands.env import history
-from headwater.api.commands.freshness import TableFreshness, freshness
-from headwater.api.commands.run import Selection
 from headwater.engines.protocol import Column, EngineError
 from headwater.errors import HeadwaterError
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import Calendar, without
 from headwater.planner.warehouse_state import WarehouseState
+from headwater.queries.environments import history
+from headwater.queries.freshness import TableFreshness, freshness
 from headwater.records import Interval, Run
 from headwater.sql.names import Relation
 from headwater.workspace.index import ProjectIndex
@@ -51,7 +50,7 @@ def activity(index: ProjectIndex, workspace: Workspace, name: str, now: datetime
     # A broken view or a model with errors still has a past.
     with suppress(EngineError, HeadwaterError):
         columns = workspace.engines.session(location.site).columns(location) if isinstance(location, Relation) else []
-        ages = freshness(workspace.narrowed_to(node), Selection(), now).tables if location else ()
+        ages = freshness(workspace.narrowed_to(node), [name], now, is_whole_project=False).tables if location else ()
     return Activity(
         exists=location is not None,
         built_at=(store and store.written_at) or (version.built_at if version else None),
@@ -59,7 +58,7 @@ def activity(index: ProjectIndex, workspace: Workspace, name: str, now: datetime
         columns=tuple(columns),
         runs=tuple(history(workspace, node.name, _RUNS)) if node.model else (),
         intervals=_intervals(warehouse, node, index.config.timezone, now),
-        freshness=next((age for age in ages if age.name == node.name), None),
+        freshness=ages[0] if ages else None,
     )
 
 

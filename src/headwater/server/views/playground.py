@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from headwater.api.commands.trace import Trace, trace
 from headwater.errors import HeadwaterError
 from headwater.sql.quote import DIALECTS
+from headwater.sql_files.trace import Trace, trace
 
 __all__ = ["DIALECTS", "trace_pasted"]
 

@@ -1,0 +1,80 @@
+"""Describes a compiled project to OpenLineage: where each table is, and each model as a job."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from headwater.analysis.lineage import lineage
+from headwater.engines.addresses import dataset_address
+from headwater.errors import HeadwaterError
+from headwater.graph.graph import Node
+from headwater.planner.names import published_name
+from headwater.project.extras import require_extra
+from headwater.records import PROD
+from headwater.sql.names import Relation
+from headwater.workspace.redact import environment_of
+from headwater.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from headwater.openlineage.datasets import Catalogue
+
+
+def job_events(workspace: Workspace, name: str | None, now: datetime) -> list[dict[str, Any]]:
+    require_extra("openlineage", "openlineage", "--format openlineage")
+    from openlineage.client.event_v2 import JobEvent
+    from openlineage.client.serde import Serde
+
+    from headwater.openlineage.datasets import PRODUCER
+
+    graph, catalogue = workspace.graph, catalogue_of(workspace)
+    wanted = graph.nodes if name is None else {model.name for model in lineage(graph, name).models}
+    return [
+        Serde.to_dict(
+            JobEvent(
+                eventTime=now.isoformat(),
+                producer=PRODUCER,
+                job=catalogue.job_of(node),
+                inputs=catalogue.inputs(node),
+                outputs=catalogue.outputs(node, {}),
+            )
+        )
+        for node in graph.nodes.values()
+        if node.model and node.name in wanted and not node.errors
+    ]
+
+
+def catalogue_of(workspace: Workspace) -> Catalogue:
+    from headwater.openlineage.datasets import Catalogue, files_address
+
+    config = workspace.config
+
+    def address(node: Node) -> tuple[str, str]:
+        if node.source and node.source.path:
+            return files_address(config.root, node.source.path)
+        connection = config.connections.get(node.stored_at.connection, config.connection)
+        relation, database = published_relation(workspace, node), node.stored_at.database
+        with suppress(HeadwaterError):
+            database = database or workspace.engines.at(node.stored_at).database
+        parts = database, relation.schema, relation.name
+        return dataset_address(connection.type, connection.options, config.root, *parts)
+
+    return Catalogue(
+        graph=workspace.graph,
+        namespace=os.environ.get("OPENLINEAGE_NAMESPACE") or "headwater",
+        project=config.name if config.environment == PROD else f"{config.name}__{config.environment}",
+        addresses={name: address(node) for name, node in workspace.graph.nodes.items()},
+        hide=environment_of(config, workspace.graph),
+    )
+
+
+def published_relation(workspace: Workspace, node: Node) -> Relation:
+    if node.model is None:
+        schema, _, table = node.name.rpartition(".")
+        return node.stored_at.relation(schema.rpartition(".")[2], table)
+    limit = workspace.engine.traits.name_limit
+    with suppress(HeadwaterError):
+        limit = workspace.engines.at(node.stored_at).traits.name_limit
+    return published_name(node.model.schema, node.model.table, workspace.config.environment, limit, node.stored_at)

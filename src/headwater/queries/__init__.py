@@ -1,0 +1,1 @@
+"""Read-only questions of the warehouse: a user's query, a diff, freshness, environments, and connections."""

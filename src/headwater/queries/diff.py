@@ -1,0 +1,134 @@
+"""How a model differs between two environments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from headwater.errors import HeadwaterError, did_you_mean, error
+from headwater.graph.columns import UNKNOWN
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import Flow
+from headwater.planner.warehouse_state import WarehouseState
+from headwater.project.settings.config import Config
+from headwater.project.settings.config_file import load_config
+from headwater.project.settings.environments import environment_name
+from headwater.queries.diff_result import ChangedRow, ColumnsDiff, Diff, Retyped, RowsDiff, Samples, Values
+from headwater.runner.privacy.errors import HIDDEN
+from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
+from headwater.workspace.locations import built, model_named, shown_at, warehouse_of
+from headwater.workspace.workspace import Workspace
+
+_ONE_WAREHOUSE = "a diff is computed in one warehouse, so both environments must be on one connection"
+
+
+def diff(workspace: Workspace, model: str, against: str, key: Sequence[str]) -> Diff:
+    node, environment, against = model_named(workspace, model), workspace.config.environment, environment_name(against)
+    _require_comparable(workspace.config, against)
+    warehouse = warehouse_of(workspace)
+    new_side, old_side = (_side(warehouse, name, node) for name in (environment, against))
+    old_table, new_table = shown_at(old_side, node.name), shown_at(new_side, node.name)
+    if not warehouse.inventory.are_joined(old_table.site, new_table.site):
+        raise error(f"{node.name} is {old_table} in {against}, and {new_table} in {environment}", hint=_ONE_WAREHOUSE)
+    session = workspace.engines.session(new_table.site)
+    old, new = session.columns(old_table), session.columns(new_table)
+    by_name = {column.name.lower(): column for column in old} | {column.name: column for column in old}
+    shared = [Shared(was, each) for each in new if (was := by_name.get(each.name) or by_name.get(each.name.lower()))]
+    names = [each.new.name for each in shared]
+    places = _key_places(node, key or _own_key(node), names, [column.name for column in (*old, *new)])
+    tally = RowComparison(session, (session.qualify(old_table), session.qualify(new_table)), shared, places).tally()
+    kept = {each.old.name for each in shared}
+    columns = ColumnsDiff(
+        added=tuple(column for column in new if column.name not in names),
+        removed=tuple(column for column in old if column.name not in kept),
+        retyped=tuple(
+            Retyped(each.new.name, each.old.type, each.new.type) for each in shared if each.old.type != each.new.type
+        ),
+    )
+    by_column = {names[place]: count for place, count in tally.by_column.items()}
+    rows = RowsDiff(
+        tally.old_rows, tally.new_rows, tally.added, tally.removed, tally.changed, by_column, tally.repeated_keys
+    )
+    samples = _samples(tally, names, places, _personal(workspace.graph, node, [old_side, new_side]))
+    return Diff(node.name, environment, against, tuple(names[place] for place in places), columns, rows, samples)
+
+
+def _require_comparable(config: Config, against: str) -> None:
+    if against == config.environment:
+        hint = "name the other one with --env, such as `--env dev`, or with --against"
+        raise error(f"both sides of the diff are the environment {against}", hint=hint)
+    try:
+        own, other = (
+            load_config(config.root, environment=name, variables=dict.fromkeys(config.variables)).connection
+            for name in (config.environment, against)
+        )
+    except HeadwaterError as failure:
+        raise error(f"cannot tell where {against} is: {failure.problems[0].message}", hint=_ONE_WAREHOUSE) from None
+    is_overridden = own.name != config.connection.name
+    if not is_overridden and (own.type, own.options) != (other.type, other.options):
+        message = f"{config.environment} is on the connection `{own.name}`, and {against} on `{other.name}`"
+        raise error(message, hint=_ONE_WAREHOUSE)
+
+
+def _side(warehouse: WarehouseState, environment: str, node: Node) -> WarehouseState:
+    known = warehouse.records.environments
+    if environment not in known:
+        hint = did_you_mean(environment, known) or f"build it with `headwater run --env {environment}`"
+        raise error(f"there is no environment `{environment}`", hint=hint)
+    if node.materialized == "script":
+        raise error(f"{node.name} is a script, which has no rows", hint="name a table or a view")
+    return WarehouseState(warehouse.records, warehouse.inventory, environment)
+
+
+def _own_key(node: Node) -> tuple[str, ...]:
+    assert node.model is not None
+    settings, write = node.model.settings, node.model.settings.write
+    return (*write.key, write.valid_from) if write.strategy == "scd2" else settings.primary_key or write.key
+
+
+def _key_places(node: Node, key: Sequence[str], shared: list[str], either: list[str]) -> list[int]:
+    """`a,b` is two columns, unless one has that name."""
+    places = {name.lower(): at for at, name in enumerate(shared)} | {name: at for at, name in enumerate(shared)}
+    found = []
+    for name in (part.strip() for each in key for part in ([each] if each in either else each.split(","))):
+        if (place := places.get(name, places.get(name.lower()))) is not None:
+            found.append(place)
+        elif name.lower() in map(str.lower, either):
+            hint = "give --key columns that both have"
+            raise error(f"the key `{name}` of {node.name} is in only one of the environments", hint=hint)
+        else:
+            hint = did_you_mean(name, shared) or f"its columns are {', '.join(shared)}"
+            raise error(f"{node.name} has no column `{name}`", hint=hint)
+    return list(dict.fromkeys(found))
+
+
+def _personal(graph: Graph, node: Node, sides: list[WarehouseState]) -> Callable[[str], bool]:
+    """One side was built from other code, where a mask may be missing or a column may still have been a copy."""
+    flow = Flow(graph, "pii", through_masks=True)
+    read_before = (parent for side in sides for parent in built(side, node.name).parents if parent in graph.nodes)
+    upstream = graph.ancestors([node.name, *read_before])
+    namesakes = {name.lower() for table in upstream for name in flow.carried.get(table, ())}
+
+    def is_personal(name: str) -> bool:
+        is_gone = not (node.column(name) or node.column(UNKNOWN))
+        return bool((is_gone and namesakes) or name.lower() in namesakes or flow.carrying((node.name, name)))
+
+    return is_personal
+
+
+def _samples(tally: Tally, names: list[str], key: list[int], is_personal: Callable[[str], bool]) -> Samples:
+    hidden = {place for place, name in enumerate(names) if is_personal(name)}
+
+    def shown(values: dict[int, Any]) -> Values:
+        return {names[at]: HIDDEN if at in hidden and value is not None else value for at, value in values.items()}
+
+    return Samples(
+        added=tuple(shown(dict(enumerate(row))) for row in tally.added_samples),
+        removed=tuple(shown(dict(enumerate(row))) for row in tally.removed_samples),
+        changed=tuple(
+            ChangedRow(
+                shown({at: row.new[at] for at in key}), shown(row.old), shown({at: row.new[at] for at in row.old})
+            )
+            for row in tally.changed_samples
+        ),
+    )

@@ -1,0 +1,64 @@
+"""Environments and their past runs."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.records import PROD, Run
+from headwater.workspace.locations import warehouse_of
+from headwater.workspace.workspace import Workspace
+
+
+class EnvironmentInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    models: int
+    differing: int
+    """How many of its models prod does not show in the same version."""
+    used_at: datetime
+    expires_at: datetime | None
+    released_at: datetime | None
+    """When the release was made that `rollback` would undo."""
+
+
+def environments(workspace: Workspace) -> list[EnvironmentInfo]:
+    records, ttl = warehouse_of(workspace).records, timedelta(seconds=workspace.config.environment_ttl)
+    prod = {model: each.version for model, each in records.publications.get(PROD, {}).items()}
+    return [
+        EnvironmentInfo(
+            name=name,
+            models=len(shown := records.publications.get(name, {})),
+            differing=sum(prod.get(model) != each.version for model, each in shown.items()),
+            used_at=environment.used_at,
+            expires_at=None if name == PROD else environment.used_at + ttl,
+            released_at=environment.release.at if environment.release else None,
+        )
+        for name, environment in sorted(records.environments.items(), key=lambda pair: (pair[0] != PROD, pair[0]))
+    ]
+
+
+def expired(workspace: Workspace, now: datetime) -> list[str]:
+    return [each.name for each in environments(workspace) if each.expires_at and each.expires_at <= now]
+
+
+def history(workspace: Workspace, model: str | None, limit: int) -> list[Run]:
+    """Newest first, in the project's environment. For a model, the runs that did something with it."""
+    place = workspace.warehouse()
+    # Until its next run, a project that has just been given a `state` has it where it was.
+    if not (workspace.config.state and warehouse_of(workspace).records.environments) and not place.has_state():
+        return []
+    runs: list[Run] = []
+    keys = sorted(place.state.runs.all_keys(), reverse=True)
+    for start in range(0, len(keys), limit):
+        found = place.state.runs.read(keys[start : start + limit], mentioning=model)
+        runs += [
+            run for _, run in sorted(found.items(), reverse=True) if run.environment == workspace.config.environment
+        ]
+        if model:
+            narrowed = (replace(run, models=tuple(each for each in run.models if each.name == model)) for run in runs)
+            runs = [run for run in narrowed if run.models]
+        if len(runs) >= limit:
+            break
+    return runs[:limit]

@@ -1,0 +1,40 @@
+"""The files that paths on a command line stand for."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from headwater.errors import Position, error
+from headwater.project.text_files import find_files, marked_encoding, read_bytes, with_line_feeds
+
+STANDARD_INPUT = "-"
+
+
+def sql_files_at(paths: Sequence[str]) -> list[str]:
+    """A folder stands for the `.sql` files under it. Each file comes once, by whatever path it is reached."""
+    names = []
+    for path in paths:
+        if path == STANDARD_INPUT or not Path(path).is_dir():
+            names.append(path)
+        elif found := find_files(Path(path), ".", (".sql",)):
+            names += [str(Path(path, file)) for file in found]
+        else:
+            raise error("there is no .sql file in this folder", Position(path))
+    first_names: dict[str, str] = {}
+    for name in names:
+        first_names.setdefault(os.path.realpath(name), name)
+    return list(first_names.values())
+
+
+def read_input(name: str, limit: int | None) -> str:
+    data = sys.stdin.buffer.read() if name == STANDARD_INPUT else read_bytes(Path(), name or ".", limit)
+    try:
+        text = data.decode(marked_encoding(data) or "utf-8")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise error("this file is not text, or not in UTF-8", Position(name), "save it as UTF-8")
+    return with_line_feeds(text)

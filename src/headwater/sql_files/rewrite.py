@@ -1,0 +1,205 @@
+"""Transpiles, formats and parses files of SQL. None of it needs a warehouse, and it works outside a project too."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
+from headwater.project.frontmatter import read_frontmatter, without_frontmatter
+from headwater.project.model_files import folder_defaults
+from headwater.project.settings.config import Config
+from headwater.project.settings.config_file import CONFIG_FILE, find_root, load_config
+from headwater.project.settings.defaults import flatten
+from headwater.project.text_files import MAX_FILE_BYTES, find_files, read_bytes, with_line_feeds
+from headwater.sql.format.formatter import LayoutError, format_sql
+from headwater.sql.lexer import lex
+from headwater.sql.quote import DIALECTS
+from headwater.sql.syntax_tree import SyntaxNode, syntax_trees
+from headwater.sql.text import SqlError
+from headwater.sql.transpile.transpiler import transpile
+from headwater.sql_files.paths import STANDARD_INPUT, sql_files_at
+
+_FRONTMATTER = re.compile(r"\s*/\*---(?!-).*?---\*/", re.S)
+_DIALECT_SETTING = re.compile(r"^((?:/\*--- *)?dialect: *)[\"']?\w+[\"']?", re.M)
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
+
+
+class SqlFile(Struct, frozen=True):
+    file: str
+    sql: str
+
+
+class Formatting(Struct, frozen=True):
+    changed: list[str] = []
+    unchanged: list[str] = []
+    problems: list[Problem] = []
+    """A file with a problem is left as it is."""
+    output: list[str] = []
+    """The text that came from standard input."""
+
+
+class _Source(Struct, frozen=True):
+    name: str
+    text: str
+    mark: bytes
+    """Its byte order mark."""
+    settings: dict[str, Any]
+    project_dialect: str | None
+
+    @property
+    def head(self) -> str:
+        """The frontmatter."""
+        found = _FRONTMATTER.match(self.text)
+        return found[0] if found else ""
+
+
+def dialect_hint(name: str) -> str | None:
+    """What to write instead, if there is no such dialect."""
+    return None if name in DIALECTS else did_you_mean(name, DIALECTS) or f"write one of {', '.join(DIALECTS)}"
+
+
+def transpile_files(paths: Sequence[str], source: str, target: str) -> list[SqlFile]:
+    """Each file, or each one in a folder, in the target dialect. Frontmatter is kept, and names the new dialect."""
+    files, problems = [], list[Problem]()
+    for name in sql_files_at(paths):
+        try:
+            file = _read(name, None)
+            with _located(file):
+                sql = transpile(_plain_sql(file, source), source, target)
+        except HeadwaterError as failure:
+            problems += failure.problems
+        else:
+            head = _DIALECT_SETTING.sub(rf"\g<1>{target}", with_line_feeds(file.head))
+            files.append(SqlFile(name, f"{head}\n{sql}" if head else sql))
+    if problems:
+        raise HeadwaterError(*problems)
+    return files
+
+
+def parse_file(path: str, dialect: str | None = None) -> list[SyntaxNode]:
+    """The syntax tree of each statement."""
+    file = _read(path, _project_around(Path(path).resolve().parent))
+    dialect = _dialect(file, dialect)
+    with _located(file):
+        return syntax_trees(_plain_sql(file, dialect), dialect)
+
+
+def format_files(
+    paths: Sequence[str] = (), *, project: str | None = None, dialect: str | None = None, check: bool = False
+) -> Formatting:
+    """Format files in place; with no paths, the project's models. `check` only tells which would change."""
+    config = load_config(find_root(Path(project) if project else None), offline=True) if project or not paths else None
+    if config and not paths:
+        paths = [_shown(config.root / path) for path in find_files(config.root, "models", (".sql",))]
+    result, project_around = Formatting(), cache(_project_around)
+    for name in sql_files_at(paths):
+        try:
+            file = _read(name, config or project_around(Path(name).resolve().parent))
+            text = _formatted(file, _dialect(file, dialect))
+        except HeadwaterError as failure:
+            result.problems.extend(failure.problems)
+            continue
+        (result.unchanged if text == file.text else result.changed).append(name)
+        if name == STANDARD_INPUT and not check:
+            result.output.append(text)
+        elif text != file.text and not check:
+            _replace(Path(name), file.mark + text.encode(_MARKS[file.mark]))
+    return result
+
+
+def _formatted(file: _Source, dialect: str) -> str:
+    head, settings = file.head, file.settings
+    must_parse = settings.get("parse") is not False and settings.get("materialized") != "script"
+    with _located(file, len(head)):
+        body = file.text[len(head) :]
+        sql = format_sql(body, dialect, template=settings.get("template") is not False, must_parse=must_parse)
+    line_end = "\r\n" if "\r\n" in file.text else "\n"
+    gap = line_end * (2 if re.match(r"[ \t]*\r?\n[ \t]*\r?\n", body) and sql else 1)
+    return head + gap + sql if head else sql
+
+
+def _plain_sql(file: _Source, dialect: str) -> str:
+    """The text with its frontmatter blanked. A tag is refused, as some dialects would read it as nested structs."""
+    sql = without_frontmatter(file.name, file.text)
+    for token in lex(sql, dialect) if file.settings.get("template") is not False and "{" in sql else ():
+        if token.word == "{" and sql.startswith(("{{", "{%", "{#"), token.start):
+            hint = "`headwater render MODEL` prints the SQL that it makes"
+            raise SqlError("this is a template, not yet SQL", (token.start, token.start + 2), hint)
+    return sql
+
+
+@contextmanager
+def _located(file: _Source, offset: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except SqlError as failure:
+        start, end = failure.span
+        place = Position.at(file.name, file.text, start + offset, end + offset) if end else Position(file.name)
+        if isinstance(failure, LayoutError):
+            raise HeadwaterError(Problem(f"left as it is: {failure.message}", place, failure.hint, "warning")) from None
+        raise error(failure.message, place, failure.hint) from None
+
+
+def _dialect(file: _Source, given: str | None) -> str:
+    """The file's own, else the command line's, else the project's."""
+    dialect = str(file.settings.get("dialect") or given or file.project_dialect or "ansi").lower()
+    if hint := dialect_hint(dialect):
+        raise error(f"there is no dialect `{dialect}`", Position(file.name), hint)
+    return dialect
+
+
+def _project_around(folder: Path) -> Config | None:
+    root = next((each for each in (folder, *folder.parents) if (each / CONFIG_FILE).is_file()), None)
+    return load_config(root, offline=True) if root else None
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _read(name: str, config: Config | None) -> _Source:
+    data = sys.stdin.buffer.read() if name == STANDARD_INPUT else read_bytes(Path(), name, MAX_FILE_BYTES)
+    mark = next(mark for mark in _MARKS if data.startswith(mark))
+    try:
+        text = data[len(mark) :].decode(_MARKS[mark])
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise error("this file is not UTF-8 text", Position(name), "save it as UTF-8")
+    own = read_frontmatter(name, with_line_feeds(text)).value
+    settings = _folder_settings(config, Path(name).resolve()) if config else {}
+    project_dialect = config and (settings.pop("dialect", None) or config.dialect or config.connection.type)
+    settings |= {key: node.value for key, node in own.items()} if isinstance(own, dict) else {}
+    return _Source(name, text, mark, settings, project_dialect if project_dialect in DIALECTS else None)
+
+
+def _folder_settings(config: Config, path: Path) -> dict[str, Any]:
+    if not path.is_relative_to(config.root / "models"):
+        return {}
+    defaults = folder_defaults(config, path.relative_to(config.root).as_posix())
+    return {key: given.value for key, given in flatten(defaults).items()}
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """All at once, with the file's permissions, and through a link rather than over it."""
+    path = path.resolve()
+    descriptor, aside = tempfile.mkstemp(dir=path.parent, prefix=".format-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+        shutil.copymode(path, aside)
+        Path(aside).replace(path)
+    finally:
+        Path(aside).unlink(missing_ok=True)

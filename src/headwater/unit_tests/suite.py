@@ -1,0 +1,131 @@
+"""Runs a project's unit tests."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from headwater.engines.registry import in_memory_session
+from headwater.errors import HeadwaterError, Problem, did_you_mean, error
+from headwater.graph.graph import Graph, Node
+from headwater.graph.selectors import find
+from headwater.project.secrets import redacted
+from headwater.project.settings.fields import Faults
+from headwater.project.unit_tests import UnitTest, read_unit_tests
+from headwater.unit_tests.benches import Benches, benches
+from headwater.unit_tests.compare import expected_texts, unmatched
+from headwater.unit_tests.given import require_columns
+from headwater.unit_tests.run import Bench, Trial
+from headwater.workspace.workspace import Workspace
+
+ModelsOf = Callable[[str], list[str]]
+"""Gives the names of the models that a selector matches."""
+
+
+class TestResult(Struct, frozen=True, kw_only=True):
+    name: str
+    model: str
+    file: str
+    line: int
+    status: Literal["pass", "fail", "error"]
+    seconds: float = 0.0
+    columns: tuple[str, ...] = ()
+    """Those that were compared."""
+    missing: tuple[tuple[str | None, ...], ...] = ()
+    """The expected rows that the model did not give, with their values as text."""
+    unexpected: tuple[tuple[str | None, ...], ...] = ()
+    problems: tuple[Problem, ...] = ()
+    """Why it could not run."""
+
+
+class TestReport(Struct, frozen=True):
+    tests: tuple[TestResult, ...]
+    problems: tuple[Problem, ...] = ()
+    """What could not be read as a test at all."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems and all(test.status == "pass" for test in self.tests)
+
+
+def run_tests(workspace: Workspace, select: Sequence[str], models_of: ModelsOf, now: datetime | None) -> TestReport:
+    faults = Faults()
+    tests = read_unit_tests(workspace.config.root, faults)
+    try:
+        chosen = _chosen(workspace, tests, select, models_of) if select else tests
+    except HeadwaterError as failure:
+        raise HeadwaterError(*faults.problems, *failure.problems) from None
+    with benches(workspace) as made:
+        results = tuple(_result(made, test, now or datetime.now(UTC)) for test in chosen)
+    return TestReport(results, tuple(faults.problems))
+
+
+def _chosen(workspace: Workspace, tests: list[UnitTest], select: Sequence[str], models_of: ModelsOf) -> list[UnitTest]:
+    names = {test.name for test in tests}
+    places = {place for test in tests for place in (test.name, test.written.file)}
+    models: set[str] = set()
+    for selector in (each for each in select if each not in places):
+        try:
+            models.update(models_of(selector))
+        except HeadwaterError:
+            if hint := did_you_mean(selector, names):
+                raise error(f"there is no unit test or model `{selector}`", hint=hint) from None
+            raise
+
+    def is_chosen(test: UnitTest) -> bool:
+        try:
+            return test.name in select or test.written.file in select or _node(workspace.graph, test).name in models
+        except HeadwaterError:
+            return False
+
+    if chosen := list(filter(is_chosen, tests)):
+        return chosen
+    raise error(f"no unit test is about {' or '.join(select)}", hint="draft one with `headwater test --generate MODEL`")
+
+
+def _node(graph: Graph, test: UnitTest) -> Node:
+    try:
+        node, column = find(graph, test.model.written.strip())
+    except HeadwaterError as failure:
+        raise HeadwaterError(*(replace(each, position=test.model.position) for each in failure.problems)) from None
+    if column:
+        raise test.model.must_be("a model", f"did you mean `{node.name}`?")
+    return node
+
+
+def _result(made: Benches, test: UnitTest, now: datetime) -> TestResult:
+    started, config, position = time.perf_counter(), made.config, test.written.key_position
+    result = TestResult(
+        name=test.name, model=test.model.written, file=position.file, line=position.line, status="error"
+    )
+    try:
+        bench = made.for_test(test)
+        node = _node(bench.graph, test)
+        result = replace(result, model=node.name)
+        result = _compared(bench, node, test, now, result)
+    except HeadwaterError as failure:
+        result = replace(result, problems=tuple(redacted(problem, config) for problem in failure.problems))
+    return replace(result, seconds=round(time.perf_counter() - started, 3))
+
+
+def _compared(bench: Bench, node: Node, test: UnitTest, now: datetime, result: TestResult) -> TestResult:
+    with in_memory_session(bench.config.root, bench.config.timezone) as session:
+        actual = Trial(session, bench, node, test, now).result()
+        require_columns(node.name, test.expect, [column.name for column in actual.columns])
+        named = {name for row in test.expect for name in row}
+        places = [at for at, column in enumerate(actual.columns) if column.name.lower() in named or not test.expect]
+        columns = [actual.columns[at] for at in places]
+        expected = expected_texts(session, test.expect, columns)
+    missing, unexpected = unmatched(expected, [tuple(row[at] for at in places) for row in actual.rows], columns)
+    return replace(
+        result,
+        status="fail" if missing or unexpected else "pass",
+        columns=tuple(column.name for column in columns),
+        missing=tuple(missing),
+        unexpected=tuple(unexpected),
+    )

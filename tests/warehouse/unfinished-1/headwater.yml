@@ -1,4 +1,0 @@
-name: unfinished
-connections:
-  local: {type: duckdb, path: warehouse.duckdb}
-  far: {type: duckdb, path: far.duckdb}

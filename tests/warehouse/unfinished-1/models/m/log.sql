@@ -1,5 +1,0 @@
-/*---
-write: append
-sink: far
----*/
-select n from t

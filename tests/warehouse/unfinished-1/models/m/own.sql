@@ -1,5 +1,0 @@
-/*---
-materialized: table
-versioned: false
----*/
-select n from t

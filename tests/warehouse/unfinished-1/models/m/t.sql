@@ -1,5 +1,0 @@
-/*---
-materialized: table
-description: A number.
----*/
-select {{ n }} as n
