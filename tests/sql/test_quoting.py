@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlglot.dialects.dialect import Dialects
 
+from headwater.sql.dialects import DIALECTS
 from headwater.sql.parser import dialect_named
-from headwater.sql.quote import DIALECTS, quote_identifier, quote_literal
+from headwater.sql.quote import quote_identifier, quote_literal
 
 AWKWARD = ["it's", 'a "b"', "back\\", "\\'; drop", "a`b", "[a]", "two\nlines", "80% $$ é😀", "''"]
 

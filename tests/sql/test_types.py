@@ -1,6 +1,6 @@
 from itertools import product
 
-from headwater.sql.types import holds, widened
+from headwater.sql.types import holds, sql_type, widened
 
 RANGES = {
     **{
@@ -18,3 +18,10 @@ def test_an_integer_type_holds_another_just_when_its_range_does():
 
 def test_bigquerys_numeric_gives_way_to_a_bignumeric():
     assert widened("NUMERIC", "BIGNUMERIC") == widened("BIGNUMERIC", "NUMERIC") == "BIGNUMERIC"
+
+
+def test_a_nested_type_is_read_alike_in_each_engines_spelling():
+    for text in ('STRUCT(id INTEGER, "Net, EUR" DECIMAL(12, 2))[]', "array<struct<id:int,`Net, EUR`:decimal(12,2)>>"):
+        fields = sql_type(text).element.fields
+        assert [(name, type_.family) for name, type_ in fields.items()] == [("id", "integer"), ("Net, EUR", "decimal")]
+        assert (fields["Net, EUR"].precision, fields["Net, EUR"].scale) == (12, 2)

@@ -9,7 +9,7 @@ from headwater.analysis.draw.formats import draw
 from headwater.analysis.edges import Edge, edges_of, qualified
 from headwater.analysis.hop_text import hop_lines
 from headwater.errors import Problem
-from headwater.graph.columns import Columns, Reach, hops_into, shared_hops, upstream
+from headwater.graph.columns import ColumnFinder, Reach, hops_into, shared_hops, upstream
 from headwater.graph.graph import Graph, Node
 from headwater.graph.origins import Composer
 from headwater.graph.selectors import find
@@ -41,7 +41,7 @@ def lineage(graph: Graph, name: str | None = None) -> Lineage:
     """The lineage of `TABLE[.COLUMN]`, or of every model."""
     start, column = (None, None) if name is None else find(graph, name)
     reach = upstream(graph, start, column) if start else _everything(graph)
-    composer, lookup, models = Composer(graph), Columns(graph), []
+    composer, lookup, models = Composer(graph), ColumnFinder(graph), []
     for table, names in reach.columns.items():
         node = graph.nodes[table]
         model = _model(node, _traces(node, names, lookup), composer)
@@ -61,7 +61,7 @@ def _everything(graph: Graph) -> Reach:
     return Reach({name: [column.name for column in node.columns] for name, node in graph.nodes.items()}, hops)
 
 
-def _traces(node: Node, names: list[str], lookup: Columns) -> list[ColumnTrace]:
+def _traces(node: Node, names: list[str], lookup: ColumnFinder) -> list[ColumnTrace]:
     return [each for name in dict.fromkeys(names) for each in lookup.meant_by((node.name, name), copied=True)]
 
 

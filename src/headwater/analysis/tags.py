@@ -8,7 +8,7 @@ from itertools import groupby
 from msgspec import Struct
 
 from headwater.errors import did_you_mean, error
-from headwater.graph.columns import UNKNOWN, Columns
+from headwater.graph.columns import UNKNOWN, ColumnFinder
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import Arrival, Flow, declared_tags
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace, RowsTrace
@@ -84,7 +84,7 @@ class _Shaping:
 
     def __init__(self, graph: Graph, flow: Flow) -> None:
         self._flow = flow
-        self._lookup = Columns(graph)
+        self._lookup = ColumnFinder(graph)
         self._rows: dict[str, _Paths] = {}
         self._own: dict[BaseColumn, _Paths] = {}
 

@@ -9,6 +9,7 @@ from sqlglot import exp
 from headwater.errors import did_you_mean
 from headwater.project.model import THIS
 from headwater.sql.access.predicates import condition_as_query
+from headwater.sql.columns import spellings
 from headwater.sql.effects.writes import require_no_effects
 from headwater.sql.parser import parse
 from headwater.sql.splice import prepare
@@ -29,7 +30,7 @@ def require_condition(sql: str, dialects: tuple[str, str], columns: Collection[s
     if not condition.find(exp.Select, exp.Comprehension, exp.Lambda):
         if condition.find(exp.Window, exp.Count, exp.Sum, exp.Avg, exp.Min, exp.Max):
             raise SqlError("it looks at more than one row", hint=_WAY_OUT)
-        known = {name.lower() for name in columns or ()}
+        known = spellings(columns or ())
         for column in condition.find_all(exp.Column) if columns else ():
             if not column.table and column.name.lower() not in known:
                 raise SqlError(f"there is no column `{column.name}`", hint=did_you_mean(column.name, columns or ()))

@@ -12,6 +12,7 @@ from headwater.graph.graph import Node
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, BaseColumns, ColumnTrace, QueryTrace, RowsTrace
 from headwater.project.model import THIS, Model
 from headwater.project.templates.render import PLACEHOLDER_NOW
+from headwater.sql.columns import spellings
 from headwater.sql.effects.volatile_functions import mentions_chance, mentions_clock
 from headwater.sql.word_scan import scan
 
@@ -107,8 +108,8 @@ def with_validity(trace: QueryTrace, model: Model) -> QueryTrace:
     write = model.settings.write
     if write.strategy != "scd2":
         return trace
-    deciding = {name.lower() for name in (*write.key, *([write.timestamp] if write.timestamp else write.check))}
-    watched = [c for c in trace.columns if c.name.lower() in deciding or not (write.timestamp or write.check)]
+    deciding = spellings((*write.key, *([write.timestamp] if write.timestamp else write.check)))
+    watched = [c for c in trace.columns if c.name in deciding or not (write.timestamp or write.check)]
     starts = [column for column in trace.columns if column.name.lower() == (write.timestamp or "").lower()]
     added = (
         ColumnTrace(

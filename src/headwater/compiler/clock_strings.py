@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from headwater.lineage.functions import is_about_time
+from headwater.lineage.resolve.functions import is_about_time
 from headwater.lineage.values import TableSchema
 from headwater.sql.effects.volatile_functions import is_clock_string
 from headwater.sql.types import family

@@ -6,17 +6,14 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 from sqlglot import exp
-from sqlglot.dialects.dialect import NormalizationStrategy
 
 from headwater.lineage.values import QueryTrace, TableSchema
-from headwater.sql.parser import dialect_named
-
-_FOLDING = (NormalizationStrategy.LOWERCASE, NormalizationStrategy.UPPERCASE)
+from headwater.sql.dialects import dialect_facts
 
 
 def spellings_of(shapes: Iterable[TableSchema], dialect: str, engine_dialect: str) -> dict[str, str]:
     """The parents' columns that the engine would not find unquoted, by their names in lower case."""
-    if dialect == engine_dialect or dialect_named(engine_dialect).normalization_strategy not in _FOLDING:
+    if dialect == engine_dialect or not dialect_facts(engine_dialect).folds_case:
         return {}
     names = {name for shape in shapes for name in shape.columns}
     return {name.lower(): name for name in sorted(names) if name.lower() not in names}
@@ -35,11 +32,6 @@ def respell(tree: exp.Expr, spellings: Mapping[str, str]) -> None:
 def respelled(trace: QueryTrace, spellings: Mapping[str, str]) -> QueryTrace:
     columns = tuple(replace(each, name=spellings.get(each.name.lower(), each.name)) for each in trace.columns)
     return replace(trace, columns=columns)
-
-
-def keeps_case(engine_dialect: str) -> bool:
-    """Whether the engine names a column in the letter case of its unquoted alias."""
-    return dialect_named(engine_dialect).normalization_strategy not in _FOLDING
 
 
 def without_case(trace: QueryTrace) -> QueryTrace:

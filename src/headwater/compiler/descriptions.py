@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
+from headwater.sql.columns import ColumnMap
 
 
 def described(node: Node, nodes: Mapping[str, Node]) -> Node:
@@ -16,11 +17,11 @@ def described(node: Node, nodes: Mapping[str, Node]) -> Node:
     documented = node.model.settings if node.model else node.source
     if documented is None:
         return node
-    written = {name.lower(): column.description for name, column in documented.columns.items()}
+    written = ColumnMap({name: column.description for name, column in documented.columns.items()})
     inherits = any(nodes[parent].column_descriptions for parent in node.parents if parent in nodes)
     descriptions = {}
     for column in node.columns if written or inherits else filter(attrgetter("comment"), node.columns):
-        text = written.get(column.name.lower()) or column.comment or (inherits and _inherited(column, nodes))
+        text = written.get(column.name) or column.comment or (inherits and _inherited(column, nodes))
         if text:
             descriptions[column.name] = text
     return replace(node, description=documented.description, column_descriptions=descriptions)

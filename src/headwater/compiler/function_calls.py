@@ -16,15 +16,18 @@ from headwater.compiler.names import Catalog, Names
 from headwater.digests import digest
 from headwater.project.model import Model
 from headwater.records import Externals
+from headwater.sql.effects.file_reads import mentions_files
 from headwater.sql.effects.user_functions import FunctionListing, UserFunction, created_functions
-from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock, mentions_files
+from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock
 from headwater.sql.names import Site
 from headwater.sql.word_scan import Name, Words, scan
 
 _TAKES_SQL = r"query(?:_table)?|json_execute_serialized_sql|(?:query|table|schema|database)_to_xml\w*|ts_stat|dblink\w*"
 _CALL_THAT_TAKES_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|crosstab\d?)\s*\(", re.I)
-_LITERALS = r"\s*\[?\s*(?:(?:'(?:[^']|'')*+'|\$\$.*?\$\$)\s*,?\s*)++\]?\s*(?:,\s*\w+\s*)*\)"
-_COMPUTED_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier)\s*\((?!{_LITERALS})(?P<name>\s*[\w.]+\s*\))?", re.I | re.S)
+_CALL_THAT_TAKES_A_NAME = re.compile(r"\bidentifier\s*\(", re.I)
+_LITERALS = r"(?:\[ )?(?:0 (?:, )?)++(?:\] )?(?:, \w+ )*\)"
+_COMPUTED_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier) \( (?!{_LITERALS})(?P<name>\w+(?: \. \w+)* \))?")
+"""Over `Token.pattern_word`s: such a call whose argument is not a literal. `name` is set if it is one bare name."""
 _CALL_OR_OPERATOR = re.compile(r"[(#@~^&?]|[<>=*/+%|!-][<>=%|!]")
 _DO_BLOCK = re.compile(r"\bdo\s+[$']", re.I)
 _QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
@@ -72,8 +75,7 @@ class FunctionCalls:
         found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql or has_block)
         self._follow_calls(sql, words, model, known, found)
         if takes_sql:
-            computed = (each for each in _COMPUTED_SQL.finditer(sql) if not each["name"])
-            found.reads_any_table |= any(_is_called(each[0], words) for each in computed)
+            found.reads_any_table |= any(not call["name"] for call in _computed_sql_calls(words))
         if found.reads_any_table or any(_CALL_THAT_TAKES_SQL.match(f"{name[-1]}(") for name in words.calls):
             for text in words.strings:
                 found.reads.update(self._tables(scan(text, model.dialect), model, ""))
@@ -99,7 +101,7 @@ class FunctionCalls:
         reader = Model(schema=schema, table="", path="", dialect=dialect)
         found, words = _Findings(), scan(sql, dialect, into_strings=_may_take_sql(sql))
         self._follow_calls(sql, words, reader, self._at(site)[1], found, site)
-        blind = found.reads_any_table or any(_is_called(each[0], words) for each in _COMPUTED_SQL.finditer(sql))
+        blind = found.reads_any_table or any(_computed_sql_calls(words))
         return found.reads | set(self._tables(words, reader, schema, site)), blind
 
     def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_FollowedFunctions]]]:
@@ -162,10 +164,10 @@ class FunctionCalls:
         words = self._scans[sql]
         found.reads.update(self._tables(words, model, function.schema, site))
         found.volatile |= mentions_chance(words)
-        if "execute" in words.bare or ("execute",) in words.calls or _COMPUTED_SQL.search(sql):
+        if "execute" in words.bare or ("execute",) in words.calls or any(_computed_sql_calls(words)):
             found.reads_any_table = True
             found.reasons.add(f"calls {name}, which builds its SQL when it runs")
-        elif mentions_files(sql, words):
+        elif mentions_files(words):
             found.reasons.add(f"calls {name}, which reads files")
         elif mentions_clock(sql, words) or any(map(is_clock_string, words.strings)):
             found.reasons.add(f"calls {name}, which reads the clock")
@@ -191,12 +193,15 @@ def _may_take_sql(sql: str) -> bool:
     """A quick test first, since every model passes through here."""
     lower = sql.lower()
     signs = ("query", "_to_xml", "ts_stat", "dblink", "crosstab", "serialized_sql", "identifier")
-    return any(map(lower.__contains__, signs)) and bool(_CALL_THAT_TAKES_SQL.search(sql) or _COMPUTED_SQL.search(sql))
+    return any(map(lower.__contains__, signs)) and bool(
+        _CALL_THAT_TAKES_SQL.search(sql) or _CALL_THAT_TAKES_A_NAME.search(sql)
+    )
 
 
-def _is_called(text: str, words: Words) -> bool:
-    """Whether the call that starts `text` is real, and not in a comment."""
-    return any(name[-1] == text.partition("(")[0].strip().lower() for name in words.calls)
+def _computed_sql_calls(words: Words) -> Iterator[re.Match[str]]:
+    """Yield the calls whose SQL, or whose table's name, is computed only when they run."""
+    for tokens in words.scanned:
+        yield from _COMPUTED_SQL.finditer(" ".join(token.pattern_word for token in tokens))
 
 
 def _by_name(functions: Iterable[_FollowedFunctions]) -> dict[str, list[_FollowedFunctions]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from fnmatch import fnmatch
 from posixpath import basename
 
@@ -12,6 +11,8 @@ from headwater.compiler.function_calls import FunctionCalls
 from headwater.compiler.names import Catalog
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_tags
+from headwater.project.model import Model
+from headwater.sql.word_scan import scan
 
 
 def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> Graph:
@@ -23,7 +24,7 @@ def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> G
         for target in node.hooks_write:
             fed_by.setdefault(target, set()).update((node.name, *node.parents))
         if node.model and node.reads_files:
-            fed_by[node.name].update(_file_sources_named(node.model.sql, graph))
+            fed_by[node.name].update(_file_sources_named(node.model, graph))
     nodes = dict(graph.nodes)
     for name, node in graph.nodes.items():
         found, is_blind = set(fed_by[name]), False
@@ -42,9 +43,11 @@ def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> G
     return replace(graph, nodes=nodes)
 
 
-def _file_sources_named(sql: str, graph: Graph) -> list[str]:
+def _file_sources_named(model: Model, graph: Graph) -> list[str]:
     """The sources whose files a query may read by their paths."""
-    paths = [path.removeprefix("./") for path in re.findall(r"'([^']*\.[^']*)'", sql)]
+    paths = [
+        path.removeprefix("./") for path in scan(model.sql, model.dialect, into_strings=True).strings if "." in path
+    ]
     return [node.name for node in graph.nodes.values() if any(_is_file_of(node, path) for path in paths)]
 
 

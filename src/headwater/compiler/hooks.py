@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
+from sqlglot import exp
+
+from headwater.compiler.adjust_lineage import at_another_time
 from headwater.graph.graph import Hook
 from headwater.project.model import THIS, Model
-
-if TYPE_CHECKING:
-    from sqlglot import exp
+from headwater.sql.effects.file_reads import mentions_outside_data
+from headwater.sql.effects.own_writes import effects
+from headwater.sql.effects.volatile_functions import mentions_clock
+from headwater.sql.effects.writes import written_tables
+from headwater.sql.word_scan import scan
 
 _CLOCK_NAMES = "SL_CURRENT_"
-_READS_OUTSIDE = re.compile(
-    r"\b(?:read_\w+|sniff_csv|\w+_scan|glob|query|query_table|getenv|pg_read_\w*file|dblink)\s*\("
-    r"|\b(?:from|join|using)\s+(?:program\s+)?(?:@|'[^']*[./][^']*'(?!\s*(?:\)|::))|\"[^\"]*\.(?:csv|tsv|parquet|\w*json)\")"
-    r"|\bcopy\s+(?:into\s+)?[^\s(]+\s*(?:\([^()]*\)\s*)?from\b|\bload\s+data\b",
-    re.IGNORECASE,
-)
 _IS_OPAQUE = re.compile(r"\b(?:select|call|execute|do|merge|from)\b", re.IGNORECASE)
 
 
 def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, engine_dialect: str = "") -> Hook:
     """Describe one hook. `trees` is None if it does not parse."""
-    from sqlglot import exp
-
-    from headwater.compiler.adjust_lineage import at_another_time
-    from headwater.sql.effects.own_writes import effects
-    from headwater.sql.effects.volatile_functions import mentions_clock
-    from headwater.sql.effects.writes import written_tables
-
     written = [written_tables(tree, sql, model.dialect) for tree in trees] if trees is not None else [None]
     targets = {name.parts[-1].lower() for names in written for name in names or ()}
     found = effects(sql, THIS, (model.dialect, engine_dialect or model.dialect))
@@ -41,7 +32,7 @@ def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, 
     shapes_rows = writes_this or may_branch_to_this or (before and bool(re.match(r"\s*set\b", sql, re.IGNORECASE)))
     reads_clock = asks_the_time or sql != at_another_time(sql) or mentions_clock(sql)
     is_unread = trees is None or any(isinstance(tree, exp.Command) for tree in trees)
-    reads_unseen = bool(_READS_OUTSIDE.search(sql)) and (shapes_rows or before)
+    reads_unseen = (shapes_rows or before) and mentions_outside_data(scan(sql, model.dialect, into_strings=True))
     return Hook(
         before=before,
         sql=sql,

@@ -174,7 +174,8 @@ class Linker:
                 pending.bindings[parts] = known.get(parts) or self._names.resolve(parts, model)
             except UnknownTableError as failure:
                 if place:
-                    pending.problems.append(Problem(failure.message, place(), failure.hint, model=model.name))
+                    problem = Problem(failure.message, place(), failure.hint, model=model.name, code="unknown_table")
+                    pending.problems.append(problem)
             return pending.bindings.get(parts)
 
         for table in outline.writes:

@@ -13,18 +13,20 @@ from sqlglot.tokenizer_core import Token
 
 from headwater.compiler.adjust_lineage import at_another_time, either, with_clock, without_this
 from headwater.compiler.clock_strings import has_clock_string
-from headwater.compiler.column_case import keeps_case, respell, respelled, spellings_of, without_case
+from headwater.compiler.column_case import respell, respelled, spellings_of, without_case
 from headwater.compiler.hooks import read_hook
 from headwater.compiler.outline import Outline, Translation
 from headwater.digests import digest
-from headwater.errors import Position, Problem
+from headwater.errors import Position, Problem, ProblemCode
 from headwater.graph.graph import Hook
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import LineageWarning, QueryTrace, TableSchema
 from headwater.project.model import THIS, Model
-from headwater.sql.effects.volatile_functions import READS_CLOCK_STRINGS, is_clock_string
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.effects.file_reads import DATA_FILE, FILE_FUNCTION, QUERY_FUNCTIONS, may_read_files
+from headwater.sql.effects.volatile_functions import is_clock_string
 from headwater.sql.effects.writes import require_only_reads, written_tables
-from headwater.sql.lexer import lex
+from headwater.sql.lexer import code_tokens
 from headwater.sql.parser import parse, parse_with_tokens
 from headwater.sql.splice import prepare, prepare_unparsed
 from headwater.sql.tables import Scopes, table_names
@@ -34,10 +36,6 @@ from headwater.sql.word_scan import scan
 
 ShapeOf = Callable[[tuple[str, ...]], TableSchema | None]
 
-_SIGNS_OF_FILES = ("read_", "_scan", "sniff_csv", "glob", "query", ".csv", ".tsv", ".parquet", ".json", ".ndjson")
-_READS_FILES = re.compile(
-    r"\s*(?:read_\w+|sniff_csv|\w+_scan|glob|query|query_table)\s*\(|.*\.(?:csv|tsv|parquet|\w*json)", re.I
-)
 _SERVER_FILES = re.compile(r"pg_read_\w*file", re.I)
 _SIGN_OF_CLOCK_STRING = re.compile("now|today|tomorrow|yesterday", re.I)
 _WAY_THROUGH = "if the engine accepts it, set `parse: false` and list the tables that it reads in `depends_on`"
@@ -87,7 +85,7 @@ class ParsedModel:
             hooks_read=_once(name for sql, tree in hooks for name in table_names(tree, sql, dialect)),
             writes=_once(name for sql, tree in writers for name in written_tables(tree, sql, dialect) or ()),
             reads_files=any(_reads_files(sql, tree) for sql, tree in main)
-            or (not self._trees and _may_read_files(self._model.sql)),
+            or (not self._trees and may_read_files(self._model.sql)),
             problems=tuple(self._problems),
         )
 
@@ -108,7 +106,7 @@ class ParsedModel:
                 problems += _repeated_columns(model, traces[0])
                 trace = replace(without_this(either(traces)), findings=())
                 trace = respelled(trace, spellings) if spellings else trace
-                trace = trace if keeps_case(self._engine_dialect) else without_case(trace)
+                trace = without_case(trace) if dialect_facts(self._engine_dialect).folds_case else trace
                 respell(self._trees[0][0], spellings)
             if model.language == "sql" and self._is_run:
                 trees = self._trees[0] if self._trees else None
@@ -128,7 +126,7 @@ class ParsedModel:
         )
 
     def _has_clock_string(self, shapes: Iterable[TableSchema]) -> bool:
-        if self._is_script or self._engine_dialect not in READS_CLOCK_STRINGS:
+        if self._is_script or not dialect_facts(self._engine_dialect).reads_clock_strings:
             return False
         texts = [variant.sql for variant in self._variants]
         if not any(_SIGN_OF_CLOCK_STRING.search(sql) for sql in texts):
@@ -251,7 +249,7 @@ def text_digest(model: Model) -> str:
 
 
 def _tokens_digest(texts: Iterable[str], dialect: str) -> str:
-    return digest([[token.word or token.text for token in lex(sql, dialect) if token.is_code] for sql in texts])
+    return digest([[token.word or token.text for token in code_tokens(sql, dialect)] for sql in texts])
 
 
 def _parsed_if_possible(sql: str, dialect: str) -> list[exp.Expr] | None:
@@ -266,7 +264,7 @@ def _not_one_query(model: Model, trees: list[exp.Expr]) -> Problem | None:
         return None
     if not trees:
         return Problem("this model has no query", Position(model.path), "write a SELECT", model=model.name)
-    code = [token for token in lex(model.sql, model.dialect) if token.kind != "comment"]
+    code = code_tokens(model.sql, model.dialect)
     if len(trees) > 1:
         token = next((after for before, after in pairwise(code) if before.text == ";"), code[0])
         message, hint = "has more than one statement", "a model is one query: move this one to a file of its own"
@@ -288,17 +286,20 @@ def _repeated_columns(model: Model, trace: QueryTrace) -> list[Problem]:
     return problems
 
 
-def _may_read_files(sql: str) -> bool:
-    return any(map(sql.lower().__contains__, _SIGNS_OF_FILES))
-
-
 def _reads_files(sql: str, tree: exp.Expr) -> bool:
-    if not _may_read_files(sql):
+    if not may_read_files(sql):
         return False
     if any(_SERVER_FILES.fullmatch(call.name) for call in tree.find_all(exp.Anonymous)):
         return True
     tables = (table.this for table in tree.find_all(exp.Table) if table.this)
-    return any(_READS_FILES.match(table.name if isinstance(table, exp.Identifier) else table.sql()) for table in tables)
+    return any(map(_is_file_or_reader, tables))
+
+
+def _is_file_or_reader(table: exp.Expr) -> bool:
+    """Tell whether what stands in FROM is a file's name, or a call of a function that reads files."""
+    text = table.name if isinstance(table, exp.Identifier) else table.sql()
+    function = text.partition("(")[0].strip().lower() if "(" in text else ""
+    return bool(DATA_FILE.match(text) or FILE_FUNCTION.fullmatch(function)) or function in QUERY_FUNCTIONS
 
 
 def _once(names: Iterable[TableName]) -> tuple[TableName, ...]:
@@ -312,7 +313,8 @@ def _once(names: Iterable[TableName]) -> tuple[TableName, ...]:
 def _problem(model: Model, finding: LineageWarning, lenient: bool) -> Problem:
     fatal = finding.code == "invalid" or (finding.code == "unknown_column" and not lenient)
     position = model.position(finding.span)
-    return Problem(finding.message, position, finding.hint, "error" if fatal else "warning", model.name)
+    code: ProblemCode = "columns_not_known" if finding.lacks_columns else "general"
+    return Problem(finding.message, position, finding.hint, "error" if fatal else "warning", model.name, code)
 
 
 def _sql_problem(model: Model, failure: SqlError) -> Problem:

@@ -6,14 +6,15 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from headwater.compiler.adjust_lineage import Part, either
+from headwater.compiler.adjust_lineage import either, only_from
 from headwater.compiler.descriptions import described
 from headwater.compiler.names import Catalog
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.graph.graph import Node
-from headwater.lineage.values import ROLES, ROW_ROLES, ColumnTrace, QueryTrace, RowsTrace, TableSchema
+from headwater.lineage.values import ROLES, ColumnTrace, QueryTrace, RowsTrace, TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.config import Source
+from headwater.sql.columns import ColumnMap, by_name, spellings
 from headwater.sql.names import HOME
 
 
@@ -26,7 +27,7 @@ def source_node(
         shape = catalog.file_shape(source) if source.path else catalog.shape(source.name)
     except HeadwaterError as failure:
         shape, problems = None, [_of(source, problem.message, problem.hint) for problem in failure.problems]
-    if shape and shape.complete and source.loaded_at and source.loaded_at.lower() not in map(str.lower, shape.columns):
+    if shape and shape.complete and source.loaded_at and source.loaded_at not in spellings(shape.columns):
         message = f"{source.name} has no column `{source.loaded_at}`, which its `loaded_at` names"
         problems = [_of(source, message, did_you_mean(source.loaded_at, shape.columns))]
     if shape is None:
@@ -61,8 +62,8 @@ def known_source_node(source: Source, shape: TableSchema) -> Node:
 
 
 def seed_node(model: Model) -> Node:
-    declared = {name.lower(): column.type for name, column in model.settings.columns.items()}
-    types = tuple(declared.get(name.lower()) for name in model.seed_columns)
+    declared = ColumnMap({name: column.type for name, column in model.settings.columns.items()})
+    types = tuple(declared.get(name) for name in model.seed_columns)
     return described(
         Node(name=model.name, model=model, columns=_columns(TableSchema(model.name, model.seed_columns, types))), {}
     )
@@ -82,21 +83,17 @@ def _columns(shape: TableSchema) -> tuple[ColumnTrace, ...]:
 
 def _with_writes(node: Node, trace: QueryTrace) -> Node:
     """Give a source the lineage of what scripts write to it. Its own earlier values are no hop."""
-    written = {column.name.lower(): column for column in trace.columns}
-
-    def from_others(part: Part, roles: Sequence[str]) -> Part:
-        sets = {role: tuple(base for base in getattr(part, role) if base[0] in node.parents) for role in roles}
-        return replace(part, tables=tuple(table for table in part.tables if table in node.parents), **sets)
-
-    known = {column.name.lower() for column in node.columns}
-    columns = [*node.columns, *(column for name, column in written.items() if "*" in known and name not in known)]
+    trace = only_from(trace, node.parents)
+    written, known = by_name(trace.columns), by_name(node.columns)
+    added = dict.fromkeys(name.lower() for name in written if "*" in known and name not in known)
+    columns = [*node.columns, *(written[name] for name in added)]
     traced = (
-        replace(from_others(written[column.name.lower()], ROLES), name=column.name, type=column.type, span=None)
-        if column.name.lower() in written
+        replace(written[column.name], name=column.name, type=column.type, span=None)
+        if column.name in written
         else column
         for column in sorted(columns, key=lambda column: column.name == "*")
     )
-    return replace(node, columns=tuple(traced), rows=replace(from_others(trace.rows, ROW_ROLES), spans={}))
+    return replace(node, columns=tuple(traced), rows=replace(trace.rows, spans={}))
 
 
 def _tables(part: ColumnTrace | RowsTrace) -> list[str]:

@@ -86,7 +86,7 @@ def _is_unreadable(node: Node, linker: Linker) -> bool:
 
 def _only_warning(node: Node) -> Node:
     def softened(problem: Problem) -> Problem:
-        hint = _NO_CATALOG if "headwater.yml" in (problem.hint or "") or "declare" in (problem.hint or "") else None
-        return replace(problem, severity="warning", hint=hint or problem.hint)
+        hint = _NO_CATALOG if problem.code in ("unknown_table", "columns_not_known") else problem.hint
+        return replace(problem, severity="warning", hint=hint)
 
     return replace(node, problems=tuple(map(softened, node.problems))) if node.problems else node

@@ -23,6 +23,7 @@ from headwater.project.seeds.columns import seed_columns
 from headwater.project.settings.config import Config, Connection, Exposure, Source
 from headwater.project.settings.model import ColumnSettings, Materialized, Settings, Write
 from headwater.project.text_files import read_text
+from headwater.sql.columns import ColumnMap
 
 _TABLES = ("model", "seed", "snapshot")
 _KINDS: dict[str, Materialized] = {
@@ -116,8 +117,8 @@ def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject
 
 def unread(model: Model, parents: tuple[str, ...], shape: TableSchema) -> Model:
     """A model whose code is not traced, so that each column depends on all that it reads."""
-    documented = {name.lower(): column for name, column in model.settings.columns.items()}
-    columns = {name: documented.get(name.lower(), ColumnSettings()) for name in shape.columns}
+    documented = ColumnMap(model.settings.columns)
+    columns = {name: documented.get(name, ColumnSettings()) for name in shape.columns}
     settings = replace(model.settings, parse=False, depends_on=parents, columns=columns, write=Write())
     file_digest = digest(model.file_digest, model.sql or model.text)
     return replace(model, settings=settings, sql="", lines=(), file_digest=file_digest)

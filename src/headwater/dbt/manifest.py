@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from headwater.errors import Position, error
 from headwater.project.text_files import with_line_feeds
-from headwater.sql.quote import DIALECTS
+from headwater.sql.dialects import DIALECTS
 
 Document = TypeVar("Document")
 

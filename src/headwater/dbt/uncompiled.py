@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from headwater.dbt.manifest import Manifest, ManifestResource
 from headwater.digests import digest
 from headwater.graph.graph import Graph, Node, reachable
+from headwater.sql.lexer import lex_loosely
+from headwater.sql.template_tags import find_tags, replace_tags
 
 _HOOKS = ("pre-hook", "post-hook", "pre_hook", "post_hook")
-_CONDITION = re.compile(r"\{%[-+]?\s*(if|endif)\b")
-_TOKEN = re.compile(r"(?s)\{#.*?#\}|--[^\n]*|/\*.*?\*/|('[^']*'|\w+|\S)")
 
 
 def with_uncompiled(graph: Graph, manifest: Manifest, names: Mapping[str, str]) -> Graph:
@@ -24,7 +24,7 @@ def with_uncompiled(graph: Graph, manifest: Manifest, names: Mapping[str, str]) 
         if node is None or node.model is None:
             continue
         texts = [*_hooks(resource), *_incremental_branches(resource.written), *macros.branching(resource)]
-        code = _tokens([*texts, *macros.called_by(_tokens(texts))])
+        code = _tokens([*texts, *macros.called_by(re.findall(r"\w+", " ".join(_tokens(texts))))])
         if (contract := (resource.contract or {}).get("checksum")) or code:
             model = replace(node.model, file_digest=digest(node.model.file_digest, code, contract))
             rows = replace(node.rows, filters=(*node.rows.filters, *_columns_named(code, node, graph)))
@@ -63,13 +63,16 @@ def _hooks(resource: ManifestResource) -> Iterator[str]:
 def _incremental_branches(template: str) -> Iterator[str]:
     """Each outermost `if` that asks `is_incremental()`. Where the answer is kept in a variable, all that follows."""
     depth = start = end = 0
-    for tag in _CONDITION.finditer(template) if "is_incremental" in template else ():
-        if tag[1] == "if":
-            start, depth = start if depth else tag.start(), depth + 1
-        elif depth and not (depth := depth - 1):
+    if "is_incremental" not in template:
+        return
+    template = _without_comments(template)
+    for tag in find_tags(template):
+        if tag.keyword == "if":
+            start, depth = start if depth else tag.start, depth + 1
+        elif tag.keyword == "endif" and depth and not (depth := depth - 1):
             if "is_incremental" in template[end:start]:
                 break
-            end = tag.end()
+            end = tag.end
             if "is_incremental" in template[start:end]:
                 yield template[start:end]
     if (asked := template.find("is_incremental", end)) >= 0:
@@ -78,7 +81,11 @@ def _incremental_branches(template: str) -> Iterator[str]:
 
 def _tokens(texts: Iterable[str]) -> list[str]:
     """Without layout and comments."""
-    return [token for text in texts for token in _TOKEN.findall(text) if token]
+    return [token.text for text in texts for token in lex_loosely(_without_comments(text)) if token.is_code]
+
+
+def _without_comments(template: str) -> str:
+    return replace_tags(template, lambda tag: " " if tag.is_comment else None)
 
 
 def _columns_named(code: list[str], node: Node, graph: Graph) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace
+from headwater.sql.columns import ColumnMap, by_name
 
 UNKNOWN = "*"
 """The name that stands for the columns that are not known."""
@@ -66,30 +67,29 @@ def columns_read(node: Node) -> dict[str, set[str]]:
     return read
 
 
-class Columns:
+class ColumnFinder:
     """Looks columns up by name, without a search through a wide table each time."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._listed: dict[str, dict[str, ColumnTrace]] = {}
+        self._listed: dict[str, ColumnMap[ColumnTrace]] = {}
 
     def meant_by(self, source: BaseColumn, copied: bool = False) -> list[ColumnTrace]:
         """The columns that an entry of a set stands for. A `*` is all of them, or if `copied` the unlisted ones."""
         table, name = source
         node = self._graph.nodes[table]
         if table not in self._listed:
-            columns = node.columns
-            self._listed[table] = {each.name.lower(): each for each in columns} | {each.name: each for each in columns}
+            self._listed[table] = by_name(node.columns)
         if name == UNKNOWN:
             stars = [each for each in node.columns if each.name == UNKNOWN]
             return (stars if copied and stars else list(node.columns)) or [ColumnTrace(UNKNOWN)]
-        listed = self._listed[table].get(name) or self._listed[table].get(name.lower())
+        listed = self._listed[table].get(name)
         return [listed or unlisted_column(node, name) or ColumnTrace(name)]
 
 
 def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
     """All that can change a column, or any column of a node."""
-    lookup = Columns(graph)
+    lookup = ColumnFinder(graph)
     needed = {start.name: {each.name: each for each in ([column] if column else start.columns)}}
     columns, hops = {}, []
     for node in reversed(graph.nodes.values()):

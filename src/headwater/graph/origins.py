@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from headwater.graph.columns import UNKNOWN, Columns
+from headwater.graph.columns import UNKNOWN, ColumnFinder
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnTrace, Kind, RowsTrace
 
@@ -33,7 +33,7 @@ class Composer:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._lookup = Columns(graph)
+        self._lookup = ColumnFinder(graph)
         self._columns: dict[tuple[str, str, BaseColumns], Composed] = {}
         self._rows: dict[str, RowSets] = {}
 

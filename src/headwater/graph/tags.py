@@ -17,6 +17,7 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import config_position
 from headwater.project.settings.model import ColumnSettings
 from headwater.project.settings.positions import setting_position
+from headwater.sql.columns import ColumnMap, by_name, spellings
 
 
 class Arrival(Struct, frozen=True):
@@ -35,7 +36,7 @@ class Flow:
         self.carried: dict[str, dict[str, Arrival]] = {}
         self.masked: dict[str, dict[str, Arrival]] = {}
         """The columns that the tag would reach, but for their `removes_tags`."""
-        self._spellings: dict[str, dict[str, str]] = {}
+        self._spellings: dict[str, ColumnMap[str]] = {}
         self._tag = tag.casefold()
         self._through_masks = through_masks
         self._graph = graph
@@ -58,8 +59,7 @@ class Flow:
             return []
         if name == UNKNOWN:
             return [(table, each) for each in carried]
-        spellings = self._spellings[table]
-        spelled = spellings.get(name) or spellings.get(name.lower(), UNKNOWN)
+        spelled = self._spellings[table].get(name, UNKNOWN)
         return [(table, spelled)] if spelled in carried else []
 
     def path(self, column: BaseColumn) -> list[str]:
@@ -105,8 +105,7 @@ class Flow:
                 is_masked = self._is_among(settings.removes_tags) and not self._through_masks
                 found = self.masked if is_masked else self.carried
                 found.setdefault(node.name, {}).setdefault(column.name, arrival)
-        names = [column.name for column, _ in columns]
-        self._spellings[node.name] = {name.lower(): name for name in names} | {name: name for name in names}
+        self._spellings[node.name] = spellings(column.name for column, _ in columns)
 
     def _through_origins(self, node: Node, column: ColumnTrace, settings: ColumnSettings) -> Arrival | None:
         is_unread = node.model is not None and (node.model.language == "python" or not node.model.settings.parse)
@@ -177,13 +176,12 @@ def _may_hold(node: Node, column: ColumnTrace, tagged: ColumnTrace) -> bool:
 
 def _with_settings(node: Node) -> Iterator[tuple[ColumnTrace, ColumnSettings]]:
     """A node's columns, and those that only its settings name. A script has none, and passes tags on as `*`."""
-    declared, nothing = declared_columns(node), ColumnSettings()
-    folded = {name.lower(): settings for name, settings in declared.items()}
+    declared, nothing = ColumnMap(declared_columns(node)), ColumnSettings()
     for column in node.columns or (ColumnTrace(UNKNOWN),):
-        yield column, declared.get(column.name) or folded.get(column.name.lower(), nothing)
-    listed = {column.name.lower() for column in node.columns}
+        yield column, declared.get(column.name, nothing)
+    listed = by_name(node.columns)
     for name, settings in declared.items():
-        if name.lower() not in listed and (unlisted := unlisted_column(node, name)):
+        if name not in listed and (unlisted := unlisted_column(node, name)):
             yield unlisted, settings
 
 

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.types import text_type
+
 UNREADABLE = (OSError, ValueError, TypeError, LookupError, csv.Error)
 
 _FORMS = re.compile(
@@ -16,8 +19,6 @@ _FORMS = re.compile(
     r"|(?P<time>\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?)|(?P<boolean>true|false)|(?P<word>[^\W\d_]+))\s*",
     re.I,
 )
-_DOUBLES = {"postgres": "double precision", "redshift": "double precision", "bigquery": "float64"}
-_TEXTS = {"bigquery": "string", "spark": "string", "databricks": "string"}
 _QUOTED_EMPTY = r'(?:^|{0})""(?:{0}|\r?$)'
 
 
@@ -34,12 +35,8 @@ def type_to_state(forms: set[str], dialect: str, whole: str = "integer") -> str 
     if len(forms) < 2 and forms <= {"integer", "time", "boolean", "word"}:
         return None
     if forms <= {"integer", "whole", "fraction"}:
-        return _DOUBLES.get(dialect, "double") if "fraction" in forms else whole
+        return dialect_facts(dialect).double_type.lower() if "fraction" in forms else whole
     return None if "word" in forms else text_type(dialect)
-
-
-def text_type(dialect: str) -> str:
-    return _TEXTS.get(dialect, "text")
 
 
 def surveyed(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> SeedSurvey:

@@ -9,19 +9,18 @@ from collections import Counter
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from headwater.lineage.functions import KEYWORD_VALUES
 from headwater.lineage.query import ShapeOf, query_context
+from headwater.lineage.resolve.functions import KEYWORD_VALUES
 from headwater.lineage.resolve.query import resolve
+from headwater.lineage.resolve.resolved import STAR, RelationField
 from headwater.lineage.resolve.scope import Expansion, Scope, StatementContext
 from headwater.lineage.resolve.stars import star_of
-from headwater.lineage.resolve.value import STAR, RelationField
 from headwater.lineage.spans import Item, span_of
-from headwater.sql.effects.volatile_functions import words
+from headwater.sql.dialects import RESERVED_BEYOND_SQLGLOT, words
 from headwater.sql.parser import dialect_named
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import Span
 
-_RESERVED = "analyse both cast check do foreign leading placing to trailing user variadic lambda"
 _Edit = tuple[Span, list[str | Span]]
 """A stretch of the text, and what takes its place: new text, and stretches of the old."""
 
@@ -88,7 +87,7 @@ def _qualifiers(scope: Scope, context: StatementContext) -> dict[RelationField, 
         for source in sources:
             names = [source.alias] if source.alias else source.path if len(sources) > 1 else source.path[-1:]
             if all(name.meta_get("start") is not None for name in names):
-                text = "".join(name.sql(dialect_named(context.rules.name)) + "." for name in names)
+                text = "".join(name.sql(dialect_named(context.dialect.name)) + "." for name in names)
                 qualifiers.update(dict.fromkeys(source.relation.fields, text))
     return qualifiers
 
@@ -113,11 +112,11 @@ def _replacements(node: exp.Expr, modifiers: Item, context: StatementContext) ->
 
 
 def _name(field: RelationField, context: StatementContext) -> str:
-    rules = context.rules
-    is_plain = re.fullmatch(r"[a-z_][a-z0-9_]*", field.name) and field.key == rules.key_of_text(field.name)
-    if is_plain and field.name.upper() not in _keywords(rules.name):
+    dialect = context.dialect
+    is_plain = re.fullmatch(r"[a-z_][a-z0-9_]*", field.name) and field.key == dialect.key_of_text(field.name)
+    if is_plain and field.name.upper() not in _keywords(dialect.name):
         return field.name
-    return quote_identifier(field.name if rules.case == "ignored" else field.key, rules.name)
+    return quote_identifier(field.name if dialect.column_case == "ignored" else field.key, dialect.name)
 
 
 @functools.cache
@@ -125,4 +124,4 @@ def _keywords(dialect: str) -> frozenset[str]:
     """Words that may need quotes. Quoting one that does not is harmless."""
     grammar = dialect_named(dialect)
     phrases = [*grammar.tokenizer_class.KEYWORDS, *grammar.generator_class.RESERVED_KEYWORDS, *KEYWORD_VALUES]
-    return words(" ".join([*phrases, _RESERVED]).upper())
+    return words(" ".join([*phrases, *RESERVED_BEYOND_SQLGLOT]).upper())

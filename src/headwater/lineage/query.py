@@ -7,11 +7,8 @@ from collections.abc import Callable, Iterable
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
-from headwater.lineage.dialects import rules_of
 from headwater.lineage.resolve.query import resolve
-from headwater.lineage.resolve.scope import Scope, StatementContext
-from headwater.lineage.resolve.tables import base_table
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     READS_CLOCK,
     VOLATILE,
     RelationField,
@@ -20,6 +17,8 @@ from headwater.lineage.resolve.value import (
     RowSets,
     row_sets,
 )
+from headwater.lineage.resolve.scope import Scope, StatementContext
+from headwater.lineage.resolve.tables import base_table
 from headwater.lineage.spans import SelectSpans, span_of
 from headwater.lineage.values import (
     BaseColumn,
@@ -30,6 +29,7 @@ from headwater.lineage.values import (
     RowsTrace,
     TableSchema,
 )
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import allow_deep_recursion
 from headwater.sql.text import Span, SqlError
 
@@ -65,13 +65,13 @@ def trace_query(
 
 
 def query_context(sql: str, dialect: str, shape_of: ShapeOf, detailed: bool) -> StatementContext:
-    rules = rules_of(dialect)
+    facts = dialect_facts(dialect)
 
     def table_of(parts: tuple[str, ...], _node: exp.Expr) -> ResolvedRelation:
-        return base_table(shape_of(parts) or TableSchema(".".join(parts), complete=False), rules, detailed)
+        return base_table(shape_of(parts) or TableSchema(".".join(parts), complete=False), facts, detailed)
 
     allow_deep_recursion()
-    return StatementContext(sql, rules, table_of, resolve, detailed)
+    return StatementContext(sql, facts, table_of, resolve, detailed)
 
 
 def summary(relation: ResolvedRelation, context: StatementContext) -> QueryTrace:

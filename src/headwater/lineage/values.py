@@ -82,6 +82,10 @@ class LineageWarning(Struct, frozen=True):
     message: str
     span: Span
     hint: str | None = None
+    lacks_columns: bool = False
+    """Whether knowing the tables' columns could settle it."""
+    in_view: bool = False
+    """Whether it arose in a view or a created table, whose name the message then starts with."""
 
 
 class QueryTrace(Struct, frozen=True, omit_defaults=True):

@@ -16,7 +16,9 @@ from msgspec import Struct
 
 from headwater.project.model import Model
 from headwater.project.python_models import imported_modules, parse_python
-from headwater.sql.effects.volatile_functions import mentions_clock, mentions_files, words
+from headwater.sql.dialects import words
+from headwater.sql.effects.file_reads import mentions_files
+from headwater.sql.effects.volatile_functions import mentions_clock
 from headwater.sql.word_scan import scan
 
 _PURE_LIBRARIES = words(
@@ -61,7 +63,7 @@ def python_inputs(root: Path, model: Model) -> PythonInputs:
     queries = tuple(strings) if asks_queries else ()
     for sql in queries:
         found = scan(sql, model.dialect)
-        reasons += ["queries the clock or files"] * (mentions_clock(sql, found) or mentions_files(sql, found))
+        reasons += ["queries the clock or files"] * (mentions_clock(sql, found) or mentions_files(found))
     asks_for_name = any(re.search(r"\.\s*env\b", text or "") for text in modules.values())
     return PythonInputs(
         unseen=next(iter(reasons), ""),

@@ -15,7 +15,8 @@ from headwater.digests import digest_of_text
 from headwater.errors import Problem
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
-from headwater.sql.quote import DIALECTS, quote_identifier, quote_literal
+from headwater.sql.dialects import DIALECTS
+from headwater.sql.quote import quote_identifier, quote_literal
 
 _SHORTEST = 4
 """A shorter value keeps no secret, and would be found all over ordinary SQL."""

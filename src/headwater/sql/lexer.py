@@ -1,24 +1,30 @@
-"""SQL text cut into pieces that lose nothing. Unlike a parser's tokenizer, it keeps comments and never fails."""
+"""Cuts SQL text into tokens. This is the only place that knows where a string, a quoted name or a comment ends.
+
+Unlike a parser's tokenizer, it keeps comments, never fails and does not import sqlglot. `lex` follows one dialect
+exactly. `lex_loosely` is for text that may be something else, such as a template or the body of a function.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import groupby
 from typing import Literal, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from headwater.sql.parser import dialect_named
+from headwater.sql.dialects import DialectFacts, dialect_facts
 from headwater.sql.text import Span
 
 Kind = Literal["comment", "string", "quoted", "number", "word", "symbol", "unclosed"]
 
 _COMMENT_MARK = re.compile(r"/\*|\*/")
-_WORD = r"[\w\u0080-\U0010ffff]"
+_LETTER = r"[\w\u0080-\U0010ffff]"
 
 
-class Token(Struct, frozen=True):
+class Token(Struct, frozen=True, gc=False):
     kind: Kind
     text: str
     start: int
@@ -40,10 +46,26 @@ class Token(Struct, frozen=True):
         """An unquoted word in lower case, a symbol as it is, and nothing for any other token."""
         return self.text.lower() if self.kind in ("word", "symbol") else ""
 
+    @property
+    def pattern_word(self) -> str:
+        """The token as a pattern over statements sees it: its `word`, `"` for a quoted name, or `0` for a literal."""
+        return self.word or ('"' if self.kind == "quoted" else "0")
+
+    @property
+    def unquoted(self) -> str:
+        """The text inside a string or quoted name, with doubled quotes made single. Backslashes stay."""
+        if self.kind not in ("string", "quoted"):
+            return self.text
+        if self.text[0] == "$":
+            tag_length = self.text.index("$", 1) + 1
+            return self.text[tag_length:-tag_length]
+        quote = self.text[-1]
+        return self.text.lstrip("eErR")[1:-1].replace(quote * 2, quote)
+
 
 def lex(sql: str, dialect: str) -> list[Token]:
-    """Everything but white space. A quote or comment that never ends is one last `unclosed` token."""
-    pattern, nested = _pattern(dialect), dialect_named(dialect).tokenizer_class.NESTED_COMMENTS
+    """Return every token but white space. A quote or comment that never ends is one last `unclosed` token."""
+    pattern, nested = _exact_pattern(dialect), dialect_facts(dialect).nested_comments
     tokens, position = [], 0
     while found := pattern.search(sql, position):
         kind, position = cast("Kind", found.lastgroup), found.end()
@@ -54,9 +76,55 @@ def lex(sql: str, dialect: str) -> list[Token]:
     return tokens
 
 
+def lex_loosely(sql: str, dialect: str = "") -> Iterator[Token]:
+    """Yield the tokens of text that need not be valid SQL, taking as much of it for code as is reasonable.
+
+    The usual quotes of all dialects are accepted, and `"x"` is always a name. Comments do not nest. A quote or comment
+    that never ends is only a symbol, so that what follows it is still seen.
+    """
+    for found in _loose_pattern(dialect).finditer(sql):
+        yield Token(found.lastgroup, found[0], found.start())  # type: ignore[arg-type]
+
+
+def code_tokens(sql: str, dialect: str) -> list[Token]:
+    """Return the tokens without the comments."""
+    return [token for token in lex(sql, dialect) if token.is_code]
+
+
+def split_statements(tokens: Iterable[Token]) -> list[list[Token]]:
+    """Group tokens into statements, without comments, semicolons and empty statements."""
+    code = (token for token in tokens if token.is_code)
+    return [list(group) for is_end, group in groupby(code, lambda token: token.text == ";") if not is_end]
+
+
 def has_statement(sql: str, dialect: str) -> bool:
-    """Whether there is more than comments and semicolons, which most engines refuse to run."""
+    """Tell whether there is more than comments and semicolons, which most engines refuse to run."""
     return any(token.is_code and token.text != ";" for token in lex(sql, dialect))
+
+
+def blank_strings_and_comments(sql: str, dialect: str = "") -> str:
+    """Return text of the same length in which a pattern can match only code. A string keeps its two quotes.
+
+    Dollar-quoted text stays, because it is usually the body of a function.
+    """
+    pieces, done = [], 0
+    for token in lex_loosely(sql, dialect):
+        if token.kind == "comment" or (token.kind == "string" and token.text[0] != "$"):
+            length = len(token.text)
+            pieces += [sql[done : token.start], f"'{' ' * (length - 2)}'" if token.is_code else " " * length]
+            done = token.end
+    return "".join([*pieces, sql[done:]])
+
+
+def replace_in_code(
+    pattern: str, replacement: str | Callable[[re.Match[str]], str], sql: str, dialect: str = ""
+) -> str:
+    """Replace each match of a pattern, in any letter case, outside strings and comments."""
+    pieces, done = [], 0
+    for found in re.finditer(pattern, blank_strings_and_comments(sql, dialect), re.IGNORECASE):
+        pieces += [sql[done : found.start()], replacement if isinstance(replacement, str) else replacement(found)]
+        done = found.end()
+    return "".join([*pieces, sql[done:]])
 
 
 def _end_of_comment(sql: str, start: int, nested: bool) -> int | None:
@@ -72,33 +140,57 @@ def _end_of_comment(sql: str, start: int, nested: bool) -> int | None:
 
 
 @cache
-def _pattern(dialect: str) -> re.Pattern[str]:
-    rules = dialect_named(dialect).tokenizer_class
-    quotes, names = _pairs(rules.QUOTES), _pairs(rules.IDENTIFIERS)
-    backslashes = "\\" in rules.STRING_ESCAPES and dialect != "athena"
-    strings = [_enclosed(*pair, backslashes) for pair in quotes]
-    if dialect in ("duckdb", "postgres"):
-        strings.insert(0, "[eE]" + _enclosed("'", "'", backslashes=True))
-    if dialect in ("databricks", "spark"):
-        strings.insert(0, r"[rR]'[^']*'|[rR]\"[^\"]*\"")
-    if rules.HEREDOC_STRINGS or "$$" in rules.RAW_STRINGS:
-        strings.append(r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)")
-    line_comments = [re.escape(mark) for mark in rules.COMMENTS if isinstance(mark, str)]
-    kinds = {
-        "comment": rf"(?:{'|'.join(line_comments)})[^\r\n]*|/\*",
-        "string": "|".join(strings),
-        "quoted": "|".join(_enclosed(*pair, "\\" in rules.IDENTIFIER_ESCAPES) for pair in names),
-        "unclosed": f"(?:{'|'.join(re.escape(opening) for opening, _ in quotes + names)}).*",
-        "number": rf"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?(?!{_WORD})",
-        "word": rf"{_WORD}(?:{_WORD}|\$)*",
-        "symbol": r"[^ \t\r\n\f]",
-    }
-    return re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in kinds.items()), re.S)
+def _exact_pattern(dialect: str) -> re.Pattern[str]:
+    facts = dialect_facts(dialect)
+    openings = [*facts.string_quotes, *(pair[0] for pair in facts.name_quotes)]
+    return _one_group_for_each_kind(
+        comment=rf"{_line_comment(facts)}|/\*",
+        string=_string(facts),
+        quoted=_quoted_name(facts),
+        unclosed=f"(?:{'|'.join(map(re.escape, openings))}).*",
+        number=rf"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?(?!{_LETTER})",
+        word=rf"{_LETTER}(?:{_LETTER}|\$)*",
+        symbol=r"[^ \t\r\n\f]",
+    )
 
 
-def _pairs(marks: Iterable[str | tuple[str, str]]) -> list[tuple[str, str]]:
-    pairs = [(mark, mark) if isinstance(mark, str) else mark for mark in marks]
-    return sorted(pairs, key=lambda pair: -len(pair[0]))
+@cache
+def _loose_pattern(dialect: str) -> re.Pattern[str]:
+    facts = replace(
+        dialect_facts(dialect), string_quotes=("'",), name_quotes=('""', "``"), escape_strings=True, dollar_strings=True
+    )
+    return _one_group_for_each_kind(
+        comment=rf"{_line_comment(facts)}|/\*.*?\*/",
+        string=_string(facts),
+        word=r"[^\W\d][\w$]*",
+        quoted=_quoted_name(facts),
+        number=r"\w+",
+        symbol=r"\S",
+    )
+
+
+def _one_group_for_each_kind(**patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in patterns.items()), re.DOTALL)
+
+
+def _line_comment(facts: DialectFacts) -> str:
+    return rf"(?:{'|'.join(map(re.escape, facts.line_comments))})[^\r\n]*"
+
+
+def _string(facts: DialectFacts) -> str:
+    longest_first = sorted(facts.string_quotes, key=len, reverse=True)
+    forms = [_enclosed(quote, quote, facts.backslash_escapes) for quote in longest_first]
+    if facts.escape_strings:
+        forms.insert(0, "[eE]" + _enclosed("'", "'", backslashes=True))
+    if facts.raw_strings:
+        forms.insert(0, r"[rR]'[^']*'|[rR]\"[^\"]*\"")
+    if facts.dollar_strings:
+        forms.append(r"(?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)")
+    return "|".join(forms)
+
+
+def _quoted_name(facts: DialectFacts) -> str:
+    return "|".join(_enclosed(pair[0], pair[1], facts.backslash_escapes_in_names) for pair in facts.name_quotes)
 
 
 def _enclosed(opening: str, closing: str, backslashes: bool) -> str:

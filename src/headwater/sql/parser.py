@@ -14,11 +14,13 @@ from typing import cast
 
 from msgspec import Struct
 from sqlglot import exp
-from sqlglot.dialects.dialect import Dialect, Dialects
+from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.errors import did_you_mean
+from headwater.sql.dialects import DIALECTS, dialect_facts
+from headwater.sql.lexer import lex_loosely
 from headwater.sql.parser_fixes import (
     statements_without_semicolons,
     with_plain_pipes,
@@ -68,9 +70,8 @@ class ParsedStatement(Struct, frozen=True):
 @functools.cache
 def dialect_named(name: str) -> Dialect:
     """sqlglot's dialect of that name. `ansi` is its plain SQL."""
-    names = ["ansi", *(dialect.value for dialect in Dialects if dialect.value)]
-    if name.lower() not in names:
-        hint = did_you_mean(name, names) or f"the dialects are {', '.join(sorted(names))}"
+    if name.lower() not in DIALECTS:
+        hint = did_you_mean(name, DIALECTS) or f"the dialects are {', '.join(DIALECTS)}"
         raise SqlError(f"there is no dialect `{name}`", hint=hint)
     return Dialect.get_or_raise("" if name.lower() == "ansi" else name.lower())
 
@@ -82,10 +83,10 @@ def parse(sql: str, dialect: str) -> list[exp.Expression]:
 
 def parse_with_tokens(sql: str, dialect: str) -> tuple[list[exp.Expression], list[Token]]:
     _check_size(sql)
-    tokens, fault = _tokenize(sql, 0, dialect_named(dialect))
+    tokens, fault = _tokenize(sql, 0, dialect)
     if fault:
         raise fault
-    return _parse_tokens(tokens, sql, dialect_named(dialect)), tokens
+    return _parse_tokens(tokens, sql, dialect), tokens
 
 
 def words_left_out(sql: str, dialect: str) -> set[str]:
@@ -99,27 +100,27 @@ def words_left_out(sql: str, dialect: str) -> set[str]:
 
 def parse_each(sql: str, dialect: str) -> Iterator[ParsedStatement]:
     """Parse statement by statement, so that a fault in one leaves the others readable."""
-    grammar = dialect_named(dialect)
+    dialect_named(dialect)  # An unknown dialect is raised, and is no fault of one statement.
     try:
         _check_size(sql)
     except SqlError as fault:
         yield ParsedStatement((0, len(sql)), error=fault)
         return
-    is_tsql = dialect.lower() in ("tsql", "fabric")
-    if is_tsql:
+    optional_semicolons = dialect_facts(dialect).optional_semicolons
+    if optional_semicolons:
         sql = _BATCH_SEPARATOR.sub(r"\1; ", sql)
-    for tokens, unreadable in _split(sql, grammar):
+    for tokens, unreadable in _split(sql, dialect):
         if unreadable:
             yield ParsedStatement((tokens[0].start if tokens else unreadable.span[0], len(sql)), error=unreadable)
             continue
-        found = _attempt(tokens, sql, grammar)
+        found = _attempt(tokens, sql, dialect)
         is_unread = any(statement.error or type(statement.tree) is exp.Command for statement in found)
-        if is_tsql and is_unread and len(pieces := statements_without_semicolons(tokens)) > 1:
-            found = [statement for piece in pieces for statement in _attempt(piece, sql, grammar)]
+        if optional_semicolons and is_unread and len(pieces := statements_without_semicolons(tokens)) > 1:
+            found = [statement for piece in pieces for statement in _attempt(piece, sql, dialect)]
         yield from found
 
 
-def _attempt(tokens: list[Token], sql: str, dialect: Dialect) -> list[ParsedStatement]:
+def _attempt(tokens: list[Token], sql: str, dialect: str) -> list[ParsedStatement]:
     span = (tokens[0].start, tokens[-1].end + 1)
     try:
         return [ParsedStatement(span, tree) for tree in _parse_tokens(tokens, sql, dialect)]
@@ -138,7 +139,7 @@ def _check_size(sql: str) -> None:
         raise SqlError("the SQL is larger than the limit of 5 MB", hint="split it, or load its data from a file")
 
 
-def _split(sql: str, dialect: Dialect) -> Iterator[tuple[list[Token], SqlError | None]]:
+def _split(sql: str, dialect: str) -> Iterator[tuple[list[Token], SqlError | None]]:
     """The tokens of each statement. After text that cannot be tokenized, go on from the next semicolon."""
     start = 0
     while True:
@@ -157,9 +158,9 @@ def _split(sql: str, dialect: Dialect) -> Iterator[tuple[list[Token], SqlError |
             return
 
 
-def _tokenize(sql: str, start: int, dialect: Dialect) -> tuple[list[Token], SqlError | None]:
+def _tokenize(sql: str, start: int, dialect: str) -> tuple[list[Token], SqlError | None]:
     """The tokens from `start` on, as far as there are any."""
-    tokenizer, failed = dialect.tokenizer(), False
+    tokenizer, failed = dialect_named(dialect).tokenizer(), False
     try:
         tokens = tokenizer.tokenize(sql[start:])
     except TokenError:
@@ -172,8 +173,7 @@ def _tokenize(sql: str, start: int, dialect: Dialect) -> tuple[list[Token], SqlE
 
 
 def _unreadable(sql: str, start: int) -> SqlError:
-    blank = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL).match(sql, start)
-    start = blank.end() if blank else start
+    start += next((token.start for token in lex_loosely(sql[start:]) if token.is_code), len(sql) - start)
     if sql.startswith("/*", start):
         return SqlError("this comment is never closed", (start, start + 2), "end it with */")
     if quote := re.compile(r"""[A-Za-z&]{0,2}(['"`\[]|\$\w*\$)""").match(sql, start):
@@ -181,7 +181,7 @@ def _unreadable(sql: str, start: int) -> SqlError:
     return SqlError("this is not SQL that can be read", (start, start + 1))
 
 
-def _parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+def _parse_tokens(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
     if not tokens:
         return []
     if len(tokens) > MAX_NESTING and _may_pass_a_limit(tokens, sql):
@@ -189,17 +189,17 @@ def _parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.E
     return (_on_a_roomy_stack if len(tokens) > _TOKENS_FOR_ANY_STACK else _parse_checked)(tokens, sql, dialect)
 
 
-def _parse_checked(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+def _parse_checked(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
     written = sql[tokens[0].start : tokens[-1].end + 1].lower()
     if "|>" in written:
         tokens = with_plain_pipes(tokens)
-    if "pivot" in written and dialect == "duckdb":
+    if "pivot" in written and dialect_facts(dialect).pivot_statement:
         tokens = with_plain_pivots(tokens)
-    if "window" in written and dialect in ("spark", "spark2", "databricks"):
+    if "window" in written and dialect_facts(dialect).window_function:
         tokens = with_window_as_a_name(tokens)
     allow_deep_recursion()
     budget = _SPARE_NODES + _NODES_PER_TOKEN * len(tokens)
-    parser = dialect.parser(max_nodes=budget)
+    parser = dialect_named(dialect).parser(max_nodes=budget)
     try:
         trees = parser.parse(tokens, sql)
     # On malformed calls sqlglot's builders fail with whatever Python raises, not only with ParseError.
@@ -215,7 +215,7 @@ def _parse_checked(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.
     return [cast(exp.Expression, tree) for tree in trees if tree is not None and type(tree) is not exp.Semicolon]
 
 
-def _on_a_roomy_stack(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expression]:
+def _on_a_roomy_stack(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
     """The compiled parser recurses on the C stack unchecked, and `IF IF IF ...` nests with no bracket to count."""
     usual = threading.stack_size(min(len(tokens) // 1000 * _STACK_PER_THOUSAND_TOKENS, _LARGEST_STACK))
     try:

@@ -7,64 +7,22 @@ import re
 from datetime import date, datetime, time
 from decimal import Decimal
 
-DIALECTS = (
-    "ansi",
-    "athena",
-    "bigquery",
-    "clickhouse",
-    "databricks",
-    "dax",
-    "doris",
-    "dremio",
-    "drill",
-    "druid",
-    "duckdb",
-    "dune",
-    "exasol",
-    "fabric",
-    "hive",
-    "materialize",
-    "mysql",
-    "oracle",
-    "postgres",
-    "presto",
-    "prql",
-    "redshift",
-    "risingwave",
-    "snowflake",
-    "solr",
-    "spark",
-    "spark2",
-    "sqlite",
-    "starrocks",
-    "tableau",
-    "teradata",
-    "trino",
-    "tsql",
-)
+from headwater.sql.dialects import dialect_facts
 
-_SPARK_FAMILY = frozenset({"databricks", "hive", "spark", "spark2"})
-_MYSQL_FAMILY = frozenset({"doris", "mysql", "starrocks"})
-_TSQL_FAMILY = frozenset({"fabric", "tsql"})
-_BACKTICKS = _SPARK_FAMILY | _MYSQL_FAMILY | {"drill", "solr"}
-_BACKSLASHES = _SPARK_FAMILY | _MYSQL_FAMILY | {"bigquery", "clickhouse", "redshift", "snowflake"}
-_BRACKET_LISTS = frozenset({"bigquery", "clickhouse", "duckdb", "snowflake"})
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
 _STRING_ESCAPES = str.maketrans({**_ESCAPES, "'": "\\'"})
-_BIGQUERY_NAME_ESCAPES = str.maketrans({**_ESCAPES, "`": "\\`"})
 
 
 def quote_identifier(name: str, dialect: str) -> str:
-    """One part of a name, always in quotes."""
-    if dialect == "bigquery":
-        return f"`{name.translate(_BIGQUERY_NAME_ESCAPES)}`"
-    if dialect in _BACKTICKS:
-        return "`" + name.replace("`", "``") + "`"
-    if dialect in _TSQL_FAMILY:
-        return "[" + name.replace("]", "]]") + "]"
-    if dialect == "clickhouse":
+    """Return one part of a name in quotes, whether it needs them or not."""
+    facts = dialect_facts(dialect)
+    opening, closing = facts.written_name_quotes[0], facts.written_name_quotes[1]
+    if not facts.doubles_name_quotes:
+        name = name.translate(str.maketrans({**_ESCAPES, closing: f"\\{closing}"}))
+        return f"{opening}{name}{closing}"
+    if facts.backslash_escapes_in_names:
         name = name.replace("\\", "\\\\")
-    return '"' + name.replace('"', '""') + '"'
+    return opening + name.replace(closing, closing * 2) + closing
 
 
 def quote_literal(value: object, dialect: str) -> str:
@@ -73,20 +31,20 @@ def quote_literal(value: object, dialect: str) -> str:
         case None:
             return "NULL"
         case bool():
-            return str(int(value)) if dialect in _TSQL_FAMILY else str(value).upper()
+            return str(value).upper() if dialect_facts(dialect).boolean_literals else str(int(value))
         case str():
             return _string(value, dialect)
         case int() | float() | Decimal():
             return _number(value, dialect)
         case date() | time():
-            return _moment(value, dialect)
+            return _date_or_time(value, dialect)
         case list() | tuple():
-            return _list(", ".join(quote_literal(item, dialect) for item in value), dialect)
+            return dialect_facts(dialect).list_literal.format(", ".join(quote_literal(item, dialect) for item in value))
     raise TypeError(f"a value of type {type(value).__name__} has no SQL literal")
 
 
 def _string(text: str, dialect: str) -> str:
-    if dialect in _BACKSLASHES:
+    if dialect_facts(dialect).backslash_escapes:
         return f"'{text.translate(_STRING_ESCAPES)}'"
     return "'" + text.replace("'", "''") + "'"
 
@@ -94,33 +52,20 @@ def _string(text: str, dialect: str) -> str:
 def _number(number: int | float | Decimal, dialect: str) -> str:
     if not (isinstance(number, int) or (number.is_finite() if isinstance(number, Decimal) else math.isfinite(number))):
         word = "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
-        double = {"bigquery": "FLOAT64", "postgres": "DOUBLE PRECISION"}.get(dialect, "DOUBLE")
-        return f"CAST('{word}' AS {double})"
+        return f"CAST('{word}' AS {dialect_facts(dialect).double_type})"
     text = format(number, "f") if isinstance(number, Decimal) else repr(number)
     # After a minus sign, a bare negative number would start a comment.
     return f"({text})" if text.startswith("-") else text
 
 
-def _moment(moment: date | time, dialect: str) -> str:
-    if isinstance(moment, datetime):
-        text, kind = moment.isoformat(sep=" "), _timestamp_type(moment.tzinfo is not None, dialect)
+def _date_or_time(value: date | time, dialect: str) -> str:
+    facts = dialect_facts(dialect)
+    if isinstance(value, datetime):
+        text = value.isoformat(sep=" ")
+        type_ = facts.timestamp_type if value.tzinfo is None else facts.zoned_timestamp_type
     else:
-        text, kind = moment.isoformat(), "DATE" if isinstance(moment, date) else "TIME"
-    return f"'{text}'" if dialect == "sqlite" else f"CAST('{text}' AS {kind})"
-
-
-def _timestamp_type(zoned: bool, dialect: str) -> str:
-    if dialect in _TSQL_FAMILY:
-        return "DATETIMEOFFSET" if zoned else "DATETIME2"
-    if dialect == "bigquery" or dialect in _MYSQL_FAMILY:
-        return "TIMESTAMP" if zoned and dialect == "bigquery" else "DATETIME"
-    return "TIMESTAMP WITH TIME ZONE" if zoned and dialect not in _SPARK_FAMILY else "TIMESTAMP"
-
-
-def _list(items: str, dialect: str) -> str:
-    if dialect in _BRACKET_LISTS:
-        return f"[{items}]"
-    return f"ARRAY({items})" if dialect in _SPARK_FAMILY else f"ARRAY[{items}]"
+        text, type_ = value.isoformat(), "DATE" if isinstance(value, date) else "TIME"
+    return f"CAST('{text}' AS {type_})" if facts.casts_time_literals else f"'{text}'"
 
 
 def postgres_pattern(regex: str) -> str:

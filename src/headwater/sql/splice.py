@@ -8,8 +8,8 @@ from itertools import count
 
 from msgspec import Struct
 from sqlglot import exp
-from sqlglot.dialects.dialect import NormalizationStrategy
 
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import dialect_named
 from headwater.sql.quote import quote_identifier
 from headwater.sql.splice_unparsed import mentions
@@ -17,7 +17,6 @@ from headwater.sql.tables import Reference, Scopes
 from headwater.sql.text import Hole, Statement
 from headwater.sql.transpile.transpiler import translate
 
-_ALIAS_BEFORE_TIME_TRAVEL = frozenset({"bigquery", "duckdb"})
 _AFTER_TABLE_KEYWORD = re.compile(r"\b(?:table|only\s*\()\s*\Z", re.I)
 _BEFORE_STAR = re.compile(r"\s*\*")
 _THEN_A_DOT = re.compile(r"""["`\]]?\s*+(?:\.|/[*/]|--|#|\{#)""")
@@ -137,11 +136,11 @@ def _takes_alias(reference: Reference, sql: str, dialect: str) -> bool:
         return False
     if isinstance(table.parent, exp.Subquery) and not table.args.get("joins"):
         return False
-    if isinstance(table.parent, exp.Update | exp.Delete) and dialect in ("fabric", "tsql"):
+    if isinstance(table.parent, exp.Update | exp.Delete) and not dialect_facts(dialect).alias_after_write_target:
         return False
     if any(table.args.get(clause) for clause in ("pivots", "partition", "changes")):
         return False
-    if (table.args.get("version") or table.args.get("when")) and dialect not in _ALIAS_BEFORE_TIME_TRAVEL:
+    if (table.args.get("version") or table.args.get("when")) and not dialect_facts(dialect).alias_before_time_travel:
         return False
     if table.args.get("sample") and dialect_named(dialect).ALIAS_POST_TABLESAMPLE:
         return False
@@ -177,12 +176,7 @@ def _unused(name: str, sql: str, taken: Iterable[str]) -> str:
 
 def _quoted(name: str, quoted: bool, dialect: str) -> str:
     """In quotes, as `marts.order` needs them for its alias, and so in the case that the dialect folds it to."""
-    strategy = dialect_named(dialect).normalization_strategy
-    if not quoted and strategy is NormalizationStrategy.UPPERCASE:
-        name = name.upper()
-    elif not quoted and strategy is NormalizationStrategy.LOWERCASE:
-        name = name.lower()
-    return quote_identifier(name, dialect)
+    return quote_identifier(name if quoted else dialect_facts(dialect).folded(name), dialect)
 
 
 def _spliced(

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field
 
-from headwater.sql.lexer import Token, lex
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.text import Span
 
 _ENDS_FROM = frozenset(
@@ -48,7 +49,7 @@ class _Level(Struct):
 def mentions(sql: str, dialect: str, tables: Iterable[tuple[str, ...]]) -> list[Mention]:
     """Where the text names one of `tables`: in full anywhere, or by its last name where only a table can stand."""
     known = _spellings(tables)
-    tokens = [_NOTHING] * 3 + [token for token in lex(sql, dialect) if token.is_code] + [_NOTHING] * 2
+    tokens = [_NOTHING] * 3 + code_tokens(sql, dialect) + [_NOTHING] * 2
     levels, found = [_Level()], []
     for index in range(3, len(tokens) - 2):
         token, before = tokens[index], tokens[index - 1].word
@@ -77,7 +78,7 @@ def _follow(tokens: list[Token], index: int, levels: list[_Level]) -> None:
             _Level(
                 clause=level.clause if before in ("from", "join", ",", "(") and word == "(" else None,
                 is_call=before in _FUNCTIONS_WITH_FROM,
-                defines=_bare(tokens[index - 2]).lower() if opens_cte else None,
+                defines=tokens[index - 2].unquoted.lower() if opens_cte else None,
             )
         )
     elif word in (")", "]") and len(levels) > 1:
@@ -101,8 +102,8 @@ def _mention(
     in_from = clause is not None and before in ("from", "join", ",", "(", "only")
     is_table = in_from or before in _BEFORE_A_TARGET or before == "using"
     for end in (last,) if is_table else range(last, index - 1, -2):
-        written = [_bare(token) for token in tokens[index : end + 1 : 2]]
-        parts = ".".join(written).split(".") if dialect == "bigquery" else written
+        written = [token.unquoted for token in tokens[index : end + 1 : 2]]
+        parts = ".".join(written).split(".") if dialect_facts(dialect).table_paths else written
         table, after = known.get(tuple(part.lower() for part in parts)), tokens[end + 1]
         if table is None or (after.word == "(" and before not in _BEFORE_A_TARGET):
             continue
@@ -112,7 +113,3 @@ def _mention(
         span, quoted = (tokens[index].start, tokens[end].end), tokens[end].kind == "quoted"
         return Mention(table, span, parts[-1], quoted, after.word == ".", clause if takes_alias else None)
     return None
-
-
-def _bare(token: Token) -> str:
-    return token.text[1:-1].replace(token.text[-1] * 2, token.text[-1]) if token.kind == "quoted" else token.text

@@ -8,13 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 from sqlglot import exp
-from sqlglot.dialects.dialect import NormalizationStrategy
 
-from headwater.sql.parser import dialect_named
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.text import Span, TableName
 
-_RECURSIVE_WITHOUT_KEYWORD = frozenset({"fabric", "oracle", "snowflake", "sqlite", "tsql"})
-_FROM_READS_ARRAYS = frozenset({"bigquery", "redshift"})
 _NOT_A_TABLE_UNDER = (exp.Lock, exp.JoinHint, exp.UserDefinedFunction)
 _HAS_SOURCES = (exp.Select, exp.Update, exp.Delete, exp.Merge)
 _CHANGE_ROWS = (exp.Update, exp.Delete)
@@ -62,8 +59,7 @@ class Scopes:
 
     def __init__(self, sql: str, dialect: str) -> None:
         self._sql = sql
-        self._dialect = dialect
-        self._strategy = dialect_named(dialect).normalization_strategy
+        self._dialect = dialect_facts(dialect)
         self._scopes: dict[int, _Scope | None] = {}
         self._ctes: dict[int, dict[str, int]] = {}
         self._sources: dict[int, dict[str, list[exp.Expr]]] = {}
@@ -83,14 +79,9 @@ class Scopes:
 
     def key(self, identifier: exp.Expr) -> str:
         """The spelling under which the dialect compares a name."""
-        name = identifier.name
-        if self._strategy is NormalizationStrategy.CASE_SENSITIVE:
-            return name
-        if self._strategy is NormalizationStrategy.UPPERCASE:
-            return name if identifier.args.get("quoted") else name.upper()
-        if self._strategy is NormalizationStrategy.LOWERCASE and identifier.args.get("quoted"):
-            return name
-        return name.lower()
+        if self._dialect.case == "ignored":
+            return identifier.name.lower()
+        return identifier.name if identifier.args.get("quoted") else self._dialect.folded(identifier.name)
 
     def sources_named(self, key: str, place: exp.Expr) -> Iterator[list[exp.Expr]]:
         """The FROM items that go by a name, for each query in reach of `place` that has some, innermost first."""
@@ -113,9 +104,9 @@ class Scopes:
         if not placed:
             return None
         span = (placed[0]["start"], placed[-1]["end"] + 1)
-        if self._dialect == "bigquery":
+        if self._dialect.table_paths:
             span = self._whole_path(span)
-        elif self._dialect == "duckdb" and len(identifiers) == 1 and self._is_file(identifiers[0].name, span):
+        elif self._dialect.files_as_tables and len(identifiers) == 1 and self._is_file(identifiers[0].name, span):
             return None
         return Reference(table, identifiers, span)
 
@@ -123,7 +114,7 @@ class Scopes:
         """Whether the name is a CTE, an array of another FROM item, or an alias that a write targets."""
         key = self.key(identifiers[0])
         if len(identifiers) > 1:
-            return self._dialect in _FROM_READS_ARRAYS and self._follows_source(key, table)
+            return self._dialect.from_reads_arrays and self._follows_source(key, table)
         if isinstance(table.parent, _CHANGE_ROWS) and table.arg_key in ("this", "tables"):
             return any(source.alias and source is not table for source in self._sources_of(table.parent).get(key, ()))
         if isinstance(table.parent, _NAME_A_TARGET):
@@ -191,15 +182,15 @@ class Scopes:
             scope = _Scope(scope, self._ctes_of(clause), range(len(clause.expressions)))
         if isinstance(parent, _HAS_SOURCES):
             return _Scope(scope, query=parent)
-        if self._dialect in _FROM_READS_ARRAYS and scope and scope.query and _is_derived_table(node):
+        if self._dialect.from_reads_arrays and scope and scope.query and _is_derived_table(node):
             return scope.outer
         return scope
 
     def _entering_cte(self, clause: exp.With, place: int, scope: _Scope | None) -> _Scope:
         ctes, recursive = self._ctes_of(clause), clause.args.get("recursive")
-        if recursive and self._dialect != "duckdb":
+        if recursive and self._dialect.recursive_ctes_see_later_ones:
             scope = _Scope(scope, ctes, range(place + 1, len(clause.expressions)))
-        may_recur = recursive or self._dialect in _RECURSIVE_WITHOUT_KEYWORD
+        may_recur = recursive or not self._dialect.recursion_needs_keyword
         return _Scope(scope, ctes, range(place), recursion=clause.expressions[place] if may_recur else None)
 
     def _entering_later_branch(self, scope: _Scope | None) -> _Scope | None:

@@ -1,66 +1,142 @@
-"""Finds the template tags in SQL, so that they can be carried along untouched."""
+"""Finds the Jinja tags in a text by position, so that the text around them can stay as it is.
+
+This is the one scanner of templates that are not rendered: the formatter, the importers and dbt's manifest use it.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
 
 from headwater.sql.text import SqlError
 
 MASK = "\ue000"
 """A private-use character, which the lexer takes for a letter."""
+STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+"""The pattern of a string inside a tag."""
 
-_OPENING = re.compile(r"\{[{%#]")
-_IN_TAG = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|%\}|[{}]""", re.S)
-# The text inside these is a value, so its white space counts.
-_CAPTURING = re.compile(r"\{%[-+]?\s*(raw|macro|call|filter|set(?![^%]*=))\b")
-_BRANCHING = re.compile(r"\{%[-+]?\s*(if|for|elif|else|endif|endfor)\b")
+_OPENING = re.compile(r"\{#|(?P<raw>\{%[-+]?\s*raw\s*[-+]?%\})|\{[{%][-+]?")
+_END_OF_COMMENT = re.compile(r"#\}")
+_END_OF_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
+_INSIDE = re.compile(rf"{STRING}|[-+]?%\}}|-?\}}\}}|[{{}}]", re.DOTALL)
+_BLOCKS = ("if", "for", "macro", "call", "filter", "with", "set", "test", "snapshot", "docs", "materialization")
+_CAPTURING_BLOCKS = ("macro", "call", "filter", "set")
+"""The text inside these is a value, so its white space counts."""
+
+
+class Tag(Struct, frozen=True):
+    """An expression, a statement, a comment, or a whole raw block."""
+
+    start: int
+    end: int
+    opening: str
+    """Such as `{{`, `{%-` or `{% raw %}`."""
+    code: str
+    closing: str
+    """Empty if the tag never ends."""
+
+    @property
+    def is_comment(self) -> bool:
+        return self.opening == "{#"
+
+    @property
+    def is_code(self) -> bool:
+        """Whether it is a complete expression or statement."""
+        return bool(self.closing) and not self.is_comment and not self.opening.endswith("%}")
+
+    @property
+    def keyword(self) -> str:
+        """The first word of a statement. Empty for any other tag."""
+        found = re.match(r"\s*(\w+)", self.code) if self.opening.startswith("{%") and self.is_code else None
+        return found[1] if found else ""
+
+    @property
+    def opens_block(self) -> bool:
+        is_assignment = self.keyword == "set" and re.match(r"\s*set\s+[\w\s,.()]+=", self.code)
+        return self.keyword in _BLOCKS and not is_assignment
+
+
+def scan_tags(text: str) -> Iterator[Tag]:
+    """Yield every tag, comments and raw blocks too. One that never ends takes the rest of the text."""
+    position = 0
+    while opening := _OPENING.search(text, position):
+        if opening["raw"] or opening[0] == "{#":
+            closing = (_END_OF_RAW if opening["raw"] else _END_OF_COMMENT).search(text, opening.end())
+        else:
+            closing = _closing_braces(text, opening.end())
+        code_end, position = closing.span() if closing else (len(text), len(text))
+        yield Tag(opening.start(), position, opening[0], text[opening.end() : code_end], text[code_end:position])
+
+
+def find_tags(text: str) -> list[Tag]:
+    """Return the expressions and statements. Comments, raw blocks and a tag that never ends count as text."""
+    return [tag for tag in scan_tags(text) if tag.is_code]
+
+
+def block_ends(tags: list[Tag]) -> dict[int, int]:
+    """Map the index of each tag that opens a block to the index of the tag that closes it."""
+    ends, opened = {}, []
+    for index, tag in enumerate(tags):
+        if tag.opens_block:
+            opened.append(index)
+        elif tag.keyword.startswith("end") and opened:
+            ends[opened.pop()] = index
+    return ends
+
+
+def replace_tags(text: str, replacement: Callable[[Tag], str | None]) -> str:
+    """Return the text with each tag replaced. A tag for which `replacement` gives None stays."""
+    pieces, done = [], 0
+    for tag in scan_tags(text):
+        if (new := replacement(tag)) is not None:
+            pieces += [text[done : tag.start], new]
+            done = tag.end
+    return "".join([*pieces, text[done:]])
 
 
 def masked(text: str) -> str:
-    """The text with each character of each tag replaced by `MASK`."""
-    pieces, done = [], 0
-    while opening := _OPENING.search(text, done):
-        end = _end_of_tag(text, opening.start())
-        pieces += [text[done : opening.start()], MASK * (end - opening.start())]
-        done = end
+    """Return the text with each character of each tag replaced by `MASK`. A block that captures text is one tag."""
+    pieces, done, tags = [], 0, scan_tags(text)
+    for tag in tags:
+        last = _end_of_block(tag, tags) if tag.opens_block and tag.keyword in _CAPTURING_BLOCKS else tag
+        if last is None or not last.closing:
+            span = (tag.start, tag.start + 2)
+            raise SqlError("this template tag is never closed", span, "close it, or set `template: false`")
+        pieces += [text[done : tag.start], MASK * (last.end - tag.start)]
+        done = last.end
     return "".join([*pieces, text[done:]])
 
 
 def has_whole_blocks(text: str) -> bool:
-    """Whether each `if` and `for` that starts or goes on in the text also ends there."""
+    """Tell whether each `if` and `for` that starts or goes on in the text also ends there."""
     depth = 0
-    for word in _BRANCHING.findall(text):
-        if not depth and word not in ("if", "for"):
+    for keyword in (tag.keyword for tag in scan_tags(text)):
+        if not depth and keyword in ("elif", "else", "endif", "endfor"):
             return False
-        depth += (word in ("if", "for")) - word.startswith("end")
+        depth += (keyword in ("if", "for")) - (keyword in ("endif", "endfor"))
     return not depth
 
 
-def _end_of_tag(text: str, start: int) -> int:
-    if text.startswith("{#", start):
-        end = text.find("#}", start + 2) + 2
-    elif capturing := _CAPTURING.match(text, start):
-        end = _end_of_block(text, capturing[1], capturing.end())
-    else:
-        end = _end_of_braces(text, start)
-    if end < start + 2:
-        raise SqlError("this template tag is never closed", (start, start + 2), "close it, or set `template: false`")
-    return end
-
-
-def _end_of_block(text: str, word: str, start: int) -> int:
-    depth = 1
-    for tag in re.compile(rf"\{{%[-+]?\s*(?:(end{word}\s*[-+]?%\}})|{word}\b)").finditer(text, start):
-        depth += -1 if tag[1] else word != "raw" and bool(_CAPTURING.match(text, tag.start()))
-        if not depth:
-            return tag.end()
-    return -1
-
-
-def _end_of_braces(text: str, start: int) -> int:
+def _closing_braces(text: str, position: int) -> re.Match[str] | None:
+    """Find the `}}` or `%}` that is outside the tag's strings and dictionaries."""
     depth = 0
-    for mark in _IN_TAG.finditer(text, start):
-        depth += (mark[0] == "{") - (mark[0] in ("}", "%}"))
+    while found := _INSIDE.search(text, position):
+        position = found.end()
+        if depth == 0 and found[0].endswith(("%}", "}}")):
+            return found
+        if found[0] == "{":
+            depth += 1
+        elif found[0].endswith("}"):
+            depth, position = depth - 1, found.start() + found[0].index("}") + 1
+    return None
+
+
+def _end_of_block(first: Tag, following: Iterator[Tag]) -> Tag | None:
+    depth, keyword = 1, first.keyword
+    for tag in following:
+        depth += (tag.keyword == keyword and tag.opens_block) - (tag.keyword == f"end{keyword}")
         if not depth:
-            return mark.end()
-    return -1
+            return tag
+    return None

@@ -13,10 +13,14 @@ from math import inf
 
 from msgspec import Struct
 
+from headwater.sql.dialects import dialect_facts
+
 MAX_DIGITS = 38
 """The most digits that a decimal can have on every engine, and in Arrow's `decimal128`."""
 WIDEST_INTEGER = f"DECIMAL({MAX_DIGITS}, 0)"
 """Stands in for a 128-bit integer where there is none."""
+WIDE_DECIMAL = f"DECIMAL({MAX_DIGITS}, 18)"
+"""Holds any 64-bit integer with a long fraction."""
 
 _INTEGER_DIGITS = {
     **dict.fromkeys(("tinyint", "int1", "utinyint"), 3),
@@ -37,6 +41,12 @@ _MICROSECOND_DIGITS = 6
 _TEXT = frozenset({"text", "varchar", "string", "character varying", "character", "char"})
 _DECIMAL = frozenset({"decimal", "numeric", "number", "bignumeric"})
 _SYNONYMS = {"timestamp_s": "timestamp(0)", "timestamp_ms": "timestamp(3)", "bool": "boolean"}
+_ONLY_IN = {
+    **dict.fromkeys((*_UNSIGNED, "timestamp_s", "timestamp_ms", "timestamp_us", "timestamp_ns"), "duckdb"),
+    **dict.fromkeys(("bitstring", "logical"), "duckdb"),
+    **dict.fromkeys(("byteint", "timestamp_tz", "sql_double", "sql_varchar"), "snowflake"),
+    **dict.fromkeys(("bytes", "float64"), "bigquery"),
+}
 
 _ARGUMENTS = re.compile(r"\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)")
 _STRUCT = re.compile(r"\s*(?:struct|row|record|object|tuple)\s*[<(](.*)[>)]\s*", re.IGNORECASE | re.DOTALL)
@@ -73,6 +83,13 @@ class SqlType(Struct, frozen=True):
             return None
         found = filter(None, map(_FIELD.fullmatch, _split_at_commas(struct[1])))
         return {(m[1] or m[2] or (m[3] or "").lower()).replace('""', '"'): sql_type(m[4].strip()) for m in found}
+
+    @property
+    def only_dialect(self) -> str | None:
+        """The one dialect that has this name, or a name inside it, as BigQuery has FLOAT64. None if several do."""
+        inner = [self.element] if self.element else (self.fields or {}).values()
+        own = _ONLY_IN.get(self.name) or _ONLY_IN.get(self.text.strip().lower())
+        return own or next(filter(None, (type_.only_dialect for type_ in inner)), None)
 
     @property
     def places(self) -> float:
@@ -159,7 +176,13 @@ def widened(stored: str, incoming: str) -> str | None:
 
 def as_listed(type_: str, dialect: str) -> str:
     """Spell a type as the engine's catalog does, where the name that was written would mislead `holds`."""
-    return "double precision" if dialect == "postgres" and type_.strip().lower() == "float" else type_
+    facts = dialect_facts(dialect)
+    return facts.double_type.lower() if facts.float_is_double and type_.strip().lower() == "float" else type_
+
+
+def text_type(dialect: str, usual: str = "text") -> str:
+    """Return the name to declare a text column with: `string` in the dialects that call it that, else `usual`."""
+    return "string" if dialect_facts(dialect).text_type == "string" else usual
 
 
 def _family_of(name: str) -> str | None:

@@ -1,25 +1,21 @@
 """Finds calls, table names and strings in SQL text without parsing it, and without importing sqlglot.
 
-It reads any dialect and any procedural language, so it may find too much.
+It goes by the loose lexer's tokens and their neighbours, so it reads any procedural language, and may find too much.
 """
 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 from msgspec import Struct
+
+from headwater.sql.lexer import Token, lex_loosely, split_statements
 
 Name = tuple[str, ...]
 """The parts of a dotted name, without quotes and in lower case."""
 
-_PART = r'"(?:[^"]|"")*"|`[^`]*`|[^\W\d][\w$]*'
-_TOKEN = (
-    r"(?P<comment>--[^\n]*|/\*.*?\*/)|(?P<tag>\$(?:[^\W\d]\w*)?\$)(?P<body>.*?)(?P=tag)"
-    r"|(?P<string>[eE]'(?:\\.|''|[^'\\])*+'|'(?:{escape}''|[^'])*+')"
-    rf"|(?P<name>(?:{_PART})(?:\s*\.\s*(?:{_PART}))*)(?P<call>(?=(?:\s|/\*.*?\*/|--[^\n]*\n)*+\())?|\w+|\S"
-)
-_ESCAPES_WITH_BACKSLASH = frozenset({"bigquery", "clickhouse", "databricks", "mysql", "redshift", "snowflake", "spark"})
+_NAME_KINDS = ("word", "quoted")
+_NO_TOKEN = Token("symbol", "", 0)
 _DEFINES_CTE = re.compile(r"\s*(?:\([^()]*\)\s*)?as\s*(?:not\s+)?(?:materialized\s*)?\(", re.I)
 _BEFORE_A_READ = frozenset({"", "from", "join", ",", "(", "only", "table", "using", "pivot", "unpivot", "summarize"})
 _BEFORE_A_WRITE = frozenset({"into", "update", "truncate"})
@@ -39,62 +35,64 @@ class Words(Struct):
     writes: set[Name] = set()
     ctes: set[Name] = set()
     strings: list[str] = []
+    scanned: list[list[Token]] = []
+    """The tokens of the text, and of each string that was read as SQL, without comments."""
 
 
 def scan(sql: str, dialect: str, *, into_strings: bool = False) -> Words:
     """Return what the text mentions. With `into_strings`, each string is read as SQL too."""
     words, texts = Words(), [sql]
     for text in texts:
-        earlier = before = ""
-        for token in _pattern(dialect in _ESCAPES_WITH_BACKSLASH).finditer(text):
-            if token["comment"]:
-                continue
-            if token["name"]:
-                _note_name(words, token, earlier, before)
-            elif token["tag"] or token["string"]:
-                words.strings.append(token["body"] if token["tag"] else _unquoted(token["string"].lstrip("eE")))
-                texts += words.strings[-1:] if into_strings else ()
-            earlier, before = before, token[0].lower()
+        tokens = [token for token in lex_loosely(text, dialect) if token.kind != "comment"]
+        strings = [token.unquoted for token in tokens if token.kind == "string"]
+        words.scanned.append(tokens)
+        words.strings += strings
+        texts += strings if into_strings else ()
+        _note_names(words, tokens, text)
     return words
 
 
 def statements_of(sql: str, dialect: str) -> list[str]:
-    """Return the text cut at each semicolon, without its comments."""
-    statements: list[list[str]] = [[]]
-    for token in _pattern(dialect in _ESCAPES_WITH_BACKSLASH).finditer(sql):
-        if token[0] == ";":
-            statements.append([])
-        elif not token["comment"]:
-            statements[-1].append(token[0])
-    return [" ".join(tokens) for tokens in statements if tokens]
+    """Return each statement as its tokens with one space between them, and without its comments."""
+    return [" ".join(token.text for token in tokens) for tokens in split_statements(lex_loosely(sql, dialect))]
 
 
 def name_parts(written: str) -> Name:
-    """Return the parts of a dotted name. BigQuery's backticks may enclose several."""
-    parts = re.findall(_PART, written.lower())
-    return tuple(each for part in parts for each in (part[1:-1].split(".") if part[0] == "`" else [_unquoted(part)]))
+    """Return the parts of a dotted name."""
+    return _parts([token for token in lex_loosely(written) if token.kind in _NAME_KINDS])
 
 
-def _note_name(words: Words, token: re.Match[str], earlier: str, before: str) -> None:
-    written = token["name"]
-    name = (written.lower(),) if written.isidentifier() else name_parts(written)
-    if before in ("with", "recursive", ",") and _DEFINES_CTE.match(token.string, token.end()):
-        words.ctes.add(name)
-    elif before in _BEFORE_A_WRITE or (earlier, before) in (("delete", "from"), ("truncate", "table")):
-        words.writes.add(name)
-    elif token["call"] is not None:
-        indexed = before == "on" and len(name) > 1 and "index" in token.string.lower()
-        words.calls.update(() if before in _BEFORE_A_COLUMN_LIST or indexed else [name])
-    else:
-        words.bare.update(name if written.isidentifier() else ())
-        words.reads.update([name] if before in _BEFORE_A_READ else ())
-        words.after_from.update([name] if before in ("from", "join") else ())
+def _note_names(words: Words, code: list[Token], text: str) -> None:
+    tokens, last = [*code, _NO_TOKEN, _NO_TOKEN], -1
+    for first, token in enumerate(code):
+        if first <= last or token.kind not in _NAME_KINDS:
+            continue
+        last = first
+        while tokens[last + 1].text == "." and tokens[last + 2].kind in _NAME_KINDS:
+            last += 2
+        is_plain = first == last and token.kind == "word"
+        name = (token.text.lower(),) if is_plain else _parts(tokens[first : last + 1 : 2])
+        # The two tokens at the end also stand before the first, by their negative indexes.
+        earlier = tokens[first - 2].text.lower()
+        before = "." if earlier == "." and tokens[first - 1].kind == "word" else tokens[first - 1].text.lower()
+        if before in ("with", "recursive", ",") and _DEFINES_CTE.match(text, tokens[last].end):
+            words.ctes.add(name)
+        elif before in _BEFORE_A_WRITE or (earlier, before) in (("delete", "from"), ("truncate", "table")):
+            words.writes.add(name)
+        elif tokens[last + 1].text == "(":
+            is_indexed_table = before == "on" and len(name) > 1 and "index" in text.lower()
+            if before not in _BEFORE_A_COLUMN_LIST and not is_indexed_table:
+                words.calls.add(name)
+        else:
+            if is_plain:
+                words.bare.add(name[0])
+            if before in _BEFORE_A_READ:
+                words.reads.add(name)
+            if before in ("from", "join"):
+                words.after_from.add(name)
 
 
-def _unquoted(text: str) -> str:
-    return text[1:-1].replace(text[0] * 2, text[0]) if text[0] in "'\"" else text
-
-
-@lru_cache
-def _pattern(backslashes: bool) -> re.Pattern[str]:
-    return re.compile(_TOKEN.replace("{escape}", r"\\.|" * backslashes), re.S)
+def _parts(tokens: list[Token]) -> Name:
+    """Return the names that the tokens spell. BigQuery's backticks may enclose several."""
+    groups = (token.unquoted.split(".") if token.text[0] == "`" else [token.unquoted] for token in tokens)
+    return tuple(part.lower() for group in groups for part in group)

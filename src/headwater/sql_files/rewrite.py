@@ -23,9 +23,9 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import CONFIG_FILE, find_root, load_config
 from headwater.project.settings.defaults import flatten
 from headwater.project.text_files import MAX_FILE_BYTES, find_files, read_bytes, with_line_feeds
+from headwater.sql.dialects import DIALECTS
 from headwater.sql.format.formatter import LayoutError, format_sql
 from headwater.sql.lexer import lex
-from headwater.sql.quote import DIALECTS
 from headwater.sql.syntax_tree import SyntaxNode, syntax_trees
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.transpiler import transpile

@@ -31,6 +31,7 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.positions import setting_position, source_position
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
+from headwater.sql.columns import ColumnMap, spellings
 from headwater.sql.text import SqlError, TableName
 
 _LONGEST_LABEL = 60
@@ -50,7 +51,7 @@ class Binder:
         self._names = names
         self._known = known
         self._own_paths = own_check_paths(config)
-        self._columns: dict[str, tuple[dict[str, str], str]] = {}
+        self._columns: dict[str, tuple[ColumnMap[str], str]] = {}
         self._resolved: dict[tuple[tuple[str, ...], str], str | UnknownTableError] = {}
         self.parsed: dict[str, list[TableName]] = {}
         """For a digest of each piece of users' SQL that is sound, the tables that it reads."""
@@ -156,20 +157,20 @@ class Binder:
     def _table_names(self) -> set[str]:
         return {spelling.lower() for name in self._nodes for spelling in (name, name.partition(".")[2])}
 
-    def _columns_of(self, table: str) -> tuple[dict[str, str], str]:
-        """By their own spelling and in lower case, with a digest. Empty if they are not all known."""
+    def _columns_of(self, table: str) -> tuple[ColumnMap[str], str]:
+        """Return a table's columns and a digest of them. There are none if they are not all known."""
         if table not in self._columns:
             node = self._nodes.get(table)
             names = [column.name for column in node.columns] if node and not node.errors else []
-            spelled = {} if "*" in names else {name.lower(): name for name in names} | {name: name for name in names}
+            spelled = spellings(() if "*" in names else names)
             self._columns[table] = spelled, digest(list(spelled))
         return self._columns[table]
 
     def _column(self, table: str, name: str, key: str | None) -> str:
         columns, _ = self._columns_of(table)
-        if not columns or name in columns or name.lower() in columns:
-            return columns.get(name) or columns.get(name.lower(), name)
-        hint = did_you_mean(name, columns.values()) or f"its columns are {', '.join(dict.fromkeys(columns.values()))}"
+        if not columns or name in columns:
+            return columns.get(name, name)
+        hint = did_you_mean(name, columns.values()) or f"its columns are {', '.join(columns)}"
         raise ArgumentError(f"names `{name}`, which is not a column of {table}", hint, key)
 
     def _condition(self, node: Node, text: str, table: str, key: str) -> Rendered:
@@ -199,17 +200,17 @@ class Binder:
         check, author, text = declared.check, self._author(node), self._config.read_text(path)
         arguments = dict(check.arguments)
         if column := arguments.get("column", declared.column):
-            spelled = self._columns_of(node.name)[0].get(str(column).lower(), str(column))
+            spelled = self._columns_of(node.name)[0].get(str(column), str(column))
             arguments["column"] = self._column(node.name, str(column), "column") if "column" in arguments else spelled
         try:
             rendered = self._render(path, text, author, arguments)
         except HeadwaterError as failure:
             [problem] = failure.problems
-            if not (missing := re.fullmatch(r"`(\w+)` is not defined", problem.message)):
+            if problem.code != "undefined_name" or not (missing := problem.subject):
                 raise
-            misspelled = next((key for key in check.arguments if did_you_mean(key, [missing[1]])), None)
-            hint = f"did you mean `{missing[1]}`?" if misspelled else "give it as an argument, or under `vars`"
-            raise ArgumentError(f"needs `{missing[1]}`, which {problem.position} uses", hint, misspelled) from None
+            misspelled = next((key for key in check.arguments if did_you_mean(key, [missing])), None)
+            hint = f"did you mean `{missing}`?" if misspelled else "give it as an argument, or under `vars`"
+            raise ArgumentError(f"needs `{missing}`, which {problem.position} uses", hint, misspelled) from None
         if key := min(check.arguments.keys() - rendered.used, default=None):
             nearest = did_you_mean(key, [*re.findall(r"\{\{\s*(\w+)", text), "severity", "where", "mostly"])
             raise ArgumentError(f"has no argument `{key}`", nearest or f"{path} does not use it", key)

@@ -20,7 +20,7 @@ from headwater.engines.postgres.engine import Postgres
 from headwater.engines.protocol import Engine, Notify, Session, Traits
 from headwater.engines.result_settings import affecting_results, postgres_options, url_parameters
 from headwater.errors import did_you_mean, error, how_to_install
-from headwater.sql.quote import DIALECTS
+from headwater.sql.dialects import DIALECTS
 
 if TYPE_CHECKING:
     from headwater.engines.jdbc.client import JdbcConnection

@@ -30,6 +30,7 @@ from headwater.project.settings.model import Settings
 from headwater.project.text_files import extension
 from headwater.sql.quote import quote_identifier, quote_literal
 from headwater.sql.scratch import scratch_cursor
+from headwater.sql.types import sql_type
 
 LARGE_BYTES = 1 << 20
 
@@ -74,14 +75,16 @@ def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str,
         from sqlglot import exp
         from sqlglot.errors import SqlglotError
 
-        for dialect in (model.dialect, "duckdb", "snowflake", "bigquery"):
-            try:
-                name = exp.DataType.build(written, dialect=None if dialect == "ansi" else dialect).sql("duckdb")
-                return str(cursor.sqltype(name))
-            except (SqlglotError, duckdb.Error):
-                continue
-        hint = "such as text, bigint, decimal(18, 2), date, timestamp or boolean"
-        raise error(f"the type `{written}` of the column `{column}` is not known", Position(model.path), hint)
+        from headwater.sql.parser import dialect_named
+
+        dialect = dialect_named(sql_type(written).only_dialect or model.dialect)
+        try:
+            return str(cursor.sqltype(exp.DataType.build(written, dialect=dialect).sql("duckdb")))
+        except (SqlglotError, duckdb.Error):
+            hint = "such as text, bigint, decimal(18, 2), date, timestamp or boolean"
+            raise error(
+                f"the type `{written}` of the column `{column}` is not known", Position(model.path), hint
+            ) from None
 
     return {name.casefold(): spelled(name, each.type) for name, each in model.settings.columns.items() if each.type}
 

@@ -15,6 +15,7 @@ from headwater.files.seeds.column_types import TEXT, Habits, UnreadableError, Va
 from headwater.files.seeds.examples import examples, is_text
 from headwater.files.seeds.load import OtherFiles
 from headwater.project.settings.model import Settings
+from headwater.sql.types import WIDEST_INTEGER
 
 _NUMBERS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
 _MOST_KEYS = 200
@@ -132,4 +133,4 @@ def _storable(structure: Any) -> Any:
         return "JSON" if len(structure) > _MOST_KEYS else {key: _storable(each) for key, each in structure.items()}
     if isinstance(structure, list):
         return [_storable(structure[0])]
-    return {"NULL": "JSON", "HUGEINT": "DECIMAL(38, 0)"}.get(structure, structure)
+    return {"NULL": "JSON", "HUGEINT": WIDEST_INTEGER}.get(structure, structure)

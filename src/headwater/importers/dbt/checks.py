@@ -18,8 +18,9 @@ from headwater.importers.dbt.relations import Relation
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.rewrite import CALL
 from headwater.importers.dbt.templates import Reader, Templates
-from headwater.importers.jinja_tags import find_tags, words
+from headwater.importers.jinja_code import words
 from headwater.importers.source_yaml import Located, listed, located
+from headwater.sql.template_tags import find_tags
 
 _NO_EQUAL = ("warn_if", "error_if", "fail_calc")
 _LABELS = ("tags", "meta")

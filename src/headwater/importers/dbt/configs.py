@@ -11,8 +11,9 @@ from headwater.errors import Position
 from headwater.importers.converted import Report
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, defined
 from headwater.importers.dbt.packages import Package
-from headwater.importers.jinja_tags import Tag, block_ends, find_tags, words
+from headwater.importers.jinja_code import words
 from headwater.importers.source_yaml import Located, listed, located
+from headwater.sql.template_tags import Tag, block_ends, find_tags
 
 HOOKS = ("pre_hook", "post_hook")
 

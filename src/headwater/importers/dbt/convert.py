@@ -29,10 +29,10 @@ from headwater.importers.dbt.tables import QUOTING, Tables
 from headwater.importers.dbt.templates import Reader, Templates
 from headwater.importers.dbt.unit_tests import unit_tests
 from headwater.importers.dbt.variables import converted_variable, read_variables
-from headwater.importers.jinja_tags import find_tags
 from headwater.importers.source_yaml import Located, listed
 from headwater.project.settings.config import Config, Connection
 from headwater.project.templates.scope import MacroFile, TemplateScope
+from headwater.sql.template_tags import find_tags
 
 _NO_EQUAL = {
     "semantic_models": "keep the semantic layer in dbt, over the same tables",

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
-from headwater.importers.jinja_tags import Tag, block_ends, words
+from headwater.importers.jinja_code import words
+from headwater.sql.lexer import lex_loosely
+from headwater.sql.template_tags import Tag, block_ends
 
 _MARK = re.compile("\x01(\\d+)\x02")
 _TRIES = 10_000
@@ -91,8 +94,15 @@ def _after_whole_gap(pattern: re.Pattern[str], compiled: str, start: int) -> re.
     for _ in range(_TRIES):
         if at > len(compiled) or not (found := pattern.search(compiled, at)):
             break
-        gap = re.sub(r"'[^']*'|--[^\n]*\n", "", compiled[start : found.start()])
-        if gap.count("(") == gap.count(")") and "'" not in gap and "--" not in gap:
+        if _is_whole(compiled[start : found.start()]):
             return found
         at = found.start() + 1
     return None
+
+
+def _is_whole(sql: str) -> bool:
+    """Tell whether the text closes each bracket, string and line comment that it opens."""
+    tokens = list(lex_loosely(sql))
+    symbols = Counter(token.text for token in tokens if token.kind == "symbol")
+    ends_in_comment = any(token.text.startswith("--") and token.end == len(sql) for token in tokens[-1:])
+    return symbols["("] == symbols[")"] and not symbols["'"] and not ends_in_comment

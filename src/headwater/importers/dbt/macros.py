@@ -12,7 +12,8 @@ from headwater.graph.graph import reachable
 from headwater.importers.converted import Report
 from headwater.importers.dbt.packages import Macro
 from headwater.importers.dbt.rewrite import Rewriter
-from headwater.importers.jinja_tags import find_tags, words
+from headwater.importers.jinja_code import words
+from headwater.sql.template_tags import find_tags
 
 PYTHONS_CLOCK = "modules.datetime"
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report
-from headwater.importers.jinja_tags import JinjaBlock, named_blocks
+from headwater.importers.jinja_code import JinjaBlock, named_blocks
 from headwater.importers.source_yaml import Located, listed, read_yaml
 from headwater.project.text_files import find_files, read_text
 

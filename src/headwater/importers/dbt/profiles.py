@@ -15,9 +15,9 @@ from headwater.importers.connections import holds_secret, only_noted
 from headwater.importers.converted import FromEnvironment, Options, Report, stated
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, with_references
 from headwater.importers.dbt.packages import Package
-from headwater.importers.jinja_tags import find_tags
 from headwater.importers.source_yaml import Located, read_yaml
 from headwater.project.secrets import looks_secret
+from headwater.sql.template_tags import find_tags
 
 
 def _same(names: str) -> dict[str, str]:

@@ -16,7 +16,7 @@ from headwater.importers.converted import Report
 from headwater.importers.dbt.configs import Configs, config_calls, in_properties, merged, project_layers
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import File, Package
-from headwater.importers.jinja_tags import named_blocks
+from headwater.importers.jinja_code import named_blocks
 from headwater.importers.source_yaml import Located, listed, located, read_yaml
 
 Kind = Literal["model", "seed", "snapshot", "test"]

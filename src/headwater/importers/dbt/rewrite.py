@@ -9,8 +9,9 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, nodes
 
 from headwater.importers.dbt.relations import Relation, Relations
-from headwater.importers.jinja_tags import STRING, substituted, words
+from headwater.importers.jinja_code import substituted, words
 from headwater.project.templates.sandbox import SANDBOX
+from headwater.sql.template_tags import STRING
 
 CALL = rf"(?:ref|source)\s*\((?:{STRING}|var\s*\((?:{STRING}|[\s,])*\)|[\s,=\d.~]|v(?:ersion)?(?=\s*=))*\)"
 """A `ref` or a `source` whose table can be told without running anything."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jinja2 import TemplateSyntaxError
@@ -20,19 +20,17 @@ from headwater.importers.dbt.macros import PYTHONS_CLOCK, MacroWords
 from headwater.importers.dbt.relations import Relation
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.rewrite import CALL, Rewriter
-from headwater.importers.jinja_tags import Tag, find_tags, substituted, verbatim
+from headwater.importers.jinja_code import substituted, verbatim
 from headwater.project.model import THIS, RunValue
 from headwater.project.templates.context import TemplateContext
 from headwater.project.templates.scope import TemplateScope
+from headwater.sql.lexer import lex_loosely
+from headwater.sql.template_tags import Tag, find_tags
+from headwater.sql.text import Span
 
 _CHANGING = ("run_started_at", "invocation_id", PYTHONS_CLOCK, "env_var", "is_incremental")
 """What one compile made of these does not hold for the next run."""
-_STRING_OR_CODE = re.compile(r"(?P<string>'(?:[^'\\]|\\.)*')|(?:--[^\n]*|/\*.*?\*/|[^'])++", re.S)
-_UNTIDY = re.compile(
-    r"""(?P<kept>'(?:[^'\\]|\\.)*'|"[^"]*"|\$\$.*?\$\$|/\*.*?\*/|--[^\n]*\n?)"""
-    r"|(?<=\S)\s*\n[ \t]*(?:(?P<comma>,)(?=[ \t]*\n)|(?P<as>(?i:as))[ \t]*\n\s*)|[ \t]*\n(?:[ \t]*\n)*",
-    re.S,
-)
+_UNTIDY = re.compile(r"(?<=\S)\s*\n[ \t]*(?:(?P<comma>,)(?=[ \t]*\n)|(?P<as>(?i:as))[ \t]*\n\s*)|[ \t]*\n(?:[ \t]*\n)*")
 _WORD = re.compile(r"\w+")
 _KEY_MARK = "_dbt_utils_surrogate_key_null_"
 
@@ -167,7 +165,7 @@ class Templates:
         return draft.assembled({}), False
 
     def compiled_text(self, reader: Reader) -> str:
-        return _as_text(_tidied(self._from_compiled(reader)))
+        return _as_text(_tidied(self._from_compiled(reader), self.dialect))
 
     def _code(self, tag: Tag, reader: Reader) -> str:
         code = self._rewriter.rewritten(tag.code, reader.package, reader.own)
@@ -202,7 +200,10 @@ class Templates:
             node = self.manifest.nodes.get(reader.own.id) or self.manifest.sources.get(reader.own.id)
             names |= {str(spelling(node)): THIS} if node else {}
         # A name in a string is a value, and stays as dbt spelled it.
-        return _STRING_OR_CODE.sub(lambda found: found["string"] or respelled(found[0], names), sql)
+        strings = [
+            token.span for token in lex_loosely(sql, self.dialect) if token.kind == "string" and token.text[0] != "$"
+        ]
+        return _rewritten_between(strings, sql, lambda start, end: respelled(sql[start:end], names))
 
     def _filled(self, draft: _Draft, foreign: set[int], sql: str) -> dict[gaps.Gap, str] | None:
         """None unless every gap has its text. Our `surrogate_key` stays, though it is spelled otherwise than dbt's."""
@@ -218,7 +219,7 @@ class Templates:
             if texts is not None and (len(texts) == len(found) or not self._varies(probe)):
                 filled = {gap: texts.get(gap[0], "") for gap in found}
                 return {
-                    gap: _as_text(_tidied(text))
+                    gap: _as_text(_tidied(text, self.dialect))
                     for gap, text in filled.items()
                     if not (gap in keys and _KEY_MARK in text and re.fullmatch(r"\s*(md5|to_hex)\(.*\)\s*", text, re.S))
                 }
@@ -241,9 +242,9 @@ class Templates:
             for is_incremental in (False, True) if find_tags(text) else ():
                 self._rendered(text, is_incremental)
         except HeadwaterError as failure:
-            message = failure.problems[0].message
+            problem = failure.problems[0]
             # dbt too leaves these to the command line and the environment.
-            return None if re.match(r"the (environment )?variable", message) else message
+            return None if problem.code == "undefined_variable" else problem.message
         return None
 
     def _rendered(self, text: str, is_incremental: bool) -> str:
@@ -283,13 +284,33 @@ def _assembled(text: str, tags: list[Tag], codes: list[str], replaced: Mapping[g
     return "".join(pieces) + text[at:]
 
 
-def _tidied(sql: str) -> str:
+def _tidied(sql: str, dialect: str) -> str:
     """Without the blank lines that Jinja leaves, nor lines that hold only a comma or an `as`."""
 
     def tidy(found: re.Match[str]) -> str:
-        return found["kept"] or ("," if found["comma"] else f" {found['as']} " if found["as"] else "\n")
+        return "," if found["comma"] else f" {found['as']} " if found["as"] else "\n"
 
-    return _UNTIDY.sub(tidy, sql)
+    def tidy_code(start: int, end: int) -> str:
+        # The pattern asks whether something stands before it, so a letter stands in for the kept text.
+        lead = "x" if start and not sql[start - 1].isspace() else ""
+        return _UNTIDY.sub(tidy, lead + sql[start:end]).removeprefix(lead)
+
+    # A line comment keeps its line end, so that nothing moves up into it.
+    kept = [
+        (token.start, token.end + (not token.is_code and not token.text.startswith("/*")))
+        for token in lex_loosely(sql, dialect)
+        if token.kind in ("string", "quoted", "comment")
+    ]
+    return _rewritten_between(kept, sql, tidy_code)
+
+
+def _rewritten_between(kept: list[Span], sql: str, rewrite: Callable[[int, int], str]) -> str:
+    """Return the SQL with each stretch between the kept spans replaced by `rewrite(start, end)`."""
+    pieces, done = [], 0
+    for start, end in kept:
+        pieces += [rewrite(done, start), sql[start:end]]
+        done = end
+    return "".join([*pieces, rewrite(done, len(sql))])
 
 
 def _as_text(sql: str) -> str:

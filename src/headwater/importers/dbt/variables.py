@@ -11,7 +11,7 @@ from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, with_re
 from headwater.importers.dbt.packages import Macro, Package
 from headwater.importers.dbt.relations import Relations
 from headwater.importers.dbt.rewrite import CALL
-from headwater.importers.jinja_tags import find_tags
+from headwater.sql.template_tags import find_tags
 
 _READ = re.compile(r"""\bvar\s*\(\s*['"]([^'"]+)['"]""")
 

@@ -10,6 +10,9 @@ from headwater.importers.converted import Report, stated
 from headwater.importers.dbt.configs import Configs
 from headwater.importers.dbt.resources import Resource
 from headwater.importers.source_yaml import listed
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.lexer import blank_strings_and_comments
+from headwater.sql.types import text_type
 
 KEYS = frozenset(
     {"materialized", "incremental_strategy", "unique_key", "on_schema_change", "full_refresh", "partition_by"}
@@ -97,7 +100,8 @@ def _columns(config: Configs, key: str, report: Report) -> list[str]:
     """An expression that strings columns together is as good as the list of them."""
     columns = []
     for written in config.names(key):
-        parts = re.sub(r"'[^']*'|\bconcat(_ws)?\b|[()]", " ", written, flags=re.I).replace("||", ",").split(",")
+        code = blank_strings_and_comments(written)
+        parts = re.sub(r"\bconcat(_ws)?\b|[()']", " ", code, flags=re.I).replace("||", ",").split(",")
         parts = [part.strip() for part in parts if part.strip()]
         if not all(re.fullmatch(_NAME, part) for part in parts) or re.search(r"\b(?!concat)\w+\s*\(", written, re.I):
             hint = f"select `{written}` as a column, and name that"
@@ -160,9 +164,9 @@ def with_snapshot_columns(sql: str, resource: Resource, dialect: str, used: str,
         return sql
     by_time = config.get("strategy") == "timestamp"
     time = str(config.get("updated_at")) if by_time else "cast('{{ SL_CURRENT_TIMESTAMP }}' as timestamp)"
-    text = "string" if dialect in ("bigquery", "spark", "databricks") else "varchar"
+    text = text_type(dialect, "varchar")
     joined = " || '|' || ".join(f"coalesce(cast({each} as {text}), '')" for each in (*config.names("unique_key"), time))
-    hashed = f"to_hex(md5({joined}))" if dialect == "bigquery" else f"md5({joined})"
+    hashed = dialect_facts(dialect).md5_hex.format(joined)
     query = sql.strip().removesuffix(";")
     added = f"    {hashed} as {id_},\n    {time} as {updated}"
     return f"with current_rows as (\n\n{query}\n\n)\n\nselect\n    *,\n{added}\nfrom current_rows"

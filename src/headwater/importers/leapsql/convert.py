@@ -22,13 +22,14 @@ from headwater.importers.converted import (
     file_name,
     stated,
 )
-from headwater.importers.jinja_tags import find_tags, words
+from headwater.importers.jinja_code import words
 from headwater.importers.leapsql.starlark import Translator
 from headwater.importers.leapsql.templates import GLOBALS, macro_files, template
 from headwater.importers.seed_survey import UNREADABLE, surveyed, type_to_state
 from headwater.importers.source_yaml import Located, listed, read_yaml, with_texts, yaml_mapping
 from headwater.importers.validate import accepted, unknown_names
 from headwater.project.text_files import find_files, read_text
+from headwater.sql.template_tags import find_tags
 
 _FRONTMATTER = re.compile(r"\s*/\*---[ \t]*\n(.*?)---\*/", re.S)
 _DIRECTIVE = re.compile(r"(?m)^[ \t]*--\s*@(config|import)\s*\((.*)\)[ \t]*$")

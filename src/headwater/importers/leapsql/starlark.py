@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any
 
 from headwater.errors import HeadwaterError, Position, error
-from headwater.importers.jinja_tags import verbatim
+from headwater.importers.jinja_code import verbatim
 
 _SIGNS: dict[type, str] = {
     ast.Add: "+",

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report, file_name
-from headwater.importers.jinja_tags import STRING, verbatim
+from headwater.importers.jinja_code import verbatim
 from headwater.importers.leapsql.starlark import Translator, parsed
+from headwater.sql.template_tags import STRING
 
 GLOBALS = {"env": "target.name", "env.get": "env_var", "target": "target", "this": "this"}
 

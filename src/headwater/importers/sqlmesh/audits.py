@@ -11,11 +11,12 @@ from headwater.checks.builtin.catalog import NAMES
 from headwater.errors import Position, error
 from headwater.importers.check_names import filed, respelled
 from headwater.importers.converted import Report, stated
-from headwater.importers.jinja_tags import verbatim
+from headwater.importers.jinja_code import verbatim
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.files import Audit
 from headwater.importers.sqlmesh.macros import Expander, Names
 from headwater.importers.sqlmesh.pieces import Piece, assignments, read_pieces, value_of, written
+from headwater.sql.template_tags import find_tags
 
 _READ = ("name", "blocking", "skip", "defaults", "dialect", "description", "standalone", "owner", "tags")
 _IN_SQL = ("condition", "criteria")
@@ -68,8 +69,8 @@ class Audits:
         if name not in NAMES:
             raise error(f"there is no audit `{written_name}`", hint="write it as a query in checks/")
         texts = {key: (expander.sql if key in _IN_SQL else expander.fixed)(each) for key, each in given.items()}
-        if any(map(times.READS_INTERVAL.search, re.findall(r"\{\{.*?\}\}", " ".join(texts.values())))):
-            raise _reads_interval(name)
+        if _reads_interval(" ".join(texts.values())):
+            raise _interval_error(name)
         where = texts.pop("condition", None)
         arguments = {key: self._argument(key, sql, expander) for key, sql in texts.items()}
         arguments |= {"trim": False} if name == "not_empty_string" else {}
@@ -106,8 +107,8 @@ class Audits:
         is_plain = all(key.isidentifier() and key not in _IN_CHECKS and "{{" not in each for key, each in given.items())
         if faults.problems("error") or not is_plain or not re.fullmatch(r"\w+", given.get("column", "_")):
             sql, given = self._query(audit, given, self._report), {}
-        if any(map(times.READS_INTERVAL.search, re.findall(r"\{\{.*?\}\}", sql))):
-            raise _reads_interval(name_of(audit))
+        if _reads_interval(sql):
+            raise _interval_error(name_of(audit))
         facts = [f"{key}: {about[key]}" for key in ("description", "owner", "tags") if about.get(key)]
         heading = [*audit.comments, *(f"-- {line}" for fact in facts for line in fact.splitlines())]
         name = filed(self.files, name_of(audit), "".join(f"{verbatim(line)}\n" for line in heading) + sql + "\n")
@@ -123,5 +124,9 @@ class Audits:
         return sql
 
 
-def _reads_interval(name: str) -> Exception:
+def _interval_error(name: str) -> Exception:
     return error(f"the audit `{name}` is left out: it reads the interval", hint="a check sees the whole table")
+
+
+def _reads_interval(template: str) -> bool:
+    return any(times.READS_INTERVAL.search(tag.code) for tag in find_tags(template) if not tag.keyword)

@@ -16,6 +16,7 @@ from headwater.importers.connections import chosen_name, connection, is_environm
 from headwater.importers.converted import FromEnvironment, Options, Report, stated
 from headwater.importers.source_yaml import Located, located, with_texts, yaml_mapping
 from headwater.project.text_files import read_text
+from headwater.sql.template_tags import replace_tags
 
 _FILES = ("config.yaml", "config.yml", "sqlmesh.yaml", "sqlmesh.yml")
 _ENV_VAR = re.compile(r"""\{\{-?\s*env_var\(\s*['"](\w+)['"]\s*(?:,\s*['"]?([^'"(){}]*)['"]?\s*)?\)\s*-?\}\}""")
@@ -115,7 +116,7 @@ def _document(root: Path, report: Report) -> Located:
     for found in re.finditer(r"(?m)^[^#\n]*?(\{[{%])", text):
         position = Position(path, text.count("\n", 0, found.start(1)) + 1)
         report.unconverted("of the Jinja in this file, only `env_var` is kept", position, "set it in headwater.yml")
-    text = re.sub(r"\{\{.*?\}\}", "unknown", re.sub(r"\{%.*?%\}", "", text))
+    text = replace_tags(text, lambda tag: None if not tag.is_code else "" if tag.keyword else "unknown")
     document: Located = with_texts(yaml_mapping(text, path), restored)
     return document
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headwater.errors import Position
 from headwater.importers.converted import Report
-from headwater.importers.jinja_tags import renamed, substituted, with_code
+from headwater.importers.jinja_code import renamed, substituted, with_code
 from headwater.importers.source_yaml import Located
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.pieces import JINJA_BLOCK, Piece, code, properties, read_pieces, split

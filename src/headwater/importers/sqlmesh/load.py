@@ -10,7 +10,7 @@ from typing import Any
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report
-from headwater.importers.jinja_tags import named_blocks
+from headwater.importers.jinja_code import named_blocks
 from headwater.importers.source_yaml import Located
 from headwater.importers.sqlmesh.config import SqlMeshSettings, dialect_named
 from headwater.importers.sqlmesh.files import Audit, SqlMeshFile, jinja_in_our_names, read_file

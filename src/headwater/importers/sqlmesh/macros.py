@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from headwater.errors import HeadwaterError, Position, error
 from headwater.importers.converted import FromEnvironment, Report
-from headwater.importers.jinja_tags import verbatim
+from headwater.importers.jinja_code import verbatim
 from headwater.importers.source_yaml import listed
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.formulas import Jinja, worked_out

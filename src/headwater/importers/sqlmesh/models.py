@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report, stated
-from headwater.importers.jinja_tags import find_tags, substituted, verbatim, with_code
+from headwater.importers.jinja_code import substituted, verbatim, with_code
 from headwater.importers.source_yaml import Located, listed
 from headwater.importers.sqlmesh import kinds, times
 from headwater.importers.sqlmesh.files import SqlMeshFile, comment_text
@@ -27,6 +27,8 @@ from headwater.importers.sqlmesh.pieces import (
     value_of,
     written,
 )
+from headwater.sql.lexer import replace_in_code
+from headwater.sql.template_tags import find_tags, replace_tags
 
 _IN_META = ("grain", "grains", "references", "stamp")
 _AS_PIECES = ("audits", "columns", "column_descriptions", "grants", "kind", "blueprints")
@@ -127,13 +129,13 @@ def _with_blueprint(sql: str, model: SqlMeshModel) -> str:
 def _with_this(sql: str, model: SqlMeshModel) -> str:
     """In SQLMesh, a model's own name is the table that is being written."""
     name = r"\s*\.\s*".join(f'["`]?{re.escape(part)}["`]?' for part in model.parts)
-    pattern = rf"(?i)'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/|(?<![\w.])({name})(?![\w.])"
-    return re.sub(pattern, lambda found: "{{ this }}" if found[1] and model.parts[1:] else found[0], sql, flags=re.S)
+    return replace_in_code(rf"(?<![\w.]){name}(?![\w.])", "{{ this }}", sql, model.dialect) if model.parts[1:] else sql
 
 
 def without_jinja(sql: str) -> str:
     """Near enough to find its columns and tables."""
-    return re.sub(r"(?s)\{\{.*?\}\}", "0", re.sub(r"(?s)\{% else %\}.*?\{% endif %\}|\{%.*?%\}|\{#.*?#\}", "", sql))
+    first_branches = re.sub(r"(?s)\{% else %\}.*?\{% endif %\}", "", sql)
+    return replace_tags(first_branches, lambda tag: "0" if tag.opening.startswith("{{") else "")
 
 
 def documentation(model: SqlMeshModel, query: str, report: Report) -> dict[str, Any]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import Position, error
 from headwater.importers.source_yaml import Located, located
+from headwater.sql.brackets import TooDeepError, nest
 from headwater.sql.lexer import lex
 from headwater.sql.parser import parse
 from headwater.sql.template_tags import MASK, masked
@@ -20,7 +22,6 @@ from headwater.sql.text import SqlError
 JINJA_BLOCK = re.compile(r"(?is)(?<!\w)JINJA_(?:QUERY|STATEMENT)_BEGIN\s*;(.*?)(?:JINJA_END\s*;|\Z)")
 
 _WITH_MACRO = re.compile(r"\w*+(?:(?<!@)@(?:\{\w+\}|[^\W\d])\w*+)+")
-_BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _MAX_DEPTH = 100
 
 
@@ -32,6 +33,8 @@ class Piece(Struct):
     gap: str
     """The white space before it."""
     position: Position
+    start: int = 0
+    """Its offset in the text that was read."""
     inner: list[Piece] = []
     closing: str = ""
 
@@ -41,9 +44,23 @@ class Piece(Struct):
 
 
 def read_pieces(text: str, dialect: str, start: Position) -> list[Piece]:
-    """`start` has the file, and the line at which the text begins."""
+    """Cut a text into pieces, nested by their brackets. `start` has the file, and the line at which the text begins."""
+    try:
+        return nest(_flat_pieces(text, dialect, start), _group, _MAX_DEPTH)
+    except SqlError as failure:
+        position = Position(start.file, max(start.line, 1) + text.count("\n", 0, failure.span[0]))
+        if isinstance(failure, TooDeepError):
+            raise error(f"brackets are nested over {_MAX_DEPTH} deep", position, "move a part to a CTE") from None
+        raise error(failure.message, position, "mend the brackets") from None
+
+
+def _group(opening: Piece, inside: list[Piece], closing: Piece) -> Piece:
+    return replace(opening, kind="group", inner=inside, closing=closing.gap + closing.text)
+
+
+def _flat_pieces(text: str, dialect: str, start: Position) -> Iterator[Piece]:
     hidden = JINJA_BLOCK.sub(lambda block: _with_tags_hidden(block, start), text)
-    levels, at, line = [Piece("group", "", "", start)], 0, max(start.line, 1)
+    at, line = 0, max(start.line, 1)
     for token in lex(hidden, dialect):
         if token.start < at:
             continue
@@ -54,22 +71,9 @@ def read_pieces(text: str, dialect: str, start: Position) -> list[Piece]:
             end, kind = found.end(), "macro" if re.fullmatch(r"@\w+", found[0]) else "pattern"
         elif kind == "unclosed":
             raise error("this quote or comment never ends", position, "close it")
-        piece = Piece("jinja" if MASK in token.text else kind, text[token.start : end], gap, position)
+        piece = Piece("jinja" if MASK in token.text else kind, text[token.start : end], gap, position, token.start)
         at, line = end, line + piece.text.count("\n")
-        if piece.word in _BRACKETS.values():
-            if _BRACKETS.get(levels[-1].text) != piece.word:
-                raise error(f"this `{piece.text}` closes nothing", position, "mend the brackets")
-            levels.pop().closing = gap + piece.text
-            continue
-        levels[-1].inner.append(piece)
-        if piece.word in _BRACKETS:
-            piece.kind = "group"
-            levels.append(piece)
-        if len(levels) > _MAX_DEPTH:
-            raise error(f"brackets are nested over {_MAX_DEPTH} deep", position, "move a part to a CTE")
-    if levels[1:]:
-        raise error(f"this `{levels[-1].text}` is never closed", levels[-1].position, "mend the brackets")
-    return levels[0].inner
+        yield piece
 
 
 def _with_tags_hidden(block: re.Match[str], start: Position) -> str:

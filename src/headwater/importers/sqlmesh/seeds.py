@@ -9,8 +9,9 @@ from typing import Any
 
 from headwater.errors import error
 from headwater.importers.converted import Report, stated
-from headwater.importers.seed_survey import UNREADABLE, SeedSurvey, surveyed, text_type, type_to_state
+from headwater.importers.seed_survey import UNREADABLE, SeedSurvey, surveyed, type_to_state
 from headwater.importers.source_yaml import Located
+from headwater.sql.types import text_type
 
 _MISSING = {"#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A"}
 _MISSING |= {"NA", "NULL", "NaN", "None", "n/a", "nan", "null"}

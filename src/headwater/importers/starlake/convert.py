@@ -12,7 +12,7 @@ from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import is_environment_name, only_noted
 from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, stated
-from headwater.importers.jinja_tags import find_tags, named_blocks, words
+from headwater.importers.jinja_code import named_blocks, words
 from headwater.importers.source_yaml import Located, located
 from headwater.importers.starlake import tasks
 from headwater.importers.starlake.application import converted_connection, is_files
@@ -21,6 +21,8 @@ from headwater.importers.starlake.metadata import YAML, Metadata, in_our_jinja
 from headwater.importers.starlake.unit_tests import unit_test_files
 from headwater.importers.validate import accepted, unknown_names
 from headwater.project.text_files import read_text
+from headwater.sql.lexer import replace_in_code
+from headwater.sql.template_tags import find_tags
 
 _OF_APPLICATION = ("connectionRef", "connections", "expectations", "schedulePresets", "timezone")
 _PRESETS = ("hourly", "daily", "weekly", "monthly", "yearly")
@@ -247,8 +249,8 @@ class _Conversion:
             "checks": self._expectations.checks(task, name),
         }
         for key in ("pre_sql", "post_sql"):
-            own = rf"(?i)('(?:[^']|'')*')|(?<![\w.]){re.escape(name)}(?![\w.])"
-            settings[key] = [re.sub(own, lambda found: found[1] or "{{ this }}", each) for each in settings[key]]
+            own = rf"(?<![\w.]){re.escape(name)}(?![\w.])"
+            settings[key] = [replace_in_code(own, "{{ this }}", hook) for hook in settings[key]]
         return settings
 
     def _read_sources(self) -> None:

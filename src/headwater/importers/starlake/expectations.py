@@ -11,9 +11,10 @@ from headwater.checks.builtin.catalog import DEFINITIONS, NAMES
 from headwater.errors import error
 from headwater.importers.check_names import filed, respelled
 from headwater.importers.converted import Report
-from headwater.importers.jinja_tags import find_tags, named_blocks, renamed, words
+from headwater.importers.jinja_code import named_blocks, renamed, words
 from headwater.importers.source_yaml import Located, listed
 from headwater.importers.starlake.metadata import in_our_jinja
+from headwater.sql.template_tags import find_tags
 
 _ORDERS = {
     "column_values_to_be_null": "column mostly",

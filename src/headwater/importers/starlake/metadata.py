@@ -10,10 +10,11 @@ from typing import Any
 from headwater.errors import Position, error
 from headwater.importers.connections import chosen_name, holds_secret
 from headwater.importers.converted import FromEnvironment, Report
-from headwater.importers.jinja_tags import renamed
+from headwater.importers.jinja_code import renamed
 from headwater.importers.source_yaml import Located, with_texts, yaml_mapping
 from headwater.project.secrets import looks_secret
 from headwater.project.text_files import find_files, read_text
+from headwater.sql.lexer import replace_in_code
 
 YAML = ".sl.yml"
 
@@ -30,11 +31,10 @@ _CLOCK = {
     "sl_minute": "SL_CURRENT_TIME[3:5]",
     "sl_second": "SL_CURRENT_TIME[6:8]",
 }
-_OWN_TABLE = re.compile(r"(?i)\{\{\s*sl_this\s*\}\}|'(?:[^']|'')*'|\bsl_this\b")
 
 
 def in_our_jinja(text: str) -> str:
-    text = _OWN_TABLE.sub(lambda found: found[0] if found[0].startswith("'") else "{{ this }}", text)
+    text = replace_in_code(r"\{\{\s*sl_this\s*\}\}|\bsl_this\b", "{{ this }}", text)
     return renamed(re.sub(r"\$\{(\w+)\}", r"{{ \1 }}", text), _CLOCK)
 
 

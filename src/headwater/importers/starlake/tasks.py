@@ -9,6 +9,8 @@ from typing import Any
 from headwater.importers.converted import Report, stated
 from headwater.importers.crons import interval_of
 from headwater.importers.source_yaml import Located, listed
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.types import text_type
 
 KEYS = frozenset(
     {"name", "domain", "table", "database", "sql", "writeStrategy", "write", "sink", "partition", "connectionRef"}
@@ -42,8 +44,6 @@ _FILE_FORMATS = ("csv", "tsv", "json", "parquet", "avro", "orc", "xls", "xlsx")
 _FILE_OPTIONS = {"header": "header", "delimiter": "separator", "sep": "separator", "compression": "compression"}
 _OF_SINK = ("connectionRef", "partition", "clustering", "materializedView")
 _OF_FILES = ("format", "path", "extension", "coalesce", "options")
-_SPELLED = {"bigquery": {"text": "string", "double": "float64"}, "spark": {"text": "string"}}
-_SPELLED["postgres"] = {"double": "double precision"}
 _UNITS = ("s", "sec", "second", "m", "min", "minute", "h", "hour", "d", "day")
 
 
@@ -59,7 +59,8 @@ def over_default(task: Located, default: Located) -> Located:
 
 def sql_type(primitive: str, dialect: str) -> str | None:
     type_ = _PRIMITIVES.get(primitive.lower())
-    return _SPELLED.get(dialect, {}).get(type_ or "", type_)
+    spelled = {"text": text_type(dialect), "double": dialect_facts(dialect).double_type.lower()}
+    return spelled.get(type_ or "", type_)
 
 
 def table_settings(task: Located, report: Report) -> dict[str, Any]:

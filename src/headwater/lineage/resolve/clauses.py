@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.references import row_of
+from headwater.lineage.resolve.resolved import STAR, VOLATILE, RelationField, Value, doubted
 from headwater.lineage.resolve.scope import Scope, marked
 from headwater.lineage.resolve.stars import star_of
 from headwater.lineage.resolve.tables import unplaced
-from headwater.lineage.resolve.value import STAR, VOLATILE, RelationField, Value, doubted
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -73,7 +73,7 @@ def shape_rows(
 
 def _enter(clause: str, scope: Scope) -> None:
     scope.clause = clause
-    scope.aliases_first = clause in scope.context.rules.alias_beats_column and bool(
+    scope.aliases_first = clause in scope.context.dialect.alias_beats_column and bool(
         scope.aliases or scope.later_aliases
     )
 
@@ -146,7 +146,7 @@ def _sort_key(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> 
     bare = node.this if type(node) is exp.Collate else node.unnest() if type(node) is exp.Paren else node
     found: list[Value] = []
     if type(bare) is exp.Column and not bare.args.get("table") and not star_of(bare):
-        key = scope.context.rules.key(bare.this)
+        key = scope.context.dialect.key(bare.this)
         alias = scope.aliases.get(bare.name.lower())
         found = (
             [field.value for field in fields if field.key == key]

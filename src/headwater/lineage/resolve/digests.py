@@ -7,8 +7,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from headwater.lineage.functions import MAY_BE_UNSTABLE, instability
-from headwater.lineage.resolve.value import digest_of
+from headwater.lineage.resolve.functions import MAY_BE_UNSTABLE, instability
+from headwater.lineage.resolve.resolved import digest_of
 
 _SCALARS = (str, int, float)
 _PLAIN_VALUES = frozenset({*_SCALARS, bool, type(None)})

@@ -9,15 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage import functions
-from headwater.lineage.dialects import printed
-from headwater.lineage.resolve import types
+from headwater.lineage.resolve import functions, types
 from headwater.lineage.resolve.digests import digest_tree
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.references import by_position, column_value, find, row_of, sources_named
-from headwater.lineage.resolve.scope import Scope, marked
-from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns
-from headwater.lineage.resolve.tables import used_whole
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,
     STAR,
@@ -31,6 +27,9 @@ from headwater.lineage.resolve.value import (
     digest_of,
     owning,
 )
+from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns
+from headwater.lineage.resolve.tables import used_whole
 
 Handler = Callable[[Any, Scope], Value | None]
 """Gives a node's value, or None to have its children looked at."""
@@ -43,8 +42,6 @@ _REFERENCES = frozenset(
 """These can be an unchanged copy of a column."""
 _MAY_BE_NESTED = frozenset({exp.Struct, exp.Cast, exp.Array, exp.ArrayAgg, exp.Explode, exp.Bracket})
 _HIGHER_ORDER = ("list_", "array_", "apply", "filter", "reduce", "transform", "map_", "columns")
-_UNITS_ARE_VALUES = ("duckdb", "postgres", "trino")
-_ARROW_IS_JSON = ("mysql", "postgres", "redshift", "sqlite")
 
 
 def value_of(node: exp.Expr, scope: Scope) -> Value:
@@ -117,11 +114,11 @@ def _exists(node: exp.Exists, scope: Scope) -> Value | None:
 def _in(node: exp.In, scope: Scope) -> Value | None:
     """ClickHouse and SQLite let `x IN name` read a table."""
     name = node.args.get("field")
-    if type(name) is not exp.Column or scope.context.rules.family not in ("clickhouse", "sqlite"):
+    if type(name) is not exp.Column or not scope.context.dialect.in_reads_tables:
         return None
-    value = find(name.parts, scope) if scope.context.rules.family == "clickhouse" else None
+    value = find(name.parts, scope) if scope.context.dialect.aliases_are_global else None
     if value is None:
-        table = scope.cte(scope.context.rules.key(name.this))
+        table = scope.cte(scope.context.dialect.key(name.this))
         table = table or scope.context.table_of(tuple(map(printed, name.parts)), name)
         value = owning(row_of(table.fields, name), table.rows)
         value = replace(value, digest=value.digest + table.rows.digest)
@@ -141,7 +138,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
         node = node.this
     within = wrappers.get(exp.WithinGroup)
     aggregates = (
-        functions.is_aggregate(node, scope.context.rules.family)
+        functions.is_aggregate(node, scope.context.dialect)
         or within is not None
         or (bool(wrappers) and not functions.navigates(node))
     )
@@ -150,7 +147,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
         scope.aggregate_count += 1
         if scope.outer and (around := _aggregated_query(node, scope)):
             around.aggregate_count += 1
-        scope.aliases_first = aliases_first and scope.context.rules.family == "clickhouse"
+        scope.aliases_first = aliases_first and scope.context.dialect.aliases_are_global
     values = arguments(node, scope) if isinstance(node, exp.Func) else values_in(node, scope)
     if within:
         (values if isinstance(node, functions.ORDERED_SET) else keys).extend(arguments(within.expression, scope))
@@ -215,13 +212,13 @@ def _order(node: exp.Order, scope: Scope) -> Value:
 
 
 def _anonymous(node: exp.Anonymous, scope: Scope) -> Value | None:
-    name, family = node.name.lower(), scope.context.rules.family
-    if name in functions.SET_RETURNING_NAMES or (name == "regexp_matches" and family == "postgres"):
+    name, dialect = node.name.lower(), scope.context.dialect
+    if name in functions.SET_RETURNING_NAMES or (name == "regexp_matches" and dialect.regexp_matches_gives_rows):
         return _set_returning(node, scope)
-    if name == "values" and any(node.expressions) and family == "mysql":
+    if name == "values" and any(node.expressions) and dialect.values_function:
         inserted = exp.to_identifier("excluded"), node.expressions[0]
         return find(inserted, scope)
-    return _call(node, scope) if functions.is_aggregate(node, scope.context.rules.family) else None
+    return _call(node, scope) if functions.is_aggregate(node, scope.context.dialect) else None
 
 
 def _set_returning(node: exp.Expr, scope: Scope) -> Value | None:
@@ -263,11 +260,11 @@ def _lambda(node: exp.Lambda, scope: Scope) -> Value:
 
 def _is_json_arrow(node: exp.Lambda, scope: Scope) -> bool:
     """sqlglot reads `f(payload -> 'key')` as a lambda."""
-    family, call = scope.context.rules.family, node.parent
+    arrow, call = scope.context.dialect.arrow, node.parent
     if len(node.expressions) != 1 or node.args.get("colon") or call is None:
         return False
-    if family != "duckdb":
-        return family in _ARROW_IS_JSON
+    if arrow != "either":
+        return arrow == "json"
     is_first = node is next(call.iter_expressions(), None)
     return is_first or not functions.name_of(call).startswith(_HIGHER_ORDER)
 
@@ -303,16 +300,16 @@ def _dot(node: exp.Dot, scope: Scope) -> Value | None:
 
 def is_method_call(node: exp.Dot, scope: Scope) -> bool:
     """Whether what comes before the function is a value, as in `x.lower()`, and not the function's schema."""
-    family, first = scope.context.rules.family, node.this
-    if family == "duckdb":
+    method_calls, first = scope.context.dialect.method_calls, node.this
+    if method_calls == "any function":
         return type(first) is not exp.Identifier or first.name.lower() not in ("main", "pg_catalog", "system")
     while type(first) is exp.Dot and type(first.expression) is exp.Identifier:
         first = first.this
     if type(first) is not exp.Identifier:
         return True
-    if family == "tsql":
+    if method_calls == "built-in types":
         return functions.name_of(node.expression) in functions.TSQL_METHODS
-    return family == "oracle" and first is not node.this and bool(sources_named([first], scope))
+    return method_calls == "object types" and first is not node.this and bool(sources_named([first], scope))
 
 
 def receiver_of(node: exp.Dot, scope: Scope) -> list[Value]:
@@ -329,7 +326,7 @@ def _method_call(node: exp.Dot, scope: Scope) -> Value:
         scope.use("joins", values, node)
         scope.note("set-returning", node.this)
     value = combine([*values, *values_in(node.expression, scope)])
-    if name in functions.METHOD_AGGREGATES or functions.is_aggregate(node.expression, scope.context.rules.family):
+    if name in functions.METHOD_AGGREGATES or functions.is_aggregate(node.expression, scope.context.dialect):
         scope.aggregate_count += 1
         return aggregated(value)
     return value
@@ -342,7 +339,7 @@ def _var(node: exp.Var, scope: Scope) -> Value:
     if not is_unit or name in functions.DATE_PARTS or not name.isidentifier():
         return CONSTANT
     if any(name in source.columns for source in scope.visible) or (
-        scope.context.rules.family in _UNITS_ARE_VALUES
+        scope.context.dialect.date_units_are_values
         and not re.search(rf"'{name}'|\b{name}\s+from\b", scope.context.sql, re.IGNORECASE)
     ):
         return _bind(node, find([exp.to_identifier(name)], scope) or replace(CONSTANT, digest=name), scope)
@@ -357,7 +354,7 @@ def _identifier(node: exp.Identifier, scope: Scope) -> Value:
 
 
 def _positional(node: exp.Expr, scope: Scope) -> Value | None:
-    if not node.name.isdigit() or (type(node) is exp.Parameter and scope.context.rules.family != "snowflake"):
+    if not node.name.isdigit() or (type(node) is exp.Parameter and not scope.context.dialect.dollar_positions):
         return None
     return _bind(node, by_position(int(node.name), scope.visible, node, scope), scope)
 

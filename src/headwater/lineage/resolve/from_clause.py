@@ -8,15 +8,13 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
-from headwater.lineage.dialects import printed
 from headwater.lineage.resolve.expressions import arguments, value_of, values_in
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.pivots import pivoted
 from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, row_of
-from headwater.lineage.resolve.scope import FromItem, Scope, marked
-from headwater.lineage.resolve.table_functions import add_array_path, add_table_function, values_relation
-from headwater.lineage.resolve.tables import renamed, used_whole
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     STAR,
+    FromItem,
     RelationField,
     ResolvedRelation,
     ResolvedRows,
@@ -25,6 +23,9 @@ from headwater.lineage.resolve.value import (
     digest_of,
     doubted,
 )
+from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.table_functions import add_array_path, add_table_function, values_relation
+from headwater.lineage.resolve.tables import renamed, used_whole
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -94,8 +95,7 @@ def _add_plain(node: exp.Expr, scope: Scope) -> None:
     elif kind is exp.Subquery and not _is_query(inner):
         _add_bracketed(node, scope)
     elif kind is exp.Subquery or isinstance(node, exp.Query):
-        # Only DuckDB lets a subquery see its neighbours without LATERAL.
-        sees_neighbours = scope.context.rules.family == "duckdb" or not scope.visible
+        sees_neighbours = scope.context.dialect.subqueries_are_lateral or not scope.visible
         around = scope if sees_neighbours else Scope(scope.context, scope.outer, ctes=scope.ctes)
         add_aliased(distinctly_named(scope.context.resolve(node, around), scope), node, scope)
     elif kind is exp.Values:
@@ -138,7 +138,7 @@ def _add_bracketed(node: exp.Expr, scope: Scope) -> None:
 
 def distinctly_named(relation: ResolvedRelation, scope: Scope) -> ResolvedRelation:
     """DuckDB tells a subquery's columns of one name apart as `a`, `a_1`, `a_2`."""
-    if scope.context.rules.family != "duckdb" or len(relation.index()) >= len(relation.fields):
+    if not scope.context.dialect.numbers_repeated_names or len(relation.index()) >= len(relation.fields):
         return relation
     fields, taken, counts = [], set(), dict.fromkeys(relation.index(), 0)
     for field in relation.fields:
@@ -219,21 +219,21 @@ def _add_rows_from(table: exp.Expr, scope: Scope) -> None:
 
 
 def _array_at(path: Sequence[exp.Expr], scope: Scope) -> Value | None:
-    if scope.context.rules.family not in ("bigquery", "redshift"):
+    if not scope.context.dialect.from_reads_arrays:
         return None
     around: Scope | None = scope
     while around is not None and path[0].name.lower() not in around.named:
         around = around.outer
     is_alias = around is not None and any(source.alias for source in around.named[path[0].name.lower()])
-    return find(path, scope) if is_alias or (around and scope.context.rules.family == "bigquery") else None
+    return find(path, scope) if is_alias or (around and scope.context.dialect.value_tables) else None
 
 
 def _named_table(path: Sequence[exp.Expr], node: exp.Expr, scope: Scope) -> ResolvedRelation:
     context, parts = scope.context, table_parts(path)
     if len(path) == 1:
-        if parts[0][:1] not in "#@" and (cte := scope.cte(context.rules.key(path[0]))):
+        if parts[0][:1] not in "#@" and (cte := scope.cte(context.dialect.key(path[0]))):
             return cte
-        if parts[0] == "dual" and context.rules.family in ("oracle", "mysql", "snowflake", "exasol"):
+        if parts[0] == "dual" and context.dialect.has_dual:
             return ResolvedRelation(
                 [RelationField("dummy", "DUMMY", combine([], digest="dummy"))], ResolvedRows(digest="dual")
             )
@@ -272,7 +272,7 @@ def _add_joins(joins: Sequence[exp.Expr], start: int, scope: Scope) -> None:
             )
             if kind not in _FILTERING:
                 scope.visible[start:] = [FromItem(merged, merged.index())]
-        if kind in _FILTERING and scope.context.rules.family != "clickhouse":
+        if kind in _FILTERING and not scope.context.dialect.semi_joins_show_both_sides:
             del scope.visible[slice(start, middle) if side == "RIGHT" else slice(middle, None)]
         if pivots:
             pivot_all(pivots, scope)
@@ -284,7 +284,7 @@ def _ends_before_its_pivot(join: exp.Expr, scope: Scope) -> bool:
     args = join.args
     has_no_condition = bool(args.get("method")) or args.get("kind") == "CROSS"
     is_whole = has_no_condition and not args.get("on") and not args.get("using")
-    return scope.context.rules.family == "duckdb" and is_whole and bool(args["this"].args.get("pivots"))
+    return scope.context.dialect.pivot_takes_whole_join and is_whole and bool(args["this"].args.get("pivots"))
 
 
 def _side_by_side(sources: Sequence[FromItem], fields: Sequence[RelationField] | None) -> ResolvedRelation:
@@ -318,17 +318,17 @@ def _merged(
         shared.append(
             replace(replaced[0], value=value)
             if replaced
-            else RelationField(printed(name), context.rules.key(name), value)
+            else RelationField(printed(name), context.dialect.key(name), value)
         )
         standing_for.update(dict.fromkeys(replaced))
         standing_for.update(dict.fromkeys(replaced[:1], shared[-1]))
-    if context.rules.family == "duckdb":
+    if context.dialect.using_columns_win:
         scope.join_keys = scope.join_keys.union(standing_for if join.args.get("kind") in _FILTERING else shared)
     folded = frozenset(name.name.lower() for name in names)
     from_right = {field for name in names for field in fields_named(name, right, scope)}
     lefts = [field for source in left for field in source.relation.fields]
     rights = [field for source in right for field in source.relation.fields if field not in from_right]
-    if context.rules.family in ("duckdb", "sqlite", "clickhouse"):
+    if context.dialect.using_keeps_column_order:
         placed = [kept for field in lefts if (kept := standing_for.get(field, field))]
         fields = [*(field for field in shared if field not in standing_for.values()), *placed, *rights]
     else:
@@ -342,7 +342,11 @@ def _natural_names(join: exp.Expr, left: Sequence[FromItem], right: Sequence[Fro
         fields = [field for source in (*left, *right) for field in source.relation.fields]
         message = "the columns that this NATURAL JOIN matches are not known"
         finding = LineageWarning(
-            "unknown_construct", message, span_of(join), "write USING, or declare the tables' columns"
+            "unknown_construct",
+            message,
+            span_of(join),
+            "write USING, or declare the tables' columns",
+            lacks_columns=True,
         )
         scope.use("joins", [doubted(combine([field.value for field in fields]), finding)], join)
         scope.note("natural", [field.name + field.value.digest for field in fields])
@@ -355,7 +359,7 @@ def _join_key(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Valu
     if value := in_sources(name, sources, scope):
         return value
     fields = [field for source in sources for field in source.relation.fields]
-    if scope.context.rules.family != "clickhouse" and not any(source.relation.loose for source in sources):
+    if not scope.context.dialect.aliases_are_global and not any(source.relation.loose for source in sources):
         hint = did_you_mean(name.name, [field.name for field in fields])
         scope.context.report("unknown_column", lacks(sources, name), name, hint)
     return marked(row_of(fields, name), name.name.lower())
@@ -371,7 +375,7 @@ def _array_join(join: exp.Expr, scope: Scope) -> None:
         name = (alias.this if isinstance(alias, exp.TableAlias) else alias) or node.this
         name = name if isinstance(name, exp.Expr) else node
         fields.append(
-            RelationField(printed(name), scope.context.rules.key(name), combine([array], digest=array.digest))
+            RelationField(printed(name), scope.context.dialect.key(name), combine([array], digest=array.digest))
         )
     values, names = [field.value for field in fields], frozenset(field.name.lower() for field in fields)
     for position, source in enumerate(scope.visible):

@@ -8,13 +8,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.column_names import engine_name
-from headwater.lineage.dialects import printed
+from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of, values_in
-from headwater.lineage.resolve.scope import Scope, marked
-from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns, star_of
-from headwater.lineage.resolve.tables import used_whole
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.resolved import (
     CONSTANT,
     STAR,
     RelationField,
@@ -28,6 +25,9 @@ from headwater.lineage.resolve.value import (
     either,
     owning,
 )
+from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns, star_of
+from headwater.lineage.resolve.tables import used_whole
 
 _MOST_COMBINATIONS = 10_000
 """Past the limit on columns, so the query is refused before any is missed."""
@@ -61,7 +61,7 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
     cells = [aggregated(value_of(measure.unalias(), scope)) for measure in measures] or [aggregated(CONSTANT)]
     if group := args.get("group"):
         groups = [
-            RelationField(printed(key.this), context.rules.key(key.this), value_of(key, scope))
+            RelationField(printed(key.this), context.dialect.key(key.this), value_of(key, scope))
             for key in group.expressions
         ]
     else:
@@ -95,11 +95,11 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
             labels.append(printed(measure.args["alias"]) if measure.alias else engine_name(measure, index, context))
         name = "_".join(labels)
         if len(given) == len(combinations) * len(cells) and given[position].name.lower() != name.lower():
-            name = name if context.rules.family == "duckdb" else given[position].name
-        if context.rules.family == "bigquery" and name[:1].isdigit():
+            name = name if context.dialect.pivot_names == "joined" else given[position].name
+        if context.dialect.pivot_names == "no leading digit" and name[:1].isdigit():
             name = "_" + name
         value = cell([cells[index]], *(choice.unalias().sql() for choice in picked))
-        fields.append(RelationField(name, context.rules.key_of_text(name), value))
+        fields.append(RelationField(name, context.dialect.key_of_text(name), value))
     return fields
 
 
@@ -146,7 +146,7 @@ def _unpivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
 
     def named(column: exp.Expr, value: Value) -> RelationField:
         name = column.this if isinstance(column, exp.Column) else column
-        return RelationField(printed(name), context.rules.key(name), value)
+        return RelationField(printed(name), context.dialect.key(name), value)
 
     label = replace(CONSTANT, digest=digest_of("labels", *labels))
     names_out = [named(column, marked(label, str(n))) for n, column in enumerate(_parts(name_column))]
@@ -154,7 +154,7 @@ def _unpivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
         named(column, either([g[n] for g in groups if n < len(g)] or [CONSTANT], context.detailed))
         for n, column in enumerate(value_columns)
     ]
-    made = [*values_out, *names_out] if context.rules.family in ("bigquery", "tsql") else [*names_out, *values_out]
+    made = [*values_out, *names_out] if context.dialect.unpivot_values_first else [*names_out, *values_out]
     return [*_others(scope, used, node), *made]
 
 
@@ -164,7 +164,7 @@ def _parts(node: exp.Expr) -> list[exp.Expr]:
 
 def recognized(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """MATCH_RECOGNIZE: DEFINE filters the rows, and PARTITION BY and ORDER BY are a window for every measure."""
-    rules, args = scope.context.rules, node.args
+    dialect, args = scope.context.dialect, node.args
     scope.clause = "match"
     pattern = args["pattern"].name if args.get("pattern") else ""
     for variable in "".join(char if char.isalnum() or char == "_" else " " for char in pattern).lower().split():
@@ -180,12 +180,12 @@ def recognized(node: exp.Expr, scope: Scope) -> ResolvedRelation:
         item = measure.this
         value, name = value_of(item.unalias(), scope), item.args.get("alias") or item
         value = combine([value, keys], digest=digest_of(value.digest, str(measure.args.get("window_frame"))))
-        measures.append(RelationField(printed(name), rules.key(name), value))
+        measures.append(RelationField(printed(name), dialect.key(name), value))
     scope.note("match", [(key, child) for key, child in sorted(args.items()) if key not in ("alias", "measures")])
     if args.get("rows") and args["rows"].name.upper().startswith("ALL"):
         kept = _others(scope, (), node)
     else:
         kept = [
-            RelationField(key.name.lower(), rules.key_of_text(key.name.lower()), value) for key, value in partitions
+            RelationField(key.name.lower(), dialect.key_of_text(key.name.lower()), value) for key, value in partitions
         ]
     return ResolvedRelation([*kept, *measures], scope.finish())

@@ -9,14 +9,10 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.lineage.resolve.clauses import shape_rows
+from headwater.lineage.resolve.dml import write
 from headwater.lineage.resolve.from_clause import add_aliased, add_from, add_source, distinctly_named, pivot_all
 from headwater.lineage.resolve.pivots import pivoted, recognized
-from headwater.lineage.resolve.scope import Cte, Scope, marked
-from headwater.lineage.resolve.select_list import offer_aliases, select_list
-from headwater.lineage.resolve.set_operations import set_operation
-from headwater.lineage.resolve.table_functions import values_relation
-from headwater.lineage.resolve.tables import renamed, used_whole
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
     ResolvedRelation,
@@ -26,7 +22,11 @@ from headwater.lineage.resolve.value import (
     doubted,
     row_sets,
 )
-from headwater.lineage.scripts.dml import write
+from headwater.lineage.resolve.scope import Cte, Scope, marked
+from headwater.lineage.resolve.select_list import offer_aliases, select_list
+from headwater.lineage.resolve.set_operations import set_operation
+from headwater.lineage.resolve.table_functions import values_relation
+from headwater.lineage.resolve.tables import renamed, used_whole
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 from headwater.sql.parser_fixes import STAGE_PREFIX
@@ -58,10 +58,10 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
     """`around` is a bracket whose ORDER BY can see this query's FROM."""
     args, context = node.args, outer.context
     scope = Scope(context, with_ctes(node, outer), windows=args.get("windows") or ())
-    if context.rules.family == "clickhouse":
+    if context.dialect.aliases_are_global:
         offer_aliases(_scalar_ctes(node), scope)
-    if context.rules.family == "snowflake" and args.get("joins") and args.get("from_"):
-        # There an ON may use a select alias, where no column has the name.
+    if context.dialect.aliases_in_on and args.get("joins") and args.get("from_"):
+        # An ON may use a select alias, where no column has the name.
         offer_aliases([(item.args["alias"], item.this) for item in node.expressions if type(item) is exp.Alias], scope)
         add_from(args["from_"].this, args["joins"], args.get("laterals") or (), scope)
         scope.aliases, scope.later_aliases = {}, None
@@ -172,10 +172,10 @@ def with_ctes(node: exp.Expr, outer: Scope) -> Scope:
     if not clause:
         return outer
     ctes: dict[str, Cte] = {}
-    scope, key = Scope(outer.context, outer, ctes=ctes), outer.context.rules.key
+    scope, key = Scope(outer.context, outer, ctes=ctes), outer.context.dialect.key
     named = [(key(cte.args["alias"].this), cte) for cte in clause.expressions if not cte.args.get("scalar")]
     is_recursive = bool(clause.args.get("recursive"))
-    if is_recursive and outer.context.rules.family != "duckdb":
+    if is_recursive and outer.context.dialect.recursive_ctes_see_later_ones:
         for name, definition in named:
             ctes[name] = Cte()
             ctes[name].define = functools.partial(_define, ctes[name], definition, scope, True)
@@ -185,7 +185,7 @@ def with_ctes(node: exp.Expr, outer: Scope) -> Scope:
         return scope
     for name, definition in named:
         ctes[name] = Cte()
-        _define(ctes[name], definition, scope, is_recursive or outer.context.rules.recurses_unasked)
+        _define(ctes[name], definition, scope, is_recursive or not outer.context.dialect.recursion_needs_keyword)
     return scope
 
 
@@ -246,5 +246,7 @@ def _closed(relation: ResolvedRelation, definition: exp.Expr, scope: Scope) -> R
         if search.args.get("kind") == "CYCLE":
             inner.use("filters", [tracked], search)
         added = [name.name.lower() for name in (search.expression, search.args.get("using")) if name]
-        fields += [RelationField(name, scope.context.rules.key_of_text(name), marked(tracked, name)) for name in added]
+        fields += [
+            RelationField(name, scope.context.dialect.key_of_text(name), marked(tracked, name)) for name in added
+        ]
     return ResolvedRelation(fields, inner.finish())

@@ -9,16 +9,15 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
-from headwater.lineage.dialects import printed
-from headwater.lineage.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
 from headwater.lineage.resolve import types
-from headwater.lineage.resolve.scope import FromItem, Scope, marked
-from headwater.lineage.resolve.tables import base_value, pick, unplaced, used_whole
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
+from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,
     STAR,
     VOLATILE,
+    FromItem,
     RelationField,
     Value,
     combine,
@@ -26,6 +25,8 @@ from headwater.lineage.resolve.value import (
     doubted,
     either,
 )
+from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.tables import base_value, pick, unplaced, used_whole
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -70,9 +71,9 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
     if len(parts) > 1:
         if value := _qualified(parts, scope):
             return value
-        if first == "local" and scope.context.rules.family == "exasol":
+        if first == "local" and scope.context.dialect.local_qualifier:
             return find(parts[1:], scope)
-        if first == "alias" and scope.context.rules.family == "duckdb" and (value := alias_named(parts[1], scope)):
+        if first == "alias" and scope.context.dialect.alias_qualifier and (value := alias_named(parts[1], scope)):
             return _field_of(value, parts[2:])
         if parts[-1].name.lower() in ("nextval", "currval"):
             return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(printed, parts)))
@@ -117,7 +118,7 @@ def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]:
             )
         ]
     if len(sources) > 1:
-        key = scope.context.rules.key
+        key = scope.context.dialect.key
         return [s for s in sources if key(s.alias or s.path[-1]) == key(qualifier[-1])] or sources
     return sources
 
@@ -164,7 +165,7 @@ def fields_named(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> l
     fields = [field for source in sources for field in source.columns.get(folded, ()) if field.name != STAR]
     if len(fields) > 1:
         fields = [field for field in dict.fromkeys(fields) if field in scope.join_keys] or fields
-        key = scope.context.rules.key(name)
+        key = scope.context.dialect.key(name)
         fields = [field for field in fields if field.key == key] or fields
     if len(fields) > 1 and len({field.name for field in fields}) > 1:
         fields = [field for field in fields if field.name == name.name] or fields
@@ -204,7 +205,9 @@ def _one_of(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str = 
     tables = sorted({table for value in values for table, _ in value.origins})
     places = rival or " or ".join(tables[:5]) * (len(tables) > 1) or "more than one place"
     message = f"`{name.name}` could come from {places}"
-    finding = LineageWarning("ambiguous_column", message, span_of(name), "qualify it, or declare the tables' columns")
+    finding = LineageWarning(
+        "ambiguous_column", message, span_of(name), "qualify it, or declare the tables' columns", lacks_columns=True
+    )
     return doubted(either(values, scope.context.detailed), finding)
 
 
@@ -214,7 +217,7 @@ def _loose(name: exp.Expr, sources: Sequence[FromItem]) -> Value | None:
 
 
 def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
-    if name.name.lower() not in scope.context.rules.pseudo_columns:
+    if name.name.lower() not in scope.context.dialect.pseudo_columns:
         return None
     tables = [source.relation.table for source in sources if source.relation.table]
     if not tables:
@@ -229,7 +232,7 @@ def alias_named(name: exp.Expr, scope: Scope) -> Value | None:
     field = scope.aliases.get(folded)
     if field is None and scope.later_aliases and folded in scope.later_aliases:
         field = scope.later_aliases.pop(folded)()
-    if field is None or field.key != scope.context.rules.key(name):
+    if field is None or field.key != scope.context.dialect.key(name):
         return None
     if scope.aggregated_aliases and folded in scope.aggregated_aliases:
         scope.aggregate_count += 1
@@ -251,7 +254,7 @@ def _bare(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
 
 def _with_outer_rival(value: Value, name: exp.Expr, scope: Scope) -> Value:
     """In DuckDB's QUALIFY, and inside an aggregate of its HAVING, a name from a query around beats a select alias."""
-    if scope.context.rules.family != "duckdb" or scope.clause not in ("qualify", "having"):
+    if not scope.context.dialect.outer_names_beat_aliases or scope.clause not in ("qualify", "having"):
         return value
     folded = name.name.lower()
     is_alias = folded in scope.aliases and not fields_named(name, scope.visible, scope)
@@ -263,8 +266,8 @@ def _with_outer_rival(value: Value, name: exp.Expr, scope: Scope) -> Value:
 
 
 def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
-    rules, folded = scope.context.rules, name.name.lower()
-    if rules.family == "bigquery" and as_row and not (scope.aliases_first and folded in scope.aliases):
+    dialect, folded = scope.context.dialect, name.name.lower()
+    if dialect.value_tables and as_row and not (scope.aliases_first and folded in scope.aliases):
         # There a table's alias beats a column. That of an UNNEST is a column itself.
         tables = [source for source in _matching([name], scope) if source.alias and source.path]
         if tables:
@@ -272,13 +275,13 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     column = _known(name, scope.visible, scope)
     if column and (not scope.aliases_first or (scope.clause == "having" and column in scope.group_keys)):
         return column
-    alias = alias_named(name, scope) if scope.clause in rules.sees_aliases else None
+    alias = alias_named(name, scope) if scope.clause in dialect.sees_aliases else None
     if alias and scope.aliases_first:
         return alias
     if column := column or _keyword(name, sure=True):
         return column
     rows = _matching([name], scope)
-    if rows and (rows[0].element or (as_row and rules.has_row_values and rows[0].alias and not alias)):
+    if rows and (rows[0].element or (as_row and dialect.has_row_values and rows[0].alias and not alias)):
         return rows[0].element or whole_row(rows, name)
     was_assumed = scope.assumed is not None and folded in scope.assumed
     if alias and not was_assumed and scope.clause not in ("select", "where"):
@@ -291,7 +294,7 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     if alias:
         scope.assumed = (scope.assumed or set()) - {folded}
         return _one_of([column, alias], name, scope, "the alias or from a table whose columns are not known")
-    if rows and rules.has_row_values:
+    if rows and dialect.has_row_values:
         return _one_of([column, whole_row(rows, name)], name, scope, "the table's whole row or from a column")
     for distance, around in _scopes(scope):
         if distance and (outer := _known(name, around.visible, around)):

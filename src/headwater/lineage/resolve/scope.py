@@ -9,11 +9,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import NameRules
 from headwater.lineage.resolve.digests import digest_tree
-from headwater.lineage.resolve.value import RelationField, ResolvedRelation, ResolvedRows, Value, digest_of
+from headwater.lineage.resolve.resolved import FromItem, RelationField, ResolvedRelation, ResolvedRows, Value, digest_of
 from headwater.lineage.spans import SelectSpans, span_of
 from headwater.lineage.values import BaseColumn, LineageWarning
+from headwater.sql.dialects import DialectFacts
 from headwater.sql.text import Span
 
 TableOf = Callable[[tuple[str, ...], exp.Expr], ResolvedRelation]
@@ -22,19 +22,6 @@ TableOf = Callable[[tuple[str, ...], exp.Expr], ResolvedRelation]
 
 class ResolveQuery(Protocol):
     def __call__(self, node: exp.Expr, outer: Scope, existence: bool = False) -> ResolvedRelation: ...
-
-
-class FromItem(Struct, eq=False):
-    """A relation in a FROM."""
-
-    relation: ResolvedRelation
-    columns: dict[str, list[RelationField]]
-    """`relation.index()`, kept at hand for the hot path."""
-    alias: exp.Expr | None = None
-    path: Sequence[exp.Expr] = ()
-    """The parts of the table's name, if it is a table or a CTE."""
-    element: Value | None = None
-    """What the alias means as a value, where that is not the whole row."""
 
 
 class Cte(Struct):
@@ -59,7 +46,7 @@ class StatementContext(Struct):
     """The resolving of one statement."""
 
     sql: str
-    rules: NameRules
+    dialect: DialectFacts
     table_of: TableOf
     resolve: ResolveQuery
     """Queries hold expressions and expressions hold queries. This is the way back up."""
@@ -83,7 +70,7 @@ class StatementContext(Struct):
 
     def layout(self) -> SelectSpans:
         if self.known_layout is None:
-            self.known_layout = SelectSpans(self.sql, self.rules.name, self.statement or (0, len(self.sql)))
+            self.known_layout = SelectSpans(self.sql, self.dialect.name, self.statement or (0, len(self.sql)))
         return self.known_layout
 
     def report(

@@ -9,17 +9,24 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage import functions
-from headwater.lineage.column_names import engine_name
-from headwater.lineage.dialects import named_field, printed
-from headwater.lineage.resolve import types
+from headwater.lineage.resolve import functions, types
+from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of
+from headwater.lineage.resolve.identifiers import named_field, printed
 from headwater.lineage.resolve.references import column_value
+from headwater.lineage.resolve.resolved import (
+    STAR,
+    RelationField,
+    ResolvedRelation,
+    Value,
+    aggregated,
+    combine,
+    digest_of,
+)
 from headwater.lineage.resolve.scope import Expansion, Scope, marked
 from headwater.lineage.resolve.stars import fields_of_struct, is_column_set, matched_by, star_columns, star_of
 from headwater.lineage.resolve.table_functions import default_columns
 from headwater.lineage.resolve.tables import used_whole
-from headwater.lineage.resolve.value import STAR, RelationField, ResolvedRelation, Value, aggregated, combine, digest_of
 from headwater.lineage.spans import Item, SelectSpans, span_of
 
 _TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
@@ -29,10 +36,10 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
     """The columns, whose rows are still to be shaped, and the values of those that hold no aggregate."""
     context, items = scope.context, select.expressions
     scope.clause = "select"
-    scope.aliases_first = "select" in context.rules.alias_beats_column
-    if context.rules.family == "clickhouse":
+    scope.aliases_first = "select" in context.dialect.alias_beats_column
+    if context.dialect.aliases_are_global:
         offer_aliases(_inline_aliases(select), scope)
-    elif context.rules.family == "spark" and (windows := _time_windows(select)):
+    elif context.dialect.window_function and (windows := _time_windows(select)):
         offer_aliases(windows, scope)
     if len(items) == 1 and not context.detailed and (whole := _whole_source(items[0], scope)):
         return ResolvedRelation(whole.fields, scope.shaping, loose=whole.loose, by_name=whole.by_name), []
@@ -56,7 +63,7 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
             plain += [field.value for field in made]
         if type(item) is exp.Alias and made:
             scope.aliases[made[0].name.lower()] = made[0]
-    if wants_plain and context.rules.family == "postgres":
+    if wants_plain and context.dialect.groups_by_default_names:
         # GROUP BY may use the name that Postgres gives to a column with no alias.
         scope.aliases = {field.name.lower(): field for field in fields if field.unnamed} | scope.aliases
     if excluded := select.args.get("exclude"):
@@ -82,7 +89,7 @@ def offer_aliases(aliases: Sequence[tuple[exp.Expr, exp.Expr]], scope: Scope) ->
     """Let ClickHouse's names for expressions be used anywhere in the query, even before they are given."""
 
     def resolve(name: exp.Expr, expression: exp.Expr) -> RelationField:
-        field = RelationField(printed(name), scope.context.rules.key(name), value_of(expression, scope))
+        field = RelationField(printed(name), scope.context.dialect.key(name), value_of(expression, scope))
         scope.aliases[name.name.lower()] = field
         return field
 
@@ -107,16 +114,16 @@ def _time_windows(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
 
 
 def _item(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
-    kind, rules = type(item), scope.context.rules
+    kind, dialect = type(item), scope.context.dialect
     name = item.args.get("alias") if kind is exp.Alias or kind is exp.Subquery else None
     node = item.this if kind is exp.Alias else item
     if kind is exp.Subquery and name:
         name = name.this
     if type(node) is exp.Column and type(node.this) is exp.Identifier and not scope.later_aliases:
-        return [named_field(name or node.this, column_value(node, scope), rules, is_alias=bool(name))]
+        return [named_field(name or node.this, column_value(node, scope), dialect, is_alias=bool(name))]
     if type(node) in (exp.Star, exp.Column, exp.Dot) and star_of(node):
         return _star(node, scope, result)
-    if rules.family in ("duckdb", "clickhouse") and (sets := _column_sets(node, scope)):
+    if dialect.column_sets and (sets := _column_sets(node, scope)):
         return _repeated(node, name, sets, scope)
     if name is not None and scope.later_aliases is not None:
         was_used_early = scope.later_aliases.pop(name.name.lower(), None) is None
@@ -125,10 +132,14 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation)
     if kind in (exp.Aliases, exp.QueryTransform) or (name is None and _may_give_several(node)):
         return _several(item, position, scope, result)
     value = value_of(node, scope)
-    if rules.family == "duckdb" and type(node) is exp.Explode and (fields := _unnested_struct(node, value, scope)):
+    if (
+        dialect.select_unnest_spreads_structs
+        and type(node) is exp.Explode
+        and (fields := _unnested_struct(node, value, scope))
+    ):
         return fields
     if name is not None:
-        return [named_field(name, value, rules)]
+        return [named_field(name, value, dialect)]
     return [_unaliased(node, position, value, scope)]
 
 
@@ -141,9 +152,9 @@ def _may_give_several(node: exp.Expr) -> bool:
 def _unaliased(node: exp.Expr, position: int, value: Value, scope: Scope) -> RelationField:
     inner = node.unnest() if type(node) is exp.Paren else node
     if type(inner) is exp.Column:
-        return RelationField(printed(inner.this), scope.context.rules.key(inner.this), value)
+        return RelationField(printed(inner.this), scope.context.dialect.key(inner.this), value)
     name = engine_name(node, position, scope.context)
-    return RelationField(name, scope.context.rules.key_of_text(name), value, unnamed=True)
+    return RelationField(name, scope.context.dialect.key_of_text(name), value, unnamed=True)
 
 
 def _star(node: exp.Expr, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
@@ -194,7 +205,7 @@ def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scop
             value = value_of(node, scope)
         if alias is not None and name != STAR:
             name = _from_template(printed(alias), name, chooser.this)
-        fields.append(RelationField(name, scope.context.rules.key_of_text(name), value, excluded=field.excluded))
+        fields.append(RelationField(name, scope.context.dialect.key_of_text(name), value, excluded=field.excluded))
     scope.stand_ins = None
     return fields
 
@@ -221,7 +232,7 @@ def _from_template(template: str, name: str, pattern: exp.Expr) -> str:
 
 def _several(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
     """A function that gives several columns, or may."""
-    rules = scope.context.rules
+    dialect = scope.context.dialect
     node = item.this if type(item) is exp.Aliases else item
     value = value_of(node, scope)
     if type(item) is exp.Aliases:
@@ -231,14 +242,14 @@ def _several(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelati
         scope.note("transform", item)
         schema = item.args.get("schema")
         names = [name.name.lower() for name in schema.expressions] if schema else ["key", "value"]
-    elif rules.family == "duckdb" and (fields := _unnested_struct(node, value, scope)):
+    elif dialect.select_unnest_spreads_structs and (fields := _unnested_struct(node, value, scope)):
         return fields
     else:
         result.loose = value
-        if rules.family != "spark":
+        if not dialect.generators_in_select:
             return [_unaliased(node, position, value, scope)]
-        names = list(default_columns(node, _argument_type(node, scope), rules) or [STAR])
-    fields = [RelationField(name, rules.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
+        names = list(default_columns(node, _argument_type(node, scope), dialect) or [STAR])
+    fields = [RelationField(name, dialect.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
     return [used_whole(field, node) if field.name == STAR else field for field in fields]
 
 

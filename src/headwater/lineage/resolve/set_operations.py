@@ -8,9 +8,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.resolve.scope import Scope, StatementContext, marked
-from headwater.lineage.resolve.tables import pick, unplaced
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
     ResolvedRelation,
@@ -19,6 +17,8 @@ from headwater.lineage.resolve.value import (
     digest_of,
     either,
 )
+from headwater.lineage.resolve.scope import Scope, StatementContext, marked
+from headwater.lineage.resolve.tables import pick, unplaced
 
 _Step = tuple[exp.Expr, ResolvedRelation]
 """An operator and the branch on its right."""
@@ -39,7 +39,7 @@ def set_operation(
         on_anchor(first)
     steps = [(op, context.resolve(op.expression, scope, existence)) for op in operators]
     branches = [first, *(branch for _, branch in steps)]
-    if context.rules.family not in ("sqlite", "oracle"):
+    if context.dialect.intersect_binds_tighter:
         first, steps = _intersections_first(first, steps, context)
     return _fold(first, steps, context, existence), branches
 

@@ -10,12 +10,21 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
-from headwater.lineage.dialects import printed
 from headwater.lineage.resolve import types
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, sources_named
-from headwater.lineage.resolve.scope import FromItem, Scope, marked
+from headwater.lineage.resolve.resolved import (
+    CONSTANT,
+    STAR,
+    FromItem,
+    RelationField,
+    Value,
+    combine,
+    digest_of,
+    doubted,
+)
+from headwater.lineage.resolve.scope import Scope, marked
 from headwater.lineage.resolve.tables import unplaced, used_whole
-from headwater.lineage.resolve.value import CONSTANT, STAR, RelationField, Value, combine, digest_of, doubted
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -40,7 +49,7 @@ def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple
     if type(node) is exp.Column:
         # The alias of BigQuery's UNNEST is also its column, and then the star spreads that column's fields.
         sources = sources_named(node.parts[:-1], scope)
-        if sources and sources[0].relation.loose and scope.context.rules.family == "bigquery":
+        if sources and sources[0].relation.loose and scope.context.dialect.value_tables:
             sources = [] if node.table.lower() in sources[0].columns else sources
     if type(node) is exp.Dot or (type(node) is exp.Column and not sources):
         fields = _struct_fields(node, scope, evaluate)
@@ -74,7 +83,7 @@ def fields_of_struct(struct: Value, scope: Scope) -> list[RelationField]:
     return [
         RelationField(
             name,
-            scope.context.rules.key_of_text(name),
+            scope.context.dialect.key_of_text(name),
             replace(combine([struct], digest=digest_of(struct.digest, "field", name)), type=type_text or None),
         )
         for name, type_text in (types.members(struct.type) or {STAR: ""}).items()
@@ -88,7 +97,7 @@ def _modified(
     scope: Scope,
     evaluate: Evaluate,
 ) -> list[tuple[RelationField, RelationField]]:
-    key = scope.context.rules.key
+    key = scope.context.dialect.key
     changed: dict[RelationField, RelationField | None] = {}
     added: list[RelationField] = []
     taken: set[str] = set()

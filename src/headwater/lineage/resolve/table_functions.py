@@ -7,16 +7,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import NameRules, printed
-from headwater.lineage.functions import name_of
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.digests import digest_tree
 from headwater.lineage.resolve.expressions import receiver_of, value_of, values_in
+from headwater.lineage.resolve.functions import name_of
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.references import row_of
-from headwater.lineage.resolve.scope import Scope, marked
-from headwater.lineage.resolve.stars import fields_of_struct
-from headwater.lineage.resolve.tables import renamed
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
     ResolvedRelation,
@@ -27,8 +24,12 @@ from headwater.lineage.resolve.value import (
     either,
     owning,
 )
+from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.stars import fields_of_struct
+from headwater.lineage.resolve.tables import renamed
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
+from headwater.sql.dialects import DialectFacts
 
 _PAIRS = ("key", "value")
 _JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
@@ -50,35 +51,36 @@ _ONE_COLUMN = frozenset(
 _NOT_ARGUMENTS = ("alias", "offset")
 
 
-def default_columns(call: exp.Expr, argument_type: str | None, rules: NameRules) -> Sequence[str] | None:
+def default_columns(call: exp.Expr, argument_type: str | None, dialect: DialectFacts) -> Sequence[str] | None:
     """The names of a table function's columns when no alias gives them any. None if they are not known."""
-    name = name_of(call)
+    name, own = name_of(call), dialect.function_columns
     if isinstance(call, exp.Explode) or name in ("explode_outer", "posexplode_outer"):
-        if rules.family == "snowflake":
-            return "seq", "key", "path", "index", "value", "this"
+        if "explode" in own:
+            return own["explode"]
         names = _PAIRS if (argument_type or "").lower().startswith("map") else ("col",)
         return ("pos", *names) if name.startswith("posexplode") else names
     if name in ("inline", "inline_outer"):
         return list(types.members(types.element(argument_type)) or ()) or None
     if name == "json_each":
-        return _PAIRS if rules.family == "postgres" else _JSON_WALK
-    if name in ("split", "string_split") and rules.family == "tsql":
-        return ("value", "ordinal") if len(list(call.iter_expressions())) > 2 else ("value",)
+        return own.get(name, _JSON_WALK)
+    if name in ("split", "string_split") and "string_split" in own:
+        # A third argument asks for the second column.
+        return own["string_split"][: 2 if len(list(call.iter_expressions())) > 2 else 1]
     if name == "json_tuple":
         return [f"c{position}" for position in range(len(call.expressions) - 1)]
     if isinstance(call, exp.GenerateSeries) or name == "range":
         name = "range" if call.args.get("is_end_exclusive") or name == "range" else "generate_series"
-        return ({"spark": "id", "tsql": "value", "sqlite": "value"}.get(rules.family, name),)
+        return own.get("generate_series", (name,))
     return (name,) if name in _ONE_COLUMN else _COLUMNS.get(name)
 
 
 def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
     """Add the rows of `call` to the FROM. `holder` is the node that has its alias."""
-    context, rules = scope.context, scope.context.rules
+    context, dialect = scope.context, scope.context.dialect
     while isinstance(call, exp.Dot):
         call = call.expression
     values = _arguments(call, scope)
-    if rules.family == "tsql" and name_of(call) == "nodes" and type(call.parent) is exp.Dot:
+    if dialect.method_calls == "built-in types" and name_of(call) == "nodes" and type(call.parent) is exp.Dot:
         values += receiver_of(call.parent, scope)
     value = combine(values)
     alias = holder.args.get("alias") or call.args.get("alias")
@@ -90,30 +92,30 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
         definitions = [name for name in names if type(name) is exp.ColumnDef]
         digest, flags = digest_tree([name_of(call), *parts.items(), _qualifier(call), definitions], context.meanings)
         value = replace(value, digest=digest, flags=value.flags | flags)
-    if rules.family == "duckdb" and _reads_tables_named_in_text(call):
+    if dialect.query_functions and _reads_tables_named_in_text(call):
         message = f"the tables that `{name_of(call)}` reads are not known"
         value = doubted(value, LineageWarning("unknown_construct", message, span_of(call), "name them in FROM itself"))
     rows = ResolvedRows(uses=[("joins", [value], call)], digest=value.digest)
     argument_type = _first_argument_type(call, values, scope)
     element = replace(marked(value, "element"), type=types.element(argument_type))
-    if isinstance(call, exp.Unnest) and rules.family in ("bigquery", "redshift"):
+    if isinstance(call, exp.Unnest) and dialect.from_reads_arrays:
         name = names[0] if names else name
         _add_elements(element, name, call.args.get("offset"), rows, scope)
         return
     ordinality = call.args.get("offset") or holder.args.get("ordinality")
     declared = _declared_columns(call)
-    defaults = declared or _columns_in_from(call, argument_type, rules)
-    is_scalar = defaults is not None and len(defaults) == 1 and rules.family == "postgres"
+    defaults = declared or _columns_in_from(call, argument_type, dialect)
+    is_scalar = defaults is not None and len(defaults) == 1 and dialect.scalar_table_functions
     if is_scalar and name and not names and defaults != ("value",):
         defaults = [printed(name)]
     columns = _padded(call, defaults, len(names), ordinality)
     fields = [
-        RelationField(c, rules.key_of_text(c), marked(element, str(n), c if declared else ""))
+        RelationField(c, dialect.key_of_text(c), marked(element, str(n), c if declared else ""))
         for n, c in enumerate(columns)
     ]
     if ordinality:
         label = printed(ordinality) if isinstance(ordinality, exp.Expr) else "ordinality"
-        fields.append(RelationField(label, rules.key_of_text(label), marked(value, "position")))
+        fields.append(RelationField(label, dialect.key_of_text(label), marked(value, "position")))
     is_certain = declared or (
         defaults is not None and (names or name_of(call) not in ("unnest", "explode", "posexplode"))
     )
@@ -128,12 +130,12 @@ def _reads_tables_named_in_text(call: exp.Expr) -> bool:
     return name_of(call) in ("query", "query_table") and type(first) is not exp.Column
 
 
-def _columns_in_from(call: exp.Expr, argument_type: str | None, rules: NameRules) -> Sequence[str] | None:
-    if isinstance(call, exp.Unnest) and rules.family == "postgres":
+def _columns_in_from(call: exp.Expr, argument_type: str | None, dialect: DialectFacts) -> Sequence[str] | None:
+    if isinstance(call, exp.Unnest) and dialect.scalar_table_functions:
         return ["unnest"] * len(call.expressions)
-    spreads_structs = isinstance(call, exp.Unnest) and rules.family == "trino"
+    spreads_structs = isinstance(call, exp.Unnest) and dialect.from_unnest_spreads_structs
     members = types.members(types.element(argument_type)) if spreads_structs else None
-    return list(members or ()) or default_columns(call, argument_type, rules)
+    return list(members or ()) or default_columns(call, argument_type, dialect)
 
 
 def _padded(call: exp.Expr, known: Sequence[str] | None, aliases: int, ordinality: object) -> list[str]:
@@ -160,7 +162,7 @@ def _arguments(call: exp.Expr, scope: Scope) -> list[Value]:
     for key, child in call.args.items():
         for argument in [] if key in _NOT_ARGUMENTS else child if isinstance(child, list) else [child]:
             table = _table_argument(argument, scope)
-            if type(argument) is exp.EQ and scope.context.rules.family == "duckdb":
+            if type(argument) is exp.EQ and scope.context.dialect.equals_names_options:
                 values += values_in(argument.expression, scope)  # `header = true` names an option.
             elif table is None:
                 values += values_in(argument, scope)
@@ -179,7 +181,7 @@ def _table_argument(argument: object, scope: Scope) -> ResolvedRelation | None:
             return None
     elif type(argument) is not exp.Column or scope.visible or (scope.outer and _has_columns(scope.outer)):
         return None
-    cte = scope.cte(context.rules.key(argument.this)) if len(argument.parts) == 1 else None
+    cte = scope.cte(context.dialect.key(argument.this)) if len(argument.parts) == 1 else None
     if cte or type(argument) is exp.Table or name_of(argument.parent or argument) in ("query_table", "histogram"):
         return cte or context.table_of(tuple(map(printed, argument.parts)), argument)
     # With no table in sight, a bare word is an option or a file format and not a column.
@@ -209,9 +211,9 @@ def _declared_columns(call: exp.Expr) -> list[str]:
 
 def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: ResolvedRows, scope: Scope) -> None:
     """BigQuery's UNNEST, whose alias is the element, and whose columns are the element's fields if it has any."""
-    rules = scope.context.rules
+    dialect = scope.context.dialect
     itself = (
-        RelationField(printed(name), rules.key(name), element)
+        RelationField(printed(name), dialect.key(name), element)
         if name
         else RelationField("f0_", "f0_", element, unnamed=True)
     )
@@ -219,7 +221,7 @@ def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: R
     fields = fields_of_struct(element, scope) if is_struct else [itself]
     if offset:
         label = printed(offset) if isinstance(offset, exp.Expr) else "offset"
-        fields.append(RelationField(label, rules.key_of_text(label), replace(marked(element, "position"), type=None)))
+        fields.append(RelationField(label, dialect.key_of_text(label), replace(marked(element, "position"), type=None)))
     is_certain = element.type is not None and element.type.lower() not in ("json", "super", "record", "struct")
     scope.add(ResolvedRelation(fields, rows, hidden=[itself] * is_struct, loose=None if is_certain else element), name)
 
@@ -241,16 +243,13 @@ def values_relation(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     ]
     if len({len(row) for row in table}) > 1:
         context.report("invalid", "the rows of this VALUES differ in length", node)
-    family = context.rules.family
-    pattern, first = {"duckdb": ("col", 0), "spark": ("col", 1), "mysql": ("column_", 0), "trino": ("_col", 0)}.get(
-        family, ("column", 1)
-    )
+    pattern, first = context.dialect.values_columns
     cells = node.expressions[0].expressions if table else []
     fields = []
     for position, column in enumerate(zip(*table, strict=False)):
         is_named = position < len(cells) and type(cells[position]) is exp.Alias
         name = printed(cells[position].args["alias"]) if is_named else f"{pattern}{position + first}"
-        fields.append(RelationField(name, context.rules.key_of_text(name), either(column, context.detailed)))
+        fields.append(RelationField(name, context.dialect.key_of_text(name), either(column, context.detailed)))
     inner.note("values", *(field.value.digest for field in fields))
     return ResolvedRelation(fields, inner.finish())
 

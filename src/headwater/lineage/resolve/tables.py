@@ -9,9 +9,8 @@ from itertools import zip_longest
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import NameRules, named_field
-from headwater.lineage.resolve.scope import StatementContext, marked
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.identifiers import named_field
+from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
     ResolvedRelation,
@@ -21,17 +20,19 @@ from headwater.lineage.resolve.value import (
     doubted,
     either,
 )
+from headwater.lineage.resolve.scope import StatementContext, marked
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import BaseColumn, LineageWarning, TableSchema
+from headwater.sql.dialects import DialectFacts
 
 
 @functools.lru_cache(maxsize=512)
-def base_table(shape: TableSchema, rules: NameRules, digests: bool) -> ResolvedRelation:
+def base_table(shape: TableSchema, dialect: DialectFacts, digests: bool) -> ResolvedRelation:
     spelled = set(shape.columns)
     fields = [
         RelationField(
             name,
-            name if name.upper() in spelled else rules.key_of_text(name),
+            name if name.upper() in spelled else dialect.key_of_text(name),
             base_value(shape.name, name, digests, kind),
         )
         for name, kind in zip(shape.columns, shape.types or [None] * len(shape.columns), strict=False)
@@ -78,7 +79,8 @@ def used_whole(star: RelationField, node: exp.Expr) -> RelationField:
         message, hint = f"the columns of {', '.join(tables[:5])} are not known", "declare them, or name those you need"
     else:
         message, hint = "the columns here are not known until the query runs", "name those you need"
-    return replace(star, value=doubted(star.value, LineageWarning("unknown_star", message, span_of(node), hint)))
+    warning = LineageWarning("unknown_star", message, span_of(node), hint, lacks_columns=bool(tables))
+    return replace(star, value=doubted(star.value, warning))
 
 
 def renamed(relation: ResolvedRelation, names: Sequence[exp.Expr], context: StatementContext) -> ResolvedRelation:
@@ -99,7 +101,7 @@ def renamed(relation: ResolvedRelation, names: Sequence[exp.Expr], context: Stat
         context.report("invalid", f"{len(names)} names are given to {len(fields)} columns", names[len(fields)])
     pairs = zip_longest(fields, names[: len(fields)])
     return relation.with_fields(
-        [field if name is None else named_field(name, field.value, context.rules) for field, name in pairs]
+        [field if name is None else named_field(name, field.value, context.dialect) for field, name in pairs]
     )
 
 

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from sqlglot import exp
 
-from headwater.lineage.dialects import printed
-
-_STRUCT = re.compile(r"\s*(?:struct|row|record|object|tuple)\s*[<(](.*)[>)]\s*", re.IGNORECASE | re.DOTALL)
-_ARRAY = re.compile(r"\s*(?:array|list)\s*[<(](.*)[>)]\s*|(.*)\[\d*\]\s*", re.IGNORECASE | re.DOTALL)
-_MEMBER = re.compile(r"""\s*(?:"((?:[^"]|"")*)"|`([^`]*)`|([^\s:]+))[\s:]*(.*)""", re.DOTALL)
-_MARK = re.compile(r'"[^"]*"|`[^`]*`|[<>(),]')
+from headwater.lineage.resolve.identifiers import printed
+from headwater.sql.columns import ColumnMap
+from headwater.sql.types import sql_type
 
 
 def members(type_text: str | None) -> dict[str, str] | None:
-    """A struct's fields and their types. None for any other type."""
-    if not (struct := _STRUCT.fullmatch(type_text or "")):
-        return None
-    body, pieces, depth, start = struct[1], [], 0, 0
-    for mark in _MARK.finditer(body):
-        depth += (mark[0] in ("<", "(")) - (mark[0] in (">", ")"))
-        if mark[0] == "," and not depth:
-            pieces.append(body[start : mark.start()])
-            start = mark.end()
-    found = filter(None, map(_MEMBER.fullmatch, [*pieces, body[start:]]))
-    return {(m[1] or m[2] or (m[3] or "").lower()).replace('""', '"'): m[4].strip() for m in found}
+    """Return a struct's fields and their types. None for any other type."""
+    fields = sql_type(type_text).fields if type_text else None
+    return None if fields is None else {name: type_.text for name, type_ in fields.items()}
 
 
 def member(type_text: str | None, name: str) -> str | None:
-    fields = members(type_text) or {}
-    return next((found or None for field, found in fields.items() if field.lower() == name.lower()), None)
+    """Return the type of one field of a struct, if it is known."""
+    return ColumnMap(members(type_text) or {}).get(name) or None
 
 
 def element(type_text: str | None) -> str | None:
-    array = _ARRAY.fullmatch(type_text or "")
-    return (array[1] or array[2]) if array else None
+    """Return the type of an array's items. None for any other type."""
+    item = sql_type(type_text).element if type_text else None
+    return item.text if item else None
 
 
 def struct_of(names: Iterable[str]) -> str:

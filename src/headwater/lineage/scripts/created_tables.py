@@ -8,9 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import NameRules, printed
-from headwater.lineage.resolve.tables import pick
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
     ResolvedRelation,
@@ -21,9 +20,11 @@ from headwater.lineage.resolve.value import (
     owning,
     row_sets,
 )
+from headwater.lineage.resolve.tables import pick
 from headwater.lineage.scripts.statements import DeclaredColumn, Effect
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning, TableSchema
+from headwater.sql.dialects import DialectFacts
 
 _UNWRITTEN = Value()
 
@@ -43,7 +44,7 @@ class CreatedTable(Struct, frozen=True):
         return TableSchema(name, names, types, complete=len(known) == len(self.contents.fields))
 
 
-def after(table: CreatedTable | None, effect: Effect, rules: NameRules) -> CreatedTable | None:
+def after(table: CreatedTable | None, effect: Effect, dialect: DialectFacts) -> CreatedTable | None:
     """A table once a statement has had its effect. None is a table that the script has not created."""
     if effect.verb in ("create table", "create view"):
         return (
@@ -55,15 +56,15 @@ def after(table: CreatedTable | None, effect: Effect, rules: NameRules) -> Creat
         return None
     if effect.verb == "alter":
         for action in effect.actions:
-            table = _altered(table, action, rules)
+            table = _altered(table, action, dialect)
         return table
     if table.contents is None and effect.verb in ("update", "delete"):
         return table
-    return replace(table, contents=_written(table, effect, rules))
+    return replace(table, contents=_written(table, effect, dialect))
 
 
-def _written(table: CreatedTable, effect: Effect, rules: NameRules) -> ResolvedRelation:
-    empty = [RelationField(name, rules.key_of_text(name), _UNWRITTEN) for name in table.declared.types]
+def _written(table: CreatedTable, effect: Effect, dialect: DialectFacts) -> ResolvedRelation:
+    empty = [RelationField(name, dialect.key_of_text(name), _UNWRITTEN) for name in table.declared.types]
     old, new = table.contents or ResolvedRelation(empty, ResolvedRows()), effect.relation
     values = {field.name.lower(): field.value for field in new.fields}
     if not effect.changes_rows:
@@ -100,16 +101,18 @@ def _compact(
     return compact
 
 
-def _altered(table: CreatedTable, action: exp.Expr, rules: NameRules) -> CreatedTable:
+def _altered(table: CreatedTable, action: exp.Expr, dialect: DialectFacts) -> CreatedTable:
     types, fields = dict(table.declared.types), list(table.contents.fields) if table.contents else []
     if isinstance(action, exp.ColumnDef | exp.Schema):
         for name in (printed(column.this) for column in action.find_all(exp.ColumnDef)):
             types[name] = None
-            fields.append(RelationField(name, rules.key_of_text(name), _UNWRITTEN))
+            fields.append(RelationField(name, dialect.key_of_text(name), _UNWRITTEN))
     elif isinstance(action, exp.RenameColumn):
         old, name = action.this.name.lower(), printed(action.args["to"].this)
         types = {name if column.lower() == old else column: kind for column, kind in types.items()}
-        fields = [RelationField(name, rules.key_of_text(name), f.value) if f.name.lower() == old else f for f in fields]
+        fields = [
+            RelationField(name, dialect.key_of_text(name), f.value) if f.name.lower() == old else f for f in fields
+        ]
     elif isinstance(action, exp.Drop) and action.args.get("kind") == "COLUMN":
         dropped = {column.name.lower() for column in action.args.get("tables") or ()}
         types = {column: kind for column, kind in types.items() if column.lower() not in dropped}
@@ -131,5 +134,5 @@ def as_read(contents: ResolvedRelation, name: str, node: exp.Expr) -> ResolvedRe
 
 
 def _moved(doubt: LineageWarning, name: str, node: exp.Expr) -> LineageWarning:
-    message = doubt.message if doubt.message.startswith("in ") else f"in {name}, {doubt.message}"
-    return replace(doubt, message=message, span=span_of(node))
+    message = doubt.message if doubt.in_view else f"in {name}, {doubt.message}"
+    return replace(doubt, message=message, span=span_of(node), in_view=True)

@@ -8,12 +8,12 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
-from headwater.lineage.dialects import rules_of
 from headwater.lineage.query import ShapeOf
-from headwater.lineage.resolve.value import ResolvedRelation
+from headwater.lineage.resolve.resolved import ResolvedRelation
 from headwater.lineage.scripts.script import Library, Script, ViewOf
 from headwater.lineage.scripts.statements import Parts, targets
 from headwater.lineage.values import TableSchema
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import parse_each
 
 Entry = TypeVar("Entry")
@@ -23,7 +23,7 @@ class SchemaNames(Generic[Entry]):
     """Finds a table under its dotted key. The SQL may qualify it more fully than the key does, or less."""
 
     def __init__(self, entries: Mapping[str, Entry], dialect: str) -> None:
-        self._entries, self._rules = entries, rules_of(dialect)
+        self._entries, self._dialect = entries, dialect_facts(dialect)
 
     @functools.cached_property
     def _by_last_part(self) -> dict[str, list[str]]:
@@ -34,7 +34,10 @@ class SchemaNames(Generic[Entry]):
 
     def get(self, parts: Parts) -> Entry | None:
         name = ".".join(parts)
-        for exact in (".".join(map(self._rules.key_of_text, parts)) if self._rules.case == "upper" else name, name):
+        for exact in (
+            ".".join(map(self._dialect.key_of_text, parts)) if self._dialect.column_case == "upper" else name,
+            name,
+        ):
             if exact in self._entries:
                 return self._entries[exact]
         name = "." + name.lower()

@@ -9,16 +9,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.dialects import rules_of
 from headwater.lineage.query import TOO_DEEP, ShapeOf, summary
 from headwater.lineage.resolve.query import resolve
+from headwater.lineage.resolve.resolved import ResolvedRelation, ResolvedRows
 from headwater.lineage.resolve.scope import StatementContext
 from headwater.lineage.resolve.tables import base_table
-from headwater.lineage.resolve.value import ResolvedRelation, ResolvedRows
 from headwater.lineage.scripts.created_tables import CreatedTable, after, as_read
 from headwater.lineage.scripts.statements import Effect, Parts, Verb, effects, targets
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import BaseColumn, LineageWarning, QueryTrace, TableSchema
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import ParsedStatement, parse_each
 from headwater.sql.text import Span, SqlError
 
@@ -91,7 +91,7 @@ class Library:
         shape_of: ShapeOf,
         view_of: ViewOf,
     ) -> None:
-        self._rules, self._shape_of, self._view_of = rules_of(dialect), shape_of, view_of
+        self._dialect, self._shape_of, self._view_of = dialect_facts(dialect), shape_of, view_of
         self._statements: list[_Statement] = []
         self._changes: dict[Parts, dict[int, list[_Statement]]] = {}
         self._definers: dict[Parts, dict[int, _Statement]] = {}
@@ -106,7 +106,7 @@ class Library:
                 self._register(_Statement(script, file, position, parsed, verbs))
 
     def _key(self, parts: Parts) -> Parts:
-        return tuple(map(self._rules.key_of_text, parts))
+        return tuple(map(self._dialect.key_of_text, parts))
 
     def _register(self, statement: _Statement) -> None:
         self._statements.append(statement)
@@ -169,7 +169,7 @@ class Library:
 
         parsed = statement.parsed
         context = StatementContext(
-            statement.script.sql, self._rules, table_of, resolve, detailed=False, statement=parsed.span
+            statement.script.sql, self._dialect, table_of, resolve, detailed=False, statement=parsed.span
         )
         if parsed.tree is None:
             return _Outcome(context, [], parsed.error)
@@ -190,7 +190,7 @@ class Library:
         if contents is not None:
             return as_read(contents, name, node)
         shape = created.shape(name) if created else self._shape_of(parts) or TableSchema(name, complete=False)
-        relation = base_table(shape, self._rules, False)
+        relation = base_table(shape, self._dialect, False)
         definers = self._definers.get(key, {})
         if not definers:
             self._base_tables[parts] = relation
@@ -242,7 +242,7 @@ class Library:
                 rows = ResolvedRows(
                     [effect.relation.rows, *(ResolvedRows(doubt=error) for error in outcome.context.errors)]
                 )
-                table = after(table, replace(effect, relation=replace(effect.relation, rows=rows)), self._rules)
+                table = after(table, replace(effect, relation=replace(effect.relation, rows=rows)), self._dialect)
         return table
 
     def _view_now(self, view: _Statement, key: Parts, at: int | None) -> CreatedTable | None:

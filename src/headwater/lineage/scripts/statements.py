@@ -8,13 +8,13 @@ from typing import Literal
 from msgspec import Struct
 from sqlglot import exp
 
-from headwater.lineage.dialects import printed
+from headwater.lineage.resolve.dml import conditional_inserts, target_of, write
 from headwater.lineage.resolve.from_clause import distinctly_named, table_parts, table_path
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.query import resolve, with_ctes
+from headwater.lineage.resolve.resolved import STAR, RelationField, ResolvedRelation, ResolvedRows
 from headwater.lineage.resolve.scope import Scope, StatementContext
 from headwater.lineage.resolve.tables import renamed
-from headwater.lineage.resolve.value import STAR, RelationField, ResolvedRelation, ResolvedRows
-from headwater.lineage.scripts.dml import conditional_inserts, target_of, write
 from headwater.lineage.values import LineageWarning
 from headwater.sql.text import Span, SqlError
 
@@ -116,8 +116,7 @@ def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> Effe
     if not query:
         return Effect(verb, target, nothing, declared=_declared(tree, columns, context))
     relation = resolve(query, with_ctes(tree, scope))
-    if context.rules.family == "mysql" and verb == "create table":
-        # MySQL matches the query's columns to the listed ones by name.
+    if context.dialect.create_as_matches_by_name and verb == "create table":
         return Effect(verb, target, relation)
     return Effect(verb, target, distinctly_named(renamed(relation, columns, context), scope))
 

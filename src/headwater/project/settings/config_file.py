@@ -34,7 +34,7 @@ from headwater.project.settings.interpolation import fill, read_environment
 from headwater.project.settings.variables import typed_like
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import read_text
-from headwater.sql.quote import DIALECTS
+from headwater.sql.dialects import DIALECTS
 
 CONFIG_FILE = "headwater.yml"
 

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from headwater.project.settings.config_file import LINT_RULES
 from headwater.project.settings.model import Every, Materialized, Strategy
-from headwater.sql.quote import DIALECTS
+from headwater.sql.dialects import DIALECTS
 
 Schema = dict[str, Any]
 

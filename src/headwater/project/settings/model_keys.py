@@ -36,7 +36,7 @@ from headwater.project.settings.model import (
     Strategy,
     Write,
 )
-from headwater.sql.quote import DIALECTS
+from headwater.sql.dialects import DIALECTS
 
 CRON_NAMES = {
     "@hourly": "0 * * * *",

@@ -19,29 +19,11 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.variables import typed_like
 from headwater.project.templates.sandbox import CURRENT, SANDBOX, Printable, Rendering, compiled, failing_lines, limited
 from headwater.project.templates.scope import TemplateScope
+from headwater.sql.dialects import COMMONLY_RESERVED, dialect_facts
 from headwater.sql.quote import quote_identifier, quote_literal
 
 _NOT_A_TEMPLATE = "if this is plain SQL, put `template: false` in the frontmatter"
 _NULL_IN_KEY = "'_dbt_utils_surrogate_key_null_'"
-_HASHES = {
-    "bigquery": ("string", "to_hex(md5({}))"),
-    "clickhouse": ("Nullable(String)", "lower(hex(MD5({})))"),
-    "oracle": ("varchar2(4000)", "lower(rawtohex(standard_hash({}, 'MD5')))"),
-    **dict.fromkeys(["databricks", "hive", "spark", "spark2", "doris", "starrocks"], ("string", "md5({})")),
-    **dict.fromkeys(["athena", "dune", "presto", "trino"], ("varchar", "lower(to_hex(md5(to_utf8({}))))")),
-    **dict.fromkeys(["fabric", "tsql"], ("varchar(8000)", "lower(convert(varchar(32), hashbytes('md5', {}), 2))")),
-    "mysql": ("char", "md5({})"),
-    "redshift": ("varchar(max)", "md5({})"),
-}
-"""The text type and the MD5 in hexadecimal, where they are not `text` and `md5()`."""
-_NO_PIPES = ("doris", "fabric", "mysql", "starrocks", "tsql")
-_RESERVED_WORDS = """
-    all and any array as asc between both by case cast check column constraint create cross default desc distinct do
-    else end except false fetch for foreign from full grant group having in inner intersect into is join lateral left
-    like limit natural not null offset on only or order outer pivot primary qualify references returning right select
-    some table then to true union unique unpivot user using values when where window with
-"""
-_RESERVED = frozenset(_RESERVED_WORDS.split())
 
 
 class _HintedError(TemplateRuntimeError):
@@ -134,11 +116,11 @@ class TemplateContext:
         listed = list(columns[0] if len(columns) == 1 and not isinstance(columns[0], str) else columns)
         if not listed:
             raise TemplateRuntimeError("surrogate_key() needs at least one column")
-        text_type, md5 = _HASHES.get(self._dialect, ("text", "md5({})"))
-        texts = [f"coalesce(cast({column} as {text_type}), {_NULL_IN_KEY})" for column in listed]
-        if self._dialect in _NO_PIPES and len(texts) > 1:
-            return md5.format("concat({})".format(", '-', ".join(texts)))
-        return md5.format(" || '-' || ".join(texts))
+        facts = dialect_facts(self._dialect)
+        texts = [f"coalesce(cast({column} as {facts.text_type}), {_NULL_IN_KEY})" for column in listed]
+        if not facts.pipes_concatenate and len(texts) > 1:
+            return facts.md5_hex.format("concat({})".format(", '-', ".join(texts)))
+        return facts.md5_hex.format(" || '-' || ".join(texts))
 
     def _resolve(self, name: str) -> Any:
         self.lookups.add(f"macro:{name}")
@@ -218,7 +200,7 @@ def _is_typed(default: Any) -> bool:
 
 
 def _is_plain(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)) and name.lower() not in _RESERVED
+    return bool(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)) and name.lower() not in COMMONLY_RESERVED
 
 
 @pass_context

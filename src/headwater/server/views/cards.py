@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from headwater.analysis.edges import edges_of
 from headwater.analysis.exposures import readings
 from headwater.errors import Problem
-from headwater.graph.columns import UNKNOWN, Columns, Hop, hops_into, opaque_parents, shared_hops
+from headwater.graph.columns import UNKNOWN, ColumnFinder, Hop, hops_into, opaque_parents, shared_hops
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_columns
 from headwater.lineage.values import ColumnTrace, Kind
@@ -100,7 +100,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node) -> TableCard:
     is_shown = is_shown and bool(model and (index.config.manifest or is_model_file(index.config.root, model.path)))
     inflows = (
         Inflow(edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression)
-        for edge in edges_of(graph, _hops(graph, node, Columns(graph)))
+        for edge in edges_of(graph, _hops(graph, node, ColumnFinder(graph)))
     )
     return TableCard(
         table=node.name,
@@ -133,7 +133,7 @@ def _columns(index: ProjectIndex, node: Node) -> Iterator[CardColumn]:
         )
 
 
-def _hops(graph: Graph, node: Node, lookup: Columns, parent: str | None = None) -> Iterator[Hop]:
+def _hops(graph: Graph, node: Node, lookup: ColumnFinder, parent: str | None = None) -> Iterator[Hop]:
     """Those from one parent or from all, each from a column that the parent lists, so that it can be drawn."""
     named = (hop for column in node.columns for hop in hops_into(node, column) if hop.role != "aggregates")
     for hop in (*named, *shared_hops(node)):
@@ -159,7 +159,7 @@ def _exposure_hops(index: ProjectIndex, name: str) -> Iterator[Hop]:
 
 
 def _outflows(index: ProjectIndex, table: str) -> tuple[Outflow, ...]:
-    graph, lookup = index.graph, Columns(index.graph)
+    graph, lookup = index.graph, ColumnFinder(index.graph)
     users: dict[tuple[str | None, str], dict[str, None]] = {}
     for reader in index.readers.get(table, ()):
         node = graph.nodes.get(reader)

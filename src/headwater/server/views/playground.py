@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError
-from headwater.sql.quote import DIALECTS
+from headwater.sql.dialects import DIALECTS
 from headwater.sql_files.trace import Trace, trace
 
 __all__ = ["DIALECTS", "trace_pasted"]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|\w+|\S""")
+from headwater.sql.lexer import lex_loosely
+
 _DEPTHS = {"(": 1, "case": 1, ")": -1, "end": -1}
 
 _Condition = tuple[str, ...]
@@ -22,7 +22,8 @@ def implies(narrow: str, wide: str, renamed: Mapping[str, str] = {}) -> bool:
 
 
 def _tokens(sql: str) -> _Condition:
-    return tuple(token if token[0] == "'" else token.strip('"`').lower() for token in _TOKEN.findall(sql))
+    code = (token for token in lex_loosely(sql) if token.is_code)
+    return tuple(token.text if token.kind == "string" else token.unquoted.lower() for token in code)
 
 
 def _terms(condition: _Condition) -> set[_Condition]:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
+from headwater.sql.columns import spellings
 from headwater.sql.parser import parse
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.transpiler import transpile_expression
@@ -29,7 +30,7 @@ def read_predicate(sql: str, dialects: tuple[str, str], columns: Collection[str]
     Only the engine can tell what a name in a subquery means, so one that is unknown there is left to it.
     """
     query = condition_as_query(sql, dialects[0], example="region = 'EU'")
-    known, named = {name.lower() for name in columns or ()}, set()
+    known, named = spellings(columns or ()), set()
     for column in query.find_all(exp.Column):
         name = column.name.lower()
         if name in known or columns is None:

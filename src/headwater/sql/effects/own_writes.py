@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from itertools import groupby
 from typing import Literal
 
 from sqlglot import exp
 
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.effects.side_effects import writing_function
-from headwater.sql.effects.writes import shape_word
-from headwater.sql.lexer import Token, lex
+from headwater.sql.lexer import Token, lex, split_statements
 from headwater.sql.parser import parse
 from headwater.sql.text import SqlError
 
@@ -40,8 +38,6 @@ _SHAPES: dict[Effect, re.Pattern[str]] = {
     ),
     "rows": re.compile(r"truncate (?:table )?(?:only )?<table>|copy <table> (?:\([^()]*\) )?from 0(?: .*)?"),
 }
-_SET_IS_FOR_THE_SESSION = ("postgres", "redshift", "snowflake", "bigquery", "spark", "databricks")
-"""DuckDB's plain SET changes most settings for the whole database."""
 _WRITES_ROWS = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
 _BUILT_IN = """
     age btrim cardinality clock_timestamp current_setting getenv getvariable gen_random_uuid hash hashtext isfinite
@@ -57,28 +53,23 @@ def effects(sql: str, table: str, dialects: tuple[str, str]) -> set[Effect]:
     """Return what the statements change. `table` is a bare word; the dialects are the text's and the engine's."""
     return {
         _effect(sql[tokens[0].start : tokens[-1].end], tokens, table, dialects)
-        for tokens in _statements(sql, dialects[0])
+        for tokens in split_statements(lex(sql, dialects[0]))
     }
 
 
-def _statements(sql: str, dialect: str) -> Iterator[list[Token]]:
-    code = (token for token in lex(sql, dialect) if token.is_code)
-    return (list(tokens) for is_end, tokens in groupby(code, lambda token: token.text == ";") if not is_end)
-
-
 def _effect(sql: str, tokens: list[Token], table: str, dialects: tuple[str, str]) -> Effect:
-    shape = " ".join(_THE_TABLE if token.text.strip('"`').lower() == table else shape_word(token) for token in tokens)
+    shape = " ".join(_THE_TABLE if token.text.strip('"`').lower() == table else token.pattern_word for token in tokens)
     try:
         tree: exp.Expr | None = parse(sql, dialects[0])[0]
     except SqlError:
         tree = None
-    if writing_function(sql) or _may_call_unknown_function(tree, shape):
+    if writing_function(sql, dialects[0]) or _may_call_unknown_function(tree, shape):
         return "unknown"
     if isinstance(tree, (exp.Query, exp.Values, *_WRITES_ROWS)):
         return _effect_of_query(tree, table)
     if _REACHES_OTHERS.search(shape):
         return "unknown"
-    if re.match(r"set (?!global\b|persist)", shape) and dialects[1] in _SET_IS_FOR_THE_SESSION:
+    if re.match(r"set (?!global\b|persist)", shape) and dialect_facts(dialects[1]).set_is_for_session:
         return "session"
     return next((effect for effect, pattern in _SHAPES.items() if pattern.fullmatch(shape)), "unknown")
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from itertools import groupby
 
+from headwater.sql.lexer import lex, split_statements
 from headwater.sql.text import SqlError
 
 _MAY_CONTROL = re.compile(r"\b(?:begin|start|commit|rollback|abort)\b", re.I)
@@ -17,10 +17,8 @@ def without_transaction_control(sql: str, dialect: str) -> str:
     """BEGIN and COMMIT blanked, so that all else keeps its place."""
     if not _MAY_CONTROL.search(sql):
         return sql
-    from headwater.sql.lexer import lex
-
-    code, is_open = (token for token in lex(sql, dialect) if token.kind != "comment"), False
-    for statement in (list(tokens) for is_end, tokens in groupby(code, lambda token: token.text == ";") if not is_end):
+    is_open = False
+    for statement in split_statements(lex(sql, dialect)):
         words, start, end = " ".join(token.word for token in statement), statement[0].start, statement[-1].end
         if _UNDOES.fullmatch(words):
             raise SqlError("ROLLBACK would end the transaction that it runs in", hint="remove it: an error undoes all")

@@ -1,15 +1,14 @@
-"""The functions and words that read the clock, chance or files. Lineage and the search of unparsed SQL share them."""
+"""The functions and words that read the clock or are random. Lineage and the search of unparsed SQL share them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
+from headwater.sql.dialects import words
+from headwater.sql.lexer import Token
 from headwater.sql.word_scan import Words, scan
-
-
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
 
 CLOCK_KEYWORDS = words(
     "sysdate systimestamp current_date current_time current_timestamp current_datetime localtime localtimestamp "
@@ -34,14 +33,9 @@ CHANCE_FUNCTIONS = words(
     "getvariable getenv current_setting rownumberinallblocks seq1 seq2 seq4 seq8"
 )
 
-READS_CLOCK_STRINGS = words("postgres redshift spark databricks")
-"""The dialects in which a string such as `'now'` can be a time."""
-
 _CLOCK_STRING = re.compile(
     r"\s*(?:now(?:\(\))?|(?:[\d:.]+\s+)?(?:today|tomorrow|yesterday)(?:\s+(?:\d+:[\d:.]+\s*\S*|allballs))?)\s*", re.I
 )
-_FILE_FUNCTION = re.compile(r"read_\w+|sniff_csv|\w+_scan|glob|st_read\w*|pg_read_\w*file|pg_ls_dir|lo_get")
-_FILE_NAME = re.compile(r"\b(?:from|join)\s+['\"][^'\"]*\.(?:csv|tsv|parquet|\w*json\w?|xlsx)[^'\"]*['\"]", re.I)
 
 
 def is_clock_string(text: str) -> bool:
@@ -54,7 +48,8 @@ def mentions_clock(sql: str, found: Words | None = None) -> bool:
     found = found or scan(sql, "", into_strings=True)
     called = {name[-1] for name in found.calls}
     return bool(called & CLOCK_FUNCTIONS or found.bare & CLOCK_KEYWORDS) or any(
-        CLOCK_BY_ARGUMENT_COUNT[name] in _argument_counts(name, sql) for name in called & CLOCK_BY_ARGUMENT_COUNT.keys()
+        CLOCK_BY_ARGUMENT_COUNT[name] in _argument_counts(name, found)
+        for name in called & CLOCK_BY_ARGUMENT_COUNT.keys()
     )
 
 
@@ -62,18 +57,19 @@ def mentions_chance(found: Words) -> bool:
     return any(name[-1] in CHANCE_FUNCTIONS for name in found.calls) or "tablesample" in found.bare
 
 
-def mentions_files(sql: str, found: Words) -> bool:
-    return any(_FILE_FUNCTION.fullmatch(name[-1]) for name in found.calls) or bool(_FILE_NAME.search(sql))
+def _argument_counts(function: str, found: Words) -> Iterator[int]:
+    """Yield the number of arguments of each call of the function."""
+    for tokens in found.scanned:
+        for index, (name, bracket) in enumerate(pairwise(tokens)):
+            if bracket.text == "(" and name.word == function:
+                yield _count_arguments(tokens[index + 2 :])
 
 
-def _argument_counts(function: str, sql: str) -> set[int]:
-    counts = set()
-    for call in re.finditer(rf"\b{function}\s*\(\s*", sql, re.I):
-        depth, count = 1, int(not sql.startswith(")", call.end()))
-        for mark in re.finditer(r"'[^']*'|[(),]", sql[call.end() :]):
-            depth += {"(": 1, ")": -1}.get(mark[0], 0)
-            count += mark[0] == "," and depth == 1
-            if not depth:
-                break
-        counts.add(count)
-    return counts
+def _count_arguments(after_bracket: list[Token]) -> int:
+    depth = commas = 0
+    for position, token in enumerate(after_bracket):
+        depth += (token.text == "(") - (token.text == ")")
+        if depth < 0:
+            return commas + (position > 0)
+        commas += token.text == "," and not depth
+    return commas + 1

@@ -7,7 +7,7 @@ import re
 from sqlglot import exp
 
 from headwater.sql.effects.side_effects import writing_function
-from headwater.sql.lexer import Token, lex
+from headwater.sql.lexer import code_tokens
 from headwater.sql.tables import table_names
 from headwater.sql.text import SqlError, TableName
 
@@ -53,8 +53,8 @@ def require_only_reads(sql: str, dialect: str) -> None:
     """
     if not _MAY_WRITE.search(sql):
         return
-    code = [token for token in lex(sql, dialect) if token.is_code]
-    words = [shape_word(token) for token in code]
+    code = code_tokens(sql, dialect)
+    words = [token.pattern_word for token in code]
     for at, token in enumerate(code):
         before = words[at - 1] if at else "("
         if before == ";" and token.word != ";":
@@ -69,13 +69,8 @@ def require_only_reads(sql: str, dialect: str) -> None:
 def require_no_effects(sql: str, dialect: str) -> None:
     """Raise SqlError if a check or a policy writes, also by a built-in function: they run again and again."""
     require_only_reads(sql, dialect)
-    if function := writing_function(sql):
+    if function := writing_function(sql, dialect):
         raise SqlError(f"it calls `{function}`, which writes", hint="it may only read")
-
-
-def shape_word(token: Token) -> str:
-    """Return a token as patterns over statements see it: a word or symbol in lower case, `"` for a name, else `0`."""
-    return token.word or ('"' if token.kind == "quoted" else "0")
 
 
 def _targets(statement: exp.Expr) -> list[exp.Expr | None] | None:

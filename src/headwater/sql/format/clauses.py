@@ -21,7 +21,7 @@ _WRITE_HEAD = re.compile(r"(?:set|values|returning|using|when(?: not)? matched|o
 _WINDOW_HEAD = re.compile(r"(?:partition by|order by|rows|range|groups) ")
 _LOOK_AHEAD = 6
 _NOT_BEFORE_A_CLAUSE = frozenset({"as", "with"})
-_RESERVED = frozenset(
+_KEYWORDS = frozenset(
     {"all", "and", "as", "asc", "between", "case", "cast", "desc", "distinct", "else", "end", "exists", "false", "in"}
     | {"ilike", "interval", "is", "like", "not", "null", "on", "or", "over", "then", "true", "using", "when", "with"}
     | {"from", "where", "lateral", "recursive", "create", "table", "insert", "into", "update", "delete"}
@@ -97,7 +97,7 @@ def _lower_in_expression(parts: list[Part], names: frozenset[int]) -> None:
             _lower([part] if part.word == "with" else [], names)
         elif phrase := _PHRASES.match(_ahead(words, index)):
             _lower(parts[index : index + phrase[0].count(" ")], names)
-        elif part.word in _RESERVED:
+        elif part.word in _KEYWORDS:
             _lower([part], names)
 
 

@@ -7,6 +7,7 @@ import re
 from sqlglot import exp
 from sqlglot.errors import TokenError
 
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.format.clauses import has_alias, lower_keywords, query_clauses, split_after_commas
 from headwater.sql.format.lines import LineWriter
 from headwater.sql.format.pieces import Block, Part, Piece, flattened, nested, pieces_of
@@ -17,7 +18,6 @@ from headwater.sql.text import SqlError
 
 _LAID_OUT = frozenset({"", "select", "with", "from", "insert", "update", "delete", "merge", "create", "drop", "values"})
 _PROCEDURAL = frozenset({"function", "procedure", "trigger", "begin", "declare", "go"})
-_NAMES_COLUMNS_BY_TEXT = frozenset({"doris", "mysql", "oracle", "snowflake", "sqlite", "starrocks"})
 _PASSES = 4
 
 
@@ -27,6 +27,7 @@ class LayoutError(SqlError):
 
 def format_sql(sql: str, dialect: str, *, template: bool = True, must_parse: bool = True) -> str:
     """The same SQL, laid out, with the line ends that it came with. A template is not rendered, and so not parsed."""
+    dialect_named(dialect)  # Raises for an unknown dialect, which the lexer would take for standard SQL.
     allow_deep_recursion()
     hidden = masked(sql) if template else sql
     trees = parse(sql, dialect) if must_parse and hidden == sql else None
@@ -70,7 +71,8 @@ def _laid_out(sql: str, hidden: str, dialect: str, names: frozenset[int]) -> str
             page.flat([_as_written(body, sql)], 0)
         else:
             lower_keywords(body, names, is_query=True)
-            page.statement(_keeping_column_names(body, sql) if dialect in _NAMES_COLUMNS_BY_TEXT else body, 0)
+            keeps_names = dialect_facts(dialect).layout_names_columns
+            page.statement(_keeping_column_names(body, sql) if keeps_names else body, 0)
         page.flat(semicolon, 0)
     page.new_line(0)
     page.flat([end], 0)

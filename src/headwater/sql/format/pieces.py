@@ -8,12 +8,13 @@ from itertools import pairwise
 
 from msgspec import Struct, field
 
+from headwater.sql.brackets import nest
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.lexer import Token, lex
 from headwater.sql.parser import MAX_NESTING
 from headwater.sql.template_tags import MASK, has_whole_blocks
 from headwater.sql.text import SqlError
 
-_CLOSERS = {"(": ")", "[": "]", "{": "}", "case": "end"}
 _OPERATOR_CHARACTERS = frozenset("+-*/<>=~!@#%^&|?:")
 _SPACED_OPERATORS = frozenset({"=", "<", ">", "<=", ">=", "<>", "!=", "||", "+", "-", "*", "/"})
 _BEFORE_AN_OPERAND = frozenset(
@@ -150,7 +151,7 @@ def _merged(tokens: list[Token], masked: str, dialect: str) -> Iterator[Token]:
     index = 0
     while index < len(tokens):
         first, last = tokens[index], index
-        if dialect == "snowflake" and (stage := _STAGE.match(masked, first.start)):
+        if dialect_facts(dialect).stage_paths and (stage := _STAGE.match(masked, first.start)):
             while last + 1 < len(tokens) and tokens[last + 1].end <= stage.end():
                 last += 1
         elif first.word in _OPERATOR_CHARACTERS:
@@ -188,7 +189,7 @@ def _space(pieces: list[Piece], dialect: str) -> None:
             piece.spaced |= before.word == "," or (before.word == ")" and piece.word.isalpha())
     for left, operator, right in zip(pieces, pieces[1:], pieces[2:], strict=False):
         between_operands = (left.is_operand or left.word in (")", "]")) and (right.is_operand or right.word == "(")
-        in_a_path = dialect == "bigquery" and operator.word in ("-", "*") and not operator.spaced
+        in_a_path = dialect_facts(dialect).table_paths and operator.word in ("-", "*") and not operator.spaced
         if operator.word in _SPACED_OPERATORS and between_operands and not (in_a_path or left.has_tag or right.has_tag):
             operator.spaced = right.spaced = not _is_exponent(left, operator) or operator.spaced
 
@@ -199,29 +200,8 @@ def _is_exponent(left: Piece, operator: Piece) -> bool:
 
 
 def nested(pieces: list[Piece]) -> list[Part]:
-    levels: list[list[Part]] = [[]]
-    openings: list[Piece] = []
-    for piece in pieces:
-        if piece.word in (")", "]", "}", ";") or not piece.text:
-            # A CASE with no END was a name, or a template decides where it ends.
-            while openings and openings[-1].word == "case":
-                inside = levels.pop()
-                levels[-1] += [openings.pop(), *inside]
-        if piece.word in _CLOSERS:
-            if len(openings) >= MAX_NESTING:
-                raise SqlError(f"the SQL is nested deeper than the limit of {MAX_NESTING} levels", _span(piece))
-            openings.append(piece)
-            levels.append([])
-        elif openings and piece.word == _CLOSERS[openings[-1].word]:
-            inside = levels.pop()
-            levels[-1].append(_block(openings.pop(), inside, piece))
-        elif piece.word in (")", "]", "}"):
-            raise SqlError(f"this `{piece.text}` closes nothing", _span(piece))
-        else:
-            levels[-1].append(piece)
-    if openings:
-        raise SqlError(f"this `{openings[-1].text}` is never closed", _span(openings[-1]))
-    return levels[0]
+    """Group the pieces into blocks by their brackets, and by CASE and END."""
+    return nest(pieces, _block, MAX_NESTING, pairs_case=True)
 
 
 def _block(opening: Piece, inside: list[Part], closing: Piece) -> Block:
@@ -235,7 +215,3 @@ def _block(opening: Piece, inside: list[Part], closing: Piece) -> Block:
 
 def _breaks_at_its_ends(part: Part) -> bool:
     return isinstance(part, Block) and (part.opening.breaks or part.closing.breaks)
-
-
-def _span(piece: Piece) -> tuple[int, int]:
-    return piece.start, piece.start + len(piece.text)

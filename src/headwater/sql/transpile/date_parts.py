@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from headwater.sql.transpile.shared_corrections import SPARK, SUNDAY_IS_ONE
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, again, call, cast_to
 
 DATE_PARTS: dict[type[exp.Expr], str] = {
@@ -58,13 +58,13 @@ def date_part(extract: Callable[[str, exp.Expr], exp.Expr]) -> Correction:
         else:
             unit, moment = exp.var(DATE_PARTS[type(node)]), node.this
         part = unit_of(unit, source)
-        if part == "SECOND" and isinstance(node, exp.Extract) and source in SPARK | {"postgres"}:
+        if part == "SECOND" and isinstance(node, exp.Extract) and source in SPARK_FAMILY | {"postgres"}:
             fraction = extract("MICROSECOND", again(moment)) * cast_to(exp.Literal.string("0.000001"), "DECIMAL(7, 6)")
             return exp.paren(extract(part, moment) + fraction)
         if part in ("MICROSECOND", "MILLISECOND") and source != "bigquery":
             raise NoTranslationError("it counts that part from the last second, not the last minute")
         value = extract(part, moment)
-        return exp.paren(value + 1) if part == "DAYOFWEEK" and source in SUNDAY_IS_ONE else value
+        return exp.paren(value + 1) if part == "DAYOFWEEK" and dialect_facts(source).sunday_is_one else value
 
     return correction
 
@@ -81,12 +81,12 @@ def within_the_second(node: exp.Extract, source: str) -> exp.Expr | None:
 def spark_unit(node: exp.DateTrunc | exp.TimestampTrunc, source: str) -> exp.Expr | None:
     """Spark has short names for the units that a date is cut to, and its TRUNC gives a date."""
     name = _SPARK_UNITS.get(node.text("unit").upper())
-    if name and source in SPARK:
+    if name and source in SPARK_FAMILY:
         node.set("unit", exp.Literal.string(name) if node.args["unit"].is_string else exp.var(name))
-    return cast_to(node, "DATE") if source in SPARK and isinstance(node, exp.DateTrunc) else None
+    return cast_to(node, "DATE") if source in SPARK_FAMILY and isinstance(node, exp.DateTrunc) else None
 
 
 def spark_weekday(node: exp.Anonymous, source: str) -> exp.Expr | None:
-    if source not in SPARK or node.name.lower() != "weekday" or len(node.expressions) != 1:
+    if source not in SPARK_FAMILY or node.name.lower() != "weekday" or len(node.expressions) != 1:
         return None
     return exp.paren(cast_to(exp.Extract(this=exp.var("ISODOW"), expression=node.expressions[0]), "INT") - 1)

@@ -4,28 +4,21 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, as_text, call, cast_to, integer_of, lacks
+from headwater.sql.types import WIDE_DECIMAL
 
-SPARK = frozenset({"databricks", "hive", "spark", "spark2"})
-LIKE_ESCAPES_WITH_BACKSLASH = SPARK | {"bigquery", "clickhouse", "mysql", "postgres", "redshift"}
-SUNDAY_IS_ONE = SPARK | {"bigquery", "mysql"}
 OTHER_INTEGERS = (exp.DType.INT128, exp.DType.UBIGINT, exp.DType.UINT, exp.DType.USMALLINT, exp.DType.UTINYINT)
-_BARE_DECIMAL = {
-    "bigquery": "DECIMAL(38, 9)",
-    "postgres": "DECIMAL(38, 9)",
-    "redshift": "DECIMAL(18, 0)",
-    "tsql": "DECIMAL(18, 0)",
-    **dict.fromkeys(SPARK | {"mysql"}, "DECIMAL(10, 0)"),
-}
 _SMALL_INTEGERS = (exp.DType.TINYINT, exp.DType.SMALLINT, exp.DType.INT)
 
 
 def widened_type(node: exp.DataType, source: str) -> exp.Expr | None:
-    if node.this == exp.DType.DECIMAL and not node.expressions and source in _BARE_DECIMAL:
-        return exp.DataType.build(_BARE_DECIMAL[source])
-    if source in ("bigquery", "snowflake") and node.this in _SMALL_INTEGERS:
+    facts = dialect_facts(source)
+    if node.this == exp.DType.DECIMAL and not node.expressions and facts.bare_decimal:
+        return exp.DataType.build(facts.bare_decimal)
+    if facts.only_wide_numbers and node.this in _SMALL_INTEGERS:
         return exp.DataType.build("BIGINT")
-    if source in ("bigquery", "snowflake") and node.this == exp.DType.FLOAT:
+    if facts.only_wide_numbers and node.this == exp.DType.FLOAT:
         return exp.DataType.build("DOUBLE")
     return None
 
@@ -34,7 +27,7 @@ def as_spark_casts(node: exp.Cast) -> exp.Expr:
     """Spark cuts a fraction off where others round. Its CAST, which sqlglot reads as TRY_CAST, fails on a bad value."""
     kind, value = exp.TryCast if node.args.get("safe") else exp.Cast, node.this
     if node.to.this in exp.DataType.INTEGER_TYPES and not value.is_int:
-        value = call("TRUNC", kind(this=value, to=exp.DataType.build("DECIMAL(38, 18)")))
+        value = call("TRUNC", kind(this=value, to=exp.DataType.build(WIDE_DECIMAL)))
     return kind(this=value, to=node.to)
 
 
@@ -56,7 +49,7 @@ def with_escape(node: exp.Like | exp.ILike, escape: str) -> exp.Expr | None:
 def substring_from_one(node: exp.Substring, source: str) -> None:
     """For DuckDB and Postgres, which count a start of 0 as a place before the text."""
     start = integer_of(node.args.get("start"))
-    if start == 0 and source in SPARK | {"bigquery", "snowflake"}:
+    if start == 0 and source in SPARK_FAMILY | {"bigquery", "snowflake"}:
         node.set("start", exp.Literal.number(1))
 
 

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from headwater.sql.dialects import SPARK_FAMILY
 from headwater.sql.parser import dialect_named
-from headwater.sql.transpile.shared_corrections import SPARK
 from headwater.sql.transpile.time_patterns import DIALECTS, Field, read_pattern, spellings
 from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, again, call, cast_to
 
@@ -29,7 +29,7 @@ class TimeFormats:
 
     def __init__(self, sql: str, source: str, target: str) -> None:
         self._sql, self._source, self._target = sql, source, target
-        self._family = "spark" if source in SPARK else source
+        self._family = "spark" if source in SPARK_FAMILY else source
 
     def corrections(self) -> dict[type[exp.Expr], Correction]:
         if self._family == self._target:

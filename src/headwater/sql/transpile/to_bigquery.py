@@ -6,13 +6,12 @@ import re
 
 from sqlglot import exp
 
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.parser import dialect_named
 from headwater.sql.transpile.date_parts import DATE_PARTS, MICROSECONDS, date_part, unit_of
 from headwater.sql.transpile.shared_corrections import (
-    LIKE_ESCAPES_WITH_BACKSLASH,
     ONLY_IN_DUCKDB,
     OTHER_INTEGERS,
-    SPARK,
     as_spark_casts,
     concatenated,
     cut_to_length,
@@ -43,7 +42,7 @@ _NUMERIC_DIGITS, _NUMERIC_SCALE = 29, 9
 _FROM_MONDAY = {"ISOWEEK": "WEEK(MONDAY)"}
 _SOURCES = (exp.Table, exp.Subquery)
 _ALL_ROWS = 2**63 - 1
-_BARE_SCALES = {"duckdb": 3, **dict.fromkeys(SPARK | {"snowflake"}, 0)}
+_BARE_SCALES = {"duckdb": 3, **dict.fromkeys(SPARK_FAMILY | {"snowflake"}, 0)}
 
 
 def _identifier(node: exp.Identifier, _source: str) -> None:
@@ -75,10 +74,10 @@ def _type(node: exp.DataType, _source: str) -> exp.Expr | None:
 def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
     scale = node.to.meta.get("scale", _BARE_SCALES.get(source))
     rounds = node.to.this in (exp.DType.DECIMAL, exp.DType.BIGDECIMAL) and not isinstance(node.this, exp.Null)
-    cast = as_spark_casts(node) if source in SPARK else node
+    cast = as_spark_casts(node) if source in SPARK_FAMILY else node
     if rounds and scale is not None:
         return exp.Round(this=cast, decimals=exp.convert(scale))
-    return cast if source in SPARK else cut_to_length(node, source)
+    return cast if source in SPARK_FAMILY else cut_to_length(node, source)
 
 
 def _division(node: exp.Div, source: str) -> exp.Expr | None:
@@ -110,13 +109,13 @@ def _extract(part: str, moment: exp.Expr) -> exp.Expr:
 def _truncation(node: exp.DateTrunc | exp.TimestampTrunc, source: str) -> exp.Expr:
     unit = unit_of(node.args.get("unit"), source)
     cut = call("DATETIME_TRUNC" if unit in MICROSECONDS else "DATE_TRUNC", node.this, _FROM_MONDAY.get(unit, unit))
-    return cast_to(cut, "DATE") if source in SPARK and isinstance(node, exp.DateTrunc) else cut
+    return cast_to(cut, "DATE") if source in SPARK_FAMILY and isinstance(node, exp.DateTrunc) else cut
 
 
 def _difference(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr | None:
     """Of dates it counts the boundaries that are crossed, and of times the whole units that have passed."""
     unit = unit_of(node.args.get("unit"), source)
-    is_elapsed = source in SPARK and bool(node.args.get("unit"))
+    is_elapsed = source in SPARK_FAMILY and bool(node.args.get("unit"))
     ends = [e.this if isinstance(e, exp.TsOrDsToDate) else e for e in (node.this, node.expression)]
     if is_elapsed:
         if unit not in (*MICROSECONDS, "DAY"):
@@ -133,7 +132,7 @@ def _difference(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr
 def _days_between(node: exp.Sub, source: str) -> exp.Expr | None:
     """A date less a date is an interval there."""
     are_dates = is_date(node.left) and is_date(node.right)
-    return call("DATE_DIFF", node.left, node.right, "DAY") if are_dates and source not in SPARK else None
+    return call("DATE_DIFF", node.left, node.right, "DAY") if are_dates and source not in SPARK_FAMILY else None
 
 
 def _interval(node: exp.Interval, _source: str) -> None:
@@ -143,7 +142,7 @@ def _interval(node: exp.Interval, _source: str) -> None:
 
 
 def _months_later(node: exp.AddMonths, source: str) -> exp.Expr:
-    if source not in SPARK:
+    if source not in SPARK_FAMILY:
         raise NoTranslationError("it does not keep to the last day of a month; add an interval")
     return exp.DateAdd(this=cast_to(node.this, "DATE"), expression=node.expression, unit=exp.var("MONTH"))
 
@@ -205,7 +204,11 @@ def _keep_columns_from_tables(select: exp.Select) -> None:
 def _like(node: exp.Like | exp.ILike, source: str) -> None:
     """A backslash always escapes there."""
     pattern = node.expression
-    if source not in LIKE_ESCAPES_WITH_BACKSLASH and pattern.is_string and not isinstance(node.parent, exp.Escape):
+    if (
+        not dialect_facts(source).like_escapes_with_backslash
+        and pattern.is_string
+        and not isinstance(node.parent, exp.Escape)
+    ):
         pattern.set("this", pattern.name.replace("\\", "\\\\"))
 
 

@@ -6,12 +6,10 @@ import re
 
 from sqlglot import exp
 
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.parser import dialect_named
 from headwater.sql.transpile.date_parts import spark_unit, spark_weekday, within_the_second
 from headwater.sql.transpile.shared_corrections import (
-    LIKE_ESCAPES_WITH_BACKSLASH,
-    SPARK,
-    SUNDAY_IS_ONE,
     as_spark_casts,
     cut_to_length,
     formatted,
@@ -30,6 +28,7 @@ from headwater.sql.transpile.tree_edits import (
     is_fractional,
     terms_of,
 )
+from headwater.sql.types import WIDEST_INTEGER
 
 _PARTS_WITH_A_FRACTION = ("EPOCH", "JULIAN", "MILLISECOND", "MILLISECONDS")
 _IN_SIMILAR_TO = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*\]|.", re.S)
@@ -49,7 +48,7 @@ def _division(node: exp.Div, source: str) -> exp.Expr | None:
 
 def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
     """DIV cuts the quotient of decimals too."""
-    return cast_to(call("TRUNC", node), "BIGINT") if source in SPARK else call("TRUNC", node)
+    return cast_to(call("TRUNC", node), "BIGINT") if source in SPARK_FAMILY else call("TRUNC", node)
 
 
 def _is_interval(term: exp.Expr) -> bool:
@@ -76,7 +75,7 @@ def _sum(node: exp.Sum | exp.Filter | exp.Window, source: str) -> exp.Expr | Non
     of_bigints = call("TYPEOF", one_value).isin("BIGINT", "HUGEINT")
     choice = exp.Case(ifs=[exp.If(this=of_bigints, true=exp.Literal.number(2))], default=exp.Literal.number(1))
     is_unaliased = isinstance(node.parent, exp.Select)
-    numeric = exp.TryCast(this=node.copy(), to=exp.DataType.build("DECIMAL(38, 0)"))
+    numeric = exp.TryCast(this=node.copy(), to=exp.DataType.build(WIDEST_INTEGER))
     typed = call("STRUCT_EXTRACT", call("ROW", node, numeric), choice)
     return typed.as_("sum") if is_unaliased else typed
 
@@ -97,12 +96,12 @@ def _rounding(node: exp.Round | exp.Trunc, source: str) -> None:
 
 
 def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
-    return as_spark_casts(node) if source in SPARK else cut_to_length(node, source)
+    return as_spark_casts(node) if source in SPARK_FAMILY else cut_to_length(node, source)
 
 
 def _extract(node: exp.Extract, source: str) -> exp.Expr | None:
     part = node.name.upper()
-    if part == "SECOND" and source in SPARK | {"postgres"}:
+    if part == "SECOND" and source in SPARK_FAMILY | {"postgres"}:
         microseconds = exp.Extract(this=exp.var("MICROSECONDS"), expression=node.expression)
         return exp.Paren(this=exp.Mul(this=microseconds, expression=exp.Literal.number("0.000001")))
     if source == "postgres" and part not in _PARTS_WITH_A_FRACTION and _type_matters(node):
@@ -116,13 +115,17 @@ def _extract(node: exp.Extract, source: str) -> exp.Expr | None:
 
 
 def _day_of_week(node: exp.Expr, source: str) -> exp.Expr | None:
-    return exp.Paren(this=exp.Add(this=node, expression=exp.Literal.number(1))) if source in SUNDAY_IS_ONE else None
+    return (
+        exp.Paren(this=exp.Add(this=node, expression=exp.Literal.number(1)))
+        if dialect_facts(source).sunday_is_one
+        else None
+    )
 
 
 def _elapsed(node: exp.TimestampDiff | exp.DateDiff, source: str) -> exp.Expr | None:
     """These count whole units that have passed, where DuckDB's DATE_DIFF counts the boundaries crossed."""
     unit = node.text("unit").upper()
-    counts_whole_units = source in SPARK or (source == "bigquery" and isinstance(node, exp.TimestampDiff))
+    counts_whole_units = source in SPARK_FAMILY or (source == "bigquery" and isinstance(node, exp.TimestampDiff))
     if not counts_whole_units or not unit:
         return None
     ends = [end.this if isinstance(end, exp.TsOrDsToDate) else end for end in (node.expression, node.this)]
@@ -131,7 +134,7 @@ def _elapsed(node: exp.TimestampDiff | exp.DateDiff, source: str) -> exp.Expr | 
 
 
 def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
-    return with_escape(node, "\\") if source in LIKE_ESCAPES_WITH_BACKSLASH else None
+    return with_escape(node, "\\") if dialect_facts(source).like_escapes_with_backslash else None
 
 
 def _similar_to(node: exp.SimilarTo, _source: str) -> exp.Expr:
@@ -150,7 +153,7 @@ def _substring(node: exp.Substring, source: str) -> None:
 
 
 def _date_arithmetic(node: exp.TsOrDsAdd | exp.AddMonths, source: str) -> exp.Expr | None:
-    return cast_to(node, "DATE") if source in SPARK else None
+    return cast_to(node, "DATE") if source in SPARK_FAMILY else None
 
 
 def _unnest(node: exp.Unnest, source: str) -> exp.Expr | None:

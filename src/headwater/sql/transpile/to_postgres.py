@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.quote import postgres_pattern
 from headwater.sql.transpile.date_parts import spark_unit, spark_weekday, unit_of, within_the_second
 from headwater.sql.transpile.shared_corrections import (
-    LIKE_ESCAPES_WITH_BACKSLASH,
     ONLY_IN_DUCKDB,
-    SPARK,
-    SUNDAY_IS_ONE,
     as_spark_casts,
     substring_from_one,
     widened_type,
@@ -60,14 +58,14 @@ def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
 
 
 def _try_cast(node: exp.TryCast, source: str) -> exp.Expr:
-    if source not in SPARK or node.args.get("safe"):
+    if source not in SPARK_FAMILY or node.args.get("safe"):
         raise NoTranslationError("it has no cast that gives NULL for a bad value")
     return as_spark_casts(node)
 
 
 def _date_arithmetic(node: exp.AddMonths | exp.TsOrDsAdd, source: str) -> exp.Expr | None:
     """Spark's gives a date."""
-    if source not in SPARK:
+    if source not in SPARK_FAMILY:
         return None
     unit = "MONTH" if isinstance(node, exp.AddMonths) else node.text("unit") or "DAY"
     step = exp.Mul(
@@ -79,7 +77,7 @@ def _date_arithmetic(node: exp.AddMonths | exp.TsOrDsAdd, source: str) -> exp.Ex
 def _elapsed(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr | None:
     """Spark counts whole units that have passed."""
     unit = node.text("unit").upper()
-    if source not in SPARK or not unit:
+    if source not in SPARK_FAMILY or not unit:
         return None
     ends = [end.this if isinstance(end, exp.TsOrDsToDate) else end for end in (node.this, node.expression)]
     last, first = (cast_to(end, "TIMESTAMP") for end in ends)
@@ -103,11 +101,11 @@ def _date_part(node: exp.Expr, source: str) -> exp.Expr | None:
         part, moment = _DATE_PARTS[type(node)], node.this
     if source == "bigquery" and part == "WEEK":
         raise NoTranslationError("its weeks start on Monday")
-    keeps_fraction = part == "SECOND" and isinstance(node, exp.Extract) and source in SPARK
+    keeps_fraction = part == "SECOND" and isinstance(node, exp.Extract) and source in SPARK_FAMILY
     if keeps_fraction or part not in _DATE_PARTS.values():
         return None
     value: exp.Expr = exp.Extract(this=exp.var(part), expression=moment)
-    if part == "DOW" and source in SUNDAY_IS_ONE:
+    if part == "DOW" and dialect_facts(source).sunday_is_one:
         value = exp.Add(this=value, expression=exp.Literal.number(1))
     return cast_to(exp.Floor(this=value) if part == "SECOND" else value, "BIGINT")
 
@@ -141,7 +139,12 @@ def _date_diff(node: exp.DateDiff, source: str) -> exp.Expr | None:
         return _months_crossed(node)
     if source == "bigquery" and "WEEK" in unit_of(node.args.get("unit"), source):
         raise NoTranslationError("it counts no weeks from a given day; count days")
-    counted = {"duckdb": ("DAY", "WEEK"), "bigquery": ("DAY",), "snowflake": ("DAY",), **dict.fromkeys(SPARK, ("",))}
+    counted = {
+        "duckdb": ("DAY", "WEEK"),
+        "bigquery": ("DAY",),
+        "snowflake": ("DAY",),
+        **dict.fromkeys(SPARK_FAMILY, ("",)),
+    }
     if node.text("unit").upper() not in counted.get(source, ()):
         return _elapsed(node, source)
     days = cast_to(exp.Sub(this=cast_to(node.this, "DATE"), expression=cast_to(node.expression, "DATE")), "BIGINT")
@@ -199,7 +202,7 @@ def _series(node: exp.GenerateSeries, source: str) -> None:
 
 
 def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
-    return None if source in LIKE_ESCAPES_WITH_BACKSLASH else with_escape(node, "")
+    return None if dialect_facts(source).like_escapes_with_backslash else with_escape(node, "")
 
 
 def _substring(node: exp.Substring, source: str) -> None:

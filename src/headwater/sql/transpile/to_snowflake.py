@@ -6,13 +6,12 @@ import re
 
 from sqlglot import exp
 
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.parser import dialect_named
 from headwater.sql.transpile.date_parts import DATE_PARTS, MICROSECONDS, date_part, unit_of
 from headwater.sql.transpile.shared_corrections import (
-    LIKE_ESCAPES_WITH_BACKSLASH,
     ONLY_IN_DUCKDB,
     OTHER_INTEGERS,
-    SPARK,
     concatenated,
     cut_to_length,
     logarithm,
@@ -36,14 +35,10 @@ from headwater.sql.transpile.tree_edits import (
     lacks,
     terms_of,
 )
+from headwater.sql.types import MAX_DIGITS, WIDE_DECIMAL
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
-_RESERVED = frozenset(
-    {"check", "column", "connect", "connection", "constraint", "current", "database", "drop", "following", "grant"}
-    | {"group", "increment", "insert", "issue", "minus", "of", "order", "organization", "qualify", "regexp", "revoke"}
-    | {"rlike", "row", "rows", "sample", "schema", "set", "start", "table", "trigger", "unique", "update", "values"}
-    | {"view", "whenever"}
-)
+_RESERVED = dialect_facts("snowflake").reserved
 
 
 def _identifier(node: exp.Identifier, _source: str) -> None:
@@ -59,17 +54,17 @@ def _type(node: exp.DataType, source: str) -> exp.Expr | None:
     if node.this in (exp.DType.TIMESTAMP, exp.DType.DATETIME):
         return exp.DataType.build("TIMESTAMPNTZ")
     if node.this == exp.DType.BIGDECIMAL:
-        raise NoTranslationError("it has no decimal of more than 38 digits")
+        raise NoTranslationError(f"it has no decimal of more than {MAX_DIGITS} digits")
     return exp.DataType.build("BIGINT") if node.this in OTHER_INTEGERS else widened_type(node, source)
 
 
 def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
-    if source not in SPARK:
+    if source not in SPARK_FAMILY:
         return cut_to_length(_from_text(node), source)
     kind, value = exp.TryCast if node.args.get("safe") else exp.Cast, node.this
     if node.to.this in exp.DataType.INTEGER_TYPES and not value.is_int:
         # Spark cuts the fraction off.
-        value = call("TRUNC", _from_text(kind(this=value, to=exp.DataType.build("DECIMAL(38, 18)"))))
+        value = call("TRUNC", _from_text(kind(this=value, to=exp.DataType.build(WIDE_DECIMAL))))
     return _from_text(kind(this=value, to=node.to))
 
 
@@ -126,7 +121,7 @@ def _truncation(node: exp.DateTrunc | exp.TimestampTrunc | exp.DatetimeTrunc, so
     if node.args.get("zone"):
         raise NoTranslationError("its DATE_TRUNC takes no time zone")
     cut = _truncated(node.this, unit_of(node.args.get("unit"), source))
-    return cast_to(cut, "DATE") if source in SPARK and isinstance(node, exp.DateTrunc) else cut
+    return cast_to(cut, "DATE") if source in SPARK_FAMILY and isinstance(node, exp.DateTrunc) else cut
 
 
 def _truncated(moment: exp.Expr, unit: str) -> exp.Expr:
@@ -141,7 +136,7 @@ def _truncated(moment: exp.Expr, unit: str) -> exp.Expr:
 def _difference(node: exp.DateDiff | exp.TimestampDiff | exp.DatetimeDiff, source: str) -> exp.Expr | None:
     """DATEDIFF counts the boundaries that are crossed."""
     unit = unit_of(node.args.get("unit"), source)
-    is_elapsed = bool(node.args.get("unit")) if source in SPARK else isinstance(node, exp.TimestampDiff)
+    is_elapsed = bool(node.args.get("unit")) if source in SPARK_FAMILY else isinstance(node, exp.TimestampDiff)
     start, end = (e.this if is_elapsed and isinstance(e, exp.TsOrDsToDate) else e for e in (node.expression, node.this))
     if is_elapsed:
         if not (length := (MICROSECONDS | {"DAY": 24 * MICROSECONDS["HOUR"]}).get(unit)):
@@ -165,7 +160,7 @@ def _shifted(node: exp.Add | exp.Sub, source: str) -> exp.Expr | None:
 
 
 def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
-    return with_escape(node, "\\") if source in LIKE_ESCAPES_WITH_BACKSLASH else None
+    return with_escape(node, "\\") if dialect_facts(source).like_escapes_with_backslash else None
 
 
 def _search(node: exp.RegexpLike, _source: str) -> exp.Expr | None:

@@ -6,17 +6,10 @@ import re
 
 from sqlglot import exp
 
+from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
 from headwater.sql.parser import dialect_named
 from headwater.sql.transpile.date_parts import DATE_PARTS, date_part, unit_of
-from headwater.sql.transpile.shared_corrections import (
-    LIKE_ESCAPES_WITH_BACKSLASH,
-    ONLY_IN_DUCKDB,
-    SPARK,
-    cut_to_length,
-    logarithm,
-    substring,
-    widened_type,
-)
+from headwater.sql.transpile.shared_corrections import ONLY_IN_DUCKDB, cut_to_length, logarithm, substring, widened_type
 from headwater.sql.transpile.tree_edits import (
     Correction,
     NoTranslationError,
@@ -32,6 +25,7 @@ from headwater.sql.transpile.tree_edits import (
     lacks,
     terms_of,
 )
+from headwater.sql.types import WIDE_DECIMAL, WIDEST_INTEGER
 
 _ONE_BASED = ("duckdb", "postgres")
 _WIDER = {
@@ -39,7 +33,7 @@ _WIDER = {
     exp.DType.USMALLINT: "INT",
     exp.DType.UINT: "BIGINT",
     exp.DType.UBIGINT: "DECIMAL(20, 0)",
-    exp.DType.INT128: "DECIMAL(38, 0)",
+    exp.DType.INT128: WIDEST_INTEGER,
 }
 _PARTS = ("YEAR", "QUARTER", "MONTH", "DAY", "HOUR", "MINUTE")
 _INTERVAL_UNITS = ("YEAR", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND")
@@ -72,7 +66,7 @@ def _rounded_cast(node: exp.Cast, source: str) -> None:
     """Spark cuts the fraction off. The others round it; DuckDB and Postgres round a float's half to even."""
     if node.to.this not in exp.DataType.INTEGER_TYPES or _is_whole(node.this):
         return
-    exact = type(node)(this=node.this, to=exp.DataType.build("DECIMAL(38, 18)"), safe=node.args.get("safe"))
+    exact = type(node)(this=node.this, to=exp.DataType.build(WIDE_DECIMAL), safe=node.args.get("safe"))
     rounded = call("ROUND", exact)
     if source in _ONE_BASED:
         is_float = call("TYPEOF", again(exact.this)).isin("float", "double")
@@ -196,7 +190,7 @@ def _like(node: exp.Like | exp.ILike, source: str) -> None:
     """A backslash always escapes there, so one that does not is doubled."""
     pattern = node.expression
     if (
-        source in LIKE_ESCAPES_WITH_BACKSLASH
+        dialect_facts(source).like_escapes_with_backslash
         or isinstance(node.parent, exp.Escape)
         or isinstance(pattern, exp.Any | exp.All)
     ):
@@ -256,7 +250,7 @@ def _quantile(node: exp.PercentileCont, _source: str) -> exp.Expr | None:
 
 
 def _from_another(correction: Correction) -> Correction:
-    return lambda node, source: None if source in SPARK else correction(node, source)
+    return lambda node, source: None if source in SPARK_FAMILY else correction(node, source)
 
 
 _CORRECTIONS: dict[type[exp.Expr], Correction] = {

@@ -5,19 +5,13 @@ from __future__ import annotations
 from itertools import islice
 
 from sqlglot import exp
-from sqlglot.dialects.dialect import NormalizationStrategy
 from sqlglot.errors import ErrorLevel, UnsupportedError
 
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import dialect_named, parse
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.corrections import correct, refusal
 
-_FOLDS = {NormalizationStrategy.LOWERCASE: str.lower, NormalizationStrategy.UPPERCASE: str.upper}
-# Postgres would read a column of one of these names as a keyword, and `user` as a function.
-_RESERVED_IN_POSTGRES = frozenset(
-    {"authorization", "binary", "check", "collation", "column", "constraint", "end", "freeze", "grant", "group"}
-    | {"limit", "offset", "order", "references", "table", "user", "verbose", "window"}
-)
 _SUSPECTS = 300
 
 
@@ -94,19 +88,19 @@ def _culprit(tree: exp.Expr, target: str) -> exp.Expr:
 
 def _keep_names_equal(tree: exp.Expr, source: str, target: str) -> None:
     """Names that the source takes for the same stay the same in a target that minds the case of quoted names."""
-    target_fold = _FOLDS.get(dialect_named(target).normalization_strategy)
-    if target_fold is None:
+    source_facts, target_facts = dialect_facts(source), dialect_facts(target)
+    if not target_facts.folds_case:
         return
-    strategy = dialect_named(source).normalization_strategy
     identifiers = list(tree.find_all(exp.Identifier))
-    if source_fold := _FOLDS.get(strategy):
+    if source_facts.folds_case:
         for identifier in identifiers:
-            if identifier.quoted and identifier.name == source_fold(identifier.name):
-                identifier.set("this", target_fold(identifier.name))
-    elif strategy is not NormalizationStrategy.CASE_SENSITIVE:
+            if identifier.quoted and identifier.name == source_facts.folded(identifier.name):
+                identifier.set("this", target_facts.folded(identifier.name))
+    elif source_facts.case == "ignored":
         _spell_alike(identifiers)
-    for identifier in identifiers if target == "postgres" else ():
-        if not identifier.quoted and identifier.name.lower() in _RESERVED_IN_POSTGRES and source != "ansi":
+    # In standard SQL these words are keywords too. Snowflake's names are quoted by its own correction.
+    for identifier in identifiers if target_facts.case == "lower" and source != "ansi" else ():
+        if not identifier.quoted and identifier.name.lower() in target_facts.reserved:
             identifier.set("this", identifier.name.lower())
             identifier.set("quoted", True)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from headwater.lineage.resolve.value import UNSTABLE, VOLATILE
+from headwater.lineage.resolve.resolved import UNSTABLE, VOLATILE
+from headwater.sql.dialects import DialectFacts, words
 from headwater.sql.effects.volatile_functions import (
     CHANCE_FUNCTIONS,
     CLOCK_BY_ARGUMENT_COUNT,
     CLOCK_FUNCTIONS,
     CLOCK_KEYWORDS,
     is_clock_string,
-    words,
 )
 
 NAVIGATION = frozenset(
@@ -147,7 +147,7 @@ def _is_read_as_time(literal: exp.Expr) -> bool:
     )
 
 
-def is_aggregate(call: exp.Expr, family: str) -> bool:
+def is_aggregate(call: exp.Expr, dialect: DialectFacts) -> bool:
     kind = type(call)
     if kind is exp.Anonymous:
         marked_as_one = any(type(argument) in (exp.Distinct, exp.Order) for argument in call.expressions)
@@ -156,8 +156,8 @@ def is_aggregate(call: exp.Expr, family: str) -> bool:
         is_qualified = isinstance(call.parent, exp.Dot) and name in _PARSED_AGGREGATES
         return marked_as_one or is_qualified or name in AGGREGATE_NAMES
     if kind is exp.List:
-        return family == "duckdb"
-    if kind in (exp.Max, exp.Min) and call.expressions and family == "sqlite":
+        return dialect.list_is_aggregate
+    if kind in (exp.Max, exp.Min) and call.expressions and dialect.scalar_min_max:
         return False
     return isinstance(call, exp.AggFunc) and kind not in NOT_AGGREGATES
 

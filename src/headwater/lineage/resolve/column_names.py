@@ -7,8 +7,8 @@ import re
 
 from sqlglot import exp
 
-from headwater.lineage.dialects import printed
-from headwater.lineage.functions import name_of
+from headwater.lineage.resolve.functions import name_of
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.scope import StatementContext
 
 _OPERATORS: dict[type, str] = {
@@ -53,21 +53,21 @@ _DEEPEST = 40
 
 
 def engine_name(node: exp.Expr, position: int, context: StatementContext) -> str:
-    family = context.rules.family
+    style = context.dialect.default_names
     if type(node) is exp.Dot and type(node.expression) is exp.Identifier:
         return printed(node.expression)
-    if family == "duckdb":
+    if style == "duckdb":
         return _duckdb(node, context, 0) or _text(node, position, context)
-    if family in ("postgres", "redshift"):
+    if style == "postgres":
         return _postgres(node, context) or "?column?"
-    if family == "bigquery":
+    if style == "counter":
         if id(node.parent) not in context.unaliased:
             items = enumerate(node.parent.expressions if node.parent else ())
             context.unaliased[id(node.parent)] = [n for n, item in items if type(item) not in _NAMED]
         return f"f{bisect.bisect_left(context.unaliased[id(node.parent)], position)}_"
-    if family in ("mysql", "sqlite", "clickhouse", "spark"):
-        return node.name if node.is_string and family != "sqlite" else _text(node, position, context)
-    return _text(node, position, context).lower() if family in ("snowflake", "oracle") else f"_col{position}"
+    if style in ("text", "text or string"):
+        return node.name if node.is_string and style == "text or string" else _text(node, position, context)
+    return _text(node, position, context).lower() if style == "lower text" else f"_col{position}"
 
 
 def _text(node: exp.Expr, position: int, context: StatementContext) -> str:

@@ -9,16 +9,14 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
-from headwater.lineage.dialects import printed
 from headwater.lineage.resolve.clauses import shape_rows
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.from_clause import add_from, add_source, table_parts, table_path
+from headwater.lineage.resolve.identifiers import printed
 from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks
-from headwater.lineage.resolve.scope import FromItem, Scope
-from headwater.lineage.resolve.select_list import select_list
-from headwater.lineage.resolve.tables import renamed, used_whole
-from headwater.lineage.resolve.value import (
+from headwater.lineage.resolve.resolved import (
     STAR,
+    FromItem,
     RelationField,
     ResolvedRelation,
     ResolvedRows,
@@ -28,6 +26,9 @@ from headwater.lineage.resolve.value import (
     either,
     owning,
 )
+from headwater.lineage.resolve.scope import Scope
+from headwater.lineage.resolve.select_list import select_list
+from headwater.lineage.resolve.tables import renamed, used_whole
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -87,7 +88,7 @@ def _named(name: exp.Expr, value: Value, target: FromItem, scope: Scope) -> Rela
     if not fields_named(name, [target], scope) and STAR not in target.columns:
         hint = did_you_mean(name.name, [field.name for field in target.relation.fields])
         scope.context.report("unknown_column", lacks([target], name), name, hint)
-    return RelationField(printed(name), scope.context.rules.key(name), value)
+    return RelationField(printed(name), scope.context.dialect.key(name), value)
 
 
 def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField]:
@@ -153,7 +154,7 @@ def placed(
         scope.context.report("invalid", f"{len(source.fields)} values are written to {len(names)} columns", node)
     names = [name.this if isinstance(name, exp.Column) else name for name in names]
     fields = renamed(source, names, scope.context).fields
-    return [replace(field, key=scope.context.rules.key_of_text(field.name)) for field in fields]
+    return [replace(field, key=scope.context.dialect.key_of_text(field.name)) for field in fields]
 
 
 def _assignments(items: Sequence[exp.Expr], target: FromItem, scope: Scope) -> list[RelationField]:
@@ -179,14 +180,14 @@ def _assigned(left: exp.Expr, value: Value, target: FromItem, scope: Scope) -> R
     """Setting one element or field keeps the rest of the old value."""
     column = left if isinstance(left, exp.Column) else left.find(exp.Column, bfs=False)
     if column is None:
-        return RelationField(printed(left), scope.context.rules.key(left), value)
+        return RelationField(printed(left), scope.context.dialect.key(left), value)
     parts = column.parts
     while len(parts) > 1 and (parts[0].name.lower() in scope.named or parts[0].name.lower() not in target.columns):
         parts = parts[1:]
     if column is not left or len(parts) > 1:
         value = combine([value, *values_in(left, scope)])
     if any(source is not target for source in scope.named.get(column.table.lower(), ())) and find(column.parts, scope):
-        return RelationField(printed(parts[0]), scope.context.rules.key(parts[0]), value)
+        return RelationField(printed(parts[0]), scope.context.dialect.key(parts[0]), value)
     return _named(parts[0], value, target, scope)
 
 
@@ -243,7 +244,7 @@ def _merge_action(action: exp.Expr, target: FromItem, arriving: ResolvedRelation
     by_name = any(type(part) is exp.Star for part in (action.this, *action.expressions)) or any(
         column.alias.lower() == "name" for column in columns
     )
-    if by_name and (STAR in target.columns or scope.context.rules.family == "duckdb"):
+    if by_name and (STAR in target.columns or scope.context.dialect.merge_star_takes_source):
         return list(arriving.fields)
     if by_name:
         source = [FromItem(arriving, arriving.index())]

@@ -15,8 +15,6 @@ from headwater.sql.text import Span
 if TYPE_CHECKING:
     from sqlglot.expressions.core import Expr
 
-    from headwater.lineage.resolve.scope import FromItem
-
 COMPUTED, AGGREGATED, WINDOWED, VOLATILE, READS_CLOCK = 1, 2, 4, 8, 16
 UNSTABLE = VOLATILE | READS_CLOCK
 NOTHING: frozenset[BaseColumn] = frozenset()
@@ -121,6 +119,19 @@ class ResolvedRelation(Struct, eq=False):
 
     def with_fields(self, fields: Sequence[RelationField]) -> ResolvedRelation:
         return replace(self, fields=fields, by_name=None)
+
+
+class FromItem(Struct, eq=False):
+    """A relation in a FROM."""
+
+    relation: ResolvedRelation
+    columns: dict[str, list[RelationField]]
+    """`relation.index()`, kept at hand for the hot path."""
+    alias: Expr | None = None
+    path: Sequence[Expr] = ()
+    """The parts of the table's name, if it is a table or a CTE."""
+    element: Value | None = None
+    """What the alias means as a value, where that is not the whole row."""
 
 
 def digest_of(*parts: str) -> str:
