@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache, cached_property
 
 from msgspec.structs import replace
@@ -22,10 +22,10 @@ from headwater.compiler.sources import source_node
 from headwater.compiler.workers import Workers
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem, did_you_mean
-from headwater.graph.graph import Graph, Node
+from headwater.graph.graph import Graph, Node, reachable
 from headwater.graph.tags import with_forbidden_tags
 from headwater.lineage.values import QueryTrace
-from headwater.project.load import disabled_models, load_models
+from headwater.project.load import disabled_models, is_model_path, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.model_files import count_queries
 from headwater.project.secrets import redact, with_secrets_noted
@@ -44,49 +44,97 @@ class Compiler:
         self._cache = cache
         self.names = Names({}, config.sources, catalog)
         self._definitions: Mapping[str, ModelDefinition] = {}
+        self._graph = Graph(nodes={})
 
     def compile(self) -> Graph:
         """Never raises for a fault in a model: the graph holds it as a problem."""
         with Workers() as workers:
             if not self._cache.models:
                 workers.start(count_queries(self._config.root))
-            return self._compiled(workers)
+            loaded, problems = self._load()
+            linker = self._prepare(loaded, problems, {})
+            linker.link_in_parallel(workers)
+            for name in (*self._definitions, *self._config.sources):
+                linker.link(name)
+            self._cache.models = {model.path: model for model in loaded if not model.broken}
+            self._cache.entries = linker.entries
+            exposures = self._exposures(linker, problems)
+            nodes = linker.in_order()
+            self._graph = self._with_data_rules(self._with_checks(nodes, exposures, nodes, problems))
+            return self._graph
 
-    def _compiled(self, workers: Workers) -> Graph:
+    def recompile(self, earlier: Compiler, path: str) -> Graph:
+        """Compile one edited file against the graph of an earlier compile, which is much quicker than `compile`.
+
+        The model goes through the same steps, and all other nodes stay as they were, its readers too. An edit that can
+        change what other models mean (a macro, a script, a new name, a cycle) has the whole project compiled.
+        """
+        if not is_model_path(path):
+            return self.compile()
+        before, (loaded, problems) = earlier._graph, self._load(only=[path])
+        old = next((node for node in before.nodes.values() if node.model and node.model.path == path), None)
+        if len(loaded) != 1 or not _can_replace(loaded[0], old, before):
+            return self.compile()
+        name = loaded[0].name
+        linker = self._prepare(loaded, problems, earlier._definitions)
+        linker.nodes.update(before.nodes)
+        linker.nodes.pop(name, None)
+        linker.link(name)
+        exposures, node = self._exposures(linker, problems), linker.nodes[name]
+        ancestors = reachable(node.parents, lambda parent: linker.nodes[parent].parents)
+        if name in ancestors:
+            return self.compile()
+        # The model may have new parents, which have to come before it.
+        upstream = {key: each for key, each in linker.nodes.items() if key in ancestors} | {name: node}
+        graph = self._with_checks(upstream | linker.nodes, exposures, [name], problems)
+        # Tags and policies come from upstream. Only the selectors of `no_tags` need to see the rest.
+        seen = graph if self._config.rules.get("no_tags") else Graph(nodes={key: graph.nodes[key] for key in upstream})
+        return replace(before, nodes=upstream | linker.nodes | {name: self._with_data_rules(seen).nodes[name]})
+
+    def _load(self, only: Collection[str] | None = None) -> tuple[list[Model], list[Problem]]:
         config = self._config
-        loaded, problems = load_models(config, config.dialect or self._catalog.dialect(HOME), self._cache.models)
-        loaded = with_secrets_noted(loaded, config)
+        loaded, problems = load_models(config, config.dialect or self._catalog.dialect(HOME), self._cache.models, only)
+        return with_secrets_noted(loaded, config), problems
+
+    def _prepare(self, loaded: list[Model], problems: list[Problem], others: Mapping[str, ModelDefinition]) -> Linker:
+        """Settle the project's names, and return a linker for the loaded models. `others` were compiled earlier."""
+        config = self._config
         models = {model.name: model for model in loaded}
-        problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
+        everyone = {name: definition.model for name, definition in others.items()} | models
+        problems += _sources_named_like_models(config, models) + _former_names_in_use(everyone)
         definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
         problems += _unusable_sites(definitions, self._catalog, config)
-        models = {
-            name: definitions[name].model if definitions[name].model.broken else each for name, each in models.items()
-        }
-        self.names = Names(models, config.sources, self._catalog, cache(lambda: disabled_models(config)))
-
-        self._definitions = definitions
-        definitions = {name: self.with_externals(each) for name, each in definitions.items()}
+        everyone |= {name: definition.model for name, definition in definitions.items() if definition.model.broken}
+        self.names = Names(everyone, config.sources, self._catalog, cache(lambda: disabled_models(config)))
+        self._definitions = {**others, **definitions}
 
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
 
-        linker = self._linker(definitions, source)
-        linker.link_in_parallel(workers)
-        for name in (*definitions, *config.sources):
-            linker.link(name)
-        self._cache.models = {model.path: model for model in loaded if not model.broken}
-        self._cache.entries = linker.entries
-        exposures = tuple(self._exposure(exposure, linker, problems) for exposure in config.exposures.values())
-        nodes = without_secret_descriptions(linker.in_order(), config)
-        problems += _columns_named_by_secrets(nodes, config) + schedule_problems(Graph(nodes=nodes), config)
+        linker = self._linker({name: self.with_externals(each) for name, each in definitions.items()}, source)
+        return linker
+
+    def _exposures(self, linker: Linker, problems: list[Problem]) -> tuple[Exposure, ...]:
+        return tuple(self._exposure(exposure, linker, problems) for exposure in self._config.exposures.values())
+
+    def _with_checks(
+        self, nodes: dict[str, Node], exposures: tuple[Exposure, ...], linked: Collection[str], problems: list[Problem]
+    ) -> Graph:
+        """Make the graph: hand each problem to its node, and bind the checks of the nodes that were just linked."""
+        config = self._config
+        described = without_secret_descriptions({name: nodes[name] for name in linked}, config)
+        nodes = nodes | described
+        problems += _columns_named_by_secrets(described, config) + schedule_problems(Graph(nodes=nodes), config)
         for problem in problems:
             if problem.model in nodes:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
         unowned = tuple(problem for problem in problems if problem.model not in nodes)
         graph = Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
-        graph = with_hidden_flows(graph, self._catalog, self._externals.calls)
-        graph = with_checks_resolved(graph, config, self.names, self._cache)
+        return with_checks_resolved(graph, config, self.names, self._cache, linked)
+
+    def _with_data_rules(self, graph: Graph) -> Graph:
+        """Follow policies and tags through the graph, with an error wherever they forbid what a model shows."""
+        config, graph = self._config, with_hidden_flows(graph, self._catalog, self._externals.calls)
         return with_forbidden_tags(with_guards(graph, config, self._catalog, self._cache), config)
 
     @cached_property
@@ -144,6 +192,13 @@ class Compiler:
                 f"{table} has no column `{wanted}`", hint or "take it out of the exposure's `reads`", table
             )
         return table
+
+
+def _can_replace(model: Model, old: Node | None, graph: Graph) -> bool:
+    """Return whether the model can take the place of its file's old node while the other nodes stay as they are."""
+    if "script" in (model.settings.materialized, old and old.materialized):
+        return False
+    return model.name == old.name if old else all(name.casefold() != model.name.casefold() for name in graph.nodes)
 
 
 def _definition(model: Model, config: Config, problems: list[Problem]) -> ModelDefinition:

@@ -152,7 +152,7 @@ class Linker:
         position = model.position(mention.span) if mention else setting_position(model, "depends_on")
         hint = "a model reads its own table as {{ this }}" if len(cycle) == 2 else "one must stop reading the next"
         message = f"models read each other in a cycle: {' -> '.join(cycle)}"
-        pending.problems.append(Problem(message, position, hint, model=reader))
+        pending.problems.append(Problem(message, position, hint, model=reader, code="cycle"))
 
     def _resolved(self, name: str) -> _Pending:
         if name not in self._pending:
@@ -200,7 +200,7 @@ class Linker:
             pending.parents.setdefault(parent, None)
 
     def _why_not_write(self, model: Model, target: str) -> tuple[str, str] | None:
-        if target in self._definitions:
+        if target in self._definitions or (target in self.nodes and self.nodes[target].model):
             return (
                 f"the model {target}",
                 "give that model a `write` strategy; a model's own hooks write it as {{ this }}",

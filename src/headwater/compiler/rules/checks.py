@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from msgspec.structs import replace
 
 from headwater.checks.bound import Declared, declared_checks
@@ -13,13 +15,13 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.positions import source_position
 
 
-def with_checks_resolved(graph: Graph, config: Config, names: Names, cache: Cache) -> Graph:
-    """The graph with each node's checks bound, and a problem for each that cannot be."""
+def with_checks_resolved(graph: Graph, config: Config, names: Names, cache: Cache, only: Collection[str]) -> Graph:
+    """Return the graph with the checks of the nodes in `only` bound, and a problem for each that cannot be."""
     nodes = dict(graph.nodes)
     for name in config.sources:
         if problems := _unknown_freshness_column(nodes[name], config):
             nodes[name] = replace(nodes[name], problems=(*nodes[name].problems, *problems))
-    declared = {name: checks for name, node in nodes.items() if (checks := _declared(node))}
+    declared = {name: checks for name in only if (checks := _declared(nodes[name]))}
     if declared:
         from headwater.compiler.rules.bind_checks import Binder
 
