@@ -49,6 +49,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     """`models` and the views that dbt drops with them, as its `--select` names them."""
 
     def draw(self, output_format: Literal["text", "markdown", "dbt"] = "text") -> str:
+        """Format the comparison as text, as Markdown, or as the value of dbt's `--select`."""
         if output_format == "dbt":
             return " ".join(self.select) + "\n"
         if not self.changes:
@@ -57,6 +58,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
 
 def compare(old: Graph, new: Graph) -> Comparison:
+    """Compare two graphs by their fingerprints, and list what differs and what that reaches."""
     before, now = _fingerprints(old), _fingerprints(new)
     changes = []
     for name, node in new.nodes.items():
@@ -72,7 +74,7 @@ def compare(old: Graph, new: Graph) -> Comparison:
             is_same = is_same or (again.model is not None and (again.model.sql or None) == node.model.sql)
             is_same = is_same and again.model is not None and again.model.file_digest == node.model.file_digest
             changes.append(_changed(name, "indirect" if is_same else "modified", was, prints))
-    models = tuple(each.model for each in changes)
+    models = tuple(change.model for change in changes)
     changes += [
         ChangedModel(name, "removed", removed=tuple(before[name].columns))
         for name, node in old.nodes.items()
@@ -113,40 +115,44 @@ def _exposures(graph: Graph, changed: set[str]) -> Iterator[AffectedExposure]:
 
 
 def _summary(answer: Comparison) -> str:
-    edited = sum(each.change != "indirect" for each in answer.changes)
+    edited = sum(change.change != "indirect" for change in answer.changes)
     return (
         f"{counted(edited, 'model')} edited, {len(answer.changes) - edited} more reached, "
         f"{len(answer.spared)} downstream not affected; {counted(len(answer.columns), 'column')} in all."
     )
 
 
-def _what(change: ChangedModel, names: str) -> str:
-    """`names` is the form of one name."""
+def _describe(change: ChangedModel, names: str) -> str:
+    """Say which columns of a model change. `names` is the format string for one name."""
 
     def listed(columns: Iterable[str]) -> str:
         return ", ".join(names.format(_plain(column)) for column in columns)
 
     parts = {"added": change.added, "removed": change.removed, "changed": () if change.rows else change.changed}
-    said = [f"{word} {listed(columns)}" for word, columns in parts.items() if columns]
-    return "; ".join([*(["the rows, and so every column"] if change.rows else []), *said]) or "the order of its columns"
+    phrases = [f"{word} {listed(columns)}" for word, columns in parts.items() if columns]
+    return (
+        "; ".join([*(["the rows, and so every column"] if change.rows else []), *phrases]) or "the order of its columns"
+    )
 
 
 def _text(answer: Comparison) -> Iterator[str]:
     yield from (_summary(answer), "")
-    yield from (f"{each.change:<8}  {each.model}: {_what(each, '{}')}" for each in answer.changes)
-    yield from (f"exposure  {each.name}: reads {', '.join(each.reads)}" for each in answer.exposures)
+    yield from (f"{change.change:<8}  {change.model}: {_describe(change, '{}')}" for change in answer.changes)
+    yield from (f"exposure  {exposure.name}: reads {', '.join(exposure.reads)}" for exposure in answer.exposures)
 
 
 def _markdown(answer: Comparison) -> Iterator[str]:
     yield from (f"**{_summary(answer)}**", "", "| model | change | columns |", "| --- | --- | --- |")
-    yield from (f"| `{_plain(each.model)}` | {each.change} | {_what(each, '`{}`')} |" for each in answer.changes)
+    yield from (
+        f"| `{_plain(change.model)}` | {change.change} | {_describe(change, '`{}`')} |" for change in answer.changes
+    )
     if answer.exposures:
         yield from ("", "| exposure | owner | reads |", "| --- | --- | --- |")
-    for each in answer.exposures:
-        reads = ", ".join(f"`{_plain(table)}`" for table in each.reads)
-        yield f"| `{_plain(each.name)}` | {f'`{_plain(each.owner)}`' if each.owner else ''} | {reads} |"
+    for exposure in answer.exposures:
+        reads = ", ".join(f"`{_plain(table)}`" for table in exposure.reads)
+        yield f"| `{_plain(exposure.name)}` | {f'`{_plain(exposure.owner)}`' if exposure.owner else ''} | {reads} |"
 
 
 def _plain(name: str) -> str:
-    """Nothing in it can end a code span, a cell or a line."""
+    """Blank out whatever could end a code span, a cell or a line of Markdown."""
     return re.sub(r"[`|\s]", " ", name)

@@ -10,7 +10,7 @@ from headwater.lineage.values import ColumnTrace
 
 
 class Coverage(Struct, frozen=True):
-    """Seeds and sources do not count, since nothing computes them."""
+    """How many models and columns are fully traced. Seeds and sources do not count."""
 
     models: int
     traced_models: int
@@ -20,6 +20,7 @@ class Coverage(Struct, frozen=True):
 
 
 def coverage(graph: Graph) -> Coverage:
+    """Count the models and columns whose lineage needed no guess."""
     nodes = [node for node in graph.nodes.values() if node.model and node.model.language != "seed"]
     columns = [(node, column) for node in nodes for column in node.columns if column.name != UNKNOWN]
     whole = [node for node in nodes if node.exact and all(_is_traced(node, column) for column in node.columns)]

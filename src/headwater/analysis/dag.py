@@ -18,7 +18,7 @@ class DagModel(Struct, frozen=True):
     name: str
     materialized: str
     parents: tuple[str, ...]
-    """All of them, selected or not."""
+    """All its parents, selected or not."""
 
 
 class DagExposure(Struct, frozen=True):
@@ -35,12 +35,13 @@ class Dag(Struct, frozen=True):
     """Those that read one of the models."""
 
     def draw(self, output_format: Format = "text") -> str:
+        """Format the graph as a tree of text, or as a drawing."""
         diagram = _diagram(self)
         return _tree(diagram) if output_format == "text" else draw(diagram, output_format)
 
 
 def dag(graph: Graph, names: Iterable[str]) -> Dag:
-    """The part of the graph that `names` span."""
+    """Return the part of the graph that holds these models, with the exposures that read them."""
     chosen = set(names)
     models = [DagModel(name, node.materialized, node.parents) for name, node in graph.nodes.items() if name in chosen]
     exposures = []
@@ -52,7 +53,7 @@ def dag(graph: Graph, names: Iterable[str]) -> Dag:
 
 
 def _diagram(answer: Dag) -> Diagram:
-    places = {model.name: place for place, model in enumerate(answer.models)}
+    indexes = {model.name: index for index, model in enumerate(answer.models)}
     cards = [
         Card(model.name, "source" if model.materialized in ("source", "seed") else "model", model.materialized)
         for model in answer.models
@@ -60,36 +61,36 @@ def _diagram(answer: Dag) -> Diagram:
     cards += [Card(exposure.name, "exposure", "exposure") for exposure in answer.exposures]
     parents = [model.parents for model in answer.models] + [exposure.parents for exposure in answer.exposures]
     links = [
-        Link((places[parent], None), (place, None))
-        for place, names in enumerate(parents)
+        Link((indexes[parent], None), (index, None))
+        for index, names in enumerate(parents)
         for parent in names
-        if parent in places
+        if parent in indexes
     ]
     return Diagram(tuple(cards), tuple(links))
 
 
 def _tree(diagram: Diagram) -> str:
-    """Readers under what they read. Each node is opened once, and a very deep branch goes on as a tree of its own."""
+    """Print readers under what they read. Each node is expanded once, and a very deep branch gets a tree of its own."""
     children: list[list[int]] = [[] for _ in diagram.cards]
     for link in diagram.links:
         children[link.source[0]].append(link.target[0])
     read = {link.target[0] for link in diagram.links}
-    roots = [place for place in range(len(diagram.cards)) if place not in read]
-    lines, opened, put_off = [], set[int](), set[int]()
+    roots = [index for index in range(len(diagram.cards)) if index not in read]
+    lines, opened, deferred = [], set[int](), set[int]()
     for root in roots:
         pending = [(root, "", "", 0)]
         while pending:
-            place, branch, indent, depth = pending.pop()
-            label, below = f"{branch}{diagram.cards[place].title} ({diagram.cards[place].note})", children[place]
-            if below and place in opened:
+            index, branch, indent, depth = pending.pop()
+            label, below = f"{branch}{diagram.cards[index].title} ({diagram.cards[index].note})", children[index]
+            if below and index in opened:
                 lines.append(f"{label}, see above")
-            elif below and depth and (depth >= _DEEPEST_BRANCH or place in put_off):
+            elif below and depth and (depth >= _DEEPEST_BRANCH or index in deferred):
                 lines.append(f"{label}, see below")
-                roots += [] if place in put_off else [place]
-                put_off.add(place)
+                roots += [] if index in deferred else [index]
+                deferred.add(index)
             else:
                 lines.append(label)
-                opened.add(place)
+                opened.add(index)
                 for child in reversed(below):
                     twig, gap = ("└── ", "    ") if child == below[-1] else ("├── ", "│   ")
                     pending.append((child, indent + twig, indent + gap, depth + 1))

@@ -14,7 +14,7 @@ from headwater.sql.text import Span
 
 
 class Edge(Struct, frozen=True):
-    """An end is a column, or a table where the hop concerns all of its columns."""
+    """One hop of lineage. An end is a column, or a table if the hop concerns all of its columns."""
 
     source: str = field(name="from")
     target: str = field(name="to")
@@ -35,37 +35,39 @@ class Edge(Struct, frozen=True):
 
 
 def qualified(table: str, column: str | None) -> str:
+    """Return `table.column`, or just the table if there is no column."""
     return table if column is None else f"{table}.{column}"
 
 
 def edges_of(graph: Graph, hops: Iterable[Hop]) -> tuple[Edge, ...]:
+    """Turn hops into edges, each with the file, the line and the expression that make it."""
     edges = []
     for name, into in groupby(dict.fromkeys(hops), key=lambda hop: hop.model):
         node = graph.nodes[name]
         file = node.model.path if node.model else None
         columns, tables = {column.name: column.span for column in node.columns}, _table_spans(node)
-        places: dict[Span | None, tuple[int | None, str | None]] = {None: (1 if file else None, None)}
+        locations: dict[Span | None, tuple[int | None, str | None]] = {None: (1 if file else None, None)}
         for hop in into:
             if hop.model_column is not None:
                 span = columns.get(hop.model_column, columns.get(UNKNOWN))
             else:
                 span = node.rows.spans.get(hop.role, tables.get(hop.table))
-            if span and node.model and span not in places:
-                places[span] = _place(node.model, span)
+            if span and node.model and span not in locations:
+                locations[span] = _line_and_text(node.model, span)
             source, target = qualified(hop.table, hop.column), qualified(name, hop.model_column)
-            edges.append(Edge(source, target, hop.role, file, *places[span], hop.table, name))
+            edges.append(Edge(source, target, hop.role, file, *locations[span], hop.table, name))
     return tuple(edges)
 
 
 def _table_spans(node: Node) -> dict[str, Span]:
-    """Where the model first names each parent."""
+    """Return where the model's SQL first names each parent."""
     if not (node.statement and node.statement.verbatim):
         return {}
     bound = dict(node.bindings)
     return {bound[hole.table]: hole.span for hole in reversed(node.statement.holes) if hole.table in bound}
 
 
-def _place(model: Model, span: Span) -> tuple[int, str | None]:
+def _line_and_text(model: Model, span: Span) -> tuple[int, str | None]:
     position = model.position(span)
     rendered = model.sql[slice(*span)]
     # What a template rendered may hold a secret, so there the line is shown as it is written.

@@ -9,14 +9,14 @@ from headwater.project.settings.config import Exposure
 
 
 def readings(graph: Graph, exposure: Exposure) -> Iterator[tuple[str, str | None]]:
-    """Each table that an exposure reads, with the column if it names one."""
+    """List each table that an exposure reads, with the column if it names one."""
     for name in exposure.reads:
         if found := split_name(name, graph.nodes):
             yield found
 
 
 def split_name(name: str, tables: Container[str]) -> tuple[str, str | None] | None:
-    """`TABLE[.COLUMN]` in two. Either may hold dots, so the longest known table wins."""
+    """Split `TABLE[.COLUMN]`. Either part may hold dots, so the longest known table wins."""
     table = name
     while table and table not in tables:
         table = table.rpartition(".")[0]

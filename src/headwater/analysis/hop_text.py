@@ -11,7 +11,7 @@ _EXPRESSION_WIDTH = 100
 
 
 def hop_lines(edges: Iterable[Edge], heading: str | None = None) -> list[str]:
-    """A block for each model. It is a list and no tree, so a long chain or a diamond costs only its own length."""
+    """Format edges as a block for each model. Unlike a tree, that grows only with the number of edges."""
     models: dict[str, dict[tuple[str | None, str], list[Edge]]] = {}
     for edge in edges:
         item = (edge.target_column, "" if edge.target_column else edge.role)

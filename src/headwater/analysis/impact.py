@@ -22,7 +22,7 @@ class ReachedExposure(Struct, frozen=True):
     reads: tuple[str, ...]
     """Those of its tables and columns that the change reaches."""
     roles: tuple[str, ...]
-    """By which the change enters them. Empty if it reads only the changed thing itself."""
+    """The roles by which the change reaches what it reads. Empty if it reads only the changed thing itself."""
     url: str | None
     owner: str | None
 
@@ -37,6 +37,7 @@ class Impact(Struct, frozen=True):
     exposures: tuple[ReachedExposure, ...]
 
     def draw(self, output_format: Format = "text") -> str:
+        """Format the impact as text, or as a drawing."""
         if output_format == "text":
             return _text(self)
         readers = {exposure.name: exposure.reads for exposure in self.exposures}
@@ -44,14 +45,14 @@ class Impact(Struct, frozen=True):
 
 
 def impact(graph: Graph, name: str) -> Impact:
-    """Every model, column and exposure that a change or removal of `TABLE[.COLUMN]` can reach."""
+    """Find every model, column and exposure that a change or removal of `TABLE[.COLUMN]` can reach."""
     start, column = find(graph, name)
     reach = downstream(graph, start, column)
     models = tuple(model for model in reach.columns if model != start.name)
     return Impact(
         name=qualified(start.name, column.name if column else None),
         models=models,
-        columns=tuple(qualified(model, each) for model in models for each in reach.columns[model]),
+        columns=tuple(qualified(model, reached) for model in models for reached in reach.columns[model]),
         edges=edges_of(graph, reach.hops),
         exposures=tuple(_exposures(graph, reach)),
     )

@@ -31,6 +31,7 @@ class Lineage(Struct, frozen=True):
     edges: tuple[Edge, ...]
 
     def draw(self, output_format: Format = "text") -> str:
+        """Format the lineage as text, or as a drawing."""
         if output_format == "text":
             return _text(self)
         columns = {model.name: [column.name for column in model.columns] for model in self.models}
@@ -38,7 +39,7 @@ class Lineage(Struct, frozen=True):
 
 
 def lineage(graph: Graph, name: str | None = None) -> Lineage:
-    """The lineage of `TABLE[.COLUMN]`, or of every model."""
+    """Return the lineage of `TABLE[.COLUMN]`, or of every model."""
     start, column = (None, None) if name is None else find(graph, name)
     reach = upstream(graph, start, column) if start else _everything(graph)
     composer, lookup, models = Composer(graph), ColumnFinder(graph), []
@@ -62,7 +63,7 @@ def _everything(graph: Graph) -> Reach:
 
 
 def _traces(node: Node, names: list[str], lookup: ColumnFinder) -> list[ColumnTrace]:
-    return [each for name in dict.fromkeys(names) for each in lookup.meant_by((node.name, name), copied=True)]
+    return [trace for name in dict.fromkeys(names) for trace in lookup.meant_by((node.name, name), copied=True)]
 
 
 def _model(node: Node, traces: list[ColumnTrace], composer: Composer) -> ModelLineage:
@@ -94,11 +95,11 @@ def _text(answer: Lineage) -> str:
 
 
 def _summary(model: ModelLineage) -> list[str]:
-    """The base columns of each column. Of a whole table, what all columns have in common is said once."""
+    """List the base columns of each column. For a whole table, what all columns have in common is listed once."""
     sets = [{role: set(getattr(column, role)) for role in ROLES} for column in model.columns]
     common = {role: set[str]() for role in ROLES}
     if len(sets) > 1:
-        common |= {role: set.intersection(*(each[role] for each in sets)) for role in ROLES[3:]}
+        common |= {role: set.intersection(*(roles[role] for roles in sets)) for role in ROLES[3:]}
     lines = []
     for column, own in zip(model.columns, sets, strict=True):
         lines += [f"{model.name}.{column.name} ({column.kind})", *_sets({r: own[r] - common[r] for r in ROLES})]

@@ -43,7 +43,7 @@ _Row = tuple[str | int | None, ...]
 
 
 def write_lineage_db(graph: Graph, path: Path) -> None:
-    """Replace the file at once, so that a reader sees the old graph or the new one."""
+    """Write the graph to a SQLite file. It is replaced in one step, so a reader sees the old graph or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
     try:

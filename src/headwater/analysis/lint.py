@@ -1,4 +1,4 @@
-"""What a project does that is allowed, but is probably not meant."""
+"""The lint rules: what a project is allowed to do, but probably does not mean. To add one, list it in `RULES`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Lint(Struct, frozen=True):
         return all(finding.problem.severity != "error" for finding in self.findings)
 
 
-class _Subject:
+class _LintedProject:
     """A project, and what several rules need to know of it."""
 
     def __init__(self, graph: Graph, config: Config) -> None:
@@ -51,7 +51,7 @@ class _Subject:
 
     @cached_property
     def inner_models(self) -> list[tuple[Node, Model]]:
-        """Those that are there for other models. None, while an error may be hiding a reader."""
+        """The models that exist only for other models. Empty while an error may be hiding a reader."""
         if any(model.broken or (node.errors and not node.exact) for node, model in self.models):
             return []
         return [
@@ -61,31 +61,31 @@ class _Subject:
         ]
 
 
-def _unused_model(subject: _Subject) -> Iterator[Problem]:
-    for node, model in subject.inner_models:
-        if node.name not in subject.uses:
+def _unused_model(project: _LintedProject) -> Iterator[Problem]:
+    for node, model in project.inner_models:
+        if node.name not in project.uses:
             hint = "delete it, or list its reader under `exposures` in headwater.yml"
             yield Problem(f"nothing reads {node.name}", Position(model.path), hint, model=node.name)
 
 
-def _unused_column(subject: _Subject) -> Iterator[Problem]:
-    for node, model in subject.inner_models:
-        used = subject.uses.get(node.name, {UNKNOWN})
+def _unused_column(project: _LintedProject) -> Iterator[Problem]:
+    for node, model in project.inner_models:
+        used = project.uses.get(node.name, {UNKNOWN})
         unused = [column.name for column in node.columns if column.name.lower() not in {*used, UNKNOWN}]
         if unused and UNKNOWN not in used and model.language != "seed":
             yield Problem(
                 f"nothing uses {', '.join(f'{node.name}.{name}' for name in unused)}",
-                column_position(node, unused[0], subject.config),
+                column_position(node, unused[0], project.config),
                 f"leave {'them' if unused[1:] else 'it'} out, or list the reader under `exposures`",
                 model=node.name,
             )
 
 
-def _ambiguous_name(subject: _Subject) -> Iterator[Problem]:
+def _ambiguous_name(project: _LintedProject) -> Iterator[Problem]:
     namesakes: dict[str, list[str]] = {}
-    for name in subject.graph.nodes:
+    for name in project.graph.nodes:
         namesakes.setdefault(name.rpartition(".")[2].lower(), []).append(name)
-    for node, model in subject.models:
+    for node, model in project.models:
         for parts, meant in node.bindings:
             others = [name for name in namesakes.get(parts[0].lower(), ()) if name not in (meant, node.name)]
             if len(parts) == 1 and others:
@@ -93,49 +93,49 @@ def _ambiguous_name(subject: _Subject) -> Iterator[Problem]:
                 yield Problem(message, _table_position(node, model, parts), f"write `{meant}`", model=node.name)
 
 
-def _lineage_warning(subject: _Subject) -> Iterator[Problem]:
-    for node, _ in subject.models:
+def _lineage_warning(project: _LintedProject) -> Iterator[Problem]:
+    for node, _ in project.models:
         yield from (problem for problem in node.problems if problem.severity == "warning" and not node.exact)
 
 
-def _stale_description(subject: _Subject) -> Iterator[Problem]:
-    for node in subject.graph.nodes.values():
+def _stale_description(project: _LintedProject) -> Iterator[Problem]:
+    for node in project.graph.nodes.values():
         for name in declared_columns(node):
             if not (node.column(name) or node.column(UNKNOWN) or node.errors):
                 yield Problem(
                     f"{node.name} has no column `{name}`, which its `columns` describes",
-                    declaration_position(node, subject.config, "columns", name),
+                    declaration_position(node, project.config, "columns", name),
                     did_you_mean(name, (column.name for column in node.columns)) or "remove it",
                     model=node.name,
                 )
 
 
-def _missing_description(subject: _Subject) -> Iterator[Problem]:
-    for node, model in subject.models:
-        if node.name in subject.marts and not (node.description or model.broken):
+def _missing_description(project: _LintedProject) -> Iterator[Problem]:
+    for node, model in project.models:
+        if node.name in project.marts and not (node.description or model.broken):
             hint = "say what one row is, under `description`"
             yield Problem(f"{node.name} has no description", Position(model.path), hint, model=node.name)
 
 
-def _check_on_view(subject: _Subject) -> Iterator[Problem]:
-    live = {name: name for name, node in subject.graph.nodes.items() if node.model is None}
-    for node, model in subject.models:
+def _check_on_view(project: _LintedProject) -> Iterator[Problem]:
+    live = {name: name for name, node in project.graph.nodes.items() if node.model is None}
+    for node, model in project.models:
         source = next((live[parent] for parent in node.parents if parent in live), None)
         if source is None or node.materialized not in ("view", "ephemeral"):
             continue
         live[node.name] = source
         if any(check.severity == "error" for check in checks_of(node)):
             columns = model.settings.columns.items()
-            places = [("columns", name, "checks") for name, column in columns if column.checks]
+            key_paths = [("columns", name, "checks") for name, column in columns if column.checks]
             yield Problem(
                 f"{node.name} is a view over {source}, so its checks cannot hold bad rows back",
-                declaration_position(node, subject.config, *(("checks",) if model.settings.checks else places[0])),
+                declaration_position(node, project.config, *(("checks",) if model.settings.checks else key_paths[0])),
                 "set `materialized: table`, or give the checks `severity: warn`",
                 model=node.name,
             )
 
 
-RULES: dict[str, Callable[[_Subject], Iterator[Problem]]] = {
+RULES: dict[str, Callable[[_LintedProject], Iterator[Problem]]] = {
     "unused_model": _unused_model,
     "unused_column": _unused_column,
     "ambiguous_name": _ambiguous_name,
@@ -150,17 +150,18 @@ _SEVERITIES: dict[str, Literal["warning", "error"]] = {"warn": "warning", "error
 
 
 def lint(graph: Graph, config: Config) -> Lint:
-    subject = _Subject(graph, config)
+    """Run every rule that is not turned off."""
+    project = _LintedProject(graph, config)
     findings = [
         Finding(name, replace(problem, severity=severity))
         for name, rule in RULES.items()
         if (severity := _SEVERITIES.get(config.rules.get(name, "warn")))
-        for problem in rule(subject)
+        for problem in rule(project)
     ]
-    return Lint(tuple(sorted(findings, key=_place)))
+    return Lint(tuple(sorted(findings, key=_file_and_line)))
 
 
-def _place(finding: Finding) -> tuple[str, int]:
+def _file_and_line(finding: Finding) -> tuple[str, int]:
     position = finding.problem.position
     return (position.file, position.line) if position else ("", 0)
 

@@ -31,7 +31,7 @@ class ShapedColumn(Struct, frozen=True):
     model: str
     roles: tuple[str, ...]
     path: tuple[str, ...]
-    """For the first role. A step is a model where it concerns all of that model's columns."""
+    """The path for the first role. A step is a model where it concerns all of that model's columns."""
 
 
 class TagReach(Struct, frozen=True):
@@ -47,17 +47,18 @@ class Tags(Struct, frozen=True):
     tags: tuple[TagReach, ...]
 
     def text(self) -> str:
+        """Format the answer for a terminal."""
         blocks = ["\n".join(_lines(reach)) for reach in self.tags]
         return "\n\n".join(blocks) or "No column has a tag."
 
 
 def tags(graph: Graph, tag: str | None = None) -> Tags:
-    """Where one tag goes, or each of them."""
+    """Follow one tag through the graph, or each of them."""
     known = declared_tags(graph)
     if tag is not None and tag.casefold() not in known:
         listing = f"the tags are {', '.join(known)}" if known else "tag one with `columns: {NAME: {tags: [pii]}}`"
         raise error(f"no column has the tag `{tag}`", hint=did_you_mean(tag, known) or listing)
-    return Tags(tuple(_reach(graph, each) for each in known if tag is None or each == tag.casefold()))
+    return Tags(tuple(_reach(graph, other) for other in known if tag is None or other == tag.casefold()))
 
 
 def _reach(graph: Graph, tag: str) -> TagReach:
@@ -80,7 +81,7 @@ _Paths = dict[str, tuple[str, ...]]
 
 
 class _Shaping:
-    """Follows the roles other than `origins`, by the rules of lineage. Nodes are entered parents first."""
+    """Finds the columns whose rows tagged data filters, joins, groups or orders. Enter nodes parents first."""
 
     def __init__(self, graph: Graph, flow: Flow) -> None:
         self._flow = flow
@@ -106,7 +107,7 @@ class _Shaping:
         for role in roles:
             for source in getattr(trace, role):
                 if role != "origins":
-                    yield from ((role, tuple(self._flow.path(each))) for each in self._flow.carrying(source)[:1])
+                    yield from ((role, tuple(self._flow.path(carrier))) for carrier in self._flow.carrying(source)[:1])
                 for column in self._lookup.meant_by(source):
                     own = self._own.get((source[0], column.name), self._own.get((source[0], UNKNOWN), {}))
                     for inherited, path in own.items():
@@ -124,7 +125,7 @@ def _ending_at(name: str, uses: Iterable[tuple[str, tuple[str, ...]]]) -> _Paths
 
 
 def _lines(reach: TagReach) -> Iterator[str]:
-    models = counted(len({each.model for each in reach.columns}), "table")
+    models = counted(len({column.model for column in reach.columns}), "table")
     yield f"{reach.tag} is in the value of {counted(len(reach.columns), 'column')} in {models}:"
     yield from _path_lines(reach.columns)
     if reach.masked:
@@ -133,12 +134,12 @@ def _lines(reach: TagReach) -> Iterator[str]:
     if reach.shaped:
         yield "\nIt only filters, joins, groups or orders:"
     for (model, roles, path), columns in groupby(reach.shaped, lambda each: (each.model, each.roles, each.path)):
-        yield f"  {model}: {', '.join(each.column.removeprefix(f'{model}.') for each in columns)}"
+        yield f"  {model}: {', '.join(column.column.removeprefix(f'{model}.') for column in columns)}"
         yield f"    {', '.join(roles)}: {' -> '.join(path)}"
 
 
 def _path_lines(columns: tuple[TaggedColumn, ...]) -> Iterator[str]:
-    width = max((len(each.column) for each in columns), default=0)
-    for each in columns:
-        way = f"from {' -> '.join(each.path[:-1])}" if each.path[1:] else "tagged here"
-        yield f"  {each.column:<{width}}  {way}{' (assumed: lineage cannot rule it out)' * each.assumed}"
+    width = max((len(column.column) for column in columns), default=0)
+    for column in columns:
+        way = f"from {' -> '.join(column.path[:-1])}" if column.path[1:] else "tagged here"
+        yield f"  {column.column:<{width}}  {way}{' (assumed: lineage cannot rule it out)' * column.assumed}"

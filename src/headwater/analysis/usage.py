@@ -13,7 +13,6 @@ from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_columns
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import Check
-from headwater.project.text_files import read_text
 
 _INNER_SCHEMAS = frozenset({"raw", "base", "staging", "stg", "intermediate", "int"})
 _OUTER_SCHEMAS = frozenset({"mart", "marts"})
@@ -21,7 +20,7 @@ _NAME = re.compile(r'"([^"]+)"|`([^`]+)`|(\w+)')
 
 
 def marts(graph: Graph) -> list[Node]:
-    """The models that are there for people to read: those published in a schema that feeds no other."""
+    """Return the models that are there for people to read: those published in a schema that feeds no other."""
     schemas = {name: node.model.schema.lower() for name, node in graph.nodes.items() if node.model}
     feeding = {
         schemas[parent]
@@ -38,12 +37,13 @@ def marts(graph: Graph) -> list[Node]:
 
 
 def checks_of(node: Node) -> list[Check]:
+    """Return a node's checks, with those of its columns."""
     own = node.model.settings.checks if node.model else node.source.checks if node.source else ()
     return [*own, *(check for column in declared_columns(node).values() for check in column.checks)]
 
 
 def uses(graph: Graph, config: Config) -> dict[str, set[str]]:
-    """For each table that something uses, the columns that it does, in lower case. `*` is all of them."""
+    """Return the used columns of each table that something uses, in lower case. `*` is all of them."""
     used: dict[str, set[str]] = {}
     spellings: dict[str, list[str]] = {}
     for name in graph.nodes:
@@ -57,7 +57,9 @@ def uses(graph: Graph, config: Config) -> dict[str, set[str]]:
         texts = [text for check in checks_of(node) for text in _texts(check, config)]
         names = {name for text in texts for name in _names_in(text)}
         # A check may name another table, as `relationships` does, and then its columns.
-        others = (each for text in texts for key in (text, text.rpartition(".")[0]) for each in spellings.get(key, ()))
+        others = (
+            table for text in texts for key in (text, text.rpartition(".")[0]) for table in spellings.get(key, ())
+        )
         for table in (*others, *([node.name] if checks_of(node) else ())):
             used.setdefault(table, set()).update(names)
     for exposure in graph.exposures:
@@ -89,11 +91,11 @@ def _added_lines(text: str, to: str) -> str:
 
 
 def _texts(check: Check, config: Config) -> Iterator[str]:
-    """All of a check that may name a column, in lower case."""
+    """List each piece of a check that may name a column, in lower case."""
     for value in (*check.arguments.values(), check.where or ""):
-        yield from (str(each).lower() for each in (value if isinstance(value, list | tuple) else [value]))
+        yield from (str(item).lower() for item in (value if isinstance(value, list | tuple) else [value]))
     with suppress(HeadwaterError):
-        yield read_text(config.root, f"checks/{check.name}.sql").lower()
+        yield config.read_text(f"checks/{check.name}.sql").lower()
 
 
 def _names_in(text: str) -> set[str]:

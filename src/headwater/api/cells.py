@@ -11,7 +11,7 @@ _ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
 
 
 def cell_text(value: object) -> str:
-    """As SQL tools print it, and not as Python does. What NULL looks like is for the caller to say."""
+    """Format a value as SQL tools print it, not as Python does. The caller decides how NULL looks."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, Decimal):
@@ -24,12 +24,12 @@ def cell_text(value: object) -> str:
 
 
 def exact_json(value: object) -> bytes:
-    """A decimal is written as a number with all its digits, and never passes through a float."""
+    """Encode a value as JSON. A decimal keeps all its digits, and never passes through a float."""
     return msgspec.json.format(_ENCODER.encode(_fit_for_json(value)))
 
 
 def _fit_for_json(value: Any) -> Any:
-    """JSON has only text for keys, and no NaN or infinity. Those become text, since null would be another value."""
+    """Turn keys, NaN and infinity into text. JSON lacks the last two, and null would be another value."""
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, dict):

@@ -13,7 +13,7 @@ __all__ = ["json_schema", "names_by_path"]
 
 
 def names_by_path(folder: str | None) -> list[str]:
-    """Without reading a file, so that it is quick enough for a key press. Outside a project there are none."""
+    """List the models' names from their paths alone, which is quick enough for a key press. Outside a project, none."""
     try:
         return sorted(".".join(name_by_path(path)) for path in model_paths(find_root(Path(folder) if folder else None)))
     except HeadwaterError:

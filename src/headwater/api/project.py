@@ -1,4 +1,4 @@
-"""`Project`: a thin front on the stages."""
+"""`Project`, the Python API. Each method opens a `Workspace`, calls one command, and closes it again."""
 
 from __future__ import annotations
 
@@ -157,7 +157,7 @@ class Project:
         wait: float | None = None,
         review: Callable[[RunResult], None] | None = None,
     ) -> RunResult:
-        """What the changes of code need. With `apply`, do all of it or nothing, unless `review` raises."""
+        """Work out what the changes of code need. With `apply`, do all of it or nothing, unless `review` raises."""
         with self._compiled(write=apply, strict=True, wait=wait) as workspace:
             request = new_request(
                 workspace.config,
@@ -193,14 +193,14 @@ class Project:
             done = roll_back(workspace.warehouse(), new_request(workspace.config, self.options.now, command="rollback"))
             return RollbackResult(
                 environment=workspace.config.environment,
-                restored=tuple(each.model for each in done.restored),
+                restored=tuple(publication.model for publication in done.restored),
                 unpublished=done.removed,
                 held=tuple(sorted(done.held)),
                 problems=done.notices,
             )
 
     def environments(self) -> list[EnvironmentInfo]:
-        """The environments that have been built, prod first."""
+        """List the environments that have been built, prod first."""
         with self._open() as workspace:
             return environments.environments(workspace)
 
@@ -210,7 +210,7 @@ class Project:
             drop_environment(workspace.warehouse(), name.lower())
 
     def prune_environments(self, *, wait: float | None = None) -> list[str]:
-        """Drop the environments that went unused for `environment_ttl`, and name them."""
+        """Drop the environments that went unused for `environment_ttl`, and return their names."""
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
             names = environments.expired(workspace, self.options.current_time())
             for name in names:
@@ -218,32 +218,32 @@ class Project:
             return names
 
     def history(self, model: str | None = None, *, limit: int = 20) -> list[Run]:
-        """The environment's past runs, newest first."""
+        """List the environment's past runs, newest first."""
         with self._compiled(wait=None) as workspace:
             is_gone = model is not None and warehouse_of(workspace).publication(model) is not None
             name = model if model is None or is_gone else model_named(workspace, model).name
             return environments.history(workspace, name, limit)
 
     def models(self, *select: str, exclude: Sequence[str] = ()) -> list[ModelInfo]:
-        """The selected models and seeds, parents first."""
+        """List the selected models and seeds, parents first."""
         graph, names = self._selected(Selection(select, exclude))
         return [model_info(graph.nodes[name]) for name in names if graph.nodes[name].model]
 
     def dag(self, *select: str, exclude: Sequence[str] = ()) -> Dag:
-        """Which of the selected models reads which."""
+        """Return which of the selected models reads which."""
         from headwater.analysis.dag import dag
 
         return dag(*self._selected(Selection(select, exclude)))
 
     def lineage(self, name: str | None = None) -> Lineage:
-        """Where a table or a column comes from; with no name, every model."""
+        """Return where a table or a column comes from; with no name, for every model."""
         from headwater.analysis.lineage import lineage
 
         with self._traced() as workspace:
             return lineage(workspace.graph, name)
 
     def openlineage(self, name: str | None = None) -> list[dict[str, Any]]:
-        """The same as OpenLineage job events, one for each model. Nothing is run, and nothing is sent."""
+        """Return the lineage as OpenLineage job events, one for each model. Nothing is run or sent."""
         from headwater.openlineage.jobs import job_events
 
         with self._compiled() as workspace:
@@ -263,20 +263,20 @@ class Project:
         return orchestrate(in_prod, orchestrator, Path(output), OrchestrateOptions(**options), check=check)
 
     def impact(self, name: str) -> Impact:
-        """All that a change to a table or a column can reach."""
+        """Return everything that a change to a table or a column can reach."""
         from headwater.analysis.impact import impact
 
         with self._traced() as workspace:
             return impact(workspace.graph, name)
 
     def compare(self, against: str | os.PathLike[str]) -> Comparison:
-        """The columns that differ from those of an older dbt manifest, and all that they reach."""
+        """Return the columns that differ from those of an older dbt manifest, and all that they reach."""
         if self.manifest is None:
             raise error("--against compares two dbt manifests", hint="`headwater plan` shows this project's changes")
         return self._read_manifest(self.manifest).compared_with(Path(against))
 
     def render(self, model: str, *, expand_stars: bool = False) -> str:
-        """A model's SQL in the engine's dialect."""
+        """Return a model's SQL in the engine's dialect."""
         from headwater.api.commands.render import render
 
         with self._compiled() as workspace:
@@ -302,19 +302,19 @@ class Project:
         """Write a model's published rows to a path that starts at the project's folder, and count them."""
         from headwater.api.commands.export import export
 
-        asked = Export(os.fspath(path), format, partition_by=tuple(partition_by), options=dict(options or {}))
+        settings = Export(os.fspath(path), format, partition_by=tuple(partition_by), options=dict(options or {}))
         with self._compiled(wait=wait) as workspace:
-            return export(workspace, model, asked, self.options.current_time())
+            return export(workspace, model, settings, self.options.current_time())
 
     def changes(self, model: str) -> Rows:
-        """An `scd2` table's rows, with what its last write did to each in the column `change`."""
+        """Return a snapshot's rows, with what its last write did to each in the column `change`."""
         from headwater.queries.user_query import changes
 
         with self._compiled(wait=None) as workspace:
             return changes(workspace, model)
 
     def diff(self, model: str, *, against: str = "prod", key: Sequence[str] = ()) -> Diff:
-        """How a model's columns and rows in this environment differ from those in another."""
+        """Compare a model's columns and rows in this environment with those in another."""
         from headwater.queries.diff import diff
 
         with self._compiled(wait=None) as workspace:
@@ -329,7 +329,7 @@ class Project:
             return check(workspace, request, Selection(select, exclude), self.options.threads)
 
     def freshness(self, *select: str, exclude: Sequence[str] = ()) -> FreshnessReport:
-        """How old the data of sources and models is, against their `freshness`."""
+        """Measure how old the data of sources and models is, against their `freshness`."""
         from headwater.queries.freshness import freshness
 
         with self._compiled(strict=True, wait=None) as workspace:
@@ -346,21 +346,21 @@ class Project:
             )
 
     def draft_test(self, model: str) -> str:
-        """A unit test for a model, as YAML, made from real rows."""
+        """Draft a unit test for a model from real rows, and return it as YAML."""
         from headwater.unit_tests.draft import draft_test
 
         with self._compiled(wait=None) as workspace:
             return draft_test(workspace, model, self.options.now)
 
     def tags(self, tag: str | None = None) -> Tags:
-        """Every column that tagged data reaches, with the path."""
+        """List every column that tagged data reaches, with the path."""
         from headwater.analysis.tags import tags
 
         with self._traced() as workspace:
             return tags(workspace.graph, tag)
 
     def lint(self) -> Lint:
-        """What the project's rules find."""
+        """Find what is unused, ambiguous or undocumented."""
         from headwater.analysis.lint import lint
 
         with self._traced() as workspace:
@@ -408,6 +408,7 @@ class Project:
 
 
 def _instant(moment: Moment | None, timezone: str) -> datetime | None:
+    """Convert a date, a time or its text to UTC. One without a zone is taken to be in `timezone`."""
     if moment is None:
         return None
     moment = moment if isinstance(moment, datetime) else datetime.fromisoformat(str(moment))

@@ -68,6 +68,7 @@ class RollbackResult(Struct, frozen=True, kw_only=True):
 
 
 def preview(plan: Plan, warnings: list[Problem]) -> RunResult:
+    """Describe a plan that has not been carried out."""
     planned = tuple(
         PlannedModel(
             name=step.name,
@@ -91,6 +92,7 @@ def preview(plan: Plan, warnings: list[Problem]) -> RunResult:
 
 
 def model_info(node: Node) -> ModelInfo:
+    """Describe a node as `ls` and `compile` list it."""
     documented = node.model.settings if node.model else node.source
     return ModelInfo(
         name=node.name,

@@ -41,7 +41,9 @@ class _CommandsByJob(click.Group):
         room = formatter.width - width - 4
         for job, commands in _JOBS.items():
             with formatter.section(job):
-                formatter.write_dl([(f"{each.name:<{width}}", each.get_short_help_str(room)) for each in commands])
+                formatter.write_dl(
+                    [(f"{command.name:<{width}}", command.get_short_help_str(room)) for command in commands]
+                )
 
 
 @click.group(

@@ -21,7 +21,7 @@ INTERRUPTED = 130
 
 
 def format_option(*formats: str) -> Decorator:
-    """`--format`, passed as `output_format`. The first is the default."""
+    """Add `--format`, passed as `output_format`. The first format is the default."""
     choices = formats or ("text", "json")
     return click.option(
         "--format", "output_format", type=click.Choice(choices), default=choices[0], help="How to print the answer."
@@ -96,7 +96,7 @@ def project_command(command: Callback, *, optional: bool = False) -> Callback:
 
 
 def model_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    """For the shell to complete. A leading `+` stays."""
+    """List the model names that the shell can complete to. A leading `+` is kept."""
     from headwater.api.editors import names_by_path
 
     plus, _, start = typed.rpartition("+")
@@ -105,7 +105,7 @@ def model_names(context: click.Context, _parameter: click.Parameter, typed: str)
 
 
 def selection_options(command: Callback) -> Callback:
-    """The SELECT arguments, passed as `selectors`, and `--exclude`."""
+    """Add the SELECT arguments, passed as `selectors`, and `--exclude`."""
     excluding = click.option(
         "--exclude", metavar="SELECT", multiple=True, shell_complete=model_names, help="Leave these models out."
     )(command)
@@ -113,12 +113,13 @@ def selection_options(command: Callback) -> Callback:
 
 
 def wait_option(command: Callback) -> Callback:
+    """Add `--wait`, passed in seconds."""
     explanation = "How long to wait for another run or a reader, such as 30s. Default: 10m."
     return click.option("--wait", metavar="TIME", callback=_seconds, help=explanation)(command)
 
 
 def fail_on_errors(project: Project) -> None:
-    """A project with errors still gets its answer, but may have more to it, so the command fails."""
+    """Print the project's errors and exit with 1, if it has any: the answer that was given may be incomplete."""
     if errors := [problem for problem in project.problems if problem.severity == "error"]:
         print_problems(errors)
         raise click.exceptions.Exit(1)
@@ -132,6 +133,7 @@ def print_json(answer: dict[str, Any]) -> None:
 
 
 def print_problems(problems: Iterable[Problem]) -> None:
+    """Print problems to standard error."""
     for problem in problems:
         label, _, rest = str(problem).partition(":")
         colour = "red" if problem.severity == "error" else "yellow"
@@ -139,9 +141,14 @@ def print_problems(problems: Iterable[Problem]) -> None:
 
 
 def problem_json(problem: Problem) -> dict[str, Any]:
-    at = problem.position
-    place = {"file": at.file, "line": at.line or None, "column": at.column if at.line else None} if at else {}
-    return {"message": problem.message, "hint": problem.hint, "model": problem.model, "code": problem.code, **place}
+    """Return a problem as the commands' JSON has it."""
+    position = problem.position
+    location = (
+        {"file": position.file, "line": position.line or None, "column": position.column if position.line else None}
+        if position
+        else {}
+    )
+    return {"message": problem.message, "hint": problem.hint, "model": problem.model, "code": problem.code, **location}
 
 
 def errors_and_warnings(problems: Collection[Problem]) -> dict[str, Any]:
@@ -153,11 +160,12 @@ def errors_and_warnings(problems: Collection[Problem]) -> dict[str, Any]:
 
 
 def colour_allowed() -> bool | None:
-    """For click's `color`: None lets it look at the terminal."""
+    """Return the value for click's `color`: False under NO_COLOR, else None, which lets it look at the terminal."""
     return False if os.environ.get("NO_COLOR") else None
 
 
 def timestamp(_context: click.Context, _option: click.Parameter, text: str | None) -> object:
+    """Parse an option's value as a date or a time."""
     from datetime import datetime
 
     try:

@@ -1,4 +1,4 @@
-"""Which compiler this is. What another one worked out is worked out again."""
+"""Identifies this build of the compiler, so that caches and fingerprints from another build are computed again."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _WITH_EXTERNALS = "2."
 
 @cache
 def compiler_id() -> str:
-    """A digest of our compiling code and of sqlglot's version. Two installs from git can share a version number."""
+    """Return a digest of the compiler's source and sqlglot's version.
+
+    A version number would not do, because two installs from git can share one.
+    """
     ours = Path(__file__).parents[1]
     files = [file for package in _PACKAGES for file in sorted((ours / package).rglob("*.py"))]
     sqlglot = find_spec("sqlglot")
@@ -23,5 +26,5 @@ def compiler_id() -> str:
 
 
 def records_externals(compiler: str) -> bool:
-    """Whether the compiler of that id stored a model's `Externals`. The first releases did not."""
+    """Return whether the compiler with that id stored a model's `Externals`. The first release did not."""
     return compiler.startswith(_WITH_EXTERNALS)

@@ -16,29 +16,31 @@ if TYPE_CHECKING:
 PATIENCE = 5.0
 """Seconds to wait at the end for a collector that takes nothing."""
 LONGEST_WAIT = 60.0
-"""And for one that is only slow."""
+"""Seconds to wait at the end for a collector that is only slow."""
 
 _SETTINGS = ("OPENLINEAGE_URL", "OPENLINEAGE_CONFIG", "OPENLINEAGE__TRANSPORT", "OPENLINEAGE__TRANSPORT__TYPE")
 
 
 def has_collector() -> bool:
-    """Whether the client would find settings. Importing it to ask would slow down every run."""
+    """Return whether OpenLineage's client would find settings. Importing it to ask would slow down every run."""
     if os.environ.get("OPENLINEAGE_DISABLED", "").strip().lower() == "true":
         return False
     # Unlike `Path.home`, this does not raise for a user without a home.
     folders = (Path(), Path(os.path.expanduser("~/.openlineage")))  # noqa: PTH111
-    return any(map(os.environ.get, _SETTINGS)) or any(os.access(each / "openlineage.yml", os.R_OK) for each in folders)
+    return any(map(os.environ.get, _SETTINGS)) or any(
+        os.access(folder / "openlineage.yml", os.R_OK) for folder in folders
+    )
 
 
 def unheard_setting(variables: Mapping[str, str]) -> str | None:
-    """One of the client's settings that is among these, but not in the environment, where alone the client looks."""
-    if "true" in (each.get("OPENLINEAGE_DISABLED", "").strip().lower() for each in (variables, os.environ)):
+    """Return a setting of the client that is only in `variables`. The client reads just the real environment."""
+    if "true" in (source.get("OPENLINEAGE_DISABLED", "").strip().lower() for source in (variables, os.environ)):
         return None
     return next((name for name in _SETTINGS if variables.get(name) and name not in os.environ), None)
 
 
 class Collector:
-    """The first failure ends the sending: a collector that is down would cost its retries for every event."""
+    """Sends events in the background. It stops at the first failure, or each event would cost the retries again."""
 
     def __init__(self) -> None:
         self._queue: SimpleQueue[Callable[[], Iterable[RunEvent]] | None] = SimpleQueue()
@@ -50,11 +52,11 @@ class Collector:
         self._thread.start()
 
     def send(self, events: Callable[[], Iterable[RunEvent]]) -> None:
-        """They are made on the collector's thread."""
+        """Queue a function that makes events. It is called on the collector's thread."""
         self._queue.put(events)
 
     def close(self) -> str | None:
-        """Why some events were not delivered, if so."""
+        """Wait for the queue to empty. Return why some events were lost, or None."""
         self._queue.put(None)
         deadline = time.monotonic() + LONGEST_WAIT
         while self._thread.is_alive():

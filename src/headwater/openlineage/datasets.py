@@ -21,7 +21,9 @@ from openlineage.client.facet_v2 import column_lineage_dataset as lineage
 
 from headwater.graph.columns import UNKNOWN, Hop, hops_into, shared_hops
 from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import declared_columns
 from headwater.lineage.values import ColumnTrace
+from headwater.sql.columns import ColumnMap
 
 PRODUCER = "urn:headwater"
 
@@ -30,10 +32,12 @@ _INDIRECT = {"window": "WINDOW", "filters": "FILTER", "joins": "JOIN", "group_by
 _REMOTE = re.compile(r"(?P<scheme>\w+)://(?:[^/]*:[^/]*@)?(?P<bucket>[^/?]*)/*(?P<key>.*?)(?:\?.*=.*)?$", re.S)
 
 
-class Catalogue(Struct, frozen=True, kw_only=True):
+class DatasetDescriber(Struct, frozen=True, kw_only=True):
+    """Makes the OpenLineage jobs and datasets for the nodes of a graph."""
+
     graph: Graph
     namespace: str
-    """Of the jobs."""
+    """The namespace of the jobs."""
     project: str
     addresses: Mapping[str, tuple[str, str]]
     """For each node, the namespace and the name of its dataset."""
@@ -44,6 +48,7 @@ class Catalogue(Struct, frozen=True, kw_only=True):
         return events.Job(self.namespace, name, {"jobType": job_type, **(facets or {})})
 
     def job_of(self, node: Node) -> events.Job:
+        """Return a model's job, with its SQL."""
         model, facets = node.model, {}
         if model and model.language == "sql":
             # Placeholders stand for what only a run knows, and would read as real dates.
@@ -52,30 +57,33 @@ class Catalogue(Struct, frozen=True, kw_only=True):
         return self.job(f"{self.project}.{node.name}", "MODEL", facets)
 
     def inputs(self, node: Node) -> list[events.InputDataset]:
-        """A script is no dataset. What it makes is a source."""
+        """Return the datasets that a model reads. A script is no dataset; the source that it writes is."""
         parents = [self.graph.nodes[name] for name in node.parents if self.graph.nodes[name].materialized != "script"]
         return [
-            events.InputDataset(*self.addresses[each.name], facets=self._described(each, {}) if each.source else {})
-            for each in parents
+            events.InputDataset(
+                *self.addresses[parent.name], facets=self._described(parent, {}) if parent.source else {}
+            )
+            for parent in parents
         ]
 
     def outputs(self, node: Node, stored: Mapping[str, str]) -> list[events.OutputDataset]:
-        """`stored` has the types of its columns in the warehouse, where those are known."""
-        made = [node]
+        """Return the datasets that a model writes. `stored` has the columns' types in the warehouse, if known."""
+        written = [node]
         if node.materialized == "script":
-            made = [each for each in self.graph.nodes.values() if each.source and node.name in each.parents]
+            written = [table for table in self.graph.nodes.values() if table.source and node.name in table.parents]
         return [
-            events.OutputDataset(*self.addresses[each.name], facets=self._described(each, stored) | self._lineage(each))
-            for each in made
+            events.OutputDataset(
+                *self.addresses[table.name], facets=self._described(table, stored) | self._lineage(table)
+            )
+            for table in written
         ]
 
     def _described(self, node: Node, stored: Mapping[str, str]) -> dict[str, DatasetFacet]:
-        documented = node.model.settings if node.model else node.source
-        declared = {name.lower(): column.type for name, column in documented.columns.items()} if documented else {}
-        traced = {each.name: declared.get(each.name.lower()) or each.type for each in node.columns}
-        descriptions = {name.lower(): self.hide(text) for name, text in node.column_descriptions.items()}
+        declared = ColumnMap({name: settings.type for name, settings in declared_columns(node).items()})
+        traced = {column.name: declared.get(column.name) or column.type for column in node.columns}
+        descriptions = ColumnMap({name: self.hide(text) for name, text in node.column_descriptions.items()})
         fields = [
-            schema_dataset.SchemaDatasetFacetFields(name, type_, descriptions.get(name.lower()))
+            schema_dataset.SchemaDatasetFacetFields(name, type_, descriptions.get(name))
             for name, type_ in (stored or traced).items()
             if name != UNKNOWN
         ]
@@ -112,14 +120,14 @@ class Catalogue(Struct, frozen=True, kw_only=True):
 
 
 def files_address(root: Path, path: str) -> tuple[str, str]:
-    """The namespace and the name of a source's files: `file` and a path, or a bucket and a key."""
+    """Return the namespace and the name of a source's files: `file` and a path, or a bucket and a key."""
     if remote := _REMOTE.match(path):
         return f"{remote['scheme']}://{remote['bucket']}", remote["key"]
     return "file", (root / path).as_posix()
 
 
 def _way(hop: Hop, into: ColumnTrace | None) -> tuple[str, str]:
-    """A role as a transformation's type and subtype."""
+    """Translate a hop's role to OpenLineage's transformation type and subtype."""
     if into is None or hop.role in _INDIRECT:
         return "INDIRECT", _INDIRECT[hop.role]
     if (hop.table, hop.column) in into.aggregates:

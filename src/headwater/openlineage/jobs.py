@@ -19,26 +19,27 @@ from headwater.workspace.redact import environment_of
 from headwater.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from headwater.openlineage.datasets import Catalogue
+    from headwater.openlineage.datasets import DatasetDescriber
 
 
 def job_events(workspace: Workspace, name: str | None, now: datetime) -> list[dict[str, Any]]:
+    """Return a job event for each model on the way to `name`, or for all, as JSON."""
     require_extra("openlineage", "openlineage", "--format openlineage")
     from openlineage.client.event_v2 import JobEvent
     from openlineage.client.serde import Serde
 
     from headwater.openlineage.datasets import PRODUCER
 
-    graph, catalogue = workspace.graph, catalogue_of(workspace)
+    graph, describer = workspace.graph, describer_for(workspace)
     wanted = graph.nodes if name is None else {model.name for model in lineage(graph, name).models}
     return [
         Serde.to_dict(
             JobEvent(
                 eventTime=now.isoformat(),
                 producer=PRODUCER,
-                job=catalogue.job_of(node),
-                inputs=catalogue.inputs(node),
-                outputs=catalogue.outputs(node, {}),
+                job=describer.job_of(node),
+                inputs=describer.inputs(node),
+                outputs=describer.outputs(node, {}),
             )
         )
         for node in graph.nodes.values()
@@ -46,8 +47,9 @@ def job_events(workspace: Workspace, name: str | None, now: datetime) -> list[di
     ]
 
 
-def catalogue_of(workspace: Workspace) -> Catalogue:
-    from headwater.openlineage.datasets import Catalogue, files_address
+def describer_for(workspace: Workspace) -> DatasetDescriber:
+    """Return a describer that knows where each of the project's tables is."""
+    from headwater.openlineage.datasets import DatasetDescriber, files_address
 
     config = workspace.config
 
@@ -61,7 +63,7 @@ def catalogue_of(workspace: Workspace) -> Catalogue:
         parts = database, relation.schema, relation.name
         return dataset_address(connection.type, connection.options, config.root, *parts)
 
-    return Catalogue(
+    return DatasetDescriber(
         graph=workspace.graph,
         namespace=os.environ.get("OPENLINEAGE_NAMESPACE") or "headwater",
         project=config.name if config.environment == PROD else f"{config.name}__{config.environment}",
@@ -71,6 +73,7 @@ def catalogue_of(workspace: Workspace) -> Catalogue:
 
 
 def published_relation(workspace: Workspace, node: Node) -> Relation:
+    """Return the name under which the environment shows a model or a source."""
     if node.model is None:
         schema, _, table = node.name.rpartition(".")
         return node.stored_at.relation(schema.rpartition(".")[2], table)

@@ -11,7 +11,7 @@ from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Node
 from headwater.openlineage.client import Collector
-from headwater.openlineage.jobs import catalogue_of, published_relation
+from headwater.openlineage.jobs import describer_for, published_relation
 from headwater.planner.plan import Request
 from headwater.records import ModelResult
 from headwater.runner.publish.access import without_hidden_rows
@@ -33,31 +33,33 @@ class RunOutcome(Protocol):
 
 
 class RunReport:
-    """A model's end is told at the end of the run, for only then is it known whether it was published."""
+    """Reports one run. A model's end is sent when the run ends, since only then is it known if it was published."""
 
     def __init__(self, workspace: Workspace, request: Request) -> None:
         from headwater.openlineage.events import RunEvents, State
 
         self._workspace = workspace
         self._graph = workspace.graph
-        self._events = RunEvents(catalogue_of(workspace), request.nonce)
+        self._events = RunEvents(describer_for(workspace), request.nonce)
         self._started: dict[str, None] = {}
         self._ended: dict[str, datetime] = {}
         self._collector = Collector()
         self._collector.send(partial(self._events.of_run, State.START, datetime.now(UTC)))
 
     def on_event(self, event: Event) -> None:
+        """Note that a model has started or finished."""
         if isinstance(event, ModelStarted):
             self._start(event.name)
         elif isinstance(event, ModelFinished):
             self._ended[event.result.name] = datetime.now(UTC)
 
     def end(self, outcome: RunOutcome | BaseException) -> Problem | None:
+        """Send the last events, and wait for them. Return a warning if some were lost."""
         from headwater.openlineage.events import State
 
         send, now = self._collector.send, datetime.now(UTC)
         done = None if isinstance(outcome, BaseException) else outcome
-        results = {each.name: each for each in without_hidden_rows(done.models, self._graph)} if done else {}
+        results = {result.name: result for result in without_hidden_rows(done.models, self._graph)} if done else {}
         for name in (name for name, result in results.items() if result.status in ("reused", "failed")):
             self._start(name, self._ended.get(name))
         for name in self._started:
@@ -81,14 +83,14 @@ class RunReport:
             return Problem(f"OpenLineage events were lost: {reason}", hint=hint, severity="warning")
         return None
 
-    def _start(self, name: str, at: datetime | None = None) -> None:
+    def _start(self, name: str, time: datetime | None = None) -> None:
         node = self._graph.nodes.get(name)
         if node and node.model and name not in self._started:
             self._started[name] = None
-            self._collector.send(partial(self._events.model_started, name, at or datetime.now(UTC)))
+            self._collector.send(partial(self._events.model_started, name, time or datetime.now(UTC)))
 
     def _stored_types(self, node: Node) -> dict[str, str]:
-        """Not where a statement is costly: there the declared types have to do."""
+        """Read a table's column types from the warehouse, unless each statement is costly on its engine."""
         engines = self._workspace.engines
         with suppress(EngineError, HeadwaterError):
             is_there = node.model and node.model.settings.is_published and node.materialized != "script"

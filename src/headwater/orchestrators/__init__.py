@@ -1,1 +1,1 @@
-"""A Graph to the definitions of Airflow, Dagster and Snowflake Tasks, and to OpenLineage events."""
+"""Writes a Graph as definitions for Airflow, Dagster and Snowflake Tasks."""

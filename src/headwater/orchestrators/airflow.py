@@ -9,11 +9,12 @@ from headwater.orchestrators.tasks import Task, shared_appends, tasks_of
 
 
 def definitions(deployment: Deployment) -> Definitions:
+    """Return a Python file with a DAG for each schedule."""
     refuse_crons(deployment, "Airflow", r"LW|\dL")
     found = schedules(deployment.graph, deployment.prefix, deployment.schedule)
     dags = {pipeline.name: _dag(deployment, found, pipeline) for pipeline in found.pipelines}
     start = deployment.catch_up_from and deployment.catch_up_from.isoformat()
-    text = rendered("airflow.py", it=deployment, dags=dags, start=start)
+    text = rendered("airflow.py", deployment=deployment, dags=dags, start=start)
     return Definitions(f"{deployment.prefix}_dags.py", text, tuple(shared_appends(deployment.graph, found.pipelines)))
 
 
@@ -31,12 +32,12 @@ def _task(deployment: Deployment, found: Schedules, pipeline: Pipeline, task: Ta
     settings = [node.model.settings for node in nodes if node.model]
     # Only a model's own DAG announces it: another builds it at times that do not show how far its schedule has come.
     announced = [_id(name) for name in task.models if found.crons[name] in ((), pipeline.crons)]
-    owners = sorted({each.owner for each in settings if each.owner})
+    owners = sorted({own.owner for own in settings if own.owner})
     return without_blanks(
         models=task.models != (_id(task.name),) and task.models,
         after=[_id(name) for name in task.after],
         reads=[_id(name) for name in task.reads],
-        triggers=sorted({dag for each in settings for dag in each.triggers}),
+        triggers=sorted({dag for own in settings for dag in own.triggers}),
         timeout=task.timeout,
         owner=deployment.hide(", ".join(owners)),
         doc=len(nodes) == 1 and deployment.hide(nodes[0].description or ""),

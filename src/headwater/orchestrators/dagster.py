@@ -7,9 +7,11 @@ from datetime import datetime
 from headwater.compiler.rules.schedules import Pipeline, plain_name, schedules
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Node
+from headwater.graph.tags import declared_columns
 from headwater.orchestrators.deployment import Definitions, Deployment, refuse_crons, rendered, unused_triggers
 from headwater.orchestrators.python_text import without_blanks
 from headwater.orchestrators.tasks import shared_appends
+from headwater.sql.columns import ColumnMap
 
 _CRONS = {
     "hour": "{0.minute} * * * *",
@@ -21,6 +23,7 @@ _CRONS = {
 
 
 def definitions(deployment: Deployment) -> Definitions:
+    """Return a Python module with an asset for each table, and a job for each schedule."""
     refuse_crons(deployment, "Dagster", r"LW|\dL")
     graph = deployment.graph
     pipelines = schedules(graph, deployment.prefix, deployment.schedule, joined=False).pipelines
@@ -28,19 +31,18 @@ def definitions(deployment: Deployment) -> Definitions:
     jobs = {name: job for pipeline in pipelines for name, job in _jobs(deployment, pipeline).items()}
     return Definitions(
         f"{deployment.prefix}_assets.py",
-        rendered("dagster.py", it=deployment, tables=tables, jobs=jobs),
+        rendered("dagster.py", deployment=deployment, tables=tables, jobs=jobs),
         (*shared_appends(graph, pipelines), *unused_triggers(deployment)),
     )
 
 
 def _table(deployment: Deployment, node: Node) -> dict[str, object]:
-    documented = node.model.settings if node.model else node.source
-    types = {name.lower(): column.type for name, column in documented.columns.items()} if documented else {}
+    declared = ColumnMap(declared_columns(node))
     columns = {
         column.name: without_blanks(
-            type=types.get(column.name.lower()),
+            type=column.name in declared and declared[column.name].type,
             description=deployment.hide(node.column_descriptions.get(column.name, "")),
-            origins=[each for each in sorted({*column.origins, *column.aggregates}) if each[0] in node.parents],
+            origins=[origin for origin in sorted({*column.origins, *column.aggregates}) if origin[0] in node.parents],
         )
         for column in node.columns
         if column.name != UNKNOWN
@@ -61,12 +63,14 @@ def _table(deployment: Deployment, node: Node) -> dict[str, object]:
 
 
 def _words(label: str) -> str:
-    """`unique(a, b)` as `unique_a_b`."""
-    return "_".join("".join(each if each.isalnum() or each == "_" else " " for each in label).split())
+    """Turn a check's label into an identifier: `unique(a, b)` into `unique_a_b`."""
+    return "_".join(
+        "".join(character if character.isalnum() or character == "_" else " " for character in label).split()
+    )
 
 
 def _partitions(node: Node) -> tuple[str, str] | None:
-    """Its intervals as a cron and a start, unless no cron gives them."""
+    """Return an incremental model's intervals as a cron and a start. None if no cron gives them."""
     incremental = node.model and node.model.settings.incremental
     if not incremental:
         return None
@@ -77,7 +81,7 @@ def _partitions(node: Node) -> tuple[str, str] | None:
 
 
 def _jobs(deployment: Deployment, pipeline: Pipeline) -> dict[str, dict[str, object]]:
-    """A job has one kind of partitions, so each further kind gets a job of its own on the same schedule."""
+    """Return a pipeline's jobs: one for each kind of partitions, since a Dagster job can have only one."""
     nodes = [node for name in pipeline.nodes if (node := deployment.graph.nodes[name]).model]
     kinds: list[tuple[str, str] | None] = [*dict.fromkeys(filter(None, map(_partitions, nodes)))] or [None]
     return {

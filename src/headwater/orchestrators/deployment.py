@@ -19,10 +19,12 @@ from headwater.project.settings.positions import setting_position
 from headwater.sql.quote import quote_literal
 
 MARK = "Written by `headwater orchestrate`. Do not edit it: change the project, and write it again."
-"""In the first line of every file."""
+"""Stands in the first line of every file, so that a file of someone else is never overwritten."""
 
 
 class Deployment(Struct, frozen=True, kw_only=True):
+    """A compiled project, with the options of `orchestrate`."""
+
     graph: Graph
     config: Config
     prefix: str
@@ -30,11 +32,11 @@ class Deployment(Struct, frozen=True, kw_only=True):
     hide: Callable[[str], str]
     """Takes secrets out of a text."""
     flags: tuple[str, ...]
-    """Those that every task passes to `headwater`."""
+    """The flags that every task passes to `headwater`."""
     project_path: str
     """Absolute, or from the folder of the written file."""
     schedule: str
-    """For the models that follow none."""
+    """The cron for models that have no schedule, and no parent with one."""
     single_task: bool
     retries: int
     has_one_writer: bool
@@ -46,13 +48,16 @@ class Deployment(Struct, frozen=True, kw_only=True):
 
 
 class Definitions(Struct, frozen=True):
+    """The file that an orchestrator's writer makes."""
+
     name: str
-    """The file's."""
+    """The name of the file to write."""
     text: str
     warnings: tuple[Problem, ...] = ()
 
 
 def rendered(template: str, **values: Any) -> str:
+    """Render one of the files in templates/."""
     folder = files(__package__) / "templates"
     environment = Environment(
         loader=FunctionLoader(lambda name: (folder / f"{name}.jinja").read_text(encoding="utf-8")),
@@ -66,12 +71,12 @@ def rendered(template: str, **values: Any) -> str:
 
 
 def _sql_literal(text: str) -> str:
-    """It may stand in the body of a procedure, which two dollar signs would end."""
+    """Quote text for Snowflake. Two dollar signs are escaped, since they would end a procedure's body."""
     return quote_literal(text, "snowflake").replace("$$", r"\x24\x24")
 
 
 def refuse_crons(deployment: Deployment, orchestrator: str, lacks: str) -> None:
-    """`lacks` is a pattern for the parts of our cron syntax that the orchestrator does not share."""
+    """Raise if a schedule uses cron syntax that the orchestrator lacks. `lacks` is a pattern for that syntax."""
     models = [node.model for node in deployment.graph.nodes.values() if node.model]
     for cron, model in [(deployment.schedule, None), *((model.settings.schedule, model) for model in models)]:
         if found := re.search(lacks, cron or "", re.IGNORECASE):
@@ -81,6 +86,7 @@ def refuse_crons(deployment: Deployment, orchestrator: str, lacks: str) -> None:
 
 
 def unused_triggers(deployment: Deployment) -> list[Problem]:
+    """Return a warning for each model with `triggers`, which only Airflow starts."""
     return [
         Problem(
             f"only Airflow starts the `triggers` of {model.name}",

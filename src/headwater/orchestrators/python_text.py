@@ -7,7 +7,7 @@ _STEP = 4
 
 
 def literal(value: object, indent: int = 0, taken: int = 0) -> str:
-    """On one line if that fits after `indent` and `taken` columns, and else with an item a line."""
+    """Format a value as Python: on one line if that fits after `indent` and `taken` columns, else an item a line."""
     flat = _flat(value)
     if indent + taken + len(flat) < _WIDTH or not value:
         return flat
@@ -33,4 +33,5 @@ def _flat(value: object) -> str:
 
 
 def without_blanks(**values: object) -> dict[str, object]:
+    """Return the arguments as a dict, without those that are empty or false."""
     return {key: value for key, value in values.items() if value}

@@ -16,7 +16,7 @@ from headwater.sql.names import fitted
 
 MOST_TASKS = 1000
 MOST_NEIGHBOURS = 100
-"""Of a task's parents, and of its children."""
+"""The most parents, and the most children, that Snowflake allows a task."""
 MOST_RETRIES = 30
 LONGEST = 24 * 3600
 """Seconds: what Snowflake accepts as a timeout."""
@@ -42,11 +42,12 @@ class _Step(Struct, frozen=True):
 
     @property
     def job(self) -> str:
-        """The name of a job is also a host name."""
+        """The name of its container job, cut to the length of a host name."""
         return fitted(self.name, "", 63)
 
 
 def definitions(deployment: Deployment) -> Definitions:
+    """Return a SQL script with a task graph for each schedule."""
     refuse_crons(deployment, "Snowflake", r"LW|#\d|(?<![\d/])7(?=\S*$)")
     _refuse_options(deployment)
     graph, prefix = deployment.graph, deployment.prefix
@@ -67,7 +68,7 @@ def definitions(deployment: Deployment) -> Definitions:
         warnings.append(Problem(message, hint=hint, severity="warning"))
     text = rendered(
         "snowflake.sql",
-        it=deployment,
+        deployment=deployment,
         graphs=graphs,
         schema=_identifier(f"headwater_tasks_{prefix}"),
         pool=deployment.compute_pool or "headwater",
@@ -100,7 +101,7 @@ def _container(deployment: Deployment) -> dict[str, object]:
 
 
 def _steps(deployment: Deployment, pipeline: Pipeline, root: str, *, single: bool) -> list[_Step]:
-    """Graphs cannot wait for each other, so one task first builds what is due of the parents on other schedules."""
+    """Return a pipeline's tasks. Graphs cannot wait for each other, so one task first builds parents on other schedules."""
     graph = deployment.graph
     tasks = tasks_of(graph, pipeline, single=single)
     above = graph.ancestors(name for task in tasks for name in task.reads)
@@ -121,11 +122,14 @@ def _steps(deployment: Deployment, pipeline: Pipeline, root: str, *, single: boo
 
 
 def _with_few_parents(steps: list[_Step]) -> list[_Step]:
+    """Add tasks that only join others, wherever a task has more parents than Snowflake allows."""
     result = []
     for step in steps:
         if len(step.after) > MOST_NEIGHBOURS:
             starts = range(0, len(step.after), MOST_NEIGHBOURS)
-            joins = [_Step(f"{step.name}__join_{at}", step.after[at : at + MOST_NEIGHBOURS]) for at in starts]
+            joins = [
+                _Step(f"{step.name}__join_{start}", step.after[start : start + MOST_NEIGHBOURS]) for start in starts
+            ]
             result += [*joins, replace(step, after=tuple(join.name for join in joins))]
         else:
             result.append(step)
@@ -133,6 +137,7 @@ def _with_few_parents(steps: list[_Step]) -> list[_Step]:
 
 
 def _with_few_children(steps: list[_Step]) -> list[_Step]:
+    """Add tasks that only fan out, wherever a task has more children than Snowflake allows."""
     children: dict[str, list[str]] = {}
     for step in steps:
         for parent in step.after:
@@ -152,6 +157,6 @@ def _with_few_children(steps: list[_Step]) -> list[_Step]:
 
 
 def _identifier(name: str) -> str:
-    """Without quotes, which the name of a job cannot have. Snowflake folds those, so capitals count as a change."""
+    """Return a name that needs no quotes, which a job cannot have. Names that differ only in case stay apart."""
     plain = plain_name(name, "a-z0-9_") if name != name.lower() else plain_name(name)
     return plain if plain[0].isalpha() else f"t_{plain}"

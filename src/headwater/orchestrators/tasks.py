@@ -28,30 +28,33 @@ class Task(Struct, frozen=True, kw_only=True):
 
 
 def tasks_of(graph: Graph, pipeline: Pipeline, *, single: bool) -> list[Task]:
-    """Each after those that it needs. Models share a task where neither can be checked without the other."""
+    """Cut a pipeline into tasks, each after those that it needs.
+
+    Models share a task where neither can be checked without the other. With `single`, all share one.
+    """
     models = [name for name in pipeline.nodes if graph.nodes[name].model]
     if single:
         return [_task(graph, "run", models, set(models), ())]
-    inside, place = set(models), {name: index for index, name in enumerate(models)}
+    inside, position = set(models), {name: index for index, name in enumerate(models)}
     needs = {name: inside.intersection(_models_read(graph, name, checks_too=True)) - {name} for name in models}
     for view in models:
         if len(feeding := _checked_with(graph, view) & inside) > 1:
             needs[view] |= feeding - {view}
             for name in feeding - {view}:
                 needs[name].add(view)
-    groups, after = _without_cycles(needs, place)
+    groups, after = _without_cycles(needs, position)
     tasks, order = [], TopologicalSorter(after)
     order.prepare()
-    while ready := sorted(order.get_ready(), key=place.__getitem__):
+    while ready := sorted(order.get_ready(), key=position.__getitem__):
         for name in ready:
-            group = sorted(groups[name], key=place.__getitem__)
-            tasks.append(_task(graph, name, group, inside, sorted(after[name], key=place.__getitem__)))
+            group = sorted(groups[name], key=position.__getitem__)
+            tasks.append(_task(graph, name, group, inside, sorted(after[name], key=position.__getitem__)))
         order.done(*ready)
     return tasks
 
 
 def shared_appends(graph: Graph, pipelines: Iterable[Pipeline]) -> list[Problem]:
-    """A table that several schedules need takes in its rows on each of them, which is seldom meant."""
+    """Return a warning for each `append` that several schedules build, since it then appends on each of them."""
     counts = Counter(name for pipeline in pipelines for name in pipeline.nodes)
     return [
         Problem(
@@ -68,13 +71,13 @@ def shared_appends(graph: Graph, pipelines: Iterable[Pipeline]) -> list[Problem]
 
 def _task(graph: Graph, name: str, models: list[str], inside: set[str], after: Iterable[str]) -> Task:
     reads = {parent for model in models for parent in _models_read(graph, model, checks_too=False)} - inside
-    limits = [model.settings.timeout for each in models if (model := graph.nodes[each].model)]
+    limits = [model.settings.timeout for member in models if (model := graph.nodes[member].model)]
     timeout = round(sum(filter(None, limits))) + ALLOWANCE if all(limits) else None
     return Task(name=name, models=tuple(models), after=tuple(after), reads=tuple(sorted(reads)), timeout=timeout)
 
 
 def _models_read(graph: Graph, name: str, *, checks_too: bool) -> set[str]:
-    """A source stands for the scripts that make it."""
+    """Return the models that a model reads. A source counts as the scripts that write it."""
 
     def read_by(node: Node) -> Iterable[str]:
         return reads_of(node, graph) if checks_too else node.parents
@@ -82,11 +85,11 @@ def _models_read(graph: Graph, name: str, *, checks_too: bool) -> set[str]:
     found = reachable(
         read_by(graph.nodes[name]), lambda each: () if graph.nodes[each].model else read_by(graph.nodes[each])
     )
-    return {each for each in found if graph.nodes[each].model}
+    return {table for table in found if graph.nodes[table].model}
 
 
 def _checked_with(graph: Graph, name: str) -> set[str]:
-    """The tables whose data the checks of a view see.
+    """Return the tables whose data the checks of a view see.
 
     A run of any one of them checks the view, and would hold that table's new rows against the others' old ones.
     """
@@ -95,7 +98,7 @@ def _checked_with(graph: Graph, name: str) -> set[str]:
         return set()
     nodes = graph.nodes
     seen = reachable(reads_of(node, graph), lambda each: nodes[each].parents if _is_view(nodes[each]) else ())
-    return {each for each in seen if nodes[each].materialized in ("table", "materialized_view")}
+    return {table for table in seen if nodes[table].materialized in ("table", "materialized_view")}
 
 
 def _is_view(node: Node) -> bool:
@@ -103,9 +106,9 @@ def _is_view(node: Node) -> bool:
 
 
 def _without_cycles(
-    needs: dict[str, set[str]], place: dict[str, int]
+    needs: dict[str, set[str]], position: dict[str, int]
 ) -> tuple[dict[str, list[str]], dict[str, set[str]]]:
-    """The models of each cycle become one group, under the name of its last."""
+    """Merge the models of each cycle into a group, named after its last. Return the groups and what each needs."""
     groups = {name: [name] for name in needs}
     while True:
         try:
@@ -114,7 +117,7 @@ def _without_cycles(
             cycle = set(failure.args[1])
         else:
             return groups, needs
-        last = max(cycle, key=place.__getitem__)
+        last = max(cycle, key=position.__getitem__)
         for name in cycle - {last}:
             groups[last] += groups.pop(name)
             needs[last] |= needs.pop(name)

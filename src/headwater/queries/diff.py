@@ -1,4 +1,4 @@
-"""How a model differs between two environments."""
+"""Compares a model in two environments. The rows are compared in the warehouse, by `warehouse/row_diffs.py`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from headwater.project.settings.config_file import load_config
 from headwater.project.settings.environments import environment_name
 from headwater.queries.diff_result import ChangedRow, ColumnsDiff, Diff, Retyped, RowsDiff, Samples, Values
 from headwater.runner.privacy.errors import HIDDEN
+from headwater.sql.columns import ColumnMap, by_name, spellings
 from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
 from headwater.workspace.locations import built, model_named, shown_at, warehouse_of
 from headwater.workspace.workspace import Workspace
@@ -23,6 +24,7 @@ _ONE_WAREHOUSE = "a diff is computed in one warehouse, so both environments must
 
 
 def diff(workspace: Workspace, model: str, against: str, key: Sequence[str]) -> Diff:
+    """Compare a model's columns and rows with those in `against`, pairing rows by `key` or the model's own."""
     node, environment, against = model_named(workspace, model), workspace.config.environment, environment_name(against)
     _require_comparable(workspace.config, against)
     warehouse = warehouse_of(workspace)
@@ -32,28 +34,31 @@ def diff(workspace: Workspace, model: str, against: str, key: Sequence[str]) -> 
         raise error(f"{node.name} is {old_table} in {against}, and {new_table} in {environment}", hint=_ONE_WAREHOUSE)
     session = workspace.engines.session(new_table.site)
     old, new = session.columns(old_table), session.columns(new_table)
-    by_name = {column.name.lower(): column for column in old} | {column.name: column for column in old}
-    shared = [Shared(was, each) for each in new if (was := by_name.get(each.name) or by_name.get(each.name.lower()))]
-    names = [each.new.name for each in shared]
-    places = _key_places(node, key or _own_key(node), names, [column.name for column in (*old, *new)])
-    tally = RowComparison(session, (session.qualify(old_table), session.qualify(new_table)), shared, places).tally()
-    kept = {each.old.name for each in shared}
+    old_by_name = by_name(old)
+    shared = [Shared(was, column) for column in new if (was := old_by_name.get(column.name))]
+    names = [pair.new.name for pair in shared]
+    key_indexes = _key_indexes(node, key or _own_key(node), names, [column.name for column in (*old, *new)])
+    tally = RowComparison(
+        session, (session.qualify(old_table), session.qualify(new_table)), shared, key_indexes
+    ).tally()
+    kept = {pair.old.name for pair in shared}
     columns = ColumnsDiff(
         added=tuple(column for column in new if column.name not in names),
         removed=tuple(column for column in old if column.name not in kept),
         retyped=tuple(
-            Retyped(each.new.name, each.old.type, each.new.type) for each in shared if each.old.type != each.new.type
+            Retyped(pair.new.name, pair.old.type, pair.new.type) for pair in shared if pair.old.type != pair.new.type
         ),
     )
-    by_column = {names[place]: count for place, count in tally.by_column.items()}
+    by_column = {names[index]: count for index, count in tally.by_column.items()}
     rows = RowsDiff(
         tally.old_rows, tally.new_rows, tally.added, tally.removed, tally.changed, by_column, tally.repeated_keys
     )
-    samples = _samples(tally, names, places, _personal(workspace.graph, node, [old_side, new_side]))
-    return Diff(node.name, environment, against, tuple(names[place] for place in places), columns, rows, samples)
+    samples = _samples(tally, names, key_indexes, _personal(workspace.graph, node, [old_side, new_side]))
+    return Diff(node.name, environment, against, tuple(names[index] for index in key_indexes), columns, rows, samples)
 
 
 def _require_comparable(config: Config, against: str) -> None:
+    """Raise unless the two environments differ, and are in one warehouse."""
     if against == config.environment:
         hint = "name the other one with --env, such as `--env dev`, or with --against"
         raise error(f"both sides of the diff are the environment {against}", hint=hint)
@@ -71,6 +76,7 @@ def _require_comparable(config: Config, against: str) -> None:
 
 
 def _side(warehouse: WarehouseState, environment: str, node: Node) -> WarehouseState:
+    """Return the state as one environment sees it. Raise if there is nothing to compare."""
     known = warehouse.records.environments
     if environment not in known:
         hint = did_you_mean(environment, known) or f"build it with `headwater run --env {environment}`"
@@ -86,14 +92,14 @@ def _own_key(node: Node) -> tuple[str, ...]:
     return (*write.key, write.valid_from) if write.strategy == "scd2" else settings.primary_key or write.key
 
 
-def _key_places(node: Node, key: Sequence[str], shared: list[str], either: list[str]) -> list[int]:
-    """`a,b` is two columns, unless one has that name."""
-    places = {name.lower(): at for at, name in enumerate(shared)} | {name: at for at, name in enumerate(shared)}
+def _key_indexes(node: Node, key: Sequence[str], shared: list[str], either: list[str]) -> list[int]:
+    """Return the indexes of the key's columns among the shared ones. `a,b` is two, unless a column has that name."""
+    indexes = ColumnMap({name: number for number, name in enumerate(shared)})
     found = []
-    for name in (part.strip() for each in key for part in ([each] if each in either else each.split(","))):
-        if (place := places.get(name, places.get(name.lower()))) is not None:
-            found.append(place)
-        elif name.lower() in map(str.lower, either):
+    for name in (part.strip() for given in key for part in ([given] if given in either else given.split(","))):
+        if (index := indexes.get(name)) is not None:
+            found.append(index)
+        elif name in spellings(either):
             hint = "give --key columns that both have"
             raise error(f"the key `{name}` of {node.name} is in only one of the environments", hint=hint)
         else:
@@ -103,31 +109,38 @@ def _key_places(node: Node, key: Sequence[str], shared: list[str], either: list[
 
 
 def _personal(graph: Graph, node: Node, sides: list[WarehouseState]) -> Callable[[str], bool]:
-    """One side was built from other code, where a mask may be missing or a column may still have been a copy."""
+    """Return a test for whether a column may hold personal data.
+
+    It is wider than the tags, since one side was built from other code, where a mask may be missing.
+    """
     flow = Flow(graph, "pii", through_masks=True)
     read_before = (parent for side in sides for parent in built(side, node.name).parents if parent in graph.nodes)
     upstream = graph.ancestors([node.name, *read_before])
-    namesakes = {name.lower() for table in upstream for name in flow.carried.get(table, ())}
+    namesakes = spellings(name for table in upstream for name in flow.carried.get(table, ()))
 
     def is_personal(name: str) -> bool:
         is_gone = not (node.column(name) or node.column(UNKNOWN))
-        return bool((is_gone and namesakes) or name.lower() in namesakes or flow.carrying((node.name, name)))
+        return bool((is_gone and namesakes) or name in namesakes or flow.carrying((node.name, name)))
 
     return is_personal
 
 
 def _samples(tally: Tally, names: list[str], key: list[int], is_personal: Callable[[str], bool]) -> Samples:
-    hidden = {place for place, name in enumerate(names) if is_personal(name)}
+    hidden = {number for number, name in enumerate(names) if is_personal(name)}
 
     def shown(values: dict[int, Any]) -> Values:
-        return {names[at]: HIDDEN if at in hidden and value is not None else value for at, value in values.items()}
+        return {
+            names[index]: HIDDEN if index in hidden and value is not None else value for index, value in values.items()
+        }
 
     return Samples(
         added=tuple(shown(dict(enumerate(row))) for row in tally.added_samples),
         removed=tuple(shown(dict(enumerate(row))) for row in tally.removed_samples),
         changed=tuple(
             ChangedRow(
-                shown({at: row.new[at] for at in key}), shown(row.old), shown({at: row.new[at] for at in row.old})
+                shown({index: row.new[index] for index in key}),
+                shown(row.old),
+                shown({index: row.new[index] for index in row.old}),
             )
             for row in tally.changed_samples
         ),

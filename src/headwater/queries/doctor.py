@@ -58,6 +58,7 @@ def diagnose(options: OpenOptions) -> Diagnosis:
 
 
 def _problems(config: Config) -> Iterable[Problem]:
+    """Connect, list the objects, and ask for the right to create schemas. Return what went wrong."""
     chosen = config.connection
     try:
         engine = Workspace(config).engine

@@ -24,13 +24,14 @@ class EnvironmentInfo(Struct, frozen=True, kw_only=True):
 
 
 def environments(workspace: Workspace) -> list[EnvironmentInfo]:
+    """List the environments that have been built, prod first."""
     records, ttl = warehouse_of(workspace).records, timedelta(seconds=workspace.config.environment_ttl)
-    prod = {model: each.version for model, each in records.publications.get(PROD, {}).items()}
+    prod = {model: publication.version for model, publication in records.publications.get(PROD, {}).items()}
     return [
         EnvironmentInfo(
             name=name,
             models=len(shown := records.publications.get(name, {})),
-            differing=sum(prod.get(model) != each.version for model, each in shown.items()),
+            differing=sum(prod.get(model) != publication.version for model, publication in shown.items()),
             used_at=environment.used_at,
             expires_at=None if name == PROD else environment.used_at + ttl,
             released_at=environment.release.at if environment.release else None,
@@ -40,24 +41,31 @@ def environments(workspace: Workspace) -> list[EnvironmentInfo]:
 
 
 def expired(workspace: Workspace, now: datetime) -> list[str]:
-    return [each.name for each in environments(workspace) if each.expires_at and each.expires_at <= now]
+    """List the environments that have gone unused for `environment_ttl`."""
+    return [
+        environment.name
+        for environment in environments(workspace)
+        if environment.expires_at and environment.expires_at <= now
+    ]
 
 
 def history(workspace: Workspace, model: str | None, limit: int) -> list[Run]:
-    """Newest first, in the project's environment. For a model, the runs that did something with it."""
-    place = workspace.warehouse()
+    """List the environment's runs, newest first. For a model, only those that did something with it."""
+    warehouse = workspace.warehouse()
     # Until its next run, a project that has just been given a `state` has it where it was.
-    if not (workspace.config.state and warehouse_of(workspace).records.environments) and not place.has_state():
+    if not (workspace.config.state and warehouse_of(workspace).records.environments) and not warehouse.has_state():
         return []
     runs: list[Run] = []
-    keys = sorted(place.state.runs.all_keys(), reverse=True)
+    keys = sorted(warehouse.state.runs.all_keys(), reverse=True)
     for start in range(0, len(keys), limit):
-        found = place.state.runs.read(keys[start : start + limit], mentioning=model)
+        found = warehouse.state.runs.read(keys[start : start + limit], mentioning=model)
         runs += [
             run for _, run in sorted(found.items(), reverse=True) if run.environment == workspace.config.environment
         ]
         if model:
-            narrowed = (replace(run, models=tuple(each for each in run.models if each.name == model)) for run in runs)
+            narrowed = (
+                replace(run, models=tuple(result for result in run.models if result.name == model)) for run in runs
+            )
             runs = [run for run in narrowed if run.models]
         if len(runs) >= limit:
             break

@@ -23,7 +23,7 @@ from headwater.workspace.workspace import Workspace
 
 
 class TableFreshness(Struct, frozen=True, kw_only=True):
-    """Ages are in seconds."""
+    """The age of one table's data, and its limits, in seconds."""
 
     name: str
     status: Literal["pass", "warn", "error"]
@@ -51,7 +51,7 @@ def freshness(workspace: Workspace, names: Iterable[str], now: datetime, *, is_w
     # A file that cannot be read may have a `freshness` too.
     unread = broken if is_whole_project else []
     refuse_errors(workspace.problems([*(node.name for node, _ in limited), *unread]))
-    tables = tuple(_measured(workspace, limited, now)) if limited else ()
+    tables = tuple(_measure(workspace, limited, now)) if limited else ()
     ok = all(table.status != "error" for table in tables)
     return FreshnessReport(environment=workspace.config.environment, ok=ok, tables=tables)
 
@@ -62,7 +62,7 @@ def _limits(node: Node) -> Freshness | None:
     return node.model.settings.freshness if node.model else None
 
 
-def _measured(workspace: Workspace, limited: list[tuple[Node, Freshness]], now: datetime) -> list[TableFreshness]:
+def _measure(workspace: Workspace, limited: list[tuple[Node, Freshness]], now: datetime) -> list[TableFreshness]:
     warehouse = warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
     tables = []
@@ -85,6 +85,7 @@ def _measured(workspace: Workspace, limited: list[tuple[Node, Freshness]], now: 
 
 
 def _latest(workspace: Workspace, warehouse: WarehouseState, node: Node, column: str | None) -> datetime:
+    """Return when a table last got data: by `column`, or else by its last build or its files' times."""
     location = location_of(workspace, warehouse, node.name)
     if location is None:
         raise error(f"it is not built in {warehouse.environment}" if node.model else "it is not in the warehouse")
@@ -102,7 +103,7 @@ def _latest(workspace: Workspace, warehouse: WarehouseState, node: Node, column:
 def _latest_value(
     session: Session, workspace: Workspace, node: Node, location: Relation | str, column: str
 ) -> datetime:
-    """The session is on the project's clock, which is how a time without a zone is read."""
+    """Query the latest time in a column. One without a zone is read in the project's time zone."""
     table = session.qualify(location) if isinstance(location, Relation) else location
     name = session.quote(known.name if (known := node.column(column)) else column)
     try:

@@ -16,21 +16,24 @@ from headwater.workspace.workspace import Workspace
 
 
 def query(workspace: Workspace, sql: str) -> Rows:
-    """It runs where its tables are, which has to be one connection. A name that is not known is left to the engine."""
+    """Run a user's query on the one connection that has its tables. An unknown name is left to the engine."""
     config, nodes, engines = workspace.config, workspace.graph.nodes, workspace.engines
     written_in = config.dialect or workspace.engine.traits.dialect
     statement, names = _prepared_query(sql, written_in, written_in, nodes)
-    places, unknown = _places(workspace, names)
-    sites = {engines.server(site_of(at)) for at in places.values()} or {HOME}
+    locations, unknown = _locate_tables(workspace, names)
+    sites = {engines.server(site_of(location)) for location in locations.values()} or {HOME}
     if len(sites) > 1:
         listed = " and ".join(
-            f"`{Site(each.connection or config.connection.name, each.database)}`" for each in sorted(sites)
+            f"`{Site(site.connection or config.connection.name, site.database)}`" for site in sorted(sites)
         )
         raise error(f"this query reads both {listed}", hint="query each alone, or join them in a model")
     session = engines.session(sites.pop())
     if session.dialect != written_in:
         statement, _ = _prepared_query(sql, config.dialect or session.dialect, session.dialect, nodes)
-    tables = {parts: at if isinstance(at, str) else session.qualify(at) for parts, at in places.items()}
+    tables = {
+        parts: location if isinstance(location, str) else session.qualify(location)
+        for parts, location in locations.items()
+    }
     try:
         return session.query(statement.fill(tables))
     except ConnectionLostError:
@@ -43,10 +46,10 @@ def query(workspace: Workspace, sql: str) -> Rows:
         raise error(failure.message, position, failure.hint, code=failure.code) from None
 
 
-def _places(
+def _locate_tables(
     workspace: Workspace, names: list[tuple[str, ...]]
 ) -> tuple[dict[tuple[str, ...], Relation | str], HeadwaterError | None]:
-    """Where each name is read, and the error for the first that is not known."""
+    """Return where each name is read, and the error for the first name that is not known."""
     resolved, unknown, nodes = {}, None, workspace.graph.nodes
     for parts in names:
         try:
@@ -55,20 +58,21 @@ def _places(
             unknown = unknown or error(failure.message, hint=failure.hint, code="unknown_table")
     warehouse = warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
-    places: dict[tuple[str, ...], Relation | str] = {}
+    locations: dict[tuple[str, ...], Relation | str] = {}
     for parts in names:
         name = resolved.get(parts, ".".join(parts))
         if (name in nodes and nodes[name].model) or (parts not in resolved and warehouse.publication(name)):
-            places[parts] = shown_at(warehouse, name)
+            locations[parts] = shown_at(warehouse, name)
         elif parts in resolved:
             address = name if name in nodes else workspace.catalog.address(name)[1]
-            places |= {parts: at} if (at := location_of(workspace, warehouse, address)) else {}
-    return places, unknown
+            locations |= {parts: location} if (location := location_of(workspace, warehouse, address)) else {}
+    return locations, unknown
 
 
 def _prepared_query(
     sql: str, dialect: str, engine_dialect: str, nodes: Mapping[str, Node]
 ) -> tuple[Statement, list[tuple[str, ...]]]:
+    """Return the query ready to have its tables filled in, and the names of those tables."""
     from headwater.sql.parser import parse
     from headwater.sql.splice import prepare, prepare_unparsed
 
@@ -87,6 +91,7 @@ def _prepared_query(
 
 
 def changes(workspace: Workspace, model: str) -> Rows:
+    """Return a snapshot's rows, with what its last write did to each."""
     name, warehouse = model_named(workspace, model).name, warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
     version = built(warehouse, name)

@@ -1,4 +1,4 @@
-"""Requests to values, and values and failures to responses."""
+"""Decodes requests, and turns answers and failures into responses."""
 
 from __future__ import annotations
 
@@ -40,10 +40,12 @@ def json_response(value: object, status: int = 200) -> Response:
 
 
 def versioned(answer: Struct) -> dict[str, Any]:
+    """Return the answer's fields, with the version of the JSON contract."""
     return {"version": 1, **msgspec.structs.asdict(answer)}
 
 
 def failure_of(failure: Exception) -> Failure:
+    """Describe an exception for the client. An unexpected one shows only its type."""
     if isinstance(failure, HeadwaterError):
         return Failure(ok=False, errors=tuple(map(remark, failure.problems)))
     # Its message was not written for showing, and could hold anything.
@@ -52,6 +54,7 @@ def failure_of(failure: Exception) -> Failure:
 
 
 def failure_response(failure: Exception) -> Response:
+    """Return the response for an exception, with the status that fits it."""
     status = _STATUSES.get(type(failure), 422 if isinstance(failure, HeadwaterError) else 500)
     response = json_response(
         versioned(failure_of(failure)), failure.status if isinstance(failure, RefusalError) else status
@@ -62,7 +65,7 @@ def failure_response(failure: Exception) -> Response:
 
 
 async def body_of(request: Request, kind: type[Body]) -> Body:
-    """Reads no further than the limit, whatever length the request claims."""
+    """Decode a request's JSON. It reads no further than the limit, whatever length the request claims."""
     too_large = RefusalError(413, f"the request is over the limit of {MOST_BYTES // 1_000_000} MB")
     claimed = request.headers.get("content-length", "")
     if claimed.isdecimal() and int(claimed) > MOST_BYTES:

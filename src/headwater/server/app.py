@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from headwater.errors import HeadwaterError
 from headwater.server import bundle, private, public
 from headwater.server.answers import RefusalError, failure_response
-from headwater.server.middleware import Policy, RequestGuard
+from headwater.server.middleware import RequestGuard, ServerPolicy
 from headwater.server.openapi import reference_page, specification
 from headwater.server.routes import Endpoint, route
 from headwater.workspace.live import LiveWorkspace
@@ -28,9 +28,10 @@ _PAGES = (
 )
 
 
-def application(project: LiveWorkspace | None, policy: Policy) -> ASGIApp:
+def application(project: LiveWorkspace | None, policy: ServerPolicy) -> ASGIApp:
+    """Build the web application. Without a project it serves only the playground."""
     routes: list[BaseRoute] = [
-        route(each, project, policy) for each in (*_PAGES, *public.ENDPOINTS, *private.ENDPOINTS)
+        route(endpoint, project, policy) for endpoint in (*_PAGES, *public.ENDPOINTS, *private.ENDPOINTS)
     ]
     if bundle.is_built():
         routes.append(Mount("/assets", StaticFiles(directory=bundle.FOLDER)))

@@ -18,10 +18,12 @@ CONTENT_POLICY = (
 
 
 def is_built() -> bool:
+    """Return whether this install includes the compiled web app."""
     return (FOLDER / "app.js").is_file()
 
 
 def index_page(*, static: bool) -> str:
+    """Return the HTML that loads the app, or that says how to get it. `static` is for a site of files."""
     if not is_built():
         return f"""<!doctype html>
 <meta charset="utf-8"><title>Headwater</title>

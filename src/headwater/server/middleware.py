@@ -20,7 +20,9 @@ _HEADERS = {
 }
 
 
-class Policy(Struct, frozen=True):
+class ServerPolicy(Struct, frozen=True):
+    """Who may do what on this server."""
+
     token: str
     read_only: bool = False
     hosts: tuple[str, ...] = ()
@@ -28,9 +30,12 @@ class Policy(Struct, frozen=True):
 
 
 class RequestGuard:
-    """Keeps other sites' pages out: by Host when they rebind a name to loopback, and else by Origin."""
+    """Refuses requests from other sites' pages, and adds the security headers to each response.
 
-    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+    It checks Host against a name that is rebound to loopback, and Origin against the rest.
+    """
+
+    def __init__(self, app: ASGIApp, policy: ServerPolicy) -> None:
         self._app = app
         self._proxies = {host.lower() for host in policy.hosts}
 

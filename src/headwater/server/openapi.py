@@ -25,7 +25,8 @@ _NAME = {
 
 
 def specification(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
-    kinds = [Failure, *(kind for each in endpoints for kind in (each.takes, each.gives) if kind)]
+    """Describe the endpoints as an OpenAPI 3.1 document."""
+    kinds = [Failure, *(kind for documented in endpoints for kind in (documented.takes, documented.gives) if kind)]
     references, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     content = {kind: {"application/json": {"schema": schema}} for kind, schema in zip(kinds, references, strict=True)}
     paths = {}
@@ -43,13 +44,14 @@ def specification(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
         if endpoint.takes:
             operation["requestBody"] = {"required": True, "content": content[endpoint.takes]}
         paths[endpoint.path] = {endpoint.method.lower(): operation}
-    for name in (Failure.__name__, *(each.gives.__name__ for each in endpoints if each.gives)):
+    for name in (Failure.__name__, *(documented.gives.__name__ for documented in endpoints if documented.gives)):
         schemas[name]["properties"]["version"] = {"const": 1}
     info = {"title": "Headwater", "version": version("headwater"), "description": _ABOUT}
     return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": schemas}}
 
 
 def reference_page(document: dict[str, Any]) -> str:
+    """Render an OpenAPI document as HTML."""
     from jinja2 import Environment, PackageLoader
 
     environment = Environment(loader=PackageLoader(__package__, "templates"), autoescape=True)

@@ -23,16 +23,16 @@ from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
 
 
-class Tables(Struct, frozen=True):
+class TableNames(Struct, frozen=True):
     tables: Annotated[list[str], Meta(max_length=500)]
 
 
-class Text(Struct, frozen=True):
+class UnsavedText(Struct, frozen=True):
     path: str
     text: str
 
 
-class Pasted(Struct, frozen=True):
+class PastedSql(Struct, frozen=True):
     sql: str
     dialect: str
     schema: str
@@ -44,6 +44,7 @@ class Approval(Struct, frozen=True):
 
 
 def session(call: Call) -> object:
+    """Tell the app what this server and this caller may do."""
     return {
         "project": call.project is not None,
         "token": call.has_token,
@@ -53,7 +54,7 @@ def session(call: Call) -> object:
 
 
 def revision(call: Call) -> object:
-    """An open page asks this again and again, and that is what has a changed project compiled."""
+    """Count the compiles. An open page polls this, and that is what has a changed project compiled again."""
     live = call.live
     # A broken headwater.yml is a revision too, and the page learns the reason when it loads that.
     with suppress(HeadwaterError):
@@ -63,30 +64,31 @@ def revision(call: Call) -> object:
 
 def overview(call: Call) -> object:
     index, compiles = call.live.latest(), call.live.revision
-    answer = _open(call, index, pages.overview(index))
+    answer = _redacted_for_caller(call, index, pages.overview(index))
     return {**answer, "environment": index.config.environment, "revision": compiles}
 
 
 def entries(call: Call) -> object:
     index = call.live.latest()
-    return _open(call, index, pages.entries(index))
+    return _redacted_for_caller(call, index, pages.entries(index))
 
 
 def some_cards(call: Call) -> object:
+    """Return the cards of the tables asked for, leaving out any that no longer exists."""
     index = call.live.latest()
     known = [table for table in set(call.body.tables) if table in index.graph.nodes or table in index.exposures]
-    return _open(call, index, [cards.card(index, table) for table in known])
+    return _redacted_for_caller(call, index, [cards.card(index, table) for table in known])
 
 
 def tagged(call: Call) -> object:
     index = call.live.latest()
-    return _open(call, index, pages.tagged(index, call.parameter("tag")))
+    return _redacted_for_caller(call, index, pages.tagged(index, call.parameter("tag")))
 
 
 def page(call: Call) -> object:
     index = call.live.latest()
     with call.live.open_if_any() as workspace:
-        return _open(
+        return _redacted_for_caller(
             call, index, pages.page(index, workspace, call.parameter("table"), call.live.options.current_time())
         )
 
@@ -94,7 +96,7 @@ def page(call: Call) -> object:
 def table_activity(call: Call) -> object:
     index = call.live.latest()
     with call.live.open() as workspace:
-        return _safe(
+        return _without_secrets(
             index, activity.activity(index, workspace, call.parameter("table"), call.live.options.current_time())
         )
 
@@ -102,7 +104,7 @@ def table_activity(call: Call) -> object:
 def table_rows(call: Call) -> object:
     index = call.live.latest()
     with call.live.open() as workspace:
-        return _safe(index, previews.preview_table(index, workspace, call.parameter("table")))
+        return _without_secrets(index, previews.preview_table(index, workspace, call.parameter("table")))
 
 
 def open_file(call: Call) -> object:
@@ -116,15 +118,17 @@ def save_file(call: Call) -> object:
 
 
 def draft(call: Call) -> object:
+    """Compile the editor's text, and return its card and problems."""
     index = call.live.latest()
     with call.live.open() as workspace:
-        return _safe(index, editor.draft(index, workspace, call.body.path, call.body.text))
+        return _without_secrets(index, editor.draft(index, workspace, call.body.path, call.body.text))
 
 
 def draft_rows(call: Call) -> object:
+    """Return the first rows of the editor's text."""
     index = call.live.latest()
     with call.live.open() as workspace:
-        return _safe(
+        return _without_secrets(
             index,
             previews.preview_text(index, workspace, call.body.path, call.body.text, call.live.options.current_time()),
         )
@@ -135,15 +139,15 @@ def environments(call: Call) -> object:
 
 
 def plan(call: Call) -> object:
-    return _safe(call.live.latest(), plans.review(call.live, call.body))
+    return _without_secrets(call.live.latest(), plans.review(call.live, call.body))
 
 
 def apply(call: Call) -> object:
-    """One line of JSON for each event. The plan has a thread of its own, so closing the page does not stop it."""
+    """Apply a reviewed plan, and stream a line of JSON for each event. Closing the page does not stop it."""
     live, index, lines = call.live, call.live.latest(), queue.SimpleQueue[bytes]()
 
     def send(event: Struct) -> None:
-        lines.put(msgspec.json.encode({"event": type(event).__name__, **_safe(index, event)}) + b"\n")
+        lines.put(msgspec.json.encode({"event": type(event).__name__, **_without_secrets(index, event)}) + b"\n")
 
     def work() -> None:
         try:
@@ -164,12 +168,12 @@ def trace_pasted(call: Call) -> object:
     return playground.trace_pasted(call.body.sql, call.body.dialect, call.body.schema)
 
 
-def _open(call: Call, index: ProjectIndex, answer: object) -> Any:
-    """Return the answer of a route that needs no token. Without one, it holds no environment variable's value."""
+def _redacted_for_caller(call: Call, index: ProjectIndex, answer: object) -> Any:
+    """Take the secrets out of an answer; for a caller without the token, all environment variables too."""
     return hidden(answer, secrets_of(index.config) if call.has_token else index.hide_from_guests)
 
 
-def _safe(index: ProjectIndex, answer: object) -> Any:
+def _without_secrets(index: ProjectIndex, answer: object) -> Any:
     return hidden(answer, secrets_of(index.config))
 
 
@@ -178,10 +182,10 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/revision", revision),
     Endpoint("GET", "/api/app/overview", overview),
     Endpoint("GET", "/api/app/index", entries),
-    Endpoint("POST", "/api/app/cards", some_cards, takes=Tables),
+    Endpoint("POST", "/api/app/cards", some_cards, takes=TableNames),
     Endpoint("GET", "/api/app/tagged", tagged),
     Endpoint("GET", "/api/app/page", page),
-    Endpoint("POST", "/api/app/trace", trace_pasted, takes=Pasted),
+    Endpoint("POST", "/api/app/trace", trace_pasted, takes=PastedSql),
     Endpoint("GET", "/api/app/activity", table_activity, "token"),
     Endpoint("GET", "/api/app/rows", table_rows, "token"),
     Endpoint("GET", "/api/app/environments", environments, "token"),
@@ -189,7 +193,7 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/file", open_file, "writing"),
     Endpoint("PUT", "/api/app/file", save_file, "writing", model_files.ModelFile),
     # A template can read any environment variable, so even compiling someone's text is not for a guest.
-    Endpoint("POST", "/api/app/draft", draft, "writing", Text),
-    Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", Text),
+    Endpoint("POST", "/api/app/draft", draft, "writing", UnsavedText),
+    Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", UnsavedText),
     Endpoint("POST", "/api/app/apply", apply, "writing", Approval),
 )

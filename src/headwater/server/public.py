@@ -48,24 +48,25 @@ def get_impact(call: Call) -> object:
 
 def trace_sql(call: Call) -> object:
     """The column lineage of any SQL, as `headwater trace` gives it. It needs no project."""
-    asked: TraceRequest = call.body
-    schema = {table: columns or {} for table, columns in (asked.schema or {}).items()}
-    return versioned(trace_document(trace(asked.sql, asked.dialect or "ansi", schema)))
+    request: TraceRequest = call.body
+    schema = {table: columns or {} for table, columns in (request.schema or {}).items()}
+    return versioned(trace_document(trace(request.sql, request.dialect or "ansi", schema)))
 
 
 def _of_name(call: Call, ask: Callable[..., Struct]) -> object:
+    """Ask a question about the table or column in the route. An unknown name is a 404."""
     index = call.live.current()
     try:
         return _shown(index, ask(index.graph, call.parameter("name")))
     except HeadwaterError as failure:
         problem = failure.problems[0]
         if problem.model:
-            raise HeadwaterError(*(each for each in index.problems if each.model == problem.model)) from None
+            raise HeadwaterError(*(other for other in index.problems if other.model == problem.model)) from None
         raise RefusalError(404, problem.message, problem.hint) from None
 
 
 def _shown(index: ProjectIndex, answer: Struct) -> object:
-    """What a template took from the environment can be in an error, or in the name of a column with no alias."""
+    """Return the answer without environment variables, which can be in an error or in a column's generated name."""
     document = versioned(answer)
     return hidden(document, index.hide_from_guests) if index.reads_environment else document
 

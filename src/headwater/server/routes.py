@@ -13,15 +13,15 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headwater.server.answers import RefusalError, body_of, json_response
-from headwater.server.middleware import Policy
+from headwater.server.middleware import ServerPolicy
 from headwater.workspace.live import LiveWorkspace
 
 
 class Call(Struct, frozen=True):
-    """One request, once it is let in."""
+    """A request that has been let in."""
 
     project: LiveWorkspace | None
-    policy: Policy
+    policy: ServerPolicy
     has_token: bool
     parameters: Mapping[str, str]
     body: Any
@@ -39,6 +39,8 @@ class Call(Struct, frozen=True):
 
 
 class Endpoint(Struct, frozen=True):
+    """A route: the function that answers it, and what the caller needs."""
+
     method: Literal["GET", "POST", "PUT"]
     path: str
     answer: Callable[[Call], object]
@@ -46,10 +48,12 @@ class Endpoint(Struct, frozen=True):
     """`writing` is the token, on a server that is not read-only."""
     takes: type[Struct] | None = None
     gives: type[Struct] | None = None
-    """Stated only for the routes that are documented."""
+    """The type of the answer. Only the documented routes state it."""
 
 
-def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: Policy) -> Route:
+def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: ServerPolicy) -> Route:
+    """Make the Starlette route, which checks the token and decodes the body before it calls the endpoint."""
+
     def respond(call: Call) -> Response:
         answer = endpoint.answer(call)
         return answer if isinstance(answer, Response) else json_response(answer)

@@ -1,4 +1,4 @@
-"""The lineage and the catalog as files. Data comes as scripts, since a page on file:// may fetch nothing."""
+"""Writes the lineage and the catalog as a static site. Data comes as scripts, since file:// allows no fetch."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MARK = "data/overview.js"
 
 
 def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
-    """Returns the project's problems. The site leaves them out, as they may speak of the connection."""
+    """Write the site, and return the project's problems. The site leaves those out, as they may name the connection."""
     if not bundle.is_built():
         raise error("the web app is not in this install", hint=bundle.HOW_TO_BUILD)
     if not (folder / _MARK).is_file() and any((folder / name).exists() for name in ("index.html", "assets", "data")):
@@ -52,7 +52,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
 
 
 def _shard_of(table: str, shards: int) -> int:
-    """As `shardOf` in web/src/data/files.ts."""
+    """Return the number of the file that holds a table. It must match `shardOf` in web/src/data/files.ts."""
     number = 0
     for byte in table.encode():
         number = (number * 31 + byte) % 1_000_003

@@ -1,4 +1,4 @@
-"""The files that paths on a command line stand for."""
+"""Finds and reads the files that paths on a command line name."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ STANDARD_INPUT = "-"
 
 
 def sql_files_at(paths: Sequence[str]) -> list[str]:
-    """A folder stands for the `.sql` files under it. Each file comes once, by whatever path it is reached."""
+    """List the files that the paths name, each once. A folder stands for the `.sql` files under it."""
     names = []
     for path in paths:
         if path == STANDARD_INPUT or not Path(path).is_dir():
@@ -30,6 +30,7 @@ def sql_files_at(paths: Sequence[str]) -> list[str]:
 
 
 def read_input(name: str, limit: int | None) -> str:
+    """Read a file, or standard input for `-`, as text."""
     data = sys.stdin.buffer.read() if name == STANDARD_INPUT else read_bytes(Path(), name or ".", limit)
     try:
         text = data.decode(marked_encoding(data) or "utf-8")

@@ -66,12 +66,12 @@ class _Source(Struct, frozen=True):
 
 
 def dialect_hint(name: str) -> str | None:
-    """What to write instead, if there is no such dialect."""
+    """Return None for a known dialect, and else a hint at what to write."""
     return None if name in DIALECTS else did_you_mean(name, DIALECTS) or f"write one of {', '.join(DIALECTS)}"
 
 
 def transpile_files(paths: Sequence[str], source: str, target: str) -> list[SqlFile]:
-    """Each file, or each one in a folder, in the target dialect. Frontmatter is kept, and names the new dialect."""
+    """Translate files to the target dialect. Frontmatter is kept, and names the new dialect."""
     files, problems = [], list[Problem]()
     for name in sql_files_at(paths):
         try:
@@ -89,7 +89,7 @@ def transpile_files(paths: Sequence[str], source: str, target: str) -> list[SqlF
 
 
 def parse_file(path: str, dialect: str | None = None) -> list[SyntaxNode]:
-    """The syntax tree of each statement."""
+    """Return the syntax tree of each statement in a file."""
     file = _read(path, _project_around(Path(path).resolve().parent))
     dialect = _dialect(file, dialect)
     with _located(file):
@@ -131,7 +131,7 @@ def _formatted(file: _Source, dialect: str) -> str:
 
 
 def _plain_sql(file: _Source, dialect: str) -> str:
-    """The text with its frontmatter blanked. A tag is refused, as some dialects would read it as nested structs."""
+    """Return the text with its frontmatter blanked. Refuse a template, which some dialects would read as structs."""
     sql = without_frontmatter(file.name, file.text)
     for token in lex(sql, dialect) if file.settings.get("template") is not False and "{" in sql else ():
         if token.word == "{" and sql.startswith(("{{", "{%", "{#"), token.start):
@@ -142,18 +142,21 @@ def _plain_sql(file: _Source, dialect: str) -> str:
 
 @contextmanager
 def _located(file: _Source, offset: int = 0) -> Iterator[None]:
+    """Turn a `SqlError` in the block into a problem at its place in the file."""
     try:
         yield
     except SqlError as failure:
         start, end = failure.span
-        place = Position.at(file.name, file.text, start + offset, end + offset) if end else Position(file.name)
+        position = Position.at(file.name, file.text, start + offset, end + offset) if end else Position(file.name)
         if isinstance(failure, LayoutError):
-            raise HeadwaterError(Problem(f"left as it is: {failure.message}", place, failure.hint, "warning")) from None
-        raise error(failure.message, place, failure.hint) from None
+            raise HeadwaterError(
+                Problem(f"left as it is: {failure.message}", position, failure.hint, "warning")
+            ) from None
+        raise error(failure.message, position, failure.hint) from None
 
 
 def _dialect(file: _Source, given: str | None) -> str:
-    """The file's own, else the command line's, else the project's."""
+    """Choose a file's dialect: its own, else the command line's, else the project's."""
     dialect = str(file.settings.get("dialect") or given or file.project_dialect or "ansi").lower()
     if hint := dialect_hint(dialect):
         raise error(f"there is no dialect `{dialect}`", Position(file.name), hint)
@@ -161,7 +164,7 @@ def _dialect(file: _Source, given: str | None) -> str:
 
 
 def _project_around(folder: Path) -> Config | None:
-    root = next((each for each in (folder, *folder.parents) if (each / CONFIG_FILE).is_file()), None)
+    root = next((parent for parent in (folder, *folder.parents) if (parent / CONFIG_FILE).is_file()), None)
     return load_config(root, offline=True) if root else None
 
 
@@ -193,7 +196,7 @@ def _folder_settings(config: Config, path: Path) -> dict[str, Any]:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """All at once, with the file's permissions, and through a link rather than over it."""
+    """Replace a file in one step, keeping its permissions. A link is followed, not overwritten."""
     path = path.resolve()
     descriptor, aside = tempfile.mkstemp(dir=path.parent, prefix=".format-")
     try:

@@ -22,15 +22,16 @@ _SCHEMA_FORM = "write it as `table: {column: type}`, with a dotted key for a tab
 
 
 def schema_lookups(schema: Schema, dialect: str) -> tuple[ShapeOf, ViewOf]:
+    """Return the functions by which lineage looks up a table's columns, and a view's query."""
     if isinstance(schema, Mapping):
-        return _shapes(schema, dialect, None), lambda _parts: None
+        return _lookup_in(schema, dialect, None), lambda _parts: None
     file = os.fspath(schema)
     text = read_input(file, None)
     if not file.lower().endswith(".sql"):
         tables = _decoded(file, text)
         for name, columns in tables.items():
-            _shape(name, columns, Position(file))
-        return _shapes(tables, dialect, Position(file)), lambda _parts: None
+            _table_schema(name, columns, Position(file))
+        return _lookup_in(tables, dialect, Position(file)), lambda _parts: None
     try:
         return schema_from_ddl(Script(file, text), dialect)
     except SqlError as fault:
@@ -49,21 +50,21 @@ def _decoded(file: str, text: str) -> Mapping[str, object]:
     return tables or {}
 
 
-def _shapes(tables: Mapping[str, object], dialect: str, place: Position | None) -> ShapeOf:
+def _lookup_in(tables: Mapping[str, object], dialect: str, position: Position | None) -> ShapeOf:
     names = SchemaNames(tables, dialect)
 
-    def shape_of(parts: tuple[str, ...]) -> TableSchema | None:
-        return _shape(".".join(parts), names.get(parts), place)
+    def schema_of(parts: tuple[str, ...]) -> TableSchema | None:
+        return _table_schema(".".join(parts), names.get(parts), position)
 
-    return shape_of
+    return schema_of
 
 
-def _shape(name: str, columns: object, place: Position | None) -> TableSchema | None:
-    """None for a table that is listed with no columns."""
+def _table_schema(name: str, columns: object, position: Position | None) -> TableSchema | None:
+    """Validate one table's entry, and return its columns. None if it lists none."""
     if isinstance(columns, (list, tuple)) and all(isinstance(column, str) for column in columns):
         columns = dict.fromkeys(columns)
     if not columns:
         return None
     if not isinstance(columns, Mapping) or not set(map(type, columns.values())) <= {str, type(None)}:
-        raise error(f"the schema's `{name}` does not map columns to types", place, _SCHEMA_FORM)
+        raise error(f"the schema's `{name}` does not map columns to types", position, _SCHEMA_FORM)
     return TableSchema(name, tuple(columns), tuple(columns.values()))

@@ -43,12 +43,12 @@ class Trace(Struct, frozen=True):
 
 
 def trace(sql: str, dialect: str = "ansi", schema: Schema | None = None) -> Trace:
-    """The lineage of each statement in `sql`. Only an unknown dialect or a bad schema raises a `HeadwaterError`."""
-    return Trace(tuple(_traced([Script("<sql>", sql.removeprefix("\ufeff"))], dialect, schema)))
+    """Trace each statement in `sql`. Only an unknown dialect or a bad schema raises a `HeadwaterError`."""
+    return Trace(tuple(_trace_all([Script("<sql>", sql.removeprefix("\ufeff"))], dialect, schema)))
 
 
 def trace_files(paths: Sequence[str], dialect: str = "ansi", schema: Schema | None = None) -> Trace:
-    """The same for files, folders of `.sql` files, and `-` for standard input. They see each other's views."""
+    """Trace files, folders of `.sql` files, and `-` for standard input. They see each other's views."""
     scripts, statements = [], []
     order = {name: position for position, name in enumerate(sql_files_at(paths))}
     for name in order:
@@ -56,13 +56,13 @@ def trace_files(paths: Sequence[str], dialect: str = "ansi", schema: Schema | No
             scripts.append(Script(name, read_input(name, MAX_FILE_BYTES)))
         except HeadwaterError as failure:
             statements.append(TracedStatement(name, 1, error=failure.problems[0]))
-    statements += _traced(scripts, dialect, schema)
+    statements += _trace_all(scripts, dialect, schema)
     return Trace(tuple(sorted(statements, key=lambda statement: order[statement.file])))
 
 
 @contextmanager
 def _without_collections() -> Iterator[None]:
-    """Every tree lives until the tracing ends, so looking for garbage among its nodes is wasted time."""
+    """Turn the garbage collector off. Every tree lives until the tracing ends, so it would find nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -73,7 +73,7 @@ def _without_collections() -> Iterator[None]:
 
 
 @_without_collections()
-def _traced(scripts: Sequence[Script], dialect: str, schema: Schema | None) -> list[TracedStatement]:
+def _trace_all(scripts: Sequence[Script], dialect: str, schema: Schema | None) -> list[TracedStatement]:
     try:
         dialect_named(dialect)
     except SqlError as fault:
@@ -91,8 +91,8 @@ def _traced(scripts: Sequence[Script], dialect: str, schema: Schema | None) -> l
 def _statement(traced: StatementTrace, line: int) -> TracedStatement:
     script, rows, spellings = traced.script, traced.trace.rows, traced.spellings
 
-    def place(span: Span) -> Position:
-        """Counting lines from the statement, not from the top, keeps a long file linear."""
+    def position_of(span: Span) -> Position:
+        """Return a span's position. Lines are counted from the statement, which keeps a long file linear."""
         start = script.sql.rfind("\n", 0, traced.span[0]) + 1
         end = script.sql.find("\n", max(span[1], start))
         found = Position.at(
@@ -108,7 +108,7 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
         return tuple(sorted(set(map(".".join, columns)))) if len(columns) > 1 else tuple(map(".".join, columns))
 
     if traced.error:
-        problem = Problem(traced.error.message, place(traced.error.span), traced.error.hint)
+        problem = Problem(traced.error.message, position_of(traced.error.span), traced.error.hint)
         return TracedStatement(script.file, line, error=problem)
     shared = [dotted(getattr(rows, role)) for role in ROW_ROLES]
     tables, columns = set(rows.tables), []
@@ -125,7 +125,9 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
         line,
         ".".join(traced.target) if traced.target and is_write else None,
         tuple(sorted(tables)),
-        tuple(Problem(found.message, place(found.span), found.hint, "warning") for found in traced.trace.findings),
+        tuple(
+            Problem(found.message, position_of(found.span), found.hint, "warning") for found in traced.trace.findings
+        ),
         None,
         tuple(columns),
     )

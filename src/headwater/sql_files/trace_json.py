@@ -1,4 +1,4 @@
-"""The JSON that the command line and the HTTP API both give."""
+"""The JSON of `trace`, which the command line and the HTTP API both give."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ class TraceDocument(Struct, frozen=True):
 
 
 def trace_document(result: Trace) -> TraceDocument:
+    """Return a trace with each of its problems as one line of text."""
     statements = []
     for statement in result.statements:
-        said: dict[str, Any] = {
+        as_text: dict[str, Any] = {
             "warnings": tuple(map(_in_one_line, statement.warnings)),
             "error": statement.error and _in_one_line(statement.error),
         }
-        statements.append(StatementDocument(**asdict(statement) | said))
+        statements.append(StatementDocument(**asdict(statement) | as_text))
     return TraceDocument(tuple(statements))
 
 

@@ -29,15 +29,16 @@ class Benches:
         self._dialect = workspace.engine.traits.dialect
         self._workspace = workspace
         self._stack = stack
-        self._made: dict[str, Bench] = {}
+        self._by_key: dict[str, Bench] = {}
 
     def for_test(self, test: UnitTest) -> Bench:
+        """Return the project as it compiles for this test."""
         variables = {name: node.plain() for name, node in test.variables.items() if name not in (*CLOCK, *START, *END)}
         changed = {
             name: value for name, value in variables.items() if (name, value) not in self.config.variables.items()
         }
         graph, sources = self._workspace.graph, self._sources_from(test)
-        if (key := repr((changed, sources))) not in self._made:
+        if (key := repr((changed, sources))) not in self._by_key:
             config = replace(
                 self.config, variables=self.config.variables | changed, sources=self.config.sources | sources
             )
@@ -46,11 +47,11 @@ class Benches:
                 graph = Compiler(config, self._workspace.catalog, cache).compile()
             session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
             types = ColumnTypes(session, graph, config.root, (config.dialect or self._dialect, self._dialect))
-            self._made[key] = Bench(config, graph, types)
-        return self._made[key]
+            self._by_key[key] = Bench(config, graph, types)
+        return self._by_key[key]
 
     def _sources_from(self, test: UnitTest) -> dict[str, Source]:
-        """Where a model fails for want of what only the warehouse knows of a source, the given rows stand in."""
+        """Declare sources from the given rows, where a model fails because only the warehouse knows their columns."""
         graph, sources = self._workspace.graph, {}
         failing = [node for node in graph.nodes.values() if node.errors]
         read = {parent for node in failing for parent in node.parents}
@@ -68,5 +69,6 @@ class Benches:
 
 @contextmanager
 def benches(workspace: Workspace) -> Iterator[Benches]:
+    """Give a `Benches`, and close its in-memory databases afterwards."""
     with ExitStack() as stack:
         yield Benches(workspace, stack)

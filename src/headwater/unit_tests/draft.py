@@ -19,6 +19,7 @@ from headwater.project.settings.config import Config
 from headwater.project.settings.fields import entries
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.unit_tests import unit_test
+from headwater.sql.columns import by_name
 from headwater.sql.types import family
 from headwater.unit_tests.benches import benches
 from headwater.unit_tests.clock import run_values
@@ -32,6 +33,7 @@ from headwater.workspace.workspace import Workspace
 
 
 def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
+    """Return the YAML of a test that gives a model a few real rows, and expects what it makes of them today."""
     node, config, now = model_named(workspace, name), workspace.config, now or datetime.now(UTC)
     model = sql_model(node, None)
     refuse_errors([problem for problem in workspace.problems([node.name]) if problem.model != node.name])
@@ -43,12 +45,12 @@ def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
     def written(given: Tables, expect: Sequence[Values] = ()) -> str:
         return as_yaml(f"{model.table}_from_real_rows", node.name, variables, given, expect)
 
-    with benches(workspace) as made:
+    with benches(workspace) as compiles:
 
         def result_of(given: Tables) -> Result:
             [test] = map(unit_test, entries(parse_yaml("<draft>", written(given))).values())
             with in_memory_session(config.root, config.timezone) as session:
-                return Trial(session, made.for_test(test), node, test, now).result()
+                return Trial(session, compiles.for_test(test), node, test, now).result()
 
         given = fewest_rows(pool, joined, lambda tables: bool(result_of(tables).rows))
         text = written(given, _expected(node, result_of(given)))
@@ -58,7 +60,7 @@ def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
 
 
 def _personal(graph: Graph, node: Node, joined: list[Link]) -> Callable[[str, str], bool]:
-    """Whether a parent's column holds personal data. So does one that is joined to it, or that the model tags."""
+    """Return a test for whether a parent's column is personal: tagged `pii`, there or here, or joined to one."""
     flow = Flow(graph, "pii")
     tagged_here = (name for name, arrival in flow.carried.get(node.name, {}).items() if arrival.previous is None)
     columns = (node.column(name) or node.column(UNKNOWN) for name in tagged_here)
@@ -73,6 +75,7 @@ def _personal(graph: Graph, node: Node, joined: list[Link]) -> Callable[[str, st
 
 
 def _with_stand_ins(pool: Tables, is_personal: Callable[[str, str], bool]) -> Tables:
+    """Replace each personal value by a made-up one. Equal values stay equal, so that joins still match."""
     stand_ins = StandIns()
     return {
         table: [{name: stand_ins.of(v) if is_personal(table, name) else v for name, v in row.items()} for row in rows]
@@ -81,35 +84,37 @@ def _with_stand_ins(pool: Tables, is_personal: Callable[[str, str], bool]) -> Ta
 
 
 def _variables(node: Node, model: Model, config: Config, now: datetime) -> dict[str, Any]:
-    """All that the result depends on besides the rows, so that the test still passes tomorrow."""
-    asked = (lookup.removeprefix("var:") for lookup in model.lookups if lookup.startswith("var:"))
+    """Return the variables and times that the result depends on, so that the test still passes tomorrow."""
+    looked_up = (lookup.removeprefix("var:") for lookup in model.lookups if lookup.startswith("var:"))
     variables = {
         name: config.variables[name]
-        for name in asked
+        for name in looked_up
         if name in config.variables and name not in config.variable_origins and not looks_secret(name)
     }
     values = run_values(model, {}, now, config.timezone, is_incremental=False)
-    reads_clock = "clock" in model.run_values or node.rows.reads_clock or any(each.reads_clock for each in node.columns)
+    reads_clock = (
+        "clock" in model.run_values or node.rows.reads_clock or any(column.reads_clock for column in node.columns)
+    )
     times = {"SL_CURRENT_TIMESTAMP": now if reads_clock else None, "start_time": values.start, "end_time": values.end}
     zone = ZoneInfo(config.timezone)
-    return variables | {name: f"{at.astimezone(zone):%Y-%m-%d %H:%M:%S}" for name, at in times.items() if at}
+    return variables | {name: f"{time.astimezone(zone):%Y-%m-%d %H:%M:%S}" for name, time in times.items() if time}
 
 
 def _expected(node: Node, result: Result) -> list[Values]:
-    """Without the columns that are random."""
-    random = {column.name.lower() for column in node.columns if column.volatile and not column.reads_clock}
+    """Return the result's rows in order, without the columns that are random."""
+    random = by_name(column for column in node.columns if column.volatile and not column.reads_clock)
     return [
         {
             column.name: _typed(text, column.type)
             for column, text in zip(result.columns, row, strict=True)
-            if column.name.lower() not in random
+            if column.name not in random
         }
         for row in sorted(result.rows, key=in_order)
     ]
 
 
 def _typed(text: str | None, type_: str) -> Any:
-    """So that numbers and booleans are written without quotes."""
+    """Convert text to a number or a boolean if its type is one, so that YAML has it without quotes."""
     kind = family(type_)
     if text is None or kind not in ("boolean", "integer", "decimal", "float"):
         return text

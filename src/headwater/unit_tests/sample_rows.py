@@ -16,6 +16,7 @@ from headwater.graph.columns import UNKNOWN, columns_read
 from headwater.graph.graph import Node
 from headwater.lineage.values import BaseColumn
 from headwater.planner.warehouse_state import WarehouseState
+from headwater.sql.columns import spellings
 from headwater.unit_tests.draft_yaml import Values
 from headwater.unit_tests.join_columns import Link
 from headwater.workspace.locations import shown_at, warehouse_of, warn_if_only_prod
@@ -40,19 +41,20 @@ class RowSampler:
         self._is_exact = node.exact
         warehouse, named = warehouse_of(workspace), {name for _, name in node.bindings}
         warn_if_only_prod(workspace, warehouse)
-        self._places = {
-            name: _place(workspace, warehouse, workspace.graph.nodes[name], node)
+        self._table_sql_by_name = {
+            name: _table_sql(workspace, warehouse, workspace.graph.nodes[name], node)
             for name in node.parents
             if name in named
         }
         self._columns = {
-            table: {column.name.lower(): column.name for column in self._session.describe(f"SELECT * FROM {place}")}
-            for table, place in self._places.items()
+            table: spellings(column.name for column in self._session.describe(f"SELECT * FROM {table_sql}"))
+            for table, table_sql in self._table_sql_by_name.items()
         }
 
     def pool(self) -> Tables:
+        """Read the pool of rows, by parent."""
         tables: Tables = {}
-        while left := [name for name in self._places if name not in tables]:
+        while left := [name for name in self._table_sql_by_name if name not in tables]:
             linked = (own[0] for own, other in self._links if own[0] in left and other[0] in tables)
             table = next(linked, left[0])
             tables[table] = self._rows(table, tables)
@@ -62,7 +64,7 @@ class RowSampler:
         own_links = [(self._quoted(own), other) for own, other in self._links if own[0] == table]
         matching = [f"{own} IN ({self._values(other, earlier)})" for own, other in own_links if other[0] in earlier]
         matched = [
-            f"{own} IN (SELECT {self._quoted(other)} FROM {self._places[other[0]]} AS other)"
+            f"{own} IN (SELECT {self._quoted(other)} FROM {self._table_sql_by_name[other[0]]} AS other)"
             for own, other in own_links
             if other[0] not in earlier
         ]
@@ -79,22 +81,25 @@ class RowSampler:
         return self._select(table, [], limit)
 
     def _select(self, table: str, conditions: list[str], limit: int) -> list[Values]:
-        read = {name.lower() for name in self._read[table]}
+        read = spellings(self._read[table])
         takes_all = UNKNOWN in read or not self._is_exact
-        names = [name for folded, name in self._columns[table].items() if takes_all or folded in read]
+        names = [name for name in self._columns[table] if takes_all or name in read]
         items, where = ", ".join(map(self._session.quote, names)) or "1", " AND ".join(conditions) or "1 = 1"
-        found = self._session.query(f"SELECT {items} FROM {self._places[table]} AS own WHERE {where} LIMIT {limit}")
+        found = self._session.query(
+            f"SELECT {items} FROM {self._table_sql_by_name[table]} AS own WHERE {where} LIMIT {limit}"
+        )
         return [dict(zip(map(str.lower, names), row, strict=False)) for row in found.rows]
 
     def _quoted(self, column: BaseColumn) -> str:
-        return self._session.quote(self._columns[column[0]].get(column[1].lower(), column[1]))
+        return self._session.quote(self._columns[column[0]].get(column[1], column[1]))
 
     def _values(self, column: BaseColumn, tables: Tables) -> str:
         values = {str(value) for row in tables[column[0]] if (value := row.get(column[1].lower())) is not None}
         return ", ".join(map(self._session.literal, sorted(values))) or "NULL"
 
 
-def _place(workspace: Workspace, warehouse: WarehouseState, node: Node, reader: Node) -> str:
+def _table_sql(workspace: Workspace, warehouse: WarehouseState, node: Node, reader: Node) -> str:
+    """Return the SQL that names a parent in a FROM clause."""
     if not warehouse.inventory.are_joined(node.stored_at, reader.runs_at):
         raise error(f"{reader.name} reads {node.name} from another connection", hint="write this test by hand")
     if node.source and node.source.path:
@@ -108,20 +113,20 @@ def _place(workspace: Workspace, warehouse: WarehouseState, node: Node, reader: 
 def fewest_rows(pool: Tables, joined: list[Link], gives_rows: Callable[[Tables], bool]) -> Tables:
     """Halve the pool for as long as one half still gives a result."""
     size = max((len(rows) for rows in pool.values()), default=0)
-    places = range(min(size, _POOL))
-    while len(places) > _FEW:
-        middle = max(_FEW, len(places) // 2)
-        halves = (places[:middle], places[-middle:] if len(places) <= 2 * middle else places[middle:])
-        half = next((each for each in halves if gives_rows(_part(pool, joined, each))), None)
+    indexes = range(min(size, _POOL))
+    while len(indexes) > _FEW:
+        middle = max(_FEW, len(indexes) // 2)
+        halves = (indexes[:middle], indexes[-middle:] if len(indexes) <= 2 * middle else indexes[middle:])
+        half = next((half for half in halves if gives_rows(_part(pool, joined, half))), None)
         if half is None:
-            places = places if len(places) <= _FEW**2 else places[:_FEW]
+            indexes = indexes if len(indexes) <= _FEW**2 else indexes[:_FEW]
             break
-        places = half
-    return _part(pool, joined, places)
+        indexes = half
+    return _part(pool, joined, indexes)
 
 
-def _part(pool: Tables, joined: list[Link], places: range) -> Tables:
-    """These rows of the first parent, and of each other one the rows that join them."""
+def _part(pool: Tables, joined: list[Link], indexes: range) -> Tables:
+    """Return these rows of the first parent, and of each other parent the rows that join them."""
     part: Tables = {}
     for table, rows in pool.items():
         own_links = [(own[1].lower(), other) for own, other in joined if own[0] == table and other[0] in part]
@@ -132,5 +137,5 @@ def _part(pool: Tables, joined: list[Link], places: range) -> Tables:
             seen[key] += 1
             if seen[key] <= _MATCHES and all(value in values for value, values in zip(key, wanted, strict=True)):
                 matches.append(row)
-        part[table] = matches or rows[places.start : places.stop] or rows[:_FEW]
+        part[table] = matches or rows[indexes.start : indexes.stop] or rows[:_FEW]
     return part

@@ -54,22 +54,23 @@ class TestReport(Struct, frozen=True):
 
 
 def run_tests(workspace: Workspace, select: Sequence[str], models_of: ModelsOf, now: datetime | None) -> TestReport:
+    """Run the tests that `select` names by test, file or model; with no selection, all."""
     faults = Faults()
     tests = read_unit_tests(workspace.config.root, faults)
     try:
         chosen = _chosen(workspace, tests, select, models_of) if select else tests
     except HeadwaterError as failure:
         raise HeadwaterError(*faults.problems, *failure.problems) from None
-    with benches(workspace) as made:
-        results = tuple(_result(made, test, now or datetime.now(UTC)) for test in chosen)
+    with benches(workspace) as compiles:
+        results = tuple(_result(compiles, test, now or datetime.now(UTC)) for test in chosen)
     return TestReport(results, tuple(faults.problems))
 
 
 def _chosen(workspace: Workspace, tests: list[UnitTest], select: Sequence[str], models_of: ModelsOf) -> list[UnitTest]:
     names = {test.name for test in tests}
-    places = {place for test in tests for place in (test.name, test.written.file)}
+    names_and_files = {name_or_file for test in tests for name_or_file in (test.name, test.written.file)}
     models: set[str] = set()
-    for selector in (each for each in select if each not in places):
+    for selector in (given for given in select if given not in names_and_files):
         try:
             models.update(models_of(selector))
         except HeadwaterError:
@@ -92,19 +93,22 @@ def _node(graph: Graph, test: UnitTest) -> Node:
     try:
         node, column = find(graph, test.model.written.strip())
     except HeadwaterError as failure:
-        raise HeadwaterError(*(replace(each, position=test.model.position) for each in failure.problems)) from None
+        raise HeadwaterError(
+            *(replace(problem, position=test.model.position) for problem in failure.problems)
+        ) from None
     if column:
         raise test.model.must_be("a model", f"did you mean `{node.name}`?")
     return node
 
 
-def _result(made: Benches, test: UnitTest, now: datetime) -> TestResult:
-    started, config, position = time.perf_counter(), made.config, test.written.key_position
+def _result(compiles: Benches, test: UnitTest, now: datetime) -> TestResult:
+    """Run one test. If it cannot run, the result says why."""
+    started, config, position = time.perf_counter(), compiles.config, test.written.key_position
     result = TestResult(
         name=test.name, model=test.model.written, file=position.file, line=position.line, status="error"
     )
     try:
-        bench = made.for_test(test)
+        bench = compiles.for_test(test)
         node = _node(bench.graph, test)
         result = replace(result, model=node.name)
         result = _compared(bench, node, test, now, result)
@@ -114,14 +118,17 @@ def _result(made: Benches, test: UnitTest, now: datetime) -> TestResult:
 
 
 def _compared(bench: Bench, node: Node, test: UnitTest, now: datetime, result: TestResult) -> TestResult:
+    """Run the model on the given rows, and compare the columns that the test expects."""
     with in_memory_session(bench.config.root, bench.config.timezone) as session:
         actual = Trial(session, bench, node, test, now).result()
         require_columns(node.name, test.expect, [column.name for column in actual.columns])
         named = {name for row in test.expect for name in row}
-        places = [at for at, column in enumerate(actual.columns) if column.name.lower() in named or not test.expect]
-        columns = [actual.columns[at] for at in places]
+        indexes = [
+            index for index, column in enumerate(actual.columns) if column.name.lower() in named or not test.expect
+        ]
+        columns = [actual.columns[index] for index in indexes]
         expected = expected_texts(session, test.expect, columns)
-    missing, unexpected = unmatched(expected, [tuple(row[at] for at in places) for row in actual.rows], columns)
+    missing, unexpected = unmatched(expected, [tuple(row[index] for index in indexes) for row in actual.rows], columns)
     return replace(
         result,
         status="fail" if missing or unexpected else "pass",

@@ -1,4 +1,10 @@
-"""The tables outside the project, on all its connections, as the compiler asks about them."""
+"""Answers the compiler's questions about tables outside the project, on all its connections.
+
+A name is first located: on the connection that it or its source declaration names, or else on the first connection that
+has such a table. Its columns are then read from the warehouse, and remembered in the compile cache. If a connection is
+busy or cannot be reached, the remembered columns are used. Each site is listed at most once, and only when a question
+needs it.
+"""
 
 from __future__ import annotations
 
@@ -28,10 +34,10 @@ _LOOKED_UP_SINGLY = 2
 
 
 class WarehouseCatalog:
-    """What was read before stands in for a connection that cannot be read; if `strict`, not for the project's own.
+    """The compiler's `Catalog`, whose methods are documented there.
 
-    A name is `schema.table`, after its database's if that is another, and may start with a connection's. One that does
-    not is on the connection that its declaration names, or else on the first that has such a table.
+    A name is `schema.table`, optionally after a database and a connection. With `strict`, the project's own connection
+    must be readable, and remembered columns never stand in for it.
     """
 
     def __init__(
@@ -53,11 +59,13 @@ class WarehouseCatalog:
         self._strict = strict
         self._offline = offline
         self._trouble: str | None = None
-        self._shapes: dict[tuple[Site, str], TableSchema | None] = {}
+        self._schemas: dict[tuple[Site, str], TableSchema | None] = {}
         self._inventories: dict[Site, Inventory | None] = {}
         self._all_columns: dict[Site, Mapping[Relation, list[Column]]] = {}
         self._views: dict[Site, dict[Relation, str]] = {}
-        self._declared = {name.lower(): each.connection for name, each in config.sources.items() if each.connection}
+        self._declared = {
+            name.lower(): source.connection for name, source in config.sources.items() if source.connection
+        }
         self._searched = [config.connection.name]
         self.connections = list(dict.fromkeys([config.connection.name, *config.connections]))
 
@@ -90,18 +98,18 @@ class WarehouseCatalog:
         self._searched = [name for name in self.connections if name in connections or name in self._searched]
 
     def qualified(self, name: str) -> tuple[str | None, str]:
-        starts = (each for each in self.connections if name.startswith(f"{each}.") and "." in name[len(each) + 1 :])
+        starts = (known for known in self.connections if name.startswith(f"{known}.") and "." in name[len(known) + 1 :])
         connection = next(starts, None)
         return connection, name[len(connection) + 1 :] if connection else name
 
     def address(self, name: str) -> tuple[Site, str]:
-        site, table = self._placed(name)
+        site, table = self._locate(name)
         return site, f"{site}.{table}" if site != HOME else table
 
     def shape(self, name: str) -> TableSchema | None:
-        site, table = self._placed(name)
-        shape = self._shape(site, table)
-        return shape and replace(shape, name=f"{name[: -len(table)]}{shape.name}")
+        site, table = self._locate(name)
+        schema = self._table_schema(site, table)
+        return schema and replace(schema, name=f"{name[: -len(table)]}{schema.name}")
 
     def settings(self, site: Site) -> Mapping[str, str]:
         if not self._is_usable(site):
@@ -117,7 +125,7 @@ class WarehouseCatalog:
         return FunctionListing(tuple(found), self._engines.at(site).traits.builtin_prefixes)
 
     def _may_ask(self, site: Site) -> bool:
-        """Whether to read what is never remembered. An engine that is slow to reach is asked only for a plan."""
+        """Return whether to ask for what is never cached. An engine that is slow to reach is asked only for a plan."""
         is_quick = self._engines.at(site).traits.has_transactions
         return (self._strict or is_quick) and self._inventory(site) is not None
 
@@ -132,6 +140,7 @@ class WarehouseCatalog:
         return self._views[site].get(inventory.key(relation), "")
 
     def file_shape(self, source: Source) -> TableSchema | None:
+        """Return the columns of a file source. They are cached until its files or settings change."""
         from headwater.files.sources.read import files_stamp, read_source_sql
 
         engine, root = self._engines.home, self._config.root
@@ -140,13 +149,13 @@ class WarehouseCatalog:
             raise error(f"the connection `{engine.name}` cannot read the files of {source.name} in place", hint=hint)
         sql = read_source_sql(root, source)
         key, known = f"{engine.name}/{source.name}", f"{sql} {files_stamp(root, source)}"
-        if (shape := self._remembered.get(key)) is None or shape.name != known:
+        if (schema := self._remembered.get(key)) is None or schema.name != known:
             try:
                 with engine.scratch_session() as session:
-                    shape = self._remembered[key] = _shape(known, session.describe(f"SELECT * FROM {sql}"))
+                    schema = self._remembered[key] = _schema_of(known, session.describe(f"SELECT * FROM {sql}"))
             except EngineError as failure:
                 raise error(f"the files of {source.name} cannot be read: {failure.message}") from None
-        return TableSchema(source.name, shape.columns, shape.types)
+        return TableSchema(source.name, schema.columns, schema.types)
 
     def is_ours(self, name: str) -> bool:
         site, address = self.address(name)
@@ -158,7 +167,11 @@ class WarehouseCatalog:
 
     def names(self) -> Iterable[str]:
         inventory = self._inventory(HOME) and self._listings.inventory()
-        return (str(each) for each in (inventory.objects if inventory else ()) if not each.schema.startswith(SCHEMA))
+        return (
+            str(relation)
+            for relation in (inventory.objects if inventory else ())
+            if not relation.schema.startswith(SCHEMA)
+        )
 
     def trouble(self) -> str | None:
         return self._trouble
@@ -168,27 +181,28 @@ class WarehouseCatalog:
             return bool(self._engines.at(Site(site.connection)))
         return False
 
-    def _placed(self, name: str) -> tuple[Site, str]:
-        """Its site, and its `schema.table` there."""
+    def _locate(self, name: str) -> tuple[Site, str]:
+        """Return the site of a table, and its `schema.table` there."""
         named, rest = self.qualified(name)
         named = named or self._declared.get(name.lower())
-        sites, table = [self.site(each) for each in ([named] if named else self._searched)], rest
+        sites, table = [self.site(connection) for connection in ([named] if named else self._searched)], rest
         # A table's own name may hold a dot.
-        if rest.count(".") > 1 and not any(self._shape(site, rest) for site in sites):
+        if rest.count(".") > 1 and not any(self._table_schema(site, rest) for site in sites):
             database, _, table = rest.partition(".")
             try:
                 sites = [self.site(site.connection, database) for site in sites]
             except HeadwaterError:
                 return sites[0], rest
-        having = (site for site in sites if len(sites) > 1 and self._shape(site, table))
+        having = (site for site in sites if len(sites) > 1 and self._table_schema(site, table))
         return next(having, sites[0]), table
 
-    def _shape(self, site: Site, table: str) -> TableSchema | None:
-        if (site, table) not in self._shapes:
-            self._shapes[site, table] = self._recalled(site, table)
-        return self._shapes[site, table]
+    def _table_schema(self, site: Site, table: str) -> TableSchema | None:
+        if (site, table) not in self._schemas:
+            self._schemas[site, table] = self._read_or_recall(site, table)
+        return self._schemas[site, table]
 
-    def _recalled(self, site: Site, table: str) -> TableSchema | None:
+    def _read_or_recall(self, site: Site, table: str) -> TableSchema | None:
+        """Read a table's columns from the warehouse, or from the cache if the warehouse cannot be read."""
         address = f"{site}.{table}" if site != HOME else table
         key = f"{self.connections[0]}/{address.lower()}"
         traits = self._engines.at(Site(site.connection)).traits if self._is_usable(site) else None
@@ -199,12 +213,13 @@ class WarehouseCatalog:
         if (relation := inventory.find(address)) and relation.folded().site == Site(
             site.connection, site.database.lower()
         ):
-            self._remembered[key] = self._described(relation, inventory)
+            self._remembered[key] = self._read_columns(relation, inventory)
         else:
             self._remembered.pop(key, None)
         return self._remembered.get(key)
 
     def _inventory(self, site: Site) -> Inventory | None:
+        """List the objects of a site, once. None if it does not exist or cannot be read."""
         if site not in self._inventories:
             self._inventories[site] = None
             try:
@@ -221,6 +236,7 @@ class WarehouseCatalog:
 
     @cached_property
     def _published(self) -> dict[str, list[tuple[Relation, str]]]:
+        """The objects that this project published or writes in place, with their kinds, by lower-case name."""
         published: dict[str, list[tuple[Relation, str]]] = {}
         try:
             warehouse = self._open_warehouse() if self._inventory(HOME) is not None else None
@@ -230,7 +246,11 @@ class WarehouseCatalog:
             if self._strict:
                 raise
             return published
-        shown = ((each.relation, each.kind) for each in warehouse.state.publications.read().values() if each.relation)
+        shown = (
+            (publication.relation, publication.kind)
+            for publication in warehouse.state.publications.read().values()
+            if publication.relation
+        )
         for relation, kind in (
             *shown,
             *((store.relation, "table") for store in warehouse.state.stores.read().values()),
@@ -238,14 +258,14 @@ class WarehouseCatalog:
             published.setdefault(str(relation).lower(), []).append((relation, kind))
         return published
 
-    def _described(self, relation: Relation, inventory: Inventory) -> TableSchema:
+    def _read_columns(self, relation: Relation, inventory: Inventory) -> TableSchema:
         site, name = relation.site, f"{relation.schema}.{relation.name}"
         session = self._engines.session(site)
-        if site not in self._all_columns and sum(at == site for at, _ in self._shapes) >= _LOOKED_UP_SINGLY:
+        if site not in self._all_columns and sum(other == site for other, _ in self._schemas) >= _LOOKED_UP_SINGLY:
             found = session.all_columns(site.database)
             self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}
         try:
-            return _shape(
+            return _schema_of(
                 name, self._all_columns.get(site, {}).get(inventory.key(relation)) or session.columns(relation)
             )
         except ConnectionLostError:
@@ -255,5 +275,5 @@ class WarehouseCatalog:
             return TableSchema(name, complete=False)
 
 
-def _shape(name: str, columns: list[Column]) -> TableSchema:
+def _schema_of(name: str, columns: list[Column]) -> TableSchema:
     return TableSchema(name, tuple(column.name for column in columns), tuple(column.type for column in columns))

@@ -39,11 +39,14 @@ class ManifestProject:
             write_cache(self._folder, self._cache, {})
 
     def write_lineage(self) -> None:
+        """Write `lineage.db` beside the manifest."""
         from headwater.analysis.lineage_db import write_lineage_db
 
         write_lineage_db(self.graph, self._folder / FOLDER / "lineage.db")
 
     def selected(self, selectors: Sequence[str], exclude: Sequence[str]) -> list[str]:
+        """Return the names of the nodes that the selectors match."""
+
         def changed() -> list[str]:
             hint = "compare two manifests with `headwater impact --against OLD_MANIFEST`"
             raise error("a dbt manifest has no environment that `changed` could look at", hint=hint)
@@ -51,7 +54,7 @@ class ManifestProject:
         return select(self.graph, selectors, exclude, changed=changed, root=self.config.root)
 
     def compared_with(self, old_path: Path) -> Comparison:
-        """Both sides see today's sources, so that only the code differs."""
+        """Compare with an older manifest. Both sides see today's sources and seeds, so that only the code differs."""
         from headwater.analysis.compare import compare
         from headwater.dbt.compare import dropped_with, moved_to, selectors
         from headwater.dbt.uncompiled import with_uncompiled

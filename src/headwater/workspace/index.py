@@ -21,6 +21,8 @@ EXPOSURE = "exposure:"
 
 
 class ProjectIndex:
+    """A compiled project, with each table's readers and each tag's flow worked out in advance."""
+
     def __init__(self, compiled: Workspace | ManifestProject) -> None:
         self.compiled = compiled
         self.config = compiled.config
@@ -40,6 +42,7 @@ class ProjectIndex:
                 self.readers[table].append(name)
 
     def node(self, name: str) -> Node:
+        """Return the node of that exact name, or raise."""
         if name not in self.graph.nodes:
             raise error(f"there is no model, seed or source `{name}`")
         return self.graph.nodes[name]

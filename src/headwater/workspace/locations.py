@@ -14,13 +14,14 @@ from headwater.workspace.workspace import Workspace
 
 
 def warehouse_of(workspace: Workspace) -> WarehouseState:
-    place = workspace.warehouse()
-    with place.locks.project():
-        return WarehouseState(*place.read(), workspace.config.environment)
+    """Read the state and the list of objects, as the workspace's environment sees them."""
+    warehouse = workspace.warehouse()
+    with warehouse.locks.project():
+        return WarehouseState(*warehouse.read(), workspace.config.environment)
 
 
 def warn_if_only_prod(workspace: Workspace, warehouse: WarehouseState) -> None:
-    """An environment that was never built reads prod's tables, and so does a slip in its name."""
+    """Warn if the environment was never built. It then reads prod's tables, which would hide a typo in its name."""
     name, known = warehouse.environment, warehouse.records.environments
     if name not in known and warehouse.prod:
         hint = did_you_mean(name, known) or f"build it with `headwater run --env {name}`"
@@ -28,6 +29,7 @@ def warn_if_only_prod(workspace: Workspace, warehouse: WarehouseState) -> None:
 
 
 def model_named(workspace: Workspace, name: str) -> Node:
+    """Return the model that a user's name means. Raise for a source or a column."""
     node, column = find(workspace.graph, name)
     if column or node.model is None:
         raise error(
@@ -37,7 +39,7 @@ def model_named(workspace: Workspace, name: str) -> Node:
 
 
 def built(warehouse: WarehouseState, name: str) -> Version:
-    """The version that the environment shows. Raises if there is none."""
+    """Return the version of a model that the environment reads. Raise if there is none."""
     if version := warehouse.readable(name):
         return version
     version = warehouse.version_of(warehouse.publication(name))
@@ -50,14 +52,14 @@ def built(warehouse: WarehouseState, name: str) -> Version:
 
 
 def shown_at(warehouse: WarehouseState, name: str) -> Relation:
-    """The published name of a model where that stands, and else its stored one."""
+    """Return the object to read a model from: its published name if that exists, and else its stored one."""
     version, publication = built(warehouse, name), warehouse.publication(name)
     published = publication.relation if publication else None
     return published if published and warehouse.inventory.kind_of(published) else version.relation
 
 
 def location_of(workspace: Workspace, warehouse: WarehouseState, name: str) -> Relation | str | None:
-    """Where a model or a source is read, if it is there: an object, or the SQL that reads files."""
+    """Return where a model or a source is read: an object, or the SQL that reads its files. None if it is not there."""
     node = workspace.graph.nodes.get(name)
     if node and node.model:
         return version.relation if (version := warehouse.readable(name)) else None

@@ -1,4 +1,4 @@
-"""Reading and saving a model's file for an editor: only in the model folders, and never over another's change."""
+"""Reads and saves a model's file for an editor: only in the model folders, and never over another's change."""
 
 from __future__ import annotations
 
@@ -38,11 +38,11 @@ class ModelFile(Struct, frozen=True):
     path: str
     text: str
     digest: str | None
-    """Of its bytes. None if there is no such file yet."""
+    """A digest of the file's bytes. None if there is no such file yet."""
 
 
 def is_model_file(root: Path, path: str) -> bool:
-    """Whether the path, and the place to which links lead it, is a SQL or Python file in the model folders."""
+    """Return whether the path, and the file that links lead it to, is SQL or Python in the model folders."""
     folder, *parts = path.split("/")
     is_plain = all(part and part[0] != "." and part.isprintable() and not {"\\", ":"} & set(part) for part in parts)
     if folder != _FOLDER or not is_plain or extension(path) not in _EXTENSIONS:
@@ -52,6 +52,7 @@ def is_model_file(root: Path, path: str) -> bool:
 
 
 def checked_path(root: Path, path: str) -> Path:
+    """Return the real path of a model's file. Raise if it is outside the model folders."""
     if not is_model_file(root, path):
         hint = "a model is a .sql or .py file under models/, and no link may lead out of that folder"
         raise OutsideModelsError(Problem(f"{path[:200]!r} is not in the project's model folders", hint=hint))
@@ -59,13 +60,14 @@ def checked_path(root: Path, path: str) -> Path:
 
 
 def open_file(root: Path, path: str) -> ModelFile:
+    """Read a model's file, with the digest that `save_file` needs. A file that does not exist is empty."""
     # The digest is taken first: if the file changes in between, the next save is refused.
     data = _stored(root, path)
     return ModelFile(path, "" if data is None else read_text(root, path), _digest(data))
 
 
 def save_file(root: Path, edited: ModelFile) -> ModelFile:
-    """`edited.digest` is that of the file as it was opened. Its encoding and its kind of line end are kept."""
+    """Save a model's file, unless it no longer has `edited.digest`. Its encoding and line ends are kept."""
     real = checked_path(root, edited.path)
     with _SAVING:
         stored = _stored(root, edited.path)

@@ -25,11 +25,15 @@ _PLAIN_NAME = re.compile(r"[\w.]+")
 
 
 def secrets_of(config: Config) -> Hide:
+    """Return a function that takes the project's secrets out of a text."""
     return lambda text: redact(text, config)
 
 
 def environment_of(config: Config, graph: Graph) -> Hide:
-    """For what is published: also every environment variable that the project reads, and its place on the disk."""
+    """Return a function that prepares a text for strangers.
+
+    Besides secrets, it takes out every environment variable that the project reads, and the project's folder.
+    """
     models = (node.model for node in graph.nodes.values() if node.model)
     names = set(re.findall(r"\$\{(\w+)", "" if config.manifest else config.read_text(CONFIG_FILE)))
     names.update(name for model in models for name in model.environment_variables)
@@ -45,7 +49,7 @@ def environment_of(config: Config, graph: Graph) -> Hide:
 
 
 def hidden(answer: object, hide: Hide, *, names_too: bool = False) -> Any:
-    """The answer as plain data, with its texts passed through `hide` in one go.
+    """Return an answer as plain data, with all its texts passed through `hide` in one call.
 
     A plain name is left alone unless `names_too`: `join_key: id` looks like a secret, and a column may be named so.
     """

@@ -1,6 +1,9 @@
-"""After an upgrade, works out fingerprints again from the stored code, so that nothing is rebuilt.
+"""Computes the stored fingerprints again after an upgrade, so that the upgrade alone rebuilds nothing.
 
-The exception is a model that the new release translates to other SQL than the old one did.
+Each version records the compiler that made it. One from another compiler is compiled again from its stored code,
+parents first, over the parents that it was built from, and takes today's fingerprints. The planner then compares like
+with like. Two things are still rebuilt: a model that is now translated to other SQL, and a table that rests on source
+files that are now read by other rules.
 """
 
 from __future__ import annotations
@@ -24,13 +27,16 @@ from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.workspace import Workspace
 
 
-def upgraded(records: Records, workspace: Workspace, place: Warehouse, *, save: bool) -> Records:
-    """A version that cannot be worked out again keeps its fingerprints, and at worst is built again."""
+def upgraded(records: Records, workspace: Workspace, warehouse: Warehouse, *, save: bool) -> Records:
+    """Return the records with today's fingerprints; with `save`, store them too.
+
+    A version that cannot be compiled again keeps its fingerprints, and at worst is built again.
+    """
     stale = [version for version in records.versions.values() if version.compiler != compiler_id()]
     if not stale:
         return records
     order = {name: number for number, name in enumerate(workspace.graph.nodes)}
-    code = place.state.code.read({version.code for version in stale})
+    code = warehouse.state.code.read({version.code for version in stale})
     upgrade = _Upgrade(records, workspace)
     for version in sorted(stale, key=lambda each: (order.get(each.model, len(order)), each.built_at)):
         upgrade.redo(version, code.get(version.code))
@@ -39,7 +45,7 @@ def upgraded(records: Records, workspace: Workspace, place: Warehouse, *, save: 
         if old.store in stores and stores[old.store].written_with == old.fingerprints:
             stores[old.store] = replace(stores[old.store], written_with=upgrade.versions[old.id].fingerprints)
     if save:
-        with place.ledger.state_transaction() as state:
+        with warehouse.ledger.state_transaction() as state:
             state.code.add({id_: upgrade.code[id_] for id_ in upgrade.code.keys() - state.code.all_keys()})
             state.versions.put({version.id: upgrade.versions[version.id] for version in stale})
             for store in stores.values():
@@ -49,15 +55,21 @@ def upgraded(records: Records, workspace: Workspace, place: Warehouse, *, save: 
 
 
 def tokens_in_use(former: Mapping[str, str | None], records: Records) -> dict[str, str]:
-    """Of sources' tokens in an older form, those that tables were built from. A new form would pass for new data."""
+    """Return the file sources' stamps in their older form (size and time), where a table was built from one.
+
+    Without this, the stamp in today's form would look like new data, and an append would be repeated.
+    """
     built: Iterable[Version | Store] = (*records.versions.values(), *records.stores.values()) if former else ()
     return {
-        name: stamp.token for each in built for name, stamp in each.inputs.items() if former.get(name) == stamp.token
+        name: stamp.token
+        for record in built
+        for name, stamp in record.inputs.items()
+        if former.get(name) == stamp.token
     }
 
 
 def as_stored(version: Version, node: Node | None) -> Node:
-    """A node with the columns of a stored version, and whatever else the model's file says of them."""
+    """Return a node with the columns of a stored version, and whatever else the model's file says of them."""
     known = {column.name: column for column in node.columns} if node else {}
     columns = tuple(known.get(name) or ColumnTrace(name) for name in version.fingerprints.columns)
     descriptions = node.column_descriptions if node else {}
@@ -71,7 +83,7 @@ class _Upgrade:
         self.versions = dict(records.versions)
         self.stores = dict(records.stores)
         self.code: dict[str, Code] = {}
-        """By id, the code of the first releases with its externals filled in."""
+        """By id, code that was stored without externals, now with them filled in."""
         self._outdated: set[str] = set()
         """The versions that hold rows from a translation that has been corrected since."""
         self._file_sources: dict[str, str] = {}
@@ -80,6 +92,7 @@ class _Upgrade:
             self._by_model.setdefault(version.model, []).append(version)
 
     def redo(self, version: Version, code: Code | None) -> None:
+        """Compile one version again from its stored code, and note its new fingerprints in `versions`."""
         workspace = self._workspace
         self.versions[version.id] = replace(version, compiler=compiler_id(), misread=self._is_misread(version))
         definition = restored(code, concealable(workspace.config)) if code else None
@@ -124,7 +137,7 @@ class _Upgrade:
         )
 
     def _pass_on_outdated(self, version: Version) -> None:
-        """The readers of a table by interval rest on its store's own fingerprints, so those have to change too."""
+        """Mark an outdated incremental table's store too, since its readers rest on the store's own fingerprints."""
         store = self.stores.get(version.store or "")
         if store and store.history:
             self._outdated.discard(version.id)
@@ -132,7 +145,7 @@ class _Upgrade:
             self.stores[store.id] = replace(store, shown=Fingerprints(digest("outdated", store.id)))
 
     def _as_shown(self, name: str, environment: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
-        """A parent that an earlier release did not see, as it stands today."""
+        """Return a parent as it is published today, for one that the earlier release did not know to be a parent."""
         node, shown = self._workspace.graph.nodes.get(name), self._records.shown_in(environment).get(name)
         if shown and shown.version in self.versions:
             version = self.versions[shown.version]
@@ -143,7 +156,7 @@ class _Upgrade:
         return replace(node, problems=()), (prints, prints)
 
     def _is_misread(self, version: Version) -> bool:
-        """Whether it rests on files that are now read in another way. A table written in place keeps its rows."""
+        """Return whether it rests on files that are now read in another way. A table written in place keeps its rows."""
         return version.store is None and (
             version.misread
             or any(
@@ -161,13 +174,13 @@ class _Upgrade:
         return identity != self._file_sources[name]
 
     def _parent(self, reader: Version, name: str) -> tuple[Node, tuple[Fingerprints, Fingerprints]] | None:
-        """A parent that still gives the reader what it was built from, with its fingerprints as of today."""
+        """Find the version of a parent that the reader was built from, with its fingerprints as of today."""
         node, read = self._workspace.graph.nodes.get(name), reader.reads[name]
         if reader.parents[name].startswith(SOURCE):
             prints = source_fingerprints(node) if node and node.source else read
             if self._is_read_anew(name, reader.parents[name]):
                 # The same files now give other types. Taken for new logic, that would append their rows again.
-                read = replace(read, columns={each: prints.columns.get(each, "") for each in read.columns})
+                read = replace(read, columns={column: prints.columns.get(column, "") for column in read.columns})
             return (replace(node, problems=()), (prints, prints)) if node and _provides(prints, read) else None
         for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
             store = self._records.stores.get(old.store or "")
@@ -178,10 +191,11 @@ class _Upgrade:
 
 
 def _with_columns_of(version: Version, prints: Fingerprints) -> Fingerprints:
-    """The parent that stands in may have gained columns, which a `*` would now pass on."""
+    """Keep only the version's own columns. A parent may have gained some, which a `*` would now pass on."""
     columns = {name: value for name, value in prints.columns.items() if name in version.fingerprints.columns}
     return Fingerprints(prints.rows, columns) if len(columns) == len(version.fingerprints.columns) else prints
 
 
 def _provides(offered: Fingerprints, read: Fingerprints) -> bool:
+    """Return whether a parent's fingerprints include all that a reader took from it."""
     return offered.rows == read.rows and read.columns.items() <= offered.columns.items()

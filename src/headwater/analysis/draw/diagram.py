@@ -13,7 +13,7 @@ from headwater.analysis.exposures import split_name
 Format = Literal["text", "mermaid", "dot", "svg"]
 Style = Literal["source", "model", "focus", "exposure"]
 Port = tuple[int, int | None]
-"""The place of a card, and of one of its columns unless the whole card is meant."""
+"""The index of a card, and of one of its columns unless the whole card is meant."""
 
 _VALUE_ROLES = frozenset({"origins", "aggregates"})
 
@@ -56,21 +56,21 @@ def column_diagram(
     focus: str | None,
     exposures: Mapping[str, Sequence[str]] | None = None,
 ) -> Diagram:
-    """A card for each table, with `columns` and those that the edges touch. Edges with the same ends are one link."""
+    """Make a card for each table, with `columns` and those that edges touch. Edges with the same ends are one link."""
     joined = _joined(edges)
     shown = {table: dict.fromkeys(names) for table, names in columns.items()}
     for table, column in [*(target for _, target in joined), *(source for source, _ in joined)]:
         shown.setdefault(table, {}).update({} if column is None else {column: None})
-    reads = {name: [_split(each, shown) for each in names] for name, names in (exposures or {}).items()}
+    reads = {name: [_split(read, shown) for read in names] for name, names in (exposures or {}).items()}
     in_focus = _split(focus, shown)[0] if focus else None
 
     ports: dict[_End, Port] = {}
     cards, fed = [], {target[0] for _, target in joined}
-    for place, (table, names) in enumerate(shown.items()):
+    for index, (table, names) in enumerate(shown.items()):
         style: Style = "focus" if table == in_focus else "model" if table in fed else "source"
         cards.append(Card(table, style, columns=tuple(names)))
-        ports[table, None] = (place, None)
-        ports |= {(table, name): (place, row) for row, name in enumerate(names)}
+        ports[table, None] = (index, None)
+        ports |= {(table, name): (index, row) for row, name in enumerate(names)}
     links = [
         Link(ports[source], ports[target], tuple(dict.fromkeys(edge.role for edge in group)), group[0].expression)
         for (source, target), group in joined.items()
@@ -82,7 +82,7 @@ def column_diagram(
 
 
 def _joined(edges: Sequence[Edge]) -> dict[tuple[_End, _End], list[Edge]]:
-    """That a model reads a table goes without saying where one of that table's columns is linked to it."""
+    """Group edges by their ends. An edge for a table's rows is dropped if one of its columns is already linked."""
     linked = {(edge.source_table, edge.target_table) for edge in edges if edge.role != "rows"}
     joined: dict[tuple[_End, _End], list[Edge]] = {}
     for edge in edges:
@@ -94,7 +94,7 @@ def _joined(edges: Sequence[Edge]) -> dict[tuple[_End, _End], list[Edge]]:
 
 
 def _split(name: str, shown: dict[str, dict[str, None]]) -> _End:
-    """The end that a name means, which is shown from now on."""
+    """Return the table and the column that a name means, and add them to `shown`."""
     table, column = split_name(name, shown) or (name, None)
     shown.setdefault(table, {}).update({} if column is None else {column: None})
     return table, column

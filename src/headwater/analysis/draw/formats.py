@@ -10,6 +10,7 @@ from headwater.errors import error
 
 
 def draw(diagram: Diagram, output_format: Format) -> str:
+    """Return a diagram as the text of a Mermaid, DOT or SVG file."""
     writers = {"mermaid": _mermaid, "dot": _dot, "svg": svg}
     if output_format not in writers:
         raise error(f"there is no format `{output_format}`", hint=f"the formats are text, {', '.join(writers)}")
@@ -18,16 +19,16 @@ def draw(diagram: Diagram, output_format: Format) -> str:
 
 def _mermaid(diagram: Diagram) -> list[str]:
     lines = ["flowchart LR"]
-    for place, card in enumerate(diagram.cards):
+    for index, card in enumerate(diagram.cards):
         title = _mermaid_text(card.title) + (f"<br/><i>{card.note}</i>" if card.note else "")
         if card.columns:
-            lines.append(f'  subgraph t{place}["{title}"]')
-            lines += [f'    t{place}c{row}["{_mermaid_text(name)}"]' for row, name in enumerate(card.columns)]
+            lines.append(f'  subgraph t{index}["{title}"]')
+            lines += [f'    t{index}c{row}["{_mermaid_text(name)}"]' for row, name in enumerate(card.columns)]
             lines.append("  end")
         else:
-            lines.append(f'  t{place}["{title}"]')
+            lines.append(f'  t{index}["{title}"]')
         fill, stroke = COLOURS[card.style]
-        lines.append(f"  style t{place} fill:{fill},stroke:{stroke},color:#1f2937")
+        lines.append(f"  style t{index} fill:{fill},stroke:{stroke},color:#1f2937")
     for link in diagram.links:
         arrow = ("-.->" if link.shapes_rows else "-->") + (f"|{link.label}|" if link.label else "")
         lines.append(f"  {_mermaid_id(link.source)} {arrow} {_mermaid_id(link.target)}")
@@ -49,7 +50,7 @@ def _dot(diagram: Diagram) -> list[str]:
         '  node [shape=plain, fontname="Helvetica", fontsize=11];',
         '  edge [color="#64748b", fontcolor="#64748b", fontname="Helvetica", fontsize=9, arrowsize=0.7];',
     ]
-    lines += [f"  t{place} [label=<{_dot_table(card)}>];" for place, card in enumerate(diagram.cards)]
+    lines += [f"  t{index} [label=<{_dot_table(card)}>];" for index, card in enumerate(diagram.cards)]
     for link in diagram.links:
         attributes = ["style=dashed"] * link.shapes_rows + [f'label="{link.label}"'] * bool(link.label)
         ends = f"{_dot_port(link.source)}:e -> {_dot_port(link.target)}:w"
@@ -71,5 +72,5 @@ def _dot_table(card: Card) -> str:
 
 
 def _dot_text(text: str) -> str:
-    """Graphviz reads `\\N` and the like even in a label of markup."""
+    """Escape text for Graphviz, which reads a backslash as an escape even in a label of markup."""
     return markup(text).replace("\\", "\\\\")

@@ -1,4 +1,9 @@
-"""Places cards in layers from left to right, so that links are short, cross little and pass behind no card."""
+"""Places cards in layers from left to right, so that links are short, cross little and pass behind no card.
+
+It is a layered (Sugiyama) layout. Each card gets a layer to the right of all that it reads. A link that skips layers
+gets a lane in each, which takes room like a flat card. Sweeps from side to side then sort each layer by the height at
+which its links would be level, and stack it without overlaps.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +43,7 @@ class _Box(Struct, eq=False):
     height: float = 0
     top: float = 0
     ties: tuple[list[_Tie], list[_Tie]] = field(default_factory=lambda: ([], []))
-    """To the left and to the right."""
+    """Its links to the left, and those to the right."""
 
 
 class _Tie(Struct, frozen=True):
@@ -48,7 +53,10 @@ class _Tie(Struct, frozen=True):
 
 
 def lay_out(diagram: Diagram, sizes: Sequence[Point], port_offset: Callable[[Port], float]) -> Layout:
-    """`sizes` are the cards' least widths and heights; `port_offset` is how far below its top a link meets one."""
+    """Place the cards, and route the links.
+
+    `sizes` are the cards' least widths and heights. `port_offset` is how far below a card's top a link meets it.
+    """
     cards = [_Box(layer, height) for layer, (_, height) in zip(_layers(diagram), sizes, strict=True)]
     routes = _routes(diagram.links, cards, port_offset)
     layers: list[list[_Box]] = [[] for _ in range(max((card.layer for card in cards), default=0) + 1)]
@@ -79,24 +87,24 @@ def lay_out(diagram: Diagram, sizes: Sequence[Point], port_offset: Callable[[Por
 
 
 def _layers(diagram: Diagram) -> list[int]:
-    """Each card right of all that it reads; then one that has no more parents than readers moves up to the readers."""
-    parents: dict[int, set[int]] = {place: set() for place in range(len(diagram.cards))}
-    children: dict[int, set[int]] = {place: set() for place in parents}
+    """Return each card's layer. One that has no more parents than readers is moved up close to its readers."""
+    parents: dict[int, set[int]] = {index: set() for index in range(len(diagram.cards))}
+    children: dict[int, set[int]] = {index: set() for index in parents}
     for link in diagram.links:
         parents[link.target[0]].add(link.source[0])
         children[link.source[0]].add(link.target[0])
     order = list(TopologicalSorter(parents).static_order())
     layers = [0] * len(order)
-    for place in order:
-        layers[place] = max((layers[parent] + 1 for parent in parents[place]), default=0)
-    for place in reversed(order):
-        if children[place] and len(parents[place]) <= len(children[place]):
-            layers[place] = min(layers[child] for child in children[place]) - 1
+    for index in order:
+        layers[index] = max((layers[parent] + 1 for parent in parents[index]), default=0)
+    for index in reversed(order):
+        if children[index] and len(parents[index]) <= len(children[index]):
+            layers[index] = min(layers[child] for child in children[index]) - 1
     return layers
 
 
 def _routes(links: Sequence[Link], cards: list[_Box], port_offset: Callable[[Port], float]) -> list[list[_Box]]:
-    """The lanes that each link takes. It ties each box to its neighbours on the way."""
+    """Return the lanes that each link takes, and tie each box to its neighbours on the way."""
     spans = [range(cards[link.source[0]].layer + 1, cards[link.target[0]].layer) for link in links]
     with_lanes = sum(map(len, spans)) <= _MOST_LANES
     lanes: dict[tuple[Port, bool, int], _Box] = {}
@@ -118,29 +126,30 @@ def _arrange(layers: list[list[_Box]]) -> None:
     for sweep in range(_SWEEPS):
         side = 1 - sweep % 2
         for layer in reversed(layers) if side else layers:
-            wishes = {box: _wish(box, box.ties[side] or box.ties[1 - side]) for box in layer}
-            layer.sort(key=lambda box: wishes[box] + box.height / 2)
-            _stack(layer, [wishes[box] for box in layer])
+            ideal_tops = {box: _ideal_top(box, box.ties[side] or box.ties[1 - side]) for box in layer}
+            layer.sort(key=lambda box: ideal_tops[box] + box.height / 2)
+            _stack(layer, [ideal_tops[box] for box in layer])
     for layer in [*reversed(layers), *layers] * 2:
-        _stack(layer, [_wish(box, box.ties[0] + box.ties[1]) for box in layer])
+        _stack(layer, [_ideal_top(box, box.ties[0] + box.ties[1]) for box in layer])
     highest = min((layer[0].top for layer in layers if layer), default=0)
     for layer in layers:
         for box in layer:
             box.top = round(box.top - highest)
 
 
-def _wish(box: _Box, ties: list[_Tie]) -> float:
+def _ideal_top(box: _Box, ties: list[_Tie]) -> float:
+    """Return the top at which a box's links would be level, on average."""
     return fmean([tie.other.top + tie.shift for tie in ties]) if ties else box.top
 
 
-def _stack(layer: list[_Box], wishes: Sequence[float]) -> None:
-    """Put boxes, in order, as near to their wished tops as they can be. Those that would overlap move as one block."""
+def _stack(layer: list[_Box], ideal_tops: Sequence[float]) -> None:
+    """Put boxes, in order, as near to their ideal tops as they can be. Those that would overlap move as one block."""
     offsets = [0.0]
     for upper, lower in pairwise(layer):
         offsets.append(offsets[-1] + upper.height + (_CARD_GAP if upper.height or lower.height else _LANE_GAP))
     blocks: list[tuple[float, int]] = []
-    for wish, offset in zip(wishes, offsets, strict=False):
-        total, size = wish - offset, 1
+    for ideal_top, offset in zip(ideal_tops, offsets, strict=False):
+        total, size = ideal_top - offset, 1
         while blocks and blocks[-1][0] / blocks[-1][1] > total / size:
             above = blocks.pop()
             total, size = total + above[0], size + above[1]
@@ -151,6 +160,6 @@ def _stack(layer: list[_Box], wishes: Sequence[float]) -> None:
 
 
 def _gap_before(layer: list[_Box]) -> float:
-    """Steep links need more room to be told apart."""
+    """Return the gap to leave before a layer. Steep links need more room to be told apart."""
     steepest = max((abs(tie.other.top + tie.shift - box.top) for box in layer for tie in box.ties[0]), default=0)
     return round(min(320, 64 + steepest / 4))

@@ -45,6 +45,7 @@ _ARROW = (
 
 
 def svg(diagram: Diagram) -> list[str]:
+    """Return the lines of an SVG file that shows the diagram."""
     cards = diagram.cards
     layout = lay_out(diagram, [_size(card) for card in cards], lambda port: _offset(cards[port[0]], port))
     with_legend = any(link.shapes_rows for link in diagram.links)
@@ -66,7 +67,7 @@ def svg(diagram: Diagram) -> list[str]:
 
 
 def markup(text: str) -> str:
-    """Text that stays text in XML."""
+    """Escape text for XML."""
     return html.escape(_NOT_IN_XML.sub("\ufffd", text))
 
 
@@ -77,6 +78,7 @@ def _size(card: Card) -> Point:
 
 
 def _cells(text: str) -> int:
+    """Return a text's width in characters. East Asian ones count twice."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 

@@ -12,7 +12,7 @@ from headwater.workspace.workspace import Workspace
 
 
 def tables_to_adopt(workspace: Workspace, selection: Selection, from_table: str | None) -> dict[str, Relation]:
-    """By model. A model that is a view takes over only the name."""
+    """Find the existing table that each selected model takes over. A view takes over only the name."""
     names = selected_nodes(workspace, selection)
     refuse_errors(workspace.problems(names))
     models = [model for name in names if (model := workspace.graph.nodes[name].model)]

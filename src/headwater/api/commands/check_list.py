@@ -19,17 +19,18 @@ class BuiltInCheck(Struct, frozen=True, kw_only=True):
 
 
 def built_in_checks() -> list[BuiltInCheck]:
+    """List every built-in check, with its arguments and other names."""
     return [
         BuiltInCheck(
-            name=each.name,
+            name=check.name,
             arguments=", ".join(
-                f"[{word[:-1]}]" if word.endswith("?") else word.replace("|", "/") for word in each.arguments.split()
+                f"[{word[:-1]}]" if word.endswith("?") else word.replace("|", "/") for word in check.arguments.split()
             ),
-            asserts=each.asserts,
-            on_null=each.on_null,
-            on_empty=each.on_empty,
-            takes_mostly=each.counts_rows,
-            other_names=tuple(alias.name for alias in each.other_names),
+            asserts=check.asserts,
+            on_null=check.on_null,
+            on_empty=check.on_empty,
+            takes_mostly=check.counts_rows,
+            other_names=tuple(alias.name for alias in check.other_names),
         )
-        for each in DEFINITIONS.values()
+        for check in DEFINITIONS.values()
     ]

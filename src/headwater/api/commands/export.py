@@ -1,4 +1,4 @@
-"""One model to a file, once."""
+"""The `export` command: writes one model to a file, once."""
 
 from __future__ import annotations
 
@@ -15,16 +15,19 @@ from headwater.workspace.locations import model_named, shown_at, warehouse_of, w
 from headwater.workspace.workspace import Workspace
 
 
-def export(workspace: Workspace, model: str, asked: Export, now: datetime) -> int:
-    config, name, form = workspace.config, model_named(workspace, model).name, form_of(asked)
+def export(workspace: Workspace, model: str, settings: Export, now: datetime) -> int:
+    """Write a model's published rows to a file, and return how many. Only prod may write where prod exports."""
+    config, name, form = workspace.config, model_named(workspace, model).name, form_of(settings)
     if config.environment != PROD:
         models = [node.model for node in workspace.graph.nodes.values() if node.model and not node.model.broken]
-        if exporting.is_within(exporting.place_of(config.root, asked.path), exporting.prod_places(config, models, now)):
+        if exporting.is_within(
+            exporting.place_of(config.root, settings.path), exporting.prod_places(config, models, now)
+        ):
             raise error(f"prod exports to that path, so {config.environment} may not", hint="choose another")
     warehouse = warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
     relation = shown_at(warehouse, name)
-    target, protected = exporting.ExportTarget(name, asked.path, form), ProtectedPaths(config, may_add_files=True)
+    target, protected = exporting.ExportTarget(name, settings.path, form), ProtectedPaths(config, may_add_files=True)
     try:
         return exporting.export(workspace.warehouse(), config, relation, target, protected)
     except HeadwaterError as failure:

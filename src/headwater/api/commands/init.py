@@ -51,7 +51,7 @@ group by city
 
 
 def init(folder: Path) -> list[str]:
-    """Write the files and name them. No file is ever overwritten."""
+    """Write the starter project, and return the paths written. No file is ever overwritten."""
     files = {path: text for path, text in _FILES.items() if path != ".gitignore" or not (folder / path).exists()}
     if taken := [path for path in files if (folder / path).exists()]:
         raise error(f"{folder / taken[0]} exists already", hint="name a new folder: headwater init DIR")

@@ -1,4 +1,4 @@
-"""Tells an OpenLineage collector what a run does. Whatever goes wrong with that is a warning."""
+"""Wraps a run so that it is reported to an OpenLineage collector. A failure to report is only a warning."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from headwater.workspace.workspace import Workspace
 
 
 def reported(build: Callable[[], RunResult], workspace: Workspace, request: Request) -> RunResult:
+    """Call `build`, and report it. If the client cannot be used, build all the same and add a warning."""
     try:
         require_extra("openlineage", "openlineage", "reporting lineage")
         report = RunReport(workspace, request)

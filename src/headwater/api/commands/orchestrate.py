@@ -51,6 +51,7 @@ class _CompileError(HeadwaterError):
 def orchestrate(
     project: OpenOptions, orchestrator: str, output: Path, options: OrchestrateOptions, *, check: bool
 ) -> Orchestration:
+    """Write the orchestrator's file if it differs; with `check`, only say whether it does."""
     if orchestrator not in _WRITERS:
         hint = did_you_mean(orchestrator, _WRITERS) or f"choose from {', '.join(_WRITERS)}"
         raise error(f"there is no orchestrator `{orchestrator}`", hint=hint)
@@ -69,7 +70,11 @@ def orchestrate(
 
 
 def _deployment(project: OpenOptions, output: Path, options: OrchestrateOptions) -> Deployment:
-    """From the files alone if they say enough, so that it is the same everywhere. Else the warehouse tells the rest."""
+    """Compile the project for an orchestrator.
+
+    It is compiled from the files alone if they say enough, so that the result is the same on every machine. Otherwise
+    the warehouse is asked.
+    """
 
     def compiled(config: Config, *, offline: bool) -> Deployment:
         with Workspace(config) as workspace:
@@ -119,6 +124,7 @@ def _of_compiled(workspace: Workspace, output: Path, options: OrchestrateOptions
 
 
 def _flags(config: Config, options: OpenOptions) -> tuple[str, ...]:
+    """Return the flags that each task passes to `headwater`. Refuse a variable that looks like a secret."""
     flags = ["--env", config.environment]
     flags += ["--connection", options.connection] if options.connection else []
     flags += ["--threads", str(options.threads)] if options.threads else []

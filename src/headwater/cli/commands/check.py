@@ -1,4 +1,4 @@
-"""The commands that judge data: `check` and `freshness`."""
+"""The commands that test published data: `check` and `freshness`."""
 
 from __future__ import annotations
 
@@ -66,12 +66,17 @@ def check(project: Project, selectors: tuple[str, ...], junit: Path | None, outp
         problems = errors_and_warnings(report.problems)
         print_json({"environment": report.environment, "ok": report.ok, "models": report.models, **problems})
     else:
-        results = [(table.name, each) for table in report.models for each in table.checks]
+        results = [(table.name, outcome) for table in report.models for outcome in table.checks]
         rows = [
-            [_status(each.status), name, each.name, counted(each.failing_rows, "row") if each.failing_rows else ""]
-            for name, each in results
+            [
+                _status(outcome.status),
+                name,
+                outcome.name,
+                counted(outcome.failing_rows, "row") if outcome.failing_rows else "",
+            ]
+            for name, outcome in results
         ]
-        _print_table(rows, report.environment, (each.status for _, each in results), "no checks")
+        _print_table(rows, report.environment, (outcome.status for _, outcome in results), "no checks")
     if not report.ok:
         raise click.exceptions.Exit(1)
 
@@ -101,12 +106,12 @@ def _print_list(output_format: str) -> None:
     if output_format == "json":
         print_json({"checks": built_in_checks()})
         return
-    for each in built_in_checks():
+    for record in built_in_checks():
         lines = [
-            f"{click.style(each.name, bold=True)}: {each.arguments}",
-            f"    {each.asserts}",
-            f"    a NULL {each.on_null}; an empty table {each.on_empty}",
-            *(f"    also {name}" for name in each.other_names),
+            f"{click.style(record.name, bold=True)}: {record.arguments}",
+            f"    {record.asserts}",
+            f"    a NULL {record.on_null}; an empty table {record.on_empty}",
+            *(f"    also {name}" for name in record.other_names),
         ]
         click.echo("\n".join(lines), color=colour_allowed())
 
@@ -116,14 +121,14 @@ def _write_junit(path: Path, report: CheckReport) -> None:
 
     cases = [
         Case(
-            each.name,
+            outcome.name,
             table.name,
             table.seconds / len(table.checks),
-            failure=each.message if each.status == "fail" else None,
-            warning=each.message if each.status == "warn" else None,
+            failure=outcome.message if outcome.status == "fail" else None,
+            warning=outcome.message if outcome.status == "warn" else None,
         )
         for table in report.models
-        for each in table.checks
+        for outcome in table.checks
     ]
     write_junit(path, "checks", cases)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 file_names = click.Path().shell_complete
-"""For the shell to complete a path that click is not to check."""
+"""Lets the shell complete a path without having click check it."""
 
 
 @click.command()

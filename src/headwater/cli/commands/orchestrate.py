@@ -51,7 +51,7 @@ def orchestrate(
     if check and done.changed:
         raise error(f"{done.path} is out of date", hint="run the same command without --check")
     if output_format == "json":
-        warnings = [problem_json(each) for each in done.warnings]
+        warnings = [problem_json(warning) for warning in done.warnings]
         print_json({"ok": True, "path": done.path, "changed": done.changed, "warnings": warnings})
     else:
         click.echo(f"wrote {done.path}" if done.changed else f"{done.path} is up to date")

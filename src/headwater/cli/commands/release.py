@@ -39,13 +39,13 @@ def list_environments(project: Project, output_format: str) -> None:
         return
     rows = [
         [
-            each.name,
-            str(each.models),
-            str(each.differing),
-            time_text(each.used_at),
-            time_text(each.expires_at) if each.expires_at else "never",
+            environment.name,
+            str(environment.models),
+            str(environment.differing),
+            time_text(environment.used_at),
+            time_text(environment.expires_at) if environment.expires_at else "never",
         ]
-        for each in environments
+        for environment in environments
     ]
     heading = ["environment", "models", "unlike prod", "last used (UTC)", "expires"]
     click.echo("\n".join(aligned([heading, *rows])) if rows else "No environments yet.")
@@ -121,9 +121,9 @@ def history(project: Project, model: str | None, limit: int, output_format: str)
 
 def _run_row(run: Run, *, of_one_model: bool) -> list[str]:
     if of_one_model:
-        did = [f"{each.name} {each.status}: {each.reason}" for each in run.models]
+        did = [f"{result.name} {result.status}: {result.reason}" for result in run.models]
     else:
-        did = [f"{count} {status}" for status, count in Counter(each.status for each in run.models).items()]
+        did = [f"{count} {status}" for status, count in Counter(result.status for result in run.models).items()]
     end = "unfinished" if run.seconds is None else "ok" if run.ok else "failed"
     seconds = "" if run.seconds is None else f"{run.seconds:.1f}s"
     release = "release" if run.release else ""

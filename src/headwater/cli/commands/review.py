@@ -48,16 +48,16 @@ def lint(project: Project, output_format: str) -> None:
     errors = [problem for problem in project.problems if problem.severity == "error"]
     if output_format == "json":
         findings = [
-            {"rule": each.rule, "severity": each.problem.severity, **problem_json(each.problem)}
-            for each in answer.findings
+            {"rule": finding.rule, "severity": finding.problem.severity, **problem_json(finding.problem)}
+            for finding in answer.findings
         ]
         print_json({"ok": answer.ok and not errors, "findings": findings, "errors": list(map(problem_json, errors))})
     else:
-        for each in answer.findings:
-            label, _, rest = str(each.problem).partition(":")
-            styled = click.style(f"{label}[{each.rule}]:", fg="red" if label == "error" else "yellow", bold=True)
+        for finding in answer.findings:
+            label, _, rest = str(finding.problem).partition(":")
+            styled = click.style(f"{label}[{finding.rule}]:", fg="red" if label == "error" else "yellow", bold=True)
             click.echo(styled + rest, color=colour_allowed())
-        failing = sum(each.problem.severity == "error" for each in answer.findings)
+        failing = sum(finding.problem.severity == "error" for finding in answer.findings)
         click.echo(f"{counted(failing + len(errors), 'error')}, {counted(len(answer.findings) - failing, 'warning')}.")
     fail_on_errors(project)
     if not answer.ok:

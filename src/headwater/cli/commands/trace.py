@@ -54,7 +54,7 @@ def trace(paths: tuple[str, ...], dialect: str, schema: str | None, output_forma
 
 
 def _as_text(statement: TracedStatement) -> list[str]:
-    """What all the columns share is shown once, after them."""
+    """Format one statement's lineage. What all the columns share is shown once, after them."""
     from headwater.sql_files.trace import ROW_ROLES
 
     heading = click.style(f"{statement.file}:{statement.line}", bold=True)

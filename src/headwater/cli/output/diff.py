@@ -18,6 +18,7 @@ _LONGEST_VALUE = 60
 
 
 def lines(diff: Diff) -> Iterator[str]:
+    """Format a diff for a terminal."""
     columns, rows, samples = diff.columns, diff.rows, diff.samples
     pairing = f"by {', '.join(diff.key)}" if diff.key else "as whole rows"
     yield f"{diff.model} in {diff.environment} against {diff.against}, {pairing}"
@@ -28,9 +29,9 @@ def lines(diff: Diff) -> Iterator[str]:
         yield f"No differences in {counted(rows.new, 'row')}."
         return
     changes = [
-        *([click.style("+", fg="green"), each.name, each.type] for each in columns.added),
-        *([click.style("-", fg="red"), each.name, each.type] for each in columns.removed),
-        *([click.style("~", fg="yellow"), each.name, f"{each.old} -> {each.new}"] for each in columns.retyped),
+        *([click.style("+", fg="green"), column.name, column.type] for column in columns.added),
+        *([click.style("-", fg="red"), column.name, column.type] for column in columns.removed),
+        *([click.style("~", fg="yellow"), column.name, f"{column.old} -> {column.new}"] for column in columns.retyped),
     ]
     yield from _section("Columns", changes)
     changed = f", {rows.changed:,} changed" if diff.key else ""

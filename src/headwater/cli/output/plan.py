@@ -24,6 +24,7 @@ _ROWS_IN_MARKDOWN = 100
 
 
 def as_text(plan: RunResult) -> str:
+    """Format a plan for a terminal."""
     blocks = [[click.style(f"Plan for {plan.environment}", bold=True)]]
     added = [change.model for change in plan.changes if change.change == "added" and not change.destructive]
     if added:
@@ -44,11 +45,12 @@ def as_text(plan: RunResult) -> str:
     if plan.spared:
         blocks.append(["Spared, as they use nothing that changes", f"  {_some(plan.spared)}"])
     if others := _other_work(plan):
-        blocks.append(["Also", *aligned([["", each.name, _work(each)] for each in others])])
+        blocks.append(["Also", *aligned([["", model.name, _work(model)] for model in others])])
     return "\n\n".join("\n".join(block) for block in [*blocks, [click.style(_totals(plan), bold=True)]])
 
 
 def as_markdown(plan: RunResult) -> str:
+    """Format a plan for a pull request, within GitHub's limit on a comment."""
     blocks = [f"### Plan for {_code(plan.environment)}", _totals(plan)]
     if plan.changes:
         rows = [
@@ -61,7 +63,9 @@ def as_markdown(plan: RunResult) -> str:
     blocks += [f"**Access** {_code(c.model)}: {_codes(c.access)}" for c in plan.changes[:_ROWS_IN_MARKDOWN] if c.access]
     blocks += [f"**Exposure** {_code(name)} reads {_codes(reads)}" for name, reads in plan.exposures.items()]
     blocks += [
-        f"**Backfill** {_code(each.name)}: {interval_text(each.intervals)}" for each in plan.planned if each.intervals
+        f"**Backfill** {_code(model.name)}: {interval_text(model.intervals)}"
+        for model in plan.planned
+        if model.intervals
     ]
     if plan.spared:
         blocks.append(f"**Spared:** {_codes(plan.spared)}")
@@ -90,19 +94,20 @@ def _column_groups(change: Change) -> list[tuple[str, tuple[str, ...]]]:
 
 
 def _reach(change: Change) -> str:
+    """Say how a change reaches a model downstream."""
     cause = f"through {_some(change.through)}" if change.through else "through a parent's columns"
     notes = ["keeps its table"] if change.category == "forward_only" else []
     return "; ".join([cause, *notes, *(f"destructive: it {loss}" for loss in change.destructive)])
 
 
 def _other_work(plan: RunResult) -> list[PlannedModel]:
-    """Builds that the changes do not explain by themselves."""
+    """List the builds and backfills that the plan's changes do not already explain."""
     changed = {change.model for change in plan.changes}
     return [
-        each
-        for each in plan.planned
-        if each.intervals
-        or (each.action == "build" and each.name not in changed and not each.reason.startswith("re-pointed"))
+        model
+        for model in plan.planned
+        if model.intervals
+        or (model.action == "build" and model.name not in changed and not model.reason.startswith("re-pointed"))
     ]
 
 
@@ -111,9 +116,9 @@ def _work(model: PlannedModel) -> str:
 
 
 def _totals(plan: RunResult) -> str:
-    views = sum(each.action == "build" and each.materialized in ("view", "ephemeral") for each in plan.planned)
-    scripts = sum(each.materialized == "script" for each in plan.planned)
-    reused = sum(each.action == "reuse" for each in plan.planned)
+    views = sum(model.action == "build" and model.materialized in ("view", "ephemeral") for model in plan.planned)
+    scripts = sum(model.materialized == "script" for model in plan.planned)
+    reused = sum(model.action == "reuse" for model in plan.planned)
     tables = len(plan.planned) - views - scripts - reused
     if not plan.planned:
         return "Nothing to build." if plan.changes else "No changes."

@@ -30,16 +30,16 @@ if TYPE_CHECKING:
     from headwater.api.project import Project
 
 
-class Lines:
-    """One line for each model that had work to do."""
+class LineDisplay:
+    """Prints one line for each model that had work to do."""
 
     def __init__(self) -> None:
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._total = 0
         self._done = 0
 
     def __call__(self, event: Event) -> None:
-        with self._turn:
+        with self._lock:
             self._show(event)
 
     def print(self, text: str) -> None:
@@ -47,7 +47,7 @@ class Lines:
         click.echo(text, color=colour_allowed())
 
     def close(self) -> None:
-        """Lines need no clearing away."""
+        """Remove the display from the terminal. Plain lines stay."""
 
     def _show(self, event: Event) -> None:
         match event:
@@ -66,8 +66,8 @@ class Lines:
                 print_problems([problem])
 
 
-class Live(Lines):
-    """A bar for the run and a row for each model at work, which vanish when the summary comes."""
+class BarDisplay(LineDisplay):
+    """Shows a bar for the run and a row for each model being built. Both vanish before the summary."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -105,8 +105,9 @@ class Live(Lines):
 
 
 @contextmanager
-def progress(project: Project) -> Iterator[Lines]:
-    display = Live() if sys.stderr.isatty() else Lines()
+def progress(project: Project) -> Iterator[LineDisplay]:
+    """Show the project's events on standard error while the block runs."""
+    display = BarDisplay() if sys.stderr.isatty() else LineDisplay()
     project.options = replace(project.options, listener=display)
     try:
         yield display

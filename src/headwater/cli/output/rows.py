@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def show_rows(rows: Rows, output_format: str) -> None:
+    """Print a query's rows as a table, CSV or JSON."""
     if output_format == "json":
         names = _distinct(rows.columns)
         click.echo(exact_json([dict(zip(names, row, strict=True)) for row in rows.rows]))
@@ -38,8 +39,8 @@ def _show_csv(rows: Rows) -> None:
     click.echo(text.getvalue(), nl=False)
     pairs = zip(chain.from_iterable(given), chain.from_iterable(inert), strict=True)
     if changed := sum(isinstance(old, str) and old != new for old, new in pairs):
-        said = f"{counted(changed, 'cell')} that a spreadsheet would run got a ' in front"
-        click.echo(f"{said}; --format json gives the values as they are", err=True)
+        notice = f"{counted(changed, 'cell')} that a spreadsheet would run got a ' in front"
+        click.echo(f"{notice}; --format json gives the values as they are", err=True)
 
 
 def _text(value: object, null: str) -> str:
@@ -47,9 +48,9 @@ def _text(value: object, null: str) -> str:
 
 
 def _distinct(names: tuple[str, ...]) -> list[str]:
-    """Two columns of one name must not hide each other in an object."""
+    """Number the names that repeat, so that two columns do not hide each other in a JSON object."""
     taken: dict[str, None] = {}
     for name in names:
         candidates = chain([name], (f"{name}_{number}" for number in count(1)))
-        taken[next(each for each in candidates if each not in taken)] = None
+        taken[next(candidate for candidate in candidates if candidate not in taken)] = None
     return list(taken)

@@ -24,13 +24,14 @@ def plan_text(plan: RunResult, output_format: str) -> str:
 
 
 def show_plan(plan: RunResult, output_format: str) -> None:
-    """A plan that would be refused ends the command with status 1."""
+    """Print a plan. One that would be refused ends the command with status 1."""
     if output_format != "json":
         click.echo(plan_text(plan, output_format), color=colour_allowed())
     _end(plan, output_format)
 
 
 def show_result(result: RunResult, output_format: str) -> None:
+    """Print what a run did. One that failed ends the command with status 1."""
     if output_format != "json":
         notable = [model for model in result.models if model.status != "unchanged" or _check_notes(model)]
         lines = aligned([_row(model) for model in notable])

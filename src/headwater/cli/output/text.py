@@ -13,7 +13,7 @@ __all__ = ["aligned", "counted", "interval_text", "time_text"]
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Rows as lines, with their cells in columns."""
+    """Format rows as lines, with their cells in columns."""
     widths = [max(len(click.unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return [
         "  ".join(
@@ -24,6 +24,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def time_text(instant: datetime) -> str:
+    """Format a time, as just its date if it is midnight."""
     return f"{instant:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
 
 

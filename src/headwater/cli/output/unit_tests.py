@@ -21,6 +21,7 @@ _MOST_ROWS = 20
 
 
 def lines(report: TestReport) -> Iterator[str]:
+    """Format the results for a terminal."""
     for test in report.tests:
         status = click.style(f"{test.status:<5}", fg="green" if test.status == "pass" else "red")
         yield f"{status}  {test.name}  {test.model}"
@@ -45,6 +46,7 @@ def as_json(report: TestReport) -> dict[str, Any]:
 
 
 def write(path: Path, report: TestReport) -> None:
+    """Write the results as JUnit XML."""
     cases = [
         Case(test.name, test.model, test.seconds, click.unstyle("\n".join(_details(test))) or None)
         for test in report.tests
@@ -69,7 +71,7 @@ def _details(test: TestResult) -> Iterator[str]:
 
 
 def _cell(text: str | None) -> str:
-    """In quotes where a difference would not show otherwise."""
+    """Format a value, in quotes if a difference would not show otherwise."""
     if text is None:
         return "NULL"
     return text if text.isprintable() and text == text.strip() and text not in ("", "NULL") else repr(text)

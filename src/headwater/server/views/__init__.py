@@ -1,1 +1,1 @@
-"""What the web app shows."""
+"""The web app's back end: what each of its pages shows."""

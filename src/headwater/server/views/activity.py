@@ -40,6 +40,7 @@ class Activity(Struct, frozen=True, kw_only=True):
 
 
 def activity(index: ProjectIndex, workspace: Workspace, name: str, now: datetime) -> Activity:
+    """Read a table's columns, runs, intervals and freshness from the warehouse."""
     node = index.node(name)
     warehouse = warehouse_of(workspace)
     location = location_of(workspace, warehouse, node.name)

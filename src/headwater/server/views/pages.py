@@ -59,6 +59,7 @@ class Page(Struct, frozen=True, kw_only=True):
 
 
 def overview(index: ProjectIndex) -> Overview:
+    """Describe the project for the app's first screen."""
     nodes = index.graph.nodes
     return Overview(
         name=index.config.name,
@@ -71,6 +72,7 @@ def overview(index: ProjectIndex) -> Overview:
 
 
 def entries(index: ProjectIndex) -> list[Entry]:
+    """List every table and exposure, for search and completion."""
     tables = (
         Entry(
             name,
@@ -81,18 +83,21 @@ def entries(index: ProjectIndex) -> list[Entry]:
         )
         for name, node in sorted(index.graph.nodes.items())
     )
-    return [*tables, *(Entry(name, "exposure", None, each.description, ()) for name, each in index.exposures.items())]
+    return [
+        *tables,
+        *(Entry(name, "exposure", None, exposure.description, ()) for name, exposure in index.exposures.items()),
+    ]
 
 
 def tagged(index: ProjectIndex, tag: str) -> list[TaggedEnd]:
-    """The columns that carry a tag, parents first, and then those that mask it."""
+    """List the columns that carry a tag, parents first, and then those that mask it."""
     flow = index.flows.get(tag)
     found = (*flow.carried.items(), *flow.masked.items()) if flow else ()
     return [TaggedEnd(table, column) for table, columns in found for column in columns]
 
 
 def page(index: ProjectIndex, workspace: Workspace | None, name: str, now: datetime, *, public: bool = False) -> Page:
-    """A `public` page has no rendered SQL where that would take in an environment variable."""
+    """Describe one table. A `public` page leaves out rendered SQL that would hold an environment variable."""
     if exposure := index.exposures.get(name):
         return Page(facts=_stated({"Owner": exposure.owner, "Address": exposure.url}))
     node = index.node(name)

@@ -27,10 +27,11 @@ class Review(Struct, frozen=True):
     plan: RunResult
     problems: tuple[Remark, ...]
     digest: str
-    """To hand back when applying."""
+    """Identifies this plan. The app sends it back when it asks to apply it."""
 
 
 def review(live: LiveWorkspace, choices: PlanChoices) -> Review:
+    """Make a plan to show, with a digest that identifies it."""
     project, files = _project(live, choices), live.files_digest()
     return _review(
         project.plan(forward_only=choices.forward_only, allow_destructive=choices.allow_destructive, wait=_WAIT), files
@@ -38,6 +39,8 @@ def review(live: LiveWorkspace, choices: PlanChoices) -> Review:
 
 
 def apply(live: LiveWorkspace, choices: PlanChoices, reviewed: str, listener: Listener) -> Review:
+    """Plan again and apply that, but only if its digest is still the one that was reviewed."""
+
     def insist(plan: RunResult) -> None:
         if _review(plan, live.files_digest()).digest != reviewed:
             raise ChangedMeanwhileError(Problem("the plan changed since it was shown", hint="review it again"))
@@ -58,7 +61,7 @@ def _project(live: LiveWorkspace, choices: PlanChoices, listener: Listener | Non
 
 
 def _review(plan: RunResult, files: str) -> Review:
-    """A new model's change has no diff, so the files are part of what was reviewed."""
+    """Wrap a plan with its digest. That covers the files too, because a new model's change has no diff."""
     work = [(model.name, model.action) for model in plan.planned]
     return Review(
         replace(plan, problems=()),

@@ -18,7 +18,7 @@ _CREATES = re.compile(r"(?im)^[ \t]*create\s+\w")
 
 
 def trace_pasted(sql: str, dialect: str, schema: str) -> Trace:
-    """`schema` is the text of a schema file of any kind, and never a path."""
+    """Trace SQL against a schema. `schema` is the text of a schema file of any kind, and never a path."""
     if not schema.strip():
         return trace(sql, dialect)
     with TemporaryDirectory() as folder:
