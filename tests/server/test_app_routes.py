@@ -65,3 +65,16 @@ def test_the_playground_takes_a_schema_in_any_form_but_never_as_a_path(serve, tm
         assert traced(schema).json()["statements"][0]["columns"][0]["origins"] == ["t.a"]
     (tmp_path / "schema.yml").write_text("t: {a: int}")
     assert traced(str(tmp_path / "schema.yml")).json()["errors"][0]["path"] == "schema"
+
+
+def test_unsaved_text_shows_its_own_tags_and_the_faults_of_its_checks(project, serve):
+    people = model("select 1 as id, 'a@b.c' as email", "columns: {email: {tags: [pii]}}")
+    owner = serve(project.write({"models/m/people.sql": people, "models/m/a.sql": "select id from m.people"})).owner
+
+    def draft(text):
+        return owner.post("/api/app/draft", json={"path": "models/m/a.sql", "text": text}).json()
+
+    assert draft("select upper(email) as address from m.people")["card"]["columns"][0]["tags"] == ["pii"]
+    [problem] = draft(model("select id from m.people", "columns: {id: {checks: [uniqe]}}"))["problems"]
+    assert problem["hint"] == "did you mean `unique`?"
+    assert "two models are named" in draft(model("select 1 as id", "name: people"))["problems"][0]["message"]

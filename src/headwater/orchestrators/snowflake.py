@@ -101,7 +101,7 @@ def _container(deployment: Deployment) -> dict[str, object]:
 
 
 def _steps(deployment: Deployment, pipeline: Pipeline, root: str, *, single: bool) -> list[_Step]:
-    """Return a pipeline's tasks. Graphs cannot wait for each other, so one task first builds parents on other schedules."""
+    """Return a pipeline's tasks. Graphs cannot wait for each other, so the first builds parents from other ones."""
     graph = deployment.graph
     tasks = tasks_of(graph, pipeline, single=single)
     above = graph.ancestors(name for task in tasks for name in task.reads)

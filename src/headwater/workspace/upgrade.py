@@ -156,7 +156,7 @@ class _Upgrade:
         return replace(node, problems=()), (prints, prints)
 
     def _is_misread(self, version: Version) -> bool:
-        """Return whether it rests on files that are now read in another way. A table written in place keeps its rows."""
+        """Return whether it rests on files that are now read differently. A table written in place never does."""
         return version.store is None and (
             version.misread
             or any(

@@ -50,7 +50,7 @@ class Workspace:
         """Empty until `compile`."""
         self._cache = Cache()
         self.catalog = self._new_catalog()
-        self.compiler = Compiler(config, self.catalog, self._cache)
+        self.compiler = self._compiled_by = Compiler(config, self.catalog, self._cache)
 
     def compile(self, *, strict: bool = False, offline: bool = False) -> None:
         """Compile the project into `graph`, and update the cache on disk.
@@ -62,7 +62,7 @@ class Workspace:
             self._cache = read_cache(config.root, concealable(config))
             before = replace(self._cache, sources=copy(self._cache.sources))
             self.catalog = self._new_catalog(strict=strict, offline=offline)
-            self.compiler = Compiler(config, self.catalog, self._cache)
+            self.compiler = self._compiled_by = Compiler(config, self.catalog, self._cache)
             self.graph = self.compiler.compile()
         if self._cache != before and not config.unsaved:
             write_cache(config.root, self._cache, concealable(config))
@@ -70,10 +70,22 @@ class Workspace:
     def reopened(self, *, wait: float | None) -> Workspace:
         """Return a read-only workspace with the same graph and with connections of its own, for one thread."""
         other = Workspace(self.config, wait=wait)
-        other.graph, other._cache = self.graph, replace(self._cache, sources=copy(self._cache.sources))
+        other.graph, other._compiled_by = self.graph, self._compiled_by
+        other._cache = replace(self._cache, sources=copy(self._cache.sources))
         other.catalog = other._new_catalog()
-        other.compiler = Compiler(self.config, other.catalog, other._cache)
         return other
+
+    def with_unsaved(self, path: str, text: str) -> Workspace:
+        """Return this workspace as it would be with one more unsaved file, on the same connections.
+
+        It is quick enough for each key press, because the readers of an edited model are not compiled again.
+        """
+        edited = copy(self)
+        edited.config = replace(self.config, unsaved={**self.config.unsaved, path: text})
+        edited.compiler = Compiler(edited.config, self.catalog, replace(self._cache))
+        with few_collections():
+            edited.graph = edited.compiler.recompile(self._compiled_by, path)
+        return edited
 
     def narrowed_to(self, node: Node, tables: Mapping[str, Node] | None = None) -> Workspace:
         """Return this workspace with a graph of just one node and its parents, so that questions about it are quick.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,14 +12,15 @@ from headwater.analysis.exposures import readings
 from headwater.errors import Problem
 from headwater.graph.columns import UNKNOWN, ColumnFinder, Hop, hops_into, opaque_parents, shared_hops
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import declared_columns
+from headwater.graph.tags import Flow, declared_columns
 from headwater.lineage.values import ColumnTrace, Kind
+from headwater.sql.columns import ColumnMap
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
 
 
 class Remark(Struct, frozen=True):
-    """A problem, without the text of its line, which may be in a file that is not for showing."""
+    """A problem as the web app gets it: without the text of its line, which may be in a file that is not shown."""
 
     message: str
     hint: str | None
@@ -77,23 +78,25 @@ class TableCard(Struct, frozen=True, kw_only=True):
 
 
 def remark(problem: Problem) -> Remark:
-    at = problem.position
-    place = (at.file, at.line, at.column, at.length) if at else ()
-    return Remark(problem.message, problem.hint, problem.severity, problem.model, *place)
+    """Convert a problem for the web app."""
+    position = problem.position
+    location = (position.file, position.line, position.column, position.length) if position else ()
+    return Remark(problem.message, problem.hint, problem.severity, problem.model, *location)
 
 
 def card(index: ProjectIndex, name: str) -> TableCard:
+    """Make the card of a table or an exposure."""
     if exposure := index.exposures.get(name):
         inflows = tuple(Inflow(hop.table, hop.column, None, hop.role) for hop in _exposure_hops(index, name))
         parents = tuple(dict.fromkeys(inflow.table for inflow in inflows))
         return TableCard(
             table=name, materialized="exposure", description=exposure.description, parents=parents, inflows=inflows
         )
-    return card_of(index, index.graph, index.node(name))
+    return card_of(index, index.graph, index.node(name), index.flows)
 
 
-def card_of(index: ProjectIndex, graph: Graph, node: Node) -> TableCard:
-    """`graph` holds the node and its parents. Its readers are those of the index."""
+def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, Flow]) -> TableCard:
+    """Make the card of a node of `graph`, which may be an edited one. Its readers are always those of the index."""
     model = node.model
     # A link in the model folders may lead anywhere.
     is_shown = model is not None and model.language != "seed"
@@ -108,7 +111,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node) -> TableCard:
         description=node.description,
         path=model.path if model else None,
         text=model.text if model and is_shown else "",
-        columns=tuple(_columns(index, node)),
+        columns=tuple(_columns(node, flows)),
         parents=node.parents,
         children=tuple(index.readers.get(node.name, ())),
         inflows=tuple(inflow if is_shown else replace(inflow, expression=None) for inflow in inflows),
@@ -117,24 +120,23 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node) -> TableCard:
     )
 
 
-def _columns(index: ProjectIndex, node: Node) -> Iterator[CardColumn]:
-    declared = {name.lower(): settings for name, settings in declared_columns(node).items()}
-    flows = index.flows.items()
+def _columns(node: Node, flows: Mapping[str, Flow]) -> Iterator[CardColumn]:
+    declared = ColumnMap(declared_columns(node))
     for column in node.columns:
-        settings, description = declared.get(column.name.lower()), node.column_descriptions.get(column.name)
+        settings, description = declared.get(column.name), node.column_descriptions.get(column.name)
         yield CardColumn(
             name=column.name,
             kind=column.kind,
             type=(settings and settings.type) or column.type,
             description=description,
             inherited=bool(description and not column.comment and not (settings and settings.description)),
-            tags=tuple(tag for tag, flow in flows if column.name in flow.carried.get(node.name, ())),
-            masks=tuple(tag for tag, flow in flows if column.name in flow.masked.get(node.name, ())),
+            tags=tuple(tag for tag, flow in flows.items() if column.name in flow.carried.get(node.name, ())),
+            masks=tuple(tag for tag, flow in flows.items() if column.name in flow.masked.get(node.name, ())),
         )
 
 
 def _hops(graph: Graph, node: Node, lookup: ColumnFinder, parent: str | None = None) -> Iterator[Hop]:
-    """Those from one parent or from all, each from a column that the parent lists, so that it can be drawn."""
+    """List the hops into a node, from one parent or all. Each starts at a column that the parent lists."""
     named = (hop for column in node.columns for hop in hops_into(node, column) if hop.role != "aggregates")
     for hop in (*named, *shared_hops(node)):
         if parent not in (None, hop.table) or hop.table not in graph.nodes:
@@ -150,7 +152,7 @@ def _hops(graph: Graph, node: Node, lookup: ColumnFinder, parent: str | None = N
 
 
 def _listed(node: Node, column: ColumnTrace) -> str:
-    return column.name if any(each is column for each in node.columns) else UNKNOWN
+    return column.name if any(listed is column for listed in node.columns) else UNKNOWN
 
 
 def _exposure_hops(index: ProjectIndex, name: str) -> Iterator[Hop]:
@@ -159,6 +161,7 @@ def _exposure_hops(index: ProjectIndex, name: str) -> Iterator[Hop]:
 
 
 def _outflows(index: ProjectIndex, table: str) -> tuple[Outflow, ...]:
+    """Group the readers of a table by the column and the role in which they use it."""
     graph, lookup = index.graph, ColumnFinder(index.graph)
     users: dict[tuple[str | None, str], dict[str, None]] = {}
     for reader in index.readers.get(table, ()):

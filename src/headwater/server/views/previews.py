@@ -45,7 +45,7 @@ def preview_table(index: ProjectIndex, workspace: Workspace, name: str) -> Previ
 
 def preview_text(index: ProjectIndex, workspace: Workspace, path: str, text: str, now: datetime) -> Preview:
     """What a first build would give, over the parents as they are built. By interval, the last whole one."""
-    graph, node = compile_text(index, workspace, path, text)
+    graph, node = compile_text(workspace, path, text)
     if node.statement is None or node.materialized == "script":
         raise error("only a SELECT can be previewed", Position(path), "scripts and Python models run in a build")
     workspace, warehouse = workspace.narrowed_to(node, graph.nodes), warehouse_of(workspace)

@@ -1,0 +1,73 @@
+"""Unsaved text compiles to what the same text gives once it is saved."""
+
+import pytest
+from msgspec.structs import replace
+
+from headwater import Project
+from headwater.workspace.workspace import Workspace
+from tests.workbench import model
+
+FILES = {
+    "macros/twice.sql": "{% macro twice(x) %}2 * {{ x }}{% endmacro %}",
+    "models/raw/people.sql": model("select 1 as id, 'a@b.c' as email", "columns: {email: {tags: [pii]}}"),
+    "models/raw/zones.sql": "select 1 as id",
+    "models/m/a.sql": "select id, {{ twice('id') }} as double from raw.people",
+    "models/m/b.sql": "select id, double from m.a",
+    "models/m/c.sql": "select id from raw.zones",
+}
+EDITS = {
+    "other columns": ("models/m/a.sql", "select id as key from raw.people", None),
+    "a parent that came later": ("models/raw/zones.sql", "select id from m.b", None),
+    "a new file": ("models/m/new.sql", "select double from m.b", None),
+    "another name": ("models/m/a.sql", model("select 1 as id", "name: renamed"), None),
+    "a check of a reader": (
+        "models/m/a.sql",
+        model("select 1 as id", "columns: {id: {checks: [{relationships: {to: m.b, field: id}}]}}"),
+        None,
+    ),
+    "a misspelled check": ("models/m/a.sql", model("select 1 as id", "columns: {id: {checks: [uniqe]}}"), "uniqe"),
+    "a hook that writes a model": (
+        "models/m/c.sql",
+        model("select 1 as id", "materialized: table\npost_sql: delete from m.b"),
+        "hook",
+    ),
+    "a forbidden tag": ("models/m/c.sql", "select email from raw.people", "`no_tags` forbids"),
+    "a broken template": ("models/m/a.sql", "select {{ nothing }}", "not defined"),
+    "a cycle": ("models/m/b.sql", "select * from m.b", "cycle"),
+}
+
+
+def compiled(project, **changes):
+    with Workspace(replace(Project(project.root).options, **changes).load_config()) as workspace:
+        workspace.compile()
+        return workspace
+
+
+def node_at(graph, path):
+    return next(node for node in graph.nodes.values() if node.model and node.model.path == path)
+
+
+@pytest.mark.parametrize(("path", "text", "complaint"), EDITS.values(), ids=EDITS)
+def test_an_edited_model_is_what_it_would_be_if_saved(project, path, text, complaint):
+    project.write(FILES)
+    config = project.root / "headwater.yml"
+    config.write_text(config.read_text() + ("\nrules: {no_tags: {pii: [m.c]}}\n" if "email" in text else ""))
+    with compiled(project).reopened(wait=0) as workspace:
+        unsaved = workspace.with_unsaved(path, text).graph
+    project.write({path: text})
+    assert node_at(unsaved, path) == node_at(compiled(project).graph, path)
+    errors = [problem.message for problem in node_at(unsaved, path).errors]
+    assert complaint in errors[0] if complaint else errors == []
+    order = list(unsaved.nodes)
+    assert all(order.index(parent) < at for at, name in enumerate(order) for parent in unsaved.nodes[name].parents)
+
+
+def test_an_unsaved_macro_reaches_its_models_and_leaves_nothing_on_the_disk(project):
+    project.write(FILES)
+    saved, cache = compiled(project), project.root / ".headwater/compiled"
+    before, edit = cache.read_bytes(), {"macros/twice.sql": "{% macro twice(x) %}{{ x }} + {{ x }}{% endmacro %}"}
+    with saved.reopened(wait=0) as workspace:
+        assert "id + id" in workspace.with_unsaved(*edit.copy().popitem()).graph.nodes["m.a"].model.sql
+    assert "id + id" in compiled(project, unsaved=edit).graph.nodes["m.a"].model.sql
+    assert "2 * id" in saved.graph.nodes["m.a"].model.sql
+    assert cache.read_bytes() == before
