@@ -32,7 +32,7 @@ class RunOutcome(Protocol):
     def models(self) -> tuple[ModelResult, ...]: ...
 
 
-class RunReport:
+class LineageReport:
     """Reports one run. A model's end is sent when the run ends, since only then is it known if it was published."""
 
     def __init__(self, workspace: Workspace, request: Request) -> None:

@@ -1,4 +1,4 @@
-/** The server's values, under the names that they have in src/headwater/api. */
+/** The server's values, under the names that they have in src/headwater/server/views and src/headwater/api. */
 
 export interface Remark {
   message: string;

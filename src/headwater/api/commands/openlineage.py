@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from headwater.api.results import RunResult
 from headwater.errors import HeadwaterError, Problem
-from headwater.openlineage.report import RunReport
+from headwater.openlineage.report import LineageReport
 from headwater.planner.plan import Request
 from headwater.project.extras import require_extra
 from headwater.warehouse.events import Notice
@@ -19,7 +19,7 @@ def reported(build: Callable[[], RunResult], workspace: Workspace, request: Requ
     """Call `build`, and report it. If the client cannot be used, build all the same and add a warning."""
     try:
         require_extra("openlineage", "openlineage", "reporting lineage")
-        report = RunReport(workspace, request)
+        report = LineageReport(workspace, request)
     except HeadwaterError as failure:
         warning = replace(failure.problems[0], severity="warning")
     except ImportError as failure:
@@ -30,7 +30,7 @@ def reported(build: Callable[[], RunResult], workspace: Workspace, request: Requ
     return _with_warning(build(), warning)
 
 
-def _followed(build: Callable[[], RunResult], workspace: Workspace, report: RunReport) -> RunResult:
+def _followed(build: Callable[[], RunResult], workspace: Workspace, report: LineageReport) -> RunResult:
     workspace.listeners.append(report.on_event)
     try:
         result = build()
