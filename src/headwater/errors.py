@@ -8,7 +8,15 @@ from typing import Literal
 from msgspec import Struct
 
 ProblemCode = Literal[
-    "general", "unknown_table", "columns_not_known", "undefined_name", "undefined_variable", "cycle", "missing_table"
+    "general",
+    "unknown_table",
+    "columns_not_known",
+    "undefined_name",
+    "undefined_variable",
+    "cycle",
+    "missing_table",
+    "out_of_memory",
+    "unsupported",
 ]
 """What kind of problem it is. Code decides by this, and never by a message's text, which may be reworded.
 
@@ -19,6 +27,8 @@ ProblemCode = Literal[
 - `undefined_variable`: `var()` or `env_var()` finds no value and has no default. `subject` is the variable.
 - `cycle`: models read each other in a cycle.
 - `missing_table`: the warehouse says that a table, or its schema or database, does not exist.
+- `out_of_memory`: the warehouse ran out of memory.
+- `unsupported`: the warehouse lacks the feature that a statement needs.
 """
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from headwater.engines.addresses import dataset_address
+from headwater.engines.registry import dataset_address
 from tests.workbench import model
 
 

@@ -13,7 +13,7 @@ import pytest
 from jsonschema import Draft202012Validator, FormatChecker
 from referencing import Registry, Resource
 
-from headwater.engines.addresses import dataset_address
+from headwater.engines.registry import dataset_address
 from headwater.openlineage.datasets import files_address
 from tests.orchestrators.projects import needed, shop_in
 from tests.workbench import model

@@ -14,7 +14,9 @@ from headwater.engines.duckdb.session import DuckDBSession
 from headwater.engines.protocol import Column, EngineError, Session
 from headwater.engines.registry import in_memory_session
 from headwater.errors import did_you_mean
+from headwater.sql.columns import spellings
 from headwater.sql.spreadsheet_formulas import as_inert_text
+from headwater.sql.types import WIDEST_INTEGER, sql_type
 
 Purpose = Literal["csv", "json", "parquet", "records", "cells"]
 """The last two are Parquet too, with only the types that Avro and ORC, or a spreadsheet, can take over."""
@@ -22,7 +24,7 @@ Purpose = Literal["csv", "json", "parquet", "records", "cells"]
 _PART_BYTES = 256_000_000
 _MEGABYTES_A_THREAD = 100
 _HOLDS_ROWS = re.compile(r'"name": "[^"]*(JOIN|GROUP|ORDER|WINDOW|DISTINCT|CTE|PRODUCT|TOP)', re.IGNORECASE)
-_IN_PARQUET = {"U?HUGEINT": "DECIMAL(38, 0)", "TIME WITH TIME ZONE|BIGNUM|BIT": "VARCHAR"}
+_IN_PARQUET = {"U?HUGEINT": WIDEST_INTEGER, "TIME WITH TIME ZONE|BIGNUM|BIT": "VARCHAR"}
 _IN_RECORDS = _IN_PARQUET | {
     'INTERVAL|UUID|JSON|TIME|TIME_NS|"NULL"': "VARCHAR",
     "UBIGINT": "DECIMAL(20, 0)",
@@ -76,7 +78,7 @@ def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileF
         session.execute(f"SET memory_limit = '{_MEGABYTES_A_THREAD * max(2, threads)}MB'")
         return _copy(session, sql, target, form)
     except EngineError as failure:
-        if not re.search("memory|allocate|pin block", failure.message, re.IGNORECASE):
+        if failure.code != "out_of_memory":
             raise
     finally:
         session.execute(f"SET memory_limit = {session.literal(usual)}")
@@ -114,11 +116,11 @@ def _copy(session: Session, sql: str, target: Path, form: FileForm) -> Written:
 
 
 def _partitions(columns: list[Column], form: FileForm) -> list[str]:
-    names = {column.name.casefold(): column.name for column in columns}
+    names = spellings(column.name for column in columns)
     for name in form.partition_by:
-        if name.casefold() not in names:
-            raise EngineError(f"there is no column `{name}` to partition by", hint=did_you_mean(name, names.values()))
-    partitions = list(dict.fromkeys(names[name.casefold()] for name in form.partition_by))
+        if name not in names:
+            raise EngineError(f"there is no column `{name}` to partition by", hint=did_you_mean(name, names))
+    partitions = list(dict.fromkeys(names[name] for name in form.partition_by))
     if len(partitions) == len(columns):
         raise EngineError("`partition_by` leaves no column for the files", hint="partition by fewer columns")
     return partitions
@@ -128,7 +130,7 @@ def _item(session: Session, column: Column, form: FileForm, *, is_partition: boo
     value = name = session.quote(column.name)
     if is_partition:
         return name
-    is_nested = column.type.endswith("]") or column.type.startswith(("STRUCT", "MAP", "UNION"))
+    is_nested = sql_type(column.type).element or column.type.startswith(("STRUCT", "MAP", "UNION"))
     if is_nested and form.purpose in ("csv", "cells"):
         value = f"CAST(to_json({name}) AS VARCHAR)"
     elif form.purpose == "json" and column.type in ("FLOAT", "DOUBLE"):

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
 
 from msgspec import Struct
 
-from headwater.engines.access import AccessControl
 from headwater.engines.syntax import SqlSyntax
+from headwater.engines.transfer_rules import TransferRules
 from headwater.errors import ProblemCode, error
-from headwater.sql.access.rules import Protection
+from headwater.sql.access.rules import Guard, Protection
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -22,7 +22,9 @@ Notify = Callable[[str], None]
 
 
 class EngineError(Exception):
-    """The warehouse refused a statement."""
+    """The warehouse refused a statement. Callers decide by `code`, and never by the message's text."""
+
+    code: ProblemCode = "general"
 
     def __init__(
         self,
@@ -30,15 +32,21 @@ class EngineError(Exception):
         sql: str = "",
         offset: int | None = None,
         hint: str | None = None,
-        code: ProblemCode = "general",
+        code: ProblemCode | None = None,
     ) -> None:
         super().__init__(message)
-        self.code: ProblemCode = code
+        self.code = code or self.code
         self.message = message
         self.sql = sql
         self.offset = offset
         """Where in `sql` the engine points, in characters."""
         self.hint = hint
+
+
+class MissingError(EngineError):
+    """A table, or its schema or database, does not exist. Some engines say the same of one that may not be seen."""
+
+    code: ProblemCode = "missing_table"
 
 
 class BusyError(EngineError):
@@ -140,10 +148,13 @@ class Traits(Struct, frozen=True, kw_only=True):
 class Session(SqlSyntax):
     """One connection, used by one thread at a time."""
 
-    is_native = True
-    """Whether this is the engine that its dialect is named for, and not only one that speaks it."""
     bytes_moved = 0
     """By `read` and `load` so far, where the engine counts them."""
+
+    @property
+    def transfer_rules(self) -> TransferRules:
+        """How its types travel to and from other engines."""
+        return TransferRules(name=self.dialect)
 
     @abstractmethod
     def execute(self, sql: str) -> int | None:
@@ -195,6 +206,10 @@ class Session(SqlSyntax):
     def load_as(self, table: Relation, rows: ArrowStream, types: Mapping[str, str]) -> int:
         """As `load`, for rows from another engine. `types` are for columns that Arrow has as text, or less exactly."""
         return self.load(table, rows)
+
+    def as_portable(self, value: str, column: Column, destination: TransferRules) -> str | None:
+        """Return an expression that turns a value of one of this engine's own types into a common type, if any does."""
+        return None
 
     def working_on(self, model: str) -> None:
         """Tag the statements that follow with a model's name, at no cost of a round trip."""
@@ -410,6 +425,52 @@ class Session(SqlSyntax):
 
 def _matching(match: Match | None) -> str:
     return f" AND {match.condition}" if match else ""
+
+
+class AccessControl(ABC):
+    """Policies are in the published view, or on the table behind it. Models read their parents past both."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @abstractmethod
+    def unknown(self, roles: Collection[str]) -> list[str]:
+        """Those that cannot be given anything."""
+
+    @abstractmethod
+    def grant(self, name: Relation, kind: ObjectKind, roles: Collection[str], stored: Relation) -> None:
+        """Let them read what has this name, which is or shows the `stored` object."""
+
+    @abstractmethod
+    def revoke(self, name: Relation, kind: ObjectKind, roles: Collection[str]) -> None:
+        """A role that is gone, or that had nothing, is no error."""
+
+    def seal(self, stored: Relation) -> None:  # noqa: B027
+        """Take back from everyone else what the engine gave them of an object by default."""
+
+    def written_so_far(self) -> list[Relation]:
+        """Return the lasting objects that the open transaction has written, on an engine whose functions can write."""
+        return []
+
+    def restrict(self, table: Relation, guard: Guard, before: Guard) -> None:  # noqa: B027
+        """Put policies on a stored table in place of those that it has, where they belong there."""
+
+    def sees_all_of(self, table: Relation) -> bool:
+        """Whether this session is past the policies of a table that was restricted."""
+        return True
+
+    def select(self, stored: Relation, guard: Guard) -> str:
+        """The query of the published view."""
+        return f"SELECT * FROM {self._session.qualify(stored)}"
+
+    def harden(self, view: Relation) -> None:  # noqa: B027
+        """In the transaction that made a view of `select`."""
+
+    def define(
+        self, view: Relation, stored: Relation, guard: Guard, description: str | None, columns: Mapping[str, str]
+    ) -> None:
+        """As `Session.define`, with the policies in force from its first moment."""
+        self._session.define(view, "view", self.select(stored, guard), description, columns)
 
 
 class Engine(ABC):

@@ -1,4 +1,4 @@
-"""From a connection's `type` to its engine."""
+"""Makes the engine for a connection, from the declaration of its `type`."""
 
 from __future__ import annotations
 
@@ -8,56 +8,48 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from headwater.engine_types import DEFAULT_TYPE, engine_type_names, find_engine_type
 from headwater.engines.protocol import Engine, Session
+from headwater.engines.urls import server_namespace
 from headwater.errors import Position, did_you_mean, error
-
-_ENGINES = {
-    "duckdb": ("headwater.engines.duckdb.engine", "DuckDB", {"path", "settings"}),
-    "postgres": (
-        "headwater.engines.postgres.engine",
-        "Postgres",
-        {"url", "host", "port", "user", "password", "database", "sslmode"},
-    ),
-    "spark": ("headwater.engines.spark.engine", "Spark", {"remote", "master", "path", "catalog", "format", "settings"}),
-    "jdbc": (
-        "headwater.engines.jdbc.engine",
-        "jdbc_engine",
-        {"url", "driver", "jars", "user", "password", "dialect", "schema", "properties"},
-    ),
-    "snowflake": (
-        "headwater.engines.snowflake.engine",
-        "Snowflake",
-        {"account", "user", "password", "private_key_file", "private_key_passphrase", "authenticator"}
-        | {"role", "warehouse", "database", "host", "port", "protocol"},
-    ),
-    "bigquery": (
-        "headwater.engines.bigquery.engine",
-        "BigQuery",
-        {"project", "location", "keyfile", "endpoint", "builders"},
-    ),
-}
 
 
 def engine_for(
     name: str, kind: str, options: Mapping[str, Any], *, root: Path, timezone: str, position: Position | None
 ) -> Engine:
-    if kind not in _ENGINES:
-        hint = did_you_mean(kind, _ENGINES) or f"the types are {', '.join(_ENGINES)}"
+    """Check a connection's type and keys, and return its engine. Nothing is connected to yet."""
+    declared = find_engine_type(kind)
+    if declared is None:
+        known = engine_type_names()
+        hint = did_you_mean(kind, known) or f"the types are {', '.join(known)}"
         raise error(f"the connection `{name}` has the type `{kind}`, which is not supported", position, hint)
-    module, class_name, keys = _ENGINES[kind]
     for key in options:
-        if key not in keys:
-            hint = did_you_mean(key, keys) or f"it takes {', '.join(sorted(keys))}"
+        if key not in declared.options:
+            hint = did_you_mean(key, declared.options) or f"it takes {', '.join(sorted(declared.options))}"
             raise error(f"unknown key `{key}` in the connection `{name}`", position, hint)
-    given = {key: value for key, value in options.items() if value is not None}
-    engine: Engine = getattr(import_module(module), class_name)(name, given, root, timezone)
+    module, _, attribute = declared.factory.partition(":")
+    try:
+        factory = getattr(import_module(module), attribute)
+    except (ImportError, AttributeError) as failure:
+        hint = "upgrade or reinstall the package that it comes from"
+        raise error(f"cannot load the engine `{kind}` from {declared.factory}: {failure}", position, hint) from None
+    engine: Engine = factory(name, {key: value for key, value in options.items() if value is not None}, root, timezone)
     return engine
+
+
+def dataset_address(kind: str, options: Mapping[str, Any], root: Path, *parts: str) -> tuple[str, str]:
+    """Return OpenLineage's namespace and name for the table whose database, schema and own name are `parts`."""
+    name, declared = ".".join(filter(None, parts)), find_engine_type(kind)
+    if declared and declared.address:
+        return declared.address(options, root, name)
+    return server_namespace(kind, str(options.get("url") or options.get("remote") or ""), options), name
 
 
 @contextmanager
 def in_memory_session(root: Path, timezone: str) -> Iterator[Session]:
-    """An empty database that lasts as long as the block, whatever the project's connection is."""
-    with engine_for("memory", "duckdb", {}, root=root, timezone=timezone, position=None).scratch_session() as session:
+    """Open an empty database that lasts as long as the block, whatever the project's connection is."""
+    engine = engine_for("memory", DEFAULT_TYPE, {}, root=root, timezone=timezone, position=None)
+    with engine.scratch_session() as session:
         session.execute(f"SET TimeZone = {session.literal(timezone)}")
         session.execute(f"SET file_search_path = {session.literal(str(root))}")
         yield session

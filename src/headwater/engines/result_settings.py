@@ -1,14 +1,17 @@
-"""Picks the settings of a connection that can change a query's result. One that is not known here is taken to."""
+"""Picks the settings of a connection that can change a query's result, by the words in their names.
+
+A setting is taken to change results unless its name speaks of credentials, addresses or resources. Each engine decides
+which of its options to pass through here, and keeps the answer in `Engine.result_settings`.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote
 
-_SECRETS = r"secret|passw|pwd|passphrase|token|credential|key|salt"
-_CREDENTIALS = rf"{_SECRETS}|auth|login|user|uid|account|ssl|tls|cert|kerb|krb|gss"
-_PLACES = (
+SECRET_WORDS = r"secret|passw|pwd|passphrase|token|credential|key|salt"
+_CREDENTIALS = rf"{SECRET_WORDS}|auth|login|user|uid|account|ssl|tls|cert|kerb|krb|gss"
+_ADDRESSES = (
     r"host|port$|proxy|http|endpoint|region|url|^s3_|^azure_|server|director(?:y|ies)|dir$|app(?:lication)?_?name"
     r"|allow|extension|external_access|lock_configuration|disabled_filesystems|jars"
 )
@@ -19,38 +22,20 @@ _RESOURCES = (
     r"|(?:^|[._])log|trace|profil|progress|debug|messages|metrics|allocator|storage_compat|max_expression_depth"
     r"|pivot_limit|insertion_order|shuffle|adaptive|broadcast|maxpartition|codegen|db_close|auto_server|prepare"
 )
-_CHANGES_NO_RESULT = re.compile("|".join((_CREDENTIALS, _PLACES, _RESOURCES)))
-# These hold one of the words above by chance.
-_CHANGES_RESULTS = re.compile(r"spark\.sql\.(?:legacy|ansi|mapkey|decimal|session\.time)|keywords")
-_SET_IN_POSTGRES = re.compile(
-    r"timezone|datestyle|intervalstyle|bytea_output|extra_float_digits|client_encoding|default_transaction_\w+", re.I
-)
-_POSTGRES_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
+_CHANGES_NO_RESULT = re.compile("|".join((_CREDENTIALS, _ADDRESSES, _RESOURCES)))
+_HOLDS_A_WORD_BY_CHANCE = "keywords"
 
 
-def affecting_results(settings: Mapping[str, object]) -> dict[str, str]:
-    """Return these settings without credentials, addresses and limits on resources, by their names in lower case."""
+def affecting_results(settings: Mapping[str, object], always: str | None = None) -> dict[str, str]:
+    """Return these settings without credentials, addresses and limits on resources, by their names in lower case.
+
+    A name that matches the pattern `always` is kept, whatever words it holds.
+    """
     named = {name.lower(): value for name, value in settings.items()}
     return {
         name: str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in named.items()
-        if _CHANGES_RESULTS.search(name) or not _CHANGES_NO_RESULT.search(name)
+        if _HOLDS_A_WORD_BY_CHANCE in name
+        or (always and re.search(always, name))
+        or not _CHANGES_NO_RESULT.search(name)
     }
-
-
-def postgres_options(options: str) -> dict[str, str]:
-    """Return the settings that can change a result, from an `options` such as `-c search_path=shop`."""
-    return postgres_settings({name.replace("-", "_"): value for name, value in _POSTGRES_OPTION.findall(options)})
-
-
-def postgres_settings(settings: Mapping[str, str]) -> dict[str, str]:
-    """Return those that can change a result, and that Headwater does not set itself in each session."""
-    given = {name.lower(): value for name, value in settings.items() if not _SET_IN_POSTGRES.fullmatch(name)}
-    # A dotted name is the user's own, there to be read by `current_setting`.
-    own = {name: value for name, value in given.items() if "." in name and not re.search(_SECRETS, name)}
-    return affecting_results(given) | own
-
-
-def url_parameters(url: str) -> dict[str, str]:
-    """Return the `name=value` pairs that follow a `?`, `&` or `;`."""
-    return {name: unquote(value) for name, value in re.findall(r"[?&;]([\w.-]+)=([^&;]*)", url)}

@@ -1,4 +1,9 @@
-"""Carries rows from one engine to another as Arrow. A value arrives unchanged, or its column is refused by name."""
+"""Moves rows from one engine to another as Arrow. A value arrives unchanged, or its column is refused by name.
+
+For each column, the `TransferRules` of the two engines decide what the source selects and which type the target gives
+it. Most types go as they are. Some are widened first, and documents, UUIDs and intervals go as text. Nothing here knows
+a particular engine.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +17,14 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.engines.protocol import Column, EngineError, Session
+from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.names import Relation
 from headwater.sql.parser import dialect_named
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.transpiler import transpile_type
+from headwater.sql.types import MAX_DIGITS, WIDEST_INTEGER
 
 _Type = exp.DataType.Type
-_MOST_DIGITS = 38
-_ALL = frozenset({"duckdb", "postgres", "spark", "snowflake", "bigquery", "JDBC"})
 _AS_THEY_ARE = {
     *exp.DataType.TEXT_TYPES,
     *(_Type.BOOLEAN, _Type.TINYINT, _Type.SMALLINT, _Type.INT, _Type.BIGINT, _Type.FLOAT, _Type.DOUBLE, _Type.BPCHAR),
@@ -27,37 +32,21 @@ _AS_THEY_ARE = {
     *(_Type.BINARY, _Type.VARBINARY, _Type.BLOB),
 }
 _TIMES = {_Type.DATE, _Type.TIMESTAMP, _Type.TIMESTAMPNTZ, _Type.TIMESTAMPTZ}
-_WITH_INFINITY = ("duckdb", "postgres")
 _WIDENED = {
     _Type.UTINYINT: "SMALLINT",
     _Type.USMALLINT: "INTEGER",
     _Type.UINT: "BIGINT",
     _Type.UBIGINT: "DECIMAL(20, 0)",
-    _Type.INT128: "DECIMAL(38, 0)",
-    _Type.UINT128: "DECIMAL(38, 0)",
+    _Type.INT128: WIDEST_INTEGER,
+    _Type.UINT128: WIDEST_INTEGER,
     _Type.TIMESTAMP_S: "TIMESTAMP",
     _Type.TIMESTAMP_MS: "TIMESTAMP",
     _Type.ENUM: "VARCHAR",
     _Type.NULL: "VARCHAR",
 }
-"""DuckDB's own types, and what every engine can take them as."""
+"""Types that few engines have, and a type of every engine that holds their values."""
 _TRANSPILED = {*_AS_THEY_ARE, *_WIDENED, _Type.DECIMAL, _Type.ARRAY, _Type.STRUCT}
-_HELD_BY = {_Type.TIME: _ALL - {"spark"}, _Type.STRUCT: {"duckdb", "spark", "bigquery"}, _Type.MAP: {"duckdb", "spark"}}
-_AS_TEXT = {
-    _Type.UUID: {"duckdb": "UUID", "postgres": "uuid"},
-    _Type.JSON: {"duckdb": "JSON", "postgres": "json"},
-    _Type.JSONB: {"duckdb": "JSON", "postgres": "jsonb"},
-    _Type.VARIANT: {"duckdb": "JSON", "postgres": "json"},
-    _Type.OBJECT: {"duckdb": "JSON", "postgres": "json"},
-    _Type.INTERVAL: {"duckdb": "INTERVAL", "postgres": "interval"},
-}
-"""What travels as text, and what it becomes again. Elsewhere it stays that text, but for an interval."""
-_NOT_EVEN_AS_TEXT = re.compile(r"\b(VARIANT\b(?! )|UNION\()|(STRUCT|MAP)\(.*\bU?HUGEINT\b(?! )")
-_TO_JSON = {
-    "snowflake": "TO_JSON({0})",
-    "bigquery": "IF({0} IS NULL, NULL, TO_JSON_STRING({0}))",
-    "spark": "to_json({0})",
-}
+_AS_TEXT = {_Type.UUID, _Type.JSON, _Type.JSONB, _Type.VARIANT, _Type.OBJECT, _Type.INTERVAL}
 
 
 class _Carried(Struct, frozen=True):
@@ -78,7 +67,8 @@ def carry(source: Session, query: str, columns: Sequence[Column], target: Sessio
         reader = RecordBatchReader.from_stream(rows)
         for (column, each), arrow in zip(carried.items(), reader.schema.types, strict=False):
             if each.is_typed and _came_as_text(column, arrow):
-                message = f"the column `{column.name}` ({column.type}) has values that {_engine(target)} cannot hold"
+                engine = target.transfer_rules.name
+                message = f"the column `{column.name}` ({column.type}) has values that {engine} cannot hold"
                 hint = "a decimal has 38 digits and no NaN, and a list one dimension: round or cast it in the query"
                 raise EngineError(message, hint=hint)
         return target.load_as(table, reader, types)
@@ -94,82 +84,81 @@ def stand_in(column: Column, source: Session, target: Session) -> str:
 
 
 def _carried(column: Column, source: Session, target: Session) -> _Carried:
+    """Decide how a column travels, or raise an error that names it."""
     value, type_ = source.quote(column.name), _parsed(column.type, source)
-    if _engine(source) == "duckdb" and _NOT_EVEN_AS_TEXT.search(column.type):
+    origin, destination = source.transfer_rules, target.transfer_rules
+    if origin.unreadable and re.search(origin.unreadable, column.type):
         raise EngineError(f"the column `{column.name}` is a {column.type}, which cannot travel", hint="cast it to JSON")
     if type_.this == _Type.ARRAY and type_.expressions:
-        carried = _listed(value, type_.expressions[0], column, source, target)
+        carried = _carried_list(value, type_.expressions[0], column, source, target)
     elif type_.this == _Type.ARRAY:
-        carried = _single(value, exp.DataType(this=_Type.VARIANT), column, source, target)
-    elif type_.this in _TIMES and _engine(source) in _WITH_INFINITY and _engine(target) not in _WITH_INFINITY:
+        carried = _carried_value(value, exp.DataType(this=_Type.VARIANT), column, source, target)
+    elif type_.this in _TIMES and origin.has_infinite_times and not destination.has_infinite_times:
         carried = _Carried(_within_the_calendar(value, column))
     else:
-        carried = _single(value, type_, column, source, target)
-    if carried is None and _engine(source) == _engine(target) and _engine(source) in ("duckdb", "postgres"):
+        carried = _carried_value(value, type_, column, source, target)
+    if carried is None and origin == destination and origin.reads_own_text:
         carried = _Carried(f"CAST({value} AS TEXT)", column.type)
     if carried is None:
-        message = f"the column `{column.name}` is a {column.type}, which has no equal on {_engine(target)}"
+        message = f"the column `{column.name}` is a {column.type}, which has no equal on {destination.name}"
         raise EngineError(message, hint="cast it in the query, for example to text or JSON")
     return carried
 
 
-def _single(value: str, type_: exp.DataType, column: Column, source: Session, target: Session) -> _Carried | None:
-    """For a column that is no list. None if the target has no equal."""
+def _carried_value(
+    value: str, type_: exp.DataType, column: Column, source: Session, target: Session
+) -> _Carried | None:
+    """Decide how a value that is no list travels. None if the target has no type for it."""
     kind = _Type.INTERVAL if isinstance(type_.this, exp.Interval) else type_.this
-    origin, destination = _engine(source), _engine(target)
-    if kind in _AS_THEY_ARE or destination in _HELD_BY.get(kind, ()):
+    origin, destination = source.transfer_rules, target.transfer_rules
+    if kind in _AS_THEY_ARE or kind.name in destination.holds:
         return _Carried(value, column.type if origin == destination else None)
     if kind in (_Type.DECIMAL, _Type.BIGDECIMAL):
         return _Carried(value, is_typed=True) if _travels_as_a_decimal(type_, origin, destination) else None
-    if kind in _AS_TEXT and (kind != _Type.INTERVAL or {origin, destination} <= _AS_TEXT[kind].keys()):
-        return _Carried(_as_text(value, kind, source, destination), _AS_TEXT[kind].get(destination))
-    if origin == "postgres" and _is_enum(source, column.type.removesuffix("[]")):
-        return _Carried(f"CAST({value} AS text)")
+    both_have_intervals = "INTERVAL" in origin.from_text and "INTERVAL" in destination.from_text
+    if kind in _AS_TEXT and (kind != _Type.INTERVAL or both_have_intervals):
+        return _Carried(_as_text(value, kind, source, destination), destination.from_text.get(kind.name))
+    if portable := source.as_portable(value, column, destination):
+        return _Carried(portable)
     if kind in _WIDENED and origin != destination:
         return _Carried(f"CAST({value} AS {_WIDENED[kind]})")
-    if kind == _Type.TIMESTAMP_NS and origin == "duckdb" != destination:
-        refusal = source.literal(f"the column `{column.name}` has nanoseconds, which {destination} would lose")
-        is_whole = f"{value} IS NULL OR epoch_ns({value}) % 1000 = 0"
-        return _Carried(f"CASE WHEN {is_whole} THEN CAST({value} AS TIMESTAMP) ELSE error({refusal}) END")
     return None
 
 
-def _travels_as_a_decimal(type_: exp.DataType, origin: str, destination: str) -> bool:
-    """Postgres and BigQuery fit a wide decimal to its values as they read it. Within Postgres, text loses nothing."""
-    if origin == "postgres":
-        return destination != "postgres"
+def _travels_as_a_decimal(type_: exp.DataType, origin: TransferRules, destination: TransferRules) -> bool:
+    """Tell whether Arrow's decimal can carry it. Between two engines with unbounded decimals, text loses less."""
+    if origin.has_unbounded_decimals:
+        return origin != destination
     if type_.this == _Type.BIGDECIMAL:
         return origin == destination
-    return not type_.expressions or int(type_.expressions[0].name) <= _MOST_DIGITS
+    return not type_.expressions or int(type_.expressions[0].name) <= MAX_DIGITS
 
 
-def _as_text(value: str, kind: exp.DType, source: Session, destination: str) -> str:
-    if kind != _Type.UUID and _engine(source) in _TO_JSON:
-        return _TO_JSON[_engine(source)].format(value)
+def _as_text(value: str, kind: exp.DType, source: Session, destination: TransferRules) -> str:
+    origin = source.transfer_rules
+    if kind != _Type.UUID and origin.to_json:
+        return origin.to_json.format(value)
     text = f"CAST({value} AS {source.type_named('TEXT')})"
-    # DuckDB does not read the plus in `-1 days +02:00:00`.
-    is_signed = (kind, _engine(source), destination) == (_Type.INTERVAL, "postgres", "duckdb")
-    return f"replace({text}, '+', '')" if is_signed else text
+    if kind == _Type.INTERVAL and origin.reads_plus_in_intervals and not destination.reads_plus_in_intervals:
+        return f"replace({text}, '+', '')"
+    return text
 
 
-def _listed(value: str, item: exp.DataType, column: Column, source: Session, target: Session) -> _Carried | None:
+def _carried_list(value: str, item: exp.DataType, column: Column, source: Session, target: Session) -> _Carried | None:
+    """Decide how a list travels, from how its items would. None if the target has no type for it."""
     if item.this == _Type.ARRAY:
-        holds = {_engine(source), _engine(target)} <= {"duckdb", "spark"}
-        return _Carried(value) if holds and _listed(value, item.expressions[0], column, source, target) else None
-    of_item = Column(column.name, item.sql(dialect_named(source.dialect)))
-    single = _single(value, item, of_item, source, target)
+        nests = source.transfer_rules.has_nested_lists and target.transfer_rules.has_nested_lists
+        return _Carried(value) if nests and _carried_list(value, item.expressions[0], column, source, target) else None
+    item_column = Column(column.name, item.sql(dialect_named(source.dialect)))
+    single = _carried_value(value, item, item_column, source, target)
     if single is None:
         return None
     if single.value != value:
         cast = single.value.removeprefix(f"CAST({value} AS ")
-        if cast == single.value or _engine(source) not in ("duckdb", "postgres"):
+        if cast == single.value or not source.transfer_rules.casts_lists:
             return None
         value = f"CAST({value} AS {cast.removesuffix(')')}[])"
     return _Carried(value, single.type and f"{single.type}[]", is_typed=True)
-
-
-def _engine(session: Session) -> str:
-    return session.dialect if session.is_native else "JDBC"
 
 
 def _within_the_calendar(value: str, column: Column) -> str:
@@ -184,10 +173,6 @@ def _parsed(type_: str, source: Session) -> exp.DataType:
         return exp.DataType.build(type_.replace('"NULL"', "NULL"), dialect=dialect_named(source.dialect), udt=True)
     except SqlglotError:
         return exp.DataType(this=_Type.UNKNOWN)
-
-
-def _is_enum(source: Session, type_: str) -> bool:
-    return bool(source.query(f"SELECT 1 FROM pg_enum WHERE enumtypid = to_regtype({source.literal(type_)})").rows)
 
 
 def _came_as_text(column: Column, arrow: DataType) -> bool:

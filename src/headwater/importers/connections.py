@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from headwater.engine_types import built_in_types, find_engine_type
 from headwater.errors import Position, did_you_mean, error
 from headwater.importers.converted import FromEnvironment, Report, stated
 from headwater.importers.source_yaml import Located
@@ -16,15 +17,6 @@ _SECRET_VARIABLE = re.compile(r"(?i)(secret|password|passphrase|token|salt|(api|
 
 _BEFORE_HOST = re.compile(r"://[^/\s:]*:[^/\s]+@|:\w+/[^/\s]+@")
 _PARAMETER = re.compile(r"(?i)(token|passw(or)?d|passphrase|pwd|secret|(api|access|private|pvt)_?key)=[^&;\s]")
-
-_KEYS = {
-    "duckdb": "path settings",
-    "postgres": "host port user password database sslmode",
-    "snowflake": "account user password private_key_file private_key_passphrase authenticator role warehouse database",
-    "bigquery": "project location keyfile",
-    "jdbc": "url user password dialect driver",
-    "spark": "remote master",
-}
 
 
 def holds_secret(address: object) -> bool:
@@ -49,30 +41,31 @@ def connection(
     name: str, kind: str, options: Located, spellings: Mapping[str, str | None], report: Report
 ) -> dict[str, Any] | None:
     """`spellings` has our key for each of theirs that differs, and None for one that is needless here."""
-    if kind not in _KEYS:
+    declared = find_engine_type(kind)
+    if declared is None or not declared.imported_options:
         hint = "set `connections` in headwater.yml; `dialect` says what the models are written in"
         report.unconverted(f"`{name}` is on {kind or 'no engine'}, which has no connection type", options.place(), hint)
         return None
     ours: dict[str, Any] = {"type": kind}
     for written, value in stated(options).items():
         key = spellings.get(written, written)
-        if key in _KEYS[kind].split():
+        if key in declared.imported_options:
             ours[key] = without_secret(key, value, f"{name}_{key}", options.place(written), report)
         elif key and value is not False:
             hint = "see what a connection takes in the manual's page on engines"
             report.unconverted(f"`{written}` of the connection `{name}` has no equal", options.place(written), hint)
-    if kind == "duckdb" and ours.get("path") in (None, ":memory:"):
-        ours["path"] = "warehouse.duckdb"
-    if kind == "spark" and len(ours) == 1:
-        ours["master"] = "local[*]"
-    return ours
+    return declared.complete_import(ours)
+
+
+def names_a_file(option: str) -> bool:
+    """Tell whether a connection's option holds the path of a key file, which is no secret itself."""
+    return any(option in declared.file_options for declared in built_in_types().values())
 
 
 def without_secret(key: str, value: Any, variable: str, position: Position, report: Report) -> Any:
     if isinstance(value, dict):
         return {k: without_secret(str(k), v, f"{variable}_{k}", position, report) for k, v in value.items()}
-    is_path = key in ("keyfile", "private_key_file")
-    if not ((looks_secret(key) and not is_path) or holds_secret(value)):
+    if not ((looks_secret(key) and not names_a_file(key)) or holds_secret(value)):
         return value
     if isinstance(value, FromEnvironment) and (whole := re.fullmatch(r"\$\{(\w+)(:-.*)?\}", value)):
         return FromEnvironment(f"${{{whole[1]}}}")

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from headwater.analysis.lineage import lineage
-from headwater.engines.addresses import dataset_address
+from headwater.engines.registry import dataset_address
 from headwater.errors import HeadwaterError
 from headwater.graph.graph import Node
 from headwater.planner.names import published_name

@@ -5,18 +5,15 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.cloud import bigquery
 
 from headwater.digests import digest
-from headwater.engines.access import AccessControl
+from headwater.engines.bigquery.client import BigQueryClient
+from headwater.engines.protocol import AccessControl, Session
 from headwater.sql.access.rules import Guard, RowRule
 from headwater.sql.names import ObjectKind, Relation
-
-if TYPE_CHECKING:
-    from headwater.engines.bigquery.client import BigQueryClient
-    from headwater.engines.bigquery.session import BigQuerySession
 
 _PRINCIPAL = re.compile(
     r"(user|group|serviceAccount):[^\s@]+@\S+|domain:\S+|principal(Set)?://\S+|allAuthenticatedUsers"
@@ -28,9 +25,8 @@ _ACCESS_LISTS = threading.Lock()
 
 
 class BigQueryAccess(AccessControl):
-    def __init__(self, session: BigQuerySession, client: BigQueryClient, builders: Collection[str]) -> None:
+    def __init__(self, session: Session, client: BigQueryClient, builders: Collection[str]) -> None:
         super().__init__(session)
-        self._table = session.table
         self._client = client
         self._builders = builders
 
@@ -66,10 +62,10 @@ class BigQueryAccess(AccessControl):
 
     def sees_all_of(self, table: Relation) -> bool:
         seen = self._session.scalar(f"SELECT count(*) FROM {self._session.qualify(table)}")
-        return bool(seen >= (self._table(table).num_rows or 0))
+        return bool(seen >= (self._client.table(table).num_rows or 0))
 
     def _tag(self, relation: Relation, tags: dict[str, Any]) -> None:
-        table = self._table(relation)
+        table = self._client.table(relation)
         table.schema = [
             field.to_api_repr() | {"policyTags": {"names": list(filter(None, [tags[field.name.lower()]]))}}
             if field.name.lower() in tags

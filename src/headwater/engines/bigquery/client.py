@@ -20,8 +20,9 @@ from google.cloud import bigquery
 from google.oauth2 import service_account
 from msgspec import Struct
 
-from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.engines.protocol import ConnectionLostError, EngineError, MissingError
 from headwater.errors import error
+from headwater.sql.names import Relation
 from headwater.sql.text import offset_at
 
 PATIENCE = 30.0
@@ -40,10 +41,6 @@ _JOB_IN_ADDRESS = re.compile(r"/(?:queries|jobs)/([\w-]+)(?:\?|$)")
 _PLACE = re.compile(r" at \[(\d+):(\d+)\]")
 _QUOTED = re.compile(r"'(?:[^'\\\n]|\\.)*'")
 _NO_ANSWER = (OSError, auth_errors.TransportError, exceptions.BadGateway, exceptions.ServiceUnavailable)
-
-
-class MissingError(EngineError):
-    """There is no such project, dataset or table."""
 
 
 class DeniedError(EngineError):
@@ -172,6 +169,15 @@ class BigQueryClient:
             kind = kinds.get(_detail(failure, "reason"), EngineError)
             raise kind(_PLACE.sub("", message), sql, _offset(sql, message)) from None
         self.account.reached.set()
+
+    def table(self, relation: Relation) -> Any:
+        """Fetch the metadata of a table or view."""
+        return self.call(lambda: self.api.get_table(self.reference(relation), retry=self.retry))
+
+    def reference(self, relation: Relation) -> bigquery.TableReference:
+        """Return the API's name for a table or view."""
+        project = relation.database or self.account.project
+        return bigquery.DatasetReference(project, relation.schema).table(relation.name)
 
     def interrupt(self) -> None:
         self._is_interrupted = True

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from headwater.engines.bigquery import ENGINE
 from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import one_or_more, path_from
 from headwater.engines.protocol import Notify, Session, Traits
@@ -15,7 +16,7 @@ from headwater.errors import error, how_to_install
 
 class BigQuery(LocallyLocked):
     traits = Traits(
-        dialect="bigquery",
+        dialect=ENGINE.dialect,
         default_schema="main",
         system_schemas=("information_schema",),
         name_limit=1024,

@@ -10,12 +10,23 @@ from typing import Any
 import pyarrow as pa
 from google.cloud import bigquery
 
-from headwater.engines.access import AccessControl
 from headwater.engines.arrow_files import as_parquet, spooled
 from headwater.engines.bigquery import types as bigquery_types
 from headwater.engines.bigquery.access import BigQueryAccess
-from headwater.engines.bigquery.client import BigQueryClient, DeniedError, MissingError
-from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Rows, Session, TableLayout
+from headwater.engines.bigquery.client import BigQueryClient, DeniedError
+from headwater.engines.protocol import (
+    PLAIN,
+    AccessControl,
+    ArrowStream,
+    Column,
+    EngineError,
+    MissingError,
+    Rows,
+    Session,
+    TableLayout,
+)
+from headwater.engines.transfer_rules import TransferRules
+from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -30,6 +41,9 @@ _DATASET_NAME = re.compile(r"\w+", re.ASCII)
 
 class BigQuerySession(Session):
     dialect = "bigquery"
+    transfer_rules = TransferRules(
+        name="bigquery", holds=frozenset({"TIME", "STRUCT"}), to_json="IF({0} IS NULL, NULL, TO_JSON_STRING({0}))"
+    )
 
     def __init__(self, client: BigQueryClient, builders: Sequence[str] = ()) -> None:
         self._builders = builders
@@ -73,7 +87,9 @@ class BigQuerySession(Session):
 
             def upload() -> Any:
                 with path.open("rb") as file:
-                    job = self._api.load_table_from_file(file, self._reference(table), num_retries=3, job_config=config)
+                    job = self._api.load_table_from_file(
+                        file, self._client.reference(table), num_retries=3, job_config=config
+                    )
                 return job.result(retry=self._client.retry)
 
             return self._client.call(upload).output_rows or 0
@@ -83,7 +99,7 @@ class BigQuerySession(Session):
 
     def columns(self, relation: Relation) -> list[Column]:
         # A query could be refused, by a table that requires a filter on its partitions.
-        return _columns(self.table(relation).schema)
+        return _columns(self._client.table(relation).schema)
 
     def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
         found = self._catalog(database, "TABLES", "table_schema, table_name, table_type")
@@ -193,14 +209,14 @@ class BigQuerySession(Session):
 
     def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
         """By a copy job, which costs nothing and keeps the grants. Clones of clones go only three deep."""
-        new, old = self.table(staged), None
+        new, old = self._client.table(staged), None
         with suppress(MissingError):
-            old = self.table(table)
+            old = self._client.table(table)
         if old and _layout_of(old) != _layout_of(new):
             self.drop(table, "table")
             old = None
         config = bigquery.CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=self._client.labels())
-        source, target, retry = self._reference(staged), self._reference(table), self._client.retry
+        source, target, retry = self._client.reference(staged), self._client.reference(table), self._client.retry
         self._client.call(lambda: self._api.copy_table(source, target, job_config=config, retry=retry).result(retry))
         if new.description or (old and old.description):
             self.comment(table, "table", new.description, {})
@@ -211,14 +227,14 @@ class BigQuerySession(Session):
         if kind == "table":
             self.put_in_place(relation, to)
             return
-        view = self.table(relation)
+        view = self._client.table(relation)
         texts = {field.name.lower(): field.description for field in view.schema if field.description}
         self.define(to, kind, view.view_query or view.mview_query, view.description, texts)
         self.drop(relation, kind)
 
     def retype(self, table: Relation, column: Column, using: str) -> None:
         """ALTER can only widen a number, and a copy job does not take a table that was altered so."""
-        stored, name = self.table(table), self.qualify(table)
+        stored, name = self._client.table(table), self.qualify(table)
         value = f"CAST({using} AS {column.type}) AS {self.quote(column.name)}"
         query = f"SELECT * REPLACE ({value}) FROM {name}"
         self.execute(f"CREATE OR REPLACE TABLE {name}{self._layout_clauses(query, _layout_of(stored))} AS {query}")
@@ -230,7 +246,7 @@ class BigQuerySession(Session):
     ) -> None:
         """As one change, since a statement for each column would soon be over the table's quota."""
         texts = {name.lower(): text and text[:_LONGEST_COLUMN_DESCRIPTION] for name, text in columns.items()}
-        table = self.table(relation) if texts else bigquery.Table(self._reference(relation))
+        table = self._client.table(relation) if texts else bigquery.Table(self._client.reference(relation))
         table.description = description and description[:_LONGEST_DESCRIPTION]
         table.schema = [
             field.to_api_repr() | {"description": texts.get(field.name.lower(), field.description)}
@@ -260,9 +276,9 @@ class BigQuerySession(Session):
 
     def _layout_clauses(self, query: str, layout: TableLayout) -> str:
         """Partitions are the days of one column. Any other column of `partition_by` leads the clustering instead."""
-        types = {each.name.lower(): each.type for each in self.describe(query)} if layout.partition_by else {}
-        dated = next((name for name in layout.partition_by if types.get(name.lower()) in _PARTITIONS), None)
-        clauses = f" PARTITION BY {_PARTITIONS[types[dated.lower()]].format(self.quote(dated))}" if dated else ""
+        types = ColumnMap({column.name: column.type for column in self.describe(query)} if layout.partition_by else {})
+        dated = next((name for name in layout.partition_by if types.get(name) in _PARTITIONS), None)
+        clauses = f" PARTITION BY {_PARTITIONS[types[dated]].format(self.quote(dated))}" if dated else ""
         others = [name for name in layout.partition_by if name != dated]
         if clustered := list(dict.fromkeys((*others, *layout.cluster_by)))[:_MOST_CLUSTER_COLUMNS]:
             clauses += f" CLUSTER BY {', '.join(map(self.quote, clustered))}"
@@ -284,13 +300,6 @@ class BigQuerySession(Session):
     def _pages(self, result: Any) -> Iterator[Any]:
         with self._client.translated():
             yield from result.to_arrow_iterable()
-
-    def table(self, relation: Relation) -> Any:
-        return self._client.call(lambda: self._api.get_table(self._reference(relation), retry=self._client.retry))
-
-    def _reference(self, relation: Relation) -> bigquery.TableReference:
-        project = relation.database or self._client.account.project
-        return bigquery.DatasetReference(project, relation.schema).table(relation.name)
 
 
 def _columns(fields: Sequence[bigquery.SchemaField]) -> list[Column]:

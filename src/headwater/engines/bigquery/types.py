@@ -12,6 +12,7 @@ from google.cloud.bigquery import SchemaField
 from headwater.engines.arrow_files import Narrowing, no_equal, spooled
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.sql.quote import quote_identifier
+from headwater.sql.types import MAX_DIGITS
 
 STANDARD = {
     "BIGINT": "INT64",
@@ -37,7 +38,7 @@ _ARROW = {
     "TIMESTAMP": pa.timestamp("us", "UTC"),
 }
 _LOADED = {type_: name for name, type_ in _ARROW.items() if name != "INTERVAL"}
-_NUMERIC_DIGITS, _NUMERIC_SCALE, _MOST_DIGITS = 29, 9, 38
+_NUMERIC_DIGITS, _NUMERIC_SCALE = 29, 9
 
 
 def type_name(field: SchemaField) -> str:
@@ -61,8 +62,8 @@ def narrowings(field: SchemaField) -> list[Narrowing]:
     """A decimal has no scale of its own there, so it gets the least that its values need."""
     if type_name(field) not in ("NUMERIC", "BIGNUMERIC"):
         return []
-    scales = range(1 + (_NUMERIC_SCALE if type_name(field) == "NUMERIC" else _MOST_DIGITS))
-    return [*(_cast_to(pa.decimal128(_MOST_DIGITS, scale)) for scale in scales), _cast_to(pa.string())]
+    scales = range(1 + (_NUMERIC_SCALE if type_name(field) == "NUMERIC" else MAX_DIGITS))
+    return [*(_cast_to(pa.decimal128(MAX_DIGITS, scale)) for scale in scales), _cast_to(pa.string())]
 
 
 @contextmanager
@@ -82,7 +83,7 @@ def schema_field(field: Any) -> SchemaField:
     type_, mode = (field.type.value_type, "REPEATED") if is_list else (field.type, "NULLABLE")
     if pa.types.is_struct(type_):
         return SchemaField(field.name, "RECORD", mode, fields=[schema_field(each) for each in type_])
-    if pa.types.is_decimal(type_) and max(type_.scale, type_.precision - type_.scale) <= _MOST_DIGITS:
+    if pa.types.is_decimal(type_) and max(type_.scale, type_.precision - type_.scale) <= MAX_DIGITS:
         return SchemaField(field.name, "NUMERIC" if _is_numeric(type_) else "BIGNUMERIC", mode)
     if type_ not in _LOADED:
         raise no_equal(field, "BigQuery")

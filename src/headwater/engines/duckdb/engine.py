@@ -13,6 +13,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from headwater.engines.duckdb import ENGINE
 from headwater.engines.options import path_from
 from headwater.engines.protocol import DEFAULT_WAIT, Engine, Notify, Session, Traits
 from headwater.engines.result_settings import affecting_results
@@ -34,7 +35,7 @@ _IN_PROCESS: defaultdict[Path, threading.RLock] = defaultdict(threading.RLock)
 
 class DuckDB(Engine):
     traits = Traits(
-        dialect="duckdb",
+        dialect=ENGINE.dialect,
         default_schema="main",
         system_schemas=("information_schema", "pg_catalog"),
         name_limit=255,
@@ -47,7 +48,7 @@ class DuckDB(Engine):
     )
 
     def __init__(self, name: str, options: Mapping[str, Any], root: Path, timezone: str) -> None:
-        path = str(options.get("path", "warehouse.duckdb"))
+        path = str(options.get("path", ENGINE.default_path))
         if path.startswith(":memory:") or not path:
             raise error(f"the connection `{name}` is in memory, where nothing lasts", hint="give it a file as `path`")
         settings = options.get("settings") or {}

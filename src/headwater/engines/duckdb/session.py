@@ -10,13 +10,27 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from headwater.engines.duckdb.macros import macros
-from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, Rows, Session, TableLayout
+from headwater.engines.protocol import PLAIN, ArrowStream, Column, EngineError, MissingError, Rows, Session, TableLayout
+from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.types import sql_type
 
 
 class DuckDBSession(Session):
     dialect = "duckdb"
+    transfer_rules = TransferRules(
+        name="duckdb",
+        holds=frozenset({"TIME", "STRUCT", "MAP"}),
+        from_text={"UUID": "UUID", "INTERVAL": "INTERVAL"}
+        | dict.fromkeys(("JSON", "JSONB", "VARIANT", "OBJECT"), "JSON"),
+        has_infinite_times=True,
+        has_nested_lists=True,
+        casts_lists=True,
+        reads_own_text=True,
+        reads_plus_in_intervals=False,
+        unreadable=r"\b(VARIANT\b(?! )|UNION\()|(STRUCT|MAP)\(.*\bU?HUGEINT\b(?! )",
+    )
 
     def __init__(self, cursor: duckdb.DuckDBPyConnection, database: str) -> None:
         self._cursor = cursor
@@ -68,6 +82,14 @@ class DuckDBSession(Session):
 
     def describe(self, sql: str) -> list[Column]:
         return [Column(name, type_) for name, type_, *_ in self.query(f"DESCRIBE {sql}").rows]
+
+    def as_portable(self, value: str, column: Column, destination: TransferRules) -> str | None:
+        """Cast a timestamp in nanoseconds to microseconds, and fail the query if that would lose any."""
+        if sql_type(column.type).name != "timestamp_ns" or destination == self.transfer_rules:
+            return None
+        refusal = self.literal(f"the column `{column.name}` has nanoseconds, which {destination.name} would lose")
+        is_whole = f"{value} IS NULL OR epoch_ns({value}) % 1000 = 0"
+        return f"CASE WHEN {is_whole} THEN CAST({value} AS TIMESTAMP) ELSE error({refusal}) END"
 
     def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
         found = self.query(
@@ -180,7 +202,11 @@ def _translated(sql: str) -> Iterator[None]:
         is_missing = re.match(r"((Table|Schema) with name|Catalog) .+ does not exist", message)
         offset = None if position is None else len(sql.encode()[: int(position)].decode(errors="ignore"))
         message = message.split("\n\tCandidate functions")[0].strip()
-        raise EngineError(message, sql, offset, code="missing_table" if is_missing else "general") from None
+        if is_missing:
+            raise MissingError(message, sql, offset) from None
+        # Running out of memory comes as several classes of exception, depending on where it happens.
+        lacks_memory = re.search("memory|allocate|pin block", message, re.IGNORECASE)
+        raise EngineError(message, sql, offset, code="out_of_memory" if lacks_memory else None) from None
     except RuntimeError as failure:
         # How DuckDB reports Ctrl-C during a query on the main thread.
         if isinstance(failure.__cause__, KeyboardInterrupt):

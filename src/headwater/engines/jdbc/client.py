@@ -13,7 +13,7 @@ from typing import Any
 import jpype
 
 from headwater.engines.jdbc import types
-from headwater.engines.protocol import BusyError, ConnectionLostError, EngineError, Rows
+from headwater.engines.protocol import BusyError, ConnectionLostError, EngineError, MissingError, Rows
 from headwater.errors import error
 
 _STARTING = threading.Lock()
@@ -21,6 +21,8 @@ _FETCHED_AT_ONCE = 10_000
 _SECRET_NAME = "password|pwd|secret|token"
 _SECRET_IN_URL = re.compile(rf"(?:{_SECRET_NAME})=([^;&]+)|//[^/:@]*:([^/]+)@", re.I)
 _BUSY_STATES = ("55P03", "40P01")
+_MISSING_STATES = ("42P01", "3F000", "42S02", "42S03", "42S04", "90079")
+"""No such table or schema, in the codes of Postgres, ODBC and H2."""
 _AFTER_MESSAGE = re.compile(r"; SQL statement:| in SQL statement | \[\d+-\d+\]$|\n")
 
 
@@ -135,14 +137,16 @@ class JdbcConnection:
             if not self._is_alive():
                 hint = "what was published stays; run again when the server is back"
                 raise ConnectionLostError(f"lost the connection `{self._name}`: {message}", hint=hint) from None
-            if hasattr(failure, "getSQLState") and str(failure.getSQLState()) in _BUSY_STATES:
+            state = str(failure.getSQLState()) if hasattr(failure, "getSQLState") else ""
+            if state in _BUSY_STATES:
                 raise BusyError("another session is using it", sql) from None
+            kind = MissingError if state in _MISSING_STATES else EngineError
             # Only Postgres' driver has this.
             details = failure.getServerErrorMessage() if hasattr(failure, "getServerErrorMessage") else None
             if details is None:
-                raise EngineError(message, sql) from None
+                raise kind(message, sql) from None
             message += f": {details.getDetail()}" if details.getDetail() else ""
-            raise EngineError(message, sql, int(details.getPosition()) - 1 if details.getPosition() else None) from None
+            raise kind(message, sql, int(details.getPosition()) - 1 if details.getPosition() else None) from None
 
     def _is_alive(self) -> bool:
         try:

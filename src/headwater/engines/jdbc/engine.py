@@ -14,18 +14,21 @@ from urllib.parse import quote
 
 from msgspec import Struct, structs
 
+from headwater.engines import spark
+from headwater.engines.jdbc import BUILT_IN_FUNCTION_SCHEMAS, SYSTEM_SCHEMAS
 from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import one_or_more, own_settings, path_from
 from headwater.engines.postgres.engine import Postgres
+from headwater.engines.postgres.settings import postgres_options
 from headwater.engines.protocol import Engine, Notify, Session, Traits
-from headwater.engines.result_settings import affecting_results, postgres_options, url_parameters
+from headwater.engines.result_settings import affecting_results
+from headwater.engines.urls import url_parameters
 from headwater.errors import did_you_mean, error, how_to_install
 from headwater.sql.dialects import DIALECTS
 
 if TYPE_CHECKING:
     from headwater.engines.jdbc.client import JdbcConnection
 
-SYSTEM_SCHEMAS = frozenset({"information_schema", "pg_catalog", "sys", "sysibm", "sysfun", "dbms_random"})
 _POSTGRES_DATABASE = re.compile(r"jdbc:postgresql:(?://[^/]*/)?([^?]*)")
 
 
@@ -39,7 +42,8 @@ class _Address(Struct, frozen=True):
     def result_settings(self) -> dict[str, str]:
         given = {**url_parameters(self.url), **self.properties}
         options = postgres_options(given.pop("options", "").replace("+-", " -").replace("-c+", "-c "))
-        return affecting_results(given) | options
+        # The drivers for Spark's servers pass its settings on.
+        return affecting_results(given, always=spark.RESULT_SETTINGS) | options
 
     def connect(self, **defaults: str) -> JdbcConnection:
         if not all(map(find_spec, ("jpype", "pyarrow"))):
@@ -100,7 +104,7 @@ class Jdbc(LocallyLocked):
         self.traits = Traits(
             dialect=dialect,
             default_schema=schema,
-            system_schemas=("information_schema", "pg_catalog"),
+            system_schemas=SYSTEM_SCHEMAS,
             name_limit=63,
             case_sensitive=dialect == "postgres",
             moves_between_schemas=False,
@@ -110,7 +114,7 @@ class Jdbc(LocallyLocked):
             has_one_writer=False,
             has_transactions=False,
             has_temporary_tables=False,
-            builtin_prefixes=SYSTEM_SCHEMAS,
+            builtin_prefixes=BUILT_IN_FUNCTION_SCHEMAS,
         )
         self._address, self._timezone = address, timezone
         self.result_settings = address.result_settings()

@@ -11,9 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from headwater.engines.arrow_streams import streamed
-from headwater.engines.jdbc import types
+from headwater.engines.jdbc import BUILT_IN_FUNCTION_SCHEMAS, SYSTEM_SCHEMAS, types
 from headwater.engines.jdbc.client import JdbcConnection, rows_of
-from headwater.engines.jdbc.engine import SYSTEM_SCHEMAS
 from headwater.engines.protocol import (
     PLAIN,
     ArrowStream,
@@ -26,17 +25,17 @@ from headwater.engines.protocol import (
     TableLayout,
 )
 from headwater.engines.snowflake.names import shown, stored_column
+from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
 _KINDS: dict[str, ObjectKind] = {"TABLE": "table", "BASE TABLE": "table", "VIEW": "view"}
-_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 _INSERTED_AT_ONCE = 5000
 _HASH_DIGITS = 12
 
 
 class JdbcSession(Session):
-    is_native = False
+    transfer_rules = TransferRules(name="JDBC")
 
     def __init__(self, connection: JdbcConnection, dialect: str, timezone: str) -> None:
         self.dialect = dialect
@@ -97,7 +96,7 @@ class JdbcSession(Session):
         return {
             self._relation(schema or catalog, name): _KINDS[kind]
             for catalog, schema, name, kind, *_ in self._catalog("getTables", "%", None)
-            if kind in _KINDS and (schema or catalog).lower() not in _SYSTEM_SCHEMAS
+            if kind in _KINDS and (schema or catalog).lower() not in SYSTEM_SCHEMAS
         }
 
     def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
@@ -126,7 +125,7 @@ class JdbcSession(Session):
         except EngineError:
             return []
         names = ((str(schema).lower(), str(name).lower()) for schema, name in found)
-        return [UserFunction(*each, changes_rows=True) for each in names if each[0] not in SYSTEM_SCHEMAS]
+        return [UserFunction(*each, changes_rows=True) for each in names if each[0] not in BUILT_IN_FUNCTION_SCHEMAS]
 
     def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         # Many a driver says 0, however many rows there are.

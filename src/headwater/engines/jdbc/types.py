@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -15,9 +14,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from headwater.engines.protocol import EngineError
+from headwater.sql.types import MAX_DIGITS, sql_type
 
 _BATCH_ROWS = 10_000
-_MOST_DIGITS = 38
 _UNDECLARED_SCALE = 18
 _UNBOUNDED = 1_000_000
 _BY_CODE = {
@@ -51,7 +50,6 @@ _ARROW = {
     "timestamp with time zone": pa.timestamp("us", "UTC"),
     "binary varying": pa.binary(),
 }
-_ITEM = re.compile(r"([a-z ]+?)(?:\((\d+)(?:, ?(\d+))?\))?( with time zone)?( array.*)?")
 
 
 class JdbcField(Struct, frozen=True):
@@ -206,21 +204,21 @@ def _arrow_type(field: JdbcField) -> pa.DataType:
 
 def _named_type(spelled: str, column: str) -> pa.DataType:
     """Of an array, only its type's name tells what its items are."""
-    parts = _ITEM.fullmatch(spelled)
-    if parts is None or not parts[5]:
+    written_item, *dimensions = spelled.split(" array")
+    item = sql_type(written_item)
+    if not dimensions or not item.name.replace(" ", "").isalpha():
         raise EngineError(f"the column `{column}` is a {spelled}, whose items are unknown", hint="cast it to text")
-    name = parts[1] + (parts[4] or "")
-    is_decimal = name in ("numeric", "decimal", "decfloat")
-    type_ = _decimal(int(parts[2] or 0), int(parts[3] or 0)) if is_decimal else _ARROW.get(name, pa.string())
-    for _ in range(parts[5].count("array")):
+    is_decimal = item.name in ("numeric", "decimal", "decfloat")
+    type_ = _decimal(item.precision or 0, item.scale) if is_decimal else _ARROW.get(item.name, pa.string())
+    for _ in dimensions:
         type_ = pa.list_(type_)
     return type_
 
 
 def _decimal(precision: int, scale: int) -> pa.DataType:
-    if 0 < precision <= _MOST_DIGITS and 0 <= scale <= precision:
+    if 0 < precision <= MAX_DIGITS and 0 <= scale <= precision:
         return pa.decimal128(precision, scale)
-    return pa.decimal128(_MOST_DIGITS, scale if precision and 0 <= scale <= _UNDECLARED_SCALE else _UNDECLARED_SCALE)
+    return pa.decimal128(MAX_DIGITS, scale if precision and 0 <= scale <= _UNDECLARED_SCALE else _UNDECLARED_SCALE)
 
 
 def _array(values: Sequence[Any], field: pa.Field) -> pa.Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from headwater.engines.access import AccessControl
+from headwater.engines.protocol import AccessControl
 from headwater.sql.access.rules import Guard
 from headwater.sql.names import ObjectKind, Relation
 

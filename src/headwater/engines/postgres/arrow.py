@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import BinaryIO
 from headwater.engines.duckdb.session import DuckDBSession
 from headwater.engines.protocol import ArrowStream, Column, EngineError
 from headwater.sql.scratch import scratch_cursor
+from headwater.sql.types import MAX_DIGITS, sql_type
 
 _POSTGRES_TYPES = {
     "BOOLEAN": "boolean",
@@ -52,7 +52,6 @@ _DUCKDB_TYPES = {
     "timestamp without time zone": "TIMESTAMP",
     "timestamp with time zone": "TIMESTAMPTZ",
 }
-_MAX_DIGITS = 38
 _USUAL_ROW, _LONGEST_ROW = 1 << 21, 1 << 28
 _RARE = (b"NaN", b" BC")
 """Values with these need more work, which is spared where the text has none."""
@@ -113,9 +112,10 @@ def _converter(*, is_serial: bool = False) -> Iterator[tuple[DuckDBSession, Path
 
 
 def _postgres_type(column: Column, *, keeps_lists: bool) -> str:
-    if keeps_lists and column.type.endswith("]"):
-        return f"{_postgres_type(Column(column.name, _item_type(column.type)), keeps_lists=False)}[]"
-    if column.type.endswith("]") or column.type.startswith(("STRUCT", "MAP")):
+    item = sql_type(column.type).element
+    if keeps_lists and item:
+        return f"{_postgres_type(Column(column.name, item.text), keeps_lists=False)}[]"
+    if item or column.type.startswith(("STRUCT", "MAP")):
         return "jsonb"
     if column.type.startswith("DECIMAL"):
         return column.type.replace("DECIMAL", "numeric")
@@ -124,10 +124,6 @@ def _postgres_type(column: Column, *, keeps_lists: bool) -> str:
     if column.type not in _POSTGRES_TYPES:
         raise EngineError(f"the column `{column.name}` is a {column.type}, which Postgres lacks", hint="cast it first")
     return _POSTGRES_TYPES[column.type]
-
-
-def _item_type(list_type: str) -> str:
-    return list_type.rpartition("[")[0]
 
 
 def _written(converter: DuckDBSession, column: Column, postgres_type: str) -> str:
@@ -140,8 +136,8 @@ def _written(converter: DuckDBSession, column: Column, postgres_type: str) -> st
         return f"'\\x' || hex({value})" if type_ == "BLOB" else value
 
     name = converter.quote(column.name)
-    if column.type.endswith("]") and postgres_type.endswith("]"):
-        text = f"CAST({single('item', _item_type(column.type))} AS VARCHAR)"
+    if (item := sql_type(column.type).element) and sql_type(postgres_type).element:
+        text = f"CAST({single('item', item.text)} AS VARCHAR)"
         quoted = rf"""coalesce('"' || replace(replace({text}, '\', '\\'), '"', '\"') || '"', 'NULL')"""
         items = f"coalesce(array_to_string(list_transform({name}, lambda item: {quoted}), ','), '')"
         return f"CASE WHEN {name} IS NOT NULL THEN '{{' || {items} || '}}' END"
@@ -165,12 +161,12 @@ def _typed(
     """An expression for the value that Postgres wrote as this text. `seen` is what the file has of `_RARE`."""
     if postgres_type == "bytea":
         return f"unhex({value}[3:])"
-    if postgres_type.endswith("[]"):
-        return _listed(converter, table, value, postgres_type.removesuffix("[]"))
+    if item := sql_type(postgres_type).element:
+        return _listed(converter, table, value, item.text)
     if postgres_type.startswith("numeric"):
         decimal = _decimal_type(converter, table, value, postgres_type, may_have_nan=b"NaN" in seen)
         return f"CAST({value} AS {decimal})" if decimal else value
-    duckdb_type = _DUCKDB_TYPES.get(re.sub(r"\(\d+\)", "", postgres_type))
+    duckdb_type = _DUCKDB_TYPES.get(sql_type(postgres_type).name)
     if b" BC" in seen and duckdb_type in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
         value = rf"regexp_replace({value}, '^(\S+)(.*) BC$', '\1 (BC)\2')"
     return f"CAST({value} AS {duckdb_type})" if duckdb_type else value
@@ -178,13 +174,13 @@ def _typed(
 
 def _decimal_type(converter: DuckDBSession, table: str, value: str, numeric: str, *, may_have_nan: bool) -> str | None:
     """One that holds every value of the column, if there is one. A numeric need not declare its digits."""
-    declared = re.fullmatch(r"numeric\((\d+),(\d+)\)", numeric)
-    if declared and _MAX_DIGITS >= int(declared[1]) >= int(declared[2]):
+    declared = sql_type(numeric)
+    if declared.precision and MAX_DIGITS >= declared.precision >= declared.scale:
         has_nan = may_have_nan and converter.query(f"SELECT 1 FROM {table} WHERE {value} = 'NaN' LIMIT 1").rows
-        return None if has_nan else f"DECIMAL({declared[1]}, {declared[2]})"
+        return None if has_nan else f"DECIMAL({declared.precision}, {declared.scale})"
     [(whole, scale, is_finite)] = converter.query(
         f"SELECT coalesce(max(length(split_part(ltrim({value}, '-'), '.', 1))), 1), "
         f"coalesce(max(length(split_part({value}, '.', 2))), 0), "
         f"coalesce(bool_and({value} NOT IN ('NaN', 'Infinity', '-Infinity')), true) FROM {table}"
     ).rows
-    return f"DECIMAL({_MAX_DIGITS}, {scale})" if is_finite and whole + scale <= _MAX_DIGITS else None
+    return f"DECIMAL({MAX_DIGITS}, {scale})" if is_finite and whole + scale <= MAX_DIGITS else None

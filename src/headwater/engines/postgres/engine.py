@@ -14,14 +14,16 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from headwater.digests import digest
+from headwater.engines.postgres import ENGINE
+from headwater.engines.postgres.settings import postgres_options
 from headwater.engines.protocol import DEFAULT_WAIT, Engine, EngineError, Notify, Session, Traits
-from headwater.engines.result_settings import postgres_options, url_parameters
+from headwater.engines.urls import url_parameters
 from headwater.errors import error, how_to_install
 
 
 class Postgres(Engine):
     traits = Traits(
-        dialect="postgres",
+        dialect=ENGINE.dialect,
         default_schema="public",
         system_schemas=("information_schema", "pg_catalog"),
         name_limit=63,

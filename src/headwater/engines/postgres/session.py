@@ -20,6 +20,7 @@ from headwater.engines.protocol import (
     Column,
     ConnectionLostError,
     EngineError,
+    MissingError,
     Rows,
 )
 from headwater.errors import error
@@ -144,4 +145,4 @@ class PostgresSession(PostgresSql):
             # The server's advice to use CASCADE would take users' views along.
             hint = None if "CASCADE" in (details.message_hint or "") else details.message_hint
             is_missing = isinstance(failure, errors.UndefinedTable | errors.InvalidSchemaName)
-            raise EngineError(message, sql, offset, hint, "missing_table" if is_missing else "general") from None
+            raise (MissingError if is_missing else EngineError)(message, sql, offset, hint) from None

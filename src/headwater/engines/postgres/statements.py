@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from headwater.engines.access import AccessControl
 from headwater.engines.postgres import functions, views
 from headwater.engines.postgres.access import PostgresAccess
-from headwater.engines.protocol import ArrowStream, EngineError, Session
-from headwater.engines.result_settings import postgres_settings
+from headwater.engines.postgres.settings import postgres_settings
+from headwater.engines.protocol import AccessControl, ArrowStream, Column, EngineError, Session
+from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern
@@ -23,6 +23,15 @@ _HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "js
 
 class PostgresSql(Session):
     dialect = "postgres"
+    transfer_rules = TransferRules(
+        name="postgres",
+        from_text={"UUID": "uuid", "INTERVAL": "interval", "JSONB": "jsonb"}
+        | dict.fromkeys(("JSON", "VARIANT", "OBJECT"), "json"),
+        has_infinite_times=True,
+        casts_lists=True,
+        reads_own_text=True,
+        has_unbounded_decimals=True,
+    )
 
     def set_up(self, timezone: str, *, write: bool) -> None:
         self.execute(
@@ -51,6 +60,12 @@ class PostgresSql(Session):
             definitions = ", ".join(f"{self.quote(column.name)} {column.type}" for column in columns)
             self.execute(f"CREATE {'' if table.schema else 'TEMP '}TABLE {self.qualify(table)} ({definitions})")
             return self.copy_in(f"COPY {self.qualify(table)} FROM STDIN (FORMAT csv)", file)
+
+    def as_portable(self, value: str, column: Column, destination: TransferRules) -> str | None:
+        """Cast an enum to text."""
+        name = self.literal(column.type.removesuffix("[]"))
+        is_enum = self.query(f"SELECT 1 FROM pg_enum WHERE enumtypid = to_regtype({name})").rows
+        return f"CAST({value} AS text)" if is_enum else None
 
     def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
         found = self.query(

@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from headwater.digests import digest
-from headwater.engines.access import AccessControl
-from headwater.engines.protocol import Column
+from headwater.engines.protocol import AccessControl, Column
 from headwater.engines.snowflake.names import stored_object
 from headwater.sql.access.rules import Guard
 from headwater.sql.names import ObjectKind, Relation

@@ -13,7 +13,7 @@ from snowflake import connector
 from snowflake.connector import errors
 from snowflake.connector.config_manager import CONFIG_MANAGER
 
-from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.engines.protocol import ConnectionLostError, EngineError, MissingError
 from headwater.errors import error
 from headwater.sql.text import offset_at
 
@@ -24,6 +24,7 @@ _LOGIN_SECONDS = 30
 _PLACE = re.compile(r"line (\d+) at position (\d+)")
 _CODES = re.compile(r"^\d{6}(?: \(\w{5}\))?: (?:[0-9a-f-]{36}: )?")
 _SESSION_IS_GONE = (250002, 390104, 390111, 390112, 390114)
+_NO_SUCH_OBJECT = (2003, 2043)
 _SETTINGS = {
     "CLIENT_TELEMETRY_ENABLED": False,
     "CLIENT_OUT_OF_BAND_TELEMETRY_ENABLED": False,
@@ -31,10 +32,6 @@ _SETTINGS = {
     "ABORT_DETACHED_QUERY": True,
     "QUOTED_IDENTIFIERS_IGNORE_CASE": False,
 }
-
-
-class MissingError(EngineError):
-    """An object does not exist, or the role may not see it."""
 
 
 class _NoAnswerError(Exception):
@@ -83,7 +80,7 @@ class SnowflakeClient:
             message = _reason(failure)
             if failure.errno in _SESSION_IS_GONE or isinstance(failure, errors.OperationalError):
                 raise self._lost(message) from None
-            kind = MissingError if failure.errno in (2003, 2043) else EngineError
+            kind = MissingError if failure.errno in _NO_SUCH_OBJECT else EngineError
             raise kind(message, sql, _offset(sql, message)) from None
 
     def _lost(self, reason: str) -> ConnectionLostError:

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import path_from
 from headwater.engines.protocol import Notify, Session, Traits
+from headwater.engines.snowflake import ENGINE
 from headwater.engines.snowflake.names import Spellings, shown
 from headwater.errors import error, how_to_install
 from headwater.sql.access.rules import Protection
@@ -17,7 +18,7 @@ from headwater.sql.access.rules import Protection
 
 class Snowflake(LocallyLocked):
     traits = Traits(
-        dialect="snowflake",
+        dialect=ENGINE.dialect,
         default_schema="public",
         system_schemas=("information_schema",),
         name_limit=255,

@@ -8,21 +8,23 @@ from typing import Any
 
 import pyarrow as pa
 
-from headwater.engines.access import AccessControl
 from headwater.engines.arrow_files import as_parquet, spooled
 from headwater.engines.protocol import (
     PLAIN,
+    AccessControl,
     ArrowStream,
     Column,
     EngineError,
+    MissingError,
     Rows,
     Session,
     TableLayout,
 )
 from headwater.engines.snowflake import types
 from headwater.engines.snowflake.access import SnowflakeAccess
-from headwater.engines.snowflake.client import MissingError, SnowflakeClient
+from headwater.engines.snowflake.client import SnowflakeClient
 from headwater.engines.snowflake.names import Spellings, shown, stored_column, stored_object
+from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import as_subquery, quote_identifier
@@ -36,6 +38,7 @@ _PARQUET = "TYPE = PARQUET USE_LOGICAL_TYPE = TRUE BINARY_AS_TEXT = FALSE NULL_I
 
 class SnowflakeSession(Session):
     dialect = "snowflake"
+    transfer_rules = TransferRules(name="snowflake", to_json="TO_JSON({0})")
 
     def __init__(self, client: SnowflakeClient, database: str, spellings: Spellings) -> None:
         self._client = client

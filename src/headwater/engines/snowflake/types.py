@@ -10,8 +10,8 @@ import pyarrow as pa
 from snowflake.connector.constants import FIELD_ID_TO_NAME
 
 from headwater.engines.arrow_files import Narrowing, no_equal
+from headwater.sql.types import MAX_DIGITS
 
-_MOST_DIGITS = 38
 _LONGEST_TEXT = 16_777_216
 _ARROW = {
     "BINARY": pa.binary(),
@@ -30,7 +30,7 @@ _ITEMS = {int: pa.int64(), str: pa.string(), bool: pa.bool_()}
 def type_name(kind: str, length: int | None, precision: int | None, scale: int | None) -> str:
     """BIGINT and DOUBLE are Snowflake's own synonyms, and mean to the rest of Headwater what these types are for."""
     if kind in ("FIXED", "NUMBER"):
-        is_integer = not scale and precision in (None, _MOST_DIGITS)
+        is_integer = not scale and precision in (None, MAX_DIGITS)
         return "BIGINT" if is_integer else f"NUMBER({precision},{scale or 0})"
     if kind == "TEXT":
         return f"VARCHAR({length})" if length and length < _LONGEST_TEXT else "VARCHAR"
@@ -44,7 +44,7 @@ def described_type(column: Any) -> str:
 def arrow_type(column: Any) -> Any:
     """Each batch of a result has the narrowest integers for its own values, so the type has to come from here."""
     if FIELD_ID_TO_NAME[column.type_code] == "FIXED":
-        return pa.decimal128(column.precision or _MOST_DIGITS, column.scale or 0)
+        return pa.decimal128(column.precision or MAX_DIGITS, column.scale or 0)
     return _ARROW.get(described_type(column), pa.string())
 
 

@@ -11,8 +11,8 @@ from typing import Any
 import grpc
 import pyarrow as pa
 
-from headwater.engines.protocol import ConnectionLostError, EngineError
-from headwater.errors import error
+from headwater.engines.protocol import ConnectionLostError, EngineError, MissingError
+from headwater.errors import ProblemCode, error
 from headwater.sql.text import offset_at
 
 # pyspark warns of the version of pandas, which plays no part here.
@@ -34,6 +34,7 @@ _LOSS = re.compile(
     r"StatusCode\.UNAVAILABLE|\[(RETRIES_EXCEEDED|INVALID_HANDLE|RESPONSE_ALREADY_RECEIVED|NO_ACTIVE_SESSION)"
 )
 """The server is gone, or has started again and forgotten this session."""
+_MISSING = re.compile(r"\[(TABLE_OR_VIEW|SCHEMA|CATALOG)_NOT_FOUND\]")
 _SECRET = re.compile(r";(?:token=|[^=;]+=(?=[^;]{8}))([^;]+)")
 """A token, or another header that is long enough to be one."""
 
@@ -115,7 +116,10 @@ class Client:
             message = details[1] if details else _AFTER_MESSAGE.split(text)[0].split("\n\tat ")[0]
             for secret in self._secrets:
                 message = message.replace(secret, "***")
-            raise EngineError(message, sql, _offset(text, sql)) from None
+            if _MISSING.search(message):
+                raise MissingError(message, sql, _offset(text, sql)) from None
+            code: ProblemCode = "unsupported" if message.startswith("[MISSING_CATALOG_ABILITY") else "general"
+            raise EngineError(message, sql, _offset(text, sql), code=code) from None
 
     def _answers(self, sql: str, tag: str) -> Iterator[Any]:
         client = self._spark.client

@@ -12,7 +12,7 @@ from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import own_settings
 from headwater.engines.protocol import Notify, Session, Traits
 from headwater.engines.result_settings import affecting_results
-from headwater.engines.spark import server
+from headwater.engines.spark import ENGINE, RESULT_SETTINGS, server
 from headwater.errors import error, how_to_install
 
 _FORMATS = ("parquet", "delta")
@@ -20,7 +20,7 @@ _FORMATS = ("parquet", "delta")
 
 class Spark(LocallyLocked):
     traits = Traits(
-        dialect="spark",
+        dialect=ENGINE.dialect,
         default_schema="default",
         system_schemas=("information_schema", "global_temp"),
         name_limit=128,
@@ -42,7 +42,7 @@ class Spark(LocallyLocked):
         self.database = str(options.get("catalog") or "spark_catalog")
         self._remote = str(options.get("remote") or "")
         self._master = str(options.get("master") or "")
-        self._folder = (root / str(options.get("path") or "spark-warehouse")).resolve()
+        self._folder = (root / str(options.get("path") or ENGINE.default_path)).resolve()
         self._format = str(options.get("format") or "parquet")
         if bool(self._remote) == bool(self._master):
             hint = "write `remote: sc://host:15002` for a Spark Connect server, or `master: local[*]` to start Spark"
@@ -51,7 +51,7 @@ class Spark(LocallyLocked):
             raise error(f"the connection `{name}` has the format `{self._format}`", hint="it takes parquet or delta")
         self._settings = own_settings(name, options, "settings")
         of_sql = {key: value for key, value in self._settings.items() if key.startswith("spark.sql.")}
-        self.result_settings = affecting_results(of_sql)
+        self.result_settings = affecting_results(of_sql, always=RESULT_SETTINGS)
         self._session_settings = {
             "spark.sql.session.timeZone": timezone,
             "spark.sql.defaultCatalog": self.database,

@@ -12,9 +12,10 @@ from datetime import datetime
 from typing import Any
 
 from headwater.engines.arrow_streams import streamed
-from headwater.engines.protocol import ArrowStream, Column, EngineError, Rows, Session
+from headwater.engines.protocol import ArrowStream, Column, EngineError, MissingError, Rows, Session
 from headwater.engines.spark.client import Client
 from headwater.engines.spark.types import chunks, type_name
+from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -30,6 +31,9 @@ _VIEW_TEXT = re.compile(r"^View Text: (.*?)^View \w+", re.M | re.S)
 
 class SparkSession(Session):
     dialect = "spark"
+    transfer_rules = TransferRules(
+        name="spark", holds=frozenset({"STRUCT", "MAP"}), to_json="to_json({0})", has_nested_lists=True
+    )
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -67,8 +71,8 @@ class SparkSession(Session):
     def schemas(self, database: str = "") -> set[str]:
         try:
             found = self.query(f"SHOW SCHEMAS IN {self.quote(database)}" if database else "SHOW SCHEMAS")
-        except EngineError as failure:
-            if database and "NOT_FOUND" in failure.message:
+        except MissingError:
+            if database:
                 return set()
             raise
         return {name.strip("`") for (name,) in found.rows}
@@ -189,7 +193,7 @@ class SparkSession(Session):
                 return self.query(sql).rows
             except EngineError as failure:
                 # Another run has just dropped the schema, or the catalog is one without views.
-                if re.match(r"\[(SCHEMA_NOT_FOUND|MISSING_CATALOG_ABILITY)", failure.message):
+                if failure.code in ("missing_table", "unsupported"):
                     return []
                 raise
 

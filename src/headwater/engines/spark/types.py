@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.sql.quote import quote_identifier
+from headwater.sql.types import MAX_DIGITS
 
 if TYPE_CHECKING:
     from pyspark.sql.types import DataType
 
 _CHUNK_BYTES = 32 << 20
-_MOST_DIGITS = 38
 _HELD_BY = {
     pa.null(): pa.string(),
     pa.uint8(): pa.int16(),
@@ -85,7 +85,7 @@ def _held_by(type_: pa.DataType, column: str) -> pa.DataType:
         return pa.timestamp("us", "UTC" if type_.tz else None)
     if pa.types.is_duration(type_):
         return pa.duration("us")
-    if pa.types.is_decimal(type_) and type_.precision <= _MOST_DIGITS:
+    if pa.types.is_decimal(type_) and type_.precision <= MAX_DIGITS:
         return pa.decimal128(type_.precision, type_.scale)
     if pa.types.is_fixed_size_binary(type_):
         return pa.binary()

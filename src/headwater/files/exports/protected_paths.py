@@ -17,13 +17,12 @@ from headwater.errors import error
 from headwater.files.sources.folder import ENDING
 from headwater.files.storage import is_remote, local_path, plain_url
 from headwater.project.model_files import SEED_EXTENSIONS
-from headwater.project.settings.config import DEFAULT_WAREHOUSE, Config, Source
+from headwater.project.settings.config import Config, Source
 from headwater.project.text_files import extension, find_files
 
 _PROJECT_FOLDERS = ("models", "seeds", "macros", "checks", "tests")
 _OWN_NAMES = ("headwater.yml", ".env", ".headwater", ".git")
 _CODE_ENDINGS = (".py", ".sql", ".yml", ".yaml", ".jinja", ".j2")
-_DEFAULT_PATHS = {"duckdb": DEFAULT_WAREHOUSE, "spark": "spark-warehouse"}
 _BESIDE_A_WAREHOUSE = ("", ".wal", ".holder", ".tmp", ENDING)
 
 
@@ -74,11 +73,8 @@ class ProtectedPaths:
 
     @cached_property
     def _warehouses(self) -> list[tuple[str, ...]]:
-        paths = (
-            local_path(self._root, str(each.options.get("path") or _DEFAULT_PATHS[each.type]))
-            for each in self._config.connections.values()
-            if each.type in _DEFAULT_PATHS
-        )
+        connections = self._config.connections.values()
+        paths = (local_path(self._root, connection.local_path) for connection in connections if connection.local_path)
         return [_folded(Path(f"{path}{ending}")) for path in paths for ending in _BESIDE_A_WAREHOUSE]
 
     @cached_property

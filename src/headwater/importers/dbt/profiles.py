@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from headwater.engine_types import find_engine_type
 from headwater.errors import did_you_mean, error
 from headwater.importers.connections import holds_secret, only_noted
 from headwater.importers.converted import FromEnvironment, Options, Report, stated
@@ -19,20 +20,6 @@ from headwater.importers.source_yaml import Located, read_yaml
 from headwater.project.secrets import looks_secret
 from headwater.sql.template_tags import find_tags
 
-
-def _same(names: str) -> dict[str, str]:
-    return {name: name for name in names.split()}
-
-
-_KEYS = {
-    "duckdb": _same("path settings"),
-    "postgres": _same("host port user password database sslmode") | {"dbname": "database", "pass": "password"},
-    "snowflake": _same("account user password private_key_passphrase authenticator role warehouse database host port")
-    | {"private_key_path": "private_key_file"},
-    "bigquery": _same("project location keyfile") | {"database": "project", "api_endpoint": "endpoint"},
-    "spark": {},
-}
-"""For each adapter that has an engine here, our key for each of dbt's."""
 _OF_DBT_ITSELF = re.compile(
     r"type|schema|dataset|database|threads|method|priority|query_tag|reuse_connections|client_session_keep_alive"
     r"|keep_open|.*(retries|retry|timeout|keepalives).*"
@@ -110,7 +97,8 @@ def _target(name: str, output: Located, evaluator: Evaluator) -> dict[str, Any]:
 
 
 def _connection(name: str, kind: str, output: Located, evaluator: Evaluator, report: Report) -> dict[str, Any] | None:
-    if kind not in _KEYS:
+    declared = find_engine_type(kind)
+    if declared is None or declared.dbt_options is None:
         hint = "set `connections` in headwater.yml; `dialect` says what the models are written in"
         report.unconverted(f"the target `{name}` is on {kind}, which has no connection type", output.place(), hint)
         return None
@@ -120,25 +108,26 @@ def _connection(name: str, kind: str, output: Located, evaluator: Evaluator, rep
         report.unconverted(f"the way in which `{name}` reaches Spark has no equal", output.place("method"), hint)
         return connection | {"remote": FromEnvironment("${SPARK_REMOTE}")}
     for key, value in output.items():
-        if key in _KEYS[kind]:
-            variable = re.sub(r"\W", "_", f"{name}_{_KEYS[kind][key]}").upper()
-            connection[_KEYS[kind][key]] = _value(key, value, variable, output, evaluator, report)
+        if option := declared.dbt_options.get(key):
+            variable = re.sub(r"\W", "_", f"{name}_{option}").upper()
+            connection[option] = _value(
+                key, value, variable, output, evaluator, report, is_path=option in declared.file_options
+            )
         elif value and not _OF_DBT_ITSELF.fullmatch(key):
             hint = "see what a connection takes in the manual's page on engines"
             report.unconverted(f"`{key}` of the target `{name}` has no equal", output.place(key), hint)
-    if kind == "duckdb" and connection.get("path") in (None, ":memory:"):
-        connection["path"] = "warehouse.duckdb"
-    return stated(connection)
+    return stated(declared.complete_import(connection))
 
 
-def _value(key: str, value: Any, variable: str, output: Located, evaluator: Evaluator, report: Report) -> Any:
+def _value(
+    key: str, value: Any, variable: str, output: Located, evaluator: Evaluator, report: Report, *, is_path: bool = False
+) -> Any:
     if isinstance(value, Located):
         return {
             inner: _value(inner, item, re.sub(r"\W", "_", f"{variable}_{inner}").upper(), value, evaluator, report)
             for inner, item in value.items()
         }
     written = with_references(value) if isinstance(value, str) else value
-    is_path = key in ("keyfile", "private_key_path")
     is_secret = (not is_path and (key == "pass" or looks_secret(key))) or holds_secret(written)
     if is_secret and (whole := re.fullmatch(r"\$\{(\w+)(:-.*)?\}", str(written))) and written is not value:
         return FromEnvironment(f"${{{whole[1]}}}" if whole[2] != ":-" else written)

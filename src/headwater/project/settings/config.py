@@ -8,12 +8,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.engine_types import DEFAULT_TYPE, built_in_type
 from headwater.errors import Position, Problem
 from headwater.project.settings.defaults import Layer
 from headwater.project.settings.model import Check, ColumnSettings, Freshness
 from headwater.project.text_files import find_files, read_text
 
-DEFAULT_WAREHOUSE = "warehouse.duckdb"
+DEFAULT_WAREHOUSE = built_in_type(DEFAULT_TYPE).default_path
 READING_KEYS = ("separator", "encoding", "date_format", "decimal_mark")
 
 
@@ -28,6 +29,8 @@ class Connection(Struct, frozen=True):
     problems: tuple[Problem, ...] = ()
     """Why it cannot be used, such as a variable that is not set. That matters only once it is needed."""
     unenforced_policies: str = "error"
+    local_path: str | None = None
+    """Where its data is, for an engine that keeps it on this machine."""
 
     def __repr__(self) -> str:
         return f"Connection({self.name!r}, {self.type!r})"

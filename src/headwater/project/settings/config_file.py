@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from headwater.engine_types import DEFAULT_TYPE, EngineType, built_in_type, find_engine_type
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.project.secrets import looks_secret
 from headwater.project.settings import fields as nodes
@@ -72,11 +73,6 @@ _SOURCE: dict[str, Reader] = {
     "checks": model_keys.checks,
 }
 _EXPOSURE: dict[str, Reader] = {"reads": texts, "description": prose, "url": text, "owner": prose}
-_DEFAULT = {
-    "default": Connection(
-        "default", "duckdb", {"path": DEFAULT_WAREHOUSE}, dialect="duckdb", unenforced_policies="warn"
-    )
-}
 _READ_BY_ENVIRONMENT = ("default_env", "environments", "connections", "vars")
 """Only the parts of these that hold for the environment are filled in, so the others may name unset variables."""
 
@@ -117,7 +113,7 @@ def declared_connections(root: Path) -> dict[str, str]:
     with _document(root) as document:
         written = entries(document).get("connections")
         declared = _declared_connections(written) if written else {}
-        return {name: text(entries(node)["type"]) for name, node in declared.items()} or {"default": "duckdb"}
+        return {name: text(entries(node)["type"]) for name, node in declared.items()} or {"default": DEFAULT_TYPE}
 
 
 @contextmanager
@@ -191,7 +187,9 @@ def _config(
         if connection is None and "connection" in overrides:
             connection = _connection_name(fill(overrides["connection"], process), written)
         if connections or not faults.problems:
-            values["connections"] = {name: _connection(node, process) for name, node in connections.items()} or _DEFAULT
+            values["connections"] = {name: _connection(node, process) for name, node in connections.items()} or {
+                "default": _default_connection()
+            }
             if offline:
                 values["connections"] = {name: replace(c, problems=()) for name, c in values["connections"].items()}
             values["connection"] = _chosen_connection(values["connections"], connection)
@@ -301,12 +299,31 @@ def _connection(node: YamlNode, process: Mapping[str, str]) -> Connection:
             filled = fill(child, process)
             options[key] = readers.get(key, _option)(filled)
     kind = options.pop("type", "")
-    unenforced = options.pop("unenforced_policies", "warn" if kind == "duckdb" else "error")
+    # An unknown type is an error only once the connection is used.
+    declared = EngineType(factory="", options=(), dialect=kind)
+    with faults.gathered():
+        declared = find_engine_type(kind) or declared
     problems = (replace(each, position=each.position and replace(each.position, text="")) for each in faults.problems)
-    dialect = str(options.get("dialect") or kind).lower()
-    position = replace(node.key_position, text="")
-    dialect = dialect if dialect in DIALECTS else "ansi"
-    return Connection(node.key, kind, options, position, dialect, tuple(problems), unenforced)
+    connection = _connection_of_type(node.key, kind, declared, options)
+    return replace(connection, position=replace(node.key_position, text=""), problems=tuple(problems))
+
+
+def _default_connection() -> Connection:
+    return _connection_of_type("default", DEFAULT_TYPE, built_in_type(DEFAULT_TYPE), {"path": DEFAULT_WAREHOUSE})
+
+
+def _connection_of_type(name: str, kind: str, declared: EngineType, options: dict[str, Any]) -> Connection:
+    """Return a connection in which the engine's declaration fills in what the options leave unsaid."""
+    unenforced = options.pop("unenforced_policies", declared.unenforced_policies)
+    dialect = str(options.get("dialect") or declared.dialect).lower()
+    return Connection(
+        name,
+        kind,
+        options,
+        dialect=dialect if dialect in DIALECTS else "ansi",
+        unenforced_policies=unenforced,
+        local_path=str(options.get("path") or declared.default_path) if declared.default_path else None,
+    )
 
 
 def _option(node: YamlNode) -> Any:
