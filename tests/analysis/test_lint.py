@@ -2,7 +2,7 @@ from click.testing import CliRunner
 
 from headwater.analysis.lint import RULES
 from headwater.cli import main
-from headwater.project.settings.config_file import LINT_RULES
+from headwater.project.settings.config import LINT_RULES
 from tests.workbench import model
 
 SOURCES = "sources: {raw.events: {columns: {id: {type: int}, kind: {type: text}}}, raw.loose: {}}\n"
@@ -33,11 +33,14 @@ def test_each_rule_finds_its_fault_at_its_place(project):
         ("unused_model", "models/staging/orphan.sql", None),
     ]
     assert "warning[unused_column]: nothing uses staging.events.kind" in project.cli("lint").stdout
-    assert (*RULES, "unprotected_grant") == LINT_RULES
+    assert tuple(RULES) == LINT_RULES
 
 
 def test_a_rule_can_be_turned_off_or_made_an_error(project):
-    off = ", ".join(f"{rule}: {'off' if index % 2 else 'false'}" for index, rule in enumerate(LINT_RULES[1:]))
+    off = ", ".join(
+        f"{rule}: {'off' if index % 2 else 'false'}"
+        for index, rule in enumerate((*LINT_RULES[1:], "unprotected_grant"))
+    )
     project.write(FAULTY).configure(f"{SOURCES}rules: {{unused_model: error, {off}}}")
     answer = project.json("lint", status=1)
     assert (answer["ok"], [each["severity"] for each in answer["findings"]]) == (False, ["error"])

@@ -6,7 +6,7 @@ from headwater.checks.bound import BoundCheck, Declared
 from headwater.graph.graph import Node, reachable
 from headwater.planner.check_order import in_checking_order
 from headwater.planner.plan import Step
-from headwater.project.settings.model import Check
+from headwater.project.settings.checks import Check
 
 
 def random_steps(chance):

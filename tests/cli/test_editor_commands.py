@@ -25,17 +25,6 @@ def faults(kind, text):
     return [each.message for each in Draft202012Validator(schema(kind)).iter_errors(parse_yaml("file", text).plain())]
 
 
-def test_a_schema_has_the_keys_that_are_read():
-    from headwater.project.settings import config_file, model_keys
-
-    project = schema("project")["properties"]
-    assert schema("model")["properties"].keys() == model_keys.MODEL_KEYS.keys()
-    assert schema("seed")["properties"].keys() == model_keys.SEED_KEYS.keys()
-    assert project.keys() == config_file._readers(ROOT, {}).keys()
-    assert project["defaults"]["additionalProperties"]["properties"].keys() == model_keys.DEFAULT_KEYS.keys()
-    assert project["rules"]["properties"].keys() == config_file.RULES.keys()
-
-
 def test_the_example_and_the_manual_are_valid_and_a_slip_is_not():
     texts = [path.read_text() for path in (*ROOT.glob("examples/**/*.sql"), *ROOT.glob("docs/*.md"))]
     frontmatters = [found for text in texts for found in re.findall(r"^/\*---\n(.*?)---\*/", text, re.S | re.M)]

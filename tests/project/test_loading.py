@@ -8,8 +8,8 @@ import pytest
 from headwater.project import model_files
 from headwater.project.load import disabled_models, load_models
 from headwater.project.model import Model
+from headwater.project.positions import setting_position
 from headwater.project.settings.config_file import load_config
-from headwater.project.settings.positions import setting_position
 from tests.project.projects import errors, load, squeezed, with_frontmatter, write
 
 

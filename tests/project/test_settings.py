@@ -4,8 +4,9 @@ import msgspec
 import pytest
 
 from headwater.project.load import load_models
+from headwater.project.settings.checks import Check
 from headwater.project.settings.config_file import load_config
-from headwater.project.settings.model import Check, Freshness, Incremental, Settings, Write
+from headwater.project.settings.model import Freshness, Incremental, Settings, Write
 from tests.project.projects import errors, load, with_frontmatter, write
 
 EVERYTHING = """\

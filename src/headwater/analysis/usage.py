@@ -11,8 +11,8 @@ from headwater.errors import HeadwaterError
 from headwater.graph.columns import UNKNOWN, columns_read, opaque_parents
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_columns
+from headwater.project.settings.checks import Check
 from headwater.project.settings.config import Config
-from headwater.project.settings.model import Check
 
 _INNER_SCHEMAS = frozenset({"raw", "base", "staging", "stg", "intermediate", "int"})
 _OUTER_SCHEMAS = frozenset({"mart", "marts"})

@@ -20,7 +20,7 @@ from headwater.engines.protocol import Rows
 from headwater.errors import Problem, error, refuse_errors
 from headwater.project.secrets import redacted
 from headwater.project.settings.config_file import find_root
-from headwater.project.settings.model import Export
+from headwater.project.settings.exports import Export
 from headwater.queries import environments
 from headwater.queries.environments import EnvironmentInfo
 from headwater.records import Run

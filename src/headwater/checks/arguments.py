@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from headwater.durations import seconds_in
 from headwater.errors import did_you_mean
-from headwater.project.settings.model_keys import is_sql_type
+from headwater.project.settings.forms import is_sql_type
 
 Reader = Callable[[Any], Any]
 

@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from headwater.project.settings.checks import Check
 from headwater.project.settings.config import Source
-from headwater.project.settings.model import Check, Settings
+from headwater.project.settings.model import Settings
 
 PRIMARY_KEY = "primary_key"
 

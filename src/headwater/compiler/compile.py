@@ -28,9 +28,9 @@ from headwater.lineage.values import QueryTrace
 from headwater.project.load import disabled_models, is_model_path, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.model_files import count_queries
+from headwater.project.positions import setting_position
 from headwater.project.secrets import redact, with_secrets_noted
 from headwater.project.settings.config import Config, Exposure, Source
-from headwater.project.settings.positions import setting_position
 from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, render_hook
 from headwater.sql.names import HOME
 

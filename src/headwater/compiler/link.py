@@ -21,7 +21,7 @@ from headwater.errors import Position, Problem
 from headwater.graph.graph import Node, reachable
 from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, TableSchema
 from headwater.project.model import Model
-from headwater.project.settings.positions import setting_position
+from headwater.project.positions import setting_position
 from headwater.records import Externals
 from headwater.sql.names import HOME
 from headwater.sql.text import TableName

@@ -12,19 +12,20 @@ from headwater.digests import digest
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import BaseColumn
 from headwater.project.model import Model
+from headwater.project.settings.declare import declared_in
+from headwater.project.settings.model import Incremental, Settings, Write
 from headwater.records import Fingerprints, Version
 
 ROWS = ""
 """Stands for the rows in a list of columns."""
 
-_METADATA = frozenset(
-    {"description", "owner", "tags", "meta", "columns", "checks", "freshness", "schedule", "timeout", "export"}
-    | {"grants", "row_policies", "bypasses_policies", "triggers"}
-)
-# These decide how rows get there, not which rows. Changing them must not cost a backfill.
-_PACING = ("lookback", "batch_size")
-# Nor must these cost a table that is written in place a backfill, or a second append of the same rows.
-_SAFEGUARDS = frozenset({"protected", "forward_only", "on_schema_change", "versioned", "primary_key"})
+_EFFECTS = {key: setting.effect for key, setting in declared_in(Settings).items()}
+_NESTED_EFFECTS = {
+    (outer, key): setting.effect
+    for outer, struct in (("write", Write), ("incremental", Incremental))
+    for key, setting in declared_in(struct).items()
+    if setting.effect != "rebuild"
+}
 
 
 class Traced(Struct, frozen=True):
@@ -132,9 +133,13 @@ def metadata_digest(node: Node) -> str:
     """Of all that a model says itself and that needs no rebuild."""
     assert node.model is not None
     settings = msgspec.to_builtins(node.model.settings)
-    metadata = {key: value for key, value in settings.items() if key in _METADATA or key in _SAFEGUARDS}
+    metadata = {key: value for key, value in settings.items() if _EFFECTS[key] in ("metadata", "safeguard")}
     columns = {name: {**column, "type": None} for name, column in metadata.pop("columns", {}).items()}
-    pacing = [settings.get("incremental", {}).get(key) for key in _PACING]
+    for (outer, key), effect in _NESTED_EFFECTS.items():
+        if effect != "none" and key in settings.get(outer, ()):
+            metadata[f"{outer}.{key}"] = settings[outer][key]
+    # Stored digests have these two in a list of their own.
+    pacing = [metadata.pop("incremental.lookback", None), metadata.pop("incremental.batch_size", None)]
     comments = {column.name: column.comment for column in node.columns if column.comment}
     own_checks = [check.template for check in node.checks if check.template]
     return digest(
@@ -143,13 +148,16 @@ def metadata_digest(node: Node) -> str:
 
 
 def _logic_settings(model: Model) -> dict[str, object]:
-    logic = {key: value for key, value in msgspec.to_builtins(model.settings).items() if key not in _METADATA}
-    if model.is_written_in_place:
-        logic = {key: value for key, value in logic.items() if key not in _SAFEGUARDS} | {"in_place": True}
-    logic.pop("renamed_from", None)
-    for key in _PACING:
-        logic.get("incremental", {}).pop(key, None)
-    return logic
+    """Return the settings whose change rebuilds this model, by the `effect` that each is declared with."""
+    in_place = model.is_written_in_place
+    rebuilding = ("rebuild",) if in_place else ("rebuild", "safeguard")
+    logic = {key: value for key, value in msgspec.to_builtins(model.settings).items() if _EFFECTS[key] in rebuilding}
+    for (outer, key), effect in _NESTED_EFFECTS.items():
+        if outer in logic and effect not in rebuilding:
+            logic[outer].pop(key, None)
+            if not logic[outer]:
+                del logic[outer]
+    return logic | {"in_place": True} if in_place else logic
 
 
 def _joined(*parts: str) -> str:

@@ -13,10 +13,9 @@ from headwater.graph.columns import UNKNOWN, opaque_parents, unlisted_column
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import select
 from headwater.lineage.values import BaseColumn, ColumnTrace
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.config_file import config_position
 from headwater.project.settings.model import ColumnSettings
-from headwater.project.settings.positions import setting_position
 from headwater.sql.columns import ColumnMap, by_name, spellings
 
 
@@ -137,7 +136,7 @@ def declaration_position(node: Node, config: Config, *key_path: str) -> Position
     """Where a setting of a model, a seed or a source is written."""
     if node.model:
         return setting_position(node.model, *key_path, config=config)
-    return config_position(config, "sources", node.name, *key_path)
+    return setting_position(config, "sources", node.name, *key_path)
 
 
 def column_position(node: Node, name: str, config: Config) -> Position:
@@ -207,12 +206,12 @@ def _violations(graph: Graph, config: Config, tag: str, selectors: tuple[str, ..
         try:
             forbidden.update(select(graph, [selector], changed=changed, root=config.root))
         except HeadwaterError as failure:
-            position = config_position(config, "rules", "no_tags", tag, selector)
+            position = setting_position(config, "rules", "no_tags", tag, selector)
             yield from (Problem(f"in `no_tags`: {each.message}", position, each.hint) for each in failure.problems)
     flow = Flow(graph, tag)
     if not flow.carried:
         hint = did_you_mean(tag, declared_tags(graph)) or f"tag one with `columns: {{NAME: {{tags: [{tag}]}}}}`"
-        position = config_position(config, "rules", "no_tags", tag)
+        position = setting_position(config, "rules", "no_tags", tag)
         yield Problem(f"`no_tags` forbids `{tag}`, but no column has that tag", position, hint, "warning")
     # Below an error lineage is all guesses, and the error stops the build as it is.
     unsure = graph.descendants(name for name, node in graph.nodes.items() if node.errors)

@@ -10,7 +10,7 @@ from headwater.checks.bind import calls
 from headwater.checks.bound import Declared
 from headwater.checks.builtin.catalog import NAMES
 from headwater.importers.source_yaml import listed
-from headwater.project.settings.model import Check
+from headwater.project.settings.checks import Check
 
 
 def respelled(name: str, arguments: dict[str, Any], column: str | None, table: str) -> tuple[str, dict[str, Any]]:

@@ -13,7 +13,7 @@ from headwater.importers.converted import Report, stated
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.frontmatter import read_frontmatter
 from headwater.project.settings.defaults import Layer, combine, read_layer
-from headwater.project.settings.model_keys import MODEL_KEYS, SEED_KEYS
+from headwater.project.settings.model import MODEL_KEYS, SEED_KEYS
 
 _OUR_NAMES = frozenset(
     {"var", "env_var", "env", "ref", "source", "surrogate_key", "this", "is_incremental"}

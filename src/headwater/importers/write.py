@@ -12,7 +12,7 @@ from headwater.errors import Position, Problem, error
 from headwater.importers.converted import ConvertedModel, ConvertedProject, stated
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.model_files import name_by_path
-from headwater.project.settings.config_file import CONFIG_FILE
+from headwater.project.settings.config import CONFIG_FILE
 
 TO_DO_FILE = "NOT_CONVERTED.md"
 

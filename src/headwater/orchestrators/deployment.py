@@ -14,8 +14,8 @@ from msgspec import Struct
 from headwater.errors import Problem, error
 from headwater.graph.graph import Graph
 from headwater.orchestrators.python_text import literal
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.positions import setting_position
 from headwater.sql.quote import quote_literal
 
 MARK = "Written by `headwater orchestrate`. Do not edit it: change the project, and write it again."

@@ -6,7 +6,7 @@ import re
 
 from headwater.errors import Position, error
 from headwater.project.settings.fields import YamlNode
-from headwater.project.settings.model_keys import MODEL_KEYS
+from headwater.project.settings.model import MODEL_KEYS
 from headwater.project.settings.yaml import parse_yaml
 
 _OPENING = re.compile(r"\s*(/\* ?---+)(?:\s*(\w+):)?")

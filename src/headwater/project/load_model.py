@@ -11,12 +11,10 @@ from headwater.project.bare_query import Created, is_empty
 from headwater.project.model import Model
 from headwater.project.model_files import folder_defaults, is_seed, name_by_path, own_settings, settings_path
 from headwater.project.seeds.columns import file_digest, seed_columns
-from headwater.project.settings.config import Config
-from headwater.project.settings.config_file import unknown_connection
+from headwater.project.settings.config import Config, unknown_connection
 from headwater.project.settings.defaults import Given, Layer, combine, flatten, read_layer
 from headwater.project.settings.fields import Faults, YamlNode, entries
-from headwater.project.settings.model import Materialized
-from headwater.project.settings.model_keys import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS
+from headwater.project.settings.model import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS, Materialized
 from headwater.project.templates.render import with_hooks_checked, with_sql
 from headwater.project.templates.scope import TemplateScope
 from headwater.project.text_files import extension

@@ -10,7 +10,7 @@ from headwater.project.frontmatter import read_frontmatter
 from headwater.project.settings.config import Config
 from headwater.project.settings.defaults import Layer
 from headwater.project.settings.fields import YamlNode
-from headwater.project.settings.model_keys import MODEL_KEYS, SEED_DEFAULTS
+from headwater.project.settings.model import MODEL_KEYS, SEED_DEFAULTS
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import extension, find_files
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from headwater.digests import digest_of_text
 from headwater.errors import Problem
 from headwater.project.model import Model
+from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import Config
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.quote import quote_identifier, quote_literal
@@ -23,10 +24,6 @@ _SHORTEST = 4
 _HIDDEN = "***"
 _MARKER = re.compile(r"<<env:([^:<>]+):([0-9a-f]{12})(?:_([0-9a-f]+))?>>")
 """The last part is for a text that was derived from the value: that text, enciphered with the value."""
-_SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|token|credential|(api|access|private)key|_(pwd|keys?)($|_)"
-    r"|(^|_)(salt|pepper|hmac|bearer|pass|auth)($|_)"
-)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
 _PARAMETER_PASSWORD = re.compile(r"(?i)(?:password|pwd|token|secret)\s*=\s*(?:'([^']*)'|([^\s&;']+))")
 _NOTING = threading.Lock()
@@ -39,11 +36,6 @@ def note_derived(value: str, texts: Iterable[str]) -> None:
     if found := {text for text in texts if len(text) >= _SHORTEST and text != value}:
         with _NOTING:
             _DERIVED[value] = _DERIVED.get(value, frozenset()) | found
-
-
-def looks_secret(name: str) -> bool:
-    lower = name.lower()
-    return name == "KEY" or (lower not in ("primary_key", "unique_key") and bool(_SECRET_NAME.search(lower)))
 
 
 def concealable(config: Config) -> dict[str, str]:

@@ -16,8 +16,8 @@ from headwater.graph.graph import Graph
 from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.plan import Request, Step
 from headwater.project.model import THIS, Model
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.positions import setting_position
 from headwater.project.templates.render import RunValues, render_for_run, render_hook
 from headwater.records import CheckResult, Interval, Store, Version
 from headwater.runner.confinement import require_harmless_hook, require_harmless_query, require_own_writes

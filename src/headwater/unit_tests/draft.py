@@ -14,7 +14,8 @@ from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import Flow
 from headwater.project.model import Model
-from headwater.project.secrets import looks_secret, redact
+from headwater.project.secret_names import looks_secret
+from headwater.project.secrets import redact
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import entries
 from headwater.project.settings.yaml import parse_yaml

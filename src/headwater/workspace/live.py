@@ -19,7 +19,7 @@ from headwater.dbt.manifest import catalog_path
 from headwater.digests import digest
 from headwater.errors import HeadwaterError
 from headwater.project.model_files import SEED_EXTENSIONS
-from headwater.project.settings.config_file import CONFIG_FILE
+from headwater.project.settings.config import CONFIG_FILE
 from headwater.project.text_files import find_files
 from headwater.workspace.dbt_manifest import ManifestProject
 from headwater.workspace.index import ProjectIndex

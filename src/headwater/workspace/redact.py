@@ -10,8 +10,7 @@ import msgspec
 
 from headwater.graph.graph import Graph
 from headwater.project.secrets import conceal, redact
-from headwater.project.settings.config import Config
-from headwater.project.settings.config_file import CONFIG_FILE
+from headwater.project.settings.config import CONFIG_FILE, Config
 
 Hide = Callable[[str], str]
 

@@ -22,8 +22,7 @@ from headwater.engines.registry import engine_for
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Graph, Node
 from headwater.project.secrets import concealable, redacted
-from headwater.project.settings.config import Config
-from headwater.project.settings.config_file import CONFIG_FILE
+from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.runner.privacy.errors import without_pii
 from headwater.warehouse.connections import Engines
 from headwater.warehouse.events import Event, Listener, Notice

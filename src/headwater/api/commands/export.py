@@ -6,8 +6,7 @@ from datetime import datetime
 
 from headwater.errors import HeadwaterError, error
 from headwater.files.exports.protected_paths import ProtectedPaths
-from headwater.project.settings.exports import form_of
-from headwater.project.settings.model import Export
+from headwater.project.settings.exports import Export, form_of
 from headwater.records import PROD
 from headwater.runner.exports import export as exporting
 from headwater.runner.privacy.errors import without_pii

@@ -9,7 +9,7 @@ from headwater.checks.builtin.pairs import PAIR_CHECKS
 from headwater.checks.builtin.rows import ROW_CHECKS
 from headwater.checks.builtin.tables import TABLE_CHECKS
 from headwater.checks.definition import Alias, CheckDefinition
-from headwater.project.settings.model import Check
+from headwater.project.settings.checks import Check
 
 DEFINITIONS = {each.name: each for each in (*ROW_CHECKS, *TABLE_CHECKS, *PAIR_CHECKS, *COLUMN_CHECKS)}
 

@@ -27,8 +27,8 @@ from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.graph.graph import Graph, Node
 from headwater.project.model import THIS, Model
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.positions import setting_position, source_position
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
 from headwater.sql.columns import ColumnMap, spellings
@@ -41,7 +41,7 @@ def check_position(node: Node, config: Config, declared: Declared, key: str | No
     path = (*declared.key_path, key) if key else declared.key_path
     if node.model:
         return setting_position(node.model, *path, config=config)
-    return source_position(node.source, config, *path) if node.source else None
+    return setting_position(node.source, *path, config=config) if node.source else None
 
 
 class Binder:

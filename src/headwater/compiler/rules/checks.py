@@ -11,8 +11,8 @@ from headwater.compiler.cache import Cache
 from headwater.compiler.names import Names
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph, Node
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.positions import source_position
 
 
 def with_checks_resolved(graph: Graph, config: Config, names: Names, cache: Cache, only: Collection[str]) -> Graph:
@@ -59,5 +59,5 @@ def _unknown_freshness_column(node: Node, config: Config) -> list[Problem]:
     if not node.source or column is None or node.column(column) or node.column("*"):
         return []
     message = f"{node.name} has no column `{column}`, which its `freshness.column` names"
-    position = source_position(node.source, config, "freshness", "column")
+    position = setting_position(node.source, "freshness", "column", config=config)
     return [Problem(message, position, did_you_mean(column, (each.name for each in node.columns)), model=node.name)]

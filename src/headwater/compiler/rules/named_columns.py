@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Node
+from headwater.project.positions import setting_position
 from headwater.project.settings.model import Settings
-from headwater.project.settings.positions import setting_position
 
 
 def misnamed_columns(node: Node) -> list[Problem]:

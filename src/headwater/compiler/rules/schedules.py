@@ -13,9 +13,9 @@ from msgspec import Struct
 from headwater.digests import digest
 from headwater.errors import Problem
 from headwater.graph.graph import Graph, Node, reachable
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.model_keys import CRON_NAMES
-from headwater.project.settings.positions import setting_position
+from headwater.project.settings.forms import CRON_NAMES
 
 DAILY = CRON_NAMES["@daily"]
 

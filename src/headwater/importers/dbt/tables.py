@@ -18,7 +18,7 @@ from headwater.importers.dbt.relations import Relation, SourceTable
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.templates import Reader, Templates
 from headwater.importers.source_yaml import Located, listed
-from headwater.project.settings.model_keys import is_sql_type
+from headwater.project.settings.forms import is_sql_type
 
 QUOTING = "a name is quoted only where it has to be, so check those whose letter case matters"
 

@@ -27,7 +27,7 @@ from headwater.importers.sqlmesh.pieces import items, tree_of, written
 from headwater.importers.sqlmesh.seeds import seed_file, seed_settings
 from headwater.importers.sqlmesh.unit_tests import unit_test
 from headwater.importers.validate import accepted
-from headwater.project.settings.model_keys import is_sql_type
+from headwater.project.settings.forms import is_sql_type
 from headwater.project.text_files import read_text
 from headwater.sql.parser import dialect_named
 

@@ -12,7 +12,7 @@ from headwater.importers.connections import chosen_name, holds_secret
 from headwater.importers.converted import FromEnvironment, Report
 from headwater.importers.jinja_code import renamed
 from headwater.importers.source_yaml import Located, with_texts, yaml_mapping
-from headwater.project.secrets import looks_secret
+from headwater.project.secret_names import looks_secret
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.lexer import replace_in_code
 

@@ -1,26 +1,70 @@
-"""What `headwater.yml` says."""
+"""The keys of `headwater.yml`, each declared once with its type, default, form and help.
 
-from __future__ import annotations
+To add a key to the project, a source or an exposure, add a field here (see `declare.py`). `config_file.py` reads the
+file through these declarations, and then chooses the environment, its variables and its connection.
+"""
 
+import os
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from headwater.engine_types import DEFAULT_TYPE, built_in_type
-from headwater.errors import Position, Problem
-from headwater.project.settings.defaults import Layer
-from headwater.project.settings.model import Check, ColumnSettings, Freshness
+from headwater.engine_types import DEFAULT_TYPE, built_in_type, built_in_types
+from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
+from headwater.project.settings.checks import Check
+from headwater.project.settings.declare import (
+    Form,
+    Setting,
+    choice,
+    declared_in,
+    keys_of,
+    list_of,
+    mapping,
+    mapping_of,
+    named,
+    object_schema,
+)
+from headwater.project.settings.defaults import Layer, read_layer
+from headwater.project.settings.fields import Faults, YamlNode, by_name, entries, one_of, text
+from headwater.project.settings.forms import DIALECT, DURATION, FLAG, FREE, PROSE, TEXT, TEXTS, TIMEZONE
+from headwater.project.settings.model import (
+    DEFAULT_KEYS,
+    SEED_KEYS,
+    SEEDS,
+    ColumnSettings,
+    Freshness,
+    Names,
+    Settings,
+    columns_form,
+)
 from headwater.project.text_files import find_files, read_text
 
+CONFIG_FILE = "headwater.yml"
 DEFAULT_WAREHOUSE = built_in_type(DEFAULT_TYPE).default_path
-READING_KEYS = ("separator", "encoding", "date_format", "decimal_mark")
+
+
+class ProjectFile(Struct, frozen=True):
+    """What a key's reader may need to know besides its own value."""
+
+    root: Path = Path()
+    written: Mapping[str, YamlNode] = {}
+    """The file's top-level entries."""
+
+
+def _type_help() -> str:
+    *others, last = built_in_types()
+    return f"{', '.join(others)} or {last}. Each has keys of its own."
 
 
 class Connection(Struct, frozen=True):
+    """One entry of `connections`."""
+
     name: str
-    type: str
+    type: Annotated[str, Setting(TEXT.read_with(lambda node: text(node).lower()), _type_help, required=True)]
     options: dict[str, Any]
     """Every other key, with `${VAR}` filled in. The engine of that type validates them."""
     position: Position | None = None
@@ -28,7 +72,9 @@ class Connection(Struct, frozen=True):
     """What a model that runs there is written in, unless it or the project says."""
     problems: tuple[Problem, ...] = ()
     """Why it cannot be used, such as a variable that is not set. That matters only once it is needed."""
-    unenforced_policies: str = "error"
+    unenforced_policies: Annotated[
+        str, Setting(choice("warn", "error"), "What to do with a policy that the engine cannot enforce.")
+    ] = "error"
     local_path: str | None = None
     """Where its data is, for an engine that keeps it on this machine."""
 
@@ -36,83 +82,248 @@ class Connection(Struct, frozen=True):
         return f"Connection({self.name!r}, {self.type!r})"
 
 
+def _declared_connections(node: YamlNode) -> dict[str, YamlNode]:
+    if isinstance(node.value, str):  # Most likely a URL, which the usual message would show.
+        hint = "such as {main: {type: postgres, url: ...}}"
+        raise error("`connections` must be a mapping of names to connections", node.key_position, hint)
+    return by_name(node, _declared_connection)
+
+
+def _declared_connection(node: YamlNode) -> YamlNode:
+    if not isinstance(node.value, dict) or "type" not in node.value:
+        hint = "such as {type: duckdb, path: warehouse.duckdb}"
+        raise error(f"the connection `{node.key}` needs a `type`", node.key_position, hint)
+    return node
+
+
+CONNECTIONS = named(
+    Form(_declared_connection, {**mapping_of(Connection).schema, "additionalProperties": True})
+).read_with(_declared_connections)
+"""It gives the nodes as they are written, since only a connection that is used needs its variables set."""
+
+
+def connection_name(file: ProjectFile) -> Form:
+    """Return the form of a value that names one of the file's connections."""
+    declared = file.written["connections"].value if "connections" in file.written else None
+    names = list(declared) if declared and isinstance(declared, dict) else ["default"]
+
+    def read(node: YamlNode) -> str:
+        if text(node) not in names:
+            raise unknown_connection(text(node), names, node.position)
+        return text(node)
+
+    return TEXT.read_with(read)
+
+
+def unknown_connection(name: str, names: list[str], position: Position | None) -> HeadwaterError:
+    hint = did_you_mean(name, names) or f"the connections are {', '.join(names)}"
+    # Someone who passes a URL for a name may have a password in it.
+    shown = f"`{name}`" if re.fullmatch(r"[\w .-]*", name) else "of that name"
+    return error(f"there is no connection {shown}", position, hint)
+
+
+def _as_for_models(key: str) -> Setting:
+    return replace(declared_in(Settings)[key], kinds=())
+
+
 class Source(Struct, frozen=True, omit_defaults=True):
     """A table that the project reads and does not build."""
 
     name: str
-    description: str | None = None
-    columns: dict[str, ColumnSettings] = {}
-    tags: tuple[str, ...] = ()
-    loaded_at: str | None = None
-    path: str | None = None
-    """Its files: a path or a pattern, relative to the project."""
-    null_values: tuple[str, ...] = ()
-    freshness: Freshness | None = None
-    checks: tuple[Check, ...] = ()
-    connection: str | None = None
+    description: Annotated[str | None, _as_for_models("description")] = None
+    columns: Annotated[
+        dict[str, ColumnSettings],
+        Setting(columns_form(None), "Their types hold for text files, or stand in for an unreadable warehouse's."),
+    ] = {}
+    tags: Annotated[Names, _as_for_models("tags")] = ()
+    loaded_at: Annotated[str | None, Setting(TEXT, "The column that says when a row arrived.")] = None
+    path: Annotated[str | None, Setting(TEXT, "Its files: a path or a pattern.")] = None
+    null_values: Annotated[Names, _as_for_models("null_values")] = ()
+    freshness: Annotated[Freshness | None, _as_for_models("freshness")] = None
+    checks: Annotated[tuple[Check, ...], _as_for_models("checks")] = ()
+    connection: Annotated[str | None, Setting(connection_name, "Where it is, if not on its readers' connection.")] = (
+        None
+    )
     position: Position | None = None
-    meta: dict[str, Any] = {}
-    separator: str | None = None
-    encoding: str | None = None
-    date_format: str | None = None
-    decimal_mark: Literal[".", ","] | None = None
+    meta: Annotated[dict[str, Any], _as_for_models("meta")] = {}
+    separator: Annotated[str | None, _as_for_models("separator")] = None
+    encoding: Annotated[str | None, _as_for_models("encoding")] = None
+    date_format: Annotated[str | None, _as_for_models("date_format")] = None
+    decimal_mark: Annotated[Literal[".", ","] | None, _as_for_models("decimal_mark")] = None
     warehouse: str = DEFAULT_WAREHOUSE
     """The DuckDB file that reads its files. What is made of them is kept beside that."""
 
     @property
     def reading_settings(self) -> tuple[tuple[str, str], ...]:
-        """Those that are set, of the settings besides `null_values` that say how its files are read."""
-        return tuple((key, value) for key in READING_KEYS if (value := getattr(self, key)))
+        """The settings besides `null_values` that say how its files are read, as far as they are set."""
+        return tuple((key, value) for key in _FILE_KEYS if key != "null_values" and (value := getattr(self, key)))
+
+
+_FILE_KEYS = [key for key in declared_in(Source) if key in SEED_KEYS and SEED_KEYS[key].kinds == SEEDS]
+"""The keys that a source shares with seeds alone. They say how files are read, and are part of its fingerprint."""
+
+
+def _sources(file: ProjectFile) -> Form:
+    source_form = mapping(keys_of(Source, file))
+    seen: dict[str, str] = {}
+
+    def read(node: YamlNode) -> Source:
+        name, position = node.key, node.key_position
+        if not re.fullmatch(r"[^.]+(\.[^.]+){1,3}", name):
+            raise error(f"the source `{name}` needs a schema and a table", position, "such as raw.events")
+        if seen.setdefault(name.casefold(), name) != name:
+            raise error(f"the source `{name}` is given twice", position, "case does not count in names")
+        source = Source(name, position=position, **source_form.read(node))
+        for key in _FILE_KEYS:
+            if getattr(source, key) and not source.path:
+                raise error(f"`{key}` is for files", entries(node)[key].key_position, "add `path`")
+        if source.connection and source.path:
+            raise error("files are read by the project's own connection", position, "remove `connection` or `path`")
+        return source
+
+    return named(source_form.read_with(read))
 
 
 class Exposure(Struct, frozen=True):
     """A reader outside the project."""
 
     name: str
-    reads: tuple[str, ...]
-    """Tables or columns."""
-    description: str | None = None
-    url: str | None = None
-    owner: str | None = None
+    reads: Annotated[Names, Setting(TEXTS, "Tables or columns.", required=True)]
+    description: Annotated[str | None, Setting(PROSE, "What it is.")] = None
+    url: Annotated[str | None, Setting(TEXT, "Where it is.")] = None
+    owner: Annotated[str | None, Setting(PROSE, "Who answers for it.")] = None
     position: Position | None = None
+
+
+def _exposure(node: YamlNode) -> Exposure:
+    return Exposure(node.key, position=node.key_position, **_EXPOSURE.read(node))
+
+
+_EXPOSURE = mapping(keys_of(Exposure))
+
+
+def _level(node: YamlNode) -> str:
+    return "off" if node.value is False else one_of("off", "warn", "error")(node)
+
+
+_LEVEL = Form(_level, {"enum": ["off", False, "warn", "error"]})
+LINT_RULES = (
+    "unused_model",
+    "unused_column",
+    "ambiguous_name",
+    "lineage_warning",
+    "stale_description",
+    "missing_description",
+    "check_on_view",
+)
+_RULES = {
+    "unknown_column": Setting(choice("warn", "error"), "Default: error."),
+    "no_tags": Setting(named(TEXTS), "For a tag, the models that it may not reach."),
+    **dict.fromkeys(LINT_RULES, Setting(_LEVEL, "A rule of `lint`.")),
+    "unprotected_grant": Setting(_LEVEL, "No longer has an effect."),
+}
+
+
+def _environments(file: ProjectFile) -> Form:
+    """Return the form of `environments`. It gives nodes, which are filled in once the environment is known."""
+
+    def connection(node: YamlNode) -> YamlNode:
+        if "${" not in node.written:
+            connection_name(file).read(node)
+        return node
+
+    keys = {
+        "connection": Setting(TEXT.read_with(connection), "In place of the first."),
+        "vars": Setting(FREE.read_with(entries), "Over the project's."),
+    }
+    return named(mapping(keys))
+
+
+def _macro_paths(file: ProjectFile) -> Form:
+    def read(node: YamlNode) -> str:
+        # Path.is_dir raises for a name that is too long.
+        if not os.path.isdir(file.root / text(node)):  # noqa: PTH112
+            hint = f"paths start at the folder of {CONFIG_FILE}"
+            raise error(f"there is no folder `{text(node)}`", node.position, hint)
+        return text(node).rstrip("/")
+
+    return list_of(TEXT.read_with(read))
+
+
+def _defaults(file: ProjectFile) -> Form:
+    folders = named(Form(lambda node: _folder_defaults(node, file.root), object_schema(DEFAULT_KEYS)))
+    return folders.read_with(lambda node: dict(folders.read(node).values()))
+
+
+def _folder_defaults(node: YamlNode, root: Path) -> tuple[str, Layer]:
+    faults, layer = Faults(), {}
+    folder = "/".join(part for part in node.key.split("/") if part not in ("", "."))
+    parents = [root / "models", root / "seeds"]
+    if folder and not any(_has_folder(parent, folder) for parent in parents):
+        folders = [path.relative_to(parent).as_posix() for parent in parents for path in parent.glob("*/**/")]
+        hint = did_you_mean(folder.removeprefix("models/"), folders) or "`.` stands for every folder"
+        faults.add(f"there is no folder `{folder}` under models/ or seeds/", node.key_position, hint)
+    with faults.gathered():
+        layer = read_layer(node, DEFAULT_KEYS)
+    faults.raise_any()
+    return folder, layer
+
+
+def _has_folder(parent: Path, folder: str) -> bool:
+    """By exact spelling, also on a file system that ignores case."""
+    for part in folder.split("/"):
+        if not parent.is_dir() or part not in (child.name for child in parent.iterdir()):
+            return False
+        parent /= part
+    return parent.is_dir()
 
 
 class Config(Struct, frozen=True, kw_only=True, eq=False):
     """The project's settings, as they hold for one environment."""
 
+    name: Annotated[str, Setting(TEXT, "The project's name in the state.", required=True)]
+    dialect: Annotated[
+        str | None, Setting(DIALECT, "What the models are written in. Default: the connection's own.")
+    ] = None
+    connections: Annotated[dict[str, Connection], Setting(CONNECTIONS, "By name. The first is the default.")] = {}
+    state: Annotated[
+        str | None, Setting(connection_name, "The connection that keeps the state. Default: the warehouse.")
+    ] = None
+    variables: Annotated[dict[str, Any], Setting(FREE.read_with(entries), "Variables for templates.", key="vars")] = {}
+    """`vars`, then the environment's, then `--var`."""
+    environment: Annotated[
+        str, Setting(TEXT, "The environment when there is no --env. Default: prod.", key="default_env")
+    ]
+    """`--env`, or else `default_env`."""
+    environments: Annotated[dict[str, dict[str, Any]], Setting(_environments, "By name or pattern.")] = {}
+    """As they are written. What holds for this one is already in `connection` and `variables`."""
+    environment_ttl: Annotated[float, Setting(DURATION, "How long an unused environment lasts. Default: 7d.")] = (
+        7 * 24 * 3600
+    )
+    versioned: Annotated[bool, Setting(FLAG, "The default for each model.")] = True
+    timezone: Annotated[str, Setting(TIMEZONE, "The project's clock. Default: UTC.")] = "UTC"
+    macro_paths: Annotated[Names, Setting(_macro_paths, "More folders of macros.")] = ()
+    defaults: Annotated[dict[str, Layer], Setting(_defaults, "The settings of models and seeds, by folder.")] = {}
+    """By folder, such as `marts/finance`. The empty name is every folder."""
+    sources: Annotated[dict[str, Source], Setting(_sources, "Tables that the project reads and does not build.")] = {}
+    exposures: Annotated[
+        dict[str, Exposure], Setting(named(_EXPOSURE.read_with(_exposure)), "Readers outside the project.")
+    ] = {}
+    rules: Annotated[dict[str, Any], Setting(mapping(_RULES), "How strict `compile` and `lint` are.")] = {}
+
     root: Path
-    name: str
-    environment: str
     connection: Connection
     """`--connection`, else the environment's, else the first."""
-    connections: dict[str, Connection] = {}
-    """All of them, in the file's order."""
-    dialect: str | None = None
-    """What the models are written in, if not the connection's own dialect."""
-    variables: dict[str, Any] = {}
-    """`vars`, then the environment's, then `--var`."""
+    prod_connection: str | None = None
+    """The name of prod's own connection, if that is another."""
     untyped_variables: frozenset[str] = frozenset()
-    """Those that were given as text, and that override no value which could give them a type."""
-    variable_origins: dict[str, tuple[str, ...]] = {}
+    """The variables that were given as text, and that override no value which could give them a type."""
+    variable_origins: dict[str, Names] = {}
     """For a variable that was written with `${VAR}`, the environment variables in it."""
     process_environment: dict[str, str] = {}
     """Environment variables, over those of `.env`."""
-    macro_paths: tuple[str, ...] = ()
-    defaults: dict[str, Layer] = {}
-    """By folder, such as `marts/finance`. The empty name is every folder."""
-    sources: dict[str, Source] = {}
-    exposures: dict[str, Exposure] = {}
-    versioned: bool = True
-    environment_ttl: float = 7 * 24 * 3600
-    timezone: str = "UTC"
-    rules: dict[str, Any] = {}
-    state: str | None = None
-    """The name of the connection that holds the state, if not the warehouse itself."""
     manifest: Path | None = None
     """Set for a dbt project that is read as it is, and so has no `headwater.yml`."""
-
-    prod_connection: str | None = None
-    """The name of prod's own connection, if that is another."""
     unsaved: Mapping[str, str] = {}
     """The overlay: by path, an editor's text that is read in place of the file on the disk."""
 

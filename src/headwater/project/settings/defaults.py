@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.project.settings.fields import Faults, Reader, YamlNode, by_name, field
-from headwater.project.settings.model import Materialized, Settings
+from headwater.project.settings.model import MODEL_KEYS, Materialized, Settings
 
-_IMPLY_TABLE = ("write", "incremental")
-_TABLE_ONLY = (*_IMPLY_TABLE, "on_schema_change", "forward_only", "protected", "partition_by", "cluster_by")
+_IMPLY_TABLE = [key for key, setting in MODEL_KEYS.items() if setting.table == "implies"]
+_TABLE_ONLY = [key for key, setting in MODEL_KEYS.items() if setting.table != "any"]
 _NEED_KEY = ("upsert_by_key", "upsert_by_key_and_timestamp", "delete_then_insert", "scd2")
 
 

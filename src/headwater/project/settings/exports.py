@@ -1,15 +1,16 @@
-"""An export's format and options, checked and with their defaults."""
-
-from __future__ import annotations
+"""The `export` setting: its keys, and its format and options with their defaults filled in."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from msgspec import Struct
 
+from headwater.digests import Canonical
 from headwater.errors import Position, did_you_mean, error
-from headwater.project.settings.model import Export
+from headwater.project.settings.declare import Setting, list_of, mapping_of
+from headwater.project.settings.fields import YamlNode
+from headwater.project.settings.forms import FLAG, FREE, TEXT, TEXTS
 from headwater.project.text_files import extension
 
 _TEXT_CODECS = ("none", "gzip", "zstd")
@@ -30,6 +31,19 @@ _FORMATS: dict[str, tuple[tuple[str, ...], Mapping[str, type]]] = {
 _ALIASES = {"ndjson": "jsonl", "excel": "xlsx"}
 _CODEC_ENDINGS = {".gz": "gzip", ".zst": "zstd"}
 _SHEET_NAME = re.compile(r"(?!')[^\[\]:*?/\\]{1,31}(?<!')")
+
+
+class Export(Canonical, frozen=True):
+    """One file or folder to write, as the model gives it."""
+
+    path: Annotated[
+        str, Setting(TEXT, "A file or folder, here or on an object store. It may be a template.", required=True)
+    ]
+    format: Annotated[str | None, Setting(TEXT, "Default: by the path's ending.")] = None
+    single_file: Annotated[bool | None, Setting(FLAG, "One file rather than a folder of parts.")] = None
+    partition_by: Annotated[tuple[str, ...], Setting(TEXTS, "A folder for each value of these columns.")] = ()
+    options: Annotated[dict[str, Any], Setting(FREE, "Those of the format.")] = {}
+    only: Annotated[bool, Setting(FLAG, "Write the file and publish no table.")] = False
 
 
 class ExportForm(Struct, frozen=True, kw_only=True):
@@ -104,3 +118,15 @@ def _check_options(
         if not isinstance(value, kinds[key]):
             expected = "true or false" if kinds[key] is bool else "text, in quotes"
             raise error(f"the option `{key}` must be {expected}", position)
+
+
+def _export(node: YamlNode) -> Export:
+    export: Export = _EXPORT.read(node)
+    if re.match(r"\w+://(?:[^/@]*:[^/@]*@|.*\?.*=)", export.path):
+        raise error("an export's path may not hold credentials", Position(node.position.file), "put them in .env")
+    form_of(export, node.position)
+    return export
+
+
+_EXPORT = mapping_of(Export)
+EXPORTS = list_of(_EXPORT.read_with(_export))

@@ -12,8 +12,8 @@ from headwater.errors import HeadwaterError, error
 from headwater.project.bare_query import Created, bare_query
 from headwater.project.frontmatter import without_frontmatter
 from headwater.project.model import THIS, Model, RunValue
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.positions import setting_position
 from headwater.project.templates.scope import TemplateScope, scope_of
 from headwater.sql.text import SqlError
 

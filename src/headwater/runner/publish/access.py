@@ -8,8 +8,8 @@ from headwater.engines.protocol import ConnectionLostError, EngineError, Session
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Plan
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
-from headwater.project.settings.positions import setting_position
 from headwater.records import ModelResult, Publication, Records, Store, Version
 from headwater.sql.names import Relation, Site
 from headwater.warehouse.connections import Engines
