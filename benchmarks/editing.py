@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How long the web app takes to compile a model while it is typed, in a project of 1,000 models."""
+"""How long the web app takes to compile a model while it is typed, in a built project of 1,000 models."""
 
 import argparse
 import random
@@ -10,13 +10,14 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import httpx
-from measuring import ENVIRONMENT, headwater, make_project
+from measuring import ENVIRONMENT, headwater, make_project, timed
 
 MODELS = 1000
 EDITS = 60
 
 
 def seconds_of_edits(folder):
+    timed(headwater("run"), folder)
     command = headwater("serve", "--port", "0", "--project", folder)
     with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:

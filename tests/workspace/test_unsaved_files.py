@@ -1,5 +1,6 @@
 """Unsaved text compiles to what the same text gives once it is saved."""
 
+import duckdb
 import pytest
 from msgspec.structs import replace
 
@@ -71,3 +72,15 @@ def test_an_unsaved_macro_reaches_its_models_and_leaves_nothing_on_the_disk(proj
     assert "id + id" in compiled(project, unsaved=edit).graph.nodes["m.a"].model.sql
     assert "2 * id" in saved.graph.nodes["m.a"].model.sql
     assert cache.read_bytes() == before
+
+
+def test_an_edit_leaves_the_warehouse_alone_and_still_knows_its_functions(project, monkeypatch):
+    project.write({"models/m/a.sql": model("select 1 as id"), "models/m/b.sql": "select abs(id) as n from m.a"}).run()
+    project.sql("create macro luck() as random()")
+    saved = compiled(project)
+    monkeypatch.setattr(duckdb, "connect", lambda *_, **__: pytest.fail("the warehouse was opened"))
+    with saved.reopened(wait=0) as workspace:
+        edited = workspace.with_unsaved("models/m/b.sql", "select luck() as n from m.a").graph.nodes["m.b"]
+    monkeypatch.undo()
+    project.write({"models/m/b.sql": "select luck() as n from m.a"})
+    assert edited.externals == compiled(project).graph.nodes["m.b"].externals != saved.graph.nodes["m.b"].externals

@@ -63,6 +63,8 @@ class WarehouseCatalog:
         self._inventories: dict[Site, Inventory | None] = {}
         self._all_columns: dict[Site, Mapping[Relation, list[Column]]] = {}
         self._views: dict[Site, dict[Relation, str]] = {}
+        self._settings: dict[Site, Mapping[str, str]] = {}
+        self._functions: dict[Site, FunctionListing] = {}
         self._declared = {
             name.lower(): source.connection for name, source in config.sources.items() if source.connection
         }
@@ -112,17 +114,22 @@ class WarehouseCatalog:
         return schema and replace(schema, name=f"{name[: -len(table)]}{schema.name}")
 
     def settings(self, site: Site) -> Mapping[str, str]:
-        if not self._is_usable(site):
-            return {}
-        engine = self._engines.at(site)
-        is_asked = not engine.traits.has_one_writer and self._may_ask(site)
-        return {**(self._engines.session(site).server_settings() if is_asked else {}), **engine.result_settings}
+        if site not in self._settings and self._is_usable(site):
+            engine = self._engines.at(site)
+            is_asked = not engine.traits.has_one_writer and self._may_ask(site)
+            on_server = self._engines.session(site).server_settings() if is_asked else {}
+            self._settings[site] = {**on_server, **engine.result_settings}
+        return self._settings.get(site, {})
 
     def functions(self, site: Site) -> FunctionListing:
-        if not self._is_usable(site):
-            return FunctionListing()
-        found = self._engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
-        return FunctionListing(tuple(found), self._engines.at(site).traits.builtin_prefixes)
+        if site not in self._functions and self._is_usable(site):
+            found = self._engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
+            self._functions[site] = FunctionListing(tuple(found), self._engines.at(site).traits.builtin_prefixes)
+        return self._functions.get(site, FunctionListing())
+
+    def reuse_answers(self, earlier: WarehouseCatalog) -> None:
+        """Take over the settings and functions that another catalog read, so that an edit needs no connection."""
+        self._settings, self._functions = dict(earlier._settings), dict(earlier._functions)
 
     def _may_ask(self, site: Site) -> bool:
         """Return whether to ask for what is never cached. An engine that is slow to reach is asked only for a plan."""

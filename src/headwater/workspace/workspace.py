@@ -72,6 +72,7 @@ class Workspace:
         other.graph, other._compiled_by = self.graph, self._compiled_by
         other._cache = replace(self._cache, sources=copy(self._cache.sources))
         other.catalog = other._new_catalog()
+        other.catalog.reuse_answers(self.catalog)
         return other
 
     def with_unsaved(self, path: str, text: str) -> Workspace:
