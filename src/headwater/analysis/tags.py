@@ -10,7 +10,7 @@ from msgspec import Struct
 from headwater.errors import did_you_mean, error
 from headwater.graph.columns import UNKNOWN, ColumnFinder
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import Arrival, Flow, declared_tags
+from headwater.graph.tags import TagArrival, TagFlow, declared_tags
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace, RowsTrace
 from headwater.wording import counted
 
@@ -62,9 +62,9 @@ def tags(graph: Graph, tag: str | None = None) -> Tags:
 
 
 def _reach(graph: Graph, tag: str) -> TagReach:
-    flow = Flow(graph, tag)
+    flow = TagFlow(graph, tag)
 
-    def listed(found: dict[str, dict[str, Arrival]]) -> tuple[TaggedColumn, ...]:
+    def listed(found: dict[str, dict[str, TagArrival]]) -> tuple[TaggedColumn, ...]:
         return tuple(
             TaggedColumn(f"{model}.{name}", model, tuple(flow.path((model, name))), arrival.assumed)
             for model, columns in found.items()
@@ -83,7 +83,7 @@ _Paths = dict[str, tuple[str, ...]]
 class _Shaping:
     """Finds the columns whose rows tagged data filters, joins, groups or orders. Enter nodes parents first."""
 
-    def __init__(self, graph: Graph, flow: Flow) -> None:
+    def __init__(self, graph: Graph, flow: TagFlow) -> None:
         self._flow = flow
         self._lookup = ColumnFinder(graph)
         self._rows: dict[str, _Paths] = {}

@@ -14,7 +14,7 @@ from headwater.durations import seconds_in
 from headwater.errors import did_you_mean
 from headwater.project.settings.forms import is_sql_type
 
-Reader = Callable[[Any], Any]
+ArgumentReader = Callable[[Any], Any]
 
 # What the engines' regular expressions have and Python's lack.
 _ENGINES_OWN = re.compile(
@@ -33,14 +33,14 @@ class ArgumentError(Exception):
 
 
 class Argument(Struct, frozen=True):
-    read: Reader
+    read: ArgumentReader
     """Gives the value in its one form, or raises an error that goes on from "must be"."""
     spellings: str = ""
     """Other tools' names for it, separated by spaces."""
     names_columns: bool = False
 
 
-def _such(expected: str, fits: Callable[[Any], object], hint: str | None = None) -> Reader:
+def _checked(expected: str, fits: Callable[[Any], object], hint: str | None = None) -> ArgumentReader:
     def read(value: Any) -> Any:
         if not fits(value):
             raise ArgumentError(expected, hint)
@@ -53,18 +53,18 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-_text = _such("text", lambda value: isinstance(value, str) and value, "put it in quotes")
-_flag = _such("true or false", lambda value: isinstance(value, bool))
-_number = _such("a number", _is_number)
-_whole = _such("a whole number", lambda value: type(value) is int and value >= 0)
-_bound = _such("a number, a date or text", lambda value: _is_number(value) or isinstance(value, str))
-_value = _such(
+_text = _checked("text", lambda value: isinstance(value, str) and value, "put it in quotes")
+_flag = _checked("true or false", lambda value: isinstance(value, bool))
+_number = _checked("a number", _is_number)
+_whole = _checked("a whole number", lambda value: type(value) is int and value >= 0)
+_bound = _checked("a number, a date or text", lambda value: _is_number(value) or isinstance(value, str))
+_value = _checked(
     "plain values, with no NULL", lambda value: isinstance(value, str | int | float), "`not_null` is for NULLs"
 )
-_type = _such("a SQL type", lambda value: isinstance(value, str) and is_sql_type(value))
+_type = _checked("a SQL type", lambda value: isinstance(value, str) and is_sql_type(value))
 
 
-def _several(read: Reader) -> Reader:
+def _several(read: ArgumentReader) -> ArgumentReader:
     def read_all(value: Any) -> list[Any]:
         if value == []:
             raise ArgumentError("a list with something in it")
@@ -73,7 +73,7 @@ def _several(read: Reader) -> Reader:
     return read_all
 
 
-def _one_of(*choices: str) -> Reader:
+def _one_of(*choices: str) -> ArgumentReader:
     def read(value: Any) -> str:
         if value not in choices:
             raise ArgumentError(f"one of {', '.join(choices)}", did_you_mean(str(value), choices))
@@ -114,7 +114,7 @@ def _pair(value: Any) -> list[Any]:
 
 def _distribution(value: Any) -> dict[str, float]:
     shares = list(value.values()) if isinstance(value, dict) else []
-    if not all(_is_number(each) and each >= 0 for each in shares) or not math.isclose(sum(shares), 1, abs_tol=0.011):
+    if not all(_is_number(share) and share >= 0 for share in shares) or not math.isclose(sum(shares), 1, abs_tol=0.011):
         raise ArgumentError("values with shares that add up to 1", "such as {paid: 0.9, open: 0.1}")
     return dict(value)
 

@@ -49,7 +49,7 @@ def calls(declared: Declared, table: str) -> list[CheckCall]:
     variants = [written]
     if "columns" in written and (alias.each_column or "column" in definition.parameters):
         variants = [{**written, "column": name} for name in _read("columns", "columns", written.pop("columns"))]
-    bound = (_bound(definition, each, declared.column) for each in variants)
+    bound = (_bound(definition, variant, declared.column) for variant in variants)
     return [CheckCall(definition, alias.presets | arguments, keys, where, mostly) for arguments, keys in bound]
 
 
@@ -77,7 +77,7 @@ def _bound(
         if arguments.keys().isdisjoint(group):
             cure = "or write the check under that column" if group == ["column"] else None
             raise ArgumentError(f"needs {' or '.join(f'`{name}`' for name in group)}", cure)
-    _hold_together(definition, arguments, keys)
+    _require_consistent(definition, arguments, keys)
     return arguments, keys
 
 
@@ -88,7 +88,7 @@ def _read(name: str, key: str, value: Any) -> Any:
         raise ArgumentError(f"needs its `{key}` to be {failure.message}", failure.hint, key) from None
 
 
-def _hold_together(definition: CheckDefinition, arguments: dict[str, Any], keys: dict[str, str]) -> None:
+def _require_consistent(definition: CheckDefinition, arguments: dict[str, Any], keys: dict[str, str]) -> None:
     ends = {name: arguments[name] for name in ("min", "max") if name in arguments}
     texts = [name for name, end in ends.items() if isinstance(end, str)]
     if texts and definition.name in _COUNTED:

@@ -32,7 +32,7 @@ def require_condition(sql: str, dialects: tuple[str, str], columns: Collection[s
             raise SqlError("it looks at more than one row", hint=_WAY_OUT)
         known = spellings(columns or ())
         for column in condition.find_all(exp.Column) if columns else ():
-            if not column.table and column.name.lower() not in known:
+            if not column.table and column.name not in known:
                 raise SqlError(f"there is no column `{column.name}`", hint=did_you_mean(column.name, columns or ()))
     transpile_expression(sql, *dialects)
 

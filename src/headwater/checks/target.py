@@ -10,15 +10,18 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from headwater.sql.types import family
+from headwater.sql.columns import ColumnMap
+from headwater.sql.types import MAX_DIGITS, family
 
 ROWS = "checked_rows"
 """What a test calls the rows that it looks at, when it has a query of its own."""
 
+EXACT_NUMBER = f"DECIMAL({MAX_DIGITS}, 15)"
+"""The type in which a check adds or rounds numbers."""
 _NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]{1,2})?")
 
 
-class Speller(Protocol):
+class CheckSyntax(Protocol):
     """How the engine writes things."""
 
     def quote(self, name: str) -> str: ...
@@ -40,11 +43,9 @@ class Speller(Protocol):
 
 class Target(Struct, frozen=True, kw_only=True):
     arguments: Mapping[str, Any]
-    sql: Speller
-    types: Mapping[str, str]
+    sql: CheckSyntax
+    types: ColumnMap[str]
     """The table's columns in order, as the engine spells them and their types."""
-    spellings: Mapping[str, str]
-    """The same columns, by their names in lower case."""
     where: str | None
     now: datetime
     other: str
@@ -59,22 +60,22 @@ class Target(Struct, frozen=True, kw_only=True):
     def get(self, argument: str, default: Any = None) -> Any:
         return self.arguments.get(argument, default)
 
-    def stored(self, name: str) -> str:
-        return name if name in self.types else self.spellings.get(name.lower(), name)
+    def stored_name(self, name: str) -> str:
+        return self.types.spelling(name) or name
 
     def type_of(self, name: str) -> str:
-        return self.types.get(self.stored(name), "")
+        return self.types.get(name, "")
 
     def quoted(self, name: str) -> str:
-        return self.sql.quote(self.stored(name))
+        return self.sql.quote(self.stored_name(name))
 
-    def named(self, argument: str) -> str:
+    def column_named(self, argument: str) -> str:
         """The column that an argument names."""
         return self.quoted(self[argument])
 
     @property
     def column(self) -> str:
-        return self.named("column")
+        return self.column_named("column")
 
     @property
     def columns(self) -> list[str]:
@@ -87,7 +88,7 @@ class Target(Struct, frozen=True, kw_only=True):
     @property
     def value(self) -> str:
         """The column, for an aggregate."""
-        return self.kept(self.column)
+        return self.filtered(self.column)
 
     @property
     def number(self) -> str:
@@ -99,18 +100,18 @@ class Target(Struct, frozen=True, kw_only=True):
     def as_float(self, expression: str) -> str:
         return self.cast(expression, "DOUBLE PRECISION")
 
-    def told(self, *parts: str) -> str:
+    def as_text(self, *parts: str) -> str:
         """Expressions joined as text."""
         return f"({' || '.join(self.cast(part, 'TEXT') for part in parts)})"
 
-    def kept(self, expression: str) -> str:
+    def filtered(self, expression: str) -> str:
         """NULL in the rows that `where` leaves out, since the scan is shared with checks that keep them."""
         return f"CASE WHEN {self.where} THEN {expression} END" if self.where else expression
 
     def count(self, condition: str | None = None) -> str:
         if condition:
-            return f"count({self.kept(f'CASE WHEN {condition} THEN 1 END')})"
-        return f"count({self.kept('1')})" if self.where else "count(*)"
+            return f"count({self.filtered(f'CASE WHEN {condition} THEN 1 END')})"
+        return f"count({self.filtered('1')})" if self.where else "count(*)"
 
     def literal(self, value: Any, argument: str = "column") -> str:
         """A value of the column. YAML cannot know whether `1` or `true` is meant as text."""
@@ -128,10 +129,10 @@ class Target(Struct, frozen=True, kw_only=True):
         written = self.sql.literal(value)
         return f"CAST({written} AS {type_})" if type_.lower() == "real" else written
 
-    def listed(self, expression: str) -> str:
+    def is_listed(self, expression: str) -> str:
         return f"{expression} IN ({', '.join(map(self.literal, self['values']))})"
 
-    def within(self, expression: str) -> str:
+    def in_range(self, expression: str) -> str:
         strict = not self.get("inclusive", True)
         signs = {"min": ">" if strict else ">=", "max": "<" if strict else "<=", "equals": "=", "more_than": ">"}
         given = ((sign, self[name]) for name, sign in signs.items() if name in self.arguments)

@@ -16,10 +16,10 @@ from headwater.sql.columns import spellings
 from headwater.sql.effects.volatile_functions import mentions_chance, mentions_clock
 from headwater.sql.word_scan import scan
 
-Part = TypeVar("Part", ColumnTrace, RowsTrace)
+_Trace = TypeVar("_Trace", ColumnTrace, RowsTrace)
 
 
-def either(traces: Sequence[QueryTrace]) -> QueryTrace:
+def merge_traces(traces: Sequence[QueryTrace]) -> QueryTrace:
     """The lineage of a table that any of these queries may write. Columns match by name."""
     columns = {column.name: column for column in traces[0].columns}
     rows = traces[0].rows
@@ -52,7 +52,7 @@ def without_this(trace: QueryTrace) -> QueryTrace:
                     waiting += [origin for column in own for origin in column.origins]
         return tuple(sorted(base for base in found if base[0] != THIS))
 
-    def cleared(part: Part, roles: Iterable[str]) -> Part:
+    def cleared(part: _Trace, roles: Iterable[str]) -> _Trace:
         tables = tuple(table for table in part.tables if table != THIS)
         return replace(part, tables=tables, **{role: followed(getattr(part, role)) for role in roles})
 
@@ -62,7 +62,7 @@ def without_this(trace: QueryTrace) -> QueryTrace:
 def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
     """Without what it reads from any other table: one that is unknown, or that closes a cycle."""
 
-    def cleared(part: Part, roles: Iterable[str]) -> Part:
+    def cleared(part: _Trace, roles: Iterable[str]) -> _Trace:
         sets = {role: tuple(base for base in getattr(part, role) if base[0] in tables) for role in roles}
         return replace(part, tables=tuple(table for table in part.tables if table in tables), **sets)
 
@@ -78,7 +78,7 @@ def at_another_time(sql: str) -> str:
 def with_clock(trace: QueryTrace, later: QueryTrace) -> QueryTrace:
     """Mark what differs at another time. If nothing does, the template reworked the clock, and all may differ."""
 
-    def marked(part: Part, differs: bool) -> Part:
+    def marked(part: _Trace, differs: bool) -> _Trace:
         return replace(part, volatile=True, reads_clock=True) if differs else part
 
     columns = tuple(
@@ -88,7 +88,7 @@ def with_clock(trace: QueryTrace, later: QueryTrace) -> QueryTrace:
     return replace(trace, columns=columns, rows=rows)
 
 
-def untraced(model: Model, parents: Sequence[Node], declared: dict[str, BaseColumns]) -> QueryTrace:
+def assumed_trace(model: Model, parents: Sequence[Node], declared: dict[str, BaseColumns]) -> QueryTrace:
     """The lineage of a model whose code we do not read: each column comes from everything, unless it is declared."""
     everything = tuple(sorted((parent.name, column.name) for parent in parents for column in parent.columns))
     sql = f"{model.sql}\n;{model.incremental_sql or ''}" if model.settings.materialized != "script" else ""
@@ -124,7 +124,7 @@ def with_validity(trace: QueryTrace, model: Model) -> QueryTrace:
     return replace(trace, columns=(*trace.columns, *added))
 
 
-def _merged(first: Part, second: Part, roles: Iterable[str]) -> Part:
+def _merged(first: _Trace, second: _Trace, roles: Iterable[str]) -> _Trace:
     return replace(
         first,
         digest=digest(first.digest, second.digest),
@@ -136,4 +136,4 @@ def _merged(first: Part, second: Part, roles: Iterable[str]) -> Part:
 
 
 def _union(sets: Iterable[BaseColumns]) -> BaseColumns:
-    return tuple(sorted({base for each in sets for base in each}))
+    return tuple(sorted({base for columns in sets for base in columns}))

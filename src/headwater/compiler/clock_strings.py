@@ -20,12 +20,14 @@ _MAY_TAKE_TIMES = (exp.Anonymous, exp.GenerateSeries, exp.AtTimeZone, exp.Tuple,
 _GIVE_TEXT = (exp.DPipe, exp.Concat, exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.JSONExtractScalar)
 
 
-def has_clock_string(tree: exp.Expr, shapes: Iterable[TableSchema]) -> bool:
-    """Whether the query has such a string that is not sure to be text. `shapes` are the tables that it reads."""
-    literals = [each for each in tree.find_all(exp.Literal) if each.is_string and is_clock_string(each.name)]
+def has_clock_string(tree: exp.Expr, schemas: Iterable[TableSchema]) -> bool:
+    """Whether the query has such a string that is not sure to be text. `schemas` are the tables that it reads."""
+    literals = [
+        literal for literal in tree.find_all(exp.Literal) if literal.is_string and is_clock_string(literal.name)
+    ]
     types: dict[str, set[str]] = {}
-    for shape in shapes if literals else ():
-        for name, type_ in zip(shape.columns, shape.types, strict=False):
+    for schema in schemas if literals else ():
+        for name, type_ in zip(schema.columns, schema.types, strict=False):
             types.setdefault(name.lower(), set()).add(family(type_) if type_ else "")
     return any(_may_be_a_time(literal, types) for literal in literals)
 
@@ -47,7 +49,7 @@ def _may_be_a_time(literal: exp.Expr, types: dict[str, set[str]]) -> bool:
 
 def _peers(node: exp.Expr) -> list[exp.Expr] | None:
     """The values that must have one type with this one. None where it is an argument of its own."""
-    parent, place = node.parent, node.index or 0
+    parent, index = node.parent, node.index or 0
     case = parent.parent if isinstance(parent, exp.If) else parent
     if isinstance(case, exp.Case):
         if node.arg_key == "this":
@@ -60,10 +62,10 @@ def _peers(node: exp.Expr) -> list[exp.Expr] | None:
         ):
             top = top.parent
         branches = top.walk(prune=lambda each: isinstance(each, exp.Select))
-        selects = [each.expressions for each in branches if isinstance(each, exp.Select)]
-        found = [items[min(place, len(items) - 1)].unalias() for items in selects if items]
+        selects = [branch.expressions for branch in branches if isinstance(branch, exp.Select)]
+        found = [items[min(index, len(items) - 1)].unalias() for items in selects if items]
     elif isinstance(parent, exp.Tuple) and isinstance(parent.parent, exp.Values):
-        found = [row.expressions[place] for row in parent.parent.expressions if place < len(row.expressions)]
+        found = [row.expressions[index] for row in parent.parent.expressions if index < len(row.expressions)]
     elif isinstance(parent, _UNIFY_TYPES):
         found = list(parent.iter_expressions())
     else:

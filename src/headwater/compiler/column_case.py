@@ -11,11 +11,11 @@ from headwater.lineage.values import QueryTrace, TableSchema
 from headwater.sql.dialects import dialect_facts
 
 
-def spellings_of(shapes: Iterable[TableSchema], dialect: str, engine_dialect: str) -> dict[str, str]:
+def spellings_of(schemas: Iterable[TableSchema], dialect: str, engine_dialect: str) -> dict[str, str]:
     """The parents' columns that the engine would not find unquoted, by their names in lower case."""
     if dialect == engine_dialect or not dialect_facts(engine_dialect).folds_case:
         return {}
-    names = {name for shape in shapes for name in shape.columns}
+    names = {name for schema in schemas for name in schema.columns}
     return {name.lower(): name for name in sorted(names) if name.lower() not in names}
 
 
@@ -30,9 +30,11 @@ def respell(tree: exp.Expr, spellings: Mapping[str, str]) -> None:
 
 
 def respelled(trace: QueryTrace, spellings: Mapping[str, str]) -> QueryTrace:
-    columns = tuple(replace(each, name=spellings.get(each.name.lower(), each.name)) for each in trace.columns)
+    columns = tuple(replace(column, name=spellings.get(column.name.lower(), column.name)) for column in trace.columns)
     return replace(trace, columns=columns)
 
 
 def without_case(trace: QueryTrace) -> QueryTrace:
-    return replace(trace, columns=tuple(replace(each, spelled="") if each.spelled else each for each in trace.columns))
+    return replace(
+        trace, columns=tuple(replace(column, spelled="") if column.spelled else column for column in trace.columns)
+    )

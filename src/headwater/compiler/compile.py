@@ -12,8 +12,8 @@ from headwater.compiler.cache import Cache
 from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.externals import ExternalsFinder
 from headwater.compiler.hidden_flows import with_hidden_flows
-from headwater.compiler.link import Leaf, Linker
-from headwater.compiler.names import Catalog, Names, UnknownTableError
+from headwater.compiler.link import LeafNodeOf, Linker
+from headwater.compiler.names import Catalog, TableNames, UnknownTableError
 from headwater.compiler.rules.access import with_guards
 from headwater.compiler.rules.checks import with_checks_resolved
 from headwater.compiler.rules.schedules import schedule_problems
@@ -42,7 +42,7 @@ class Compiler:
         self._config = config
         self._catalog = catalog
         self._cache = cache
-        self.names = Names({}, config.sources, catalog)
+        self.names = TableNames({}, config.sources, catalog)
         self._definitions: Mapping[str, ModelDefinition] = {}
         self._graph = Graph(nodes={})
 
@@ -85,7 +85,7 @@ class Compiler:
         if name in ancestors:
             return self.compile()
         # The model may have new parents, which have to come before it.
-        upstream = {key: each for key, each in linker.nodes.items() if key in ancestors} | {name: node}
+        upstream = {key: node for key, node in linker.nodes.items() if key in ancestors} | {name: node}
         graph = self._with_checks(upstream | linker.nodes, exposures, [name], problems)
         # Tags and policies come from upstream. Only the selectors of `no_tags` need to see the rest.
         seen = graph if self._config.rules.get("no_tags") else Graph(nodes={key: graph.nodes[key] for key in upstream})
@@ -105,13 +105,15 @@ class Compiler:
         definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
         problems += _unusable_sites(definitions, self._catalog, config)
         everyone |= {name: definition.model for name, definition in definitions.items() if definition.model.broken}
-        self.names = Names(everyone, config.sources, self._catalog, cache(lambda: disabled_models(config)))
+        self.names = TableNames(everyone, config.sources, self._catalog, cache(lambda: disabled_models(config)))
         self._definitions = {**others, **definitions}
 
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
 
-        linker = self._linker({name: self.with_externals(each) for name, each in definitions.items()}, source)
+        linker = self._linker(
+            {name: self.with_externals(definition) for name, definition in definitions.items()}, source
+        )
         return linker
 
     def _exposures(self, linker: Linker, problems: list[Problem]) -> tuple[Exposure, ...]:
@@ -151,12 +153,12 @@ class Compiler:
         def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return replace(fixed.get(name) or source_node(Source(name), self._catalog, {}), parents=tuple(scripts))
 
-        linker = self._linker({name: self.with_externals(each) for name, each in definitions.items()}, leaf)
+        linker = self._linker({name: self.with_externals(definition) for name, definition in definitions.items()}, leaf)
         for name in definitions:
             linker.link(name)
         return Graph(nodes=without_secret_descriptions(linker.nodes, self._config))
 
-    def _linker(self, definitions: Mapping[str, ModelDefinition], leaf: Leaf) -> Linker:
+    def _linker(self, definitions: Mapping[str, ModelDefinition], leaf: LeafNodeOf) -> Linker:
         lenient = self._config.rules.get("unknown_column") == "warn"
         return Linker(definitions, self.names, leaf, self._cache.entries, lenient=lenient)
 
@@ -223,7 +225,7 @@ def _definition(model: Model, config: Config, problems: list[Problem]) -> ModelD
 def _unusable_sites(definitions: dict[str, ModelDefinition], catalog: Catalog, config: Config) -> list[Problem]:
     """A model that names one is broken, and stands as if it named none."""
     problems = []
-    for name, model in ((name, each.model) for name, each in definitions.items()):
+    for name, model in ((name, definition.model) for name, definition in definitions.items()):
         settings = model.settings
         try:
             if settings.database:

@@ -12,7 +12,7 @@ from headwater.lineage.values import ColumnTrace
 from headwater.sql.columns import ColumnMap
 
 
-def described(node: Node, nodes: Mapping[str, Node]) -> Node:
+def with_descriptions(node: Node, nodes: Mapping[str, Node]) -> Node:
     """The node with its descriptions. `nodes` holds its parents."""
     documented = node.model.settings if node.model else node.source
     if documented is None:

@@ -48,7 +48,7 @@ class ModelDefinition(Struct, frozen=True):
 class ParentSchemas(Struct, frozen=True):
     """What a model is traced against."""
 
-    shapes: tuple[tuple[tuple[str, ...], TableSchema], ...]
+    schemas: tuple[tuple[tuple[str, ...], TableSchema], ...]
     """For each table name in it."""
     lenient: bool
     needs_text_digest: bool
@@ -65,39 +65,39 @@ class CacheEntry(Struct, frozen=True):
     translation: Translation
 
 
-class Draft:
+class ModelDraft:
     def __init__(self, definition: ModelDefinition, cached: CacheEntry | None) -> None:
         self.model = definition.model
         self._definition = definition
         self._key = definition.text_key
-        self._reading: ParsedModel | None = None
+        self._parsed_model: ParsedModel | None = None
         if cached is None or cached.text_key != self._key:
             cached = CacheEntry(self._key, self._read().outline(), "", Translation())
         self.known = cached
         """With an empty `link_key` until it has been traced."""
         self.outline = cached.outline
 
-    def entry(self, surroundings: ParentSchemas) -> CacheEntry:
-        if self.known.link_key == surroundings.key:
+    def entry(self, parent_schemas: ParentSchemas) -> CacheEntry:
+        if self.known.link_key == parent_schemas.key:
             return self.known
         outline, translation = self.outline, Translation()
         if not outline.problems:
-            translation = self._read().translation(dict(surroundings.shapes), lenient=surroundings.lenient)
+            translation = self._read().translation(dict(parent_schemas.schemas), lenient=parent_schemas.lenient)
         is_vouched_for = translation.trace and not (translation.problems or translation.hooks)
-        if not is_vouched_for or self.model.branches_on_time or surroundings.needs_text_digest:
+        if not is_vouched_for or self.model.branches_on_time or parent_schemas.needs_text_digest:
             from headwater.compiler.parse import text_digest
 
             translation = replace(translation, text_digest=text_digest(self.model))
         self.forget_trees()
-        return CacheEntry(self._key, outline, surroundings.key, translation)
+        return CacheEntry(self._key, outline, parent_schemas.key, translation)
 
     def forget_trees(self) -> None:
-        self._reading = None
+        self._parsed_model = None
 
     def _read(self) -> ParsedModel:
         from headwater.compiler.parse import ParsedModel
 
-        self._reading = self._reading or ParsedModel(
+        self._parsed_model = self._parsed_model or ParsedModel(
             self.model, self._definition.hooks, self._definition.engine_dialect
         )
-        return self._reading
+        return self._parsed_model

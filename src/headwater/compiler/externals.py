@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.function_calls import FunctionCalls
-from headwater.compiler.names import Catalog, Names
+from headwater.compiler.names import Catalog, TableNames
 from headwater.digests import digest
 from headwater.project.settings.config import Config
 from headwater.sql.names import Site
 
 
 class ExternalsFinder:
-    def __init__(self, config: Config, catalog: Catalog, names: Names, project: Mapping[str, ModelDefinition]) -> None:
+    def __init__(
+        self, config: Config, catalog: Catalog, names: TableNames, project: Mapping[str, ModelDefinition]
+    ) -> None:
         self._config = config
         self._catalog = catalog
         self._names = names

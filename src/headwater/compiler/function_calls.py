@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct
 
 from headwater.compiler.drafts import ModelDefinition
-from headwater.compiler.names import Catalog, Names
+from headwater.compiler.names import Catalog, TableNames
 from headwater.digests import digest
 from headwater.project.model import Model
 from headwater.records import Externals
@@ -33,7 +33,7 @@ _DO_BLOCK = re.compile(r"\bdo\s+[$']", re.I)
 _QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
 
 
-class _FollowedFunctions(Struct, frozen=True):
+class _KnownFunction(Struct, frozen=True):
     function: UserFunction
     script: str = ""
     """The script that creates it, if one does."""
@@ -42,7 +42,7 @@ class _FollowedFunctions(Struct, frozen=True):
 class _Findings(Struct):
     """What has been found so far for one model."""
 
-    functions: set[_FollowedFunctions] = set()
+    functions: set[_KnownFunction] = set()
     reads: set[str] = set()
     reasons: set[str] = set()
     volatile: bool = False
@@ -52,11 +52,11 @@ class _Findings(Struct):
 class FunctionCalls:
     """Answers for one compile. A warehouse is asked once, and only if a model that runs there has a call."""
 
-    def __init__(self, definitions: Mapping[str, ModelDefinition], names: Names, catalog: Catalog) -> None:
+    def __init__(self, definitions: Mapping[str, ModelDefinition], names: TableNames, catalog: Catalog) -> None:
         self._definitions = definitions
         self._names = names
         self._catalog = catalog
-        self._known: dict[Site, tuple[FunctionListing, dict[str, list[_FollowedFunctions]]]] = {}
+        self._known: dict[Site, tuple[FunctionListing, dict[str, list[_KnownFunction]]]] = {}
         self._scans: dict[str, Words] = {}
 
     def of(self, definition: ModelDefinition, texts: Iterable[str]) -> Externals:
@@ -69,7 +69,7 @@ class FunctionCalls:
         takes_sql = _may_take_sql(sql)
         if not (known or takes_sql or (listing.builtin_prefixes is not None and _QUALIFIED_CALL.search(sql))):
             return _NOTHING
-        own = [_FollowedFunctions(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
+        own = [_KnownFunction(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
         known = {**known, **_by_name(own)} if own else known
         has_block = bool(_DO_BLOCK.search(sql))
         found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql or has_block)
@@ -84,12 +84,14 @@ class FunctionCalls:
             found.reasons.add("calls a function that reads this model")
         if found.reads_any_table and not found.reasons:
             found.reasons.add("reads tables that are named only when it runs")
-        functions = sorted((each.function.schema, each.function.name, _stamp(each)) for each in found.functions)
-        scripts = {each.script for each in found.functions} - {"", model.name}
+        functions = sorted(
+            (function.function.schema, function.function.name, _stamp(function)) for function in found.functions
+        )
+        scripts = {function.script for function in found.functions} - {"", model.name}
         return Externals(
             functions=digest(functions) if functions else "",
             reads=tuple(sorted(found.reads | scripts)),
-            changes_rows=any(each.function.changes_rows for each in found.functions),
+            changes_rows=any(function.function.changes_rows for function in found.functions),
             volatile=found.volatile or bool(found.reasons),
             reads_any_table=found.reads_any_table,
             unseen=min(found.reasons, default=""),
@@ -104,27 +106,28 @@ class FunctionCalls:
         blind = found.reads_any_table or any(_computed_sql_calls(words))
         return found.reads | set(self._tables(words, reader, schema, site)), blind
 
-    def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_FollowedFunctions]]]:
+    def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_KnownFunction]]]:
         """The project's own text stands for a function that it creates, which the catalog lacks until a run."""
         if site not in self._known:
             listing, dialect = self._catalog.functions(site), self._catalog.dialect(site)
             created = []
-            for name, each in self._definitions.items():
-                is_script = each.model.settings.materialized == "script"
-                if (is_script or each.hooks) and self._names.sites(each.model)[0] == site:
+            for name, definition in self._definitions.items():
+                is_script = definition.model.settings.materialized == "script"
+                if (is_script or definition.hooks) and self._names.sites(definition.model)[0] == site:
                     created += [
-                        _FollowedFunctions(f, name) for f in created_functions(each.model.sql * is_script, dialect)
+                        _KnownFunction(f, name) for f in created_functions(definition.model.sql * is_script, dialect)
                     ]
                     created += [
-                        _FollowedFunctions(f)
-                        for hook in each.hooks
-                        for f in created_functions(hook, each.model.dialect)
+                        _KnownFunction(f)
+                        for hook in definition.hooks
+                        for f in created_functions(hook, definition.model.dialect)
                     ]
             made = {(each.function.schema, each.function.name) for each in created}
             listed = (
-                _FollowedFunctions(each)
-                for each in listing.functions
-                if (each.schema, each.name) not in made and not (each.on_path and ("", each.name) in made)
+                _KnownFunction(function)
+                for function in listing.functions
+                if (function.schema, function.name) not in made
+                and not (function.on_path and ("", function.name) in made)
             )
             self._known[site] = listing, _by_name([*listed, *created])
         return self._known[site]
@@ -134,7 +137,7 @@ class FunctionCalls:
         sql: str,
         words: Words,
         model: Model,
-        known: Mapping[str, list[_FollowedFunctions]],
+        known: Mapping[str, list[_KnownFunction]],
         found: _Findings,
         site: Site | None = None,
     ) -> None:
@@ -146,8 +149,8 @@ class FunctionCalls:
             for call in sorted(mentioned.calls | {(name,) for name in operators if name in text}):
                 meant = _meant_by(call, known.get(call[-1], []), schema, is_complete=prefixes is None)
                 if not meant and prefixes is not None and len(call) > 1 and prefixes.isdisjoint(call[:-1]):
-                    meant = [_FollowedFunctions(UserFunction(call[-2], call[-1]))]
-                for each in (each for each in meant if each not in found.functions):
+                    meant = [_KnownFunction(UserFunction(call[-2], call[-1]))]
+                for each in (function for function in meant if function not in found.functions):
                     found.functions.add(each)
                     if body := self._note(each.function, model, site, found):
                         waiting.append((each.function.body or "", body, each.function.schema or "*"))
@@ -181,7 +184,7 @@ class FunctionCalls:
                 candidates = [name] if len(name) == 2 or name in words.after_from else []
             else:
                 candidates = [(each, *name) for each in (self._catalog.default_schema(site), schema) if each]
-            tables = [table for each in candidates if (table := self._names.find(each, site))]
+            tables = [table for candidate in candidates if (table := self._names.find(candidate, site))]
             may_be_anywhere = len(name) == 1 and name in words.after_from and name not in words.ctes
             yield from tables or (self._names.ending_in(name[0]) if may_be_anywhere else ())
 
@@ -204,25 +207,23 @@ def _computed_sql_calls(words: Words) -> Iterator[re.Match[str]]:
         yield from _COMPUTED_SQL.finditer(" ".join(token.pattern_word for token in tokens))
 
 
-def _by_name(functions: Iterable[_FollowedFunctions]) -> dict[str, list[_FollowedFunctions]]:
-    by_name: dict[str, list[_FollowedFunctions]] = {}
-    for each in functions:
-        by_name.setdefault(each.function.name, []).append(each)
+def _by_name(functions: Iterable[_KnownFunction]) -> dict[str, list[_KnownFunction]]:
+    by_name: dict[str, list[_KnownFunction]] = {}
+    for function in functions:
+        by_name.setdefault(function.function.name, []).append(function)
     return by_name
 
 
-def _meant_by(
-    call: Name, named: list[_FollowedFunctions], within: str, *, is_complete: bool
-) -> list[_FollowedFunctions]:
+def _meant_by(call: Name, named: list[_KnownFunction], within: str, *, is_complete: bool) -> list[_KnownFunction]:
     """Every overload that a call may mean. `within` is set inside a function, which may have its own search path."""
     if len(call) == 1:
-        return [each for each in named if each.function.on_path or within]
-    in_schema = [each for each in named if each.function.schema in (call[-2], "")]
+        return [argument for argument in named if argument.function.on_path or within]
+    in_schema = [argument for argument in named if argument.function.schema in (call[-2], "")]
     # In DuckDB's `price.vat()`, what looks like a schema is the first argument.
     is_method = is_complete and call[-2] != "pg_catalog" and call[0] != "system"
-    return in_schema or [each for each in named if each.function.on_path and is_method]
+    return in_schema or [argument for argument in named if argument.function.on_path and is_method]
 
 
-def _stamp(known: _FollowedFunctions) -> str:
+def _stamp(known: _KnownFunction) -> str:
     """A script's function changes when the script runs, not when it is edited. Its readers depend on the script."""
     return "" if known.script else known.function.definition

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from headwater.compiler.adjust_lineage import only_from, untraced, with_validity
-from headwater.compiler.descriptions import described
-from headwater.compiler.drafts import CacheEntry, Draft, ModelDefinition, ParentSchemas
-from headwater.compiler.names import Resolver, UnknownTableError
+from headwater.compiler.adjust_lineage import assumed_trace, only_from, with_validity
+from headwater.compiler.descriptions import with_descriptions
+from headwater.compiler.drafts import CacheEntry, ModelDefinition, ModelDraft, ParentSchemas
+from headwater.compiler.names import NameResolver, UnknownTableError
 from headwater.compiler.rules.named_columns import misnamed_columns
-from headwater.compiler.sources import seed_node, shape_of
+from headwater.compiler.sources import schema_of, seed_node
 from headwater.compiler.workers import Workers
 from headwater.digests import digest
 from headwater.errors import Position, Problem
@@ -26,7 +26,7 @@ from headwater.records import Externals
 from headwater.sql.names import HOME
 from headwater.sql.text import TableName
 
-Leaf = Callable[[str, Mapping[str, QueryTrace | None]], Node]
+LeafNodeOf = Callable[[str, Mapping[str, QueryTrace | None]], Node]
 """Gives the node of a name that has no definition, from the scripts that write it."""
 
 _NO_EXTERNALS = Externals()
@@ -35,7 +35,7 @@ _NO_EXTERNALS = Externals()
 class _Pending:
     """A model whose names are resolved, and whose parents may still be to link."""
 
-    def __init__(self, draft: Draft, externals: Externals) -> None:
+    def __init__(self, draft: ModelDraft, externals: Externals) -> None:
         self.draft = draft
         self.externals = externals
         self.bindings: dict[tuple[str, ...], str] = {}
@@ -52,20 +52,21 @@ class Linker:
     def __init__(
         self,
         definitions: Mapping[str, ModelDefinition],
-        names: Resolver,
-        leaf: Leaf,
+        names: NameResolver,
+        leaf: LeafNodeOf,
         cached: Mapping[str, CacheEntry],
         *,
         lenient: bool,
     ) -> None:
         self._definitions = {
-            name: each.for_engine(names.dialect(names.sites(each.model)[0])) for name, each in definitions.items()
+            name: definition.for_engine(names.dialect(names.sites(definition.model)[0]))
+            for name, definition in definitions.items()
         }
         self._names = names
         self._leaf = leaf
         self._cached = dict(cached)
         self._lenient = lenient
-        self._shapes: dict[str, tuple[TableSchema, str]] = {}
+        self._schemas: dict[str, tuple[TableSchema, str]] = {}
         self._pending: dict[str, _Pending] = {}
         self._writers: dict[str, list[str]] = {}
         self.nodes: dict[str, Node] = {}
@@ -84,7 +85,7 @@ class Linker:
         if parent in pending.writes:
             return
         if name in reachable([parent], self._parents):
-            reads = tuple(each for each in pending.externals.reads if each != parent)
+            reads = tuple(read for read in pending.externals.reads if read != parent)
             unseen = f"calls a function that needs {parent}, which comes after it"
             pending.externals = replace(pending.externals, reads=reads, unseen=unseen)
         else:
@@ -109,7 +110,7 @@ class Linker:
         with suppress(CycleError):
             order.prepare()
         while ready := order.get_ready():
-            asked = {name: self._surroundings(self._pending[name]) for name in ready if name in unparsed}
+            asked = {name: self._parent_schemas(self._pending[name]) for name in ready if name in unparsed}
             for name, entry in workers.ask(asked):
                 self._pending[name].draft.known = entry
                 self.link(name)
@@ -157,7 +158,7 @@ class Linker:
     def _resolved(self, name: str) -> _Pending:
         if name not in self._pending:
             definition = self._definitions[name]
-            pending = _Pending(Draft(definition, self._cached.get(name)), definition.externals or _NO_EXTERNALS)
+            pending = _Pending(ModelDraft(definition, self._cached.get(name)), definition.externals or _NO_EXTERNALS)
             self._bind(pending, dict(definition.bindings or ()))
             self._pending[name] = pending
         return self._pending[name]
@@ -168,13 +169,15 @@ class Linker:
         hook_key = "post_sql" if model.settings.post_sql else "pre_sql"
         written = {table.parts for table in outline.writes}
 
-        def bound(parts: tuple[str, ...], place: Callable[[], Position] | None) -> str | None:
+        def bound(parts: tuple[str, ...], position_of: Callable[[], Position] | None) -> str | None:
             """Without a place to blame, a name may stay unknown."""
             try:
                 pending.bindings[parts] = known.get(parts) or self._names.resolve(parts, model)
             except UnknownTableError as failure:
-                if place:
-                    problem = Problem(failure.message, place(), failure.hint, model=model.name, code="unknown_table")
+                if position_of:
+                    problem = Problem(
+                        failure.message, position_of(), failure.hint, model=model.name, code="unknown_table"
+                    )
                     pending.problems.append(problem)
             return pending.bindings.get(parts)
 
@@ -187,8 +190,8 @@ class Linker:
             elif target:
                 pending.writes.append(target)
         for table in outline.reads:
-            place = None if table.parts in written else _place_in(model, table)
-            if (parent := bound(table.parts, place)) and not (is_script and parent in pending.writes):
+            position_of = None if table.parts in written else _position_in(model, table)
+            if (parent := bound(table.parts, position_of)) and not (is_script and parent in pending.writes):
                 pending.parents.setdefault(parent, table)
         for table in outline.hooks_read:
             if table.parts not in written and (parent := bound(table.parts, None)):
@@ -226,12 +229,12 @@ class Linker:
         model = pending.draft.model
         # A parent that is not linked yet closes a cycle, which has its error.
         parents = [self.nodes[parent] for parent in pending.parents if parent in self.nodes]
-        entry = self.entries[model.name] = pending.draft.entry(self._surroundings(pending))
+        entry = self.entries[model.name] = pending.draft.entry(self._parent_schemas(pending))
         outline, translation = entry.outline, entry.translation
         problems = [*outline.problems, *pending.problems, *translation.problems]
         if pending.problems or any(parent.errors or (parent.model and parent.model.broken) for parent in parents):
             problems = [problem for problem in problems if problem.severity == "error"]
-        trace = translation.trace or untraced(model, parents, self._declared_origins(model, parents, problems))
+        trace = translation.trace or assumed_trace(model, parents, self._declared_origins(model, parents, problems))
         if model.settings.materialized == "script":
             trace = QueryTrace(rows=trace.rows)
         if pending.problems:
@@ -262,24 +265,24 @@ class Linker:
             problems=tuple(problems),
             exact=not guessed and not any(hook.writes_this for hook in translation.hooks),
         )
-        return described(node, self.nodes)
+        return with_descriptions(node, self.nodes)
 
-    def _surroundings(self, pending: _Pending) -> ParentSchemas:
-        shapes = {parts: self._shape(name, pending) for parts, name in pending.bindings.items()}
+    def _parent_schemas(self, pending: _Pending) -> ParentSchemas:
+        schemas = {parts: self._table_schema(name, pending) for parts, name in pending.bindings.items()}
         flags = self._lenient, pending.externals.changes_rows
-        key = digest([(parts, key) for parts, (_, key) in shapes.items()], flags)
-        return ParentSchemas(tuple((parts, shape) for parts, (shape, _) in shapes.items()), *flags, key)
+        key = digest([(parts, key) for parts, (_, key) in schemas.items()], flags)
+        return ParentSchemas(tuple((parts, schema) for parts, (schema, _) in schemas.items()), *flags, key)
 
-    def _shape(self, name: str, reader: _Pending) -> tuple[TableSchema, str]:
+    def _table_schema(self, name: str, reader: _Pending) -> tuple[TableSchema, str]:
         # Whether another table than a parent is linked yet depends on how much was cached, so its node is not used.
         if name not in self.nodes or name not in reader.parents:
             # A table that a script writes comes after it, yet its columns say what `INSERT ... SELECT` fills.
-            shape = shape_of(self._leaf(name, {})) if name in self._writers else TableSchema(name, complete=False)
-            return shape, digest(shape)
-        if name not in self._shapes:
-            shape = shape_of(self.nodes[name])
-            self._shapes[name] = shape, digest(shape)
-        return self._shapes[name]
+            schema = schema_of(self._leaf(name, {})) if name in self._writers else TableSchema(name, complete=False)
+            return schema, digest(schema)
+        if name not in self._schemas:
+            schema = schema_of(self.nodes[name])
+            self._schemas[name] = schema, digest(schema)
+        return self._schemas[name]
 
     def _declared_origins(self, model: Model, parents: list[Node], problems: list[Problem]) -> dict[str, BaseColumns]:
         """What a Python model's `from` says, spelled as the graph spells it."""
@@ -300,5 +303,5 @@ class Linker:
         return declared
 
 
-def _place_in(model: Model, table: TableName) -> Callable[[], Position]:
+def _position_in(model: Model, table: TableName) -> Callable[[], Position]:
     return lambda: model.position(table.span)

@@ -43,7 +43,7 @@ class Catalog(Protocol):
     def address(self, name: str) -> tuple[Site, str]:
         """Where the table of a dotted name is, and its name with the connection's before it, if that is another."""
 
-    def shape(self, name: str) -> TableSchema | None:
+    def table_schema(self, name: str) -> TableSchema | None:
         """The table of that dotted name, in any letter case, under its own spelling."""
 
     def settings(self, site: Site) -> Mapping[str, str]:
@@ -54,7 +54,7 @@ class Catalog(Protocol):
     def view_query(self, name: str) -> str | None:
         """The SQL of the view of that dotted name, which is empty if it cannot be read. None for a table."""
 
-    def file_shape(self, source: Source) -> TableSchema | None: ...
+    def file_schema(self, source: Source) -> TableSchema | None: ...
 
     def is_ours(self, name: str) -> bool:
         """Whether this project itself published it."""
@@ -74,8 +74,8 @@ class UnknownTableError(Exception):
         """Set when the table is known and only a column of it is not."""
 
 
-class Resolver(Protocol):
-    """What linking asks of `Names`."""
+class NameResolver(Protocol):
+    """What linking asks of `TableNames`."""
 
     def resolve(self, parts: tuple[str, ...], reader: Model | None = None) -> str: ...
 
@@ -86,7 +86,7 @@ class Resolver(Protocol):
     def dialect(self, site: Site) -> str: ...
 
 
-class Names:
+class TableNames:
     def __init__(
         self,
         models: Mapping[str, Model],
@@ -124,8 +124,8 @@ class Names:
         found = self._full.get(written.lower())
         if found and (self.sites(self._models[found])[1] == site if found in self._models else not site.database):
             return found
-        shape = self._shape_at(site, f"{site.database}.{written}" if site.database else written)
-        return self._source_name(shape.name) if shape and not self._catalog.is_ours(shape.name) else None
+        schema = self._schema_at(site, f"{site.database}.{written}" if site.database else written)
+        return self._source_name(schema.name) if schema and not self._catalog.is_ours(schema.name) else None
 
     def ending_in(self, table: str) -> list[str]:
         """The nodes and the warehouse's tables that have this name in any schema."""
@@ -159,7 +159,7 @@ class Names:
         """Whether a reader has a table of a declared source's name on its own connection, and that is another."""
         catalog = self._catalog
         is_elsewhere = site != HOME and catalog.address(source)[0].connection != site.connection
-        return is_elsewhere and catalog.shape(f"{site.connection}.{source}") is not None
+        return is_elsewhere and catalog.table_schema(f"{site.connection}.{source}") is not None
 
     def _bare_name(self, table: str, reader: Model | None) -> str | None:
         candidates = [name for name in self._bare.get(table.lower(), ()) if not reader or name != reader.name]
@@ -175,19 +175,19 @@ class Names:
         catalog, written = self._catalog, ".".join(parts)
         name = f"{catalog.default_schema(site)}.{written}" if len(parts) == 1 else written
         is_itself = reader and name.lower() == reader.name.lower() and self.sites(reader)[1] == site
-        shape = None if is_itself else self._shape_at(site, name)
-        if not shape and len(parts) == 1 and written.startswith("pg_"):
-            shape = self._shape_at(site, f"pg_catalog.{written}")
-        if shape and not catalog.is_ours(shape.name):
-            return self._source_name(shape.name)
-        if not shape and len(parts) == 2 and parts[0].lower() == catalog.database(site).lower():
+        schema = None if is_itself else self._schema_at(site, name)
+        if not schema and len(parts) == 1 and written.startswith("pg_"):
+            schema = self._schema_at(site, f"pg_catalog.{written}")
+        if schema and not catalog.is_ours(schema.name):
+            return self._source_name(schema.name)
+        if not schema and len(parts) == 2 and parts[0].lower() == catalog.database(site).lower():
             return self.resolve((catalog.default_schema(site), parts[1]), reader)
         if any(f".{each}".lower().endswith(f".{written}".lower()) for each in self._disabled()):
             raise UnknownTableError(
                 f"the model `{written}` is disabled", "remove its `enabled: false`, or stop reading it"
             )
         hint = self._nearest(written, reader)
-        if shape:
+        if schema:
             message = f"`{written}` was published for a model that is no longer in the project"
             raise UnknownTableError(message, hint or "bring the model back, or stop reading it")
         advice = "declare it under `sources` in headwater.yml"
@@ -198,11 +198,11 @@ class Names:
             or (f"{advice}; the warehouse could not be read ({trouble})" if trouble else f"create it, or {advice}"),
         )
 
-    def _shape_at(self, site: Site, name: str) -> TableSchema | None:
+    def _schema_at(self, site: Site, name: str) -> TableSchema | None:
         """A name that begins with a connection's means the same from anywhere."""
         catalog = self._catalog
         is_qualified = catalog.qualified(name)[0] is not None
-        return catalog.shape(name if is_qualified else f"{site.connection or catalog.connections[0]}.{name}")
+        return catalog.table_schema(name if is_qualified else f"{site.connection or catalog.connections[0]}.{name}")
 
     def _source_name(self, address: str) -> str:
         """Without its connection, unless that name means something else."""
@@ -218,7 +218,7 @@ class Names:
         self._searches += 1
         if self._searches > _MOST_SEARCHES:
             return None
-        outside = (each for each in self._catalog.names() if not self._catalog.is_ours(each))
+        outside = (name for name in self._catalog.names() if not self._catalog.is_ours(name))
         known = [each for each in (*self._full.values(), *outside) if not reader or each != reader.name]
         if "." in written:
             return did_you_mean(written, known)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import pairwise
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
-from headwater.compiler.adjust_lineage import at_another_time, either, with_clock, without_this
+from headwater.compiler.adjust_lineage import at_another_time, merge_traces, with_clock, without_this
 from headwater.compiler.clock_strings import has_clock_string
 from headwater.compiler.column_case import respell, respelled, spellings_of, without_case
 from headwater.compiler.hooks import read_hook
@@ -19,7 +19,7 @@ from headwater.compiler.outline import Outline, Translation
 from headwater.digests import digest
 from headwater.errors import Position, Problem, ProblemCode
 from headwater.graph.graph import Hook
-from headwater.lineage.query import trace_query
+from headwater.lineage.query import SchemaOf, trace_query
 from headwater.lineage.values import LineageWarning, QueryTrace, TableSchema
 from headwater.project.model import THIS, Model
 from headwater.sql.dialects import dialect_facts
@@ -33,8 +33,6 @@ from headwater.sql.tables import Scopes, table_names
 from headwater.sql.text import SqlError, Statement, TableName
 from headwater.sql.transpile.transpiler import transpile_type
 from headwater.sql.word_scan import scan
-
-ShapeOf = Callable[[tuple[str, ...]], TableSchema | None]
 
 _SERVER_FILES = re.compile(r"pg_read_\w*file", re.I)
 _SIGN_OF_CLOCK_STRING = re.compile("now|today|tomorrow|yesterday", re.I)
@@ -89,29 +87,29 @@ class ParsedModel:
             problems=tuple(self._problems),
         )
 
-    def translation(self, shapes: Mapping[tuple[str, ...], TableSchema], *, lenient: bool) -> Translation:
+    def translation(self, schemas: Mapping[tuple[str, ...], TableSchema], *, lenient: bool) -> Translation:
         """Uses the trees up. With `lenient`, an unknown column is only a warning."""
         model, problems = self._model, []
         trace, statement, written = None, None, {}
-        shape_of, bound = shapes.get, shapes.keys()
-        spellings = {} if self._is_script else spellings_of(shapes.values(), model.dialect, self._engine_dialect)
-        has_clock = self._has_clock_string(shapes.values())
+        schema_of, bound = schemas.get, schemas.keys()
+        spellings = {} if self._is_script else spellings_of(schemas.values(), model.dialect, self._engine_dialect)
+        has_clock = self._has_clock_string(schemas.values())
         try:
             if self._is_script and self._trees:
-                written = self._script_traces(shape_of)
+                written = self._script_traces(schema_of)
             elif self._trees:
-                traces = self._traces(shape_of)
+                traces = self._traces(schema_of)
                 for variant, each in zip(self._variants, traces, strict=True):
-                    problems += [_problem(variant, finding, lenient) for finding in each.findings]
+                    problems += [_problem(variant, warning, lenient) for warning in each.findings]
                 problems += _repeated_columns(model, traces[0])
-                trace = replace(without_this(either(traces)), findings=())
+                trace = replace(without_this(merge_traces(traces)), findings=())
                 trace = respelled(trace, spellings) if spellings else trace
                 trace = without_case(trace) if dialect_facts(self._engine_dialect).folds_case else trace
                 respell(self._trees[0][0], spellings)
             if model.language == "sql" and self._is_run:
                 trees = self._trees[0] if self._trees else None
                 [statement] = statements(model.sql, trees, self._dialects, bound, self._scopes.get(model.sql))
-            hooks = tuple(self._hook(place, bound) for place in range(len(self._hooks)))
+            hooks = tuple(self._hook(index, bound) for index in range(len(self._hooks)))
         except SqlError as failure:
             return Translation(trace, problems=(*problems, _sql_problem(model, failure)))
         return Translation(
@@ -125,7 +123,7 @@ class ParsedModel:
             has_clock_string=has_clock,
         )
 
-    def _has_clock_string(self, shapes: Iterable[TableSchema]) -> bool:
+    def _has_clock_string(self, schemas: Iterable[TableSchema]) -> bool:
         if self._is_script or not dialect_facts(self._engine_dialect).reads_clock_strings:
             return False
         texts = [variant.sql for variant in self._variants]
@@ -133,7 +131,7 @@ class ParsedModel:
             return False
         if not self._trees:
             return any(is_clock_string(text) for sql in texts for text in scan(sql, self._model.dialect).strings)
-        return any(has_clock_string(tree, shapes) for trees in self._trees for tree in trees)
+        return any(has_clock_string(tree, schemas) for trees in self._trees for tree in trees)
 
     def _digest_of_sent(self, statement: Statement | None, bound: Iterable[tuple[str, ...]]) -> str:
         """A digest of the translated query, hooks and declared types. Their layout does not count."""
@@ -164,46 +162,46 @@ class ParsedModel:
             self._problems.append(problem)
         return trees
 
-    def _traces(self, shape_of: ShapeOf) -> list[QueryTrace]:
+    def _traces(self, schema_of: SchemaOf) -> list[QueryTrace]:
         traces: list[QueryTrace] = []
         own_columns: list[str] = []
 
-        def shape_or_this(parts: tuple[str, ...]) -> TableSchema | None:
+        def schema_or_this(parts: tuple[str, ...]) -> TableSchema | None:
             if parts[-1].lower() != THIS:
-                return shape_of(parts)
+                return schema_of(parts)
             # A stored table keeps columns that its query no longer gives.
             return TableSchema(THIS, tuple(own_columns), complete=False)
 
         for variant, [tree] in zip(self._variants, self._trees, strict=True):
-            trace = trace_query(tree, variant.sql, variant.dialect, shape_or_this, tokens=self._tokens[variant.sql])
+            trace = trace_query(tree, variant.sql, variant.dialect, schema_or_this, tokens=self._tokens[variant.sql])
             if not traces:
                 own_columns += [column.name for column in trace.columns if column.name != "*"]
                 if trace.findings and THIS in variant.sql:
-                    trace = trace_query(tree, variant.sql, variant.dialect, shape_or_this)
+                    trace = trace_query(tree, variant.sql, variant.dialect, schema_or_this)
             if "clock" in variant.run_values:
                 later = at_another_time(variant.sql)
                 [tree] = parse(later, variant.dialect)
-                trace = with_clock(trace, trace_query(tree, later, variant.dialect, shape_or_this))
+                trace = with_clock(trace, trace_query(tree, later, variant.dialect, schema_or_this))
             traces.append(trace)
         return traces
 
-    def _script_traces(self, shape_of: ShapeOf) -> dict[str, QueryTrace]:
+    def _script_traces(self, schema_of: SchemaOf) -> dict[str, QueryTrace]:
         """What the script writes, by the name of the table, through the temporary tables on the way."""
         from headwater.lineage.scripts.script import Script, trace_scripts
 
         written: dict[str, list[QueryTrace]] = {}
-        for each in trace_scripts([Script(self._model.path, self._model.sql)], self._engine_dialect, shape_of):
-            if each.target and not each.error and (shape := shape_of(each.target)):
-                written.setdefault(shape.name, []).append(each.trace)
-        return {name: either(traces) for name, traces in written.items()}
+        for each in trace_scripts([Script(self._model.path, self._model.sql)], self._engine_dialect, schema_of):
+            if each.target and not each.error and (schema := schema_of(each.target)):
+                written.setdefault(schema.name, []).append(each.trace)
+        return {name: merge_traces(traces) for name, traces in written.items()}
 
-    def _hook(self, place: int, bound: Iterable[tuple[str, ...]]) -> Hook:
-        sql, trees = self._hooks[place]
+    def _hook(self, index: int, bound: Iterable[tuple[str, ...]]) -> Hook:
+        sql, trees = self._hooks[index]
         try:
             self._sent_hooks += [each.text for each in statements(sql, trees, self._dialects, bound)]
         except SqlError as failure:
             raise SqlError(f"in a hook: {failure.message}", hint=failure.hint) from None
-        return read_hook(self._model, place, sql, trees, self._engine_dialect)
+        return read_hook(self._model, index, sql, trees, self._engine_dialect)
 
 
 def statements(
@@ -220,11 +218,13 @@ def statements(
         return [prepare_unparsed(sql, dialect, tables)]
     prepared = [prepare(tree, sql, dialect, engine_dialect, scopes) for tree in trees]
     if dialect == engine_dialect:
-        holes = sorted((hole for each in prepared for hole in each.holes), key=lambda hole: hole.span)
+        holes = sorted((hole for statement in prepared for hole in statement.holes), key=lambda hole: hole.span)
         prepared = [Statement(sql, tuple(holes))]
     return [
-        replace(each, holes=tuple(hole for hole in each.holes if not hole.table or hole.table[-1].lower() != THIS))
-        for each in prepared
+        replace(
+            statement, holes=tuple(hole for hole in statement.holes if not hole.table or hole.table[-1].lower() != THIS)
+        )
+        for statement in prepared
     ]
 
 
@@ -310,11 +310,11 @@ def _once(names: Iterable[TableName]) -> tuple[TableName, ...]:
     return tuple(first.values())
 
 
-def _problem(model: Model, finding: LineageWarning, lenient: bool) -> Problem:
-    fatal = finding.code == "invalid" or (finding.code == "unknown_column" and not lenient)
-    position = model.position(finding.span)
-    code: ProblemCode = "columns_not_known" if finding.lacks_columns else "general"
-    return Problem(finding.message, position, finding.hint, "error" if fatal else "warning", model.name, code)
+def _problem(model: Model, warning: LineageWarning, lenient: bool) -> Problem:
+    fatal = warning.code == "invalid" or (warning.code == "unknown_column" and not lenient)
+    position = model.position(warning.span)
+    code: ProblemCode = "columns_not_known" if warning.lacks_columns else "general"
+    return Problem(warning.message, position, warning.hint, "error" if fatal else "warning", model.name, code)
 
 
 def _sql_problem(model: Model, failure: SqlError) -> Problem:

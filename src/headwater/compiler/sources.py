@@ -6,8 +6,8 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from headwater.compiler.adjust_lineage import either, only_from
-from headwater.compiler.descriptions import described
+from headwater.compiler.adjust_lineage import merge_traces, only_from
+from headwater.compiler.descriptions import with_descriptions
 from headwater.compiler.names import Catalog
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.graph.graph import Node
@@ -24,28 +24,31 @@ def source_node(
     """Its columns are the warehouse's, else the declared ones. `scripts` write it, with this lineage."""
     problems: Sequence[Problem] = ()
     try:
-        shape = catalog.file_shape(source) if source.path else catalog.shape(source.name)
+        schema = catalog.file_schema(source) if source.path else catalog.table_schema(source.name)
     except HeadwaterError as failure:
-        shape, problems = None, [_of(source, problem.message, problem.hint) for problem in failure.problems]
-    if shape and shape.complete and source.loaded_at and source.loaded_at not in spellings(shape.columns):
+        schema, problems = (
+            None,
+            [_source_problem(source, problem.message, problem.hint) for problem in failure.problems],
+        )
+    if schema and schema.complete and source.loaded_at and source.loaded_at not in spellings(schema.columns):
         message = f"{source.name} has no column `{source.loaded_at}`, which its `loaded_at` names"
-        problems = [_of(source, message, did_you_mean(source.loaded_at, shape.columns))]
-    if shape is None:
+        problems = [_source_problem(source, message, did_you_mean(source.loaded_at, schema.columns))]
+    if schema is None:
         types = tuple(column.type for column in source.columns.values())
-        shape = TableSchema(source.name, tuple(source.columns), types, complete=bool(source.columns) and not scripts)
+        schema = TableSchema(source.name, tuple(source.columns), types, complete=bool(source.columns) and not scripts)
     site, address = (HOME, source.name) if source.path else catalog.address(source.name)
     node = Node(
         name=source.name,
         source=source,
         parents=tuple(scripts),
-        columns=_columns(shape),
+        columns=_columns(schema),
         problems=tuple(problems),
         runs_at=site,
         stored_at=site,
         address=address,
     )
     if traces := [trace for trace in scripts.values() if trace]:
-        trace = either(traces)
+        trace = merge_traces(traces)
         read = dict.fromkeys(
             table
             for tables in (_tables(trace.rows), *map(_tables, trace.columns))
@@ -53,32 +56,32 @@ def source_node(
             if table in linked
         )
         node = _with_writes(replace(node, parents=(*scripts, *read)), trace)
-    return described(node, {})
+    return with_descriptions(node, {})
 
 
-def known_source_node(source: Source, shape: TableSchema) -> Node:
+def known_source_node(source: Source, schema: TableSchema) -> Node:
     """For a project with no warehouse to ask."""
-    return described(Node(name=source.name, source=source, columns=_columns(shape)), {})
+    return with_descriptions(Node(name=source.name, source=source, columns=_columns(schema)), {})
 
 
 def seed_node(model: Model) -> Node:
     declared = ColumnMap({name: column.type for name, column in model.settings.columns.items()})
     types = tuple(declared.get(name) for name in model.seed_columns)
-    return described(
+    return with_descriptions(
         Node(name=model.name, model=model, columns=_columns(TableSchema(model.name, model.seed_columns, types))), {}
     )
 
 
-def shape_of(node: Node) -> TableSchema:
+def schema_of(node: Node) -> TableSchema:
     known = [column for column in node.columns if column.name != "*"]
     names, types = tuple([column.name for column in known]), tuple([column.type for column in known])
     return TableSchema(node.name, names, types, complete=len(known) == len(node.columns))
 
 
-def _columns(shape: TableSchema) -> tuple[ColumnTrace, ...]:
-    types = shape.types or (None,) * len(shape.columns)
-    known = tuple(ColumnTrace(name, type=type_) for name, type_ in zip(shape.columns, types, strict=True))
-    return known if shape.complete else (*known, ColumnTrace("*"))
+def _columns(schema: TableSchema) -> tuple[ColumnTrace, ...]:
+    types = schema.types or (None,) * len(schema.columns)
+    known = tuple(ColumnTrace(name, type=type_) for name, type_ in zip(schema.columns, types, strict=True))
+    return known if schema.complete else (*known, ColumnTrace("*"))
 
 
 def _with_writes(node: Node, trace: QueryTrace) -> Node:
@@ -100,5 +103,5 @@ def _tables(part: ColumnTrace | RowsTrace) -> list[str]:
     return [*part.tables, *(table for role in ROLES for table, _ in getattr(part, role, ()))]
 
 
-def _of(source: Source, message: str, hint: str | None) -> Problem:
+def _source_problem(source: Source, message: str, hint: str | None) -> Problem:
     return Problem(message, source.position, hint, model=source.name)

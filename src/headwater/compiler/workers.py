@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from headwater.compiler.drafts import CacheEntry, ModelDefinition, ParentSchemas
-from headwater.compiler.worker import receive, send
+from headwater.compiler.worker_process import receive, send
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -26,7 +26,7 @@ _MODELS_PER_WORKER = 100
 _MOST_WORKERS = 8
 # Beyond this many in all, a model is parsed a second time, which bounds the memory.
 _MOST_TREES = 4000
-_START = "import gc; gc.disable(); from headwater.compiler.worker import serve; serve({most_trees})"
+_START = "import gc; gc.disable(); from headwater.compiler.worker_process import serve; serve({most_trees})"
 
 
 def worthwhile_workers(models: int) -> int:

@@ -16,7 +16,11 @@ from headwater.graph.graph import Graph, reachable
 def moved_to(old: Manifest, new: Manifest) -> Manifest:
     """The old manifest as if it were compiled for the new one's target: a pull request has its own schemas."""
     before, now = old.nodes | old.sources, new.nodes | new.sources
-    same = {id_: now[id_] for id_, each in before.items() if id_ in now and _place(each) == _place(now[id_])}
+    same = {
+        id_: now[id_]
+        for id_, each in before.items()
+        if id_ in now and _written_location(each) == _written_location(now[id_])
+    }
     relations = {id_: (before[id_].relation_name, each.relation_name) for id_, each in same.items()}
 
     def moved(id_: str, resource: ManifestResource) -> ManifestResource:
@@ -35,8 +39,8 @@ def moved_to(old: Manifest, new: Manifest) -> Manifest:
             return replace(resource, compiled_code=later.compiled_code, extra_ctes=later.extra_ctes)
         return resource
 
-    nodes = {id_: moved(id_, each) for id_, each in old.nodes.items() if each.resource_type != "test"}
-    return replace(old, nodes=nodes, sources={id_: moved(id_, each) for id_, each in old.sources.items()})
+    nodes = {id_: moved(id_, node) for id_, node in old.nodes.items() if node.resource_type != "test"}
+    return replace(old, nodes=nodes, sources={id_: moved(id_, source) for id_, source in old.sources.items()})
 
 
 def selectors(manifest: Manifest) -> dict[str, str]:
@@ -65,7 +69,7 @@ def dropped_with(rebuilt: Collection[str], graph: Graph, manifest: Manifest, nam
     return reachable(stored, lambda name: views.get(name, ()))
 
 
-def _place(resource: ManifestResource) -> tuple[object, ...]:
+def _written_location(resource: ManifestResource) -> tuple[object, ...]:
     """Where the project's files put it, before a target has its say."""
     config = resource.unrendered_config or {}
     written = (config.get(key) for key in ("database", "schema", "target_database", "target_schema"))

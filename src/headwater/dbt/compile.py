@@ -11,7 +11,7 @@ from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.link import Linker
 from headwater.compiler.sources import known_source_node
 from headwater.compiler.workers import Workers
-from headwater.dbt.load import DbtProject, unread
+from headwater.dbt.load import DbtProject, as_untraced
 from headwater.errors import Problem
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import TableSchema
@@ -53,7 +53,9 @@ def compile_project(project: DbtProject, cache: Cache) -> Graph:
     failed = {name: node for name, node in linker.nodes.items() if _is_unreadable(node, linker)}
     if failed:
         problems += [replace(node.errors[0], hint=_UNREAD) for node in failed.values()]
-        stand_ins = {name: unread(project.models[name], project.parents[name], project.shapes[name]) for name in failed}
+        stand_ins = {
+            name: as_untraced(project.models[name], project.parents[name], project.schemas[name]) for name in failed
+        }
         linker = _linked(project, project.models | stand_ins, cache)
     nodes = linker.in_order()
     for problem in problems:
@@ -67,8 +69,8 @@ def _linked(project: DbtProject, models: Mapping[str, Model], cache: Cache) -> L
     config = project.config
 
     def source(name: str, _scripts: object) -> Node:
-        shape = project.shapes.get(name) or TableSchema(name, complete=False)
-        return known_source_node(config.sources.get(name) or Source(name), shape)
+        schema = project.schemas.get(name) or TableSchema(name, complete=False)
+        return known_source_node(config.sources.get(name) or Source(name), schema)
 
     definitions = {name: ModelDefinition(model) for name, model in sorted(models.items())}
     linker = Linker(definitions, _Relations(project), source, cache.entries, lenient=True)

@@ -45,13 +45,13 @@ def line_origins(template: str, sql: str) -> tuple[int, ...]:
     rendered = sql.split("\n")
     if len(written) == len(rendered) and "{%" not in template:
         return ()
-    places: dict[str, list[int]] = {}
+    locations: dict[str, list[int]] = {}
     for number, line in enumerate(written, 1):
-        places.setdefault(line, []).append(number)
+        locations.setdefault(line, []).append(number)
     tagged = [number for number, line in enumerate(written, 1) if "{{" in line and "config(" not in line]
     origins, last = [], 0
     for line in map(str.strip, rendered):
-        same = places.get(line, [])
+        same = locations.get(line, [])
         index, tag = bisect_left(same, last + 1), bisect_left(tagged, last + 1)
         next_tag = tagged[tag] if tag < len(tagged) else None
         # A short line, such as a bracket, may as well be a macro's: it cannot vouch for a jump past a tag.

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.dbt.compiled_sql import CTE_PREFIX, compiled_sql, line_origins, respelled, spelling
-from headwater.dbt.manifest import Catalog, Manifest, ManifestColumn, ManifestResource, dialect_of
+from headwater.dbt.manifest import DbtCatalog, Manifest, ManifestColumn, ManifestResource, dialect_of
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.lineage.values import TableSchema
@@ -48,7 +48,7 @@ class DbtProject(Struct, frozen=True, kw_only=True):
     """As dbt knows them."""
     tables: dict[str, str]
     """Each way in which SQL can name a table, in lower case."""
-    shapes: dict[str, TableSchema]
+    schemas: dict[str, TableSchema]
     """What is known of the columns of sources and models, without a look at any SQL."""
     problems: tuple[Problem, ...]
 
@@ -59,7 +59,7 @@ def project_root(manifest_path: Path) -> Path:
     return folder.parent if (folder.parent / "dbt_project.yml").is_file() else folder
 
 
-def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject:
+def load_project(path: Path, manifest: Manifest, catalog: DbtCatalog) -> DbtProject:
     nodes = {id_: node for id_, node in manifest.nodes.items() if node.resource_type in _TABLES}
     if len(nodes) > MAX_MODELS:
         raise error(f"this manifest has {len(nodes):,} models, over the limit of {MAX_MODELS:,}", Position(str(path)))
@@ -70,7 +70,9 @@ def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject
     root, dialect = project_root(path), dialect_of(manifest.metadata.adapter_type)
     everything = nodes | manifest.sources
     names = _names(everything)
-    shapes = {names[id_]: _shape(names[id_], each, catalog.get(id_)) for id_, each in reversed(everything.items())}
+    schemas = {
+        names[id_]: _table_schema(names[id_], each, catalog.get(id_)) for id_, each in reversed(everything.items())
+    }
     models, parents, problems = {}, {}, []
     for id_, node in nodes.items():
         name, read = names[id_], [each for each in node.depends_on.nodes if each in names and names[each] != names[id_]]
@@ -85,12 +87,12 @@ def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject
             file_digest=digest(sorted((k, v) for k, v in node.config.items() if v and k not in _NOT_LOGIC)),
         )
         if node.resource_type == "seed":
-            models[name] = _seed(model, node, shapes[name], root)
+            models[name] = _seed(model, node, schemas[name], root)
         elif node.language == "sql" and (sql := compiled_sql(node)):
             unseen = [names[each] for each in read if (spelling(everything[each]) or "") not in sql]
             models[name] = _query(model, node, sql, unseen, root)
         else:
-            models[name] = unread(replace(model, text=node.written), parents[name], shapes[name])
+            models[name] = as_untraced(replace(model, text=node.written), parents[name], schemas[name])
             if node.language == "sql":
                 hint = "run `dbt compile` with no selection"
                 problems.append(Problem(f"{name} has no compiled SQL", Position(model.path), hint, "warning", name))
@@ -100,8 +102,10 @@ def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject
         environment="prod",
         connection=Connection("dbt", manifest.metadata.adapter_type or "", {}),
         dialect=dialect,
-        sources={names[i]: _source(names[i], each) for i, each in manifest.sources.items() if names[i] not in models},
-        exposures={each.name: _exposure(each, names) for each in manifest.exposures.values()},
+        sources={
+            names[i]: _source(names[i], source) for i, source in manifest.sources.items() if names[i] not in models
+        },
+        exposures={exposure.name: _exposure(exposure, names) for exposure in manifest.exposures.values()},
         manifest=path,
     )
     return DbtProject(
@@ -110,15 +114,15 @@ def load_project(path: Path, manifest: Manifest, catalog: Catalog) -> DbtProject
         names=names,
         parents=parents,
         tables=_tables(everything, names),
-        shapes=shapes,
+        schemas=schemas,
         problems=tuple(problems),
     )
 
 
-def unread(model: Model, parents: tuple[str, ...], shape: TableSchema) -> Model:
+def as_untraced(model: Model, parents: tuple[str, ...], schema: TableSchema) -> Model:
     """A model whose code is not traced, so that each column depends on all that it reads."""
     documented = ColumnMap(model.settings.columns)
-    columns = {name: documented.get(name, ColumnSettings()) for name in shape.columns}
+    columns = {name: documented.get(name, ColumnSettings()) for name in schema.columns}
     settings = replace(model.settings, parse=False, depends_on=parents, columns=columns, write=Write())
     file_digest = digest(model.file_digest, model.sql or model.text)
     return replace(model, settings=settings, sql="", lines=(), file_digest=file_digest)
@@ -130,8 +134,8 @@ def _names(resources: dict[str, ManifestResource]) -> dict[str, str]:
     def short(resource: ManifestResource) -> str:
         return f"{resource.schema or resource.database or 'main'}.{resource.table}"
 
-    places = {(short(each).lower(), (each.database or "").lower()) for each in resources.values()}
-    uses = Counter(name for name, _ in places)
+    locations = {(short(resource).lower(), (resource.database or "").lower()) for resource in resources.values()}
+    uses = Counter(name for name, _ in locations)
     names: dict[str, str] = {}
     spelled: dict[str, str] = {}
     for id_, each in resources.items():
@@ -145,25 +149,31 @@ def _names(resources: dict[str, ManifestResource]) -> dict[str, str]:
 
 def _tables(resources: dict[str, ManifestResource], names: dict[str, str]) -> dict[str, str]:
     tables = {name.lower(): name for name in names.values()}
-    for id_, each in resources.items():
-        if each.is_ephemeral:
-            tables[f"{CTE_PREFIX}{each.name}".lower()] = tables[f"{CTE_PREFIX}{each.table}".lower()] = names[id_]
+    for id_, resource in resources.items():
+        if resource.is_ephemeral:
+            tables[f"{CTE_PREFIX}{resource.name}".lower()] = tables[f"{CTE_PREFIX}{resource.table}".lower()] = names[
+                id_
+            ]
             continue
-        tables[".".join(filter(None, (each.database, each.schema, each.table))).lower()] = names[id_]
-        if each.relation_name:
-            tables[re.sub(r"[\"'`\[\]]", "", each.relation_name).lower()] = names[id_]
+        tables[".".join(filter(None, (resource.database, resource.schema, resource.table))).lower()] = names[id_]
+        if resource.relation_name:
+            tables[re.sub(r"[\"'`\[\]]", "", resource.relation_name).lower()] = names[id_]
     return tables
 
 
-def _shape(name: str, resource: ManifestResource, columns: list[Any] | None) -> TableSchema:
+def _table_schema(name: str, resource: ManifestResource, columns: list[Any] | None) -> TableSchema:
     if columns:
-        return TableSchema(name, tuple(_unshouted(each.name) for each in columns), tuple(each.type for each in columns))
+        return TableSchema(
+            name,
+            tuple(_lowered_if_capitals(column.name) for column in columns),
+            tuple(column.type for column in columns),
+        )
     # A dotted name documents a field of a struct.
-    documented = {_bare(key): each.data_type for key, each in resource.columns.items() if "." not in key}
+    documented = {_bare(key): column.data_type for key, column in resource.columns.items() if "." not in key}
     return TableSchema(name, tuple(documented), tuple(documented.values()), complete=False)
 
 
-def _unshouted(name: str) -> str:
+def _lowered_if_capitals(name: str) -> str:
     """Some warehouses list in capitals what everyone writes in lower case."""
     return name.lower() if name.isupper() and name.isidentifier() else name
 
@@ -195,20 +205,20 @@ def _settings(node: ManifestResource) -> Settings:
 def _columns(columns: dict[str, ManifestColumn]) -> dict[str, ColumnSettings]:
     return {
         _bare(name): ColumnSettings(
-            description=each.description or None,
-            tags=tuple(dict.fromkeys((*each.tags, *_listed((each.config or {}).get("tags"))))),
-            meta=each.meta or (each.config or {}).get("meta") or {},
+            description=column.description or None,
+            tags=tuple(dict.fromkeys((*column.tags, *_listed((column.config or {}).get("tags"))))),
+            meta=column.meta or (column.config or {}).get("meta") or {},
         )
-        for name, each in columns.items()
+        for name, column in columns.items()
         if "." not in name
     }
 
 
-def _seed(model: Model, node: ManifestResource, shape: TableSchema, root: Path) -> Model:
+def _seed(model: Model, node: ManifestResource, schema: TableSchema, root: Path) -> Model:
     settings = replace(model.settings, separator=node.config.get("delimiter"))
     model = replace(model, language="seed", settings=settings, file_digest=digest(model.file_digest, node.checksum))
-    columns = shape.columns if shape.complete else (*shape.columns, "*")
-    if not shape.complete and _is_inside(model.path):
+    columns = schema.columns if schema.complete else (*schema.columns, "*")
+    if not schema.complete and _is_inside(model.path):
         with suppress(HeadwaterError):
             columns = seed_columns(root, model)
     return replace(model, seed_columns=columns)

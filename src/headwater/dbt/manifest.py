@@ -122,7 +122,7 @@ class _Catalog(Struct, frozen=True):
     sources: dict[str, _CatalogTable] = {}
 
 
-Catalog = dict[str, list[CatalogColumn]]
+DbtCatalog = dict[str, list[CatalogColumn]]
 """The columns in their order, by the id of a node or a source."""
 
 
@@ -137,7 +137,7 @@ def catalog_path(manifest_path: Path) -> Path:
     return manifest_path.with_name("catalog.json")
 
 
-def read_catalog(manifest_path: Path) -> Catalog:
+def read_catalog(manifest_path: Path) -> DbtCatalog:
     path = catalog_path(manifest_path)
     if not path.is_file():
         return {}

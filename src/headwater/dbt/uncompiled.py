@@ -91,5 +91,8 @@ def _without_comments(template: str) -> str:
 def _columns_named(code: list[str], node: Node, graph: Graph) -> list[tuple[str, str]]:
     words = {word.lower() for token in code for word in re.findall(r"\w+", token)}
     return [
-        (name, each.name) for name in node.parents for each in graph.nodes[name].columns if each.name.lower() in words
+        (name, column.name)
+        for name in node.parents
+        for column in graph.nodes[name].columns
+        if column.name.lower() in words
     ]

@@ -81,7 +81,7 @@ class ColumnFinder:
         if table not in self._listed:
             self._listed[table] = by_name(node.columns)
         if name == UNKNOWN:
-            stars = [each for each in node.columns if each.name == UNKNOWN]
+            stars = [column for column in node.columns if column.name == UNKNOWN]
             return (stars if copied and stars else list(node.columns)) or [ColumnTrace(UNKNOWN)]
         listed = self._listed[table].get(name)
         return [listed or unlisted_column(node, name) or ColumnTrace(name)]
@@ -109,9 +109,9 @@ def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Re
 
 
 def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
-    listed = [each for each in node.columns if each.name in columns]
-    names = {each.name for each in listed}
-    return listed + [each for name, each in columns.items() if name not in names]
+    listed = [column for column in node.columns if column.name in columns]
+    names = {item.name for item in listed}
+    return listed + [column for name, column in columns.items() if name not in names]
 
 
 def opaque_parents(node: Node) -> tuple[str, ...]:
@@ -131,7 +131,7 @@ class _Change(Struct):
             return True
         if name == UNKNOWN:
             return bool(self.columns)
-        return name not in self.known and any(each.lower() in (UNKNOWN, name.lower()) for each in self.columns)
+        return name not in self.known and any(column.lower() in (UNKNOWN, name.lower()) for column in self.columns)
 
 
 def downstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
@@ -149,7 +149,7 @@ def downstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> 
             steps = [Hop(start.name, None, node.name, None, "rows")]
         if steps:
             hops += steps
-            names = [each.name for each in node.columns if None in reached or each.name in reached]
+            names = [column.name for column in node.columns if None in reached or column.name in reached]
             changes[node.name] = _Change(dict.fromkeys(names), None in reached, _known(node))
     return Reach({name: list(change.columns) for name, change in changes.items()}, hops)
 

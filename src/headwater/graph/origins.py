@@ -8,24 +8,24 @@ from msgspec import Struct
 
 from headwater.graph.columns import UNKNOWN, ColumnFinder
 from headwater.graph.graph import Graph, Node
-from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnTrace, Kind, RowsTrace
+from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnKind, ColumnTrace, RowsTrace
 
-Names = frozenset[str]
-RowSets = tuple[Names, ...]
+ColumnNames = frozenset[str]
+NamesByRole = tuple[ColumnNames, ...]
 """One set for each of `ROW_ROLES`."""
 
-_NONE: Names = frozenset()
-_NO_ROWS: RowSets = (_NONE,) * len(ROW_ROLES)
+_NONE: ColumnNames = frozenset()
+_NO_ROWS: NamesByRole = (_NONE,) * len(ROW_ROLES)
 
 
 class Composed(Struct, frozen=True):
     """A column in terms of base columns."""
 
-    kind: Kind
-    origins: Names
-    aggregates: Names = _NONE
-    window: Names = _NONE
-    own: RowSets = _NO_ROWS
+    kind: ColumnKind
+    origins: ColumnNames
+    aggregates: ColumnNames = _NONE
+    window: ColumnNames = _NONE
+    own: NamesByRole = _NO_ROWS
 
 
 class Composer:
@@ -35,9 +35,9 @@ class Composer:
         self._graph = graph
         self._lookup = ColumnFinder(graph)
         self._columns: dict[tuple[str, str, BaseColumns], Composed] = {}
-        self._rows: dict[str, RowSets] = {}
+        self._rows: dict[str, NamesByRole] = {}
 
-    def rows(self, node: Node) -> RowSets:
+    def rows(self, node: Node) -> NamesByRole:
         """What shapes the node's rows."""
         if node.name not in self._rows:
             self._rows[node.name] = self._row_sets(node.rows, [])
@@ -70,7 +70,7 @@ class Composer:
             own=self._row_sets(column, values + keys),
         )
 
-    def _row_sets(self, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> RowSets:
+    def _row_sets(self, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> NamesByRole:
         """A column that a clause uses takes the clause's role, and the sets that were its own keep theirs."""
         by_role = [self._sources(getattr(trace, role)) for role in ROW_ROLES]
         inherited = [source.own for sources in (inputs, *by_role) for source in sources]
@@ -98,17 +98,17 @@ def _key(node: Node, column: ColumnTrace) -> tuple[str, str, BaseColumns]:
     return node.name, column.name, column.origins
 
 
-def _used(sources: list[Composed]) -> list[Names]:
+def _used(sources: list[Composed]) -> list[ColumnNames]:
     return [names for source in sources for names in (source.origins, source.window)]
 
 
-def _union(sets: Iterable[Names]) -> Names:
+def _union(sets: Iterable[ColumnNames]) -> ColumnNames:
     """Most columns are copies, and share their parent's set."""
     filled = [names for names in sets if names]
     return filled[0] if len(filled) == 1 else _NONE.union(*filled)
 
 
-def _kind(column: ColumnTrace, of_origins: set[Kind], window: Names) -> Kind:
+def _kind(column: ColumnTrace, of_origins: set[ColumnKind], window: ColumnNames) -> ColumnKind:
     if column.kind == "aggregated" or "aggregated" in of_origins:
         return "aggregated"
     if of_origins == {"constant"} and not window:

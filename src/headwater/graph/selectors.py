@@ -82,7 +82,7 @@ def _table(graph: Graph, name: str) -> Node | None:
 
 
 def _nearest_table(graph: Graph, name: str) -> str:
-    if any(each.casefold().startswith(f"{name.casefold()}.") for each in graph.nodes):
+    if any(node.casefold().startswith(f"{name.casefold()}.") for node in graph.nodes):
         return f"did you mean `{name}.*`?"
     spellings = list(graph.nodes) if "." in name else [_bare(node) for node in graph.nodes.values()]
     return did_you_mean(name, spellings) or did_you_mean(name, graph.nodes) or "`headwater ls` lists the models"
@@ -178,6 +178,6 @@ def _under_path(graph: Graph, written: str, root: Path) -> set[str]:
         for relative in {each.relative_to(top).as_posix() for each, top in inside if each.is_relative_to(top)}:
             folder = "*" if relative == "." else f"{relative}/*"
             models = (node.model for node in graph.nodes.values() if node.model)
-            if names := {each.name for each in models if _fits(each.path, relative) or _fits(each.path, folder)}:
+            if names := {model.name for model in models if _fits(model.path, relative) or _fits(model.path, folder)}:
                 return names
     return set()

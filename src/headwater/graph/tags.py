@@ -19,7 +19,7 @@ from headwater.project.settings.model import ColumnSettings
 from headwater.sql.columns import ColumnMap, by_name, spellings
 
 
-class Arrival(Struct, frozen=True):
+class TagArrival(Struct, frozen=True):
     """How a tag comes to a column."""
 
     previous: BaseColumn | None = None
@@ -28,12 +28,12 @@ class Arrival(Struct, frozen=True):
     """Whether, at some step of the way, lineage does not show the data arrive but cannot rule it out."""
 
 
-class Flow:
+class TagFlow:
     """One tag followed through a graph. A column named `*` stands for all of a node's columns that are not listed."""
 
     def __init__(self, graph: Graph, tag: str, *, through_masks: bool = False) -> None:
-        self.carried: dict[str, dict[str, Arrival]] = {}
-        self.masked: dict[str, dict[str, Arrival]] = {}
+        self.carried: dict[str, dict[str, TagArrival]] = {}
+        self.masked: dict[str, dict[str, TagArrival]] = {}
         """The columns that the tag would reach, but for their `removes_tags`."""
         self._spellings: dict[str, ColumnMap[str]] = {}
         self._tag = tag.casefold()
@@ -95,22 +95,22 @@ class Flow:
         for column, settings in columns:
             arrival = self._through_origins(node, column, settings)
             if arrival is None and unseen and settings.origins is None:
-                arrival = Arrival(unseen, assumed=True)
+                arrival = TagArrival(unseen, assumed=True)
             if arrival is None and (sibling := next((each for each in tagged if _may_hold(node, column, each)), None)):
-                arrival = Arrival((node.name, sibling.name), assumed=True)
+                arrival = TagArrival((node.name, sibling.name), assumed=True)
             if self._is_among(settings.tags):
-                self.carried.setdefault(node.name, {})[column.name] = Arrival()
+                self.carried.setdefault(node.name, {})[column.name] = TagArrival()
             elif arrival:
                 is_masked = self._is_among(settings.removes_tags) and not self._through_masks
                 found = self.masked if is_masked else self.carried
                 found.setdefault(node.name, {}).setdefault(column.name, arrival)
         self._spellings[node.name] = spellings(column.name for column, _ in columns)
 
-    def _through_origins(self, node: Node, column: ColumnTrace, settings: ColumnSettings) -> Arrival | None:
+    def _through_origins(self, node: Node, column: ColumnTrace, settings: ColumnSettings) -> TagArrival | None:
         is_unread = node.model is not None and (node.model.language == "python" or not node.model.settings.parse)
         is_guess = is_unread and settings.origins is None
         arrivals = (
-            Arrival((table, name), is_guess or self.carried[table][name].assumed)
+            TagArrival((table, name), is_guess or self.carried[table][name].assumed)
             for origin in column.origins
             for table, name in self.carrying(origin)
         )
@@ -119,7 +119,7 @@ class Flow:
 
 def carriers(graph: Graph, tag: str) -> dict[str, frozenset[str]]:
     """For each node that has any, the columns that carry the tag in their value. `*` is all that it does not list."""
-    return {name: frozenset(columns) for name, columns in Flow(graph, tag).carried.items()}
+    return {name: frozenset(columns) for name, columns in TagFlow(graph, tag).carried.items()}
 
 
 def declared_columns(node: Node) -> Mapping[str, ColumnSettings]:
@@ -208,7 +208,7 @@ def _violations(graph: Graph, config: Config, tag: str, selectors: tuple[str, ..
         except HeadwaterError as failure:
             position = setting_position(config, "rules", "no_tags", tag, selector)
             yield from (Problem(f"in `no_tags`: {each.message}", position, each.hint) for each in failure.problems)
-    flow = Flow(graph, tag)
+    flow = TagFlow(graph, tag)
     if not flow.carried:
         hint = did_you_mean(tag, declared_tags(graph)) or f"tag one with `columns: {{NAME: {{tags: [{tag}]}}}}`"
         position = setting_position(config, "rules", "no_tags", tag)

@@ -13,11 +13,11 @@ from headwater.importers.source_yaml import listed
 from headwater.project.settings.checks import Check
 
 
-def respelled(name: str, arguments: dict[str, Any], column: str | None, table: str) -> tuple[str, dict[str, Any]]:
+def as_our_check(name: str, arguments: dict[str, Any], column: str | None, table: str) -> tuple[str, dict[str, Any]]:
     """The other tool's name stays where it means more than ours. Raises ArgumentError."""
     [call, *more] = calls(Declared(Check(name, arguments), column), table)
     named = (each for key, value in call.arguments.items() if ARGUMENTS[key].names_columns for each in listed(value))
-    if not all(re.fullmatch(r"[\w ]+", str(each)) for each in named):
+    if not all(re.fullmatch(r"[\w ]+", str(argument)) for argument in named):
         raise ArgumentError("takes a column, not an expression")
     definition, alias = NAMES[name]
     if more or alias.each_column or alias.presets or alias.mostly is not None:
@@ -29,10 +29,10 @@ def respelled(name: str, arguments: dict[str, Any], column: str | None, table: s
     return definition.name, ours | {key: arguments[key] for key in ("condition", "from_condition") if key in arguments}
 
 
-def filed(files: dict[str, str], name: str, query: str) -> str:
+def add_check_file(files: dict[str, str], name: str, query: str) -> str:
     """Keep a check's query in `files` under a name that no other has, and give that."""
     text, name = query.strip() + "\n", re.sub(r"\W+", "_", name)[:100] or "check"
     names = (name if number == 1 else f"{name}_{number}" for number in range(1, len(files) + 3))
-    free = next(each for each in names if each not in NAMES and files.get(f"checks/{each}.sql", text) == text)
+    free = next(name for name in names if name not in NAMES and files.get(f"checks/{name}.sql", text) == text)
     files[f"checks/{free}.sql"] = text
     return free

@@ -81,7 +81,7 @@ class Report:
         def place(problem: Problem) -> tuple[str, int]:
             return (problem.position.file, problem.position.line) if problem.position else ("", 0)
 
-        return tuple(sorted((each for each in self._problems if each.severity == severity), key=place))
+        return tuple(sorted((problem for problem in self._problems if problem.severity == severity), key=place))
 
 
 def stated(settings: dict[str, Any]) -> dict[str, Any]:

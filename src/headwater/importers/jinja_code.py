@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from msgspec import Struct
 
 from headwater.sql.template_tags import STRING, Tag, find_tags, replace_tags
 
 _WORD = re.compile(rf"{STRING}|(\.\s*)?([^\W\d]\w*)", re.S)
+_NAMED_BLOCKS = ("macro", "test", "snapshot", "materialization")
 
 
 class JinjaBlock(Struct, frozen=True):
@@ -21,10 +22,10 @@ class JinjaBlock(Struct, frozen=True):
     last: Tag
 
 
-def named_blocks(text: str) -> Iterator[JinjaBlock]:
+def named_blocks(text: str, keywords: Collection[str] = _NAMED_BLOCKS) -> Iterator[JinjaBlock]:
     first = None
     for tag in find_tags(text):
-        if first is None and tag.keyword in ("macro", "test", "snapshot", "materialization"):
+        if first is None and tag.keyword in keywords:
             first = tag
         elif first and tag.keyword == f"end{first.keyword}":
             name = re.match(r"\s*\w+\s+(\w+)", first.code)
@@ -32,7 +33,7 @@ def named_blocks(text: str) -> Iterator[JinjaBlock]:
             first = None
 
 
-def words(code: str, *, attributes: bool = False) -> set[str]:
+def names_in(code: str, *, attributes: bool = False) -> set[str]:
     """The names in a tag's code, outside its strings."""
     return {found[2] for found in _WORD.finditer(code) if found[2] and (attributes or not found[1])}
 
@@ -42,10 +43,10 @@ def with_code(text: str, change: Callable[[str], str]) -> str:
     return replace_tags(text, lambda tag: tag.opening + change(tag.code) + tag.closing if tag.is_code else None)
 
 
-def renamed(text: str, names: Mapping[str, str]) -> str:
+def with_names_replaced(text: str, names: Mapping[str, str]) -> str:
     """The template with other code in place of these names."""
     pattern = r"\w+\b(?!\s*=(?!=))"
-    return with_code(text, lambda code: substituted(code, pattern, lambda found: names.get(found[0], found[0])))
+    return with_code(text, lambda code: replace_in_tag(code, pattern, lambda found: names.get(found[0], found[0])))
 
 
 def verbatim(text: str) -> str:
@@ -53,7 +54,7 @@ def verbatim(text: str) -> str:
     return re.sub(r"\{[{%#]", lambda found: f"{{{{ '{found[0]}' }}}}", text)
 
 
-def substituted(code: str, pattern: str, replacement: Callable[[re.Match[str]], str]) -> str:
+def replace_in_tag(code: str, pattern: str, replacement: Callable[[re.Match[str]], str]) -> str:
     """Like `re.sub`, for a pattern that starts at a name and not inside a string."""
     either = re.compile(rf"{STRING}|(?<![\w.])(?P<hit>{pattern})", re.S)
     return either.sub(lambda found: replacement(found) if found["hit"] else found[0], code)

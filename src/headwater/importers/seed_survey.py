@@ -30,7 +30,7 @@ class SeedSurvey(Struct):
     """Of the first row with no value at all."""
 
 
-def type_to_state(forms: set[str], dialect: str, whole: str = "integer") -> str | None:
+def type_to_declare(forms: set[str], dialect: str, whole: str = "integer") -> str | None:
     """What a tool that reads numbers as floats and `007` as 7 would choose, unless ours would give the same values."""
     if len(forms) < 2 and forms <= {"integer", "time", "boolean", "word"}:
         return None
@@ -39,7 +39,7 @@ def type_to_state(forms: set[str], dialect: str, whole: str = "integer") -> str 
     return None if "word" in forms else text_type(dialect)
 
 
-def surveyed(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> SeedSurvey:
+def survey_csv(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> SeedSurvey:
     """Raises one of UNREADABLE."""
     with path.open(encoding=encoding, newline="") as file:
         rows = csv.reader(file, delimiter=separator)

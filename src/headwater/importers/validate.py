@@ -24,7 +24,9 @@ _PARSER = Environment(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], o
 _PARSER.filters |= dict.fromkeys(("literal", "identifier"), str)
 
 
-def accepted(settings: dict[str, Any], position: Position, report: Report, *, is_seed: bool = False) -> dict[str, Any]:
+def valid_settings(
+    settings: dict[str, Any], position: Position, report: Report, *, is_seed: bool = False
+) -> dict[str, Any]:
     """Without the settings that would not load."""
 
     def layer(some: dict[str, Any]) -> Layer:

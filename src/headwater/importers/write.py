@@ -75,7 +75,7 @@ def _files(project: ConvertedProject) -> dict[str, str | Path]:
             files |= {f"{model.path.rpartition('.')[0]}.yml": settings} if settings else {}
         else:
             files[model.path] = (f"/*---\n{settings}---*/\n" if settings else "") + model.body.strip("\n") + "\n"
-    return files | {path: each if isinstance(each, str) else yaml_text(each) for path, each in project.files.items()}
+    return files | {path: file if isinstance(file, str) else yaml_text(file) for path, file in project.files.items()}
 
 
 def _first_folder(model: ConvertedModel) -> str | None:

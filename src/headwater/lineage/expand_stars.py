@@ -9,7 +9,7 @@ from collections import Counter
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from headwater.lineage.query import ShapeOf, query_context
+from headwater.lineage.query import SchemaOf, query_context
 from headwater.lineage.resolve.functions import KEYWORD_VALUES
 from headwater.lineage.resolve.query import resolve
 from headwater.lineage.resolve.resolved import STAR, RelationField
@@ -25,9 +25,9 @@ _Edit = tuple[Span, list[str | Span]]
 """A stretch of the text, and what takes its place: new text, and stretches of the old."""
 
 
-def expand_stars(tree: exp.Expr, sql: str, dialect: str, shape_of: ShapeOf) -> str:
+def expand_stars(tree: exp.Expr, sql: str, dialect: str, schema_of: SchemaOf) -> str:
     """`sql` with the same meaning and all else in place. A `*` whose columns cannot all be named stays as it is."""
-    context = query_context(sql, dialect, shape_of, detailed=True)
+    context = query_context(sql, dialect, schema_of, detailed=True)
     resolve(tree, Scope(context))
     edits = sorted(filter(None, (_edit(expansion, context) for expansion in context.expansions.values())), key=_start)
     return _applied(sql, (0, len(sql)), edits)
@@ -49,15 +49,15 @@ def _applied(sql: str, span: Span, edits: list[_Edit]) -> str:
 
 
 def _edit(expansion: Expansion, context: StatementContext) -> _Edit | None:
-    node, layout = expansion.item, context.layout()
-    items = layout.items(node.parent) if isinstance(node.parent, exp.Select) else None
+    node, select_spans = expansion.item, context.select_spans()
+    items = select_spans.items(node.parent) if isinstance(node.parent, exp.Select) else None
     if not items or node.index is None or not expansion.columns:
         return None
     item = items[node.index]
     star = next((n for n in range(item.first, item.last + 1) if _is_the_star(n, node, context)), None)
     if star is None or any(before.name == STAR or before.unnamed for before, _ in expansion.columns):
         return None
-    prefix = context.sql[layout.tokens[item.first].start : layout.tokens[star].start]
+    prefix = context.sql[select_spans.tokens[item.first].start : select_spans.tokens[star].start]
     qualifiers = {} if prefix else _qualifiers(expansion.scope, context)
     replacements = _replacements(node, Item(star, item.last), context)
     references = [(prefix or qualifiers.get(before, "")) + _name(before, context) for before, _ in expansion.columns]
@@ -70,12 +70,12 @@ def _edit(expansion: Expansion, context: StatementContext) -> _Edit | None:
             return None
         alias = f" AS {_name(after, context)}" if expression or after.name != before.name else ""
         new += [", ", expression or reference, alias]
-    return layout.span(item), new[1:]
+    return select_spans.span(item), new[1:]
 
 
 def _is_the_star(index: int, node: exp.Expr, context: StatementContext) -> bool:
     star = star_of(node)
-    return star is not None and context.layout().tokens[index].start == star.meta_get("start")
+    return star is not None and context.select_spans().tokens[index].start == star.meta_get("start")
 
 
 def _qualifiers(scope: Scope, context: StatementContext) -> dict[RelationField, str]:
@@ -94,20 +94,20 @@ def _qualifiers(scope: Scope, context: StatementContext) -> dict[RelationField, 
 
 def _replacements(node: exp.Expr, modifiers: Item, context: StatementContext) -> dict[str, Span]:
     """Where the expression of each `REPLACE (expression AS name)` stands."""
-    star, layout = star_of(node), context.layout()
+    star, select_spans = star_of(node), context.select_spans()
     replaced = (star and star.args.get("replace")) or []
-    tokens = layout.tokens
+    tokens = select_spans.tokens
     keyword = next((n for n in range(modifiers.first, modifiers.last) if tokens[n].token_type is TokenType.REPLACE), 0)
     if not replaced or not keyword:
         return {}
     is_bracketed = tokens[keyword + 1].token_type is TokenType.L_PAREN
-    pieces = layout.bracketed(keyword + 1) if is_bracketed else [Item(keyword + 1, modifiers.last)]
+    pieces = select_spans.bracketed(keyword + 1) if is_bracketed else [Item(keyword + 1, modifiers.last)]
     spans = {}
     for item, piece in zip(replaced, pieces, strict=False):
         name_start = span_of(item.args.get("alias") or item)[0]
         last = max(n for n in range(piece.first, piece.last + 1) if n == piece.first or tokens[n].start < name_start)
         last -= tokens[last].token_type is TokenType.ALIAS
-        spans[item.alias_or_name.lower()] = layout.span(Item(piece.first, last))
+        spans[item.alias_or_name.lower()] = select_spans.span(Item(piece.first, last))
     return spans
 
 

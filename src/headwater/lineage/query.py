@@ -33,7 +33,7 @@ from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import allow_deep_recursion
 from headwater.sql.text import Span, SqlError
 
-ShapeOf = Callable[[tuple[str, ...]], TableSchema | None]
+SchemaOf = Callable[[tuple[str, ...]], TableSchema | None]
 """From a table's name parts (unquoted ones in lower case) to what is known of it, if anything."""
 
 TOO_DEEP = "this query is nested too deeply to follow"
@@ -44,7 +44,7 @@ def trace_query(
     tree: exp.Expr,
     sql: str,
     dialect: str,
-    shape_of: ShapeOf,
+    schema_of: SchemaOf,
     *,
     detailed: bool = True,
     tokens: list[Token] | None = None,
@@ -54,27 +54,27 @@ def trace_query(
     Without `detailed` there are no digests, volatility, spans or comments, and it takes a third of the time.
     A query that is past a limit has no columns and one `invalid` finding.
     """
-    context = query_context(sql, dialect, shape_of, detailed)
-    context.known_layout = SelectSpans(sql, dialect, (0, len(sql)), tokens) if tokens else None
+    context = query_context(sql, dialect, schema_of, detailed)
+    context.known_select_spans = SelectSpans(sql, dialect, (0, len(sql)), tokens) if tokens else None
     try:
-        return summary(resolve(tree, Scope(context)), context)
+        return to_query_trace(resolve(tree, Scope(context)), context)
     except SqlError as fault:
         return QueryTrace(findings=(LineageWarning("invalid", fault.message, fault.span, fault.hint),))
     except RecursionError:
         return QueryTrace(findings=(LineageWarning("invalid", TOO_DEEP, span_of(tree)),))
 
 
-def query_context(sql: str, dialect: str, shape_of: ShapeOf, detailed: bool) -> StatementContext:
+def query_context(sql: str, dialect: str, schema_of: SchemaOf, detailed: bool) -> StatementContext:
     facts = dialect_facts(dialect)
 
     def table_of(parts: tuple[str, ...], _node: exp.Expr) -> ResolvedRelation:
-        return base_table(shape_of(parts) or TableSchema(".".join(parts), complete=False), facts, detailed)
+        return base_table(schema_of(parts) or TableSchema(".".join(parts), complete=False), facts, detailed)
 
     allow_deep_recursion()
     return StatementContext(sql, facts, table_of, resolve, detailed)
 
 
-def summary(relation: ResolvedRelation, context: StatementContext) -> QueryTrace:
+def to_query_trace(relation: ResolvedRelation, context: StatementContext) -> QueryTrace:
     """A relation as plain values."""
     shared = row_sets(relation.rows)
     owned = {own: row_sets(own) for own in {field.value.own for field in relation.fields} if own}
@@ -94,7 +94,7 @@ def summary(relation: ResolvedRelation, context: StatementContext) -> QueryTrace
         reads_clock=bool(shared.flags & READS_CLOCK),
         spans=spans,
     )
-    findings = shared.doubts.union(context.errors, *(sets.doubts for sets in owned.values()))
+    findings = shared.warnings.union(context.errors, *(sets.warnings for sets in owned.values()))
     return QueryTrace(tuple(columns), rows, tuple(sorted(findings, key=lambda found: (found.span, found.message))))
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from headwater.sql.text import Span
 
-Kind = Literal["direct", "aggregated", "constant", "transformed"]
+ColumnKind = Literal["direct", "aggregated", "constant", "transformed"]
 BaseColumn = tuple[str, str]
 """A `TableSchema.name`, and a column as that schema spells it. `*` is all columns, where they are unknown."""
 BaseColumns = tuple[BaseColumn, ...]
@@ -33,7 +33,7 @@ class ColumnTrace(Struct, frozen=True, omit_defaults=True):
     """One output column, one hop back. The four row-shaping sets hold only what is this column's own."""
 
     name: str
-    kind: Kind = "direct"
+    kind: ColumnKind = "direct"
     origins: BaseColumns = ()
     aggregates: BaseColumns = ()
     window: BaseColumns = ()
@@ -100,7 +100,7 @@ class ColumnLineage(Struct, frozen=True):
     """An output column and its base columns, each as `table.column`, sorted."""
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     origins: tuple[str, ...]
     aggregates: tuple[str, ...]
     window: tuple[str, ...]

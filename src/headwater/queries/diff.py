@@ -8,7 +8,7 @@ from typing import Any
 from headwater.errors import HeadwaterError, did_you_mean, error
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import Flow
+from headwater.graph.tags import TagFlow
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import load_config
@@ -113,7 +113,7 @@ def _personal(graph: Graph, node: Node, sides: list[WarehouseState]) -> Callable
 
     It is wider than the tags, since one side was built from other code, where a mask may be missing.
     """
-    flow = Flow(graph, "pii", through_masks=True)
+    flow = TagFlow(graph, "pii", through_masks=True)
     read_before = (parent for side in sides for parent in built(side, node.name).parents if parent in graph.nodes)
     upstream = graph.ancestors([node.name, *read_before])
     namesakes = spellings(name for table in upstream for name in flow.carried.get(table, ()))

@@ -18,14 +18,14 @@ from msgspec.structs import replace
 from headwater.sql.dialects import DialectFacts, dialect_facts
 from headwater.sql.text import Span
 
-Kind = Literal["comment", "string", "quoted", "number", "word", "symbol", "unclosed"]
+TokenKind = Literal["comment", "string", "quoted", "number", "word", "symbol", "unclosed"]
 
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _LETTER = r"[\w\u0080-\U0010ffff]"
 
 
 class Token(Struct, frozen=True, gc=False):
-    kind: Kind
+    kind: TokenKind
     text: str
     start: int
 
@@ -68,7 +68,7 @@ def lex(sql: str, dialect: str) -> list[Token]:
     pattern, nested = _exact_pattern(dialect), dialect_facts(dialect).nested_comments
     tokens, position = [], 0
     while found := pattern.search(sql, position):
-        kind, position = cast("Kind", found.lastgroup), found.end()
+        kind, position = cast("TokenKind", found.lastgroup), found.end()
         if found.group() == "/*":
             end = _end_of_comment(sql, position, nested)
             kind, position = ("comment", end) if end else ("unclosed", len(sql))

@@ -94,7 +94,7 @@ def words_left_out(sql: str, dialect: str) -> set[str]:
     trees, tokens = parse_with_tokens(sql, dialect)
     names = {name.name.lower() for tree in trees for name in tree.find_all(exp.Identifier)}
     calls = {token.start for token, after in pairwise(tokens) if after.token_type is TokenType.L_PAREN}
-    words = (each for each in tokens if each.token_type in (TokenType.VAR, TokenType.IDENTIFIER))
+    words = (token for token in tokens if token.token_type in (TokenType.VAR, TokenType.IDENTIFIER))
     return {word.text.lower() for word in words if word.start not in calls} - names
 
 
@@ -113,14 +113,14 @@ def parse_each(sql: str, dialect: str) -> Iterator[ParsedStatement]:
         if unreadable:
             yield ParsedStatement((tokens[0].start if tokens else unreadable.span[0], len(sql)), error=unreadable)
             continue
-        found = _attempt(tokens, sql, dialect)
+        found = _parse_statement(tokens, sql, dialect)
         is_unread = any(statement.error or type(statement.tree) is exp.Command for statement in found)
         if optional_semicolons and is_unread and len(pieces := statements_without_semicolons(tokens)) > 1:
-            found = [statement for piece in pieces for statement in _attempt(piece, sql, dialect)]
+            found = [statement for piece in pieces for statement in _parse_statement(piece, sql, dialect)]
         yield from found
 
 
-def _attempt(tokens: list[Token], sql: str, dialect: str) -> list[ParsedStatement]:
+def _parse_statement(tokens: list[Token], sql: str, dialect: str) -> list[ParsedStatement]:
     span = (tokens[0].start, tokens[-1].end + 1)
     try:
         return [ParsedStatement(span, tree) for tree in _parse_tokens(tokens, sql, dialect)]
@@ -186,7 +186,7 @@ def _parse_tokens(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expre
         return []
     if len(tokens) > MAX_NESTING and _may_pass_a_limit(tokens, sql):
         _check_limits(tokens)
-    return (_on_a_roomy_stack if len(tokens) > _TOKENS_FOR_ANY_STACK else _parse_checked)(tokens, sql, dialect)
+    return (_parse_on_large_stack if len(tokens) > _TOKENS_FOR_ANY_STACK else _parse_checked)(tokens, sql, dialect)
 
 
 def _parse_checked(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
@@ -215,7 +215,7 @@ def _parse_checked(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expr
     return [cast(exp.Expression, tree) for tree in trees if tree is not None and type(tree) is not exp.Semicolon]
 
 
-def _on_a_roomy_stack(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
+def _parse_on_large_stack(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
     """The compiled parser recurses on the C stack unchecked, and `IF IF IF ...` nests with no bracket to count."""
     usual = threading.stack_size(min(len(tokens) // 1000 * _STACK_PER_THOUSAND_TOKENS, _LARGEST_STACK))
     try:
@@ -294,8 +294,8 @@ def _too_many(things: str, limit: int, token: Token) -> SqlError:
 
 def _syntax_error(failure: Exception, tokens: list[Token], sql: str, token: Token) -> SqlError:
     detail = failure.errors[0] if isinstance(failure, ParseError) and failure.errors else {}
-    place = (detail.get("line"), detail.get("col"))
-    token = next((candidate for candidate in tokens if (candidate.line, candidate.col) == place), token)
+    line_and_column = (detail.get("line"), detail.get("col"))
+    token = next((candidate for candidate in tokens if (candidate.line, candidate.col) == line_and_column), token)
     found = sql[token.start : token.end + 1][:40].partition("\n")[0]
     return SqlError(f"syntax error at `{found}`{_explanation(detail.get('description') or '')}", _span(token))
 

@@ -41,7 +41,11 @@ def with_plain_pipes(tokens: list[Token]) -> list[Token]:
         elif token.token_type is T.PIPE_GT and index < len(tokens):
             operator = tokens[index].text.upper()
             if _must_stay_apart(folded[-1], operator):
-                result += [token, *_made(token, T.ALIAS), _word(token, T.VAR, f"{STAGE_PREFIX}_{token.start}")]
+                result += [
+                    token,
+                    *_new_tokens(token, T.ALIAS),
+                    _new_token(token, T.VAR, f"{STAGE_PREFIX}_{token.start}"),
+                ]
                 folded[-1] = set()
             is_last = operator in _ENDS_A_QUERY or operator in _STAR_MODIFIERS
             folded[-1] = set() if is_last else folded[-1] | {operator}
@@ -67,16 +71,16 @@ def _as_select(operator: Token, body: list[Token]) -> list[Token]:
         pieces, start = [], 0
         while start < len(body):
             end = next(_top_level(body, start, T.COMMA))
-            pieces += [*body[start + 2 : end], *_made(operator, T.ALIAS), body[start], *body[end : end + 1]]
+            pieces += [*body[start + 2 : end], *_new_tokens(operator, T.ALIAS), body[start], *body[end : end + 1]]
             start = end + 1
         body = pieces
-    modifier = _word(operator, *_STAR_MODIFIERS[operator.text.upper()])
+    modifier = _new_token(operator, *_STAR_MODIFIERS[operator.text.upper()])
     return [
-        *_made(operator, T.SELECT, T.STAR),
+        *_new_tokens(operator, T.SELECT, T.STAR),
         modifier,
-        *_made(operator, T.L_PAREN),
+        *_new_tokens(operator, T.L_PAREN),
         *body,
-        *_made(operator, T.R_PAREN),
+        *_new_tokens(operator, T.R_PAREN),
     ]
 
 
@@ -91,7 +95,10 @@ def with_plain_pivots(tokens: list[Token]) -> list[Token]:
         is_statement = first < len(tokens) and tokens[first].token_type is T.ON
         end = next(marks) if is_statement and _starts_query(tokens, index) else len(tokens)
         if end < len(tokens) and tokens[end].token_type in (T.ORDER_BY, T.LIMIT):
-            opening, closing = _made(token, T.SELECT, T.STAR, T.FROM, T.L_PAREN), _made(tokens[end], T.R_PAREN)
+            opening, closing = (
+                _new_tokens(token, T.SELECT, T.STAR, T.FROM, T.L_PAREN),
+                _new_tokens(tokens[end], T.R_PAREN),
+            )
             tokens = [*tokens[:index], *opening, *tokens[index:end], *closing, *tokens[end:]]
     return tokens
 
@@ -105,7 +112,7 @@ def _starts_query(tokens: list[Token], index: int) -> bool:
 def with_window_as_a_name(tokens: list[Token]) -> list[Token]:
     """Spark's function `window`, and the column that it makes. Only `WINDOW name AS` starts a clause."""
     return [
-        _word(token, T.VAR, token.text)
+        _new_token(token, T.VAR, token.text)
         if token.token_type is T.WINDOW and not any(t.token_type is T.ALIAS for t in tokens[index + 2 : index + 3])
         else token
         for index, token in enumerate(tokens)
@@ -126,12 +133,12 @@ def _top_level(tokens: list[Token], start: int, *types: T) -> Iterator[int]:
     yield len(tokens)
 
 
-def _made(place: Token, *types: T) -> list[Token]:
-    return [_word(place, kind, _TEXTS[kind]) for kind in types]
+def _new_tokens(at_token: Token, *types: T) -> list[Token]:
+    return [_new_token(at_token, kind, _TEXTS[kind]) for kind in types]
 
 
-def _word(place: Token, kind: T, text: str) -> Token:
-    return Token(kind, text, place.line, place.col, place.start, place.end)
+def _new_token(at_token: Token, kind: T, text: str) -> Token:
+    return Token(kind, text, at_token.line, at_token.col, at_token.start, at_token.end)
 
 
 def statements_without_semicolons(tokens: list[Token]) -> list[list[Token]]:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from sqlglot import exp
 
 from headwater.sql.dialects import dialect_facts
+from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.parser import dialect_named
 from headwater.sql.quote import quote_identifier
 from headwater.sql.splice_unparsed import mentions
@@ -36,14 +37,16 @@ def prepare(tree: exp.Expr, sql: str, dialect: str, engine_dialect: str, scopes:
     """The statement as the engine will get it. When it has to be transpiled, `tree` is used up."""
     scopes = scopes or Scopes(sql, dialect)
     references = scopes.references(tree)
-    unaliased = {id(each.node): each for each in references if not each.node.alias}
+    unaliased = {id(reference.node): reference for reference in references if not reference.node.alias}
     qualifiers, clashing = _qualifiers(tree, sql, scopes, unaliased)
-    aliases = _aliases([each for each in unaliased.values() if _takes_alias(each, sql, dialect)], clashing, sql)
+    aliases = _aliases([table for table in unaliased.values() if _takes_alias(table, sql, dialect)], clashing, sql)
     # A bare qualifier already says the table's own name, which is its alias unless that was taken.
     qualifiers = [
-        each
-        for each in qualifiers
-        if len(each.identifiers) > 1 or id(each.table.node) in clashing or id(each.table.node) not in aliases
+        qualifier
+        for qualifier in qualifiers
+        if len(qualifier.identifiers) > 1
+        or id(qualifier.table.node) in clashing
+        or id(qualifier.table.node) not in aliases
     ]
     if dialect == engine_dialect:
         return _spliced(sql, dialect, references, aliases, qualifiers)
@@ -79,10 +82,10 @@ def _qualifiers(
     """The qualifiers that name a table with no alias, and the tables that cannot go by their own last name."""
     qualifiers: list[_Qualifier] = []
     clashing: set[int] = set()
-    for place, table in unaliased.items():
+    for node_id, table in unaliased.items():
         neighbours = next(scopes.sources_named(scopes.key(table.identifiers[-1]), table.node), [])
         if len(neighbours) > 1 and any(source is table.node for source in neighbours):
-            clashing.add(place)
+            clashing.add(node_id)
     last_names = {table.identifiers[-1].name.lower() for table in unaliased.values()}
     for column in tree.find_all(exp.Column) if _may_qualify(last_names, sql) else ():
         if not column.args.get("table"):
@@ -113,13 +116,13 @@ def _may_qualify(names: set[str], sql: str) -> bool:
 
 
 def _table_named(
-    path: list[exp.Identifier], place: exp.Expr, scopes: Scopes, unaliased: dict[int, Reference]
+    path: list[exp.Identifier], column: exp.Expr, scopes: Scopes, unaliased: dict[int, Reference]
 ) -> tuple[Reference | None, bool]:
     """The table that a qualifier means, and whether a nearer FROM item has the same last name."""
     keys = [scopes.key(part) for part in reversed(path)]
-    if keys[-1] != keys[0] and next(scopes.sources_named(keys[-1], place), None):
+    if keys[-1] != keys[0] and next(scopes.sources_named(keys[-1], column), None):
         return None, False  # `o.items.price` is a field of `o`, whatever else is called `items`.
-    for depth, sources in enumerate(scopes.sources_named(keys[0], place)):
+    for depth, sources in enumerate(scopes.sources_named(keys[0], column)):
         tables = [unaliased[id(source)] for source in sources if id(source) in unaliased]
         if len(path) == 1:
             return (tables[0] if len(tables) == len(sources) == 1 else None), False
@@ -144,14 +147,16 @@ def _takes_alias(reference: Reference, sql: str, dialect: str) -> bool:
         return False
     if table.args.get("sample") and dialect_named(dialect).ALIAS_POST_TABLESAMPLE:
         return False
-    if _follows_table_keyword(sql, start):
+    if _follows_table_keyword(sql, start, dialect):
         return False
     return not _BEFORE_STAR.match(sql, end)
 
 
-def _follows_table_keyword(sql: str, start: int) -> bool:
-    found = _AFTER_TABLE_KEYWORD.search(sql, max(0, start - 80), start)
-    return found is not None and "--" not in sql[sql.rfind("\n", 0, found.start()) + 1 : found.start()]
+def _follows_table_keyword(sql: str, start: int, dialect: str) -> bool:
+    if not _AFTER_TABLE_KEYWORD.search(sql, max(0, start - 80), start):
+        return False
+    # Only now is it worth seeing whether the word ends a comment.
+    return bool(_AFTER_TABLE_KEYWORD.search(blank_strings_and_comments(sql[:start], dialect)))
 
 
 def _aliases(tables: list[Reference], clashing: set[int], sql: str) -> dict[int, exp.Identifier]:
@@ -186,7 +191,7 @@ def _spliced(
     aliases: dict[int, exp.Identifier],
     qualifiers: list[_Qualifier],
 ) -> Statement:
-    written = {place: _quoted(alias.name, alias.quoted, dialect) for place, alias in aliases.items()}
+    written = {node_id: _quoted(alias.name, alias.quoted, dialect) for node_id, alias in aliases.items()}
     holes = {}
     for qualifier in qualifiers:
         first, last = qualifier.identifiers[0].meta, qualifier.identifiers[-1].meta
@@ -211,16 +216,16 @@ def _transpiled(
     marker = _unused("headwater_table", sql, ()) + "_"
     markers = {id(table.node): f"{marker}{number}" for number, table in enumerate(references)}
     for qualifier in qualifiers:
-        place = id(qualifier.table.node)
-        _requalify(qualifier, aliases[place].copy() if place in aliases else exp.to_identifier(markers[place]))
+        node_id = id(qualifier.table.node)
+        _requalify(qualifier, aliases[node_id].copy() if node_id in aliases else exp.to_identifier(markers[node_id]))
     for table in references:
-        place = id(table.node)
+        node_id = id(table.node)
         table.node.set("catalog", None)
         table.node.set("db", None)
-        table.node.set("this", exp.to_identifier(markers[place]))
+        table.node.set("this", exp.to_identifier(markers[node_id]))
         table.node.meta.pop("quoted_table", None)
-        if place in aliases:
-            table.node.set("alias", exp.TableAlias(this=aliases[place]))
+        if node_id in aliases:
+            table.node.set("alias", exp.TableAlias(this=aliases[node_id]))
 
     pieces = re.split(rf"[\"`\[]?{marker}(\d+)[\"`\]]?", translate(tree, sql, *dialects), flags=re.I)
     holes, length = [], len(pieces[0])

@@ -83,9 +83,9 @@ class Scopes:
             return identifier.name.lower()
         return identifier.name if identifier.args.get("quoted") else self._dialect.folded(identifier.name)
 
-    def sources_named(self, key: str, place: exp.Expr) -> Iterator[list[exp.Expr]]:
-        """The FROM items that go by a name, for each query in reach of `place` that has some, innermost first."""
-        scope = self._scope(place)
+    def sources_named(self, key: str, node: exp.Expr) -> Iterator[list[exp.Expr]]:
+        """The FROM items that go by a name, for each query in reach of `node` that has some, innermost first."""
+        scope = self._scope(node)
         while scope:
             if scope.query and (sources := self._sources_of(scope.query).get(key)):
                 yield sources
@@ -100,10 +100,10 @@ class Scopes:
         identifiers = tuple([part for part in parts if isinstance(part, exp.Identifier)])
         if len(identifiers) < len(parts) or self._is_local(table, identifiers):
             return None
-        placed = [part.meta for part in identifiers if "start" in part.meta]
-        if not placed:
+        positions = [part.meta for part in identifiers if "start" in part.meta]
+        if not positions:
             return None
-        span = (placed[0]["start"], placed[-1]["end"] + 1)
+        span = (positions[0]["start"], positions[-1]["end"] + 1)
         if self._dialect.table_paths:
             span = self._whole_path(span)
         elif self._dialect.files_as_tables and len(identifiers) == 1 and self._is_file(identifiers[0].name, span):
@@ -128,11 +128,11 @@ class Scopes:
 
     def _follows_source(self, key: str, table: exp.Table) -> bool:
         query = table.parent_select
-        place = table.parent.index if isinstance(table.parent, exp.Join) else None
+        index = table.parent.index if isinstance(table.parent, exp.Join) else None
         for sources in self.sources_named(key, table):
             for source in sources:
-                its_place = source.parent.index if isinstance(source.parent, exp.Join) else -1
-                if source.parent_select is not query or (place is not None and (its_place or 0) < place):
+                source_index = source.parent.index if isinstance(source.parent, exp.Join) else -1
+                if source.parent_select is not query or (index is not None and (source_index or 0) < index):
                     return True
         return False
 
@@ -158,9 +158,9 @@ class Scopes:
             return None
         return Reference(table, identifiers, (call.meta["start"], self._sql.index(")", text.meta["end"]) + 1))
 
-    def _scope(self, place: exp.Expr) -> _Scope | None:
+    def _scope(self, start: exp.Expr) -> _Scope | None:
         path: list[exp.Expr] = []
-        node: exp.Expr | None = place
+        node: exp.Expr | None = start
         while node is not None and id(node) not in self._scopes:
             path.append(node)
             node = node.parent
@@ -186,12 +186,12 @@ class Scopes:
             return scope.outer
         return scope
 
-    def _entering_cte(self, clause: exp.With, place: int, scope: _Scope | None) -> _Scope:
+    def _entering_cte(self, clause: exp.With, index: int, scope: _Scope | None) -> _Scope:
         ctes, recursive = self._ctes_of(clause), clause.args.get("recursive")
         if recursive and self._dialect.recursive_ctes_see_later_ones:
-            scope = _Scope(scope, ctes, range(place + 1, len(clause.expressions)))
+            scope = _Scope(scope, ctes, range(index + 1, len(clause.expressions)))
         may_recur = recursive or not self._dialect.recursion_needs_keyword
-        return _Scope(scope, ctes, range(place), recursion=clause.expressions[place] if may_recur else None)
+        return _Scope(scope, ctes, range(index), recursion=clause.expressions[index] if may_recur else None)
 
     def _entering_later_branch(self, scope: _Scope | None) -> _Scope | None:
         """A CTE can read itself only after the first branch of its union. Elsewhere its name is the table's."""
@@ -200,13 +200,13 @@ class Scopes:
             around = around.outer
         if not (around and around.recursion):
             return scope
-        place = around.recursion.index or 0
-        return _Scope(scope, around.ctes, range(place, place + 1))
+        index = around.recursion.index or 0
+        return _Scope(scope, around.ctes, range(index, index + 1))
 
     def _ctes_of(self, clause: exp.With) -> dict[str, int]:
         if id(clause) not in self._ctes:
             names = (cte.args["alias"].this for cte in clause.expressions)
-            self._ctes[id(clause)] = {self.key(name): place for place, name in enumerate(names) if name}
+            self._ctes[id(clause)] = {self.key(name): index for index, name in enumerate(names) if name}
         return self._ctes[id(clause)]
 
     def _sources_of(self, query: exp.Expr) -> dict[str, list[exp.Expr]]:

@@ -42,9 +42,13 @@ class Tag(Struct, frozen=True):
         return self.opening == "{#"
 
     @property
+    def is_raw(self) -> bool:
+        return self.opening.endswith("%}")
+
+    @property
     def is_code(self) -> bool:
         """Whether it is a complete expression or statement."""
-        return bool(self.closing) and not self.is_comment and not self.opening.endswith("%}")
+        return bool(self.closing) and not self.is_comment and not self.is_raw
 
     @property
     def keyword(self) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from headwater.errors import Position, error
-from headwater.lineage.query import ShapeOf
+from headwater.lineage.query import SchemaOf
 from headwater.lineage.scripts.ddl_schema import SchemaNames, schema_from_ddl
 from headwater.lineage.scripts.script import Script, ViewOf
 from headwater.lineage.values import TableSchema
@@ -21,7 +21,7 @@ Schema = Mapping[str, Mapping[str, str | None] | Sequence[str]] | str | os.PathL
 _SCHEMA_FORM = "write it as `table: {column: type}`, with a dotted key for a table in a schema"
 
 
-def schema_lookups(schema: Schema, dialect: str) -> tuple[ShapeOf, ViewOf]:
+def schema_lookups(schema: Schema, dialect: str) -> tuple[SchemaOf, ViewOf]:
     """Return the functions by which lineage looks up a table's columns, and a view's query."""
     if isinstance(schema, Mapping):
         return _lookup_in(schema, dialect, None), lambda _parts: None
@@ -50,7 +50,7 @@ def _decoded(file: str, text: str) -> Mapping[str, object]:
     return tables or {}
 
 
-def _lookup_in(tables: Mapping[str, object], dialect: str, position: Position | None) -> ShapeOf:
+def _lookup_in(tables: Mapping[str, object], dialect: str, position: Position | None) -> SchemaOf:
     names = SchemaNames(tables, dialect)
 
     def schema_of(parts: tuple[str, ...]) -> TableSchema | None:

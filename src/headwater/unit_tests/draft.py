@@ -12,7 +12,7 @@ from headwater.engines.registry import in_memory_session
 from headwater.errors import error, refuse_errors
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import Flow
+from headwater.graph.tags import TagFlow
 from headwater.project.model import Model
 from headwater.project.secret_names import looks_secret
 from headwater.project.secrets import redact
@@ -62,7 +62,7 @@ def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
 
 def _personal(graph: Graph, node: Node, joined: list[Link]) -> Callable[[str, str], bool]:
     """Return a test for whether a parent's column is personal: tagged `pii`, there or here, or joined to one."""
-    flow = Flow(graph, "pii")
+    flow = TagFlow(graph, "pii")
     tagged_here = (name for name, arrival in flow.carried.get(node.name, {}).items() if arrival.previous is None)
     columns = (node.column(name) or node.column(UNKNOWN) for name in tagged_here)
     hidden = {(table, name.lower()) for column in columns if column for table, name in column.origins}

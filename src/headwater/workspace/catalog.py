@@ -108,7 +108,7 @@ class WarehouseCatalog:
         site, table = self._locate(name)
         return site, f"{site}.{table}" if site != HOME else table
 
-    def shape(self, name: str) -> TableSchema | None:
+    def table_schema(self, name: str) -> TableSchema | None:
         site, table = self._locate(name)
         schema = self._table_schema(site, table)
         return schema and replace(schema, name=f"{name[: -len(table)]}{schema.name}")
@@ -146,7 +146,7 @@ class WarehouseCatalog:
             self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
         return self._views[site].get(inventory.key(relation), "")
 
-    def file_shape(self, source: Source) -> TableSchema | None:
+    def file_schema(self, source: Source) -> TableSchema | None:
         """Return the columns of a file source. They are cached until its files or settings change."""
         from headwater.files.sources.read import files_stamp, read_source_sql
 

@@ -68,8 +68,8 @@ class ManifestProject:
                 if was.language == "seed" and (now := self._project.models.get(name))
                 if now.file_digest == was.file_digest
             }
-            sources = {name: self._project.shapes[name] for name in self.config.sources}
-            old = replace(old, models=old.models | seeds, shapes=old.shapes | sources)
+            sources = {name: self._project.schemas[name] for name in self.config.sources}
+            old = replace(old, models=old.models | seeds, schemas=old.schemas | sources)
             graph = with_uncompiled(compile_project(old, replace(self._cache)), manifest, old.names)
         names = self._project.names
         answer = compare(graph, with_uncompiled(self.graph, self._manifest, names))

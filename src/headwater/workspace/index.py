@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from headwater.analysis.exposures import readings
 from headwater.errors import error
 from headwater.graph.graph import Node
-from headwater.graph.tags import Flow, declared_tags
+from headwater.graph.tags import TagFlow, declared_tags
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Exposure
 from headwater.workspace.redact import environment_of
@@ -33,7 +33,7 @@ class ProjectIndex:
         self.problems = tuple(redacted(problem, self.config) for problem in graph.problems)
         self.reads_environment = any(node.model and node.model.environment_variables for node in graph.nodes.values())
         self.hide_from_guests = environment_of(self.config, graph)
-        self.flows = {tag: Flow(graph, tag) for tag in declared_tags(graph)}
+        self.flows = {tag: TagFlow(graph, tag) for tag in declared_tags(graph)}
         self.exposures: dict[str, Exposure] = {EXPOSURE + exposure.name: exposure for exposure in graph.exposures}
         self.readers = graph.children()
         """For each table, the models and exposures that read it."""

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from headwater.compiler.sources import shape_of
+from headwater.compiler.sources import schema_of
 from headwater.errors import error, refuse_errors
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.graph import Node
@@ -62,7 +62,7 @@ def _expanded(workspace: Workspace, node: Node, sql: str) -> str:
 
     assert node.model is not None
     shapes = {
-        parts: shape_of(workspace.graph.nodes[name]) for parts, name in node.bindings if name in workspace.graph.nodes
+        parts: schema_of(workspace.graph.nodes[name]) for parts, name in node.bindings if name in workspace.graph.nodes
     }
     try:
         return expand_stars(parse(sql, node.model.dialect)[0], sql, node.model.dialect, shapes.get)

@@ -163,5 +163,5 @@ def _missing_sources(workspace: Workspace, chosen: list[str] | None) -> list[Pro
         Problem(f"the source {name} is not in the warehouse", source.position, hint)
         for name, node in graph.nodes.items()
         if (source := node.source) and name in read
-        if not (source.path or node.parents or workspace.catalog.shape(name))
+        if not (source.path or node.parents or workspace.catalog.table_schema(name))
     ]

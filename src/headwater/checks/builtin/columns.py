@@ -12,31 +12,31 @@ from headwater.sql.types import family
 _SIZE = re.compile(r"\([\d, ]*\)")
 
 
-def _has_type(it: Target) -> Verdict:
-    actual = it.types.get(it.stored(it["column"]))
+def _has_type(target: Target) -> Verdict:
+    actual = target.types.get(target["column"])
     if actual is None:
         return Verdict(False, "no such column")
 
     def fits(written: str) -> bool:
-        wanted = it.engine_type(written)
+        wanted = target.engine_type(written)
         if _SIZE.search(written):
             return wanted == actual
         return _SIZE.sub("", wanted) == _SIZE.sub("", actual) or family(wanted) == family(actual) == "text"
 
-    return Verdict(any(map(fits, it["type"])), actual)
+    return Verdict(any(map(fits, target["type"])), actual)
 
 
-def _column_count(it: Target) -> Verdict:
-    count = len(it.types)
-    return Verdict(it.get("min", 0) <= count == it.get("equals", count) <= it.get("max", count), str(count))
+def _column_count(target: Target) -> Verdict:
+    count = len(target.types)
+    return Verdict(target.get("min", 0) <= count == target.get("equals", count) <= target.get("max", count), str(count))
 
 
-def _has_columns(it: Target) -> Verdict:
-    wanted, actual = [it.stored(name) for name in it["names"]], list(it.types)
-    return Verdict(wanted == actual if it.get("ordered") else set(wanted) == set(actual), ", ".join(actual))
+def _has_columns(target: Target) -> Verdict:
+    wanted, actual = [target.stored_name(name) for name in target["names"]], list(target.types)
+    return Verdict(wanted == actual if target.get("ordered") else set(wanted) == set(actual), ", ".join(actual))
 
 
-def _of_shape(
+def _column_check(
     name: str, arguments: str, asserts: str, test: Callable[[Target], Verdict], *aliases: Alias | str
 ) -> CheckDefinition:
     return CheckDefinition(
@@ -45,14 +45,14 @@ def _of_shape(
 
 
 COLUMN_CHECKS = (
-    _of_shape(
+    _column_check(
         "has_column",
         "name",
         "the table has this column",
-        lambda it: Verdict(it.stored(it["name"]) in it.types, ", ".join(it.types)),
+        lambda target: Verdict(target["name"] in target.types, ", ".join(target.types)),
         "expect_column_to_exist",
     ),
-    _of_shape(
+    _column_check(
         "has_type",
         "column type",
         "the column has this type, or one of these; a size counts only if it is given",
@@ -60,7 +60,7 @@ COLUMN_CHECKS = (
         "expect_column_values_to_be_of_type",
         "expect_column_values_to_be_in_type_list",
     ),
-    _of_shape(
+    _column_check(
         "column_count",
         "min|max|equals",
         "the table has so many columns",
@@ -68,7 +68,7 @@ COLUMN_CHECKS = (
         "expect_table_column_count_to_equal",
         "expect_table_column_count_to_be_between",
     ),
-    _of_shape(
+    _column_check(
         "has_columns",
         "names ordered?",
         "the table has these columns and no others",

@@ -5,52 +5,55 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from headwater.checks.definition import TIMES, Alias, CheckDefinition, Measure, Search, Verdict
-from headwater.checks.target import ROWS, Target
+from headwater.checks.target import EXACT_NUMBER, ROWS, Target
 from headwater.sql.types import family
 
 
-def _relationships(it: Target) -> Search:
-    wanted = f" WHERE {it.condition(it['to_where'])}" if it.get("to_where") else ""
-    keys = f"SELECT o.{it.sql.quote(it['field'])} AS found FROM {it.other} AS o{wanted}"
-    known = f"t.{it.column} IS NOT NULL AND " if it.get("allow_null", True) else ""
-    return Search(
-        f"SELECT * FROM {ROWS} AS t WHERE {known}NOT EXISTS (SELECT 1 FROM ({keys}) AS k WHERE k.found = t.{it.column})"
-    )
+def _relationships(target: Target) -> Search:
+    wanted = f" WHERE {target.condition(target['to_where'])}" if target.get("to_where") else ""
+    keys = f"SELECT o.{target.sql.quote(target['field'])} AS found FROM {target.other} AS o{wanted}"
+    known = f"t.{target.column} IS NOT NULL AND " if target.get("allow_null", True) else ""
+    matching = f"SELECT 1 FROM ({keys}) AS k WHERE k.found = t.{target.column}"
+    return Search(f"SELECT * FROM {ROWS} AS t WHERE {known}NOT EXISTS ({matching})")
 
 
 def _row_counts(sign: str) -> Callable[[Target], Measure]:
-    def test(it: Target) -> Measure:
-        theirs = f"(SELECT count(*) FROM {it.other} AS o)"
-        return Measure(f"{it.count()} {sign} {theirs}", it.told(it.count(), "' rows against '", theirs))
+    def test(target: Target) -> Measure:
+        theirs = f"(SELECT count(*) FROM {target.other} AS o)"
+        return Measure(f"{target.count()} {sign} {theirs}", target.as_text(target.count(), "' rows against '", theirs))
 
     return test
 
 
-def _differences(it: Target, columns: Sequence[str], ours: str, theirs: str) -> Search:
+def _differences(target: Target, columns: Sequence[str], ours: str, theirs: str) -> Search:
     """By counting, since not every engine has EXCEPT ALL."""
     names, surplus = ", ".join(columns), "sum(headwater_side)"
-    side = f"CASE WHEN {surplus} > 0 THEN 'this table' ELSE {it.sql.literal(it['to'])} END"
+    side = f"CASE WHEN {surplus} > 0 THEN 'this table' ELSE {target.sql.literal(target['to'])} END"
     both = f"SELECT a.*, 1 AS headwater_side FROM ({ours}) AS a UNION ALL SELECT b.*, -1 FROM ({theirs}) AS b"
     return Search(
-        f"SELECT {names}, {side} AS {it.sql.quote('only in')}, abs({surplus}) AS {it.sql.quote(TIMES)} "
+        f"SELECT {names}, {side} AS {target.sql.quote('only in')}, abs({surplus}) AS {target.sql.quote(TIMES)} "
         f"FROM ({both}) AS sides GROUP BY {names} HAVING {surplus} <> 0",
         grouped=True,
     )
 
 
-def _equality(it: Target) -> Search | Verdict:
+def _equality(target: Target) -> Search | Verdict:
     def compared(name: str) -> str:
-        column = it.sql.quote(name)
-        if it.get("precision") is None or family(it.type_of(name)) not in ("float", "decimal"):
+        column = target.sql.quote(name)
+        if target.get("precision") is None or family(target.type_of(name)) not in ("float", "decimal"):
             return f"t.{column}"
-        return f"round({it.cast(f't.{column}', 'DECIMAL(38, 15)')}, {it['precision']}) AS {column}"
+        return f"round({target.cast(f't.{column}', EXACT_NUMBER)}, {target['precision']}) AS {column}"
 
-    excluded = {it.stored(name) for name in it.get("exclude_columns", ())}
-    names = [name for name in map(it.stored, it.get("compare_columns", it.types)) if name not in excluded]
+    excluded = {target.stored_name(name) for name in target.get("exclude_columns", ())}
+    names = [
+        name for name in map(target.stored_name, target.get("compare_columns", target.types)) if name not in excluded
+    ]
     if not names:
         return Verdict(False, "no column is left to compare")
     selected = f"SELECT {', '.join(map(compared, names))} FROM"
-    return _differences(it, list(map(it.sql.quote, names)), f"{selected} {ROWS} AS t", f"{selected} {it.other} AS t")
+    return _differences(
+        target, list(map(target.sql.quote, names)), f"{selected} {ROWS} AS t", f"{selected} {target.other} AS t"
+    )
 
 
 PAIR_CHECKS = (
@@ -93,11 +96,11 @@ PAIR_CHECKS = (
         "cardinality_equality",
         "column to field?",
         "each value occurs as often in both tables",
-        lambda it: _differences(
-            it,
-            [it.column],
-            f"SELECT {it.column} FROM {ROWS}",
-            f"SELECT o.{it.sql.quote(it['field'])} FROM {it.other} AS o",
+        lambda target: _differences(
+            target,
+            [target.column],
+            f"SELECT {target.column} FROM {ROWS}",
+            f"SELECT o.{target.sql.quote(target['field'])} FROM {target.other} AS o",
         ),
         on_null="equals NULL",
         on_empty="counts as 0 rows",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import combinations
 
 from headwater.checks.definition import Alias, CheckDefinition, EachRow
-from headwater.checks.target import Target, all_of, any_of
+from headwater.checks.target import EXACT_NUMBER, Target, all_of, any_of
 from headwater.sql.types import family
 
 _EMAIL = r"^[^@\s]+@[^@\s.]+(\.[^@\s.]+)+$"
@@ -16,36 +16,43 @@ _HTTP_METHOD = "^(GET|HEAD|POST|PUT|DELETE|CONNECT|OPTIONS|TRACE|PATCH)$"
 _SUM_TOLERANCE = "1e-9"
 
 
-def _regexes(it: Target) -> list[str]:
-    return [f"({it.sql.regex_search(it.text, pattern)})" for pattern in it["pattern"]]
+def _regexes(target: Target) -> list[str]:
+    return [f"({target.sql.regex_search(target.text, pattern)})" for pattern in target["pattern"]]
 
 
-def _likes(it: Target) -> list[str]:
-    return [it.sql.like(it.text, each) for each in it["like"]]
+def _likes(target: Target) -> list[str]:
+    return [target.sql.like(target.text, each) for each in target["like"]]
 
 
-def _matching(it: Target, conditions: list[str]) -> EachRow:
-    fails = f"NOT {(all_of if it.get('match_on') == 'all' else any_of)(conditions)}"
-    return EachRow(fails if it.get("allow_null", True) else f"{it.column} IS NULL OR {fails}")
+def _matching(target: Target, conditions: list[str]) -> EachRow:
+    fails = f"NOT {(all_of if target.get('match_on') == 'all' else any_of)(conditions)}"
+    return EachRow(fails if target.get("allow_null", True) else f"{target.column} IS NULL OR {fails}")
 
 
 def _has_form(pattern: str) -> Callable[[Target], EachRow]:
-    return lambda it: EachRow(f"NOT ({it.sql.regex_search(it.text, pattern)})")
+    return lambda target: EachRow(f"NOT ({target.sql.regex_search(target.text, pattern)})")
 
 
-def _accepted_pairs(it: Target) -> EachRow:
-    a, b = it.named("column_a"), it.named("column_b")
-    pairs = (f"({a} = {it.literal(x, 'column_a')} AND {b} = {it.literal(y, 'column_b')})" for x, y in it["pairs"])
+def _greater_than(target: Target) -> EachRow:
+    fails = "<" if target.get("or_equal") else "<="
+    return EachRow(f"{target.column_named('column_a')} {fails} {target.column_named('column_b')}")
+
+
+def _accepted_pairs(target: Target) -> EachRow:
+    a, b = target.column_named("column_a"), target.column_named("column_b")
+    pairs = (
+        f"({a} = {target.literal(x, 'column_a')} AND {b} = {target.literal(y, 'column_b')})" for x, y in target["pairs"]
+    )
     return EachRow(f"{a} IS NOT NULL AND {b} IS NOT NULL AND NOT {any_of(pairs)}")
 
 
-def _columns_sum(it: Target) -> EachRow:
+def _columns_sum(target: Target) -> EachRow:
     def widened(name: str) -> str:
-        is_integer = family(it.type_of(name)) == "integer"
-        return it.cast(it.quoted(name), "DECIMAL(38, 15)") if is_integer else it.quoted(name)
+        is_integer = family(target.type_of(name)) == "integer"
+        return target.cast(target.quoted(name), EXACT_NUMBER) if is_integer else target.quoted(name)
 
-    total = " + ".join(map(widened, it["columns"]))
-    return EachRow(f"abs({total} - {it.sql.literal(it['total'])}) > {_SUM_TOLERANCE}")
+    total = " + ".join(map(widened, target["columns"]))
+    return EachRow(f"abs({total} - {target.sql.literal(target['total'])}) > {_SUM_TOLERANCE}")
 
 
 ROW_CHECKS = (
@@ -53,7 +60,7 @@ ROW_CHECKS = (
         "not_null",
         "column",
         "no value is NULL",
-        lambda it: EachRow(f"{it.column} IS NULL"),
+        lambda target: EachRow(f"{target.column} IS NULL"),
         ("expect_column_values_to_not_be_null",),
         on_null="fails",
     ),
@@ -61,14 +68,14 @@ ROW_CHECKS = (
         "is_null",
         "column",
         "every value is NULL",
-        lambda it: EachRow(f"{it.column} IS NOT NULL"),
+        lambda target: EachRow(f"{target.column} IS NOT NULL"),
         ("expect_column_values_to_be_null",),
     ),
     CheckDefinition(
         "accepted_values",
         "column values",
         "every value is listed",
-        lambda it: EachRow(f"NOT {it.listed(it.column)}"),
+        lambda target: EachRow(f"NOT {target.is_listed(target.column)}"),
         (
             "expect_column_values_to_be_in_set",
             "expect_column_distinct_values_to_be_in_set",
@@ -79,21 +86,21 @@ ROW_CHECKS = (
         "not_accepted_values",
         "column values",
         "no value is listed",
-        lambda it: EachRow(it.listed(it.column)),
+        lambda target: EachRow(target.is_listed(target.column)),
         ("expect_column_values_to_not_be_in_set",),
     ),
     CheckDefinition(
         "between",
         "column min|max inclusive?",
         "every value is in range",
-        lambda it: EachRow(f"NOT {it.within(it.column)}"),
+        lambda target: EachRow(f"NOT {target.in_range(target.column)}"),
         ("expect_column_values_to_be_between", "accepted_range"),
     ),
     CheckDefinition(
         "matches",
         "column pattern match_on? allow_null?",
         "every value has a match of a regular expression",
-        lambda it: _matching(it, _regexes(it)),
+        lambda target: _matching(target, _regexes(target)),
         (
             Alias("expect_column_values_to_match_regex", {"allow_null": False}, mostly=0.95),
             "expect_column_values_to_match_regex_list",
@@ -104,7 +111,7 @@ ROW_CHECKS = (
         "not_matches",
         "column pattern",
         "no value has a match of any of the regular expressions",
-        lambda it: EachRow(any_of(_regexes(it))),
+        lambda target: EachRow(any_of(_regexes(target))),
         (
             "expect_column_values_to_not_match_regex",
             "expect_column_values_to_not_match_regex_list",
@@ -115,7 +122,7 @@ ROW_CHECKS = (
         "like",
         "column like match_on?",
         "every value is LIKE a pattern",
-        lambda it: _matching(it, _likes(it)),
+        lambda target: _matching(target, _likes(target)),
         (
             "expect_column_values_to_match_like_pattern",
             "expect_column_values_to_match_like_pattern_list",
@@ -126,7 +133,7 @@ ROW_CHECKS = (
         "not_like",
         "column like",
         "no value is LIKE any of the patterns",
-        lambda it: EachRow(any_of(_likes(it))),
+        lambda target: EachRow(any_of(_likes(target))),
         (
             "expect_column_values_to_not_match_like_pattern",
             "expect_column_values_to_not_match_like_pattern_list",
@@ -138,7 +145,7 @@ ROW_CHECKS = (
         "length",
         "column min|max|equals inclusive?",
         "every value has so many characters",
-        lambda it: EachRow(f"NOT {it.within(f'length({it.text})')}"),
+        lambda target: EachRow(f"NOT {target.in_range(f'length({target.text})')}"),
         (
             "expect_column_value_lengths_to_equal",
             "expect_column_value_lengths_to_be_between",
@@ -150,7 +157,7 @@ ROW_CHECKS = (
         "not_empty_string",
         "column trim?",
         "no value is empty or, unless `trim` is false, only spaces",
-        lambda it: EachRow(f"trim({it.text}) = ''" if it.get("trim", True) else f"{it.text} = ''"),
+        lambda target: EachRow(f"trim({target.text}) = ''" if target.get("trim", True) else f"{target.text} = ''"),
     ),
     CheckDefinition("valid_email", "column", "every value has the form of an email address", _has_form(_EMAIL)),
     CheckDefinition("valid_url", "column", "every value is an http, https or ftp URL", _has_form(_URL)),
@@ -162,14 +169,14 @@ ROW_CHECKS = (
         "expression",
         "sql",
         "no row makes the condition false",
-        lambda it: EachRow(f"NOT {all_of(map(it.condition, it['sql']))}"),
+        lambda target: EachRow(f"NOT {all_of(map(target.condition, target['sql']))}"),
         ("expression_is_true", "forall"),
     ),
     CheckDefinition(
         "columns_equal",
         "column_a column_b",
         "a equals b in every row",
-        lambda it: EachRow(f"{it.named('column_a')} IS DISTINCT FROM {it.named('column_b')}"),
+        lambda target: EachRow(f"{target.column_named('column_a')} IS DISTINCT FROM {target.column_named('column_b')}"),
         ("expect_column_pair_values_to_be_equal",),
         on_null="equals only NULL",
     ),
@@ -177,7 +184,7 @@ ROW_CHECKS = (
         "greater_than",
         "column_a column_b or_equal?",
         "a is greater than b in every row",
-        lambda it: EachRow(f"{it.named('column_a')} {'<' if it.get('or_equal') else '<='} {it.named('column_b')}"),
+        _greater_than,
         ("expect_column_pair_values_a_to_be_greater_than_b",),
     ),
     CheckDefinition(
@@ -191,7 +198,7 @@ ROW_CHECKS = (
         "distinct_in_row",
         "columns",
         "within a row, no two of the columns are equal",
-        lambda it: EachRow(any_of(f"{a} = {b}" for a, b in combinations(it.columns, 2))),
+        lambda target: EachRow(any_of(f"{a} = {b}" for a, b in combinations(target.columns, 2))),
         ("expect_select_column_values_to_be_unique_within_record",),
         rule=lambda given: None if len(given["columns"]) > 1 else "needs two columns or more",
     ),

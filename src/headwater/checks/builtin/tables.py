@@ -13,154 +13,170 @@ _IGNORED = "is ignored"
 _MOST_COUNTED_SINGLY = 200
 
 
-def _repeats(it: Target, *, nulls: str) -> Search:
+def _repeats(target: Target, *, nulls: str) -> Search:
     """`nulls` are `ignored`, `equal` or `failing`."""
-    key = ", ".join(it.columns)
-    has_null = any_of(f"{column} IS NULL" for column in it.columns)
-    whole = key if len(it.columns) == 1 and nulls != "equal" else it.sql.as_one(it.columns)
-    if nulls != "equal" and len(it.columns) > 1:
+    key = ", ".join(target.columns)
+    has_null = any_of(f"{column} IS NULL" for column in target.columns)
+    whole = key if len(target.columns) == 1 and nulls != "equal" else target.sql.as_one(target.columns)
+    if nulls != "equal" and len(target.columns) > 1:
         whole = f"CASE WHEN NOT {has_null} THEN {whole} END"
-    rows = it.count(f"NOT {has_null}") if nulls == "ignored" else it.count()
+    rows = target.count(f"NOT {has_null}") if nulls == "ignored" else target.count()
     return Search(
-        f"SELECT {key}, count(*) AS {it.sql.quote(TIMES)} FROM {ROWS} "
+        f"SELECT {key}, count(*) AS {target.sql.quote(TIMES)} FROM {ROWS} "
         + (f"WHERE NOT {has_null} " if nulls == "ignored" else "")
         + f"GROUP BY {key} HAVING count(*) > 1"
         + (f" OR {has_null}" if nulls == "failing" else ""),
-        needless=f"count(DISTINCT {it.kept(whole)}) = {rows}",
+        needless=f"count(DISTINCT {target.filtered(whole)}) = {rows}",
         grouped=True,
     )
 
 
-def _in_range(aggregate: Callable[[Target], str]) -> Callable[[Target], Measure]:
-    return lambda it: Measure(it.within(aggregate(it)), aggregate(it))
+def _measure_in_range(aggregate: Callable[[Target], str]) -> Callable[[Target], Measure]:
+    return lambda target: Measure(target.in_range(aggregate(target)), aggregate(target))
 
 
 def _statistic(name: str, meaning: str, aggregate: Callable[[Target], str], *aliases: str) -> CheckDefinition:
     arguments, asserts = "column min|max inclusive?", f"{meaning} is in range"
-    return CheckDefinition(name, arguments, asserts, _in_range(aggregate), aliases, _IGNORED, counts_rows=False)
+    return CheckDefinition(name, arguments, asserts, _measure_in_range(aggregate), aliases, _IGNORED, counts_rows=False)
 
 
-def _quantile(it: Target, share: float) -> str:
-    return it.sql.quantile(it.number, share)
+def _quantile(target: Target, share: float) -> str:
+    return target.sql.quantile(target.number, share)
 
 
-def _quantiles(it: Target) -> Measure:
-    found = [_quantile(it, percent / 100) for percent in it["quantiles"]]
-    ranges = zip(found, map(it.sql.literal, it["lowers"]), map(it.sql.literal, it["uppers"]), strict=True)
+def _quantiles(target: Target) -> Measure:
+    found = [_quantile(target, percent / 100) for percent in target["quantiles"]]
+    ranges = zip(
+        found, map(target.sql.literal, target["lowers"]), map(target.sql.literal, target["uppers"]), strict=True
+    )
     holds = all_of(f"{each} BETWEEN {lower} AND {upper}" for each, lower, upper in ranges)
-    return Measure(holds, it.told(*[part for each in found for part in ("', '", each)][1:]))
+    return Measure(holds, target.as_text(*[part for each in found for part in ("', '", each)][1:]))
 
 
 def _one_range_each(given: dict[str, Any]) -> str | None:
     if not len(given["quantiles"]) == len(given["lowers"]) == len(given["uppers"]):
         return "needs as many `lowers` and `uppers` as `quantiles`"
-    return None if all(0 <= each <= 100 for each in given["quantiles"]) else "takes `quantiles` from 0 to 100"
+    return None if all(0 <= quantile <= 100 for quantile in given["quantiles"]) else "takes `quantiles` from 0 to 100"
 
 
-def _missing_values(it: Target) -> str:
+def _missing_values(target: Target) -> str:
     """Only the engine knows which listed values are equal, as under a collation. But it cannot add up thousands."""
-    wanted = sorted(set(map(it.literal, set(it["values"]))))
+    wanted = sorted(set(map(target.literal, set(target["values"]))))
     if len(wanted) <= _MOST_COUNTED_SINGLY:
-        counts = (it.count(f"{it.column} = {each}") for each in wanted)
+        counts = (target.count(f"{target.column} = {each}") for each in wanted)
         return f"({' + '.join(f'CASE WHEN {count} = 0 THEN 1 ELSE 0 END' for count in counts)})"
-    return f"({len(wanted)} - count(DISTINCT {it.kept(f'CASE WHEN {it.listed(it.column)} THEN {it.column} END')}))"
+    listed_value = f"CASE WHEN {target.is_listed(target.column)} THEN {target.column} END"
+    return f"({len(wanted)} - count(DISTINCT {target.filtered(listed_value)}))"
 
 
-def _has_values(it: Target, *, only: bool) -> Measure:
-    missing = _missing_values(it)
+def _has_values(target: Target, *, only: bool) -> Measure:
+    missing = _missing_values(target)
     if not only:
-        return Measure(f"{missing} = 0", it.told(missing, "' of them missing'"))
-    others = it.count(f"NOT {it.listed(it.column)}")
-    return Measure(f"{missing} + {others} = 0", it.told(missing, "' missing, and others in '", others, "' rows'"))
+        return Measure(f"{missing} = 0", target.as_text(missing, "' of them missing'"))
+    others = target.count(f"NOT {target.is_listed(target.column)}")
+    return Measure(
+        f"{missing} + {others} = 0", target.as_text(missing, "' missing, and others in '", others, "' rows'")
+    )
 
 
-def _most_common(it: Target) -> Measure:
+def _most_common(target: Target) -> Measure:
     counts = (
-        f"(SELECT {it.column} AS item, rank() OVER (ORDER BY count(*) DESC) AS place FROM {ROWS} "
-        f"WHERE {it.column} IS NOT NULL GROUP BY {it.column}) AS counts WHERE place = 1"
+        f"(SELECT {target.column} AS item, rank() OVER (ORDER BY count(*) DESC) AS place FROM {ROWS} "
+        f"WHERE {target.column} IS NOT NULL GROUP BY {target.column}) AS counts WHERE place = 1"
     )
-    listed = f"CASE WHEN {it.listed('item')} THEN 1 ELSE 0 END"
-    found = f"min(CASE WHEN NOT {it.listed('item')} THEN {it.cast('item', 'TEXT')} END)"
-    return Measure(f"{'max' if it.get('ties_okay') else 'min'}({listed}) = 1", found, counts)
+    listed = f"CASE WHEN {target.is_listed('item')} THEN 1 ELSE 0 END"
+    found = f"min(CASE WHEN NOT {target.is_listed('item')} THEN {target.cast('item', 'TEXT')} END)"
+    return Measure(f"{'max' if target.get('ties_okay') else 'min'}({listed}) = 1", found, counts)
 
 
-def _z_score(it: Target) -> Search:
-    limit, x = it.sql.literal(it["threshold"]), it.as_float(it.column)
-    mean, spread = f"avg({it.number})", f"nullif(stddev_samp({it.number}), 0)"
+def _z_score(target: Target) -> Search:
+    limit, x = target.sql.literal(target["threshold"]), target.as_float(target.column)
+    mean, spread = f"avg({target.number})", f"nullif(stddev_samp({target.number}), 0)"
     return Search(
-        f"SELECT {it.column} FROM {ROWS} WHERE abs({x} - (SELECT avg({x}) FROM {ROWS})) "
+        f"SELECT {target.column} FROM {ROWS} WHERE abs({x} - (SELECT avg({x}) FROM {ROWS})) "
         f">= {limit} * (SELECT nullif(stddev_samp({x}), 0) FROM {ROWS})",
-        needless=f"greatest(max({it.number}) - {mean}, {mean} - min({it.number})) < {limit} * {spread}",
+        needless=f"greatest(max({target.number}) - {mean}, {mean} - min({target.number})) < {limit} * {spread}",
     )
 
 
-def _divergence(it: Target, shares: str) -> Measure:
+def _divergence(target: Target, shares: str) -> Measure:
     """Of `p` from `q`, in nats. A value that `q` does not allow makes it infinite."""
-    term = f"CASE WHEN q > 0 THEN p * ln(p / q) ELSE {it.sql.literal(float('inf'))} END"
-    return Measure(f"sum({term}) < {it.sql.literal(it['threshold'])}", f"sum({term})", shares)
+    term = f"CASE WHEN q > 0 THEN p * ln(p / q) ELSE {target.sql.literal(float('inf'))} END"
+    return Measure(f"sum({term}) < {target.sql.literal(target['threshold'])}", f"sum({term})", shares)
 
 
-def _shares(it: Target, column: str, name: str) -> str:
+def _shares(target: Target, column: str, name: str) -> str:
     return (
-        f"(SELECT {column} AS item, {it.as_float('count(*)')} / sum(count(*)) OVER () AS {name} "
+        f"(SELECT {column} AS item, {target.as_float('count(*)')} / sum(count(*)) OVER () AS {name} "
         f"FROM {ROWS} WHERE {column} IS NOT NULL GROUP BY {column})"
     )
 
 
-def _distribution(it: Target) -> Measure:
-    cases = " ".join(f"WHEN {it.literal(item)} THEN {it.sql.literal(q)}" for item, q in it["distribution"].items())
+def _distribution(target: Target) -> Measure:
+    cases = " ".join(
+        f"WHEN {target.literal(item)} THEN {target.sql.literal(q)}" for item, q in target["distribution"].items()
+    )
     return _divergence(
-        it, f"(SELECT p, CASE item {cases} END AS q FROM {_shares(it, it.column, 'p')} AS seen) AS shares"
+        target, f"(SELECT p, CASE item {cases} END AS q FROM {_shares(target, target.column, 'p')} AS seen) AS shares"
     )
 
 
-def _kl_divergence(it: Target) -> Measure:
-    first, second = _shares(it, it.named("column_a"), "p"), _shares(it, it.named("column_b"), "q")
-    return _divergence(it, f"{first} AS a LEFT JOIN {second} AS b ON a.item = b.item")
+def _kl_divergence(target: Target) -> Measure:
+    first, second = (
+        _shares(target, target.column_named("column_a"), "p"),
+        _shares(target, target.column_named("column_b"), "q"),
+    )
+    return _divergence(target, f"{first} AS a LEFT JOIN {second} AS b ON a.item = b.item")
 
 
-def _chi_square(it: Target) -> Measure:
-    a, b = it.named("column_a"), it.named("column_b")
+def _chi_square(target: Target) -> Measure:
+    a, b = target.column_named("column_a"), target.column_named("column_b")
     cells = (
-        f"(SELECT {it.as_float('count(*)')} AS seen, sum(count(*)) OVER (PARTITION BY {a}) AS of_a, "
+        f"(SELECT {target.as_float('count(*)')} AS seen, sum(count(*)) OVER (PARTITION BY {a}) AS of_a, "
         f"sum(count(*)) OVER (PARTITION BY {b}) AS of_b FROM {ROWS} "
         f"WHERE {a} IS NOT NULL AND {b} IS NOT NULL GROUP BY {a}, {b}) AS cells"
     )
     # This form of the statistic needs no row for a pair that never occurs.
     statistic = "sum(seen) * (sum(seen * seen / of_a / of_b) - 1)"
-    sign = ">" if it.get("dependent", True) else "<="
-    return Measure(f"{statistic} {sign} {it.sql.literal(it['critical_value'])}", statistic, cells)
+    sign = ">" if target.get("dependent", True) else "<="
+    return Measure(f"{statistic} {sign} {target.sql.literal(target['critical_value'])}", statistic, cells)
 
 
-def _span(it: Target) -> str:
-    count, unit = it.get("interval", 1), it.get("datepart")
-    return it.sql.interval(count, unit) if unit else it.sql.literal(count)
+def _span(target: Target) -> str:
+    count, unit = target.get("interval", 1), target.get("datepart")
+    return target.sql.interval(count, unit) if unit else target.sql.literal(count)
 
 
-def _recency(it: Target) -> Measure:
-    age = it.sql.interval(round(it["within"]), "second") if it.get("within") else _span(it)
-    latest = it.cast(f"max({it.value})", "TIMESTAMP WITH TIME ZONE")
-    return Measure(f"coalesce({latest} >= {it.sql.literal(it.now)} - {age}, FALSE)", f"max({it.value})")
+def _recency(target: Target) -> Measure:
+    age = target.sql.interval(round(target["within"]), "second") if target.get("within") else _span(target)
+    latest = target.cast(f"max({target.value})", "TIMESTAMP WITH TIME ZONE")
+    return Measure(f"coalesce({latest} >= {target.sql.literal(target.now)} - {age}, FALSE)", f"max({target.value})")
 
 
-def _partition(it: Target) -> str:
-    return f"PARTITION BY {', '.join(map(it.quoted, it['partition_by']))} " if it.get("partition_by") else ""
-
-
-def _sequential(it: Target) -> Search:
-    x, before = it.column, it.sql.quote("value before")
-    return Search(
-        f"SELECT * FROM (SELECT {x}, lag({x}) OVER ({_partition(it)}ORDER BY {x}) AS {before} "
-        f"FROM {ROWS} WHERE {x} IS NOT NULL) AS steps WHERE {x} <> {before} + {_span(it)}"
+def _partition(target: Target) -> str:
+    return (
+        f"PARTITION BY {', '.join(map(target.quoted, target['partition_by']))} " if target.get("partition_by") else ""
     )
 
 
-def _exclusive_ranges(it: Target) -> Search:
-    lower, upper, following = it.named("lower_column"), it.named("upper_column"), it.sql.quote("next starts")
-    clash = {"allowed": ">", "not_allowed": "<>", "required": ">="}[it.get("gaps", "allowed")]
-    backwards = ">" if it.get("zero_length_range_allowed") else ">="
+def _sequential(target: Target) -> Search:
+    x, before = target.column, target.sql.quote("value before")
     return Search(
-        f"SELECT * FROM (SELECT {lower}, {upper}, lead({lower}) OVER ({_partition(it)}ORDER BY {lower}, {upper}) "
+        f"SELECT * FROM (SELECT {x}, lag({x}) OVER ({_partition(target)}ORDER BY {x}) AS {before} "
+        f"FROM {ROWS} WHERE {x} IS NOT NULL) AS steps WHERE {x} <> {before} + {_span(target)}"
+    )
+
+
+def _exclusive_ranges(target: Target) -> Search:
+    lower, upper, following = (
+        target.column_named("lower_column"),
+        target.column_named("upper_column"),
+        target.sql.quote("next starts"),
+    )
+    clash = {"allowed": ">", "not_allowed": "<>", "required": ">="}[target.get("gaps", "allowed")]
+    backwards = ">" if target.get("zero_length_range_allowed") else ">="
+    return Search(
+        f"SELECT * FROM (SELECT {lower}, {upper}, lead({lower}) OVER ({_partition(target)}ORDER BY {lower}, {upper}) "
         f"AS {following} FROM {ROWS} WHERE {lower} IS NOT NULL) AS ranges WHERE {lower} {backwards} {upper} "
         f"OR {upper} {clash} {following} OR ({upper} IS NULL AND {following} IS NOT NULL)"
     )
@@ -171,7 +187,9 @@ TABLE_CHECKS = (
         "unique",
         "columns nulls_equal?",
         "no value, or combination of values, comes twice",
-        lambda it: _repeats(it, nulls="equal" if it.get("nulls_equal", len(it.columns) > 1) else "ignored"),
+        lambda target: _repeats(
+            target, nulls="equal" if target.get("nulls_equal", len(target.columns) > 1) else "ignored"
+        ),
         (
             "expect_column_values_to_be_unique",
             Alias("expect_compound_columns_to_be_unique", {"nulls_equal": True}),
@@ -185,14 +203,14 @@ TABLE_CHECKS = (
         PRIMARY_KEY,
         "columns",
         "the key is never NULL and never comes twice",
-        lambda it: _repeats(it, nulls="failing"),
+        lambda target: _repeats(target, nulls="failing"),
         on_null="fails",
     ),
     CheckDefinition(
         "row_count",
         "min|max|equals|more_than",
         "the table has so many rows",
-        _in_range(Target.count),
+        _measure_in_range(Target.count),
         (
             "expect_table_row_count_to_equal",
             "expect_table_row_count_to_be_between",
@@ -207,7 +225,7 @@ TABLE_CHECKS = (
         "at_least_one",
         "column",
         "some value is not NULL",
-        lambda it: Measure(f"count({it.value}) > 0", f"count({it.value})"),
+        lambda target: Measure(f"count({target.value}) > 0", f"count({target.value})"),
         on_null=_IGNORED,
         on_empty="fails",
         counts_rows=False,
@@ -216,7 +234,7 @@ TABLE_CHECKS = (
         "not_constant",
         "column",
         "there is more than one distinct value",
-        lambda it: Measure(f"count(DISTINCT {it.value}) > 1", f"count(DISTINCT {it.value})"),
+        lambda target: Measure(f"count(DISTINCT {target.value}) > 1", f"count(DISTINCT {target.value})"),
         on_null=_IGNORED,
         on_empty="fails",
         counts_rows=False,
@@ -225,7 +243,7 @@ TABLE_CHECKS = (
         "not_null_proportion",
         "column min|max",
         "the share of values that are not NULL is in range",
-        _in_range(lambda it: f"{it.as_float(f'count({it.value})')} / nullif({it.count()}, 0)"),
+        _measure_in_range(lambda target: f"{target.as_float(f'count({target.value})')} / nullif({target.count()}, 0)"),
         on_null="counts",
         counts_rows=False,
     ),
@@ -233,7 +251,7 @@ TABLE_CHECKS = (
         "distinct_count",
         "column min|max|equals",
         "there are so many distinct values",
-        _in_range(lambda it: f"count(DISTINCT {it.value})"),
+        _measure_in_range(lambda target: f"count(DISTINCT {target.value})"),
         ("expect_column_unique_value_count_to_be_between",),
         on_null=_IGNORED,
         on_empty="counts as 0 rows",
@@ -242,14 +260,14 @@ TABLE_CHECKS = (
     _statistic(
         "distinct_proportion",
         "the number of distinct values over that of all values",
-        lambda it: f"{it.as_float(f'count(DISTINCT {it.value})')} / nullif(count({it.value}), 0)",
+        lambda target: f"{target.as_float(f'count(DISTINCT {target.value})')} / nullif(count({target.value}), 0)",
         "expect_column_proportion_of_unique_values_to_be_between",
     ),
     CheckDefinition(
         "contains_values",
         "column values",
         "each listed value occurs",
-        lambda it: _has_values(it, only=False),
+        lambda target: _has_values(target, only=False),
         ("expect_column_distinct_values_to_contain_set",),
         on_null=_IGNORED,
         on_empty="fails",
@@ -259,7 +277,7 @@ TABLE_CHECKS = (
         "exact_values",
         "column values",
         "each listed value occurs, and no other",
-        lambda it: _has_values(it, only=True),
+        lambda target: _has_values(target, only=True),
         ("expect_column_distinct_values_to_equal_set",),
         on_null=_IGNORED,
         on_empty="fails",
@@ -274,17 +292,23 @@ TABLE_CHECKS = (
         on_null=_IGNORED,
         counts_rows=False,
     ),
-    _statistic("min_between", "the minimum", lambda it: f"min({it.value})", "expect_column_min_to_be_between"),
-    _statistic("max_between", "the maximum", lambda it: f"max({it.value})", "expect_column_max_to_be_between"),
-    _statistic("sum_between", "the sum", lambda it: f"sum({it.value})", "expect_column_sum_to_be_between"),
+    _statistic("min_between", "the minimum", lambda target: f"min({target.value})", "expect_column_min_to_be_between"),
+    _statistic("max_between", "the maximum", lambda target: f"max({target.value})", "expect_column_max_to_be_between"),
+    _statistic("sum_between", "the sum", lambda target: f"sum({target.value})", "expect_column_sum_to_be_between"),
     _statistic(
-        "mean_between", "the mean", lambda it: f"avg({it.value})", "expect_column_mean_to_be_between", "mean_in_range"
+        "mean_between",
+        "the mean",
+        lambda target: f"avg({target.value})",
+        "expect_column_mean_to_be_between",
+        "mean_in_range",
     ),
-    _statistic("median_between", "the median", lambda it: _quantile(it, 0.5), "expect_column_median_to_be_between"),
+    _statistic(
+        "median_between", "the median", lambda target: _quantile(target, 0.5), "expect_column_median_to_be_between"
+    ),
     _statistic(
         "stddev_between",
         "the sample standard deviation",
-        lambda it: f"stddev_samp({it.value})",
+        lambda target: f"stddev_samp({target.value})",
         "expect_column_stdev_to_be_between",
         "stddev_in_range",
     ),

@@ -22,7 +22,7 @@ from headwater.checks.custom_sql import (
     placeholders,
     render,
 )
-from headwater.compiler.names import Names, UnknownTableError
+from headwater.compiler.names import TableNames, UnknownTableError
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.graph.graph import Graph, Node
@@ -44,8 +44,8 @@ def check_position(node: Node, config: Config, declared: Declared, key: str | No
     return setting_position(node.source, *path, config=config) if node.source else None
 
 
-class Binder:
-    def __init__(self, graph: Graph, config: Config, names: Names, known: Mapping[str, list[TableName]]) -> None:
+class CheckBinder:
+    def __init__(self, graph: Graph, config: Config, names: TableNames, known: Mapping[str, list[TableName]]) -> None:
         self._nodes = graph.nodes
         self._config = config
         self._names = names
@@ -59,16 +59,16 @@ class Binder:
     def bound(self, node: Node, declared: list[Declared]) -> Node:
         checks: list[BoundCheck] = []
         problems: list[Problem] = []
-        for each in declared:
+        for check in declared:
             try:
-                checks += self._checks(node, each)
+                checks += self._checks(node, check)
             except ArgumentError as failure:
-                position = check_position(node, self._config, each, failure.key)
-                message = f"the check `{each.check.name}` of {node.name} {failure.message}"
+                position = check_position(node, self._config, check, failure.key)
+                message = f"the check `{check.check.name}` of {node.name} {failure.message}"
                 problems.append(Problem(message, position, failure.hint, model=node.name))
             except HeadwaterError as failure:
                 problems += [replace(problem, model=node.name) for problem in failure.problems]
-        return replace(node, checks=tuple(_told_apart(checks)), problems=(*node.problems, *problems))
+        return replace(node, checks=tuple(_with_unique_labels(checks)), problems=(*node.problems, *problems))
 
     def _checks(self, node: Node, declared: Declared) -> list[BoundCheck]:
         name = declared.check.name
@@ -110,8 +110,8 @@ class Binder:
             where=call.where,
             mostly=call.mostly,
             bindings=(((), arguments["to"]),) if "to" in arguments else (),
-            rendered=digest([each.sql for each in conditions]) if conditions else "",
-            reads_clock=call.definition.name == "recency" or any(each.reads_clock for each in conditions),
+            rendered=digest([condition.sql for condition in conditions]) if conditions else "",
+            reads_clock=call.definition.name == "recency" or any(condition.reads_clock for condition in conditions),
         )
 
     def _other_table(self, node: Node, call: CheckCall) -> dict[str, str]:
@@ -263,7 +263,7 @@ def _label(name: str, subjects: list[str]) -> str:
     return f"{name}({subject})" if subject else name
 
 
-def _told_apart(checks: list[BoundCheck]) -> Iterator[BoundCheck]:
+def _with_unique_labels(checks: list[BoundCheck]) -> Iterator[BoundCheck]:
     seen: Counter[str] = Counter()
     for check in checks:
         seen[check.label] += 1

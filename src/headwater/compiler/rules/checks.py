@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from headwater.checks.bound import Declared, declared_checks
 from headwater.compiler.cache import Cache
-from headwater.compiler.names import Names
+from headwater.compiler.names import TableNames
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph, Node
 from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
 
 
-def with_checks_resolved(graph: Graph, config: Config, names: Names, cache: Cache, only: Collection[str]) -> Graph:
+def with_checks_resolved(graph: Graph, config: Config, names: TableNames, cache: Cache, only: Collection[str]) -> Graph:
     """Return the graph with the checks of the nodes in `only` bound, and a problem for each that cannot be."""
     nodes = dict(graph.nodes)
     for name in config.sources:
@@ -23,9 +23,9 @@ def with_checks_resolved(graph: Graph, config: Config, names: Names, cache: Cach
             nodes[name] = replace(nodes[name], problems=(*nodes[name].problems, *problems))
     declared = {name: checks for name in only if (checks := _declared(nodes[name]))}
     if declared:
-        from headwater.compiler.rules.bind_checks import Binder
+        from headwater.compiler.rules.bind_checks import CheckBinder
 
-        binder = Binder(graph, config, names, cache.check_sql)
+        binder = CheckBinder(graph, config, names, cache.check_sql)
         nodes |= {name: binder.bound(nodes[name], checks) for name, checks in declared.items()}
         cache.check_sql = binder.parsed
     return replace(graph, nodes=nodes)

@@ -78,7 +78,7 @@ class PolicyFlow:
     def _misnamed_bypasses(self, node: Node, config: Config) -> Iterator[Problem]:
         assert node.model is not None
         for name in node.model.settings.bypasses_policies:
-            guarded = [each.name for each in self._nodes.values() if each.model and has_policy(each.model.settings)]
+            guarded = [node.name for node in self._nodes.values() if node.model and has_policy(node.model.settings)]
             if name.lower() not in map(str.lower, guarded):
                 is_known = name.lower() in map(str.lower, self._nodes)
                 yield Problem(
@@ -157,11 +157,13 @@ def _kept_columns(node: Node, by_parent: Mapping[str, Mapping[str, str]]) -> dic
     for original in set.intersection(*(set(each) for each in by_parent.values())):
         sources = {(parent, each[original]) for parent, each in by_parent.items()}
         copies = [
-            each.name.lower() for each in node.columns if each.kind == "direct" and _folded(each.origins) == sources
+            column.name.lower()
+            for column in node.columns
+            if column.kind == "direct" and _folded(column.origins) == sources
         ]
         if not copies and _is_plain_star(node) and len(sources) == 1:
             copies = [name for _, name in sources]
-        if copies and not any(_mixes_rows(node, each, sources) for each in node.columns):
+        if copies and not any(_mixes_rows(node, column, sources) for column in node.columns):
             kept[original] = original if original in copies else copies[0]
     return kept
 

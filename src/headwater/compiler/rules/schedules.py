@@ -61,9 +61,10 @@ def schedules(graph: Graph, prefix: str, default: str = DAILY, *, joined: bool =
     placed = set[str]().union(*members.values())
     if rest := {name for name, node in graph.nodes.items() if node.model and name not in placed}:
         members[(default,)] = with_needs((default,), rest | homes[(default,)])
-    place = {name: index for index, name in enumerate(graph.nodes)}
+    position_of = {name: index for index, name in enumerate(graph.nodes)}
     pipelines = (
-        Pipeline(_name(prefix, key), key, tuple(sorted(names, key=place.__getitem__))) for key, names in members.items()
+        Pipeline(_name(prefix, key), key, tuple(sorted(names, key=position_of.__getitem__)))
+        for key, names in members.items()
     )
     return Schedules(tuple(sorted(pipelines, key=lambda each: each.name)), crons)
 
@@ -98,7 +99,7 @@ def schedule_problems(graph: Graph, config: Config, default: str = DAILY) -> lis
         cycle: list[str] = failure.args[1]
         steps = [links[pair] for pair in pairwise(cycle)]
         model, key, _ = next((step for step in steps if step[1] == "triggers"), steps[-1])
-        message = f"the schedules form a cycle: {'; '.join(said for _, _, said in steps)}"
+        message = f"the schedules form a cycle: {'; '.join(description for _, _, description in steps)}"
         hint = "remove that trigger" if key == "triggers" else "give them one schedule, or let one follow its parents"
         return [Problem(message, setting_position(models[model], key, config=config), hint, model=model)]
     return []
@@ -115,8 +116,8 @@ def _links(graph: Graph, found: Schedules) -> Mapping[tuple[str, str], tuple[str
                 continue
             own = f"{node.name} ({_label(pipeline.crons)})"
             for parent in (parent for parent in node.parents if parent not in members):
-                said = f"{own} reads {parent} ({_label(found.crons[parent])})"
-                links[names[found.crons[parent]], pipeline.name] = node.name, "schedule", said
+                description = f"{own} reads {parent} ({_label(found.crons[parent])})"
+                links[names[found.crons[parent]], pipeline.name] = node.name, "schedule", description
             for dag in node.model.settings.triggers:
                 links[pipeline.name, dag] = node.name, "triggers", f"{own} triggers {dag}"
     return links

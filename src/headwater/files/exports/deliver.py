@@ -20,7 +20,7 @@ from headwater.files.storage import is_remote, local_path, object_store
 MANIFEST = "_HEADWATER"
 """Lists the files that an export wrote to a folder. Readers of data skip names that start with an underscore."""
 
-_ASIDE = ".headwater-"
+_STAGING_PREFIX = ".headwater-"
 
 
 class _Manifest(msgspec.Struct, frozen=True):
@@ -62,7 +62,7 @@ def _digest(file: Any) -> str:
     return found.hexdigest()[:16]
 
 
-def delivering(root: Path, path: str, meter: Meter, *, single_file: bool) -> AbstractContextManager[Path]:
+def deliver_to(root: Path, path: str, meter: Meter, *, single_file: bool) -> AbstractContextManager[Path]:
     """A local path for the block to make a file or a folder at. If the block succeeds, that goes to `path`."""
     if is_remote(path):
         return _to_store(root, path, meter, single_file=single_file)
@@ -75,7 +75,7 @@ def _to_file(target: Path) -> Iterator[Path]:
         raise error("a folder has that name", hint="name a file, or end the path with / for a folder of files")
     if target.exists() and not target.is_file():
         raise error("that path is a device or a pipe, not a file", hint="name a file")
-    with _aside(target.parent, target.name) as made:
+    with _staging_path(target.parent, target.name) as made:
         yield made
         _move(made, target)
 
@@ -88,7 +88,7 @@ def _to_folder(target: Path) -> Iterator[Path]:
     # Only what is really there, so that no line in a manifest can reach outside the folder.
     ours = present & _listed_in(target)
     is_shared = bool(present - ours - {MANIFEST}) or os.path.ismount(target)
-    with _aside(target if is_shared else target.parent, target.name) as made:
+    with _staging_path(target if is_shared else target.parent, target.name) as made:
         yield made
         made.mkdir(exist_ok=True)
         new = _files_in(made)
@@ -158,15 +158,15 @@ def _upload(store: Any, file: Path, key: str, meter: Meter) -> None:
 
 
 @contextmanager
-def _aside(folder: Path, name: str) -> Iterator[Path]:
+def _staging_path(folder: Path, name: str) -> Iterator[Path]:
     """On the target's own disk, where renaming is one step. What a killed export left there goes first."""
-    prefix = f"{_ASIDE}{name[:60]}-"
+    prefix = f"{_STAGING_PREFIX}{name[:60]}-"
     folder.mkdir(parents=True, exist_ok=True)
     for left in folder.iterdir():
         if left.name.rpartition("-")[0] == prefix[:-1]:
             shutil.rmtree(left, ignore_errors=True)
-    with TemporaryDirectory(prefix=prefix, dir=folder) as aside:
-        yield Path(aside, "new")
+    with TemporaryDirectory(prefix=prefix, dir=folder) as staging:
+        yield Path(staging, "new")
 
 
 def _move(file: Path, to: Path) -> None:
@@ -179,7 +179,7 @@ def _move(file: Path, to: Path) -> None:
 
 def _files_in(folder: Path) -> set[str]:
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return {path.as_posix() for path in found if not path.parts[0].startswith(_ASIDE)}
+    return {path.as_posix() for path in found if not path.parts[0].startswith(_STAGING_PREFIX)}
 
 
 def _refuse_clashes(new: set[str], foreign: set[str]) -> None:

@@ -13,13 +13,13 @@ from msgspec.structs import replace
 
 from headwater.files.seeds import dates, numbers
 from headwater.project.settings.model import Settings
+from headwater.sql.types import SqlType, sql_type
 
 TEXT = "VARCHAR"
 
 _Respell = Callable[[str], str | None]
 _SURELY_A_FRACTION = re.compile(r"^-?0?\.|[0-9]{4}\.|\.(?![0-9]{3}$)")
 _ANY_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
-_EXACT_TYPE = r"\w*INT(EGER)?|DECIMAL\([\d, ]+\)"
 _TIME_OF_DAY = re.compile(r"[0-9:]+(\.[0-9]{1,6}0*)?(Z|[-+]00(:?00)?)?")
 _LARGEST = {"FLOAT": Decimal("3.4028235e38"), "DOUBLE": Decimal(sys.float_info.max)}
 _PLACES_OF_A_SECOND = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}
@@ -37,12 +37,14 @@ class ValueReading(Struct, frozen=True):
 class UnreadableError(Exception):
     """A value that stops the load. `reason` follows the value in a sentence."""
 
-    def __init__(self, value: str, reason: str, hint: str) -> None:
+    def __init__(self, value: str, reason: str, hint: str, *, shows_value: bool = False) -> None:
         super().__init__(reason)
         self.value, self.reason, self.hint = value, reason, hint
+        self.private_reason = "can be read in two ways" if shows_value else reason
+        """For a `pii` column. `shows_value` marks a reason that spells out the readings of an ambiguous value."""
 
 
-class Habits(Struct, frozen=True):
+class Conventions(Struct, frozen=True):
     """How a file writes numbers and dates, where that is known."""
 
     decimal_mark: str | None
@@ -52,7 +54,7 @@ class Habits(Struct, frozen=True):
     """Between commas, `"1,2"` is as likely a list as a number. Between semicolons, `1.234` may be a whole number."""
 
 
-def file_habits(settings: Settings, separator: str, columns: Iterable[Collection[str]]) -> Habits:
+def file_conventions(settings: Settings, separator: str, columns: Iterable[Collection[str]]) -> Conventions:
     """From the settings, or else from the columns that can be read in one way only, if those agree."""
     marks: set[str] = set()
     orders: set[bool] = set()
@@ -69,15 +71,17 @@ def file_habits(settings: Settings, separator: str, columns: Iterable[Collection
     if order := re.findall("%[dm]", settings.date_format or ""):
         orders = {order[0] == "%d"}
     mark = settings.decimal_mark or (marks.pop() if len(marks) == 1 else None)
-    return Habits(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
+    return Conventions(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
 
 
-def reading_of(written: Collection[str], type_name: str | None, habits: Habits, *, quoted: bool) -> ValueReading:
+def reading_of(
+    written: Collection[str], type_name: str | None, conventions: Conventions, *, quoted: bool
+) -> ValueReading:
     """Return how to read these distinct values: as the declared type if there is one, else as the type they suggest."""
-    return declared(written, type_name, habits) if type_name else inferred(written, habits, quoted=quoted)
+    return declared(written, type_name, conventions) if type_name else inferred(written, conventions, quoted=quoted)
 
 
-def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) -> ValueReading:
+def inferred(written: Collection[str], conventions: Conventions, *, quoted: bool = False) -> ValueReading:
     """The narrowest kind of type that loses nothing of these distinct values.
 
     What JSON has `quoted` is text, unless it is a date, which JSON cannot write otherwise.
@@ -89,27 +93,37 @@ def inferred(written: Collection[str], habits: Habits, *, quoted: bool = False) 
         return _reading("BOOLEAN", written, {})
     kinds = ((_moments, dates.moment_type), (_numbers, numbers.number_type))
     for respell, type_of in kinds[:1] if quoted else kinds:
-        spellings = respell(values, habits)
+        spellings = respell(values, conventions)
         if spellings is not None and (found := type_of(spellings.values() or values)):
             return _reading(found, written, spellings)
     return ValueReading(TEXT)
 
 
-def declared(written: Collection[str], type_name: str, habits: Habits) -> ValueReading:
+def declared(written: Collection[str], type_name: str, conventions: Conventions) -> ValueReading:
     """Refuses what a cast would round or cut short. What a cast refuses is left to it."""
     if type_name == TEXT:
         return ValueReading(TEXT)
-    values, spellings = _trimmed(written), {}
-    if re.fullmatch(f"{_EXACT_TYPE}|FLOAT|DOUBLE", type_name):
-        spellings = _declared_numbers(values, type_name, habits)
-    elif re.fullmatch(r"DATE|TIMESTAMP[\w ]*", type_name):
-        spellings = _declared_moments(values, type_name, habits)
-    elif re.fullmatch(rf"({_EXACT_TYPE})(\[\d*\])+", type_name):
+    type_, values, spellings = sql_type(type_name), _trimmed(written), {}
+    if is_exact_number(type_) or type_.family == "float":
+        spellings = _declared_numbers(values, type_name, conventions)
+    elif type_.name == "date" or type_.name.startswith("timestamp"):
+        spellings = _declared_moments(values, type_name, conventions)
+    elif is_exact_number(_innermost(type_)):
         for value in sorted(values):
             _refuse_rounding(value, (found[0] for found in _ANY_NUMBER.finditer(value)), type_name)
     elif type_name == "TIME" and (longer := [value for value in values if not _TIME_OF_DAY.fullmatch(value)]):
         raise misfit(min(longer), type_name)
     return _reading(type_name, written, spellings)
+
+
+def is_exact_number(type_: SqlType) -> bool:
+    """Tell whether one of DuckDB's types is an integer or a decimal."""
+    return type_.family in ("integer", "decimal") or type_.name in ("uhugeint", "varint")
+
+
+def _innermost(type_: SqlType) -> SqlType:
+    """Return the type of the items of an array, however deeply it is nested, or else the type itself."""
+    return _innermost(type_.element) if type_.element else type_
 
 
 def misfit(value: str, type_name: str) -> UnreadableError:
@@ -146,29 +160,31 @@ def _moment_spellings(values: Collection[str], orders: Iterable[bool]) -> dict[b
     return {order: spellings for order, spellings in found.items() if spellings}
 
 
-def _numbers(values: list[str], habits: Habits) -> dict[str, str] | None:
+def _numbers(values: list[str], conventions: Conventions) -> dict[str, str] | None:
     """The plain spelling of each value, nothing if they have it already, or None if they are not numbers."""
-    dot_may_group = habits.decimal_mark == "," or (habits.separator == ";" and not habits.decimal_mark)
+    dot_may_group = conventions.decimal_mark == "," or (conventions.separator == ";" and not conventions.decimal_mark)
     if numbers.are_plain(values) and not (dot_may_group and any("." in value for value in values)):
         return {}
     if numbers.may_be_codes(values):
         return None
     found = _number_spellings(values, ".,")
-    if habits.decimal_mark in found:
-        return found[habits.decimal_mark]
+    if conventions.decimal_mark in found:
+        return found[conventions.decimal_mark]
     hint = 'set `decimal_mark` to "," or "." in the .yml file beside the seed, or the column\'s `type` to text'
     if len(found) == 2 and (doubtful := [value for value in values if found["."][value] != found[","][value]]):
         value = min(doubtful)
-        raise UnreadableError(value, f"could be {found['.'][value]} or {found[','][value]}", hint)
-    if list(found) == [","] and habits.separator == ",":
+        raise UnreadableError(value, f"could be {found['.'][value]} or {found[','][value]}", hint, shows_value=True)
+    if list(found) == [","] and conventions.separator == ",":
         value = min(values, key=lambda value: ("," not in value, value))
-        raise UnreadableError(value, f"could be {found[','][value]} or text", hint)
+        raise UnreadableError(value, f"could be {found[','][value]} or text", hint, shows_value=True)
     return next(iter(found.values()), None)
 
 
-def _moments(values: list[str], habits: Habits) -> dict[str, str] | None:
+def _moments(values: list[str], conventions: Conventions) -> dict[str, str] | None:
     """As `_numbers`, for dates and times."""
-    if habits.date_format and (found := _all(values, partial(dates.respell_by_format, date_format=habits.date_format))):
+    if conventions.date_format and (
+        found := _all(values, partial(dates.respell_by_format, date_format=conventions.date_format))
+    ):
         return found
     if dates.are_iso(values):
         return {}
@@ -176,30 +192,30 @@ def _moments(values: list[str], habits: Habits) -> dict[str, str] | None:
     if all(map(dates.has_short_year, values)):
         raise UnreadableError(min(values), "looks like a date with no century", hint.format("%d/%m/%y"))
     orders = _moment_spellings(values, (True, False))
-    if habits.day_first in orders:
-        return orders[habits.day_first]
+    if conventions.day_first in orders:
+        return orders[conventions.day_first]
     if len(orders) == 2 and (doubtful := [value for value in values if orders[True][value] != orders[False][value]]):
         value = min(doubtful)
         reason = f"could be {orders[True][value][:10]} or {orders[False][value][:10]}"
-        raise UnreadableError(value, reason, hint.format("%d/%m/%Y"))
+        raise UnreadableError(value, reason, hint.format("%d/%m/%Y"), shows_value=True)
     return next(iter(orders.values()), None)
 
 
-def _declared_numbers(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
+def _declared_numbers(values: list[str], type_name: str, conventions: Conventions) -> dict[str, str]:
     if bare := numbers.without_currency(values):
         try:
-            amounts = _declared_amounts(list(bare.values()), type_name, habits)
+            amounts = _declared_amounts(list(bare.values()), type_name, conventions)
         except UnreadableError as failure:
             failure.value = next(value for value, amount in bare.items() if amount == failure.value)
             raise
         return {value: amounts.get(amount, amount) for value, amount in bare.items()}
-    return _declared_amounts(values, type_name, habits)
+    return _declared_amounts(values, type_name, conventions)
 
 
-def _declared_amounts(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
-    spellings = _numbers(values, replace(habits, separator="") if habits.separator == "," else habits)
+def _declared_amounts(values: list[str], type_name: str, conventions: Conventions) -> dict[str, str]:
+    spellings = _numbers(values, replace(conventions, separator="") if conventions.separator == "," else conventions)
     if spellings is None:
-        spellings = {value: numbers.respell_number(value, habits.decimal_mark or ".") or value for value in values}
+        spellings = {value: numbers.respell_number(value, conventions.decimal_mark or ".") or value for value in values}
     for value in sorted(values):
         plain = spellings.get(value, value)
         if type_name in _LARGEST:
@@ -213,19 +229,19 @@ def _declared_amounts(values: list[str], type_name: str, habits: Habits) -> dict
 
 
 def _refuse_rounding(value: str, plain_numbers: Iterable[str], type_name: str) -> None:
-    places = int(found[1]) if (found := re.search(r"(\d+)\)", type_name)) else _PLACES_OF_A_SECOND.get(type_name, 0)
+    places = _PLACES_OF_A_SECOND.get(type_name) or _innermost(sql_type(type_name)).places
     if any(len(format(Decimal(number), "f").partition(".")[2].rstrip("0")) > places for number in plain_numbers):
         raise UnreadableError(value, f"would be rounded as {type_name}", "mend it, or give the type more places")
 
 
-def _declared_moments(values: list[str], type_name: str, habits: Habits) -> dict[str, str]:
+def _declared_moments(values: list[str], type_name: str, conventions: Conventions) -> dict[str, str]:
     def respell(value: str) -> str | None:
-        by_format = dates.respell_by_format(value, habits.date_format) if habits.date_format else None
-        return by_format or dates.respell_moment(value, day_first=habits.day_first is not False)
+        by_format = dates.respell_by_format(value, conventions.date_format) if conventions.date_format else None
+        return by_format or dates.respell_moment(value, day_first=conventions.day_first is not False)
 
     readable = [value for value in values if respell(value) or dates.respell_moment(value, day_first=False)]
-    spellings = _moments(values, habits)
-    if spellings is None and len(readable) == len(values) and habits.date_format:
+    spellings = _moments(values, conventions)
+    if spellings is None and len(readable) == len(values) and conventions.date_format:
         spellings = _all(values, respell)
     if spellings is None:
         unread = set(values).difference(readable) or {value for value in values if not respell(value)} or values

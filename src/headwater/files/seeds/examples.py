@@ -43,12 +43,12 @@ def _kind(value: str, date_format: str | None) -> Hashable:
         return "boolean"
     amounts = [numbers.respell_number(value, mark) for mark in ".,"]
     if any(amounts):
-        widths = tuple(each and _width(each) for each in amounts)
+        widths = tuple(amount and _width(amount) for amount in amounts)
         signs = "," in value, "e" in value.lower(), numbers.may_be_codes([value])
         return formatted, widths, amounts[0] == amounts[1], signs
     moments = [dates.respell_moment(value, day_first=order) for order in (True, False)]
     if formatted or any(moments) or dates.has_short_year(value):
-        types = tuple(each and dates.moment_type([each]) for each in moments)
+        types = tuple(moment and dates.moment_type([moment]) for moment in moments)
         return formatted, types, moments[0] == moments[1], dates.are_iso([value])
     return None
 

@@ -5,7 +5,6 @@ DuckDB splits the rows and casts the values. Python chooses each column's type f
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,8 +18,8 @@ from msgspec import Struct
 from headwater.errors import Position, Problem, error
 from headwater.files.progress import Meter
 from headwater.files.seeds import column_types
-from headwater.files.seeds.column_types import TEXT, Habits, UnreadableError, ValueReading
-from headwater.files.seeds.samples import Plain, Values, plain_form, telling_values
+from headwater.files.seeds.column_types import TEXT, Conventions, UnreadableError, ValueReading
+from headwater.files.seeds.samples import DistinctValues, PlainForm, deciding_values, plain_form
 from headwater.files.seeds.stray_rows import total_label, unit_label
 from headwater.files.seeds.text_files import SeedFile, is_personal, seed_file
 from headwater.project.model import Model
@@ -40,7 +39,7 @@ _T = TypeVar("_T")
 class OtherFiles(Struct, frozen=True):
     """What all the files of a source hold, so that each is read as a part of one table. Names are case-folded."""
 
-    habits: Habits
+    conventions: Conventions
     examples: dict[str, list[str]]
     quoted: frozenset[str]
 
@@ -86,7 +85,9 @@ def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str,
                 f"the type `{written}` of the column `{column}` is not known", Position(model.path), hint
             ) from None
 
-    return {name.casefold(): spelled(name, each.type) for name, each in model.settings.columns.items() if each.type}
+    return {
+        name.casefold(): spelled(name, column.type) for name, column in model.settings.columns.items() if column.type
+    }
 
 
 def _parquet_query(cursor: duckdb.DuckDBPyConnection, table: str, model: Model, types: Mapping[str, str]) -> str:
@@ -99,7 +100,7 @@ def _parquet_query(cursor: duckdb.DuckDBPyConnection, table: str, model: Model, 
             cast = f"try_cast({column} as {wanted})"
             changed = f"{cast} is null or try_cast({cast} as {own}) is distinct from {column}"
             if own == TEXT:
-                is_exact = re.search("INT$|INTEGER|DECIMAL", wanted)
+                is_exact = column_types.is_exact_number(sql_type(wanted))
                 changed = f"{cast} is null or {cast} <> try_cast({column} as double)" if is_exact else f"{cast} is null"
             misfits = f"select {column}::text from {table} where {column} is not null and ({changed}) limit 1"
             for (value,) in cursor.execute(misfits).fetchall():
@@ -127,21 +128,21 @@ class FileLoad:
 
     def query(self) -> str:
         """Check every value, and return a query for the typed rows."""
-        return self._mended_if_needed(self._streamed if self._file.size > LARGE_BYTES else self._in_memory)
+        return self._repaired_if_needed(self._streamed if self._file.size > LARGE_BYTES else self._in_memory)
 
-    def values(self) -> Values:
+    def values(self) -> DistinctValues:
         """Return the distinct values that decide each column's type, without choosing one."""
         is_large = self._file.size > LARGE_BYTES
-        return self._mended_if_needed(self._scan if is_large else lambda: self._fetch()[1])
+        return self._repaired_if_needed(self._scan if is_large else lambda: self._fetch()[1])
 
-    def _mended_if_needed(self, read: Callable[[], _T]) -> _T:
+    def _repaired_if_needed(self, read: Callable[[], _T]) -> _T:
         try:
             return read()
         except duckdb.Error:
-            self._file.mend()
+            self._file.repair()
             return read()
 
-    def _fetch(self) -> tuple[Sequence[Sequence[Any]], Values]:
+    def _fetch(self) -> tuple[Sequence[Sequence[Any]], DistinctValues]:
         """Return each column's cells, and its distinct values."""
         rows = self._cursor.execute(self._fields_query()).fetchall()
         columns = list(zip(*rows, strict=True)) or [()] * len(self._fields)
@@ -150,10 +151,10 @@ class FileLoad:
             self._refuse_stray_rows(rows[0], rows[-1] if len(rows) > 1 else (), values)
         return columns, values
 
-    def _scan(self) -> Values:
+    def _scan(self) -> DistinctValues:
         """Make the view `fields`, and return the values in it that could change a type."""
         self._cursor.execute(f"create or replace temporary view fields as {self._fields_query()}")
-        values = telling_values(self._cursor, self._fields, self._plain_forms)
+        values = deciding_values(self._cursor, self._fields, self._plain_forms)
         if self._file.may_have_stray_rows and (first := self._cursor.execute("from fields limit 1").fetchall()):
             nulls = self._model.settings.null_values
             last = [None if cell.strip() in nulls else cell for cell in self._file.last_row()]
@@ -165,7 +166,7 @@ class FileLoad:
         columns, values = self._fetch()
         readings = self._readings(values)
         respelled = {
-            self._fields[at]: map(each.respelled.get, columns[at], columns[at]) for at, each in readings.items()
+            self._fields[at]: map(reading.respelled.get, columns[at], columns[at]) for at, reading in readings.items()
         }
         self._register("fields", respelled)
         return self._typed(readings, {})
@@ -173,7 +174,9 @@ class FileLoad:
     def _streamed(self) -> str:
         """The rows are never all in memory."""
         readings = self._readings(self._scan())
-        spellings = {at: self._spellings(at, each.respelled) for at, each in readings.items() if each.respelled}
+        spellings = {
+            at: self._spellings(at, reading.respelled) for at, reading in readings.items() if reading.respelled
+        }
         return self._typed(readings, spellings)
 
     def _fields_query(self) -> str:
@@ -195,34 +198,36 @@ class FileLoad:
             items.append(f"cast({field} as {reading.type}) as {quote_identifier(self._file.header[index], 'duckdb')}")
         return f"select {', '.join(items)} from fields {' '.join(joins)}"
 
-    def _plain_forms(self, values: Values) -> dict[int, Plain]:
-        habits, forms = self._habits(values), {}
+    def _plain_forms(self, values: DistinctValues) -> dict[int, PlainForm]:
+        conventions, forms = self._conventions(values), {}
         for index, written in enumerate(values):
             if self._file.header[index] and any(map(str.strip, written)):
                 with suppress(UnreadableError):
-                    forms[index] = plain_form(self._reading(index, written, habits), declared=bool(self._types[index]))
+                    forms[index] = plain_form(
+                        self._reading(index, written, conventions), declared=bool(self._types[index])
+                    )
         return {index: form for index, form in forms.items() if form}
 
-    def _habits(self, values: Values) -> Habits:
+    def _conventions(self, values: DistinctValues) -> Conventions:
         if self._others:
-            return self._others.habits
-        return column_types.file_habits(self._model.settings, self._file.separator, values)
+            return self._others.conventions
+        return column_types.file_conventions(self._model.settings, self._file.separator, values)
 
-    def _reading(self, index: int, values: list[str], habits: Habits) -> ValueReading:
+    def _reading(self, index: int, values: list[str], conventions: Conventions) -> ValueReading:
         name = self._file.header[index].casefold()
         quoted = name in self._others.quoted if self._others else index in self._file.quoted
-        return column_types.reading_of(self._with_others(index, values), self._types[index], habits, quoted=quoted)
+        return column_types.reading_of(self._with_others(index, values), self._types[index], conventions, quoted=quoted)
 
     def _with_others(self, index: int, values: list[str]) -> list[str]:
         others = self._others and self._others.examples.get(self._file.header[index].casefold())
         return [*values, *others] if others else values
 
-    def _readings(self, distinct: Values) -> dict[int, ValueReading]:
-        habits, faults, readings = self._habits(distinct), Faults(), {}
+    def _readings(self, distinct: DistinctValues) -> dict[int, ValueReading]:
+        conventions, faults, readings = self._conventions(distinct), Faults(), {}
         for index, (name, values) in enumerate(zip(self._file.header, distinct, strict=True)):
             try:
                 if name:
-                    readings[index] = self._reading(index, values, habits)
+                    readings[index] = self._reading(index, values, conventions)
                 elif any(map(str.strip, values)):
                     raise UnreadableError(max(values), "stands under no name", "name the column in the header")
             except UnreadableError as failure:
@@ -231,7 +236,7 @@ class FileLoad:
         self._refuse_misfits(readings, distinct)
         return readings
 
-    def _refuse_stray_rows(self, first: Sequence[Any], last: Sequence[Any], distinct: Values) -> None:
+    def _refuse_stray_rows(self, first: Sequence[Any], last: Sequence[Any], distinct: DistinctValues) -> None:
         """They would be counted as data, or make a column of numbers text."""
         distinct = [self._with_others(index, values) for index, values in enumerate(distinct)]
         found = (first, unit_label(first, distinct), "units"), (last, total_label(last), "totals")
@@ -241,7 +246,7 @@ class FileLoad:
                 position = self._file.position(index, row[index].strip(), last=row is last)
                 raise error(f"this looks like a row of {kind}, not of data", position, hint)
 
-    def _refuse_misfits(self, readings: Mapping[int, ValueReading], distinct: Values) -> None:
+    def _refuse_misfits(self, readings: Mapping[int, ValueReading], distinct: DistinctValues) -> None:
         faults = Faults()
         for index, reading in readings.items():
             if self._types[index] not in (None, TEXT) and distinct[index]:
@@ -266,5 +271,5 @@ class FileLoad:
         column = f"the column `{name}`" if (name := self._file.header[index]) else f"column {index + 1}"
         message = f"`{value[:60]}` in {column} {failure.reason}"
         if is_personal(self._model.settings, name or None):
-            message = f"a value in {column} {re.sub('^could be .*', 'can be read in two ways', failure.reason)}"
+            message = f"a value in {column} {failure.private_reason}"
         return Problem(message, self._file.position(index, value), failure.hint)

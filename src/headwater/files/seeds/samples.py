@@ -11,11 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from headwater.files.seeds.column_types import TEXT, ValueReading
+from headwater.files.seeds.column_types import TEXT, ValueReading, is_exact_number
+from headwater.sql.types import MAX_DIGITS, sql_type
 
 SAMPLE_CELLS = 10_000
 
-Values = Sequence[list[str]]
+DistinctValues = Sequence[list[str]]
 """Distinct values, by column."""
 
 _WHOLE = r"-?(?:0|[1-9][0-9]{0,17})"
@@ -33,16 +34,16 @@ _PATTERNS = {
 _ANYTHING = r"(?s).*"
 
 
-class Plain(Struct, frozen=True):
+class PlainForm(Struct, frozen=True):
     """What a value looks like when it needs no respelling and asks for no wider type."""
 
     type: str
     pattern: str
 
 
-def telling_values(
-    cursor: DuckDBPyConnection, fields: Sequence[str], plain_for: Callable[[Values], Mapping[int, Plain]]
-) -> Values:
+def deciding_values(
+    cursor: DuckDBPyConnection, fields: Sequence[str], plain_for: Callable[[DistinctValues], Mapping[int, PlainForm]]
+) -> DistinctValues:
     """Of the view `fields`. `plain_for` says what is plain in each column, going by some of the values."""
     sample = _distinct(cursor, f"(from fields limit {SAMPLE_CELLS // len(fields) + 1})", fields)
     assumed = plain_for(sample)
@@ -57,34 +58,32 @@ def telling_values(
         assumed = kept
 
 
-def plain_form(reading: ValueReading, *, declared: bool) -> Plain | None:
+def plain_form(reading: ValueReading, *, declared: bool) -> PlainForm | None:
     pattern = _pattern(reading.type, declared=declared)
     if pattern is None or any(_misleads(old, new, pattern) for old, new in reading.respelled.items()):
         return None
-    return Plain(reading.type, pattern)
+    return PlainForm(reading.type, pattern)
 
 
 def _pattern(type_name: str, *, declared: bool) -> str | None:
     if type_name == TEXT:
         return _ANYTHING
-    if re.fullmatch(r"\w*INT(EGER)?", type_name):
-        return _WHOLE
-    if found := re.fullmatch(r"DECIMAL\(\d+, ?(\d+)\)", type_name):
-        places = int(found[1])
+    if is_exact_number(type_ := sql_type(type_name)):
+        places = type_.scale
         return None if places > _MOST_PLACES else _WHOLE + (rf"(?:\.[0-9]{{1,{places}}})?" if places else "")
     if type_name in ("DOUBLE", "FLOAT"):
         return _PATTERNS["DOUBLE"] if declared else None
     return _PATTERNS.get(type_name.replace(" WITH TIME ZONE", "TZ"))
 
 
-def _distinct(cursor: DuckDBPyConnection, table: str, fields: Sequence[str]) -> Values:
+def _distinct(cursor: DuckDBPyConnection, table: str, fields: Sequence[str]) -> DistinctValues:
     # One DISTINCT for all columns, which is quicker to set up than one for each.
     cells = f"select distinct field, cell from {table} unpivot (cell for field in ({', '.join(fields)}))"
     found = dict(cursor.execute(f"select field, list(cell) from ({cells}) group by field").fetchall())
     return [found.get(field, []) for field in fields]
 
 
-def _without_plain(fields: Sequence[str], plain: Mapping[int, Plain]) -> str:
+def _without_plain(fields: Sequence[str], plain: Mapping[int, PlainForm]) -> str:
     items = (
         f"if({_is_plain(field, plain[index])}, null, {field}) as {field}" if index in plain else field
         for index, field in enumerate(fields)
@@ -92,16 +91,16 @@ def _without_plain(fields: Sequence[str], plain: Mapping[int, Plain]) -> str:
     return f"(from (select {', '.join(items)} from fields) where coalesce({', '.join(fields)}) is not null)"
 
 
-def _is_plain(field: str, plain: Plain) -> str:
+def _is_plain(field: str, plain: PlainForm) -> str:
     if plain.type == TEXT:
         return "true"
     matches = f"regexp_full_match({field}, '{plain.pattern}')"
-    always_fits = plain.type in ("BIGINT", "BOOLEAN", "DOUBLE") or plain.type.startswith("DECIMAL(38, ")
+    always_fits = plain.type in ("BIGINT", "BOOLEAN", "DOUBLE") or sql_type(plain.type).precision == MAX_DIGITS
     return matches if always_fits else f"{matches} and try_cast({field} as {plain.type}) is not null"
 
 
 def _covers(found: str, assumed: str) -> bool:
-    is_wider = found.startswith("DECIMAL") and assumed.startswith(("BIGINT", "DECIMAL"))
+    is_wider = sql_type(found).name == "decimal" and sql_type(assumed).name in ("bigint", "decimal")
     return found in (assumed, TEXT) or is_wider or (assumed, found) == ("DATE", "TIMESTAMP")
 
 

@@ -29,7 +29,7 @@ _TAIL_BYTES = 1 << 16
 _BRACKETS = {b"[", b"{"}
 
 
-class Record(Struct, frozen=True):
+class FileRow(Struct, frozen=True):
     line: int
     cells: list[str | None] | list[str]
     text: str = ""
@@ -55,13 +55,13 @@ class SeedFile(ABC):
         self._row_bytes = _USUAL_ROW_BYTES
 
     @abstractmethod
-    def records(self) -> Iterator[Record]: ...
+    def records(self) -> Iterator[FileRow]: ...
 
     @abstractmethod
     def query(self) -> str:
         """The rows, with a text column `c0`, `c1`... for each field."""
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         """DuckDB refused the file. Raise the reason with its line, or take away what was in the way."""
         self._row_bytes = MAX_ROW_CHARACTERS
 
@@ -84,10 +84,10 @@ class SeedFile(ABC):
             if index < len(record.cells) and (record.cells[index] or "").strip() == value:
                 before = sum(len(cell or "") + 1 for cell in record.cells[:index])
                 start = max(0, record.text.find(value, before))
-                return self.place(record, start, start + len(value))
+                return self.position_in(record, start, start + len(value))
         return Position(self._model.path)
 
-    def place(self, record: Record, start: int = 0, end: int | None = None) -> Position:
+    def position_in(self, record: FileRow, start: int = 0, end: int | None = None) -> Position:
         found = Position.at(self._model.path, record.text, start, end or len(record.text))
         shown = "" if is_personal(self._model.settings) else found.text
         return msgspec.structs.replace(found, line=record.line + found.line - 1, text=shown)
@@ -108,7 +108,7 @@ def seed_file(root: Path, model: Model, folder: Path) -> SeedFile:
 
 def is_personal(settings: Settings, column: str | None = None) -> bool:
     """Whether the column, or without one any column, is tagged `pii`, so that no error may show its values."""
-    tagged = {name.casefold() for name, each in settings.columns.items() if "pii" in each.tags}
+    tagged = {name.casefold() for name, column in settings.columns.items() if "pii" in column.tags}
     return "pii" in settings.tags or (column.casefold() in tagged if column else bool(tagged))
 
 
@@ -141,7 +141,7 @@ class _Delimited(SeedFile):
             from {self._read_csv(len(fields), header=self._plain != self._copy)}
             where {filled if len(fields) > 1 else "c0 is not null"}"""
 
-    def records(self, *, strict: bool = False) -> Iterator[Record]:
+    def records(self, *, strict: bool = False) -> Iterator[FileRow]:
         taken: list[str] = []
 
         def lines() -> Iterator[str]:
@@ -154,18 +154,20 @@ class _Delimited(SeedFile):
         reader = csv.reader(lines(), delimiter=self.separator, skipinitialspace=self.separator != " ", strict=strict)
         try:
             for cells in reader:
-                yield Record(line, cells, "".join(taken))
+                yield FileRow(line, cells, "".join(taken))
                 line += len(taken)
                 taken.clear()
         except csv.Error:
             hint = 'close it at the end of the field, and write a quote inside it twice: ""'
-            raise error("a quote in this row is not closed", self.place(Record(line, [], taken[0])), hint) from None
+            raise error(
+                "a quote in this row is not closed", self.position_in(FileRow(line, [], taken[0])), hint
+            ) from None
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         """DuckDB counts rows and not lines, and takes a row of spaces for one with too few fields."""
-        super().mend()
-        width, mended = len(self.header), self._copy.with_name("mended.csv")
-        with mended.open("w", encoding="utf-8", newline="") as copy:
+        super().repair()
+        width, repaired = len(self.header), self._copy.with_name("mended.csv")
+        with repaired.open("w", encoding="utf-8", newline="") as copy:
             for row in self.records(strict=True):
                 found = len(row.cells)
                 if not row.is_blank and (found < width or any(row.cells[width:])):
@@ -173,9 +175,9 @@ class _Delimited(SeedFile):
                     message = f"this row has {fields}, but the header on line {self._layout.header_line} has {width}"
                     hint = f"put a value that holds {self.separator!r} in double quotes, or set `separator`"
                     hint = hint if found > width else "add the missing fields, or remove the row"
-                    raise error(message, self.place(row), hint)
+                    raise error(message, self.position_in(row), hint)
                 copy.write("\n" * row.text.count("\n") if row.is_blank else row.text)
-        self._plain = self._copy = mended
+        self._plain = self._copy = repaired
 
 
 class _Converted(SeedFile):
@@ -201,10 +203,10 @@ class _Json(_Converted):
         self.quoted = frozenset(at for at, seen in enumerate(self._first_bytes) if b'"' in seen)
         self.nested = frozenset(at for at, seen in enumerate(self._first_bytes) if set() < seen - {b"n"} <= _BRACKETS)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[FileRow]:
         for line, row in json_objects(self._root, self._model):
             try:
-                yield Record(line, [self._text(index, row.get(name)) for index, name in enumerate(self.header)])
+                yield FileRow(line, [self._text(index, row.get(name)) for index, name in enumerate(self.header)])
             except (msgspec.DecodeError, UnicodeError) as failure:
                 raise error(f"this row is not valid JSON: {failure}", Position(self._model.path, line)) from None
 
@@ -226,14 +228,14 @@ class _Sheet(_Converted):
         self.header = self._layout.header
         self._convert()
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[FileRow]:
         width = len(self.header)
         for line, cells in islice(enumerate(sheet_rows(self._root, self._model), 1), self._layout.header_line, None):
             if stray := next(filter(None, cells[width:]), None):
                 position = Position(self._model.path, line)
                 shown = "a value" if is_personal(self._model.settings) else f"`{stray[:60]}`"
                 raise error(f"{shown} stands under no name", position, "name the column in the header")
-            if not (record := Record(line, cells[:width] + [None] * (width - len(cells)))).is_blank:
+            if not (record := FileRow(line, cells[:width] + [None] * (width - len(cells)))).is_blank:
                 yield record
 
 

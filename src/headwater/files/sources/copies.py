@@ -35,6 +35,7 @@ from headwater.project.settings.model import Settings
 from headwater.project.text_files import extension
 from headwater.sql.quote import quote_identifier, quote_literal
 from headwater.sql.scratch import scratch_cursor
+from headwater.sql.types import MAX_DIGITS
 
 
 class _Known(Struct, frozen=True):
@@ -99,7 +100,9 @@ class _Reader:
         with scratch_cursor() as cursor:
             declared = declared_types(cursor, self._as_seed("headwater.yml"))
         # Parquet would hold these as doubles.
-        self._declared = {name: re.sub("U?HUGEINT", "DECIMAL(38,0)", each) for name, each in declared.items()}
+        self._declared = {
+            name: re.sub("U?HUGEINT", f"DECIMAL({MAX_DIGITS},0)", check) for name, check in declared.items()
+        }
 
     def survey(self, name: str) -> Survey:
         with self._opened(name) as opened:

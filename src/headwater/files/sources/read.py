@@ -13,7 +13,7 @@ from headwater.digests import digest
 from headwater.errors import error
 from headwater.files.sources.folder import COPY_ENDING, ENDING, read_index, source_folder, status_of, write_index
 from headwater.files.sources.mirrors import mirror_path, mirrored
-from headwater.files.sources.stamps import Stamps, read_stamps
+from headwater.files.sources.stamps import FileStamps, read_stamps
 from headwater.files.storage import is_remote
 from headwater.project.settings.config import Source
 from headwater.sql.quote import quote_literal
@@ -99,7 +99,7 @@ def _is_data(file: Path) -> bool:
     )
 
 
-def _stamped_files(root: Path, source: Source) -> tuple[dict[str, Path], Stamps]:
+def _stamped_files(root: Path, source: Source) -> tuple[dict[str, Path], FileStamps]:
     """Return the files by the names that messages give them, and their stamps."""
     written = source.path or ""
     if is_remote(written):
@@ -114,10 +114,10 @@ def _stamped_files(root: Path, source: Source) -> tuple[dict[str, Path], Stamps]
     return files, read_stamps(source_folder(root, source), files, by_size_and_time)
 
 
-def _current_copies(folder: Path, source: Source, files: dict[str, Path], stamps: Stamps) -> list[Path]:
+def _current_copies(folder: Path, source: Source, files: dict[str, Path], stamps: FileStamps) -> list[Path]:
     index = folder / "copies.index"
     made = read_index(index, _Copies)
-    if made.stamp == stamps.by_content and all(status_of(folder / n) == each for n, each in made.statuses.items()):
+    if made.stamp == stamps.by_content and all(status_of(folder / n) == status for n, status in made.statuses.items()):
         return [folder / name for name in made.statuses]
     from headwater.files.sources.copies import update_copies
 

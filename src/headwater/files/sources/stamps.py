@@ -18,7 +18,7 @@ _CLOCK_STEP_NS = 2_000_000_000
 """Two writes that are closer than this can leave a file with the same times."""
 
 
-class Stamps(Struct, frozen=True):
+class FileStamps(Struct, frozen=True):
     digests: dict[str, str] = {}
     """By the file's name."""
     statuses: dict[str, str] = {}
@@ -36,10 +36,10 @@ class Stamps(Struct, frozen=True):
         return self.first[0] if self.first and self.first[1] == self.by_content else None
 
 
-def read_stamps(folder: Path, files: Mapping[str, Path], by_size_and_time: str) -> Stamps:
+def read_stamps(folder: Path, files: Mapping[str, Path], by_size_and_time: str) -> FileStamps:
     """Return the stamps of these files, and note them in the source's folder."""
     index = folder / "stamps.index"
-    known = read_index(index, Stamps)
+    known = read_index(index, FileStamps)
     digests, statuses = {}, {}
     for name, file in files.items():
         stat = file.stat()
@@ -48,7 +48,7 @@ def read_stamps(folder: Path, files: Mapping[str, Path], by_size_and_time: str) 
             statuses[name] = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
         is_known = name in statuses and statuses[name] == known.statuses.get(name) and name in known.digests
         digests[name] = known.digests[name] if is_known else file_digest(file.parent, file.name)
-    stamps = Stamps(digests, statuses, known.first or (by_size_and_time, digest(digests)))
+    stamps = FileStamps(digests, statuses, known.first or (by_size_and_time, digest(digests)))
     if stamps != known:
         with suppress(OSError):  # A reader who may not write there only takes longer.
             write_index(index, stamps)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from headwater.digests import digest
 from headwater.files.seeds import column_types
-from headwater.files.seeds.column_types import TEXT, Habits, UnreadableError, ValueReading
+from headwater.files.seeds.column_types import TEXT, Conventions, UnreadableError, ValueReading
 from headwater.files.seeds.examples import examples, is_text
 from headwater.files.seeds.load import OtherFiles
 from headwater.project.settings.model import Settings
@@ -57,14 +57,16 @@ class SourceTypes:
         separators = {survey.separator for survey in surveys.values() if survey.examples}
         # Of several, the one that leaves most in doubt.
         separator = next((each for each in ";," if each in separators), min(separators))
-        habits = column_types.file_habits(settings, separator, pooled.values())
-        self.shared = OtherFiles(habits, pooled, frozenset().union(*(each.quoted for each in surveys.values())))
+        conventions = column_types.file_conventions(settings, separator, pooled.values())
+        self.shared = OtherFiles(
+            conventions, pooled, frozenset().union(*(survey.quoted for survey in surveys.values()))
+        )
         self._types = {column: self._reading(column).type for column in pooled}
         self.structures: dict[str, str] = {}
         """For the columns of JSON arrays or objects, what `from_json` takes."""
         for column, by_file in self._by_column.items():
             if self._types[column] == TEXT and column not in declared:
-                self._refuse_two_habits(column)
+                self._refuse_two_conventions(column)
             found = [surveys[file].structures.get(column) for file, values in by_file.items() if values]
             if found and all(found) and column not in declared:
                 self.structures[column] = json.dumps(_storable(reduce(_merged, found)))
@@ -90,28 +92,28 @@ class SourceTypes:
     def _reading(self, column: str, more: Sequence[str] = ()) -> ValueReading:
         values, quoted = [*more, *self.shared.examples[column]], column in self.shared.quoted
         try:
-            return column_types.reading_of(values, self._declared.get(column), self.shared.habits, quoted=quoted)
+            return column_types.reading_of(values, self._declared.get(column), self.shared.conventions, quoted=quoted)
         except UnreadableError as failure:
             file = next(file for file, values in self._by_column[column].items() if failure.value in values)
             raise ColumnError(file, column, failure) from None
 
-    def _refuse_two_habits(self, column: str) -> None:
+    def _refuse_two_conventions(self, column: str) -> None:
         """A column is not made text just because two files write their numbers or dates in opposite ways."""
         if column in self.shared.quoted or any(map(is_text, self.shared.examples[column])):
             return
         first: dict[str, tuple[str, object]] = {}
         for file, values in self._by_column[column].items():
-            own = _habits_of(values)
-            for what, habit in (("decimal mark", own.decimal_mark), ("order of day and month", own.day_first)):
-                if habit is not None and first.setdefault(what, (file, habit))[1] != habit:
-                    value = next((each for each in values if _habits_of([each]) == own), values[0])
+            own = _conventions_of(values)
+            for what, convention in (("decimal mark", own.decimal_mark), ("order of day and month", own.day_first)):
+                if convention is not None and first.setdefault(what, (file, convention))[1] != convention:
+                    value = next((value for value in values if _conventions_of([value]) == own), values[0])
                     hint = "make the files alike, make two sources, or set the column's `type` to text"
                     failure = UnreadableError(value, f"has another {what} than {first[what][0]} has", hint)
                     raise ColumnError(file, column, failure)
 
 
-def _habits_of(values: list[str]) -> Habits:
-    return column_types.file_habits(Settings(), "", [values])
+def _conventions_of(values: list[str]) -> Conventions:
+    return column_types.file_conventions(Settings(), "", [values])
 
 
 def _merged(first: Any, second: Any) -> Any:

@@ -9,16 +9,16 @@ from headwater.checks.arguments import ArgumentError
 from headwater.checks.builtin.catalog import NAMES
 from headwater.dbt.manifest import ManifestResource as Compiled
 from headwater.errors import Position
-from headwater.importers.check_names import filed, respelled
+from headwater.importers.check_names import add_check_file, as_our_check
 from headwater.importers.converted import Report, stated
 from headwater.importers.dbt.configs import Configs, config_calls, merged, project_layers
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import Macro, Package
-from headwater.importers.dbt.relations import Relation
+from headwater.importers.dbt.relations import DbtTable
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.rewrite import CALL
-from headwater.importers.dbt.templates import Reader, Templates
-from headwater.importers.jinja_code import words
+from headwater.importers.dbt.templates import TemplateConverter, TemplateOwner
+from headwater.importers.jinja_code import names_in
 from headwater.importers.source_yaml import Located, listed, located
 from headwater.sql.template_tags import find_tags
 
@@ -31,9 +31,9 @@ _SPELLINGS = {"value_set": "values", "row_condition": "condition", "column_list"
 _OPTIONAL_OFF = ("strictly", "quote_values", "group_by_columns", "group_by", "ignore_time_component")
 
 
-class Checks:
+class CheckConverter:
     def __init__(
-        self, root: Package, macros: list[Macro], evaluator: Evaluator, templates: Templates, report: Report
+        self, root: Package, macros: list[Macro], evaluator: Evaluator, templates: TemplateConverter, report: Report
     ) -> None:
         self._root, self._evaluator, self._templates, self._report = root, evaluator, templates, report
         self.files: dict[str, str] = {}
@@ -58,21 +58,21 @@ class Checks:
                 hint = "write it in checks/, and list it under a model's `checks`"
                 self._report.unconverted("this test reads no model", Position(test.file.path), hint)
             return
-        reader = Reader(package, own, templates.compiled(test), is_query=True, tables={own.id: "{{ this }}"})
-        text, is_whole = templates.converted(test.template, reader)
-        name = filed(self.files, test.name, text)
+        owner = TemplateOwner(package, own, templates.compiled(test), is_query=True, tables={own.id: "{{ this }}"})
+        text, is_whole = templates.converted(test.template, owner)
+        name = add_check_file(self.files, test.name, text)
         labels = {"description": test.properties.get("description")} | {key: test.config.get(key) for key in _LABELS}
         self._note_labels(test.name, labels, Position(test.file.path))
         if is_whole:
             self._singular.setdefault(own.id, []).append(self._written(name, {}, test.config))
 
-    def of(self, table: Relation, package: Package, entry: Located, column: str | None) -> list[Any]:
+    def of(self, table: DbtTable, package: Package, entry: Located, column: str | None) -> list[Any]:
         """The checks for the tests under a table or one of its columns."""
         key = "data_tests" if "data_tests" in entry else "tests"
         found = (self._check(table, package, column, test, entry.place(key)) for test in listed(entry.get(key)))
         return [*filter(None, found), *(self._singular.get(table.id, ()) if column is None else ())]
 
-    def _check(self, table: Relation, package: Package, column: str | None, test: Any, around: Position) -> Any:
+    def _check(self, table: DbtTable, package: Package, column: str | None, test: Any, around: Position) -> Any:
         written, body = _name_and_body(test, around)
         place = test.place() if isinstance(test, Located) else around
         own_config = body.holding({key: body[key] for key in _CONFIG if key in body} | body.mapping("config"))
@@ -110,11 +110,11 @@ class Checks:
         except EvaluationError as failure:
             fault = str(failure)
         if node := self._compiled_test(name, table, column, given):
-            text = self._templates.compiled_text(Reader(package.name, table, node))
+            text = self._templates.compiled_text(TemplateOwner(package.name, table, node))
             label = "_".join(filter(None, (table.full_name.rpartition(".")[2], column, name)))
             severity = Configs({key: value for key, value in config.values.items() if key != "where"}, config.places)
             self._report.note(f"the test `{written}` is taken from dbt's compiled SQL", place)
-            return self._written(filed(self.files, label, text), {}, severity)
+            return self._written(add_check_file(self.files, label, text), {}, severity)
         hint = "run `dbt compile` and import again, or write it as a query in checks/"
         self._report.unconverted(f"the test `{written}` is left out: {fault}", place, hint)
         return None
@@ -144,18 +144,18 @@ class Checks:
         parameters = re.findall(r"(?:^|,)\s*(\w+)\s*(?==|,|$)", signature)
         with_defaults = re.sub(r"(^|,)\s*(\w+)\s*(?=,|$)", r"\1\2=none", signature)
         values = self._evaluator.expression(f"dict({with_defaults})") | arguments
-        given = {each: "this" if each == "model" else each for each in parameters}
+        given = {parameter: "this" if parameter == "model" else parameter for parameter in parameters}
         template = Template(macro.body, macro.file.path)
-        text, is_whole = self._templates.converted(template, Reader(macro.package, given=given), Report())
+        text, is_whole = self._templates.converted(template, TemplateOwner(macro.package, given=given), Report())
         if not is_whole:
             return None
-        used = {word for tag in find_tags(text) for word in words(tag.code)} - {"model"}
+        used = {word for tag in find_tags(text) for word in names_in(tag.code)} - {"model"}
         values = {key: value for key, value in values.items() if key in used}
         if column := values.pop("column_name", None):
             values["column"] = column
-        return filed(self.files, name, text), values
+        return add_check_file(self.files, name, text), values
 
-    def _compiled_test(self, name: str, table: Relation, column: str | None, given: dict[str, Any]) -> Compiled | None:
+    def _compiled_test(self, name: str, table: DbtTable, column: str | None, given: dict[str, Any]) -> Compiled | None:
         for node in self._compiled.get(name, ()):
             arguments = (node.test_metadata or {}).get("kwargs", {})
             is_on_table = table.id == (node.attached_node or next(iter(node.depends_on.nodes), None))
@@ -194,10 +194,10 @@ def _built_in(name: str, given: dict[str, Any], column: str | None, table: str) 
     """In our own spelling. Raises ArgumentError."""
     arguments = {_SPELLINGS.get(key, key): value for key, value in given.items() if value or key not in _OPTIONAL_OFF}
     if arguments.pop("quote", True) is False and any(isinstance(each, str) for each in listed(arguments.get("values"))):
-        values = [str(each).strip() for each in arguments["values"]]
-        if not all(re.fullmatch(r"'[^']*'|[-\d.]+|true|false", each, re.I) for each in values):
+        values = [str(value).strip() for value in arguments["values"]]
+        if not all(re.fullmatch(r"'[^']*'|[-\d.]+|true|false", value, re.I) for value in values):
             raise ArgumentError("takes values, not SQL")
-        arguments["values"] = [each.strip("'") for each in values]
+        arguments["values"] = [value.strip("'") for value in values]
     if name == "expression_is_true" and (subject := arguments.pop("column_name", column)):
         arguments["expression"] = f"{subject} {arguments.get('expression')}"
-    return respelled(name, arguments, column, table)
+    return as_our_check(name, arguments, column, table)

@@ -11,7 +11,7 @@ from headwater.errors import Position
 from headwater.importers.converted import Report
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, defined
 from headwater.importers.dbt.packages import Package
-from headwater.importers.jinja_code import words
+from headwater.importers.jinja_code import names_in
 from headwater.importers.source_yaml import Located, listed, located
 from headwater.sql.template_tags import Tag, block_ends, find_tags
 
@@ -108,13 +108,13 @@ def _needed_for(text: str, tags: list[Tag], ends: dict[int, int], index: int) ->
         if first < index < last and tags[first].keyword == "if":
             nested = {inner for start, end in ends.items() if first < start < last for inner in range(start, end)}
             kept |= {first, last} | {n for n in range(first, last) if tags[n].keyword[:2] == "el" and n not in nested}
-    wanted.update(*(words(tags[number].code) for number in kept))
+    wanted.update(*(names_in(tags[number].code) for number in kept))
     pieces = {number: text[tags[number].start : tags[number].end] for number in kept}
     for number in reversed(range(min(kept))):
         tag = tags[number]
-        if tag.keyword == "set" and words(tag.code.partition("=")[0]) - {"set"} & wanted:
+        if tag.keyword == "set" and names_in(tag.code.partition("=")[0]) - {"set"} & wanted:
             pieces[number] = text[tag.start : tags[ends.get(number, number)].end]
-            wanted |= words(pieces[number])
+            wanted |= names_in(pieces[number])
     return "".join(pieces[number] for number in sorted(pieces))
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headwater.dbt.manifest import Catalog, Manifest, dialect_of, read_catalog, read_manifest
+from headwater.dbt.manifest import DbtCatalog, Manifest, dialect_of, read_catalog, read_manifest
 from headwater.errors import HeadwaterError, Position
 from headwater.importers.connections import is_environment_name
 from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, stated
-from headwater.importers.dbt.checks import Checks
+from headwater.importers.dbt.checks import CheckConverter
 from headwater.importers.dbt.configs import in_properties
 from headwater.importers.dbt.evaluate import Evaluator
 from headwater.importers.dbt.macros import MacroWords, macro_files, portable_macros, report_left_behind
@@ -25,8 +25,8 @@ from headwater.importers.dbt.profiles import Profile, read_profile
 from headwater.importers.dbt.relations import Relations, read_sources
 from headwater.importers.dbt.resources import ResourceReader, read_properties
 from headwater.importers.dbt.rewrite import Rewriter
-from headwater.importers.dbt.tables import QUOTING, Tables
-from headwater.importers.dbt.templates import Reader, Templates
+from headwater.importers.dbt.tables import QUOTING, TableConverter
+from headwater.importers.dbt.templates import TemplateConverter, TemplateOwner
 from headwater.importers.dbt.unit_tests import unit_tests
 from headwater.importers.dbt.variables import converted_variable, read_variables
 from headwater.importers.source_yaml import Located, listed
@@ -73,14 +73,18 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
         for name, value in evaluator.variables.items()
     }
     scope = _scope(root, dialect, variables | {"target": evaluator.target}, portable)
-    templates = Templates(rewriter, scope, MacroWords(macros), manifest, report)
-    checks = Checks(root, macros, evaluator, templates, report)
+    templates = TemplateConverter(rewriter, scope, MacroWords(macros), manifest, report)
+    checks = CheckConverter(root, macros, evaluator, templates, report)
     for test in resources:
         if test.kind == "test" and test.is_enabled:
             checks.add_singular(test)
 
-    tables = Tables(evaluator, templates, checks, report)
-    wanted = [each for each in resources if each.kind != "test" and (each.is_enabled or each.package is root)]
+    tables = TableConverter(evaluator, templates, checks, report)
+    wanted = [
+        resource
+        for resource in resources
+        if resource.kind != "test" and (resource.is_enabled or resource.package is root)
+    ]
     models = _with_run_hooks([model for each in wanted if (model := tables.model(each))], packages, tables, templates)
     built = {f"{model.schema}.{model.table}".lower() for model in models if model.settings.get("enabled") is not False}
     declared = {
@@ -107,7 +111,7 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
     return ConvertedProject(config, tuple(models), files)
 
 
-def _artifacts(root: Package, report: Report) -> tuple[Manifest | None, Catalog]:
+def _artifacts(root: Package, report: Report) -> tuple[Manifest | None, DbtCatalog]:
     path = posixpath.join(str(root.settings.get("target-path") or "target"), "manifest.json")
     try:
         return (read_manifest(file), read_catalog(file)) if (file := root.root / path).is_file() else (None, {})
@@ -156,29 +160,30 @@ def _scope(root: Package, dialect: str, variables: dict[str, Any], macros: dict[
 
 
 def _with_run_hooks(
-    models: list[ConvertedModel], packages: list[Package], tables: Tables, templates: Templates
+    models: list[ConvertedModel], packages: list[Package], tables: TableConverter, templates: TemplateConverter
 ) -> list[ConvertedModel]:
     """`on-run-start` becomes a script that the first models wait for, and `on-run-end` one that waits for the last."""
     relations = templates.relations
-    queries = [each for each in relations.models if each.kind != "seed" and not each.file.path.endswith(".py")]
+    queries = [model for model in relations.models if model.kind != "seed" and not model.file.path.endswith(".py")]
     scripts = {}
     for key in ("on-run-start", "on-run-end"):
         statements = [
             sql.removesuffix(";")
             for package in (*packages[1:], packages[0])
             for hook in listed(package.settings.get(key))
-            if (sql := tables.hook(hook, package.settings.place(key), Reader(package.name)))
+            if (sql := tables.hook(hook, package.settings.place(key), TemplateOwner(package.name)))
         ]
         if statements:
-            name, ending = key.replace("-", "_"), "\n;" if any("--" in each for each in statements) else ";"
-            sql = "\n\n".join(each + ending for each in statements)
+            name, ending = key.replace("-", "_"), "\n;" if any("--" in statement for statement in statements) else ";"
+            sql = "\n\n".join(statement + ending for statement in statements)
             scripts[key] = ConvertedModel("hooks", name, f"models/hooks/{name}.sql", sql, {"materialized": "script"})
     if not scripts:
         return models
-    names = {each.full_name for each in queries}
+    names = {model.full_name for model in queries}
     parents = {
-        each.full_name: names & {table.full_name for table in templates.tables_read(each.template, each.package.name)}
-        for each in queries
+        model.full_name: names
+        & {table.full_name for table in templates.tables_read(model.template, model.package.name)}
+        for model in queries
     }
     if start := scripts.get("on-run-start"):
         firsts, waits = {name for name in names if not parents[name]}, {"depends_on": ["hooks.on_run_start"]}
@@ -212,10 +217,10 @@ def _environments(profile: Profile, uses_target: bool) -> dict[str, Any]:
 
 
 def _exposures(
-    documents: list[tuple[Package, list[Located]]], relations: Relations, tables: Tables, report: Report
+    documents: list[tuple[Package, list[Located]]], relations: Relations, tables: TableConverter, report: Report
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     for package, own in documents:
-        for entry in (each for document in own for each in document.mappings("exposures")):
+        for entry in (entry for document in own for entry in document.mappings("exposures")):
             if in_properties(entry).get("enabled") is False:
                 continue
             reads = []
@@ -250,9 +255,9 @@ def _note_not_kept(root: Package, documents: list[Located], report: Report) -> N
     for key, message in _NOT_KEPT.items():
         if root.settings.get(key):
             report.note(f"`{key}` is not kept: {message}", root.settings.place(key))
-    for group in (each for document in documents for each in document.mappings("groups")):
+    for group in (entry for document in documents for entry in document.mappings("groups")):
         report.note("of a group, only its name is kept, in its models' `meta`", group.place(), "set their `owner`")
-    for source in (each for document in documents for each in document.mappings("sources")):
+    for source in (entry for document in documents for entry in document.mappings("sources")):
         if source.get("description"):
             report.note("the description of a group of sources has no place", source.place("description"))
         for entry in (source, *source.mappings("tables")):

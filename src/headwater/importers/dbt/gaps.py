@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from headwater.importers.jinja_code import words
+from headwater.importers.jinja_code import names_in
 from headwater.sql.lexer import lex_loosely
 from headwater.sql.template_tags import Tag, block_ends
 
@@ -38,7 +38,7 @@ def find_gaps(tags: list[Tag], foreign: set[int]) -> list[Gap]:
             if inside and (tags[first].keyword != "if" or steers):
                 grown.update(range(first, last + 1))
         tainted.update(*(_assigned(tags[index]) for index in grown))
-        grown.update(index for index, tag in enumerate(tags) if not tainted.isdisjoint(words(tag.code)))
+        grown.update(index for index, tag in enumerate(tags) if not tainted.isdisjoint(names_in(tag.code)))
         if grown == foreign:
             return list(_outermost(sorted(foreign), ends))
         foreign = grown
@@ -46,7 +46,7 @@ def find_gaps(tags: list[Tag], foreign: set[int]) -> list[Gap]:
 
 def _assigned(tag: Tag) -> set[str]:
     if tag.keyword in ("set", "macro"):
-        return words(re.split(r"[=(|]", tag.code)[0]) - {tag.keyword}
+        return names_in(re.split(r"[=(|]", tag.code)[0]) - {tag.keyword}
     return set(re.findall(r"(\w+)\.(?:append|extend|update|insert|pop|remove)\(", tag.code))
 
 

@@ -12,7 +12,7 @@ from headwater.graph.graph import reachable
 from headwater.importers.converted import Report
 from headwater.importers.dbt.packages import Macro
 from headwater.importers.dbt.rewrite import Rewriter
-from headwater.importers.jinja_code import words
+from headwater.importers.jinja_code import names_in
 from headwater.sql.template_tags import find_tags
 
 PYTHONS_CLOCK = "modules.datetime"
@@ -41,7 +41,7 @@ class MacroWords:
 def _words_in(text: str) -> set[str]:
     """The adapter is the same for every target, so asking for it does not count."""
     codes = (tag.code.replace("target.type", "") for tag in find_tags(text))
-    found = {word for code in codes for word in words(code, attributes=True)}
+    found = {word for code in codes for word in names_in(code, attributes=True)}
     return found | {PYTHONS_CLOCK} if "modules" in found and found & {"now", "utcnow", "today"} else found
 
 
@@ -67,7 +67,7 @@ def macro_files(own: list[Macro], portable: dict[str, str]) -> Iterator[tuple[st
     for macro in own:
         by_file.setdefault(macro.file.path, []).append(macro)
     for macros in by_file.values():
-        texts = [portable.get(each.block.name, "") if each.block.keyword == "macro" else "" for each in macros]
+        texts = [portable.get(macro.block.name, "") if macro.block.keyword == "macro" else "" for macro in macros]
         text = macros[0].file_text
         for macro, new in reversed(list(zip(macros, texts, strict=True))):
             text = text[: macro.block.first.start] + new + text[macro.block.last.end :]

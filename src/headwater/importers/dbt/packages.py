@@ -15,6 +15,7 @@ from headwater.importers.converted import Report
 from headwater.importers.jinja_code import JinjaBlock, named_blocks
 from headwater.importers.source_yaml import Located, listed, read_yaml
 from headwater.project.text_files import find_files, read_text
+from headwater.sql.template_tags import replace_tags
 
 PROJECT_FILE = "dbt_project.yml"
 
@@ -28,7 +29,6 @@ _PATH_KEYS = {
     "functions": ("function-paths",),
     "docs": ("docs-paths",),
 }
-_DOCS = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%\}", re.S)
 
 
 class File(Struct, frozen=True):
@@ -130,12 +130,16 @@ def read_macros(packages: list[Package], report: Report) -> list[Macro]:
 
 def read_docs(packages: list[Package], report: Report) -> dict[str, str]:
     return {
-        found[1]: re.sub(r"\{%-?\s*(?:end)?raw\s*-?%\}", "", found[2]).strip()
+        block.name: _without_raw_tags(text[block.first.end : block.last.start]).strip()
         for package in reversed(packages)
         for kind in _PATH_KEYS
         for _, text in package.texts(kind, report, ".md")
-        for found in _DOCS.finditer(text)
+        for block in named_blocks(text, ("docs",))
     }
+
+
+def _without_raw_tags(text: str) -> str:
+    return replace_tags(text, lambda tag: tag.code if tag.is_raw else None)
 
 
 def _package(root: Path, folder: str) -> Package:

@@ -24,28 +24,28 @@ class SourceTable(Struct, frozen=True):
     config: Configs
 
 
-Relation = Resource | SourceTable
+DbtTable = Resource | SourceTable
 
 
 class Relations:
     def __init__(self, resources: Iterable[Resource], sources: Iterable[SourceTable], evaluator: Evaluator) -> None:
-        self.models = [each for each in resources if each.kind != "test" and each.is_enabled]
-        self.sources = {(each.group, each.name): each for each in sources if each.config.is_enabled}
+        self.models = [resource for resource in resources if resource.kind != "test" and resource.is_enabled]
+        self.sources = {(source.group, source.name): source for source in sources if source.config.is_enabled}
         self._evaluator = evaluator
         self._named: dict[str, list[Resource]] = {}
-        for each in self.models:
-            self._named.setdefault(each.name, []).append(each)
-        tables = {each.full_name.rpartition(".")[2] for each in self.sources.values()}
+        for model in self.models:
+            self._named.setdefault(model.name, []).append(model)
+        tables = {source.full_name.rpartition(".")[2] for source in self.sources.values()}
         self.bare_refs_work = all(
             len(found) == 1 and found[0].table == name and name not in tables for name, found in self._named.items()
         )
         """Whether our own `ref`, which knows no aliases, finds what dbt's does."""
-        self.bare_sources_work = all(each.full_name == ".".join(key) for key, each in self.sources.items())
+        self.bare_sources_work = all(source.full_name == ".".join(key) for key, source in self.sources.items())
 
     def has_model(self, name: str) -> bool:
         return name.lower() in self._named
 
-    def meant_by(self, call: str, package: str) -> Relation | None:
+    def meant_by(self, call: str, package: str) -> DbtTable | None:
         """`call` is such as `ref('orders', v=2)`, and `package` is where it is written."""
 
         def ref(*names: str, v: Any = None, version: Any = None) -> Resource | None:
@@ -71,7 +71,7 @@ class Relations:
 def read_sources(
     package: Package, root: Package, documents: list[Located], evaluator: Evaluator, report: Report
 ) -> Iterator[SourceTable]:
-    for group in (each for document in documents for each in document.mappings("sources")):
+    for group in (entry for document in documents for entry in document.mappings("sources")):
         for table in group.mappings("tables"):
             try:
                 group_name, name, database, schema, identifier = evaluator.rendered(

@@ -19,7 +19,7 @@ from headwater.importers.dbt.packages import File, Package
 from headwater.importers.jinja_code import named_blocks
 from headwater.importers.source_yaml import Located, listed, located, read_yaml
 
-Kind = Literal["model", "seed", "snapshot", "test"]
+ResourceKind = Literal["model", "seed", "snapshot", "test"]
 
 
 class Template(Struct, frozen=True):
@@ -35,7 +35,7 @@ class Template(Struct, frozen=True):
 
 
 class Resource(Struct, frozen=True, kw_only=True):
-    kind: Kind
+    kind: ResourceKind
     package: Package
     name: str
     version: str | None
@@ -65,7 +65,7 @@ class Resource(Struct, frozen=True, kw_only=True):
 
 
 class _Found(Struct, frozen=True):
-    kind: Kind
+    kind: ResourceKind
     name: str
     file: File
     template: Template
@@ -110,7 +110,9 @@ class ResourceReader:
                 )
                 yield _Found("snapshot", block.name, file, body, text[start : block.first.start].strip())
                 start = block.last.end
-        for entry in (each for document in documents for each in document.mappings("snapshots") if "relation" in each):
+        for entry in (
+            entry for document in documents for entry in document.mappings("snapshots") if "relation" in entry
+        ):
             at = entry.place("relation")
             template = Template(f"select * from {{{{ {entry['relation']} }}}}", at.file, at.line)
             yield _Found("snapshot", str(entry.get("name")), File(at.file, posixpath.basename(at.file)), template)
@@ -190,7 +192,9 @@ def _described(documents: Iterable[Located], models: set[str]) -> Iterator[tuple
                 if not versions:
                     yield (section == "data_tests", name), entry
                     continue
-                latest = entry.get("latest_version", max((each.get("v") for each in versions), key=_version_order))
+                latest = entry.get(
+                    "latest_version", max((version.get("v") for version in versions), key=_version_order)
+                )
                 for version in versions:
                     stem = str(version.get("defined_in") or f"{name}_v{version.get('v')}")
                     stem = name if stem not in models and str(version.get("v")) == str(latest) else stem
@@ -203,7 +207,7 @@ def _version_order(version: Any) -> tuple[float, str]:
 
 def _versioned(entry: Located, version: Located, latest: Any) -> Located:
     own = [column for column in version.mappings("columns") if "name" in column]
-    rule = next((each for each in version.mappings("columns") if "name" not in each), located({}, version.place()))
+    rule = next((entry for entry in version.mappings("columns") if "name" not in entry), located({}, version.place()))
     included, left_out = rule.get("include", "all"), [*listed(rule.get("exclude")), *(each["name"] for each in own)]
     shared = [
         column

@@ -8,8 +8,8 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError, nodes
 
-from headwater.importers.dbt.relations import Relation, Relations
-from headwater.importers.jinja_code import substituted, words
+from headwater.importers.dbt.relations import DbtTable, Relations
+from headwater.importers.jinja_code import names_in, replace_in_tag
 from headwater.project.templates.sandbox import SANDBOX
 from headwater.sql.template_tags import STRING
 
@@ -36,7 +36,7 @@ class Rewriter:
             re.fullmatch(r"surrogate_key|\w+__generate_surrogate_key", name) for name in macros
         )
 
-    def rewritten(self, code: str, package: str, own: Relation | None = None) -> str:
+    def rewritten(self, code: str, package: str, own: DbtTable | None = None) -> str:
         def relation(found: re.Match[str]) -> str:
             meant = self.relations.meant_by(found[0], package)
             return f"ref({meant.full_name!r})" if meant else f"unknown_{found[0]}"
@@ -46,17 +46,19 @@ class Rewriter:
             names = (f"{prefix}__{found['macro']}" for prefix in prefixes)
             return next((name for name in names if name in self._all_macros), found[0])
 
-        code = substituted(code, CALL, relation)
-        code = substituted(code, _DISPATCH, dispatched)
-        code = substituted(code, rf"{self._project}\.(?=\w+\s*\()", lambda _: "")
+        code = replace_in_tag(code, CALL, relation)
+        code = replace_in_tag(code, _DISPATCH, dispatched)
+        code = replace_in_tag(code, rf"{self._project}\.(?=\w+\s*\()", lambda _: "")
         if self._has_usual_keys:
-            code = substituted(code, r"dbt_utils\.generate_surrogate_key\b", lambda _: "surrogate_key")
-        code = substituted(code, r"execute\b", lambda _: "true")
-        code = substituted(code, r"run_started_at(?=\s*$)", lambda _: "SL_CURRENT_TIMESTAMP")
+            code = replace_in_tag(code, r"dbt_utils\.generate_surrogate_key\b", lambda _: "surrogate_key")
+        code = replace_in_tag(code, r"execute\b", lambda _: "true")
+        code = replace_in_tag(code, r"run_started_at(?=\s*$)", lambda _: "SL_CURRENT_TIMESTAMP")
         if own is not None:
             schema, _, table = own.full_name.rpartition(".")
             parts = {"schema": schema, "name": table, "table": table, "identifier": table}
-            code = substituted(code, rf"this\.(?P<part>{'|'.join(parts)})\b", lambda found: repr(parts[found["part"]]))
+            code = replace_in_tag(
+                code, rf"this\.(?P<part>{'|'.join(parts)})\b", lambda found: repr(parts[found["part"]])
+            )
         return code
 
     def foreign_names(self, text: str) -> set[str]:
@@ -66,13 +68,15 @@ class Rewriter:
         except RecursionError:
             raise TemplateSyntaxError("it nests too deep", 1) from None
         names = list(tree.find_all(nodes.Name))
-        local = {name.name for name in names if name.ctx != "load"} | {each.name for each in tree.find_all(nodes.Macro)}
+        local = {name.name for name in names if name.ctx != "load"} | {
+            macro.name for macro in tree.find_all(nodes.Macro)
+        }
         filters = {each.name for each in tree.find_all(nodes.Filter)} - SANDBOX.filters.keys()
         return {name.name for name in names} - local - _OURS - self.macros | filters
 
     def is_foreign(self, code: str, names: Collection[str], sql: str) -> bool:
         """Whether a tag of the template `sql` needs dbt. Our `this` and `ref` give names, and dbt's objects."""
-        if not words(code).isdisjoint(names):
+        if not names_in(code).isdisjoint(names):
             return True
         plain = re.sub(STRING, "''", code)
         if re.search(r"(?<![\w.])(?:(?:this|ref\(''\))\s*\.|target\.(?!(?:name|type|schema|database)\b))", plain):

@@ -7,7 +7,8 @@ from typing import Any
 from headwater.errors import Position
 from headwater.importers.converted import Report, stated
 from headwater.importers.dbt.resources import Resource
-from headwater.importers.seed_survey import UNREADABLE, surveyed, type_to_state
+from headwater.importers.seed_survey import UNREADABLE, survey_csv, type_to_declare
+from headwater.sql.columns import ColumnMap
 
 KEYS = frozenset({"column_types", "delimiter", "quote_columns", "fast"})
 
@@ -16,7 +17,7 @@ def seed_settings(seed: Resource, documented: dict[str, Any], dialect: str, repo
     """dbt reads `1.50` as a float, `007` as 7, and `null` and `""` as NULL, where we would keep them as they are."""
     separator = str(seed.config.get("delimiter") or ",")
     try:
-        survey = surveyed(seed.package.root / seed.file.path, separator, lambda value: value.lower() == "null")
+        survey = survey_csv(seed.package.root / seed.file.path, separator, lambda value: value.lower() == "null")
     except UNREADABLE as failure:
         hint = "check the types of its columns, and set `encoding` or `separator` if need be"
         report.unconverted(f"this seed cannot be read as dbt reads it: {failure}", Position(seed.file.path), hint)
@@ -25,10 +26,10 @@ def seed_settings(seed: Resource, documented: dict[str, Any], dialect: str, repo
         hint = "if it is meant, write `null` in its fields and list that under `null_values`"
         message = "dbt loads a row with no value at all, and here it is skipped"
         report.unconverted(message, Position(seed.file.path, survey.empty_line), hint)
-    declared = {name.lower(): str(type_) for name, type_ in seed.config.mapping("column_types").items()}
+    declared = ColumnMap({name: str(type_) for name, type_ in seed.config.mapping("column_types").items()})
     columns, unplaced = {}, {name.lower(): column for name, column in documented.items()}
     for name, forms in survey.forms.items():
-        type_ = declared.get(name.lower()) or type_to_state(forms, dialect)
+        type_ = declared.get(name) or type_to_declare(forms, dialect)
         columns[name] = stated({"type": type_}) | unplaced.pop(name.lower(), {})
     for name in unplaced:
         report.note(f"{seed.file.path} has no column `{name}`, so that is left out", seed.properties.place("columns"))

@@ -10,15 +10,16 @@ from headwater.dbt.manifest import CatalogColumn
 from headwater.errors import Position
 from headwater.importers.converted import ConvertedModel, Report, stated
 from headwater.importers.dbt import seeds, writes
-from headwater.importers.dbt.checks import Checks
+from headwater.importers.dbt.checks import CheckConverter
 from headwater.importers.dbt.configs import HOOKS, Configs, in_properties
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import Package
-from headwater.importers.dbt.relations import Relation, SourceTable
+from headwater.importers.dbt.relations import DbtTable, SourceTable
 from headwater.importers.dbt.resources import Resource, Template
-from headwater.importers.dbt.templates import Reader, Templates
+from headwater.importers.dbt.templates import TemplateConverter, TemplateOwner
 from headwater.importers.source_yaml import Located, listed
 from headwater.project.settings.forms import is_sql_type
+from headwater.sql.columns import ColumnMap
 
 QUOTING = "a name is quoted only where it has to be, so check those whose letter case matters"
 
@@ -37,10 +38,12 @@ _CURES = {
 _UNITS = {"minute": "m", "hour": "h", "day": "d"}
 
 
-class Tables:
-    def __init__(self, evaluator: Evaluator, templates: Templates, checks: Checks, report: Report) -> None:
+class TableConverter:
+    def __init__(
+        self, evaluator: Evaluator, templates: TemplateConverter, checks: CheckConverter, report: Report
+    ) -> None:
         self._evaluator, self._templates, self._checks, self._report = evaluator, templates, checks, report
-        self._all_sql = "\n".join(each.template.text for each in templates.relations.models)
+        self._all_sql = "\n".join(model.template.text for model in templates.relations.models)
 
     def model(self, resource: Resource) -> ConvertedModel | None:
         if resource.file.path.endswith(".py"):
@@ -54,7 +57,7 @@ class Tables:
         if not resource.is_enabled:
             message = f"{resource.name} is disabled, so it is carried over without its settings and is not tried"
             self._report.note(message, Position(resource.file.path), "to use it, enable it in dbt and import again")
-            body = self._templates.converted(resource.template, Reader(resource.package.name), Report())[0]
+            body = self._templates.converted(resource.template, TemplateOwner(resource.package.name), Report())[0]
             return ConvertedModel(
                 resource.schema, resource.table, path, source_file if is_seed else body, {"enabled": False}
             )
@@ -83,9 +86,9 @@ class Tables:
         """With all the `stored` columns, so that the project compiles with no warehouse."""
         config, report = source.config, self._report
         settings = self._documented(source, package)
-        documented = {name.lower(): (name, column) for name, column in settings["columns"].items()}
+        documented: ColumnMap[dict[str, Any]] = ColumnMap(settings["columns"])
         for each in stored:
-            name, own = documented.get(each.name.lower(), (each.name, {}))
+            name, own = documented.spelling(each.name) or each.name, documented.get(each.name, {})
             type_ = each.type.lower() if each.type and is_sql_type(each.type) else None
             settings["columns"][name] = stated({"type": type_}) | own
         ages = config.mapping("freshness")
@@ -97,7 +100,7 @@ class Tables:
         elif freshness:
             # Not `loaded_at`: that would also promise that no row changes unless this column does.
             settings["freshness"] = freshness | {"column": column}
-            if settings["columns"] and not stored and column.lower() not in documented:
+            if settings["columns"] and not stored and column not in documented:
                 settings["columns"][column] = {}
         if (
             source.properties.get("external")
@@ -110,9 +113,9 @@ class Tables:
             )
         return stated(settings)
 
-    def hook(self, hook: Any, position: Position, reader: Reader) -> str | None:
+    def hook(self, hook: Any, position: Position, owner: TemplateOwner) -> str | None:
         text = str(hook.get("sql", "") if isinstance(hook, dict) else hook)
-        sql, is_whole = self._templates.converted(Template(text, position.file, position.line), reader)
+        sql, is_whole = self._templates.converted(Template(text, position.file, position.line), owner)
         if isinstance(hook, dict) and hook.get("transaction") is False:
             self._report.unconverted(
                 "a hook runs in the write's transaction", position, "if it cannot, make it a script"
@@ -136,23 +139,23 @@ class Tables:
                 if templates.dialect == "postgres":
                     batches[parent.id] += f" as batch_{len(batches)}"
         compiled = None if batches else templates.compiled(resource)
-        sql, _ = templates.converted(resource.template, Reader(package, resource, compiled, True, batches))
+        sql, _ = templates.converted(resource.template, TemplateOwner(package, resource, compiled, True, batches))
         if resource.kind == "snapshot":
             sql = writes.with_snapshot_columns(sql, resource, templates.dialect, self._all_sql, self._report)
         return f"{resource.preface}\n{sql}"
 
     def _hooks(self, resource: Resource, key: str) -> list[str]:
-        reader = Reader(resource.package.name, resource)
-        return [sql for hook, place in resource.config.get(key) or () if (sql := self.hook(hook, place, reader))]
+        owner = TemplateOwner(resource.package.name, resource)
+        return [sql for hook, place in resource.config.get(key) or () if (sql := self.hook(hook, place, owner))]
 
-    def _documented(self, table: Relation, package: Package) -> dict[str, Any]:
+    def _documented(self, table: DbtTable, package: Package) -> dict[str, Any]:
         properties, columns = table.properties, dict[str, Any]()
         is_contract = isinstance(table, Resource) and table.config.mapping("contract").get("enforced")
         for entry in properties.mappings("columns"):
             name, config = str(entry.get("name")).strip('"`'), in_properties(entry)
             type_ = str(entry.get("data_type") or "")
             is_declared = (is_contract or isinstance(table, SourceTable)) and is_sql_type(type_)
-            name = next((each for each in columns if each.lower() == name.lower()), name)
+            name = ColumnMap(columns).spelling(name) or name
             columns[name] = columns.get(name, {}) | stated(
                 {
                     "description": self.prose(entry),
@@ -169,7 +172,7 @@ class Tables:
             "description": self.prose(properties),
             "tags": table.config.names("tags"),
             "meta": dict(table.config.mapping("meta")),
-            "columns": {name: each for name, each in columns.items() if each or isinstance(table, SourceTable)},
+            "columns": {name: column for name, column in columns.items() if column or isinstance(table, SourceTable)},
             "checks": self._checks.of(table, package, properties, None),
         }
 

@@ -17,10 +17,10 @@ from headwater.importers.converted import Report
 from headwater.importers.dbt import gaps
 from headwater.importers.dbt.configs import is_config
 from headwater.importers.dbt.macros import PYTHONS_CLOCK, MacroWords
-from headwater.importers.dbt.relations import Relation
+from headwater.importers.dbt.relations import DbtTable
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.rewrite import CALL, Rewriter
-from headwater.importers.jinja_code import substituted, verbatim
+from headwater.importers.jinja_code import replace_in_tag, verbatim
 from headwater.project.model import THIS, RunValue
 from headwater.project.templates.context import TemplateContext
 from headwater.project.templates.scope import TemplateScope
@@ -35,11 +35,11 @@ _WORD = re.compile(r"\w+")
 _KEY_MARK = "_dbt_utils_surrogate_key_null_"
 
 
-class Reader(Struct, frozen=True):
+class TemplateOwner(Struct, frozen=True):
     """Whose template it is."""
 
     package: str
-    own: Relation | None = None
+    own: DbtTable | None = None
     compiled: Compiled | None = None
     is_query: bool = False
     """Whether it is one that dbt compiles into its manifest."""
@@ -72,7 +72,7 @@ class _Draft(Struct, frozen=True):
         return self.template.position(self.tags[index].start, self.tags[index].end)
 
 
-class Templates:
+class TemplateConverter:
     def __init__(
         self, rewriter: Rewriter, scope: TemplateScope, macros: MacroWords, manifest: Manifest | None, report: Report
     ) -> None:
@@ -81,7 +81,7 @@ class Templates:
         self.dialect = str(scope.config.dialect)
         self.used_words: set[str] = set()
         nodes = manifest.nodes | manifest.sources if manifest else {}
-        tables: list[Relation] = [*self.relations.models, *self.relations.sources.values()]
+        tables: list[DbtTable] = [*self.relations.models, *self.relations.sources.values()]
         self._names: dict[str, dict[str, str]] = {}
         """Ours by dbt's spelling, under the last word of that, so that a query is searched only for a few."""
         for table in tables:
@@ -89,7 +89,7 @@ class Templates:
                 last_word = "".join(_WORD.findall(spelled)[-1:])
                 self._names.setdefault(last_word, {})[spelled] = self.name_of(table)
 
-    def name_of(self, relation: Relation) -> str:
+    def name_of(self, relation: DbtTable) -> str:
         return TemplateContext(self._scope, self.dialect, {}).ref(relation.full_name)
 
     def compiled(self, resource: Resource) -> Compiled | None:
@@ -97,39 +97,39 @@ class Templates:
         node = self.manifest.nodes.get(resource.id) if self.manifest else None
         return node if node and node.written.split() == resource.template.text.split() else None
 
-    def tables_read(self, template: Template, package: str) -> list[Relation]:
+    def tables_read(self, template: Template, package: str) -> list[DbtTable]:
         calls = (call for tag in find_tags(template.text) for call in re.findall(rf"(?<![\w.]){CALL}", tag.code))
         return list({each.id: each for call in calls if (each := self.relations.meant_by(call, package))}.values())
 
-    def converted(self, template: Template, reader: Reader, report: Report | None = None) -> tuple[str, bool]:
+    def converted(self, template: Template, owner: TemplateOwner, report: Report | None = None) -> tuple[str, bool]:
         """The new text, and whether it is whole. If not, what only dbt can render still stands in it."""
-        report, draft = report or self._report, self._draft(template, reader)
+        report, draft = report or self._report, self._draft(template, owner)
         text = draft.assembled({})
         self.used_words |= self._macros.through(template.text)
-        if reader.is_never_incremental and "is_incremental" in self._macros.through(text):
+        if owner.is_never_incremental and "is_incremental" in self._macros.through(text):
             message = "a macro asks `is_incremental()`, which is never true in dbt for this model, and can be here"
             report.unconverted(message, template.position(0), "take that branch out for this model")
         try:
-            foreign = self._foreign_tags(draft, text, reader)
+            foreign = self._foreign_tags(draft, text, owner)
         except TemplateSyntaxError as failure:
             report.unconverted(f"invalid template: {failure.message}", template.position(0), "mend it")
             return text, False
-        fault = None if foreign or reader.given else self._fault(text)
+        fault = None if foreign or owner.given else self._fault(text)
         if foreign or fault:
-            return self._mended(draft, foreign, fault, reader, report)
-        if self._contradicts_compiled(text, reader):
+            return self._mended(draft, foreign, fault, owner, report)
+        if self._contradicts_compiled(text, owner):
             hint = "compare the two; other variables, or a macro that has changed since, would explain it"
             report.note("this renders other SQL than dbt compiled", template.position(0), hint)
         return text, True
 
-    def _draft(self, template: Template, reader: Reader) -> _Draft:
+    def _draft(self, template: Template, owner: TemplateOwner) -> _Draft:
         tags = find_tags(template.text)
-        plain = {index: text for index, tag in enumerate(tags) if (text := self._plain(tag, reader)) is not None}
-        return _Draft(template, tags, [self._code(tag, reader) for tag in tags], plain)
+        plain = {index: text for index, tag in enumerate(tags) if (text := self._plain(tag, owner)) is not None}
+        return _Draft(template, tags, [self._code(tag, owner) for tag in tags], plain)
 
-    def _foreign_tags(self, draft: _Draft, text: str, reader: Reader) -> set[int]:
+    def _foreign_tags(self, draft: _Draft, text: str, owner: TemplateOwner) -> set[int]:
         """The indexes of those that only dbt can render. Raises TemplateSyntaxError."""
-        names = self._rewriter.foreign_names(text) - {*reader.given.values(), "start_time", "end_time"}
+        names = self._rewriter.foreign_names(text) - {*owner.given.values(), "start_time", "end_time"}
         return {
             index
             for index, code in enumerate(draft.codes)
@@ -137,21 +137,21 @@ class Templates:
         }
 
     def _mended(
-        self, draft: _Draft, foreign: set[int], fault: str | None, reader: Reader, report: Report
+        self, draft: _Draft, foreign: set[int], fault: str | None, owner: TemplateOwner, report: Report
     ) -> tuple[str, bool]:
         """With dbt's compiled SQL in its gaps, or else in place of all of it. Failing both, each gap is reported."""
         template, tags = draft.template, draft.tags
         found = gaps.find_gaps(tags, foreign)
         texts = [template.text[tags[first].start : tags[last].end] for first, last in found]
-        obstacle = self._obstacle("".join(texts), reader)
+        obstacle = self._obstacle("".join(texts), owner)
         if not obstacle:
-            if found and (filled := self._filled(draft, foreign, self._from_compiled(reader))) is not None:
+            if found and (filled := self._filled(draft, foreign, self._from_compiled(owner))) is not None:
                 message = "what dbt's macros gave here is written out, as they gave it at the last `dbt compile`"
                 report.note(message, draft.position(min(foreign)))
                 return draft.assembled(filled), True
-            if not (obstacle := self._obstacle(template.text, reader, "target")):
+            if not (obstacle := self._obstacle(template.text, owner, "target")):
                 report.note("this is taken whole from dbt's compiled SQL", template.position(0))
-                return self.compiled_text(reader), True
+                return self.compiled_text(owner), True
             if "is_incremental" in obstacle:
                 obstacle = "run `dbt compile` where the table exists and import again, or write it as SQL"
         for index in sorted(foreign):
@@ -164,40 +164,40 @@ class Templates:
             report.unconverted(f"this template does not render: {fault}", template.position(0), obstacle)
         return draft.assembled({}), False
 
-    def compiled_text(self, reader: Reader) -> str:
-        return _as_text(_tidied(self._from_compiled(reader), self.dialect))
+    def compiled_text(self, owner: TemplateOwner) -> str:
+        return _as_text(_tidied(self._from_compiled(owner), self.dialect))
 
-    def _code(self, tag: Tag, reader: Reader) -> str:
-        code = self._rewriter.rewritten(tag.code, reader.package, reader.own)
-        if reader.is_never_incremental:
-            code = substituted(code, r"is_incremental\s*\(\s*\)", lambda _: "false")
-        for theirs, ours in reader.given.items():
+    def _code(self, tag: Tag, owner: TemplateOwner) -> str:
+        code = self._rewriter.rewritten(tag.code, owner.package, owner.own)
+        if owner.is_never_incremental:
+            code = replace_in_tag(code, r"is_incremental\s*\(\s*\)", lambda _: "false")
+        for theirs, ours in owner.given.items():
             code = re.sub(rf"(?<![\w.'\"]){theirs}\b(?!['\"])", ours, code)
         return code
 
-    def _plain(self, tag: Tag, reader: Reader) -> str | None:
+    def _plain(self, tag: Tag, owner: TemplateOwner) -> str | None:
         """The SQL for a tag that need not be one."""
         if is_config(tag):
             return ""
         is_call = not tag.keyword and re.fullmatch(CALL, tag.code.strip())
-        relation = self.relations.meant_by(tag.code, reader.package) if is_call else None
-        return reader.tables.get(relation.id) or self.name_of(relation) if relation else None
+        relation = self.relations.meant_by(tag.code, owner.package) if is_call else None
+        return owner.tables.get(relation.id) or self.name_of(relation) if relation else None
 
-    def _obstacle(self, text: str, reader: Reader, *more: str) -> str | None:
+    def _obstacle(self, text: str, owner: TemplateOwner, *more: str) -> str | None:
         """What to do instead, if the compiled SQL cannot stand in for this text."""
-        settled = {"is_incremental"} if reader.is_never_incremental else set()
+        settled = {"is_incremental"} if owner.is_never_incremental else set()
         if changing := sorted(self._macros.through(text).intersection((*_CHANGING, *more)) - settled):
             return f"write it as SQL or as a macro: it uses `{changing[0]}`, so one compile of it is not enough"
-        if reader.compiled is None or not compiled_sql(reader.compiled):
-            return "run `dbt compile` and import again, or write it as SQL" if reader.is_query else "write it as SQL"
+        if owner.compiled is None or not compiled_sql(owner.compiled):
+            return "run `dbt compile` and import again, or write it as SQL" if owner.is_query else "write it as SQL"
         return None
 
-    def _from_compiled(self, reader: Reader) -> str:
-        assert reader.compiled is not None
-        sql = compiled_sql(reader.compiled)
+    def _from_compiled(self, owner: TemplateOwner) -> str:
+        assert owner.compiled is not None
+        sql = compiled_sql(owner.compiled)
         names = {theirs: ours for word in set(_WORD.findall(sql)) for theirs, ours in self._names.get(word, {}).items()}
-        if reader.own and self.manifest:
-            node = self.manifest.nodes.get(reader.own.id) or self.manifest.sources.get(reader.own.id)
+        if owner.own and self.manifest:
+            node = self.manifest.nodes.get(owner.own.id) or self.manifest.sources.get(owner.own.id)
             names |= {str(spelling(node)): THIS} if node else {}
         # A name in a string is a value, and stays as dbt spelled it.
         strings = [
@@ -225,9 +225,9 @@ class Templates:
                 }
         return None
 
-    def _contradicts_compiled(self, text: str, reader: Reader) -> bool:
+    def _contradicts_compiled(self, text: str, owner: TemplateOwner) -> bool:
         is_comparable = self._macros.through(text).isdisjoint(("surrogate_key", "SL_CURRENT_TIMESTAMP"))
-        if not (is_comparable and reader.compiled and (sql := self._from_compiled(reader))):
+        if not (is_comparable and owner.compiled and (sql := self._from_compiled(owner))):
             return False
         try:
             return all(gaps.contents(self._rendered(text, each), sql) is None for each in (False, True))

@@ -41,11 +41,11 @@ def _models(entry: Located, relations: Relations) -> list[Resource]:
         [str(v) for v in listed(entry.mapping("versions").get(key))] for key in ("include", "exclude")
     )
     models = [
-        each
-        for each in relations.models
-        if each.name == entry.get("model")
-        and each.version not in excluded
-        and (not included or each.version in included)
+        model
+        for model in relations.models
+        if model.name == entry.get("model")
+        and model.version not in excluded
+        and (not included or model.version in included)
     ]
     if not models:
         raise _NoEqualError("its model is not there")

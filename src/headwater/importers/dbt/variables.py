@@ -19,7 +19,7 @@ _READ = re.compile(r"""\bvar\s*\(\s*['"]([^'"]+)['"]""")
 def read_variables(packages: list[Package], macros: list[Macro], report: Report) -> dict[str, Any]:
     """A package's variables hold only in its models, so those of a package of macros hold nowhere."""
     root, names = packages[0], {package.name for package in packages}
-    users = [root, *(each for each in packages[1:] if any(each.files("models", ".sql", ".yml", ".yaml")))]
+    users = [root, *(package for package in packages[1:] if any(package.files("models", ".sql", ".yml", ".yaml")))]
     scopes = [_seen_by(package, root, names) for package in users]
     variables = {name: given for scope in reversed(scopes) for name, given in scope.items()}
     for package, scope in zip(users, scopes, strict=True) if users[1:] else ():

@@ -88,12 +88,12 @@ def _incremental(resource: Resource, adapter: str, is_partitioned: bool, report:
 
 def _filter(config: Configs, report: Report) -> str | None:
     key = "incremental_predicates" if config.get("incremental_predicates") else "predicates"
-    conditions = [re.sub(r"(?i)\bDBT_INTERNAL_DEST\.", "", each) for each in config.names(key)]
-    if any(re.search(r"(?i)DBT_IN\w+\.", each) for each in conditions):
+    conditions = [re.sub(r"(?i)\bDBT_INTERNAL_DEST\.", "", name) for name in config.names(key)]
+    if any(re.search(r"(?i)DBT_IN\w+\.", condition) for condition in conditions):
         hint = "`filter` under `write` is a condition on the stored rows alone"
         report.unconverted("a predicate on the incoming rows has no equal", config.places[key], hint)
         return None
-    return " and ".join(f"({each})" if conditions[1:] else each for each in conditions)
+    return " and ".join(f"({condition})" if conditions[1:] else condition for condition in conditions)
 
 
 def _columns(config: Configs, key: str, report: Report) -> list[str]:

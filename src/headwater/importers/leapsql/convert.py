@@ -22,12 +22,12 @@ from headwater.importers.converted import (
     file_name,
     stated,
 )
-from headwater.importers.jinja_code import words
+from headwater.importers.jinja_code import names_in
 from headwater.importers.leapsql.starlark import Translator
 from headwater.importers.leapsql.templates import GLOBALS, macro_files, template
-from headwater.importers.seed_survey import UNREADABLE, surveyed, type_to_state
+from headwater.importers.seed_survey import UNREADABLE, survey_csv, type_to_declare
 from headwater.importers.source_yaml import Located, listed, read_yaml, with_texts, yaml_mapping
-from headwater.importers.validate import accepted, unknown_names
+from headwater.importers.validate import unknown_names, valid_settings
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.template_tags import find_tags
 
@@ -58,7 +58,7 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
         with report.catching(Position(path)):
             models.append(_model(path, inner, text, names, report))
     models = _with_seeds_qualified(models, seeds)
-    reads_target = any("target" in words(tag.code) for each in models for tag in find_tags(str(each.body)))
+    reads_target = any("target" in names_in(tag.code) for model in models for tag in find_tags(str(model.body)))
     config = {
         "name": file_name(project.text("name") or folder.resolve().name),
         "connections": connections,
@@ -123,12 +123,12 @@ def _seeds(root: Path, project: Located, dialect: str, report: Report) -> Iterat
             report.note("LeapSQL loads no seed in a subfolder, so this is left out", Position(path))
             continue
         try:
-            forms = surveyed(root / path, ",", lambda _: False).forms
+            forms = survey_csv(root / path, ",", lambda _: False).forms
         except UNREADABLE as failure:
             report.unconverted(f"this seed cannot be read: {failure}", Position(path), "save it as UTF-8, in seeds/")
             continue
         # DuckDB reads a fraction as a float.
-        types = {name: type_to_state(each, dialect) for name, each in forms.items() if "fraction" in each}
+        types = {name: type_to_declare(form, dialect) for name, form in forms.items() if "fraction" in form}
         settings = {"columns": {name: {"type": type_} for name, type_ in types.items() if type_}}
         yield ConvertedModel("main", inner[: -len(".csv")], f"seeds/{inner}", root / path, settings)
 
@@ -156,7 +156,7 @@ def _model(path: str, inner: str, text: str, macros: dict[str, str], report: Rep
     settings = {key: front.get(key) for key in ("description", "owner", "tags", "meta")} | _write(front, report)
     settings |= {"depends_on": parents, "checks": list(_checks(front, report))}
     body = re.sub("\0\n?", "", sql)
-    return ConvertedModel(schema, table, f"models/{inner}", body, accepted(settings, Position(path, 1), report))
+    return ConvertedModel(schema, table, f"models/{inner}", body, valid_settings(settings, Position(path, 1), report))
 
 
 def _write(front: Located, report: Report) -> dict[str, Any]:
@@ -191,7 +191,7 @@ def _checks(front: Located, report: Report) -> Iterator[dict[str, Any]]:
 
 def _with_seeds_qualified(models: list[ConvertedModel], seeds: list[ConvertedModel]) -> list[ConvertedModel]:
     """A bare name is always the seed in LeapSQL, where here a model of that name could be meant."""
-    shared = {each.table.lower() for each in seeds} & {each.table.lower() for each in models}
+    shared = {seed.table.lower() for seed in seeds} & {model.table.lower() for model in models}
 
     def qualified(sql: str) -> str:
         for name in map(re.escape, sorted(shared)):
@@ -199,4 +199,4 @@ def _with_seeds_qualified(models: list[ConvertedModel], seeds: list[ConvertedMod
                 sql = re.sub(rf"(?i)\b((?:from|join)\s+)({name})(?![\w.(])", r"\1main.\2", sql)
         return sql
 
-    return [replace(each, body=qualified(str(each.body))) for each in models]
+    return [replace(model, body=qualified(str(model.body))) for model in models]

@@ -81,7 +81,7 @@ class Translator:
 
     def loop(self, target: ast.expr, over: ast.expr) -> list[str]:
         """The statements that open a `for`."""
-        self._locals |= {each.id: each.id for each in ast.walk(target) if isinstance(each, ast.Name)}
+        self._locals |= {node.id: node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
         match target, over:
             case ast.Tuple(elts=[ast.Name(id=index), item]), ast.Call(func=ast.Name(id="enumerate"), args=[items]):
                 return [*self.loop(item, items), f"set {index} = loop.index0"]
@@ -93,12 +93,14 @@ class Translator:
         given = function.args
         if given.kwonlyargs:
             raise error("a macro takes no arguments after a `*`", hint="write it in Jinja, with a list")
-        parameters = [each.arg for each in given.args]
-        defaults = [""] * (len(parameters) - len(given.defaults)) + [f"={self._code(each)}" for each in given.defaults]
+        parameters = [argument.arg for argument in given.args]
+        defaults = [""] * (len(parameters) - len(given.defaults)) + [
+            f"={self._code(default)}" for default in given.defaults
+        ]
         self._locals = {each: each for each in (*parameters, *_assigned(function))}
         self._locals |= {each.arg: name for each, name in ((given.vararg, "varargs"), (given.kwarg, "kwargs")) if each}
         # What a loop assigns does not outlive a turn in Jinja, unless it is kept in a namespace.
-        kept = sorted({n for each in ast.walk(function) if isinstance(each, ast.For) for n in _assigned(each)})
+        kept = sorted({n for node in ast.walk(function) if isinstance(node, ast.For) for n in _assigned(node)})
         start = ", ".join(f"{each}={each}" for each in kept if each in parameters)
         lines = [f"{{%- set kept = namespace({start}) -%}}"] if kept else []
         self._locals |= {each: f"kept.{each}" for each in kept}
@@ -162,7 +164,7 @@ class Translator:
         ):
             outer, self._needed = self._needed, []
             text = "".join(
-                verbatim(each) if isinstance(each, str) else f"{{{{ {self._code(each)} }}}}" for each in parts
+                verbatim(part) if isinstance(part, str) else f"{{{{ {self._code(part)} }}}}" for part in parts
             )
             needed, self._needed = self._needed, outer
             return [*_tags(needed), text]
@@ -217,18 +219,21 @@ class Translator:
                 name in _FILTERS and name not in self._names
             ):
                 return f"({self._operand(value)} | {_FILTERS[name]})"
-            case ast.Call(func=function, args=given, keywords=named) if all(each.arg for each in named):
-                arguments = [*map(self._code, given), *(f"{each.arg}={self._code(each.value)}" for each in named)]
+            case ast.Call(func=function, args=given, keywords=named) if all(argument.arg for argument in named):
+                arguments = [
+                    *map(self._code, given),
+                    *(f"{argument.arg}={self._code(argument.value)}" for argument in named),
+                ]
                 return f"{self._operand(function)}({', '.join(arguments)})"
         raise _no_equal(node)
 
     def _collected(self, node: ast.ListComp) -> str:
         name, before, ends = f"list_{next(self._numbers)}", dict(self._locals), list[str]()
         statements = [f"set {name} = []"]
-        for each in node.generators:
-            statements += self.loop(each.target, each.iter)
+        for generator in node.generators:
+            statements += self.loop(generator.target, generator.iter)
             ends.append("endfor")
-            for needed, code in map(self.expression, each.ifs):
+            for needed, code in map(self.expression, generator.ifs):
                 statements += [*needed, f"if {code}"]
                 ends.append("endif")
         needed, code = self.expression(node.elt)
@@ -239,8 +244,10 @@ class Translator:
 
 def _assigned(node: ast.AST) -> Collection[str]:
     statements = (each for each in ast.walk(node) if isinstance(each, ast.Assign | ast.AugAssign))
-    targets = (each.targets[0] if isinstance(each, ast.Assign) else each.target for each in statements)
-    return {each.id for each in targets if isinstance(each, ast.Name)}
+    targets = (
+        statement.targets[0] if isinstance(statement, ast.Assign) else statement.target for statement in statements
+    )
+    return {target.id for target in targets if isinstance(target, ast.Name)}
 
 
 def _text_parts(value: ast.expr) -> list[str | ast.expr]:
@@ -251,8 +258,8 @@ def _text_parts(value: ast.expr) -> list[str | ast.expr]:
         case ast.Call(
             func=ast.Attribute(value=ast.Constant(value=str() as text), attr="format"), args=given, keywords=named
         ):
-            values: dict[str | None, ast.expr] = {str(n): each for n, each in enumerate(given)}
-            values |= {each.arg: each.value for each in named}
+            values: dict[str | None, ast.expr] = {str(n): argument for n, argument in enumerate(given)}
+            values |= {argument.arg: argument.value for argument in named}
             parts, numbers = list[str | ast.expr](), count()
             try:
                 for literal, field, form, conversion in string.Formatter().parse(text):
@@ -266,8 +273,8 @@ def _text_parts(value: ast.expr) -> list[str | ast.expr]:
 
 
 def _tags(statements: list[str]) -> list[str]:
-    return [f"{{%- {each} -%}}" for each in statements]
+    return [f"{{%- {statement} -%}}" for statement in statements]
 
 
 def _indented(lines: Iterator[str] | list[str]) -> list[str]:
-    return [_INDENT + each for each in lines]
+    return [_INDENT + line for line in lines]

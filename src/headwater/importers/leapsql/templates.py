@@ -29,7 +29,11 @@ def macro_files(sources: Mapping[str, str], report: Report) -> tuple[dict[str, s
         module = file_name(posixpath.basename(path).removesuffix(".star")).replace("-", "_")
         with report.catching(Position(path)):
             body = parsed(source, Position(path))
-            own = {each.name: f"{module}_{each.name}" for each in body if isinstance(each, ast.FunctionDef)}
+            own = {
+                statement.name: f"{module}_{statement.name}"
+                for statement in body
+                if isinstance(statement, ast.FunctionDef)
+            }
             names |= {f"{module}.{theirs}": ours for theirs, ours in own.items()}
             known, parts, lines, done = dict(own), [], source.split("\n"), 0
             for node in body:
@@ -98,4 +102,4 @@ def _tag(found: re.Match[str], position: Position, translator: Translator) -> st
 
 
 def _statements(statements: list[str]) -> str:
-    return "".join(f"{{% {each} %}}" for each in statements)
+    return "".join(f"{{% {statement} %}}" for statement in statements)

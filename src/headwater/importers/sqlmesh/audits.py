@@ -9,12 +9,12 @@ from typing import Any
 from headwater.checks.arguments import ArgumentError
 from headwater.checks.builtin.catalog import NAMES
 from headwater.errors import Position, error
-from headwater.importers.check_names import filed, respelled
+from headwater.importers.check_names import add_check_file, as_our_check
 from headwater.importers.converted import Report, stated
 from headwater.importers.jinja_code import verbatim
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.files import Audit
-from headwater.importers.sqlmesh.macros import Expander, Names
+from headwater.importers.sqlmesh.macros import Expander, MacroValues
 from headwater.importers.sqlmesh.pieces import Piece, assignments, read_pieces, value_of, written
 from headwater.sql.template_tags import find_tags
 
@@ -28,7 +28,7 @@ def name_of(audit: Audit) -> str:
 
 
 class Audits:
-    def __init__(self, dialect: str, expander: Callable[[Names, Report], Expander], report: Report) -> None:
+    def __init__(self, dialect: str, expander: Callable[[MacroValues, Report], Expander], report: Report) -> None:
         self._dialect, self._expander, self._report = dialect, expander, report
         self._shared: dict[str, Audit] = {}
         self._inline: list[Audit] = []
@@ -56,11 +56,11 @@ class Audits:
                 name, arguments = call[0].text.lower(), {k.lower(): v for k, v in assignments(call[1:]).items()}
                 is_blocking = value_of(arguments.pop("blocking")) if "blocking" in arguments else None
                 if audit := own.get(name) or self._shared.get(name):
-                    given = {key: expander.sql(each) for key, each in arguments.items()}
+                    given = {key: expander.sql(argument) for key, argument in arguments.items()}
                     checks.append(self.own(audit, given, is_blocking))
                 else:
                     checks.append(self._built_in(name, arguments, table, expander, is_blocking))
-        return [each for each in checks if each]
+        return [check for check in checks if check]
 
     def _built_in(
         self, written_name: str, given: dict[str, list[Piece]], table: str, expander: Expander, is_blocking: Any
@@ -68,14 +68,14 @@ class Audits:
         name = written_name.removesuffix("_non_blocking")
         if name not in NAMES:
             raise error(f"there is no audit `{written_name}`", hint="write it as a query in checks/")
-        texts = {key: (expander.sql if key in _IN_SQL else expander.fixed)(each) for key, each in given.items()}
+        texts = {key: (expander.sql if key in _IN_SQL else expander.fixed)(argument) for key, argument in given.items()}
         if _reads_interval(" ".join(texts.values())):
             raise _interval_error(name)
         where = texts.pop("condition", None)
         arguments = {key: self._argument(key, sql, expander) for key, sql in texts.items()}
         arguments |= {"trim": False} if name == "not_empty_string" else {}
         try:
-            ours, arguments = respelled(name, stated(arguments), None, table)
+            ours, arguments = as_our_check(name, stated(arguments), None, table)
         except ArgumentError as failure:
             raise error(f"the audit `{name}` is left out: it {failure.message}", hint="write it as a check") from None
         warns = name != written_name if is_blocking is None else not is_blocking
@@ -91,7 +91,7 @@ class Audits:
 
     def own(self, audit: Audit, given: dict[str, str], is_blocking: Any) -> Any:
         """Its arguments stay arguments, unless a macro needs their values."""
-        about = audit.properties.holding({key: value_of(each) for key, each in audit.properties.items()})
+        about = audit.properties.holding({key: value_of(entry) for key, entry in audit.properties.items()})
         self._used.add(about.place())
         self._report.unread(about, _READ)
         if about.get("skip") is True:
@@ -101,23 +101,30 @@ class Audits:
             hint = "rewrite its file in checks/, if that is another"
             self._report.unconverted("a check is in the dialect of its model", about.place("dialect"), hint)
         defaults = assignments(audit.properties.get("defaults", []))
-        given = {key.lower(): written(each).strip() for key, each in defaults.items()} | given
+        given = {key.lower(): written(default).strip() for key, default in defaults.items()} | given
         faults = Report()
         sql = self._query(audit, {key: f"{{{{ {key} }}}}" for key in given}, faults)
-        is_plain = all(key.isidentifier() and key not in _IN_CHECKS and "{{" not in each for key, each in given.items())
+        is_plain = all(
+            key.isidentifier() and key not in _IN_CHECKS and "{{" not in argument for key, argument in given.items()
+        )
         if faults.problems("error") or not is_plain or not re.fullmatch(r"\w+", given.get("column", "_")):
             sql, given = self._query(audit, given, self._report), {}
         if _reads_interval(sql):
             raise _interval_error(name_of(audit))
         facts = [f"{key}: {about[key]}" for key in ("description", "owner", "tags") if about.get(key)]
         heading = [*audit.comments, *(f"-- {line}" for fact in facts for line in fact.splitlines())]
-        name = filed(self.files, name_of(audit), "".join(f"{verbatim(line)}\n" for line in heading) + sql + "\n")
+        name = add_check_file(
+            self.files, name_of(audit), "".join(f"{verbatim(line)}\n" for line in heading) + sql + "\n"
+        )
         warns = about.get("blocking") is False if is_blocking is None else not is_blocking
-        body = {key: int(each) if re.fullmatch(r"[1-9]\d{0,17}|0", each) else each for key, each in given.items()}
+        body = {
+            key: int(argument) if re.fullmatch(r"[1-9]\d{0,17}|0", argument) else argument
+            for key, argument in given.items()
+        }
         body |= {"severity": "warn"} if warns else {}
         return {name: body} if body else name
 
-    def _query(self, audit: Audit, given: Names, report: Report) -> str:
+    def _query(self, audit: Audit, given: MacroValues, report: Report) -> str:
         expander = self._expander(given, report)
         if not (sql := "\n".join(filter(None, map(expander.sql, audit.statements)))):
             raise error("this audit has no query", audit.properties.place(), "write it as a query in checks/")

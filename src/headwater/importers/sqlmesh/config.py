@@ -103,7 +103,7 @@ def _document(root: Path, report: Report) -> Located:
     def restored(text: str, _: str) -> str:
         return FromEnvironment(_REFERENCE.sub(r"${\1}", text)) if _REFERENCE.search(text) else text
 
-    path = next((each for each in _FILES if (root / each).is_file()), None)
+    path = next((file for file in _FILES if (root / file).is_file()), None)
     if (root / "config.py").is_file():
         hint = "check `dialect`, `connections` and `vars` in headwater.yml, or write it as config.yaml and import again"
         report.unconverted("config.py is not run: only plain model defaults are read", Position("config.py"), hint)
@@ -127,6 +127,10 @@ def _read_from_python(root: Path) -> Located:
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for node in ast.walk(ast.parse(read_text(root, "config.py"))):
             if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("ModelDefaultsConfig"):
-                given = {each.arg: each.value.value for each in node.keywords if isinstance(each.value, ast.Constant)}
+                given = {
+                    keyword.arg: keyword.value.value
+                    for keyword in node.keywords
+                    if isinstance(keyword.value, ast.Constant)
+                }
                 defaults = defaults or stated({key: value for key, value in given.items() if key})
     return located({"model_defaults": defaults}, Position("config.py"))

@@ -16,7 +16,7 @@ from sqlglot.optimizer.qualify import qualify
 
 from headwater.errors import Position, error
 from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, stated
-from headwater.importers.seed_survey import UNREADABLE, surveyed
+from headwater.importers.seed_survey import UNREADABLE, survey_csv
 from headwater.importers.source_yaml import Located, listed, yaml_mapping, yaml_value
 from headwater.importers.sqlmesh import models, times
 from headwater.importers.sqlmesh.audits import Audits
@@ -26,7 +26,7 @@ from headwater.importers.sqlmesh.models import SqlMeshModel
 from headwater.importers.sqlmesh.pieces import items, tree_of, written
 from headwater.importers.sqlmesh.seeds import seed_file, seed_settings
 from headwater.importers.sqlmesh.unit_tests import unit_test
-from headwater.importers.validate import accepted
+from headwater.importers.validate import valid_settings
 from headwater.project.settings.forms import is_sql_type
 from headwater.project.text_files import read_text
 from headwater.sql.parser import dialect_named
@@ -74,7 +74,7 @@ class _Conversion:
         self._audits.note_unused()
         files: dict[str, str | dict[str, Any]] = {**loader.macro_files, **self._audits.files, **self._tests(converted)}
         everything = self._with_scripts(converted)
-        text = str([files, self._sources, *((each.body, each.settings) for each in everything)])
+        text = str([files, self._sources, *((resource.body, resource.settings) for resource in everything)])
         if times.MACRO_CALL.search(text):
             files[times.MACROS_PATH] = times.MACROS + str(files.get(times.MACROS_PATH, ""))
         return ConvertedProject(self._config(bool(re.search(r"\{[{%][^}]*\bgateway\b", text))), everything, files)
@@ -84,8 +84,8 @@ class _Conversion:
             return {name: value for name, value in variables.items() if reads_gateway or name != "gateway"}
 
         settings = self._settings
-        engines = {each["type"] for each in settings.connections.values()}
-        schedule = accepted({"schedule": self._cron}, settings.defaults.place("cron"), self._report)
+        engines = {connection["type"] for connection in settings.connections.values()}
+        schedule = valid_settings({"schedule": self._cron}, settings.defaults.place("cron"), self._report)
         return {
             "name": file_name(settings.document.text("project") or self._root.resolve().name),
             "dialect": None if engines == {settings.dialect} else settings.dialect,
@@ -93,12 +93,13 @@ class _Conversion:
             "connections": settings.connections,
             "vars": used(settings.variables),
             "environments": {
-                n: stated(each | {"vars": used(each["vars"])}) for n, each in settings.environments.items()
+                n: stated(environment | {"vars": used(environment["vars"])})
+                for n, environment in settings.environments.items()
             },
             "defaults": stated({".": schedule}),
             "sources": {
-                name: each
-                for name, each in self._sources.items()
+                name: source
+                for name, source in self._sources.items()
                 if name not in self._models or self._models[name].kind.name == "external"
             },
         }
@@ -131,7 +132,7 @@ class _Conversion:
             separator = model.kind.arguments.mapping("csv_settings").text("delimiter") or ","
             with suppress(*UNREADABLE):
                 return list(
-                    surveyed(seed_file(self._root, model.file.path, model.kind.arguments), separator, bool).forms
+                    survey_csv(seed_file(self._root, model.file.path, model.kind.arguments), separator, bool).forms
                 )
         self._statements_of(name)  # For its `@DEF`s.
         sql = model.expander.as_of_now(model.file.query)
@@ -161,7 +162,7 @@ class _Conversion:
             for column, each in types.items()
         }
         defaults = self._settings.defaults
-        shared = [self._loader.pieces(each, defaults.place("audits")) for each in defaults.names("audits")]
+        shared = [self._loader.pieces(name, defaults.place("audits")) for name in defaults.names("audits")]
         calls = [*filter(None, shared), *items(model.block.get("audits", []))]
         checks = self._audits.checks(calls, name, model.expander, model.file.audits)
         return settings | {"columns": stated(typed | dict(described.values())), "checks": checks}
@@ -187,7 +188,7 @@ class _Conversion:
         settings |= {
             "schedule": None if cron == self._cron else cron,
             "dialect": None if model.dialect == self._settings.dialect else model.dialect,
-            "depends_on": [self._named(each) for each in model.values.names("depends_on")],
+            "depends_on": [self._named(name) for name in model.values.names("depends_on")],
         }
         return self._converted(model, query, settings)
 
@@ -205,9 +206,9 @@ class _Conversion:
         top, ending = ("seeds", "csv") if is_seed else ("models", "sql")
         folder = "" if is_seed or model.blueprint else posixpath.dirname(model.file.path.removeprefix("models/"))
         folders = chain([folder or file_name(schema)], (f"{file_name(schema)}/{number}" for number in count(2)))
-        path = next(p for each in folders if (p := f"{top}/{each}/{file_name(table)}.{ending}") not in self._paths)
+        path = next(p for folder in folders if (p := f"{top}/{folder}/{file_name(table)}.{ending}") not in self._paths)
         self._paths.add(path)
-        return ConvertedModel(schema, table, path, body, accepted(settings, place, self._report, is_seed=is_seed))
+        return ConvertedModel(schema, table, path, body, valid_settings(settings, place, self._report, is_seed=is_seed))
 
     def _read_external_models(self) -> None:
         paths = [each for each in ("schema.yaml", "external_models.yaml") if (self._root / each).is_file()]
@@ -249,7 +250,7 @@ class _Conversion:
         for audit in self._audits.standalone():
             with self._report.catching(audit.properties.place()):
                 names = re.findall(
-                    r"""[\w"`]+(?:\.[\w"`]+)+""", written([p for each in audit.statements for p in each])
+                    r"""[\w"`]+(?:\.[\w"`]+)+""", written([p for statement in audit.statements for p in statement])
                 )
                 name = next((each for each in map(self._named, names) if each in converted), None)
                 check = self._audits.own(audit, {}, False)
@@ -262,7 +263,7 @@ class _Conversion:
 
     def _tests(self, converted: dict[str, ConvertedModel]) -> dict[str, dict[str, Any]]:
         files: dict[str, dict[str, Any]] = {}
-        settings = {name: each.settings for name, each in converted.items()}
+        settings = {name: model.settings for name, model in converted.items()}
         for path, text in self._loader.texts("tests", ".yaml", ".yml"):
             with self._report.catching(Position(path)):
                 document = yaml_mapping(text, path) if posixpath.basename(path).startswith("test") else Located()
@@ -278,13 +279,13 @@ class _Conversion:
         for key in filter(document.get, ("before_all", "after_all")):
             with self._report.catching(place := document.place(key)):
                 expander = self._loader.expander({}, self._report)
-                statements = (expander.sql(self._loader.pieces(each, place)) for each in document.names(key))
-                sql = "\n\n".join(f"{each.removesuffix(';')};" for each in statements if each)
+                statements = (expander.sql(self._loader.pieces(name, place)) for name in document.names(key))
+                sql = "\n\n".join(f"{statement.removesuffix(';')};" for statement in statements if statement)
                 settings: dict[str, Any] = {"materialized": "script"}
                 if key == "after_all":
-                    settings["depends_on"] = [n for n, each in converted.items() if "enabled" not in each.settings]
+                    settings["depends_on"] = [n for n, model in converted.items() if "enabled" not in model.settings]
                 elif sql:
-                    everything = [_waiting(each, "hooks.before_all") for each in everything]
+                    everything = [_waiting(resource, "hooks.before_all") for resource in everything]
                 everything += [ConvertedModel("hooks", key, f"models/hooks/{key}.sql", sql, settings)] if sql else []
         return tuple(everything)
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headwater.errors import Position
 from headwater.importers.converted import Report
-from headwater.importers.jinja_code import renamed, substituted, with_code
+from headwater.importers.jinja_code import replace_in_tag, with_code, with_names_replaced
 from headwater.importers.source_yaml import Located
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.pieces import JINJA_BLOCK, Piece, code, properties, read_pieces, split
@@ -41,10 +41,10 @@ class SqlMeshFile(Struct):
 
 def jinja_in_our_names(text: str) -> str:
     def called(tag: str) -> str:
-        tag = substituted(tag, r"gateway\(\s*\)", lambda _: "gateway")
-        return substituted(tag, r"var\(\s*['\"]\w+['\"]", lambda found: found[0].lower())
+        tag = replace_in_tag(tag, r"gateway\(\s*\)", lambda _: "gateway")
+        return replace_in_tag(tag, r"var\(\s*['\"]\w+['\"]", lambda found: found[0].lower())
 
-    return with_code(renamed(text, _JINJA_NAMES), called)
+    return with_code(with_names_replaced(text, _JINJA_NAMES), called)
 
 
 def read_file(text: str, path: str, dialect: str, known: Collection[str], report: Report) -> SqlMeshFile:
@@ -61,7 +61,7 @@ def read_file(text: str, path: str, dialect: str, known: Collection[str], report
         is_query = is_jinja_query or first.text.lower() in _STARTS_QUERY
         if is_block and first.word == "model":
             file.properties = properties(rest[0])
-            file.heading = [each.text for each in statement if each.kind == "comment"]
+            file.heading = [piece.text for piece in statement if piece.kind == "comment"]
             file.remarks = list(_comments(rest[0].inner))
         elif is_block and first.word == "audit":
             file.audits.append(audit := Audit(properties(rest[0]), list(_comments(statement)), []))
@@ -72,7 +72,7 @@ def read_file(text: str, path: str, dialect: str, known: Collection[str], report
             file.query = statement
         else:
             (file.after if file.query else file.before).append(statement)
-    if not file.query and file.before and any(each.kind == "macro" for each in code(file.before[-1])[:1]):
+    if not file.query and file.before and any(piece.kind == "macro" for piece in code(file.before[-1])[:1]):
         file.query = file.before.pop()
     return file
 
@@ -81,10 +81,10 @@ def _statements(pieces: list[Piece], report: Report) -> Iterator[tuple[list[Piec
     """Each with whether it is a query in Jinja. The comments above a marker go to the statement after it."""
     marker, comments = "", list[Piece]()
     for statement in split(pieces, ";"):
-        words = [each.word for each in code(statement)]
+        words = [piece.word for piece in code(statement)]
         if words and re.fullmatch(r"jinja_((query|statement)_begin|end)|on_virtual_update_(begin|end)", words[-1]):
             last = code(statement)[-1]
-            statement, closing = [each for each in statement if each is not last], last.word
+            statement, closing = [piece for piece in statement if piece is not last], last.word
             if closing == "on_virtual_update_begin":
                 hint = "use `grants` for access, and a script for the rest"
                 report.unconverted("statements for a virtual update are left out", last.position, hint)

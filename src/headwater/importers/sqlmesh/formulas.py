@@ -37,7 +37,7 @@ class Jinja(str):
     __slots__ = ()
 
 
-def worked_out(sql: str, dialect: str) -> Any:
+def evaluate_formula(sql: str, dialect: str) -> Any:
     """Its value, or `Jinja`."""
     variables: dict[str, Jinja] = {}
 
@@ -71,7 +71,7 @@ def _value(node: Any, variables: dict[str, Jinja]) -> Any:
     if isinstance(node, exp.Neg):
         return Jinja(f"-{inner}") if isinstance(inner := of("this"), Jinja) else -inner
     if isinstance(node, exp.In) and node.expressions:
-        left, listed = of("this"), [_value(each, variables) for each in node.expressions]
+        left, listed = of("this"), [_value(expression, variables) for expression in node.expressions]
         if not any(isinstance(each, Jinja) for each in (left, *listed)):
             return left in listed
         return Jinja(f"{_code(left)} in [{', '.join(map(_code, listed))}]")

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from headwater.errors import Position, error
-from headwater.importers.sqlmesh.formulas import worked_out
+from headwater.importers.sqlmesh.formulas import evaluate_formula
 from headwater.importers.sqlmesh.pieces import items, read_pieces, tree_of, unquoted, written
+from headwater.sql.columns import spellings
 from headwater.sql.parser import dialect_named
 from headwater.sql.quote import quote_identifier
 
@@ -21,7 +22,7 @@ class Caller(Struct, frozen=True):
     def items(self, sql: str) -> list[str]:
         if "{%" in sql:
             raise error("its list depends on a condition")
-        return [written(each).strip() for each in items(read_pieces(sql, self.dialect, Position("")))]
+        return [written(item).strip() for item in items(read_pieces(sql, self.dialect, Position("")))]
 
     def name(self, name: str) -> str:
         return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else quote_identifier(name, self.dialect)
@@ -48,7 +49,7 @@ def _safe_div(caller: Caller, numerator: str, denominator: str) -> str:
 
 def _safe(sign: str) -> Callable[..., str]:
     def combined(_: Caller, *fields: str) -> str:
-        all_null = " AND ".join(f"{_operand(each)} IS NULL" for each in fields)
+        all_null = " AND ".join(f"{_operand(field)} IS NULL" for field in fields)
         return f"CASE WHEN {all_null} THEN NULL ELSE {f' {sign} '.join(f'COALESCE({each}, 0)' for each in fields)} END"
 
     return combined
@@ -56,7 +57,10 @@ def _safe(sign: str) -> Callable[..., str]:
 
 def _joined(word: str) -> Callable[..., str]:
     def combined(_: Caller, *conditions: str) -> str:
-        return f" {word} ".join(_operand(each) for each in conditions if each.lower() not in ("", "null")) or "TRUE"
+        return (
+            f" {word} ".join(_operand(condition) for condition in conditions if condition.lower() not in ("", "null"))
+            or "TRUE"
+        )
 
     return combined
 
@@ -79,10 +83,10 @@ def _star(
     quote_identifiers: str = "true",
     except_: str = "",
 ) -> list[str]:
-    left_out = {unquoted(each).lower() for each in caller.items(exclude or except_)}
+    left_out = spellings(map(unquoted, caller.items(exclude or except_)))
     table, selected = alias or relation.rpartition(".")[2], []
     for column in caller.columns_of(relation):
-        if column.lower() not in left_out:
+        if column not in left_out:
             name = unquoted(prefix) + column + unquoted(suffix)
             label = caller.name(name) if _is_true(quote_identifiers) else name
             selected.append(f"{table}.{caller.name(column)}" + (f" AS {label}" if name != column else ""))
@@ -92,13 +96,13 @@ def _star(
 def _union(caller: Caller, first: str, *others: str) -> str:
     tables, is_wanted = [first, *others], True
     if not re.fullmatch(r"""(?i)'(all|distinct)'|(?!true$|false$)[\w."`]+""", first):
-        is_wanted = worked_out(tables.pop(0), caller.dialect)
+        is_wanted = evaluate_formula(tables.pop(0), caller.dialect)
     if not isinstance(is_wanted, bool):
         raise error("its condition reads a variable")
     kind = unquoted(tables.pop(0)).upper() if tables[1:] and tables[0].startswith("'") else "ALL"
-    columns = [caller.columns_of(each) for each in tables] or [[]]
-    shared = ", ".join(caller.name(name) for name in columns[0] if all(name in each for each in columns))
-    return f"\nUNION {kind}\n".join(f"SELECT {shared} FROM {each}" for each in tables[: None if is_wanted else 1])
+    columns = [caller.columns_of(table) for table in tables] or [[]]
+    shared = ", ".join(caller.name(name) for name in columns[0] if all(name in column for column in columns))
+    return f"\nUNION {kind}\n".join(f"SELECT {shared} FROM {table}" for table in tables[: None if is_wanted else 1])
 
 
 def _pivot(

@@ -41,12 +41,12 @@ _DAYS = {"day": 1, "week": 7, "month": 30, "year": 365}
 _EPOCH = "'1970-01-01'"
 
 
-class Kind(Struct, frozen=True):
+class ModelKind(Struct, frozen=True):
     name: str
     arguments: Located
 
 
-def kind_settings(kind: Kind, model: Located, reads_interval: bool, report: Report) -> dict[str, Any]:
+def kind_settings(kind: ModelKind, model: Located, reads_interval: bool, report: Report) -> dict[str, Any]:
     """`model` has the values of the MODEL block, over the defaults."""
     arguments = kind.arguments
     if kind.name not in _ARGUMENTS and kind.name not in ("full", "embedded"):
@@ -88,7 +88,7 @@ def _columns(holder: Located, key: str, report: Report) -> list[str]:
     return []
 
 
-def _write(kind: Kind, is_partitioned: bool, report: Report) -> dict[str, Any]:
+def _write(kind: ModelKind, is_partitioned: bool, report: Report) -> dict[str, Any]:
     arguments = kind.arguments
     if kind.name == "incremental_by_time_range":
         return {}
@@ -136,7 +136,7 @@ def _filter(arguments: Located, report: Report) -> str | None:
     return re.sub(r"(?i)\btarget\s*\.\s*", "", condition)
 
 
-def _incremental(kind: Kind, model: Located, report: Report) -> dict[str, Any]:
+def _incremental(kind: ModelKind, model: Located, report: Report) -> dict[str, Any]:
     arguments = kind.arguments
     column, *form = listed(arguments.get("time_column")) or [None]
     if column and not _ISO_FORMAT.fullmatch(str(form[0] if form else model.get("time_column_format") or "%Y-%m-%d")):

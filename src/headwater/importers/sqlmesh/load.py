@@ -15,7 +15,7 @@ from headwater.importers.source_yaml import Located
 from headwater.importers.sqlmesh.config import SqlMeshSettings, dialect_named
 from headwater.importers.sqlmesh.files import Audit, SqlMeshFile, jinja_in_our_names, read_file
 from headwater.importers.sqlmesh.functions import Caller
-from headwater.importers.sqlmesh.macros import Expander, Names
+from headwater.importers.sqlmesh.macros import Expander, MacroValues
 from headwater.importers.sqlmesh.models import SqlMeshModel, read_model
 from headwater.importers.sqlmesh.pieces import Piece, assignments, code, items, read_pieces
 from headwater.importers.validate import unknown_names
@@ -54,7 +54,7 @@ class Loader:
             if text.strip():
                 yield path, text
 
-    def expander(self, given: Names, report: Report, dialect: str | None = None) -> Expander:
+    def expander(self, given: MacroValues, report: Report, dialect: str | None = None) -> Expander:
         caller = Caller(dialect or self._settings.dialect, self._columns_of)
         return Expander(caller, self._settings.variables, given, report)
 
@@ -93,9 +93,9 @@ class Loader:
         block = self._over_defaults(file)
         loops = self.expander({}, self._report, dialect).fixed(block.get("blueprints", []))
         pieces = code(read_pieces(loops, dialect, block.place("blueprints")))
-        if "blueprints" in block and any(each.kind == "macro" for each in pieces):
+        if "blueprints" in block and any(piece.kind == "macro" for piece in pieces):
             raise error("this model is left out: its blueprints are not known", block.place("blueprints"), "list them")
-        is_bare_list = "blueprints" in block and any(each.kind == "macro" for each in block["blueprints"][:1])
+        is_bare_list = "blueprints" in block and any(blueprint.kind == "macro" for blueprint in block["blueprints"][:1])
         for blueprint in (items(pieces) if pieces[1:] or not is_bare_list else [pieces]) or [[]]:
             plain = self.expander({}, self._report, dialect)
             given = {name.lower(): plain.sql(each) for name, each in assignments(blueprint).items()}

@@ -15,12 +15,12 @@ from headwater.importers.converted import FromEnvironment, Report
 from headwater.importers.jinja_code import verbatim
 from headwater.importers.source_yaml import listed
 from headwater.importers.sqlmesh import times
-from headwater.importers.sqlmesh.formulas import Jinja, worked_out
+from headwater.importers.sqlmesh.formulas import Jinja, evaluate_formula
 from headwater.importers.sqlmesh.functions import FUNCTIONS, Caller
 from headwater.importers.sqlmesh.pieces import Piece, assignment, code, items, split, unquoted, written
 from headwater.sql.quote import quote_literal
 
-Names = Mapping[str, str]
+MacroValues = Mapping[str, str]
 """The SQL for each `@name`, and under the bare name for a lambda's parameter."""
 
 _CLAUSES = ("with", "join", "where", "group_by", "having", "order_by", "limit")
@@ -40,7 +40,7 @@ class _Maybe(Struct, frozen=True):
 class Expander:
     """For one file, whose `@DEF`s it remembers."""
 
-    def __init__(self, caller: Caller, variables: Mapping[str, Any], given: Names, report: Report) -> None:
+    def __init__(self, caller: Caller, variables: Mapping[str, Any], given: MacroValues, report: Report) -> None:
         self.caller, self._variables, self._report = caller, variables, report
         self._defined = {f"@{name.lower()}": sql for name, sql in given.items()}
         self._functions: dict[str, list[Piece]] = {}
@@ -50,7 +50,7 @@ class Expander:
         """A template."""
         return self._expanded(pieces, {}).strip()
 
-    def fixed(self, pieces: Sequence[Piece], names: Names | None = None) -> str:
+    def fixed(self, pieces: Sequence[Piece], names: MacroValues | None = None) -> str:
         """With the values that the variables have now, for where no template can stand."""
         before, self._is_fixed = self._is_fixed, True
         try:
@@ -66,13 +66,13 @@ class Expander:
         finally:
             self._report = report
 
-    def _expanded(self, pieces: Sequence[Piece], names: Names) -> str:
+    def _expanded(self, pieces: Sequence[Piece], names: MacroValues) -> str:
         parts: list[str] = []
         index, comma = 0, None
         while index < len(pieces):
             piece, after = pieces[index], pieces[index + 1 : index + 2]
-            is_call = piece.kind == "macro" and any(each.text == "(" and each.kind == "group" for each in after)
-            end = index + 1 + (is_call or (piece.word == "@" and any(_is_text(each) for each in after)))
+            is_call = piece.kind == "macro" and any(piece.text == "(" and piece.kind == "group" for piece in after)
+            end = index + 1 + (is_call or (piece.word == "@" and any(_is_text(piece) for piece in after)))
             if is_call and piece.text[1:].lower() in _CLAUSES:
                 ends = (n for n in range(end, len(pieces)) if pieces[n].text.lower().lstrip("@") in _ENDS_A_CLAUSE)
                 end = next(ends, len(pieces))
@@ -81,7 +81,7 @@ class Expander:
                 before, behind = "", ""
                 if comma is not None:
                     parts[comma], before = "", ", "
-                elif any(each.word == "," for each in pieces[end : end + 1]):
+                elif any(piece.word == "," for piece in pieces[end : end + 1]):
                     end, behind = end + 1, ","
                 if isinstance(made, _Maybe):
                     parts.append(f"{piece.gap}{{% if {made.condition} %}}{before}{made.sql}{behind}{{% endif %}}")
@@ -92,7 +92,7 @@ class Expander:
             index = end
         return "".join(parts)
 
-    def _made(self, pieces: Sequence[Piece], index: int, end: int, names: Names) -> str | list[str] | _Maybe:
+    def _made(self, pieces: Sequence[Piece], index: int, end: int, names: MacroValues) -> str | list[str] | _Maybe:
         """For `pieces[index:end]`: one piece, or a macro with its arguments."""
         piece = pieces[index]
         if piece.kind == "group":
@@ -108,7 +108,7 @@ class Expander:
                 return _IN_NAME.sub(lambda found: self._in_name(found, piece, names), text)
             if end > index + 1:
                 return self._within_limits(self._called(piece, pieces[index + 1], pieces[index + 2 : end], names))
-            is_name = any(each.word == "." for each in pieces[end : end + 1]) or (
+            is_name = any(piece.word == "." for piece in pieces[end : end + 1]) or (
                 index > 0 and pieces[index - 1].word in (".", "as", "from", "join")
             )
             sql = self._value(piece.text[1:].lower(), piece.position, names)
@@ -127,12 +127,12 @@ class Expander:
             raise error("the macros of this file expand to too much", hint="write the SQL out")
         return made
 
-    def _in_name(self, found: re.Match[str], piece: Piece, names: Names) -> str:
+    def _in_name(self, found: re.Match[str], piece: Piece, names: MacroValues) -> str:
         name = (found[1] or found[2]).lower()
         is_known = {f"@{name}"} & {*names, *self._defined} or name in self._variables or name in times.IN_JINJA
         return _bare(self._value(name, piece.position, names)) if is_known or piece.kind == "pattern" else found[0]
 
-    def _value(self, name: str, position: Position, names: Names) -> str:
+    def _value(self, name: str, position: Position, names: MacroValues) -> str:
         dialect = self.caller.dialect
         if (sql := names.get(f"@{name}", self._defined.get(f"@{name}"))) is not None:
             self._within_limits(sql)
@@ -159,7 +159,9 @@ class Expander:
         sql = ", ".join(map(self._literal, value if isinstance(value, list) else [value]))
         return f"({sql})" if isinstance(value, list) else sql
 
-    def _called(self, macro: Piece, group: Piece, clause: Sequence[Piece], names: Names) -> str | list[str] | _Maybe:
+    def _called(
+        self, macro: Piece, group: Piece, clause: Sequence[Piece], names: MacroValues
+    ) -> str | list[str] | _Maybe:
         name, arguments = macro.text[1:].lower(), split(code(group.inner))
         if name in ("each", "filter", "reduce") and arguments:
             return self._over_list(name, arguments, names)
@@ -178,7 +180,7 @@ class Expander:
                 raise error("its clause is not always there", hint="put the clause in {% if %} and {% endif %}")
             return self._chosen(arguments[0], [keyword, *clause], None, names)
         named = dict(filter(None, map(assignment, arguments)))
-        given = [self._expanded(each, names).strip() for each in arguments if not assignment(each)]
+        given = [self._expanded(argument, names).strip() for argument in arguments if not assignment(argument)]
         if name in self._functions:
             return self._applied(self._functions[name], given, names)
         if name in ("var", "blueprint_var") and given:
@@ -191,14 +193,14 @@ class Expander:
         return self._built_in(name, arguments, named, names)
 
     def _built_in(
-        self, name: str, arguments: list[list[Piece]], named: dict[str, list[Piece]], names: Names
+        self, name: str, arguments: list[list[Piece]], named: dict[str, list[Piece]], names: MacroValues
     ) -> str | list[str]:
         def text(pieces: list[Piece]) -> str:
             needs_values = name in ("star", "union", "pivot", "deduplicate")
             return self.fixed(pieces, names) if needs_values else self._expanded(pieces, names).strip()
 
-        given = [text(each) for each in arguments if not assignment(each)]
-        by_name = {key.lower(): text(each) for key, each in named.items()}
+        given = [text(argument) for argument in arguments if not assignment(argument)]
+        by_name = {key.lower(): text(argument) for key, argument in named.items()}
         try:
             inspect.signature(FUNCTIONS[name]).bind(self.caller, *given, **by_name)
         except TypeError:
@@ -214,13 +216,13 @@ class Expander:
         sql = default[0] if default else "NULL"
         if self._is_fixed or not is_global or not re.fullmatch(r"(?i)'[^'{}]*'|-?[\d.]+|true|false|null", sql):
             return sql
-        return f"{{{{ var({name!r}, {worked_out(sql, self.caller.dialect)!r}) | literal }}}}"
+        return f"{{{{ var({name!r}, {evaluate_formula(sql, self.caller.dialect)!r}) | literal }}}}"
 
-    def _holds(self, condition: list[Piece], names: Names) -> Any:
-        return worked_out(self._expanded(condition, names), self.caller.dialect)
+    def _holds(self, condition: list[Piece], names: MacroValues) -> Any:
+        return evaluate_formula(self._expanded(condition, names), self.caller.dialect)
 
     def _chosen(
-        self, condition: list[Piece], then: list[Piece], otherwise: list[Piece] | None, names: Names
+        self, condition: list[Piece], then: list[Piece], otherwise: list[Piece] | None, names: MacroValues
     ) -> str | _Maybe:
         holds = self._holds(condition, names)
         if not isinstance(holds, Jinja):
@@ -232,23 +234,23 @@ class Expander:
             return _Maybe(holds, sql)
         return f"{{% if {holds} %}}{sql}{{% else %}}{self._expanded(otherwise, names).strip()}{{% endif %}}"
 
-    def _over_list(self, name: str, arguments: list[list[Piece]], names: Names) -> str | list[str]:
+    def _over_list(self, name: str, arguments: list[list[Piece]], names: MacroValues) -> str | list[str]:
         *lists, function = arguments
-        texts = [self.fixed(each, names) for each in lists]
-        if any(re.fullmatch(r"\{\{ \w+ \}\}", each) for each in texts):
+        texts = [self.fixed(pieces, names) for pieces in lists]
+        if any(re.fullmatch(r"\{\{ \w+ \}\}", text) for text in texts):
             raise error("its list is not known")
         values = self.caller.items(texts[0]) if len(texts) == 1 else texts
         if name == "reduce":
             return reduce(lambda a, b: self._applied(function, [a, b], names), values) if values else []
-        results = {index: self._applied(function, [each], names) for index, each in enumerate(values)}
+        results = {index: self._applied(function, [value], names) for index, value in enumerate(values)}
         if name == "each":
-            return [each for each in results.values() if each]
-        verdicts = {index: worked_out(each, self.caller.dialect) for index, each in results.items()}
-        if any(isinstance(each, Jinja) for each in verdicts.values()):
+            return [result for result in results.values() if result]
+        verdicts = {index: evaluate_formula(result, self.caller.dialect) for index, result in results.items()}
+        if any(isinstance(verdict, Jinja) for verdict in verdicts.values()):
             raise error("its condition reads a variable")
         return [values[index] for index, holds in verdicts.items() if holds]
 
-    def _applied(self, function: list[Piece], given: list[str], names: Names) -> str:
+    def _applied(self, function: list[Piece], given: list[str], names: MacroValues) -> str:
         if (found := _lambda(function)) is None:
             raise error("its last argument is not written as `x -> ...`")
         parameters, body = found
@@ -259,9 +261,9 @@ class Expander:
 
 
 def _lambda(pieces: list[Piece]) -> tuple[list[str], list[Piece]] | None:
-    if [each.word for each in pieces[1:3]] != ["-", ">"]:
+    if [piece.word for piece in pieces[1:3]] != ["-", ">"]:
         return None
-    return [written(each).strip().lower() for each in items(pieces[:1])], pieces[3:]
+    return [written(item).strip().lower() for item in items(pieces[:1])], pieces[3:]
 
 
 def _is_text(piece: Piece) -> bool:

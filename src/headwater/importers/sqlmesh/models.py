@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report, stated
-from headwater.importers.jinja_code import substituted, verbatim, with_code
+from headwater.importers.jinja_code import replace_in_tag, verbatim, with_code
 from headwater.importers.source_yaml import Located, listed
 from headwater.importers.sqlmesh import kinds, times
 from headwater.importers.sqlmesh.files import SqlMeshFile, comment_text
@@ -48,7 +48,7 @@ class SqlMeshModel(Struct, frozen=True):
     block: Located
     """The MODEL block over the defaults, with each value as pieces."""
     values: Located
-    kind: kinds.Kind
+    kind: kinds.ModelKind
     parts: list[str]
     """Of its name."""
     expander: Expander
@@ -81,7 +81,7 @@ def read_model(file: SqlMeshFile, block: Located, expander: Expander, blueprint:
     if not parts or not all(parts) or len(parts) > 3:
         raise error("this model has no name such as `schema.table`", block.place("name"), "give it one")
     return SqlMeshModel(
-        file, block, values, kinds.Kind(unquoted(first.text).lower(), arguments), parts, expander, blueprint
+        file, block, values, kinds.ModelKind(unquoted(first.text).lower(), arguments), parts, expander, blueprint
     )
 
 
@@ -91,7 +91,7 @@ def _csv_settings(group: Piece) -> Located:
 
 
 def declared_types(model: SqlMeshModel) -> dict[str, str]:
-    return {unquoted(each[0].text): written(each[1:]).strip() for each in items(model.expanded("columns"))}
+    return {unquoted(item[0].text): written(item[1:]).strip() for item in items(model.expanded("columns"))}
 
 
 def statements(model: SqlMeshModel) -> tuple[list[str], str, list[str]]:
@@ -103,7 +103,7 @@ def statements(model: SqlMeshModel) -> tuple[list[str], str, list[str]]:
 
     def sort(statement: list[Piece], hooks: list[str], comments: list[str]) -> None:
         sql = _with_blueprint(model.expander.sql(statement), model)
-        remarks = [each.text for each in statement if each.kind == "comment"]
+        remarks = [piece.text for piece in statement if piece.kind == "comment"]
         if "".join(sql.split()) == "".join(verbatim("".join(remarks)).split()):
             comments += map(verbatim, remarks)
         else:
@@ -123,7 +123,7 @@ def _with_blueprint(sql: str, model: SqlMeshModel) -> str:
         return found["default"] or "none" if given is None else repr(unquoted(given))
 
     pattern = r"""blueprint_var\(\s*['"](?P<name>\w+)['"]\s*(?:,(?P<default>[^()]*))?\)"""
-    return with_code(sql, lambda tag: substituted(tag, pattern, value))
+    return with_code(sql, lambda tag: replace_in_tag(tag, pattern, value))
 
 
 def _with_this(sql: str, model: SqlMeshModel) -> str:
@@ -165,7 +165,7 @@ def _comments(query: str, model: SqlMeshModel) -> dict[str, str]:
     tree = tree_of(without_jinja(query), model.dialect)
     trailing = {found.strip() for found in re.findall(r"(?m)\S[ \t]*--(.*)$", query)}
     selected: list[Any] = tree.selects if isinstance(tree, exp.Query) else []
-    described = {each.alias_or_name: each.comments[-1].strip() for each in selected if each.comments}
+    described = {item.alias_or_name: item.comments[-1].strip() for item in selected if item.comments}
     return {name: text for name, text in described.items() if name not in ("", "*", "0") and text not in trailing}
 
 

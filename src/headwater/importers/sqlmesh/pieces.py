@@ -86,11 +86,11 @@ def _with_tags_hidden(block: re.Match[str], start: Position) -> str:
 
 
 def written(pieces: Sequence[Piece]) -> str:
-    return "".join(each.gap + each.text + written(each.inner) + each.closing for each in pieces)
+    return "".join(piece.gap + piece.text + written(piece.inner) + piece.closing for piece in pieces)
 
 
 def code(pieces: Sequence[Piece]) -> list[Piece]:
-    return [each for each in pieces if each.kind != "comment"]
+    return [piece for piece in pieces if piece.kind != "comment"]
 
 
 def split(pieces: Sequence[Piece], separator: str = ",") -> list[list[Piece]]:
@@ -105,19 +105,19 @@ def split(pieces: Sequence[Piece], separator: str = ",") -> list[list[Piece]]:
 
 def items(pieces: Sequence[Piece]) -> list[list[Piece]]:
     """Those of `(a, b)`, `[a, b]` or `a, b`."""
-    pieces = [each for each in code(pieces) if each.word != "array"] if len(pieces) == 2 else code(pieces)
+    pieces = [piece for piece in code(pieces) if piece.word != "array"] if len(pieces) == 2 else code(pieces)
     return split(code(pieces[0].inner) if len(pieces) == 1 and pieces[0].kind == "group" else pieces)
 
 
 def assignment(pieces: Sequence[Piece], *, plain_too: bool = False) -> tuple[str, list[Piece]] | None:
     """The two sides of `name := value`, or with `plain_too` of `name = value`."""
-    signs = [each.word for each in pieces[1:3]]
+    signs = [piece.word for piece in pieces[1:3]]
     size = 2 if signs == [":", "="] else 1 if plain_too and signs[:1] == ["="] else 0
     return (unquoted(pieces[0].text), list(pieces[1 + size :])) if size else None
 
 
 def assignments(pieces: Sequence[Piece]) -> dict[str, list[Piece]]:
-    return dict(filter(None, (assignment(each, plain_too=True) for each in items(pieces))))
+    return dict(filter(None, (assignment(item, plain_too=True) for item in items(pieces))))
 
 
 def properties(group: Piece) -> Located:
@@ -136,8 +136,8 @@ def unquoted(text: str) -> str:
 def value_of(pieces: Sequence[Piece]) -> Any:
     """A literal's value, a list for brackets, and otherwise the text."""
     text = written(code(pieces)).strip()
-    if [each.kind for each in pieces if each.word != "array"] == ["group"]:
-        return [value_of(each) for each in items(pieces)]
+    if [piece.kind for piece in pieces if piece.word != "array"] == ["group"]:
+        return [value_of(item) for item in items(pieces)]
     if re.fullmatch(r"-?\d{1,30}(\.\d+)?", text):
         return float(text) if "." in text else int(text)
     return {"true": True, "false": False, "null": None}.get(text.lower(), unquoted(text))

@@ -9,8 +9,9 @@ from typing import Any
 
 from headwater.errors import error
 from headwater.importers.converted import Report, stated
-from headwater.importers.seed_survey import UNREADABLE, SeedSurvey, surveyed, type_to_state
+from headwater.importers.seed_survey import UNREADABLE, SeedSurvey, survey_csv, type_to_declare
 from headwater.importers.source_yaml import Located
+from headwater.sql.columns import ColumnMap
 from headwater.sql.types import text_type
 
 _MISSING = {"#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN", "<NA>", "N/A"}
@@ -33,12 +34,12 @@ def seed_settings(file: Path, csv: Located, types: dict[str, str], dialect: str,
     unusual = csv.holding({key: value for key, value in csv.items() if _USUAL.get(key) != value})
     cures = dict.fromkeys(unusual, "save the file as plain CSV")
     report.unread(unusual, ("delimiter", "encoding", "na_values", "keep_default_na"), cures)
-    if any("=" in each for each in csv.names("na_values")):
+    if any("=" in name for name in csv.names("na_values")):
         report.unconverted("`na_values` by column have no equal", csv.place("na_values"), "use `nullif` in a model")
     missing = {*csv.names("na_values"), *(() if csv.get("keep_default_na") is False else _MISSING)}
     separator = csv.text("delimiter").replace("\\t", "\t") or ","
     try:
-        survey = surveyed(file, separator, missing.__contains__)
+        survey = survey_csv(file, separator, missing.__contains__)
     except UNREADABLE as failure:
         hint = "check the types of its columns, and set `encoding` or `separator` if need be"
         report.unconverted(f"this seed cannot be read as SQLMesh reads it: {failure}", csv.place(), hint)
@@ -46,12 +47,11 @@ def seed_settings(file: Path, csv: Located, types: dict[str, str], dialect: str,
     if survey.empty_line:
         hint = "if it is meant, write `null` in its fields and list that under `null_values`"
         report.unconverted(f"line {survey.empty_line} of the seed has no value, and is skipped", csv.place(), hint)
-    declared = {name.lower(): type_ for name, type_ in types.items()}
-    if declared and (extra := [name for name in survey.forms if name.lower() not in declared]):
+    declared = ColumnMap(types)
+    if declared and (extra := [name for name in survey.forms if name not in declared]):
         report.note(f"the seed also has the columns that are not declared: {', '.join(extra)}", csv.place())
     columns = {
-        name: stated({"type": declared.get(name.lower()) or _guessed(forms, dialect)})
-        for name, forms in survey.forms.items()
+        name: stated({"type": declared.get(name) or _guessed(forms, dialect)}) for name, forms in survey.forms.items()
     }
     return {
         "separator": None if separator == "," else separator,
@@ -61,4 +61,4 @@ def seed_settings(file: Path, csv: Located, types: dict[str, str], dialect: str,
 
 
 def _guessed(forms: set[str], dialect: str) -> str | None:
-    return text_type(dialect) if forms == {"time"} else type_to_state(forms, dialect, "bigint")
+    return text_type(dialect) if forms == {"time"} else type_to_declare(forms, dialect, "bigint")

@@ -12,14 +12,14 @@ from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import is_environment_name, only_noted
 from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, stated
-from headwater.importers.jinja_code import named_blocks, words
+from headwater.importers.jinja_code import named_blocks, names_in
 from headwater.importers.source_yaml import Located, located
 from headwater.importers.starlake import tasks
 from headwater.importers.starlake.application import converted_connection, is_files
 from headwater.importers.starlake.expectations import Expectations
 from headwater.importers.starlake.metadata import YAML, Metadata, in_our_jinja
 from headwater.importers.starlake.unit_tests import unit_test_files
-from headwater.importers.validate import accepted, unknown_names
+from headwater.importers.validate import unknown_names, valid_settings
 from headwater.project.text_files import read_text
 from headwater.sql.lexer import replace_in_code
 from headwater.sql.template_tags import find_tags
@@ -53,7 +53,7 @@ class _Conversion:
         }
         self._known = {
             *metadata.variables,
-            *(each.name for text in self._macros.values() for each in named_blocks(text)),
+            *(block.name for text in self._macros.values() for block in named_blocks(text)),
         }
         self._types: dict[str, str] = {}
         self._sources: dict[str, dict[str, Any]] = {}
@@ -76,8 +76,8 @@ class _Conversion:
         for path, text in self._macros.items():
             files[f"macros/{path.removeprefix(metadata.path('macros') + '/')}"] = self._template(text, Position(path))
         self._report_the_rest()
-        texts = [*map(str, files.values()), *(f"{each.body} {each.settings}" for each in models.values())]
-        used = {word for text in texts for tag in find_tags(text) for word in words(tag.code)}
+        texts = [*map(str, files.values()), *(f"{model.body} {model.settings}" for model in models.values())]
+        used = {word for text in texts for tag in find_tags(text) for word in names_in(tag.code)}
         environments = self._environments(used)
         transpiled = self._application.mapping("connections").mapping(self._default).text("_transpileDialect")
         config = {
@@ -87,7 +87,7 @@ class _Conversion:
             "connections": self._all_connections(),
             "vars": {name: value for name, value in metadata.variables.items() if name in used},
             "environments": environments,
-            "sources": {name: each for name, each in self._sources.items() if name not in models},
+            "sources": {name: source for name, source in self._sources.items() if name not in models},
         }
         return ConvertedProject(config, tuple(models.values()), files)
 
@@ -135,7 +135,9 @@ class _Conversion:
             label = wanted if self._connections.get(wanted, connection) == connection else f"{wanted}_{ours}"
             self._connections.setdefault(label, connection)
             changed = {
-                key: each for key, each in variables.items() if key in used and each != metadata.variables.get(key)
+                key: variable
+                for key, variable in variables.items()
+                if key in used and variable != metadata.variables.get(key)
             }
             environments[ours] = stated(
                 {"connection": label if connection and label != self._default else None, "vars": changed}
@@ -162,10 +164,10 @@ class _Conversion:
             report.note("the comment on a folder of transforms has no place", job.place("comment"))
         default = job.mapping("default")
         default.setdefault("domain", job.text("name") or domain)
-        inline = {each.text("name") or each.text("table"): each for each in job.mappings("tasks")}
-        stems = (re.fullmatch(r"(.+?)\.(sql|sql\.j2|py|sl\.yml)", posixpath.basename(each)) for each in paths)
+        inline = {entry.text("name") or entry.text("table"): entry for entry in job.mappings("tasks")}
+        stems = (re.fullmatch(r"(.+?)\.(sql|sql\.j2|py|sl\.yml)", posixpath.basename(path)) for path in paths)
         found = {}
-        for name in sorted({*inline, *(each[1] for each in stems if each)} - {"_config"}):
+        for name in sorted({*inline, *(stem[1] for stem in stems if stem)} - {"_config"}):
             stem = f"{folder}/{name}"
             with report.catching(Position(stem + YAML)):
                 sql = next((stem + ending for ending in (".sql", ".sql.j2", ".py") if stem + ending in paths), None)
@@ -212,10 +214,10 @@ class _Conversion:
             settings = {"materialized": "script"} | {
                 k: settings[k] for k in ("tags", "schedule", "timeout", "connection")
             }
-        elif any({"sl_start_date", "sl_end_date"} & words(tag.code) - self._known for tag in find_tags(sql)):
+        elif any({"sl_start_date", "sl_end_date"} & names_in(tag.code) - self._known for tag in find_tags(sql)):
             settings |= tasks.interval_settings(task, settings, report)
         path = f"models/{file_name(schema)}/{file_name(table)}.sql"
-        return ConvertedModel(schema, table, path, sql, accepted(settings, task.place(), report))
+        return ConvertedModel(schema, table, path, sql, valid_settings(settings, task.place(), report))
 
     def _settings(self, task: Located, name: str) -> dict[str, Any]:
         report, sink = self._report, task.mapping("sink")
@@ -229,7 +231,7 @@ class _Conversion:
         for each in dict.fromkeys((runs_on, stored_on)):
             engine = self._engine if each == self._default else self._engine_of(each, task.place("connectionRef"))
         access, schedule = tasks.access_settings(task, engine, report), task.text("schedule")
-        presets = {each: f"@{each}" for each in _PRESETS} | self._application.mapping("schedulePresets")
+        presets = {preset: f"@{preset}" for preset in _PRESETS} | self._application.mapping("schedulePresets")
         settings = {
             "database": task.text("database"),
             "description": task.text("comment"),
@@ -241,8 +243,8 @@ class _Conversion:
             "schedule": presets.get(schedule, schedule),
             "timeout": tasks.timeout(task),
             "freshness": tasks.freshness(task, report),
-            "pre_sql": [self._template(each, task.place("presql")) for each in task.names("presql")],
-            "post_sql": [self._template(each, task.place("postsql")) for each in task.names("postsql")],
+            "pre_sql": [self._template(name, task.place("presql")) for name in task.names("presql")],
+            "post_sql": [self._template(name, task.place("postsql")) for name in task.names("postsql")],
             **access,
             "meta": access["meta"] | stated({"dag": task.text("dagRef")}),
             "columns": tasks.columns(task, engine, self._types, report, of_source=False),

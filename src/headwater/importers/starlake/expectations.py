@@ -9,9 +9,9 @@ from typing import Any
 from headwater.checks.arguments import ArgumentError
 from headwater.checks.builtin.catalog import DEFINITIONS, NAMES
 from headwater.errors import error
-from headwater.importers.check_names import filed, respelled
+from headwater.importers.check_names import add_check_file, as_our_check
 from headwater.importers.converted import Report
-from headwater.importers.jinja_code import named_blocks, renamed, words
+from headwater.importers.jinja_code import named_blocks, names_in, with_names_replaced
 from headwater.importers.source_yaml import Located, listed
 from headwater.importers.starlake.metadata import in_our_jinja
 from headwater.sql.template_tags import find_tags
@@ -56,12 +56,12 @@ class Expectations:
         call = _call(written)
         name = ast.unparse(call.func).rpartition(".")[2]
         given, named = (
-            [_value(each) for each in call.args],
-            {str(each.arg): _value(each.value) for each in call.keywords},
+            [_value(argument) for argument in call.args],
+            {str(keyword.arg): _value(keyword.value) for keyword in call.keywords},
         )
         if name in NAMES and not (name in self._macros and name in DEFINITIONS):
             try:
-                return _built_in(name, [each for each in given if not _is_own(each, table)], named, table)
+                return _built_in(name, [argument for argument in given if not _is_own(argument, table)], named, table)
             except ArgumentError as failure:
                 raise error(f"the expectation `{name}` is left out: it {failure.message}", hint=_REWRITE) from None
         if name not in self._macros:
@@ -72,14 +72,14 @@ class Expectations:
         """Starlake's macro passes when it gives 0."""
         head, body = self._macros[name]
         signature = _call(head.strip().removeprefix("macro"))
-        defaults = {str(each.arg): _value(each.value) for each in signature.keywords}
+        defaults = {str(keyword.arg): _value(keyword.value) for keyword in signature.keywords}
         parameters = [*map(ast.unparse, signature.args), *defaults]
         values = defaults | dict(zip(parameters, given, strict=False)) | named
         own = {key for key, value in values.items() if _is_own(value, table)}
-        query = renamed(in_our_jinja(body), dict.fromkeys(own, "this")).strip().removesuffix(";")
-        used = {word for tag in find_tags(query) for word in words(tag.code)}
+        query = with_names_replaced(in_our_jinja(body), dict.fromkeys(own, "this")).strip().removesuffix(";")
+        used = {word for tag in find_tags(query) for word in names_in(tag.code)}
         sql = f"select found from (select (\n    {query}\n) as found) as expectation\nwhere found <> 0"
-        return filed(self.files, name, sql), {key: value for key, value in values.items() if key in used - own}
+        return add_check_file(self.files, name, sql), {key: value for key, value in values.items() if key in used - own}
 
 
 def _is_own(value: Any, table: str) -> bool:
@@ -100,7 +100,7 @@ def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name) and node.id.lower() in _WORDS:
         return _WORDS[node.id.lower()]
     if isinstance(node, ast.List | ast.Tuple):
-        return [_value(each) for each in node.elts]
+        return [_value(item) for item in node.elts]
     try:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
@@ -115,10 +115,10 @@ def _built_in(name: str, given: list[Any], named: dict[str, Any], table: str) ->
     for key in _LISTS:
         if isinstance(text := arguments.get(key), str) and re.search(r"[,']", text):
             arguments[key] = (
-                [_value(each) for each in _call(f"f({text.strip('()[]')})").args]
+                [_value(argument) for argument in _call(f"f({text.strip('()[]')})").args]
                 if "'" in text
                 else re.split(r"\s*,\s*", text)
             )
     mostly = arguments.pop("mostly", None)
-    ours, arguments = respelled(name, arguments, None, table)
+    ours, arguments = as_our_check(name, arguments, None, table)
     return ours, arguments | ({} if mostly is None else {"mostly": mostly})

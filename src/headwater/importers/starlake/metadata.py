@@ -10,7 +10,7 @@ from typing import Any
 from headwater.errors import Position, error
 from headwater.importers.connections import chosen_name, holds_secret
 from headwater.importers.converted import FromEnvironment, Report
-from headwater.importers.jinja_code import renamed
+from headwater.importers.jinja_code import with_names_replaced
 from headwater.importers.source_yaml import Located, with_texts, yaml_mapping
 from headwater.project.secret_names import looks_secret
 from headwater.project.text_files import find_files, read_text
@@ -35,7 +35,7 @@ _CLOCK = {
 
 def in_our_jinja(text: str) -> str:
     text = replace_in_code(r"\{\{\s*sl_this\s*\}\}|\bsl_this\b", "{{ this }}", text)
-    return renamed(re.sub(r"\$\{(\w+)\}", r"{{ \1 }}", text), _CLOCK)
+    return with_names_replaced(re.sub(r"\$\{(\w+)\}", r"{{ \1 }}", text), _CLOCK)
 
 
 class Metadata:

@@ -140,7 +140,9 @@ def export_settings(task: Located, name: str, is_on_files: bool, report: Report)
     if "." not in path.rpartition("/")[2]:
         path = path.rstrip("/") + (ending if is_single else "/")
     flags = {"true": True, "false": False}
-    ours = {_FILE_OPTIONS[key]: flags.get(str(each), each) for key, each in options.items() if key in _FILE_OPTIONS}
+    ours = {
+        _FILE_OPTIONS[key]: flags.get(str(option), option) for key, option in options.items() if key in _FILE_OPTIONS
+    }
     partitions = [] if is_single else sink.names("partition")
     return stated({"path": path, "format": form, "partition_by": partitions, "options": ours})
 
@@ -149,8 +151,8 @@ def access_settings(holder: Located, engine: str, report: Report) -> dict[str, A
     def roles(entry: Located) -> list[str]:
         written = [each.strip() for names in entry.names("grants") for each in names.split(",")]
         if engine == "bigquery":
-            return [re.sub("^sa:", "serviceAccount:", each) for each in written]
-        return [re.sub(r"^(user|group|sa|serviceAccount|domain|role):", "", each) for each in written]
+            return [re.sub("^sa:", "serviceAccount:", value) for value in written]
+        return [re.sub(r"^(user|group|sa|serviceAccount|domain|role):", "", value) for value in written]
 
     readers = []
     for entry in holder.mappings("acl"):
@@ -161,10 +163,10 @@ def access_settings(holder: Located, engine: str, report: Report) -> dict[str, A
                 f"`{entry.text('role')}` is not granted", entry.place(), "only `select` is: grant it by hand"
             )
     policies = [
-        {"name": each.text("name"), "predicate": each.text("predicate") or "true", "to": roles(each)}
-        for each in holder.mappings("rls")
+        {"name": entry.text("name"), "predicate": entry.text("predicate") or "true", "to": roles(entry)}
+        for entry in holder.mappings("rls")
     ]
-    notes = {each.text("name"): each.text("description") for each in holder.mappings("rls")}
+    notes = {entry.text("name"): entry.text("description") for entry in holder.mappings("rls")}
     grants = stated({"select": list(dict.fromkeys(readers))})
     return {"grants": grants, "row_policies": policies, "meta": stated({"row_policies": stated(notes)})}
 

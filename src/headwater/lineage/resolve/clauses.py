@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.references import row_of
-from headwater.lineage.resolve.resolved import STAR, VOLATILE, RelationField, Value, doubted
-from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.resolved import STAR, VOLATILE, RelationField, Value, with_warning
+from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import star_of
-from headwater.lineage.resolve.tables import unplaced
+from headwater.lineage.resolve.tables import any_of_fields
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -27,7 +27,7 @@ _READ_NO_COLUMNS = frozenset({"kind", "settings", "format", "options", "for_", "
 _KNOWN = frozenset({*_FILTERS, *_SORTS, "group", "distinct", "connect", "limit", "offset"}) | _READ_NO_COLUMNS
 
 
-def shape_rows(
+def resolve_clauses(
     args: Mapping[str, Any],
     query: exp.Expr,
     fields: Sequence[RelationField],
@@ -84,7 +84,7 @@ def _ordinal(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> V
         return None
     position = int(number.name[:9])
     if any(field.name == STAR for field in fields[:position]):
-        return marked(unplaced(fields, node, scope.context), number.name)
+        return with_new_digest(any_of_fields(fields, node, scope.context), number.name)
     if not 0 < position <= len(fields):
         scope.context.report("invalid", f"there is no column {position}: the select list has {len(fields)}", node)
         return None
@@ -120,7 +120,7 @@ def _distinct(distinct: exp.Distinct, fields: Sequence[RelationField], is_ordere
     if on := distinct.args.get("on"):
         nodes = on.expressions if isinstance(on, exp.Tuple) else [on]
         keys = [key for node in nodes for key in _sort_key(node, fields, scope)]
-        scope.shaping.flags |= 0 if is_ordered else VOLATILE
+        scope.own_rows.flags |= 0 if is_ordered else VOLATILE
     else:
         keys = [field.value for field in fields]
     scope.use("group_by", keys, on or distinct.parent or distinct)
@@ -158,7 +158,7 @@ def _sort_key(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> 
     if not found and (value := _ordinal(bare, fields, scope)):
         found = [value]
     if found and type(node) is exp.Collate:
-        return [marked(value, node.expression.sql().lower()) for value in found]
+        return [with_new_digest(value, node.expression.sql().lower()) for value in found]
     return found or [value_of(node, scope)]
 
 
@@ -171,12 +171,12 @@ def _limit(clauses: dict[str, exp.Expr], fields: Sequence[RelationField], scope:
             scope.use("filters", counts, clause)
             scope.note(name, clause, [key.digest for key in keys])
     if "order" not in clauses and not existence:
-        scope.shaping.flags |= VOLATILE
+        scope.own_rows.flags |= VOLATILE
 
 
 def _unknown_clause(key: str, clause: object, query: exp.Expr, scope: Scope) -> None:
     node = clause if isinstance(clause, exp.Expr) else query
-    finding = LineageWarning("unknown_construct", f"the `{key}` clause is not understood", span_of(node))
+    warning = LineageWarning("unknown_construct", f"the `{key}` clause is not understood", span_of(node))
     everything = [field for source in scope.visible for field in source.relation.fields]
-    scope.use("filters", [doubted(row_of(everything, node), finding)], node)
+    scope.use("filters", [with_warning(row_of(everything, node), warning)], node)
     scope.note(key, clause, [field.value.digest for field in everything])

@@ -8,7 +8,7 @@ import re
 from sqlglot import exp
 
 from headwater.lineage.resolve.functions import name_of
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.scope import StatementContext
 
 _OPERATORS: dict[type, str] = {
@@ -55,7 +55,7 @@ _DEEPEST = 40
 def engine_name(node: exp.Expr, position: int, context: StatementContext) -> str:
     style = context.dialect.default_names
     if type(node) is exp.Dot and type(node.expression) is exp.Identifier:
-        return printed(node.expression)
+        return display_name(node.expression)
     if style == "duckdb":
         return _duckdb(node, context, 0) or _text(node, position, context)
     if style == "postgres":
@@ -71,8 +71,8 @@ def engine_name(node: exp.Expr, position: int, context: StatementContext) -> str
 
 
 def _text(node: exp.Expr, position: int, context: StatementContext) -> str:
-    items = context.layout().items(node.parent) if isinstance(node.parent, exp.Select) else None
-    return context.sql[slice(*context.layout().span(items[position]))] if items else f"_col{position}"
+    items = context.select_spans().items(node.parent) if isinstance(node.parent, exp.Select) else None
+    return context.sql[slice(*context.select_spans().span(items[position]))] if items else f"_col{position}"
 
 
 def _written_name(call: exp.Expr, context: StatementContext) -> str:
@@ -86,10 +86,10 @@ def _postgres(node: exp.Expr, context: StatementContext) -> str | None:
         cast = cast or (node if isinstance(node, exp.Cast) else None)
         node = node.this
     if isinstance(node, exp.Subquery) and (selects := node.selects):
-        return printed(selects[0].args["alias"]) if selects[0].alias else _postgres(selects[0], context)
+        return display_name(selects[0].args["alias"]) if selects[0].alias else _postgres(selects[0], context)
     if isinstance(node, exp.Column | exp.Dot):
         last = node.this if isinstance(node, exp.Column) else node.expression
-        return _written_name(last, context) if isinstance(last, exp.Func) else printed(last)
+        return _written_name(last, context) if isinstance(last, exp.Func) else display_name(last)
     if isinstance(node, exp.Case) and (default := node.args.get("default")) and (name := _postgres(default, context)):
         return name
     is_operator = isinstance(node, exp.Binary | exp.JSONExtract | exp.JSONExtractScalar) and not node.meta_get("start")

@@ -49,14 +49,14 @@ def digest_tree(root: object, meanings: Mapping[int, str]) -> tuple[str, int]:
         elif isinstance(node, exp.Expr):
             if kind in MAY_BE_UNSTABLE:
                 flags |= instability(node)
-            shape, args = node.key, node.args
+            outline, args = node.key, node.args
             for key in sorted(args):
                 child = args[key]
                 if child is None or (child is False and key == "desc") or (type(child) is list and not child):
                     continue
-                shape = f"{shape} {key}"
+                outline = f"{outline} {key}"
                 waiting.append(_keyword(child) if kind in _HOLD_KEYWORDS and type(child) is str else child)
-            pieces.append(shape)
+            pieces.append(outline)
         else:
             pieces.append(repr(node) if isinstance(node, _SCALARS) else _described(node))
     return digest_of(*pieces), flags

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
-from headwater.lineage.resolve.clauses import shape_rows
+from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.from_clause import add_from, add_source, table_parts, table_path
-from headwater.lineage.resolve.identifiers import printed
-from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks
+from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message
 from headwater.lineage.resolve.resolved import (
     STAR,
     FromItem,
@@ -22,15 +22,16 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRows,
     Value,
     combine,
-    doubted,
-    either,
-    owning,
+    one_of,
+    with_own_rows,
+    with_warning,
 )
 from headwater.lineage.resolve.scope import Scope
 from headwater.lineage.resolve.select_list import select_list
-from headwater.lineage.resolve.tables import renamed, used_whole
+from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
+from headwater.sql.columns import ColumnMap
 
 
 class ColumnWrite(Struct, frozen=True):
@@ -53,7 +54,7 @@ def write(node: exp.Expr, outer: Scope) -> ColumnWrite:
         fields = _merge(node, scope)
     else:
         fields = _update_or_delete(node, table, scope)
-    written = ResolvedRelation(_united(fields, scope), scope.finish())
+    written = ResolvedRelation(_merge_repeated(fields, scope), scope.finish())
     actions = [when.args["then"] for when in node.args["whens"].expressions] if isinstance(node, exp.Merge) else [node]
     changes_rows = not all(isinstance(action, exp.Update) for action in actions)
     return ColumnWrite(table_parts(table_path(table)), written, changes_rows, _returned(node, table, written, scope))
@@ -75,20 +76,20 @@ def target_of(node: exp.Expr) -> exp.Expr:
     return table
 
 
-def _united(fields: Sequence[RelationField], scope: Scope) -> list[RelationField]:
+def _merge_repeated(fields: Sequence[RelationField], scope: Scope) -> list[RelationField]:
     by_name: dict[str, list[RelationField]] = {}
     for field in fields:
         by_name.setdefault(field.key, []).append(field)
     return [
-        replace(same[0], value=either([f.value for f in same], scope.context.detailed)) for same in by_name.values()
+        replace(same[0], value=one_of([f.value for f in same], scope.context.detailed)) for same in by_name.values()
     ]
 
 
 def _named(name: exp.Expr, value: Value, target: FromItem, scope: Scope) -> RelationField:
     if not fields_named(name, [target], scope) and STAR not in target.columns:
         hint = did_you_mean(name.name, [field.name for field in target.relation.fields])
-        scope.context.report("unknown_column", lacks([target], name), name, hint)
-    return RelationField(printed(name), scope.context.dialect.key(name), value)
+        scope.context.report("unknown_column", no_column_message([target], name), name, hint)
+    return RelationField(display_name(name), scope.context.dialect.key(name), value)
 
 
 def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField]:
@@ -100,7 +101,7 @@ def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField
     if not query:
         return []
     source = context.resolve(query, scope)
-    scope.shaping.parents.append(source.rows)
+    scope.own_rows.parents.append(source.rows)
     partition = table.args.get("partition") or args.get("partition")
     parts = partition.expressions if isinstance(partition, exp.Partition) else []
     fixed = [_named(p.this.this, value_of(p.expression, scope), target, scope) for p in parts if isinstance(p, exp.EQ)]
@@ -108,7 +109,7 @@ def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField
     if args.get("by_name"):
         fields = list(source.fields)
     else:
-        fields = placed(source, names, target, [field.name.lower() for field in fixed], table, scope)
+        fields = match_by_position(source, names, target, [field.name.lower() for field in fixed], table, scope)
     if fixed:
         fields = [*fixed, *fields] if names else sorted([*fields, *fixed], key=_position_in(existing))
     conflict = args.get("conflict")
@@ -126,11 +127,11 @@ def _insert(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[RelationField
 
 
 def _position_in(table: ResolvedRelation) -> Callable[[RelationField], int]:
-    order = {field.name.lower(): position for position, field in enumerate(table.fields)}
-    return lambda field: order.get(field.name.lower(), len(order))
+    order = ColumnMap({field.name: position for position, field in enumerate(table.fields)})
+    return lambda field: order.get(field.name, len(order))
 
 
-def placed(
+def match_by_position(
     source: ResolvedRelation,
     names: Sequence[exp.Expr],
     target: FromItem,
@@ -141,8 +142,8 @@ def placed(
     """The source's columns under the names of the target's, by position."""
     if not names and STAR in target.columns:
         message = f"the columns of {target.relation.table} are not known, so the query's own names are used"
-        finding = LineageWarning("unknown_star", message, span_of(node), "list the columns after the table's name")
-        return [replace(field, value=doubted(field.value, finding)) for field in source.fields]
+        warning = LineageWarning("unknown_star", message, span_of(node), "list the columns after the table's name")
+        return [replace(field, value=with_warning(field.value, warning)) for field in source.fields]
     if names:
         for name in names:
             _named(name.this if isinstance(name, exp.Column | exp.ColumnDef) else name, combine([]), target, scope)
@@ -153,7 +154,7 @@ def placed(
     if len(source.fields) > len(names) and STAR not in source.index():
         scope.context.report("invalid", f"{len(source.fields)} values are written to {len(names)} columns", node)
     names = [name.this if isinstance(name, exp.Column) else name for name in names]
-    fields = renamed(source, names, scope.context).fields
+    fields = with_column_names(source, names, scope.context).fields
     return [replace(field, key=scope.context.dialect.key_of_text(field.name)) for field in fields]
 
 
@@ -167,7 +168,10 @@ def _assignments(items: Sequence[exp.Expr], target: FromItem, scope: Scope) -> l
         if len(columns) > 1 and isinstance(right, exp.Query):
             relation = scope.context.resolve(right, scope)
             names = [column.this for column in columns]
-            values = [owning(field.value, relation.rows) for field in renamed(relation, names, scope.context).fields]
+            values = [
+                with_own_rows(field.value, relation.rows)
+                for field in with_column_names(relation, names, scope.context).fields
+            ]
         elif len(columns) > 1 and len(right.expressions) == len(columns):
             values = [value_of(part, scope) for part in right.expressions]
         else:
@@ -180,14 +184,14 @@ def _assigned(left: exp.Expr, value: Value, target: FromItem, scope: Scope) -> R
     """Setting one element or field keeps the rest of the old value."""
     column = left if isinstance(left, exp.Column) else left.find(exp.Column, bfs=False)
     if column is None:
-        return RelationField(printed(left), scope.context.dialect.key(left), value)
+        return RelationField(display_name(left), scope.context.dialect.key(left), value)
     parts = column.parts
     while len(parts) > 1 and (parts[0].name.lower() in scope.named or parts[0].name.lower() not in target.columns):
         parts = parts[1:]
     if column is not left or len(parts) > 1:
         value = combine([value, *values_in(left, scope)])
     if any(source is not target for source in scope.named.get(column.table.lower(), ())) and find(column.parts, scope):
-        return RelationField(printed(parts[0]), scope.context.dialect.key(parts[0]), value)
+        return RelationField(display_name(parts[0]), scope.context.dialect.key(parts[0]), value)
     return _named(parts[0], value, target, scope)
 
 
@@ -207,7 +211,7 @@ def _update_or_delete(node: exp.Expr, table: exp.Expr, scope: Scope) -> list[Rel
         scope.use("joins", values_in(join.args.get("on"), scope), join)
     scope.clause = "set"
     fields = _assignments(node.expressions, _source_for(table, scope), scope)
-    shape_rows({key: args.get(key) for key in ("where", "order", "limit")}, node, [], [], scope, False)
+    resolve_clauses({key: args.get(key) for key in ("where", "order", "limit")}, node, [], [], scope, False)
     return fields
 
 
@@ -222,7 +226,8 @@ def _merge(node: exp.Expr, scope: Scope) -> list[RelationField]:
         keys = [in_sources(name, side, scope) for side in ([target], incoming)]
         scope.use("joins", [key for key in keys if key], name)
     arriving = ResolvedRelation(
-        [used_whole(f, node) if f.name == STAR else f for s in incoming for f in s.relation.fields], ResolvedRows()
+        [with_star_warning(f, node) if f.name == STAR else f for s in incoming for f in s.relation.fields],
+        ResolvedRows(),
     )
     fields: list[RelationField] = []
     for when in args["whens"].expressions:
@@ -257,7 +262,7 @@ def _merge_action(action: exp.Expr, target: FromItem, arriving: ResolvedRelation
         arriving = ResolvedRelation(
             [RelationField(cell.name, cell.name, value_of(cell, scope)) for cell in cells], ResolvedRows()
         )
-    return placed(arriving, columns, target, (), action, scope)
+    return match_by_position(arriving, columns, target, (), action, scope)
 
 
 def _returned(node: exp.Expr, table: exp.Expr, written: ResolvedRelation, scope: Scope) -> ResolvedRelation:
@@ -270,7 +275,7 @@ def _returned(node: exp.Expr, table: exp.Expr, written: ResolvedRelation, scope:
     fields = [*(new.get(f.name.lower(), [f])[0] for f in existing.fields)]
     if (conflict := node.args.get("conflict")) and conflict.expressions:
         # A row that is updated instead keeps its stored values where none is assigned.
-        fields = _united([*fields, *existing.fields], scope)
+        fields = _merge_repeated([*fields, *existing.fields], scope)
     fields += [field for field in written.fields if field.name.lower() not in existing.index()]
     inner = Scope(scope.context, scope)
     inner.add(ResolvedRelation(fields, written.rows), alias and alias.this, path)
@@ -298,9 +303,9 @@ def conditional_inserts(node: exp.Expr, outer: Scope) -> list[ColumnWrite]:
         parts = table_parts(table_path(table))
         existing = context.table_of(parts, table)
         source = context.resolve(insert.expression, scope) if insert.expression else scope.visible[0].relation
-        scope.shaping.parents.append(source.rows)
+        scope.own_rows.parents.append(source.rows)
         names = insert.this.expressions if isinstance(insert.this, exp.Schema) else []
-        fields = placed(source, names, FromItem(existing, existing.index()), (), table, scope)
+        fields = match_by_position(source, names, FromItem(existing, existing.index()), (), table, scope)
         writes.append(
             ColumnWrite(parts, ResolvedRelation(fields, scope.finish()), True, ResolvedRelation([], ResolvedRows()))
         )

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from headwater.lineage.resolve import functions, types
 from headwater.lineage.resolve.digests import digest_tree
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.references import by_position, column_value, find, row_of, sources_named
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
@@ -25,11 +25,11 @@ from headwater.lineage.resolve.resolved import (
     as_key,
     combine,
     digest_of,
-    owning,
+    with_own_rows,
 )
-from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns
-from headwater.lineage.resolve.tables import used_whole
+from headwater.lineage.resolve.tables import with_star_warning
 
 Handler = Callable[[Any, Scope], Value | None]
 """Gives a node's value, or None to have its children looked at."""
@@ -91,7 +91,7 @@ def _bind(node: exp.Expr, value: Value, scope: Scope) -> Value:
 
 def _subquery(node: exp.Expr, scope: Scope) -> Value:
     relation = scope.context.resolve(node, scope)
-    values = [(used_whole(field, node) if field.name == STAR else field).value for field in relation.fields]
+    values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in relation.fields]
     select = node.unnest()
     is_one_value = len(values) == 1 and not select.args.get("kind") and not select.args.get("for_")
     digest = ""
@@ -101,7 +101,7 @@ def _subquery(node: exp.Expr, scope: Scope) -> Value:
     value = combine(values, 0 if is_one_value else COMPUTED, digest)
     if isinstance(node.parent, exp.Array) and not select.args.get("order"):
         value = replace(value, flags=value.flags | VOLATILE)
-    return _bind(node, owning(value, relation.rows), scope)
+    return _bind(node, with_own_rows(value, relation.rows), scope)
 
 
 def _exists(node: exp.Exists, scope: Scope) -> Value | None:
@@ -119,8 +119,8 @@ def _in(node: exp.In, scope: Scope) -> Value | None:
     value = find(name.parts, scope) if scope.context.dialect.aliases_are_global else None
     if value is None:
         table = scope.cte(scope.context.dialect.key(name.this))
-        table = table or scope.context.table_of(tuple(map(printed, name.parts)), name)
-        value = owning(row_of(table.fields, name), table.rows)
+        table = table or scope.context.table_of(tuple(map(display_name, name.parts)), name)
+        value = with_own_rows(row_of(table.fields, name), table.rows)
         value = replace(value, digest=value.digest + table.rows.digest)
     return combine([_bind(name, value, scope), *values_in(node.this, scope)])
 
@@ -157,7 +157,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
     if keys:
         value = combine([value, as_key(keys)])
     if condition := wrappers.get(exp.Filter):
-        value = owning(
+        value = with_own_rows(
             value, ResolvedRows(uses=[("filters", values_in(condition.expression, scope), condition.expression)])
         )
     scope.aliases_first = aliases_first
@@ -172,13 +172,13 @@ def _aggregated_query(call: exp.Expr, scope: Scope) -> Scope | None:
     nodes = call.walk(prune=lambda node: isinstance(node, exp.Query))
     columns = [node for node in nodes if type(node) is exp.Column]
     while columns and around is not None:
-        if any(_offers(around, column) for column in columns):
+        if any(_has_column(around, column) for column in columns):
             return None if around is scope else around
         around = around.outer
     return None
 
 
-def _offers(scope: Scope, column: exp.Column) -> bool:
+def _has_column(scope: Scope, column: exp.Column) -> bool:
     first = column.parts[0].name.lower()
     if column.table and first in scope.named:
         return True
@@ -192,7 +192,7 @@ def _window_keys(window: exp.Expr, scope: Scope, keys: list[Value]) -> bool:
         alike = [named for named in scope.windows if named.name.lower() == base.name.lower()]
         if not alike:
             break
-        chain.append(next((named for named in alike if printed(named.this) == printed(base)), alike[0]))
+        chain.append(next((named for named in alike if display_name(named.this) == display_name(base)), alike[0]))
     for link in reversed(chain):
         parts = [link.args.get(key) for key in ("partition_by", "order", "spec")]
         keys += values_in([parts[0], parts[1] and parts[1].expressions, parts[2]], scope)
@@ -366,7 +366,7 @@ def _dynamic_identifier(node: exp.Expr, scope: Scope) -> Value:
         if value := find(parts, scope):
             return _bind(node, value, scope)
     row = row_of([field for source in scope.visible for field in source.relation.fields], node)
-    return _bind(node, marked(row, node.sql()), scope)
+    return _bind(node, with_new_digest(row, node.sql()), scope)
 
 
 def _named_argument(node: exp.Expr, scope: Scope) -> Value | None:
@@ -398,7 +398,7 @@ class _Handlers(dict[type, Handler | None]):
 
 
 _LEAVES = frozenset({type(None), str, bool, int, exp.Literal, exp.DataType, exp.Null, exp.Boolean})
-_SINGLED_OUT: dict[type, Handler | None] = {
+_SPECIAL_NODES: dict[type, Handler | None] = {
     **dict.fromkeys([*_WRAPPERS, exp.List], _call),
     **dict.fromkeys([exp.Star, exp.Column], _star),
     **dict.fromkeys([exp.PositionalColumn, exp.Parameter], _positional),
@@ -417,4 +417,4 @@ _SINGLED_OUT: dict[type, Handler | None] = {
     exp.Order: _order,
     exp.Var: _var,
 }
-_HANDLERS = _Handlers(_SINGLED_OUT)
+_HANDLERS = _Handlers(_SPECIAL_NODES)

@@ -9,9 +9,9 @@ from sqlglot import exp
 
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve.expressions import arguments, value_of, values_in
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.pivots import pivoted
-from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, row_of
+from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
     FromItem,
@@ -21,11 +21,11 @@ from headwater.lineage.resolve.resolved import (
     Value,
     combine,
     digest_of,
-    doubted,
+    with_warning,
 )
-from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.table_functions import add_array_path, add_table_function, values_relation
-from headwater.lineage.resolve.tables import renamed, used_whole
+from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -85,7 +85,11 @@ def add_aliased(relation: ResolvedRelation, node: exp.Expr, scope: Scope, name: 
 
 
 def _as_aliased(relation: ResolvedRelation, alias: exp.TableAlias, scope: Scope) -> ResolvedRelation:
-    return distinctly_named(renamed(relation, alias.columns, scope.context), scope) if alias.columns else relation
+    return (
+        distinctly_named(with_column_names(relation, alias.columns, scope.context), scope)
+        if alias.columns
+        else relation
+    )
 
 
 def _add_plain(node: exp.Expr, scope: Scope) -> None:
@@ -131,7 +135,7 @@ def _add_bracketed(node: exp.Expr, scope: Scope) -> None:
     scope.note(")", node.args.get("sample"))
     if alias := node.args.get("alias"):
         relation = _side_by_side(scope.visible[start:], None)
-        relation = renamed(distinctly_named(relation, scope), alias.columns, scope.context)
+        relation = with_column_names(distinctly_named(relation, scope), alias.columns, scope.context)
         scope.visible[start:] = [FromItem(relation, relation.index(), alias.this)]
         scope.named[alias.name.lower()] = scope.visible[start:]
 
@@ -164,7 +168,7 @@ def table_path(table: exp.Expr) -> list[exp.Expr]:
 
 def table_parts(path: Sequence[exp.Expr]) -> tuple[str, ...]:
     """As they print. T-SQL's `#t` and `@t` keep their marks, as they are not the table `t`."""
-    parts = list(map(printed, path))
+    parts = list(map(display_name, path))
     last = path[-1]
     if type(last) is exp.Parameter:
         parts[-1] = "@" + parts[-1]
@@ -267,7 +271,7 @@ def _add_joins(joins: Sequence[exp.Expr], start: int, scope: Scope) -> None:
             scope.note("join", "" if kind == "INNER" or (kind == "OUTER" and side) else kind, side, method, rest)
         right = scope.visible[middle:]
         if using or method == "NATURAL":
-            merged = _merged(
+            merged = _using_columns(
                 join, scope.visible[start:middle], right, "FULL" if kind == "OUTER" and not side else side, scope
             )
             if kind not in _FILTERING:
@@ -297,7 +301,7 @@ def _side_by_side(sources: Sequence[FromItem], fields: Sequence[RelationField] |
     )
 
 
-def _merged(
+def _using_columns(
     join: exp.Expr, left: Sequence[FromItem], right: Sequence[FromItem], side: str, scope: Scope
 ) -> ResolvedRelation:
     """The columns of a join with USING or NATURAL, where each shared name is one column."""
@@ -318,7 +322,7 @@ def _merged(
         shared.append(
             replace(replaced[0], value=value)
             if replaced
-            else RelationField(printed(name), context.dialect.key(name), value)
+            else RelationField(display_name(name), context.dialect.key(name), value)
         )
         standing_for.update(dict.fromkeys(replaced))
         standing_for.update(dict.fromkeys(replaced[:1], shared[-1]))
@@ -341,14 +345,14 @@ def _natural_names(join: exp.Expr, left: Sequence[FromItem], right: Sequence[Fro
     if any(STAR in source.columns for source in (*left, *right)):
         fields = [field for source in (*left, *right) for field in source.relation.fields]
         message = "the columns that this NATURAL JOIN matches are not known"
-        finding = LineageWarning(
+        warning = LineageWarning(
             "unknown_construct",
             message,
             span_of(join),
             "write USING, or declare the tables' columns",
             lacks_columns=True,
         )
-        scope.use("joins", [doubted(combine([field.value for field in fields]), finding)], join)
+        scope.use("joins", [with_warning(combine([field.value for field in fields]), warning)], join)
         scope.note("natural", [field.name + field.value.digest for field in fields])
     names = dict.fromkeys(field.name for source in left for field in source.relation.fields if field.name != STAR)
     shared = [name for name in names if any(name.lower() in source.columns for source in right)]
@@ -361,8 +365,8 @@ def _join_key(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Valu
     fields = [field for source in sources for field in source.relation.fields]
     if not scope.context.dialect.aliases_are_global and not any(source.relation.loose for source in sources):
         hint = did_you_mean(name.name, [field.name for field in fields])
-        scope.context.report("unknown_column", lacks(sources, name), name, hint)
-    return marked(row_of(fields, name), name.name.lower())
+        scope.context.report("unknown_column", no_column_message(sources, name), name, hint)
+    return with_new_digest(row_of(fields, name), name.name.lower())
 
 
 def _array_join(join: exp.Expr, scope: Scope) -> None:
@@ -375,12 +379,12 @@ def _array_join(join: exp.Expr, scope: Scope) -> None:
         name = (alias.this if isinstance(alias, exp.TableAlias) else alias) or node.this
         name = name if isinstance(name, exp.Expr) else node
         fields.append(
-            RelationField(printed(name), scope.context.dialect.key(name), combine([array], digest=array.digest))
+            RelationField(display_name(name), scope.context.dialect.key(name), combine([array], digest=array.digest))
         )
     values, names = [field.value for field in fields], frozenset(field.name.lower() for field in fields)
     for position, source in enumerate(scope.visible):
         kept = [
-            used_whole(replace(field, excluded=field.excluded | names), join) if field.name == STAR else field
+            with_star_warning(replace(field, excluded=field.excluded | names), join) if field.name == STAR else field
             for field in source.relation.fields
             if field.name.lower() not in names
         ]

@@ -9,7 +9,7 @@ from headwater.lineage.resolve.resolved import RelationField, Value
 from headwater.sql.dialects import DialectFacts
 
 
-def printed(identifier: exp.Expr) -> str:
+def display_name(identifier: exp.Expr) -> str:
     """A quoted name as it is written, any other in lower case."""
     text: str = identifier.name
     return text if identifier.args.get("quoted") or identifier.is_string else text.lower()
@@ -28,4 +28,4 @@ def named_field(identifier: exp.Expr, value: Value, dialect: DialectFacts, *, is
         written = identifier.args["this"]
         name = written.lower()
         return RelationField(name, name, value, written=written if dialect.column_case == "ignored" else "")
-    return RelationField(printed(identifier), dialect.key(identifier), value)
+    return RelationField(display_name(identifier), dialect.key(identifier), value)

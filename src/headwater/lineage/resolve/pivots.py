@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of, values_in
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.resolved import (
     CONSTANT,
     STAR,
@@ -22,12 +22,12 @@ from headwater.lineage.resolve.resolved import (
     as_key,
     combine,
     digest_of,
-    either,
-    owning,
+    one_of,
+    with_own_rows,
 )
-from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns, star_of
-from headwater.lineage.resolve.tables import used_whole
+from headwater.lineage.resolve.tables import with_star_warning
 
 _MOST_COMBINATIONS = 10_000
 """Past the limit on columns, so the query is refused before any is missed."""
@@ -40,11 +40,11 @@ def pivoted(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     return ResolvedRelation(fields, scope.finish())
 
 
-def _others(scope: Scope, used: Iterable[str], node: exp.Expr) -> list[RelationField]:
+def _passed_on_columns(scope: Scope, used: Iterable[str], node: exp.Expr) -> list[RelationField]:
     """The columns that the clause does not mention, which it passes on."""
     names = frozenset(name.lower() for name in used)
     return [
-        used_whole(replace(field, excluded=field.excluded | names), node) if field.name == STAR else field
+        with_star_warning(replace(field, excluded=field.excluded | names), node) if field.name == STAR else field
         for source in scope.visible
         for field in source.relation.fields
         if field.name.lower() not in names
@@ -61,11 +61,13 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
     cells = [aggregated(value_of(measure.unalias(), scope)) for measure in measures] or [aggregated(CONSTANT)]
     if group := args.get("group"):
         groups = [
-            RelationField(printed(key.this), context.dialect.key(key.this), value_of(key, scope))
+            RelationField(display_name(key.this), context.dialect.key(key.this), value_of(key, scope))
             for key in group.expressions
         ]
     else:
-        groups = _others(scope, (c.name for part in [*measures, *keys] for c in part.find_all(exp.Column)), node)
+        groups = _passed_on_columns(
+            scope, (c.name for part in [*measures, *keys] for c in part.find_all(exp.Column)), node
+        )
     scope.use("group_by", [field.value for field in groups], node)
     scope.note("pivot", sorted(field.value.digest for field in groups), bool(axes))
     choices = [axis.expressions if isinstance(axis, exp.In) else [] for axis in axes]
@@ -78,12 +80,14 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
 
     def cell(values: list[Value], *picked: str) -> Value:
         digest = digest_of("cell", *(value.digest for value in [*values, *key_values, *default]), *picked)
-        return owning(combine([*values, *default], digest=digest), condition)
+        return with_own_rows(combine([*values, *default], digest=digest), condition)
 
     if is_dynamic:
         return [
             *groups,
-            used_whole(RelationField(STAR, STAR, cell(cells, *(part.sql() for part in [*axes, *measures]))), node),
+            with_star_warning(
+                RelationField(STAR, STAR, cell(cells, *(part.sql() for part in [*axes, *measures]))), node
+            ),
         ]
     combinations = list(itertools.islice(itertools.product(*choices), _MOST_COMBINATIONS))
     given = args.get("columns") or []
@@ -92,7 +96,9 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
         labels = [_label(choice) for choice in picked]
         if measures and (measures[index].alias or len(measures) > 1 or not axes):
             measure = measures[index]
-            labels.append(printed(measure.args["alias"]) if measure.alias else engine_name(measure, index, context))
+            labels.append(
+                display_name(measure.args["alias"]) if measure.alias else engine_name(measure, index, context)
+            )
         name = "_".join(labels)
         if len(given) == len(combinations) * len(cells) and given[position].name.lower() != name.lower():
             name = name if context.dialect.pivot_names == "joined" else given[position].name
@@ -105,10 +111,10 @@ def _pivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
 
 def _label(choice: exp.Expr) -> str:
     if isinstance(choice, exp.Alias):
-        return printed(choice.args["alias"])
+        return display_name(choice.args["alias"])
     if isinstance(choice, exp.Tuple):
         return "_".join(map(_label, choice.expressions))
-    return printed(choice.this) if isinstance(choice, exp.Column) else choice.name or choice.sql()
+    return display_name(choice.this) if isinstance(choice, exp.Column) else choice.name or choice.sql()
 
 
 def _unpivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
@@ -146,23 +152,23 @@ def _unpivot(node: exp.Expr, scope: Scope) -> list[RelationField]:
 
     def named(column: exp.Expr, value: Value) -> RelationField:
         name = column.this if isinstance(column, exp.Column) else column
-        return RelationField(printed(name), context.dialect.key(name), value)
+        return RelationField(display_name(name), context.dialect.key(name), value)
 
     label = replace(CONSTANT, digest=digest_of("labels", *labels))
-    names_out = [named(column, marked(label, str(n))) for n, column in enumerate(_parts(name_column))]
+    names_out = [named(column, with_new_digest(label, str(n))) for n, column in enumerate(_parts(name_column))]
     values_out = [
-        named(column, either([g[n] for g in groups if n < len(g)] or [CONSTANT], context.detailed))
+        named(column, one_of([g[n] for g in groups if n < len(g)] or [CONSTANT], context.detailed))
         for n, column in enumerate(value_columns)
     ]
     made = [*values_out, *names_out] if context.dialect.unpivot_values_first else [*names_out, *values_out]
-    return [*_others(scope, used, node), *made]
+    return [*_passed_on_columns(scope, used, node), *made]
 
 
 def _parts(node: exp.Expr) -> list[exp.Expr]:
     return node.expressions if isinstance(node, exp.Tuple) else [node.unnest()]
 
 
-def recognized(node: exp.Expr, scope: Scope) -> ResolvedRelation:
+def match_recognize(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """MATCH_RECOGNIZE: DEFINE filters the rows, and PARTITION BY and ORDER BY are a window for every measure."""
     dialect, args = scope.context.dialect, node.args
     scope.clause = "match"
@@ -180,10 +186,10 @@ def recognized(node: exp.Expr, scope: Scope) -> ResolvedRelation:
         item = measure.this
         value, name = value_of(item.unalias(), scope), item.args.get("alias") or item
         value = combine([value, keys], digest=digest_of(value.digest, str(measure.args.get("window_frame"))))
-        measures.append(RelationField(printed(name), dialect.key(name), value))
+        measures.append(RelationField(display_name(name), dialect.key(name), value))
     scope.note("match", [(key, child) for key, child in sorted(args.items()) if key not in ("alias", "measures")])
     if args.get("rows") and args["rows"].name.upper().startswith("ALL"):
-        kept = _others(scope, (), node)
+        kept = _passed_on_columns(scope, (), node)
     else:
         kept = [
             RelationField(key.name.lower(), dialect.key_of_text(key.name.lower()), value) for key, value in partitions

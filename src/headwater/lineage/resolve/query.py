@@ -8,10 +8,10 @@ from collections.abc import Callable
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.resolve.clauses import shape_rows
+from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.dml import write
 from headwater.lineage.resolve.from_clause import add_aliased, add_from, add_source, distinctly_named, pivot_all
-from headwater.lineage.resolve.pivots import pivoted, recognized
+from headwater.lineage.resolve.pivots import match_recognize, pivoted
 from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
@@ -19,14 +19,14 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRows,
     combine,
     digest_of,
-    doubted,
     row_sets,
+    with_warning,
 )
-from headwater.lineage.resolve.scope import Cte, Scope, marked
-from headwater.lineage.resolve.select_list import offer_aliases, select_list
+from headwater.lineage.resolve.scope import Cte, Scope, with_new_digest
+from headwater.lineage.resolve.select_list import declare_aliases, select_list
 from headwater.lineage.resolve.set_operations import set_operation
 from headwater.lineage.resolve.table_functions import values_relation
-from headwater.lineage.resolve.tables import renamed, used_whole
+from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 from headwater.sql.parser_fixes import STAGE_PREFIX
@@ -59,10 +59,12 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
     args, context = node.args, outer.context
     scope = Scope(context, with_ctes(node, outer), windows=args.get("windows") or ())
     if context.dialect.aliases_are_global:
-        offer_aliases(_scalar_ctes(node), scope)
+        declare_aliases(_scalar_ctes(node), scope)
     if context.dialect.aliases_in_on and args.get("joins") and args.get("from_"):
         # An ON may use a select alias, where no column has the name.
-        offer_aliases([(item.args["alias"], item.this) for item in node.expressions if type(item) is exp.Alias], scope)
+        declare_aliases(
+            [(item.args["alias"], item.this) for item in node.expressions if type(item) is exp.Alias], scope
+        )
         add_from(args["from_"].this, args["joins"], args.get("laterals") or (), scope)
         scope.aliases, scope.later_aliases = {}, None
     elif source := args.get("from_"):
@@ -74,13 +76,13 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
     if args.get("pivots"):
         pivot_all(args["pivots"], scope)
     if match := args.get("match"):
-        matched, scope = recognized(match, scope), Scope(context, scope.outer, windows=scope.windows)
+        matched, scope = match_recognize(match, scope), Scope(context, scope.outer, windows=scope.windows)
         add_aliased(matched, match, scope)
     relation, ungrouped = select_list(node, scope)
-    shape_rows(args, node, relation.fields, ungrouped, scope, existence)
+    resolve_clauses(args, node, relation.fields, ungrouped, scope, existence)
     if around is not None:
-        shape_rows(_trailing_clauses(around), around, relation.fields, [], scope, existence)
-    if context.detailed and (text := context.layout().select(node)) and text.spelling:
+        resolve_clauses(_trailing_clauses(around), around, relation.fields, [], scope, existence)
+    if context.detailed and (text := context.select_spans().select(node)) and text.spelling:
         scope.note("spelling", text.spelling)
     scope.finish()
     if type(node.parent) is exp.CTE and node.parent.alias.startswith(STAGE_PREFIX):
@@ -114,7 +116,7 @@ def _compound(
     elif isinstance(node, exp.Pivot | exp.Table | exp.Unnest):
         inner = Scope(context, scope)
         add_source(node.this if isinstance(node, exp.Pivot) else node, inner)
-        fields = [used_whole(f, node) if f.name == STAR else f for s in inner.visible for f in s.relation.fields]
+        fields = [with_star_warning(f, node) if f.name == STAR else f for s in inner.visible for f in s.relation.fields]
         relation = pivoted(node, inner) if isinstance(node, exp.Pivot) else ResolvedRelation(fields, inner.finish())
         has_clauses = has_clauses and isinstance(node, exp.Pivot)
     elif isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge):
@@ -148,7 +150,7 @@ def _with_clauses(
         for column in node.args[key].find_all(exp.Column) if node.args.get(key) else ():
             if column.table and column.find_ancestor(exp.Query) is node:
                 scope.named[column.table.lower()] = [source]
-    shape_rows(_trailing_clauses(node), node, relation.fields, [], scope, False)
+    resolve_clauses(_trailing_clauses(node), node, relation.fields, [], scope, False)
     return ResolvedRelation(relation.fields, scope.finish(), loose=relation.loose)
 
 
@@ -159,10 +161,10 @@ def _not_understood(node: exp.Expr, scope: Scope) -> ResolvedRelation:
         add_source(table, inner)
     inner.note("unknown", node)
     fields = [field for source in inner.visible for field in source.relation.fields]
-    finding = LineageWarning(
+    warning = LineageWarning(
         "unknown_construct", f"the columns of this {node.key.upper()} are not known", span_of(node)
     )
-    value = doubted(combine([field.value for field in fields], digest="unknown"), finding)
+    value = with_warning(combine([field.value for field in fields], digest="unknown"), warning)
     return ResolvedRelation([RelationField(STAR, STAR, value)], inner.finish())
 
 
@@ -196,30 +198,30 @@ def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> 
         body = body.this
 
     def bind(relation: ResolvedRelation) -> None:
-        cte.relation = distinctly_named(renamed(relation, names, context), scope)
+        cte.relation = distinctly_named(with_column_names(relation, names, context), scope)
 
     if not (may_recurse and isinstance(body, exp.SetOperation)):
         bind(resolve(body, scope))
         return
-    bind(_compound(body, with_ctes(body, scope), False, lambda anchor: bind(_numbered(anchor))))
+    bind(_compound(body, with_ctes(body, scope), False, lambda anchor: bind(_with_numbered_digests(anchor))))
     if not cte.was_read or cte.relation is None:
         return
     known = None
-    while (grown := _reach(cte.relation)) != known:
+    while (grown := _recursion_state(cte.relation)) != known:
         known = grown
         context.repeats += 1
         if context.repeats > _MAX_REPEATS:
             raise SqlError("recursive CTEs are nested too deeply to follow", span_of(definition.args["alias"]))
         bind(_compound(body, with_ctes(body, scope), False, None))
-    cte.relation = _closed(cte.relation, definition, scope)
+    cte.relation = _finish_recursive_cte(cte.relation, definition, scope)
 
 
-def _numbered(anchor: ResolvedRelation) -> ResolvedRelation:
+def _with_numbered_digests(anchor: ResolvedRelation) -> ResolvedRelation:
     """Columns that start alike may part in later rounds, so the digests must tell which of them a step reads."""
-    return anchor.with_fields([replace(f, value=marked(f.value, str(n))) for n, f in enumerate(anchor.fields)])
+    return anchor.with_fields([replace(f, value=with_new_digest(f.value, str(n))) for n, f in enumerate(anchor.fields)])
 
 
-def _reach(relation: ResolvedRelation) -> list[object]:
+def _recursion_state(relation: ResolvedRelation) -> list[object]:
     """All that can grow from one round of a recursion to the next."""
     reach: list[object] = []
     for field in relation.fields:
@@ -229,7 +231,7 @@ def _reach(relation: ResolvedRelation) -> list[object]:
     return reach
 
 
-def _closed(relation: ResolvedRelation, definition: exp.Expr, scope: Scope) -> ResolvedRelation:
+def _finish_recursive_cte(relation: ResolvedRelation, definition: exp.Expr, scope: Scope) -> ResolvedRelation:
     """A recursive CTE, with what SEARCH, CYCLE and USING KEY add.
 
     A column may depend on any other after enough rounds, so the digest of the rows takes in all the columns.
@@ -247,6 +249,7 @@ def _closed(relation: ResolvedRelation, definition: exp.Expr, scope: Scope) -> R
             inner.use("filters", [tracked], search)
         added = [name.name.lower() for name in (search.expression, search.args.get("using")) if name]
         fields += [
-            RelationField(name, scope.context.dialect.key_of_text(name), marked(tracked, name)) for name in added
+            RelationField(name, scope.context.dialect.key_of_text(name), with_new_digest(tracked, name))
+            for name in added
         ]
     return ResolvedRelation(fields, inner.finish())

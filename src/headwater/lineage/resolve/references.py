@@ -11,7 +11,7 @@ from sqlglot import exp
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,
@@ -22,11 +22,11 @@ from headwater.lineage.resolve.resolved import (
     Value,
     combine,
     digest_of,
-    doubted,
-    either,
+    one_of,
+    with_warning,
 )
-from headwater.lineage.resolve.scope import Scope, marked
-from headwater.lineage.resolve.tables import base_value, pick, unplaced, used_whole
+from headwater.lineage.resolve.scope import Scope, with_new_digest
+from headwater.lineage.resolve.tables import any_of_fields, base_value, pick_from_star, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -76,7 +76,7 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
         if first == "alias" and scope.context.dialect.alias_qualifier and (value := alias_named(parts[1], scope)):
             return _field_of(value, parts[2:])
         if parts[-1].name.lower() in ("nextval", "currval"):
-            return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(printed, parts)))
+            return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(display_name, parts)))
     value = _bare(parts[0], scope, as_row=len(parts) == 1)
     return value and _field_of(value, parts[1:])
 
@@ -85,7 +85,7 @@ def _field_of(value: Value, path: Sequence[exp.Expr]) -> Value:
     for part in path:
         # A key of JSON minds its case, and a struct's field does not.
         digest = value.digest and digest_of(
-            value.digest, "field", printed(part) if types.members(value.type) else part.name
+            value.digest, "field", display_name(part) if types.members(value.type) else part.name
         )
         value = replace(combine([value], digest=digest), type=types.member(value.type, part.name))
     return value
@@ -102,8 +102,8 @@ def _scopes(scope: Scope) -> Iterator[tuple[int, Scope]]:
         outer = outer.outer
 
 
-def _from_afar(value: Value, distance: int) -> Value:
-    return marked(value, "outer", str(distance)) if distance and value.digest else value
+def _from_outer_scope(value: Value, distance: int) -> Value:
+    return with_new_digest(value, "outer", str(distance)) if distance and value.digest else value
 
 
 def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]:
@@ -127,12 +127,12 @@ def sources_named(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]
     """The innermost sources that a qualifier names, as they look from `scope`."""
     for distance, around in _scopes(scope):
         if sources := _matching(qualifier, around):
-            return [_source_from_afar(source, distance) for source in sources] if distance else sources
+            return [_source_from_outer_scope(source, distance) for source in sources] if distance else sources
     return []
 
 
-def _source_from_afar(source: FromItem, distance: int) -> FromItem:
-    fields = [replace(field, value=_from_afar(field.value, distance)) for field in source.relation.fields]
+def _source_from_outer_scope(source: FromItem, distance: int) -> FromItem:
+    fields = [replace(field, value=_from_outer_scope(field.value, distance)) for field in source.relation.fields]
     return replace(source, relation=source.relation.with_fields(fields))
 
 
@@ -143,13 +143,17 @@ def _qualified(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
                 name = parts[length]
                 value = in_sources(name, sources, around) or _pseudo(name, sources, scope) or _loose(name, sources)
                 if value:
-                    return _field_of(_from_afar(value, distance), parts[length + 1 :])
+                    return _field_of(_from_outer_scope(value, distance), parts[length + 1 :])
         if distance == 0 and scope.outer and (struct := _known(parts[0], around.visible, around)):
-            return _field_of(struct, parts[1:]) if types.member(struct.type, parts[1].name) else _outside(parts, scope)
+            return (
+                _field_of(struct, parts[1:])
+                if types.member(struct.type, parts[1].name)
+                else _qualified_further_out(parts, scope)
+            )
     return None
 
 
-def _outside(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
+def _qualified_further_out(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
     """A qualifier that is also a column's name here most likely means a table further out."""
     return _qualified(parts, Scope(scope.context, scope.outer))
 
@@ -175,14 +179,14 @@ def fields_named(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> l
 def _known(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
     fields = fields_named(name, sources, scope)
     for field in fields:
-        if field.name != printed(name) and not field.value.flags:
+        if field.name != display_name(name) and not field.value.flags:
             for base in field.value.origins:
                 if base[1] == field.name:
-                    scope.context.spellings.setdefault(base, printed(name))
+                    scope.context.spellings.setdefault(base, display_name(name))
     if len(fields) < 2:
         return fields[0].value if fields else None
     values = [field.value for field in fields]
-    return values[0] if len(sources) == 1 and len(set(values)) == 1 else _one_of(values, name, scope)
+    return values[0] if len(sources) == 1 and len(set(values)) == 1 else _ambiguous(values, name, scope)
 
 
 def _assumed(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
@@ -194,26 +198,26 @@ def _assumed(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value
         scope.assumed = set()
     scope.assumed.add(folded)
     stars = [star for star in stars if any(column == STAR for _, column in star.origins)] or stars
-    values = [pick(star, printed(name)) for star in stars]
+    values = [pick_from_star(star, display_name(name)) for star in stars]
     owners = {table for star in stars for table, column in star.origins if column == STAR}
     if len(owners) > 1:
-        return _one_of(values, name, scope)
-    return values[0] if len(values) == 1 else either(values, scope.context.detailed)
+        return _ambiguous(values, name, scope)
+    return values[0] if len(values) == 1 else one_of(values, scope.context.detailed)
 
 
-def _one_of(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str = "") -> Value:
+def _ambiguous(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str = "") -> Value:
     tables = sorted({table for value in values for table, _ in value.origins})
     places = rival or " or ".join(tables[:5]) * (len(tables) > 1) or "more than one place"
     message = f"`{name.name}` could come from {places}"
-    finding = LineageWarning(
+    warning = LineageWarning(
         "ambiguous_column", message, span_of(name), "qualify it, or declare the tables' columns", lacks_columns=True
     )
-    return doubted(either(values, scope.context.detailed), finding)
+    return with_warning(one_of(values, scope.context.detailed), warning)
 
 
 def _loose(name: exp.Expr, sources: Sequence[FromItem]) -> Value | None:
     values = [source.relation.loose for source in sources if source.relation.loose]
-    return _field_of(either(values, bool(values[0].digest)), [name]) if values else None
+    return _field_of(one_of(values, bool(values[0].digest)), [name]) if values else None
 
 
 def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
@@ -224,7 +228,7 @@ def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value 
         return None
     values = [base_value(table, name.name.lower(), scope.context.detailed) for table in tables]
     place = "".join(field.value.digest for source in sources for field in source.relation.fields[:1])
-    return marked(either(values, scope.context.detailed), place)
+    return with_new_digest(one_of(values, scope.context.detailed), place)
 
 
 def alias_named(name: exp.Expr, scope: Scope) -> Value | None:
@@ -242,13 +246,13 @@ def alias_named(name: exp.Expr, scope: Scope) -> Value | None:
 def _bare(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     for distance, around in _scopes(scope):
         if value := _bare_here(name, around, as_row):
-            return _from_afar(_with_outer_rival(value, name, around), distance)
+            return _from_outer_scope(_with_outer_rival(value, name, around), distance)
     if value := _keyword(name, sure=False):
         return value
     for distance, around in _scopes(scope):
         value = _pseudo(name, list(_all_sources(around)), scope) or _loose(name, around.visible)
         if value := value or alias_named(name, around):
-            return _from_afar(value, distance)
+            return _from_outer_scope(value, distance)
     return None
 
 
@@ -261,7 +265,7 @@ def _with_outer_rival(value: Value, name: exp.Expr, scope: Scope) -> Value:
     for distance, around in islice(_scopes(scope), 1, None) if is_alias else ():
         alias = around.aliases.get(folded)
         if rival := _known(name, around.visible, around) or (alias and alias.value):
-            return either([value, _from_afar(rival, distance)], scope.context.detailed)
+            return one_of([value, _from_outer_scope(rival, distance)], scope.context.detailed)
     return value
 
 
@@ -293,12 +297,12 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
         return column
     if alias:
         scope.assumed = (scope.assumed or set()) - {folded}
-        return _one_of([column, alias], name, scope, "the alias or from a table whose columns are not known")
+        return _ambiguous([column, alias], name, scope, "the alias or from a table whose columns are not known")
     if rows and dialect.has_row_values:
-        return _one_of([column, whole_row(rows, name)], name, scope, "the table's whole row or from a column")
+        return _ambiguous([column, whole_row(rows, name)], name, scope, "the table's whole row or from a column")
     for distance, around in _scopes(scope):
         if distance and (outer := _known(name, around.visible, around)):
-            return _one_of([column, _from_afar(outer, distance)], name, scope)
+            return _ambiguous([column, _from_outer_scope(outer, distance)], name, scope)
     return column
 
 
@@ -332,7 +336,7 @@ def whole_row(sources: Sequence[FromItem], node: exp.Expr) -> Value:
 
 def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
     """Some columns as one value, of which their names are a part."""
-    values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
+    values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in fields]
     digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
     names = [field.name for field in fields]
     return replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
@@ -343,7 +347,7 @@ def by_position(position: int, sources: Sequence[FromItem], node: exp.Expr, scop
     fields = [field for source in sources for field in source.relation.fields]
     if 0 < position <= len(fields) and all(field.name != STAR for field in fields[:position]):
         return fields[position - 1].value
-    return marked(unplaced(fields, node, scope.context) if fields else CONSTANT, str(position))
+    return with_new_digest(any_of_fields(fields, node, scope.context) if fields else CONSTANT, str(position))
 
 
 def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
@@ -353,14 +357,14 @@ def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
     sources = named[1] if named else next((s.visible for _, s in _scopes(scope) if s.visible), [])
     fields = [field for source in sources for field in source.relation.fields]
     candidates = [
-        base_value(source.relation.table, printed(name), context.detailed)
+        base_value(source.relation.table, display_name(name), context.detailed)
         if source.relation.table
         else whole_row([source], name)
         for source in sources
     ]
-    value = marked(either(candidates or [CONSTANT], context.detailed), *map(printed, parts))
+    value = with_new_digest(one_of(candidates or [CONSTANT], context.detailed), *map(display_name, parts))
     if any(field.unnamed for field in fields) and (not name.name.isidentifier() or name.name.startswith(("_c", "f"))):
-        return _one_of([value], name, scope, "any column that has no alias")
+        return _ambiguous([value], name, scope, "any column that has no alias")
     wants_hint = len(context.errors) < _MOST_HINTS
     if len(parts) > 1 and not named:
         tables = [alias for _, around in _scopes(scope) for alias in around.named]
@@ -368,14 +372,16 @@ def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
         context.report("unknown_column", f"there is no table or alias `{parts[-2].name}` here", parts[-2], hint)
     else:
         hint = did_you_mean(name.name, [*(field.name for field in fields), *scope.aliases]) if wants_hint else None
-        context.report("unknown_column", lacks(sources if named else list(_all_sources(scope)), name), name, hint)
+        context.report(
+            "unknown_column", no_column_message(sources if named else list(_all_sources(scope)), name), name, hint
+        )
     return value
 
 
-def lacks(sources: Sequence[FromItem], name: exp.Expr) -> str:
+def no_column_message(sources: Sequence[FromItem], name: exp.Expr) -> str:
     """The message for a column that none of `sources` has."""
     labels = [
-        source.relation.table or printed(source.path[-1] if source.path else source.alias or name)
+        source.relation.table or display_name(source.path[-1] if source.path else source.alias or name)
         for source in sources
         if source.relation.table or source.path or source.alias
     ]

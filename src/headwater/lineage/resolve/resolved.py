@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.lineage.values import ROW_ROLES, BaseColumn, Kind, LineageWarning
+from headwater.lineage.values import ROW_ROLES, BaseColumn, ColumnKind, LineageWarning
 from headwater.sql.text import Span
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Value(Struct, frozen=True, gc=False, eq=False):
     """The unquoted alias that last named it, if that has capitals."""
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ColumnKind:
         if self.flags & AGGREGATED:
             return "aggregated"
         if not self.origins and not self.flags & WINDOWED:
@@ -59,7 +59,7 @@ class ResolvedRows(Struct, eq=False):
     uses: list[tuple[str, Sequence[Value], Expr]] = []
     """A role, the values that take it, and the clause."""
     table: str | None = None
-    doubt: LineageWarning | None = None
+    warning: LineageWarning | None = None
     flags: int = 0
     digest: str = ""
 
@@ -69,7 +69,7 @@ class RowSets(Struct):
 
     roles: dict[str, set[BaseColumn]]
     tables: set[str] = set()
-    doubts: set[LineageWarning] = set()
+    warnings: set[LineageWarning] = set()
     flags: int = 0
     clauses: list[tuple[str, Expr]] = []
 
@@ -164,7 +164,7 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
     )
 
 
-def either(values: Sequence[Value], digests: bool) -> Value:
+def one_of(values: Sequence[Value], digests: bool) -> Value:
     """A value that is one of `values`, unchanged, as a column of a union is."""
     first = values[0]
     if not digests:
@@ -182,14 +182,14 @@ def either(values: Sequence[Value], digests: bool) -> Value:
     )
 
 
-def owning(value: Value, rows: ResolvedRows) -> Value:
+def with_own_rows(value: Value, rows: ResolvedRows) -> Value:
     """`value`, with `rows` among its own."""
     return replace(value, own=rows if value.own is None else ResolvedRows([value.own, rows]))
 
 
-def doubted(value: Value, finding: LineageWarning) -> Value:
+def with_warning(value: Value, warning: LineageWarning) -> Value:
     """`value`, with a warning that counts only if the value does."""
-    return owning(value, ResolvedRows(doubt=finding))
+    return with_own_rows(value, ResolvedRows(warning=warning))
 
 
 def as_key(values: Iterable[Value]) -> Value:
@@ -210,8 +210,8 @@ def row_sets(rows: ResolvedRows) -> RowSets:
         sets.flags |= rows.flags
         if rows.table is not None:
             sets.tables.add(rows.table)
-        if rows.doubt is not None:
-            sets.doubts.add(rows.doubt)
+        if rows.warning is not None:
+            sets.warnings.add(rows.warning)
         for role, values, clause in rows.uses:
             columns, flags, has_columns = sets.roles[role], 0, False
             for value in values:

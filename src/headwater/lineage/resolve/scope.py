@@ -66,12 +66,12 @@ class StatementContext(Struct):
     """By a SELECT's `id`, the positions of the items that BigQuery numbers."""
     repeats: int = 0
     """How many times the body of a recursive CTE has been resolved again."""
-    known_layout: SelectSpans | None = None
+    known_select_spans: SelectSpans | None = None
 
-    def layout(self) -> SelectSpans:
-        if self.known_layout is None:
-            self.known_layout = SelectSpans(self.sql, self.dialect.name, self.statement or (0, len(self.sql)))
-        return self.known_layout
+    def select_spans(self) -> SelectSpans:
+        if self.known_select_spans is None:
+            self.known_select_spans = SelectSpans(self.sql, self.dialect.name, self.statement or (0, len(self.sql)))
+        return self.known_select_spans
 
     def report(
         self, code: Literal["unknown_column", "invalid"], message: str, node: exp.Expr, hint: str | None = None
@@ -112,36 +112,36 @@ class Scope(Struct, eq=False):
     """What goes into the digest of the rows."""
 
     @property
-    def shaping(self) -> ResolvedRows:
+    def own_rows(self) -> ResolvedRows:
         if self.rows is None:
             self.rows = ResolvedRows()
         return self.rows
 
     def use(self, role: str, values: Sequence[Value], clause: exp.Expr) -> None:
-        self.shaping.uses.append((role, values, clause))
+        self.own_rows.uses.append((role, values, clause))
 
     def note(self, label: str, *nodes: object) -> None:
         """Put resolved nodes, or plain text, into the digest of the rows."""
         if self.context.detailed:
             digest, flags = digest_tree(nodes, self.context.meanings)
-            self.shaping.flags |= flags
+            self.own_rows.flags |= flags
             self.notes.append(label + digest)
 
     def finish(self) -> ResolvedRows:
-        rows = self.shaping
+        rows = self.own_rows
         if self.context.detailed:
             rows.digest = self.notes[0] if len(self.notes) == 1 else digest_of(*self.notes)
         return rows
 
     def add(self, relation: ResolvedRelation, alias: exp.Expr | None = None, path: Sequence[exp.Expr] = ()) -> FromItem:
         """Bring a relation into the FROM."""
-        self.shaping.parents.append(relation.rows)
+        self.own_rows.parents.append(relation.rows)
         if relation.carried:
             self.named.update({name: list(sources) for name, sources in relation.carried.items()})
         if self.context.detailed:
             self.notes.append(relation.rows.digest)
             if self.joined:
-                relation = _placed(relation, str(len(self.shaping.parents)))
+                relation = _as_nth_source(relation, str(len(self.own_rows.parents)))
         source = FromItem(relation, relation.index(), alias, path)
         self.visible.append(source)
         if name := alias or (path and path[-1]):
@@ -161,17 +161,17 @@ class Scope(Struct, eq=False):
         return None
 
 
-def marked(value: Value, *marks: str) -> Value:
+def with_new_digest(value: Value, *marks: str) -> Value:
     """The same lineage under another digest."""
     return replace(value, digest=digest_of(value.digest, *marks))
 
 
-def _placed(relation: ResolvedRelation, place: str) -> ResolvedRelation:
+def _as_nth_source(relation: ResolvedRelation, place: str) -> ResolvedRelation:
     """Tell this occurrence of a relation from any other in the same FROM."""
     fields, hidden = (
         [replace(f, value=replace(f.value, digest=digest_of(f.value.digest, place))) for f in some]
         for some in (relation.fields, relation.hidden)
     )
     return ResolvedRelation(
-        fields, relation.rows, relation.table, hidden, relation.loose and marked(relation.loose, place)
+        fields, relation.rows, relation.table, hidden, relation.loose and with_new_digest(relation.loose, place)
     )

@@ -12,7 +12,7 @@ from sqlglot import exp
 from headwater.lineage.resolve import functions, types
 from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of
-from headwater.lineage.resolve.identifiers import named_field, printed
+from headwater.lineage.resolve.identifiers import display_name, named_field
 from headwater.lineage.resolve.references import column_value
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -23,11 +23,12 @@ from headwater.lineage.resolve.resolved import (
     combine,
     digest_of,
 )
-from headwater.lineage.resolve.scope import Expansion, Scope, marked
+from headwater.lineage.resolve.scope import Expansion, Scope, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct, is_column_set, matched_by, star_columns, star_of
 from headwater.lineage.resolve.table_functions import default_columns
-from headwater.lineage.resolve.tables import used_whole
+from headwater.lineage.resolve.tables import with_star_warning
 from headwater.lineage.spans import Item, SelectSpans, span_of
+from headwater.sql.columns import by_name
 
 _TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
 
@@ -38,22 +39,22 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
     scope.clause = "select"
     scope.aliases_first = "select" in context.dialect.alias_beats_column
     if context.dialect.aliases_are_global:
-        offer_aliases(_inline_aliases(select), scope)
+        declare_aliases(_inline_aliases(select), scope)
     elif context.dialect.window_function and (windows := _time_windows(select)):
-        offer_aliases(windows, scope)
+        declare_aliases(windows, scope)
     if len(items) == 1 and not context.detailed and (whole := _whole_source(items[0], scope)):
-        return ResolvedRelation(whole.fields, scope.shaping, loose=whole.loose, by_name=whole.by_name), []
-    layout = context.layout() if context.detailed else None
-    texts = layout.items(select) if layout else None
-    result = ResolvedRelation([], scope.shaping)
+        return ResolvedRelation(whole.fields, scope.own_rows, loose=whole.loose, by_name=whole.by_name), []
+    select_spans = context.select_spans() if context.detailed else None
+    texts = select_spans.items(select) if select_spans else None
+    result = ResolvedRelation([], scope.own_rows)
     fields: list[RelationField] = []
     plain: list[Value] = []
     wants_plain = select.args.get("group") is not None
     for position, item in enumerate(items):
         aggregates_before = scope.aggregate_count
         made = _item(item, position, scope, result)
-        if layout:
-            made = _described(made, item, texts[position] if texts else None, layout)
+        if select_spans:
+            made = _with_text_details(made, item, texts[position] if texts else None, select_spans)
         fields += made
         if scope.aggregate_count > aggregates_before:
             if scope.aggregated_aliases is None:
@@ -67,8 +68,8 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
         # GROUP BY may use the name that Postgres gives to a column with no alias.
         scope.aliases = {field.name.lower(): field for field in fields if field.unnamed} | scope.aliases
     if excluded := select.args.get("exclude"):
-        names = {name.name.lower() for name in excluded}
-        fields = [field for field in fields if field.name.lower() not in names]
+        names = by_name(excluded)
+        fields = [field for field in fields if field.name not in names]
     if select.args.get("kind") == "VALUE" and len(fields) == 1 and not isinstance(select.parent, exp.Array):
         # BigQuery's value table: the fields of the one struct are its columns.
         result.loose = fields[0].value
@@ -85,16 +86,16 @@ def _whole_source(item: exp.Expr, scope: Scope) -> ResolvedRelation | None:
     return None if STAR in source.columns or source.relation.hidden or group else source.relation
 
 
-def offer_aliases(aliases: Sequence[tuple[exp.Expr, exp.Expr]], scope: Scope) -> None:
+def declare_aliases(aliases: Sequence[tuple[exp.Expr, exp.Expr]], scope: Scope) -> None:
     """Let ClickHouse's names for expressions be used anywhere in the query, even before they are given."""
 
     def resolve(name: exp.Expr, expression: exp.Expr) -> RelationField:
-        field = RelationField(printed(name), scope.context.dialect.key(name), value_of(expression, scope))
+        field = RelationField(display_name(name), scope.context.dialect.key(name), value_of(expression, scope))
         scope.aliases[name.name.lower()] = field
         return field
 
-    offered = {name.name.lower(): functools.partial(resolve, name, expression) for name, expression in aliases}
-    scope.later_aliases = {**(scope.later_aliases or {}), **offered}
+    declared = {name.name.lower(): functools.partial(resolve, name, expression) for name, expression in aliases}
+    scope.later_aliases = {**(scope.later_aliases or {}), **declared}
 
 
 def _inline_aliases(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
@@ -124,13 +125,13 @@ def _item(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation)
     if type(node) in (exp.Star, exp.Column, exp.Dot) and star_of(node):
         return _star(node, scope, result)
     if dialect.column_sets and (sets := _column_sets(node, scope)):
-        return _repeated(node, name, sets, scope)
+        return _repeat_for_columns(node, name, sets, scope)
     if name is not None and scope.later_aliases is not None:
         was_used_early = scope.later_aliases.pop(name.name.lower(), None) is None
         if was_used_early and name.name.lower() in scope.aliases:
             return [scope.aliases[name.name.lower()]]
     if kind in (exp.Aliases, exp.QueryTransform) or (name is None and _may_give_several(node)):
-        return _several(item, position, scope, result)
+        return _several_columns(item, position, scope, result)
     value = value_of(node, scope)
     if (
         dialect.select_unnest_spreads_structs
@@ -152,7 +153,7 @@ def _may_give_several(node: exp.Expr) -> bool:
 def _unaliased(node: exp.Expr, position: int, value: Value, scope: Scope) -> RelationField:
     inner = node.unnest() if type(node) is exp.Paren else node
     if type(inner) is exp.Column:
-        return RelationField(printed(inner.this), scope.context.dialect.key(inner.this), value)
+        return RelationField(display_name(inner.this), scope.context.dialect.key(inner.this), value)
     name = engine_name(node, position, scope.context)
     return RelationField(name, scope.context.dialect.key_of_text(name), value, unnamed=True)
 
@@ -191,7 +192,9 @@ def _mentions_columns(sql: str) -> bool:
     return "columns" in sql.lower()
 
 
-def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope) -> list[RelationField]:
+def _repeat_for_columns(
+    node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope
+) -> list[RelationField]:
     """One copy of the item for each column that its COLUMNS() stands for."""
     chooser = sets[0]
     matched = matched_by(chooser, scope, value_of)
@@ -204,7 +207,7 @@ def _repeated(node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scop
         elif node is not chooser:
             value = value_of(node, scope)
         if alias is not None and name != STAR:
-            name = _from_template(printed(alias), name, chooser.this)
+            name = _from_template(display_name(alias), name, chooser.this)
         fields.append(RelationField(name, scope.context.dialect.key_of_text(name), value, excluded=field.excluded))
     scope.stand_ins = None
     return fields
@@ -230,13 +233,13 @@ def _from_template(template: str, name: str, pattern: exp.Expr) -> str:
     return re.sub(r"\\(\d)", lambda found: "".join(groups[int(found[1]) : int(found[1]) + 1]), template)
 
 
-def _several(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
+def _several_columns(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
     """A function that gives several columns, or may."""
     dialect = scope.context.dialect
     node = item.this if type(item) is exp.Aliases else item
     value = value_of(node, scope)
     if type(item) is exp.Aliases:
-        names = [printed(name) for name in item.expressions]
+        names = [display_name(name) for name in item.expressions]
     elif type(item) is exp.QueryTransform:
         scope.use("joins", [value], item)
         scope.note("transform", item)
@@ -249,8 +252,10 @@ def _several(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelati
         if not dialect.generators_in_select:
             return [_unaliased(node, position, value, scope)]
         names = list(default_columns(node, _argument_type(node, scope), dialect) or [STAR])
-    fields = [RelationField(name, dialect.key_of_text(name), marked(value, str(n))) for n, name in enumerate(names)]
-    return [used_whole(field, node) if field.name == STAR else field for field in fields]
+    fields = [
+        RelationField(name, dialect.key_of_text(name), with_new_digest(value, str(n))) for n, name in enumerate(names)
+    ]
+    return [with_star_warning(field, node) if field.name == STAR else field for field in fields]
 
 
 def _argument_type(call: exp.Expr, scope: Scope) -> str | None:
@@ -277,18 +282,18 @@ def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Relatio
             for field in fields
             for inner in (fields_of_struct(field.value, scope) if types.members(field.value.type) else [field])
         ]
-    return [used_whole(field, node) if field.name == STAR else field for field in fields]
+    return [with_star_warning(field, node) if field.name == STAR else field for field in fields]
 
 
-def _described(
-    fields: list[RelationField], item: exp.Expr, text: Item | None, layout: SelectSpans
+def _with_text_details(
+    fields: list[RelationField], item: exp.Expr, text: Item | None, select_spans: SelectSpans
 ) -> list[RelationField]:
     """Add what the item's text says: its place, its comment and its spelling."""
     node = item.unalias().unnest()
     is_star, is_set = star_of(node) is not None, is_column_set(node)
     is_copy = type(node) is exp.Column or is_star or is_set
     passes_on = is_copy and (type(item) is not exp.Alias or item.alias.lower() == node.name.lower())
-    comment = layout.comment(text) if text and not is_star else None
+    comment = select_spans.comment(text) if text and not is_star else None
     spelling = text.spelling if text and not is_set and type(node) is not exp.Column else None
     adds_only_a_place = passes_on and not comment and not spelling
     described = []
@@ -297,7 +302,7 @@ def _described(
         if adds_only_a_place and value.span:
             described.append(field)
             continue
-        span = value.span if passes_on and value.span else layout.span(text) if text else span_of(item)
+        span = value.span if passes_on and value.span else select_spans.span(text) if text else span_of(item)
         digest = value.digest
         if spelling and (not is_star or any(field.name.lower() == new.alias.lower() for new in _replacements(node))):
             digest = digest_of(digest, *spelling)

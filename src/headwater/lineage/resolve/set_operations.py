@@ -15,10 +15,10 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRows,
     Value,
     digest_of,
-    either,
+    one_of,
 )
-from headwater.lineage.resolve.scope import Scope, StatementContext, marked
-from headwater.lineage.resolve.tables import pick, unplaced
+from headwater.lineage.resolve.scope import Scope, StatementContext, with_new_digest
+from headwater.lineage.resolve.tables import any_of_fields, pick_from_star
 
 _Step = tuple[exp.Expr, ResolvedRelation]
 """An operator and the branch on its right."""
@@ -81,7 +81,7 @@ def _fold(result: ResolvedRelation, steps: list[_Step], context: StatementContex
         operator, branches = run[0][0], [result, *(branch for _, branch in run)]
         aligned = _by_name(branches, signature, context) if signature[2] else _by_position(run, branches, context)
         rows = ResolvedRows([branch.rows for branch in branches])
-        fields = [replace(field, value=either(values, context.detailed)) for field, values in aligned]
+        fields = [replace(field, value=one_of(values, context.detailed)) for field, values in aligned]
         merged = [field.value for field in fields]
         compares = type(operator) is not exp.Union or (bool(signature[1]) and not existence)
         if compares:
@@ -115,12 +115,12 @@ def _by_position(
             message = f"this branch has {len(fields)} columns, and the first has {len(names)}"
             context.report("invalid", message, operator.expression)
         certain = min(left_star, right_star)
-        rest = unplaced(fields[certain:], operator.expression, context) if fields[certain:] else None
+        rest = any_of_fields(fields[certain:], operator.expression, context) if fields[certain:] else None
         for position, column in enumerate(columns):
             if position < certain:
                 column.append(fields[position].value)
             elif rest:
-                column.append(marked(rest, str(position)))
+                column.append(with_new_digest(rest, str(position)))
     return list(zip(names, columns, strict=True))
 
 
@@ -141,8 +141,8 @@ def _by_name(
         found = [(field.name.lower(), field.value) for field in branch.fields]
         for star in branch.index().get(STAR, ()):
             absent = [name for name in names if name not in branch.index() and name not in star.excluded]
-            found += [(name, pick(star.value, names[name].name)) for name in absent]
+            found += [(name, pick_from_star(star.value, names[name].name)) for name in absent]
         for name, value in found:
             if name in columns:
-                columns[name].append(marked(value, str(position)) if context.detailed else value)
+                columns[name].append(with_new_digest(value, str(position)) if context.detailed else value)
     return [(names[name], values) for name, values in columns.items()]

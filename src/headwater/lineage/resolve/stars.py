@@ -11,8 +11,8 @@ from sqlglot import exp
 
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve import types
-from headwater.lineage.resolve.identifiers import printed
-from headwater.lineage.resolve.references import fields_named, find, in_sources, lacks, sources_named
+from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, sources_named
 from headwater.lineage.resolve.resolved import (
     CONSTANT,
     STAR,
@@ -21,10 +21,10 @@ from headwater.lineage.resolve.resolved import (
     Value,
     combine,
     digest_of,
-    doubted,
+    with_warning,
 )
-from headwater.lineage.resolve.scope import Scope, marked
-from headwater.lineage.resolve.tables import unplaced, used_whole
+from headwater.lineage.resolve.scope import Scope, with_new_digest
+from headwater.lineage.resolve.tables import any_of_fields, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
@@ -56,7 +56,7 @@ def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple
         sources = []
     else:
         fields = [field for source in sources for field in source.relation.fields]
-    pairs = [(field, used_whole(field, node) if field.name == STAR else field) for field in fields]
+    pairs = [(field, with_star_warning(field, node) if field.name == STAR else field) for field in fields]
     star = star_of(node)
     return _modified(pairs, star, sources, scope, evaluate) if star and any(star.args.values()) else pairs
 
@@ -113,7 +113,7 @@ def _modified(
         found = fields_named(name, among, scope)
         if not found and not any(STAR in source.columns or source.relation.loose for source in among):
             hint = did_you_mean(name.name, [before.name for before, _ in pairs])
-            scope.context.report("unknown_column", lacks(among, name), name, hint)
+            scope.context.report("unknown_column", no_column_message(among, name), name, hint)
         return found
 
     for name in star.args.get("except_") or ():
@@ -121,7 +121,9 @@ def _modified(
         if isinstance(name, exp.Column) and name.table and not sources_named(name.parts[:-1], scope):
             path = [part.name for part in name.parts[1:]]
             for field in targets(name.parts[0]):
-                changed[field] = replace(field, value=marked(combine([field.value], digest=field.value.digest), *path))
+                changed[field] = replace(
+                    field, value=with_new_digest(combine([field.value], digest=field.value.digest), *path)
+                )
         else:
             changed.update(dict.fromkeys(targets(name)))
     for item in star.args.get("replace") or ():
@@ -133,18 +135,18 @@ def _modified(
         if found:
             changed[found[0]] = replace(found[0], value=value)
         else:
-            added.append(RelationField(printed(name), key(name), value))
+            added.append(RelationField(display_name(name), key(name), value))
     for item in star.args.get("rename") or ():
         name, found = item.args.get("alias") or item, targets(item.unalias())
         for field in found:
-            changed[field] = RelationField(printed(name), key(name), (changed.get(field) or field).value)
+            changed[field] = RelationField(display_name(name), key(name), (changed.get(field) or field).value)
         if not found and (assumed := in_sources(item.unalias().this, sources, scope)):
-            added.append(RelationField(printed(name), key(name), assumed))
+            added.append(RelationField(display_name(name), key(name), assumed))
     pattern = star.args.get("ilike")
     result = []
     for before, after in pairs:
         if before.name == STAR:
-            value = marked(after.value, *sorted(taken), pattern.name if pattern else "")
+            value = with_new_digest(after.value, *sorted(taken), pattern.name if pattern else "")
             result.append((before, replace(after, value=value, excluded=after.excluded | taken)))
         elif (kept := changed.get(before, after)) and (not pattern or _like(pattern.name.lower(), kept.name.lower())):
             result.append((before, kept))
@@ -169,26 +171,32 @@ def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Relatio
     try:
         test = chooser.this if type(chooser) is exp.Lambda else chooser
         return [
-            used_whole(replace(f, value=marked(f.value, chooser.sql())), node) if f.name == STAR else f
+            with_star_warning(replace(f, value=with_new_digest(f.value, chooser.sql())), node) if f.name == STAR else f
             for f in fields
-            if f.name == STAR or _holds(test, f.name)
+            if f.name == STAR or _name_matches(test, f.name)
         ]
     except (NotImplementedError, re.error):
-        finding = LineageWarning(
+        warning = LineageWarning(
             "unknown_star", "the columns that this picks are not known until it runs", span_of(node)
         )
-        value = unplaced(fields, node, scope.context) if fields else CONSTANT
-        return [RelationField(STAR, STAR, doubted(marked(value, chooser.sql(), *(f.name for f in fields)), finding))]
+        value = any_of_fields(fields, node, scope.context) if fields else CONSTANT
+        return [
+            RelationField(
+                STAR, STAR, with_warning(with_new_digest(value, chooser.sql(), *(f.name for f in fields)), warning)
+            )
+        ]
 
 
-def _holds(test: exp.Expr, name: str) -> bool:
+def _name_matches(test: exp.Expr, name: str) -> bool:
     """Whether a column's name passes a pattern, or the body of a lambda. NotImplementedError if we cannot tell."""
     if test.is_string:
         return re.search(test.name, name) is not None
     if isinstance(test, exp.Paren | exp.Not):
-        return _holds(test.this, name) != isinstance(test, exp.Not)
+        return _name_matches(test.this, name) != isinstance(test, exp.Not)
     if isinstance(test, exp.And | exp.Or):
-        return (all if isinstance(test, exp.And) else any)(_holds(side, name) for side in (test.this, test.expression))
+        return (all if isinstance(test, exp.And) else any)(
+            _name_matches(side, name) for side in (test.this, test.expression)
+        )
     if isinstance(test, exp.In) and test.expressions:
         return _text(test.this, name) in [_text(option, name) for option in test.expressions]
     compare = _COMPARISONS.get(type(test))

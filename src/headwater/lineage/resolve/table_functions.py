@@ -11,7 +11,7 @@ from headwater.lineage.resolve import types
 from headwater.lineage.resolve.digests import digest_tree
 from headwater.lineage.resolve.expressions import receiver_of, value_of, values_in
 from headwater.lineage.resolve.functions import name_of
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -20,13 +20,13 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRows,
     Value,
     combine,
-    doubted,
-    either,
-    owning,
+    one_of,
+    with_own_rows,
+    with_warning,
 )
-from headwater.lineage.resolve.scope import Scope, marked
+from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct
-from headwater.lineage.resolve.tables import renamed
+from headwater.lineage.resolve.tables import with_column_names
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 from headwater.sql.dialects import DialectFacts
@@ -94,10 +94,12 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
         value = replace(value, digest=digest, flags=value.flags | flags)
     if dialect.query_functions and _reads_tables_named_in_text(call):
         message = f"the tables that `{name_of(call)}` reads are not known"
-        value = doubted(value, LineageWarning("unknown_construct", message, span_of(call), "name them in FROM itself"))
+        value = with_warning(
+            value, LineageWarning("unknown_construct", message, span_of(call), "name them in FROM itself")
+        )
     rows = ResolvedRows(uses=[("joins", [value], call)], digest=value.digest)
     argument_type = _first_argument_type(call, values, scope)
-    element = replace(marked(value, "element"), type=types.element(argument_type))
+    element = replace(with_new_digest(value, "element"), type=types.element(argument_type))
     if isinstance(call, exp.Unnest) and dialect.from_reads_arrays:
         name = names[0] if names else name
         _add_elements(element, name, call.args.get("offset"), rows, scope)
@@ -107,20 +109,20 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
     defaults = declared or _columns_in_from(call, argument_type, dialect)
     is_scalar = defaults is not None and len(defaults) == 1 and dialect.scalar_table_functions
     if is_scalar and name and not names and defaults != ("value",):
-        defaults = [printed(name)]
+        defaults = [display_name(name)]
     columns = _padded(call, defaults, len(names), ordinality)
     fields = [
-        RelationField(c, dialect.key_of_text(c), marked(element, str(n), c if declared else ""))
+        RelationField(c, dialect.key_of_text(c), with_new_digest(element, str(n), c if declared else ""))
         for n, c in enumerate(columns)
     ]
     if ordinality:
-        label = printed(ordinality) if isinstance(ordinality, exp.Expr) else "ordinality"
-        fields.append(RelationField(label, dialect.key_of_text(label), marked(value, "position")))
+        label = display_name(ordinality) if isinstance(ordinality, exp.Expr) else "ordinality"
+        fields.append(RelationField(label, dialect.key_of_text(label), with_new_digest(value, "position")))
     is_certain = declared or (
         defaults is not None and (names or name_of(call) not in ("unnest", "explode", "posexplode"))
     )
     relation = ResolvedRelation(fields, rows, loose=None if is_certain else element)
-    source = scope.add(renamed(relation, names, context), name or exp.to_identifier(name_of(call)))
+    source = scope.add(with_column_names(relation, names, context), name or exp.to_identifier(name_of(call)))
     if is_scalar:
         source.element = source.relation.fields[0].value
 
@@ -167,7 +169,7 @@ def _arguments(call: exp.Expr, scope: Scope) -> list[Value]:
             elif table is None:
                 values += values_in(argument, scope)
             else:
-                values.append(owning(row_of(table.fields, argument), table.rows))
+                values.append(with_own_rows(row_of(table.fields, argument), table.rows))
                 scope.context.meanings[id(argument)] = values[-1].digest + table.rows.digest
     return values
 
@@ -183,7 +185,7 @@ def _table_argument(argument: object, scope: Scope) -> ResolvedRelation | None:
         return None
     cte = scope.cte(context.dialect.key(argument.this)) if len(argument.parts) == 1 else None
     if cte or type(argument) is exp.Table or name_of(argument.parent or argument) in ("query_table", "histogram"):
-        return cte or context.table_of(tuple(map(printed, argument.parts)), argument)
+        return cte or context.table_of(tuple(map(display_name, argument.parts)), argument)
     # With no table in sight, a bare word is an option or a file format and not a column.
     return ResolvedRelation([], ResolvedRows(digest=argument.sql()))
 
@@ -206,22 +208,24 @@ def _declared_columns(call: exp.Expr) -> list[str]:
     if not isinstance(call, exp.JSONTable | exp.OpenJSON | exp.XMLTable):
         return []
     definitions = call.find_all(exp.JSONColumnDef, exp.OpenJSONColumnDef, exp.ColumnDef, bfs=False)
-    return [printed(definition.this) for definition in definitions if definition.this]
+    return [display_name(definition.this) for definition in definitions if definition.this]
 
 
 def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: ResolvedRows, scope: Scope) -> None:
     """BigQuery's UNNEST, whose alias is the element, and whose columns are the element's fields if it has any."""
     dialect = scope.context.dialect
     itself = (
-        RelationField(printed(name), dialect.key(name), element)
+        RelationField(display_name(name), dialect.key(name), element)
         if name
         else RelationField("f0_", "f0_", element, unnamed=True)
     )
     is_struct = types.members(element.type) is not None
     fields = fields_of_struct(element, scope) if is_struct else [itself]
     if offset:
-        label = printed(offset) if isinstance(offset, exp.Expr) else "offset"
-        fields.append(RelationField(label, dialect.key_of_text(label), replace(marked(element, "position"), type=None)))
+        label = display_name(offset) if isinstance(offset, exp.Expr) else "offset"
+        fields.append(
+            RelationField(label, dialect.key_of_text(label), replace(with_new_digest(element, "position"), type=None))
+        )
     is_certain = element.type is not None and element.type.lower() not in ("json", "super", "record", "struct")
     scope.add(ResolvedRelation(fields, rows, hidden=[itself] * is_struct, loose=None if is_certain else element), name)
 
@@ -231,7 +235,7 @@ def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
     element = replace(combine([array], digest=array.digest), type=types.element(array.type))
     rows = ResolvedRows(uses=[("joins", [array], table)], digest=array.digest)
     alias = table.args.get("alias")
-    _add_elements(marked(element, "element"), alias.this if alias else table.this, None, rows, scope)
+    _add_elements(with_new_digest(element, "element"), alias.this if alias else table.this, None, rows, scope)
 
 
 def values_relation(node: exp.Expr, scope: Scope) -> ResolvedRelation:
@@ -248,8 +252,8 @@ def values_relation(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     fields = []
     for position, column in enumerate(zip(*table, strict=False)):
         is_named = position < len(cells) and type(cells[position]) is exp.Alias
-        name = printed(cells[position].args["alias"]) if is_named else f"{pattern}{position + first}"
-        fields.append(RelationField(name, context.dialect.key_of_text(name), either(column, context.detailed)))
+        name = display_name(cells[position].args["alias"]) if is_named else f"{pattern}{position + first}"
+        fields.append(RelationField(name, context.dialect.key_of_text(name), one_of(column, context.detailed)))
     inner.note("values", *(field.value.digest for field in fields))
     return ResolvedRelation(fields, inner.finish())
 

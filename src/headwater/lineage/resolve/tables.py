@@ -17,62 +17,64 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRows,
     Value,
     digest_of,
-    doubted,
-    either,
+    one_of,
+    with_warning,
 )
-from headwater.lineage.resolve.scope import StatementContext, marked
+from headwater.lineage.resolve.scope import StatementContext, with_new_digest
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import BaseColumn, LineageWarning, TableSchema
 from headwater.sql.dialects import DialectFacts
 
 
 @functools.lru_cache(maxsize=512)
-def base_table(shape: TableSchema, dialect: DialectFacts, digests: bool) -> ResolvedRelation:
-    spelled = set(shape.columns)
+def base_table(schema: TableSchema, dialect: DialectFacts, digests: bool) -> ResolvedRelation:
+    spelled = set(schema.columns)
     fields = [
         RelationField(
             name,
             name if name.upper() in spelled else dialect.key_of_text(name),
-            base_value(shape.name, name, digests, kind),
+            base_value(schema.name, name, digests, kind),
         )
-        for name, kind in zip(shape.columns, shape.types or [None] * len(shape.columns), strict=False)
+        for name, kind in zip(schema.columns, schema.types or [None] * len(schema.columns), strict=False)
     ]
-    if not shape.complete:
-        fields.append(RelationField(STAR, STAR, base_value(shape.name, STAR, digests)))
-    return ResolvedRelation(fields, ResolvedRows(table=shape.name, digest=digest_of("table", shape.name)), shape.name)
+    if not schema.complete:
+        fields.append(RelationField(STAR, STAR, base_value(schema.name, STAR, digests)))
+    return ResolvedRelation(
+        fields, ResolvedRows(table=schema.name, digest=digest_of("table", schema.name)), schema.name
+    )
 
 
 def base_value(table: str, column: str, digests: bool, type_text: str | None = None) -> Value:
     return Value(frozenset(((table, column),)), digest=digest_of(table, column) if digests else "", type=type_text)
 
 
-def pick(star: Value, name: str) -> Value:
+def pick_from_star(star: Value, name: str) -> Value:
     """The column of that name among those that a `*` stands for."""
 
     def named(columns: frozenset[BaseColumn]) -> frozenset[BaseColumn]:
         return frozenset((table, name if column == STAR else column) for table, column in columns)
 
-    value = replace(star, origins=named(star.origins), own=_without_star_doubts(star.own), span=None, comment=None)
-    return marked(value, name) if star.digest else value
+    value = replace(star, origins=named(star.origins), own=_without_star_warnings(star.own), span=None, comment=None)
+    return with_new_digest(value, name) if star.digest else value
 
 
-def _without_star_doubts(own: ResolvedRows | None) -> ResolvedRows | None:
+def _without_star_warnings(own: ResolvedRows | None) -> ResolvedRows | None:
     kept, seen, waiting = [], set(), [own] if own else []
     while waiting:
         rows = waiting.pop()
         if rows in seen:
             continue
         seen.add(rows)
-        if rows.uses or rows.table or rows.digest or (rows.doubt and rows.doubt.code != "unknown_star"):
+        if rows.uses or rows.table or rows.digest or (rows.warning and rows.warning.code != "unknown_star"):
             kept.append(rows)
         else:
             waiting += rows.parents
     return ResolvedRows(kept) if kept else None
 
 
-def used_whole(star: RelationField, node: exp.Expr) -> RelationField:
+def with_star_warning(star: RelationField, node: exp.Expr) -> RelationField:
     """A `*` field, with the warning that is due if it counts for anything before a name is picked from it."""
-    if star.value.own is not None and star.value.own.doubt is not None:
+    if star.value.own is not None and star.value.own.warning is not None:
         return star
     tables = sorted(table for table, column in star.value.origins if column == STAR)
     if tables:
@@ -80,10 +82,12 @@ def used_whole(star: RelationField, node: exp.Expr) -> RelationField:
     else:
         message, hint = "the columns here are not known until the query runs", "name those you need"
     warning = LineageWarning("unknown_star", message, span_of(node), hint, lacks_columns=bool(tables))
-    return replace(star, value=doubted(star.value, warning))
+    return replace(star, value=with_warning(star.value, warning))
 
 
-def renamed(relation: ResolvedRelation, names: Sequence[exp.Expr], context: StatementContext) -> ResolvedRelation:
+def with_column_names(
+    relation: ResolvedRelation, names: Sequence[exp.Expr], context: StatementContext
+) -> ResolvedRelation:
     """A relation under a list of column names, which apply by position."""
     if not names:
         return relation
@@ -91,12 +95,17 @@ def renamed(relation: ResolvedRelation, names: Sequence[exp.Expr], context: Stat
     fields = list(relation.fields)
     known = next((index for index, field in enumerate(fields) if field.name == STAR), len(fields))
     if known < len(fields) and known < len(names):
-        rest = unplaced(fields[known:], names[known], context)
-        values = [*(f.value for f in fields[:known]), *(marked(rest, str(n)) for n in range(known, len(names)))]
+        rest = any_of_fields(fields[known:], names[known], context)
+        values = [
+            *(f.value for f in fields[:known]),
+            *(with_new_digest(rest, str(n)) for n in range(known, len(names))),
+        ]
         relation = replace(relation, loose=rest)
         fields = [RelationField("", "", value) for value in values]
     elif len(names) > len(fields) and relation.loose is not None:
-        fields += [RelationField("", "", marked(relation.loose, str(n))) for n in range(len(fields), len(names))]
+        fields += [
+            RelationField("", "", with_new_digest(relation.loose, str(n))) for n in range(len(fields), len(names))
+        ]
     elif len(names) > len(fields):
         context.report("invalid", f"{len(names)} names are given to {len(fields)} columns", names[len(fields)])
     pairs = zip_longest(fields, names[: len(fields)])
@@ -105,7 +114,7 @@ def renamed(relation: ResolvedRelation, names: Sequence[exp.Expr], context: Stat
     )
 
 
-def unplaced(fields: Sequence[RelationField], node: exp.Expr, context: StatementContext) -> Value:
+def any_of_fields(fields: Sequence[RelationField], node: exp.Expr, context: StatementContext) -> Value:
     """A column that is asked for by position, where a `*` hides which of `fields` stands there."""
-    values = [(used_whole(field, node) if field.name == STAR else field).value for field in fields]
-    return either(values, context.detailed)
+    values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in fields]
+    return one_of(values, context.detailed)

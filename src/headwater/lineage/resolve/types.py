@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.sql.columns import ColumnMap
 from headwater.sql.types import sql_type
 
@@ -37,7 +37,7 @@ def nested_type(node: exp.Expr, first_input: str | None) -> str | None:
     """Enough of the type for `.*` and UNNEST to know the fields."""
     if type(node) is exp.Struct:
         names = [part.this if isinstance(part, exp.PropertyEQ | exp.Column) else None for part in node.expressions]
-        return struct_of(printed(name) for name in names if name) if all(names) else None
+        return struct_of(display_name(name) for name in names if name) if all(names) else None
     if type(node) is exp.Cast and node.to.args.get("nested"):
         return node.to.sql()
     if type(node) in (exp.Array, exp.ArrayAgg):

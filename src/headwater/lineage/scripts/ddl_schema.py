@@ -8,21 +8,21 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
-from headwater.lineage.query import ShapeOf
+from headwater.lineage.query import SchemaOf
 from headwater.lineage.resolve.resolved import ResolvedRelation
-from headwater.lineage.scripts.script import Library, Script, ViewOf
+from headwater.lineage.scripts.script import Script, ScriptLibrary, ViewOf
 from headwater.lineage.scripts.statements import Parts, targets
 from headwater.lineage.values import TableSchema
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import parse_each
 
-Entry = TypeVar("Entry")
+_Entry = TypeVar("_Entry")
 
 
-class SchemaNames(Generic[Entry]):
+class SchemaNames(Generic[_Entry]):
     """Finds a table under its dotted key. The SQL may qualify it more fully than the key does, or less."""
 
-    def __init__(self, entries: Mapping[str, Entry], dialect: str) -> None:
+    def __init__(self, entries: Mapping[str, _Entry], dialect: str) -> None:
         self._entries, self._dialect = entries, dialect_facts(dialect)
 
     @functools.cached_property
@@ -32,7 +32,7 @@ class SchemaNames(Generic[Entry]):
             keys.setdefault(key.rpartition(".")[2].lower(), []).append(key)
         return keys
 
-    def get(self, parts: Parts) -> Entry | None:
+    def get(self, parts: Parts) -> _Entry | None:
         name = ".".join(parts)
         for exact in (
             ".".join(map(self._dialect.key_of_text, parts)) if self._dialect.column_case == "upper" else name,
@@ -47,7 +47,7 @@ class SchemaNames(Generic[Entry]):
         return self._entries[keys[found[0]]] if len(found) == 1 else None
 
 
-def schema_from_ddl(script: Script, dialect: str) -> tuple[ShapeOf, ViewOf]:
+def schema_from_ddl(script: Script, dialect: str) -> tuple[SchemaOf, ViewOf]:
     """The tables and views that a file creates. Its tables are base tables, and its views may come in any order."""
     statements = list(parse_each(script.sql, dialect))
     for statement in statements:
@@ -59,20 +59,26 @@ def schema_from_ddl(script: Script, dialect: str) -> tuple[ShapeOf, ViewOf]:
         for verb, parts in (targets(statement.tree) if statement.tree else ())
         if verb.startswith("create")
     }
-    everything = Library([(script, statements)], dialect, lambda _parts: None, lambda _parts: None)
+    everything = ScriptLibrary([(script, statements)], dialect, lambda _parts: None, lambda _parts: None)
     everything.traces()
     kept = {parts: table for parts in created if (table := everything.final_table(parts))}
-    shapes = SchemaNames(
-        {".".join(parts): table.shape("") for parts, table in kept.items() if created[parts][0] == "create table"},
+    schemas = SchemaNames(
+        {
+            ".".join(parts): table.table_schema("")
+            for parts, table in kept.items()
+            if created[parts][0] == "create table"
+        },
         dialect,
     )
 
-    def shape_of(parts: Parts) -> TableSchema | None:
-        shape = shapes.get(parts)
-        return shape and replace(shape, name=".".join(parts))
+    def schema_of(parts: Parts) -> TableSchema | None:
+        schema = schemas.get(parts)
+        return schema and replace(schema, name=".".join(parts))
 
     view_names = [parts for parts in kept if created[parts][0] == "create view"]
-    views = Library([(script, [created[parts][1]]) for parts in view_names], dialect, shape_of, lambda _parts: None)
+    views = ScriptLibrary(
+        [(script, [created[parts][1]]) for parts in view_names], dialect, schema_of, lambda _parts: None
+    )
     views.traces()
     by_name = SchemaNames({".".join(parts): parts for parts in view_names}, dialect)
 
@@ -82,4 +88,4 @@ def schema_from_ddl(script: Script, dialect: str) -> tuple[ShapeOf, ViewOf]:
         view = views.final_table(name) if name else None
         return view.contents if view else None
 
-    return shape_of, view_of
+    return schema_of, view_of

@@ -9,13 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.query import TOO_DEEP, ShapeOf, summary
+from headwater.lineage.query import TOO_DEEP, SchemaOf, to_query_trace
 from headwater.lineage.resolve.query import resolve
 from headwater.lineage.resolve.resolved import ResolvedRelation, ResolvedRows
 from headwater.lineage.resolve.scope import StatementContext
 from headwater.lineage.resolve.tables import base_table
-from headwater.lineage.scripts.created_tables import CreatedTable, after, as_read
-from headwater.lineage.scripts.statements import Effect, Parts, Verb, effects, targets
+from headwater.lineage.scripts.created_tables import CreatedTable, as_read_later, table_after
+from headwater.lineage.scripts.statements import Parts, StatementEffect, Verb, effects, targets
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import BaseColumn, LineageWarning, QueryTrace, TableSchema
 from headwater.sql.dialects import dialect_facts
@@ -47,10 +47,12 @@ class StatementTrace(Struct, frozen=True):
 
 
 def trace_scripts(
-    scripts: Sequence[Script], dialect: str, shape_of: ShapeOf, view_of: ViewOf = lambda _parts: None
+    scripts: Sequence[Script], dialect: str, schema_of: SchemaOf, view_of: ViewOf = lambda _parts: None
 ) -> list[StatementTrace]:
-    """Trace each statement, in order. `shape_of` and `view_of` know the tables that the scripts do not create."""
-    library = Library([(script, parse_each(script.sql, dialect)) for script in scripts], dialect, shape_of, view_of)
+    """Trace each statement, in order. `schema_of` and `view_of` know the tables that the scripts do not create."""
+    library = ScriptLibrary(
+        [(script, parse_each(script.sql, dialect)) for script in scripts], dialect, schema_of, view_of
+    )
     return library.traces()
 
 
@@ -65,7 +67,7 @@ class _Statement(Struct, eq=False):
 
 class _Outcome(Struct, frozen=True):
     context: StatementContext
-    effects: list[Effect]
+    effects: list[StatementEffect]
     error: SqlError | None = None
 
 
@@ -81,17 +83,17 @@ class _ResolveFirstError(Exception):
     """Unwinds a long chain of views in different files, so that its far end can be resolved from the top."""
 
 
-class Library:
+class ScriptLibrary:
     """Scripts that see each other's views and tables. A statement is resolved when it is first needed."""
 
     def __init__(
         self,
         scripts: Sequence[tuple[Script, Iterable[ParsedStatement]]],
         dialect: str,
-        shape_of: ShapeOf,
+        schema_of: SchemaOf,
         view_of: ViewOf,
     ) -> None:
-        self._dialect, self._shape_of, self._view_of = dialect_facts(dialect), shape_of, view_of
+        self._dialect, self._shape_of, self._view_of = dialect_facts(dialect), schema_of, view_of
         self._statements: list[_Statement] = []
         self._changes: dict[Parts, dict[int, list[_Statement]]] = {}
         self._definers: dict[Parts, dict[int, _Statement]] = {}
@@ -125,7 +127,7 @@ class Library:
             if outcome.error:
                 found.append(StatementTrace(script, span, error=outcome.error))
             for effect in [e for e in outcome.effects if e.verb != "drop"] or outcome.effects[:1]:
-                trace, spellings = summary(effect.relation, outcome.context), outcome.context.spellings
+                trace, spellings = to_query_trace(effect.relation, outcome.context), outcome.context.spellings
                 found.append(StatementTrace(script, span, effect.verb, effect.target, trace, None, spellings))
         return found
 
@@ -188,17 +190,17 @@ class Library:
         created = self._created(key, reader.file, at) if key in self._definers else None
         contents = created.contents if created else self._view_of(parts)
         if contents is not None:
-            return as_read(contents, name, node)
-        shape = created.shape(name) if created else self._shape_of(parts) or TableSchema(name, complete=False)
-        relation = base_table(shape, self._dialect, False)
+            return as_read_later(contents, name, node)
+        schema = created.table_schema(name) if created else self._shape_of(parts) or TableSchema(name, complete=False)
+        relation = base_table(schema, self._dialect, False)
         definers = self._definers.get(key, {})
         if not definers:
             self._base_tables[parts] = relation
         if len(definers) > 1 and reader.file not in definers:
             files = ", ".join(sorted(statement.script.file for statement in definers.values())[:5])
             message = f"several files define {name} ({files}), so it is taken as a base table"
-            doubt = LineageWarning("unknown_construct", message, span_of(node))
-            return replace(relation, rows=ResolvedRows([relation.rows], doubt=doubt))
+            warning = LineageWarning("unknown_construct", message, span_of(node))
+            return replace(relation, rows=ResolvedRows([relation.rows], warning=warning))
         return relation
 
     def _history(self, key: Parts, file: int | None, at: int) -> _History | None:
@@ -240,9 +242,9 @@ class Library:
         for effect in outcome.effects:
             if effect.target and self._key(effect.target) == key:
                 rows = ResolvedRows(
-                    [effect.relation.rows, *(ResolvedRows(doubt=error) for error in outcome.context.errors)]
+                    [effect.relation.rows, *(ResolvedRows(warning=error) for error in outcome.context.errors)]
                 )
-                table = after(table, replace(effect, relation=replace(effect.relation, rows=rows)), self._dialect)
+                table = table_after(table, replace(effect, relation=replace(effect.relation, rows=rows)), self._dialect)
         return table
 
     def _view_now(self, view: _Statement, key: Parts, at: int | None) -> CreatedTable | None:

@@ -10,11 +10,11 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.dml import conditional_inserts, target_of, write
 from headwater.lineage.resolve.from_clause import distinctly_named, table_parts, table_path
-from headwater.lineage.resolve.identifiers import printed
+from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.query import resolve, with_ctes
 from headwater.lineage.resolve.resolved import STAR, RelationField, ResolvedRelation, ResolvedRows
 from headwater.lineage.resolve.scope import Scope, StatementContext
-from headwater.lineage.resolve.tables import renamed
+from headwater.lineage.resolve.tables import with_column_names
 from headwater.lineage.values import LineageWarning
 from headwater.sql.text import Span, SqlError
 
@@ -28,7 +28,7 @@ _MAY_MOVE_DATA = frozenset(
 _BARE_STATEMENTS = frozenset({"checkpoint", "vacuum", "end", "start", "return", "reset", "savepoint", "discard"})
 
 
-class DeclaredColumn(Struct, frozen=True):
+class DeclaredColumns(Struct, frozen=True):
     """The columns that a CREATE TABLE lists."""
 
     types: Mapping[str, str | None]
@@ -37,14 +37,14 @@ class DeclaredColumn(Struct, frozen=True):
     complete: bool = True
 
 
-class Effect(Struct, frozen=True):
+class StatementEffect(Struct, frozen=True):
     """A statement's columns, and the table that they go to."""
 
     verb: Verb
     target: Parts | None
     relation: ResolvedRelation
     changes_rows: bool = True
-    declared: DeclaredColumn | None = None
+    declared: DeclaredColumns | None = None
     """Set for a table that is created with no rows."""
     actions: tuple[exp.Expr, ...] = ()
     """Of an ALTER TABLE."""
@@ -85,43 +85,43 @@ def _into(query: exp.Expr) -> exp.Expr | None:
     return into if into and isinstance(into.this, exp.Table) and type(into.this.this) is exp.Identifier else None
 
 
-def effects(tree: exp.Expr, span: Span, context: StatementContext) -> list[Effect]:
+def effects(tree: exp.Expr, span: Span, context: StatementContext) -> list[StatementEffect]:
     """One for each table that the statement changes, or else one for what it reads."""
     scope, changed = Scope(context), targets(tree)
     if type(tree) in _WRITES:
         done = write(tree, with_ctes(tree, scope))
-        return [Effect(_WRITES[type(tree)], done.target, done.written, done.changes_rows)]
+        return [StatementEffect(_WRITES[type(tree)], done.target, done.written, done.changes_rows)]
     if isinstance(tree, exp.MultitableInserts):
-        return [Effect("insert", done.target, done.written) for done in conditional_inserts(tree, scope)]
+        return [StatementEffect("insert", done.target, done.written) for done in conditional_inserts(tree, scope)]
     if isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         relation = resolve(tree, scope)
-        return [Effect(*changed[0], relation) if changed else Effect("read", None, relation)]
+        return [StatementEffect(*changed[0], relation) if changed else StatementEffect("read", None, relation)]
     if changed:
         return [_definition(tree, verb, target, scope) for verb, target in changed]
     if isinstance(tree, exp.Copy) and isinstance(tree.this, exp.Query):
-        return [Effect("read", None, resolve(tree.this, scope))]
-    return [Effect("read", None, _untraced(tree, span, context.sql))]
+        return [StatementEffect("read", None, resolve(tree.this, scope))]
+    return [StatementEffect("read", None, _untraced(tree, span, context.sql))]
 
 
-def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> Effect:
+def _definition(tree: exp.Expr, verb: Verb, target: Parts, scope: Scope) -> StatementEffect:
     context, nothing = scope.context, ResolvedRelation([], ResolvedRows())
     if verb in ("drop", "alter"):
-        return Effect(verb, target, nothing, actions=tuple(tree.args.get("actions") or ()))
+        return StatementEffect(verb, target, nothing, actions=tuple(tree.args.get("actions") or ()))
     if isinstance(tree, exp.Alter):
-        return Effect(verb, target, context.table_of(_parts(tree.this), tree.this))
+        return StatementEffect(verb, target, context.table_of(_parts(tree.this), tree.this))
     listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else []
     columns = [column for column in listed if isinstance(column, exp.Identifier | exp.ColumnDef | exp.Literal)]
     clone = tree.args.get("clone")
     query = clone.this if clone else tree.expression
     if not query:
-        return Effect(verb, target, nothing, declared=_declared(tree, columns, context))
+        return StatementEffect(verb, target, nothing, declared=_declared(tree, columns, context))
     relation = resolve(query, with_ctes(tree, scope))
     if context.dialect.create_as_matches_by_name and verb == "create table":
-        return Effect(verb, target, relation)
-    return Effect(verb, target, distinctly_named(renamed(relation, columns, context), scope))
+        return StatementEffect(verb, target, relation)
+    return StatementEffect(verb, target, distinctly_named(with_column_names(relation, columns, context), scope))
 
 
-def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: StatementContext) -> DeclaredColumn:
+def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: StatementContext) -> DeclaredColumns:
     inherited: list[RelationField] = []
     for model in create.find_all(exp.LikeProperty, exp.InheritsProperty):
         for table in model.find_all(exp.Table):
@@ -131,12 +131,12 @@ def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: StatementC
     types = {field.name: field.value.type for field in inherited if field.name != STAR}
     generated = {}
     for column in columns:
-        name = printed(column.this if isinstance(column, exp.ColumnDef) else column)
+        name = display_name(column.this if isinstance(column, exp.ColumnDef) else column)
         kind = column.args.get("kind")
         types[name] = kind.sql() if kind else None
         if formula := column.find(exp.ComputedColumnConstraint, exp.GeneratedAsIdentityColumnConstraint):
             generated[name] = [part.name.lower() for part in formula.find_all(exp.Column)]
-    return DeclaredColumn(types, generated, complete=bool(types) and all(field.name != STAR for field in inherited))
+    return DeclaredColumns(types, generated, complete=bool(types) and all(field.name != STAR for field in inherited))
 
 
 def _untraced(tree: exp.Expr, span: Span, sql: str) -> ResolvedRelation:
@@ -149,5 +149,5 @@ def _untraced(tree: exp.Expr, span: Span, sql: str) -> ResolvedRelation:
         hides_data = word.upper() in _MAY_MOVE_DATA
     else:
         hides_data = not isinstance(tree, exp.Describe) and tree.find(exp.Query, *_WRITES, exp.Heredoc) is not None
-    finding = LineageWarning("unknown_construct", f"what this {word.upper()} reads and writes is not traced", at)
-    return ResolvedRelation([], ResolvedRows(doubt=finding if hides_data else None))
+    warning = LineageWarning("unknown_construct", f"what this {word.upper()} reads and writes is not traced", at)
+    return ResolvedRelation([], ResolvedRows(warning=warning if hides_data else None))

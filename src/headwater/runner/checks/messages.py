@@ -10,7 +10,7 @@ from headwater.checks.bound import PRIMARY_KEY, BoundCheck
 from headwater.checks.builtin.catalog import DEFINITIONS
 from headwater.checks.definition import TIMES, EachRow, Search, Test, Verdict
 from headwater.compiler.rules.bind_checks import check_position
-from headwater.compiler.sources import shape_of
+from headwater.compiler.sources import schema_of
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Graph
@@ -141,7 +141,7 @@ class Messages:
         from headwater.sql.parser import parse
 
         nodes, dialect, text = self._job.context.project.nodes, self._sql.author.dialect, self._sql.own_text(check)
-        shapes = {parts: shape_of(nodes[name]) for parts, name in check.bindings if name in nodes}
+        shapes = {parts: schema_of(nodes[name]) for parts, name in check.bindings if name in nodes}
         shapes[THIS,] = TableSchema(self._name, tuple(column.name for column in self._sql.columns))
         trace = trace_query(parse(text, dialect)[0], text, dialect, shapes.get, detailed=False)
         private = {

@@ -16,6 +16,7 @@ from headwater.errors import error
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
 from headwater.runner.job import THIS_AS_WRITTEN, Job, Locations
+from headwater.sql.columns import ColumnMap
 
 
 class CheckSql:
@@ -42,8 +43,7 @@ class CheckSql:
         return Target(
             arguments=check.arguments,
             sql=self._session,
-            types=self._types,
-            spellings=self._spellings,
+            types=ColumnMap(self._types),
             where=self._where(check),
             now=self._job.context.request.now,
             other=self._table(check.reads[0]) if check.reads else "",

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from headwater.digests import digest
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem, error
-from headwater.files.exports.deliver import MANIFEST, content_digest, delivering, is_missing
+from headwater.files.exports.deliver import MANIFEST, content_digest, deliver_to, is_missing
 from headwater.files.exports.protected_paths import ProtectedPaths
 from headwater.files.progress import Meter, metered
 from headwater.files.storage import is_remote, local_path, plain_url
@@ -65,7 +65,7 @@ def export(
         protected.refuse(target.path if target.form.single_file else f"{target.path.rstrip('/')}/{MANIFEST}")
         with (
             metered(lambda news: place.emit(Transferring(target.model, f"exporting to {shown}: {news}"))) as meter,
-            delivering(config.root, target.path, meter, single_file=target.form.single_file) as made,
+            deliver_to(config.root, target.path, meter, single_file=target.form.single_file) as made,
         ):
             written = _write(place, config, relation, made, target.form, meter)
             if target.form.single_file:

@@ -12,8 +12,8 @@ from headwater.analysis.exposures import readings
 from headwater.errors import Problem
 from headwater.graph.columns import UNKNOWN, ColumnFinder, Hop, hops_into, opaque_parents, shared_hops
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import Flow, declared_columns
-from headwater.lineage.values import ColumnTrace, Kind
+from headwater.graph.tags import TagFlow, declared_columns
+from headwater.lineage.values import ColumnKind, ColumnTrace
 from headwater.sql.columns import ColumnMap
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
@@ -34,7 +34,7 @@ class Remark(Struct, frozen=True):
 
 class CardColumn(Struct, frozen=True, kw_only=True):
     name: str
-    kind: Kind
+    kind: ColumnKind
     type: str | None
     description: str | None
     inherited: bool
@@ -95,7 +95,7 @@ def card(index: ProjectIndex, name: str) -> TableCard:
     return card_of(index, index.graph, index.node(name), index.flows)
 
 
-def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, Flow]) -> TableCard:
+def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, TagFlow]) -> TableCard:
     """Make the card of a node of `graph`, which may be an edited one. Its readers are always those of the index."""
     model = node.model
     # A link in the model folders may lead anywhere.
@@ -120,7 +120,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, F
     )
 
 
-def _columns(node: Node, flows: Mapping[str, Flow]) -> Iterator[CardColumn]:
+def _columns(node: Node, flows: Mapping[str, TagFlow]) -> Iterator[CardColumn]:
     declared = ColumnMap(declared_columns(node))
     for column in node.columns:
         settings, description = declared.get(column.name), node.column_descriptions.get(column.name)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
 from headwater.graph.columns import UNKNOWN, columns_read
 from headwater.graph.graph import Graph, Node, reachable
-from headwater.graph.tags import Flow, declared_tags
+from headwater.graph.tags import TagFlow, declared_tags
 from headwater.server.views.cards import Remark, TableCard, card_of, remark
 from headwater.sql.columns import by_name
 from headwater.wording import first_few
@@ -49,11 +49,11 @@ def compile_text(workspace: Workspace, path: str, text: str) -> tuple[Graph, Nod
     return graph, node
 
 
-def _flows_into(graph: Graph, node: Node) -> dict[str, Flow]:
+def _flows_into(graph: Graph, node: Node) -> dict[str, TagFlow]:
     """Follow each tag through just the tables whose data can reach the node."""
     names = reachable([node.name], lambda name: (*graph.nodes[name].parents, *graph.nodes[name].fed_by))
     upstream = Graph(nodes={name: table for name, table in graph.nodes.items() if name in names})
-    return {tag: Flow(upstream, tag) for tag in declared_tags(upstream)}
+    return {tag: TagFlow(upstream, tag) for tag in declared_tags(upstream)}
 
 
 def _broken_readers(index: ProjectIndex, node: Node, path: str) -> list[Problem]:

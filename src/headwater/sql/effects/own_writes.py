@@ -25,7 +25,7 @@ _REACHES_OTHERS = re.compile(
     r"(?<!delete )(?<!update )\bcascade\b|\b(?:references|inherit|(?:attach|detach) partition|swap with|location 0)\b"
     r"|\b(?:set schema|rename to)\b"
 )
-_SHAPES: dict[Effect, re.Pattern[str]] = {
+_HARMLESS_FORMS: dict[Effect, re.Pattern[str]] = {
     "nothing": re.compile(r"(?:begin|start|commit|end)(?: transaction| work)?"),
     "session": re.compile(r"(?:set (?:local|session|variable)|alter session (?:un)?set) .*"),
     "definition": re.compile(
@@ -58,25 +58,27 @@ def effects(sql: str, table: str, dialects: tuple[str, str]) -> set[Effect]:
 
 
 def _effect(sql: str, tokens: list[Token], table: str, dialects: tuple[str, str]) -> Effect:
-    shape = " ".join(_THE_TABLE if token.text.strip('"`').lower() == table else token.pattern_word for token in tokens)
+    outline = " ".join(
+        _THE_TABLE if token.text.strip('"`').lower() == table else token.pattern_word for token in tokens
+    )
     try:
         tree: exp.Expr | None = parse(sql, dialects[0])[0]
     except SqlError:
         tree = None
-    if writing_function(sql, dialects[0]) or _may_call_unknown_function(tree, shape):
+    if writing_function(sql, dialects[0]) or _may_call_unknown_function(tree, outline):
         return "unknown"
     if isinstance(tree, (exp.Query, exp.Values, *_WRITES_ROWS)):
         return _effect_of_query(tree, table)
-    if _REACHES_OTHERS.search(shape):
+    if _REACHES_OTHERS.search(outline):
         return "unknown"
-    if re.match(r"set (?!global\b|persist)", shape) and dialect_facts(dialects[1]).set_is_for_session:
+    if re.match(r"set (?!global\b|persist)", outline) and dialect_facts(dialects[1]).set_is_for_session:
         return "session"
-    return next((effect for effect, pattern in _SHAPES.items() if pattern.fullmatch(shape)), "unknown")
+    return next((effect for effect, pattern in _HARMLESS_FORMS.items() if pattern.fullmatch(outline)), "unknown")
 
 
-def _may_call_unknown_function(tree: exp.Expr | None, shape: str) -> bool:
+def _may_call_unknown_function(tree: exp.Expr | None, outline: str) -> bool:
     if tree is None or tree.find(exp.Command):
-        return bool(re.search(r"(?<!\bset)(?<!\boptions)(?<!\btblproperties)(?<!\bby)(?<!<table>) \(", shape))
+        return bool(re.search(r"(?<!\bset)(?<!\boptions)(?<!\btblproperties)(?<!\bby)(?<!<table>) \(", outline))
     calls = tree.find_all(exp.Anonymous, exp.AnonymousAggFunc)
     return any(call.name.lower() not in _HARMLESS or isinstance(call.parent, exp.Dot) for call in calls)
 
@@ -88,7 +90,7 @@ def _effect_of_query(tree: exp.Expr, table: str) -> Effect:
             writes.append(statement)
         elif not isinstance(statement, exp.Query | exp.Values):
             return "unknown"
-    if tree.find(exp.Into) or not all(_writes_only(each, table) for each in writes):
+    if tree.find(exp.Into) or not all(_writes_only(write, table) for write in writes):
         return "unknown"
     return "rows" if writes else "nothing"
 

@@ -43,7 +43,9 @@ def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | 
 def only_reads(tree: exp.Expr) -> bool:
     """Whether it is a query with no INTO and no CTE that writes."""
     statements = (tree, *(cte.this for cte in tree.find_all(exp.CTE)))
-    return all(isinstance(each, exp.Query | exp.Values | exp.Pivot) for each in statements) and not tree.find(exp.Into)
+    return all(isinstance(statement, exp.Query | exp.Values | exp.Pivot) for statement in statements) and not tree.find(
+        exp.Into
+    )
 
 
 def require_only_reads(sql: str, dialect: str) -> None:

@@ -6,7 +6,7 @@ import re
 
 from msgspec import Struct
 
-from headwater.sql.format.pieces import Block, Part, Piece, flattened
+from headwater.sql.format.pieces import Block, LayoutPiece, Part, flattened
 
 _JOIN = (
     r"(?:(?:natural|asof|positional|inner|left|right|full|cross|outer|semi|anti) )*join"
@@ -88,7 +88,7 @@ def has_alias(item: list[Part]) -> bool:
 
 
 def _lower_in_expression(parts: list[Part], names: frozenset[int]) -> None:
-    words = [_shape(part) for part in parts]
+    words = [_pattern_word(part) for part in parts]
     for index, part in enumerate(parts):
         if isinstance(part, Block):
             _lower([part.opening, part.closing], names)
@@ -108,7 +108,7 @@ def _lower(parts: list[Part], names: frozenset[int]) -> None:
 
 
 def _clauses(parts: list[Part], heads: tuple[re.Pattern[str], ...]) -> list[Clause]:
-    words = [_shape(part) for part in parts]
+    words = [_pattern_word(part) for part in parts]
     clauses, index = [Clause([], [])], 0
     while index < len(parts):
         ahead = _ahead(words, index)
@@ -136,9 +136,9 @@ def _ahead(words: list[str], index: int) -> str:
     return " ".join(words[index : index + _LOOK_AHEAD]) + " "
 
 
-def _shape(part: Part) -> str:
+def _pattern_word(part: Part) -> str:
     """One word for the patterns: `0` is any number, `?` a template tag, and `_` any other name or value."""
-    if isinstance(part, Piece):
+    if isinstance(part, LayoutPiece):
         word = part.word if " " not in part.word else ""
         return word or ("?" if part.has_tag else "0" if part.text[:1].isdigit() else "_")
     return "(query" if part.is_query else "("

@@ -10,7 +10,7 @@ from sqlglot.errors import TokenError
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.format.clauses import has_alias, lower_keywords, query_clauses, split_after_commas
 from headwater.sql.format.lines import LineWriter
-from headwater.sql.format.pieces import Block, Part, Piece, flattened, nested, pieces_of
+from headwater.sql.format.pieces import Block, LayoutPiece, Part, flattened, nested, pieces_of
 from headwater.sql.lexer import lex
 from headwater.sql.parser import allow_deep_recursion, dialect_named, parse
 from headwater.sql.template_tags import MASK, masked
@@ -32,19 +32,21 @@ def format_sql(sql: str, dialect: str, *, template: bool = True, must_parse: boo
     hidden = masked(sql) if template else sql
     trees = parse(sql, dialect) if must_parse and hidden == sql else None
     try:
-        formatted = _settled(sql, dialect, template, trees)
+        formatted = _format_until_stable(sql, dialect, template, trees)
     except SqlError as failure:
         raise LayoutError(failure.message, failure.span, failure.hint) from None
-    if formatted != sql and _essence(formatted, dialect, template) != _essence(sql, dialect, template):
+    if formatted != sql and _meaningful_tokens(formatted, dialect, template) != _meaningful_tokens(
+        sql, dialect, template
+    ):
         raise LayoutError("a new layout might change what it means")
     return formatted
 
 
-def _settled(sql: str, dialect: str, template: bool, trees: list[exp.Expression] | None) -> str:
+def _format_until_stable(sql: str, dialect: str, template: bool, trees: list[exp.Expression] | None) -> str:
     """A line end beside a comment or a tag is kept, so one that the layout adds can move others in a second pass."""
     for _ in range(_PASSES):
         names = frozenset(name.meta.get("start", -1) for tree in trees or () for name in tree.find_all(exp.Identifier))
-        formatted = _laid_out(sql, masked(sql) if template else sql, dialect, names)
+        formatted = _lay_out(sql, masked(sql) if template else sql, dialect, names)
         if formatted == sql:
             return sql
         sql = formatted
@@ -61,7 +63,7 @@ def _same_trees(sql: str, dialect: str, expected: list[exp.Expression]) -> list[
     return trees if trees == expected else None
 
 
-def _laid_out(sql: str, hidden: str, dialect: str, names: frozenset[int]) -> str:
+def _lay_out(sql: str, hidden: str, dialect: str, names: frozenset[int]) -> str:
     *parts, end = nested(pieces_of(sql, hidden, dialect))
     page = LineWriter()
     for statement in _statements(parts):
@@ -72,7 +74,7 @@ def _laid_out(sql: str, hidden: str, dialect: str, names: frozenset[int]) -> str
         else:
             lower_keywords(body, names, is_query=True)
             keeps_names = dialect_facts(dialect).layout_names_columns
-            page.statement(_keeping_column_names(body, sql) if keeps_names else body, 0)
+            page.statement(_keep_column_names(body, sql) if keeps_names else body, 0)
         page.flat(semicolon, 0)
     page.new_line(0)
     page.flat([end], 0)
@@ -94,11 +96,11 @@ def _is_left_alone(parts: list[Part]) -> bool:
     return parts[0].word not in _LAID_OUT or any(part.word in _PROCEDURAL for part in parts)
 
 
-def _as_written(parts: list[Part], sql: str) -> Piece:
+def _as_written(parts: list[Part], sql: str) -> LayoutPiece:
     first, *others = flattened(parts)
     last = others[-1] if others else first
     text = sql[first.start : last.start + len(last.text)]
-    return Piece(
+    return LayoutPiece(
         text,
         "",
         first.start,
@@ -112,7 +114,7 @@ def _as_written(parts: list[Part], sql: str) -> Piece:
     )
 
 
-def _keeping_column_names(parts: list[Part], sql: str) -> list[Part]:
+def _keep_column_names(parts: list[Part], sql: str) -> list[Part]:
     """These engines name a column that has no alias by the text of its expression, white space included."""
     kept: list[Part] = []
     for clause in query_clauses(parts):
@@ -123,12 +125,12 @@ def _keeping_column_names(parts: list[Part], sql: str) -> list[Part]:
                 item = [_as_written(expression, sql), *comma]
             for part in item:
                 if isinstance(part, Block) and part.is_query:
-                    part.inside = _keeping_column_names(part.inside, sql)
+                    part.inside = _keep_column_names(part.inside, sql)
             kept += item
     return kept
 
 
-def _essence(sql: str, dialect: str, template: bool) -> object:
+def _meaningful_tokens(sql: str, dialect: str, template: bool) -> object:
     """All but white space and the case of words, as our lexer reads it and as the parser's tokenizer does."""
     hidden = masked(sql) if template else sql
     code, comments = [], []

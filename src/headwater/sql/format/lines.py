@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from headwater.sql.format.clauses import Clause, query_clauses, split_after_commas, split_before, window_clauses
-from headwater.sql.format.pieces import Block, Comment, Part, Piece, flattened
+from headwater.sql.format.pieces import Block, Comment, LayoutPiece, Part, flattened
 
 WIDTH = 100
 _INDENT = "    "
@@ -112,10 +112,10 @@ class LineWriter:
         widths = [part.width if isinstance(part, Block) else 0 for part in parts]
         widest = widths.index(max(widths)) if parts else 0
         for index, part in enumerate(parts):
-            if isinstance(part, Piece):
+            if isinstance(part, LayoutPiece):
                 self._piece(part, depth)
                 continue
-            rest = sum(each.width for each in parts[index + 1 :]) if index == widest else 0
+            rest = sum(part.width for part in parts[index + 1 :]) if index == widest else 0
             if part.inside and (part.breaks or self._used() + part.width + min(rest, WIDTH // 2) > WIDTH):
                 self._open(part, depth, is_window=index > 0 and parts[index - 1].word == "over")
             else:
@@ -150,9 +150,9 @@ class LineWriter:
         pieces = list(flattened(parts))
         comments = [comment for piece in pieces[:-1] for comment in piece.after]
         comments += [comment for piece in pieces[1:] for comment in piece.above]
-        return not any(comment.ends_line for comment in comments) and not any(each.starts_line for each in pieces[1:])
+        return not any(comment.ends_line for comment in comments) and not any(piece.starts_line for piece in pieces[1:])
 
-    def _piece(self, piece: Piece, depth: int, comment_depth: int | None = None) -> None:
+    def _piece(self, piece: LayoutPiece, depth: int, comment_depth: int | None = None) -> None:
         if self._next_depth is None and (piece.starts_line or self._after_comment or _starts_line(piece.above)):
             self._next_depth = depth
         own_depth = depth if self._next_depth is None else self._next_depth

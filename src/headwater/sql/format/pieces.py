@@ -32,7 +32,7 @@ class Comment(Struct, frozen=True):
     ends_line: bool = False
 
 
-class Piece(Struct):
+class LayoutPiece(Struct):
     """A token, or several that must stay as they are."""
 
     text: str
@@ -61,9 +61,9 @@ class Piece(Struct):
 class Block(Struct):
     """Brackets, or CASE and END, with what is between them."""
 
-    opening: Piece
-    inside: list[Piece | Block]
-    closing: Piece
+    opening: LayoutPiece
+    inside: list[LayoutPiece | Block]
+    closing: LayoutPiece
     width: int
     breaks: bool
     word: str = ""
@@ -73,17 +73,17 @@ class Block(Struct):
         return self.opening.word == "(" and starts_query(self.inside)
 
 
-Part = Piece | Block
+Part = LayoutPiece | Block
 
 
 def starts_query(parts: list[Part]) -> bool:
-    first = next((part for part in parts if not (isinstance(part, Piece) and part.has_tag)), None)
+    first = next((part for part in parts if not (isinstance(part, LayoutPiece) and part.has_tag)), None)
     if isinstance(first, Block):
         return first.is_query and any(part.word in ("union", "intersect", "except") for part in parts)
     return first is not None and first.word in ("select", "with", "from")
 
 
-def flattened(parts: list[Part]) -> Iterator[Piece]:
+def flattened(parts: list[Part]) -> Iterator[LayoutPiece]:
     for part in parts:
         if isinstance(part, Block):
             yield from flattened([part.opening, *part.inside, part.closing])
@@ -91,9 +91,9 @@ def flattened(parts: list[Part]) -> Iterator[Piece]:
             yield part
 
 
-def pieces_of(text: str, masked: str, dialect: str) -> list[Piece]:
+def pieces_of(text: str, masked: str, dialect: str) -> list[LayoutPiece]:
     """The last piece has no text, and carries the comments that end the file."""
-    pieces: list[Piece] = []
+    pieces: list[LayoutPiece] = []
     above: list[Comment] = []
     tokens = [Token("symbol", "", 0), *_merged(lex(masked, dialect), masked, dialect), Token("symbol", "", len(text))]
     for before, token, following in zip(tokens, tokens[1:], [*tokens[2:], tokens[-1]], strict=False):
@@ -113,7 +113,7 @@ def pieces_of(text: str, masked: str, dialect: str) -> list[Piece]:
         next_to_a_dot = before.word == "." or following.word == "." or ":" in (before.word, following.word)
         is_name = token.kind == "word" and (next_to_a_dot or MASK in token.text)
         beside_a_tag = before.text.endswith(MASK) or token.text.startswith(MASK)
-        piece = Piece(
+        piece = LayoutPiece(
             written,
             "" if is_name else token.word,
             token.start,
@@ -140,7 +140,7 @@ def _leads_its_line(text: str, token: Token) -> bool:
     return text[index - 1 : index] in ("\n", "\r")
 
 
-def _take_comments(comma: Piece, before: Piece) -> None:
+def _take_comments(comma: LayoutPiece, before: LayoutPiece) -> None:
     """A leading comma goes up to its column, in front of that column's comment. Comments above it stay below."""
     if before.after and before.after[-1].ends_line:
         comma.after, before.after = before.after, []
@@ -178,7 +178,7 @@ def _end_of_angles(tokens: list[Token], start: int) -> int:
     return start
 
 
-def _space(pieces: list[Piece], dialect: str) -> None:
+def _space(pieces: list[LayoutPiece], dialect: str) -> None:
     """Tokens that touch go on touching, unless it is certain that a space means nothing there."""
     for before, piece in pairwise(pieces):
         if piece.word in (",", ";", ")", "]") or before.word in ("(", "["):
@@ -194,17 +194,17 @@ def _space(pieces: list[Piece], dialect: str) -> None:
             operator.spaced = right.spaced = not _is_exponent(left, operator) or operator.spaced
 
 
-def _is_exponent(left: Piece, operator: Piece) -> bool:
+def _is_exponent(left: LayoutPiece, operator: LayoutPiece) -> bool:
     """The lexer cuts `1.e-5` and `1e-5d` at the sign."""
     return operator.word in ("+", "-") and bool(re.fullmatch(r"[\d_]*[eE]", left.text))
 
 
-def nested(pieces: list[Piece]) -> list[Part]:
+def nested(pieces: list[LayoutPiece]) -> list[Part]:
     """Group the pieces into blocks by their brackets, and by CASE and END."""
     return nest(pieces, _block, MAX_NESTING, pairs_case=True)
 
 
-def _block(opening: Piece, inside: list[Part], closing: Piece) -> Block:
+def _block(opening: LayoutPiece, inside: list[Part], closing: LayoutPiece) -> Block:
     width = opening.width + sum(part.width for part in inside) + closing.width
     breaks = any(comment.ends_line for comment in opening.after + closing.above) or closing.starts_line
     breaks = breaks or any(part.breaks for part in inside) or any(map(_breaks_at_its_ends, inside))

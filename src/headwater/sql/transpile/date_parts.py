@@ -7,7 +7,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
-from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, again, call, cast_to
+from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, call, cast_to, copy_of
 
 DATE_PARTS: dict[type[exp.Expr], str] = {
     exp.Year: "YEAR",
@@ -59,7 +59,9 @@ def date_part(extract: Callable[[str, exp.Expr], exp.Expr]) -> Correction:
             unit, moment = exp.var(DATE_PARTS[type(node)]), node.this
         part = unit_of(unit, source)
         if part == "SECOND" and isinstance(node, exp.Extract) and source in SPARK_FAMILY | {"postgres"}:
-            fraction = extract("MICROSECOND", again(moment)) * cast_to(exp.Literal.string("0.000001"), "DECIMAL(7, 6)")
+            fraction = extract("MICROSECOND", copy_of(moment)) * cast_to(
+                exp.Literal.string("0.000001"), "DECIMAL(7, 6)"
+            )
             return exp.paren(extract(part, moment) + fraction)
         if part in ("MICROSECOND", "MILLISECOND") and source != "bigquery":
             raise NoTranslationError("it counts that part from the last second, not the last minute")

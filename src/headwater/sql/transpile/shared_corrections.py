@@ -71,7 +71,7 @@ def skips_nulls(node: exp.Expr) -> bool:
 def concatenated(node: exp.Concat, _source: str) -> None:
     """A NULL becomes empty text, for which the value has to be text first."""
     if skips_nulls(node):
-        node.set("expressions", [as_text(each) for each in node.expressions])
+        node.set("expressions", [as_text(expression) for expression in node.expressions])
 
 
 def formatted(node: exp.Format, _source: str) -> None:

@@ -15,8 +15,8 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.sql.dialects import SPARK_FAMILY
 from headwater.sql.parser import dialect_named
-from headwater.sql.transpile.time_patterns import DIALECTS, Field, read_pattern, spellings
-from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, again, call, cast_to
+from headwater.sql.transpile.time_patterns import PATTERN_DIALECTS, Field, read_pattern, spellings
+from headwater.sql.transpile.tree_edits import Correction, NoTranslationError, call, cast_to, copy_of
 
 _OF_A_TIME = re.compile("YY|MM|MON|DD|DY|HH", re.I)
 _PUNCTUATION = re.compile("[-/:., ]*")
@@ -34,8 +34,8 @@ class TimeFormats:
     def corrections(self) -> dict[type[exp.Expr], Correction]:
         if self._family == self._target:
             return {}
-        if self._family not in DIALECTS or self._target not in DIALECTS:
-            return {exp.ToChar: _by_sqlglot} if self._target in DIALECTS else {}
+        if self._family not in PATTERN_DIALECTS or self._target not in PATTERN_DIALECTS:
+            return {exp.ToChar: _by_sqlglot} if self._target in PATTERN_DIALECTS else {}
         is_misread = self._target == "postgres" or (self._source, self._target) == ("postgres", "duckdb")
         return {
             **dict.fromkeys((exp.TimeToStr, exp.UnixToStr), self._writing),
@@ -81,9 +81,9 @@ def _string_arguments(tokens: list[Token]) -> dict[int, list[str]]:
     """The strings between each call's own brackets, by where its name starts."""
     found: dict[int, list[str]] = {}
     open_calls: list[int] = []
-    for place, token in enumerate(tokens):
+    for index, token in enumerate(tokens):
         if token.token_type is TokenType.L_PAREN:
-            open_calls.append(tokens[place - 1].start)
+            open_calls.append(tokens[index - 1].start)
         elif token.token_type is TokenType.R_PAREN:
             del open_calls[-1:]
         elif token.token_type is TokenType.STRING and open_calls:
@@ -150,7 +150,7 @@ def _field(node: exp.Expr, field: Field, target: str) -> exp.Expr:
     if not field.has_zeros:
         return cast_to(cast_to(_field(node, replace(field, has_zeros=True), target), "BIGINT"), "TEXT")
     if field.name == "quarter":
-        return cast_to(exp.Extract(this=exp.var("QUARTER"), expression=again(node.this)), "TEXT")
+        return cast_to(exp.Extract(this=exp.var("QUARTER"), expression=copy_of(node.this)), "TEXT")
     if digits := _FRACTION_DIGITS.get(field.name):  # BigQuery has them only with the seconds.
         return call("RIGHT", _by_pattern(node, f"%E{digits}S"), digits)
     raise NoTranslationError(f"its patterns of a time have no {field.name}")
@@ -158,7 +158,7 @@ def _field(node: exp.Expr, field: Field, target: str) -> exp.Expr:
 
 def _by_pattern(node: exp.Expr, pattern: str) -> exp.Expr:
     """The generator maps only Python's spellings, and so leaves the target's own as they are."""
-    written = again(node)
+    written = copy_of(node)
     written.set("format", exp.Literal.string(pattern))
     return written
 

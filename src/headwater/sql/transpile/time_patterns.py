@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headwater.sql.transpile.tree_edits import NoTranslationError
 
-DIALECTS = ("duckdb", "postgres", "snowflake", "spark", "bigquery")
+PATTERN_DIALECTS = ("duckdb", "postgres", "snowflake", "spark", "bigquery")
 
 # A field's spelling in each of `DIALECTS`, or nothing where it is lacking.
 _NUMBERS = {
@@ -145,10 +145,10 @@ def _tokens(dialect: str) -> re.Pattern[str]:
 @cache
 def _fields(dialect: str) -> dict[str, Field]:
     """By spelling. A field's usual spelling comes first."""
-    place = DIALECTS.index(dialect)
-    fields = {row[place]: Field(name) for name, row in (_NUMBERS | _WORDS).items() if row[place]}
+    index = PATTERN_DIALECTS.index(dialect)
+    fields = {row[index]: Field(name) for name, row in (_NUMBERS | _WORDS).items() if row[index]}
     for name in _WITH_LEADING_ZEROS if dialect != "snowflake" else ():
-        padded = _NUMBERS[name][place]
+        padded = _NUMBERS[name][index]
         bare = {"postgres": f"FM{padded}", "spark": padded[0]}.get(dialect, f"%-{padded[1]}")
         fields[bare] = Field(name, has_zeros=False)
     if dialect == "bigquery":

@@ -23,12 +23,12 @@ from headwater.sql.transpile.shared_corrections import (
 from headwater.sql.transpile.tree_edits import (
     Correction,
     NoTranslationError,
-    again,
     as_text,
     call,
     cast_to,
+    copy_of,
     divides_integers,
-    either,
+    first_of,
     has_fraction,
     integer_of,
     is_cast_to,
@@ -63,7 +63,7 @@ def _type(node: exp.DataType, _source: str) -> exp.Expr | None:
         return exp.DataType.build("BIGINT")
     if node.this in (exp.DType.DECIMAL, exp.DType.BIGDECIMAL) and node.expressions:
         # Kept for the cast around it, which takes no precision and has to round by itself.
-        precision, scale = [*(integer_of(each.this) or 0 for each in node.expressions), 0][:2]
+        precision, scale = [*(integer_of(expression.this) or 0 for expression in node.expressions), 0][:2]
         fits = scale <= _NUMERIC_SCALE and precision - scale <= _NUMERIC_DIGITS
         bare = exp.DataType.build("DECIMAL" if fits else "BIGDECIMAL")
         bare.meta["scale"] = scale
@@ -152,8 +152,8 @@ def _extreme(node: exp.Greatest | exp.Least, _source: str) -> None:
     values = [node.this, *node.expressions]
     if skips_nulls(node) and len(values) > 1:
         whole = exp.Tuple(expressions=[value.copy() for value in values])
-        turns = [again(whole).expressions for _ in values]
-        first, *others = (call("COALESCE", *turn[place:], *turn[:place]) for place, turn in enumerate(turns))
+        turns = [copy_of(whole).expressions for _ in values]
+        first, *others = (call("COALESCE", *turn[index:], *turn[:index]) for index, turn in enumerate(turns))
         node.set("this", first)
         node.set("expressions", others)
 
@@ -173,7 +173,7 @@ def _order(node: exp.Order, _source: str) -> None:
     for key in node.expressions:
         descends = bool(key.args.get("desc"))
         if bool(key.args.get("nulls_first")) == descends:
-            keys.append(exp.Ordered(this=again(key.this).is_(exp.null()), desc=descends, nulls_first=not descends))
+            keys.append(exp.Ordered(this=copy_of(key.this).is_(exp.null()), desc=descends, nulls_first=not descends))
             key.set("nulls_first", not descends)
         keys.append(key)
     node.set("expressions", keys)
@@ -188,7 +188,7 @@ def _select(node: exp.Select, _source: str) -> None:
 def _keep_columns_from_tables(select: exp.Select) -> None:
     """In `select revenue from revenue`, BigQuery would give the table's whole row. So the table gets another alias."""
     clauses = [select.args.get("from_"), *(select.args.get("joins") or ())]
-    names = {each.this.alias_or_name.lower() for each in clauses if each and isinstance(each.this, _SOURCES)}
+    names = {clause.this.alias_or_name.lower() for clause in clauses if clause and isinstance(clause.this, _SOURCES)}
     if not names:
         return
     columns = list(select.find_all(exp.Column))
@@ -197,7 +197,7 @@ def _keep_columns_from_tables(select: exp.Select) -> None:
         for source in [each for each in select.find_all(*_SOURCES) if each.alias_or_name.lower() == name]:
             source.set("alias", source.args.get("alias") or exp.TableAlias())
             source.args["alias"].set("this", alias.copy())
-        for column in (each for each in columns if each.table.lower() == name):
+        for column in (column for column in columns if column.table.lower() == name):
             column.set("table", alias.copy())
 
 
@@ -241,16 +241,16 @@ def _joined(node: exp.ConcatWs, _source: str) -> exp.Expr:
     texts = [as_text(value) for value in values]
     if skips_nulls(node):
         return call("ARRAY_TO_STRING", exp.Array(expressions=texts), separator)
-    return call("CONCAT", *[part for text in texts for part in (again(separator), text)][1:])
+    return call("CONCAT", *[part for text in texts for part in (copy_of(separator), text)][1:])
 
 
 def _split_part(node: exp.SplitPart, _source: str) -> exp.Expr:
-    place = integer_of(node.args.get("part_index")) or 0
-    if place < 1:
+    index = integer_of(node.args.get("part_index")) or 0
+    if index < 1:
         raise NoTranslationError("it has no SPLIT_PART but for a constant, positive place")
     part = exp.Bracket(
-        this=call("SPLIT", again(node.this), node.args["delimiter"]),
-        expressions=[exp.convert(place)],
+        this=call("SPLIT", copy_of(node.this), node.args["delimiter"]),
+        expressions=[exp.convert(index)],
         offset=1,
         safe=True,
     )
@@ -269,7 +269,7 @@ TO_BIGQUERY: dict[type[exp.Expr], Correction] = {
     **dict.fromkeys((exp.Like, exp.ILike), _like),
     **dict.fromkeys((exp.RegexpLike, exp.RegexpFullMatch), _match),
     exp.AddMonths: _months_later,
-    exp.Anonymous: either(_date_part, now),
+    exp.Anonymous: first_of(_date_part, now),
     exp.Concat: concatenated,
     exp.ConcatWs: _joined,
     exp.DataType: _type,

@@ -22,7 +22,7 @@ from headwater.sql.transpile.tree_edits import (
     NoTranslationError,
     call,
     cast_to,
-    either,
+    first_of,
     integer_of,
     is_cast_to,
     is_fractional,
@@ -182,7 +182,7 @@ def _lateral(node: exp.Lateral | exp.TableFromRows, source: str) -> exp.Expr | N
 
 def _flatten(explode: exp.Explode, alias: exp.TableAlias | None) -> exp.Expr:
     given = [explode.this, *explode.expressions]
-    arguments = {each.name.lower(): each.expression for each in given if isinstance(each, exp.Kwarg)}
+    arguments = {argument.name.lower(): argument.expression for argument in given if isinstance(argument, exp.Kwarg)}
     if not isinstance(explode.this, exp.Kwarg):
         arguments["input"] = explode.this
     outer = arguments.pop("outer", exp.false())
@@ -217,7 +217,7 @@ TO_DUCKDB: dict[type[exp.Expr], Correction] = {
     exp.IntDiv: _integer_division,
     exp.Anonymous: spark_weekday,
     **dict.fromkeys((exp.DateTrunc, exp.TimestampTrunc), spark_unit),
-    exp.Extract: either(within_the_second, _extract),
+    exp.Extract: first_of(within_the_second, _extract),
     **dict.fromkeys((exp.Sum, exp.Filter, exp.Window), _sum),
     **dict.fromkeys((exp.Round, exp.Trunc), _rounding),
     exp.Sign: _sign,

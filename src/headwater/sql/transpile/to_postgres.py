@@ -19,7 +19,7 @@ from headwater.sql.transpile.tree_edits import (
     NoTranslationError,
     call,
     cast_to,
-    either,
+    first_of,
     integer_of,
     lacks,
     terms_of,
@@ -220,8 +220,8 @@ def _group(node: exp.Group, _source: str) -> exp.Expr | None:
     if any(item.is_star for item in items):
         raise NoTranslationError("it has no GROUP BY ALL; list the columns")
     keys = [
-        exp.Literal.number(place)
-        for place, item in enumerate(items, 1)
+        exp.Literal.number(index)
+        for index, item in enumerate(items, 1)
         if item.find(exp.Column) and not item.find(exp.AggFunc, exp.Window)
     ]
     return exp.Group(expressions=keys or [exp.Tuple()])
@@ -231,19 +231,19 @@ def _subquery(node: exp.Subquery, _source: str) -> None:
     """Before version 16, a subquery in FROM needs a name."""
     in_from = isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
     if in_from and not node.alias and isinstance(node.this, exp.Select | exp.SetOperation):
-        place = node.parent.index + 1 if node.parent and node.parent.index is not None else 0
-        node.set("alias", exp.TableAlias(this=exp.to_identifier(f"_subquery_{place}")))
+        index = node.parent.index + 1 if node.parent and node.parent.index is not None else 0
+        node.set("alias", exp.TableAlias(this=exp.to_identifier(f"_subquery_{index}")))
 
 
 TO_POSTGRES: dict[type[exp.Expr], Correction] = {
     **ONLY_IN_DUCKDB,
     **dict.fromkeys(_DATE_PARTS, _date_part),
-    exp.Extract: either(within_the_second, _date_part),
+    exp.Extract: first_of(within_the_second, _date_part),
     exp.DataType: widened_type,
     exp.Date: _date,
     exp.DateDiff: _date_diff,
     exp.TimestampDiff: _elapsed,
-    exp.Anonymous: either(spark_weekday, _named_date_part),
+    exp.Anonymous: first_of(spark_weekday, _named_date_part),
     **dict.fromkeys((exp.AddMonths, exp.TsOrDsAdd), _date_arithmetic),
     **dict.fromkeys((exp.DateTrunc, exp.TimestampTrunc), spark_unit),
     exp.Group: _group,

@@ -24,12 +24,12 @@ from headwater.sql.transpile.shared_corrections import (
 from headwater.sql.transpile.tree_edits import (
     Correction,
     NoTranslationError,
-    again,
     as_text,
     call,
     cast_to,
+    copy_of,
     divides_integers,
-    either,
+    first_of,
     has_fraction,
     is_cast_to,
     lacks,
@@ -96,7 +96,7 @@ def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
 
 def _quotient(node: exp.Binary) -> exp.Expr:
     """Cutting the quotient would come too late: 9999999 / 10000000 is rounded to 1 first."""
-    rest = call("MOD", again(node.left), again(node.right))
+    rest = call("MOD", copy_of(node.left), copy_of(node.right))
     return cast_to(exp.paren(exp.paren(node.left) - rest) / exp.paren(node.right), "BIGINT")
 
 
@@ -105,7 +105,7 @@ def _extract(part: str, moment: exp.Expr) -> exp.Expr:
     if part == "DAYOFWEEK":
         return call("MOD", call("DAYOFWEEKISO", moment), 7)
     if part == "WEEK":
-        day = call("DAYOFYEAR", again(moment)) + 6 - _extract("DAYOFWEEK", moment)
+        day = call("DAYOFYEAR", copy_of(moment)) + 6 - _extract("DAYOFWEEK", moment)
         return call("FLOOR", day / 7)
     if part == "MICROSECOND":
         return call("FLOOR", call("DATE_PART", "NANOSECOND", moment) / 1000)
@@ -126,7 +126,7 @@ def _truncation(node: exp.DateTrunc | exp.TimestampTrunc | exp.DatetimeTrunc, so
 
 def _truncated(moment: exp.Expr, unit: str) -> exp.Expr:
     if unit in ("WEEK", "ISOWEEK"):
-        days = _extract("DAYOFWEEK", again(moment)) if unit == "WEEK" else _extract("ISODOW", again(moment)) - 1
+        days = _extract("DAYOFWEEK", copy_of(moment)) if unit == "WEEK" else _extract("ISODOW", copy_of(moment)) - 1
         return call("DATEADD", "DAY", -exp.paren(days), call("DATE_TRUNC", exp.Literal.string("DAY"), moment))
     if unit.startswith(("WEEK(", "ISO")):
         raise NoTranslationError(f"it cannot truncate to {unit}")
@@ -209,7 +209,7 @@ TO_SNOWFLAKE: dict[type[exp.Expr], Correction] = {
     **dict.fromkeys((exp.Add, exp.Sub), _shifted),
     **dict.fromkeys((exp.Cast, exp.TryCast), _cast),
     **dict.fromkeys((exp.Like, exp.ILike), _like),
-    exp.Anonymous: either(_date_part, now),
+    exp.Anonymous: first_of(_date_part, now),
     exp.Avg: _average,
     exp.Concat: concatenated,
     exp.ConcatWs: _joined,

@@ -13,11 +13,11 @@ from headwater.sql.transpile.shared_corrections import ONLY_IN_DUCKDB, cut_to_le
 from headwater.sql.transpile.tree_edits import (
     Correction,
     NoTranslationError,
-    again,
     call,
     cast_to,
+    copy_of,
     divides_integers,
-    either,
+    first_of,
     has_fraction,
     integer_of,
     is_date,
@@ -44,12 +44,12 @@ def _text(text: str) -> exp.Expr:
     return exp.Literal.string(text)
 
 
-def _is_whole(node: exp.Expr) -> bool:
+def _is_whole_number(node: exp.Expr) -> bool:
     def is_whole(term: exp.Expr) -> bool:
         is_digits = term.is_string and term.name.removeprefix("-").isdigit()
         return is_digits or is_integer(term) or isinstance(term, exp.Null)
 
-    return all(map(is_whole, terms_of(exp.Paren(this=again(node)))))
+    return all(map(is_whole, terms_of(exp.Paren(this=copy_of(node)))))
 
 
 def _type(node: exp.DataType, source: str) -> exp.Expr | None:
@@ -64,13 +64,13 @@ def _type(node: exp.DataType, source: str) -> exp.Expr | None:
 
 def _rounded_cast(node: exp.Cast, source: str) -> None:
     """Spark cuts the fraction off. The others round it; DuckDB and Postgres round a float's half to even."""
-    if node.to.this not in exp.DataType.INTEGER_TYPES or _is_whole(node.this):
+    if node.to.this not in exp.DataType.INTEGER_TYPES or _is_whole_number(node.this):
         return
     exact = type(node)(this=node.this, to=exp.DataType.build(WIDE_DECIMAL), safe=node.args.get("safe"))
     rounded = call("ROUND", exact)
     if source in _ONE_BASED:
-        is_float = call("TYPEOF", again(exact.this)).isin("float", "double")
-        rounded = call("IF", is_float, call("BROUND", again(exact)), rounded)
+        is_float = call("TYPEOF", copy_of(exact.this)).isin("float", "double")
+        rounded = call("IF", is_float, call("BROUND", copy_of(exact)), rounded)
     node.set("this", rounded)
 
 
@@ -82,11 +82,11 @@ def _division(node: exp.Div, source: str) -> exp.Expr | None:
 
 def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
     """DIV cuts every quotient, but DuckDB's `//` only that of integers."""
-    if source != "duckdb" or (_is_whole(node.left) and _is_whole(node.right)):
+    if source != "duckdb" or (_is_whole_number(node.left) and _is_whole_number(node.right)):
         return None
     if has_fraction(node):
         return exp.Div(this=node.left, expression=node.right)
-    kind = call("TYPEOF", exp.paren(again(node.left)) + exp.paren(again(node.right)))
+    kind = call("TYPEOF", exp.paren(copy_of(node.left)) + exp.paren(copy_of(node.right)))
     refusal = call("RAISE_ERROR", _text("// of a decimal keeps its fraction: write / instead"))
     return call("IF", exp.RegexpLike(this=kind, expression=_text("int$|,0[)]$")), node, refusal)
 
@@ -105,13 +105,13 @@ def _part(part: str, moment: exp.Expr) -> exp.Expr:
         case "ISOWEEK":
             return call("WEEKOFYEAR", moment)
         case "WEEK":
-            days = call("DAYOFYEAR", again(moment)) + 7 - call("DAYOFWEEK", moment)
+            days = call("DAYOFYEAR", copy_of(moment)) + 7 - call("DAYOFWEEK", moment)
             return exp.paren(exp.IntDiv(this=exp.paren(days), expression=exp.Literal.number(7)))
         case "MICROSECOND":
             return call("PMOD", call("UNIX_MICROS", _instant(moment)), 10**6)
         case "EPOCH":
-            wall = call("TIMESTAMPDIFF", "MICROSECOND", cast_to(_text("1970-01-01"), "TIMESTAMPNTZ"), again(moment))
-            is_zoned = call("TYPEOF", again(moment)).eq(_text("timestamp"))
+            wall = call("TIMESTAMPDIFF", "MICROSECOND", cast_to(_text("1970-01-01"), "TIMESTAMPNTZ"), copy_of(moment))
+            is_zoned = call("TYPEOF", copy_of(moment)).eq(_text("timestamp"))
             return exp.paren(
                 call("IF", is_zoned, call("UNIX_MICROS", _instant(moment)), wall) * exp.Literal.number("0.000001")
             )
@@ -182,7 +182,7 @@ def _name_of(pattern: str) -> Correction:
 def _extreme(node: exp.Greatest | exp.Least, source: str) -> exp.Expr | None:
     if source not in ("bigquery", "snowflake") or node.args.get("ignore_nulls"):
         return None
-    has_null = exp.or_(*(exp.paren(again(each)).is_(exp.null()) for each in (node.this, *node.expressions)))
+    has_null = exp.or_(*(exp.paren(copy_of(each)).is_(exp.null()) for each in (node.this, *node.expressions)))
     return call("IF", has_null, exp.null(), node)
 
 
@@ -230,7 +230,7 @@ def _regexp_replace(node: exp.RegexpReplace, source: str) -> exp.Expr | None:
 def _left(node: exp.Left, source: str) -> exp.Expr | None:
     count = integer_of(node.expression) or 0
     if source in _ONE_BASED and count < 0:
-        node.set("expression", call("LENGTH", again(node.this)) - -count)
+        node.set("expression", call("LENGTH", copy_of(node.this)) - -count)
     return None
 
 
@@ -241,22 +241,22 @@ def _item(node: exp.Bracket, source: str) -> exp.Expr | None:
         return None
     if others or not (index.is_int or isinstance(index, exp.Column)):
         raise NoTranslationError("its lists count from 0; give an index as a number or a column")
-    place = integer_of(index)
-    return call("TRY_ELEMENT_AT", node.this, cast_to(index, "INT") if place is None else place + 1)
+    number = integer_of(index)
+    return call("TRY_ELEMENT_AT", node.this, cast_to(index, "INT") if number is None else number + 1)
 
 
 def _quantile(node: exp.PercentileCont, _source: str) -> exp.Expr | None:
     return call("PERCENTILE", node.this, node.expression) if node.expression else None
 
 
-def _from_another(correction: Correction) -> Correction:
+def _unless_from_spark(correction: Correction) -> Correction:
     return lambda node, source: None if source in SPARK_FAMILY else correction(node, source)
 
 
 _CORRECTIONS: dict[type[exp.Expr], Correction] = {
     **ONLY_IN_DUCKDB,
     **dict.fromkeys([*DATE_PARTS, exp.Extract, exp.Anonymous], date_part(_part)),
-    **dict.fromkeys((exp.Cast, exp.TryCast), either(cut_to_length, _rounded_cast)),
+    **dict.fromkeys((exp.Cast, exp.TryCast), first_of(cut_to_length, _rounded_cast)),
     **dict.fromkeys((exp.Greatest, exp.Least), _extreme),
     **dict.fromkeys((exp.Like, exp.ILike), _like),
     **dict.fromkeys((exp.RegexpLike, exp.RegexpFullMatch), _regexp_like),
@@ -285,4 +285,4 @@ _CORRECTIONS: dict[type[exp.Expr], Correction] = {
     exp.Star: lacks("REPLACE or RENAME after `*`", lambda node: node.args.get("replace") or node.args.get("rename")),
     exp.Union: lacks("UNION BY NAME", lambda node: node.args.get("by_name")),
 }
-TO_SPARK = {kind: _from_another(correction) for kind, correction in _CORRECTIONS.items()}
+TO_SPARK = {kind: _unless_from_spark(correction) for kind, correction in _CORRECTIONS.items()}

@@ -62,7 +62,7 @@ def _selected(query: str, offset: int, text: str, dialect: str, what: str) -> ex
     try:
         trees = parse(query, dialect)
     except SqlError as failure:
-        start, end = (min(max(place - offset, 0), len(text)) for place in failure.span)
+        start, end = (min(max(index - offset, 0), len(text)) for index in failure.span)
         raise SqlError(failure.message, (start, end), failure.hint) from None
     parts = list(trees[0].iter_expressions())
     if len(trees) > 1 or len(parts) > 1 or not isinstance(trees[0], exp.Select):

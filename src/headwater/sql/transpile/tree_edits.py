@@ -19,11 +19,11 @@ class NoTranslationError(Exception):
     """Says why, in words that follow `cannot be translated to <dialect>:`."""
 
 
-def either(*corrections: Correction) -> Correction:
+def first_of(*corrections: Correction) -> Correction:
     """The first of these that gives a replacement."""
 
     def first(node: exp.Expr, source: str) -> exp.Expr | None:
-        return next((found for each in corrections if (found := each(node, source)) is not None), None)
+        return next((found for correction in corrections if (found := correction(node, source)) is not None), None)
 
     return first
 
@@ -43,7 +43,7 @@ def call(name: str, *arguments: exp.Expr | int | str) -> exp.Expr:
     )
 
 
-def again(node: exp.Expr) -> exp.Expr:
+def copy_of(node: exp.Expr) -> exp.Expr:
     """A second use of an expression. Nested, these would double at each level."""
     if sum(1 for _ in node.walk()) > _MOST_COPIED:
         raise NoTranslationError("the expression would grow too long; compute a part of it in a subquery")

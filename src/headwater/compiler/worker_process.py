@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 
 import msgspec
 
-from headwater.compiler.drafts import CacheEntry, Draft, ModelDefinition, ParentSchemas
+from headwater.compiler.drafts import CacheEntry, ModelDefinition, ModelDraft, ParentSchemas
 
 Message = TypeVar("Message")
 
@@ -20,11 +20,11 @@ _OBJECTS_PER_COLLECTION = 100_000
 def serve(most_trees: int) -> None:
     """It starts with the garbage collector off, which has nothing to find until there are more trees than it keeps."""
     import_module("headwater.compiler.parse")
-    questions, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, Draft]()
+    questions, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, ModelDraft]()
 
     def outlines() -> Iterator[CacheEntry]:
         for name, definition in receive(questions, dict[str, ModelDefinition]).items():
-            drafts[name] = Draft(definition, None)
+            drafts[name] = ModelDraft(definition, None)
             if len(drafts) == most_trees:
                 gc.freeze()
                 gc.set_threshold(_OBJECTS_PER_COLLECTION)
@@ -36,7 +36,7 @@ def serve(most_trees: int) -> None:
     send(answers, outlines())
     while True:
         asked = receive(questions, dict[str, ParentSchemas])
-        send(answers, (drafts.pop(name).entry(surroundings) for name, surroundings in asked.items()))
+        send(answers, (drafts.pop(name).entry(parent_schemas) for name, parent_schemas in asked.items()))
 
 
 def send(pipe: IO[bytes], messages: Iterable[object]) -> None:
