@@ -1,8 +1,17 @@
 """A program can tell kinds of problem apart without reading their messages."""
 
+from pathlib import Path
+from typing import get_args
+
 import pytest
 
 from headwater import HeadwaterError, Project
+from headwater.errors import ProblemCode
+
+
+def test_the_manual_lists_every_code():
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    assert [code for code in get_args(ProblemCode) if f"| `{code}` |" not in manual] == []
 
 
 @pytest.mark.parametrize(
