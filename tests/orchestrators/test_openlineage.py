@@ -212,7 +212,7 @@ def test_a_run_without_a_collector_imports_no_client(project):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "headwater", "run"], cwd=project.root, capture_output=True, text=True
     )
-    assert (done.returncode, "openlineage" in done.stderr) == (0, False)
+    assert (done.returncode, " openlineage" in done.stderr) == (0, False)
 
 
 def test_a_dataset_is_named_without_credentials(tmp_path):
