@@ -344,12 +344,14 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 class Move(Struct, frozen=True, tag="move"):
-    """A finished table takes another's place."""
+    """A finished object takes another's place."""
 
     staged: Relation
     table: Relation
     partition_by: tuple[str, ...] = ()
     cluster_by: tuple[str, ...] = ()
+    kind: ObjectKind = "table"
+    """Only a transaction moves anything else."""
 
 
 class Show(Struct, frozen=True, tag="show"):
@@ -395,7 +397,7 @@ class Drop(Struct, frozen=True, tag="drop"):
 
 
 Action = Move | Show | Restrict | Permit | Describe | Drop
-"""A change to an engine without transactions. Each is safe to make again."""
+"""One change of objects when publishing. On an engine without transactions, each is safe to make again."""
 
 
 class Intent(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -5,8 +5,8 @@ import random
 from headwater.checks.bound import BoundCheck, Declared
 from headwater.graph.graph import Node, reachable
 from headwater.planner.check_order import in_checking_order
-from headwater.planner.plan import Step
 from headwater.project.settings.checks import Check
+from headwater.planner.steps import CheckStep
 
 
 def random_steps(chance):
@@ -19,7 +19,7 @@ def random_steps(chance):
             for to in chance.sample(names, chance.randint(0, 2))
         )
         node = Node(name=name, parents=tuple(chance.sample(names[:place], min(place, chance.randint(0, 2)))))
-        steps[name] = Step(name=name, node=node, action="build", reason="", checks=checks)
+        steps[name] = CheckStep(name=name, node=node, parents=node.parents, reason="", checks=checks)
     return steps
 
 

@@ -11,6 +11,10 @@ from headwater.errors import Problem
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import merged
 from headwater.planner.plan import Change, Plan
+from headwater.planner.steps import (
+    LendStep,
+    WriteStep,
+)
 from headwater.records import Interval, ModelResult
 
 
@@ -73,12 +77,12 @@ def preview(plan: Plan, warnings: list[Problem]) -> RunResult:
         PlannedModel(
             name=step.name,
             materialized=step.node.materialized,
-            action="reuse" if step.action == "reuse" else "build",
+            action="reuse" if step.status == "reused" else "build",
             reason=step.reason,
-            intervals=tuple(merged(filter(None, step.work.batches))) if step.work else (),
+            intervals=tuple(merged(filter(None, step.work.batches))) if isinstance(step, WriteStep) else (),
         )
         for step in plan.steps.values()
-        if step.node and step.action in ("build", "reuse", "script")
+        if not isinstance(step, LendStep) and step.status in ("built", "reused")
     )
     return RunResult(
         environment=plan.request.environment,

@@ -12,7 +12,15 @@ from heapq import heappop, heappush
 
 from msgspec.structs import replace
 
-from headwater.planner.plan import Step
+from headwater.planner.steps import (
+    CheckStep,
+    LendStep,
+    NodeStep,
+    ScriptStep,
+    Step,
+    WriteStep,
+    version_in,
+)
 
 
 def in_checking_order(steps: dict[str, Step]) -> dict[str, Step]:
@@ -33,7 +41,7 @@ def in_checking_order(steps: dict[str, Step]) -> dict[str, Step]:
         waits = sorted(reads[name] - later)
         upstream = {check for parent in (*step.after, *waits) for check in owed.get(parent, ())}
         owed[name] = {check for check in upstream if check not in ordered}
-        if later:
+        if later and not isinstance(step, LendStep):
             step, late = _split(step, later, reads[name])
             put_off[late.name], missing[late.name] = late, set(later)
             owed[name].add(late.name)
@@ -45,22 +53,26 @@ def in_checking_order(steps: dict[str, Step]) -> dict[str, Step]:
             if not missing[check]:
                 ordered[check] = put_off[check]
     # A script reads what is published, so what it needs cannot be held back for a check that needs the script.
-    unguarded = {check for name, step in steps.items() if step.action == "script" for check in owed[name]}
+    unguarded = {check for name, step in steps.items() if _runs_script(step) for check in owed[name]}
     return {
         name: replace(step, published_after=tuple(sorted(owed.get(name, set()) - unguarded)))
         for name, step in ordered.items()
     }
 
 
-def _split(step: Step, later: set[str], reads: set[str]) -> tuple[Step, Step]:
+def _runs_script(step: Step) -> bool:
+    return isinstance(step, ScriptStep) and step.status == "built"
+
+
+def _split(step: NodeStep, later: set[str], reads: set[str]) -> tuple[NodeStep, CheckStep]:
+    """Move the checks that read the tables in `later` to a step of their own."""
     now = tuple(check for check in step.checks if later.isdisjoint(check.reads))
-    late = Step(
+    late = CheckStep(
         name=f"checks of {step.name}",
         node=step.node,
-        action="keep",
+        parents=step.parents,
         reason=step.reason,
-        version=step.version,
-        verifies=True,
+        version=version_in(step),
         checks=tuple(check for check in step.checks if not later.isdisjoint(check.reads)),
         selected=False,
         waits_for=(step.name, *sorted(reads)),
@@ -74,7 +86,7 @@ def _order(steps: Mapping[str, Step], reads: Mapping[str, set[str]]) -> Iterator
     What cannot be taken back, a script or a write in place, comes as late as it can.
     """
     ranks = {
-        name: (step.action == "script" or (step.work is not None and step.action == "build"), place, name)
+        name: (_runs_script(step) or isinstance(step, WriteStep), place, name)
         for place, (name, step) in enumerate(steps.items())
     }
     parents = {name: {parent for parent in step.after if parent in steps} for name, step in steps.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -11,10 +11,18 @@ from headwater.digests import digest
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph, Node
 from headwater.planner.check_order import in_checking_order
-from headwater.planner.plan import Request, Step
+from headwater.planner.plan import Plan, Request
+from headwater.planner.steps import (
+    BuildStep,
+    CheckStep,
+    KeepStep,
+    Step,
+    WriteStep,
+)
 from headwater.planner.upstream import Upstream, tokens
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Publication
+from headwater.sql.names import Relation
 
 
 def as_last_checked(new: Publication, shown: Publication | None, node: Node) -> Publication:
@@ -26,17 +34,13 @@ def with_checks(
     steps: Mapping[str, Step], request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
 ) -> dict[str, Step]:
     """The steps, each with the checks that it runs, in an order in which those can run."""
-    read = {parent for step in steps.values() if step.action == "build" for parent in step.after}
+    read = {parent for step in steps.values() if isinstance(step, BuildStep | WriteStep) for parent in step.after}
     checked = dict(steps)
     for name, step in steps.items():
-        if step.node is None or not step.node.checks:
-            continue
-        if step.version:
-            checked[name] = _model_step(step, step.node, request, warehouse, offered)
-        elif step.verifies and (request.takes_data or name in read):
-            checked[name] = replace(step, checks=step.node.checks)
-        else:
-            checked[name] = replace(step, verifies=False)
+        if isinstance(step, BuildStep | WriteStep | KeepStep) and step.node.checks:
+            checked[name] = _with_due_checks(step, request, warehouse, offered)
+        elif isinstance(step, CheckStep) and not (request.takes_data or name in read):
+            checked[name] = replace(step, checks=())
     return in_checking_order(checked)
 
 
@@ -63,9 +67,11 @@ def waiver_refusals(project: Graph, request: Request) -> list[Problem]:
     ]
 
 
-def _model_step(
-    step: Step, node: Node, request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
+def _with_due_checks(
+    step: BuildStep | WriteStep | KeepStep, request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
 ) -> Step:
+    """Give a model's step its checks, unless those same checks have passed on that same data."""
+    node = step.node
     offers = [offered[name] for name in (node.name, *node.checked_against) if name in offered]
     # What is not a table of the project has no stamps, so it counts as new at every run.
     moves_on = len(offers) <= len(node.checked_against) or any(check.reads_clock for check in node.checks)
@@ -73,10 +79,34 @@ def _model_step(
     data = digest([tokens(offer.stamps) for offer in offers], request.nonce if moves_on else "")
     shown = warehouse.baseline.get(node.name)
     is_known = shown is not None and shown.checks == code and (shown.checked == data or not request.takes_data)
-    if is_known and step.action != "build":
+    if is_known and isinstance(step, KeepStep):
         return step
     if any(is_waived(check, node.name, request) for check in node.checks):
         code = ""
     new = replace(step.publication or warehouse.own[node.name], checks=code, checked=data)
     is_shown = step.publication is None and new == warehouse.own[node.name]
-    return replace(step, publication=None if is_shown else new, verifies=True, checks=node.checks)
+    return replace(step, publication=None if is_shown else new, checks=node.checks)
+
+
+def plan_checks(
+    request: Request, project: Graph, nodes: Sequence[Node], locations: dict[str, Relation | str], needs: frozenset[str]
+) -> Plan:
+    """Plan `headwater check`: a step for each table, waiting for no other, so that one failure hides none."""
+    steps: dict[str, Step] = {
+        node.name: CheckStep(
+            name=node.name,
+            node=node,
+            reason="checked",
+            checks=node.checks,
+            obstacle=None if node.name in locations else _not_there(node, request.environment),
+        )
+        for node in nodes
+    }
+    return Plan(request=request, steps=steps, locations=locations, needs=needs, project=project)
+
+
+def _not_there(node: Node, environment: str) -> Problem:
+    if node.source:
+        return Problem(f"the source {node.name} is not in the warehouse", hint="load it first")
+    hint = f"build it with `headwater run {node.name}`"
+    return Problem(f"{node.name} is not built in {environment}, so its checks cannot run", hint=hint)

@@ -7,11 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from headwater.checks.bound import BoundCheck
 from headwater.errors import Problem
-from headwater.graph.graph import Graph, Hook, Node
-from headwater.planner.intervals.calendar import LONG_AGO
-from headwater.records import PROD, Checkout, Code, Interval, Publication, Store, Version
+from headwater.graph.graph import Graph
+from headwater.planner.steps import Step
+from headwater.records import PROD, Checkout, Code
 from headwater.sql.names import Relation
 
 Category = Literal["metadata", "non_breaking", "breaking", "forward_only"]
@@ -46,6 +45,10 @@ class Request(Struct, frozen=True, kw_only=True):
         return self.command == "run"
 
     @property
+    def publishes(self) -> bool:
+        return self.command != "check"
+
+    @property
     def is_prod(self) -> bool:
         return self.environment == PROD
 
@@ -76,110 +79,14 @@ class Change(Struct, frozen=True, kw_only=True):
     """How its grants and policies change."""
 
 
-class StoreWork(Struct, frozen=True, kw_only=True):
-    """What happens to a table that is written in place."""
-
-    store: Store
-    """As it is now. A new one has no table yet."""
-    reopens: bool = False
-    """`store` lacks the intervals that are asked for again. That is recorded first, so no failure forgets them."""
-    is_new: bool = False
-    copy_of: Store | None = None
-    adopts: Relation | None = None
-    batches: tuple[Interval | None, ...] = ()
-    """One transaction each. None is the one write of a model that has no intervals."""
-    target: Store
-    """Its record once all is done, but for what only the writing can tell."""
-    has_new_version: bool = False
-    may_lose_data: bool = False
-    shown_columns: tuple[str, ...] = ()
-    """Those of the store that readers see now."""
-    filled_until: datetime = LONG_AGO
-    """The end of the last interval that the store had rows for. Earlier batches replace rows."""
-    follows_sources: bool = False
-    """Whether a source's columns have changed, and no file has."""
-    may_repeat: bool = False
-    """Whether an append of the same rows as the last one is that one again, and has to be left out."""
-
-
-class TimeColumn(Struct, frozen=True, kw_only=True):
-    """A column upstream that an incremental model's intervals may be cut from, if it holds times."""
-
-    name: str
-    """With its table's."""
-    location: Relation | str
-    column: str
-    is_origin: bool
-    """Whether the model's `time_column` is made from it. If not, it only filters or joins."""
-    is_direct: bool
-    """Whether it is a source's, with no table between that keeps rows when the source drops them."""
-
-
-class StoredIntervals(Struct, frozen=True, kw_only=True):
-    """A table of intervals that other code wrote, and what that code has in common with the step's."""
-
-    store: Store
-    """With its `incremental` filled in."""
-    same_rows: bool
-    same_columns: tuple[str, ...]
-
-
-class PurgeCheck(Struct, frozen=True, kw_only=True):
-    """Asks a step to make sure that it drops no stored interval whose rows a source has purged."""
-
-    replaced: StoredIntervals | None = None
-    """The table whose place the step's takes."""
-    rolled_back: StoredIntervals | None = None
-    """The table of a release that was rolled back, which has intervals that the step's still lacks."""
-
-
-class Step(Struct, frozen=True, kw_only=True):
-    """What happens to one model."""
-
-    name: str
-    node: Node | None = None
-    """None for one outside the selection that is only published in a new environment."""
-    action: Literal["keep", "reuse", "build", "script", "skip"]
-    reason: str
-    version: Version | None = None
-    """What readers will get. For a build, its columns and rows are still to fill in."""
-    publication: Publication | None = None
-    """None when the environment shows just that already."""
-    work: StoreWork | None = None
-    retires: tuple[str, ...] = ()
-    """The stores whose place it takes once it is published."""
-    hooks: tuple[Hook, ...] = ()
-    time_columns: tuple[TimeColumn, ...] = ()
-    purge_check: PurgeCheck | None = None
-    """None where it may lose intervals, or has none."""
-    verifies: bool = False
-    """Whether its checks have to run."""
-    checks: tuple[BoundCheck, ...] = ()
-    """Those that run in this step."""
-    waits_for: tuple[str, ...] = ()
-    """Steps beside its parents': the tables that its checks read, and checks upstream that were put off."""
-    published_after: tuple[str, ...] = ()
-    """The steps of checks that were put off, and that have to pass before it is published."""
-    selected: bool = True
-    """False for a view outside the selection that follows a parent. If that fails, nothing is published."""
-
-    @property
-    def after(self) -> tuple[str, ...]:
-        """The steps that it has to wait for."""
-        return (*(self.node.parents if self.node else ()), *self.waits_for)
-
-    @property
-    def is_put_off(self) -> bool:
-        """Whether it only runs those checks of its node that read a table further down."""
-        return self.node is not None and self.node.name != self.name
-
-
 class Plan(Struct, frozen=True, kw_only=True):
     request: Request
     steps: dict[str, Step]
     """Each after those that it waits for."""
     project: Graph = Graph(nodes={})
     """As the files say, also outside the selection."""
+    written: frozenset[str] = frozenset()
+    """The models whose locks the run has to hold."""
     is_whole: bool = False
     """Whether the user gave no selection."""
     removed: tuple[str, ...] = ()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -26,12 +27,24 @@ from headwater.planner.intervals.calendar import FOREVER, merged
 from headwater.planner.intervals.write_log import written_between
 from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.names import new_id, stored_name
-from headwater.planner.plan import Change, Plan, Request, Step
+from headwater.planner.plan import Change, Plan, Request
 from headwater.planner.publish.access import opened_access, with_access, with_kept_columns
 from headwater.planner.publish.publications import borrowed, name_refusal, publication_of
 from headwater.planner.publish.removals import removals
 from headwater.planner.scripts import script_offer, script_step
 from headwater.planner.sites import kind_of, unreachable
+from headwater.planner.steps import (
+    BuildStep,
+    CheckStep,
+    KeepStep,
+    LendStep,
+    ModelStep,
+    SkipStep,
+    Status,
+    Step,
+    WriteStep,
+    work_in,
+)
 from headwater.planner.upstream import Upstream, Upstreams, all_gaps, combined, oldest_writes, traced_over
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE, Code, Fingerprints, Interval, Publication, Version
@@ -80,10 +93,9 @@ class _Planner:
         for name in warehouse.baseline.keys() - warehouse.own.keys() - self._steps.keys() - set(gone.models):
             self._as_published(name)
         for name in sorted(scope.selected - scope.targets | scope.recording):
-            step = self._steps.get(name) or Step(name=name, node=project.nodes[name], action="skip", reason=HELD)
-            self._steps[name] = replace(
-                step, action="skip" if step.action == "keep" else step.action, reason=HELD, selected=True
-            )
+            step = self._steps.get(name) or SkipStep(name=name, node=project.nodes[name], reason=HELD)
+            status = "skipped" if step.status == "unchanged" else step.status
+            self._steps[name] = replace(step, status=status, reason=HELD, selected=True)
         changes = (*self._changes.values(), *gone.changes)
         edited = [each.model for each in changes if each.change != "indirect" and each.category != "metadata"]
         downstream = project.descendants(name for name in edited if name in project.nodes)
@@ -91,6 +103,7 @@ class _Planner:
             request=self._request,
             steps=with_checks(self._steps, self._request, warehouse, self._offered),
             project=project,
+            written=scope.written,
             is_whole=scope.whole,
             removed=gone.models,
             retired=gone.stores,
@@ -135,7 +148,7 @@ class _Planner:
         return held if self._scope.whole else held & self._scope.targets
 
     def _is_spared(self, step: Step) -> bool:
-        is_table = step.node is not None and step.node.materialized in ("table", "materialized_view")
+        is_table = isinstance(step, ModelStep) and step.node.materialized in ("table", "materialized_view")
         return is_table and step.name not in self._changes and step.name in self._scope.targets
 
     def _source(self, node: Node) -> None:
@@ -152,8 +165,10 @@ class _Planner:
                 self._refusals.append(Problem(f"the source {node.name} is not in the warehouse yet", hint=hint))
         verifies = bool(node.checks and (location or (node.parents and self._request.takes_data)))
         if node.parents or verifies:
-            step = Step(name=node.name, node=node, action="keep", reason="a source", verifies=verifies, selected=False)
-            self._steps[node.name] = step
+            checks = node.checks if verifies else ()
+            self._steps[node.name] = CheckStep(
+                name=node.name, node=node, parents=node.parents, reason="a source", checks=checks, selected=False
+            )
 
     def _locate_outsiders(self, node: Node) -> None:
         """The tables that only checks read, and that the project does not declare."""
@@ -172,9 +187,7 @@ class _Planner:
         if publication and version and name not in self._warehouse.own:
             lent = borrowed(publication, self._request.environment, self._warehouse.inventory)
             self._refusals += name_refusal(self._warehouse, lent, None, may_replace=False)
-            self._steps[name] = Step(
-                name=name, action="reuse", reason="as in prod", version=version, publication=lent, selected=False
-            )
+            self._steps[name] = LendStep(name=name, reason="as in prod", version=version, publication=lent)
 
     def _script(self, node: Node) -> None:
         step, change, notice = script_step(node, self._code_id(node), self._request, self._warehouse)
@@ -223,23 +236,28 @@ class _Planner:
             self._notices.append(Problem(message, severity="warning"))
         is_shown = own is not None and warehouse.stands(own) and (own.relation, own.kind) == (new.relation, new.kind)
         retires = _retired_by(inputs, decision) if node.name in self._scope.targets else ()
-        action = decision.action
-        if action == "keep" and not is_shown:
-            action, reason = "reuse", "its published view was dropped" if own else "as in prod"
-        step = Step(
-            name=node.name,
-            node=node,
-            action=action,
-            reason=reason,
-            version=version,
-            publication=None
-            if is_shown and new == own and not _revises_store(decision) and not decision.losses and not retires
-            else new,
-            work=decision.work,
-            retires=retires,
-            hooks=hooks,
-            selected=node.name in self._scope.targets,
-        )
+        status: Status = "reused" if decision.action == "reuse" else "unchanged"
+        if decision.action == "keep" and not is_shown:
+            status, reason = "reused", "its published view was dropped" if own else "as in prod"
+        is_unchanged = is_shown and new == own and not (_revises_store(decision) or decision.losses or retires)
+        shared: dict[str, Any] = {
+            "name": node.name,
+            "node": node,
+            "model": inputs.model,
+            "parents": node.parents,
+            "reason": reason,
+            "version": version,
+            "publication": None if is_unchanged else new,
+            "retires": retires,
+            "selected": node.name in self._scope.targets,
+        }
+        step: BuildStep | WriteStep | KeepStep
+        if decision.action != "build":
+            step = KeepStep(**shared, status=status, work=decision.work)
+        elif decision.work:
+            step = WriteStep(**shared, hooks=hooks, work=decision.work)
+        else:
+            step = BuildStep(**shared, hooks=hooks)
         self._steps[node.name] = with_purge_check(step, inputs, decision.replaces, self._inputs)
 
     def _situation(self, node: Node, parents: Mapping[str, Upstream], *, all_hooks: bool) -> ModelInputs:
@@ -402,7 +420,7 @@ def _decide(inputs: ModelInputs) -> Decision:
 
 
 def _compares_rows(step: Step) -> bool:
-    work = step.work
+    work = work_in(step)
     return (
         work is not None and bool(work.batches) and (work.target.write.strategy == "append" or None not in work.batches)
     )

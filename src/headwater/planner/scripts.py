@@ -8,7 +8,10 @@ from headwater.errors import Problem
 from headwater.graph.fingerprints import metadata_digest
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import has_ticked
-from headwater.planner.plan import Change, Request, Step
+from headwater.planner.plan import Change, Request
+from headwater.planner.steps import (
+    ScriptStep,
+)
 from headwater.planner.upstream import Upstream
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE, Fingerprints, Publication
@@ -16,7 +19,7 @@ from headwater.records import SOURCE, Fingerprints, Publication
 
 def script_step(
     node: Node, code: str, request: Request, warehouse: WarehouseState
-) -> tuple[Step, Change | None, Problem | None]:
+) -> tuple[ScriptStep, Change | None, Problem | None]:
     shown, in_prod = warehouse.baseline.get(node.name), warehouse.prod.get(node.name)
     new = Publication(
         environment=request.environment,
@@ -33,16 +36,16 @@ def script_step(
     change = notice = None
     if shown is None or shown.script != new.script:
         change = Change(model=node.name, change="modified" if shown else "added", category="forward_only")
-    step = Step(name=node.name, node=node, action="skip", reason="a plan runs no script")
+    step = ScriptStep(name=node.name, node=node, parents=node.parents, status="skipped", reason="a plan runs no script")
     if not request.is_prod:
         step = replace(step, reason="scripts run only in prod")
         notice = Problem(f"the script {node.name} is skipped outside prod", severity="warning")
     elif request.takes_data and new.run_id == request.run_id:
-        step = replace(step, action="keep", reason="it ran under this run id")
+        step = replace(step, status="unchanged", reason="it ran under this run id")
     elif request.takes_data and not _is_due(node, new, request):
-        step = replace(step, action="keep", reason="its schedule is not due")
+        step = replace(step, status="unchanged", reason="its schedule is not due")
     elif request.takes_data:
-        step = replace(step, action="script", reason="scripts run every time")
+        step = replace(step, status="built", reason="scripts run every time")
         new = replace(new, run_id=request.run_id, script_run=new.script, ran_at=request.now)
     return replace(step, publication=None if new == warehouse.own.get(node.name) else new), change, notice
 

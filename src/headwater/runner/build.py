@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from headwater.compiler.model_sql import declared_types, subquery
+from headwater.planner.steps import BuildStep, WriteStep
+from headwater.project.model import THIS
+from headwater.project.templates.render import RunValues
 from headwater.records import Comments, Version
-from headwater.runner.checks.verify import key_columns, verify
+from headwater.runner.checks.run import run_checks
 from headwater.runner.job import Job
-from headwater.runner.model_rows import declared_types, layout_of, load_result, result_of, subquery
+from headwater.runner.model_rows import key_columns, layout_of, load_result, result_of
+from headwater.sql.names import Relation
 from headwater.warehouse.comments import carries_comments, comments_digest, set_comments
 from headwater.warehouse.state.ledger import Transaction
 
@@ -15,50 +20,63 @@ from headwater.warehouse.state.ledger import Transaction
 _WORTH_STATISTICS = 1000
 
 
-def build(job: Job) -> None:
-    version, values = job.step.version, job.values()
-    assert version is not None
-    with job.transaction(can_wait=True) as change:
-        change.made.append((version.relation, version.kind))
-        rows = _create(job, version)
+def build(job: Job, step: BuildStep) -> None:
+    """Create the version's object, run its hooks and checks, and record it, all in one transaction."""
+    version, values = step.version, job.values()
+    with job.transaction(can_wait=True) as transaction:
+        transaction.made.append((version.relation, version.kind))
+        rows = _create(job, step)
         job.seal(version.relation)
-        job.run_hooks(version.relation, values, before=False)
-        verify(job, version.relation, values)
-        if job.model.settings.primary_key and version.kind == "table":
-            job.session.declare_key(version.relation, key_columns(job, version.relation))
-        version = record(job, change, replace(version, rows=rows if version.kind != "view" else None))
+        run_hooks(job, step, version.relation, values, before=False)
+        run_checks(job, version.relation, values)
+        if step.model.settings.primary_key and version.kind == "table":
+            key = key_columns(job.session, version.relation, step.model.settings, job.errors)
+            job.session.declare_key(version.relation, key)
+        version = record_version(job, transaction, replace(version, rows=rows if version.kind != "view" else None))
     job.outcome.version, job.outcome.rows = version, version.rows
 
 
-def record(job: Job, change: Transaction, version: Version) -> Version:
-    """Describe a new version's object, and note it in the state."""
+def record_version(job: Job, transaction: Transaction, version: Version) -> Version:
+    """Put the model's descriptions on a new version's object, and add the version to the state."""
     comments = Comments(job.node.description, job.node.column_descriptions)
     if carries_comments(version, job.traits):
         set_comments(job.session, version.relation, version.kind, comments, is_new=True)
     version = replace(version, comments=comments_digest(comments))
-    change.state.versions.add({version.id: version})
+    transaction.state.versions.add({version.id: version})
     return version
 
 
-def _create(job: Job, version: Version) -> int | None:
-    session, relation, values = job.session, version.relation, job.values()
-    if version.kind == "table" and (adopted := job.context.request.adopt.get(job.node.name)):
+def run_hooks(job: Job, step: BuildStep | WriteStep, this: Relation, values: RunValues, *, before: bool) -> None:
+    is_table = isinstance(step, WriteStep) or step.version.kind == "table"
+    job.sql.run_hooks(step.hooks, this, values, before=before, is_table=is_table)
+
+
+def needs_table_first(step: BuildStep | WriteStep) -> bool:
+    """Whether a `pre_sql` hook names `{{ this }}`, so that the table has to exist before it is filled."""
+    return any(hook.before and THIS in hook.sql for hook in step.hooks)
+
+
+def _create(job: Job, step: BuildStep) -> int | None:
+    """Create and fill the object. Returns its number of rows, if the engine says."""
+    session, settings, values = job.session, step.model.settings, job.values()
+    relation, kind = step.version.relation, step.version.kind
+    if kind == "table" and (adopted := job.context.request.adopt.get(step.name)):
         query = f"SELECT * FROM {session.qualify(adopted)}"
-        return session.create(relation, "table", query, layout_of(job, query))
-    if job.needs_table_first() and version.kind == "table":
+        return session.create(relation, "table", query, layout_of(session, settings, query))
+    if kind == "table" and needs_table_first(step):
         with result_of(job, relation, values) as query:
-            session.create(relation, "table", f"SELECT * FROM {subquery(query)} LIMIT 0", layout_of(job, query))
-            job.run_hooks(relation, values, before=True)
+            empty = f"SELECT * FROM {subquery(query)} LIMIT 0"
+            session.create(relation, "table", empty, layout_of(session, settings, query))
+            run_hooks(job, step, relation, values, before=True)
             return session.insert(relation, [column.name for column in session.describe(query)], query)
-    job.run_hooks(relation, values, before=True)
-    settings = job.model.settings
-    if (job.model.language != "sql" or job.sinks) and not (
-        declared_types(job) or settings.partition_by or settings.cluster_by
-    ):
+
+    run_hooks(job, step, relation, values, before=True)
+    is_loaded = step.model.language != "sql" or job.sql.runs_elsewhere
+    if is_loaded and not (declared_types(step.model, session.dialect) or settings.partition_by or settings.cluster_by):
         count: int | None = load_result(job, relation, relation, values)
     else:
         with result_of(job, relation, values) as query:
-            count = session.create(relation, version.kind, query, layout_of(job, query))
-    if version.kind != "view" and (count or 0) >= _WORTH_STATISTICS:
+            count = session.create(relation, kind, query, layout_of(session, settings, query))
+    if kind != "view" and (count or 0) >= _WORTH_STATISTICS:
         session.analyze(session.qualify(relation))
     return count

@@ -1,23 +1,26 @@
-"""The rows that a model gives, as a query that the engine can run."""
+"""Gives the rows of a model of any language as a query on the connection that stores it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from headwater.engines.protocol import PLAIN, ArrowStream, TableLayout
+from headwater.compiler.model_sql import declared_types, with_casts
+from headwater.engines.protocol import PLAIN, ArrowStream, Session, TableLayout
+from headwater.project.settings.model import Settings
 from headwater.project.templates.render import RunValues
 from headwater.runner.job import Job
+from headwater.runner.model_errors import ModelErrors
+from headwater.sql.columns import spellings
 from headwater.sql.names import Relation
-from headwater.sql.quote import as_subquery
 from headwater.warehouse.events import Transferring
 
 
 @contextmanager
 def result_of(job: Job, this: Relation, values: RunValues) -> Iterator[str]:
-    """A SELECT of the model's rows, with the types that it declares. It holds within the open transaction."""
-    if job.model.language == "sql" and not job.sinks:
-        yield with_declared_types(job, job.query(this, values))
+    """Give a SELECT of the model's rows, with the types that it declares. It holds within the open transaction."""
+    if job.model.language == "sql" and not job.sql.runs_elsewhere:
+        yield with_declared_types(job, job.sql.query(this, values))
         return
     table = job.sessions.scratch("loaded", job.site)
     load_result(job, table, this, values)
@@ -26,22 +29,11 @@ def result_of(job: Job, this: Relation, values: RunValues) -> Iterator[str]:
 
 
 def load_result(job: Job, table: Relation, this: Relation, values: RunValues) -> int:
-    """Make a table of the rows of a model that is not a query on the connection that stores it."""
+    """Make a table of the rows of a seed, of a Python model, or of a query that runs on another connection."""
     if job.model.language == "sql":
-        return job.sessions.transfer(job.sessions.at(job.node.runs_at), job.query(this, values), table)
+        return job.sessions.transfer(job.sessions.at(job.node.runs_at), job.sql.query(this, values), table)
     with _arrow_of(job, values) as rows:
         return job.session.load(table, rows)
-
-
-def layout_of(job: Job, query: str) -> TableLayout:
-    """With the columns as the engine spells them."""
-    settings = job.model.settings
-    if not (settings.partition_by or settings.cluster_by):
-        return PLAIN
-    spelled = {column.name.lower(): column.name for column in job.session.describe(query)}
-    return TableLayout(
-        *(tuple(spelled.get(n.lower(), n) for n in each) for each in (settings.partition_by, settings.cluster_by))
-    )
 
 
 @contextmanager
@@ -62,25 +54,31 @@ def _arrow_of(job: Job, values: RunValues) -> Iterator[ArrowStream]:
             yield rows
 
 
-def declared_types(job: Job) -> dict[str, str]:
-    """By the column's name in lower case, in the engine's dialect."""
-    columns = job.model.settings.columns
-    return {name.lower(): job.engine_type(column.type) for name, column in columns.items() if column.type}
-
-
-def with_declared_types(job: Job, query: str) -> str:
-    declared, quote = declared_types(job), job.session.quote
-    if not declared:
+def with_declared_types(job: Job, query: str, *, columns_as_in: str | None = None) -> str:
+    """Cast a query's columns to their declared types. `columns_as_in` stands in for a query that cannot run yet."""
+    if not (declared := declared_types(job.model, job.session.dialect)):
         return query
-    names = [column.name for column in job.session.describe(query)]
-    for missing in declared.keys() - {name.lower() for name in names}:
-        raise job.fault(f"its result has no column `{missing}`", "columns", hint=f"its columns are {', '.join(names)}")
-    items = (
-        f"CAST({quote(name)} AS {declared[name.lower()]}) AS {quote(name)}" if name.lower() in declared else quote(name)
-        for name in names
+    names = spellings(column.name for column in job.session.describe(columns_as_in or query))
+    for missing in (name for name in declared if name not in names):
+        hint = f"its columns are {', '.join(names)}"
+        raise job.errors.at(f"its result has no column `{missing.lower()}`", "columns", hint=hint)
+    return with_casts(query, names, declared, job.session.quote)
+
+
+def layout_of(session: Session, settings: Settings, query: str) -> TableLayout:
+    """Return how a table of this query is partitioned and clustered, with the columns as the engine spells them."""
+    if not (settings.partition_by or settings.cluster_by):
+        return PLAIN
+    spelled = spellings(column.name for column in session.describe(query))
+    partition_by, cluster_by = (
+        tuple(spelled.get(name, name) for name in names) for names in (settings.partition_by, settings.cluster_by)
     )
-    return f"SELECT {', '.join(items)} FROM {subquery(query)}"
+    return TableLayout(partition_by, cluster_by)
 
 
-def subquery(query: str) -> str:
-    return f"{as_subquery(query)} AS result"
+def key_columns(session: Session, table: Relation, settings: Settings, errors: ModelErrors) -> list[str]:
+    """Return the primary key as the engine spells it."""
+    stored = spellings(column.name for column in session.columns(table))
+    for name in (name for name in settings.primary_key if name not in stored):
+        raise errors.at(f"it has no column `{name}`", "primary_key", hint=f"its columns are {', '.join(stored)}")
+    return [stored[name] for name in settings.primary_key]

@@ -2,25 +2,51 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.errors import Problem
-from headwater.planner.plan import Plan, Step
-from headwater.records import ModelResult
-from headwater.runner.job import Outcome
+from headwater.planner.plan import Plan
+from headwater.planner.steps import (
+    CheckStep,
+    LendStep,
+    NodeStep,
+    Step,
+    version_in,
+    work_in,
+)
+from headwater.records import CheckResult, Interval, ModelResult, Store, Version
 from headwater.runner.past_runs import error_text
-from headwater.runner.scheduler import has_work
 from headwater.warehouse.events import Listener, ModelFinished
 
-_STATUS: dict[str, Literal["built", "reused", "unchanged", "skipped"]] = {
-    "keep": "unchanged",
-    "reuse": "reused",
-    "build": "built",
-    "script": "built",
-    "skip": "skipped",
-}
+
+class Outcome(Struct, kw_only=True):
+    """What a job has done so far. It tells the truth also when the job fails."""
+
+    version: Version | None = None
+    store: Store | None = None
+    dropped: tuple[str, ...] = ()
+    """The columns of the store that readers are no longer to see."""
+    rows: int | None = None
+    intervals: tuple[Interval, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    check_problems: dict[str, Problem] = {}
+    """For each check that did not pass."""
+    reason: str | None = None
+    """Set when the job found out that there was nothing to do."""
+    seconds: float = 0.0
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return [problem for problem in self.check_problems.values() if problem.severity == "warning"]
+
+
+def unstarted(step: Step) -> Outcome:
+    """Return the outcome of a step that has done nothing yet, or has nothing to do."""
+    if work := work_in(step):
+        return Outcome(version=version_in(step), store=work.store, dropped=work.target.dropped)
+    return Outcome(version=version_in(step))
 
 
 class Outcomes:
@@ -32,11 +58,11 @@ class Outcomes:
         """Of the steps that the user is told about."""
 
     def add(self, step: Step, outcome: Outcome) -> None:
-        if step.is_put_off:
+        if isinstance(step, CheckStep) and step.is_put_off:
             self._add_late_checks(step, outcome)
             return
         self.by_step[step.name] = outcome
-        if step.selected or has_work(step):
+        if not isinstance(step, LendStep) and (step.selected or step.has_work):
             self._report(step, _result(step, outcome))
 
     def problems(self) -> list[Problem]:
@@ -54,7 +80,7 @@ class Outcomes:
             return f"{causes[name]} failed" if name in causes else "stopped after a failure"
 
         for name, step in self._plan.steps.items():
-            if name not in self.by_step and step.node:
+            if name not in self.by_step and not isinstance(step, LendStep):
                 if cause := next((causes[parent] for parent in step.after if parent in causes), None):
                     causes[name] = cause
                 if step.selected:
@@ -79,7 +105,7 @@ class Outcomes:
                 model=step.name,
             )
             for step in failed
-            if not step.selected and step.node and step.node.model
+            if not step.selected and not isinstance(step, LendStep) and step.node.model
         ]
 
     def _left_without_columns(self) -> list[Problem]:
@@ -89,21 +115,21 @@ class Outcomes:
             change.model
             for change in self._plan.changes
             if change.columns.removed and change.model in self.by_step and self.may_publish(change.model)
-            if (version := steps[change.model].version) and not version.versioned
+            if (version := version_in(steps[change.model])) and not version.versioned
         }
         hint = "mend the errors and run again; what was built is reused"
         return [
             Problem(f"nothing was published: the view {name} would lose a column of {parent}", hint=hint, model=name)
             for name, step in steps.items()
-            if step.version and step.version.holds_parents and not self.may_publish(name)
+            if (version := version_in(step)) and version.holds_parents and not self.may_publish(name)
             for parent in swapped.intersection(step.after)
         ]
 
-    def _add_late_checks(self, late: Step, found: Outcome) -> None:
-        assert late.node is not None
+    def _add_late_checks(self, late: CheckStep, found: Outcome) -> None:
         step, outcome = self._plan.steps[late.node.name], self.by_step[late.node.name]
+        assert not isinstance(step, LendStep)
         outcome.checks += found.checks
-        outcome.said_by_check |= found.said_by_check
+        outcome.check_problems |= found.check_problems
         outcome.problems += tuple(replace(problem, model=step.name) for problem in found.problems)
         if not found.problems:
             self.by_step[late.name] = Outcome()
@@ -112,15 +138,14 @@ class Outcomes:
 
     def _report(self, step: Step, result: ModelResult) -> None:
         self.results[step.name] = result
-        self._emit(ModelFinished(result, has_work(step)))
+        self._emit(ModelFinished(result, step.has_work))
 
 
-def _result(step: Step, outcome: Outcome) -> ModelResult:
-    assert step.node is not None
+def _result(step: NodeStep, outcome: Outcome) -> ModelResult:
     return ModelResult(
         name=step.name,
         materialized=step.node.materialized,
-        status="failed" if outcome.problems else "unchanged" if outcome.reason else _STATUS[step.action],
+        status="failed" if outcome.problems else "unchanged" if outcome.reason else step.status,
         reason=outcome.reason or step.reason,
         rows=outcome.version.rows if outcome.rows is None and outcome.version else outcome.rows,
         seconds=round(outcome.seconds, 3),

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.errors import HeadwaterError, Position, did_you_mean, error, how_to_install
 from headwater.project.templates.render import RunValues
-from headwater.runner.confinement import require_harmless_query
+from headwater.runner.confinement import Confinement
 from headwater.runner.job import Job
 from headwater.runner.project_modules import importing_from
 from headwater.sql.names import Relation, site_of
@@ -48,7 +48,7 @@ class Context:
         from headwater.sql.splice import prepare
         from headwater.sql.tables import table_names
 
-        require_harmless_query(self._job, sql)
+        Confinement(self._job.context.request, self._job.model, self._job.errors).require_harmless_query(sql)
         dialect = self._job.model.dialect
         [tree] = parse(sql, dialect)
         places = {name.parts: self._location(name.parts) for name in table_names(tree, sql, dialect)}
@@ -106,12 +106,14 @@ def run_python_model(job: Job, values: RunValues) -> Iterator[ArrowStream]:
         tables = _tables(job, values)
         first = next(tables, None)
         if first is None:
-            raise job.fault("it gave no table", hint="return or yield an Arrow table, or a pandas or Polars data frame")
+            raise job.errors.at(
+                "it gave no table", hint="return or yield an Arrow table, or a pandas or Polars data frame"
+            )
         yield pyarrow.RecordBatchReader.from_batches(first.schema, batches(chain([first], tables), first.schema))
     for failure in failures:
         if isinstance(failure, HeadwaterError):
             raise failure
-        raise job.fault(
+        raise job.errors.at(
             f"a part does not fit the first one's columns: {failure}", hint="give every part the same columns and types"
         ) from failure
 

@@ -11,22 +11,31 @@ from msgspec.structs import replace
 
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
-from headwater.planner.plan import Plan, Step
+from headwater.planner.plan import Plan
 from headwater.planner.sites import sites_of
+from headwater.planner.steps import (
+    BuildStep,
+    CheckStep,
+    ModelStep,
+    Step,
+    WriteStep,
+    publication_in,
+    work_in,
+)
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Config
-from headwater.records import Lease, ModelResult
-from headwater.runner.job import Outcome, RunContext
-from headwater.runner.outcomes import Outcomes
+from headwater.records import CheckResult, Lease, ModelResult
+from headwater.runner.context import RunContext
+from headwater.runner.outcomes import Outcome, Outcomes
 from headwater.runner.past_runs import add_run, new_run
 from headwater.runner.privacy.errors import without_pii
 from headwater.runner.publish.access import without_hidden_rows
 from headwater.runner.publish.cleanup import clean_up, lease_of, own_objects
 from headwater.runner.publish.release import Releaser
-from headwater.runner.scheduler import Scheduler, has_work
+from headwater.runner.scheduler import Scheduler
 from headwater.sql.names import Relation
-from headwater.warehouse.events import RunStarted
+from headwater.warehouse.events import Listener, RunStarted
 from headwater.warehouse.warehouse import Warehouse
 
 
@@ -35,97 +44,112 @@ class RunReport(Struct, frozen=True):
     problems: tuple[Problem, ...]
     published: bool
     warnings: tuple[Problem, ...] = ()
+    outcomes: dict[str, Outcome] = {}
+    """Of each step that was reached."""
 
 
 class Runner:
     """The caller holds the models' locks throughout, and the project's lock from reading the state until `begin`."""
 
-    def __init__(self, place: Warehouse, config: Config, plan: Plan, warehouse: WarehouseState) -> None:
-        self._place = place
+    def __init__(self, warehouse: Warehouse, config: Config, plan: Plan, found: WarehouseState) -> None:
+        self._warehouse = warehouse
         self._config = config
-        self._plan = plan
+        self.plan = plan
         self._request = plan.request
         self._locations: dict[str, Relation | str] = dict(plan.locations)
-        self._outcomes = Outcomes(plan, place.emit)
-        self._records_before = warehouse.records
+        # Progress is about models that are built, so `check` shows none.
+        emit: Listener = warehouse.emit if plan.request.publishes else lambda _event: None
+        self._outcomes = Outcomes(plan, emit)
+        self._records_before = found.records
         self._lease: Lease | None = None
         self._started = time.monotonic()
         self._run = new_run(self._request, self._request.command)
         self._context = RunContext(
             config=config,
-            place=place,
+            warehouse=warehouse,
             request=plan.request,
             locations=self._locations,
             volatile=plan.volatile,
-            ours=own_objects(warehouse.records),
+            ours=own_objects(found.records),
             project=plan.project,
-            emit=place.emit,
+            emit=emit,
         )
-        self._releaser = Releaser(place, self._context, plan, warehouse)
+        self._releaser = Releaser(warehouse, self._context, plan, found)
 
     def begin(self) -> None:
-        place, plan, key = self._place, self._plan, self._request.nonce
-        sites = sites_of(plan.project, (name for name, step in plan.steps.items() if has_work(step)))
-        place.prepare(_to_make(plan), sites)
-        new_code = plan.code.keys() - place.state.code.all_keys()
-        lease = lease_of(place, key, plan.needs, sites)
-        self._lease = lease if lease.sites or not place.is_alone else None
-        with place.ledger.state_transaction() as state:
+        warehouse, plan, key = self._warehouse, self.plan, self._request.nonce
+        sites = sites_of(plan.project, (name for name, step in plan.steps.items() if step.has_work))
+        warehouse.prepare(_to_make(plan), sites)
+        new_code = plan.code.keys() - warehouse.state.code.all_keys()
+        lease = lease_of(warehouse, key, plan.needs, sites)
+        self._lease = lease if lease.sites or not warehouse.is_alone else None
+        with warehouse.ledger.state_transaction() as state:
             add_run(state, key, self._run)
             state.code.add({id_: plan.code[id_] for id_ in new_code})
-            for store in (step.work.store for step in plan.steps.values() if step.work and step.work.reopens):
+            for store in (work.store for work in map(work_in, plan.steps.values()) if work and work.reopens):
                 state.claim_store(replace(store, revision=store.revision - 1))
                 state.stores.update(store.id, store)
             for store in filter(None, map(state.stores.claim, plan.protected)):
                 state.revise_store(store, protected=True)
             state.leases.add({key: lease} if self._lease else {})
-        place.ledger.run = key
+        warehouse.ledger.run = key
 
     def carry_out(self, *, threads: int, fail_fast: bool) -> RunReport:
-        steps, outcomes = self._plan.steps, self._outcomes
-        self._place.emit(RunStarted(sum(map(has_work, steps.values()))))
+        steps, outcomes = self.plan.steps, self._outcomes
+        self._context.emit(RunStarted(sum(step.has_work for step in steps.values())))
         try:
             Scheduler(self._context, steps, threads).run(self._finished, self._publish_so_far, fail_fast=fail_fast)
             outcomes.skip_the_rest()
             problems = outcomes.problems()
-            blocked = outcomes.why_not_publish() or self._publish_the_rest()
-            if not blocked:
-                problems += self._export()
-                self._clean_up(sparing=())
-            elif not self._releaser.may_have_begun:
-                self._clean_up(sparing=self._plan.needs)
+            blocked = self._publish_and_clean_up(problems) if self._request.publishes else []
         except BaseException:
             with suppress(EngineError, HeadwaterError):
                 self._end(ok=False, is_tidy=False, has_ended=False)
             raise
-        self._end(ok=not (problems or blocked), is_tidy=not outcomes.problems())
+        self._end(ok=not (problems or blocked), is_tidy=not (self._request.publishes and outcomes.problems()))
         results = tuple(outcomes.results[name] for name in steps if name in outcomes.results)
         warnings = tuple(warning for outcome in outcomes.by_step.values() for warning in outcome.warnings)
-        return RunReport(results, (*problems, *blocked), published=not blocked, warnings=warnings)
+        return RunReport(
+            results, (*problems, *blocked), published=not blocked, warnings=warnings, outcomes=outcomes.by_step
+        )
+
+    def _publish_and_clean_up(self, problems: list[Problem]) -> list[Problem]:
+        """Publish, export and drop what is no longer needed. Returns why nothing could be published, if so."""
+        blocked = self._outcomes.why_not_publish() or self._publish_the_rest()
+        if not blocked:
+            problems += self._export()
+            self._clean_up(sparing=())
+        elif not self._releaser.may_have_begun:
+            self._clean_up(sparing=self.plan.needs)
+        return blocked
 
     def _clean_up(self, *, sparing: Collection[str]) -> None:
-        with self._place.locks.project():
-            clean_up(self._place, self._releaser.records(), self._request.nonce, sparing)
+        with self._warehouse.locks.project():
+            clean_up(self._warehouse, self._releaser.records(), self._request.nonce, sparing)
 
     def _export(self) -> list[Problem]:
         models = [
-            step.node.model
-            for name, step in self._plan.steps.items()
-            if step.node and step.node.model and step.node.model.settings.export and not step.is_put_off
+            step.model
+            for name, step in self.plan.steps.items()
+            if isinstance(step, ModelStep) and step.model.settings.export
             if self._outcomes.may_publish(name)
         ]
         if not models:
             return []
         from headwater.runner.exports.export import Exporter
 
-        with self._place.locks.project():
-            exporter = Exporter(self._place, self._config, self._plan, self._releaser.records(), self._records_before)
+        with self._warehouse.locks.project():
+            exporter = Exporter(
+                self._warehouse, self._config, self.plan, self._releaser.records(), self._records_before
+            )
         return [problem for model in models for problem in exporter.export(model)]
 
     def _finished(self, step: Step, outcome: Outcome) -> None:
         outcome.problems = tuple(redacted(problem, self._config) for problem in outcome.problems)
+        if outcome.problems and not outcome.checks and not self._request.publishes:
+            outcome.checks = tuple(CheckResult(check.label, "fail", None) for check in step.checks)
         self._outcomes.add(step, outcome)
-        if outcome.version and not outcome.problems and not step.is_put_off:
+        if outcome.version and not outcome.problems and not isinstance(step, CheckStep):
             self._locations[step.name] = outcome.version.relation
 
     def _publish_the_rest(self) -> list[Problem]:
@@ -137,7 +161,7 @@ class Runner:
         except EngineError as failure:
             what = "not everything was published" if self._releaser.may_have_begun else "nothing was published"
             problem = Problem(f"{what}: {failure.message}", hint=failure.hint)
-            return [redacted(each, self._config) for each in without_pii([problem], failure, self._plan.project)]
+            return [redacted(each, self._config) for each in without_pii([problem], failure, self.plan.project)]
         return []
 
     def _publish_so_far(self, *, is_last: bool = False) -> None:
@@ -152,7 +176,7 @@ class Runner:
 
         Unless it `is_tidy`, a lease that covers objects made without their records stays for the next clean-up.
         """
-        place, key = self._place, self._request.nonce
+        warehouse, key = self._warehouse, self._request.nonce
         stores = [
             outcome.store
             for outcome in self._outcomes.by_step.values()
@@ -163,9 +187,9 @@ class Runner:
             id_ for id_, last in appends.items() if not last.settled and (ok or (has_ended and not last.failed))
         ]
         if unsettled:
-            place.session.flush()
+            warehouse.session.flush()
         models = tuple(each for each in self._outcomes.results.values() if each.status != "unchanged" or each.checks)
-        models = without_hidden_rows(models, self._plan.project)
+        models = without_hidden_rows(models, self.plan.project)
         run = replace(
             self._run,
             seconds=round(time.monotonic() - self._started, 3),
@@ -173,7 +197,7 @@ class Runner:
             release=self._releaser.released,
             models=models,
         )
-        with place.ledger.state_transaction() as state:
+        with warehouse.ledger.state_transaction() as state:
             for store in filter(None, map(state.stores.claim, unsettled)):
                 state.revise_store(store, append=store.append and replace(store.append, settled=ok, failed=not ok))
             state.runs.update(key, run)
@@ -183,7 +207,7 @@ class Runner:
 def _to_make(plan: Plan) -> list[Relation]:
     relations: list[Relation | None] = []
     for step in plan.steps.values():
-        relations += [step.publication.relation] if step.publication else []
-        if step.action == "build" and step.version:
-            relations += [step.version.relation, step.work.store.relation if step.work else None]
+        relations += [publication.relation] if (publication := publication_in(step)) else []
+        relations += [step.version.relation] if isinstance(step, BuildStep | WriteStep) else []
+        relations += [step.work.store.relation] if isinstance(step, WriteStep) else []
     return [relation for relation in relations if relation]

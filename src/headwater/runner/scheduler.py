@@ -13,24 +13,31 @@ from msgspec.structs import replace
 
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
-from headwater.planner.plan import Step
+from headwater.planner.steps import (
+    BuildStep,
+    CheckStep,
+    LendStep,
+    ModelStep,
+    NodeStep,
+    ScriptStep,
+    Step,
+    WriteStep,
+    version_in,
+)
 from headwater.runner.build import build
-from headwater.runner.checks.verify import verify
+from headwater.runner.checks.run import run_checks
+from headwater.runner.context import RunContext
 from headwater.runner.incremental.purges import refuse_purged_backfill
 from headwater.runner.incremental.write import write
-from headwater.runner.job import Job, Outcome, RunContext, StoppedError, unstarted
+from headwater.runner.job import Job, StoppedError
+from headwater.runner.outcomes import Outcome, unstarted
 from headwater.runner.privacy.errors import without_pii
-from headwater.runner.scripts import run_script
 from headwater.sql.text import SqlError
 from headwater.warehouse.events import ModelStarted
 
 _TICK = 0.05
 # Python code cannot be interrupted. It is left behind, and can no longer commit.
 _GRACE = 2.0
-
-
-def has_work(step: Step) -> bool:
-    return step.action in ("build", "script") or step.verifies or bool(step.purge_check and step.purge_check.replaced)
 
 
 class Scheduler:
@@ -44,7 +51,8 @@ class Scheduler:
             for parent in parents:
                 self._children[parent].append(name)
         self._ready = deque(name for name, parents in self._waits_for.items() if not parents)
-        self._scripts: deque[str] = deque()
+        self._after_publishing: deque[NodeStep] = deque()
+        """Steps that read models under their published names."""
         self._running: dict[Job, float] = {}
         self._stopped_at: dict[Job, float] = {}
         self._done: SimpleQueue[tuple[Job, BaseException | None]] = SimpleQueue()
@@ -54,8 +62,8 @@ class Scheduler:
     ) -> None:
         """Calls `finished` for each step that is reached. The descendants of one that fails are not."""
         try:
-            while self._ready or self._scripts or self._running:
-                if self._ready and (len(self._running) < self._threads or not has_work(self._steps[self._ready[0]])):
+            while self._ready or self._after_publishing or self._running:
+                if self._ready and (len(self._running) < self._threads or not self._steps[self._ready[0]].has_work):
                     step = self._steps[self._ready.popleft()]
                     outcome = self._begin(step)
                 elif self._running:
@@ -63,7 +71,7 @@ class Scheduler:
                 else:
                     # A script reads what is published, and publishing may rename what a running job reads.
                     before_script()
-                    self._start(self._steps[self._scripts.popleft()])
+                    self._start(self._after_publishing.popleft())
                     continue
                 if outcome is not None:
                     finished(step, outcome)
@@ -72,31 +80,32 @@ class Scheduler:
             self._wind_down()
 
     def _begin(self, step: Step) -> Outcome | None:
-        if not has_work(step):
+        """Start a step or queue it. Returns its outcome at once if it has nothing to do."""
+        if isinstance(step, LendStep) or not step.has_work:
             return unstarted(step)
-        if step.action == "script" or self._reads_published(step):
-            self._scripts.append(step.name)
+        if isinstance(step, ScriptStep) or self._reads_published(step):
+            self._after_publishing.append(step)
         else:
             self._start(step)
         return None
 
-    def _reads_published(self, step: Step) -> bool:
+    def _reads_published(self, step: NodeStep) -> bool:
         """Whether a function that it calls reads a model, which a run in prod has to publish first."""
         request, nodes = self._context.request, self._context.project.nodes
-        reads = step.node.externals.reads if step.node and request.is_prod and request.takes_data else ()
+        reads = step.node.externals.reads if request.is_prod and request.takes_data else ()
         return any(name in nodes and nodes[name].materialized not in ("source", "script") for name in reads)
 
     def _release(self, step: Step, outcome: Outcome, *, fail_fast: bool) -> None:
         if outcome.problems and fail_fast:
             self._ready.clear()
-            self._scripts.clear()
+            self._after_publishing.clear()
             self._children = {name: [] for name in self._steps}
         for child in () if outcome.problems else self._children[step.name]:
             self._waits_for[child].discard(step.name)
             if not self._waits_for[child]:
                 self._ready.append(child)
 
-    def _start(self, step: Step) -> None:
+    def _start(self, step: NodeStep) -> None:
         job = Job(self._context, step)
         self._running[job] = time.monotonic()
         self._context.emit(ModelStarted(step.name))
@@ -127,7 +136,7 @@ class Scheduler:
             with suppress(Empty):
                 job, failure = self._done.get(timeout=_TICK)
                 # Hooks and scripts may leave settings behind, and an interrupt may still be on its way.
-                job.sessions.release(reusable=not (job.step.hooks or job.step.action == "script" or job.stop_reason))
+                job.sessions.release(reusable=not (_runs_users_statements(job.step) or job.stop_reason))
                 if job in self._running:
                     return job, failure
 
@@ -138,7 +147,9 @@ class Scheduler:
             timeout = job.node.model.settings.timeout if job.node.model else None
             if timeout and now - started > timeout and not job.stop_reason:
                 message = f"it ran for longer than its `timeout` of {timeout:g}s, and was cancelled"
-                job.stop_reason = job.fault(message, "timeout", hint="make it faster, or allow more time").problems[0]
+                job.stop_reason = job.errors.at(message, "timeout", hint="make it faster, or allow more time").problems[
+                    0
+                ]
             if job.stop_reason:
                 job.sessions.interrupt()
                 is_python = job.node.model is not None and job.node.model.language == "python"
@@ -153,16 +164,34 @@ class Scheduler:
             self._running.pop(self._next_done()[0])
 
 
+def _runs_users_statements(step: NodeStep) -> bool:
+    return isinstance(step, ScriptStep) or (isinstance(step, BuildStep | WriteStep) and bool(step.hooks))
+
+
 def _carry_out(job: Job) -> None:
-    step = job.step
-    if step.action == "script":
-        run_script(job)
-    elif step.action == "build":
-        write(job) if step.work else build(job)
-    refuse_purged_backfill(job)
-    # Also after a build that turned out to have nothing to write.
-    if not job.outcome.checks and step.checks:
-        verify(job, step.version.relation if step.version else job.context.locations[job.node.name])
+    match step := job.step:
+        case BuildStep():
+            build(job, step)
+        case WriteStep():
+            write(job, step)
+        case ScriptStep():
+            _run_script(job, step)
+        case CheckStep(obstacle=Problem() as obstacle):
+            raise HeadwaterError(obstacle)
+    if isinstance(step, ModelStep) and job.outcome.version:
+        refuse_purged_backfill(step, job.outcome.version.relation, job.context.request, job.sessions, job.errors)
+    # A build runs its checks before it commits. This is for all others, and for a write that had nothing to write.
+    if step.checks and not job.outcome.checks:
+        version = version_in(step)
+        run_checks(job, version.relation if version else job.context.locations[step.node.name])
+
+
+def _run_script(job: Job, step: ScriptStep) -> None:
+    """Run a script's statements in one transaction. Its run id commits with them, so a retry finds it done."""
+    with job.transaction() as transaction:
+        job.session.execute(job.sql.query(None, job.values()))
+        if step.publication:
+            transaction.state.publish([step.publication])
 
 
 def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
@@ -174,7 +203,12 @@ def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
     if isinstance(failure, HeadwaterError):
         return without_pii(failure.problems, failure, project, name)
     if isinstance(failure, EngineError | SqlError):
-        return without_pii((job.explained(failure),), failure, project, name)
+        has_table = job.outcome.store is None or job.outcome.store.writes > 0
+        if job.node.model:
+            problem = job.sql.explained(failure, has_table=has_table)
+        else:
+            problem = Problem(f"{name}: {failure.message}", hint=failure.hint)
+        return without_pii((problem,), failure, project, name)
     # A fault of ours keeps its trace, unless that would show personal data.
     problems = (Problem(f"{name}: {type(failure).__name__}: {failure}"),)
     if (hidden := without_pii(problems, failure, project, name)) == problems:

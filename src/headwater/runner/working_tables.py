@@ -25,10 +25,10 @@ def working_name(purpose: str, run: str) -> str:
 
 @contextmanager
 def working_copy(
-    place: Warehouse, session: Session, change: Transaction, store: Store, run: str, *, hides: bool = False
+    warehouse: Warehouse, session: Session, change: Transaction, store: Store, run: str, *, hides: bool = False
 ) -> Iterator[Relation]:
     """What a change writes for a store: without transactions, a clone that takes its place at the end."""
-    if place.engines.at(store.relation.site).traits.has_transactions:
+    if warehouse.engines.at(store.relation.site).traits.has_transactions:
         yield store.relation
         return
     copy = store.relation.beside(working_name("headwater_next", run))

@@ -46,7 +46,7 @@ class Benches:
                 cache = read_cache(config.root, concealable(config))
                 graph = Compiler(config, self._workspace.catalog, cache).compile()
             session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
-            types = ColumnTypes(session, graph, config.root, (config.dialect or self._dialect, self._dialect))
+            types = ColumnTypes(session, graph, config, (config.dialect or self._dialect, self._dialect))
             self._by_key[key] = Bench(config, graph, types)
         return self._by_key[key]
 

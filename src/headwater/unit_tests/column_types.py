@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from pathlib import Path
 
+from headwater.compiler.model_sql import no_rows
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError
 from headwater.files.seeds.load import read_seed
@@ -12,10 +12,11 @@ from headwater.graph.columns import UNKNOWN, columns_read
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_columns
 from headwater.project.model import THIS, Model
+from headwater.project.settings.config import Config
 from headwater.sql.names import Relation
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.transpiler import transpile_type
-from headwater.unit_tests.queries import create_view, no_rows, query_of
+from headwater.unit_tests.queries import create_view, query_of
 
 Types = dict[str, str | None]
 """For each of a table's columns that has a known name, in order, its type if that is known too."""
@@ -26,11 +27,11 @@ _NO_TYPE = '"NULL"'
 class ColumnTypes:
     """Seeds and sources have types, and the database tells what each model's query makes of those."""
 
-    def __init__(self, session: Session, graph: Graph, root: Path, dialects: tuple[str, str]) -> None:
+    def __init__(self, session: Session, graph: Graph, config: Config, dialects: tuple[str, str]) -> None:
         """`dialects` are those of the project's settings and of its warehouse."""
         self._session = session
         self._graph = graph
-        self._root = root
+        self._config = config
         self._written_dialect, self._engine_dialect = dialects
         self._known: dict[str, Types] = {}
 
@@ -39,7 +40,7 @@ class ColumnTypes:
             needed = self._graph.ancestors([name]) - self._known.keys()
             for node in (node for node in self._graph.nodes.values() if node.name in needed):
                 self._known[node.name] = self._types(node)
-                create_view(self._session, node.name, no_rows(self._session, self._known[node.name]))
+                create_view(self._session, node.name, no_rows(self._known[node.name], self._session.quote))
         return self._known[name]
 
     def _types(self, node: Node) -> Types:
@@ -60,15 +61,17 @@ class ColumnTypes:
             if node.model.language == "seed":
                 return self._of_seed(node.model)
             if node.statement and not node.reads_files and self._reads_only_typed_columns(node):
-                create_view(self._session, THIS, no_rows(self._session, {each.name: None for each in node.columns}))
-                query = query_of(self._session, node, node.model, node.model.sql)
+                create_view(
+                    self._session, THIS, no_rows({each.name: None for each in node.columns}, self._session.quote)
+                )
+                query = query_of(self._session, node, node.model, self._config, None)
                 return {column.name: column.type for column in self._session.describe(query.sql)}
         copies = (column for column in node.columns if column.kind == "direct" and len(column.origins) == 1)
         return {each.name: self._known.get(table, {}).get(name) for each in copies for table, name in each.origins}
 
     def _of_seed(self, model: Model) -> Types:
         table = Relation("", f"seed {model.name}")
-        with read_seed(self._root, model) as rows:
+        with read_seed(self._config.root, model) as rows:
             count = self._session.load(table, rows)
         columns = self._session.columns(table)
         self._session.drop(table, "table")

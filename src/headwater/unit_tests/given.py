@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from headwater.compiler.model_sql import no_rows
 from headwater.engines.protocol import Session
 from headwater.errors import did_you_mean, error
 from headwater.graph.columns import UNKNOWN, columns_read
@@ -17,7 +18,6 @@ from headwater.project.unit_tests import Row, UnitTest
 from headwater.sql.types import family
 from headwater.unit_tests.cells import TEXT, as_shown, as_written, cell_sql, guessed_type
 from headwater.unit_tests.column_types import Types
-from headwater.unit_tests.queries import no_rows
 
 
 class GivenTable(Struct, frozen=True):
@@ -28,7 +28,7 @@ class GivenTable(Struct, frozen=True):
 
     def sql(self, session: Session) -> str:
         if not self.rows:
-            return no_rows(session, self.types)
+            return no_rows(self.types, session.quote)
         items = (
             ", ".join(cell_sql(session, row.get(name.lower()), type_) for name, type_ in self._typed()) or "NULL"
             for row in self.rows

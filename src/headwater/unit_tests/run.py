@@ -13,7 +13,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.project.model import THIS, Model
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
-from headwater.project.templates.render import RunValues, render_for_run
+from headwater.project.templates.render import RunValues
 from headwater.project.unit_tests import UnitTest
 from headwater.sql.quote import as_subquery
 from headwater.sql.text import SqlError
@@ -21,7 +21,7 @@ from headwater.unit_tests.clock import CLOCK, END, START, run_values
 from headwater.unit_tests.column_types import ColumnTypes
 from headwater.unit_tests.compare import Texts
 from headwater.unit_tests.given import GivenTable, given_table, rows_by_table
-from headwater.unit_tests.queries import Query, create_view, query_of, with_declared_types
+from headwater.unit_tests.queries import Query, as_stored, create_view, query_of
 
 
 class Bench(Struct, frozen=True):
@@ -84,7 +84,7 @@ class Trial:
             node = graph.nodes[name]
             model = sql_model(node, self._test.model.position)
             values = self._values if node is self._node else RunValues(THIS, self._values.now)
-            queries[name] = query_of(self._session, node, model, render_for_run(model, self._bench.config, values))
+            queries[name] = query_of(self._session, node, model, self._bench.config, values)
             for parent in queries[name].reads:
                 if parent in self._rows or parent in waiting:
                     continue
@@ -159,7 +159,7 @@ class Trial:
                 create_view(session, name, table.sql(session))
             for name, query in queries.items():
                 model = sql_model(self._bench.graph.nodes[name], None)
-                create_view(session, name, with_declared_types(session, model, query.sql))
+                create_view(session, name, as_stored(session, model, query.sql))
         except EngineError as failure:
             return failure
         return f"SELECT * FROM {session.quote(self._node.name)}"

@@ -94,15 +94,8 @@ class ActionRunner:
                 session.put_in_place(staged, table, TableLayout(action.partition_by, action.cluster_by))
             case Show() if self._is_there(action.needs):
                 self._show(session, action)
-            case Restrict(stored, guard, before) if self._is_there(stored):
-                if guard.is_sealed:
-                    session.access_control().seal(stored)
-                session.access_control().restrict(stored, guard, before)
-            case Permit(name, kind, stored) if self._is_there(stored):
-                session.access_control().revoke(name, kind, action.revoked)
-                session.access_control().grant(name, kind, action.granted, stored)
-            case Describe(relation, kind, comments) if self._is_there(relation):
-                set_comments(session, relation, kind, comments, is_new=False)
+            case Restrict(stored) | Permit(stored=stored) | Describe(stored) if self._is_there(stored):
+                apply_to_existing(session, action)
             case Drop(relation, kind) if not self._again or self._kind_of(relation) == kind:
                 session.drop(relation, kind)
 
@@ -127,6 +120,20 @@ class ActionRunner:
     def _make_room(self, session: Session, name: Relation, kind: ObjectKind) -> None:
         if (there := self._kind_of(name)) and there != kind:
             session.drop(name, there)
+
+
+def apply_to_existing(session: Session, action: Action) -> None:
+    """Carry out an action that sets an object's policies, grants or comments."""
+    match action:
+        case Restrict(stored, guard, before):
+            if guard.is_sealed:
+                session.access_control().seal(stored)
+            session.access_control().restrict(stored, guard, before)
+        case Permit(name, kind, stored):
+            session.access_control().revoke(name, kind, action.revoked)
+            session.access_control().grant(name, kind, action.granted, stored)
+        case Describe(relation, kind, comments):
+            set_comments(session, relation, kind, comments, is_new=False)
 
 
 def _name_of(action: Action) -> Relation:

@@ -123,7 +123,7 @@ class Warehouse:
                 for schema in sorted(missing - session.schemas(site.database) if missing else ()):
                     session.create_schema(schema, site.database)
 
-    def changing(
+    def transaction(
         self, site: Site, session: Session, *, patient: bool = True, can_wait: bool = False
     ) -> AbstractContextManager[Transaction]:
         """A change of objects at one site with their records, whole or not at all.
@@ -144,7 +144,7 @@ class Warehouse:
         self.listings.forget(site)
         while True:
             try:
-                with self.changing(site, self.engines.session(site), patient=False) as under_way:
+                with self.transaction(site, self.engines.session(site), patient=False) as under_way:
                     return change(under_way)
             except BusyError:
                 waited = time.monotonic() - started

@@ -39,11 +39,11 @@ _STAMPS_PER_QUERY = 50
 class Planning:
     """Plans one request, as often as the state has to be read again."""
 
-    def __init__(self, workspace: Workspace, place: Warehouse, request: Request) -> None:
+    def __init__(self, workspace: Workspace, warehouse: Warehouse, request: Request) -> None:
         self._workspace = workspace
         self._graph = workspace.graph
         self._environment = concealable(workspace.config)
-        self._place = place
+        self._warehouse = warehouse
         self._request = request
         self._tokens: dict[str, str] = {}
         self._former_tokens: dict[str, str | None] = {}
@@ -52,24 +52,22 @@ class Planning:
     def read_state(self, *, save_upgrade: bool = False) -> WarehouseState:
         """Call it under the project's lock."""
         with few_collections():
-            records, inventory = self._place.read(self._sites)
-        records = upgraded(records, self._workspace, self._place, save=save_upgrade)
+            records, inventory = self._warehouse.read(self._sites)
+        records = upgraded(records, self._workspace, self._warehouse, save=save_upgrade)
         return WarehouseState(records, inventory, self._request.environment)
 
-    def scope(
-        self, warehouse: WarehouseState, selection: Collection[str] | None, named: Collection[str] = ()
-    ) -> RunScope:
-        environment = warehouse.records.environments.get(self._request.environment)
+    def scope(self, found: WarehouseState, selection: Collection[str] | None, named: Collection[str] = ()) -> RunScope:
+        environment = found.records.environments.get(self._request.environment)
         undone = environment.held if environment and self._request.takes_data else {}
         held = {name: code for name, code in undone.items() if is_same_file(self._code_id(name), code)}
-        return replace(scope_of(self._graph, warehouse, selection, held), named=frozenset(named))
+        return replace(scope_of(self._graph, found, selection, held), named=frozenset(named))
 
     def open_files(self, models: Collection[str]) -> None:
         """Wait for the files among the warehouses that these models need, before any lock is held."""
         for site in sorted(sites_of(self._graph, self._graph.ancestors(models))):
             with suppress(HeadwaterError):
-                if self._place.engines.at(site).traits.has_one_writer:
-                    self._place.listings.inventory([site])
+                if self._warehouse.engines.at(site).traits.has_one_writer:
+                    self._warehouse.listings.inventory([site])
 
     def look_at(self, models: Collection[str]) -> None:
         """Note where these models and their ancestors are, and take the stamps of the sources among those.
@@ -94,7 +92,7 @@ class Planning:
             self._read_latest(site, sources)
 
     def _read_latest(self, site: Site, sources: list[Node]) -> None:
-        inventory = self._place.listings.inventory([site])
+        inventory = self._warehouse.listings.inventory([site])
         asked = [
             (node.name, relation, column.name)
             for node in sources
@@ -102,7 +100,7 @@ class Planning:
             if (relation := inventory.find(node.address))
         ]
         for start in range(0, len(asked), _STAMPS_PER_QUERY):
-            session = self._place.engines.session(site)
+            session = self._warehouse.engines.session(site)
             queries = (
                 f"SELECT {number}, CAST(max({session.quote(column)}) AS {session.type_named('TEXT')}), count(*) "
                 f"FROM {session.qualify(relation)}"
@@ -111,19 +109,19 @@ class Planning:
             for number, *found in session.query(" UNION ALL ".join(queries)).rows:
                 self._tokens[asked[number][0]] = digest(found)
 
-    def plan(self, warehouse: WarehouseState, scope: RunScope) -> Plan:
+    def plan(self, found: WarehouseState, scope: RunScope) -> Plan:
         nodes, config = self._graph.nodes, self._workspace.config
         code = {
             name: code_of(nodes[name], self._environment)
             for name in scope.written
             if name in nodes and nodes[name].model
         }
-        shown = {name: each.code for name, each in warehouse.baseline.items() if scope.whole or name in scope.written}
+        shown = {name: each.code for name, each in found.baseline.items() if scope.whole or name in scope.written}
         ids = {name: code_id(each) for name, each in code.items()}
         edited = {name: id_ for name, id_ in shown.items() if ids.get(name) != id_}
-        shown_code = self._place.state.code.read(set(edited.values())) if edited else {}
+        shown_code = self._warehouse.state.code.read(set(edited.values())) if edited else {}
         as_published = {name: shown_code[edited[name]] for name in scope.followers if name in edited}
-        graph = self._graph if scope.whole and not scope.held else self._relinked(warehouse, scope, as_published)
+        graph = self._graph if scope.whole and not scope.held else self._relinked(found, scope, as_published)
         # A write by interval may have to ask the sources upstream how far back they go.
         by_interval = (
             n for n in scope.written if (model := nodes[n].model if n in nodes else None) and model.settings.incremental
@@ -135,14 +133,14 @@ class Planning:
             if node.source and node.source.path and not node.errors
         }
         sources = {
-            n: found
+            n: relation
             for n, node in graph.nodes.items()
-            if node.source and (found := warehouse.inventory.find(node.address))
+            if node.source and (relation := found.inventory.find(node.address))
         }
         identities = {
             relation: identity
             for site in {each.site for each in sources.values()}
-            for relation, identity in self._place.engines.session(site)
+            for relation, identity in self._warehouse.engines.session(site)
             .identities([each for each in sources.values() if each.site == site])
             .items()
         }
@@ -154,26 +152,26 @@ class Planning:
             code_ids=ids | {name: code_id(each) for name, each in as_published.items()},
             # An earlier release may have stored a piece of a secret, which a plan's diff would show.
             shown_code={id_: replace(each, sql=redact(each.sql, config)) for id_, each in shown_code.items()},
-            source_tokens=self._tokens | tokens_in_use(self._former_tokens, warehouse.records),
+            source_tokens=self._tokens | tokens_in_use(self._former_tokens, found.records),
             file_sources=files,
-            identities={name: identities[found] for name, found in sources.items() if found in identities},
+            identities={name: identities[at] for name, at in sources.items() if at in identities},
             compiler=compiler_id(),
         )
         with few_collections():
-            plan = make_plan(self._request, warehouse, inputs)
-        engines = self._place.engines
-        plan = with_checkout(plan, warehouse, config, shown_code)
+            plan = make_plan(self._request, found, inputs)
+        engines = self._warehouse.engines
+        plan = with_checkout(plan, found, config, shown_code)
         return (
             plan
             if plan.refusals
-            else replace(plan, refusals=tuple(guard_refusals(engines, plan, warehouse.records, config)))
+            else replace(plan, refusals=tuple(guard_refusals(engines, plan, found.records, config)))
         )
 
     def _code_id(self, name: str) -> str:
         node = self._graph.nodes.get(name)
         return code_id(code_of(node, self._environment)) if node and node.model else ""
 
-    def _relinked(self, warehouse: WarehouseState, scope: RunScope, as_published: Mapping[str, Code]) -> Graph:
+    def _relinked(self, found: WarehouseState, scope: RunScope, as_published: Mapping[str, Code]) -> Graph:
         """A parent outside the scope is what its table holds, whatever its file says by now."""
         nodes = self._graph.nodes
         definitions = {
@@ -194,7 +192,7 @@ class Planning:
             name: node for name, node in nodes.items() if node.source or node.materialized == "script"
         }
         for parent in {name for each in definitions.values() for _, name in each.bindings or ()} - definitions.keys():
-            if version := warehouse.readable(parent):
+            if version := found.readable(parent):
                 fixed[parent] = as_stored(version, nodes.get(parent))
         graph = self._workspace.compiler.relink(definitions, fixed)
         try:

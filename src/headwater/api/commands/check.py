@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from headwater.api.commands.run import Selection, selected_nodes
 from headwater.errors import Problem, refuse_errors
-from headwater.planner.plan import Plan, Request, Step
+from headwater.planner.checks import plan_checks
+from headwater.planner.plan import Plan, Request
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.runner.checks.published import PublishedChecks
+from headwater.runner.locking import begin_run
 from headwater.workspace.locations import location_of, warn_if_only_prod
 from headwater.workspace.workspace import Workspace
 
@@ -40,19 +40,24 @@ class CheckReport(Struct, frozen=True, kw_only=True):
 def check(workspace: Workspace, request: Request, selection: Selection, threads: int | None) -> CheckReport:
     names = selected_nodes(workspace, selection)
     refuse_errors(workspace.problems(names))
-    place = workspace.warehouse()
-    with place.locks.alive(request.nonce):
-        with place.locks.project():
-            warehouse = WarehouseState(*place.read(), request.environment)
-            warn_if_only_prod(workspace, warehouse)
-            audit = PublishedChecks(place, workspace.config, _plan(workspace, warehouse, request, names))
-            audit.begin()
-        outcomes = audit.carry_out(threads or workspace.engine.threads)
+    nodes, warehouse = [node for name in names if (node := workspace.graph.nodes[name]).checks], workspace.warehouse()
+
+    def make_plan() -> tuple[Plan, WarehouseState]:
+        found = WarehouseState(*warehouse.read(), request.environment)
+        warn_if_only_prod(workspace, found)
+        read = {name for node in nodes for name in (node.name, *node.checked_against)}
+        locations = {name: at for name in read if (at := location_of(workspace, found, name))}
+        needs = frozenset(version.id for name in read if (version := found.readable(name)))
+        return plan_checks(request, workspace.graph, nodes, locations, needs), found
+
+    with begin_run(warehouse, workspace.config, request, models=(), make_plan=make_plan) as runner:
+        report = runner.carry_out(threads=threads or workspace.engine.threads, fail_fast=False)
+    outcomes = {node.name: report.outcomes[node.name] for node in nodes}
     tables = []
     for name, outcome in outcomes.items():
         checks = []
         for result in outcome.checks:
-            problem = outcome.said_by_check.get(result.name) or next(iter(outcome.problems), None)
+            problem = outcome.check_problems.get(result.name) or next(iter(outcome.problems), None)
             message = problem.message if problem and result.status != "pass" else None
             checks.append(
                 CheckOutcome(name=result.name, status=result.status, failing_rows=result.failing_rows, message=message)
@@ -64,23 +69,3 @@ def check(workspace: Workspace, request: Request, selection: Selection, threads:
         models=tuple(tables),
         problems=tuple(problem for outcome in outcomes.values() for problem in (*outcome.warnings, *outcome.problems)),
     )
-
-
-def _plan(workspace: Workspace, warehouse: WarehouseState, request: Request, names: list[str]) -> Plan:
-    """Steps that wait for nothing, so that one failure hides no other."""
-    nodes = [node for name in names if (node := workspace.graph.nodes[name]).checks]
-    read = {name for node in nodes for name in (node.name, *node.checked_against)}
-    locations = {name: at for name in read if (at := location_of(workspace, warehouse, name))}
-    steps = {
-        node.name: Step(
-            name=node.name,
-            node=replace(node, parents=()),
-            action="keep",
-            reason="checked",
-            verifies=node.name in locations,
-            checks=node.checks,
-        )
-        for node in nodes
-    }
-    needs = frozenset(version.id for name in read if (version := warehouse.readable(name)))
-    return Plan(request=request, steps=steps, locations=locations, needs=needs, project=workspace.graph)

@@ -5,55 +5,75 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import partial
 
 from msgspec.structs import replace
 
+from headwater.compiler.model_sql import PreparedModel, prepare_model
 from headwater.compiler.sources import schema_of
-from headwater.errors import error, refuse_errors
+from headwater.errors import HeadwaterError, Problem, error, refuse_errors
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.names import published_name
 from headwater.project.model import THIS
 from headwater.project.secrets import redact
-from headwater.project.templates.render import RunValues, render_for_run
+from headwater.project.templates.render import RunValues
 from headwater.sql.names import Relation, Site
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import SqlError, Statement
+from headwater.warehouse.events import Notice
 from headwater.workspace.locations import model_named, warehouse_of
 from headwater.workspace.workspace import Workspace
 
 
 def render(workspace: Workspace, name: str, now: datetime | None, *, expand_stars: bool) -> str:
-    """Parents stand under their published names, which outlast the stored ones that a run splices in."""
-    node, config = model_named(workspace, name), workspace.config
-    dialect = workspace.catalog.dialect(node.runs_at)
+    """Return the SQL that the model's next run would send.
+
+    Its parents stand under their published names, which outlast the stored ones that a run puts there.
+    """
+    node = model_named(workspace, name)
     refuse_errors(workspace.problems([node.name]))
-    statement = statement_at(workspace, node, now or datetime.now(UTC), expand_stars=expand_stars)
+    moment, is_incremental = now or datetime.now(UTC), _is_incremental(workspace, node)
+    prepared = prepared_at(workspace, node, moment, is_incremental=is_incremental, expand_stars=expand_stars)
     places = {parts: _published(workspace, parent) for parts, parent in node.bindings}
-    text = _filled(statement, places, dialect).replace(THIS, _quoted(_published(workspace, node.name), dialect))
-    return redact(textwrap.dedent(text).strip(), config)
+    prepared = replace(prepared, statement=_with_own_names(prepared.statement, places))
+    tables = {parts: _quoted(place, prepared.dialect) for parts, place in places.items()}
+    this = _quoted(_published(workspace, node.name), prepared.dialect) if prepared.model.reads_itself else None
+    return redact(textwrap.dedent(prepared.sql(tables, this)).strip(), workspace.config)
 
 
-def statement_at(workspace: Workspace, node: Node, now: datetime, *, expand_stars: bool = False) -> Statement:
-    """A model's SQL as a first build at this moment would render it, for the last whole interval."""
-    model, statement = node.model, node.statement
-    if model is None or statement is None:
+def prepared_at(
+    workspace: Workspace, node: Node, now: datetime, *, is_incremental: bool = False, expand_stars: bool = False
+) -> PreparedModel:
+    """Prepare a model as a run at this moment would, for the last whole interval."""
+    model, config = node.model, workspace.config
+    if model is None or node.statement is None:
         raise error(f"{node.name} is not made of SQL", hint="`render` is for a .sql model")
-    sql, config, dialect = model.sql, workspace.config, workspace.catalog.dialect(node.runs_at)
-    if model.run_values:
-        calendar = model.settings.incremental and Calendar(model.settings.incremental, config.timezone)
-        last = max(1, calendar.number(now)) if calendar else 0
-        interval = (calendar.boundary(last - 1), calendar.boundary(last)) if calendar else (None, None)
-        sql = render_for_run(model, config, RunValues(THIS, now, False, *interval))
-    if expand_stars:
-        sql = _expanded(workspace, node, sql)
-    if sql != model.sql:
-        from headwater.compiler.parse import rendered_statements
+    values = RunValues(THIS, now, is_incremental)
+    if model.settings.incremental:
+        calendar = Calendar(model.settings.incremental, config.timezone)
+        last = max(1, calendar.number(now))
+        start, end = (calendar.wall_clock(calendar.boundary(number)) for number in (last - 1, last))
+        values = replace(values, start=start, end=end)
+    rewrite = partial(_expanded, workspace, node) if expand_stars else None
+    return prepare_model(node, config, values, workspace.catalog.dialect(node.runs_at), rewrite)
 
-        bound = [parts for parts, _ in node.bindings]
-        [statement] = rendered_statements(sql, (model.dialect, dialect), bound, parsed=model.settings.parse)
-    return statement
+
+def _is_incremental(workspace: Workspace, node: Node) -> bool:
+    """Whether `is_incremental()` is true: the model asks, is written in place, and its table has been written."""
+    model = node.model
+    if not (model and model.incremental_sql is not None and model.is_written_in_place and workspace.engine.exists()):
+        return False
+    try:
+        found = warehouse_of(workspace)
+    except HeadwaterError as failure:
+        message = f"this is the SQL of a first build, as the warehouse cannot be read: {failure.problems[0].message}"
+        workspace.emit(Notice(Problem(message, severity="warning")))
+        return False
+    version = found.readable(node.name)
+    store = found.records.stores.get(version.store or "") if version else None
+    return store is not None and store.writes > 0
 
 
 def _expanded(workspace: Workspace, node: Node, sql: str) -> str:
@@ -83,12 +103,12 @@ def _published(workspace: Workspace, name: str) -> Relation | str:
     return published_name(node.model.schema, node.model.table, workspace.config.environment, limit, node.stored_at)
 
 
-def _filled(statement: Statement, places: Mapping[tuple[str, ...], Relation | str], dialect: str) -> str:
-    """A name that already says its table stays as the user wrote it."""
-    if all(hole.table for hole in statement.holes):
-        as_written = {parts for parts, place in places.items() if ".".join(parts) == str(place)}
-        statement = replace(statement, holes=tuple(hole for hole in statement.holes if hole.table not in as_written))
-    return statement.fill({parts: _quoted(place, dialect) for parts, place in places.items()})
+def _with_own_names(statement: Statement, places: Mapping[tuple[str, ...], Relation | str]) -> Statement:
+    """Close the holes where the user's own name already says the table, so that it stays as it is written."""
+    if not all(hole.table for hole in statement.holes):
+        return statement
+    as_written = {parts for parts, place in places.items() if ".".join(parts) == str(place)}
+    return replace(statement, holes=tuple(hole for hole in statement.holes if hole.table not in as_written))
 
 
 def _quoted(place: Relation | str, dialect: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -17,9 +17,13 @@ from headwater.api.results import RunResult, preview
 from headwater.errors import Problem, error, refuse_errors
 from headwater.graph.selectors import select
 from headwater.openlineage.client import has_collector, unheard_setting
-from headwater.planner.plan import Request
+from headwater.planner.plan import Plan, Request
+from headwater.planner.steps import (
+    ModelStep,
+)
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
-from headwater.runner.run import Runner
+from headwater.runner.locking import begin_run
 from headwater.workspace.garbage_collection import usual_collections
 from headwater.workspace.plan_inputs import Planning
 from headwater.workspace.workspace import Workspace
@@ -61,19 +65,19 @@ def selected_nodes(workspace: Workspace, selection: Selection) -> list[str]:
     def changed() -> list[str]:
         if not workspace.engine.exists():
             return [name for name, node in workspace.graph.nodes.items() if node.model]
-        place = workspace.warehouse()
-        planning = Planning(workspace, place, new_request(workspace.config, None, command="plan"))
-        with place.locks.project():
-            warehouse = planning.read_state()
-            changes = planning.plan(warehouse, planning.scope(warehouse, None)).changes
+        warehouse = workspace.warehouse()
+        planning = Planning(workspace, warehouse, new_request(workspace.config, None, command="plan"))
+        with warehouse.locks.project():
+            found = planning.read_state()
+            changes = planning.plan(found, planning.scope(found, None)).changes
         return [change.model for change in changes if change.change in ("added", "modified")]
 
     return select(workspace.graph, selection.selectors, selection.exclude, changed=changed, root=workspace.config.root)
 
 
-def build(workspace: Workspace, request: Request, selection: Selection, conduct: RunOptions) -> RunResult:
-    building = partial(_build, workspace, request, selection, conduct)
-    if not conduct.apply:
+def build(workspace: Workspace, request: Request, selection: Selection, options: RunOptions) -> RunResult:
+    building = partial(_build, workspace, request, selection, options)
+    if not options.apply:
         return building()
     if not has_collector():
         result = building()
@@ -87,51 +91,46 @@ def build(workspace: Workspace, request: Request, selection: Selection, conduct:
     return reported(building, workspace, request)
 
 
-def _build(workspace: Workspace, request: Request, selection: Selection, conduct: RunOptions) -> RunResult:
+def _build(workspace: Workspace, request: Request, selection: Selection, options: RunOptions) -> RunResult:
     named, chosen = _chosen(workspace, request, selection)
     problems = workspace.problems(chosen)
     refuse_errors([*problems, *_missing_sources(workspace, chosen)])
-    place = workspace.warehouse()
-    planning = Planning(workspace, place, request)
-    if not place.is_alone:
-        planning.open_files(workspace.graph.nodes if chosen is None else chosen)
-    if not conduct.apply:
-        planning.look_at(workspace.graph.nodes if chosen is None else chosen)
-        with place.locks.project():
-            warehouse = planning.read_state()
-            return preview(planning.plan(warehouse, planning.scope(warehouse, chosen, named)), problems)
-    # What a partial run writes depends on the state, which may change until those very models are locked.
-    locked = None if chosen is None or place.is_alone else frozenset(chosen)
-    while True:
-        with ExitStack() as held:
-            held.enter_context(place.locks.models(request.environment, locked))
-            held.enter_context(place.locks.alive(request.nonce))
-            planning.look_at(workspace.graph.nodes if chosen is None else chosen)
-            with place.locks.project():
-                warehouse = planning.read_state(save_upgrade=True)
-                scope = planning.scope(warehouse, chosen, named)
-                if locked is not None and not scope.written <= locked:
-                    locked |= scope.written
-                    continue
-                plan = planning.plan(warehouse, scope)
-                result = preview(plan, problems)
-                if conduct.review:
-                    conduct.review(result)
-                refuse_errors(plan.refusals)
-                runner = Runner(place, workspace.config, plan, warehouse)
-                runner.begin()
-            # It can be made again, so a folder that is read-only or full stops no run.
-            with suppress(OSError):
-                workspace.write_lineage(if_stale=True)
-            if any(
-                step.node and step.node.model and step.node.model.language == "python" for step in plan.steps.values()
-            ):
-                held.enter_context(usual_collections())
-            report = runner.carry_out(threads=conduct.threads or workspace.engine.threads, fail_fast=conduct.fail_fast)
-        problems = [*result.problems, *report.warnings, *report.problems]
-        return replace(
-            result, ok=not report.problems, applied=report.published, models=report.models, problems=tuple(problems)
-        )
+    warehouse = workspace.warehouse()
+    planning = Planning(workspace, warehouse, request)
+    models = workspace.graph.nodes if chosen is None else chosen
+    if not warehouse.is_alone:
+        planning.open_files(models)
+
+    def make_plan() -> tuple[Plan, WarehouseState]:
+        found = planning.read_state(save_upgrade=options.apply)
+        return planning.plan(found, planning.scope(found, chosen, named)), found
+
+    if not options.apply:
+        planning.look_at(models)
+        with warehouse.locks.project():
+            return preview(make_plan()[0], problems)
+
+    with begin_run(
+        warehouse,
+        workspace.config,
+        request,
+        models=chosen,
+        make_plan=make_plan,
+        look_at_sources=partial(planning.look_at, models),
+        review=lambda plan: options.review(preview(plan, problems)) if options.review else None,
+    ) as runner:
+        # It can be made again, so a folder that is read-only or full stops no run.
+        with suppress(OSError):
+            workspace.write_lineage(if_stale=True)
+        steps = runner.plan.steps.values()
+        has_python = any(isinstance(step, ModelStep) and step.model.language == "python" for step in steps)
+        with usual_collections() if has_python else nullcontext():
+            report = runner.carry_out(threads=options.threads or workspace.engine.threads, fail_fast=options.fail_fast)
+    result = preview(runner.plan, problems)
+    found_problems = (*result.problems, *report.warnings, *report.problems)
+    return replace(
+        result, ok=not report.problems, applied=report.published, models=report.models, problems=found_problems
+    )
 
 
 def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tuple[list[str], list[str] | None]:

@@ -15,7 +15,9 @@ from headwater.planner.intervals.calendar import LONG_AGO, Calendar, common, mer
 from headwater.planner.intervals.write_log import WriteLog, last_write, with_write
 from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.names import new_id, stored_name
-from headwater.planner.plan import StoreWork
+from headwater.planner.steps import (
+    StoreWork,
+)
 from headwater.records import PROD, Fingerprints, Interval, Store, Version
 from headwater.sql.access.rules import OPEN
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -10,19 +11,30 @@ from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import BaseColumn, ColumnTrace, RowsTrace
 from headwater.planner.inputs import PlanInputs
 from headwater.planner.model_inputs import ModelInputs
-from headwater.planner.plan import PurgeCheck, Step, StoredIntervals, TimeColumn
+from headwater.planner.steps import (
+    BuildStep,
+    KeepStep,
+    PurgeCheck,
+    StoredIntervals,
+    TimeColumn,
+    WriteStep,
+    work_in,
+)
 from headwater.records import Store
 from headwater.sql.names import Relation
 from headwater.sql.types import family
 
+_Step = TypeVar("_Step", bound=BuildStep | WriteStep | KeepStep)
 
-def with_purge_check(step: Step, inputs: ModelInputs, replaced: Store | None, plan_inputs: PlanInputs) -> Step:
+
+def with_purge_check(step: _Step, inputs: ModelInputs, replaced: Store | None, plan_inputs: PlanInputs) -> _Step:
     """Return the step with what it needs to notice a purge, if it writes intervals or replaces a table of them."""
     incremental = inputs.model.settings.incremental
     is_precious = replaced is not None and not replaced.history and replaced.is_irreplaceable and inputs.request.is_prod
     replaced = _with_calendar(inputs, replaced, plan_inputs) if replaced and is_precious else None
     incremental = incremental or (replaced.incremental if replaced else None)
-    if not incremental or not (replaced or (step.work and step.work.batches)):
+    work = work_in(step)
+    if not incremental or not (replaced or (work and work.batches)):
         return step
 
     graph = plan_inputs.project if inputs.node.name not in plan_inputs.scope.recording else plan_inputs.graph
@@ -45,7 +57,7 @@ def with_purge_check(step: Step, inputs: ModelInputs, replaced: Store | None, pl
     )
     if not inputs.request.is_prod or inputs.may_lose_data:
         return replace(step, time_columns=columns)
-    own = step.work.store if step.work else None
+    own = work.store if work else None
     others = (each for each in inputs.warehouse.stores(inputs.node.name) if each.is_irreplaceable and not each.retired)
     rolled_back = next(
         (each for each in others if own and own.released and each.id != own.id and each.incremental), None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 from headwater.checks.bound import PRIMARY_KEY, BoundCheck
 from headwater.checks.builtin.catalog import DEFINITIONS
@@ -20,7 +19,7 @@ from headwater.project.model import THIS
 from headwater.runner.checks.scan import CannotRunError, CheckFinding
 from headwater.runner.checks.sql import CheckSql
 from headwater.runner.job import Job
-from headwater.runner.privacy.errors import HIDDEN, Privacy
+from headwater.runner.privacy.errors import HIDDEN
 from headwater.runner.privacy.samples import sample_text, value_text
 
 _ASIDE = "failed"
@@ -44,7 +43,7 @@ class Messages:
         lines = [f"{self._name}: {self._headline(finding, test)}{' (waived)' * waived}"]
         if isinstance(test, EachRow | Search) and (query := self._sql.failing(target, test)):
             first = [*check.columns, *self._sql.author.settings.primary_key]
-            lines.append(sample_text(self._job, query, self._hides(check), first))
+            lines.append(sample_text(self._job.session, query, self._hides(check), first))
         if not isinstance(test, Verdict):
             lines += self._way_to_see(check, afterwards, "all" if isinstance(test, EachRow | Search) else "it")
         lines += [f"  lineage: {path}" for path in _paths(self._job.context.project, self._name, check.columns)]
@@ -61,7 +60,7 @@ class Messages:
         if (
             may_quote_rows
             and isinstance(cause, EngineError)
-            and self._privacy.touches(tables)
+            and self._job.errors.privacy.touches(tables)
             and self._is_from_data(cause)
         ):
             said = Problem("some value makes it fail; the engine's message is left out, as it may quote `pii` data")
@@ -119,7 +118,7 @@ class Messages:
         ]
 
     def _hides(self, check: BoundCheck) -> Callable[[str], bool]:
-        privacy, node = self._privacy, self._job.node
+        privacy, node = self._job.errors.privacy, self._job.node
         if not privacy.touches([self._name, *check.reads]):
             return lambda _: False
         if check.template is not None:
@@ -147,14 +146,10 @@ class Messages:
         private = {
             column.name.lower()
             for column in trace.columns
-            if any(self._privacy.hides(*source) for source in (*column.origins, *column.aggregates))
+            if any(self._job.errors.privacy.hides(*source) for source in (*column.origins, *column.aggregates))
         }
         cleared = set() if trace.findings else {column.name.lower() for column in trace.columns} - private
         return lambda column: column.lower() not in cleared
-
-    @cached_property
-    def _privacy(self) -> Privacy:
-        return Privacy(self._job.context.project)
 
 
 def _failing(sql: CheckSql, check: BoundCheck) -> str | None:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from headwater.compiler.model_sql import subquery
 from headwater.engines.protocol import Column
 from headwater.project.templates.render import RunValues
 from headwater.runner.job import Job
-from headwater.runner.model_rows import subquery, with_declared_types
+from headwater.runner.model_rows import with_declared_types
+from headwater.sql.columns import spellings
 from headwater.sql.names import Relation
-
-
-def no_rows(job: Job, columns: Sequence[Column]) -> str:
-    nulls = (f"CAST(NULL AS {column.type}) AS {job.session.quote(column.name)}" for column in columns)
-    return f"(SELECT {', '.join(nulls)} LIMIT 0)"
 
 
 def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequence[Column]) -> str | None:
@@ -21,9 +18,9 @@ def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequ
     session, store = job.session, job.outcome.store
     if adopted := job.context.request.adopt.get(job.node.name):
         return session.qualify(adopted)
-    if job.model.language != "sql" or job.crosses:
+    if job.model.language != "sql" or job.sql.crosses_connections:
         return None
-    query = with_declared_types(job, job.query(relation, values).strip())
+    query = with_declared_types(job, job.sql.query(relation, values).strip())
     if store is None:
         return f"({query}\n)"
     given = {column.name for column in session.describe(query)}
@@ -32,8 +29,8 @@ def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequ
     if not store.types or key is None:
         return f"({incoming})"
     stored = f"SELECT {_listed(job, columns, set(store.types))} FROM {session.qualify(relation)} AS stored"
-    spelled = {name.lower(): session.quote(name) for name in store.types}
-    names = [spelled[name.lower()] for name in key if name.lower() in spelled]
+    spelled = spellings(store.types)
+    names = [session.quote(spelled[name]) for name in key if name in spelled]
     if names:
         same = " AND ".join(session.same_key(f"incoming.{name}", f"stored.{name}", nullable=True) for name in names)
         stored += f" WHERE NOT EXISTS (SELECT 1 FROM incoming WHERE {same})"
@@ -55,11 +52,11 @@ def _replaced_by(job: Job) -> tuple[str, ...] | None:
 
 
 def _listed(job: Job, columns: Sequence[Column], present: set[str]) -> str:
-    spelled = {name.lower(): name for name in present}
+    spelled = spellings(present)
     quote = job.session.quote
     return ", ".join(
-        quote(spelled[column.name.lower()])
-        if column.name.lower() in spelled
+        quote(spelled[column.name])
+        if column.name in spelled
         else f"CAST(NULL AS {column.type}) AS {quote(column.name)}"
         for column in columns
     )

@@ -14,7 +14,6 @@ from headwater.checks.target import Target
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError
 from headwater.runner.checks.sql import CheckSql
-from headwater.runner.job import Job
 from headwater.sql.text import SqlError
 
 # Postgres selects at most 1,664 values.
@@ -40,7 +39,8 @@ class CannotRunError(Exception):
         self.cause = cause
 
 
-def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[CheckFinding]:
+def evaluate(sql: CheckSql, checks: Sequence[BoundCheck]) -> list[CheckFinding]:
+    """Return what each check finds. Raises CannotRunError if the engine refuses one of them."""
     suspects: Sequence[BoundCheck] = ()
     try:
         prepared = []
@@ -49,15 +49,14 @@ def examine(job: Job, sql: CheckSql, checks: Sequence[BoundCheck]) -> list[Check
             test = sql.test(check, target)
             prepared.append((check, target, test, _aggregates(check, target, test)))
         suspects = [check for check, _, _, aggregates in prepared if aggregates]
-        scanned = dict(_scan(job, sql, [each for *_, aggregates in prepared for each in aggregates]))
+        scanned = dict(_scan(sql, [each for *_, aggregates in prepared for each in aggregates]))
         findings = []
         for check, target, test, aggregates in prepared:
             suspects = [check]
-            findings.append(_finding(job, sql, check, target, test, [scanned[each] for each in aggregates]))
+            findings.append(_finding(sql, check, target, test, [scanned[each] for each in aggregates]))
     except ConnectionLostError:
         raise
     except (EngineError, SqlError, HeadwaterError) as failure:
-        job.raise_if_cancelled()
         raise CannotRunError(suspects, failure) from None
     return findings
 
@@ -75,29 +74,27 @@ def _aggregates(check: BoundCheck, target: Target, test: Test) -> list[str]:
     return []
 
 
-def _scan(job: Job, sql: CheckSql, wanted: list[str]) -> Iterator[tuple[str, Any]]:
+def _scan(sql: CheckSql, wanted: list[str]) -> Iterator[tuple[str, Any]]:
     aggregates = list(dict.fromkeys(wanted))
     for start in range(0, len(aggregates), _WIDEST_SCAN):
         part = aggregates[start : start + _WIDEST_SCAN]
-        yield from zip(part, job.session.query(sql.scan(part)).rows[0], strict=True)
+        yield from zip(part, sql.session.query(sql.scan(part)).rows[0], strict=True)
 
 
-def _finding(
-    job: Job, sql: CheckSql, check: BoundCheck, target: Target, test: Test, scanned: list[Any]
-) -> CheckFinding:
+def _finding(sql: CheckSql, check: BoundCheck, target: Target, test: Test, scanned: list[Any]) -> CheckFinding:
     if isinstance(test, Verdict):
         return CheckFinding(check, test.holds, found=test.found)
     if isinstance(test, Measure):
         if test.source:
             query = sql.with_rows(target, f"SELECT {test.holds}, {test.found} FROM {test.source}")
-            scanned = list(job.session.query(query).rows[0])
+            scanned = list(sql.session.query(query).rows[0])
         return CheckFinding(check, scanned[0] is not False, found=scanned[1])
     if isinstance(test, EachRow):
         failing = scanned[0]
     elif test.needless and scanned[0] is not False:
         failing = 0
     else:
-        failing = int(job.session.scalar(sql.counting(target, test)))
+        failing = int(sql.session.scalar(sql.counting(target, test)))
     if check.mostly is None:
         return CheckFinding(check, failing == 0, failing)
     return CheckFinding(check, failing <= (1 - Fraction(str(check.mostly))) * scanned[-1], failing, scanned[-1])

@@ -11,11 +11,13 @@ from headwater.checks.builtin.catalog import DEFINITIONS
 from headwater.checks.custom_sql import author_of, render
 from headwater.checks.definition import TIMES, EachRow, Measure, Search, Test
 from headwater.checks.target import ROWS, Target
+from headwater.compiler.model_sql import fill, prepare_text
 from headwater.engines.protocol import Column
 from headwater.errors import error
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
-from headwater.runner.job import THIS_AS_WRITTEN, Job, Locations
+from headwater.runner.context import Locations
+from headwater.runner.job import Job
 from headwater.sql.columns import ColumnMap
 
 
@@ -24,9 +26,8 @@ class CheckSql:
 
     def __init__(self, job: Job, source: str, columns: Sequence[Column], *, has_more_columns: bool = False) -> None:
         self._job = job
-        self._session = job.session
-        self._types = {column.name: column.type for column in columns}
-        self._spellings = {name.lower(): name for name in self._types}
+        self.session = job.session
+        self._types = ColumnMap((column.name, column.type) for column in columns)
         self._selected = ", ".join(map(job.session.quote, self._types)) if has_more_columns else "*"
         self.columns = columns
         self.source = source
@@ -42,8 +43,8 @@ class CheckSql:
     def target(self, check: BoundCheck) -> Target:
         return Target(
             arguments=check.arguments,
-            sql=self._session,
-            types=ColumnMap(self._types),
+            sql=self.session,
+            types=self._types,
             where=self._where(check),
             now=self._job.context.request.now,
             other=self._table(check.reads[0]) if check.reads else "",
@@ -72,7 +73,7 @@ class CheckSql:
         return None
 
     def counting(self, target: Target, search: Search) -> str:
-        count = f"coalesce(sum({self._session.quote(TIMES)}), 0)" if search.grouped else "count(*)"
+        count = f"coalesce(sum({self.session.quote(TIMES)}), 0)" if search.grouped else "count(*)"
         return self.with_rows(target, f"SELECT {count} FROM ({search.query}) AS failing")
 
     def with_rows(self, target: Target, query: str) -> str:
@@ -88,12 +89,10 @@ class CheckSql:
         return bare_query(rendered, self.author.dialect)[0].strip()
 
     def _own_query(self, check: BoundCheck) -> str:
-        from headwater.compiler.parse import rendered_statements
-
         tables = {parts: self._table(name) for parts, name in check.bindings}
-        dialects = self.author.dialect, self._session.dialect
-        [statement] = rendered_statements(self.own_text(check), dialects, tables, parsed=True)
-        return f"SELECT * FROM ({THIS_AS_WRITTEN.sub(ROWS, statement.fill(tables))}\n) AS own"
+        dialects = self.author.dialect, self.session.dialect
+        [statement] = prepare_text(self.own_text(check), dialects, tables)
+        return f"SELECT * FROM ({fill(statement, tables, ROWS)}\n) AS own"
 
     def _table(self, name: str) -> str:
         if name == self._job.node.name:
@@ -107,24 +106,24 @@ class CheckSql:
         write = self.author.settings.write
         conditions = [self._condition(check.where)] if check.where else []
         if check.name == PRIMARY_KEY and write.strategy == "scd2":
-            valid_to = self._spellings.get(write.valid_to.lower(), write.valid_to)
-            conditions.append(f"{self._session.quote(valid_to)} IS NULL")
+            valid_to = self._types.spelling(write.valid_to) or write.valid_to
+            conditions.append(f"{self.session.quote(valid_to)} IS NULL")
         return " AND ".join(conditions) or None
 
     def _condition(self, text: str) -> str:
         sql = self._rendered(self.author.path, text, {}) if self.author.template else text
-        if self.author.dialect != self._session.dialect:
+        if self.author.dialect != self.session.dialect:
             from headwater.sql.transpile.transpiler import transpile_expression
 
-            sql = transpile_expression(sql, self.author.dialect, self._session.dialect)
+            sql = transpile_expression(sql, self.author.dialect, self.session.dialect)
         return f"({sql}\n)" if re.search("--|#|//", sql) else f"({sql})"
 
     def _engine_type(self, type_: str) -> str:
-        if self.author.dialect != self._session.dialect:
+        if self.author.dialect != self.session.dialect:
             from headwater.sql.transpile.transpiler import transpile_type
 
-            type_ = transpile_type(type_, self.author.dialect, self._session.dialect)
-        return self._session.describe(f"SELECT CAST(NULL AS {type_}) AS wanted")[0].type
+            type_ = transpile_type(type_, self.author.dialect, self.session.dialect)
+        return self.session.describe(f"SELECT CAST(NULL AS {type_}) AS wanted")[0].type
 
     def _rendered(self, path: str, text: str, arguments: Mapping[str, Any]) -> str:
         if not is_template(text):

@@ -51,7 +51,7 @@ class ExportTarget(Struct, frozen=True):
 
 
 def export(
-    place: Warehouse,
+    warehouse: Warehouse,
     config: Config,
     relation: Relation,
     target: ExportTarget,
@@ -64,10 +64,10 @@ def export(
     try:
         protected.refuse(target.path if target.form.single_file else f"{target.path.rstrip('/')}/{MANIFEST}")
         with (
-            metered(lambda news: place.emit(Transferring(target.model, f"exporting to {shown}: {news}"))) as meter,
+            metered(lambda news: warehouse.emit(Transferring(target.model, f"exporting to {shown}: {news}"))) as meter,
             deliver_to(config.root, target.path, meter, single_file=target.form.single_file) as made,
         ):
-            written = _write(place, config, relation, made, target.form, meter)
+            written = _write(warehouse, config, relation, made, target.form, meter)
             if target.form.single_file:
                 before_replacing(made)
             for file in filter(Path.is_file, made.rglob("*")):
@@ -75,7 +75,7 @@ def export(
         if cells := written.escaped_cells:
             message = f"{shown}: {cells:,} cell{'s' * (cells > 1)} got a ' in front, to stay text in a spreadsheet"
             hint = "the option `escape_formulas: false` writes text as it is"
-            place.emit(Notice(Problem(message, hint=hint, severity="warning", model=target.model)))
+            warehouse.emit(Notice(Problem(message, hint=hint, severity="warning", model=target.model)))
         return written.rows
     except ConnectionLostError:
         raise
@@ -110,8 +110,8 @@ def is_within(place: str, places: set[str]) -> bool:
 class Exporter:
     """The exports of one run. The caller holds the models' locks, and has published them."""
 
-    def __init__(self, place: Warehouse, config: Config, plan: Plan, records: Records, *earlier: Records) -> None:
-        self._place, self._config, self._request = place, config, plan.request
+    def __init__(self, warehouse: Warehouse, config: Config, plan: Plan, records: Records, *earlier: Records) -> None:
+        self._warehouse, self._config, self._request = warehouse, config, plan.request
         self._records, self._project = records, plan.project
         self._history = ExportHistory(records, *earlier)
         self._protected = ProtectedPaths(config, may_add_files=False)
@@ -151,7 +151,7 @@ class Exporter:
             except HeadwaterError as failure:
                 yield self._placed(failure, model, index)
             else:
-                self._place.emit(Exported(model.name, redact(target.path, self._config), rows))
+                self._warehouse.emit(Exported(model.name, redact(target.path, self._config), rows))
 
     def _write_own_file(self, relation: Relation, target: ExportTarget, mark: dict[str, str]) -> int:
         """Export, unless that would replace a file that no export wrote. A folder lists its own files."""
@@ -170,7 +170,7 @@ class Exporter:
             written[key] = new
             put_label(made, digest(self._config.name, key, new))
 
-        rows = export(self._place, self._config, relation, target, self._protected, claim)
+        rows = export(self._warehouse, self._config, relation, target, self._protected, claim)
         self._note(self._publication.exported | written | mark)
         return rows
 
@@ -191,7 +191,7 @@ class Exporter:
         if is_within(place, self._prod_places):
             message = f"{model.name} is not exported in {config.environment}, because `{written}` is prod's path"
             hint = "put {{ env }} in the path, outside any folder that prod exports, to give each environment its own"
-            self._place.emit(Notice(redacted(Problem(message, hint=hint, severity="warning"), config)))
+            self._warehouse.emit(Notice(redacted(Problem(message, hint=hint, severity="warning"), config)))
             return None
         if place in self._taken:
             message = f"{model.name} was not exported: {self._taken[place]} has the same path"
@@ -202,7 +202,7 @@ class Exporter:
     def _note(self, exported: dict[str, str]) -> None:
         if exported != self._publication.exported:
             self._publication = replace(self._publication, exported=exported)
-            with self._place.locks.project(), self._place.ledger.state_transaction() as state:
+            with self._warehouse.locks.project(), self._warehouse.ledger.state_transaction() as state:
                 state.publish([self._publication])
 
     def _placed(self, failure: HeadwaterError, model: Model, index: int) -> Problem:
@@ -211,10 +211,12 @@ class Exporter:
         return redacted(replace(problem, position=position, model=model.name), self._config)
 
 
-def _write(place: Warehouse, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter) -> Written:
+def _write(
+    warehouse: Warehouse, config: Config, relation: Relation, made: Path, form: ExportForm, meter: Meter
+) -> Written:
     from headwater.engines.file_writer import FileForm, write_files
 
-    session = place.engines.session(relation.site)
+    session = warehouse.engines.session(relation.site)
     sql, ending = f"SELECT * FROM {session.qualify(relation)}", None if form.single_file else form.ending
     meter.watch(lambda: f"{sum(file.stat().st_size for file in made.parent.rglob('*')) / 1e6:,.0f} MB written")
     if form.format not in _LIBRARIES:

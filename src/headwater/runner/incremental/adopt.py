@@ -2,53 +2,48 @@
 
 from __future__ import annotations
 
-from datetime import UTC
-from zoneinfo import ZoneInfo
-
 from msgspec.structs import replace
 
 from headwater.planner.intervals.calendar import Calendar, common
-from headwater.planner.plan import StoreWork
 from headwater.records import Interval, Store
 from headwater.runner.incremental import scd2
 from headwater.runner.incremental.schema_changes import stored_types
-from headwater.runner.job import Job
+from headwater.runner.incremental.target import WriteTarget
+from headwater.runner.incremental.times import instant_of
 from headwater.runner.model_rows import layout_of
+from headwater.sql.columns import ColumnMap, spellings
+from headwater.sql.names import Relation
 
 
-def adopt(job: Job, work: StoreWork) -> Store:
-    assert work.adopts is not None
-    store, session, write = replace(work.target, released=False), job.session, job.model.settings.write
-    query = f"SELECT * FROM {session.qualify(work.adopts)}"
-    job.outcome.rows = session.create(store.relation, "table", query, layout_of(job, query))
-    stored = {column.name.lower(): column.name for column in session.columns(store.relation)}
+def adopt(target: WriteTarget, original: Relation) -> tuple[Store, int | None]:
+    """Copy a table into the model's new store. Returns the store's record and the number of rows."""
+    store, session, write = replace(target.work.target, released=False), target.session, target.settings.write
+    query = f"SELECT * FROM {session.qualify(original)}"
+    rows = session.create(store.relation, "table", query, layout_of(session, target.settings, query))
+    stored = spellings(column.name for column in session.columns(store.relation))
     dates = (write.valid_from, write.valid_to) if write.strategy == "scd2" else ()
-    for name in (*write.key, *filter(None, [write.timestamp]), *dates):
-        if name.lower() not in stored:
-            hint = f"its columns are {', '.join(stored.values())}; name the right one under `write`"
-            raise job.fault(f"{work.adopts} has no column `{name}`", "write", hint=hint)
+    for name in (name for name in (*write.key, write.timestamp, *dates) if name and name not in stored):
+        hint = f"its columns are {', '.join(stored)}; name the right one under `write`"
+        raise target.errors.at(f"{original} has no column `{name}`", "write", hint=hint)
     if dates:
-        scd2.add_columns(job, store.relation, adopted=True)
-    types = stored_types(job, store.relation)
-    return replace(
-        store, types=types, writes=1, adopted=True, stamp=store.id, intervals=tuple(_covered(job, store, stored))
-    )
+        scd2.add_columns(session, write, store.relation, adopted=True)
+    types, intervals = stored_types(session, store.relation), tuple(_covered(target, store, stored))
+    return replace(store, types=types, writes=1, adopted=True, stamp=store.id, intervals=intervals), rows
 
 
-def _covered(job: Job, store: Store, stored: dict[str, str]) -> list[Interval]:
-    """The intervals that count as done: those before the table's latest row."""
-    settings, request, session = job.model.settings, job.context.request, job.session
+def _covered(target: WriteTarget, store: Store, stored: ColumnMap[str]) -> list[Interval]:
+    """Return the intervals that count as done: those before the table's latest row."""
+    settings, request, session = target.settings, target.request, target.session
     if settings.incremental is None:
         return []
     calendar = Calendar(settings.incremental, request.timezone)
-    column = stored.get((settings.incremental.time_column or settings.write.timestamp or "").lower())
+    column = stored.get(settings.incremental.time_column or settings.write.timestamp or "")
     if column is None:
         return calendar.complete(request.now)
     as_time = f"CAST(max({session.quote(column)}) AS {session.type_named('TIMESTAMP')})"
-    latest = session.scalar(f"SELECT {as_time} FROM {session.qualify(store.relation)}")
-    if latest is None:
+    if (latest := session.scalar(f"SELECT {as_time} FROM {session.qualify(store.relation)}")) is None:
         return []
-    latest = latest.replace(tzinfo=ZoneInfo(request.timezone)).astimezone(UTC)
+    latest = instant_of(latest, request.timezone)
     # The latest interval may be half there. It is done again, unless that would write its rows twice.
     if settings.write.strategy == "append":
         return [(calendar.start, calendar.boundary(calendar.number(latest) + 1))] if latest >= calendar.start else []

@@ -8,29 +8,30 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from headwater.engines.protocol import Column
-from headwater.graph.graph import reachable
+from headwater.engines.protocol import Column, Session
+from headwater.graph.graph import Node, reachable
 from headwater.planner.incremental.renames import former_names
+from headwater.project.model import Model
 from headwater.records import Store
-from headwater.runner.job import Job
+from headwater.sql.columns import by_name, spellings
 
 
-def moved_columns(job: Job, store: Store) -> Store:
+def move_renamed_columns(session: Session, node: Node, model: Model, store: Store) -> Store:
     """Carry out each `renamed_from` that is still to do. Returns the store with its new columns noted."""
-    session, types = job.session, dict(store.types)
+    types = dict(store.types)
     renamed = {old: new for old, new in store.renamed.items() if old in types and new in types}
-    for old in [old for old, new in renamed.items() if job.node.column(old) and job.node.column(new)]:
+    for old in [old for old, new in renamed.items() if node.column(old) and node.column(new)]:
         # The old name is in use again, for other values.
         session.update(store.relation, {old: "NULL"}, "true")
         del renamed[old]
-    for old, wanted in former_names(job.model, store.types).items():
-        new = next((name for name in types if name.lower() == wanted.lower()), None)
+    for old, wanted in former_names(model, store.types).items():
+        new = spellings(types).get(wanted)
         if new and new in twins(renamed, old):
             continue
         if new is None:
-            new = column.name if (column := job.node.column(wanted)) else wanted
+            new = column.name if (column := node.column(wanted)) else wanted
             session.add_column(store.relation, Column(new, types[old]))
-            new = next(each.name for each in session.columns(store.relation) if each.name.lower() == new.lower())
+            new = by_name(session.columns(store.relation))[new].name
             types[new] = types[old]
         # A column that came before its `renamed_from` did has values of its own by now.
         moved = f"CAST({session.quote(old)} AS {types[new]})"

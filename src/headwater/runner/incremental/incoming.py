@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from headwater.engines.protocol import Match
-from headwater.errors import did_you_mean
-from headwater.project.templates.render import RunValues
-from headwater.records import Interval
-from headwater.runner.job import Job
-from headwater.runner.privacy.samples import sample_text
+from headwater.runner.incremental.target import WriteTarget
 from headwater.sql.names import Relation
 
 _UNIQUE_KEYS = ("upsert_by_key", "upsert_by_key_and_timestamp", "scd2")
@@ -20,15 +16,6 @@ class AlreadyAppendedError(Exception):
     """Undoes the transaction, and with it what the hooks did."""
 
 
-def spelled(job: Job, name: str, columns: Sequence[str], *key_path: str) -> str:
-    """A column that a setting names, as the engine spells it."""
-    found = name if name in columns else next((each for each in columns if each.lower() == name.lower()), None)
-    if found is None:
-        hint = did_you_mean(name, columns) or f"its columns are {', '.join(columns)}"
-        raise job.fault(f"its result has no column `{name}`", *key_path, hint=hint)
-    return found
-
-
 class Incoming:
     """The staged rows under the stored table's names and types.
 
@@ -36,20 +23,19 @@ class Incoming:
     """
 
     def __init__(
-        self, job: Job, stage: str, values: dict[str, str], run_values: RunValues, batch: Interval | None
+        self, target: WriteTarget, stage: str, values: dict[str, str], condition: Callable[[str], str]
     ) -> None:
-        self._job = job
+        self._target = target
         self.stage = stage
         self._values = values
-        self.run_values = run_values
-        self.batch = batch
+        self._condition = condition
         self.columns = list(values)
-        settings = job.model.settings
+        settings = target.settings
         write = settings.write
         by_partition = write.strategy == "overwrite_by_partition"
         key, key_path = (settings.partition_by, ("partition_by",)) if by_partition else (write.key, ("write", "key"))
-        self.key = [spelled(job, name, self.columns, *key_path) for name in key]
-        self.timestamp = write.timestamp and spelled(job, write.timestamp, self.columns, "write", "timestamp")
+        self.key = [target.errors.column(name, self.columns, *key_path) for name in key]
+        self.timestamp = write.timestamp and target.errors.column(write.timestamp, self.columns, "write", "timestamp")
         self.rows = 0
         self.digest: str | None = None
         """Of the rows in any order, without the columns that differ between two attempts. Only `append` sets it."""
@@ -65,7 +51,7 @@ class Incoming:
 
     def same_key(self, stored: str, incoming: str = "i") -> str:
         """The condition that a stored row and an incoming one have one key."""
-        session = self._job.session
+        session = self._target.session
         return " AND ".join(
             session.same_key(
                 f"{stored}.{session.quote(name)}", f"{incoming}.{self.at(name)}", nullable=self._has_nulls[name]
@@ -82,13 +68,13 @@ class Incoming:
 
     def insert_into(self, table: Relation) -> None:
         """Add the rows that are not flagged as deleted."""
-        inserted = self._job.session.insert(table, self.columns, self._kept_rows())
+        inserted = self._target.session.insert(table, self.columns, self._kept_rows())
         self.rows = self.rows or inserted or 0
 
     def append_to(self, table: Relation, unless_digest: str | None) -> None:
         """Add the rows and note their digest. Rows with the digest `unless_digest` raise AlreadyAppendedError."""
-        job, session = self._job, self._job.session
-        volatile = job.context.volatile.get(job.node.name, frozenset())
+        target, session = self._target, self._target.session
+        volatile = target.volatile
         steady = {name: type_ for name, type_ in sorted(self.types().items()) if name.lower() not in volatile}
 
         def summed(source: str) -> tuple[int, int | None]:
@@ -101,37 +87,42 @@ class Incoming:
         hashed = session.row_hash({session.quote(name): type_ for name, type_ in steady.items()})
         found = session.insert_summing(table, self.columns, self._kept_rows(), hashed)
         if found is None:
-            kept = job.stage("appended", self._kept_rows())
+            kept = target.stage("appended", self._kept_rows())
             session.insert(table, self.columns, f"SELECT * FROM {session.qualify(kept)}")
             found = summed(session.qualify(kept))
-            job.sessions.discard(kept)
+            target.discard(kept)
         self.rows, self.digest = found[0], f"{found[0]}:{found[1]}"
 
     def require_timestamps(self) -> None:
         if self.timestamp and self._has_nulls[self.timestamp]:
-            sample = sample_text(
-                self._job, f"{self._named(self.key)} FROM {self.source} AS i WHERE {self.at(self.timestamp)} IS NULL"
+            sample = self._target.errors.sample(
+                self._target.session,
+                f"{self._named(self.key)} FROM {self.source} AS i WHERE {self.at(self.timestamp)} IS NULL",
             )
             message = f"its timestamp `{self.timestamp}` is NULL for\n{sample}"
-            raise self._job.fault(message, "write", "timestamp", hint="give every row a timestamp; nothing was written")
+            raise self._target.errors.at(
+                message, "write", "timestamp", hint="give every row a timestamp; nothing was written"
+            )
 
     def repeats_keys(self) -> bool:
         repeated = f"SELECT 1 FROM {self.source} AS i GROUP BY {self.key_list()} HAVING count(*) > 1 LIMIT 1"
-        return self._may_repeat and bool(self._job.session.query(repeated).rows)
+        return self._may_repeat and bool(self._target.session.query(repeated).rows)
 
     def require_unique(self, source: str, *, with_timestamp: bool = False) -> None:
         columns = [*self.key, *([self.timestamp] if with_timestamp and self.timestamp else [])]
         groups = ", ".join(map(self.at, columns))
         repeated = f"{self._named(columns)}, count(*) AS times FROM {source} AS i GROUP BY {groups} HAVING count(*) > 1"
-        if sample := sample_text(self._job, repeated):
+        if sample := self._target.errors.sample(self._target.session, repeated):
             what = "a key comes twice with one timestamp" if with_timestamp else "a key comes more than once"
             hint = "mend the source, or set `deduplicate: rows` or `deduplicate: key`; nothing was written"
-            raise self._job.fault(f"{what}\n{sample}", "write", hint=hint)
+            raise self._target.errors.at(f"{what}\n{sample}", "write", hint=hint)
 
     def newest(self, source: str, *, ties: bool) -> str:
         """The rows with each key's latest timestamp. Without `ties`, one row of each key, the same one every time."""
         order = [f"{self.at(self.timestamp)} DESC NULLS LAST"] if self.timestamp else []
-        order += [] if ties else [self._job.session.row_hash({self.at(n): type_ for n, type_ in self.types().items()})]
+        order += (
+            [] if ties else [self._target.session.row_hash({self.at(n): type_ for n, type_ in self.types().items()})]
+        )
         place = (
             f"{'rank' if ties else 'row_number'}() OVER (PARTITION BY {self.key_list()} ORDER BY {', '.join(order)})"
         )
@@ -139,7 +130,7 @@ class Incoming:
 
     def _look_over(self, *, unique: bool) -> None:
         """One scan that tells which columns have NULLs, and for most batches that no key comes twice."""
-        session, watched = self._job.session, [*self.key, *filter(None, [self.timestamp])]
+        session, watched = self._target.session, [*self.key, *filter(None, [self.timestamp])]
         key = self._values[self.key[0]]
         if len(self.key) > 1:
             key = session.row_hash({self._values[name]: self.types()[name] for name in self.key})
@@ -149,26 +140,22 @@ class Incoming:
         self._may_repeat = keys < self.rows
 
     def types(self) -> dict[str, str]:
-        described = self._job.session.describe(f"SELECT {', '.join(self._values.values())} FROM {self.stage}")
+        described = self._target.session.describe(f"SELECT {', '.join(self._values.values())} FROM {self.stage}")
         return {name: column.type for name, column in zip(self.columns, described, strict=True)}
 
     def _kept_rows(self) -> str:
         return f"SELECT {', '.join(map(self.at, self.columns))} FROM {self.source} AS i WHERE NOT {DELETED}"
 
     def _named(self, columns: list[str]) -> str:
-        return "SELECT " + ", ".join(f"{self.at(name)} AS {self._job.session.quote(name)}" for name in columns)
+        return "SELECT " + ", ".join(f"{self.at(name)} AS {self._target.session.quote(name)}" for name in columns)
 
     def _deduplicated(self) -> str:
-        write = self._job.model.settings.write
-        deleted = (
-            f"coalesce(({self._job.predicate(write.delete_when, self.run_values)}\n), false)"
-            if write.delete_when
-            else "false"
-        )
+        write = self._target.settings.write
+        deleted = f"coalesce(({self._condition(write.delete_when)}\n), false)" if write.delete_when else "false"
         items = ", ".join(f"{value} AS {self.at(name)}" for name, value in self._values.items())
         source = f"(SELECT {items}, {deleted} AS {DELETED} FROM {self.stage})"
         if write.deduplicate == "rows":
-            alike = (self._job.session.comparable(self.at(name), type_) for name, type_ in self.types().items())
+            alike = (self._target.session.comparable(self.at(name), type_) for name, type_ in self.types().items())
             return self._first_of_each(
                 source, f"row_number() OVER (PARTITION BY {', '.join(alike)} ORDER BY {DELETED})"
             )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from headwater.engines.protocol import Column, Match, Session
+from headwater.project.settings.model import Write
 from headwater.records import Store
-from headwater.runner.incremental.incoming import DELETED, Incoming, spelled
+from headwater.runner.incremental.incoming import DELETED, Incoming
+from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import run_clock
-from headwater.runner.job import Job
+from headwater.sql.columns import ColumnMap
 from headwater.sql.names import Relation
 from headwater.sql.types import family, holds
 
@@ -14,32 +16,35 @@ OPENED, CLOSED = BOOKKEEPING = ("headwater_opened_by", "headwater_closed_by")
 """The numbers of the writes that began and ended each row."""
 
 
-def add_columns(job: Job, table: Relation, *, adopted: bool) -> None:
-    """An adopted table has its dates already."""
-    session, write = job.session, job.model.settings.write
-    types = {column.name.lower(): column.type for column in session.columns(table)}
+def add_columns(session: Session, write: Write, table: Relation, *, adopted: bool) -> None:
+    """Add the columns that `scd2` keeps to a new table. An adopted one has its dates already."""
+    types = ColumnMap((column.name, column.type) for column in session.columns(table))
     plain = session.type_named("TIMESTAMP")
-    timestamp = types.get((write.timestamp or "").lower(), plain)
+    timestamp = types.get(write.timestamp or "", plain)
     dates = timestamp if holds(timestamp, "timestamp") or family(timestamp) in ("integer", "decimal") else plain
     added = dict.fromkeys(BOOKKEEPING, session.type_named("BIGINT"))
     for name, type_ in (added if adopted else {write.valid_from: dates, write.valid_to: dates, **added}).items():
-        if name.lower() not in types:
+        if name not in types:
             session.add_column(table, Column(name, type_))
 
 
-def write_versions(job: Job, store: Store, incoming: Incoming, looked_at: str) -> None:
+def write_versions(target: WriteTarget, store: Store, incoming: Incoming, looked_at: str) -> None:
     """`looked_at` limits only which keys `hard_deletes` closes: a current row that was overlooked would overlap."""
-    session, write = job.session, job.model.settings.write
+    session, write = target.session, target.settings.write
     types = {column.name: column.type for column in session.columns(store.relation)}
-    valid_from, valid_to = (spelled(job, name, list(types), "write") for name in (write.valid_from, write.valid_to))
+    valid_from, valid_to = (
+        target.errors.column(name, list(types), "write") for name in (write.valid_from, write.valid_to)
+    )
     starts, ends, number = session.quote(valid_from), session.quote(valid_to), store.writes + 1
-    table, now = session.qualify(store.relation), run_clock(job, types[valid_from])
+    table, now = session.qualify(store.relation), run_clock(target.session, target.request, types[valid_from])
     incoming.require_timestamps()
     repeats = incoming.repeats_keys()
     if repeats:
         incoming.require_unique(incoming.source, with_timestamp=incoming.timestamp is not None)
     session.analyze(incoming.stage)
-    staged = job.stage("events", _events(job, incoming, table, (starts, ends), types[valid_from], repeats=repeats))
+    staged = target.stage(
+        "events", _events(target, incoming, table, (starts, ends), types[valid_from], repeats=repeats)
+    )
     events, is_open = session.qualify(staged), f"t.{ends} IS NULL"
     session.analyze(events)
     closing = Match(f"(SELECT * FROM {events} WHERE closes)", incoming.same_key("t"))
@@ -53,14 +58,14 @@ def write_versions(job: Job, store: Store, incoming: Incoming, looked_at: str) -
         f"SELECT {', '.join(map(incoming.at, incoming.columns))}, starts, ends, {number}, "
         f"CASE WHEN ends IS NOT NULL THEN {number} END FROM {events} WHERE NOT {DELETED}",
     )
-    job.sessions.discard(staged)
+    target.discard(staged)
 
 
 def changes_query(session: Session, store: Store, columns: tuple[str, ...]) -> str:
     """The table's rows, each with what the last write did to it."""
-    spelling = {name.lower(): session.quote(name) for name in store.types}
-    key = ", ".join(spelling[name.lower()] for name in store.write.key)
-    starts, ends = spelling[store.write.valid_from.lower()], spelling[store.write.valid_to.lower()]
+    spelling = ColumnMap((name, session.quote(name)) for name in store.types)
+    key = ", ".join(spelling[name] for name in store.write.key)
+    starts, ends = spelling[store.write.valid_from], spelling[store.write.valid_to]
     last = store.writes
     is_older = f"coalesce({OPENED}, 0) < {last}"
     replaced = f"max(CASE WHEN {CLOSED} = {last} AND {is_older} THEN 1 ELSE 0 END) OVER (PARTITION BY {key})"
@@ -74,13 +79,15 @@ def changes_query(session: Session, store: Store, columns: tuple[str, ...]) -> s
     return f"SELECT {shown}, {change} AS change FROM {session.qualify(store.relation)} ORDER BY {order}"
 
 
-def _events(job: Job, incoming: Incoming, table: str, dates: tuple[str, str], type_: str, *, repeats: bool) -> str:
+def _events(
+    target: WriteTarget, incoming: Incoming, table: str, dates: tuple[str, str], type_: str, *, repeats: bool
+) -> str:
     """The incoming rows that are news, each with when it `starts` and `ends` and whether it `closes` the current row.
 
     `t` is the key's current row, and `past` tells when its earlier ones ended.
     """
-    quote, write, (starts, ends) = job.session.quote, job.model.settings.write, dates
-    now, greatest = run_clock(job, type_), job.session.greatest
+    quote, write, (starts, ends) = target.session.quote, target.settings.write, dates
+    now, greatest = run_clock(target.session, target.request, type_), target.session.greatest
     key = ", ".join(f"t.{quote(name)}" for name in incoming.key)
     is_open, source = "t.headwater_open IS NOT NULL", incoming.source
     if incoming.timestamp:
@@ -101,9 +108,9 @@ def _events(job: Job, incoming: Incoming, table: str, dates: tuple[str, str], ty
         )
         start += f"ELSE {time} END"
     else:
-        names = [spelled(job, name, incoming.columns, "write", "check") for name in write.check]
+        names = [target.errors.column(name, incoming.columns, "write", "check") for name in write.check]
         compared = names or [name for name in incoming.columns if name not in incoming.key]
-        comparable, types = job.session.comparable, incoming.types()
+        comparable, types = target.session.comparable, incoming.types()
         pairs = [
             [comparable(each, types[name]) for each in (f"t.{quote(name)}", f"i.{incoming.at(name)}")]
             for name in compared

@@ -15,14 +15,17 @@ from contextlib import contextmanager
 from datetime import datetime
 from math import isclose, isnan
 
+from headwater.compiler.model_sql import subquery
 from headwater.errors import HeadwaterError
 from headwater.planner.incremental.batches import reads_range
+from headwater.planner.intervals.calendar import Calendar
 from headwater.records import Interval, Store
-from headwater.runner.incremental.incoming import spelled
-from headwater.runner.incremental.purges import refuse_purged_batch
+from headwater.runner.incremental.purges import PurgeGuard
+from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of
 from headwater.runner.job import Job
-from headwater.runner.model_rows import result_of, subquery
+from headwater.runner.model_rows import result_of
+from headwater.sql.columns import spellings
 from headwater.sql.names import Relation
 from headwater.sql.types import family
 
@@ -31,37 +34,61 @@ _BOUNDS = re.compile(r"\.\s*(?:start|end)\b|\(\s*ctx\s*[,)](?!\s*(?::|->))")
 
 
 @contextmanager
-def staged(job: Job, store: Store, batch: Interval | None, *, is_incremental: bool) -> Iterator[str]:
+def staged(
+    job: Job,
+    target: WriteTarget,
+    store: Store,
+    batch: Interval | None,
+    purges: PurgeGuard | None,
+    *,
+    is_incremental: bool,
+) -> Iterator[str]:
     """Give the rows to write, for a FROM: in a temporary table, unless one pass over the query will do."""
     incremental = job.model.settings.incremental
-    if batch and incremental and incremental.time_column:
-        stage = _Batch(job, store, batch, incremental.time_column, is_incremental=is_incremental).stage()
-        refuse_purged_batch(job, store, stage, batch)
+    if batch and purges and incremental and incremental.time_column:
+        stage = _Batch(
+            job, target, purges.calendar, store, batch, incremental.time_column, is_incremental=is_incremental
+        ).stage()
+        purges.refuse_purged_batch(store, stage, batch)
         yield job.session.qualify(stage)
         job.sessions.discard(stage)
         return
     with result_of(job, store.relation, job.values(is_incremental=is_incremental, batch=batch)) as query:
-        if _is_read_once(job, store, query):
+        if _is_read_once(target, store, query):
             yield subquery(query)
         else:
-            stage = job.stage("incoming", query)
+            stage = target.stage("incoming", query)
             yield job.session.qualify(stage)
             job.sessions.discard(stage)
 
 
-def _is_read_once(job: Job, store: Store, query: str) -> bool:
+def _is_read_once(target: WriteTarget, store: Store, query: str) -> bool:
     """Keys, types that differ and an append that may be a repeat all have to be looked at before the write."""
-    strategy = job.model.settings.write.strategy
-    if strategy not in ("append", "overwrite") or (strategy == "overwrite" and job.model.reads_itself):
+    strategy = target.settings.write.strategy
+    if strategy not in ("append", "overwrite") or (
+        strategy == "overwrite" and target.node.model and target.node.model.reads_itself
+    ):
         return False
-    types = {column.name: column.type for column in job.session.describe(query)}
-    may_repeat = job.step.work is not None and job.step.work.may_repeat
+    types = {column.name: column.type for column in target.session.describe(query)}
+    may_repeat = target.work.may_repeat
     return not may_repeat and (not store.types or types.items() <= store.types.items())
 
 
 class _Batch:
-    def __init__(self, job: Job, store: Store, batch: Interval, time_column: str, *, is_incremental: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        target: WriteTarget,
+        calendar: Calendar,
+        store: Store,
+        batch: Interval,
+        time_column: str,
+        *,
+        is_incremental: bool,
+    ) -> None:
         self._job = job
+        self._target = target
+        self._calendar = calendar
         self._store = store
         self._batch = batch
         self._is_incremental = is_incremental
@@ -72,12 +99,14 @@ class _Batch:
         rows = self._staged(self._batch)
         has_outsiders, latest = self._look_over(rows, self._batch)
         if has_outsiders:
-            inside = job.stage("incoming", f"SELECT * FROM {job.session.qualify(rows)} WHERE {self._in(self._batch)}")
+            inside = self._target.stage(
+                "incoming", f"SELECT * FROM {job.session.qualify(rows)} WHERE {self._in(self._batch)}"
+            )
             job.sessions.discard(rows)
             rows = inside
         if latest and not self._store.writes and job.model.language == "sql" and self._reads_bounds():
             # A first build in one batch is right whatever the query does. Try it on a part, as the next runs will.
-            calendar = job.calendar
+            calendar = self._calendar
             split = calendar.cut(min(calendar.number(latest) + 1, calendar.number(end) - 1))
             if split > start and reads_range(job.model):
                 tail = self._staged((split, end))
@@ -94,9 +123,11 @@ class _Batch:
         job = self._job
         with self._result(span) as query:
             if self._reads_bounds():
-                return job.stage("incoming", query)
+                return self._target.stage("incoming", query)
             undated = f"{job.session.quote(self._column)} IS NULL"
-            return job.stage("incoming", f"SELECT * FROM {subquery(query)} WHERE {self._in(span)} OR {undated}")
+            return self._target.stage(
+                "incoming", f"SELECT * FROM {subquery(query)} WHERE {self._in(span)} OR {undated}"
+            )
 
     @contextmanager
     def _result(self, span: Interval) -> Iterator[str]:
@@ -106,25 +137,31 @@ class _Batch:
             values = job.values(is_incremental=is_incremental, batch=span)
             with result_of(job, this, values) as query:
                 types = {column.name: column.type for column in job.session.describe(query)}
-                self._column = spelled(job, self._column, list(types), "incremental", "time_column")
+                self._column = job.errors.column(self._column, list(types), "incremental", "time_column")
                 self._type = types[self._column]
+                if family(self._type) in ("integer", "decimal", "float"):
+                    message = f"its `time_column` is a number ({self._type})"
+                    hint = "make it a date or a timestamp in the query"
+                    raise job.errors.at(message, "incremental", "time_column", hint=hint)
                 yield query
 
     @contextmanager
     def _own_table_before(self, start: datetime) -> Iterator[tuple[Relation, bool]]:
         """Give `this` and `is_incremental()` as a first build had them, also when an interval is done again."""
         job, store = self._job, self._store
-        stored = {name.lower(): name for name in store.types}.get(self._column.lower())
-        if not (stored and job.model.reads_itself and job.step.work and start < job.step.work.filled_until):
+        stored = spellings(store.types).get(self._column)
+        if not (stored and job.model.reads_itself and start < self._target.work.filled_until):
             yield store.relation, self._is_incremental
             return
-        earlier = in_range(job, stored, store.types[stored], (ALL_TIME[0], start))
-        view = job.stage("earlier", f"SELECT * FROM {job.session.qualify(store.relation)} WHERE {earlier}", "view")
-        yield view, start > job.calendar.start
+        earlier = in_range(self._target.session, self._calendar, stored, store.types[stored], (ALL_TIME[0], start))
+        view = self._target.stage(
+            "earlier", f"SELECT * FROM {job.session.qualify(store.relation)} WHERE {earlier}", "view"
+        )
+        yield view, start > self._calendar.start
         job.sessions.discard(view)
 
     def _in(self, span: Interval) -> str:
-        return in_range(self._job, self._column, self._type, span)
+        return in_range(self._target.session, self._calendar, self._column, self._type, span)
 
     def _look_over(self, rows: Relation, span: Interval) -> tuple[bool, datetime | None]:
         """Refuse rows that would be lost. Returns whether any lie outside the range, and the latest time inside."""
@@ -144,12 +181,12 @@ class _Batch:
                 f"its `time_column` `{self._column}` is NULL in {undated} of its rows, which no interval would hold"
             )
             hint = f"give them a time, or leave them out with `where {self._column} is not null`"
-            raise job.fault(message, "incremental", "time_column", hint=hint)
-        before, latest, after = (each and instant_of(job, each) for each in times)
+            raise self._target.errors.at(message, "incremental", "time_column", hint=hint)
+        before, latest, after = (each and instant_of(each, self._target.request.timezone) for each in times)
         if before:
-            self._compare((job.calendar.cut(job.calendar.number(before)), start), span)
+            self._compare((self._calendar.cut(self._calendar.number(before)), start), span)
         if after:
-            self._compare((end, job.calendar.cut(job.calendar.number(after) + 1, later=True)), span)
+            self._compare((end, self._calendar.cut(self._calendar.number(after) + 1, later=True)), span)
         return bool(outside), latest
 
     def _compare(self, other: Interval, span: Interval) -> None:
@@ -165,7 +202,7 @@ class _Batch:
     def _summed(self, span: Interval, within: Interval) -> tuple[int, int | None, float | None]:
         """Count and hash a range's rows. Floats are added up instead, as their last digits vary between runs."""
         job, session = self._job, self._job.session
-        volatile = job.context.volatile.get(job.node.name, frozenset())
+        volatile = self._target.volatile
         with self._result(span) as query:
             steady = {session.quote(c.name): c.type for c in session.describe(query) if c.name.lower() not in volatile}
             if job.model.language == "python":
@@ -179,12 +216,10 @@ class _Batch:
         return count, digest, None if isnan(floating) else floating
 
     def _loses_rows(self, span: Interval, other: Interval) -> HeadwaterError:
-        batch, theirs = (
-            " to ".join(str(self._job.calendar.wall_clock(edge)) for edge in each) for each in (span, other)
-        )
+        batch, theirs = (" to ".join(str(self._calendar.wall_clock(edge)) for edge in each) for each in (span, other))
         message = (
             f"its `time_column` `{self._column}` would lose rows: the batch from {batch} gives rows that belong in "
             f"{theirs}, and a batch for that range does not give them"
         )
         hint = "filter on the time that `time_column` holds, and make `every` as long as the period that it is cut to"
-        return self._job.fault(message, "incremental", "time_column", hint=hint)
+        return self._target.errors.at(message, "incremental", "time_column", hint=hint)

@@ -3,61 +3,77 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from headwater.engines.protocol import Merge
-from headwater.records import Store
+from headwater.planner.intervals.calendar import Calendar
+from headwater.records import Interval, Store
 from headwater.runner.incremental import scd2
-from headwater.runner.incremental.incoming import DELETED, Incoming, spelled
+from headwater.runner.incremental.incoming import DELETED, Incoming
+from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import in_range
-from headwater.runner.job import Job
+from headwater.sql.columns import spellings
 
 _RECENT = "headwater_recent"
 _LAST = re.compile(r"""'[^']*'|(?:(?P<column>"[^"]+"|\b\w++)\s++)?in\s+last\s*\(\s*(?P<count>\d+)\s*\)""", re.I)
 _LATEST = re.compile(r"""'[^']*'|"[^"]*"|(?P<word>\blatest\b)""", re.I)
 
 
-def apply_strategy(job: Job, store: Store, incoming: Incoming) -> None:
-    write = _Write(job, store, incoming)
-    settings = job.model.settings.write
+def apply_strategy(
+    target: WriteTarget, store: Store, incoming: Incoming, condition: Callable[[str], str], batch: Interval | None
+) -> None:
+    """Write the incoming rows into the store. `condition` turns a condition of the settings into the engine's SQL."""
+    write = _Write(target, store, incoming, condition, batch)
+    settings = target.settings.write
     if settings.hard_deletes:
         write.refuse_emptying()
     if settings.strategy == "scd2":
-        scd2.write_versions(job, store, incoming, write.looked_at)
+        scd2.write_versions(target, store, incoming, write.looked_at)
     else:
         getattr(write, settings.strategy)()
 
 
 class _Write:
-    def __init__(self, job: Job, store: Store, incoming: Incoming) -> None:
-        self._job = job
+    def __init__(
+        self,
+        target: WriteTarget,
+        store: Store,
+        incoming: Incoming,
+        condition: Callable[[str], str],
+        batch: Interval | None,
+    ) -> None:
+        self._condition = condition
+        self._batch = batch
+        self._target = target
         self._store = store
         self._incoming = incoming
-        self._settings = job.model.settings.write
-        self._session = job.session
-        self._table = job.session.qualify(store.relation)
-        self._types = {column.name: column.type for column in job.session.columns(store.relation)}
+        self._settings = target.settings.write
+        self._session = target.session
+        self._table = target.session.qualify(store.relation)
+        self._types = {column.name: column.type for column in target.session.columns(store.relation)}
         self.looked_at = self._filter()
         """The condition on stored rows that `filter` sets."""
 
     def overwrite(self) -> None:
-        incremental, condition = self._job.model.settings.incremental, self.looked_at
-        if incremental and incremental.time_column and self._incoming.batch:
-            name = spelled(self._job, incremental.time_column, list(self._types), "incremental", "time_column")
-            condition += f" AND {in_range(self._job, name, self._types[name], self._incoming.batch)}"
+        incremental, condition = self._target.settings.incremental, self.looked_at
+        if incremental and incremental.time_column and self._batch:
+            name = self._target.errors.column(incremental.time_column, list(self._types), "incremental", "time_column")
+            calendar = Calendar(incremental, self._target.request.timezone)
+            condition += f" AND {in_range(self._session, calendar, name, self._types[name], self._batch)}"
         self._session.delete(self._store.relation, condition)
         self._incoming.insert_into(self._store.relation)
 
     def append(self) -> None:
         """Intervals have their ledger. Any other append is known again by its digest."""
-        last, work = self._store.append, self._job.step.work
-        if self._job.model.settings.incremental:
+        last, work = self._store.append, self._target.work
+        if self._target.settings.incremental:
             self._incoming.insert_into(self._store.relation)
         else:
-            self._incoming.append_to(self._store.relation, last.digest if last and work and work.may_repeat else None)
+            self._incoming.append_to(self._store.relation, last.digest if last and work.may_repeat else None)
 
     def delete_then_insert(self) -> None:
         if self._store.writes:
-            self._job.session.analyze(self._incoming.stage)
+            self._target.session.analyze(self._incoming.stage)
             self._session.delete(self._store.relation, self.looked_at, self._incoming.match())
         self._delete_absent()
         self._incoming.insert_into(self._store.relation)
@@ -86,16 +102,16 @@ class _Write:
         self._merge(source, updates_when=updates_when, deletes_when=deletes_when)
 
     def refuse_emptying(self) -> None:
-        is_harmless = self._incoming.rows or not self._job.session.query(f"SELECT 1 FROM {self._table} LIMIT 1").rows
-        if not is_harmless and not (self._job.step.work and self._job.step.work.may_lose_data):
+        is_harmless = self._incoming.rows or not self._target.session.query(f"SELECT 1 FROM {self._table} LIMIT 1").rows
+        if not is_harmless and not self._target.work.may_lose_data:
             message = "its query gave no rows, so `hard_deletes` would delete every key"
             hint = "mend the source; if it really is empty, select the model and add --allow-destructive"
-            raise self._job.fault(message, "write", "hard_deletes", hint=hint)
+            raise self._target.errors.at(message, "write", "hard_deletes", hint=hint)
 
     def _merge(self, source: str, *, updates_when: str, deletes_when: str) -> None:
         """Update the stored rows whose key comes again. A column that the query leaves out keeps its values."""
         incoming = self._incoming
-        self._job.session.analyze(incoming.stage)
+        self._target.session.analyze(incoming.stage)
         self._delete_absent()
         values = {name: f"i.{incoming.at(name)}" for name in incoming.columns}
         updated = {name: value for name, value in values.items() if name not in incoming.key}
@@ -124,10 +140,12 @@ class _Write:
 
         def partitions(column: str | None, count: int) -> tuple[str, str, str]:
             """A partition column, the oldest of its newest values, and a word for the filter until it is translated."""
-            written = column or next(iter(self._job.model.settings.partition_by), None)
+            written = column or next(iter(self._target.settings.partition_by), None)
             if written is None:
-                raise self._job.fault("its `filter` speaks of partitions", "write", "filter", hint="set `partition_by`")
-            stored = spelled(self._job, written.strip('"'), list(self._types), "write", "filter")
+                raise self._target.errors.at(
+                    "its `filter` speaks of partitions", "write", "filter", hint="set `partition_by`"
+                )
+            stored = self._target.errors.column(written.strip('"'), list(self._types), "write", "filter")
             name, type_ = self._session.quote(stored), self._types[stored]
             # Taken now, as the write itself changes which partitions are the newest.
             values = f"SELECT DISTINCT {name} AS newest FROM {self._table} WHERE {name} IS NOT NULL"
@@ -144,11 +162,11 @@ class _Write:
             return f"{found['column']} {word}" if is_keyword else word
 
         def latest(found: re.Match[str]) -> str:
-            if not found["word"] or "latest" in map(str.lower, self._types):
+            if not found["word"] or "latest" in spellings(self._types):
                 return found[0]
             _, value, word = partitions(None, 1)
             newest[word] = value
             return word
 
-        condition = self._job.predicate(_LATEST.sub(latest, _LAST.sub(last, text)), self._incoming.run_values)
+        condition = self._condition(_LATEST.sub(latest, _LAST.sub(last, text)))
         return f"({re.sub(rf'{_RECENT}_[0-9]+', lambda word: newest[word[0].lower()], condition, flags=re.I)}\n)"

@@ -6,22 +6,19 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from headwater.engines.protocol import Session
+from headwater.planner.intervals.calendar import Calendar
+from headwater.planner.plan import Request
 from headwater.records import Interval
-from headwater.runner.job import Job
 from headwater.sql.types import family, holds
 
 ALL_TIME = datetime(1700, 1, 1, tzinfo=UTC), datetime(2250, 1, 1, tzinfo=UTC)
 """As wide a range as every engine's timestamps hold. It leaves out infinity and stand-ins such as 9999-12-31."""
 
 
-def in_range(job: Job, column: str, type_: str, span: Interval, session: Session | None = None) -> str:
-    """Return the condition that a column's time lies in a range of the model's calendar."""
-    if family(type_) in ("integer", "decimal", "float"):
-        message = f"its `time_column` is a number ({type_})"
-        raise job.fault(message, "incremental", "time_column", hint="make it a date or a timestamp in the query")
-    session = session or job.session
+def in_range(session: Session, calendar: Calendar, column: str, type_: str, span: Interval) -> str:
+    """Return the condition that a column's time lies in a range of the calendar."""
     value = session.quote(column) if family(type_) == "time" else as_timestamp(session, column)
-    start, end = (session.literal(job.calendar.wall_clock(edge)) for edge in span)
+    start, end = (session.literal(calendar.wall_clock(edge)) for edge in span)
     if holds(type_, "timestamp"):
         # Not every engine compares a time that has a zone with one that has none.
         start, end = f"CAST({start} AS {type_})", f"CAST({end} AS {type_})"
@@ -32,17 +29,17 @@ def as_timestamp(session: Session, column: str) -> str:
     return f"CAST({session.quote(column)} AS {session.type_named('TIMESTAMP')})"
 
 
-def instant_of(job: Job, wall_clock: datetime) -> datetime:
-    return wall_clock.replace(tzinfo=ZoneInfo(job.context.request.timezone), fold=1).astimezone(UTC)
+def instant_of(wall_clock: datetime, timezone: str) -> datetime:
+    return wall_clock.replace(tzinfo=ZoneInfo(timezone), fold=1).astimezone(UTC)
 
 
-def run_clock(job: Job, type_: str) -> str:
+def run_clock(session: Session, request: Request, type_: str) -> str:
     """Return the run's clock as a value of this type. It never goes back, even when the wall clock does.
 
     A type without a zone cannot tell the two passes of a repeated hour apart. The second is then pressed into that
     hour's last second, in order.
     """
-    request, literal = job.context.request, job.session.literal
+    literal = session.literal
     local = request.now.astimezone(ZoneInfo(request.timezone))
     repeated = request.now - local.replace(fold=0).astimezone(UTC)
     if holds(type_, "timestamptz") and request.timezone != "UTC":

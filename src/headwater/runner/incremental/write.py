@@ -1,34 +1,44 @@
-"""Writes a table in place. Each batch commits with its record, or not at all."""
+"""Writes a table in place, one batch at a time.
+
+A batch is one transaction: the hooks run, the query's rows are staged, the stored columns are fitted to them, the write
+strategy is applied, the checks run, and the store's record is revised. So a batch and its record commit together or not
+at all, and a killed run goes on with the next one. An engine without transactions does the same on a working copy,
+which then takes the table's place. Readers see the table through a version, which is made last.
+"""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
+from headwater.compiler.model_sql import declared_types, subquery
 from headwater.errors import Problem
 from headwater.planner.incremental.renames import former_names
-from headwater.planner.intervals.calendar import merged, without
+from headwater.planner.intervals.calendar import Calendar, merged, without
 from headwater.planner.intervals.write_log import last_write, with_write
-from headwater.planner.plan import StoreWork
+from headwater.planner.steps import WriteStep
 from headwater.project.templates.render import RunValues
 from headwater.records import Append, Interval, Store
-from headwater.runner.build import record
-from headwater.runner.checks.verify import key_columns, verify
+from headwater.runner.build import needs_table_first, record_version, run_hooks
+from headwater.runner.checks.run import run_checks
 from headwater.runner.incremental import scd2
 from headwater.runner.incremental.adopt import adopt
-from headwater.runner.incremental.column_renames import moved_columns
-from headwater.runner.incremental.incoming import AlreadyAppendedError, Incoming, spelled
-from headwater.runner.incremental.purges import PurgedError, earliest_times
-from headwater.runner.incremental.schema_changes import evolve, stored_types
+from headwater.runner.incremental.column_renames import move_renamed_columns
+from headwater.runner.incremental.incoming import AlreadyAppendedError, Incoming
+from headwater.runner.incremental.purges import PurgedError, PurgeGuard
+from headwater.runner.incremental.schema_changes import SchemaChange, stored_types
 from headwater.runner.incremental.stage import staged
 from headwater.runner.incremental.strategies import apply_strategy
+from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import in_range
 from headwater.runner.job import Job
-from headwater.runner.model_rows import layout_of, result_of, subquery
+from headwater.runner.model_rows import key_columns, layout_of, result_of
 from headwater.runner.working_tables import working_copy
+from headwater.sql.columns import ColumnMap
 from headwater.warehouse.events import BatchWritten, Notice
 from headwater.warehouse.state.ledger import Transaction
 
@@ -36,255 +46,278 @@ _RUN_IDS_KEPT = 100
 """For each table, so that an orchestrator can retry an older tick after newer ones."""
 
 
-def write(job: Job) -> None:
-    work = job.step.work
-    assert work is not None
-    has_table = not work.is_new
-    if work.copy_of or work.adopts:
-        _start_from_rows(job, work)
-        has_table = True
-    waiting = deque(work.batches)
-    while waiting:
-        batch = waiting.popleft()
-        try:
-            _write_batch(job, work, batch, has_table=has_table, is_last=not waiting)
-        except AlreadyAppendedError:
-            _skip_append(job, work)
-        except PurgedError as purged:
-            if job.context.request.restates or batch is None:
-                raise
-            waiting.extendleft(reversed(without([batch], [purged.span])))
-            _keep_purged(job, work, purged, is_last=not waiting)
-        has_table = True
-        job.context.emit(BatchWritten(job.node.name, max(len(work.batches) - len(waiting), 0), len(work.batches)))
-    if not work.batches and not work.adopts:
-        _shape_only(job, work, has_table=has_table)
-    if work.has_new_version:
-        _make_version(job)
+def write(job: Job, step: WriteStep) -> None:
+    _Writer(job, step).write()
 
 
-def _store(job: Job) -> Store:
-    assert job.outcome.store is not None
-    return job.outcome.store
+class _Writer:
+    def __init__(self, job: Job, step: WriteStep) -> None:
+        request, settings = job.context.request, step.model.settings
+        self._job = job
+        self._step = step
+        self._work = step.work
+        self._request = request
+        self._settings = settings
+        self._session = job.session
+        self._has_table = not step.work.is_new
+        self._calendar = Calendar(settings.incremental, request.timezone) if settings.incremental else None
+        self._purges = PurgeGuard(step, self._calendar, request, job.sessions, job.errors) if self._calendar else None
+        self._target = WriteTarget(
+            node=step.node,
+            settings=settings,
+            work=step.work,
+            request=request,
+            session=job.session,
+            sessions=job.sessions,
+            site=job.site,
+            errors=job.errors,
+            volatile=job.context.volatile.get(step.name, frozenset()),
+        )
 
+    @property
+    def _store(self) -> Store:
+        """The store's record as of the last commit."""
+        return self._job.outcome.store or self._work.store
 
-def _start_from_rows(job: Job, work: StoreWork) -> None:
-    store = work.store
-    with job.transaction() as change:
-        change.made.append((store.relation, "table"))
-        if work.copy_of:
-            store = _copy(job, change, work.copy_of, replace(store, primary_key=()))
+    def write(self) -> None:
+        work = self._work
+        if work.copy_of or work.adopts:
+            self._start_from_rows()
+        waiting = deque(work.batches)
+        while waiting:
+            batch = waiting.popleft()
+            try:
+                self._write_batch(batch, is_last=not waiting)
+            except AlreadyAppendedError:
+                self._skip_append()
+            except PurgedError as purged:
+                if self._request.restates or batch is None:
+                    raise
+                waiting.extendleft(reversed(without([batch], [purged.span])))
+                self._keep_purged(purged, is_last=not waiting)
+            self._has_table = True
+            done = max(len(work.batches) - len(waiting), 0)
+            self._job.context.emit(BatchWritten(self._step.name, done, len(work.batches)))
+        if not work.batches and not work.adopts:
+            self._fit_columns_only()
+        if work.has_new_version:
+            self._make_version()
+
+    def _start_from_rows(self) -> None:
+        """Create the table from the rows of another store, or of a table that is adopted."""
+        job, work, store = self._job, self._work, self._work.store
+        with job.transaction() as transaction:
+            transaction.made.append((store.relation, "table"))
+            if work.copy_of:
+                store = self._copy(transaction, work.copy_of, replace(store, primary_key=()))
+            elif work.adopts:
+                store, job.outcome.rows = adopt(self._target, work.adopts)
+                run_checks(job, store.relation, job.values())
+            job.seal(store.relation)
+            transaction.state.stores.add({store.id: store})
+        job.outcome.store, self._has_table = store, True
+
+    def _copy(self, transaction: Transaction, original: Store, store: Store) -> Store:
+        source = self._job.sessions.at(original.relation.site)
+        query = f"SELECT * FROM {source.qualify(original.relation)}"
+        if source is self._session:
+            source.clone(original.relation, store.relation, layout_of(source, self._settings, query))
         else:
-            store = adopt(job, work)
-            verify(job, store.relation, job.values())
-        job.seal(store.relation)
-        change.state.stores.add({store.id: store})
-    job.outcome.store = store
+            self._job.sessions.transfer(source, query, store.relation)
+            store = replace(store, types=stored_types(self._session, store.relation), partition_by=(), cluster_by=())
+        # Had the original been written meanwhile, the copy would hold rows that its record does not know.
+        if not self._job.context.warehouse.commits_with_state(original.relation.site):
+            transaction.state.refuse_if_under_way(original)
+        transaction.state.claim_store(original)
+        return store
 
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[Transaction, Store]]:
+        """Give a transaction, and the store with the table to write: its own, or a working copy."""
+        job, store = self._job, self._store
+        with job.transaction() as transaction:
+            if not self._has_table:
+                transaction.state.stores.add({store.id: store})
+                transaction.made.append((store.relation, "table"))
+                yield transaction, store
+                return
+            transaction.state.claim_store(store)
+            warehouse, run, is_sealed = job.context.warehouse, self._request.nonce, job.node.guard.is_sealed
+            with working_copy(warehouse, self._session, transaction, store, run, hides=is_sealed) as table:
+                yield transaction, replace(store, relation=table)
 
-def _copy(job: Job, change: Transaction, original: Store, store: Store) -> Store:
-    source = job.sessions.at(original.relation.site)
-    query = f"SELECT * FROM {source.qualify(original.relation)}"
-    if source is job.session:
-        source.clone(original.relation, store.relation, layout_of(job, query))
-    else:
-        job.sessions.transfer(source, query, store.relation)
-        store = replace(store, types=stored_types(job, store.relation), partition_by=(), cluster_by=())
-    # Had the original been written meanwhile, the copy would hold rows that its record does not know.
-    if not job.context.place.commits_with_state(original.relation.site):
-        change.state.refuse_if_under_way(original)
-    change.state.claim_store(original)
-    return store
+    def _write_batch(self, batch: Interval | None, *, is_last: bool) -> None:
+        job, step, before = self._job, self._step, self._store
+        values = job.values(is_incremental=self._has_table and before.writes > 0, batch=batch)
+        with self._writing() as (transaction, store):
+            has_table = self._has_table
+            if not has_table and (has_table := needs_table_first(step)):
+                self._create_empty(values)
+            run_hooks(job, step, store.relation, values, before=True)
+            store = move_renamed_columns(self._session, step.node, step.model, store) if before.types else store
+            with staged(job, self._target, store, batch, self._purges, is_incremental=values.is_incremental) as stage:
+                if not has_table:
+                    self._create_like(f"SELECT * FROM {stage}")
+                condition = partial(job.sql.condition, values=values)
+                incoming = Incoming(self._target, stage, self._fit_columns(store, stage, has_rows=True), condition)
+                store = self._with_key_dropped(store)
+                apply_strategy(self._target, store, incoming, condition, batch)
+            append = self._this_append(before, incoming.digest) if incoming.digest else None
+            run_hooks(job, step, store.relation, values, before=False)
+            run_checks(job, store.relation, values, partial=self._work.is_new and not is_last)
+            changes = self._after_batch(store, batch, is_last=is_last)
+            columns = tuple(incoming.columns)
+            store = transaction.state.revise_store(before, **changes, append=append, written_columns=columns)
+        job.outcome.store, job.outcome.rows = store, (job.outcome.rows or 0) + incoming.rows
+        job.outcome.intervals = tuple(merged([*job.outcome.intervals, *filter(None, [batch])]))
 
+    def _fit_columns(self, store: Store, stage: str, *, has_rows: bool) -> dict[str, str]:
+        """Alter the table for the staged columns. Returns each stored column that comes in, with its expression."""
+        job, declared = self._job, declared_types(self._step.model, self._session.dialect)
+        change = SchemaChange(self._target, store, stage, declared, job.context.ours)
+        job.outcome.dropped = change.dropped_columns(job.outcome.dropped)
+        return change.apply(has_rows=has_rows)
 
-@contextmanager
-def _writing(job: Job, store: Store, *, has_table: bool) -> Iterator[tuple[Transaction, Store]]:
-    """A change, and the store with the table that it is to write."""
-    with job.transaction() as change:
-        if has_table:
-            change.state.claim_store(store)
-            place, run = job.context.place, job.context.request.nonce
-            with working_copy(place, job.session, change, store, run, hides=job.node.guard.is_sealed) as table:
-                yield change, replace(store, relation=table)
-        else:
-            change.state.stores.add({store.id: store})
-            change.made.append((store.relation, "table"))
-            yield change, store
+    def _after_batch(self, store: Store, batch: Interval | None, *, is_last: bool) -> dict[str, object]:
+        """Return the fields of the store's record that a batch changes."""
+        planned = self._work.target
+        changes: dict[str, object] = {
+            "types": stored_types(self._session, store.relation),
+            "primary_key": self._declared_key(store),
+            "writes": store.writes + 1,
+            # A reader that another run builds between two batches must not pass for one built after the last.
+            "stamp": planned.stamp if is_last else f"{planned.stamp}-{store.writes}",
+            "intervals": tuple(merged([*store.intervals, *filter(None, [batch])])),
+            "renamed": store.renamed,
+            **{name: getattr(planned, name) for name in ("history", "write", "starts_at", "last_write", "promotable")},
+        }
+        if batch and self._purges:
+            changes["earliest"] = self._purges.earliest_times(store)
+        if batch and planned.write_log != self._work.store.write_log:
+            # The planned number comes with the last batch, for the same reason as the stamp.
+            earlier = last_write(planned.write_log) - 1
+            changes["write_log"] = planned.write_log if is_last else with_write(store.write_log, earlier, [batch])
+        return changes | (self._taken_in() if is_last else {})
 
+    def _taken_in(self) -> dict[str, object]:
+        """Return the fields that say which code and data the store is up to date with."""
+        names = ("inputs", "written_at", "as_of", "written_with", "writes_seen")
+        return {name: getattr(self._work.target, name) for name in names}
 
-def _write_batch(job: Job, work: StoreWork, batch: Interval | None, *, has_table: bool, is_last: bool) -> None:
-    stored = _store(job)
-    values = job.values(is_incremental=has_table and stored.writes > 0, batch=batch)
-    with _writing(job, stored, has_table=has_table) as (change, store):
-        if not has_table and (has_table := job.needs_table_first()):
-            _create_empty(job, values)
-        job.run_hooks(store.relation, values, before=True)
-        store = moved_columns(job, store) if stored.types else store
-        with staged(job, store, batch, is_incremental=values.is_incremental) as stage:
-            if not has_table:
-                _create_like(job, f"SELECT * FROM {stage}")
-            incoming = Incoming(job, stage, evolve(job, work, store, stage), values, batch)
-            store = _with_key_dropped(job, store)
-            apply_strategy(job, store, incoming)
-        append = _this_append(job, stored, incoming.digest) if incoming.digest else None
-        job.run_hooks(store.relation, values, before=False)
-        verify(job, store.relation, values, partial=work.is_new and not is_last)
-        changes = _after_batch(job, work, store, batch, is_last=is_last)
-        store = change.state.revise_store(stored, **changes, append=append, written_columns=tuple(incoming.columns))
-    job.outcome.store, job.outcome.rows = store, (job.outcome.rows or 0) + incoming.rows
-    job.outcome.intervals = tuple(merged([*job.outcome.intervals, *filter(None, [batch])]))
+    def _this_append(self, store: Store, digest: str) -> Append:
+        request, given_ids = self._request, store.append.given_ids if store.append else ()
+        if request.run_id != request.nonce:
+            given_ids = (*given_ids, request.run_id)[-_RUN_IDS_KEPT:]
+        has_clock = bool(self._target.volatile)
+        return Append(request.run_id, digest, given_ids=given_ids, at=request.now, has_clock=has_clock)
 
+    def _skip_append(self) -> None:
+        """Record the store as up to date, though the rows were there already."""
+        job, store = self._job, self._store
+        with job.transaction() as transaction:
+            transaction.state.claim_store(store)
+            store = transaction.state.revise_store(store, stamp=self._work.target.stamp, **self._taken_in())
+        job.outcome.store, job.outcome.rows = store, 0
+        if store.append and store.append.settled:
+            job.outcome.reason = "it gives the rows of its last append, and nothing that it is known to use changed"
+            return
+        what = "is not appended to: its rows are those of its last append, and no run has succeeded since"
+        self._warn(f"{self._step.name} {what}")
+        job.outcome.reason = "an earlier attempt appended these rows already"
 
-def _after_batch(
-    job: Job, work: StoreWork, store: Store, batch: Interval | None, *, is_last: bool
-) -> dict[str, object]:
-    target = work.target
-    changes: dict[str, object] = {
-        "types": stored_types(job, store.relation),
-        "primary_key": _declared_key(job, store),
-        "writes": store.writes + 1,
-        # A reader that another run builds between two batches must not pass for one built after the last.
-        "stamp": target.stamp if is_last else f"{target.stamp}-{store.writes}",
-        "intervals": tuple(merged([*store.intervals, *filter(None, [batch])])),
-        "renamed": store.renamed,
-        **{name: getattr(target, name) for name in ("history", "write", "starts_at", "last_write", "promotable")},
-    }
-    if batch:
-        changes["earliest"] = earliest_times(job, store)
-    if batch and target.write_log != work.store.write_log:
-        # The planned number comes with the last batch, for the same reason as the stamp.
-        planned = last_write(target.write_log)
-        changes["write_log"] = target.write_log if is_last else with_write(store.write_log, planned - 1, [batch])
-    return changes | (_taken_in(target) if is_last else {})
+    def _keep_purged(self, purged: PurgedError, *, is_last: bool) -> None:
+        """Count intervals as done that the sources no longer have. After a rollback, the undone table supplies them."""
+        before, check = self._store, self._step.purge_check
+        with self._writing() as (transaction, store):
+            if check and check.rolled_back and purged.span[0] >= self._work.filled_until:
+                self._copy_intervals(check.rolled_back.store, store, purged.span)
+            store = transaction.state.revise_store(before, **self._after_batch(store, purged.span, is_last=is_last))
+        self._job.outcome.store = store
+        self._warn(f"{purged.problems[0].message}, so it keeps them as they are")
 
+    def _copy_intervals(self, original: Store, store: Store, span: Interval) -> None:
+        job, session, incremental = self._job, self._session, original.incremental
+        assert incremental is not None
+        assert self._calendar is not None
+        dated = job.errors.column(incremental.time_column or "", original.types, "incremental", "time_column")
+        shared = [name for name in store.types if name in original.types]
+        items = ", ".join(f"CAST({session.quote(name)} AS {store.types[name]})" for name in shared)
+        during = in_range(session, self._calendar, dated, original.types[dated], span)
+        rows = f"SELECT {items} FROM {session.qualify(original.relation)} WHERE {during}"
+        session.insert(store.relation, shared, rows)
+        run_checks(job, store.relation, job.values(is_incremental=True, batch=span))
 
-def _taken_in(target: Store) -> dict[str, object]:
-    return {name: getattr(target, name) for name in ("inputs", "written_at", "as_of", "written_with", "writes_seen")}
+    def _warn(self, message: str) -> None:
+        self._job.context.emit(Notice(Problem(message, severity="warning", model=self._step.name)))
 
+    def _fit_columns_only(self) -> None:
+        """Give the table the columns of the new logic, so that readers can be built on it. No row is written."""
+        job, model, before, calendar = self._job, self._step.model, self._store, self._calendar
+        is_own, is_query = before.environment == self._request.environment, model.language == "sql"
+        if self._has_table and not (is_own and (is_query or former_names(model, before.types))):
+            return
+        first_interval = (calendar.start, calendar.boundary(1)) if calendar else None
+        values = job.values(is_incremental=self._has_table, batch=first_interval)
+        with self._writing() as (transaction, store):
+            if self._has_table:
+                store = move_renamed_columns(self._session, self._step.node, model, store)
+            else:
+                self._create_empty(values)
+            if self._has_table and is_query:
+                with result_of(job, store.relation, values) as query:
+                    self._fit_columns(store, f"(SELECT * FROM {subquery(query)} LIMIT 0) AS stage", has_rows=False)
+            run_checks(job, store.relation, values)
+            types = stored_types(self._session, store.relation)
+            store = transaction.state.revise_store(before, types=types, renamed=store.renamed)
+        job.outcome.store = store
 
-def _this_append(job: Job, store: Store, digest: str) -> Append:
-    request = job.context.request
-    given_ids = store.append.given_ids if store.append else ()
-    if request.run_id != request.nonce:
-        given_ids = (*given_ids, request.run_id)[-_RUN_IDS_KEPT:]
-    has_clock = bool(job.context.volatile.get(job.node.name))
-    return Append(request.run_id, digest, given_ids=given_ids, at=request.now, has_clock=has_clock)
+    def _create_empty(self, values: RunValues) -> None:
+        with result_of(self._job, self._store.relation, values) as query:
+            self._create_like(query)
 
+    def _create_like(self, query: str) -> None:
+        session, table = self._session, self._store.relation
+        layout = layout_of(session, self._settings, query)
+        session.create(table, "table", f"SELECT * FROM {subquery(query)} LIMIT 0", layout)
+        self._job.seal(table)
+        if self._settings.write.strategy == "scd2":
+            scd2.add_columns(session, self._settings.write, table, adopted=False)
 
-def _skip_append(job: Job, work: StoreWork) -> None:
-    store = _store(job)
-    with job.transaction() as change:
-        change.state.claim_store(store)
-        store = change.state.revise_store(store, stamp=work.target.stamp, **_taken_in(work.target))
-    job.outcome.store, job.outcome.rows = store, 0
-    if job.node.doubted_inputs and store.append and store.append.settled:
-        job.outcome.reason = "it gives the rows of its last append, and nothing that it is known to use changed"
-        return
-    message = (
-        f"{job.node.name} is not appended to: its rows are those of its last append, and no run has succeeded since"
-    )
-    job.context.emit(Notice(Problem(message, severity="warning", model=job.node.name)))
-    job.outcome.reason = "an earlier attempt appended these rows already"
+    def _wanted_key(self, store: Store) -> tuple[str, ...]:
+        """Return the primary key to declare to the engine, if it can still alter the table afterwards."""
+        settings = self._settings
+        declares = settings.primary_key and settings.write.strategy != "scd2" and self._job.traits.alters_keyed_tables
+        return tuple(key_columns(self._session, store.relation, settings, self._job.errors)) if declares else ()
 
+    def _with_key_dropped(self, store: Store) -> Store:
+        if store.primary_key and store.primary_key != self._wanted_key(store):
+            self._session.drop_key(store.relation)
+            return replace(store, primary_key=())
+        return store
 
-def _keep_purged(job: Job, work: StoreWork, purged: PurgedError, *, is_last: bool) -> None:
-    """Count intervals as done that the sources no longer have. After a rollback, the undone table supplies them."""
-    stored, check = _store(job), job.step.purge_check
-    with _writing(job, stored, has_table=True) as (change, store):
-        if check and check.rolled_back and purged.span[0] >= work.filled_until:
-            _copy_intervals(job, check.rolled_back.store, store, purged.span)
-        changes = _after_batch(job, work, store, purged.span, is_last=is_last)
-        store = change.state.revise_store(stored, **changes)
-    job.outcome.store = store
-    message = f"{purged.problems[0].message}, so it keeps them as they are"
-    job.context.emit(Notice(Problem(message, severity="warning", model=job.node.name)))
+    def _declared_key(self, store: Store) -> tuple[str, ...]:
+        wanted = self._wanted_key(store)
+        if wanted and not store.primary_key:
+            self._session.declare_key(store.relation, wanted)
+        return wanted
 
+    def _make_version(self) -> None:
+        """Make the view that readers use: the query's columns first, and then those that only older rows fill."""
+        job, node, session, store, version = self._job, self._step.node, self._session, self._store, self._step.version
+        shown = [name for name in store.types if name not in job.outcome.dropped]
+        if not node.column("*"):
+            order = ColumnMap((column.name, number) for number, column in enumerate(node.columns))
+            shown.sort(key=lambda name: order.get(name, len(order)))
+        with job.transaction(can_wait=True) as transaction:
+            if version.has_own_object:
+                transaction.made.append((version.relation, "view"))
+                items = [f"{session.quote(name)} AS {session.quote(self._as_readers_know_it(name))}" for name in shown]
+                query = f"SELECT {', '.join(items)} FROM {session.qualify(store.relation)}"
+                session.create(version.relation, "view", query)
+                job.seal(version.relation)
+            version = record_version(job, transaction, replace(version, columns=tuple(shown)))
+        job.outcome.version = version
 
-def _copy_intervals(job: Job, original: Store, store: Store, span: Interval) -> None:
-    session, incremental = job.session, original.incremental
-    assert incremental is not None
-    time_column = spelled(job, incremental.time_column or "", list(original.types), "incremental", "time_column")
-    shared = [name for name in store.types if name in original.types]
-    items = ", ".join(f"CAST({session.quote(name)} AS {store.types[name]})" for name in shared)
-    during = in_range(job, time_column, original.types[time_column], span)
-    session.insert(store.relation, shared, f"SELECT {items} FROM {session.qualify(original.relation)} WHERE {during}")
-    verify(job, store.relation, job.values(is_incremental=True, batch=span))
-
-
-def _shape_only(job: Job, work: StoreWork, *, has_table: bool) -> None:
-    """Give the table the columns of the new logic, so that readers can be built on it. No row is written."""
-    store, calendar = _store(job), job.model.settings.incremental and job.calendar
-    is_queried = job.model.language == "sql"
-    if has_table and (
-        store.environment != job.context.request.environment or not (is_queried or former_names(job.model, store.types))
-    ):
-        return
-    values = job.values(is_incremental=has_table, batch=(calendar.start, calendar.boundary(1)) if calendar else None)
-    with _writing(job, store, has_table=has_table) as (change, written):
-        if not has_table:
-            _create_empty(job, values)
-        else:
-            written = moved_columns(job, written)
-        if has_table and is_queried:
-            with result_of(job, written.relation, values) as query:
-                evolve(job, work, written, f"(SELECT * FROM {subquery(query)} LIMIT 0) AS stage", has_rows=False)
-        verify(job, written.relation, values)
-        store = change.state.revise_store(store, types=stored_types(job, written.relation), renamed=written.renamed)
-    job.outcome.store = store
-
-
-def _create_empty(job: Job, values: RunValues) -> None:
-    with result_of(job, _store(job).relation, values) as query:
-        _create_like(job, query)
-
-
-def _create_like(job: Job, query: str) -> None:
-    relation = _store(job).relation
-    job.session.create(relation, "table", f"SELECT * FROM {subquery(query)} LIMIT 0", layout_of(job, query))
-    job.seal(relation)
-    if job.model.settings.write.strategy == "scd2":
-        scd2.add_columns(job, relation, adopted=False)
-
-
-def _wanted_key(job: Job, store: Store) -> tuple[str, ...]:
-    settings = job.model.settings
-    declares = settings.primary_key and settings.write.strategy != "scd2" and job.traits.alters_keyed_tables
-    return tuple(key_columns(job, store.relation)) if declares else ()
-
-
-def _with_key_dropped(job: Job, store: Store) -> Store:
-    if store.primary_key and store.primary_key != _wanted_key(job, store):
-        job.session.drop_key(store.relation)
-        return replace(store, primary_key=())
-    return store
-
-
-def _declared_key(job: Job, store: Store) -> tuple[str, ...]:
-    wanted = _wanted_key(job, store)
-    if wanted and not store.primary_key:
-        job.session.declare_key(store.relation, wanted)
-    return wanted
-
-
-def _make_version(job: Job) -> None:
-    """A view of the store with the query's columns first. Those that only older rows fill come last."""
-    store, version, session = _store(job), job.step.version, job.session
-    assert version is not None
-    places = {column.name.lower(): place for place, column in enumerate(job.node.columns)}
-    shown = sorted(set(store.types) - set(job.outcome.dropped), key=list(store.types).index)
-    if not job.node.column("*"):
-        shown.sort(key=lambda name: places.get(name.lower(), len(places)))
-    with job.transaction(can_wait=True) as change:
-        if version.has_own_object:
-            change.made.append((version.relation, "view"))
-            items = [f"{session.quote(name)} AS {session.quote(_as_readers_know_it(job, name))}" for name in shown]
-            query = f"SELECT {', '.join(items)} FROM {session.qualify(store.relation)}"
-            session.create(version.relation, "view", query)
-            job.seal(version.relation)
-        version = record(job, change, replace(version, columns=tuple(shown)))
-    job.outcome.version = version
-
-
-def _as_readers_know_it(job: Job, stored: str) -> str:
-    column = job.node.column(stored)
-    return column.name if column and job.traits.case_sensitive else stored
+    def _as_readers_know_it(self, stored: str) -> str:
+        column = self._step.node.column(stored)
+        return column.name if column and self._job.traits.case_sensitive else stored

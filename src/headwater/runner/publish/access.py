@@ -9,6 +9,11 @@ from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Plan
 from headwater.project.positions import setting_position
+from headwater.planner.steps import (
+    BuildStep,
+    WriteStep,
+    publication_in,
+)
 from headwater.project.settings.config import Config
 from headwater.records import ModelResult, Publication, Records, Store, Version
 from headwater.sql.names import Relation, Site
@@ -20,13 +25,20 @@ def guard_refusals(engines: Engines, plan: Plan, records: Records, config: Confi
     return [*_unknown_roles(engines, plan, config), *_filtered_parents(engines, plan, records)]
 
 
-def require_fit(session: Session, stored: Relation, publication: Publication) -> None:
+def require_fit(
+    session: Session, stored: Relation, publication: Publication, *, before_publishing: bool = False
+) -> None:
     """Raises unless the object has each column with a policy, and the engine takes each row policy for it."""
+    from headwater.sql.lexer import lex
+
     present = [column.name.lower() for column in session.columns(stored)] if publication.guard.columns else []
     for name in (name for name in publication.guard.columns if name not in present):
         hint = did_you_mean(name, present) or f"its columns are {', '.join(present)}"
         raise EngineError(f"{publication.model} has no column `{name}`, which has a `policy`", hint=hint)
     for rule in publication.guard.rows:
+        if before_publishing and any(token.word == "select" for token in lex(rule.predicate, session.dialect)):
+            # What its subquery reads may not be published yet.
+            continue
         try:
             session.describe(f"SELECT 1 AS one FROM {session.qualify(stored)} AS stored WHERE ({rule.predicate}\n)")
         except ConnectionLostError:
@@ -61,7 +73,7 @@ def _unknown_roles(engines: Engines, plan: Plan, config: Config) -> list[Problem
     guarded = {
         name: (each.relation.site, each.guard.roles)
         for name, step in plan.steps.items()
-        if (each := step.publication) and each.relation and each.guard.roles
+        if (each := publication_in(step)) and each.relation and each.guard.roles
     }
     wanted: dict[Site, set[str]] = {}
     for site, roles in guarded.values():
@@ -83,7 +95,7 @@ def _filtered_parents(engines: Engines, plan: Plan, records: Records) -> list[Pr
     """A policy on a stored table also holds for whoever builds on it."""
     tables: list[Version | Store] = [*records.versions.values(), *records.stores.values()]
     restricted = [each for each in tables if each.guard.rows and each.id in plan.needs]
-    if not any(step.action == "build" for step in plan.steps.values()):
+    if not any(isinstance(step, BuildStep | WriteStep) for step in plan.steps.values()):
         return []
     return [
         Problem(

@@ -29,24 +29,24 @@ class _Drop(Struct, frozen=True):
     """Set when only this goes."""
 
 
-def lease_of(place: Warehouse, run: str, needs: Collection[str], sites: Collection[Site]) -> Lease:
-    apart = sorted(site for site in sites if not place.commits_with_state(site))
+def lease_of(warehouse: Warehouse, run: str, needs: Collection[str], sites: Collection[Site]) -> Lease:
+    apart = sorted(site for site in sites if not warehouse.commits_with_state(site))
     return Lease(run, (*needs, run_mark(run)), tuple(apart))
 
 
-def clean_up(place: Warehouse, records: Records, own_run: str, sparing: Collection[str] = ()) -> None:
+def clean_up(warehouse: Warehouse, records: Records, own_run: str, sparing: Collection[str] = ()) -> None:
     """Call it under the project's lock, with the records as they are now. `sparing` are ids to keep."""
     others = {key: lease for key, lease in records.leases.items() if key != own_run and not lease.intent}
-    live = {key: lease for key, lease in others.items() if place.is_running(lease)}
+    live = {key: lease for key, lease in others.items() if warehouse.is_running(lease)}
     dead = {key: lease for key, lease in others.items() if key not in live}
-    if any(lease.intent and not place.is_running(lease) for lease in records.leases.values()):
+    if any(lease.intent and not warehouse.is_running(lease) for lease in records.leases.values()):
         # A run died while this one went on. What it left is needed to finish its work.
         return
     leased = {id_ for lease in live.values() for id_ in lease.needs}.union(sparing)
     unneeded = garbage(records, leased)
     shown = {each.relation for publications in records.publications.values() for each in publications.values()}
     drops = [
-        *(_Drop(each, partial(_drop_orphan, each, kind)) for each, kind in _orphans(place, records, dead, leased)),
+        *(_Drop(each, partial(_drop_orphan, each, kind)) for each, kind in _orphans(warehouse, records, dead, leased)),
         *(_Drop(v.relation, partial(_drop_version, v, v.relation in shown)) for v in unneeded.versions),
         *(_Drop(store.relation, partial(_drop_store, store)) for store in unneeded.stores),
     ]
@@ -58,21 +58,21 @@ def clean_up(place: Warehouse, records: Records, own_run: str, sparing: Collecti
         for each in by_site.values()
         for start in range(0, len(each), _DROPS_PER_TRANSACTION)
     ]
-    dropping = partial(_drop_column, place, own_objects(records), own_run)
+    dropping = partial(_drop_column, warehouse, own_objects(records), own_run)
     batches += [[_Drop(store.relation, partial(dropping, store, name), name)] for store, name in unneeded.columns]
-    warnings = [warning for batch in batches for warning in _attempt(place, batch)]
-    stale_code = place.state.code.all_keys() - unneeded.needed_code
-    unreachable = place.listings.inventory().unreachable.keys() if dead else set()
+    warnings = [warning for batch in batches for warning in _attempt(warehouse, batch)]
+    stale_code = warehouse.state.code.all_keys() - unneeded.needed_code
+    unreachable = warehouse.listings.inventory().unreachable.keys() if dead else set()
     ended = [key for key, lease in dead.items() if not lease.sites or not (warnings or unreachable & set(lease.sites))]
     if ended or stale_code:
-        with place.ledger.state_transaction() as state:
+        with warehouse.ledger.state_transaction() as state:
             state.leases.remove(ended)
             state.code.remove(stale_code)
-    place.ledger.flush()
+    warehouse.ledger.flush()
     if not live:
-        place.ledger.backend.compact()
+        warehouse.ledger.backend.compact()
     for warning in warnings:
-        place.emit(Notice(warning))
+        warehouse.emit(Notice(warning))
 
 
 def own_objects(records: Records) -> frozenset[Relation]:
@@ -81,15 +81,15 @@ def own_objects(records: Records) -> frozenset[Relation]:
 
 
 def _orphans(
-    place: Warehouse, records: Records, dead: dict[str, Lease], leased: set[str]
+    warehouse: Warehouse, records: Records, dead: dict[str, Lease], leased: set[str]
 ) -> list[tuple[Relation, ObjectKind]]:
     """What dead runs made and did not get to record, views first."""
     sites = {site for lease in dead.values() for site in lease.sites}
     if not sites:
         return []
     for site in sites:
-        place.listings.forget(site)
-    inventory = place.listings.inventory(sites)
+        warehouse.listings.forget(site)
+    inventory = warehouse.listings.inventory(sites)
     ids = {id_ for lease in dead.values() for id_ in lease.needs} - leased
     known = set(map(inventory.key, records.relations()))
     unrecorded = ids - records.versions.keys() - records.stores.keys()
@@ -103,13 +103,13 @@ def _orphans(
     return sorted(found, key=lambda pair: pair[1] == "table")
 
 
-def _attempt(place: Warehouse, drops: Sequence[_Drop]) -> Iterator[Problem]:
+def _attempt(warehouse: Warehouse, drops: Sequence[_Drop]) -> Iterator[Problem]:
     """All at once if that works, else one by one, and again as long as one that went may have held another."""
-    failure = _failure(place, drops)
+    failure = _failure(warehouse, drops)
     failures = [(drops[0], failure)] if failure and len(drops) == 1 else []
     left = drops if failure and not failures else ()
     while left:
-        failures = [(drop, reason) for drop in left if (reason := _failure(place, [drop]))]
+        failures = [(drop, reason) for drop in left if (reason := _failure(warehouse, [drop]))]
         left = [drop for drop, _ in failures] if len(failures) < len(left) else ()
     for drop, reason in failures:
         name = f"{drop.relation}.{drop.column}" if drop.column else drop.relation
@@ -117,13 +117,13 @@ def _attempt(place: Warehouse, drops: Sequence[_Drop]) -> Iterator[Problem]:
         yield Problem(message, hint="the next run tries again", severity="warning")
 
 
-def _failure(place: Warehouse, drops: Sequence[_Drop]) -> str | None:
+def _failure(warehouse: Warehouse, drops: Sequence[_Drop]) -> str | None:
     site = drops[0].relation.site
     try:
-        session = place.engines.session(site)
-        with place.changing(site, session, patient=False, can_wait=not drops[0].column) as change:
-            if len(drops) > 1 and place.engines.at(site).traits.has_costly_statements:
-                _drop_at_once(place, site, drops, change)
+        session = warehouse.engines.session(site)
+        with warehouse.transaction(site, session, patient=False, can_wait=not drops[0].column) as change:
+            if len(drops) > 1 and warehouse.engines.at(site).traits.has_costly_statements:
+                _drop_at_once(warehouse, site, drops, change)
             else:
                 for drop in drops:
                     drop.carry_out(session, change)
@@ -134,12 +134,12 @@ def _failure(place: Warehouse, drops: Sequence[_Drop]) -> str | None:
     return None
 
 
-def _drop_at_once(place: Warehouse, site: Site, drops: Sequence[_Drop], change: Transaction) -> None:
+def _drop_at_once(warehouse: Warehouse, site: Site, drops: Sequence[_Drop], change: Transaction) -> None:
     def on_another_session(drop: _Drop) -> None:
-        with place.engines.borrowed(site) as session:
+        with warehouse.engines.borrowed(site) as session:
             drop.carry_out(session, change)
 
-    with ThreadPoolExecutor(place.engines.at(site).threads) as pool:
+    with ThreadPoolExecutor(warehouse.engines.at(site).threads) as pool:
         list(pool.map(on_another_session, drops))
 
 
@@ -159,7 +159,7 @@ def _drop_store(store: Store, session: Session, change: Transaction) -> None:
 
 
 def _drop_column(
-    place: Warehouse,
+    warehouse: Warehouse,
     ours: frozenset[Relation],
     run: str,
     store: Store,
@@ -171,7 +171,7 @@ def _drop_column(
     if current and name in current.dropped:
         if name in (column.name for column in session.columns(store.relation)):
             with (
-                working_copy(place, session, change, current, run) as table,
+                working_copy(warehouse, session, change, current, run) as table,
                 session.altering(table, among(ours, table.site)),
             ):
                 session.drop_column(table, name)

@@ -26,16 +26,16 @@ from headwater.warehouse.state.tables import State
 from headwater.warehouse.warehouse import Warehouse
 
 
-def roll_back(place: Warehouse, request: Request) -> Rollback:
+def roll_back(warehouse: Warehouse, request: Request) -> Rollback:
     name, started = request.environment, time.monotonic()
-    with place.locks.models(name, None), place.locks.project():
-        records, inventory = place.read()
+    with warehouse.locks.models(name, None), warehouse.locks.project():
+        records, inventory = warehouse.read()
         _require_reachable(inventory, records, name)
         rollback = plan_rollback(WarehouseState(records, inventory, name))
-        place.prepare(each.relation for each in rollback.restored if each.relation)
+        warehouse.prepare(each.relation for each in rollback.restored if each.relation)
         stores = {each.model: records.versions[each.version].store for each in rollback.restored if each.version}
         stores.update(dict.fromkeys(rollback.removed))
-        code = place.state.code.read([each.code for each in rollback.restored])
+        code = warehouse.state.code.read([each.code for each in rollback.restored])
         models = tuple(
             ModelResult(
                 name=each.model,
@@ -63,16 +63,16 @@ def roll_back(place: Warehouse, request: Request) -> Rollback:
             )
 
         to = Switch(environment=name, publications=rollback.restored, removed=rollback.removed)
-        _switch_everywhere(place, records, inventory, to, end)
+        _switch_everywhere(warehouse, records, inventory, to, end)
     return rollback
 
 
-def drop_environment(place: Warehouse, name: str) -> None:
+def drop_environment(warehouse: Warehouse, name: str) -> None:
     """Unpublish all of it, and drop what only it needed."""
     if name == PROD:
         raise error("prod cannot be dropped", hint="name another environment; `headwater env list` shows them")
-    with place.locks.models(name, None), place.locks.project():
-        records, inventory = place.read()
+    with warehouse.locks.models(name, None), warehouse.locks.project():
+        records, inventory = warehouse.read()
         # A drop that was cut short may have left only its stores.
         if name not in {*records.environments, *(store.environment for store in records.stores.values())}:
             hint = did_you_mean(name, records.environments) or "`headwater env list` shows them"
@@ -80,30 +80,30 @@ def drop_environment(place: Warehouse, name: str) -> None:
         shown = records.publications.get(name, {})
         _require_reachable(inventory, records, name)
         to = Switch(environment=name, removed=list(shown))
-        _switch_everywhere(place, records, inventory, to, lambda state: state.environments.remove([name]))
-        clean_up(place, place.state.records(), own_run="")
+        _switch_everywhere(warehouse, records, inventory, to, lambda state: state.environments.remove([name]))
+        clean_up(warehouse, warehouse.state.records(), own_run="")
         schemas = {(each.relation.site, each.relation.schema) for each in shown.values() if each.relation}
-        with place.locks.schemas():
+        with warehouse.locks.schemas():
             for site, schema in schemas:
                 # It stays if anything else is in it.
                 with suppress(EngineError):
-                    place.engines.session(site).drop_schema(schema, site.database)
+                    warehouse.engines.session(site).drop_schema(schema, site.database)
 
 
 def _switch_everywhere(
-    place: Warehouse, records: Records, inventory: Inventory, to: Switch, end: Callable[[State], None]
+    warehouse: Warehouse, records: Records, inventory: Inventory, to: Switch, end: Callable[[State], None]
 ) -> None:
     """`end` goes with the last connection, so that the command can be given again until all are done."""
 
     def make(site: Site, part: Switch, records: Records, is_final: bool, change: Transaction) -> None:
         if is_final:
             end(change.state)
-        switch(place, site, change, records, inventory, part)
+        switch(warehouse, site, change, records, inventory, part)
 
-    parts = by_connection(place, records, inventory, to)
+    parts = by_connection(warehouse, records, inventory, to)
     for number, (site, part) in enumerate(parts, 1):
-        place.retry_if_busy(site, partial(make, site, part, records, number == len(parts)))
-        records = place.state.records() if number < len(parts) else records
+        warehouse.retry_if_busy(site, partial(make, site, part, records, number == len(parts)))
+        records = warehouse.state.records() if number < len(parts) else records
 
 
 def _require_reachable(inventory: Inventory, records: Records, environment: str) -> None:

@@ -7,12 +7,24 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from headwater.engines.protocol import TableLayout
 from headwater.planner.plan import Plan
+from headwater.planner.steps import (
+    BuildStep,
+    KeepStep,
+    ModelStep,
+    ScriptStep,
+    WriteStep,
+    publication_in,
+    work_in,
+)
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import conceal
 from headwater.records import Environment, Publication, Records, Release
-from headwater.runner.job import Job, Outcome, RunContext
+from headwater.runner.context import RunContext
+from headwater.runner.job import Job
 from headwater.runner.model_rows import with_declared_types
+from headwater.runner.outcomes import Outcome
 from headwater.runner.publish.publish import by_connection, switch
 from headwater.runner.publish.switch import Switch
 from headwater.sql.names import Relation, Site
@@ -36,83 +48,90 @@ _TAKEN_AT_PUBLISHING = (
 
 
 class Releaser:
-    def __init__(self, place: Warehouse, context: RunContext, plan: Plan, warehouse: WarehouseState) -> None:
-        self._place = place
+    def __init__(self, warehouse: Warehouse, context: RunContext, plan: Plan, found: WarehouseState) -> None:
+        self._warehouse = warehouse
         self._context = context
         self._plan = plan
         self._request = plan.request
-        self._warehouse = warehouse
+        self._found = found
         self._published: set[str] = set()
-        self._is_untouched = place.is_alone and not any(s.action == "build" for s in plan.steps.values())
+        self._is_untouched = warehouse.is_alone and not any(
+            isinstance(step, BuildStep | WriteStep) for step in plan.steps.values()
+        )
         self.released = False
         self.may_have_begun = False
         """Whether a failure to publish can leave a part of it done."""
 
     def records(self) -> Records:
         """As they are now. Call it under the project's lock."""
-        self._place.ledger.flush()
-        return self._warehouse.records if self._is_untouched else self._place.state.records()
+        self._warehouse.ledger.flush()
+        return self._found.records if self._is_untouched else self._warehouse.state.records()
 
     def published_names(self) -> dict[str, Relation]:
-        shown = {**self._warehouse.own, **{n: p for n in self._published if (p := self._plan.steps[n].publication)}}
+        shown = {**self._found.own, **{n: p for n in self._published if (p := publication_in(self._plan.steps[n]))}}
         return {name: each.relation for name, each in shown.items() if each.relation}
 
     def publish(self, done: Mapping[str, Outcome], locations: dict[str, Relation | str], *, is_last: bool) -> None:
         steps = [step for name, step in self._plan.steps.items() if name in done and name not in self._published]
         to = Switch(
             environment=self._request.environment,
-            publications=[step.publication for step in steps if step.publication],
+            publications=list(filter(None, map(publication_in, steps))),
             removed=self._plan.removed if is_last else (),
-            query_of=lambda name: self._query_of(name, locations),
+            query_of=self._query_of,
             layout_of=self._layout_of,
         )
         retired = self._plan.retired if is_last else ()
 
         def make(
-            site: Site, part: Switch, records: Records, is_final: bool, change: Transaction
+            site: Site, part: Switch, records: Records, is_final: bool, transaction: Transaction
         ) -> dict[str, Relation]:
-            self._revise_stores(change.state, part, done, retired if is_final else ())
-            moved = switch(self._place, site, change, records, self._warehouse.inventory, part)
+            self._revise_stores(transaction.state, part, done, retired if is_final else ())
+            moved = switch(self._warehouse, site, transaction, records, self._found.inventory, part)
             environment = self._environment(records, part, retired if is_final else ())
-            change.state.environments.put({environment.name: environment})
+            transaction.state.environments.put({environment.name: environment})
             self.released = environment.release is not None and environment.release.run == self._request.nonce
-            self.may_have_begun |= bool(change.stages)
+            self.may_have_begun |= bool(transaction.stages)
             return moved
 
-        with self._place.locks.project():
-            records = self._place.finished(self.records())
-            parts = by_connection(self._place, records, self._warehouse.inventory, to)
+        with self._warehouse.locks.project():
+            records = self._warehouse.finished(self.records())
+            parts = by_connection(self._warehouse, records, self._found.inventory, to)
             for number, (site, part) in enumerate(parts, 1):
                 locations.update(
-                    self._place.retry_if_busy(site, partial(make, site, part, records, number == len(parts)))
+                    self._warehouse.retry_if_busy(site, partial(make, site, part, records, number == len(parts)))
                 )
                 self.may_have_begun |= number < len(parts)
                 self._is_untouched &= not (part.publications or part.removed or retired)
                 records = self.records() if number < len(parts) else records
         self._published.update(step.name for step in steps)
 
-    def _query_of(self, name: str, locations: Mapping[str, Relation | str]) -> str:
-        job = Job(replace(self._context, locations=locations), self._plan.steps[name])
+    def _model_step(self, name: str) -> BuildStep | WriteStep | KeepStep:
+        step = self._plan.steps[name]
+        assert isinstance(step, BuildStep | WriteStep | KeepStep)
+        return step
+
+    def _query_of(self, name: str, moved: Mapping[str, Relation]) -> str:
+        """Return a view's SQL with some parents under the names that they are about to get."""
+        job = Job(self._context, self._model_step(name))
         try:
-            query = with_declared_types(job, job.query(None))
+            as_staged, renamed = (job.sql.query(None, job.values(), names) for names in ({}, moved))
+            query = with_declared_types(job, renamed, columns_as_in=as_staged)
         finally:
             job.sessions.release(reusable=True)
-        known = self._place.environment
+        known = self._warehouse.environment
         return conceal(query, {each: known[each] for each in job.model.environment_variables if each in known})
 
-    def _layout_of(self, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        step = self._plan.steps[name]
-        assert step.node is not None
-        assert step.node.model is not None
-        made = step.work.target if step.work else step.node.model.settings
-        return made.partition_by, made.cluster_by
+    def _layout_of(self, name: str) -> TableLayout:
+        step = self._model_step(name)
+        made = work.target if (work := work_in(step)) else step.model.settings
+        return TableLayout(made.partition_by, made.cluster_by)
 
     def _revise_stores(self, state: State, to: Switch, done: Mapping[str, Outcome], retired: tuple[str, ...]) -> None:
         """A published store becomes the environment's own, and those whose place it takes retire."""
         retiring = set(retired)
         for step in (self._plan.steps[each.model] for each in to.publications):
-            retiring.update(step.retires)
-            store, target = done[step.name].store, step.work and step.work.target
+            retiring.update(step.retires if isinstance(step, ModelStep | ScriptStep) else ())
+            store, target = done[step.name].store, work.target if (work := work_in(step)) else None
             if store and target and target.environment == to.environment:
                 changes = {name: getattr(target, name) for name in _TAKEN_AT_PUBLISHING}
                 changes["dropped"] = done[step.name].dropped
@@ -134,15 +153,15 @@ class Releaser:
         if after := {model: code for model, code in published.items() if model in edited}:
             if release and release.run == request.nonce:
                 release = replace(release, after=release.after | after)
-            elif name in self._warehouse.records.environments:
+            elif name in self._found.records.environments:
                 # As the run found them: it may have published some already, for a script.
-                shown = self._warehouse.own
+                shown = self._found.own
                 release = Release(
                     request.nonce,
                     request.now,
                     {model: shown.get(model) for model in sorted(self._plan.released)},
                     after,
-                    self._warehouse.records.environments[name].checkout,
+                    self._found.records.environments[name].checkout,
                 )
         if release and retired:
             dropped = {

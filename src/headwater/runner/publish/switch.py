@@ -1,37 +1,36 @@
-"""What has to change on one connection for an environment to show other versions, and the records of that."""
+"""Works out what has to change on one connection for an environment to show other versions.
+
+This is the one path of publishing. It sends nothing: it returns actions, in stages, and notes the records that go with
+them. An engine with transactions then carries the actions out in the same transaction as the records; any other has
+them noted as an intent first, so that the next run can finish them. The order of the stages keeps a reader from ever
+seeing too much: grants are revoked first, then the names are switched, then policies are set, and grants come last.
+"""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.digests import digest
+from headwater.engines.protocol import PLAIN, TableLayout
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.records import (
-    PROD,
-    Comments,
-    Drop,
-    Intent,
-    Inventory,
-    Lease,
-    Permit,
-    Publication,
-    Records,
-    Restrict,
-    Store,
-    Version,
-)
-from headwater.sql.access.rules import OPEN, Guard
+from headwater.records import Action, Describe, Drop, Intent, Lease, Move, Publication, Show, Version
+from headwater.runner.publish.access import require_fit
+from headwater.runner.publish.access_changes import AccessChanges, is_own
 from headwater.sql.names import ObjectKind, Relation, Site
 from headwater.warehouse.comments import carries_comments, comments_digest
-from headwater.warehouse.state.ledger import Transaction
+from headwater.warehouse.state.tables import State
 from headwater.warehouse.warehouse import Warehouse
+
+Stages = list[tuple[Action, ...]]
+"""In order. The actions of one stage are independent of each other."""
 
 
 class Switch(Struct, frozen=True, kw_only=True):
+    """What an environment is to show, or to show no longer."""
+
     environment: str
     publications: Sequence[Publication] = ()
     """Parents first."""
@@ -39,239 +38,167 @@ class Switch(Struct, frozen=True, kw_only=True):
     left: Sequence[Publication] = ()
     """What stood on this connection for models that are now published on another."""
     followers: Sequence[Switch] = ()
-    """Other environments' views on this connection, which get prod's new guards."""
-    query_of: Callable[[str], str] = str
-    """The SQL that a view was staged with, with the values of environment variables concealed."""
-    layout_of: Callable[[str], tuple[tuple[str, ...], tuple[str, ...]]] = lambda _model: ((), ())
-    """A staged table's `partition_by` and `cluster_by`."""
+    """Other environments' views on this connection, which get prod's new grants and policies."""
+    query_of: Callable[[str, Mapping[str, Relation]], str] = lambda _model, _moved: ""
+    """A view's SQL once these of its parents have other names, with the values of environment variables concealed."""
+    layout_of: Callable[[str], TableLayout] = lambda _model: PLAIN
+    """How a staged table is partitioned and clustered."""
 
 
-class Switching(ABC):
-    def __init__(
-        self, place: Warehouse, site: Site, change: Transaction, records: Records, inventory: Inventory, to: Switch
-    ) -> None:
-        self._session = place.engines.session(site)
+class _Name(Struct, frozen=True):
+    """A published name that changes, with the version that it is to show."""
+
+    relation: Relation
+    new: Publication
+    version: Version
+
+
+def plan_switch(warehouse: Warehouse, site: Site, found: WarehouseState, state: State, to: Switch) -> Stages:
+    """Return the actions of a switch on one connection, and write its records to `state`."""
+    return _SwitchPlanner(warehouse, site, found, state, to).stages()
+
+
+class _SwitchPlanner:
+    def __init__(self, warehouse: Warehouse, site: Site, found: WarehouseState, state: State, to: Switch) -> None:
+        self._session = warehouse.engines.session(site)
         self._site = site
-        self._traits = place.engines.at(site).traits
-        self._environment = place.environment
-        self._change = change
-        self._state = change.state
-        self._records = records
-        self._inventory = inventory
-        self._run = place.ledger.run
-        self._notify = place.engines.notify
-        self._to = to
-        self._stands = WarehouseState(records, inventory, to.environment).stands
-        self._shown = records.publications.get(to.environment, {})
+        self._traits = warehouse.engines.at(site).traits
+        self._run = warehouse.ledger.run
+        self._found = found
+        self._records = found.records
+        self._inventory = found.inventory
+        self._state = state
         self._versions: dict[str, Version] = {}
         """Those whose record changes."""
-        self._vacated: dict[Relation, ObjectKind] = {}
-        self._overwritten: set[Relation] = set()
+        self._access = AccessChanges(found, site, self._traits, state, self._versions)
+        enforced = [self._access.as_far_as_enforced(new, warehouse.engines.notify) for new in to.publications]
+        self._to = replace(to, publications=enforced)
 
-    def carry_out(self) -> dict[str, Relation]:
-        if self._traits.restricts_tables:
-            self._to = replace(self._to, publications=list(map(self._as_far_as_enforced, self._to.publications)))
-        self._vacate_old_names()
-        moves, views, described = [], [], []
-        for new in (each for each in self._to.publications if each.relation):
-            assert new.relation is not None
-            version, old = self._version(new), self._shown.get(new.model)
-            is_shown = old and self._stands(old) and (old.version, old.relation) == (new.version, new.relation)
-            is_guarded_anew = old is not None and old.guard != new.guard and (old.guard.hides or new.guard.hides)
-            if version.relation == new.relation:
+    def stages(self) -> Stages:
+        to, access = self._to, self._access
+        vacated, gone_elsewhere = self._old_names()
+        moves, views, described = self._changed_names()
+        filled = {each.relation for each in (*moves, *views, *described)}
+        remade = {each.new.model for each in (*moves, *views, *described)}
+        sealed = access.seals(to.publications, remade)
+        revokes, grants = access.permits(to.publications, to.removed, remade | sealed.keys(), vacated)
+        refilled = set(map(self._inventory.key, filled))
+        stages: Stages = [
+            revokes,
+            *self._moves(moves),
+            (
+                *(self._show(each) for each in views if not each.new.guard.hides),
+                *(Describe(each.relation, "view", each.new.comments) for each in described),
+            ),
+            (
+                *(Drop(each.version.relation, each.version.kind) for each in moves if not self._can_move(each)),
+                *(Drop(name, kind) for name, kind in vacated.items() if self._inventory.key(name) not in refilled),
+            ),
+            access.restrictions(to.publications, remade),
+            # After the other views, since a row policy may read what is published with it.
+            tuple(self._show(each) for each in views if each.new.guard.hides),
+            tuple(sealed.values()),
+            grants,
+            tuple(self._describe_stored_objects()),
+        ]
+        replaced = (each.relation for each in (*moves, *views) if self._inventory.kind_of(each.relation))
+        self._record(gone={*vacated, *gone_elsewhere, *replaced})
+        return [stage for stage in stages if stage]
+
+    def _changed_names(self) -> tuple[list[_Name], list[_Name], list[_Name]]:
+        """Sort out the names that a stored object takes, those that get a new view, and those with new comments."""
+        moves, views, described = list[_Name](), list[_Name](), list[_Name]()
+        for new in self._to.publications:
+            if new.relation is None or (version := self._version(new)).relation == new.relation:
                 continue
+            name, old = _Name(new.relation, new, version), self._found.own.get(new.model)
+            is_shown = old and self._found.stands(old) and (old.version, old.relation) == (new.version, new.relation)
+            has_new_policy = old is not None and old.guard != new.guard and (old.guard.hides or new.guard.hides)
             if not version.versioned and version.environment == self._to.environment:
-                moves.append(new)
-            elif not is_shown or is_guarded_anew or self._inventory.kind_of(new.relation) != "view":
-                views.append(new)
+                moves.append(name)
+            elif not is_shown or has_new_policy or self._inventory.kind_of(new.relation) != "view":
+                views.append(name)
             elif old and old.comments != new.comments:
-                described.append(new)
-        remade = {new.model for new in (*moves, *views, *described)}
-        sealed = [new for new in self._to.publications if self._is_due_for_seal(new, is_remade=new.model in remade)]
-        bare = remade | {new.model for new in sealed}
-        permits = [
-            permit for new in self._to.publications if (permit := self._permit(new, is_remade=new.model in bare))
-        ]
-        # Readers go before a policy does, and come after.
-        self._do(*(replace(each, granted=()) for each in permits if each.revoked), *self._revoked_from_history())
-        self._change_objects(moves, *([new for new in each if not new.guard.hides] for each in (views, described)))
-        self._do(*self._restrictions(remade))
-        # Last, since a predicate may read what is published with it.
-        self._show_guarded([new for new in (*views, *described) if new.guard.hides])
-        self._do(*(Restrict(new.relation, new.guard, OPEN, new.relation) for new in sealed if new.relation))
-        self._do(*(replace(each, revoked=()) for each in permits if each.granted))
-        self._describe_stored_objects()
-        self._record()
-        return {new.model: new.relation for new in moves if new.relation}
+                # Where comments are part of a view's definition, or it has policies, it is made again for new ones.
+                (described if self._traits.has_transactions and not new.guard.hides else views).append(name)
+        return moves, views, described
 
-    @abstractmethod
-    def _change_objects(self, moves: list[Publication], views: list[Publication], described: list[Publication]) -> None:
-        """Those whose stored object takes the name, those that get a view of it, and those with only new comments."""
+    def _old_names(self) -> tuple[dict[Relation, ObjectKind], set[Relation]]:
+        """Return the published names to give up on this connection, and those that go on another.
 
-    @abstractmethod
-    def _show_guarded(self, views: list[Publication]) -> None: ...
-
-    @abstractmethod
-    def _describe(self, objects: Sequence[tuple[Version, Comments]]) -> None: ...
-
-    @abstractmethod
-    def _do(self, *actions: Permit | Restrict) -> None: ...
-
-    def _is_due_for_seal(self, new: Publication, *, is_remade: bool) -> bool:
-        """Whether default privileges may have opened a published name that shows what a policy upstream hides."""
-        if new.relation is None or not new.guard.behind_policy or self._traits.restricts_tables:
-            return False
-        old = self._shown.get(new.model)
-        return is_remade or old is None or not old.guard.behind_policy
-
-    def _permit(self, new: Publication, *, is_remade: bool) -> Permit | None:
-        old = self._shown.get(new.model)
-        had = old.guard.readers if old and old.relation == new.relation and self._stands(old) else ()
-        granted = tuple(role for role in new.guard.readers if is_remade or role not in had)
-        revoked = tuple(role for role in had if role not in new.guard.readers)
-        if new.relation is None or not (granted or revoked):
-            return None
-        version = self._version(new)
-        stands_there_itself = not version.versioned and version.environment == new.environment
-        stored = new.relation if stands_there_itself else version.relation
-        return Permit(new.relation, old.kind if old and revoked and not granted else new.kind, stored, granted, revoked)
-
-    def _revoked_from_history(self) -> Iterator[Permit]:
-        """A table that keeps history under its own name stays when its model goes, but not for its readers."""
-        for old in (self._shown[model] for model in self._to.removed if model in self._shown):
-            if old.relation and old.guard.readers and old.relation not in self._vacated and self._stands(old):
-                yield Permit(old.relation, old.kind, old.relation, revoked=old.guard.readers)
-
-    def _as_far_as_enforced(self, new: Publication) -> Publication:
-        """Where policies go on the stored table and that is another environment's, nobody is let in without them."""
-        version = self._version(new) if new.version and new.guard.hides and new.guard.readers else None
-        policies = new.guard.policies
-        if version is None or self._is_own(version):
-            return new
-        if self._records.stores.get(version.store or "", version).guard == policies:
-            return new
-        self._notify(f"{new.relation} is granted to nobody, as it shows prod's table, which lacks its policies")
-        return replace(new, guard=replace(new.guard, readers=()))
-
-    def _restrictions(self, remade: set[str]) -> Iterator[Restrict]:
-        """Outside prod, only on what the environment has to itself."""
-        guarded = [
-            new
-            for new in self._to.publications
-            if (new.relation if self._traits.restricts_tables else new.version and new.guard.is_sealed)
-        ]
-        versions: dict[str, list[Version]] = {}
-        for version in self._records.versions.values() if guarded else ():
-            for key in filter(None, (version.model, version.store)):
-                versions.setdefault(key, []).append(version)
-        for new in guarded:
-            policies, old = new.guard.policies, self._shown.get(new.model)
-            # Those of its store may be from before it was renamed.
-            kept = (each for key in (new.model, self._version(new).store or "") for each in versions.get(key, ()))
-            for version in filter(self._is_own, {each.id: each for each in kept}.values()):
-                store = self._records.stores.get(version.store or "")
-                table = store or version
-                is_due = table.guard != policies or (policies.hides and new.model in remade)
-                if self._traits.restricts_tables and version.id == new.version and is_due:
-                    yield Restrict(table.relation, policies, table.guard, new.relation or table.relation)
-                    self._note_restriction(table, policies)
-                elif not self._traits.restricts_tables and not (old and old.guard.is_sealed):
-                    stored = {version.relation, table.relation} - {new.relation}
-                    here = (each for each in sorted(stored) if self._inventory.are_joined(each.site, self._site))
-                    yield from (
-                        Restrict(each, new.guard, OPEN, new.relation or each)
-                        for each in here
-                        if self._inventory.kind_of(each)
-                    )
-
-    def _note_restriction(self, table: Version | Store, policies: Guard) -> None:
-        if isinstance(table, Version):
-            self._versions[table.id] = replace(self._versions.get(table.id, table), guard=policies)
-        elif store := self._state.stores.claim(table.id):
-            self._state.revise_store(store, guard=policies)
-
-    def _is_own(self, version: Version) -> bool:
-        environment = self._to.environment
-        in_prod = self._records.publications.get(PROD, {}).get(version.model)
-        store = self._records.stores.get(version.store or "")
-        is_shared = (in_prod and in_prod.version == version.id) or (store and store.environment != environment)
-        return environment == PROD or (version.environment == environment and not is_shared)
-
-    def _version(self, publication: Publication) -> Version:
-        assert publication.version is not None
-        return self._versions.get(publication.version) or self._records.versions[publication.version]
-
-    def _select(self, publication: Publication) -> str:
-        stored = self._version(publication).relation
-        if publication.guard.hides:
-            return self._session.access_control().select(stored, publication.guard)
-        return f"SELECT * FROM {self._session.qualify(stored)}"
-
-    def _taken(self, *publications: Publication) -> dict[Relation, ObjectKind]:
-        """What stands under their names."""
-        names = (each.relation for each in publications if each.relation)
-        return {name: kind for name in names if (kind := self._inventory.kind_of(name))}
-
-    def _is_vacated(self, relation: Relation) -> bool:
-        return self._inventory.key(relation) in map(self._inventory.key, self._vacated)
-
-    def _vacate_old_names(self) -> None:
-        """What someone else has put under a name since is not ours to drop, and history stays where it is."""
-        wanted = {each.model: each.relation for each in self._to.publications} | dict.fromkeys(self._to.removed)
-        history = {store.relation for store in self._records.stores.values() if store.is_irreplaceable}
+        What someone else has put under a name since is not ours to drop, and history stays where it is.
+        """
+        to = self._to
+        wanted = {each.model: each.relation for each in to.publications} | dict.fromkeys(to.removed)
+        kept = {store.relation for store in self._records.stores.values() if store.is_irreplaceable}
+        here, elsewhere = {old.relation: old.kind for old in to.left if old.relation}, set()
         for model, relation in wanted.items():
-            old = self._shown.get(model)
-            if old is None or old.relation is None or old.relation == relation or not self._stands(old):
+            old = self._found.own.get(model)
+            if old is None or old.relation is None or old.relation == relation or not self._found.stands(old):
                 continue
             if not self._inventory.are_joined(old.relation.site, self._site):
-                # It goes in a later part, or else by this intent.
+                # It goes in a later part of this switch, or else by this intent.
                 intent = Intent(site=old.relation.site, changes={}, stages=((Drop(old.relation, old.kind),),))
                 self._state.leases.put({digest(old.relation): Lease(self._run, (), intent=intent)})
-                self._overwritten.add(old.relation)
-            elif old.relation not in history:
-                self._vacated[old.relation] = old.kind
-        self._vacated |= {old.relation: old.kind for old in self._to.left if old.relation}
-        self._state.leases.remove([digest(old.relation) for old in self._to.left])
+                elsewhere.add(old.relation)
+            elif old.relation not in kept:
+                here[old.relation] = old.kind
+        self._state.leases.remove([digest(old.relation) for old in to.left])
+        return here, elsewhere
 
-    def _note_move(self, new: Publication) -> None:
-        version = self._version(new)
-        self._versions[version.id] = replace(version, relation=new.relation)
-        if version.store and (store := self._state.stores.claim(version.store)):
-            self._state.revise_store(store, relation=new.relation)
+    def _can_move(self, name: _Name) -> bool:
+        """An engine without transactions may not rename views, so there a view is made again under its new name."""
+        return name.version.kind == "table" or self._traits.has_transactions
 
-    def _readers_of(self, moved: set[str]) -> list[Publication]:
-        """Some engines bind a view to the names of its parents, which were the staged ones."""
-        stored = (each for each in self._to.publications if each.version) if moved else ()
-        return [new for new in stored if self._version(new).holds_parents and moved & self._version(new).parents.keys()]
+    def _moves(self, moves: list[_Name]) -> Iterator[tuple[Action, ...]]:
+        """Give stored objects their published names, and point the views that read them at those, parents first."""
+        yield tuple(self._move(each) for each in moves if self._can_move(each))
+        moved = {each.new.model: each.relation for each in moves}
+        remade = {each.new.model for each in moves if not self._can_move(each)}
+        for new in (each for each in self._to.publications if each.version) if moves else ():
+            version = self._version(new)
+            # A materialized view follows a rename by itself where renames are part of a transaction.
+            is_rebound = version.holds_parents and (version.kind == "view" or not self._traits.has_transactions)
+            if new.model in remade or (is_rebound and not moved.keys().isdisjoint(version.parents)):
+                name, query = moved.get(new.model, version.relation), self._to.query_of(new.model, moved)
+                yield (Show(name, version.kind, query, new.comments, version.relation),)
+                self._versions[version.id] = replace(version, comments=comments_digest(new.comments))
+        for each in moves:
+            self._versions[each.version.id] = replace(self._version(each.new), relation=each.relation)
+            if each.version.store and (store := self._state.stores.claim(each.version.store)):
+                self._state.revise_store(store, relation=each.relation)
 
-    def _query_after(self, moves: Sequence[Publication], reader: Publication) -> str:
-        query, qualify = self._to.query_of(reader.model), self._session.qualify
-        for new in moves:
-            assert new.relation is not None
-            query = query.replace(qualify(self._records.versions[new.version or ""].relation), qualify(new.relation))
-        return query
+    def _move(self, name: _Name) -> Move:
+        layout, version = self._to.layout_of(name.new.model), name.version
+        return Move(version.relation, name.relation, layout.partition_by, layout.cluster_by, version.kind)
 
-    def _describe_stored_objects(self) -> None:
-        """Outside prod, only those that the environment has to itself."""
-        environment, prod = self._to.environment, self._records.publications.get(PROD, {})
-        outdated = []
+    def _show(self, name: _Name) -> Show:
+        new, stored = name.new, name.version.relation
+        query = f"SELECT * FROM {self._session.qualify(stored)}"
+        if new.guard.hides:
+            require_fit(self._session, stored, new, before_publishing=True)
+            query = self._session.access_control().select(stored, new.guard)
+        return Show(name.relation, "view", query, new.comments, stored, new.guard)
+
+    def _describe_stored_objects(self) -> Iterator[Describe]:
+        """Bring the comments of stored objects up to date. Outside prod, only those of the environment's own."""
         for new in (each for each in self._to.publications if each.version):
             version, wanted = self._version(new), comments_digest(new.comments)
-            in_prod = new.model in prod and prod[new.model].version == version.id
-            if version.comments != wanted and (
-                environment == PROD or (version.environment == environment and not in_prod)
-            ):
-                outdated.append((version, new.comments))
+            if version.comments != wanted and is_own(self._found, replace(version, store=None)):
                 self._versions[version.id] = replace(version, comments=wanted)
-        self._describe([each for each in outdated if carries_comments(each[0], self._traits)])
+                if carries_comments(version, self._traits):
+                    yield Describe(version.relation, version.kind, new.comments)
 
-    def _record(self) -> None:
-        """An object that stood under a published name is gone with it, and so is its record."""
-        gone = {*self._vacated, *self._overwritten}
-        published = {each.version for each in self._to.publications}
-        versions = [v for v in self._records.versions.values() if v.relation in gone and v.id not in published]
-        self._state.versions.remove([version.id for version in versions])
-        self._state.stores.remove([store.id for store in self._records.stores.values() if store.relation in gone])
-        self._state.versions.put(self._versions)
-        self._state.unpublish(self._to.environment, self._to.removed)
-        self._state.publish(self._to.publications)
+    def _version(self, publication: Publication) -> Version:
+        id_ = publication.version or ""
+        return self._versions.get(id_) or self._records.versions[id_]
+
+    def _record(self, gone: set[Relation]) -> None:
+        """Write the records. An object that stood under a name that is `gone` loses its record with it."""
+        state, published = self._state, {each.version for each in self._to.publications}
+        versions = self._records.versions.values()
+        state.versions.remove([each.id for each in versions if each.relation in gone and each.id not in published])
+        state.stores.remove([store.id for store in self._records.stores.values() if store.relation in gone])
+        state.versions.put(self._versions)
+        state.unpublish(self._to.environment, self._to.removed)
+        state.publish(self._to.publications)

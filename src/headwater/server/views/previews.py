@@ -10,7 +10,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from headwater.api.cells import cell_text
-from headwater.api.commands.render import statement_at
+from headwater.api.commands.render import prepared_at
 from headwater.engines.protocol import EngineError, Session
 from headwater.errors import HeadwaterError, Position, error
 from headwater.files.sources.read import paths_read
@@ -54,7 +54,7 @@ def preview_text(index: ProjectIndex, workspace: Workspace, path: str, text: str
         raise error("a query that reads another connection cannot be previewed", Position(path), "apply a plan")
     session = workspace.engines.session(node.runs_at)
     tables = {parts: _named(session, at) for parts, at in places.items()}
-    sql = statement_at(workspace, node, now).fill(tables)
+    sql = prepared_at(workspace, node, now).sql(tables)
     _require_one_select(sql, session.dialect, path)
     return _first_rows(index, session, sql)
 

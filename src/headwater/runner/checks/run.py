@@ -8,39 +8,52 @@ from contextlib import contextmanager
 from headwater.checks.bound import PRIMARY_KEY, BoundCheck
 from headwater.checks.builtin.catalog import DEFINITIONS
 from headwater.checks.definition import EachRow
+from headwater.compiler.model_sql import no_rows
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.checks import is_waived
+from headwater.planner.steps import (
+    CheckStep,
+    work_in,
+)
 from headwater.project.secrets import redacted
 from headwater.project.templates.render import RunValues
 from headwater.records import CheckResult
 from headwater.runner.checks.messages import Messages
-from headwater.runner.checks.rejected_rows import as_if_written, no_rows
-from headwater.runner.checks.scan import CannotRunError, CheckFinding, examine
+from headwater.runner.checks.rejected_rows import as_if_written
+from headwater.runner.checks.scan import CannotRunError, CheckFinding, evaluate
 from headwater.runner.checks.sql import CheckSql
-from headwater.runner.confinement import require_own_writes
 from headwater.runner.incremental.scd2 import BOOKKEEPING
 from headwater.runner.job import Job
 from headwater.runner.model_rows import result_of
+from headwater.sql.columns import ColumnMap
 from headwater.sql.names import Relation
 
 _Judged = tuple[CheckResult, Problem | None]
 
 
-def judge(job: Job, relation: Relation | str, written: RunValues | None, *, partial: bool) -> None:
+def run_checks(job: Job, relation: Relation | str, written: RunValues | None = None, *, partial: bool = False) -> None:
+    """Run the step's checks on a table, and raise if an error check fails. In a write's transaction that undoes it.
+
+    `written` is what the query was rendered with, if the open transaction wrote the rows. A table that is `partial` is
+    not published yet and has more rows to come, so only the checks that those cannot mend are run.
+    """
+    if not job.step.checks:
+        return
     if written:
         # Now, since a check that cannot run has the query run again outside the transaction.
-        require_own_writes(job)
+        job.require_own_writes()
     sql = _check_sql(job, relation)
     trial = _Trial(job, sql, relation, written)
     checks = [check for check in job.step.checks if not partial or _is_final(sql, check)]
     try:
-        judged = trial.verdicts(examine(job, sql, checks))
+        judged = trial.verdicts(evaluate(sql, checks))
     except CannotRunError as failure:
+        job.raise_if_cancelled()
         judged = trial.after_roll_back(failure) if written else trial.one_by_one(checks)
     said = {result.name: redacted(problem, job.context.config) for result, problem in judged if problem}
     job.outcome.checks = tuple(result for result, _ in judged)
-    job.outcome.said_by_check = said
+    job.outcome.check_problems = said
     if errors := [problem for problem in said.values() if problem.severity == "error"]:
         raise HeadwaterError(*dict.fromkeys(errors))
 
@@ -48,14 +61,15 @@ def judge(job: Job, relation: Relation | str, written: RunValues | None, *, part
 def _check_sql(job: Job, relation: Relation | str) -> CheckSql:
     source = job.session.qualify(relation) if isinstance(relation, Relation) else relation
     stored = job.session.describe(f"SELECT * FROM {source}")
-    hidden = {*(job.step.work.target.dropped if job.step.work else ())}
+    work = work_in(job.step)
+    hidden = {*(work.target.dropped if work else ())}
     if job.node.model and job.model.settings.write.strategy == "scd2":
         hidden.update(BOOKKEEPING)
     columns = [column for column in stored if column.name not in hidden]
-    if job.step.work and not job.node.column("*"):
+    if work and not job.node.column("*"):
         # A column that is added comes last in the stored table, but readers see it where the query has it.
-        places = {column.name.lower(): place for place, column in enumerate(job.node.columns)}
-        columns.sort(key=lambda column: places.get(column.name.lower(), len(places)))
+        order = ColumnMap((column.name, number) for number, column in enumerate(job.node.columns))
+        columns.sort(key=lambda column: order.get(column.name, len(order)))
     return CheckSql(job, source, columns, has_more_columns=len(columns) < len(stored))
 
 
@@ -103,8 +117,9 @@ class _Trial:
         judged: list[_Judged] = []
         for check in checks:
             try:
-                judged += self.verdicts(examine(self._job, self._sql, [check]))
+                judged += self.verdicts(evaluate(self._sql, [check]))
             except CannotRunError as failure:
+                self._job.raise_if_cancelled()
                 judged += self._at_fault([check]) or self._broken(failure, may_quote_rows=True)
         return judged
 
@@ -120,12 +135,15 @@ class _Trial:
 
     def _at_fault(self, suspects: Sequence[BoundCheck], source: str | None = None) -> list[_Judged]:
         """By default on no rows, where an error cannot quote any of this table's."""
-        sql = self._sql.over(source or no_rows(self._job, self._sql.columns))
+        sql = self._sql.over(
+            source or f"({no_rows({each.name: each.type for each in self._sql.columns}, self._job.session.quote)})"
+        )
         judged: list[_Judged] = []
         for check in suspects:
             try:
-                examine(self._job, sql, [check])
+                evaluate(sql, [check])
             except CannotRunError as failure:
+                self._job.raise_if_cancelled()
                 judged += self._broken(failure, may_quote_rows=bool(source or check.reads))
         return judged
 
@@ -137,7 +155,7 @@ class _Trial:
         """What reads the same rows after a failure, and may be shown: a query can hold secrets from the environment."""
         if self._written:
             return None if self._job.model.environment_variables else self._stand_in()
-        return None if self._job.step.is_put_off else self._sql
+        return None if isinstance(step := self._job.step, CheckStep) and step.is_put_off else self._sql
 
     def _stand_in(self) -> CheckSql | None:
         assert isinstance(self._relation, Relation)

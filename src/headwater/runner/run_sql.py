@@ -1,0 +1,172 @@
+"""A model's query, conditions and hooks as one run sends them, with the stored names of its parents in place.
+
+A parent on another connection is brought over first. The text that was last sent is remembered, so that an engine's
+error can be shown at the user's own line.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from headwater.compiler.model_sql import PreparedModel, Tables, fill, prepare_model, prepare_text
+from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.errors import Position, Problem
+from headwater.graph.graph import Hook, Node
+from headwater.project.model import THIS, Model
+from headwater.project.templates.render import RunValues, render_hook
+from headwater.runner.confinement import Confinement
+from headwater.runner.context import Locations, RunContext
+from headwater.runner.model_errors import ModelErrors
+from headwater.runner.sessions import Sessions
+from headwater.sql.effects.transactions import without_transaction_control
+from headwater.sql.names import Relation, Site, site_of
+from headwater.sql.text import SqlError, Statement
+
+
+class RunSql:
+    def __init__(self, context: RunContext, node: Node, sessions: Sessions, errors: ModelErrors, site: Site) -> None:
+        """`site` is where the model's result is stored."""
+        assert node.model is not None
+        self._context = context
+        self._node = node
+        self._model: Model = node.model
+        self._sessions = sessions
+        self._errors = errors
+        self._site = site
+        self._confinement = Confinement(context.request, node.model, errors)
+        self._sent: tuple[PreparedModel, Tables, str] | None = None
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        """Whether the query runs on another connection than its result is stored on."""
+        return not self._sessions.are_joined(self._node.runs_at, self._site)
+
+    @property
+    def crosses_connections(self) -> bool:
+        """Whether any rows travel between connections on their way into the model."""
+        read = (self._context.locations.get(name) for _, name in self._node.bindings)
+        return self.runs_elsewhere or not all(self._sessions.are_joined(site_of(at), self._site) for at in read if at)
+
+    def query(self, this: Relation | None, values: RunValues, moved: Locations | None = None) -> str:
+        """Return the model's SQL for the engine where it runs. `moved` are parents to read under other names."""
+        site, is_script = self._node.runs_at, self._node.materialized == "script"
+        prepared = prepare_model(self._node, self._context.config, values, self._sessions.at(site).dialect)
+        rendered = prepared.model.sql
+        if not is_script:
+            if rendered != self._model.sql and self._model.settings.parse:
+                self._refuse_unforeseen_models(prepared.statement)
+            self._confinement.require_harmless_query(rendered, is_compiled=rendered == self._model.sql)
+        tables = self._tables(prepared.statement, site, partial(self._columns_needed, rendered), moved)
+        sql = prepared.sql(tables, self._own_name(prepared.statement, this, site))
+        self._sent = prepared, tables, sql
+        return sql
+
+    def condition(self, text: str, values: RunValues) -> str:
+        """Return a condition from the model's settings in the engine's dialect."""
+        sql, dialect = (
+            render_hook(text, self._model, self._context.config, values),
+            self._sessions.at(self._site).dialect,
+        )
+        self._confinement.require_harmless_query(sql)
+        if self._model.dialect == dialect:
+            return sql
+        from headwater.sql.transpile.transpiler import transpile_expression
+
+        return transpile_expression(sql, self._model.dialect, dialect)
+
+    def run_hooks(
+        self, hooks: Sequence[Hook], this: Relation, values: RunValues, *, before: bool, is_table: bool
+    ) -> None:
+        """Run those of the hooks that come before the write, or those that come after it."""
+        model, key = self._model, "pre_sql" if before else "post_sql"
+        templates = (*model.settings.pre_sql, *model.settings.post_sql)
+        for hook in (hook for hook in hooks if hook.before == before):
+            from headwater.sql.lexer import has_statement
+
+            session = self._sessions.at(self._site)
+            dialects, bound = (model.dialect, session.dialect), [parts for parts, _ in self._node.bindings]
+            sql = render_hook(templates[hook.place], model, self._context.config, values)
+            sql = without_transaction_control(sql, model.dialect)
+            self._confinement.require_harmless_hook(sql, key, session.dialect, is_table=is_table)
+            if not has_statement(sql, model.dialect):
+                continue
+            try:
+                for statement in prepare_text(sql, dialects, bound, spellings=self._node.spellings):
+                    tables = self._tables(statement, self._site, lambda _: None)
+                    session.execute(fill(statement, tables, self._own_name(statement, this, self._site)))
+            except ConnectionLostError:
+                raise
+            except EngineError as failure:
+                index = hook.place if before else hook.place - len(model.settings.pre_sql)
+                raise self._errors.at(f"its `{key}` failed: {failure.message}", key, index, hint=failure.hint) from None
+
+    def explained(self, failure: EngineError | SqlError, *, has_table: bool) -> Problem:
+        """Return an engine's error as a problem, at the user's own line if the engine points into the user's text."""
+        position, hint = Position(self._model.path), failure.hint
+        if self._sent and isinstance(failure, EngineError):
+            prepared, tables, sql = self._sent
+            start = failure.sql.find(sql)
+            offset = -1 if failure.offset is None or start < 0 else failure.offset - start
+            if prepared.statement.verbatim and 0 <= offset <= len(sql):
+                offset = prepared.statement.original_offset(offset, tables)
+                word = re.compile(r'[\w."]*').match(prepared.model.sql, offset)
+                position = prepared.model.position((offset, word.end() if word else offset))
+            if not has_table and THIS in prepared.model.sql and failure.code == "missing_table":
+                hint = "there is no table yet: read {{ this }} inside {% if is_incremental() %}"
+        return Problem(f"{self._node.name}: {failure.message}", position, hint)
+
+    def _tables(
+        self,
+        statement: Statement,
+        site: Site,
+        columns: Callable[[str], Collection[str] | None],
+        moved: Locations | None = None,
+    ) -> Tables:
+        """Return what to write at a site for each table of a statement. Of one elsewhere, `columns` come over."""
+        instead = self._context.script_locations if self._node.materialized == "script" else moved or {}
+        named, sessions = {hole.table for hole in statement.holes}, self._sessions
+        return {
+            parts: sessions.readable(at, site, None if sessions.are_joined(site_of(at), site) else columns(name))
+            for parts, name in self._node.bindings
+            if parts in named and (at := instead.get(name) or self._context.locations.get(name))
+        }
+
+    def _own_name(self, statement: Statement, this: Relation | None, site: Site) -> str | None:
+        if this is None or THIS not in statement.text.lower():
+            return None
+        # Each batch changes the table, so what was brought over for the last is of no use.
+        self._sessions.forget_copies(of=this)
+        return self._sessions.readable(this, site)
+
+    def _refuse_unforeseen_models(self, statement: Statement) -> None:
+        """Refuse a model that the compiler never saw: it may not be built yet, and in dev its name would be prod's."""
+        bound = {parts for parts, _ in self._node.bindings}
+        for parts in (hole.table for hole in statement.holes if hole.table and hole.table not in bound):
+            ending = f".{'.'.join(parts)}".lower()
+            for name, node in self._context.project.nodes.items():
+                if node.model and name != self._node.name and f".{name}".lower().endswith(ending):
+                    message = f"with this run's values it reads {name}, which it did not with the compiler's"
+                    raise self._errors.at(message, hint=f"write it as {name}, and list it in `depends_on`")
+
+    def _columns_needed(self, rendered: str, parent: str) -> set[str] | None:
+        """Return the columns of a parent that the query uses, in lower case. None where lineage cannot vouch for it."""
+        from headwater.graph.columns import UNKNOWN, columns_read
+        from headwater.sql.parser import words_left_out
+
+        node, model = self._node, self._model
+        read = {name.lower() for name in columns_read(node).get(parent, [UNKNOWN])}
+        if not node.exact or UNKNOWN in read or parent in node.depends_on or node.materialized == "script":
+            return None
+        compiled = [sql for sql in (model.sql, model.incremental_sql) if sql]
+        # A template may take another branch with real values than it did with the compiler's.
+        if _without_values(rendered, model.dialect) not in (_without_values(sql, model.dialect) for sql in compiled):
+            return None
+        return read.union(*(words_left_out(sql, model.dialect) for sql in compiled))
+
+
+def _without_values(sql: str, dialect: str) -> list[str]:
+    from headwater.sql.lexer import lex
+
+    return [token.text for token in lex(sql, dialect) if token.is_code and token.kind not in ("string", "number")]

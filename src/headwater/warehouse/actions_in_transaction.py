@@ -1,0 +1,92 @@
+"""Carries out the actions of a switch inside the open transaction, on an engine that can undo changes of objects.
+
+A view is re-pointed in place where its columns allow, which keeps its grants and the views that depend on it. All other
+names that change hands are freed and filled in one go, so that the engine can carry those dependants over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import groupby
+
+from headwater.engines.protocol import Session
+from headwater.project.secrets import reveal
+from headwater.records import Action, Describe, Drop, Move, Show
+from headwater.sql.names import ObjectKind, Relation
+from headwater.warehouse.actions import KindOf, apply_to_existing
+from headwater.warehouse.comments import set_comments
+
+
+class TransactionRunner:
+    def __init__(
+        self,
+        session: Session,
+        environment: Mapping[str, str],
+        kind_of: KindOf,
+        *,
+        disposable: Callable[[], Callable[[Relation], bool]],
+        uncommented: Collection[Relation],
+    ) -> None:
+        """`disposable` gives the test for views that may be dropped if they cannot be carried over.
+
+        The published views that are known to be `uncommented` are spared a look for comments to remove.
+        """
+        self._session = session
+        self._environment = environment
+        self._kind_of = kind_of
+        self._disposable = disposable
+        self._uncommented = uncommented
+
+    def run(self, stages: Iterable[Sequence[Action]]) -> None:
+        for swaps_names, actions in groupby((action for stage in stages for action in stage), _swaps_names):
+            if swaps_names:
+                self._swap(list(actions))
+                continue
+            for action in actions:
+                if isinstance(action, Show):
+                    self._swap([action])
+                    if action.guard.rows:
+                        self._session.access_control().harden(action.view)
+                else:
+                    apply_to_existing(self._session, action)
+
+    def _swap(self, actions: Sequence[Action]) -> None:
+        session, moves = self._session, [each for each in actions if isinstance(each, Move)]
+        moved = {each.table for each in moves}
+        shows = [each for each in actions if isinstance(each, Show)]
+        # These are stored views of a parent that moves, and not published views of a version.
+        rebound = [each for each in shows if each.view == each.needs or each.view in moved]
+        views = [each for each in shows if each.view != each.needs and each.view not in moved]
+        dropped = {each.relation: each.kind for each in actions if isinstance(each, Drop)}
+        if held := dropped | self._standing([*moved, *(each.view for each in views)]):
+            session.hold(held)
+
+        created = [each for each in views if not self._repointed(each)]
+        freed = dropped | self._standing([*moved, *(each.view for each in created)])
+        if freed or moves or created:
+            with session.replacing(freed, self._disposable()):
+                for move in moves:
+                    session.move(move.staged, move.kind, move.table)
+                for show in rebound:
+                    session.repoint(show.view, reveal(show.query, self._environment) or "")
+                    set_comments(session, show.view, "view", show.comments, is_new=False)
+                for show in created:
+                    session.create(show.view, "view", show.query)
+                    set_comments(session, show.view, "view", show.comments, is_new=True)
+        for action in (each for each in actions if isinstance(each, Describe)):
+            apply_to_existing(session, action)
+
+    def _repointed(self, show: Show) -> bool:
+        """Give an existing view its new query in place, if its columns allow that."""
+        if self._kind_of(show.view) != "view" or not self._session.repoint(show.view, show.query):
+            return False
+        set_comments(self._session, show.view, "view", show.comments, is_new=show.view in self._uncommented)
+        return True
+
+    def _standing(self, names: Iterable[Relation]) -> dict[Relation, ObjectKind]:
+        return {name: kind for name in sorted(names) if (kind := self._kind_of(name))}
+
+
+def _swaps_names(action: Action) -> bool:
+    """Whether an action belongs to the one swap of names. A view with policies may read the others, so it waits."""
+    return isinstance(action, Move | Drop | Describe) or (isinstance(action, Show) and not action.guard.hides)
