@@ -23,6 +23,9 @@ PROD = "prod"
 SOURCE = "source:"
 """Starts the entry for a source in `Version.parents`."""
 
+OPENED, CLOSED = BOOKKEEPING = ("headwater_opened_by", "headwater_closed_by")
+"""The columns of an `scd2` store that hold the numbers of the writes that began and ended each row."""
+
 Interval = tuple[datetime, datetime]
 """Half-open."""
 Changes = dict[str, dict[str, str | None]]

@@ -5,8 +5,8 @@ import random
 from headwater.checks.bound import BoundCheck, Declared
 from headwater.graph.graph import Node, reachable
 from headwater.planner.check_order import in_checking_order
-from headwater.project.settings.checks import Check
 from headwater.planner.steps import CheckStep
+from headwater.project.settings.checks import Check
 
 
 def random_steps(chance):

@@ -12,6 +12,7 @@ from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import merged
 from headwater.planner.plan import Change, Plan
 from headwater.planner.steps import (
+    BuildStep,
     LendStep,
     WriteStep,
 )
@@ -38,6 +39,8 @@ class RunResult(Struct, frozen=True, kw_only=True):
     changes: tuple[Change, ...] = ()
     models: tuple[ModelResult, ...] = ()
     planned: tuple[PlannedModel, ...] = ()
+    repointed: tuple[str, ...] = ()
+    """The views in `planned` that only have to read new versions of their parents."""
     spared: tuple[str, ...] = ()
     """Tables downstream of a change that do not use it."""
     exposures: dict[str, tuple[str, ...]] = {}
@@ -89,6 +92,7 @@ def preview(plan: Plan, warnings: list[Problem]) -> RunResult:
         ok=not plan.refusals,
         changes=plan.changes,
         planned=planned,
+        repointed=tuple(s.name for s in plan.steps.values() if isinstance(s, BuildStep) and s.only_repoints),
         spared=plan.spared,
         exposures=plan.exposures,
         problems=(*warnings, *plan.notices, *plan.refusals),

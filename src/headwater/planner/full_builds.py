@@ -31,21 +31,27 @@ def decide(inputs: ModelInputs) -> Decision:
     fresh = inputs.fresh
     if current and current.kind == "view":
         fresh = replace(fresh, salt=current.salt)
-    return Decision(action="build", reason=reason, version=fresh)
+    return Decision(
+        action="build", reason=reason, version=fresh, only_repoints=bool(current and _repointed(inputs, current))
+    )
+
+
+def _repointed(inputs: ModelInputs, version: Version) -> list[str]:
+    """Return the parents with other versions, if the model's object has to be made again to read those."""
+    parents = inputs.fresh.parents
+    moved = [name for name in {**version.parents, **parents} if version.parents.get(name) != parents.get(name)]
+    reads_swapped = version.holds_parents and any(
+        not _is_versioned(inputs, version.parents.get(name)) for name in moved
+    )
+    return moved if version.kind == "view" or reads_swapped else []
 
 
 def _why_stale(inputs: ModelInputs, version: Version) -> str | None:
-    moved = [
-        name
-        for name in {**version.parents, **inputs.fresh.parents}
-        if version.parents.get(name) != inputs.fresh.parents.get(name)
-    ]
-    if version.kind == "view":
-        if moved:
-            return f"re-pointed at {_first(moved)}"
-        return "reads the clock" if inputs.node.fixes_clock and inputs.request.takes_data else None
-    if version.holds_parents and any(not _is_versioned(inputs, version.parents.get(name)) for name in moved):
+    """Say why a version with the present code has to be built again, or return None."""
+    if moved := _repointed(inputs, version):
         return f"re-pointed at {_first(moved)}"
+    if version.kind == "view":
+        return "reads the clock" if inputs.node.fixes_clock and inputs.request.takes_data else None
     if version.misread and inputs.request.takes_data:
         return "its source's files are read by new rules"
     return new_data(inputs, version.inputs) if inputs.takes_data(version.built_at) else None

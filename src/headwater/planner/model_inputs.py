@@ -74,6 +74,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     store: Store | None = None
     """As this plan will leave it."""
     work: StoreWork | None = None
+    only_repoints: bool = False
     keeps_table: bool = False
     """New logic applies from now on, to the table that is there."""
     replaces: Store | None = None

@@ -257,7 +257,7 @@ class _Planner:
         elif decision.work:
             step = WriteStep(**shared, hooks=hooks, work=decision.work)
         else:
-            step = BuildStep(**shared, hooks=hooks)
+            step = BuildStep(**shared, hooks=hooks, only_repoints=decision.only_repoints)
         self._steps[node.name] = with_purge_check(step, inputs, decision.replaces, self._inputs)
 
     def _situation(self, node: Node, parents: Mapping[str, Upstream], *, all_hooks: bool) -> ModelInputs:

@@ -128,6 +128,8 @@ class BuildStep(ModelStep, frozen=True, kw_only=True):
 
     status: Status = "built"
     hooks: tuple[Hook, ...] = ()
+    only_repoints: bool = False
+    """Whether it is a view with the same code that only has to read new versions of its parents."""
 
 
 class WriteStep(ModelStep, frozen=True, kw_only=True):

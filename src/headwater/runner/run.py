@@ -17,6 +17,7 @@ from headwater.planner.steps import (
     BuildStep,
     CheckStep,
     ModelStep,
+    SkipStep,
     Step,
     WriteStep,
     publication_in,
@@ -129,9 +130,10 @@ class Runner:
 
     def _export(self) -> list[Problem]:
         models = [
-            step.model
+            model
             for name, step in self.plan.steps.items()
-            if isinstance(step, ModelStep) and step.model.settings.export
+            # A held model is among them, so that its files come back in line after a rollback.
+            if isinstance(step, ModelStep | SkipStep) and (model := step.node.model) and model.settings.export
             if self._outcomes.may_publish(name)
         ]
         if not models:

@@ -21,6 +21,7 @@ from headwater.runner.context import Locations, RunContext
 from headwater.runner.model_errors import ModelErrors
 from headwater.runner.sessions import Sessions
 from headwater.sql.effects.transactions import without_transaction_control
+from headwater.sql.lexer import code_tokens, has_statement
 from headwater.sql.names import Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
 
@@ -83,8 +84,6 @@ class RunSql:
         model, key = self._model, "pre_sql" if before else "post_sql"
         templates = (*model.settings.pre_sql, *model.settings.post_sql)
         for hook in (hook for hook in hooks if hook.before == before):
-            from headwater.sql.lexer import has_statement
-
             session = self._sessions.at(self._site)
             dialects, bound = (model.dialect, session.dialect), [parts for parts, _ in self._node.bindings]
             sql = render_hook(templates[hook.place], model, self._context.config, values)
@@ -167,6 +166,4 @@ class RunSql:
 
 
 def _without_values(sql: str, dialect: str) -> list[str]:
-    from headwater.sql.lexer import lex
-
-    return [token.text for token in lex(sql, dialect) if token.is_code and token.kind not in ("string", "number")]
+    return [token.text for token in code_tokens(sql, dialect) if token.kind not in ("string", "number")]

@@ -102,12 +102,9 @@ def _reach(change: Change) -> str:
 
 def _other_work(plan: RunResult) -> list[PlannedModel]:
     """List the builds and backfills that the plan's changes do not already explain."""
-    changed = {change.model for change in plan.changes}
+    changed = {*(change.model for change in plan.changes), *plan.repointed}
     return [
-        model
-        for model in plan.planned
-        if model.intervals
-        or (model.action == "build" and model.name not in changed and not model.reason.startswith("re-pointed"))
+        model for model in plan.planned if model.intervals or (model.action == "build" and model.name not in changed)
     ]
 
 

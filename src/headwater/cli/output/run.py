@@ -44,7 +44,7 @@ def _end(result: RunResult, output_format: str) -> None:
     print_problems(sorted(result.problems, key=lambda problem: problem.severity == "error"))
     if output_format == "json":
         answer = msgspec.structs.asdict(result)
-        del answer["problems"]
+        del answer["problems"], answer["repointed"]
         print_json(answer | errors_and_warnings(result.problems))
     if not result.ok:
         raise click.exceptions.Exit(1)

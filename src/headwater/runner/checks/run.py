@@ -18,12 +18,11 @@ from headwater.planner.steps import (
 )
 from headwater.project.secrets import redacted
 from headwater.project.templates.render import RunValues
-from headwater.records import CheckResult
+from headwater.records import BOOKKEEPING, CheckResult
 from headwater.runner.checks.messages import Messages
 from headwater.runner.checks.rejected_rows import as_if_written
 from headwater.runner.checks.scan import CannotRunError, CheckFinding, evaluate
 from headwater.runner.checks.sql import CheckSql
-from headwater.runner.incremental.scd2 import BOOKKEEPING
 from headwater.runner.job import Job
 from headwater.runner.model_rows import result_of
 from headwater.sql.columns import ColumnMap

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from headwater.engines.protocol import Column, Match, Session
 from headwater.project.settings.model import Write
-from headwater.records import Store
+from headwater.records import BOOKKEEPING, CLOSED, OPENED, Store
 from headwater.runner.incremental.incoming import DELETED, Incoming
 from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import run_clock
 from headwater.sql.columns import ColumnMap
 from headwater.sql.names import Relation
 from headwater.sql.types import family, holds
-
-OPENED, CLOSED = BOOKKEEPING = ("headwater_opened_by", "headwater_closed_by")
-"""The numbers of the writes that began and ended each row."""
 
 
 def add_columns(session: Session, write: Write, table: Relation, *, adopted: bool) -> None:

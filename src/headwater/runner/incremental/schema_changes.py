@@ -9,8 +9,7 @@ from __future__ import annotations
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError, Session
 from headwater.planner.incremental.losses import ALLOW_LOSS
 from headwater.planner.incremental.renames import undeclared_rename
-from headwater.records import Store
-from headwater.runner.incremental import scd2
+from headwater.records import BOOKKEEPING, Store
 from headwater.runner.incremental.column_renames import twins
 from headwater.runner.incremental.target import WriteTarget
 from headwater.sql.columns import ColumnMap, by_name, spellings
@@ -20,7 +19,7 @@ from headwater.sql.types import family, holds, places, widened
 
 def stored_types(session: Session, table: Relation) -> dict[str, str]:
     """Return a table's columns with their types, without those that `scd2` keeps for itself."""
-    return {column.name: column.type for column in session.columns(table) if column.name not in scd2.BOOKKEEPING}
+    return {column.name: column.type for column in session.columns(table) if column.name not in BOOKKEEPING}
 
 
 class SchemaChange:

@@ -13,10 +13,11 @@ from headwater.runner.incremental.incoming import DELETED, Incoming
 from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import in_range
 from headwater.sql.columns import spellings
+from headwater.sql.lexer import replace_in_code
 
 _RECENT = "headwater_recent"
-_LAST = re.compile(r"""'[^']*'|(?:(?P<column>"[^"]+"|\b\w++)\s++)?in\s+last\s*\(\s*(?P<count>\d+)\s*\)""", re.I)
-_LATEST = re.compile(r"""'[^']*'|"[^"]*"|(?P<word>\blatest\b)""", re.I)
+_LAST = r"""(?:(?P<column>"[^"]+"|\b\w++)\s++)?in\s+last\s*\(\s*(?P<count>\d+)\s*\)"""
+_LATEST = r'"[^"]*"|(?P<word>\blatest\b)'
 
 
 def apply_strategy(
@@ -154,8 +155,6 @@ class _Write:
             return name, f"CAST({self._session.literal(oldest)} AS {type_})", f"{_RECENT}_{len(newest)}"
 
         def last(found: re.Match[str]) -> str:
-            if not found["count"]:
-                return found[0]
             is_keyword = (found["column"] or "").lower() in ("and", "or", "not")
             name, oldest, word = partitions(None if is_keyword else found["column"], int(found["count"]))
             newest[word] = f"({name} >= {oldest})"
@@ -168,5 +167,5 @@ class _Write:
             newest[word] = value
             return word
 
-        condition = self._condition(_LATEST.sub(latest, _LAST.sub(last, text)))
+        condition = self._condition(replace_in_code(_LATEST, latest, replace_in_code(_LAST, last, text)))
         return f"({re.sub(rf'{_RECENT}_[0-9]+', lambda word: newest[word[0].lower()], condition, flags=re.I)}\n)"

@@ -8,14 +8,15 @@ from headwater.engines.protocol import ConnectionLostError, EngineError, Session
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Plan
-from headwater.project.positions import setting_position
 from headwater.planner.steps import (
     BuildStep,
     WriteStep,
     publication_in,
 )
+from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.records import ModelResult, Publication, Records, Store, Version
+from headwater.sql.lexer import lex
 from headwater.sql.names import Relation, Site
 from headwater.warehouse.connections import Engines
 
@@ -29,8 +30,6 @@ def require_fit(
     session: Session, stored: Relation, publication: Publication, *, before_publishing: bool = False
 ) -> None:
     """Raises unless the object has each column with a policy, and the engine takes each row policy for it."""
-    from headwater.sql.lexer import lex
-
     present = [column.name.lower() for column in session.columns(stored)] if publication.guard.columns else []
     for name in (name for name in publication.guard.columns if name not in present):
         hint = did_you_mean(name, present) or f"its columns are {', '.join(present)}"
