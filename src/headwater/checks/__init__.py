@@ -1,1 +1,1 @@
-"""A check, as a project writes it, to its SQL."""
+"""Turns a check, as a project writes it, into its SQL."""

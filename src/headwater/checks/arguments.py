@@ -23,7 +23,7 @@ _ENGINES_OWN = re.compile(
 
 
 class ArgumentError(Exception):
-    """`key` is the argument at fault, as it is written."""
+    """A check's arguments are wrong. `key` is the one at fault, as it is written."""
 
     def __init__(self, message: str, hint: str | None = None, key: str | None = None) -> None:
         super().__init__(message)
@@ -120,7 +120,7 @@ def _distribution(value: Any) -> dict[str, float]:
 
 
 def _names(value: Any) -> list[str]:
-    """Starlake lists (name, position) pairs."""
+    """Read a list of names, or Starlake's list of (name, position) pairs."""
     if isinstance(value, list) and all(isinstance(i, list) and len(i) == 2 and _is_number(i[1]) for i in value):
         value = [name for name, _ in sorted(value, key=lambda pair: pair[1])]
     return list(_several(_text)(value))

@@ -1,4 +1,4 @@
-"""A built-in check's arguments as they are written, to those that its definition takes."""
+"""Reads a built-in check's arguments as they are written, and gives those that its definition takes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,10 @@ class CheckCall(Struct, frozen=True):
 
 
 def calls(declared: Declared, table: str) -> list[CheckCall]:
-    """One, or one for each of the `columns` that a check of a single column is given. Raises ArgumentError."""
+    """Return the uses of a check: one, or one for each of `columns` if it takes a single column.
+
+    Raise ArgumentError.
+    """
     check = declared.check
     definition, alias = NAMES[check.name]
     written = {key: value for key, value in check.arguments.items() if value is not None}

@@ -57,13 +57,14 @@ class BoundCheck(Struct, frozen=True, kw_only=True):
         return [table for _, table in self.bindings]
 
     def spellings(self, table: str) -> set[str]:
-        """The names that `--waive` knows it by, in lower case."""
+        """Return the names that `--waive` knows it by, in lower case."""
         prefixes = ["", *(f"{name}{mark}" for name in (table, table.partition(".")[2]) for mark in ".:")]
         names = (self.label, self.declared.check.name, self.name)
         return {f"{prefix}{name}".lower() for prefix in prefixes for name in names}
 
 
 def declared_checks(owner: Settings | Source) -> Iterator[Declared]:
+    """Yield the primary key, then the checks of columns, then those of the table."""
     if isinstance(owner, Settings) and owner.primary_key:
         yield Declared(Check(PRIMARY_KEY, {"columns": list(owner.primary_key)}))
     for name, column in owner.columns.items():

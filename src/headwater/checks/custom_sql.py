@@ -23,23 +23,28 @@ class Rendered(Struct, frozen=True):
 
 
 def own_check_paths(config: Config) -> dict[str, str]:
+    """Return the paths of the project's own checks, by name."""
     return {path.rpartition("/")[2][:-4]: path for path in config.find_files("checks", (".sql",))}
 
 
 def author_of(name: str, model: Model | None, dialect: str) -> Model:
-    """Whose dialect a table's checks are in. A source has no file, so a blank model speaks for it."""
+    """Return the model whose dialect a table's checks are in. A source has no file, so it gets a blank one."""
     schema, _, table = name.partition(".")
     return model or Model(schema=schema, table=table, path="headwater.yml", dialect=dialect)
 
 
 def as_written(text: str) -> Rendered:
+    """Wrap SQL that is no template."""
     return Rendered(text, reads_clock=mentions_clock(text))
 
 
 def render(
     path: str, text: str, author: Model, scope: TemplateScope, arguments: Mapping[str, Any], run: RunValues
 ) -> Rendered:
-    """A `column` is given ready quoted, also as `column_name`. Any other argument is as the project wrote it."""
+    """Render a check's template.
+
+    A `column` is given ready quoted, also as `column_name`. Any other argument is as the project wrote it.
+    """
     from headwater.project.templates.context import TemplateContext
 
     values = run_names(author, scope.config, run)

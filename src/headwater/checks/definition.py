@@ -58,6 +58,8 @@ class Alias(Struct, frozen=True):
 
 
 class CheckDefinition(Struct, frozen=True):
+    """One built-in check. `asserts`, `on_null` and `on_empty` are shown by `headwater check --list`."""
+
     name: str
     arguments: str
     """Separated by spaces. `a?` may be left out, and of `a|b` one or more are needed."""

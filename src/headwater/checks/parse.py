@@ -21,7 +21,7 @@ _WAY_OUT = "write it as a check of your own, in checks/NAME.sql"
 
 
 def require_condition(sql: str, dialects: tuple[str, str], columns: Collection[str] | None) -> None:
-    """Raises SqlError unless it is one condition on a row with these columns."""
+    """Raise SqlError unless the SQL is one condition on a row with these columns."""
     query = condition_as_query(sql, dialects[0], example="total >= 0")
     require_no_effects(sql, dialects[0])
     [condition] = query.iter_expressions()
@@ -38,7 +38,7 @@ def require_condition(sql: str, dialects: tuple[str, str], columns: Collection[s
 
 
 def tables_read(sql: str, dialects: tuple[str, str]) -> list[TableName]:
-    """Those that a user's own check names, but for `{{ this }}`. Raises SqlError unless it is one query."""
+    """Return the tables that a user's own check names, but for `{{ this }}`. Raise SqlError unless it is one query."""
     trees = parse(sql, dialects[0])
     if len(trees) != 1 or not isinstance(trees[0], exp.Query) or trees[0].find(exp.DML, exp.Into):
         raise SqlError("a check is one SELECT", hint="select the failing rows from {{ this }}")

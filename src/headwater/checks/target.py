@@ -42,6 +42,8 @@ class CheckSyntax(Protocol):
 
 
 class Target(Struct, frozen=True, kw_only=True):
+    """What a check's function is given: its arguments, the table's columns, and helpers that write SQL."""
+
     arguments: Mapping[str, Any]
     sql: CheckSyntax
     types: ColumnMap[str]
@@ -61,6 +63,7 @@ class Target(Struct, frozen=True, kw_only=True):
         return self.arguments.get(argument, default)
 
     def stored_name(self, name: str) -> str:
+        """Return a column's name as the table spells it."""
         return self.types.spelling(name) or name
 
     def type_of(self, name: str) -> str:
@@ -70,7 +73,7 @@ class Target(Struct, frozen=True, kw_only=True):
         return self.sql.quote(self.stored_name(name))
 
     def column_named(self, argument: str) -> str:
-        """The column that an argument names."""
+        """Return the column that an argument names."""
         return self.quoted(self[argument])
 
     @property
@@ -101,20 +104,21 @@ class Target(Struct, frozen=True, kw_only=True):
         return self.cast(expression, "DOUBLE PRECISION")
 
     def as_text(self, *parts: str) -> str:
-        """Expressions joined as text."""
+        """Join expressions as text, for a message."""
         return f"({' || '.join(self.cast(part, 'TEXT') for part in parts)})"
 
     def filtered(self, expression: str) -> str:
-        """NULL in the rows that `where` leaves out, since the scan is shared with checks that keep them."""
+        """Make an expression NULL in the rows that `where` leaves out, since the scan is shared with other checks."""
         return f"CASE WHEN {self.where} THEN {expression} END" if self.where else expression
 
     def count(self, condition: str | None = None) -> str:
+        """Return an aggregate that counts the checked rows, or those of them that meet a condition."""
         if condition:
             return f"count({self.filtered(f'CASE WHEN {condition} THEN 1 END')})"
         return f"count({self.filtered('1')})" if self.where else "count(*)"
 
     def literal(self, value: Any, argument: str = "column") -> str:
-        """A value of the column. YAML cannot know whether `1` or `true` is meant as text."""
+        """Write a value as a literal of the column's type. YAML cannot know whether `1` or `true` is meant as text."""
         kind = family(self.type_of(self[argument]))
         if kind == "text" and not isinstance(value, str):
             value = str(value).lower()
@@ -123,16 +127,21 @@ class Target(Struct, frozen=True, kw_only=True):
         return self._exactly(value, self.type_of(self[argument]))
 
     def _exactly(self, value: Any, type_: str) -> str:
-        """An engine may round text to the column's type, or widen a `real` until it equals no short decimal."""
+        """Write a literal that compares exactly with a column of this type.
+
+        An engine may round text to the column's type, or widen a `real` until it equals no short decimal.
+        """
         if family(type_) in ("integer", "decimal", "float") and isinstance(value, str) and _NUMBER.fullmatch(value):
             value = Decimal(value)
         written = self.sql.literal(value)
         return f"CAST({written} AS {type_})" if type_.lower() == "real" else written
 
     def is_listed(self, expression: str) -> str:
+        """Return the condition that an expression is among the check's `values`."""
         return f"{expression} IN ({', '.join(map(self.literal, self['values']))})"
 
     def in_range(self, expression: str) -> str:
+        """Return the condition that an expression is within the check's `min`, `max`, `equals` and `more_than`."""
         strict = not self.get("inclusive", True)
         signs = {"min": ">" if strict else ">=", "max": "<" if strict else "<=", "equals": "=", "more_than": ">"}
         given = ((sign, self[name]) for name, sign in signs.items() if name in self.arguments)

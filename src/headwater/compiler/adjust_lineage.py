@@ -20,7 +20,7 @@ _Trace = TypeVar("_Trace", ColumnTrace, RowsTrace)
 
 
 def merge_traces(traces: Sequence[QueryTrace]) -> QueryTrace:
-    """The lineage of a table that any of these queries may write. Columns match by name."""
+    """Return the lineage of a table that any of these queries may write. Columns match by name."""
     columns = {column.name: column for column in traces[0].columns}
     rows = traces[0].rows
     for trace in traces[1:]:
@@ -36,7 +36,7 @@ def merge_traces(traces: Sequence[QueryTrace]) -> QueryTrace:
 
 
 def without_this(trace: QueryTrace) -> QueryTrace:
-    """The model's own table holds what the query wrote before, so its columns stand for their origins."""
+    """Replace columns of the model's own table by their origins, since it holds what the query wrote before."""
     if THIS not in trace.rows.tables and not any(THIS in column.tables for column in trace.columns):
         return trace
     by_name = {column.name: column for column in trace.columns}
@@ -60,7 +60,7 @@ def without_this(trace: QueryTrace) -> QueryTrace:
 
 
 def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
-    """Without what it reads from any other table: one that is unknown, or that closes a cycle."""
+    """Drop what the trace reads from other tables than these, such as an unknown one or one that closes a cycle."""
 
     def cleared(part: _Trace, roles: Iterable[str]) -> _Trace:
         sets = {role: tuple(base for base in getattr(part, role) if base[0] in tables) for role in roles}
@@ -70,7 +70,7 @@ def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
 
 
 def at_another_time(sql: str) -> str:
-    """SQL that was rendered with placeholders, with the clock moved on."""
+    """Move the clock on in SQL that was rendered with placeholders."""
     date, time = PLACEHOLDER_NOW.isoformat(" ").split()
     return sql.replace(date, "1982-03-06").replace(time, "19:10:11")
 
@@ -89,7 +89,9 @@ def with_clock(trace: QueryTrace, later: QueryTrace) -> QueryTrace:
 
 
 def assumed_trace(model: Model, parents: Sequence[Node], declared: dict[str, BaseColumns]) -> QueryTrace:
-    """The lineage of a model whose code we do not read: each column comes from everything, unless it is declared."""
+    """Return the lineage of a model whose code we do not read: each column comes from everything, unless it is
+    declared.
+    """
     everything = tuple(sorted((parent.name, column.name) for parent in parents for column in parent.columns))
     sql = f"{model.sql}\n;{model.incremental_sql or ''}" if model.settings.materialized != "script" else ""
     words = scan(sql, model.dialect)

@@ -45,6 +45,7 @@ def cache_path(root: Path) -> Path:
 
 
 def read_cache(root: Path, environment: Mapping[str, str]) -> Cache:
+    """Read the cache, or return an empty one."""
     try:
         with cache_path(root).open("rb") as file:
             header, rest, entries = file.readline(), file.readline(), file.read()
@@ -80,7 +81,7 @@ def write_cache(root: Path, cache: Cache, environment: Mapping[str, str]) -> Non
 
 
 def _sweep(folder: Path) -> None:
-    """What a killed process, or another release, left beside the cache or `lineage.db`."""
+    """Delete what a killed process, or another release, left beside the cache."""
     for each in (*folder.glob(f"{_FILE}.*"), *folder.glob("*.tmp")):
         if time.time() - each.stat().st_mtime > _ABANDONED_SECONDS:
             each.unlink()

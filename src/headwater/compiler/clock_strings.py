@@ -21,7 +21,7 @@ _GIVE_TEXT = (exp.DPipe, exp.Concat, exp.Lower, exp.Upper, exp.Trim, exp.Substri
 
 
 def has_clock_string(tree: exp.Expr, schemas: Iterable[TableSchema]) -> bool:
-    """Whether the query has such a string that is not sure to be text. `schemas` are the tables that it reads."""
+    """Tell whether the query has such a string that is not sure to be text. `schemas` are the tables that it reads."""
     literals = [
         literal for literal in tree.find_all(exp.Literal) if literal.is_string and is_clock_string(literal.name)
     ]
@@ -33,7 +33,10 @@ def has_clock_string(tree: exp.Expr, schemas: Iterable[TableSchema]) -> bool:
 
 
 def _may_be_a_time(literal: exp.Expr, types: dict[str, set[str]]) -> bool:
-    """A string takes the type of the values beside it, and is text if they are all strings."""
+    """Tell whether a string may be read as a time.
+
+    A string takes the type of the values beside it, and is text if they are all strings.
+    """
     node = literal
     while isinstance(node.parent, exp.Paren | exp.Alias):
         node = node.parent
@@ -48,7 +51,7 @@ def _may_be_a_time(literal: exp.Expr, types: dict[str, set[str]]) -> bool:
 
 
 def _peers(node: exp.Expr) -> list[exp.Expr] | None:
-    """The values that must have one type with this one. None where it is an argument of its own."""
+    """Return the values that must have one type with this one. None where it is an argument of its own."""
     parent, index = node.parent, node.index or 0
     case = parent.parent if isinstance(parent, exp.If) else parent
     if isinstance(case, exp.Case):

@@ -12,7 +12,7 @@ from headwater.sql.dialects import dialect_facts
 
 
 def spellings_of(schemas: Iterable[TableSchema], dialect: str, engine_dialect: str) -> dict[str, str]:
-    """The parents' columns that the engine would not find unquoted, by their names in lower case."""
+    """Return the parents' columns that the engine would not find unquoted, by their names in lower case."""
     if dialect == engine_dialect or not dialect_facts(engine_dialect).folds_case:
         return {}
     names = {name for schema in schemas for name in schema.columns}

@@ -1,4 +1,9 @@
-"""A project's files to its Graph."""
+"""A project's files to its Graph.
+
+The steps are: load the models, settle what their table names mean (`names.py`), link them parents first while tracing
+each against its parents' columns (`link.py`), and then hold the graph against the rules in `rules/`. A model is parsed
+only if the cache cannot answer for it (`drafts.py`).
+"""
 
 from __future__ import annotations
 
@@ -47,7 +52,7 @@ class Compiler:
         self._graph = Graph(nodes={})
 
     def compile(self) -> Graph:
-        """Never raises for a fault in a model: the graph holds it as a problem."""
+        """Compile the project. A fault in a model never raises: the graph holds it as a problem."""
         with Workers() as workers:
             if not self._cache.models:
                 workers.start(count_queries(self._config.root))
@@ -148,7 +153,7 @@ class Compiler:
         return self._externals.completed(definition, environment or self._config.environment)
 
     def relink(self, definitions: Mapping[str, ModelDefinition], fixed: Mapping[str, Node]) -> Graph:
-        """The graph of these definitions over tables that stay as they are."""
+        """Link these definitions into a graph, over tables that stay as they are."""
 
         def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return replace(fixed.get(name) or source_node(Source(name), self._catalog, {}), parents=tuple(scripts))
@@ -223,7 +228,7 @@ def _definition(model: Model, config: Config, problems: list[Problem]) -> ModelD
 
 
 def _unusable_sites(definitions: dict[str, ModelDefinition], catalog: Catalog, config: Config) -> list[Problem]:
-    """A model that names one is broken, and stands as if it named none."""
+    """Report the models whose `database` cannot be used, and mark them as broken."""
     problems = []
     for name, model in ((name, definition.model) for name, definition in definitions.items()):
         settings = model.settings
@@ -238,14 +243,14 @@ def _unusable_sites(definitions: dict[str, ModelDefinition], catalog: Catalog, c
 
 
 def _with_context(model: Model, config: Config) -> Model:
-    """What a Python model's context offers is part of its code. Which variables it reads cannot be known."""
+    """Add what a Python model's context offers to its digest. Which variables it reads cannot be known."""
     mentioned = set(re.findall(r"\.\s*(env|now)\b", model.text))
     seen = digest(model.file_digest, repr(config.variables), "env" in mentioned and config.environment)
     return replace(model, file_digest=seen, run_values=("clock",) if "now" in mentioned else ())
 
 
 def with_imports(model: Model, config: Config) -> Model:
-    """The project's modules that a Python model imports are part of its code too."""
+    """Add the project's modules that a Python model imports to its digest."""
     from headwater.project.python_models import imported_code
 
     imported = imported_code(config.root, model.text)
@@ -253,7 +258,10 @@ def with_imports(model: Model, config: Config) -> Model:
 
 
 def _columns_named_by_secrets(nodes: Mapping[str, Node], config: Config) -> list[Problem]:
-    """An engine names an expression after its text, and names are kept in the state and shown everywhere."""
+    """Report columns whose name would hold a secret.
+
+    An engine names an expression after its text, and names are kept in the state and shown everywhere.
+    """
     return [
         Problem("this column's name would hold a secret", model.position(column.span), "name it with AS", model=name)
         for name, node in nodes.items()
@@ -264,7 +272,7 @@ def _columns_named_by_secrets(nodes: Mapping[str, Node], config: Config) -> list
 
 
 def _former_names_in_use(models: Mapping[str, Model]) -> list[Problem]:
-    """Two models must never write one table."""
+    """Report each `renamed_from` that another model has or claims, since two models must never write one table."""
     renamed = [model for model in models.values() if model.former_name]
     claims = {name.lower(): name for name in models} if renamed else {}
     return [

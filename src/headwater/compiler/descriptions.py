@@ -13,7 +13,7 @@ from headwater.sql.columns import ColumnMap
 
 
 def with_descriptions(node: Node, nodes: Mapping[str, Node]) -> Node:
-    """The node with its descriptions. `nodes` holds its parents."""
+    """Return the node with its descriptions. `nodes` holds its parents."""
     documented = node.model.settings if node.model else node.source
     if documented is None:
         return node
@@ -28,7 +28,7 @@ def with_descriptions(node: Node, nodes: Mapping[str, Node]) -> Node:
 
 
 def _inherited(column: ColumnTrace, nodes: Mapping[str, Node]) -> str | None:
-    """The origins' description, if those that have one agree."""
+    """Return the origins' description, if those that have one agree."""
     if column.kind != "direct":
         return None
     texts = {nodes[table].column_descriptions.get(name) for table, name in column.origins if table in nodes} - {None}

@@ -34,7 +34,7 @@ class ModelDefinition(Struct, frozen=True):
     """Covers all that its outline follows from."""
 
     def for_engine(self, dialect: str) -> ModelDefinition:
-        """With the last two fields filled in."""
+        """Return the definition with `engine_dialect` and `text_key` filled in."""
         model = self.model
         key = digest(
             (model.path, model.text, model.sql, model.incremental_sql, model.dialect, dialect, self.hooks),
@@ -66,6 +66,8 @@ class CacheEntry(Struct, frozen=True):
 
 
 class ModelDraft:
+    """One model while it is linked. It parses the model when the cache has no answer."""
+
     def __init__(self, definition: ModelDefinition, cached: CacheEntry | None) -> None:
         self.model = definition.model
         self._definition = definition
@@ -78,6 +80,7 @@ class ModelDraft:
         self.outline = cached.outline
 
     def entry(self, parent_schemas: ParentSchemas) -> CacheEntry:
+        """Return the model's cache entry for these parents, tracing it if they have changed."""
         if self.known.link_key == parent_schemas.key:
             return self.known
         outline, translation = self.outline, Translation()

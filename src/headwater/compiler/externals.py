@@ -15,6 +15,8 @@ from headwater.sql.names import Site
 
 
 class ExternalsFinder:
+    """Finds the functions, settings and files that models depend on."""
+
     def __init__(
         self, config: Config, catalog: Catalog, names: TableNames, project: Mapping[str, ModelDefinition]
     ) -> None:

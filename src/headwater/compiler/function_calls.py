@@ -50,7 +50,7 @@ class _Findings(Struct):
 
 
 class FunctionCalls:
-    """Answers for one compile. A warehouse is asked once, and only if a model that runs there has a call."""
+    """Follows calls during one compile. A warehouse is asked once, and only if a model that runs there has a call."""
 
     def __init__(self, definitions: Mapping[str, ModelDefinition], names: TableNames, catalog: Catalog) -> None:
         self._definitions = definitions
@@ -107,7 +107,7 @@ class FunctionCalls:
         return found.reads | set(self._tables(words, reader, schema, site)), blind
 
     def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_KnownFunction]]]:
-        """The project's own text stands for a function that it creates, which the catalog lacks until a run."""
+        """Return the functions known at a site. The project's own text stands for one that it creates."""
         if site not in self._known:
             listing, dialect = self._catalog.functions(site), self._catalog.dialect(site)
             created = []
@@ -177,7 +177,10 @@ class FunctionCalls:
         return words
 
     def _tables(self, words: Words, model: Model, schema: str, site: Site | None = None) -> Iterator[str]:
-        """The engine resolves these names, so a bare one is on its search path and not a model of any schema."""
+        """Yield the tables that scanned SQL reads.
+
+        The engine resolves these names, so a bare one is on its search path and not a model of any schema.
+        """
         site = site or self._names.sites(model)[0]
         for name in sorted(words.reads - words.writes):
             if len(name) > 1:
@@ -193,7 +196,7 @@ _NOTHING = Externals()
 
 
 def _may_take_sql(sql: str) -> bool:
-    """A quick test first, since every model passes through here."""
+    """Tell whether the SQL may call a function that takes SQL as text. It is quick, since every model is tested."""
     lower = sql.lower()
     signs = ("query", "_to_xml", "ts_stat", "dblink", "crosstab", "serialized_sql", "identifier")
     return any(map(lower.__contains__, signs)) and bool(
@@ -215,7 +218,10 @@ def _by_name(functions: Iterable[_KnownFunction]) -> dict[str, list[_KnownFuncti
 
 
 def _meant_by(call: Name, named: list[_KnownFunction], within: str, *, is_complete: bool) -> list[_KnownFunction]:
-    """Every overload that a call may mean. `within` is set inside a function, which may have its own search path."""
+    """Return every overload that a call may mean.
+
+    `within` is set inside a function, which may have its own search path.
+    """
     if len(call) == 1:
         return [argument for argument in named if argument.function.on_path or within]
     in_schema = [argument for argument in named if argument.function.schema in (call[-2], "")]
@@ -225,5 +231,8 @@ def _meant_by(call: Name, named: list[_KnownFunction], within: str, *, is_comple
 
 
 def _stamp(known: _KnownFunction) -> str:
-    """A script's function changes when the script runs, not when it is edited. Its readers depend on the script."""
+    """Return what changes when the function does.
+
+    A script's function changes when the script runs, not when it is edited. Its readers depend on the script.
+    """
     return "" if known.script else known.function.definition

@@ -44,7 +44,7 @@ def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> G
 
 
 def _file_sources_named(model: Model, graph: Graph) -> list[str]:
-    """The sources whose files a query may read by their paths."""
+    """Return the sources whose files a query may read by their paths."""
     paths = [
         path.removeprefix("./") for path in scan(model.sql, model.dialect, into_strings=True).strings if "." in path
     ]

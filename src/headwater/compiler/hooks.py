@@ -48,7 +48,7 @@ def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, 
 
 
 def _asks_the_time(model: Model, template: str) -> bool:
-    """Whether a hook's template uses the run's clock, even if it prints only a part of it or branches on it."""
+    """Tell whether a hook's template uses the run's clock, even if it prints only a part of it or branches on it."""
     if not model.template or "{" not in template:
         return False
     by_macro = any(_CLOCK_NAMES in lookup for lookup in model.lookups) and not any(

@@ -1,4 +1,9 @@
-"""Joins models into a graph, parents first."""
+"""Joins models into a graph, parents first.
+
+Each model's table names are resolved first, which gives its parents. Once those are linked, the model is traced against
+their columns and becomes a `Node`. A cache entry is reused if the model's text and its parents' columns are unchanged.
+A large cold compile does the parsing and tracing in worker processes, one generation of the graph at a time.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +52,7 @@ class _Pending:
 
 
 class Linker:
-    """On its own it walks depth first, so that only the syntax trees of one chain of models are in memory."""
+    """Links models into nodes. On its own it walks depth first, so that only one chain's syntax trees are in memory."""
 
     def __init__(
         self,
@@ -80,7 +85,10 @@ class Linker:
                 self._add_read_by_function(name, parent)
 
     def _add_read_by_function(self, name: str, parent: str) -> None:
-        """Make it a parent. If that would close a cycle, the model is built at every run instead."""
+        """Make a table that a function reads a parent.
+
+        If that would close a cycle, build the model at every run instead.
+        """
         pending = self._resolved(name)
         if parent in pending.writes:
             return
@@ -133,7 +141,7 @@ class Linker:
                 path[parent] = self._parents(parent)
 
     def in_order(self) -> dict[str, Node]:
-        """The nodes by their depth in the graph and then by name, however they were linked."""
+        """Return the nodes by their depth in the graph and then by name, however they were linked."""
         depths: dict[str, int] = {}
         for name, node in self.nodes.items():
             depths[name] = 1 + max((depths[parent] for parent in node.parents), default=0)
@@ -146,7 +154,7 @@ class Linker:
         return iter(() if model.broken or model.language == "seed" else tuple(self._resolved(name).parents))
 
     def _break_cycle(self, cycle: list[str]) -> None:
-        """Blame the last model on it. Each name in `cycle` reads the next."""
+        """Report a cycle at the last model on it. Each name in `cycle` reads the next."""
         reader, parent = next(pair for pair in reversed(list(pairwise(cycle))) if pair[0] in self._pending)
         pending = self._pending[reader]
         mention, model = pending.parents.get(parent), pending.draft.model
@@ -170,7 +178,7 @@ class Linker:
         written = {table.parts for table in outline.writes}
 
         def bound(parts: tuple[str, ...], position_of: Callable[[], Position] | None) -> str | None:
-            """Without a place to blame, a name may stay unknown."""
+            """Resolve one name. Without a position to report, it may stay unknown."""
             try:
                 pending.bindings[parts] = known.get(parts) or self._names.resolve(parts, model)
             except UnknownTableError as failure:
@@ -285,7 +293,7 @@ class Linker:
         return self._schemas[name]
 
     def _declared_origins(self, model: Model, parents: list[Node], problems: list[Problem]) -> dict[str, BaseColumns]:
-        """What a Python model's `from` says, spelled as the graph spells it."""
+        """Return what a Python model's `from` says, spelled as the graph spells it."""
         declared = {}
         for name, column in model.settings.columns.items():
             origins = []

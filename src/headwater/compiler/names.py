@@ -24,7 +24,7 @@ class Catalog(Protocol):
         """Their names, the environment's own first."""
 
     def site(self, connection: str | None, database: str | None = None) -> Site:
-        """What these settings mean in this environment."""
+        """Return what these settings mean in this environment."""
 
     def dialect(self, site: Site) -> str: ...
 
@@ -38,31 +38,31 @@ class Catalog(Protocol):
         """Name the other connections that models run on, before asking about any table."""
 
     def qualified(self, name: str) -> tuple[str | None, str]:
-        """The connection that a dotted name starts with, if it does, and the rest of it."""
+        """Return the connection that a dotted name starts with, if it does, and the rest of it."""
 
     def address(self, name: str) -> tuple[Site, str]:
-        """Where the table of a dotted name is, and its name with the connection's before it, if that is another."""
+        """Return the site of a table, and its name with the connection's before it, if that is another."""
 
     def table_schema(self, name: str) -> TableSchema | None:
-        """The table of that dotted name, in any letter case, under its own spelling."""
+        """Return the table of that dotted name, in any letter case, under its own spelling."""
 
     def settings(self, site: Site) -> Mapping[str, str]:
-        """Those of its connection that can change a result."""
+        """Return the settings of the site's connection that can change a result."""
 
     def functions(self, site: Site) -> FunctionListing: ...
 
     def view_query(self, name: str) -> str | None:
-        """The SQL of the view of that dotted name, which is empty if it cannot be read. None for a table."""
+        """Return the SQL of the view of that dotted name, which is empty if it cannot be read. None for a table."""
 
     def file_schema(self, source: Source) -> TableSchema | None: ...
 
     def is_ours(self, name: str) -> bool:
-        """Whether this project itself published it."""
+        """Tell whether this project itself published it."""
 
     def names(self) -> Iterable[str]: ...
 
     def trouble(self) -> str | None:
-        """Why the warehouse could not be asked, if it could not."""
+        """Return why the warehouse could not be asked, if it could not."""
 
 
 class UnknownTableError(Exception):
@@ -87,6 +87,8 @@ class NameResolver(Protocol):
 
 
 class TableNames:
+    """Resolves table names to models, seeds and sources, asking the catalog about the rest."""
+
     def __init__(
         self,
         models: Mapping[str, Model],
@@ -106,7 +108,7 @@ class TableNames:
             self._bare.setdefault(table.lower(), []).append(name)
 
     def resolve(self, parts: tuple[str, ...], reader: Model | None = None) -> str:
-        """The name of the node that `parts` means inside `reader`."""
+        """Return the name of the node that `parts` means inside `reader`."""
         site = self.sites(reader)[0] if reader else HOME
         site = Site(site.connection)
         parts = self._within_database(parts, site)
@@ -119,7 +121,7 @@ class TableNames:
         return self._outside(parts, reader, site)
 
     def find(self, parts: tuple[str, ...], site: Site) -> str | None:
-        """The name of the node that the engine at `site` would read under a qualified name, if there is one."""
+        """Return the name of the node that the engine at `site` would read under a qualified name, if there is one."""
         written = ".".join(self._within_database(parts, site))
         found = self._full.get(written.lower())
         if found and (self.sites(self._models[found])[1] == site if found in self._models else not site.database):
@@ -128,13 +130,13 @@ class TableNames:
         return self._source_name(schema.name) if schema and not self._catalog.is_ours(schema.name) else None
 
     def ending_in(self, table: str) -> list[str]:
-        """The nodes and the warehouse's tables that have this name in any schema."""
+        """Return the nodes and the warehouse's tables that have this name in any schema."""
         outside = (name for name in self._catalog.names() if name.lower().endswith(f".{table}"))
         found = (self.find(tuple(name.split(".", 1)), HOME) for name in outside)
         return sorted(set(filter(None, found)).union(self._bare.get(table, ())))
 
     def sites(self, model: Model) -> tuple[Site, Site]:
-        """Where its query runs, and where its result is stored."""
+        """Return where its query runs, and where its result is stored."""
         settings, site = model.settings, self._catalog.site
         if model.broken or not (settings.connection or settings.sink or settings.database):
             return HOME, HOME
@@ -156,7 +158,7 @@ class TableNames:
         return parts[1:] if holds_it or parts[0].lower() == self._catalog.database(site).lower() else parts
 
     def _is_shadowed(self, source: str, site: Site) -> bool:
-        """Whether a reader has a table of a declared source's name on its own connection, and that is another."""
+        """Tell whether a reader has a table of a declared source's name on its own connection, and that is another."""
         catalog = self._catalog
         is_elsewhere = site != HOME and catalog.address(source)[0].connection != site.connection
         return is_elsewhere and catalog.table_schema(f"{site.connection}.{source}") is not None
@@ -199,13 +201,13 @@ class TableNames:
         )
 
     def _schema_at(self, site: Site, name: str) -> TableSchema | None:
-        """A name that begins with a connection's means the same from anywhere."""
+        """Look a table up from a site. A name that begins with a connection's means the same from anywhere."""
         catalog = self._catalog
         is_qualified = catalog.qualified(name)[0] is not None
         return catalog.table_schema(name if is_qualified else f"{site.connection or catalog.connections[0]}.{name}")
 
     def _source_name(self, address: str) -> str:
-        """Without its connection, unless that name means something else."""
+        """Return a source's name without its connection, unless that shorter name means something else."""
         plain = self._catalog.qualified(address)[1]
         if self._full.get(plain.lower()) in self._models or self._catalog.address(plain) != self._catalog.address(
             address
@@ -214,7 +216,7 @@ class TableNames:
         return self._full.get(plain.lower(), plain)
 
     def _nearest(self, written: str, reader: Model | None) -> str | None:
-        """Each search goes through all names, so a project whose sources are all missing gets only a few."""
+        """Suggest a similar name. Only the first few failures get one, since each search goes through all names."""
         self._searches += 1
         if self._searches > _MOST_SEARCHES:
             return None

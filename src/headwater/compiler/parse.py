@@ -72,6 +72,7 @@ class ParsedModel:
                 return
 
     def outline(self) -> Outline:
+        """Return the tables that the model reads and writes."""
         dialect = self._model.dialect
         main = [
             (variant.sql, tree) for variant, trees in zip(self._variants, self._trees, strict=False) for tree in trees
@@ -88,7 +89,10 @@ class ParsedModel:
         )
 
     def translation(self, schemas: Mapping[tuple[str, ...], TableSchema], *, lenient: bool) -> Translation:
-        """Uses the trees up. With `lenient`, an unknown column is only a warning."""
+        """Trace the model, and prepare its SQL for the engine.
+
+        The trees are used up. With `lenient`, an unknown column is only a warning.
+        """
         model, problems = self._model, []
         trace, statement, written = None, None, {}
         schema_of, bound = schemas.get, schemas.keys()
@@ -134,7 +138,7 @@ class ParsedModel:
         return any(has_clock_string(tree, schemas) for trees in self._trees for tree in trees)
 
     def _digest_of_sent(self, statement: Statement | None, bound: Iterable[tuple[str, ...]]) -> str:
-        """A digest of the translated query, hooks and declared types. Their layout does not count."""
+        """Return a digest of the translated query, hooks and declared types. Their layout does not count."""
         source, target = self._model.dialect, self._engine_dialect
         if source == target or self._is_script:
             return ""
@@ -186,7 +190,7 @@ class ParsedModel:
         return traces
 
     def _script_traces(self, schema_of: SchemaOf) -> dict[str, QueryTrace]:
-        """What the script writes, by the name of the table, through the temporary tables on the way."""
+        """Return what the script writes, by the name of the table, through the temporary tables on the way."""
         from headwater.lineage.scripts.script import Script, trace_scripts
 
         written: dict[str, list[QueryTrace]] = {}
@@ -211,7 +215,7 @@ def statements(
     bound: Iterable[tuple[str, ...]],
     scopes: Scopes | None = None,
 ) -> list[Statement]:
-    """SQL made ready for the engine, with holes for the tables in `bound`. Text that is not transpiled stays whole."""
+    """Prepare SQL for the engine, with holes for the tables in `bound`. Text that is not transpiled stays whole."""
     dialect, engine_dialect = dialects
     tables = set(bound)
     if trees is None:
@@ -236,7 +240,7 @@ def rendered_statements(
     parsed: bool,
     spellings: Mapping[str, str] = {},
 ) -> list[Statement]:
-    """The same for a template that a run has rendered again."""
+    """Do as `statements` does, for a template that a run has rendered again."""
     trees = _parsed_if_possible(sql, dialects[0]) if parsed else None
     for tree in trees or ():
         respell(tree, spellings)
@@ -244,7 +248,7 @@ def rendered_statements(
 
 
 def text_digest(model: Model) -> str:
-    """A digest of a model's SQL without its comments and layout."""
+    """Return a digest of a model's SQL without its comments and layout."""
     return _tokens_digest((model.sql, model.incremental_sql or ""), model.dialect)
 
 

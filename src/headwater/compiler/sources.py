@@ -21,7 +21,10 @@ from headwater.sql.names import HOME
 def source_node(
     source: Source, catalog: Catalog, scripts: Mapping[str, QueryTrace | None], linked: Container[str] = ()
 ) -> Node:
-    """Its columns are the warehouse's, else the declared ones. `scripts` write it, with this lineage."""
+    """Make a source's node, with the warehouse's columns or else the declared ones.
+
+    `scripts` are those that write it.
+    """
     problems: Sequence[Problem] = ()
     try:
         schema = catalog.file_schema(source) if source.path else catalog.table_schema(source.name)
@@ -60,7 +63,7 @@ def source_node(
 
 
 def known_source_node(source: Source, schema: TableSchema) -> Node:
-    """For a project with no warehouse to ask."""
+    """Make a source's node from a given schema, for a project with no warehouse to ask."""
     return with_descriptions(Node(name=source.name, source=source, columns=_columns(schema)), {})
 
 
@@ -73,6 +76,7 @@ def seed_node(model: Model) -> Node:
 
 
 def schema_of(node: Node) -> TableSchema:
+    """Return a node's columns as lineage takes them."""
     known = [column for column in node.columns if column.name != "*"]
     names, types = tuple([column.name for column in known]), tuple([column.type for column in known])
     return TableSchema(node.name, names, types, complete=len(known) == len(node.columns))

@@ -1,4 +1,4 @@
-"""Between a node and the code that the state keeps of it."""
+"""Converts between a node and the code that the state keeps of it."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from headwater.records import Code, Externals
 
 
 def code_of(node: Node, environment: Mapping[str, str]) -> Code:
+    """Return the code to store for a node, with the values of environment variables taken out."""
     model = node.model
     assert model is not None
     values = {name: environment[name] for name in model.environment_variables if name in environment}
@@ -47,17 +48,18 @@ def code_id(code: Code) -> str:
 
 
 def is_same_file(first: str, second: str) -> bool:
-    """Whether two ids of code differ at most in what is outside the model's file."""
+    """Tell whether two ids of code differ at most in what is outside the model's file."""
     return first.partition("-")[0] == second.partition("-")[0]
 
 
 def definition_of(node: Node) -> ModelDefinition:
+    """Return the definition from which a node can be linked again."""
     assert node.model is not None
     return ModelDefinition(node.model, tuple(hook.sql for hook in node.hooks), _all_bindings(node), node.externals)
 
 
 def restored(code: Code, environment: Mapping[str, str]) -> ModelDefinition | None:
-    """None if an environment variable that it was rendered with has another value now."""
+    """Return the definition of stored code. None if an environment variable that it was rendered with has changed."""
     texts = [reveal(text, environment) for text in (code.sql, code.incremental_sql or "", *code.hooks)]
     known = [text for text in texts if text is not None]
     if len(known) < len(texts):
@@ -82,7 +84,7 @@ def restored(code: Code, environment: Mapping[str, str]) -> ModelDefinition | No
 
 
 def _all_bindings(of: Node | Code) -> Bindings:
-    """With the tables that its functions read, so that every parent is among them."""
+    """Return the bindings with the tables that functions read, so that every parent is among them."""
     return (*of.bindings, *((("", name), name) for name in of.externals.reads))
 
 

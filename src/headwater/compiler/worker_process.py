@@ -18,7 +18,7 @@ _OBJECTS_PER_COLLECTION = 100_000
 
 
 def serve(most_trees: int) -> None:
-    """It starts with the garbage collector off, which has nothing to find until there are more trees than it keeps."""
+    """Answer questions until the pipe closes. The garbage collector is off until there are more trees than it keeps."""
     import_module("headwater.compiler.parse")
     questions, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, ModelDraft]()
 

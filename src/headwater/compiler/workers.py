@@ -30,20 +30,24 @@ _START = "import gc; gc.disable(); from headwater.compiler.worker_process import
 
 
 def worthwhile_workers(models: int) -> int:
+    """Return how many processes are worth starting for so many models, which may be none."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     count = min(cores, _MOST_WORKERS, models // _MODELS_PER_WORKER)
     return count if count > 1 else 0
 
 
 class Workers:
-    """As a context manager, it ends its processes."""
+    """A pool of processes that parse and trace. As a context manager, it ends them."""
 
     def __init__(self) -> None:
         self._processes: list[Popen[bytes]] = []
         self._owners: dict[str, int] = {}
 
     def start(self, models: int) -> bool:
-        """Whether there are any, for so many models to parse. Call it early: they take a while to get ready."""
+        """Start processes if so many models are worth it, and tell whether there are any.
+
+        They take a while to get ready.
+        """
         if not self._processes and (count := worthwhile_workers(models)):
             from subprocess import DEVNULL, PIPE, Popen
 
@@ -56,11 +60,12 @@ class Workers:
         return bool(self._processes)
 
     def outlines(self, definitions: Mapping[str, ModelDefinition]) -> Iterator[tuple[str, CacheEntry]]:
+        """Share the models out among the processes, and yield each one's outline."""
         self._owners = {name: number % len(self._processes) for number, name in enumerate(definitions)}
         return self.ask(definitions)
 
     def ask(self, questions: Mapping[str, ModelDefinition | ParentSchemas]) -> Iterator[tuple[str, CacheEntry]]:
-        """After `outlines`, for some of those models in their surroundings. Answers come while others are worked on."""
+        """Send each question to the process that owns its model, and yield the answers as they come."""
         shares = [[name for name in questions if self._owners[name] == n] for n in range(len(self._processes))]
         try:
             for process, share in zip(self._processes, shares, strict=True):

@@ -14,7 +14,7 @@ from headwater.graph.graph import Graph, reachable
 
 
 def moved_to(old: Manifest, new: Manifest) -> Manifest:
-    """The old manifest as if it were compiled for the new one's target: a pull request has its own schemas."""
+    """Return the old manifest as if it were compiled for the new one's target: a pull request has its own schemas."""
     before, now = old.nodes | old.sources, new.nodes | new.sources
     same = {
         id_: now[id_]
@@ -44,7 +44,7 @@ def moved_to(old: Manifest, new: Manifest) -> Manifest:
 
 
 def selectors(manifest: Manifest) -> dict[str, str]:
-    """By id, the shortest `--select` that means just that model, seed or snapshot. An ephemeral model has none."""
+    """Return, by id, the shortest `--select` for just that model, seed or snapshot. An ephemeral model has none."""
     nodes = {id_: node for id_, node in manifest.nodes.items() if node.resource_type in ("model", "seed", "snapshot")}
     # dbt also takes a bare name for a package's or a folder's.
     uses = Counter(part for node in nodes.values() for part in {*node.fqn, node.name})
@@ -56,7 +56,7 @@ def selectors(manifest: Manifest) -> dict[str, str]:
 
 
 def dropped_with(rebuilt: Collection[str], graph: Graph, manifest: Manifest, names: Mapping[str, str]) -> set[str]:
-    """The views that go when dbt replaces these models, on the adapters where it drops with CASCADE."""
+    """Return the views that go when dbt replaces these models, on the adapters where it drops with CASCADE."""
     if dialect_of(manifest.metadata.adapter_type) not in ("postgres", "redshift"):
         return set()
     late = {names[id_] for id_, node in manifest.nodes.items() if id_ in names and node.config.get("bind") is False}
@@ -70,14 +70,14 @@ def dropped_with(rebuilt: Collection[str], graph: Graph, manifest: Manifest, nam
 
 
 def _written_location(resource: ManifestResource) -> tuple[object, ...]:
-    """Where the project's files put it, before a target has its say."""
+    """Return where the project's files put it, before a target has its say."""
     config = resource.unrendered_config or {}
     written = (config.get(key) for key in ("database", "schema", "target_database", "target_schema"))
     return resource.table, resource.unrendered_database, resource.unrendered_schema, *written
 
 
 def _full_name(node: ManifestResource) -> str:
-    """Or else the bare one, which selects more: a space or a comma in a folder's name would split the selector."""
+    """Return a node's full name, or the bare one where a space or a comma in it would split the selector."""
     name = ".".join(node.fqn)
     return name if re.fullmatch(r"[\w.-]+", name) else node.name
 
@@ -90,7 +90,7 @@ def _ancestors_in_text(resource: ManifestResource, resources: dict[str, Manifest
 
 
 def _depends_on_the_run(old: ManifestResource, new: ManifestResource) -> bool:
-    """Whether the same code compiles to other SQL: for one batch, or where only one of the two found its table."""
+    """Tell whether the same code compiles to other SQL: for one batch, or where only one of the two found its table."""
     return new.config.get("incremental_strategy") == "microbatch" or _reads_itself(old) != _reads_itself(new)
 
 
@@ -99,7 +99,10 @@ def _reads_itself(resource: ManifestResource) -> bool:
 
 
 def _has_same_macros(resource: ManifestResource, old: Manifest, new: Manifest) -> bool:
-    """Only the new one's count, since a manifest from a run also lists those that wrote the table."""
+    """Tell whether a node's macros are unchanged.
+
+    Only the new one's count, since a manifest from a run also lists those that wrote the table.
+    """
     known = new.macros
     macros = reachable(resource.depends_on.macros, lambda id_: known[id_].depends_on.macros if id_ in known else ())
     return all(id_ in old.macros and old.macros[id_].macro_sql == known[id_].macro_sql for id_ in macros & known.keys())

@@ -24,7 +24,10 @@ _NO_CATALOG = "`dbt docs generate` writes a catalog.json with every table's colu
 
 
 class _Relations:
-    """dbt has resolved every name already. A table that it does not know is a source of unknown columns."""
+    """Resolves table names in a dbt project. dbt has resolved every name already.
+
+    A table that it does not know is a source of unknown columns.
+    """
 
     def __init__(self, project: DbtProject) -> None:
         self._tables = project.tables
@@ -42,12 +45,12 @@ class _Relations:
         return HOME.connection
 
     def dialect(self, site: Site) -> str:
-        """None, since there is no engine."""
+        """Return no dialect, since there is no engine."""
         return ""
 
 
 def compile_project(project: DbtProject, cache: Cache) -> Graph:
-    """It reads `cache`, and leaves in it what the next compile can use."""
+    """Compile a dbt project. It reads `cache`, and leaves in it what the next compile can use."""
     linker = _linked(project, project.models, cache)
     problems = list(project.problems)
     failed = {name: node for name, node in linker.nodes.items() if _is_unreadable(node, linker)}

@@ -13,7 +13,7 @@ CTE_PREFIX = "__dbt__cte__"
 
 
 def compiled_sql(node: ManifestResource) -> str:
-    """Without the ephemeral models that dbt pasted in, which stay behind as bare names."""
+    """Return a node's compiled SQL without the ephemeral models that dbt pasted in, which remain as bare names."""
     sql = with_line_feeds(node.compiled_code or node.compiled_sql or "")
     pasted = with_line_feeds(", ".join(cte.sql for cte in node.extra_ctes if cte.sql))
     if not sql or not pasted:
@@ -27,12 +27,12 @@ def compiled_sql(node: ManifestResource) -> str:
 
 
 def spelling(node: ManifestResource) -> str | None:
-    """How compiled SQL names it."""
+    """Return the name by which compiled SQL refers to a node."""
     return CTE_PREFIX + node.table if node.is_ephemeral else node.relation_name
 
 
 def respelled(sql: str, names: Mapping[str, str]) -> str:
-    """With each of these whole names replaced."""
+    """Replace each of these whole names in the SQL."""
     present = sorted((name for name in names if name in sql), key=len, reverse=True)
     if not present:
         return sql
@@ -40,7 +40,7 @@ def respelled(sql: str, names: Mapping[str, str]) -> str:
 
 
 def line_origins(template: str, sql: str) -> tuple[int, ...]:
-    """For each line of `sql`, the line of `template` that it most likely came from."""
+    """Return, for each line of `sql`, the line of `template` that it most likely came from."""
     written = [line.strip() for line in template.split("\n")]
     rendered = sql.split("\n")
     if len(written) == len(rendered) and "{%" not in template:

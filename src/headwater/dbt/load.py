@@ -54,12 +54,13 @@ class DbtProject(Struct, frozen=True, kw_only=True):
 
 
 def project_root(manifest_path: Path) -> Path:
-    """The dbt project's folder, if the manifest is still in it."""
+    """Return the dbt project's folder, if the manifest is still in it."""
     folder = manifest_path.parent
     return folder.parent if (folder.parent / "dbt_project.yml").is_file() else folder
 
 
 def load_project(path: Path, manifest: Manifest, catalog: DbtCatalog) -> DbtProject:
+    """Turn a manifest and its catalog into models, sources and a config."""
     nodes = {id_: node for id_, node in manifest.nodes.items() if node.resource_type in _TABLES}
     if len(nodes) > MAX_MODELS:
         raise error(f"this manifest has {len(nodes):,} models, over the limit of {MAX_MODELS:,}", Position(str(path)))
@@ -120,7 +121,7 @@ def load_project(path: Path, manifest: Manifest, catalog: DbtCatalog) -> DbtProj
 
 
 def as_untraced(model: Model, parents: tuple[str, ...], schema: TableSchema) -> Model:
-    """A model whose code is not traced, so that each column depends on all that it reads."""
+    """Return the model with tracing off, so that each column depends on all that it reads."""
     documented = ColumnMap(model.settings.columns)
     columns = {name: documented.get(name, ColumnSettings()) for name in schema.columns}
     settings = replace(model.settings, parse=False, depends_on=parents, columns=columns, write=Write())
@@ -129,7 +130,7 @@ def as_untraced(model: Model, parents: tuple[str, ...], schema: TableSchema) -> 
 
 
 def _names(resources: dict[str, ManifestResource]) -> dict[str, str]:
-    """`schema.table`, with the database in front only where two databases have that name."""
+    """Name each resource `schema.table`, with the database in front only where two databases have that name."""
 
     def short(resource: ManifestResource) -> str:
         return f"{resource.schema or resource.database or 'main'}.{resource.table}"
@@ -174,7 +175,7 @@ def _table_schema(name: str, resource: ManifestResource, columns: list[Any] | No
 
 
 def _lowered_if_capitals(name: str) -> str:
-    """Some warehouses list in capitals what everyone writes in lower case."""
+    """Lower a name in capitals, which is how some warehouses list what everyone writes in lower case."""
     return name.lower() if name.isupper() and name.isidentifier() else name
 
 
@@ -225,7 +226,7 @@ def _seed(model: Model, node: ManifestResource, schema: TableSchema, root: Path)
 
 
 def _query(model: Model, node: ManifestResource, sql: str, unseen: Iterable[str], root: Path) -> Model:
-    """`unseen` are the parents that only a hook or a macro reads."""
+    """Give a model its compiled SQL. `unseen` are the parents that only a hook or a macro reads."""
     sql = respelled(sql, {node.relation_name: THIS} if node.relation_name else {}).rstrip().removesuffix(";")
     text = node.written or sql
     if _is_inside(model.path) and node.written:
@@ -244,7 +245,7 @@ def _is_inside(path: str) -> bool:
 
 
 def _snapshot(model: Model, config: dict[str, Any]) -> Model:
-    """With the columns that dbt adds, which its compiled SQL does not show."""
+    """Add the columns that dbt adds to a snapshot, which its compiled SQL does not show."""
     renamed = config.get("snapshot_meta_column_names") or {}
     id_, updated, starts, ends, deleted = (
         renamed.get(name) or name

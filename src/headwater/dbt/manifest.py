@@ -150,6 +150,7 @@ def read_catalog(manifest_path: Path) -> DbtCatalog:
 
 
 def dialect_of(adapter: str | None) -> str:
+    """Return the dialect of a dbt adapter, or `ansi` if it is not known."""
     name = _DIALECTS.get(adapter or "", adapter)
     return "postgres" if name in _LIKE_POSTGRES else name if name in DIALECTS else "ansi"
 

@@ -17,7 +17,7 @@ _HOOKS = ("pre-hook", "post-hook", "pre_hook", "post_hook")
 
 
 def with_uncompiled(graph: Graph, manifest: Manifest, names: Mapping[str, str]) -> Graph:
-    """For comparing: that code counts as a model's own, and the parents' columns that it names as shaping its rows."""
+    """Add such code to each model's digest, and the parents' columns that it names to its filters, for comparing."""
     macros, nodes = _Macros(manifest), dict(graph.nodes)
     for id_, resource in manifest.nodes.items():
         node = nodes.get(names.get(id_, ""))
@@ -33,7 +33,7 @@ def with_uncompiled(graph: Graph, manifest: Manifest, names: Mapping[str, str]) 
 
 
 class _Macros:
-    """Without dbt's own, which change with its version."""
+    """A manifest's macros, without dbt's own, which change with its version."""
 
     def __init__(self, manifest: Manifest) -> None:
         of_dbt = ("macro.dbt.", f"macro.dbt_{manifest.metadata.adapter_type}.")
@@ -61,7 +61,10 @@ def _hooks(resource: ManifestResource) -> Iterator[str]:
 
 
 def _incremental_branches(template: str) -> Iterator[str]:
-    """Each outermost `if` that asks `is_incremental()`. Where the answer is kept in a variable, all that follows."""
+    """Yield each outermost `if` that asks `is_incremental()`.
+
+    Where the answer is kept in a variable, all that follows.
+    """
     depth = start = end = 0
     if "is_incremental" not in template:
         return
@@ -80,7 +83,7 @@ def _incremental_branches(template: str) -> Iterator[str]:
 
 
 def _tokens(texts: Iterable[str]) -> list[str]:
-    """Without layout and comments."""
+    """Return the tokens of templates, without layout and comments."""
     return [token.text for text in texts for token in lex_loosely(_without_comments(text)) if token.is_code]
 
 

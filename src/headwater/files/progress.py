@@ -11,7 +11,7 @@ SECONDS_BETWEEN_REPORTS = 5.0
 
 
 class Meter:
-    """The work says what to look at, and another thread looks now and then."""
+    """The progress of a transfer. The work sets what to report, and another thread reads it now and then."""
 
     def __init__(self) -> None:
         self.read: Callable[[], str] = lambda: "starting"
@@ -25,7 +25,7 @@ class Meter:
 
 @contextmanager
 def metered(report: Callable[[str], None]) -> Iterator[Meter]:
-    """Nothing is reported for a transfer that ends soon."""
+    """Report progress every few seconds during the block. Nothing is reported for a transfer that ends soon."""
     meter, done, started = Meter(), threading.Event(), time.monotonic()
 
     def look() -> None:

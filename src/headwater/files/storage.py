@@ -58,7 +58,7 @@ def plain_url(url: str) -> str:
 
 @contextmanager
 def object_store(url: str, root: Path, position: Position | None = None) -> Iterator[tuple[Any, str]]:
-    """A file system, and the URL's path in it. Whatever fails in the block becomes an error without credentials."""
+    """Yield a file system and the URL's path in it. A failure in the block becomes an error without credentials."""
     found = _URL.fullmatch(url)
     extra = _EXTRAS.get(url.partition("://")[0].lower())
     if extra is None:

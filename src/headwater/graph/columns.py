@@ -27,13 +27,15 @@ class Hop(Struct, frozen=True):
 
 
 class Reach(Struct, frozen=True):
+    """The result of a walk: the columns that it reached, and the hops between them."""
+
     columns: dict[str, list[str]]
     """For each node on the way, parents first, the columns that are. The node where the walk began is among them."""
     hops: list[Hop]
 
 
 def unlisted_column(node: Node, name: str) -> ColumnTrace | None:
-    """A column that is picked by name from those that a node's `*` stands for."""
+    """Return a column that is picked by name from those that a node's `*` stands for."""
     stars = [column for column in node.columns if column.name == UNKNOWN]
     if not stars:
         return None
@@ -43,14 +45,14 @@ def unlisted_column(node: Node, name: str) -> ColumnTrace | None:
 
 
 def hops_into(node: Node, column: ColumnTrace) -> Iterator[Hop]:
-    """What is a column's own."""
+    """Yield the hops that are a column's own."""
     for role in ROLES:
         for table, name in getattr(column, role):
             yield Hop(table, name, node.name, column.name, role)
 
 
 def shared_hops(node: Node) -> Iterator[Hop]:
-    """What belongs to all of a model's columns."""
+    """Yield the hops that belong to all of a model's columns."""
     for role in ROW_ROLES:
         for table, name in getattr(node.rows, role):
             yield Hop(table, name, node.name, None, role)
@@ -59,7 +61,7 @@ def shared_hops(node: Node) -> Iterator[Hop]:
 
 
 def columns_read(node: Node) -> dict[str, set[str]]:
-    """For each parent, the columns that the node's lineage names in any role."""
+    """Return, for each parent, the columns that the node's lineage names in any role."""
     read: dict[str, set[str]] = {parent: set() for parent in node.parents}
     for hop in (*(hop for column in node.columns for hop in hops_into(node, column)), *shared_hops(node)):
         if hop.column is not None and hop.table in read:
@@ -75,7 +77,10 @@ class ColumnFinder:
         self._listed: dict[str, ColumnMap[ColumnTrace]] = {}
 
     def meant_by(self, source: BaseColumn, copied: bool = False) -> list[ColumnTrace]:
-        """The columns that an entry of a set stands for. A `*` is all of them, or if `copied` the unlisted ones."""
+        """Return the columns that an entry of a set stands for.
+
+        A `*` is all of them, or if `copied` the unlisted ones.
+        """
         table, name = source
         node = self._graph.nodes[table]
         if table not in self._listed:
@@ -88,7 +93,7 @@ class ColumnFinder:
 
 
 def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
-    """All that can change a column, or any column of a node."""
+    """Return all that can change a column, or any column of a node."""
     lookup = ColumnFinder(graph)
     needed = {start.name: {each.name: each for each in ([column] if column else start.columns)}}
     columns, hops = {}, []
@@ -115,7 +120,7 @@ def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
 
 
 def opaque_parents(node: Node) -> tuple[str, ...]:
-    """The parents of which the node may use anything. A source's parents are the scripts that write it."""
+    """Return the parents of which the node may use anything. A source's parents are the scripts that write it."""
     return node.depends_on if node.exact and node.model else node.parents
 
 
@@ -135,7 +140,7 @@ class _Change(Struct):
 
 
 def downstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
-    """All that a change of a column can change; with no column, a change of the node's rows."""
+    """Return all that a change of a column can change; with no column, a change of the node's rows."""
     changed = dict.fromkeys(each.name for each in ([column] if column else start.columns))
     changes = {start.name: _Change(changed, column is None, _known(start))}
     hops: list[Hop] = []
@@ -159,7 +164,7 @@ def _known(node: Node) -> frozenset[str]:
 
 
 def _entering(node: Node, changes: dict[str, _Change]) -> Iterator[Hop]:
-    """The hops by which changes enter a node."""
+    """Yield the hops by which changes enter a node."""
 
     def carries(hop: Hop) -> bool:
         change = changes.get(hop.table)

@@ -118,12 +118,14 @@ class Node(Struct, frozen=True, kw_only=True):
         return [problem for problem in self.problems if problem.severity == "error"]
 
     def column(self, name: str) -> ColumnTrace | None:
-        """The column of that name, in whatever letter case if none is spelled just so."""
+        """Return the column of that name, in whatever letter case if none is spelled just so."""
         exact = next((column for column in self.columns if column.name == name), None)
         return exact or next((column for column in self.columns if column.name.lower() == name.lower()), None)
 
 
 class Graph(Struct, frozen=True, kw_only=True):
+    """Every node of a project, with its lineage, checks and problems."""
+
     nodes: dict[str, Node]
     """By name, parents first."""
     exposures: tuple[Exposure, ...] = ()
@@ -136,11 +138,11 @@ class Graph(Struct, frozen=True, kw_only=True):
         return [*self.project_problems, *(problem for node in self.nodes.values() for problem in node.problems)]
 
     def ancestors(self, names: Iterable[str]) -> set[str]:
-        """These nodes and all that they read, however far up."""
+        """Return these nodes and all that they read, however far up."""
         return reachable(names, lambda name: self.nodes[name].parents)
 
     def descendants(self, names: Iterable[str]) -> set[str]:
-        """These nodes and all that read them, however far down."""
+        """Return these nodes and all that read them, however far down."""
         return reachable(names, self.children().__getitem__)
 
     def children(self) -> dict[str, list[str]]:
@@ -152,6 +154,7 @@ class Graph(Struct, frozen=True, kw_only=True):
 
 
 def reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+    """Return the names in `start`, and all that repeated steps lead to."""
     found = set(start)
     waiting = list(found)
     while waiting:

@@ -29,7 +29,7 @@ class Composed(Struct, frozen=True):
 
 
 class Composer:
-    """Remembers each column that it has worked out. Ask for parents first, and it never recurses deeply."""
+    """Follows columns down to base columns, and remembers each. Ask for parents first, to keep recursion shallow."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -38,12 +38,13 @@ class Composer:
         self._rows: dict[str, NamesByRole] = {}
 
     def rows(self, node: Node) -> NamesByRole:
-        """What shapes the node's rows."""
+        """Return what shapes the node's rows."""
         if node.name not in self._rows:
             self._rows[node.name] = self._row_sets(node.rows, [])
         return self._rows[node.name]
 
     def column(self, node: Node, column: ColumnTrace) -> Composed:
+        """Return a column in terms of the columns of seeds and sources."""
         # A name that is picked through a chain of `*` is listed by none of them, so nobody has asked for it yet.
         waiting = [] if _key(node, column) in self._columns else [(node, column)]
         while waiting:
@@ -71,7 +72,10 @@ class Composer:
         )
 
     def _row_sets(self, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> NamesByRole:
-        """A column that a clause uses takes the clause's role, and the sets that were its own keep theirs."""
+        """Return the base columns in each row-shaping role.
+
+        A column that a clause uses takes the clause's role, and the sets that were its own keep theirs.
+        """
         by_role = [self._sources(getattr(trace, role)) for role in ROW_ROLES]
         inherited = [source.own for sources in (inputs, *by_role) for source in sources]
         inherited += [self.rows(self._graph.nodes[table]) for table in trace.tables]
@@ -103,7 +107,7 @@ def _used(sources: list[Composed]) -> list[ColumnNames]:
 
 
 def _union(sets: Iterable[ColumnNames]) -> ColumnNames:
-    """Most columns are copies, and share their parent's set."""
+    """Unite sets. A single one is shared and not copied, since most columns are copies of their parent's."""
     filled = [names for names in sets if names]
     return filled[0] if len(filled) == 1 else _NONE.union(*filled)
 

@@ -24,7 +24,7 @@ def select(
     changed: Callable[[], Collection[str]],
     root: Path,
 ) -> list[str]:
-    """The nodes that any selector matches and no exclusion does, parents first. No selector means every node."""
+    """Return the nodes that any selector matches and no exclusion does, parents first. No selector means every node."""
     chosen, dropped = set() if selectors else set(graph.nodes), set[str]()
     problems: list[Problem] = []
     for texts, names in ((selectors, chosen), (exclude, dropped)):
@@ -39,7 +39,7 @@ def select(
 
 
 def find(graph: Graph, name: str) -> tuple[Node, ColumnTrace | None]:
-    """What `TABLE[.COLUMN]` means. The table may be bare, and a table's name wins over a column's."""
+    """Return the node and the column that `TABLE[.COLUMN]` means. The table may be bare, and wins over a column."""
     if node := _table(graph, name):
         return node, None
     dots = [index for index, character in enumerate(name) if character == "."]
@@ -89,7 +89,7 @@ def _nearest_table(graph: Graph, name: str) -> str:
 
 
 def _matching_all(graph: Graph, selector: str, changed: Callable[[], Collection[str]], root: Path) -> set[str]:
-    """`a,b` is what both match, unless a name has that comma."""
+    """Return what a selector matches. `a,b` is what both match, unless a name has that comma."""
     if selector in graph.nodes:
         return {selector}
     is_one_name = "," not in selector or _table(graph, _operators(selector)[0])
@@ -102,7 +102,7 @@ def _matching_all(graph: Graph, selector: str, changed: Callable[[], Collection[
 
 
 def _operators(term: str) -> tuple[str, str | None, str | None]:
-    """What a term names, and the digits beside its leading and its trailing `+`, where it has those."""
+    """Return what a term names, and the digits beside its leading and its trailing `+`, where it has those."""
     operators = _OPERATORS.fullmatch(term)
     if not operators or not operators["core"]:
         raise error(f"`{term}` is not a selector", hint="write a name, such as `marts.orders`, `+orders` or `marts.*`")
@@ -138,7 +138,7 @@ def _spread(names: set[str], neighbours: Mapping[str, Sequence[str]], within: Co
 
 
 def _group(graph: Graph, core: str, changed: Callable[[], Collection[str]], root: Path) -> set[str] | None:
-    """What a selector matches, if it is not the name of one table or column."""
+    """Return what a selector matches, if it is not the name of one table or column."""
     if core == "changed":
         names, hint = set(changed()) & graph.nodes.keys(), "no model differs from the environment"
     elif core.startswith("tag:"):
@@ -166,12 +166,12 @@ def _tags(node: Node) -> tuple[str, ...]:
 
 
 def _fits(name: str, pattern: str) -> bool:
-    """Only `*` is special, since a name may hold brackets."""
+    """Match a name against a pattern in which only `*` is special, since a name may hold brackets."""
     return fnmatchcase(name.casefold(), re.sub(r"[\[?]", r"[\g<0>]", pattern.casefold()))
 
 
 def _under_path(graph: Graph, written: str, root: Path) -> set[str]:
-    """The models in a file or folder, whose path starts at the current folder or at the project's."""
+    """Return the models in a file or folder, whose path starts at the current folder or at the project's."""
     for base in () if "\0" in written else (Path.cwd(), root):
         path = Path(os.path.normpath(base / written))
         inside = [(path, root), (Path(os.path.realpath(path.parent)) / path.name, root.resolve())]

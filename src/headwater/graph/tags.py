@@ -1,4 +1,4 @@
-"""Where tagged data flows: along origins, and wherever lineage cannot rule it out."""
+"""Follows tagged data through the graph: along origins, and wherever lineage cannot rule it out."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class TagFlow:
                 break
 
     def carrying(self, source: BaseColumn) -> list[BaseColumn]:
-        """Those that carry the tag, of the columns that an entry of a lineage set stands for."""
+        """Return the columns that carry the tag, of those that an entry of a lineage set stands for."""
         table, name = source
         carried = self.carried.get(table)
         if carried is None:
@@ -62,7 +62,7 @@ class TagFlow:
         return [(table, spelled)] if spelled in carried else []
 
     def path(self, column: BaseColumn) -> list[str]:
-        """From the column that declares the tag to this one, which carries or masks it."""
+        """Return the columns from the one that declares the tag to this one, which carries or masks it."""
         steps = []
         step: BaseColumn | None = column
         while step:
@@ -78,7 +78,7 @@ class TagFlow:
         return any(tag.casefold() == self._tag for tag in tags)
 
     def _read_unseen(self, node: Node) -> list[str]:
-        """The nodes of which any column may reach any of this one's."""
+        """Return the nodes of which any column may reach any of this one's."""
         if node.source and self._is_declared_in(node):
             # Its own tags say where the data is.
             return list(opaque_parents(node))
@@ -118,7 +118,7 @@ class TagFlow:
 
 
 def carriers(graph: Graph, tag: str) -> dict[str, frozenset[str]]:
-    """For each node that has any, the columns that carry the tag in their value. `*` is all that it does not list."""
+    """Return, for each node that has any, the columns that carry the tag. `*` is all that the node does not list."""
     return {name: frozenset(columns) for name, columns in TagFlow(graph, tag).carried.items()}
 
 
@@ -127,20 +127,20 @@ def declared_columns(node: Node) -> Mapping[str, ColumnSettings]:
 
 
 def declared_tags(graph: Graph) -> list[str]:
-    """The tags that columns have, in lower case."""
+    """Return the tags that columns have, in lower case."""
     columns = (settings for node in graph.nodes.values() for settings in declared_columns(node).values())
     return sorted({tag.casefold() for settings in columns for tag in settings.tags})
 
 
 def declaration_position(node: Node, config: Config, *key_path: str) -> Position:
-    """Where a setting of a model, a seed or a source is written."""
+    """Return where a setting of a model, a seed or a source is written."""
     if node.model:
         return setting_position(node.model, *key_path, config=config)
     return setting_position(config, "sources", node.name, *key_path)
 
 
 def column_position(node: Node, name: str, config: Config) -> Position:
-    """The select item that gives a column, or else its declaration."""
+    """Return the select item that gives a column, or else its declaration."""
     column = node.column(name) or node.column(UNKNOWN)
     if node.model and column and column.span:
         return node.model.position(column.span)
@@ -148,7 +148,9 @@ def column_position(node: Node, name: str, config: Config) -> Position:
 
 
 def with_forbidden_tags(graph: Graph, config: Config) -> Graph:
-    """The graph with an error for each tag that reaches where `no_tags` forbids it, or whose column is not there."""
+    """Return the graph with an error for each tag that reaches where `no_tags` forbids it, or whose column is not
+    there.
+    """
     problems = [problem for node in graph.nodes.values() for problem in _stray_tags(node, config)]
     for tag, selectors in config.rules.get("no_tags", {}).items():
         problems += _violations(graph, config, tag, selectors)
@@ -163,7 +165,7 @@ def with_forbidden_tags(graph: Graph, config: Config) -> Graph:
 
 
 def _may_hold(node: Node, column: ColumnTrace, tagged: ColumnTrace) -> bool:
-    """Whether a column may hold the data of one that the same model tags: it is made from all that that one is."""
+    """Tell whether a column may hold the data of one that the same model tags: it is made from all that that one is."""
     if tagged.origins:
         return set(tagged.origins) <= set(column.origins)
     if node.model is None or column.span is None:
@@ -174,7 +176,7 @@ def _may_hold(node: Node, column: ColumnTrace, tagged: ColumnTrace) -> bool:
 
 
 def _with_settings(node: Node) -> Iterator[tuple[ColumnTrace, ColumnSettings]]:
-    """A node's columns, and those that only its settings name. A script has none, and passes tags on as `*`."""
+    """Yield a node's columns, and those that only its settings name. A script has none, and passes tags on as `*`."""
     declared, nothing = ColumnMap(declared_columns(node)), ColumnSettings()
     for column in node.columns or (ColumnTrace(UNKNOWN),):
         yield column, declared.get(column.name, nothing)

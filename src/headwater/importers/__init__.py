@@ -1,1 +1,1 @@
-"""Other tools' projects in. Each tool has a `convert` that only reads, and `writing.py` writes what it gives."""
+"""Imports other tools' projects. Each tool has a `convert` that only reads, and `write.py` writes what it gives."""

@@ -9,14 +9,17 @@ from headwater.checks.arguments import ARGUMENTS, ArgumentError
 from headwater.checks.bind import calls
 from headwater.checks.bound import Declared
 from headwater.checks.builtin.catalog import NAMES
-from headwater.importers.source_yaml import listed
+from headwater.importers.source_yaml import as_list
 from headwater.project.settings.checks import Check
 
 
 def as_our_check(name: str, arguments: dict[str, Any], column: str | None, table: str) -> tuple[str, dict[str, Any]]:
-    """The other tool's name stays where it means more than ours. Raises ArgumentError."""
+    """Return our name and arguments for another tool's check.
+
+    Its name stays where it means more than ours. Raises ArgumentError.
+    """
     [call, *more] = calls(Declared(Check(name, arguments), column), table)
-    named = (each for key, value in call.arguments.items() if ARGUMENTS[key].names_columns for each in listed(value))
+    named = (each for key, value in call.arguments.items() if ARGUMENTS[key].names_columns for each in as_list(value))
     if not all(re.fullmatch(r"[\w ]+", str(argument)) for argument in named):
         raise ArgumentError("takes a column, not an expression")
     definition, alias = NAMES[name]

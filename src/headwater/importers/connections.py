@@ -8,7 +8,7 @@ from typing import Any
 
 from headwater.engine_types import built_in_types, find_engine_type
 from headwater.errors import Position, did_you_mean, error
-from headwater.importers.converted import FromEnvironment, Report, stated
+from headwater.importers.converted import FromEnvironment, Report, without_empty
 from headwater.importers.source_yaml import Located
 from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import CONFIG_FILE
@@ -44,16 +44,18 @@ def connection(
     declared = find_engine_type(kind)
     if declared is None or not declared.imported_options:
         hint = "set `connections` in headwater.yml; `dialect` says what the models are written in"
-        report.unconverted(f"`{name}` is on {kind or 'no engine'}, which has no connection type", options.place(), hint)
+        report.unconverted(
+            f"`{name}` is on {kind or 'no engine'}, which has no connection type", options.position(), hint
+        )
         return None
     ours: dict[str, Any] = {"type": kind}
-    for written, value in stated(options).items():
+    for written, value in without_empty(options).items():
         key = spellings.get(written, written)
         if key in declared.imported_options:
-            ours[key] = without_secret(key, value, f"{name}_{key}", options.place(written), report)
+            ours[key] = without_secret(key, value, f"{name}_{key}", options.position(written), report)
         elif key and value is not False:
             hint = "see what a connection takes in the manual's page on engines"
-            report.unconverted(f"`{written}` of the connection `{name}` has no equal", options.place(written), hint)
+            report.unconverted(f"`{written}` of the connection `{name}` has no equal", options.position(written), hint)
     return declared.complete_import(ours)
 
 

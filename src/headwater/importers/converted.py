@@ -46,22 +46,22 @@ class ConvertedProject(Struct, frozen=True):
 
 
 class Report:
-    """Places are in the source project."""
+    """Collects what could not be converted. Its positions are in the source project."""
 
     def __init__(self) -> None:
         self._problems: dict[Problem, None] = {}
 
     def unconverted(self, message: str, position: Position, hint: str) -> None:
-        """Something that the new project lacks, or does differently, until its owner acts."""
+        """Record something that the new project lacks, or does differently, until its owner acts."""
         self._problems[Problem(message, position, hint)] = None
 
     def note(self, message: str, position: Position, hint: str | None = None) -> None:
-        """Something worth knowing that changes no table."""
+        """Record something worth knowing that changes no table."""
         self._problems[Problem(message, position, hint, "warning")] = None
 
     @contextmanager
     def catching(self, position: Position) -> Iterator[None]:
-        """A fault in one part of a project is listed, and the rest is still converted."""
+        """Record an error in the block as unconverted, so that the rest of the project is still converted."""
         try:
             yield
         except HeadwaterError as failure:
@@ -70,25 +70,25 @@ class Report:
         except RecursionError:
             self.unconverted("this is nested too deeply, or refers to itself", position, "write it out")
 
-    def unread(self, settings: Located, read: Collection[str], cures: Mapping[str, str] = {}) -> None:
+    def report_unread(self, settings: Located, read: Collection[str], cures: Mapping[str, str] = {}) -> None:
         """List every setting that says something and is not among those that were `read`."""
-        for key, value in stated(settings).items():
+        for key, value in without_empty(settings).items():
             if key not in read and value is not False:
                 hint = cures.get(key, "if it matters, do the same in `pre_sql` or `post_sql`")
-                self.unconverted(f"`{key}` has no equal", settings.place(key), hint)
+                self.unconverted(f"`{key}` has no equal", settings.position(key), hint)
 
     def problems(self, severity: str) -> tuple[Problem, ...]:
-        def place(problem: Problem) -> tuple[str, int]:
+        def position(problem: Problem) -> tuple[str, int]:
             return (problem.position.file, problem.position.line) if problem.position else ("", 0)
 
-        return tuple(sorted((problem for problem in self._problems if problem.severity == severity), key=place))
+        return tuple(sorted((problem for problem in self._problems if problem.severity == severity), key=position))
 
 
-def stated(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without the keys that say nothing."""
+def without_empty(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings without those that are None or empty."""
     return {key: value for key, value in settings.items() if value not in (None, "", [], {}, ())}
 
 
 def file_name(name: str) -> str:
-    """Safe as one part of a path."""
+    """Make a name safe as one part of a path."""
     return re.sub(r"[^\w-]", "_", name)[:60] or "_"

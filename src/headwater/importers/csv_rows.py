@@ -9,7 +9,7 @@ from headwater.errors import Position, error
 
 
 def csv_rows(text: str, position: Position, separator: str = ",") -> list[dict[str, str | None]]:
-    """An empty field is NULL."""
+    """Read CSV text into rows. An empty field is NULL."""
     try:
         rows = list(csv.DictReader(io.StringIO(text), delimiter=separator))
     except (csv.Error, TypeError, ValueError) as failure:

@@ -23,6 +23,7 @@ class JinjaBlock(Struct, frozen=True):
 
 
 def named_blocks(text: str, keywords: Collection[str] = _NAMED_BLOCKS) -> Iterator[JinjaBlock]:
+    """Yield the top-level blocks of these kinds."""
     first = None
     for tag in find_tags(text):
         if first is None and tag.keyword in keywords:
@@ -34,27 +35,27 @@ def named_blocks(text: str, keywords: Collection[str] = _NAMED_BLOCKS) -> Iterat
 
 
 def names_in(code: str, *, attributes: bool = False) -> set[str]:
-    """The names in a tag's code, outside its strings."""
+    """Return the names in a tag's code, outside its strings."""
     return {found[2] for found in _WORD.finditer(code) if found[2] and (attributes or not found[1])}
 
 
 def with_code(text: str, change: Callable[[str], str]) -> str:
-    """The template with the code of each tag changed."""
+    """Return the template with the code of each tag changed."""
     return replace_tags(text, lambda tag: tag.opening + change(tag.code) + tag.closing if tag.is_code else None)
 
 
 def with_names_replaced(text: str, names: Mapping[str, str]) -> str:
-    """The template with other code in place of these names."""
+    """Return the template with other code in place of these names."""
     pattern = r"\w+\b(?!\s*=(?!=))"
     return with_code(text, lambda code: replace_in_tag(code, pattern, lambda found: names.get(found[0], found[0])))
 
 
 def verbatim(text: str) -> str:
-    """Text that a template is to give as it is."""
+    """Escape text so that a template gives it as it is."""
     return re.sub(r"\{[{%#]", lambda found: f"{{{{ '{found[0]}' }}}}", text)
 
 
 def replace_in_tag(code: str, pattern: str, replacement: Callable[[re.Match[str]], str]) -> str:
-    """Like `re.sub`, for a pattern that starts at a name and not inside a string."""
+    """Do as `re.sub` does in a tag's code, for a pattern that starts at a name and not inside a string."""
     either = re.compile(rf"{STRING}|(?<![\w.])(?P<hit>{pattern})", re.S)
     return either.sub(lambda found: replacement(found) if found["hit"] else found[0], code)

@@ -31,7 +31,7 @@ class SeedSurvey(Struct):
 
 
 def type_to_declare(forms: set[str], dialect: str, whole: str = "integer") -> str | None:
-    """What a tool that reads numbers as floats and `007` as 7 would choose, unless ours would give the same values."""
+    """Return the type that a tool which reads `1.5` as a float and `007` as 7 would choose. None if ours will do."""
     if len(forms) < 2 and forms <= {"integer", "time", "boolean", "word"}:
         return None
     if forms <= {"integer", "whole", "fraction"}:
@@ -40,7 +40,7 @@ def type_to_declare(forms: set[str], dialect: str, whole: str = "integer") -> st
 
 
 def survey_csv(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> SeedSurvey:
-    """Raises one of UNREADABLE."""
+    """Note which forms of value each column of a CSV file has. Raises one of UNREADABLE."""
     with path.open(encoding=encoding, newline="") as file:
         rows = csv.reader(file, delimiter=separator)
         survey = SeedSurvey({name.strip(): set() for name in next(rows, [])}, set())

@@ -23,29 +23,29 @@ class Located(dict[str, Any]):
     line = 0
     lines: dict[str, int] = {}
 
-    def place(self, key: str = "") -> Position:
-        """Without the line's text, which may hold a secret."""
+    def position(self, key: str = "") -> Position:
+        """Return where a key is written, without the line's text, which may hold a secret."""
         return Position(self.file, self.lines.get(key, self.line))
 
     def mapping(self, key: str) -> Located:
         found = self.get(key)
-        return found if isinstance(found, Located) else self.holding(found if isinstance(found, dict) else {}, key)
+        return found if isinstance(found, Located) else self.with_values(found if isinstance(found, dict) else {}, key)
 
     def mappings(self, key: str) -> list[Located]:
-        return [each for each in listed(self.get(key)) if isinstance(each, Located)]
+        return [each for each in as_list(self.get(key)) if isinstance(each, Located)]
 
     def text(self, key: str) -> str:
         found = self.get(key)
         return "" if found is None or isinstance(found, dict | list) else str(found)
 
     def names(self, key: str) -> list[str]:
-        return [str(each) for each in listed(self.get(key))]
+        return [str(each) for each in as_list(self.get(key))]
 
-    def holding(self, values: dict[str, Any], key: str | None = None) -> Located:
-        """Other values in this mapping's place, or in that of one of its keys."""
+    def with_values(self, values: dict[str, Any], key: str | None = None) -> Located:
+        """Return other values at this mapping's position, or at that of one of its keys."""
         other = Located(values)
         other.file = self.file
-        other.line, other.lines = (self.line, self.lines) if key is None else (self.place(key).line, {})
+        other.line, other.lines = (self.line, self.lines) if key is None else (self.position(key).line, {})
         return other
 
 
@@ -55,14 +55,15 @@ def located(values: dict[str, Any], position: Position) -> Located:
     return mapping
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
+    """Return a list as it is, None as an empty list, and any other value as a list of one."""
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def with_texts(value: Any, change: Callable[[str, str], Any], key: str = "") -> Any:
-    """With every text in it changed. `change` also gets the key that the text stands under."""
+    """Return the value with every text in it changed. `change` also gets the key that the text stands under."""
     if isinstance(value, Located):
-        return value.holding({inner: with_texts(item, change, inner) for inner, item in value.items()})
+        return value.with_values({inner: with_texts(item, change, inner) for inner, item in value.items()})
     if isinstance(value, list):
         return [with_texts(item, change, key) for item in value]
     return change(value, key) if isinstance(value, str) else value
@@ -98,7 +99,7 @@ def yaml_value(text: str, path: str) -> Any:
 
 
 def _refuse_huge(text: str, path: str) -> None:
-    """Counts what the aliases would expand to, without expanding them."""
+    """Refuse YAML that is too deep or whose aliases expand to too much, without expanding them."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     total = 0

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, TemplateSyntaxError, meta
 
 from headwater.errors import HeadwaterError, Position
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.frontmatter import read_frontmatter
 from headwater.project.settings.defaults import Layer, combine, read_layer
@@ -27,14 +27,14 @@ _PARSER.filters |= dict.fromkeys(("literal", "identifier"), str)
 def valid_settings(
     settings: dict[str, Any], position: Position, report: Report, *, is_seed: bool = False
 ) -> dict[str, Any]:
-    """Without the settings that would not load."""
+    """Return the settings that would load, and report the others."""
 
     def layer(some: dict[str, Any]) -> Layer:
         return read_layer(read_frontmatter("", f"/*---\n{yaml_text(some)}---*/"), SEED_KEYS if is_seed else MODEL_KEYS)
 
     kept: dict[str, Any] = {}
     read: Layer = {}
-    for key, value in stated(settings).items():
+    for key, value in without_empty(settings).items():
         try:
             read |= layer({key: value})
             kept[key] = value
@@ -50,15 +50,20 @@ def valid_settings(
 
 
 def unknown_names(template: str, known: Collection[str], start: Position, report: Report) -> dict[str, Position]:
-    """The names that a template reads and nothing defines, each where it first comes. `start` is its first line."""
+    """Return the names that a template reads and nothing defines, each where it first comes.
 
-    def place(line: int) -> Position:
+    `start` is its first line.
+    """
+
+    def position(line: int) -> Position:
         return Position(start.file, max(start.line, 1) + line - 1)
 
     try:
         names = meta.find_undeclared_variables(_PARSER.parse(template))
     except TemplateSyntaxError as failure:
-        report.unconverted(f"invalid template: {failure.message}", place(failure.lineno), "mend it in the new file")
+        report.unconverted(f"invalid template: {failure.message}", position(failure.lineno), "mend it in the new file")
         return {}
     firsts = {name: re.search(rf"\b{name}\b", template) for name in sorted(names - _OUR_NAMES - set(known))}
-    return {name: place(template.count("\n", 0, found.start() if found else 0) + 1) for name, found in firsts.items()}
+    return {
+        name: position(template.count("\n", 0, found.start() if found else 0) + 1) for name, found in firsts.items()
+    }

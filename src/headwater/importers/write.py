@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import Position, Problem, error
-from headwater.importers.converted import ConvertedModel, ConvertedProject, stated
+from headwater.importers.converted import ConvertedModel, ConvertedProject, without_empty
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.model_files import name_by_path
 from headwater.project.settings.config import CONFIG_FILE
@@ -26,7 +26,7 @@ def require_empty(folder: Path) -> None:
 
 
 def write_project(project: ConvertedProject, unconverted: Iterable[Problem], folder: Path) -> list[str]:
-    """Returns the paths that it wrote."""
+    """Write the project into an empty folder, and return the paths of its files."""
     require_empty(folder)
     files = _files(project)
     if to_do := "".join(f"- [ ] `{_place(each)}`: {each.message}. To do: {each.hint}.\n" for each in unconverted):
@@ -63,7 +63,7 @@ def _files(project: ConvertedProject) -> dict[str, str | Path]:
     large = {key: project.config.get(key) for key in ("exposures", "sources")}
     config = {key: value for key, value in project.config.items() if key not in large} | {"defaults": defaults} | large
     files: dict[str, str | Path] = {
-        CONFIG_FILE: yaml_text(stated(config), is_config=True),
+        CONFIG_FILE: yaml_text(without_empty(config), is_config=True),
         ".gitignore": ".env\n*.duckdb\n*.duckdb.*\n",
     }
     for model in project.models:
@@ -84,7 +84,7 @@ def _first_folder(model: ConvertedModel) -> str | None:
 
 
 def _folder_schemas(models: Iterable[ConvertedModel]) -> dict[str, str]:
-    """For each folder that is not named after it, the schema that most of its models have."""
+    """Return the schema that most models of a folder have, for each folder that is not named after it."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for model in models:
         if folder := _first_folder(model):
@@ -95,7 +95,7 @@ def _folder_schemas(models: Iterable[ConvertedModel]) -> dict[str, str]:
 
 def _settings(model: ConvertedModel, schemas: dict[str, str]) -> dict[str, Any]:
     schema, table = name_by_path(model.path)
-    settings = stated(
+    settings = without_empty(
         {
             "name": model.table if model.table != table else None,
             "schema": model.schema if model.schema != schemas.get(_first_folder(model) or "", schema) else None,

@@ -17,7 +17,7 @@ _OLD_BOOLEANS = ("yes", "no", "on", "off")
 
 
 def yaml_text(document: Mapping[str, Any], *, is_config: bool = False) -> str:
-    """`headwater.yml` has its sections apart, and `${` means something in it."""
+    """Write a document as YAML. With `is_config`, sections stand apart and `${` is escaped."""
     if not is_config:
         return "".join(f"{line}\n" for line in _entries(document, ""))
     return "\n".join(yaml_text({key: _escaped(value)}) for key, value in document.items())
@@ -64,7 +64,7 @@ def _lines(head: str, value: Any, indent: str) -> Iterator[str]:
 
 
 def _depth(value: Any) -> int:
-    """A list of plain values counts as a plain value."""
+    """Return how deeply a value is nested. A list of plain values counts as a plain value."""
     if isinstance(value, Mapping):
         return 1 + max(map(_depth, value.values()), default=0)
     return 2 * max(map(_depth, value), default=0) if isinstance(value, list | tuple) else 0
@@ -81,7 +81,7 @@ def _suits_a_block(text: str) -> bool:
 
 
 def _has_comment(text: str) -> bool:
-    """Frontmatter is a SQL comment, which these would end or, in some engines, nest."""
+    """Tell whether text has comment marks, which would end or nest the SQL comment that frontmatter is."""
     return "*/" in text or "/*" in text
 
 

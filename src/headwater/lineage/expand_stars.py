@@ -1,4 +1,4 @@
-"""A query with each `*` of its select lists written out."""
+"""Writes out each `*` in the select lists of a query."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _Edit = tuple[Span, list[str | Span]]
 
 
 def expand_stars(tree: exp.Expr, sql: str, dialect: str, schema_of: SchemaOf) -> str:
-    """`sql` with the same meaning and all else in place. A `*` whose columns cannot all be named stays as it is."""
+    """Return the SQL with its stars written out, and all else in place. A `*` whose columns are not all known stays."""
     context = query_context(sql, dialect, schema_of, detailed=True)
     resolve(tree, Scope(context))
     edits = sorted(filter(None, (_edit(expansion, context) for expansion in context.expansions.values())), key=_start)
@@ -38,7 +38,7 @@ def _start(edit: _Edit) -> int:
 
 
 def _applied(sql: str, span: Span, edits: list[_Edit]) -> str:
-    """The expression of a REPLACE may hold stars of its own."""
+    """Apply the edits within a span. It recurses, since the expression of a REPLACE may hold stars of its own."""
     pieces, done = [], span[0]
     for index, ((start, end), new) in enumerate(edits):
         if done <= start and end <= span[1]:
@@ -79,7 +79,10 @@ def _is_the_star(index: int, node: exp.Expr, context: StatementContext) -> bool:
 
 
 def _qualifiers(scope: Scope, context: StatementContext) -> dict[RelationField, str]:
-    """What goes before each column's name. A column that USING has merged belongs to no table, and gets nothing."""
+    """Return what goes before each column's name.
+
+    A column that USING has merged belongs to no table, and gets nothing.
+    """
     if not scope.joined:
         return {}
     qualifiers = {}
@@ -93,7 +96,7 @@ def _qualifiers(scope: Scope, context: StatementContext) -> dict[RelationField, 
 
 
 def _replacements(node: exp.Expr, modifiers: Item, context: StatementContext) -> dict[str, Span]:
-    """Where the expression of each `REPLACE (expression AS name)` stands."""
+    """Return where the expression of each `REPLACE (expression AS name)` stands."""
     star, select_spans = star_of(node), context.select_spans()
     replaced = (star and star.args.get("replace")) or []
     tokens = select_spans.tokens
@@ -121,7 +124,7 @@ def _name(field: RelationField, context: StatementContext) -> str:
 
 @functools.cache
 def _keywords(dialect: str) -> frozenset[str]:
-    """Words that may need quotes. Quoting one that does not is harmless."""
+    """Return the words that may need quotes. Quoting one that does not is harmless."""
     grammar = dialect_named(dialect)
     phrases = [*grammar.tokenizer_class.KEYWORDS, *grammar.generator_class.RESERVED_KEYWORDS, *KEYWORD_VALUES]
     return words(" ".join([*phrases, *RESERVED_BEYOND_SQLGLOT]).upper())

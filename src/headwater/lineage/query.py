@@ -1,4 +1,8 @@
-"""The lineage of one query, one hop back."""
+"""The lineage of one query, one hop back.
+
+`trace_query` is the way in. It hands the syntax tree to the resolver in `resolve/`, and turns the result into the plain
+values of `values.py`. Tables are known only by their columns, so lineage across models is the compiler's job.
+"""
 
 from __future__ import annotations
 
@@ -65,6 +69,7 @@ def trace_query(
 
 
 def query_context(sql: str, dialect: str, schema_of: SchemaOf, detailed: bool) -> StatementContext:
+    """Set up the resolving of one query over base tables."""
     facts = dialect_facts(dialect)
 
     def table_of(parts: tuple[str, ...], _node: exp.Expr) -> ResolvedRelation:
@@ -75,7 +80,7 @@ def query_context(sql: str, dialect: str, schema_of: SchemaOf, detailed: bool) -
 
 
 def to_query_trace(relation: ResolvedRelation, context: StatementContext) -> QueryTrace:
-    """A relation as plain values."""
+    """Turn a resolved relation into plain values that can be cached."""
     shared = row_sets(relation.rows)
     owned = {own: row_sets(own) for own in {field.value.own for field in relation.fields} if own}
     columns = [_column(f, owned[f.value.own] if f.value.own else _NO_SETS) for f in relation.fields]

@@ -1,4 +1,8 @@
-"""Where each select item stands in the text, which sqlglot's tree does not say, and how it is spelled."""
+"""Where each select item stands in the text, which sqlglot's tree does not say, and how it is spelled.
+
+One pass over the tokens keeps a stack of brackets, and notes for each token which SELECT owns it and where each select
+item starts. A node of the tree then finds its SELECT by the position of any of its own tokens.
+"""
 
 from __future__ import annotations
 
@@ -71,7 +75,7 @@ class SelectSpans:
     """The tokens of a text, sorted into the SELECTs that they belong to."""
 
     def __init__(self, sql: str, dialect: str, statement: Span, tokens: list[Token] | None = None) -> None:
-        """`tokens` are those of the whole text, if the caller has them."""
+        """Scan a statement. `tokens` are those of the whole text, if the caller has them."""
         self.sql = sql
         self.tokens: list[Token] = tokens or dialect_named(dialect).tokenize(sql[slice(*statement)])
         for token in self.tokens if statement[0] else ():
@@ -84,7 +88,7 @@ class SelectSpans:
         self._scan()
 
     def select(self, node: exp.Expr) -> SelectText | None:
-        """The text of a SELECT, found by any token that is its own."""
+        """Return the text of a SELECT, found by any token that is its own."""
         if id(node) not in self._selects:
             parts = [*node.expressions, *(node.args.get(key) for key in ("from_", "joins", "where"))]
             owners = (self._owners.get(start) for start, _ in _leaves(parts, nested=False))
@@ -92,7 +96,7 @@ class SelectSpans:
         return self._selects[id(node)]
 
     def items(self, node: exp.Expr) -> list[Item] | None:
-        """One for each of a SELECT's expressions. None where sqlglot made the list up."""
+        """Return one for each of a SELECT's expressions. None where sqlglot made the list up."""
         text = self.select(node)
         return text.items if text and len(text.items) == len(node.expressions) else None
 
@@ -100,11 +104,12 @@ class SelectSpans:
         return self.tokens[item.first].start, self.tokens[item.last].end + 1
 
     def comment(self, item: Item) -> str | None:
+        """Return the text of the `--` comment that follows an item on its line."""
         found = _TRAILING_COMMENT.match(self.sql, self.span(item)[1]) if self._has_comments else None
         return (found[1].strip() or None) if found else None
 
     def bracketed(self, opening: int) -> list[Item]:
-        """The comma-separated pieces between the bracket at token `opening` and its partner."""
+        """Return the comma-separated pieces between the bracket at token `opening` and its partner."""
         pieces, depth, first = [], 0, opening + 1
         for index in range(opening, len(self.tokens)):
             kind = self._types[index]
@@ -185,7 +190,7 @@ class SelectSpans:
         return True
 
     def _punctuate(self, index: int, level: _Nesting, items: list[Item]) -> None:
-        """A comma starts the next item, unless it stands between the angle brackets of a type."""
+        """Start the next item at a comma, unless it stands between the angle brackets of a type."""
         kind = self._types[index]
         if kind is _COMMA and not level.angles:
             if self._types[index + 1] not in _AFTER_THE_LIST:
@@ -224,7 +229,7 @@ class SelectSpans:
 
 
 def span_of(node: exp.Expr) -> Span:
-    """From the first to the last token under `node` that has a position, or failing that those around it."""
+    """Return the span of the tokens under `node` that have a position, or failing that of those around it."""
     around: exp.Expr | None = node
     while around is not None:
         if spans := list(_leaves([around], nested=True)):

@@ -31,6 +31,8 @@ HOME = Site()
 
 
 class Relation(Struct, frozen=True, array_like=True, order=True):
+    """The full name of a table or view."""
+
     schema: str
     """Empty for a temporary table."""
     name: str
@@ -45,24 +47,29 @@ class Relation(Struct, frozen=True, array_like=True, order=True):
         return ".".join(filter(None, (self.connection, self.database, self.schema, self.name)))
 
     def folded(self) -> Relation:
+        """Return the name in lower case, for comparing."""
         return Relation(self.schema.lower(), self.name.lower(), self.database.lower(), self.connection)
 
     def beside(self, name: str) -> Relation:
+        """Return a relation of another name in the same schema."""
         return Relation(self.schema, name, self.database, self.connection)
 
 
 def site_of(location: Relation | str) -> Site:
-    """The SQL that reads files runs on the environment's own connection."""
+    """Return the site of a relation. SQL that reads files runs on the environment's own connection."""
     return location.site if isinstance(location, Relation) else HOME
 
 
 def among(relations: Collection[Relation], site: Site) -> Callable[[Relation], bool]:
-    """Tells whether an object, as a session at that site names it, is one of these."""
+    """Return a test for whether an object, as a session at `site` names it, is one of `relations`."""
     return lambda each: site.relation(each.schema, each.name) in relations
 
 
 def fitted(name: str, suffix: str, limit: int) -> str:
-    """`name + suffix` within `limit` bytes. A name that has to be cut ends in a digest, so that two stay two."""
+    """Return `name + suffix` within `limit` bytes.
+
+    A name that has to be cut ends in a digest, so that it stays unique.
+    """
     if len((name + suffix).encode()) <= limit:
         return name + suffix
     ending = f"_{digest(name)[:6]}{suffix}"

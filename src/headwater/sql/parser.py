@@ -1,4 +1,9 @@
-"""SQL text to sqlglot's trees, within limits that keep the parser from crashing or hanging."""
+"""Parses SQL with sqlglot, within limits that keep the parser from crashing or hanging.
+
+Size, nesting and the number of CTEs and branches are checked on the tokens first. A budget of nodes then stops the
+parser's backtracking, and a long statement is parsed on a larger stack. `parser_fixes.py` rewrites what sqlglot
+misreads.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +74,7 @@ class ParsedStatement(Struct, frozen=True):
 
 @functools.cache
 def dialect_named(name: str) -> Dialect:
-    """sqlglot's dialect of that name. `ansi` is its plain SQL."""
+    """Return sqlglot's dialect of that name, or raise SqlError. `ansi` is its plain SQL."""
     if name.lower() not in DIALECTS:
         hint = did_you_mean(name, DIALECTS) or f"the dialects are {', '.join(DIALECTS)}"
         raise SqlError(f"there is no dialect `{name}`", hint=hint)
@@ -77,11 +82,15 @@ def dialect_named(name: str) -> Dialect:
 
 
 def parse(sql: str, dialect: str) -> list[exp.Expression]:
-    """The trees of the statements in `sql`, without the empty ones. The first fault is raised as a `SqlError`."""
+    """Return the trees of the statements in `sql`, without the empty ones.
+
+    The first fault is raised as a `SqlError`.
+    """
     return parse_with_tokens(sql, dialect)[0]
 
 
 def parse_with_tokens(sql: str, dialect: str) -> tuple[list[exp.Expression], list[Token]]:
+    """Do as `parse` does, and return the tokens too."""
     _check_size(sql)
     tokens, fault = _tokenize(sql, 0, dialect)
     if fault:
@@ -90,7 +99,9 @@ def parse_with_tokens(sql: str, dialect: str) -> tuple[list[exp.Expression], lis
 
 
 def words_left_out(sql: str, dialect: str) -> set[str]:
-    """In lower case, the words that are no name in the tree. sqlglot drops some arguments, and a column with them."""
+    """Return the words of the SQL that are no name in its tree, in lower case. sqlglot drops some arguments, and with
+    them a column.
+    """
     trees, tokens = parse_with_tokens(sql, dialect)
     names = {name.name.lower() for tree in trees for name in tree.find_all(exp.Identifier)}
     calls = {token.start for token, after in pairwise(tokens) if after.token_type is TokenType.L_PAREN}
@@ -140,7 +151,7 @@ def _check_size(sql: str) -> None:
 
 
 def _split(sql: str, dialect: str) -> Iterator[tuple[list[Token], SqlError | None]]:
-    """The tokens of each statement. After text that cannot be tokenized, go on from the next semicolon."""
+    """Yield the tokens of each statement. After text that cannot be tokenized, go on from the next semicolon."""
     start = 0
     while True:
         tokens, fault = _tokenize(sql, start, dialect)
@@ -159,7 +170,7 @@ def _split(sql: str, dialect: str) -> Iterator[tuple[list[Token], SqlError | Non
 
 
 def _tokenize(sql: str, start: int, dialect: str) -> tuple[list[Token], SqlError | None]:
-    """The tokens from `start` on, as far as there are any."""
+    """Return the tokens from `start` on, as far as there are any."""
     tokenizer, failed = dialect_named(dialect).tokenizer(), False
     try:
         tokens = tokenizer.tokenize(sql[start:])
@@ -216,7 +227,10 @@ def _parse_checked(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expr
 
 
 def _parse_on_large_stack(tokens: list[Token], sql: str, dialect: str) -> list[exp.Expression]:
-    """The compiled parser recurses on the C stack unchecked, and `IF IF IF ...` nests with no bracket to count."""
+    """Parse in a thread with a large stack.
+
+    The compiled parser recurses on the C stack unchecked, and `IF IF IF ...` nests with no bracket to count.
+    """
     usual = threading.stack_size(min(len(tokens) // 1000 * _STACK_PER_THOUSAND_TOKENS, _LARGEST_STACK))
     try:
         with ThreadPoolExecutor(1) as thread:
@@ -226,7 +240,10 @@ def _parse_on_large_stack(tokens: list[Token], sql: str, dialect: str) -> list[e
 
 
 def _may_pass_a_limit(tokens: list[Token], sql: str) -> bool:
-    """Counting in the text is much quicker than looking at each token, and clears most statements."""
+    """Tell quickly whether the limits need checking.
+
+    Counting in the text is much quicker than looking at each token.
+    """
     if len(tokens) >= 2 * min(MAX_CTES, MAX_BRANCHES):
         return True
     text = sql[tokens[0].start : tokens[-1].end + 1].lower()
@@ -234,6 +251,7 @@ def _may_pass_a_limit(tokens: list[Token], sql: str) -> bool:
 
 
 def _check_limits(tokens: list[Token]) -> None:
+    """Raise SqlError if the statement is nested too deeply, or has too many CTEs or union branches."""
     open_roles: list[int] = []
     ctes = branches = prefixes = 0
     last_prefix = -1
@@ -270,7 +288,10 @@ def _check_limits(tokens: list[Token]) -> None:
 
 @functools.cache
 def _token_roles_by_id() -> dict[int, int]:
-    """Hashing a member of an enum is slow, and this is done for every token."""
+    """Return the roles by the `id` of each token type.
+
+    Hashing a member of an enum is slow, and this is done for every token.
+    """
     return {id(token_type): role for token_type, role in _TOKEN_ROLES.items()}
 
 
@@ -301,7 +322,7 @@ def _syntax_error(failure: Exception, tokens: list[Token], sql: str, token: Toke
 
 
 def _explanation(description: str) -> str:
-    """sqlglot's reason, without its names for tokens and classes."""
+    """Return sqlglot's reason, without its names for tokens and classes."""
     if missing := re.match(r"Required keyword: '\w+' missing for <class '[\w.]*?(\w+)'>", description):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", missing[1]).lower()
         return f": something is missing from the `{words}` expression"

@@ -1,4 +1,4 @@
-"""Syntax that sqlglot refuses or misreads, put into tokens of the same meaning that it reads well."""
+"""Rewrites syntax that sqlglot refuses or misreads into tokens of the same meaning that it reads well."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ _TEXTS = {T.SELECT: "SELECT", T.STAR: "*", T.FROM: "FROM", T.L_PAREN: "(", T.R_P
 
 
 def with_plain_pipes(tokens: list[Token]) -> list[Token]:
-    """Pipe syntax, with SET, DROP and RENAME as the SELECT that they are short for.
+    """Rewrite SET, DROP and RENAME in pipe syntax as the SELECT that they are short for. sqlglot also folds a stage
+    into the query before it when that changes the meaning, as a WHERE after a LIMIT does.
 
-    sqlglot also folds a stage into the query before it when that changes the meaning, as a WHERE after a LIMIT does.
     An `|> AS` between the two keeps them apart.
     """
     result: list[Token] = []
@@ -85,7 +85,7 @@ def _as_select(operator: Token, body: list[Token]) -> list[Token]:
 
 
 def with_plain_pivots(tokens: list[Token]) -> list[Token]:
-    """DuckDB's `PIVOT t ON ... ORDER BY ...` as `SELECT * FROM (PIVOT t ON ...) ORDER BY ...`."""
+    """Rewrite DuckDB's `PIVOT t ON ... ORDER BY ...` as `SELECT * FROM (PIVOT t ON ...) ORDER BY ...`."""
     for index in range(len(tokens) - 2, -1, -1):
         token = tokens[index]
         if token.token_type not in (T.PIVOT, T.UNPIVOT):
@@ -104,13 +104,13 @@ def with_plain_pivots(tokens: list[Token]) -> list[Token]:
 
 
 def _starts_query(tokens: list[Token], index: int) -> bool:
-    """As opposed to the clause `t PIVOT (sum(x) FOR ...)`."""
+    """Tell a PIVOT statement from the clause `t PIVOT (sum(x) FOR ...)`."""
     after = next(_top_level(tokens, index + 2, T.FOR)) if tokens[index + 1].token_type is T.L_PAREN else len(tokens)
     return after == len(tokens) or tokens[after].token_type is not T.FOR
 
 
 def with_window_as_a_name(tokens: list[Token]) -> list[Token]:
-    """Spark's function `window`, and the column that it makes. Only `WINDOW name AS` starts a clause."""
+    """Make `window` a plain name, for Spark's function and its column. Only `WINDOW name AS` starts a clause."""
     return [
         _new_token(token, T.VAR, token.text)
         if token.token_type is T.WINDOW and not any(t.token_type is T.ALIAS for t in tokens[index + 2 : index + 3])
@@ -120,7 +120,7 @@ def with_window_as_a_name(tokens: list[Token]) -> list[Token]:
 
 
 def _top_level(tokens: list[Token], start: int, *types: T) -> Iterator[int]:
-    """Where these types of token stand outside brackets, and lastly where the bracket or statement ends."""
+    """Yield where these types of token stand outside brackets, and lastly where the bracket or statement ends."""
     depth = 0
     for index in range(start, len(tokens)):
         kind = tokens[index].token_type
@@ -142,7 +142,7 @@ def _new_token(at_token: Token, kind: T, text: str) -> Token:
 
 
 def statements_without_semicolons(tokens: list[Token]) -> list[list[Token]]:
-    """T-SQL needs nothing between two statements. Cut where a word can only start a new one."""
+    """Split T-SQL, which needs no semicolons, wherever a word can only start a new statement."""
     statements: list[list[Token]] = [[]]
     seen: set[T] = set()
     depth = 0

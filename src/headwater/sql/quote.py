@@ -1,4 +1,4 @@
-"""Names and values as SQL text. Nothing here imports sqlglot, so a warm run never pays for it."""
+"""Writes names and values as SQL text. Nothing here imports sqlglot, so a warm run never pays for it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def quote_identifier(name: str, dialect: str) -> str:
 
 
 def quote_literal(value: object, dialect: str) -> str:
-    """A value as a literal: text, a boolean, None, a number, a date or time, or a list of those."""
+    """Return a value as a literal: text, a boolean, None, a number, a date or time, or a list of those."""
     match value:
         case None:
             return "NULL"
@@ -69,10 +69,10 @@ def _date_or_time(value: date | time, dialect: str) -> str:
 
 
 def postgres_pattern(regex: str) -> str:
-    r"""A regular expression for Postgres, where `\b` is a backspace and not the edge of a word."""
+    r"""Return a regular expression for Postgres, where `\b` is a backspace and not the edge of a word."""
     return re.sub(r"\\.", lambda found: {r"\b": r"\y", r"\B": r"\Y"}.get(found[0], found[0]), regex)
 
 
 def as_subquery(sql: str) -> str:
-    """A query in parentheses. The closing one has its own line, out of reach of a last `-- comment`."""
+    """Put a query in parentheses. The closing one has its own line, so that a last `-- comment` cannot hide it."""
     return f"({sql}\n)"

@@ -8,13 +8,13 @@ import duckdb
 
 
 def scratch_cursor(*, is_serial: bool = False) -> duckdb.DuckDBPyConnection:
-    """Its temporary tables are its own. One that `is_serial` runs a query on one thread."""
+    """Open a cursor with temporary tables of its own. With `is_serial`, it runs a query on one thread."""
     return _database(is_serial).cursor()
 
 
 @cache
 def _database(is_serial: bool) -> duckdb.DuckDBPyConnection:
-    """Opening one costs more than converting a small table."""
+    """Return the shared database. Opening one costs more than converting a small table."""
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": ""})
     database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
     if is_serial:

@@ -1,4 +1,9 @@
-"""A statement with holes where it names tables, so that a run can put stored names in their place."""
+"""A statement with holes where it names tables, so that a run can put stored names in their place.
+
+The user's text is kept, and only the spans of table names are replaced. A stored name differs from the written one, so
+a table without an alias gets its own name as one, and qualifiers such as `shop.orders.id` are cut to that alias. When
+the dialects differ, the tree is translated with a marker for each table, and the holes are found by the markers.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +39,7 @@ class _Qualifier(Struct, frozen=True):
 
 
 def prepare(tree: exp.Expr, sql: str, dialect: str, engine_dialect: str, scopes: Scopes | None = None) -> Statement:
-    """The statement as the engine will get it. When it has to be transpiled, `tree` is used up."""
+    """Return the statement as the engine will get it. When it has to be transpiled, `tree` is used up."""
     scopes = scopes or Scopes(sql, dialect)
     references = scopes.references(tree)
     unaliased = {id(reference.node): reference for reference in references if not reference.node.alias}
@@ -54,7 +59,7 @@ def prepare(tree: exp.Expr, sql: str, dialect: str, engine_dialect: str, scopes:
 
 
 def prepare_unparsed(sql: str, dialect: str, tables: Iterable[tuple[str, ...]]) -> Statement:
-    """The same for SQL that is not parsed: `tables` are found by their names, written in full or bare."""
+    """Do as `prepare` does for SQL that is not parsed: `tables` are found by their names, in full or bare."""
     found = mentions(sql, dialect, tables)
     sharing: dict[str, set[tuple[str, ...]]] = {}
     for mention in found:
@@ -79,7 +84,7 @@ def prepare_unparsed(sql: str, dialect: str, tables: Iterable[tuple[str, ...]]) 
 def _qualifiers(
     tree: exp.Expr, sql: str, scopes: Scopes, unaliased: dict[int, Reference]
 ) -> tuple[list[_Qualifier], set[int]]:
-    """The qualifiers that name a table with no alias, and the tables that cannot go by their own last name."""
+    """Return the qualifiers that name a table with no alias, and the tables that cannot go by their own last name."""
     qualifiers: list[_Qualifier] = []
     clashing: set[int] = set()
     for node_id, table in unaliased.items():
@@ -103,7 +108,7 @@ def _qualifiers(
 
 
 def _may_qualify(names: set[str], sql: str) -> bool:
-    """Walking the tree costs far more than seeing that none of a few plain names stands before a dot."""
+    """Tell quickly whether one of the names may stand before a dot. Walking the tree costs far more."""
     if len(names) > _MOST_NAMES_SEARCHED or not all(name.isidentifier() and name.isascii() for name in names):
         return True
     text = sql.lower()
@@ -118,7 +123,7 @@ def _may_qualify(names: set[str], sql: str) -> bool:
 def _table_named(
     path: list[exp.Identifier], column: exp.Expr, scopes: Scopes, unaliased: dict[int, Reference]
 ) -> tuple[Reference | None, bool]:
-    """The table that a qualifier means, and whether a nearer FROM item has the same last name."""
+    """Return the table that a qualifier means, and whether a nearer FROM item has the same last name."""
     keys = [scopes.key(part) for part in reversed(path)]
     if keys[-1] != keys[0] and next(scopes.sources_named(keys[-1], column), None):
         return None, False  # `o.items.price` is a field of `o`, whatever else is called `items`.
@@ -133,7 +138,7 @@ def _table_named(
 
 
 def _takes_alias(reference: Reference, sql: str, dialect: str) -> bool:
-    """Whether an alias may stand right after the name."""
+    """Tell whether an alias may stand right after the name."""
     table, (start, end) = reference.node, reference.span
     if not isinstance(table.parent, exp.From | exp.Join | exp.Subquery | exp.Update | exp.Delete | exp.Merge):
         return False
@@ -180,7 +185,7 @@ def _unused(name: str, sql: str, taken: Iterable[str]) -> str:
 
 
 def _quoted(name: str, quoted: bool, dialect: str) -> str:
-    """In quotes, as `marts.order` needs them for its alias, and so in the case that the dialect folds it to."""
+    """Quote a name in the case that the dialect folds it to. An alias needs quotes for a name such as `marts.order`."""
     return quote_identifier(name if quoted else dialect_facts(dialect).folded(name), dialect)
 
 
@@ -212,7 +217,10 @@ def _transpiled(
     aliases: dict[int, exp.Identifier],
     qualifiers: list[_Qualifier],
 ) -> Statement:
-    """Each table goes through the generator as a marker, which then shows where its hole is."""
+    """Translate the statement.
+
+    Each table goes through the generator as a marker, which then shows where its hole is.
+    """
     marker = _unused("headwater_table", sql, ()) + "_"
     markers = {id(table.node): f"{marker}{number}" for number, table in enumerate(references)}
     for qualifier in qualifiers:

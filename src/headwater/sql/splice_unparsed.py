@@ -25,6 +25,8 @@ _NOTHING = Token("symbol", "", 0)
 
 
 class Mention(Struct, frozen=True):
+    """One place where the text names a known table."""
+
     table: tuple[str, ...]
     span: Span
     name: str
@@ -47,7 +49,7 @@ class _Level(Struct):
 
 
 def mentions(sql: str, dialect: str, tables: Iterable[tuple[str, ...]]) -> list[Mention]:
-    """Where the text names one of `tables`: in full anywhere, or by its last name where only a table can stand."""
+    """Find where the text names one of `tables`: in full anywhere, or by its last name where only a table can stand."""
     known = _spellings(tables)
     tokens = [_NOTHING] * 3 + code_tokens(sql, dialect) + [_NOTHING] * 2
     levels, found = [_Level()], []

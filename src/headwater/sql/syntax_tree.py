@@ -32,7 +32,7 @@ class SyntaxNode(Struct, frozen=True, omit_defaults=True):
 
 
 def syntax_trees(sql: str, dialect: str) -> list[SyntaxNode]:
-    """One for each statement."""
+    """Parse the SQL, and return a tree for each statement."""
     return [_node(tree, None, 0) for tree in parse(sql, dialect)]
 
 

@@ -1,4 +1,8 @@
-"""The tables that a statement names, told apart from its CTEs, aliases and table functions."""
+"""The tables that a statement names, told apart from its CTEs, aliases and table functions.
+
+A name is looked up by climbing from its node to the root. Each WITH and each query on the way adds a `_Scope`, which
+says which CTEs can be read from there. What no scope defines is a real table.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +54,7 @@ class _Scope(Struct, frozen=True):
 
 
 def table_names(tree: exp.Expr, sql: str, dialect: str) -> list[TableName]:
-    """Every real table that the statement names, once, in the order of the text. Dead code counts."""
+    """Return every real table that the statement names, once, in the order of the text. Dead code counts."""
     return Scopes(sql, dialect).table_names(tree)
 
 
@@ -66,25 +70,27 @@ class Scopes:
         self._references: dict[int, list[Reference]] = {}
 
     def references(self, tree: exp.Expr) -> list[Reference]:
+        """Return each place where the statement names a real table, in the order of the text."""
         if id(tree) not in self._references:
             found = filter(None, map(self._reference, _tables_under(tree)))
             self._references[id(tree)] = sorted(found, key=lambda reference: reference.span)
         return self._references[id(tree)]
 
     def table_names(self, tree: exp.Expr) -> list[TableName]:
+        """Return the real tables that the statement names, each once."""
         first: dict[tuple[str, ...], Span] = {}
         for reference in self.references(tree):
             first.setdefault(reference.parts, reference.span)
         return [TableName(parts, span) for parts, span in first.items()]
 
     def key(self, identifier: exp.Expr) -> str:
-        """The spelling under which the dialect compares a name."""
+        """Return the spelling under which the dialect compares a name."""
         if self._dialect.case == "ignored":
             return identifier.name.lower()
         return identifier.name if identifier.args.get("quoted") else self._dialect.folded(identifier.name)
 
     def sources_named(self, key: str, node: exp.Expr) -> Iterator[list[exp.Expr]]:
-        """The FROM items that go by a name, for each query in reach of `node` that has some, innermost first."""
+        """Yield the FROM items that go by a name, for each query in reach of `node` that has some, innermost first."""
         scope = self._scope(node)
         while scope:
             if scope.query and (sources := self._sources_of(scope.query).get(key)):
@@ -111,7 +117,7 @@ class Scopes:
         return Reference(table, identifiers, span)
 
     def _is_local(self, table: exp.Table, identifiers: tuple[exp.Identifier, ...]) -> bool:
-        """Whether the name is a CTE, an array of another FROM item, or an alias that a write targets."""
+        """Tell whether the name is a CTE, an array of another FROM item, or an alias that a write targets."""
         key = self.key(identifiers[0])
         if len(identifiers) > 1:
             return self._dialect.from_reads_arrays and self._follows_source(key, table)
@@ -141,14 +147,16 @@ class Scopes:
         return (in_a_string and ("." in name or "/" in name)) or bool(_FILE_NAME.fullmatch(name))
 
     def _whole_path(self, span: Span) -> Span:
-        """sqlglot's positions leave out dashes, wildcards and what comes before a dotted quoted part."""
+        """Widen a span to a whole BigQuery path. sqlglot's positions leave out dashes, wildcards and what comes before
+        a dotted quoted part.
+        """
         before = _BIGQUERY_PATH_BEFORE.search(self._sql, max(0, span[0] - _LONGEST_PATH), span[0])
         start = before.start() if before else span[0]
         path = _BIGQUERY_PATH.match(self._sql, start)
         return start, max(span[1], path.end() if path else 0)
 
     def _spelled_in_a_string(self, table: exp.Table) -> Reference | None:
-        """Snowflake's `IDENTIFIER('a.b')`."""
+        """Return the table that Snowflake's `IDENTIFIER('a.b')` names."""
         call, text = table.this, table.this.this
         if not (isinstance(text, exp.Literal) and text.is_string and "start" in call.meta):
             return None
@@ -170,7 +178,7 @@ class Scopes:
         return scope
 
     def _entering(self, node: exp.Expr, scope: _Scope | None) -> _Scope | None:
-        """The scope at `node`, given the one at its parent."""
+        """Return the scope at `node`, given the one at its parent."""
         parent = node.parent
         if parent is None or node.arg_key == "with_":
             return scope
@@ -194,7 +202,7 @@ class Scopes:
         return _Scope(scope, ctes, range(index), recursion=clause.expressions[index] if may_recur else None)
 
     def _entering_later_branch(self, scope: _Scope | None) -> _Scope | None:
-        """A CTE can read itself only after the first branch of its union. Elsewhere its name is the table's."""
+        """Return the scope in a later branch of a union, which is the only place where a CTE can read itself."""
         around = scope
         while around and not around.recursion and not around.query:
             around = around.outer
@@ -220,7 +228,7 @@ class Scopes:
 
 
 def _tables_under(tree: exp.Expr) -> list[exp.Table]:
-    """As `find_all` does, in a third of the time: most nodes are plain columns, and hold no table."""
+    """Return the table nodes. It takes a third of the time of `find_all`, by skipping plain columns."""
     tables, nodes = [], list[Any]([tree])
     for node in nodes:
         kind = type(node)
@@ -236,7 +244,7 @@ def _tables_under(tree: exp.Expr) -> list[exp.Table]:
 
 
 def _sources(query: exp.Expr) -> Iterator[exp.Expr]:
-    """The FROM items of a query, those inside parenthesised joins too."""
+    """Yield the FROM items of a query, those inside parenthesised joins too."""
     pending: list[object] = [query.args.get(key) for key in ("from_", "joins", "laterals", "using")]
     if not isinstance(query, exp.Select):
         pending.append(query.this)
@@ -255,7 +263,7 @@ def _sources(query: exp.Expr) -> Iterator[exp.Expr]:
 
 
 def _name_of(source: exp.Expr) -> exp.Expr | None:
-    """What a FROM item goes by. BigQuery's `UNNEST(x) AS a` is parsed with `a` as a column."""
+    """Return the name or alias of a FROM item. BigQuery's `UNNEST(x) AS a` is parsed with `a` as a column."""
     if alias := source.args.get("alias"):
         name: exp.Expr | None = alias.this or next(iter(alias.args.get("columns") or ()), None)
         return name if isinstance(name, exp.Expr) else None
@@ -263,6 +271,6 @@ def _name_of(source: exp.Expr) -> exp.Expr | None:
 
 
 def _is_derived_table(node: exp.Expr) -> bool:
-    """A subquery in FROM, which cannot see its neighbours."""
+    """Tell whether the node is a subquery in FROM, which cannot see its neighbours."""
     in_from = isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
     return in_from and isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Table)

@@ -21,7 +21,7 @@ class SqlError(Exception):
 
 
 def offset_at(sql: str, line: int, column: int) -> int | None:
-    """Of a place that an engine names. Lines count from 1, and columns from 0."""
+    """Return the offset of a line and column that an engine reports. Lines count from 1, and columns from 0."""
     lines = sql.split("\n")
     return sum(len(each) + 1 for each in lines[: line - 1]) + column if line <= len(lines) else None
 
@@ -55,7 +55,7 @@ class Statement(Struct, frozen=True):
     """Whether offsets in `text` are offsets in the user's SQL, which transpiling ends."""
 
     def fill(self, tables: Mapping[tuple[str, ...], str]) -> str:
-        """The SQL with each table's name replaced. A table that is not in `tables` stays as it is written."""
+        """Return the SQL with each table's name replaced. A table that is not in `tables` stays as it is written."""
         pieces, done = [], 0
         for hole in self.holes:
             pieces += [self.text[done : hole.span[0]], self._filling(hole, tables)]
@@ -63,7 +63,7 @@ class Statement(Struct, frozen=True):
         return "".join([*pieces, self.text[done:]])
 
     def original_offset(self, offset: int, tables: Mapping[tuple[str, ...], str]) -> int:
-        """Where in `text` an offset in `fill(tables)` lies."""
+        """Map an offset in `fill(tables)` back to its offset in `text`."""
         shift = 0
         for hole in self.holes:
             start, end = hole.span

@@ -22,7 +22,7 @@ NAMES: dict[str, tuple[CheckDefinition, Alias]] = {
 
 
 def as_listed(check: Check) -> Check:
-    """Without dbt's package in front of the name, and with SQLMesh's `_non_blocking` as a severity."""
+    """Take dbt's package off a check's name, and turn SQLMesh's `_non_blocking` into a severity."""
     name = check.name.removeprefix("dbt_utils.")
     blocking = name.removesuffix("_non_blocking")
     return replace(check, name=blocking, severity=check.severity if blocking == name else "warn")

@@ -26,7 +26,7 @@ def _row_counts(sign: str) -> Callable[[Target], Measure]:
 
 
 def _differences(target: Target, columns: Sequence[str], ours: str, theirs: str) -> Search:
-    """By counting, since not every engine has EXCEPT ALL."""
+    """Find the rows that one side has more often. It counts them, since not every engine has EXCEPT ALL."""
     names, surplus = ", ".join(columns), "sum(headwater_side)"
     side = f"CASE WHEN {surplus} > 0 THEN 'this table' ELSE {target.sql.literal(target['to'])} END"
     both = f"SELECT a.*, 1 AS headwater_side FROM ({ours}) AS a UNION ALL SELECT b.*, -1 FROM ({theirs}) AS b"

@@ -14,7 +14,7 @@ _MOST_COUNTED_SINGLY = 200
 
 
 def _repeats(target: Target, *, nulls: str) -> Search:
-    """`nulls` are `ignored`, `equal` or `failing`."""
+    """Find repeated keys. `nulls` are `ignored`, `equal` or `failing`."""
     key = ", ".join(target.columns)
     has_null = any_of(f"{column} IS NULL" for column in target.columns)
     whole = key if len(target.columns) == 1 and nulls != "equal" else target.sql.as_one(target.columns)
@@ -60,7 +60,10 @@ def _one_range_each(given: dict[str, Any]) -> str | None:
 
 
 def _missing_values(target: Target) -> str:
-    """Only the engine knows which listed values are equal, as under a collation. But it cannot add up thousands."""
+    """Return SQL that counts the listed values that do not occur.
+
+    Only the engine knows which listed values are equal, as under a collation. But it cannot add up thousands.
+    """
     wanted = sorted(set(map(target.literal, set(target["values"]))))
     if len(wanted) <= _MOST_COUNTED_SINGLY:
         counts = (target.count(f"{target.column} = {each}") for each in wanted)
@@ -100,7 +103,7 @@ def _z_score(target: Target) -> Search:
 
 
 def _divergence(target: Target, shares: str) -> Measure:
-    """Of `p` from `q`, in nats. A value that `q` does not allow makes it infinite."""
+    """Measure the divergence of `p` from `q`, in nats. A value that `q` does not allow makes it infinite."""
     term = f"CASE WHEN q > 0 THEN p * ln(p / q) ELSE {target.sql.literal(float('inf'))} END"
     return Measure(f"sum({term}) < {target.sql.literal(target['threshold'])}", f"sum({term})", shares)
 

@@ -1,4 +1,4 @@
-"""Grants and policies, held against each model's columns and against what its engine can enforce."""
+"""Validates grants and policies against each model's columns, and against what its engine can enforce."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ _Asked = tuple[Protection, tuple[str, ...]]
 
 
 def with_guards(graph: Graph, config: Config, catalog: Catalog, cache: Cache) -> Graph:
+    """Return the graph with each node's `guard`, and a problem for each grant or policy that cannot be kept."""
     nodes, known, cache.predicates = dict(graph.nodes), cache.predicates, {}
     ignored: dict[str, list[str]] = {}
     row_rules: dict[str, list[RowRule]] = {}

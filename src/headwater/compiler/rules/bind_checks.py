@@ -45,6 +45,8 @@ def check_position(node: Node, config: Config, declared: Declared, key: str | No
 
 
 class CheckBinder:
+    """Binds the checks of one graph."""
+
     def __init__(self, graph: Graph, config: Config, names: TableNames, known: Mapping[str, list[TableName]]) -> None:
         self._nodes = graph.nodes
         self._config = config
@@ -57,6 +59,7 @@ class CheckBinder:
         """For a digest of each piece of users' SQL that is sound, the tables that it reads."""
 
     def bound(self, node: Node, declared: list[Declared]) -> Node:
+        """Return the node with its checks bound, and a problem for each that cannot be."""
         checks: list[BoundCheck] = []
         problems: list[Problem] = []
         for check in declared:
@@ -115,7 +118,7 @@ class CheckBinder:
         )
 
     def _other_table(self, node: Node, call: CheckCall) -> dict[str, str]:
-        """`to` is a table, or where the check takes a `field` and has none, a table and its column."""
+        """Resolve `to`. It is a table, or a table and its column where the check takes a `field` and has none."""
         arguments, key = call.arguments, call.keys["to"]
         written, field = arguments["to"], arguments.get("field")
         if call_ := re.fullmatch(r"(?:ref|source)\((.*)\)", written):
@@ -144,7 +147,7 @@ class CheckBinder:
         return table
 
     def _resolve(self, parts: tuple[str, ...], reader: Model | None) -> str | UnknownTableError:
-        """A table that is gone is explained once, however many checks name it."""
+        """Resolve a table's name, remembering failures, so that a missing table is explained only once."""
         key = parts, reader.schema if reader else ""
         if key not in self._resolved:
             try:

@@ -1,4 +1,4 @@
-"""Checks, held against the graph."""
+"""Binds every node's checks, and carries them over to the graph of a partial run."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def with_checks_resolved(graph: Graph, config: Config, names: TableNames, cache:
 
 
 def with_checks_from(project: Graph, partial: Graph) -> Graph:
-    """A partial run's graph with the project's checks, and with the tables that only those read.
+    """Return a partial run's graph with the project's checks, and with the tables that only those read.
 
     A view that keeps its published SQL keeps the checks that it was published with and that its file still has.
     """

@@ -1,4 +1,4 @@
-"""Settings that name columns, held against the columns that the model has."""
+"""Validates the settings that name columns against the columns that the model has."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from headwater.project.settings.model import Settings
 
 
 def misnamed_columns(node: Node) -> list[Problem]:
+    """Return a problem for each column that a setting names and the model lacks."""
     if (model := node.model) is None or not (named := list(_named_columns(model.settings))) or node.column("*"):
         return []
     names = [column.name for column in node.columns]

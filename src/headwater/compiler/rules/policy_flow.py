@@ -40,7 +40,7 @@ def has_policy(settings: Settings) -> bool:
 
 
 class PolicyFlow:
-    """`rules` has the row policies of each model that has some."""
+    """What each node holds that a policy hides. `rules` has the row policies of each model that has some."""
 
     def __init__(self, graph: Graph, rules: Mapping[str, Sequence[RowRule]]) -> None:
         self._nodes, self._rules = graph.nodes, rules
@@ -53,7 +53,7 @@ class PolicyFlow:
                 self._passed_on[node.name] = self._with_own_policies(node)
 
     def is_behind_policy(self, node: Node) -> bool:
-        """Whether it holds what a policy upstream hides, and does not say that it may show that."""
+        """Tell whether it holds what a policy upstream hides, and does not say that it may show that."""
         hidden = self._inherited.get(node.name)
         if hidden is None or node.model is None:
             return False
@@ -61,6 +61,7 @@ class PolicyFlow:
         return any(not _bypasses(node.model.settings, table) for table in tables)
 
     def problems(self, node: Node, config: Config) -> Iterator[Problem]:
+        """Yield an error for each policy upstream that the node's grants would get around."""
         if (model := node.model) is None:
             return
         yield from self._misnamed_bypasses(node, config)
@@ -128,7 +129,10 @@ class PolicyFlow:
         return {table: _kept_columns(node, by_parent) for table, by_parent in ways.items()}
 
     def _columns_into(self, node: Node) -> dict[str, set[BaseColumn]]:
-        """Grouping and sorting by a masked column show nothing of it. A filter or a join does, in every column."""
+        """Return the masked columns behind each column.
+
+        Grouping and sorting by a masked column show nothing of it. A filter or a join does, in every column.
+        """
         everywhere = [*node.rows.filters, *node.rows.joins, *((parent, UNKNOWN) for parent in opaque_parents(node))]
         found: dict[str, set[BaseColumn]] = {}
         for column in node.columns or (ColumnTrace(UNKNOWN),):
@@ -169,7 +173,7 @@ def _kept_columns(node: Node, by_parent: Mapping[str, Mapping[str, str]]) -> dic
 
 
 def _joins_rows_to_others(node: Node, parents: Collection[str]) -> bool:
-    """Whether a row may be made of two of the table's rows, of which a policy sees only one."""
+    """Tell whether a row may be made of two of the table's rows, of which a policy sees only one."""
     joined = {table for table, _ in node.rows.joins}
     named = [parts for parts, name in node.bindings if name in parents]
     reads = sum(hole.table in named for hole in node.statement.holes) if node.statement else 0
@@ -183,7 +187,7 @@ def _joins_rows_to_others(node: Node, parents: Collection[str]) -> bool:
 
 
 def _mixes_rows(node: Node, column: ColumnTrace, keys: set[BaseColumn]) -> bool:
-    """Whether a value is computed from rows that differ in the keys."""
+    """Tell whether a value is computed from rows that differ in the keys."""
     if any(table in column.tables for table, _ in keys):
         return True
     if column.window:
@@ -193,13 +197,13 @@ def _mixes_rows(node: Node, column: ColumnTrace, keys: set[BaseColumn]) -> bool:
 
 
 def _is_plain_star(node: Node) -> bool:
-    """Whether it passes on, under their own names, the columns of a table whose columns are not known."""
+    """Tell whether it passes on, under their own names, the columns of a table whose columns are not known."""
     star = node.column(UNKNOWN)
     return star is not None and star.kind == "direct" and len(node.parents) == len(node.columns) == 1
 
 
 def _is_allowed(role: str, predicate: str, rules: Sequence[RowRule], kept: Mapping[str, str]) -> bool:
-    """Whether the rules let the role see each row that the predicate does."""
+    """Tell whether the rules let the role see each row that the predicate does."""
     return implies(predicate, "false") or any(
         _includes(rule.to, [role]) and set(rule.columns) <= kept.keys() and implies(predicate, rule.predicate, kept)
         for rule in rules

@@ -1,4 +1,4 @@
-"""Which models run together on which schedule, and what must not be: schedules that wait for each other."""
+"""Groups models into pipelines by their schedules, and finds schedules that wait for each other."""
 
 from __future__ import annotations
 
@@ -39,7 +39,9 @@ class Schedules(Struct, frozen=True):
 
 
 def schedules(graph: Graph, prefix: str, default: str = DAILY, *, joined: bool = True) -> Schedules:
-    """A model that follows several schedules gets a pipeline of its own if `joined`, and else is in each of theirs.
+    """Group the models into pipelines.
+
+    A model that follows several schedules gets a pipeline of its own if `joined`, and else is in each of theirs.
 
     One that follows none runs wherever it is needed, or else on the default.
     """
@@ -70,22 +72,23 @@ def schedules(graph: Graph, prefix: str, default: str = DAILY, *, joined: bool =
 
 
 def reads_of(node: Node, graph: Graph) -> list[str]:
-    """Its parents, and the other tables of the project that its checks read."""
+    """Return a node's parents, and the other tables of the project that its checks read."""
     return [*node.parents, *(name for name in node.checked_against if name in graph.nodes)]
 
 
 def plain_name(name: str, allowed: str = "A-Za-z0-9_") -> str:
-    """A name within these characters. One that had to change ends in a digest, so that two stay two."""
+    """Restrict a name to these characters. One that had to change ends in a digest, so that it stays unique."""
     plain = re.sub(f"[^{allowed}]+", "_", name)[:100]
     return name if plain == name else f"{plain.strip('_')}_{digest(name)[:6]}"
 
 
 def name_prefix(config: Config) -> str:
-    """What the names of a project's pipelines start with."""
+    """Return what the names of a project's pipelines start with."""
     return plain_name(config.name if config.environment == "prod" else f"{config.name}_{config.environment}")
 
 
 def schedule_problems(graph: Graph, config: Config, default: str = DAILY) -> list[Problem]:
+    """Return an error if the pipelines wait for each other in a cycle."""
     models = {name: node.model for name, node in graph.nodes.items() if node.model}
     if not any(model.settings.schedule or model.settings.triggers for model in models.values()):
         return []
@@ -106,7 +109,7 @@ def schedule_problems(graph: Graph, config: Config, default: str = DAILY) -> lis
 
 
 def _links(graph: Graph, found: Schedules) -> Mapping[tuple[str, str], tuple[str, str, str]]:
-    """For each two pipelines of which the second comes after the first: a model, its setting, and what it does."""
+    """Return, for each pipeline that comes after another, the model and setting that cause it, and a description."""
     names = {pipeline.crons: pipeline.name for pipeline in found.pipelines}
     links = {}
     for pipeline in found.pipelines:
@@ -138,7 +141,7 @@ def _label(crons: Crons) -> str:
 
 
 def _name(prefix: str, crons: Crons) -> str:
-    """`shop_daily`, `shop_30_6_x_x_1to5`, `shop_after_hourly_and_daily`."""
+    """Name a pipeline: `shop_daily`, `shop_30_6_x_x_1to5`, `shop_after_hourly_and_daily`."""
     spelled = _label(crons).lower().translate(_SPELLING)
     return plain_name(f"{prefix}_after_{spelled}" if len(crons) > 1 else f"{prefix}_{spelled}")
 

@@ -29,7 +29,7 @@ class _Manifest(msgspec.Struct, frozen=True):
 
 
 def is_missing(root: Path, path: str, *, single_file: bool) -> bool:
-    """An object store is not asked, which would slow down every run that has nothing to do."""
+    """Tell whether an export's local files are gone. An object store is not asked, which would slow every run."""
     if is_remote(path):
         return False
     target = local_path(root, path)
@@ -63,7 +63,7 @@ def _digest(file: Any) -> str:
 
 
 def deliver_to(root: Path, path: str, meter: Meter, *, single_file: bool) -> AbstractContextManager[Path]:
-    """A local path for the block to make a file or a folder at. If the block succeeds, that goes to `path`."""
+    """Give the block a local path to make a file or a folder at. If the block succeeds, move that to `path`."""
     if is_remote(path):
         return _to_store(root, path, meter, single_file=single_file)
     return (_to_file if single_file else _to_folder)(local_path(root, path))
@@ -149,7 +149,7 @@ def _upload_folder(store: Any, made: Path, key: str, meter: Meter) -> None:
 
 
 def _upload(store: Any, file: Path, key: str, meter: Meter) -> None:
-    """An object appears only once all of it has arrived."""
+    """Upload a file. The object appears only once all of it has arrived."""
     from fsspec.callbacks import Callback
 
     sent, size = Callback(), file.stat().st_size
@@ -159,7 +159,7 @@ def _upload(store: Any, file: Path, key: str, meter: Meter) -> None:
 
 @contextmanager
 def _staging_path(folder: Path, name: str) -> Iterator[Path]:
-    """On the target's own disk, where renaming is one step. What a killed export left there goes first."""
+    """Yield a path on the target's own disk, where renaming is one step. Remove what a killed export left there."""
     prefix = f"{_STAGING_PREFIX}{name[:60]}-"
     folder.mkdir(parents=True, exist_ok=True)
     for left in folder.iterdir():

@@ -56,6 +56,7 @@ class _Rows:
 
 
 def convert(source: Path, target: Path, form: ExportForm, meter: Meter) -> None:
+    """Convert a Parquet file to the export's format."""
     write = {"avro": _avro, "orc": _orc, "xlsx": _xlsx, "xls": _xls}[form.format]
     try:
         with parquet.ParquetFile(source) as file:
@@ -167,7 +168,7 @@ def _check_size(rows: _Rows, form: ExportForm) -> None:
 
 
 def _widths(rows: _Rows) -> Iterator[tuple[int, int]]:
-    """A date in a column that is too narrow shows as ####."""
+    """Yield a width for each column, since a date in a column that is too narrow shows as ####."""
     for column, field in enumerate(rows.schema):
         yield column, min(60, max(len(field.name) + 2, 20 if types.is_timestamp(field.type) else 12))
 
@@ -189,7 +190,7 @@ def _cells(rows: _Rows, form: ExportForm) -> Iterator[tuple[int, int, Any]]:
 
 
 def _as_cell(value: Any) -> Any:
-    """What a cell would round or cannot hold is written as text."""
+    """Return a value as a cell can hold it: as text, if it would be rounded or is out of range."""
     if isinstance(value, Decimal):
         written = format(value, "f")
         digits = written.rstrip("0") if "." in written else written

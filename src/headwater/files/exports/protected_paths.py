@@ -27,7 +27,10 @@ _BESIDE_A_WAREHOUSE = ("", ".wal", ".holder", ".tmp", ENDING)
 
 
 class ProtectedPaths:
-    """With `may_add_files`, a new file may go into a folder of the project, as when a user makes a seed."""
+    """Refuses paths that an export must not write.
+
+    With `may_add_files`, a new file may go into a folder of the project, as when a user makes a seed.
+    """
 
     def __init__(self, config: Config, *, may_add_files: bool) -> None:
         self._config, self._root, self._may_add_files = config, config.root, may_add_files
@@ -112,7 +115,7 @@ def _is_within(parts: tuple[str, ...], folder: tuple[str, ...]) -> bool:
 
 
 def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Whether a path matches a pattern, both in parts. `**` stands for any number of folders."""
+    """Tell whether a path matches a pattern, both in parts. `**` stands for any number of folders."""
     if not pattern or not parts:
         return not pattern and not parts
     if pattern[0] == "**":
@@ -121,5 +124,5 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _is_database(file: Path) -> bool:
-    """Whether it is named as a DuckDB database or its log is. Opening it would drop this process's lock on it."""
+    """Tell whether it is named as a DuckDB database or its log is. Opening it would drop this process's lock on it."""
     return extension(file.name.casefold().removesuffix(".wal")) in (".duckdb", ".ddb", ".db")

@@ -55,7 +55,7 @@ class Conventions(Struct, frozen=True):
 
 
 def file_conventions(settings: Settings, separator: str, columns: Iterable[Collection[str]]) -> Conventions:
-    """From the settings, or else from the columns that can be read in one way only, if those agree."""
+    """Work out a file's conventions from the settings, or else from the columns that can be read in one way only."""
     marks: set[str] = set()
     orders: set[bool] = set()
     for values in map(_trimmed, columns):
@@ -82,7 +82,7 @@ def reading_of(
 
 
 def inferred(written: Collection[str], conventions: Conventions, *, quoted: bool = False) -> ValueReading:
-    """The narrowest kind of type that loses nothing of these distinct values.
+    """Return the narrowest kind of type that loses nothing of these distinct values.
 
     What JSON has `quoted` is text, unless it is a date, which JSON cannot write otherwise.
     """
@@ -100,7 +100,7 @@ def inferred(written: Collection[str], conventions: Conventions, *, quoted: bool
 
 
 def declared(written: Collection[str], type_name: str, conventions: Conventions) -> ValueReading:
-    """Refuses what a cast would round or cut short. What a cast refuses is left to it."""
+    """Read the values as a declared type. Refuse what a cast would round or cut short, and leave the rest to it."""
     if type_name == TEXT:
         return ValueReading(TEXT)
     type_, values, spellings = sql_type(type_name), _trimmed(written), {}
@@ -127,6 +127,7 @@ def _innermost(type_: SqlType) -> SqlType:
 
 
 def misfit(value: str, type_name: str) -> UnreadableError:
+    """Make the error for a value that a type cannot hold."""
     return UnreadableError(value, f"does not fit {type_name}", "mend it, change the type, or list it in `null_values`")
 
 
@@ -135,7 +136,9 @@ def _trimmed(written: Collection[str]) -> list[str]:
 
 
 def _reading(type_name: str, written: Collection[str], spellings: dict[str, str]) -> ValueReading:
-    """Outside text, spaces around a value mean nothing, and neither does an empty one."""
+    """Return a reading that also trims values and makes empty ones NULL. Outside text, spaces around a value mean
+    nothing, and neither does an empty one.
+    """
     suspects = written if spellings else [value for value in written if not value or value != value.strip()]
     pairs = ((value, spellings.get(value.strip(), value.strip()) or None) for value in suspects)
     return ValueReading(type_name, {old: new for old, new in pairs if old != new})
@@ -161,7 +164,7 @@ def _moment_spellings(values: Collection[str], orders: Iterable[bool]) -> dict[b
 
 
 def _numbers(values: list[str], conventions: Conventions) -> dict[str, str] | None:
-    """The plain spelling of each value, nothing if they have it already, or None if they are not numbers."""
+    """Return the plain spelling of each value, nothing if they have it already, or None if they are not numbers."""
     dot_may_group = conventions.decimal_mark == "," or (conventions.separator == ";" and not conventions.decimal_mark)
     if numbers.are_plain(values) and not (dot_may_group and any("." in value for value in values)):
         return {}
@@ -181,7 +184,7 @@ def _numbers(values: list[str], conventions: Conventions) -> dict[str, str] | No
 
 
 def _moments(values: list[str], conventions: Conventions) -> dict[str, str] | None:
-    """As `_numbers`, for dates and times."""
+    """Do as `_numbers` does, for dates and times."""
     if conventions.date_format and (
         found := _all(values, partial(dates.respell_by_format, date_format=conventions.date_format))
     ):

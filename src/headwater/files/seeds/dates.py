@@ -27,7 +27,7 @@ _SHORT_YEAR = re.compile(rf"(?:\d\d?/\d\d?/|\d\d?[- ](?:{'|'.join(_MONTHS)})[- ]
 
 
 def are_iso(values: Collection[str]) -> bool:
-    """Whether all are real moments, spelled as SQL reads them."""
+    """Tell whether all are real moments, spelled as SQL reads them."""
     try:
         return all(_ISO.fullmatch(value) and datetime.fromisoformat(value) for value in values)
     except ValueError:
@@ -39,7 +39,7 @@ def has_short_year(value: str) -> bool:
 
 
 def respell_moment(value: str, *, day_first: bool) -> str | None:
-    """The ISO spelling, if the value is a date, with or without a time."""
+    """Return the ISO spelling, if the value is a date, with or without a time."""
     found = next(filter(None, (spelling.fullmatch(value) for spelling in _SPELLINGS)), None)
     if not found:
         return None
@@ -73,7 +73,7 @@ def has_zone(iso: str) -> bool:
 
 
 def moment_type(values: Collection[str]) -> str | None:
-    """The type for these ISO spellings. Times with and without a zone have none in common."""
+    """Return the type for these ISO spellings. Times with and without a zone have none in common."""
     if all(len(value) == 10 for value in values):
         return "DATE"
     zoned = set(map(has_zone, values))

@@ -29,7 +29,7 @@ def examples(written: Iterable[str], date_format: str | None, *, stop_at_text: b
 
 
 def is_text(value: str) -> bool:
-    """Whether the value is no number, date or boolean in any spelling."""
+    """Tell whether the value is no number, date or boolean in any spelling."""
     return _kind(value, None) is None
 
 

@@ -46,7 +46,7 @@ class OtherFiles(Struct, frozen=True):
 
 @contextmanager
 def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[RecordBatchReader]:
-    """The seed's rows, to be read once. Every value has been checked by then."""
+    """Yield the seed's rows, to be read once. Every value has been checked by then."""
     meter = meter or Meter()
     with scratch_cursor() as cursor, TemporaryDirectory(prefix="headwater-") as folder:
         meter.say(f"reading {model.path}")
@@ -68,7 +68,7 @@ def reason_of(failure: Exception, settings: Settings) -> str:
 
 
 def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str, str]:
-    """By the column's folded name, as DuckDB spells them."""
+    """Return the declared types as DuckDB spells them, by the column's folded name."""
 
     def spelled(column: str, written: str) -> str:
         from sqlglot import exp
@@ -91,7 +91,7 @@ def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str,
 
 
 def _parquet_query(cursor: duckdb.DuckDBPyConnection, table: str, model: Model, types: Mapping[str, str]) -> str:
-    """Its own types stand. A declared one has to hold every value unchanged."""
+    """Return a query for a Parquet seed, which keeps its own types. A declared type has to hold every value."""
     items, faults = [], Faults()
     for name, own, *_ in cursor.execute(f"describe from {table}").fetchall():
         column, wanted = quote_identifier(name, "duckdb"), types.get(name.casefold())
@@ -162,7 +162,10 @@ class FileLoad:
         return values
 
     def _in_memory(self) -> str:
-        """A statement costs more than a pass over a small file's cells, so all but the casts is done here."""
+        """Load a small file.
+
+        A statement costs more than a pass over a small file's cells, so all but the casts is done here.
+        """
         columns, values = self._fetch()
         readings = self._readings(values)
         respelled = {
@@ -172,7 +175,7 @@ class FileLoad:
         return self._typed(readings, {})
 
     def _streamed(self) -> str:
-        """The rows are never all in memory."""
+        """Load a large file, whose rows are never all in memory."""
         readings = self._readings(self._scan())
         spellings = {
             at: self._spellings(at, reading.respelled) for at, reading in readings.items() if reading.respelled
@@ -188,7 +191,10 @@ class FileLoad:
         return f"select {', '.join(items)} from ({rows})"
 
     def _typed(self, readings: Mapping[int, ValueReading], spellings: Mapping[int, str]) -> str:
-        """`spellings` has a table for each column that is still to be respelled."""
+        """Return the query that casts each column.
+
+        `spellings` has a table for each column that is still to be respelled.
+        """
         items, joins = [], []
         for index, reading in readings.items():
             field = self._fields[index]
@@ -237,7 +243,7 @@ class FileLoad:
         return readings
 
     def _refuse_stray_rows(self, first: Sequence[Any], last: Sequence[Any], distinct: DistinctValues) -> None:
-        """They would be counted as data, or make a column of numbers text."""
+        """Refuse rows of units or totals, which would count as data, or make a column of numbers text."""
         distinct = [self._with_others(index, values) for index, values in enumerate(distinct)]
         found = (first, unit_label(first, distinct), "units"), (last, total_label(last), "totals")
         for row, index, kind in found:

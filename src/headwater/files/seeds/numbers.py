@@ -26,18 +26,18 @@ _GROUPED = {".": _grouped(".", ","), ",": _grouped(",", ".")}
 
 
 def are_plain(values: Collection[str]) -> bool:
-    """No leading zero, plus sign or separator, so that nothing is lost by taking them for numbers."""
+    """Tell whether all are numbers with no leading zero, plus sign or separator, so that reading them loses nothing."""
     return all(map(_PLAIN.fullmatch, values))
 
 
 def may_be_codes(values: Collection[str]) -> bool:
-    """Among whole numbers, `1E3` is more likely a seat or a code than a thousand."""
+    """Tell whether the values may be codes. Among whole numbers, `1E3` is more likely a seat than a thousand."""
     joined = " ".join(values).lower()
     return "e" in joined and not re.search("[.,]|e[-+]", joined)
 
 
 def respell_number(value: str, mark: str) -> str | None:
-    """The plain spelling, if the value is a number with this decimal mark."""
+    """Return the plain spelling, if the value is a number with this decimal mark."""
     value = value if value.isascii() else value.translate(_FULL_WIDTH)
     if (found := _ACCOUNTING.fullmatch(value)) and (amount := respell_number(found[1] or found[2], mark)):
         # Without a fraction, `(12)` and `12-` are as likely notes or codes.
@@ -52,13 +52,13 @@ def respell_number(value: str, mark: str) -> str | None:
 
 
 def without_currency(values: Collection[str]) -> dict[str, str]:
-    """Each value without its currency's sign, if they have one and no other in common."""
+    """Return each value without its currency's sign, if they have one and no other in common."""
     signs = {found[2] or found[3] for found in map(_CURRENCY.search, values) if found}
     return {value: _CURRENCY.sub(r"\1", value, count=1) for value in values} if len(signs) == 1 else {}
 
 
 def number_type(values: Collection[str]) -> str | None:
-    """The type that holds these plain numbers exactly, if there is one."""
+    """Return the type that holds these plain numbers exactly, if there is one."""
     if "." not in "".join(values):
         longest = max(map(len, values))
         if longest < 19 or (longest <= 20 and all(-(2**63) <= int(value) < 2**63 for value in values)):

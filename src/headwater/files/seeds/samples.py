@@ -44,7 +44,7 @@ class PlainForm(Struct, frozen=True):
 def deciding_values(
     cursor: DuckDBPyConnection, fields: Sequence[str], plain_for: Callable[[DistinctValues], Mapping[int, PlainForm]]
 ) -> DistinctValues:
-    """Of the view `fields`. `plain_for` says what is plain in each column, going by some of the values."""
+    """Return the values in the view `fields` that decide its types. `plain_for` says what is plain in each column."""
     sample = _distinct(cursor, f"(from fields limit {SAMPLE_CELLS // len(fields) + 1})", fields)
     assumed = plain_for(sample)
     while True:
@@ -59,6 +59,7 @@ def deciding_values(
 
 
 def plain_form(reading: ValueReading, *, declared: bool) -> PlainForm | None:
+    """Return what a plain value looks like under this reading, if a pattern can tell."""
     pattern = _pattern(reading.type, declared=declared)
     if pattern is None or any(_misleads(old, new, pattern) for old, new in reading.respelled.items()):
         return None
@@ -105,5 +106,5 @@ def _covers(found: str, assumed: str) -> bool:
 
 
 def _misleads(old: str, new: str | None, pattern: str) -> bool:
-    """Whether a value that looks plain means something else here, as `1.234` does beside decimal commas."""
+    """Tell whether a value that looks plain means something else here, as `1.234` does beside decimal commas."""
     return bool(re.fullmatch(pattern, old)) and not (new or "").startswith(old[:10])

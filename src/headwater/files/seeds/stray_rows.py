@@ -21,7 +21,7 @@ _Row = Sequence[str | None]
 
 
 def total_label(last: _Row) -> int | None:
-    """The column that says so, if the row is the word "total" and numbers."""
+    """Return the column of the label, if the row is the word "total" and numbers."""
     filled = _filled(last)
     if len(filled) < 2:
         return None

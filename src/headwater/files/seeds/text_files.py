@@ -41,6 +41,8 @@ class FileRow(Struct, frozen=True):
 
 
 class SeedFile(ABC):
+    """A seed's file, made readable for DuckDB. There is a subclass for each format."""
+
     header: tuple[str, ...]
     separator = ","
     quoted: frozenset[int] = frozenset()
@@ -59,10 +61,10 @@ class SeedFile(ABC):
 
     @abstractmethod
     def query(self) -> str:
-        """The rows, with a text column `c0`, `c1`... for each field."""
+        """Return the rows, with a text column `c0`, `c1`... for each field."""
 
     def repair(self) -> None:
-        """DuckDB refused the file. Raise the reason with its line, or take away what was in the way."""
+        """Call this when DuckDB refused the file: raise the reason with its line, or remove what was in the way."""
         self._row_bytes = MAX_ROW_CHARACTERS
 
     @property
@@ -79,7 +81,7 @@ class SeedFile(ABC):
         return cells[: len(self.header)] if len(cells) >= len(self.header) else []
 
     def position(self, index: int, value: str, *, last: bool = False) -> Position:
-        """Where a column first, or last, has this value."""
+        """Return where a column first, or last, has this value."""
         for record in reversed(list(self.records())) if last else self.records():
             if index < len(record.cells) and (record.cells[index] or "").strip() == value:
                 before = sum(len(cell or "") + 1 for cell in record.cells[:index])
@@ -107,7 +109,7 @@ def seed_file(root: Path, model: Model, folder: Path) -> SeedFile:
 
 
 def is_personal(settings: Settings, column: str | None = None) -> bool:
-    """Whether the column, or without one any column, is tagged `pii`, so that no error may show its values."""
+    """Tell whether the column, or without one any column, is tagged `pii`, so that no error may show its values."""
     tagged = {name.casefold() for name, column in settings.columns.items() if "pii" in column.tags}
     return "pii" in settings.tags or (column.casefold() in tagged if column else bool(tagged))
 
@@ -164,7 +166,10 @@ class _Delimited(SeedFile):
             ) from None
 
     def repair(self) -> None:
-        """DuckDB counts rows and not lines, and takes a row of spaces for one with too few fields."""
+        """Report a row of the wrong width, and drop blank ones.
+
+        DuckDB counts rows and not lines, and takes a row of spaces for one with too few fields.
+        """
         super().repair()
         width, repaired = len(self.header), self._copy.with_name("mended.csv")
         with repaired.open("w", encoding="utf-8", newline="") as copy:
@@ -211,7 +216,10 @@ class _Json(_Converted):
                 raise error(f"this row is not valid JSON: {failure}", Position(self._model.path, line)) from None
 
     def _text(self, index: int, value: msgspec.Raw | None) -> str | None:
-        """A number keeps the digits that were written, and an array or an object stays JSON."""
+        """Return a JSON value as text.
+
+        A number keeps the digits that were written, and an array or an object stays JSON.
+        """
         written = b"null" if value is None else bytes(value)
         self._first_bytes[index].add(written[:1])
         if written.startswith(b'"'):
@@ -240,7 +248,7 @@ class _Sheet(_Converted):
 
 
 def _is_large_and_plain(root: Path, path: str) -> bool:
-    """Whether DuckDB can read it as it is, where a copy would take long."""
+    """Tell whether DuckDB can read it as it is, where a copy would take long."""
     if (root / path).stat().st_size <= PIECE_BYTES:
         return False
     decoder, data = codecs.getincrementaldecoder("utf-8")(), b""

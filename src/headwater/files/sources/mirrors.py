@@ -16,7 +16,7 @@ _VERSION_MARKS = ("size", "ETag", "etag", "generation", "md5Hash", "LastModified
 
 
 def mirror_path(root: Path, source: Source, key: str) -> Path:
-    """The key keeps its folders, since their names may be partitions."""
+    """Return where an object's copy is kept. The key keeps its folders, since their names may be partitions."""
     return source_folder(root, source) / "objects" / key
 
 
@@ -50,7 +50,7 @@ def _is_file(key: str, info: dict[str, Any]) -> bool:
 
 
 def _fetch(store: Any, key: str, folder: Path) -> None:
-    """The copy gets the object's time, which `freshness` reads."""
+    """Download an object. The copy gets the object's time, which `freshness` reads."""
     with replacing(folder / key, folder.parent) as new:
         store.get_file(key, str(new))
         modified = store.modified(key).timestamp()

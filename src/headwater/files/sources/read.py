@@ -39,7 +39,7 @@ class _Copies(Struct, frozen=True):
 
 
 def source_files(root: Path, source: Source) -> list[Path]:
-    """The files that the source's path matches, in order."""
+    """Return the files that the source's path matches, in order."""
     written = source.path or ""
     if is_remote(written):
         return [mirror_path(root, source, key) for key in mirrored(root, source)]
@@ -92,7 +92,7 @@ def paths_read(root: Path, source: Source) -> list[str]:
 
 
 def _is_data(file: Path) -> bool:
-    """What was fetched from an object store for another source is not, though a pattern with `**` reaches it."""
+    """Tell whether a match is a data file, and not another source's copy of an object store that `**` has reached."""
     parts = file.parts
     return file.is_file() and not any(
         part.endswith(ENDING) and parts[at + 2 : at + 3] == ("objects",) for at, part in enumerate(parts)

@@ -98,7 +98,7 @@ class SourceTypes:
             raise ColumnError(file, column, failure) from None
 
     def _refuse_two_conventions(self, column: str) -> None:
-        """A column is not made text just because two files write their numbers or dates in opposite ways."""
+        """Refuse a column that would be text only because two files write numbers or dates in opposite ways."""
         if column in self.shared.quoted or any(map(is_text, self.shared.examples[column])):
             return
         first: dict[str, tuple[str, object]] = {}

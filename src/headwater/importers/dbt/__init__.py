@@ -1,1 +1,1 @@
-"""A dbt project's files to a Headwater project. `converting.py` calls the stages in order."""
+"""Converts a dbt project's files to a Headwater project. `convert.py` calls the stages in order."""

@@ -10,7 +10,7 @@ from headwater.checks.builtin.catalog import NAMES
 from headwater.dbt.manifest import ManifestResource as Compiled
 from headwater.errors import Position
 from headwater.importers.check_names import add_check_file, as_our_check
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.dbt.configs import Configs, config_calls, merged, project_layers
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import Macro, Package
@@ -19,7 +19,7 @@ from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.rewrite import CALL
 from headwater.importers.dbt.templates import TemplateConverter, TemplateOwner
 from headwater.importers.jinja_code import names_in
-from headwater.importers.source_yaml import Located, listed, located
+from headwater.importers.source_yaml import Located, as_list, located
 from headwater.sql.template_tags import find_tags
 
 _NO_EQUAL = ("warn_if", "error_if", "fail_calc")
@@ -49,7 +49,7 @@ class CheckConverter:
                 self._compiled.setdefault(str(node.test_metadata.get("name")), []).append(node)
 
     def add_singular(self, test: Resource) -> None:
-        """It becomes a check of the first table that it reads."""
+        """Turn a singular test into a check of the first table that it reads."""
         templates, package = self._templates, test.package.name
         tables = templates.tables_read(test.template, package)
         own = min(tables, key=lambda each: not isinstance(each, Resource), default=None)
@@ -67,15 +67,15 @@ class CheckConverter:
             self._singular.setdefault(own.id, []).append(self._written(name, {}, test.config))
 
     def of(self, table: DbtTable, package: Package, entry: Located, column: str | None) -> list[Any]:
-        """The checks for the tests under a table or one of its columns."""
+        """Return the checks for the tests under a table or one of its columns."""
         key = "data_tests" if "data_tests" in entry else "tests"
-        found = (self._check(table, package, column, test, entry.place(key)) for test in listed(entry.get(key)))
+        found = (self._check(table, package, column, test, entry.position(key)) for test in as_list(entry.get(key)))
         return [*filter(None, found), *(self._singular.get(table.id, ()) if column is None else ())]
 
     def _check(self, table: DbtTable, package: Package, column: str | None, test: Any, around: Position) -> Any:
         written, body = _name_and_body(test, around)
-        place = test.place() if isinstance(test, Located) else around
-        own_config = body.holding({key: body[key] for key in _CONFIG if key in body} | body.mapping("config"))
+        position = test.position() if isinstance(test, Located) else around
+        own_config = body.with_values({key: body[key] for key in _CONFIG if key in body} | body.mapping("config"))
         fqn = [package.name, *(table.file.inner.split("/")[:-1] if isinstance(table, Resource) else ())]
         namespace, _, name = written.rpartition(".")
         owners = [namespace] if namespace else [package.name, self._root.name]
@@ -95,7 +95,7 @@ class CheckConverter:
         if not config.is_enabled:
             return None
         labels = {key: body.get(key) for key in ("name", "description")} | {key: config.get(key) for key in _LABELS}
-        self._note_labels(written, labels, place)
+        self._note_labels(written, labels, position)
         given = {key: value for key, value in body.items() if key not in (*_CONFIG, "config", "name", "description")}
         given = {**given.pop("arguments"), **given} if isinstance(given.get("arguments"), dict) else given
         fault = "there is no check like it"
@@ -112,17 +112,17 @@ class CheckConverter:
         if node := self._compiled_test(name, table, column, given):
             text = self._templates.compiled_text(TemplateOwner(package.name, table, node))
             label = "_".join(filter(None, (table.full_name.rpartition(".")[2], column, name)))
-            severity = Configs({key: value for key, value in config.values.items() if key != "where"}, config.places)
-            self._report.note(f"the test `{written}` is taken from dbt's compiled SQL", place)
+            severity = Configs({key: value for key, value in config.values.items() if key != "where"}, config.positions)
+            self._report.note(f"the test `{written}` is taken from dbt's compiled SQL", position)
             return self._written(add_check_file(self.files, label, text), {}, severity)
         hint = "run `dbt compile` and import again, or write it as a query in checks/"
-        self._report.unconverted(f"the test `{written}` is left out: {fault}", place, hint)
+        self._report.unconverted(f"the test `{written}` is left out: {fault}", position, hint)
         return None
 
-    def _note_labels(self, test: str, labels: dict[str, Any], place: Position) -> None:
-        if keys := ", ".join(f"`{key}`" for key in stated(labels)):
+    def _note_labels(self, test: str, labels: dict[str, Any], position: Position) -> None:
+        if keys := ", ".join(f"`{key}`" for key in without_empty(labels)):
             self._report.note(
-                f"a check has no {keys}, so the test `{test}` goes without", place, "select it by its model"
+                f"a check has no {keys}, so the test `{test}` goes without", position, "select it by its model"
             )
 
     def _argument(self, value: Any, package: Package) -> Any:
@@ -139,7 +139,7 @@ class CheckConverter:
         return value.isoformat() if hasattr(value, "isoformat") else value
 
     def _own(self, name: str, macro: Macro, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
-        """A generic test as a check of the project's own, unless it needs dbt."""
+        """Return a generic test as a check of the project's own, unless it needs dbt."""
         signature = macro.block.first.code.partition("(")[2].rpartition(")")[0]
         parameters = re.findall(r"(?:^|,)\s*(\w+)\s*(?==|,|$)", signature)
         with_defaults = re.sub(r"(^|,)\s*(\w+)\s*(?=,|$)", r"\1\2=none", signature)
@@ -173,11 +173,11 @@ class CheckConverter:
         for key in _NO_EQUAL:
             if str(config.get(key) or "").replace(" ", "") not in ("", "!=0", ">0", "count(*)"):
                 hint = "one failing row fails the check; `mostly` allows a share of them"
-                self._report.unconverted(f"`{key}` of a test has no equal", config.places[key], hint)
+                self._report.unconverted(f"`{key}` of a test has no equal", config.positions[key], hint)
         if config.get("store_failures"):
-            self._report.note("failing rows are not stored: an error shows some", config.places["store_failures"])
+            self._report.note("failing rows are not stored: an error shows some", config.positions["store_failures"])
         severity = "warn" if str(config.get("severity")).lower() == "warn" else None
-        body = arguments | stated({"where": config.get("where"), "severity": severity})
+        body = arguments | without_empty({"where": config.get("where"), "severity": severity})
         return {name: body} if body else name
 
 
@@ -185,15 +185,17 @@ def _name_and_body(test: Any, around: Position) -> tuple[str, Located]:
     if not isinstance(test, Located) or not test:
         return str(test), located({}, around)
     if "test_name" in test:
-        return str(test["test_name"]), test.holding({key: test[key] for key in test if key != "test_name"})
+        return str(test["test_name"]), test.with_values({key: test[key] for key in test if key != "test_name"})
     name = next(iter(test))
     return name, test.mapping(name)
 
 
 def _built_in(name: str, given: dict[str, Any], column: str | None, table: str) -> tuple[str, dict[str, Any]]:
-    """In our own spelling. Raises ArgumentError."""
+    """Return a test's name and arguments in our own spelling. Raises ArgumentError."""
     arguments = {_SPELLINGS.get(key, key): value for key, value in given.items() if value or key not in _OPTIONAL_OFF}
-    if arguments.pop("quote", True) is False and any(isinstance(each, str) for each in listed(arguments.get("values"))):
+    if arguments.pop("quote", True) is False and any(
+        isinstance(each, str) for each in as_list(arguments.get("values"))
+    ):
         values = [str(value).strip() for value in arguments["values"]]
         if not all(re.fullmatch(r"'[^']*'|[-\d.]+|true|false", value, re.I) for value in values):
             raise ArgumentError("takes values, not SQL")

@@ -12,7 +12,7 @@ from headwater.importers.converted import Report
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, defined
 from headwater.importers.dbt.packages import Package
 from headwater.importers.jinja_code import names_in
-from headwater.importers.source_yaml import Located, listed, located
+from headwater.importers.source_yaml import Located, as_list, located
 from headwater.sql.template_tags import Tag, block_ends, find_tags
 
 HOOKS = ("pre_hook", "post_hook")
@@ -26,8 +26,10 @@ _MERGING = ("meta", "column_types", "contract", "freshness")
 
 
 class Configs(Struct, frozen=True):
+    """A resource's merged config, with where each key is written."""
+
     values: dict[str, Any]
-    places: dict[str, Position]
+    positions: dict[str, Position]
 
     def get(self, key: str) -> Any:
         return self.values.get(key)
@@ -37,7 +39,7 @@ class Configs(Struct, frozen=True):
         return found if isinstance(found, dict) else {}
 
     def names(self, key: str) -> list[str]:
-        return [str(each) for each in listed(self.values.get(key))]
+        return [str(each) for each in as_list(self.values.get(key))]
 
     @property
     def is_enabled(self) -> bool:
@@ -45,11 +47,11 @@ class Configs(Struct, frozen=True):
 
 
 def project_layers(package: Package, section: str, fqn: Iterable[str]) -> Iterator[Located]:
-    """What one `dbt_project.yml` says of a resource, from the top down to its name."""
+    """Yield what one `dbt_project.yml` says of a resource, from the top down to its name."""
     settings = package.settings
     level = settings.mapping("tests" if section == "data_tests" and section not in settings else section)
     for part in (*fqn, None):
-        yield level.holding(
+        yield level.with_values(
             {
                 key: value
                 for key, value in level.items()
@@ -63,9 +65,9 @@ def project_layers(package: Package, section: str, fqn: Iterable[str]) -> Iterat
 
 
 def in_properties(properties: Located) -> Located:
-    """`meta` and `tags` may stand beside `config` as well as in it."""
+    """Return the config in a properties entry, where `meta` and `tags` may also stand beside `config`."""
     config = properties.mapping("config")
-    return config.holding({key: properties[key] for key in ("meta", "tags") if key in properties} | config)
+    return config.with_values({key: properties[key] for key in ("meta", "tags") if key in properties} | config)
 
 
 def is_config(tag: Tag) -> bool:
@@ -76,7 +78,7 @@ def is_config(tag: Tag) -> bool:
 def config_calls(
     text: str, position: Callable[[int, int], Position], evaluator: Evaluator, report: Report
 ) -> Iterator[Located]:
-    """What the `config(...)` tags of a template say."""
+    """Yield what the `config(...)` tags of a template say."""
     tags = find_tags(text)
     ends = block_ends(tags)
     for index, tag in enumerate(tags):
@@ -102,7 +104,7 @@ def _as_written(function: str) -> Callable[..., str]:
 
 
 def _needed_for(text: str, tags: list[Tag], ends: dict[int, int], index: int) -> str:
-    """One tag as a template of its own: with the conditions around it, and the earlier `set`s that it reads."""
+    """Return one tag as a template of its own: with the conditions around it, and the earlier `set`s that it reads."""
     kept, wanted = {index}, set[str]()
     for first, last in ends.items():
         if first < index < last and tags[first].keyword == "if":
@@ -119,34 +121,39 @@ def _needed_for(text: str, tags: list[Tag], ends: dict[int, int], index: int) ->
 
 
 def merged(layers: Iterable[Located], evaluator: Evaluator, report: Report) -> Configs:
-    """Later layers win, but tags and hooks add up, and some mappings merge. Hooks stay templates."""
+    """Merge layers of config.
+
+    Later layers win, but tags and hooks add up, and some mappings merge. Hooks stay templates.
+    """
     values: dict[str, Any] = {}
-    places = {}
+    positions = {}
     for layer in layers:
         for written, value in layer.items():
             key = written.removeprefix("+").replace("-", "_")
-            places[key] = layer.place(written)
+            positions[key] = layer.position(written)
             if key in HOOKS:
-                values[key] = [*values.get(key, ()), *((hook, places[key]) for hook in listed(value))]
+                values[key] = [*values.get(key, ()), *((hook, positions[key]) for hook in as_list(value))]
                 continue
             try:
                 value = evaluator.rendered(value)
             except EvaluationError as failure:
-                report.unconverted(f"`{key}` cannot be worked out: {failure}", places[key], "set it in the frontmatter")
+                report.unconverted(
+                    f"`{key}` cannot be worked out: {failure}", positions[key], "set it in the frontmatter"
+                )
                 continue
             if key == "tags":
-                value = list(dict.fromkeys([*values.get(key, ()), *map(str, listed(value))]))
+                value = list(dict.fromkeys([*values.get(key, ()), *map(str, as_list(value))]))
             elif key == "grants" and isinstance(value, dict):
                 value = _grants(values.get(key) or {}, value)
             elif key in _MERGING and isinstance(value, dict) and isinstance(values.get(key), dict):
                 value = {**values[key], **value}
             values[key] = value
-    return Configs(values, places)
+    return Configs(values, positions)
 
 
 def _grants(before: dict[str, list[str]], layer: dict[str, Any]) -> dict[str, list[str]]:
     grants = dict(before)
     for written, roles in layer.items():
         privilege = written.removeprefix("+")
-        grants[privilege] = [*(grants.get(privilege, ()) if written != privilege else ()), *listed(roles)]
+        grants[privilege] = [*(grants.get(privilege, ()) if written != privilege else ()), *as_list(roles)]
     return grants

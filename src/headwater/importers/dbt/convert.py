@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from headwater.dbt.manifest import DbtCatalog, Manifest, dialect_of, read_catalog, read_manifest
 from headwater.errors import HeadwaterError, Position
 from headwater.importers.connections import is_environment_name
-from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, stated
+from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, without_empty
 from headwater.importers.dbt.checks import CheckConverter
 from headwater.importers.dbt.configs import in_properties
 from headwater.importers.dbt.evaluate import Evaluator
@@ -29,7 +29,7 @@ from headwater.importers.dbt.tables import QUOTING, TableConverter
 from headwater.importers.dbt.templates import TemplateConverter, TemplateOwner
 from headwater.importers.dbt.unit_tests import unit_tests
 from headwater.importers.dbt.variables import converted_variable, read_variables
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 from headwater.project.settings.config import Config, Connection
 from headwater.project.templates.scope import MacroFile, TemplateScope
 from headwater.sql.template_tags import find_tags
@@ -130,16 +130,21 @@ def _note_other_target(manifest: Manifest | None, relations: Relations, report: 
 
 
 def _guessed_target(manifest: Manifest | None) -> dict[str, Any]:
-    """The models with no schema of their own are in the target's, and the others in one that starts with it."""
+    """Guess the target from a manifest.
+
+    The models with no schema of their own are in the target's, and the others in one that starts with it.
+    """
     nodes = [node for node in manifest.nodes.values() if node.resource_type == "model"] if manifest else []
-    places = Counter((node.database, str(node.schema).removesuffix(f"_{node.config.get('schema')}")) for node in nodes)
-    database, schema = places.most_common(1)[0][0] if places else (None, "main")
+    positions = Counter(
+        (node.database, str(node.schema).removesuffix(f"_{node.config.get('schema')}")) for node in nodes
+    )
+    database, schema = positions.most_common(1)[0][0] if positions else (None, "main")
     adapter = manifest and manifest.metadata.adapter_type
     return {"name": "dev", "type": adapter or "duckdb", "database": database, "schema": schema}
 
 
 def _scope(root: Package, dialect: str, variables: dict[str, Any], macros: dict[str, str]) -> TemplateScope:
-    """What the converted templates will see, so that they can be tried now."""
+    """Return what the converted templates will see, so that they can be tried now."""
 
     def filled(found: re.Match[str]) -> str:
         return os.environ.get(found[1]) or found[2] or ""
@@ -162,7 +167,7 @@ def _scope(root: Package, dialect: str, variables: dict[str, Any], macros: dict[
 def _with_run_hooks(
     models: list[ConvertedModel], packages: list[Package], tables: TableConverter, templates: TemplateConverter
 ) -> list[ConvertedModel]:
-    """`on-run-start` becomes a script that the first models wait for, and `on-run-end` one that waits for the last."""
+    """Add scripts for `on-run-start`, which the first models wait for, and `on-run-end`, which waits for the last."""
     relations = templates.relations
     queries = [model for model in relations.models if model.kind != "seed" and not model.file.path.endswith(".py")]
     scripts = {}
@@ -170,8 +175,8 @@ def _with_run_hooks(
         statements = [
             sql.removesuffix(";")
             for package in (*packages[1:], packages[0])
-            for hook in listed(package.settings.get(key))
-            if (sql := tables.hook(hook, package.settings.place(key), TemplateOwner(package.name)))
+            for hook in as_list(package.settings.get(key))
+            if (sql := tables.hook(hook, package.settings.position(key), TemplateOwner(package.name)))
         ]
         if statements:
             name, ending = key.replace("-", "_"), "\n;" if any("--" in statement for statement in statements) else ";"
@@ -197,7 +202,7 @@ def _with_run_hooks(
 def _unit_test_files(
     documents: list[tuple[Package, list[Located]]], relations: Relations, report: Report
 ) -> dict[str, dict[str, Any]]:
-    """One for each model."""
+    """Return a file of unit tests for each model."""
     files: dict[str, dict[str, Any]] = {}
     for package, own in documents:
         for name, test in (
@@ -224,25 +229,25 @@ def _exposures(
             if in_properties(entry).get("enabled") is False:
                 continue
             reads = []
-            for call in listed(entry.get("depends_on")):
+            for call in as_list(entry.get("depends_on")):
                 if relation := relations.meant_by(str(call), package.name):
                     reads.append(relation.full_name)
                 else:
                     hint = "list the tables behind it under the exposure's `reads`"
-                    report.unconverted(f"{call} is no enabled model or source", entry.place("depends_on"), hint)
+                    report.unconverted(f"{call} is no enabled model or source", entry.position("depends_on"), hint)
             owner = entry.mapping("owner")
             facts = {key: entry.get(key) for key in ("label", "type", "maturity")}
             facts |= {key: in_properties(entry).get(key) for key in ("tags", "meta")}
-            summary = "; ".join(f"{key}: {value}" for key, value in stated(facts).items())
+            summary = "; ".join(f"{key}: {value}" for key, value in without_empty(facts).items())
             about = {"description": "\n\n".join(filter(None, (tables.prose(entry), summary))), "url": entry.get("url")}
-            about["owner"] = ", ".join(map(str, listed(owner.get("name") or owner.get("email"))))
-            yield str(entry.get("name")), {"reads": reads} | stated(about)
+            about["owner"] = ", ".join(map(str, as_list(owner.get("name") or owner.get("email"))))
+            yield str(entry.get("name")), {"reads": reads} | without_empty(about)
 
 
 def _report_without_equal(root: Package, documents: list[Located], report: Report) -> None:
     for document in documents:
         for key in filter(document.get, _NO_EQUAL):
-            report.unconverted(f"`{key}` have no equal", document.place(key), _NO_EQUAL[key])
+            report.unconverted(f"`{key}` have no equal", document.position(key), _NO_EQUAL[key])
     for file in root.files("functions", ".sql", ".py"):
         report.unconverted("a function has no equal", Position(file.path), _NO_EQUAL["functions"])
     for file in root.files("analyses", ".sql"):
@@ -254,12 +259,12 @@ def _report_without_equal(root: Package, documents: list[Located], report: Repor
 def _note_not_kept(root: Package, documents: list[Located], report: Report) -> None:
     for key, message in _NOT_KEPT.items():
         if root.settings.get(key):
-            report.note(f"`{key}` is not kept: {message}", root.settings.place(key))
+            report.note(f"`{key}` is not kept: {message}", root.settings.position(key))
     for group in (entry for document in documents for entry in document.mappings("groups")):
-        report.note("of a group, only its name is kept, in its models' `meta`", group.place(), "set their `owner`")
+        report.note("of a group, only its name is kept, in its models' `meta`", group.position(), "set their `owner`")
     for source in (entry for document in documents for entry in document.mappings("sources")):
         if source.get("description"):
-            report.note("the description of a group of sources has no place", source.place("description"))
+            report.note("the description of a group of sources has no place", source.position("description"))
         for entry in (source, *source.mappings("tables")):
             if entry.get("quoting"):
-                report.note(f"`quoting` is not kept: {QUOTING}", entry.place("quoting"))
+                report.note(f"`quoting` is not kept: {QUOTING}", entry.position("quoting"))

@@ -27,7 +27,7 @@ _ENV_VAR = re.compile(
 
 
 class EvaluationError(Exception):
-    """The text says why."""
+    """Jinja in a setting cannot be worked out. The message says why."""
 
 
 class _Return(Exception):  # noqa: N818
@@ -35,7 +35,7 @@ class _Return(Exception):  # noqa: N818
 
 
 class Evaluator:
-    """`target` and `variables` are filled in as they become known."""
+    """Renders Jinja as dbt does in its settings. `target` and `variables` are filled in as they become known."""
 
     def __init__(self, project: str, macros: list[Macro], docs: Mapping[str, str]) -> None:
         self.target: dict[str, Any] = {}
@@ -59,15 +59,16 @@ class Evaluator:
         }
 
     def expression(self, code: str, names: Mapping[str, Any] = {}, preamble: str = "") -> Any:
+        """Evaluate a Jinja expression, after running `preamble`."""
         kept: list[Any] = []
         self._run(f"{preamble}{{% do _keep({code}) %}}", {**names, "_keep": lambda value: kept.append(defined(value))})
         return kept[0]
 
     def rendered(self, value: Any, names: Mapping[str, Any] = {}) -> Any:
-        """A value from a YAML file, with the templates in it rendered."""
+        """Return a value from a YAML file, with the templates in it rendered."""
         if isinstance(value, dict):
             entries = {key: self.rendered(item, names) for key, item in value.items()}
-            return value.holding(entries) if isinstance(value, Located) else entries
+            return value.with_values(entries) if isinstance(value, Located) else entries
         if isinstance(value, list):
             return [self.rendered(item, names) for item in value]
         if not isinstance(value, str) or not find_tags(value):
@@ -102,7 +103,7 @@ class Evaluator:
 
 
 def with_references(text: str) -> str:
-    """With each plain `{{ env_var(...) }}` as a `${VAR}`, so that its value is never written down."""
+    """Replace each plain `{{ env_var(...) }}` by `${VAR}`, so that its value is never written down."""
 
     def reference(found: re.Match[str]) -> str:
         default = found[2] and (found[2][1:-1] if found[2][0] in "'\"" else found[2])
@@ -134,7 +135,7 @@ def _call(macro: Macro, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 def defined(value: Any) -> Any:
-    """Jinja hands an undefined name on as a value, which would fail only where it is used."""
+    """Return the value, or raise if it holds an undefined name, which Jinja would hand on until it is used."""
     if isinstance(value, Undefined):
         str(value)
     for each in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():

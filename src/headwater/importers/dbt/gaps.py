@@ -22,8 +22,11 @@ def mark(gap: Gap) -> str:
 
 
 def find_gaps(tags: list[Tag], foreign: set[int]) -> list[Gap]:
-    """The least that must go with the foreign tags: an expression alone, but a statement with its block, anything in
-    a loop with the loop, and whatever shares a variable with those."""
+    """Return the stretches of tags that only dbt can render.
+
+    An expression goes alone, a statement with its block, anything in a loop with the loop, and with those whatever
+    shares a variable with them.
+    """
     ends = block_ends(tags)
     foreign, tainted = set(foreign), set[str]()
     while True:
@@ -59,7 +62,7 @@ def _outermost(indexes: list[int], ends: dict[int, int]) -> Iterator[Gap]:
 
 
 def contents(rendered: str, compiled: str) -> dict[int, str] | None:
-    """What stands in `compiled` where `rendered` has its marks, or None if the two differ elsewhere."""
+    """Return what stands in `compiled` where `rendered` has its marks, or None if the two differ elsewhere."""
     pieces = _MARK.split(rendered.strip())
     texts, numbers, compiled = pieces[::2], pieces[1::2], compiled.strip()
     found = {int(number): "" for number in numbers}
@@ -82,14 +85,14 @@ def _tokens(text: str) -> list[str]:
 
 
 def _pattern(text: str) -> re.Pattern[str]:
-    """Space between tokens does not count, and that at the ends is left to the gaps."""
+    """Make a pattern for text in which space between tokens does not count. Space at the ends is left to the gaps."""
     before = r"(?<!\S)" if text[:1].isspace() and text.strip() else ""
     after = r"(?!\S)" if text[-1:].isspace() and text.strip() else ""
     return re.compile(before + r"\s*".join(map(re.escape, _tokens(text))) + after)
 
 
 def _after_whole_gap(pattern: re.Pattern[str], compiled: str, start: int) -> re.Match[str] | None:
-    """The first match that splits no bracket or string of the gap before it."""
+    """Return the first match that splits no bracket or string of the gap before it."""
     at = start
     for _ in range(_TRIES):
         if at > len(compiled) or not (found := pattern.search(compiled, at)):

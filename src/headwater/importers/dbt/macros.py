@@ -39,14 +39,14 @@ class MacroWords:
 
 
 def _words_in(text: str) -> set[str]:
-    """The adapter is the same for every target, so asking for it does not count."""
+    """Return the names in a template's tags. `target.type` does not count, being the same for every target."""
     codes = (tag.code.replace("target.type", "") for tag in find_tags(text))
     found = {word for code in codes for word in names_in(code, attributes=True)}
     return found | {PYTHONS_CLOCK} if "modules" in found and found & {"now", "utcnow", "today"} else found
 
 
 def portable_macros(own: list[Macro], rewriter: Rewriter) -> dict[str, str]:
-    """Their new text, by name. It leaves just these in `rewriter.macros`."""
+    """Return the new text of the macros that need nothing of dbt, and leave just those in `rewriter.macros`."""
     texts = {
         macro.block.name: _rewritten(macro, rewriter)
         for macro in own
@@ -62,7 +62,7 @@ def portable_macros(own: list[Macro], rewriter: Rewriter) -> dict[str, str]:
 
 
 def macro_files(own: list[Macro], portable: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each file with its comments, and without the macros that stay behind."""
+    """Yield each file with its comments, and without the macros that stay behind."""
     by_file: dict[str, list[Macro]] = {}
     for macro in own:
         by_file.setdefault(macro.file.path, []).append(macro)
@@ -76,6 +76,7 @@ def macro_files(own: list[Macro], portable: dict[str, str]) -> Iterator[tuple[st
 
 
 def report_left_behind(own: list[Macro], portable: dict[str, str], used: set[str], report: Report) -> None:
+    """Report each macro that is not carried over."""
     for macro in own:
         name = macro.block.name
         if macro.block.keyword == "materialization":

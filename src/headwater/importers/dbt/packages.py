@@ -13,7 +13,7 @@ from msgspec import Struct
 from headwater.errors import Position, error
 from headwater.importers.converted import Report
 from headwater.importers.jinja_code import JinjaBlock, named_blocks
-from headwater.importers.source_yaml import Located, listed, read_yaml
+from headwater.importers.source_yaml import Located, as_list, read_yaml
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.template_tags import replace_tags
 
@@ -56,7 +56,7 @@ class Package(Struct, frozen=True):
 
     def files(self, kind: str, *extensions: str) -> Iterator[File]:
         given = next((self.settings[key] for key in _PATH_KEYS[kind] if key in self.settings), kind)
-        for folder in dict.fromkeys(posixpath.normpath(posixpath.join(self.folder, str(e))) for e in listed(given)):
+        for folder in dict.fromkeys(posixpath.normpath(posixpath.join(self.folder, str(e))) for e in as_list(given)):
             for path in find_files(self.root, folder, extensions):
                 if not any(_is_ignored(posixpath.relpath(path, self.folder or "."), each) for each in self.ignored):
                     yield File(path, path.removeprefix(f"{folder}/"))
@@ -92,7 +92,7 @@ class Macro(Struct, frozen=True):
 
 
 def read_packages(root: Path, report: Report) -> list[Package]:
-    """The root project comes first."""
+    """Read the root project, and then the installed packages."""
     if not (root / PROJECT_FILE).is_file():
         raise error(f"there is no {PROJECT_FILE} in {root}", hint="name the folder of a dbt project")
     packages = [_package(root, "")]
@@ -102,14 +102,14 @@ def read_packages(root: Path, report: Report) -> list[Package]:
     for path in ("packages.yml", "dependencies.yml"):
         declared = read_yaml(root, path) if (root / path).is_file() else Located()
         for entry in declared.mappings("projects"):
-            report.unconverted("another dbt project is read", entry.place(), "declare its tables under `sources`")
+            report.unconverted("another dbt project is read", entry.position(), "declare its tables under `sources`")
         for entry in () if has_run_deps else declared.mappings("packages"):
             if "local" in entry and (root / str(entry["local"]) / PROJECT_FILE).is_file():
                 folders.append(str(entry["local"]))
             elif "dbt_utils" not in str(entry.get("package")):
                 hint = "run `dbt deps` and `dbt compile`, and import again"
                 report.unconverted(
-                    "this package is not installed, so any models in it are lacking", entry.place(), hint
+                    "this package is not installed, so any models in it are lacking", entry.position(), hint
                 )
     for folder in folders:
         with report.catching(Position(PROJECT_FILE)):
@@ -145,7 +145,7 @@ def _without_raw_tags(text: str) -> str:
 def _package(root: Path, folder: str) -> Package:
     settings = read_yaml(root, posixpath.join(folder, PROJECT_FILE))
     if not re.fullmatch(r"\w+", str(settings.get("name") or "")):
-        raise error("this dbt project has no plain `name`", settings.place("name"), "give it one")
+        raise error("this dbt project has no plain `name`", settings.position("name"), "give it one")
     ignore = posixpath.join(folder, ".dbtignore")
     lines = read_text(root, ignore).split("\n") if (root / ignore).is_file() else []
     return Package(root, folder, settings, tuple(line.strip() for line in lines if line.strip()[:1] not in ("", "#")))

@@ -13,7 +13,7 @@ from msgspec import Struct
 from headwater.engine_types import find_engine_type
 from headwater.errors import did_you_mean, error
 from headwater.importers.connections import holds_secret, only_noted
-from headwater.importers.converted import FromEnvironment, Options, Report, stated
+from headwater.importers.converted import FromEnvironment, Options, Report, without_empty
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator, with_references
 from headwater.importers.dbt.packages import Package
 from headwater.importers.source_yaml import Located, read_yaml
@@ -42,12 +42,12 @@ def read_profile(
     if not outputs:
         hint = "import again with --profiles-dir, or set `connections` in headwater.yml and check the schemas"
         message = f"no profile was found, so the connection is a new DuckDB file and the schema is `{guess['schema']}`"
-        report.unconverted(message, project.settings.place("profile"), hint)
+        report.unconverted(message, project.settings.position("profile"), hint)
         return Profile({}, {guess["name"]: guess})
     chosen = options.target or str(_evaluated(profile.get("target"), evaluator) or next(iter(outputs)))
     if chosen not in outputs:
         hint = did_you_mean(chosen, outputs) or f"its targets are {', '.join(outputs)}"
-        raise error(f"the profile has no target `{chosen}`", profile.place("outputs"), hint)
+        raise error(f"the profile has no target `{chosen}`", profile.position("outputs"), hint)
     connections: dict[str, dict[str, Any]] = {}
     targets = {}
     for name in dict.fromkeys((chosen, *outputs)):
@@ -64,7 +64,7 @@ def read_profile(
     for key in ("schema", "dataset"):
         if key in first and _evaluated(first[key], evaluator) is None:
             message = f"the target's `{key}` cannot be worked out, so it is `{targets[chosen]['schema']}`"
-            report.unconverted(message, first.place(key), "set the variable that it reads, and import again")
+            report.unconverted(message, first.position(key), "set the variable that it reads, and import again")
     return Profile(connections, targets)
 
 
@@ -100,12 +100,12 @@ def _connection(name: str, kind: str, output: Located, evaluator: Evaluator, rep
     declared = find_engine_type(kind)
     if declared is None or declared.dbt_options is None:
         hint = "set `connections` in headwater.yml; `dialect` says what the models are written in"
-        report.unconverted(f"the target `{name}` is on {kind}, which has no connection type", output.place(), hint)
+        report.unconverted(f"the target `{name}` is on {kind}, which has no connection type", output.position(), hint)
         return None
     connection: dict[str, Any] = {"type": kind}
     if kind == "spark":
         hint = "set `remote` to a Spark Connect address, or `master`, in headwater.yml"
-        report.unconverted(f"the way in which `{name}` reaches Spark has no equal", output.place("method"), hint)
+        report.unconverted(f"the way in which `{name}` reaches Spark has no equal", output.position("method"), hint)
         return connection | {"remote": FromEnvironment("${SPARK_REMOTE}")}
     for key, value in output.items():
         if option := declared.dbt_options.get(key):
@@ -115,8 +115,8 @@ def _connection(name: str, kind: str, output: Located, evaluator: Evaluator, rep
             )
         elif value and not _OF_DBT_ITSELF.fullmatch(key):
             hint = "see what a connection takes in the manual's page on engines"
-            report.unconverted(f"`{key}` of the target `{name}` has no equal", output.place(key), hint)
-    return stated(declared.complete_import(connection))
+            report.unconverted(f"`{key}` of the target `{name}` has no equal", output.position(key), hint)
+    return without_empty(declared.complete_import(connection))
 
 
 def _value(
@@ -137,5 +137,5 @@ def _value(
         return known
     if value in ("", None):
         return None
-    report.note(f"`{key}` is read from ${{{variable}}} now", output.place(key), "set that, or put it in .env")
+    report.note(f"`{key}` is read from ${{{variable}}} now", output.position(key), "set that, or put it in .env")
     return FromEnvironment(f"${{{variable}}}")

@@ -46,7 +46,7 @@ class Relations:
         return name.lower() in self._named
 
     def meant_by(self, call: str, package: str) -> DbtTable | None:
-        """`call` is such as `ref('orders', v=2)`, and `package` is where it is written."""
+        """Return the table that a call such as `ref('orders', v=2)` means, when it is written in `package`."""
 
         def ref(*names: str, v: Any = None, version: Any = None) -> Resource | None:
             wanted = version if v is None else v
@@ -85,7 +85,7 @@ def read_sources(
                 )
             except EvaluationError as failure:
                 hint = "declare it under `sources` in headwater.yml"
-                report.unconverted(f"this source's name cannot be worked out: {failure}", table.place(), hint)
+                report.unconverted(f"this source's name cannot be worked out: {failure}", table.position(), hint)
                 continue
             fqn = [package.name, str(group_name), str(name)]
             layers = [*project_layers(package, "sources", fqn), _own_config(group), _own_config(table)]
@@ -98,6 +98,6 @@ def read_sources(
 
 
 def _own_config(entry: Located) -> Located:
-    """Before dbt 1.10 these stood beside `config`."""
+    """Return a source's config, with the keys that stood beside `config` before dbt 1.10."""
     beside = {key: entry[key] for key in ("freshness", "loaded_at_field", "loaded_at_query") if key in entry}
-    return entry.holding(beside | in_properties(entry))
+    return entry.with_values(beside | in_properties(entry))

@@ -17,7 +17,7 @@ from headwater.importers.dbt.configs import Configs, config_calls, in_properties
 from headwater.importers.dbt.evaluate import EvaluationError, Evaluator
 from headwater.importers.dbt.packages import File, Package
 from headwater.importers.jinja_code import named_blocks
-from headwater.importers.source_yaml import Located, listed, located, read_yaml
+from headwater.importers.source_yaml import Located, as_list, located, read_yaml
 
 ResourceKind = Literal["model", "seed", "snapshot", "test"]
 
@@ -91,7 +91,9 @@ class ResourceReader:
         for each in found:
             yield self._resource(package, each, described.pop((each.kind == "test", each.name), Located()))
         for (_, name), properties in described.items() if package is self._root else ():
-            self._report.note(f"there is no file for `{name}`, so what is said of it is left out", properties.place())
+            self._report.note(
+                f"there is no file for `{name}`, so what is said of it is left out", properties.position()
+            )
 
     def _files(self, package: Package, documents: list[Located]) -> Iterator[_Found]:
         report = self._report
@@ -113,7 +115,7 @@ class ResourceReader:
         for entry in (
             entry for document in documents for entry in document.mappings("snapshots") if "relation" in entry
         ):
-            at = entry.place("relation")
+            at = entry.position("relation")
             template = Template(f"select * from {{{{ {entry['relation']} }}}}", at.file, at.line)
             yield _Found("snapshot", str(entry.get("name")), File(at.file, posixpath.basename(at.file)), template)
 
@@ -168,7 +170,7 @@ class ResourceReader:
         return database, schema, table
 
     def _generated(self, part: str, custom: Any, node: dict[str, Any]) -> str | None:
-        """What the project's own `generate_..._name` says, if it has one."""
+        """Return what the project's own `generate_..._name` says, if it has one."""
         macro = self._evaluator.own_macros.get(name := f"generate_{part}_name")
         if macro is None:
             return None
@@ -184,7 +186,7 @@ class ResourceReader:
 
 
 def _described(documents: Iterable[Located], models: set[str]) -> Iterator[tuple[tuple[bool, str], Located]]:
-    """By whether it is a test, and by its file's name. Each version of a model has its own."""
+    """Yield each properties entry, by whether it is a test's and by its file's name. Each version has its own."""
     for document in documents:
         for section in ("models", "seeds", "snapshots", "data_tests"):
             for entry in document.mappings(section):
@@ -207,12 +209,14 @@ def _version_order(version: Any) -> tuple[float, str]:
 
 def _versioned(entry: Located, version: Located, latest: Any) -> Located:
     own = [column for column in version.mappings("columns") if "name" in column]
-    rule = next((entry for entry in version.mappings("columns") if "name" not in entry), located({}, version.place()))
-    included, left_out = rule.get("include", "all"), [*listed(rule.get("exclude")), *(each["name"] for each in own)]
+    rule = next(
+        (entry for entry in version.mappings("columns") if "name" not in entry), located({}, version.position())
+    )
+    included, left_out = rule.get("include", "all"), [*as_list(rule.get("exclude")), *(each["name"] for each in own)]
     shared = [
         column
         for column in entry.mappings("columns")
-        if (included in ("all", "*") or column.get("name") in listed(included)) and column.get("name") not in left_out
+        if (included in ("all", "*") or column.get("name") in as_list(included)) and column.get("name") not in left_out
     ]
-    config = entry.mapping("config").holding({**entry.mapping("config"), **version.mapping("config")})
-    return entry.holding({**entry, **version, "config": config, "columns": shared + own, "latest_version": latest})
+    config = entry.mapping("config").with_values({**entry.mapping("config"), **version.mapping("config")})
+    return entry.with_values({**entry, **version, "config": config, "columns": shared + own, "latest_version": latest})

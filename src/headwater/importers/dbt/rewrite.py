@@ -37,6 +37,8 @@ class Rewriter:
         )
 
     def rewritten(self, code: str, package: str, own: DbtTable | None = None) -> str:
+        """Return a tag's code with dbt's names replaced by ours."""
+
         def relation(found: re.Match[str]) -> str:
             meant = self.relations.meant_by(found[0], package)
             return f"ref({meant.full_name!r})" if meant else f"unknown_{found[0]}"
@@ -62,7 +64,7 @@ class Rewriter:
         return code
 
     def foreign_names(self, text: str) -> set[str]:
-        """The names in a rewritten template that only dbt has. Raises TemplateSyntaxError."""
+        """Return the names in a rewritten template that only dbt has. Raises TemplateSyntaxError."""
         try:
             tree = SANDBOX.parse(text)
         except RecursionError:
@@ -75,7 +77,7 @@ class Rewriter:
         return {name.name for name in names} - local - _OURS - self.macros | filters
 
     def is_foreign(self, code: str, names: Collection[str], sql: str) -> bool:
-        """Whether a tag of the template `sql` needs dbt. Our `this` and `ref` give names, and dbt's objects."""
+        """Tell whether a tag of the template `sql` needs dbt. Our `this` and `ref` give names, and dbt's objects."""
         if not names_in(code).isdisjoint(names):
             return True
         plain = re.sub(STRING, "''", code)

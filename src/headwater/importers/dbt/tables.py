@@ -8,7 +8,7 @@ from typing import Any
 
 from headwater.dbt.manifest import CatalogColumn
 from headwater.errors import Position
-from headwater.importers.converted import ConvertedModel, Report, stated
+from headwater.importers.converted import ConvertedModel, Report, without_empty
 from headwater.importers.dbt import seeds, writes
 from headwater.importers.dbt.checks import CheckConverter
 from headwater.importers.dbt.configs import HOOKS, Configs, in_properties
@@ -17,7 +17,7 @@ from headwater.importers.dbt.packages import Package
 from headwater.importers.dbt.relations import DbtTable, SourceTable
 from headwater.importers.dbt.resources import Resource, Template
 from headwater.importers.dbt.templates import TemplateConverter, TemplateOwner
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 from headwater.project.settings.forms import is_sql_type
 from headwater.sql.columns import ColumnMap
 
@@ -65,17 +65,21 @@ class TableConverter:
         self._report_unread(config)
         if "__" in resource.schema:
             hint = "set another `schema`, and take its tables over with `headwater adopt MODEL --from TABLE`"
-            position = config.places.get("schema", Position(resource.file.path))
+            position = config.positions.get("schema", Position(resource.file.path))
             report.unconverted(f"the schema `{resource.schema}` has two underscores in a row", position, hint)
         settings = self._documented(resource, resource.package)
-        meta = settings["meta"] = settings["meta"] | stated({key: config.get(key) for key in ("group", "access")})
-        meta |= stated({"deprecation_date": str(resource.properties.get("deprecation_date") or "")})
+        meta = settings["meta"] = settings["meta"] | without_empty(
+            {key: config.get(key) for key in ("group", "access")}
+        )
+        meta |= without_empty({"deprecation_date": str(resource.properties.get("deprecation_date") or "")})
         settings |= {"database": resource.database, "grants": config.mapping("grants")}
         settings["owner"] = meta.pop("owner") if isinstance(meta.get("owner"), str) else None
         self._constrain(resource, settings)
         if is_seed:
             for key in filter(config.get, HOOKS):
-                report.unconverted("a seed has no hooks", config.places[key], "move it to a model that reads the seed")
+                report.unconverted(
+                    "a seed has no hooks", config.positions[key], "move it to a model that reads the seed"
+                )
             loading = seeds.seed_settings(resource, settings["columns"], self._templates.dialect, report)
             return ConvertedModel(resource.schema, resource.table, path, source_file, settings | loading)
         settings |= writes.write_settings(resource, self._evaluator.target["type"], report)
@@ -83,20 +87,20 @@ class TableConverter:
         return ConvertedModel(resource.schema, resource.table, path, self._sql(resource), settings)
 
     def source(self, source: SourceTable, package: Package, stored: list[CatalogColumn]) -> dict[str, Any]:
-        """With all the `stored` columns, so that the project compiles with no warehouse."""
+        """Convert a source. It gets all the `stored` columns, so that the project compiles with no warehouse."""
         config, report = source.config, self._report
         settings = self._documented(source, package)
         documented: ColumnMap[dict[str, Any]] = ColumnMap(settings["columns"])
         for each in stored:
             name, own = documented.spelling(each.name) or each.name, documented.get(each.name, {})
             type_ = each.type.lower() if each.type and is_sql_type(each.type) else None
-            settings["columns"][name] = stated({"type": type_}) | own
+            settings["columns"][name] = without_empty({"type": type_}) | own
         ages = config.mapping("freshness")
-        freshness = stated({level: _duration(ages.get(f"{level}_after")) for level in ("warn", "error")})
+        freshness = without_empty({level: _duration(ages.get(f"{level}_after")) for level in ("warn", "error")})
         column = str(config.get("loaded_at_field") or "")
         if freshness and (not re.fullmatch(r"\w+", column) or ages.get("filter")):
             hint = "name a plain column of times under `freshness` in headwater.yml"
-            report.unconverted("freshness needs a column, and takes no SQL", config.places["freshness"], hint)
+            report.unconverted("freshness needs a column, and takes no SQL", config.positions["freshness"], hint)
         elif freshness:
             # Not `loaded_at`: that would also promise that no row changes unless this column does.
             settings["freshness"] = freshness | {"column": column}
@@ -109,11 +113,12 @@ class TableConverter:
         ):
             hint = "give the source a `path` in headwater.yml"
             report.unconverted(
-                f"the source {source.full_name} is outside the warehouse", source.properties.place(), hint
+                f"the source {source.full_name} is outside the warehouse", source.properties.position(), hint
             )
-        return stated(settings)
+        return without_empty(settings)
 
     def hook(self, hook: Any, position: Position, owner: TemplateOwner) -> str | None:
+        """Convert a hook. None if only dbt can render it."""
         text = str(hook.get("sql", "") if isinstance(hook, dict) else hook)
         sql, is_whole = self._templates.converted(Template(text, position.file, position.line), owner)
         if isinstance(hook, dict) and hook.get("transaction") is False:
@@ -123,11 +128,12 @@ class TableConverter:
         return sql.strip() if is_whole else None
 
     def prose(self, entry: Located) -> str | None:
+        """Return an entry's description, rendered."""
         try:
             return str(self._evaluator.rendered(entry.get("description") or "")).strip()
         except EvaluationError as failure:
             message = f"this description cannot be worked out: {failure}"
-            self._report.unconverted(message, entry.place("description"), "write it out")
+            self._report.unconverted(message, entry.position("description"), "write it out")
             return None
 
     def _sql(self, resource: Resource) -> str:
@@ -146,7 +152,7 @@ class TableConverter:
 
     def _hooks(self, resource: Resource, key: str) -> list[str]:
         owner = TemplateOwner(resource.package.name, resource)
-        return [sql for hook, place in resource.config.get(key) or () if (sql := self.hook(hook, place, owner))]
+        return [sql for hook, position in resource.config.get(key) or () if (sql := self.hook(hook, position, owner))]
 
     def _documented(self, table: DbtTable, package: Package) -> dict[str, Any]:
         properties, columns = table.properties, dict[str, Any]()
@@ -156,18 +162,18 @@ class TableConverter:
             type_ = str(entry.get("data_type") or "")
             is_declared = (is_contract or isinstance(table, SourceTable)) and is_sql_type(type_)
             name = ColumnMap(columns).spelling(name) or name
-            columns[name] = columns.get(name, {}) | stated(
+            columns[name] = columns.get(name, {}) | without_empty(
                 {
                     "description": self.prose(entry),
                     "type": type_ if is_declared else None,
-                    "tags": listed(config.get("tags")),
-                    "meta": config.mapping("meta") | stated({"data_type": None if is_declared else type_}),
+                    "tags": as_list(config.get("tags")),
+                    "meta": config.mapping("meta") | without_empty({"data_type": None if is_declared else type_}),
                     "checks": [*columns.get(name, {}).get("checks", ()), *self._checks.of(table, package, entry, name)],
                 }
             )
             if entry.get("policy_tags"):
                 hint = "set the column's `policy`"
-                self._report.unconverted("`policy_tags` are not carried over", entry.place("policy_tags"), hint)
+                self._report.unconverted("`policy_tags` are not carried over", entry.position("policy_tags"), hint)
         return {
             "description": self.prose(properties),
             "tags": table.config.names("tags"),
@@ -177,12 +183,12 @@ class TableConverter:
         }
 
     def _constrain(self, resource: Resource, settings: dict[str, Any]) -> None:
-        """The constraints of a contract become checks, which hold on every engine."""
+        """Turn the constraints of a contract into checks, which hold on every engine."""
         if not resource.config.mapping("contract").get("enforced"):
             return
         for entry in (resource.properties, *resource.properties.mappings("columns")):
             for constraint in entry.mappings("constraints"):
-                kind, on = constraint.get("type"), listed(constraint.get("columns", entry.get("name")))
+                kind, on = constraint.get("type"), as_list(constraint.get("columns", entry.get("name")))
                 to = self._templates.relations.meant_by(str(constraint.get("to")), resource.package.name)
                 if kind == "primary_key":
                     settings["primary_key"] = [*settings.get("primary_key", ()), *on]
@@ -190,24 +196,24 @@ class TableConverter:
                     settings["checks"].append({kind: {"columns": on}})
                 elif kind == "check":
                     settings["checks"].append({"expression": {"sql": constraint.get("expression")}})
-                elif kind == "foreign_key" and to and len(others := listed(constraint.get("to_columns"))) == 1:
+                elif kind == "foreign_key" and to and len(others := as_list(constraint.get("to_columns"))) == 1:
                     settings["checks"].append({"relationships": {"column": on[0], "to": f"{to.full_name}.{others[0]}"}})
                 else:
                     self._report.unconverted(
-                        f"this `{kind}` constraint has no equal", constraint.place(), "write a check"
+                        f"this `{kind}` constraint has no equal", constraint.position(), "write a check"
                     )
 
     def _report_unread(self, config: Configs) -> None:
         if config.get("quoting"):
-            self._report.note(f"`quoting` is not kept: {QUOTING}", config.places["quoting"])
+            self._report.note(f"`quoting` is not kept: {QUOTING}", config.positions["quoting"])
         for key, value in config.values.items():
             if key not in _READ and key not in _NEEDLESS and value not in (None, [], {}):
                 hint = _CURES.get(key, "if it matters, do the same in `pre_sql` or `post_sql`")
-                self._report.unconverted(f"the config `{key}` has no equal", config.places[key], hint)
+                self._report.unconverted(f"the config `{key}` has no equal", config.positions[key], hint)
 
 
 def _path(resource: Resource) -> str:
-    """Where it was, but snapshots and packages get a folder of their own."""
+    """Return a model's new path: where it was, but snapshots and packages get a folder of their own."""
     folder, inner = "seeds" if resource.kind == "seed" else "models", resource.file.inner
     if resource.kind == "snapshot":
         inner = posixpath.join("snapshots", posixpath.dirname(inner), re.sub(r"\W", "_", resource.name) + ".sql")

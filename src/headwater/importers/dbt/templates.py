@@ -1,4 +1,9 @@
-"""A dbt template to ours: plain SQL as far as it goes, with its comments and layout."""
+"""A dbt template to ours: plain SQL as far as it goes, with its comments and layout.
+
+Each tag is first rewritten to our names, and a plain `ref` becomes a table's name. Tags that only dbt can render are
+then filled in from dbt's compiled SQL (`gaps.py`). If that fails, the compiled SQL is taken whole, and if there is
+none, the tags are reported.
+"""
 
 from __future__ import annotations
 
@@ -93,7 +98,7 @@ class TemplateConverter:
         return TemplateContext(self._scope, self.dialect, {}).ref(relation.full_name)
 
     def compiled(self, resource: Resource) -> Compiled | None:
-        """Its node in the manifest, unless its file has changed since."""
+        """Return a resource's node in the manifest, unless its file has changed since."""
         node = self.manifest.nodes.get(resource.id) if self.manifest else None
         return node if node and node.written.split() == resource.template.text.split() else None
 
@@ -102,7 +107,7 @@ class TemplateConverter:
         return list({each.id: each for call in calls if (each := self.relations.meant_by(call, package))}.values())
 
     def converted(self, template: Template, owner: TemplateOwner, report: Report | None = None) -> tuple[str, bool]:
-        """The new text, and whether it is whole. If not, what only dbt can render still stands in it."""
+        """Return the new text, and whether it is whole. If not, what only dbt can render still stands in it."""
         report, draft = report or self._report, self._draft(template, owner)
         text = draft.assembled({})
         self.used_words |= self._macros.through(template.text)
@@ -128,7 +133,7 @@ class TemplateConverter:
         return _Draft(template, tags, [self._code(tag, owner) for tag in tags], plain)
 
     def _foreign_tags(self, draft: _Draft, text: str, owner: TemplateOwner) -> set[int]:
-        """The indexes of those that only dbt can render. Raises TemplateSyntaxError."""
+        """Return the indexes of those that only dbt can render. Raises TemplateSyntaxError."""
         names = self._rewriter.foreign_names(text) - {*owner.given.values(), "start_time", "end_time"}
         return {
             index
@@ -139,7 +144,7 @@ class TemplateConverter:
     def _mended(
         self, draft: _Draft, foreign: set[int], fault: str | None, owner: TemplateOwner, report: Report
     ) -> tuple[str, bool]:
-        """With dbt's compiled SQL in its gaps, or else in place of all of it. Failing both, each gap is reported."""
+        """Fill the gaps from dbt's compiled SQL, or else take that whole. Failing both, report each gap."""
         template, tags = draft.template, draft.tags
         found = gaps.find_gaps(tags, foreign)
         texts = [template.text[tags[first].start : tags[last].end] for first, last in found]
@@ -176,7 +181,7 @@ class TemplateConverter:
         return code
 
     def _plain(self, tag: Tag, owner: TemplateOwner) -> str | None:
-        """The SQL for a tag that need not be one."""
+        """Return the SQL for a tag that need not be one."""
         if is_config(tag):
             return ""
         is_call = not tag.keyword and re.fullmatch(CALL, tag.code.strip())
@@ -184,7 +189,7 @@ class TemplateConverter:
         return owner.tables.get(relation.id) or self.name_of(relation) if relation else None
 
     def _obstacle(self, text: str, owner: TemplateOwner, *more: str) -> str | None:
-        """What to do instead, if the compiled SQL cannot stand in for this text."""
+        """Return what to do instead, if the compiled SQL cannot stand in for this text."""
         settled = {"is_incremental"} if owner.is_never_incremental else set()
         if changing := sorted(self._macros.through(text).intersection((*_CHANGING, *more)) - settled):
             return f"write it as SQL or as a macro: it uses `{changing[0]}`, so one compile of it is not enough"
@@ -206,7 +211,10 @@ class TemplateConverter:
         return _rewritten_between(strings, sql, lambda start, end: respelled(sql[start:end], names))
 
     def _filled(self, draft: _Draft, foreign: set[int], sql: str) -> dict[gaps.Gap, str] | None:
-        """None unless every gap has its text. Our `surrogate_key` stays, though it is spelled otherwise than dbt's."""
+        """Return the text for each gap, or None unless all have one.
+
+        Our `surrogate_key` stays, though dbt's differs.
+        """
         keys = {(n, n) for n, code in enumerate(draft.codes) if code.strip().startswith("surrogate_key(")}
         found = gaps.find_gaps(draft.tags, foreign | {first for first, _ in keys})
         probe = draft.assembled({gap: gaps.mark(gap) for gap in found})
@@ -257,7 +265,7 @@ class TemplateConverter:
 
 
 def _assembled(text: str, tags: list[Tag], codes: list[str], replaced: Mapping[gaps.Gap, str]) -> str:
-    """The template with new code in its tags, and text in place of some stretches of them."""
+    """Return the template with new code in its tags, and text in place of some stretches of them."""
     stretches: dict[int, tuple[int, str]] = {first: (last, new) for (first, last), new in sorted(replaced.items())}
     pieces, at, index = [], 0, 0
     while index < len(tags):
@@ -285,7 +293,7 @@ def _assembled(text: str, tags: list[Tag], codes: list[str], replaced: Mapping[g
 
 
 def _tidied(sql: str, dialect: str) -> str:
-    """Without the blank lines that Jinja leaves, nor lines that hold only a comma or an `as`."""
+    """Remove the blank lines that Jinja leaves, and join lines that hold only a comma or an `as`."""
 
     def tidy(found: re.Match[str]) -> str:
         return "," if found["comma"] else f" {found['as']} " if found["as"] else "\n"

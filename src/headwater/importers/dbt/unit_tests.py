@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from headwater.errors import HeadwaterError
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.csv_rows import csv_rows
 from headwater.importers.dbt.packages import Package
 from headwater.importers.dbt.relations import Relations
 from headwater.importers.dbt.resources import Resource
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 from headwater.project.text_files import read_text
 
 
@@ -19,7 +19,7 @@ class _NoEqualError(Exception):
 
 
 def unit_tests(document: Located, package: Package, relations: Relations, report: Report) -> dict[str, Any]:
-    """Those of one file, by name."""
+    """Convert the unit tests of one file, by name."""
     tests = {}
     for entry in document.mappings("unit_tests"):
         if entry.mapping("config").get("enabled") is False:
@@ -32,13 +32,13 @@ def unit_tests(document: Located, package: Package, relations: Relations, report
         except (_NoEqualError, HeadwaterError) as failure:
             reason = failure.problems[0].message if isinstance(failure, HeadwaterError) else failure
             hint = "write it in tests/, with rows in YAML"
-            report.unconverted(f"the unit test `{entry.get('name')}` is left out: {reason}", entry.place(), hint)
+            report.unconverted(f"the unit test `{entry.get('name')}` is left out: {reason}", entry.position(), hint)
     return tests
 
 
 def _models(entry: Located, relations: Relations) -> list[Resource]:
     included, excluded = (
-        [str(v) for v in listed(entry.mapping("versions").get(key))] for key in ("include", "exclude")
+        [str(v) for v in as_list(entry.mapping("versions").get(key))] for key in ("include", "exclude")
     )
     models = [
         model
@@ -68,13 +68,13 @@ def _test(entry: Located, model: Resource, package: Package, relations: Relation
             raise _NoEqualError(f"{call} is no enabled model or source")
     given = given | {"this": []} if is_incremental and "this" not in given else given
     head = {"description": entry.get("description"), "model": model.full_name, "vars": overrides.get("vars")}
-    return stated(head | {"given": given}) | {"expect": _rows(entry.mapping("expect"), package)}
+    return without_empty(head | {"given": given}) | {"expect": _rows(entry.mapping("expect"), package)}
 
 
 def _rows(entry: Located, package: Package) -> list[Any]:
     form = entry.get("format", "dict")
     if form == "dict":
-        return listed(entry.get("rows"))
+        return as_list(entry.get("rows"))
     if form != "csv":
         raise _NoEqualError("its rows are given as SQL")
     text = str(entry.get("rows") or "")
@@ -83,4 +83,4 @@ def _rows(entry: Located, package: Package) -> list[Any]:
         if path is None:
             raise _NoEqualError(f"there is no fixture `{entry['fixture']}`")
         text = read_text(package.root, path)
-    return csv_rows(text.strip(), entry.place("rows"))
+    return csv_rows(text.strip(), entry.position("rows"))

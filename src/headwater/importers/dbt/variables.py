@@ -17,7 +17,10 @@ _READ = re.compile(r"""\bvar\s*\(\s*['"]([^'"]+)['"]""")
 
 
 def read_variables(packages: list[Package], macros: list[Macro], report: Report) -> dict[str, Any]:
-    """A package's variables hold only in its models, so those of a package of macros hold nowhere."""
+    """Merge all variables into one scope.
+
+    A package's variables hold only in its models, so those of a package of macros hold nowhere.
+    """
     root, names = packages[0], {package.name for package in packages}
     users = [root, *(package for package in packages[1:] if any(package.files("models", ".sql", ".yml", ".yaml")))]
     scopes = [_seen_by(package, root, names) for package in users]
@@ -33,10 +36,13 @@ def read_variables(packages: list[Package], macros: list[Macro], report: Report)
 
 
 def _seen_by(package: Package, root: Package, packages: set[str]) -> dict[str, tuple[Any, Position]]:
-    """The root project's win over a package's own, and those for one package over those for all."""
+    """Return the variables that a package sees.
+
+    The root project's win over a package's own, and those for one package over those for all.
+    """
     written = [each.settings.mapping("vars") for each in (package, root)]
     return {
-        name: (value, layer.place(name))
+        name: (value, layer.position(name))
         for each in written
         for layer in (each, each.mapping(package.name))
         for name, value in layer.items()
@@ -45,7 +51,7 @@ def _seen_by(package: Package, root: Package, packages: set[str]) -> dict[str, t
 
 
 def converted_variable(value: Any, root: Package, evaluator: Evaluator, relations: Relations, report: Report) -> Any:
-    """dbt renders a variable's text when it is read, and we do not."""
+    """Render a variable's value now. dbt renders it when it is read, and we do not."""
     if not isinstance(value, str) or not find_tags(value):
         return value
     if call := re.fullmatch(rf"\s*\{{\{{\s*({CALL})\s*\}}\}}\s*", value):
@@ -57,5 +63,5 @@ def converted_variable(value: Any, root: Package, evaluator: Evaluator, relation
         return evaluator.rendered(value)
     except EvaluationError as failure:
         hint = "give it a plain value in headwater.yml"
-        report.unconverted(f"a variable cannot be worked out: {failure}", root.settings.place("vars"), hint)
+        report.unconverted(f"a variable cannot be worked out: {failure}", root.settings.position("vars"), hint)
         return value

@@ -6,10 +6,10 @@ import re
 from typing import Any
 
 from headwater.errors import Position
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.dbt.configs import Configs
 from headwater.importers.dbt.resources import Resource
-from headwater.importers.source_yaml import listed
+from headwater.importers.source_yaml import as_list
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.types import text_type
@@ -29,6 +29,7 @@ _ADDED = ("dbt_scd_id", "dbt_updated_at")
 
 
 def write_settings(resource: Resource, adapter: str, report: Report) -> dict[str, Any]:
+    """Return the settings that write the table as dbt does."""
     config = resource.config
     kind = "snapshot" if resource.kind == "snapshot" else config.get("materialized") or "view"
     if kind in ("view", "ephemeral"):
@@ -43,7 +44,7 @@ def write_settings(resource: Resource, adapter: str, report: Report) -> dict[str
         return settings | _incremental(resource, adapter, bool(settings["partition_by"]), report)
     if kind not in ("table", "materialized_view"):
         message = f"the materialization `{kind}` has no equal, so this is a table"
-        report.unconverted(message, config.places["materialized"], "use `write`, `export` or a script for the rest")
+        report.unconverted(message, config.positions["materialized"], "use `write`, `export` or a script for the rest")
     return settings | {"materialized": kind if kind == "materialized_view" else "table"}
 
 
@@ -64,7 +65,7 @@ def _incremental(resource: Resource, adapter: str, is_partitioned: bool, report:
         # dbt runs the query once for each batch, and a query may count on that.
         intervals |= {"every": config.get("batch_size"), "lookback": lookback, "batch_size": 1}
         message = "only complete intervals are built, while dbt also builds the one that has begun"
-        report.note(message, config.places["incremental_strategy"])
+        report.note(message, config.positions["incremental_strategy"])
         return settings | {"incremental": intervals}
     usual = "merge" if adapter in _MERGING_ADAPTERS else "append" if adapter == "spark" else "delete+insert"
     strategy, key = config.get("incremental_strategy"), _columns(config, "unique_key", report)
@@ -75,15 +76,15 @@ def _incremental(resource: Resource, adapter: str, is_partitioned: bool, report:
             message = (
                 "`insert_overwrite` replaces all rows here, so the table is built whole, with `is_incremental()` false"
             )
-            report.note(message, config.places["incremental_strategy"])
+            report.note(message, config.positions["incremental_strategy"])
         return settings | ({"write": "overwrite_by_partition"} if by_partition else {"materialized": "table"})
     if strategy not in ("append", *_STRATEGIES):
         hint = "choose a `write` strategy"
-        report.unconverted(f"the strategy `{strategy}` has no equal", config.places["incremental_strategy"], hint)
+        report.unconverted(f"the strategy `{strategy}` has no equal", config.positions["incremental_strategy"], hint)
     if strategy == "append" or not key:
         return settings | {"write": "append"}
     write = {"strategy": _STRATEGIES.get(strategy, "upsert_by_key"), "key": key, "filter": _filter(config, report)}
-    return settings | {"write": stated(write)}
+    return settings | {"write": without_empty(write)}
 
 
 def _filter(config: Configs, report: Report) -> str | None:
@@ -91,13 +92,13 @@ def _filter(config: Configs, report: Report) -> str | None:
     conditions = [re.sub(r"(?i)\bDBT_INTERNAL_DEST\.", "", name) for name in config.names(key)]
     if any(re.search(r"(?i)DBT_IN\w+\.", condition) for condition in conditions):
         hint = "`filter` under `write` is a condition on the stored rows alone"
-        report.unconverted("a predicate on the incoming rows has no equal", config.places[key], hint)
+        report.unconverted("a predicate on the incoming rows has no equal", config.positions[key], hint)
         return None
     return " and ".join(f"({condition})" if conditions[1:] else condition for condition in conditions)
 
 
 def _columns(config: Configs, key: str, report: Report) -> list[str]:
-    """An expression that strings columns together is as good as the list of them."""
+    """Return the columns that a key names. An expression that joins columns as text counts as the list of them."""
     columns = []
     for written in config.names(key):
         code = blank_strings_and_comments(written)
@@ -105,7 +106,7 @@ def _columns(config: Configs, key: str, report: Report) -> list[str]:
         parts = [part.strip() for part in parts if part.strip()]
         if not all(re.fullmatch(_NAME, part) for part in parts) or re.search(r"\b(?!concat)\w+\s*\(", written, re.I):
             hint = f"select `{written}` as a column, and name that"
-            report.unconverted(f"`{key}` is an expression, and only columns can be", config.places[key], hint)
+            report.unconverted(f"`{key}` is an expression, and only columns can be", config.positions[key], hint)
             parts = [written]
         columns += [part.strip('"`') for part in parts]
     return columns
@@ -117,8 +118,8 @@ def _partition_columns(config: Configs, report: Report) -> list[str]:
         return _columns(config, "partition_by", report)
     if str(by.get("data_type", "date")).lower() != "date" or by.get("granularity", "day") != "day":
         hint = "select the day, month or range as a column of its own, and partition by that"
-        report.unconverted("a partition is one value of a column, not a range", config.places["partition_by"], hint)
-    return [str(each) for each in listed(by.get("field"))]
+        report.unconverted("a partition is one value of a column, not a range", config.positions["partition_by"], hint)
+    return [str(each) for each in as_list(by.get("field"))]
 
 
 def _meta_column(config: Configs, name: str) -> str:
@@ -129,15 +130,15 @@ def _scd2(resource: Resource, report: Report) -> dict[str, Any]:
     config = resource.config
     by_time, deletes = config.get("strategy") == "timestamp", config.get("hard_deletes")
     if config.get("strategy") not in ("timestamp", "check"):
-        position = config.places.get("strategy", Position(resource.file.path))
+        position = config.positions.get("strategy", Position(resource.file.path))
         report.unconverted("this snapshot strategy has no equal", position, "set `timestamp` or `check` under `write`")
     if deletes == "new_record":
         hint = "a deleted key is closed and gets no row of its own; `headwater changes` shows the deletions"
-        report.unconverted("`hard_deletes: new_record` has no equal", config.places["hard_deletes"], hint)
+        report.unconverted("`hard_deletes: new_record` has no equal", config.positions["hard_deletes"], hint)
     if config.get("updated_at") and not by_time:
         hint = "a version starts at the run's clock; use `timestamp` in place of `check` to start it at the column's"
-        report.unconverted("`updated_at` beside `check_cols` has no equal", config.places["updated_at"], hint)
-    return stated(
+        report.unconverted("`updated_at` beside `check_cols` has no equal", config.positions["updated_at"], hint)
+    return without_empty(
         {
             "strategy": "scd2",
             "key": _columns(config, "unique_key", report),
@@ -151,12 +152,12 @@ def _scd2(resource: Resource, report: Report) -> dict[str, Any]:
 
 
 def with_snapshot_columns(sql: str, resource: Resource, dialect: str, used: str, report: Report) -> str:
-    """The query with the two columns that dbt adds beside the dates. `used` is all the project's SQL."""
+    """Return the query with the two columns that dbt adds beside the dates. `used` is all the project's SQL."""
     config = resource.config
     id_, updated = (_meta_column(config, name) for name in _ADDED)
     if config.get("strategy") != "timestamp" and config.get("check_cols") == "all":
         # They would count among the columns that are compared, and differ at every run.
-        message, position = f"new rows get no `{id_}` or `{updated}`", config.places["check_cols"]
+        message, position = f"new rows get no `{id_}` or `{updated}`", config.positions["check_cols"]
         if re.search(rf"\b({re.escape(id_)}|{re.escape(updated)})\b", used, re.I):
             report.unconverted(f"{message}, which a model reads", position, "list `check_cols`, and import again")
         else:

@@ -20,13 +20,13 @@ from headwater.importers.converted import (
     Options,
     Report,
     file_name,
-    stated,
+    without_empty,
 )
 from headwater.importers.jinja_code import names_in
 from headwater.importers.leapsql.starlark import Translator
 from headwater.importers.leapsql.templates import GLOBALS, macro_files, template
 from headwater.importers.seed_survey import UNREADABLE, survey_csv, type_to_declare
-from headwater.importers.source_yaml import Located, listed, read_yaml, with_texts, yaml_mapping
+from headwater.importers.source_yaml import Located, as_list, read_yaml, with_texts, yaml_mapping
 from headwater.importers.validate import unknown_names, valid_settings
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.template_tags import find_tags
@@ -44,9 +44,9 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
     if path is None:
         raise error(f"{folder} has no leapsql.yaml", hint="name the folder of a LeapSQL project")
     project = with_texts(read_yaml(folder, path), lambda text, _: FromEnvironment(text) if "${" in text else text)
-    report.unread(project, (*_OF_PROJECT, *_OF_TARGETS, *_NEEDLESS, "lint"))
+    report.report_unread(project, (*_OF_PROJECT, *_OF_TARGETS, *_NEEDLESS, "lint"))
     if project.get("lint"):
-        report.note("the settings of `lint` are left out", project.place("lint"), "set `rules` in headwater.yml")
+        report.note("the settings of `lint` are left out", project.position("lint"), "set `rules` in headwater.yml")
     connections, targets = _connections(project, options, report)
     target = next(iter(targets.values()))
 
@@ -73,21 +73,21 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
 
 
 def _connections(project: Located, options: Options, report: Report) -> tuple[dict[str, Any], dict[str, Any]]:
-    """And what templates see as `target`. The chosen one is the first of each."""
+    """Return the connections, and what templates see as `target`. The chosen one is the first of each."""
     shared, environments, named = project.mapping("target"), project.mapping("environments"), project.mapping("targets")
     default = project.text("default_target") or project.text("environment") or next(iter(named), "dev")
     written = {default: shared} | {name: named.mapping(name) for name in named}
     for name in environments:
         entry = environments.mapping(name)
-        report.unread(entry, ("target", "database"))
+        report.report_unread(entry, ("target", "database"))
         own = entry.mapping("target")
-        written[name] = own.holding({**shared, **stated({"database": entry.get("database")}), **own})
-    chosen = chosen_name(options.target or default, written, "environment", project.place("environments"))
+        written[name] = own.with_values({**shared, **without_empty({"database": entry.get("database")}), **own})
+    chosen = chosen_name(options.target or default, written, "environment", project.position("environments"))
     connections, targets = dict[str, Any](), {}
     for name in dict.fromkeys((chosen, *written)):
         target, others = written[name], Report()
-        target = target.holding(
-            {**stated({"database": project.get("database")}), **target, **target.mapping("options")}
+        target = target.with_values(
+            {**without_empty({"database": project.get("database")}), **target, **target.mapping("options")}
         )
         kind = target.text("type").lower() or "duckdb"
         spellings = dict.fromkeys(("type", "schema", "options")) | ({"database": "path"} if kind == "duckdb" else {})
@@ -102,10 +102,10 @@ def _connections(project: Located, options: Options, report: Report) -> tuple[di
 
 
 def _paths(root: Path, project: Located, what: str, extension: str) -> Iterator[tuple[str, str]]:
-    """From the project's folder, and from that of their kind."""
+    """Return each file's path from the project's folder, and from the folder of its kind."""
     folder = posixpath.normpath(project.text(f"{what}_dir") or what)
     if folder.startswith(("/", "..")) or not folder.isprintable():
-        raise error(f"`{what}_dir` is outside the project", project.place(f"{what}_dir"), "copy that folder into it")
+        raise error(f"`{what}_dir` is outside the project", project.position(f"{what}_dir"), "copy that folder into it")
     return ((path, path.removeprefix(f"{folder}/")) for path in find_files(root, folder, [extension]))
 
 
@@ -142,13 +142,13 @@ def _model(path: str, inner: str, text: str, macros: dict[str, str], report: Rep
     for kind, arguments in _DIRECTIVE.findall(sql):
         front.update(re.findall(r"(\w+)\s*=\s*'([^']*)'", arguments) if kind == "config" else ())
         parents += re.findall(r"[\w.]+", arguments) if kind == "import" else []
-    report.unread(front, _KEYS)
+    report.report_unread(front, _KEYS)
     if folders[1:]:
         hint = f"call it {schema}.{table} in the models that read it"
         report.unconverted(f"a name has two parts, so {'.'.join(folders)}.{table} is renamed", Position(path), hint)
     for key, actual in {"name": table, "schema": schema}.items():
         if front.text(key) not in ("", actual):
-            report.note(f"`{key}` is left out: the path names the table, in LeapSQL too", front.place(key))
+            report.note(f"`{key}` is left out: the path names the table, in LeapSQL too", front.position(key))
     config = json.loads(json.dumps({"name": table, "materialized": "table", **front}, default=str))
     facts = {"config": config, "this": {"name": table, "schema": schema, "meta": config.get("meta") or {}}}
     sql = template(_DIRECTIVE.sub("\0", sql), start, Translator(GLOBALS | macros, facts), report)
@@ -167,7 +167,9 @@ def _write(front: Located, report: Report) -> dict[str, Any]:
     if kind == "incremental":
         return {"write": {"strategy": "delete_then_insert", "key": key} if key else "append"}
     if key:
-        report.note("`unique_key` does nothing but in an incremental model, and is left out", front.place("unique_key"))
+        report.note(
+            "`unique_key` does nothing but in an incremental model, and is left out", front.position("unique_key")
+        )
     return {"materialized": None if kind == "view" else kind}
 
 
@@ -175,22 +177,27 @@ def _checks(front: Located, report: Report) -> Iterator[dict[str, Any]]:
     if front.get("tests"):
         hint = "give one `severity: warn` to publish all the same"
         report.note(
-            "LeapSQL does not run tests; as checks, they keep back a table that fails", front.place("tests"), hint
+            "LeapSQL does not run tests; as checks, they keep back a table that fails", front.position("tests"), hint
         )
-    for test in listed(front.get("tests")):
+    for test in as_list(front.get("tests")):
         if not isinstance(test, Located):
-            report.unconverted(f"the test `{test}` names no column", front.place("tests"), "write it as a check")
+            report.unconverted(f"the test `{test}` names no column", front.position("tests"), "write it as a check")
             continue
-        report.unread(test, ("unique", "not_null", "accepted_values"), dict.fromkeys(test, "write it as a check"))
+        report.report_unread(
+            test, ("unique", "not_null", "accepted_values"), dict.fromkeys(test, "write it as a check")
+        )
         for name in filter(test.get, ("unique", "not_null")):
             given = test.mapping(name)
             yield {name: {"columns": given.names("column") + given.names("columns") if given else test.names(name)}}
         if given := test.mapping("accepted_values"):
-            yield {"accepted_values": {"column": given.text("column"), "values": listed(given.get("values"))}}
+            yield {"accepted_values": {"column": given.text("column"), "values": as_list(given.get("values"))}}
 
 
 def _with_seeds_qualified(models: list[ConvertedModel], seeds: list[ConvertedModel]) -> list[ConvertedModel]:
-    """A bare name is always the seed in LeapSQL, where here a model of that name could be meant."""
+    """Put the schema before bare names of seeds.
+
+    A bare name is always the seed in LeapSQL, where here a model of that name could be meant.
+    """
     shared = {seed.table.lower() for seed in seeds} & {model.table.lower() for model in models}
 
     def qualified(sql: str) -> str:

@@ -63,7 +63,10 @@ def _no_equal(node: ast.AST) -> HeadwaterError:
 
 
 class Translator:
-    """`names` has the Jinja for each global, dotted ones too. `facts` has the mappings that are known now."""
+    """Translates Starlark to Jinja.
+
+    `names` has the Jinja for each global, dotted ones too. `facts` has the mappings that are known now.
+    """
 
     def __init__(self, names: Mapping[str, str], facts: Mapping[str, Mapping[str, Any]] = {}) -> None:
         self._names, self._facts, self._numbers = names, facts, count(1)
@@ -71,7 +74,7 @@ class Translator:
         self._needed: list[str] = []
 
     def expression(self, node: ast.expr) -> tuple[list[str], str]:
-        """The statements that have to come first, as Jinja has no comprehensions, and the expression."""
+        """Return the statements that have to come first, as Jinja has no comprehensions, and the expression."""
         outer, self._needed = self._needed, []
         try:
             code = self._code(node)
@@ -80,7 +83,7 @@ class Translator:
             self._needed = outer
 
     def loop(self, target: ast.expr, over: ast.expr) -> list[str]:
-        """The statements that open a `for`."""
+        """Return the statements that open a `for`."""
         self._locals |= {node.id: node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
         match target, over:
             case ast.Tuple(elts=[ast.Name(id=index), item]), ast.Call(func=ast.Name(id="enumerate"), args=[items]):
@@ -251,7 +254,7 @@ def _assigned(node: ast.AST) -> Collection[str]:
 
 
 def _text_parts(value: ast.expr) -> list[str | ast.expr]:
-    """Of a string, or of a plain `"...".format(...)`, which read better as a template. Otherwise none."""
+    """Split a string, or a plain `"...".format(...)`, into the parts of a template. Anything else has none."""
     match value:
         case ast.Constant(value=str() as text):
             return [text]

@@ -23,7 +23,7 @@ _TAG = re.compile(
 
 
 def macro_files(sources: Mapping[str, str], report: Report) -> tuple[dict[str, str], dict[str, str]]:
-    """Our files by path, and our name for each `module.function`."""
+    """Return our macro files by path, and our name for each `module.function`."""
     files, names = {}, dict[str, str]()
     for path, source in sources.items():
         module = file_name(posixpath.basename(path).removesuffix(".star")).replace("-", "_")
@@ -50,7 +50,7 @@ def macro_files(sources: Mapping[str, str], report: Report) -> tuple[dict[str, s
 
 
 def _constant(node: ast.stmt, known: Mapping[str, str]) -> tuple[str, str] | None:
-    """It is written out wherever it is used."""
+    """Return the name and Jinja of a constant, which is written out wherever it is used."""
     match node:
         case ast.Expr(value=ast.Constant()):
             return None
@@ -62,6 +62,7 @@ def _constant(node: ast.stmt, known: Mapping[str, str]) -> tuple[str, str] | Non
 
 
 def template(sql: str, start: Position, translator: Translator, report: Report) -> str:
+    """Convert a LeapSQL template to Jinja."""
     parts, at, line = [], 0, start.line
     for found in _TAG.finditer(sql):
         line += sql.count("\n", at, found.start())

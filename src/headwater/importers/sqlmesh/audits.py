@@ -10,7 +10,7 @@ from headwater.checks.arguments import ArgumentError
 from headwater.checks.builtin.catalog import NAMES
 from headwater.errors import Position, error
 from headwater.importers.check_names import add_check_file, as_our_check
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.jinja_code import verbatim
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.files import Audit
@@ -44,8 +44,8 @@ class Audits:
     def note_unused(self) -> None:
         for audit in (*self._shared.values(), *self._inline):
             name = name_of(audit)
-            if audit.properties.place() not in self._used:
-                self._report.note(f"no model has the audit `{name}`, so it is left out", audit.properties.place())
+            if audit.properties.position() not in self._used:
+                self._report.note(f"no model has the audit `{name}`, so it is left out", audit.properties.position())
 
     def checks(self, calls: list[list[Piece]], table: str, expander: Expander, inline: list[Audit]) -> list[Any]:
         own = {name_of(each): each for each in inline}
@@ -75,11 +75,11 @@ class Audits:
         arguments = {key: self._argument(key, sql, expander) for key, sql in texts.items()}
         arguments |= {"trim": False} if name == "not_empty_string" else {}
         try:
-            ours, arguments = as_our_check(name, stated(arguments), None, table)
+            ours, arguments = as_our_check(name, without_empty(arguments), None, table)
         except ArgumentError as failure:
             raise error(f"the audit `{name}` is left out: it {failure.message}", hint="write it as a check") from None
         warns = name != written_name if is_blocking is None else not is_blocking
-        body = arguments | stated({"where": where, "severity": "warn" if warns else None})
+        body = arguments | without_empty({"where": where, "severity": "warn" if warns else None})
         return {ours: body} if body else ours
 
     def _argument(self, key: str, sql: str, expander: Expander) -> Any:
@@ -90,16 +90,16 @@ class Audits:
         return value_of(read_pieces(sql, self._dialect, Position("")))
 
     def own(self, audit: Audit, given: dict[str, str], is_blocking: Any) -> Any:
-        """Its arguments stay arguments, unless a macro needs their values."""
-        about = audit.properties.holding({key: value_of(entry) for key, entry in audit.properties.items()})
-        self._used.add(about.place())
-        self._report.unread(about, _READ)
+        """Convert one of the project's own audits. Its arguments stay arguments, unless a macro needs their values."""
+        about = audit.properties.with_values({key: value_of(entry) for key, entry in audit.properties.items()})
+        self._used.add(about.position())
+        self._report.report_unread(about, _READ)
         if about.get("skip") is True:
-            self._report.note(f"the audit `{name_of(audit)}` is skipped, so it is left out", about.place("skip"))
+            self._report.note(f"the audit `{name_of(audit)}` is skipped, so it is left out", about.position("skip"))
             return None
         if about.text("dialect").lower() not in ("", self._dialect):
             hint = "rewrite its file in checks/, if that is another"
-            self._report.unconverted("a check is in the dialect of its model", about.place("dialect"), hint)
+            self._report.unconverted("a check is in the dialect of its model", about.position("dialect"), hint)
         defaults = assignments(audit.properties.get("defaults", []))
         given = {key.lower(): written(default).strip() for key, default in defaults.items()} | given
         faults = Report()
@@ -127,7 +127,7 @@ class Audits:
     def _query(self, audit: Audit, given: MacroValues, report: Report) -> str:
         expander = self._expander(given, report)
         if not (sql := "\n".join(filter(None, map(expander.sql, audit.statements)))):
-            raise error("this audit has no query", audit.properties.place(), "write it as a query in checks/")
+            raise error("this audit has no query", audit.properties.position(), "write it as a query in checks/")
         return sql
 
 

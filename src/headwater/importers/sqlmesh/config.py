@@ -13,7 +13,7 @@ from msgspec import Struct
 from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import chosen_name, connection, is_environment_name, only_noted, without_secret
-from headwater.importers.converted import FromEnvironment, Options, Report, stated
+from headwater.importers.converted import FromEnvironment, Options, Report, without_empty
 from headwater.importers.source_yaml import Located, located, with_texts, yaml_mapping
 from headwater.project.text_files import read_text
 from headwater.sql.template_tags import replace_tags
@@ -52,15 +52,15 @@ class SqlMeshSettings(Struct, frozen=True):
 
 def read_settings(root: Path, options: Options, report: Report) -> SqlMeshSettings:
     document = _document(root, report)
-    report.unread(document, _READ | _OF_SQLMESH_ITSELF, _CURES)
+    report.report_unread(document, _READ | _OF_SQLMESH_ITSELF, _CURES)
     for key in sorted(_OF_SQLMESH_ITSELF.intersection(document) - {"disable_anonymized_analytics"}):
-        report.note(f"`{key}` is about how SQLMesh itself works, and is left out", document.place(key))
+        report.note(f"`{key}` is about how SQLMesh itself works, and is left out", document.position(key))
     gateways = document.mapping("gateways")
     if not gateways or "connection" in gateways:
-        gateways = gateways.holding({"local": gateways})
+        gateways = gateways.with_values({"local": gateways})
     wanted = options.target or document.text("default_gateway") or next(iter(gateways))
     by_case = {name.lower(): name for name in gateways}
-    chosen = chosen_name(by_case.get(wanted.lower(), wanted), gateways, "gateway", document.place("gateways"))
+    chosen = chosen_name(by_case.get(wanted.lower(), wanted), gateways, "gateway", document.position("gateways"))
     connections, environments, kind = dict[str, Any](), {}, ""
     for name in dict.fromkeys((chosen, *gateways)):
         gateway, others = gateways.mapping(name), Report()
@@ -70,14 +70,14 @@ def read_settings(root: Path, options: Options, report: Report) -> SqlMeshSettin
         if (ours := connection(name, own_kind, theirs, spellings, own_report)) and (connections or name == chosen):
             connections[name] = ours
         for key in filter(gateway.get, ("state_connection", "state_schema", "test_connection", "scheduler")):
-            report.note(f"`{key}` is left out", gateway.place(key), "`state` names a Postgres that keeps the state")
+            report.note(f"`{key}` is left out", gateway.position(key), "`state` names a Postgres that keeps the state")
         only_noted(others, report)
         kind = kind or own_kind
         if name != chosen and name in connections and is_environment_name(name):
             environments[name] = {"connection": name, "vars": _variables(gateway, report) | {"gateway": name}}
     gateway, first = gateways.mapping(chosen), connections.get(chosen, {})
     defaults = document.mapping("model_defaults")
-    defaults = defaults.holding({**defaults, **gateway.mapping("model_defaults")})
+    defaults = defaults.with_values({**defaults, **gateway.mapping("model_defaults")})
     variables = _variables(document, report) | _variables(gateway, report) | {"gateway": chosen}
     database = str(first.get("database") or first.get("project") or Path(str(first.get("path", ""))).stem)
     dialect = dialect_named(defaults.text("dialect") or kind)
@@ -91,7 +91,7 @@ def dialect_named(written: str) -> str:
 def _variables(holder: Located, report: Report) -> dict[str, Any]:
     variables = holder.mapping("variables")
     return {
-        name.lower(): without_secret(name, value, name, variables.place(name), report)
+        name.lower(): without_secret(name, value, name, variables.position(name), report)
         for name, value in variables.items()
     }
 
@@ -122,7 +122,7 @@ def _document(root: Path, report: Report) -> Located:
 
 
 def _read_from_python(root: Path) -> Located:
-    """The literal arguments of the first `ModelDefaultsConfig(...)`."""
+    """Return the literal arguments of the first `ModelDefaultsConfig(...)`."""
     defaults: dict[str, Any] = {}
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for node in ast.walk(ast.parse(read_text(root, "config.py"))):
@@ -132,5 +132,5 @@ def _read_from_python(root: Path) -> Located:
                     for keyword in node.keywords
                     if isinstance(keyword.value, ast.Constant)
                 }
-                defaults = defaults or stated({key: value for key, value in given.items() if key})
+                defaults = defaults or without_empty({key: value for key, value in given.items() if key})
     return located({"model_defaults": defaults}, Position("config.py"))

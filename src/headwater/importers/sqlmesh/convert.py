@@ -15,9 +15,9 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
 from headwater.errors import Position, error
-from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, stated
+from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, without_empty
 from headwater.importers.seed_survey import UNREADABLE, survey_csv
-from headwater.importers.source_yaml import Located, listed, yaml_mapping, yaml_value
+from headwater.importers.source_yaml import Located, as_list, yaml_mapping, yaml_value
 from headwater.importers.sqlmesh import models, times
 from headwater.importers.sqlmesh.audits import Audits
 from headwater.importers.sqlmesh.config import SqlMeshSettings, read_settings
@@ -40,7 +40,7 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
 
 
 class _Conversion:
-    """Some macros need the columns of other models, so models are converted on demand."""
+    """Converts one project. Some macros need the columns of other models, so models are converted on demand."""
 
     def __init__(self, root: Path, settings: SqlMeshSettings, report: Report) -> None:
         self._root, self._settings, self._report = root, settings, report
@@ -62,12 +62,12 @@ class _Conversion:
         for model in loader.models():
             name = self._named(".".join(model.parts))
             if self._models.setdefault(name, model) is not model:
-                report.unconverted(f"a second model is named {name}", model.block.place("name"), "rename one")
+                report.unconverted(f"a second model is named {name}", model.block.position("name"), "rename one")
         converted: dict[str, ConvertedModel] = {}
         for name, model in self._models.items():
             with report.catching(Position(model.file.path)):
                 if model.kind.name == "external":
-                    self._sources[name] = stated(self._described(name, model, "", models.declared_types(model)))
+                    self._sources[name] = without_empty(self._described(name, model, "", models.declared_types(model)))
                 else:
                     converted[name] = self._seed(name, model) if model.kind.name == "seed" else self._query(name, model)
         self._add_standalone_audits(converted)
@@ -85,7 +85,7 @@ class _Conversion:
 
         settings = self._settings
         engines = {connection["type"] for connection in settings.connections.values()}
-        schedule = valid_settings({"schedule": self._cron}, settings.defaults.place("cron"), self._report)
+        schedule = valid_settings({"schedule": self._cron}, settings.defaults.position("cron"), self._report)
         return {
             "name": file_name(settings.document.text("project") or self._root.resolve().name),
             "dialect": None if engines == {settings.dialect} else settings.dialect,
@@ -93,10 +93,10 @@ class _Conversion:
             "connections": settings.connections,
             "vars": used(settings.variables),
             "environments": {
-                n: stated(environment | {"vars": used(environment["vars"])})
+                n: without_empty(environment | {"vars": used(environment["vars"])})
                 for n, environment in settings.environments.items()
             },
-            "defaults": stated({".": schedule}),
+            "defaults": without_empty({".": schedule}),
             "sources": {
                 name: source
                 for name, source in self._sources.items()
@@ -105,7 +105,7 @@ class _Conversion:
         }
 
     def _named(self, written_name: str) -> str:
-        """Our name for a table: without its database and its quotes."""
+        """Return our name for a table: without its database and its quotes."""
         return ".".join(["main", *re.sub(r'["`]', "", written_name).lower().split(".")][-2:])
 
     def _statements_of(self, name: str) -> tuple[list[str], str, list[str]]:
@@ -158,22 +158,26 @@ class _Conversion:
         settings = models.documentation(model, query, self._report)
         described = {column.lower(): (column, each) for column, each in settings["columns"].items()}
         typed = {
-            column: stated({"type": each}) | described.pop(column.lower(), ("", {}))[1]
+            column: without_empty({"type": each}) | described.pop(column.lower(), ("", {}))[1]
             for column, each in types.items()
         }
         defaults = self._settings.defaults
-        shared = [self._loader.pieces(name, defaults.place("audits")) for name in defaults.names("audits")]
+        shared = [self._loader.pieces(name, defaults.position("audits")) for name in defaults.names("audits")]
         calls = [*filter(None, shared), *items(model.block.get("audits", []))]
         checks = self._audits.checks(calls, name, model.expander, model.file.audits)
-        return settings | {"columns": stated(typed | dict(described.values())), "checks": checks}
+        return settings | {"columns": without_empty(typed | dict(described.values())), "checks": checks}
 
     def _seed(self, name: str, model: SqlMeshModel) -> ConvertedModel:
         arguments, report = model.kind.arguments, self._report
         file = seed_file(self._root, model.file.path, arguments)
-        report.unread(arguments, ("path", "batch_size", "csv_settings", "on_destructive_change", "on_additive_change"))
+        report.report_unread(
+            arguments, ("path", "batch_size", "csv_settings", "on_destructive_change", "on_additive_change")
+        )
         before, _, after = self._statements_of(name)
         if before or after:
-            report.unconverted("a seed has no hooks", model.block.place(), "move them to a model that reads the seed")
+            report.unconverted(
+                "a seed has no hooks", model.block.position(), "move them to a model that reads the seed"
+            )
         loading = seed_settings(
             file, arguments.mapping("csv_settings"), models.declared_types(model), model.dialect, report
         )
@@ -194,61 +198,63 @@ class _Conversion:
 
     def _converted(self, model: SqlMeshModel, body: str | Path, settings: dict[str, Any]) -> ConvertedModel:
         *database, schema, table = model.parts if model.parts[1:] else ["main", *model.parts]
-        gateway, place, is_seed = model.values.text("gateway"), model.block.place("name"), isinstance(body, Path)
+        gateway, position, is_seed = model.values.text("gateway"), model.block.position("name"), isinstance(body, Path)
         if database and database[0].lower() != self._settings.database.lower():
             settings["database"] = database[0]
         if gateway and gateway.lower() != self._settings.gateway.lower():
             settings["connection"] = gateway
         if "__" in schema:
             self._report.unconverted(
-                f"the schema `{schema}` has two underscores in a row", place, "set another `schema`"
+                f"the schema `{schema}` has two underscores in a row", position, "set another `schema`"
             )
         top, ending = ("seeds", "csv") if is_seed else ("models", "sql")
         folder = "" if is_seed or model.blueprint else posixpath.dirname(model.file.path.removeprefix("models/"))
         folders = chain([folder or file_name(schema)], (f"{file_name(schema)}/{number}" for number in count(2)))
         path = next(p for folder in folders if (p := f"{top}/{folder}/{file_name(table)}.{ending}") not in self._paths)
         self._paths.add(path)
-        return ConvertedModel(schema, table, path, body, valid_settings(settings, place, self._report, is_seed=is_seed))
+        return ConvertedModel(
+            schema, table, path, body, valid_settings(settings, position, self._report, is_seed=is_seed)
+        )
 
     def _read_external_models(self) -> None:
         paths = [each for each in ("schema.yaml", "external_models.yaml") if (self._root / each).is_file()]
         for path in (*paths[-1:], *(path for path, _ in self._loader.texts("external_models", ".yaml", ".yml"))):
             with self._report.catching(Position(path)):
-                for entry in listed(yaml_value(read_text(self._root, path), path)):
+                for entry in as_list(yaml_value(read_text(self._root, path), path)):
                     if not isinstance(entry, Located) or not entry.text("name"):
                         raise error("this file must be a list of tables, each with its `name`")
                     if entry.text("gateway").lower() in ("", self._settings.gateway.lower()):
                         self._sources[self._named(entry.text("name"))] = self._source(entry)
                     else:
-                        self._report.note("this table is for another gateway, so it is left out", entry.place())
+                        self._report.note("this table is for another gateway, so it is left out", entry.position())
 
     def _source(self, entry: Located) -> dict[str, Any]:
-        self._report.unread(entry, (*_OF_SOURCES, *_SOURCE_META))
+        self._report.report_unread(entry, (*_OF_SOURCES, *_SOURCE_META))
         calls, descriptions = [], entry.mapping("column_descriptions")
         for audit in entry.mappings("audits"):
             arguments = ", ".join(f"{key} := {value}" for key, value in audit.items() if key != "name")
-            calls.append(self._loader.pieces(f"{audit.text('name')}({arguments})", audit.place()))
+            calls.append(self._loader.pieces(f"{audit.text('name')}({arguments})", audit.position()))
         expander = self._loader.expander({}, self._report)
         columns = {
-            name: stated(
+            name: without_empty(
                 {"type": str(type_) if is_sql_type(str(type_)) else None, "description": descriptions.text(name)}
             )
             for name, type_ in entry.mapping("columns").items()
         }
-        return stated(
+        return without_empty(
             {
                 "description": entry.text("description"),
                 "tags": entry.names("tags"),
-                "meta": stated({key: entry.get(key) for key in _SOURCE_META}),
+                "meta": without_empty({key: entry.get(key) for key in _SOURCE_META}),
                 "columns": columns,
                 "checks": self._audits.checks(calls, self._named(entry.text("name")), expander, []),
             }
         )
 
     def _add_standalone_audits(self, converted: dict[str, ConvertedModel]) -> None:
-        """Each becomes a check, that only warns, of the first model that it reads."""
+        """Turn each standalone audit into a check, which only warns, of the first model that it reads."""
         for audit in self._audits.standalone():
-            with self._report.catching(audit.properties.place()):
+            with self._report.catching(audit.properties.position()):
                 names = re.findall(
                     r"""[\w"`]+(?:\.[\w"`]+)+""", written([p for statement in audit.statements for p in statement])
                 )
@@ -268,18 +274,18 @@ class _Conversion:
             with self._report.catching(Position(path)):
                 document = yaml_mapping(text, path) if posixpath.basename(path).startswith("test") else Located()
                 for name in document:
-                    with self._report.catching(document.place(name)):
+                    with self._report.catching(document.position(name)):
                         test = unit_test(document.mapping(name), self._root, self._named, settings, self._report)
                         files.setdefault(f"{path.rpartition('.')[0]}.yml", {})[name] = test
         return files
 
     def _with_scripts(self, converted: dict[str, ConvertedModel]) -> tuple[ConvertedModel, ...]:
-        """`before_all` becomes a script that every query waits for, and `after_all` one that waits for all."""
+        """Add `before_all` as a script that every query waits for, and `after_all` as one that waits for all."""
         document, everything = self._settings.document, list(converted.values())
         for key in filter(document.get, ("before_all", "after_all")):
-            with self._report.catching(place := document.place(key)):
+            with self._report.catching(position := document.position(key)):
                 expander = self._loader.expander({}, self._report)
-                statements = (expander.sql(self._loader.pieces(name, place)) for name in document.names(key))
+                statements = (expander.sql(self._loader.pieces(name, position)) for name in document.names(key))
                 sql = "\n\n".join(f"{statement.removesuffix(';')};" for statement in statements if statement)
                 settings: dict[str, Any] = {"materialized": "script"}
                 if key == "after_all":

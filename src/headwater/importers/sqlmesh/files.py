@@ -48,7 +48,7 @@ def jinja_in_our_names(text: str) -> str:
 
 
 def read_file(text: str, path: str, dialect: str, known: Collection[str], report: Report) -> SqlMeshFile:
-    """`known` has the names that its Jinja may use."""
+    """Split a file into its MODEL block, audits and statements. `known` has the names that its Jinja may use."""
     text = JINJA_BLOCK.sub(lambda block: jinja_in_our_names(block[0]), text)
     for block in JINJA_BLOCK.finditer(text):
         start = Position(path, text.count("\n", 0, block.start(1)) + 1)
@@ -78,7 +78,7 @@ def read_file(text: str, path: str, dialect: str, known: Collection[str], report
 
 
 def _statements(pieces: list[Piece], report: Report) -> Iterator[tuple[list[Piece], bool]]:
-    """Each with whether it is a query in Jinja. The comments above a marker go to the statement after it."""
+    """Yield each statement, and whether it is a query in Jinja. Comments above a marker go to the next statement."""
     marker, comments = "", list[Piece]()
     for statement in split(pieces, ";"):
         words = [piece.word for piece in code(statement)]

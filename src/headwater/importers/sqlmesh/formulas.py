@@ -38,7 +38,7 @@ class Jinja(str):
 
 
 def evaluate_formula(sql: str, dialect: str) -> Any:
-    """Its value, or `Jinja`."""
+    """Return the value of a condition or sum, or `Jinja` if it reads a variable."""
     variables: dict[str, Jinja] = {}
 
     def stand_in(found: re.Match[str]) -> str:

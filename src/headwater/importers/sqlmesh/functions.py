@@ -28,7 +28,7 @@ class Caller(Struct, frozen=True):
         return name if re.fullmatch(r"[a-z_][a-z0-9_]*", name) else quote_identifier(name, self.dialect)
 
     def translated(self, form: str, *arguments: str) -> str:
-        """Plain SQL in this dialect, with `arg_0` and so on filled in."""
+        """Translate plain SQL to this dialect, with `arg_0` and so on filled in."""
         if (tree := tree_of(form, "ansi")) is None:
             raise error("its arguments make no SQL")
         sql = tree.sql(dialect_named(self.dialect))

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.crons import interval_of
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 
 KEYS = frozenset({"kind", "cron", "cron_tz", "start", "interval_unit", "partitioned_by", "clustered_by"})
 
@@ -47,16 +47,16 @@ class ModelKind(Struct, frozen=True):
 
 
 def kind_settings(kind: ModelKind, model: Located, reads_interval: bool, report: Report) -> dict[str, Any]:
-    """`model` has the values of the MODEL block, over the defaults."""
+    """Return the settings for a model's kind. `model` has the values of the MODEL block, over the defaults."""
     arguments = kind.arguments
     if kind.name not in _ARGUMENTS and kind.name not in ("full", "embedded"):
         message = f"the kind {kind.name.upper()} has no equal, so this is a `{_PLAIN.get(kind.name, 'table')}`"
-        report.unconverted(message, model.place("kind"), "check that this will do, or choose a `write` strategy")
+        report.unconverted(message, model.position("kind"), "check that this will do, or choose a `write` strategy")
     else:
-        report.unread(arguments, _ARGUMENTS.get(kind.name, set()) | _SHARED, _CURES)
+        report.report_unread(arguments, _ARGUMENTS.get(kind.name, set()) | _SHARED, _CURES)
     if model.text("cron_tz") not in ("", "UTC"):
         hint = "write the cron in UTC; the project's `timezone` would move the intervals too"
-        report.unconverted("a cron has no zone of its own", model.place("cron_tz"), hint)
+        report.unconverted("a cron has no zone of its own", model.position("cron_tz"), hint)
     layout = {
         "partition_by": _columns(model, "partitioned_by", report),
         "cluster_by": _columns(model, "clustered_by", report),
@@ -65,7 +65,7 @@ def kind_settings(kind: ModelKind, model: Located, reads_interval: bool, report:
         if reads_interval:
             hint = "move the filter to the models that read this one, or give it `incremental`"
             report.unconverted(
-                "only a model that is built by interval has a start and an end", model.place("kind"), hint
+                "only a model that is built by interval has a start and an end", model.position("kind"), hint
             )
         materialized = "materialized_view" if arguments.get("materialized") else _PLAIN.get(kind.name, "table")
         return {} if materialized == "view" else {"materialized": materialized} | layout
@@ -84,7 +84,9 @@ def kind_settings(kind: ModelKind, model: Located, reads_interval: bool, report:
 def _columns(holder: Located, key: str, report: Report) -> list[str]:
     if all(re.fullmatch(r"[\w ]+", name) for name in holder.names(key)):
         return holder.names(key)
-    report.unconverted(f"`{key}` takes only columns", holder.place(key), "select the expression, and name that column")
+    report.unconverted(
+        f"`{key}` takes only columns", holder.position(key), "select the expression, and name that column"
+    )
     return []
 
 
@@ -98,7 +100,7 @@ def _write(kind: ModelKind, is_partitioned: bool, report: Report) -> dict[str, A
         return {"write": "overwrite" if arguments.get("insert_overwrite") else "append"}
     key = _columns(arguments, "unique_key", report)
     if kind.name == "incremental_by_unique_key":
-        return {"write": stated({"strategy": "upsert_by_key", "key": key, "filter": _filter(arguments, report)})}
+        return {"write": without_empty({"strategy": "upsert_by_key", "key": key, "filter": _filter(arguments, report)})}
     is_by_column = kind.name == "scd_type_2_by_column"
     write = {
         "strategy": "scd2",
@@ -110,15 +112,18 @@ def _write(kind: ModelKind, is_partitioned: bool, report: Report) -> dict[str, A
         "valid_to": arguments.text("valid_to_name"),
     }
     if arguments.get("updated_at_as_valid_from") or arguments.get("execution_time_as_valid_from"):
-        return {"write": stated(write)}
+        return {"write": without_empty(write)}
     return {
-        "write": stated(write),
+        "write": without_empty(write),
         "post_sql": [_backdating(arguments.text("valid_from_name") or "valid_from", key, is_by_column)],
     }
 
 
 def _backdating(start: str, key: list[str], is_by_column: bool) -> str:
-    """SQLMesh starts a key's first version in 1970: by time always, and by column in the first load."""
+    """Return a hook that backdates first versions.
+
+    SQLMesh starts a key's first version in 1970: by time always, and by column in the first load.
+    """
     update = f"update {{{{ this }}}} as v set {start} = {_EPOCH}\nwhere {start} > {_EPOCH}"
     if is_by_column:
         return f"-- The first load holds since 1970.\n{update} and {start} = (select min({start}) from {{{{ this }}}})"
@@ -131,25 +136,27 @@ def _filter(arguments: Located, report: Report) -> str | None:
     condition = arguments.text("merge_filter")
     if re.search(r"(?i)\bsource\s*\.|\{\{", condition):
         hint = "filter incoming rows in the query, and stored ones with `filter` under `write`"
-        report.unconverted("this `merge_filter` reads more than the stored rows", arguments.place("merge_filter"), hint)
+        report.unconverted(
+            "this `merge_filter` reads more than the stored rows", arguments.position("merge_filter"), hint
+        )
         return None
     return re.sub(r"(?i)\btarget\s*\.\s*", "", condition)
 
 
 def _incremental(kind: ModelKind, model: Located, report: Report) -> dict[str, Any]:
     arguments = kind.arguments
-    column, *form = listed(arguments.get("time_column")) or [None]
+    column, *form = as_list(arguments.get("time_column")) or [None]
     if column and not _ISO_FORMAT.fullmatch(str(form[0] if form else model.get("time_column_format") or "%Y-%m-%d")):
         hint = "select it as a date or a timestamp, and name that column"
         report.unconverted(
-            "a time column in another format than ISO has no equal", arguments.place("time_column"), hint
+            "a time column in another format than ISO has no equal", arguments.position("time_column"), hint
         )
     every = model.text("interval_unit").lower() or interval_of(model.text("cron"))
     if every not in ("hour", "day", "month", "year"):
-        report.unconverted("the shortest interval is an hour", model.place("cron"), "check that hours will do")
+        report.unconverted("the shortest interval is an hour", model.position("cron"), "check that hours will do")
         every = "hour"
     timing = {"time_column": column, "start": _start(model, report), "every": None if every == "day" else every}
-    return stated(timing | {key: arguments.get(key) or None for key in ("lookback", "batch_size")})
+    return without_empty(timing | {key: arguments.get(key) or None for key in ("lookback", "batch_size")})
 
 
 def _start(model: Located, report: Report) -> str:
@@ -164,5 +171,5 @@ def _start(model: Located, report: Report) -> str:
     ago = re.fullmatch(r"(\d{1,3}) (day|week|month|year)s? ago", written)
     day = str(datetime.now(UTC).date() - timedelta(int(ago[1]) * _DAYS[ago[2]] if ago else 1))
     message = f"`start` is {f'`{written}`' if written else 'not given'}, and has to be a date: it is {day} now"
-    report.unconverted(message, model.place("start"), "set `start` under `incremental` to the first day to build")
+    report.unconverted(message, model.position("start"), "set `start` under `incremental` to the first day to build")
     return day

@@ -92,9 +92,11 @@ class Loader:
     def _blueprints(self, file: SqlMeshFile, dialect: str) -> Iterator[SqlMeshModel]:
         block = self._over_defaults(file)
         loops = self.expander({}, self._report, dialect).fixed(block.get("blueprints", []))
-        pieces = code(read_pieces(loops, dialect, block.place("blueprints")))
+        pieces = code(read_pieces(loops, dialect, block.position("blueprints")))
         if "blueprints" in block and any(piece.kind == "macro" for piece in pieces):
-            raise error("this model is left out: its blueprints are not known", block.place("blueprints"), "list them")
+            raise error(
+                "this model is left out: its blueprints are not known", block.position("blueprints"), "list them"
+            )
         is_bare_list = "blueprints" in block and any(blueprint.kind == "macro" for blueprint in block["blueprints"][:1])
         for blueprint in (items(pieces) if pieces[1:] or not is_bare_list else [pieces]) or [[]]:
             plain = self.expander({}, self._report, dialect)
@@ -112,16 +114,18 @@ class Loader:
         given = {key: value for key, value in defaults.items() if key not in (*_STATEMENTS, "audits")}
         given |= {"time_column_format": settings.document.get("time_column_format")}
         block = {
-            key: self.pieces(self._as_sql(key, value), own.place()) for key, value in given.items() if value is not None
+            key: self.pieces(self._as_sql(key, value), own.position())
+            for key, value in given.items()
+            if value is not None
         }
         if infers_names:
-            block["name"] = self.pieces(".".join(file.path.removesuffix(".sql").split("/")[1:][-3:]), own.place())
+            block["name"] = self.pieces(".".join(file.path.removesuffix(".sql").split("/")[1:][-3:]), own.position())
         for key, hooks in zip(_STATEMENTS, (file.before, file.after), strict=True):
-            hooks[:0] = [self.pieces(sql, defaults.place(key)) for sql in defaults.names(key) if file.query]
-        return own.holding(block | own)
+            hooks[:0] = [self.pieces(sql, defaults.position(key)) for sql in defaults.names(key) if file.query]
+        return own.with_values(block | own)
 
     def _as_sql(self, key: str, value: Any) -> str:
-        """A default as it would stand in a MODEL block."""
+        """Return a default as it would stand in a MODEL block."""
         if key == "kind" and isinstance(value, dict):
             arguments = (f"{name} {self._as_sql(name, each)}" for name, each in value.items() if name != "name")
             return f"{value.get('name')} ({', '.join(arguments)})"

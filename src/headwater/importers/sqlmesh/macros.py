@@ -13,7 +13,7 @@ from msgspec import Struct
 from headwater.errors import HeadwaterError, Position, error
 from headwater.importers.converted import FromEnvironment, Report
 from headwater.importers.jinja_code import verbatim
-from headwater.importers.source_yaml import listed
+from headwater.importers.source_yaml import as_list
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.formulas import Jinja, evaluate_formula
 from headwater.importers.sqlmesh.functions import FUNCTIONS, Caller
@@ -38,7 +38,7 @@ class _Maybe(Struct, frozen=True):
 
 
 class Expander:
-    """For one file, whose `@DEF`s it remembers."""
+    """Expands the macros of one file, whose `@DEF`s it remembers."""
 
     def __init__(self, caller: Caller, variables: Mapping[str, Any], given: MacroValues, report: Report) -> None:
         self.caller, self._variables, self._report = caller, variables, report
@@ -47,11 +47,11 @@ class Expander:
         self._steps, self._is_fixed = 0, False
 
     def sql(self, pieces: Sequence[Piece]) -> str:
-        """A template."""
+        """Expand the pieces to a template."""
         return self._expanded(pieces, {}).strip()
 
     def fixed(self, pieces: Sequence[Piece], names: MacroValues | None = None) -> str:
-        """With the values that the variables have now, for where no template can stand."""
+        """Expand them with the values that the variables have now, for where no template can stand."""
         before, self._is_fixed = self._is_fixed, True
         try:
             return self._expanded(pieces, names or {}).strip()
@@ -59,7 +59,7 @@ class Expander:
             self._is_fixed = before
 
     def as_of_now(self, pieces: Sequence[Piece]) -> str:
-        """The same, only to look at, so nothing is reported."""
+        """Do as `fixed` does without reporting anything, for SQL that is only looked at."""
         report, self._report = self._report, Report()
         try:
             return self.fixed(pieces)
@@ -93,7 +93,7 @@ class Expander:
         return "".join(parts)
 
     def _made(self, pieces: Sequence[Piece], index: int, end: int, names: MacroValues) -> str | list[str] | _Maybe:
-        """For `pieces[index:end]`: one piece, or a macro with its arguments."""
+        """Expand `pieces[index:end]`, which is one piece, or a macro with its arguments."""
         piece = pieces[index]
         if piece.kind == "group":
             return piece.text + self._expanded(piece.inner, names) + piece.closing
@@ -153,7 +153,7 @@ class Expander:
 
     def _present(self, name: str, position: Position) -> str:
         value = self._variables[name]
-        if any(isinstance(each, FromEnvironment | dict | list | set | bytes) for each in listed(value)):
+        if any(isinstance(each, FromEnvironment | dict | list | set | bytes) for each in as_list(value)):
             raise error("its value is needed here, and is not known", hint="write the value out")
         self._report.note(f"`{name}` is written out here, so this no longer follows the variable", position)
         sql = ", ".join(map(self._literal, value if isinstance(value, list) else [value]))
@@ -271,5 +271,5 @@ def _is_text(piece: Piece) -> bool:
 
 
 def _bare(sql: str) -> str:
-    """A value as part of a name."""
+    """Return a value as part of a name."""
     return unquoted(sql).replace(" | literal }}", " }}")

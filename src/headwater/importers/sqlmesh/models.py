@@ -9,9 +9,9 @@ from msgspec import Struct
 from sqlglot import exp
 
 from headwater.errors import Position, error
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.jinja_code import replace_in_tag, verbatim, with_code
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 from headwater.importers.sqlmesh import kinds, times
 from headwater.importers.sqlmesh.files import SqlMeshFile, comment_text
 from headwater.importers.sqlmesh.macros import Expander
@@ -63,13 +63,15 @@ class SqlMeshModel(Struct, frozen=True):
 
 
 def _expanded(block: Located, key: str, expander: Expander) -> list[Piece]:
-    return code(read_pieces(expander.fixed(block.get(key, [])), expander.caller.dialect, block.place(key)))
+    return code(read_pieces(expander.fixed(block.get(key, [])), expander.caller.dialect, block.position(key)))
 
 
 def read_model(file: SqlMeshFile, block: Located, expander: Expander, blueprint: dict[str, str]) -> SqlMeshModel:
-    values = block.holding({key: value_of(_expanded(block, key, expander)) for key in block if key not in _AS_PIECES})
-    first, *rest = _expanded(block, "kind", expander) or [Piece("word", "view", "", block.place())]
-    arguments = properties(rest[0]) if rest else block.holding({}, "kind")
+    values = block.with_values(
+        {key: value_of(_expanded(block, key, expander)) for key in block if key not in _AS_PIECES}
+    )
+    first, *rest = _expanded(block, "kind", expander) or [Piece("word", "view", "", block.position())]
+    arguments = properties(rest[0]) if rest else block.with_values({}, "kind")
     for key, pieces in arguments.items():
         is_nested = key == "csv_settings" and pieces
         arguments[key] = _csv_settings(pieces[0]) if is_nested else value_of(pieces)
@@ -79,7 +81,7 @@ def read_model(file: SqlMeshFile, block: Located, expander: Expander, blueprint:
     name = _expanded(block, "name", expander)
     parts = ".".join(unquoted(each.text) for each in name if each.word != ".").split(".") if name else []
     if not parts or not all(parts) or len(parts) > 3:
-        raise error("this model has no name such as `schema.table`", block.place("name"), "give it one")
+        raise error("this model has no name such as `schema.table`", block.position("name"), "give it one")
     return SqlMeshModel(
         file, block, values, kinds.ModelKind(unquoted(first.text).lower(), arguments), parts, expander, blueprint
     )
@@ -87,7 +89,7 @@ def read_model(file: SqlMeshFile, block: Located, expander: Expander, blueprint:
 
 def _csv_settings(group: Piece) -> Located:
     settings = properties(group)
-    return settings.holding({key: value_of([p for p in each if p.word != "="]) for key, each in settings.items()})
+    return settings.with_values({key: value_of([p for p in each if p.word != "="]) for key, each in settings.items()})
 
 
 def declared_types(model: SqlMeshModel) -> dict[str, str]:
@@ -95,7 +97,7 @@ def declared_types(model: SqlMeshModel) -> dict[str, str]:
 
 
 def statements(model: SqlMeshModel) -> tuple[list[str], str, list[str]]:
-    """The hooks before, the query with the comments that stood around it, and the hooks after."""
+    """Return the hooks before, the query with the comments that stood around it, and the hooks after."""
     file, before, after = model.file, list[str](), list[str]()
     is_described = "description" in model.block
     above = [verbatim(each) for each in (*(file.heading if is_described else ()), *file.remarks)]
@@ -127,24 +129,24 @@ def _with_blueprint(sql: str, model: SqlMeshModel) -> str:
 
 
 def _with_this(sql: str, model: SqlMeshModel) -> str:
-    """In SQLMesh, a model's own name is the table that is being written."""
+    """Replace the model's own name by `{{ this }}`. In SQLMesh it means the table that is being written."""
     name = r"\s*\.\s*".join(f'["`]?{re.escape(part)}["`]?' for part in model.parts)
     return replace_in_code(rf"(?<![\w.]){name}(?![\w.])", "{{ this }}", sql, model.dialect) if model.parts[1:] else sql
 
 
 def without_jinja(sql: str) -> str:
-    """Near enough to find its columns and tables."""
+    """Return SQL that is near enough to the template to find its columns and tables."""
     first_branches = re.sub(r"(?s)\{% else %\}.*?\{% endif %\}", "", sql)
     return replace_tags(first_branches, lambda tag: "0" if tag.opening.startswith("{{") else "")
 
 
 def documentation(model: SqlMeshModel, query: str, report: Report) -> dict[str, Any]:
     values = model.values
-    report.unread(values, _READ, _CURES)
-    grants = {name.lower(): listed(value_of(each)) for name, each in assignments(model.expanded("grants")).items()}
+    report.report_unread(values, _READ, _CURES)
+    grants = {name.lower(): as_list(value_of(each)) for name, each in assignments(model.expanded("grants")).items()}
     for privilege in sorted(grants.keys() - {"select"}):
         report.unconverted(
-            f"`{privilege}` is not granted", values.place("grants"), "only `select` is: grant it by hand"
+            f"`{privilege}` is not granted", values.position("grants"), "only `select` is: grant it by hand"
         )
     descriptions = {
         name: str(value_of(each)) for name, each in assignments(model.expanded("column_descriptions")).items()
@@ -153,15 +155,15 @@ def documentation(model: SqlMeshModel, query: str, report: Report) -> dict[str, 
         "description": values.text("description") or "\n".join(map(comment_text, model.file.heading)),
         "owner": values.text("owner"),
         "tags": values.names("tags"),
-        "meta": stated({key: values.get(key) for key in _IN_META}),
+        "meta": without_empty({key: values.get(key) for key in _IN_META}),
         "enabled": False if values.get("enabled") is False else None,
-        "grants": stated({"select": grants.get("select")}),
+        "grants": without_empty({"select": grants.get("select")}),
         "columns": {name: {"description": text} for name, text in (descriptions or _comments(query, model)).items()},
     }
 
 
 def _comments(query: str, model: SqlMeshModel) -> dict[str, str]:
-    """Of the selected columns, but for a `--` at the end of the column's line, which describes it here too."""
+    """Return the comments of the selected columns, but for a `--` at the end of a line, which works here too."""
     tree = tree_of(without_jinja(query), model.dialect)
     trailing = {found.strip() for found in re.findall(r"(?m)\S[ \t]*--(.*)$", query)}
     selected: list[Any] = tree.selects if isinstance(tree, exp.Query) else []

@@ -86,10 +86,12 @@ def _with_tags_hidden(block: re.Match[str], start: Position) -> str:
 
 
 def written(pieces: Sequence[Piece]) -> str:
+    """Return the text of the pieces, as it was written."""
     return "".join(piece.gap + piece.text + written(piece.inner) + piece.closing for piece in pieces)
 
 
 def code(pieces: Sequence[Piece]) -> list[Piece]:
+    """Return the pieces without comments."""
     return [piece for piece in pieces if piece.kind != "comment"]
 
 
@@ -104,13 +106,13 @@ def split(pieces: Sequence[Piece], separator: str = ",") -> list[list[Piece]]:
 
 
 def items(pieces: Sequence[Piece]) -> list[list[Piece]]:
-    """Those of `(a, b)`, `[a, b]` or `a, b`."""
+    """Return the items of `(a, b)`, `[a, b]` or `a, b`."""
     pieces = [piece for piece in code(pieces) if piece.word != "array"] if len(pieces) == 2 else code(pieces)
     return split(code(pieces[0].inner) if len(pieces) == 1 and pieces[0].kind == "group" else pieces)
 
 
 def assignment(pieces: Sequence[Piece], *, plain_too: bool = False) -> tuple[str, list[Piece]] | None:
-    """The two sides of `name := value`, or with `plain_too` of `name = value`."""
+    """Return the two sides of `name := value`, or with `plain_too` of `name = value`."""
     signs = [piece.word for piece in pieces[1:3]]
     size = 2 if signs == [":", "="] else 1 if plain_too and signs[:1] == ["="] else 0
     return (unquoted(pieces[0].text), list(pieces[1 + size :])) if size else None
@@ -121,7 +123,7 @@ def assignments(pieces: Sequence[Piece]) -> dict[str, list[Piece]]:
 
 
 def properties(group: Piece) -> Located:
-    """`(key value, ...)`, with each value as its pieces."""
+    """Read `(key value, ...)`, with each value as its pieces."""
     parts = split(code(group.inner))
     found = located({unquoted(part[0].text).lower(): part[1:] for part in parts}, group.position)
     found.lines = {unquoted(part[0].text).lower(): part[0].position.line for part in parts}
@@ -134,7 +136,7 @@ def unquoted(text: str) -> str:
 
 
 def value_of(pieces: Sequence[Piece]) -> Any:
-    """A literal's value, a list for brackets, and otherwise the text."""
+    """Return a literal's value, a list for brackets, and otherwise the text."""
     text = written(code(pieces)).strip()
     if [piece.kind for piece in pieces if piece.word != "array"] == ["group"]:
         return [value_of(item) for item in items(pieces)]

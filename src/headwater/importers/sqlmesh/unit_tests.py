@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import error
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.csv_rows import csv_rows
-from headwater.importers.source_yaml import Located, listed, yaml_value
+from headwater.importers.source_yaml import Located, as_list, yaml_value
 from headwater.project.text_files import read_text
 
 _REWRITE = "write the test in tests/, with rows in YAML"
@@ -19,13 +19,15 @@ _REWRITE = "write the test in tests/, with rows in YAML"
 def unit_test(
     entry: Located, root: Path, named: Callable[[str], str], models: dict[str, dict[str, Any]], report: Report
 ) -> dict[str, Any]:
-    """`named` gives our name for a table, and `models` has the settings of each."""
+    """Convert one test. `named` gives our name for a table, and `models` has the settings of each."""
     model, inputs, outputs = named(entry.text("model")), entry.mapping("inputs"), entry.mapping("outputs")
     if model not in models:
         raise error(f"this test is left out, as its model {model} is", hint="write it again when the model is there")
-    report.unread(entry, ("model", "description", "inputs", "outputs", "vars", "schema", "gateway"))
+    report.report_unread(entry, ("model", "description", "inputs", "outputs", "vars", "schema", "gateway"))
     if outputs.get("ctes"):
-        report.unconverted("the rows of a CTE are not tested", outputs.place("ctes"), "make the CTE an ephemeral model")
+        report.unconverted(
+            "the rows of a CTE are not tested", outputs.position("ctes"), "make the CTE an ephemeral model"
+        )
     if "query" not in outputs:
         raise error("this test is left out: it expects no rows of the query", hint=_REWRITE)
     variables = {name.lower(): value for name, value in entry.mapping("vars").items()}
@@ -37,7 +39,7 @@ def unit_test(
         variables |= {"start_time": str(_moment(start or "1970-01-01")), "end_time": str(_end(end or "1970-01-01"))}
     given = {named(name): _rows(inputs, name, root) for name in inputs}
     head = {"description": entry.text("description"), "model": model, "vars": variables, "given": given}
-    return stated(head) | {"expect": _rows(outputs, "query", root)}
+    return without_empty(head) | {"expect": _rows(outputs, "query", root)}
 
 
 def _moment(written: Any) -> datetime:
@@ -49,7 +51,7 @@ def _moment(written: Any) -> datetime:
 
 
 def _end(written: Any) -> datetime:
-    """A date is the last day of the range; a time is the first moment after it."""
+    """Return the exclusive end of a range. A date is its last day, and a time is the first moment after it."""
     moment = min(_moment(written), datetime(9999, 1, 1))
     if len(str(written)) <= len("2024-01-31"):
         return moment + timedelta(days=1)
@@ -59,15 +61,15 @@ def _end(written: Any) -> datetime:
 def _rows(holder: Located, key: str, root: Path) -> list[Any]:
     table = holder[key]
     if not isinstance(table, Located):
-        return listed(table)
+        return as_list(table)
     if "query" in table:
-        raise error("this test is left out: its rows are given as SQL", table.place("query"), _REWRITE)
+        raise error("this test is left out: its rows are given as SQL", table.position("query"), _REWRITE)
     rows, path = table.get("rows"), table.text("path")
     if path:
         if "\0" in path or not (root / path).resolve().is_relative_to(root.resolve()):
-            raise error("this test is left out: its rows are outside the project", table.place("path"), _REWRITE)
+            raise error("this test is left out: its rows are outside the project", table.position("path"), _REWRITE)
         rows = read_text(root, path)
     if table.get("format") != "csv":
-        return listed(yaml_value(str(rows), path) if path else rows)
+        return as_list(yaml_value(str(rows), path) if path else rows)
     separator = table.mapping("csv_settings").text("sep") or table.mapping("csv_settings").text("delimiter") or ","
-    return csv_rows(str(rows or "").strip(), table.place("rows"), separator)
+    return csv_rows(str(rows or "").strip(), table.position("rows"), separator)

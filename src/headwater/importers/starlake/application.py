@@ -33,7 +33,7 @@ def is_files(entry: Located) -> bool:
 
 def converted_connection(name: str, entry: Located, report: Report) -> dict[str, Any] | None:
     options, kind, spellings = entry.mapping("options"), entry.text("type").lower(), _SPELLINGS
-    report.unread(entry, ("type", "options", "sparkFormat", "loader", "quote", "separator", "_transpileDialect"))
+    report.report_unread(entry, ("type", "options", "sparkFormat", "loader", "quote", "separator", "_transpileDialect"))
     url, given = _URL.fullmatch(options.text("url")), {key: value for key, value in options.items() if key != "url"}
     engine = url["engine"] if url else "snowflake" if "sfUrl" in options else {"bq": "bigquery"}.get(kind, kind)
     if is_files(entry):
@@ -48,10 +48,10 @@ def converted_connection(name: str, entry: Located, report: Report) -> dict[str,
         given.setdefault("account", _text(host.partition(".snowflakecomputing")[0]))
     elif url:
         hint = "list the driver's files under the connection's `jars`, and check its `dialect`"
-        report.unconverted(f"`{name}` needs its JDBC driver", options.place("url"), hint)
+        report.unconverted(f"`{name}` needs its JDBC driver", options.position("url"), hint)
         dialect = dialect_of({"postgresql": "postgres"}.get(engine, engine))
         engine, given, spellings = "jdbc", {**options, "dialect": dialect}, spellings | {"driver": "driver"}
-    return connection(name, engine, options.holding(given), spellings, report)
+    return connection(name, engine, options.with_values(given), spellings, report)
 
 
 def _text(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import is_environment_name, only_noted
-from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, stated
+from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, without_empty
 from headwater.importers.jinja_code import named_blocks, names_in
 from headwater.importers.source_yaml import Located, located
 from headwater.importers.starlake import tasks
@@ -45,7 +45,7 @@ class _Conversion:
             iter(self._application.mapping("connections")), ""
         )
         self._connections: dict[str, dict[str, Any] | None] = {}
-        self._engine = self._engine_of(self._default, self._application.place("connectionRef"))
+        self._engine = self._engine_of(self._default, self._application.position("connectionRef"))
         stops = self._application.mapping("expectations").text("failOnError").lower() == "true"
         self._expectations = Expectations(list(self._texts("expectations", ".j2").values()), stops, report)
         self._macros = self._texts("macros", ".j2") | {
@@ -64,7 +64,7 @@ class _Conversion:
         models: dict[str, ConvertedModel] = {}
         names: dict[str, str] = {}
         for key, (task, path) in self._tasks().items():
-            with report.catching(task.place()):
+            with report.catching(task.position()):
                 model = self._model(key, task, path)
                 if (name := f"{model.schema}.{model.table}") in models:
                     raise error(f"a second task writes {name}", hint="join the two with UNION ALL")
@@ -92,11 +92,14 @@ class _Conversion:
         return ConvertedProject(config, tuple(models.values()), files)
 
     def _all_connections(self) -> dict[str, Any]:
-        """The first is the default, so a new DuckDB file stands in for one that was not converted."""
+        """Return the connections.
+
+        The first is the default, so a new DuckDB file stands in for one that was not converted.
+        """
         stand_in = (
             {} if self._connections.get(self._default) else {"stand_in": {"type": "duckdb", "path": "warehouse.duckdb"}}
         )
-        return stand_in | stated(self._connections)
+        return stand_in | without_empty(self._connections)
 
     def _texts(self, folder: str, *extensions: str) -> dict[str, str]:
         texts = {}
@@ -106,7 +109,7 @@ class _Conversion:
         return texts
 
     def _engine_of(self, name: str, position: Position) -> str:
-        """A connection is converted when something first uses it."""
+        """Return a connection's engine. The connection is converted when something first uses it."""
         written = self._application.mapping("connections")
         if name not in self._connections and name in written:
             self._connections[name] = converted_connection(name, written.mapping(name), self._report)
@@ -122,9 +125,9 @@ class _Conversion:
             if name == self._environment:
                 continue
             if not is_environment_name(ours):
-                place = Position(metadata.path(f"env.{name}{YAML}"))
+                position = Position(metadata.path(f"env.{name}{YAML}"))
                 self._report.note(
-                    f"the environment {name} is left out", place, f"import with --target {name} to build it"
+                    f"the environment {name} is left out", position, f"import with --target {name} to build it"
                 )
                 continue
             application = metadata.read(metadata.path(f"application{YAML}"), "application", variables)
@@ -139,13 +142,13 @@ class _Conversion:
                 for key, variable in variables.items()
                 if key in used and variable != metadata.variables.get(key)
             }
-            environments[ours] = stated(
+            environments[ours] = without_empty(
                 {"connection": label if connection and label != self._default else None, "vars": changed}
             )
-        return stated(environments)
+        return without_empty(environments)
 
     def _tasks(self) -> dict[str, tuple[Located, str | None]]:
-        """By `domain/name`, each with the path of its SQL."""
+        """Return the tasks by `domain/name`, each with the path of its SQL."""
         folders: dict[str, set[str]] = defaultdict(set)
         for path in self._metadata.files("transform", ".sql", ".j2", ".py", ".yml"):
             folders[posixpath.dirname(path)].add(path)
@@ -156,12 +159,15 @@ class _Conversion:
         return found
 
     def _tasks_in(self, folder: str, paths: set[str]) -> dict[str, tuple[Located, str | None]]:
-        """A task is written in the folder's `_config`, in a YAML file of its own, or is just a file of SQL."""
+        """Return the tasks of one folder.
+
+        A task is written in the folder's `_config`, in a YAML file of its own, or is just a file of SQL.
+        """
         metadata, report, domain = self._metadata, self._report, posixpath.basename(folder)
         job = metadata.read(f"{folder}/_config{YAML}", "transform")
-        report.unread(job, ("name", "default", "tasks", "comment"))
+        report.report_unread(job, ("name", "default", "tasks", "comment"))
         if job.get("comment"):
-            report.note("the comment on a folder of transforms has no place", job.place("comment"))
+            report.note("the comment on a folder of transforms has no place", job.position("comment"))
         default = job.mapping("default")
         default.setdefault("domain", job.text("name") or domain)
         inline = {entry.text("name") or entry.text("table"): entry for entry in job.mappings("tasks")}
@@ -173,8 +179,8 @@ class _Conversion:
                 sql = next((stem + ending for ending in (".sql", ".sql.j2", ".py") if stem + ending in paths), None)
                 own = metadata.read(stem + YAML, "task") if stem + YAML in paths else None
                 task = own or inline.get(name) or located({}, Position(sql or folder, 1))
-                report.unread(default, tasks.KEYS, tasks.CURES)
-                report.unread(task, tasks.KEYS, tasks.CURES)
+                report.report_unread(default, tasks.KEYS, tasks.CURES)
+                report.report_unread(task, tasks.KEYS, tasks.CURES)
                 found[f"{domain}/{name}"] = tasks.over_default(task, default), sql
         return found
 
@@ -195,7 +201,7 @@ class _Conversion:
         if not path and not task.text("sql"):
             raise error("this task has no SQL", hint="put its query beside it, and import again")
         text = read_text(self._metadata.root, path) if path else task.text("sql")
-        sql = self._template(text, Position(path) if path else task.place("sql"))
+        sql = self._template(text, Position(path) if path else task.position("sql"))
         schema, table = task.text("domain"), task.text("table") or key.partition("/")[2]
         if not re.fullmatch(r"[^.$]+\.[^.$]+", name := f"{schema}.{table}"):
             raise error(
@@ -205,19 +211,19 @@ class _Conversion:
         if task.text("parseSQL").lower() == "false":
             # A script may not write a model, so the table that it makes is a source.
             about = {key: settings.pop(key, None) for key in ("description", "columns", "checks")}
-            self._sources[name], table = stated(about), f"{table}_script"
+            self._sources[name], table = without_empty(about), f"{table}_script"
             sql = ";\n".join(
                 each.strip().removesuffix(";") for each in (*settings.pop("pre_sql"), sql, *settings.pop("post_sql"))
             )
             for lost in filter(task.get, ("acl", "rls", "sink", "primaryKey", "freshness")):
-                report.unconverted(f"a script has no `{lost}`", task.place(lost), "do it in the script's SQL")
+                report.unconverted(f"a script has no `{lost}`", task.position(lost), "do it in the script's SQL")
             settings = {"materialized": "script"} | {
                 k: settings[k] for k in ("tags", "schedule", "timeout", "connection")
             }
         elif any({"sl_start_date", "sl_end_date"} & names_in(tag.code) - self._known for tag in find_tags(sql)):
             settings |= tasks.interval_settings(task, settings, report)
         path = f"models/{file_name(schema)}/{file_name(table)}.sql"
-        return ConvertedModel(schema, table, path, sql, valid_settings(settings, task.place(), report))
+        return ConvertedModel(schema, table, path, sql, valid_settings(settings, task.position(), report))
 
     def _settings(self, task: Located, name: str) -> dict[str, Any]:
         report, sink = self._report, task.mapping("sink")
@@ -229,7 +235,7 @@ class _Conversion:
             export, stored_on = export | {"only": True}, runs_on
         engine = self._engine
         for each in dict.fromkeys((runs_on, stored_on)):
-            engine = self._engine if each == self._default else self._engine_of(each, task.place("connectionRef"))
+            engine = self._engine if each == self._default else self._engine_of(each, task.position("connectionRef"))
         access, schedule = tasks.access_settings(task, engine, report), task.text("schedule")
         presets = {preset: f"@{preset}" for preset in _PRESETS} | self._application.mapping("schedulePresets")
         settings = {
@@ -243,10 +249,10 @@ class _Conversion:
             "schedule": presets.get(schedule, schedule),
             "timeout": tasks.timeout(task),
             "freshness": tasks.freshness(task, report),
-            "pre_sql": [self._template(name, task.place("presql")) for name in task.names("presql")],
-            "post_sql": [self._template(name, task.place("postsql")) for name in task.names("postsql")],
+            "pre_sql": [self._template(name, task.position("presql")) for name in task.names("presql")],
+            "post_sql": [self._template(name, task.position("postsql")) for name in task.names("postsql")],
             **access,
-            "meta": access["meta"] | stated({"dag": task.text("dagRef")}),
+            "meta": access["meta"] | without_empty({"dag": task.text("dagRef")}),
             "columns": tasks.columns(task, engine, self._types, report, of_source=False),
             "checks": self._expectations.checks(task, name),
         }
@@ -272,18 +278,20 @@ class _Conversion:
                     domain = metadata.entries(config, "load")[:1] or [Located()]
                     schema = domain[0].text("rename") or domain[0].text("name") or posixpath.basename(folder)
                     if kind == "load":
-                        place = Position(config if domain[0] else folder)
-                        report.unconverted(f"the tables of `{schema}` are sources, and are not loaded", place, _LOADING)
+                        position = Position(config if domain[0] else folder)
+                        report.unconverted(
+                            f"the tables of `{schema}` are sources, and are not loaded", position, _LOADING
+                        )
                     for table in domain[0].mappings("tables") if path == config else metadata.entries(path, "table"):
                         name = f"{schema}.{table.text('rename') or table.text('name') or file.removesuffix(YAML)}"
                         columns = tasks.columns(table, self._engine, self._types, report, of_source=True)
                         about = {"description": table.text("comment"), "tags": table.names("tags"), "columns": columns}
-                        self._sources[name] = stated(about | {"checks": self._expectations.checks(table, name)})
+                        self._sources[name] = without_empty(about | {"checks": self._expectations.checks(table, name)})
 
     def _report_the_rest(self) -> None:
         metadata, report = self._metadata, self._report
         for key in self._application.keys() - _OF_APPLICATION:
-            report.note(f"`{key}` is about how Starlake itself works, and is left out", self._application.place(key))
+            report.note(f"`{key}` is about how Starlake itself works, and is left out", self._application.position(key))
         for folder, (message, hint) in _LEFT_TO_STARLAKE.items():
             if metadata.files(folder, ".yml", ".csv", ".json"):
                 report.unconverted(message, Position(metadata.path(folder)), hint)
@@ -294,5 +302,5 @@ class _Conversion:
         with report.catching(Position(path := metadata.path(f"refs{YAML}"))):
             for each in metadata.entries(path, "refs"):
                 report.unconverted(
-                    "a rule that renames tables has no equal", each.place(), "write the full names in the SQL"
+                    "a rule that renames tables has no equal", each.position(), "write the full names in the SQL"
                 )

@@ -12,7 +12,7 @@ from headwater.errors import error
 from headwater.importers.check_names import add_check_file, as_our_check
 from headwater.importers.converted import Report
 from headwater.importers.jinja_code import named_blocks, names_in, with_names_replaced
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 from headwater.importers.starlake.metadata import in_our_jinja
 from headwater.sql.template_tags import find_tags
 
@@ -43,9 +43,9 @@ class Expectations:
 
     def checks(self, holder: Located, table: str) -> list[Any]:
         checks = []
-        for each in listed(holder.get("expectations")):
-            entry = each if isinstance(each, Located) else holder.holding({"expect": each}, "expectations")
-            with self._report.catching(entry.place()):
+        for each in as_list(holder.get("expectations")):
+            entry = each if isinstance(each, Located) else holder.with_values({"expect": each}, "expectations")
+            with self._report.catching(entry.position()):
                 name, body = self._check(entry.text("expect"), table)
                 stops = self._stop_the_job and str(entry.get("failOnError", True)).lower() == "true"
                 body |= {} if stops else {"severity": "warn"}
@@ -69,7 +69,7 @@ class Expectations:
         return self._own(name, given, named, table)
 
     def _own(self, name: str, given: list[Any], named: dict[str, Any], table: str) -> tuple[str, dict[str, Any]]:
-        """Starlake's macro passes when it gives 0."""
+        """Turn the project's macro into a check. Starlake's macro passes when it gives 0."""
         head, body = self._macros[name]
         signature = _call(head.strip().removeprefix("macro"))
         defaults = {str(keyword.arg): _value(keyword.value) for keyword in signature.keywords}

@@ -58,27 +58,27 @@ class Metadata:
         return find_files(self.root, self.path(folder), extensions)
 
     def variables_in(self, environment: str | None) -> dict[str, Any]:
-        """With those that they name filled in."""
+        """Return an environment's variables, with those that they name filled in."""
         variables = {"SL_ROOT": ".", **self._shared, **self.environments.get(environment or "", {})}
         for _ in range(3):
             variables = {name: _filled(value, variables) for name, value in variables.items()}
         return variables
 
     def read(self, path: str, key: str, variables: dict[str, Any] | None = None) -> Located:
-        """What is under a file's root key."""
+        """Return what is under a file's root key."""
         document = self._document(path, variables or self.variables)
         if key not in document and document.keys() - {"version"}:
             raise error(
-                f"this file has no `{key}`", document.place(), f"put its settings under `{key}`, and import again"
+                f"this file has no `{key}`", document.position(), f"put its settings under `{key}`, and import again"
             )
         return document.mapping(key)
 
     def entries(self, path: str, key: str) -> list[Located]:
-        """The one mapping or the several under a file's root key."""
+        """Return the one mapping or the several under a file's root key."""
         return self._document(path, self.variables).mappings(key)
 
     def _document(self, path: str, variables: dict[str, Any]) -> Located:
-        """SQL keeps its variables; other text has them filled in."""
+        """Read a file, and fill its variables in. Those in SQL stay."""
 
         def restored(text: str, key: str) -> Any:
             return in_our_jinja(_MARKED.sub(r"{{ \1 }}", text)) if key in _TEMPLATES else _filled(text, variables)
@@ -87,17 +87,17 @@ class Metadata:
         return document
 
     def _marked(self, path: str) -> Located:
-        """`{{x}}` may stand where it is not valid YAML."""
+        """Read YAML with a marker for each `{{x}}`, which may stand where it is not valid YAML."""
         text = read_text(self.root, path) if (self.root / path).is_file() else ""
         return yaml_mapping(_VARIABLE.sub(lambda found: f"\ue000{found[1] or found[2]}\ue001", text), path)
 
     def _variables(self, name: str) -> dict[str, Any]:
-        """A secret is left to the environment, where a template finds it under the same name."""
+        """Read an env file. A secret is left to the environment, where a template finds it under the same name."""
         written, kept = self._marked(self.path(name)).mapping("env"), {}
         for key, value in written.items():
             if looks_secret(key) or holds_secret(str(value)):
                 self._report.note(
-                    f"`{key}` is read from ${{{key}}} now", written.place(key), "set that, or put it in .env"
+                    f"`{key}` is read from ${{{key}}} now", written.position(key), "set that, or put it in .env"
                 )
             elif value != f"\ue000{key}\ue001":
                 kept[key] = value
@@ -105,7 +105,7 @@ class Metadata:
 
 
 def _filled(value: Any, variables: dict[str, Any]) -> Any:
-    """What no file defines is an environment variable."""
+    """Fill the variables in. One that no file defines becomes an environment variable."""
     if not isinstance(value, str) or len(value) > 10_000:
         return value
     text = _MARKED.sub(lambda found: str(variables.get(found[1], f"${{{found[1]}}}")), value)

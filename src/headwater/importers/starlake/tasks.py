@@ -6,9 +6,9 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from headwater.importers.converted import Report, stated
+from headwater.importers.converted import Report, without_empty
 from headwater.importers.crons import interval_of
-from headwater.importers.source_yaml import Located, listed
+from headwater.importers.source_yaml import Located, as_list
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.types import text_type
 
@@ -48,12 +48,12 @@ _UNITS = ("s", "sec", "second", "m", "min", "minute", "h", "hour", "d", "day")
 
 
 def over_default(task: Located, default: Located) -> Located:
-    merged = task.holding(
-        {**{key: value for key, value in default.items() if key not in _NOT_INHERITED}, **stated(task)}
+    merged = task.with_values(
+        {**{key: value for key, value in default.items() if key not in _NOT_INHERITED}, **without_empty(task)}
     )
-    merged |= {key: [*listed(default.get(key)), *listed(task.get(key))] for key in _ADDED_UP}
+    merged |= {key: [*as_list(default.get(key)), *as_list(task.get(key))] for key in _ADDED_UP}
     sink = task.mapping("sink") or default.mapping("sink")
-    merged["sink"] = sink.holding({**default.mapping("sink"), **task.mapping("sink")})
+    merged["sink"] = sink.with_values({**default.mapping("sink"), **task.mapping("sink")})
     return merged
 
 
@@ -71,7 +71,7 @@ def table_settings(task: Located, report: Report) -> dict[str, Any]:
     if kind != "table":
         for holder, key in ((task, "primaryKey"), (sink, "partition"), (sink, "clustering")):
             if holder.get(key):
-                report.unconverted(f"`{key}` of a view is left out", holder.place(key), "set it in the frontmatter")
+                report.unconverted(f"`{key}` of a view is left out", holder.position(key), "set it in the frontmatter")
         return {"materialized": None if kind == "view" else kind}
     write = _write(task, report)
     return {
@@ -87,7 +87,7 @@ def table_settings(task: Located, report: Report) -> dict[str, Any]:
 def _write(task: Located, report: Report) -> Any:
     theirs = task.mapping("writeStrategy")
     # YAML 1.1 reads the key `on` as True.
-    report.unread(theirs, ("type", "key", "timestamp", "queryFilter", "on", "True", "startTs", "endTs"), CURES)
+    report.report_unread(theirs, ("type", "key", "timestamp", "queryFilter", "on", "True", "startTs", "endTs"), CURES)
     strategy = (theirs.text("type") or task.text("write") or "append").lower()
     if strategy in ("overwrite", "append"):
         return None if strategy == "overwrite" else strategy
@@ -102,39 +102,41 @@ def _write(task: Located, report: Report) -> Any:
     }
     if write["filter"]:
         message = "`queryFilter` limits the stored rows that are looked at; in Starlake 1.8 it has no effect"
-        report.note(message, theirs.place("queryFilter"), "remove `filter` to look at all")
+        report.note(message, theirs.position("queryFilter"), "remove `filter` to look at all")
     if strategy == "scd2":
         write |= {
             "valid_from": theirs.text("startTs") or "sl_start_ts",
             "valid_to": theirs.text("endTs") or "sl_end_ts",
         }
         report.note(
-            "a version starts at its `timestamp`, where Starlake notes the time of the run", theirs.place("type")
+            "a version starts at its `timestamp`, where Starlake notes the time of the run", theirs.position("type")
         )
-    return write if len(write := stated(write)) > 1 else strategy
+    return write if len(write := without_empty(write)) > 1 else strategy
 
 
 def interval_settings(task: Located, settings: dict[str, Any], report: Report) -> dict[str, Any]:
-    """For a query that reads `sl_start_date` or `sl_end_date`, which Starlake's orchestrator sets."""
+    """Return the settings for a query that reads `sl_start_date` or `sl_end_date`, which an orchestrator sets."""
     if not settings.get("write"):
         hint = "give the model `incremental` with a `time_column` and a `start`, or pass them with --var"
-        report.unconverted("this query reads the dates of an orchestrator's interval", task.place(), hint)
+        report.unconverted("this query reads the dates of an orchestrator's interval", task.position(), hint)
         return {}
     every, start = interval_of(str(settings.get("schedule"))), datetime.now(UTC).date() - timedelta(days=1)
     hint = "set `start` under `incremental` to the first day to build"
-    report.unconverted(f"Starlake has no first interval, so this model starts on {start}", task.place(), hint)
-    return {"incremental": stated({"start": str(start), "every": {"day": None, "minute": "hour"}.get(every, every)})}
+    report.unconverted(f"Starlake has no first interval, so this model starts on {start}", task.position(), hint)
+    return {
+        "incremental": without_empty({"start": str(start), "every": {"day": None, "minute": "hour"}.get(every, every)})
+    }
 
 
 def export_settings(task: Located, name: str, is_on_files: bool, report: Report) -> dict[str, Any] | None:
     sink = task.mapping("sink")
     form = sink.text("format").lower() or sink.text("extension").lstrip(".").lower()
     if not (sink.get("path") or (is_on_files and form in _FILE_FORMATS)) or form not in ("", *_FILE_FORMATS):
-        report.unread(sink, _OF_SINK, CURES | {"format": "set `format` on a Spark connection"})
+        report.report_unread(sink, _OF_SINK, CURES | {"format": "set `format` on a Spark connection"})
         return None
-    report.unread(sink, (*_OF_SINK, *_OF_FILES), CURES)
+    report.report_unread(sink, (*_OF_SINK, *_OF_FILES), CURES)
     options, is_single, form = sink.mapping("options"), sink.text("coalesce").lower() == "true", form or "parquet"
-    report.unread(options, _FILE_OPTIONS, dict.fromkeys(options, "see the options in the page on exports"))
+    report.report_unread(options, _FILE_OPTIONS, dict.fromkeys(options, "see the options in the page on exports"))
     path = sink.text("path") or f"datasets/business/{name.replace('.', '/')}"
     ending = f".{sink.text('extension').lstrip('.') or form}"
     if "." not in path.rpartition("/")[2]:
@@ -144,7 +146,7 @@ def export_settings(task: Located, name: str, is_on_files: bool, report: Report)
         _FILE_OPTIONS[key]: flags.get(str(option), option) for key, option in options.items() if key in _FILE_OPTIONS
     }
     partitions = [] if is_single else sink.names("partition")
-    return stated({"path": path, "format": form, "partition_by": partitions, "options": ours})
+    return without_empty({"path": path, "format": form, "partition_by": partitions, "options": ours})
 
 
 def access_settings(holder: Located, engine: str, report: Report) -> dict[str, Any]:
@@ -160,19 +162,19 @@ def access_settings(holder: Located, engine: str, report: Report) -> dict[str, A
             readers += roles(entry)
         else:
             report.unconverted(
-                f"`{entry.text('role')}` is not granted", entry.place(), "only `select` is: grant it by hand"
+                f"`{entry.text('role')}` is not granted", entry.position(), "only `select` is: grant it by hand"
             )
     policies = [
         {"name": entry.text("name"), "predicate": entry.text("predicate") or "true", "to": roles(entry)}
         for entry in holder.mappings("rls")
     ]
     notes = {entry.text("name"): entry.text("description") for entry in holder.mappings("rls")}
-    grants = stated({"select": list(dict.fromkeys(readers))})
-    return {"grants": grants, "row_policies": policies, "meta": stated({"row_policies": stated(notes)})}
+    grants = without_empty({"select": list(dict.fromkeys(readers))})
+    return {"grants": grants, "row_policies": policies, "meta": without_empty({"row_policies": without_empty(notes)})}
 
 
 def columns(holder: Located, dialect: str, types: dict[str, str], report: Report, *, of_source: bool) -> dict[str, Any]:
-    """`types` has the primitive type behind each of the project's own."""
+    """Convert a table's attributes. `types` has the primitive type behind each of the project's own."""
     found = {}
     for entry in (*holder.mappings("attributes"), *holder.mappings("attributesDesc")):
         written = entry.text("type")
@@ -182,14 +184,16 @@ def columns(holder: Located, dialect: str, types: dict[str, str], report: Report
             "description": entry.text("comment"),
             "type": type_,
             "tags": entry.names("tags"),
-            "meta": stated(about),
+            "meta": without_empty(about),
         }
         if not of_source:
-            report.unread(entry, ("name", "type", "array", "comment", "tags", "foreignKey", "accessPolicy", "required"))
+            report.report_unread(
+                entry, ("name", "type", "array", "comment", "tags", "foreignKey", "accessPolicy", "required")
+            )
             column |= {"policy": entry.text("accessPolicy"), "checks": ["not_null"] if entry.get("required") else []}
         if not entry.get("ignore"):
-            found[entry.text("rename") or entry.text("name")] = stated(column)
-    return found if of_source else stated(found)
+            found[entry.text("rename") or entry.text("name")] = without_empty(column)
+    return found if of_source else without_empty(found)
 
 
 def freshness(holder: Located, report: Report) -> dict[str, str]:
@@ -199,7 +203,9 @@ def freshness(holder: Located, report: Report) -> dict[str, str]:
         if found and found[2] in _UNITS:
             ours[level] = found[1] + found[2][0]
         else:
-            report.unconverted(f"`{ages.text(level)}` is no length of time", ages.place(level), "write it as 6h or 2d")
+            report.unconverted(
+                f"`{ages.text(level)}` is no length of time", ages.position(level), "write it as 6h or 2d"
+            )
     return ours
 
 

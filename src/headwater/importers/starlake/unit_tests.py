@@ -17,7 +17,7 @@ _REWRITE = "write the test in tests/, with rows in YAML"
 
 
 def unit_test_files(metadata: Metadata, models: dict[str, str], report: Report) -> dict[str, dict[str, Any]]:
-    """`models` has our name for each `domain/task`."""
+    """Convert the tests to files of unit tests. `models` has our name for each `domain/task`."""
     folders: dict[str, list[str]] = defaultdict(list)
     for path in metadata.files("tests/transform", ".csv", ".json", ".sql"):
         folders[posixpath.dirname(path)].append(path)

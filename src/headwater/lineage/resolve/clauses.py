@@ -142,7 +142,7 @@ def _order_by(name: str, clause: exp.Expr, fields: Sequence[RelationField], scop
 
 
 def _sort_key(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> list[Value]:
-    """In ORDER BY and DISTINCT ON, a bare name means an output column before anything else."""
+    """Resolve a sort key. In ORDER BY and DISTINCT ON, a bare name means an output column before anything else."""
     bare = node.this if type(node) is exp.Collate else node.unnest() if type(node) is exp.Paren else node
     found: list[Value] = []
     if type(bare) is exp.Column and not bare.args.get("table") and not star_of(bare):

@@ -53,6 +53,7 @@ _DEEPEST = 40
 
 
 def engine_name(node: exp.Expr, position: int, context: StatementContext) -> str:
+    """Return the name that the engine gives to a select item at this position."""
     style = context.dialect.default_names
     if type(node) is exp.Dot and type(node.expression) is exp.Identifier:
         return display_name(node.expression)
@@ -102,7 +103,7 @@ def _postgres(node: exp.Expr, context: StatementContext) -> str | None:
 
 
 def _duckdb(node: exp.Expr, context: StatementContext, depth: int) -> str | None:
-    """DuckDB prints the expression as it has parsed it. None for one whose form we do not know."""
+    """Print an expression as DuckDB does when it names a column. None if its form is not known."""
     if depth > _DEEPEST:
         return None
     form, children = _duckdb_form(node, context)
@@ -111,7 +112,7 @@ def _duckdb(node: exp.Expr, context: StatementContext, depth: int) -> str | None
 
 
 def _duckdb_form(node: exp.Expr, context: StatementContext) -> tuple[str | None, list[exp.Expr]]:
-    """A format string, and the nodes whose names fill it."""
+    """Return a format string, and the nodes whose names fill it."""
     kind = type(node)
     if isinstance(node, exp.Column):
         return _verbatim(".".join(_quoted(part.name) for part in node.parts)), []
@@ -155,7 +156,10 @@ def _duckdb_form(node: exp.Expr, context: StatementContext) -> tuple[str | None,
 
 
 def _duckdb_type(name: str, context: StatementContext) -> str:
-    """A type that is no keyword of DuckDB's grammar prints as it is written, which the tree does not keep."""
+    """Return a type as DuckDB prints it.
+
+    One that is no keyword prints as it is written, which the tree does not keep.
+    """
     spellings = {"TEXT": "text|string", "DOUBLE": "double", "DATE": "date", "BOOLEAN": "bool"}.get(name)
     written = spellings and re.search(rf"(?:::|\bas\s)\s*({spellings})\b", context.sql, re.IGNORECASE)
     return written[1] if written else _DUCKDB_TYPES.get(name, name)

@@ -22,10 +22,10 @@ _TAKE_WHOLE_VALUES = ("to_json", "to_jsonb", "_agg")
 
 
 def digest_tree(root: object, meanings: Mapping[int, str]) -> tuple[str, int]:
-    """The digest of a node or a list of nodes, and their VOLATILE and READS_CLOCK flags.
+    """Return the digest of a node or a list of nodes, and their VOLATILE and READS_CLOCK flags.
 
-    `meanings` has, by `id`, the digests of the nodes that the resolver has bound. Every argument of every other node
-    is hashed whatever it is, so that syntax which is new to us cannot be left out.
+    `meanings` has, by `id`, the digests of the nodes that the resolver has bound. Every argument of every other node is
+    hashed whatever it is, so that syntax which is new to us cannot be left out.
     """
     pieces, flags, waiting = [], 0, list[Any]([root])
     while waiting:
@@ -73,12 +73,12 @@ def _keyword(text: str) -> str:
 
 
 def _described(thing: object) -> str:
-    """An enum's member or a dialect, without the address that `repr` may hold."""
+    """Return an enum's member or a dialect, without the address that `repr` may hold."""
     return str(getattr(thing, "name", type(thing).__name__))
 
 
 def _lends_its_name(column: exp.Column) -> bool:
-    """In `struct_pack(a)`, the column's name becomes part of the value."""
+    """Tell whether a column's name becomes part of the value, as in `struct_pack(a)`."""
     call = column.parent
     if type(call) is exp.Anonymous:
         name = call.name.lower()

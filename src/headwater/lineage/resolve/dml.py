@@ -46,6 +46,7 @@ class ColumnWrite(Struct, frozen=True):
 
 
 def write(node: exp.Expr, outer: Scope) -> ColumnWrite:
+    """Resolve a statement that writes a table."""
     scope = Scope(outer.context, outer, joined=True)
     table = target_of(node)
     if isinstance(node, exp.Insert):
@@ -61,7 +62,10 @@ def write(node: exp.Expr, outer: Scope) -> ColumnWrite:
 
 
 def target_of(node: exp.Expr) -> exp.Expr:
-    """The table that a statement writes. In T-SQL and MySQL the statement may call it by an alias from its FROM."""
+    """Return the table that a statement writes.
+
+    In T-SQL and MySQL the statement may call it by an alias from its FROM.
+    """
     table: exp.Expr = next(iter(node.args.get("tables") or ()), None) or node.this
     if isinstance(table, exp.Schema):
         table = table.this
@@ -139,7 +143,7 @@ def match_by_position(
     node: exp.Expr,
     scope: Scope,
 ) -> list[RelationField]:
-    """The source's columns under the names of the target's, by position."""
+    """Return the source's columns under the names of the target's, by position."""
     if not names and STAR in target.columns:
         message = f"the columns of {target.relation.table} are not known, so the query's own names are used"
         warning = LineageWarning("unknown_star", message, span_of(node), "list the columns after the table's name")
@@ -181,7 +185,7 @@ def _assignments(items: Sequence[exp.Expr], target: FromItem, scope: Scope) -> l
 
 
 def _assigned(left: exp.Expr, value: Value, target: FromItem, scope: Scope) -> RelationField:
-    """Setting one element or field keeps the rest of the old value."""
+    """Return the column that an assignment writes. Setting one element or field keeps the rest of the old value."""
     column = left if isinstance(left, exp.Column) else left.find(exp.Column, bfs=False)
     if column is None:
         return RelationField(display_name(left), scope.context.dialect.key(left), value)
@@ -266,7 +270,7 @@ def _merge_action(action: exp.Expr, target: FromItem, arriving: ResolvedRelation
 
 
 def _returned(node: exp.Expr, table: exp.Expr, written: ResolvedRelation, scope: Scope) -> ResolvedRelation:
-    """What RETURNING gives, which sees the values as they are after the write."""
+    """Return what RETURNING gives, which sees the values as they are after the write."""
     returning = node.args.get("returning")
     if not returning or not isinstance(node.parent, exp.CTE):
         return ResolvedRelation([], written.rows)
@@ -286,7 +290,7 @@ def _returned(node: exp.Expr, table: exp.Expr, written: ResolvedRelation, scope:
 
 
 def conditional_inserts(node: exp.Expr, outer: Scope) -> list[ColumnWrite]:
-    """INSERT ALL and INSERT FIRST, and Hive's FROM ... INSERT ... INSERT: one write for each target."""
+    """Return a write for each target of INSERT ALL, INSERT FIRST or Hive's FROM ... INSERT ... INSERT."""
     context, writes = outer.context, []
     query = node.args["source"]
     earlier: list[Value] = []

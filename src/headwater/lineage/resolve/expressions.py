@@ -1,4 +1,8 @@
-"""The lineage of an expression. Any node that is not singled out here depends on all that is under it."""
+"""The lineage of an expression. Any node that is not singled out here depends on all that is under it.
+
+`values_in` walks an expression without recursion, and looks each node's type up in `_HANDLERS`. A handler gives the
+node's value, or None to have its children walked. To support a construct, add a handler to `_SPECIAL_NODES`.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +49,7 @@ _HIGHER_ORDER = ("list_", "array_", "apply", "filter", "reduce", "transform", "m
 
 
 def value_of(node: exp.Expr, scope: Scope) -> Value:
+    """Return the lineage of an expression."""
     while type(node) is exp.Paren:
         node = node.this
     if type(node) is exp.Column and type(node.this) is not exp.Star:
@@ -61,7 +66,7 @@ def value_of(node: exp.Expr, scope: Scope) -> Value:
 
 
 def values_in(root: object, scope: Scope) -> list[Value]:
-    """The values that a node, or a list of nodes, is made of. A chain of operators may be any length."""
+    """Return the values that a node, or a list of nodes, is made of. A chain of operators may be any length."""
     found = []
     nodes: list[Any] = [root]
     for node in nodes:
@@ -80,6 +85,7 @@ def values_in(root: object, scope: Scope) -> list[Value]:
 
 
 def arguments(call: exp.Expr, scope: Scope, *without: str) -> list[Value]:
+    """Return the values of a call's arguments, apart from those named in `without`."""
     return values_in([child for key, child in call.args.items() if key not in without], scope)
 
 
@@ -112,7 +118,7 @@ def _exists(node: exp.Exists, scope: Scope) -> Value | None:
 
 
 def _in(node: exp.In, scope: Scope) -> Value | None:
-    """ClickHouse and SQLite let `x IN name` read a table."""
+    """Resolve `x IN name`, which in ClickHouse and SQLite can read a table."""
     name = node.args.get("field")
     if type(name) is not exp.Column or not scope.context.dialect.in_reads_tables:
         return None
@@ -126,7 +132,7 @@ def _in(node: exp.In, scope: Scope) -> Value | None:
 
 
 def _call(node: exp.Expr, scope: Scope) -> Value:
-    """An aggregate or window function, with the OVER, FILTER and WITHIN GROUP around it."""
+    """Resolve an aggregate or window function, with the OVER, FILTER and WITHIN GROUP around it."""
     wrappers: dict[type, exp.Expr] = {}
     keys: list[Value] = []
     ordered = windowed = False
@@ -167,7 +173,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
 
 
 def _aggregated_query(call: exp.Expr, scope: Scope) -> Scope | None:
-    """The outer query that an aggregate in a subquery collapses, because it reads only that query's columns."""
+    """Return the outer query that an aggregate in a subquery collapses, because it reads only that query's columns."""
     around: Scope | None = scope
     nodes = call.walk(prune=lambda node: isinstance(node, exp.Query))
     columns = [node for node in nodes if type(node) is exp.Column]
@@ -204,7 +210,7 @@ def _window_keys(window: exp.Expr, scope: Scope, keys: list[Value]) -> bool:
 
 
 def _order(node: exp.Order, scope: Scope) -> Value:
-    """The ORDER BY inside an aggregate's brackets."""
+    """Resolve the ORDER BY inside an aggregate's brackets."""
     values, keys = values_in(node.this, scope), values_in(node.expressions, scope)
     if isinstance(node.parent, functions.ORDERED_SET) and not values:
         return combine(keys)
@@ -233,7 +239,7 @@ def _set_returning(node: exp.Expr, scope: Scope) -> Value | None:
 
 
 def _star(node: exp.Expr, scope: Scope) -> Value:
-    """A `*` or `t.*` inside an expression."""
+    """Resolve a `*` or `t.*` inside an expression."""
     if type(node) is exp.Star and not any(node.args.values()):
         call = node.parent
         if isinstance(call, exp.Count | exp.Bracket) or (call and functions.name_of(call).startswith("count")):
@@ -242,7 +248,7 @@ def _star(node: exp.Expr, scope: Scope) -> Value:
 
 
 def _columns(node: exp.Expr, scope: Scope) -> Value:
-    """COLUMNS(), outside a select item that repeats for each of them."""
+    """Resolve a COLUMNS() outside a select item that repeats for each of its columns."""
     if scope.stand_ins and id(node) in scope.stand_ins:
         return _bind(node, scope.stand_ins[id(node)][0], scope)
     return _bind(node, row_of(matched_by(node, scope, value_of), node), scope)
@@ -259,7 +265,7 @@ def _lambda(node: exp.Lambda, scope: Scope) -> Value:
 
 
 def _is_json_arrow(node: exp.Lambda, scope: Scope) -> bool:
-    """sqlglot reads `f(payload -> 'key')` as a lambda."""
+    """Tell whether a lambda is really `payload -> 'key'`, which sqlglot misreads inside a call."""
     arrow, call = scope.context.dialect.arrow, node.parent
     if len(node.expressions) != 1 or node.args.get("colon") or call is None:
         return False
@@ -299,7 +305,7 @@ def _dot(node: exp.Dot, scope: Scope) -> Value | None:
 
 
 def is_method_call(node: exp.Dot, scope: Scope) -> bool:
-    """Whether what comes before the function is a value, as in `x.lower()`, and not the function's schema."""
+    """Tell whether what comes before the function is a value, as in `x.lower()`, and not the function's schema."""
     method_calls, first = scope.context.dialect.method_calls, node.this
     if method_calls == "any function":
         return type(first) is not exp.Identifier or first.name.lower() not in ("main", "pg_catalog", "system")
@@ -313,7 +319,7 @@ def is_method_call(node: exp.Dot, scope: Scope) -> bool:
 
 
 def receiver_of(node: exp.Dot, scope: Scope) -> list[Value]:
-    """sqlglot takes all before a method's dot for a schema, and leaves its columns as identifiers."""
+    """Return the values before a method's dot. sqlglot takes those for a schema, and leaves them as identifiers."""
     scope.context.in_receiver += 1
     values = values_in(node.this, scope)
     scope.context.in_receiver -= 1
@@ -333,7 +339,9 @@ def _method_call(node: exp.Dot, scope: Scope) -> Value:
 
 
 def _var(node: exp.Var, scope: Scope) -> Value:
-    """sqlglot turns the column in `date_trunc(grain, x)` into a keyword, as it does with the string in `'day'`."""
+    """Resolve a unit of time that may be a column. sqlglot turns the column in `date_trunc(grain, x)` into a keyword,
+    as it does with the string in `'day'`.
+    """
     call, name = node.parent, node.name.lower()
     is_unit = node.arg_key == ("this" if type(call) is exp.Extract else "unit") and isinstance(call, exp.Func)
     if not is_unit or name in functions.DATE_PARTS or not name.isidentifier():
@@ -347,7 +355,9 @@ def _var(node: exp.Var, scope: Scope) -> Value:
 
 
 def _identifier(node: exp.Identifier, scope: Scope) -> Value:
-    """sqlglot leaves a column without its Column in the receiver of a method call, and in a pipe's AGGREGATE."""
+    """Resolve an identifier that may be a column. sqlglot leaves a column without its Column in the receiver of a
+    method call, and in a pipe's AGGREGATE.
+    """
     is_reference = scope.context.in_receiver or type(node.parent) in (exp.Group, exp.Ordered)
     value = find([node], scope) if is_reference else None
     return _bind(node, value, scope) if value else replace(CONSTANT, digest=node.name.lower())
@@ -360,7 +370,7 @@ def _positional(node: exp.Expr, scope: Scope) -> Value | None:
 
 
 def _dynamic_identifier(node: exp.Expr, scope: Scope) -> Value:
-    """Snowflake's IDENTIFIER('name'), or IDENTIFIER($variable), which may name any column."""
+    """Resolve snowflake's IDENTIFIER('name'), or IDENTIFIER($variable), which may name any column."""
     if node.this.is_string:
         parts = [exp.to_identifier(part.strip('"'), quoted=part.startswith('"')) for part in node.name.split(".")]
         if value := find(parts, scope):

@@ -37,6 +37,7 @@ _JOIN_STRUCTURE = frozenset({"this", "using", "kind", "side", "method", "pivots"
 
 
 def add_from(first: exp.Expr, joins: Sequence[exp.Expr], laterals: Sequence[exp.Expr], scope: Scope) -> None:
+    """Add the tables of a FROM clause to the scope, with its joins and laterals."""
     scope.joined = scope.joined or bool(joins or laterals)
     start = len(scope.visible)
     add_source(first, scope)
@@ -46,6 +47,7 @@ def add_from(first: exp.Expr, joins: Sequence[exp.Expr], laterals: Sequence[exp.
 
 
 def add_source(node: exp.Expr, scope: Scope) -> None:
+    """Add one FROM item to the scope, with what is attached to it."""
     args, start = node.args, len(scope.visible)
     joins, laterals, pivots = args.get("joins"), args.get("laterals"), args.get("pivots")
     if joins or laterals:
@@ -78,6 +80,7 @@ def pivot_all(pivots: Sequence[exp.Expr], scope: Scope) -> None:
 
 
 def add_aliased(relation: ResolvedRelation, node: exp.Expr, scope: Scope, name: exp.Expr | None = None) -> FromItem:
+    """Add a relation to the scope under the alias that `node` has, if any."""
     alias = node.args.get("alias")
     if alias is None:
         return scope.add(relation, name)
@@ -120,7 +123,7 @@ def _add_plain(node: exp.Expr, scope: Scope) -> None:
 
 
 def _is_query(node: object) -> bool:
-    """Whether brackets hold a query, as opposed to a table or a join."""
+    """Tell whether brackets hold a query, as opposed to a table or a join."""
     while type(node) is exp.Subquery and not node.args.get("joins") and not node.args.get("alias"):
         node = node.this
     return type(node) not in (exp.Table, exp.Subquery, exp.Unnest, exp.Lateral) and not (
@@ -141,7 +144,7 @@ def _add_bracketed(node: exp.Expr, scope: Scope) -> None:
 
 
 def distinctly_named(relation: ResolvedRelation, scope: Scope) -> ResolvedRelation:
-    """DuckDB tells a subquery's columns of one name apart as `a`, `a_1`, `a_2`."""
+    """Rename a subquery's columns of one name to `a`, `a_1`, `a_2`, in a dialect that does so."""
     if not scope.context.dialect.numbers_repeated_names or len(relation.index()) >= len(relation.fields):
         return relation
     fields, taken, counts = [], set(), dict.fromkeys(relation.index(), 0)
@@ -156,7 +159,7 @@ def distinctly_named(relation: ResolvedRelation, scope: Scope) -> ResolvedRelati
 
 
 def table_path(table: exp.Expr) -> list[exp.Expr]:
-    """The parts of a table's name."""
+    """Return the parts of a table's name."""
     args = table.args
     name = args.get("this")
     if type(name) is exp.Identifier and not args.get("db"):
@@ -167,7 +170,7 @@ def table_path(table: exp.Expr) -> list[exp.Expr]:
 
 
 def table_parts(path: Sequence[exp.Expr]) -> tuple[str, ...]:
-    """As they print. T-SQL's `#t` and `@t` keep their marks, as they are not the table `t`."""
+    """Return the parts of a table's name as text. T-SQL's `#t` and `@t` keep their marks, as they are not `t`."""
     parts = list(map(display_name, path))
     last = path[-1]
     if type(last) is exp.Parameter:
@@ -209,7 +212,7 @@ def _add_table(table: exp.Expr, scope: Scope) -> None:
 
 
 def _add_rows_from(table: exp.Expr, scope: Scope) -> None:
-    """Postgres's ROWS FROM (f(), g()), which puts functions side by side."""
+    """Add postgres's ROWS FROM (f(), g()), which puts functions side by side."""
     inner = Scope(scope.context, scope, joined=True)
     for function in table.args.get("rows_from") or ():
         add_source(function, inner)
@@ -284,7 +287,7 @@ def _add_joins(joins: Sequence[exp.Expr], start: int, scope: Scope) -> None:
 
 
 def _ends_before_its_pivot(join: exp.Expr, scope: Scope) -> bool:
-    """In DuckDB a PIVOT after a join that has no condition takes the whole join, where sqlglot gives it the table."""
+    """Tell whether a PIVOT after a join takes the whole join, where sqlglot gives it the last table."""
     args = join.args
     has_no_condition = bool(args.get("method")) or args.get("kind") == "CROSS"
     is_whole = has_no_condition and not args.get("on") and not args.get("using")
@@ -304,7 +307,7 @@ def _side_by_side(sources: Sequence[FromItem], fields: Sequence[RelationField] |
 def _using_columns(
     join: exp.Expr, left: Sequence[FromItem], right: Sequence[FromItem], side: str, scope: Scope
 ) -> ResolvedRelation:
-    """The columns of a join with USING or NATURAL, where each shared name is one column."""
+    """Return the columns of a join with USING or NATURAL, where each shared name is one column."""
     context = scope.context
     names = [name.this if isinstance(name, exp.Column) else name for name in join.args.get("using") or ()]
     if not names:
@@ -370,7 +373,7 @@ def _join_key(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Valu
 
 
 def _array_join(join: exp.Expr, scope: Scope) -> None:
-    """ClickHouse's ARRAY JOIN. With no alias, the element takes the place of the array."""
+    """Resolve clickHouse's ARRAY JOIN. With no alias, the element takes the place of the array."""
     fields = []
     for item in [join.this, *join.expressions]:
         alias, node = item.args.get("alias"), item.unalias()

@@ -110,14 +110,14 @@ _TIME_WORDS = ("date", "time", "julian", "epoch", "tsords")
 
 
 def name_of(call: exp.Expr) -> str:
-    """A function's name. For one that sqlglot knows, that is sqlglot's name for it."""
+    """Return a function's name. For one that sqlglot knows, that is sqlglot's name for it."""
     if isinstance(call, exp.Anonymous | exp.AnonymousAggFunc):
         return call.name.lower()
     return call.sql_name().lower() if isinstance(call, exp.Func) else call.key
 
 
 def is_about_time(node: exp.Expr | None) -> bool:
-    """Whether `node` is a call or cast that takes or gives a date or time."""
+    """Tell whether `node` is a call or cast that takes or gives a date or time."""
     if not isinstance(node, exp.Func):
         return False
     name = node.to.this.name.lower() if isinstance(node, exp.Cast) else name_of(node).replace("_", "")
@@ -125,7 +125,7 @@ def is_about_time(node: exp.Expr | None) -> bool:
 
 
 def instability(node: exp.Expr) -> int:
-    """The flags that this node, apart from its children, gives a value: VOLATILE, READS_CLOCK or none."""
+    """Return the flags that this node, apart from its children, gives a value: VOLATILE, READS_CLOCK or none."""
     kind = type(node)
     if kind is exp.Literal:
         return UNSTABLE if is_clock_string(node.name) and _is_read_as_time(node) else 0
@@ -141,13 +141,14 @@ def instability(node: exp.Expr) -> int:
 
 
 def _is_read_as_time(literal: exp.Expr) -> bool:
-    """`'now'` is the clock in a cast, in a date function, or when it is ordered against something."""
+    """Tell whether a string is read as a time: in a cast, in a date function, or in a comparison by order."""
     return isinstance(literal.parent, exp.GT | exp.GTE | exp.LT | exp.LTE | exp.Between) or is_about_time(
         literal.parent
     )
 
 
 def is_aggregate(call: exp.Expr, dialect: DialectFacts) -> bool:
+    """Tell whether a call aggregates rows."""
     kind = type(call)
     if kind is exp.Anonymous:
         marked_as_one = any(type(argument) in (exp.Distinct, exp.Order) for argument in call.expressions)
@@ -163,10 +164,12 @@ def is_aggregate(call: exp.Expr, dialect: DialectFacts) -> bool:
 
 
 def navigates(call: exp.Expr) -> bool:
+    """Tell whether a window function picks or numbers rows, and does not aggregate them."""
     return type(call) in NAVIGATION or name_of(call) in NAVIGATION_NAMES
 
 
 def needs_order(call: exp.Expr, window: exp.Expr | None) -> bool:
+    """Tell whether a call's result depends on the order of rows."""
     frame = window.args.get("spec") if window else None
     if frame and str(frame.args.get("kind")).lower() == "rows":
         return True

@@ -10,7 +10,7 @@ from headwater.sql.dialects import DialectFacts
 
 
 def display_name(identifier: exp.Expr) -> str:
-    """A quoted name as it is written, any other in lower case."""
+    """Return a quoted name as it is written, any other in lower case."""
     text: str = identifier.name
     return text if identifier.args.get("quoted") or identifier.is_string else text.lower()
 

@@ -34,14 +34,14 @@ _MOST_COMBINATIONS = 10_000
 
 
 def pivoted(node: exp.Expr, scope: Scope) -> ResolvedRelation:
-    """The result of a PIVOT or UNPIVOT over all that is in `scope`."""
+    """Return the result of a PIVOT or UNPIVOT over all that is in `scope`."""
     scope.clause = "pivot"
     fields = _unpivot(node, scope) if node.args.get("unpivot") else _pivot(node, scope)
     return ResolvedRelation(fields, scope.finish())
 
 
 def _passed_on_columns(scope: Scope, used: Iterable[str], node: exp.Expr) -> list[RelationField]:
-    """The columns that the clause does not mention, which it passes on."""
+    """Return the columns that the clause does not mention, which it passes on."""
     names = frozenset(name.lower() for name in used)
     return [
         with_star_warning(replace(field, excluded=field.excluded | names), node) if field.name == STAR else field
@@ -169,7 +169,7 @@ def _parts(node: exp.Expr) -> list[exp.Expr]:
 
 
 def match_recognize(node: exp.Expr, scope: Scope) -> ResolvedRelation:
-    """MATCH_RECOGNIZE: DEFINE filters the rows, and PARTITION BY and ORDER BY are a window for every measure."""
+    """Resolve MATCH_RECOGNIZE. DEFINE filters the rows, and PARTITION BY and ORDER BY are each measure's window."""
     dialect, args = scope.context.dialect, node.args
     scope.clause = "match"
     pattern = args["pattern"].name if args.get("pattern") else ""

@@ -1,4 +1,4 @@
-"""From a query to the relation that it gives: SELECT, WITH, and the brackets and clauses around them."""
+"""Resolves a query to the relation that it gives: SELECT, WITH, and the brackets and clauses around them."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _TRAILING_CLAUSES = ("order", "limit", "offset", "where", "sample", "sort", "clu
 
 
 def resolve(node: exp.Expr, outer: Scope, existence: bool = False) -> ResolvedRelation:
-    """The relation that a query gives. With `existence`, all that counts is whether it has a row."""
+    """Return the relation that a query gives. With `existence`, all that counts is whether it has a row."""
     if type(node) is exp.Select:
         _check_width(len(node.expressions), node)
         relation = _select(node, outer, existence)
@@ -55,7 +55,7 @@ def _check_width(columns: int, node: exp.Expr) -> None:
 
 
 def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | None = None) -> ResolvedRelation:
-    """`around` is a bracket whose ORDER BY can see this query's FROM."""
+    """Resolve one SELECT. `around` is a bracket whose ORDER BY can see this query's FROM."""
     args, context = node.args, outer.context
     scope = Scope(context, with_ctes(node, outer), windows=args.get("windows") or ())
     if context.dialect.aliases_are_global:
@@ -91,7 +91,7 @@ def _select(node: exp.Expr, outer: Scope, existence: bool, around: exp.Expr | No
 
 
 def _scalar_ctes(node: exp.Expr | None) -> list[tuple[exp.Expr, exp.Expr]]:
-    """ClickHouse's `WITH expression AS name`, here and in the queries around."""
+    """Return clickHouse's `WITH expression AS name`, here and in the queries around."""
     found: list[exp.Expr] = []
     while node is not None:
         found += node.args["with_"].expressions if node.args.get("with_") else []
@@ -102,6 +102,7 @@ def _scalar_ctes(node: exp.Expr | None) -> list[tuple[exp.Expr, exp.Expr]]:
 def _compound(
     node: exp.Expr, scope: Scope, existence: bool, on_anchor: Callable[[ResolvedRelation], None] | None = None
 ) -> ResolvedRelation:
+    """Resolve any query that is not a plain SELECT."""
     context = scope.context
     has_clauses = any(map(node.args.get, _TRAILING_CLAUSES))
     branches: list[ResolvedRelation] = []
@@ -133,7 +134,7 @@ def _trailing_clauses(node: exp.Expr) -> dict[str, exp.Expr]:
 def _with_clauses(
     node: exp.Expr, relation: ResolvedRelation, branches: list[ResolvedRelation], outer: Scope
 ) -> ResolvedRelation:
-    """ORDER BY and LIMIT after a set operation or a bracket. They may use the names that any branch has."""
+    """Resolve oRDER BY and LIMIT after a set operation or a bracket. They may use the names that any branch has."""
     known = relation.index()
     hidden = {
         theirs.name.lower(): replace(theirs, value=ours.value)
@@ -155,7 +156,7 @@ def _with_clauses(
 
 
 def _not_understood(node: exp.Expr, scope: Scope) -> ResolvedRelation:
-    """Anything else where a query should be. It is taken to depend on all of every table that it names."""
+    """Resolve an unknown construct where a query should be. It depends on all of every table that it names."""
     inner = Scope(scope.context, scope, joined=True)
     for table in node.find_all(exp.Table):
         add_source(table, inner)
@@ -169,7 +170,7 @@ def _not_understood(node: exp.Expr, scope: Scope) -> ResolvedRelation:
 
 
 def with_ctes(node: exp.Expr, outer: Scope) -> Scope:
-    """The scope that has the CTEs of `node`. They are resolved in order, so that a chain needs no recursion."""
+    """Return the scope that has the CTEs of `node`. They are resolved in order, so that a chain needs no recursion."""
     clause = node.args.get("with_")
     if not clause:
         return outer
@@ -192,6 +193,7 @@ def with_ctes(node: exp.Expr, outer: Scope) -> Scope:
 
 
 def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> None:
+    """Resolve one CTE. A recursive one is resolved again until its lineage stops growing."""
     cte.define = None
     context, names, body = scope.context, definition.args["alias"].columns, definition.this
     while may_recurse and type(body) is exp.Subquery and not any(map(body.args.get, (*_TRAILING_CLAUSES, "with_"))):
@@ -217,12 +219,15 @@ def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> 
 
 
 def _with_numbered_digests(anchor: ResolvedRelation) -> ResolvedRelation:
-    """Columns that start alike may part in later rounds, so the digests must tell which of them a step reads."""
+    """Give each column of the anchor its own digest.
+
+    Columns that start alike may part in later rounds, so the digests must tell which of them a step reads.
+    """
     return anchor.with_fields([replace(f, value=with_new_digest(f.value, str(n))) for n, f in enumerate(anchor.fields)])
 
 
 def _recursion_state(relation: ResolvedRelation) -> list[object]:
-    """All that can grow from one round of a recursion to the next."""
+    """Return all that can grow from one round of a recursion to the next."""
     reach: list[object] = []
     for field in relation.fields:
         value = field.value
@@ -232,7 +237,7 @@ def _recursion_state(relation: ResolvedRelation) -> list[object]:
 
 
 def _finish_recursive_cte(relation: ResolvedRelation, definition: exp.Expr, scope: Scope) -> ResolvedRelation:
-    """A recursive CTE, with what SEARCH, CYCLE and USING KEY add.
+    """Return a recursive CTE, with what SEARCH, CYCLE and USING KEY add.
 
     A column may depend on any other after enough rounds, so the digest of the rows takes in all the columns.
     """

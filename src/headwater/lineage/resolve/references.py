@@ -1,4 +1,9 @@
-"""From a name in an expression to the value that it means."""
+"""Looks up what a name in an expression means.
+
+Scopes are searched from the inside out. A qualified name is tried as a table's column, and then as a field of a struct.
+A bare name is a known column, an alias, a keyword, a whole row, or a column assumed of a table whose columns are
+unknown, in the order that the dialect gives. A name that could mean several things means all of them.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +39,7 @@ _MOST_HINTS = 20
 
 
 def column_value(node: exp.Column, scope: Scope) -> Value:
-    """What a column reference means. One that means nothing is reported, and then taken to mean all it could."""
+    """Return what a column reference means. One that means nothing is reported, and then taken to mean all it could."""
     # The usual case comes first: one table of this query has the name, and nothing competes for it.
     args = node.args
     found: Sequence[RelationField] | None = None
@@ -60,7 +65,7 @@ def column_value(node: exp.Column, scope: Scope) -> Value:
 
 
 def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
-    """The value of a dotted name, which may be a table's column, a struct's field, an alias or a whole row."""
+    """Return the value of a dotted name, which may be a table's column, a struct's field, an alias or a whole row."""
     first = parts[0].name.lower()
     if first in scope.parameters:
         return replace(CONSTANT, digest=digest_of("parameter", first, *(part.name for part in parts[1:])))
@@ -92,7 +97,7 @@ def _field_of(value: Value, path: Sequence[exp.Expr]) -> Value:
 
 
 def _scopes(scope: Scope) -> Iterator[tuple[int, Scope]]:
-    """The scopes that have names, from the inside out, and how far out each is."""
+    """Yield the scopes that have names, from the inside out, and how far out each is."""
     yield 0, scope
     distance, outer = 0, scope.outer
     while outer is not None:
@@ -124,7 +129,7 @@ def _matching(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]:
 
 
 def sources_named(qualifier: Sequence[exp.Expr], scope: Scope) -> list[FromItem]:
-    """The innermost sources that a qualifier names, as they look from `scope`."""
+    """Return the innermost sources that a qualifier names, as they look from `scope`."""
     for distance, around in _scopes(scope):
         if sources := _matching(qualifier, around):
             return [_source_from_outer_scope(source, distance) for source in sources] if distance else sources
@@ -154,17 +159,20 @@ def _qualified(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
 
 
 def _qualified_further_out(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
-    """A qualifier that is also a column's name here most likely means a table further out."""
+    """Look a qualified name up in the outer scopes.
+
+    A qualifier that is also a column's name here most likely means a table further out.
+    """
     return _qualified(parts, Scope(scope.context, scope.outer))
 
 
 def in_sources(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
-    """The column of that name in any of `sources`, known or assumed."""
+    """Return the column of that name in any of `sources`, known or assumed."""
     return _known(name, sources, scope) or _assumed(name, sources, scope)
 
 
 def fields_named(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> list[RelationField]:
-    """The fields that have the name. An exact match wins over one that ignores case."""
+    """Return the fields that have the name. An exact match wins over one that ignores case."""
     folded = name.name.lower()
     fields = [field for source in sources for field in source.columns.get(folded, ()) if field.name != STAR]
     if len(fields) > 1:
@@ -190,6 +198,7 @@ def _known(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value |
 
 
 def _assumed(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
+    """Take the name for a column of those sources whose columns are not known."""
     folded = name.name.lower()
     stars = [f.value for source in sources for f in source.columns.get(STAR, ()) if folded not in f.excluded]
     if not stars:
@@ -206,6 +215,7 @@ def _assumed(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value
 
 
 def _ambiguous(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str = "") -> Value:
+    """Return a value that may be any of `values`, with a warning."""
     tables = sorted({table for value in values for table, _ in value.origins})
     places = rival or " or ".join(tables[:5]) * (len(tables) > 1) or "more than one place"
     message = f"`{name.name}` could come from {places}"
@@ -232,6 +242,7 @@ def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value 
 
 
 def alias_named(name: exp.Expr, scope: Scope) -> Value | None:
+    """Return the value of the select alias of that name, if there is one."""
     folded = name.name.lower()
     field = scope.aliases.get(folded)
     if field is None and scope.later_aliases and folded in scope.later_aliases:
@@ -257,7 +268,10 @@ def _bare(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
 
 
 def _with_outer_rival(value: Value, name: exp.Expr, scope: Scope) -> Value:
-    """In DuckDB's QUALIFY, and inside an aggregate of its HAVING, a name from a query around beats a select alias."""
+    """Add what an outer query may mean by the name.
+
+    In DuckDB's QUALIFY, and inside an aggregate of its HAVING, a name from a query around beats a select alias.
+    """
     if not scope.context.dialect.outer_names_beat_aliases or scope.clause not in ("qualify", "having"):
         return value
     folded = name.name.lower()
@@ -270,6 +284,7 @@ def _with_outer_rival(value: Value, name: exp.Expr, scope: Scope) -> Value:
 
 
 def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
+    """Look a bare name up in one scope: as a column, an alias, a keyword or a whole row, in the dialect's order."""
     dialect, folded = scope.context.dialect, name.name.lower()
     if dialect.value_tables and as_row and not (scope.aliases_first and folded in scope.aliases):
         # There a table's alias beats a column. That of an UNNEST is a column itself.
@@ -307,7 +322,7 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
 
 
 def _keyword(name: exp.Expr, sure: bool) -> Value | None:
-    """A word that is no column. If `sure`, only one that a table of unknown columns is not going to have."""
+    """Return the value of a word that is no column. With `sure`, only of one that no table is likely to have."""
     if name.args.get("quoted"):
         return None
     folded, call = name.name.lower(), name.parent and name.parent.parent
@@ -335,7 +350,7 @@ def whole_row(sources: Sequence[FromItem], node: exp.Expr) -> Value:
 
 
 def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
-    """Some columns as one value, of which their names are a part."""
+    """Return some columns as one value, whose digest includes their names."""
     values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in fields]
     digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
     names = [field.name for field in fields]
@@ -343,7 +358,7 @@ def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
 
 
 def by_position(position: int, sources: Sequence[FromItem], node: exp.Expr, scope: Scope) -> Value:
-    """`#2` or `$2`."""
+    """Return the column that `#2` or `$2` means."""
     fields = [field for source in sources for field in source.relation.fields]
     if 0 < position <= len(fields) and all(field.name != STAR for field in fields[:position]):
         return fields[position - 1].value
@@ -351,6 +366,7 @@ def by_position(position: int, sources: Sequence[FromItem], node: exp.Expr, scop
 
 
 def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
+    """Report a name that means nothing, and return all that it could mean."""
     context = scope.context
     named = next(((n, s) for n in range(len(parts) - 1, 0, -1) if (s := sources_named(parts[:n], scope))), None)
     name = parts[named[0]] if named else parts[-1]
@@ -379,7 +395,7 @@ def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
 
 
 def no_column_message(sources: Sequence[FromItem], name: exp.Expr) -> str:
-    """The message for a column that none of `sources` has."""
+    """Return the message for a column that none of `sources` has."""
     labels = [
         source.relation.table or display_name(source.path[-1] if source.path else source.alias or name)
         for source in sources

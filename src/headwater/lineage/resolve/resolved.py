@@ -110,7 +110,7 @@ class ResolvedRelation(Struct, eq=False):
     by_name: dict[str, list[RelationField]] | None = None
 
     def index(self) -> dict[str, list[RelationField]]:
-        """The fields, by name in lower case."""
+        """Return the fields, by name in lower case."""
         if self.by_name is None:
             self.by_name = {}
             for field in (*self.fields, *self.hidden):
@@ -139,7 +139,7 @@ def digest_of(*parts: str) -> str:
 
 
 def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") -> Value:
-    """A value that is made of all of `values`."""
+    """Return a value that is computed from all of `values`."""
     if len(values) == 1:
         only = values[0]
         return Value(only.origins, only.aggregates, only.window, only.own, only.flags | flags, digest)
@@ -165,7 +165,7 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
 
 
 def one_of(values: Sequence[Value], digests: bool) -> Value:
-    """A value that is one of `values`, unchanged, as a column of a union is."""
+    """Return a value that is one of `values`, unchanged, as a column of a union is."""
     first = values[0]
     if not digests:
         distinct = list(dict.fromkeys(values))
@@ -183,22 +183,23 @@ def one_of(values: Sequence[Value], digests: bool) -> Value:
 
 
 def with_own_rows(value: Value, rows: ResolvedRows) -> Value:
-    """`value`, with `rows` among its own."""
+    """Return the value with `rows` among the row-shaping sets that are its own."""
     return replace(value, own=rows if value.own is None else ResolvedRows([value.own, rows]))
 
 
 def with_warning(value: Value, warning: LineageWarning) -> Value:
-    """`value`, with a warning that counts only if the value does."""
+    """Return the value with a warning, which counts only if the value reaches the output."""
     return with_own_rows(value, ResolvedRows(warning=warning))
 
 
 def as_key(values: Iterable[Value]) -> Value:
-    """What `values` add to a window function or aggregate that they order or partition."""
+    """Return what `values` add to a window function or aggregate that they order or partition."""
     merged = combine(list(values))
     return Value(window=merged.origins | merged.window, own=merged.own, flags=WINDOWED | merged.flags & UNSTABLE)
 
 
 def row_sets(rows: ResolvedRows) -> RowSets:
+    """Collect the columns, tables and warnings of `rows`, and of all that it reads."""
     sets = RowSets({role: set() for role in ROW_ROLES})
     seen, waiting = set(), [rows]
     while waiting:
@@ -229,5 +230,5 @@ def row_sets(rows: ResolvedRows) -> RowSets:
 
 
 def aggregated(value: Value) -> Value:
-    """`value`, passed through an aggregate function."""
+    """Return the value as an aggregate function gives it."""
     return replace(value, aggregates=value.origins, flags=value.flags | COMPUTED | AGGREGATED)

@@ -43,7 +43,7 @@ class Expansion(Struct, frozen=True):
 
 
 class StatementContext(Struct):
-    """The resolving of one statement."""
+    """What all the scopes of one statement share."""
 
     sql: str
     dialect: DialectFacts
@@ -69,6 +69,7 @@ class StatementContext(Struct):
     known_select_spans: SelectSpans | None = None
 
     def select_spans(self) -> SelectSpans:
+        """Return the positions of the statement's select items, which are found on first use."""
         if self.known_select_spans is None:
             self.known_select_spans = SelectSpans(self.sql, self.dialect.name, self.statement or (0, len(self.sql)))
         return self.known_select_spans
@@ -76,6 +77,7 @@ class StatementContext(Struct):
     def report(
         self, code: Literal["unknown_column", "invalid"], message: str, node: exp.Expr, hint: str | None = None
     ) -> None:
+        """Record an error at a node."""
         self.errors[LineageWarning(code, message, span_of(node), hint)] = None
 
 
@@ -118,6 +120,7 @@ class Scope(Struct, eq=False):
         return self.rows
 
     def use(self, role: str, values: Sequence[Value], clause: exp.Expr) -> None:
+        """Record that a clause uses these values in a role, such as `filters`."""
         self.own_rows.uses.append((role, values, clause))
 
     def note(self, label: str, *nodes: object) -> None:
@@ -128,6 +131,7 @@ class Scope(Struct, eq=False):
             self.notes.append(label + digest)
 
     def finish(self) -> ResolvedRows:
+        """Return what shapes this query's rows, with its digest."""
         rows = self.own_rows
         if self.context.detailed:
             rows.digest = self.notes[0] if len(self.notes) == 1 else digest_of(*self.notes)
@@ -149,6 +153,7 @@ class Scope(Struct, eq=False):
         return source
 
     def cte(self, key: str) -> ResolvedRelation | None:
+        """Return the innermost CTE of that name, resolving it first if need be."""
         scope: Scope | None = self
         while scope is not None:
             if scope.ctes and (cte := scope.ctes.get(key)):
@@ -162,7 +167,7 @@ class Scope(Struct, eq=False):
 
 
 def with_new_digest(value: Value, *marks: str) -> Value:
-    """The same lineage under another digest."""
+    """Return the same lineage under another digest."""
     return replace(value, digest=digest_of(value.digest, *marks))
 
 

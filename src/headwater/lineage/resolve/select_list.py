@@ -34,7 +34,7 @@ _TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
 
 
 def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[Value]]:
-    """The columns, whose rows are still to be shaped, and the values of those that hold no aggregate."""
+    """Return the columns, whose rows are still to be shaped, and the values of those that hold no aggregate."""
     context, items = scope.context, select.expressions
     scope.clause = "select"
     scope.aliases_first = "select" in context.dialect.alias_beats_column
@@ -79,7 +79,7 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
 
 
 def _whole_source(item: exp.Expr, scope: Scope) -> ResolvedRelation | None:
-    """The one table under a bare `*`. Its list of fields is shared, so a chain of `SELECT *` costs nothing."""
+    """Return the one table under a bare `*`. Its fields are shared, so a chain of `SELECT *` costs nothing."""
     if type(item) is not exp.Star or any(item.args.values()) or len(scope.visible) != 1:
         return None
     source, group = scope.visible[0], item.parent and item.parent.args.get("group")
@@ -105,7 +105,7 @@ def _inline_aliases(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
 
 
 def _time_windows(select: exp.Expr) -> list[tuple[exp.Expr, exp.Expr]]:
-    """In Spark, `GROUP BY window(...)` makes a column named `window`."""
+    """Return the columns that Spark's `GROUP BY window(...)` makes."""
     keys = select.args["group"].expressions if select.args.get("group") else ()
     return [
         (exp.to_identifier(key.name), key)
@@ -172,7 +172,7 @@ def _star(node: exp.Expr, scope: Scope, result: ResolvedRelation) -> list[Relati
 
 
 def _column_sets(node: exp.Expr, scope: Scope) -> list[exp.Expr]:
-    """The COLUMNS() that make an item repeat: those that are not unpacked into a function's arguments."""
+    """Return the COLUMNS() that make an item repeat: those that are not unpacked into a function's arguments."""
     if is_column_set(node) or type(node) is exp.Apply:
         inner = node
         while type(inner) is exp.Apply:
@@ -195,7 +195,7 @@ def _mentions_columns(sql: str) -> bool:
 def _repeat_for_columns(
     node: exp.Expr, alias: exp.Expr | None, sets: list[exp.Expr], scope: Scope
 ) -> list[RelationField]:
-    """One copy of the item for each column that its COLUMNS() stands for."""
+    """Return one copy of the item for each column that its COLUMNS() stands for."""
     chooser = sets[0]
     matched = matched_by(chooser, scope, value_of)
     fields = []
@@ -214,7 +214,7 @@ def _repeat_for_columns(
 
 
 def _applied(node: exp.Expr, field: RelationField, scope: Scope) -> tuple[Value, str]:
-    """ClickHouse's `* APPLY(f)`."""
+    """Resolve clickHouse's `* APPLY(f)`."""
     if type(node) is not exp.Apply:
         return field.value, field.name
     value, name = _applied(node.this, field, scope)
@@ -227,14 +227,14 @@ def _applied(node: exp.Expr, field: RelationField, scope: Scope) -> tuple[Value,
 
 
 def _from_template(template: str, name: str, pattern: exp.Expr) -> str:
-    r"""An alias in which `\1` is a group of the pattern, and `\0` the column's name."""
+    r"""Fill in an alias in which `\1` is a group of the pattern, and `\0` the column's name."""
     match = re.search(pattern.name, name) if pattern.is_string else None
     groups = [name, *(match.groups("") if match else ())]
     return re.sub(r"\\(\d)", lambda found: "".join(groups[int(found[1]) : int(found[1]) + 1]), template)
 
 
 def _several_columns(item: exp.Expr, position: int, scope: Scope, result: ResolvedRelation) -> list[RelationField]:
-    """A function that gives several columns, or may."""
+    """Resolve a function that gives several columns, or may."""
     dialect = scope.context.dialect
     node = item.this if type(item) is exp.Aliases else item
     value = value_of(node, scope)
@@ -259,13 +259,13 @@ def _several_columns(item: exp.Expr, position: int, scope: Scope, result: Resolv
 
 
 def _argument_type(call: exp.Expr, scope: Scope) -> str | None:
-    """This resolves the argument a second time, which with subqueries inside would double the work at each level."""
+    """Return the type of a call's argument. Not for a subquery, which would be resolved twice at each level."""
     is_typed = type(call.this) in _TYPED and not call.this.find(exp.Query)
     return value_of(call.this, Scope(scope.context, scope)).type if is_typed else None
 
 
 def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[RelationField]:
-    """DuckDB's UNNEST of a struct gives a column for each field."""
+    """Return a column for each field of a struct that DuckDB's UNNEST spreads."""
     if not isinstance(node.this, exp.Expr):
         return []
     argument = _argument_type(node, scope)

@@ -28,7 +28,7 @@ _OPERATOR = frozenset({"this", "expression", "distinct", "by_name", "side", "kin
 def set_operation(
     node: exp.Expr, scope: Scope, existence: bool, on_anchor: Callable[[ResolvedRelation], None] | None = None
 ) -> tuple[ResolvedRelation, list[ResolvedRelation]]:
-    """The result and the branches. `on_anchor` sees the first branch before the others are resolved."""
+    """Return the result and the branches. `on_anchor` sees the first branch before the others are resolved."""
     context, operators = scope.context, [node]
     while isinstance(left := operators[-1].this, exp.SetOperation) and not _has_clauses(left):
         operators.append(left)
@@ -51,7 +51,10 @@ def _has_clauses(node: exp.Expr) -> bool:
 def _intersections_first(
     first: ResolvedRelation, steps: list[_Step], context: StatementContext
 ) -> tuple[ResolvedRelation, list[_Step]]:
-    """INTERSECT binds more tightly than the others, but sqlglot reads all three from left to right."""
+    """Resolve each run of INTERSECTs into one branch.
+
+    INTERSECT binds more tightly than the others, but sqlglot reads all three from left to right.
+    """
     result: list[_Step] = []
     for intersects, run in itertools.groupby(steps, lambda step: type(step[0]) is exp.Intersect):
         if not intersects:

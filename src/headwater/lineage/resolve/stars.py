@@ -33,18 +33,18 @@ _PATTERNS = (exp.Like, exp.ILike, exp.SimilarTo, exp.Glob)
 
 
 def star_of(node: exp.Expr) -> exp.Star | None:
-    """The star of `*`, `t.*` or `(expression).*`."""
+    """Return the star of `*`, `t.*` or `(expression).*`."""
     star = node.this if type(node) is exp.Column else node.expression if type(node) is exp.Dot else node
     return star if type(star) is exp.Star else None
 
 
 def is_column_set(node: exp.Expr) -> bool:
-    """COLUMNS(...), or DuckDB's `* LIKE '...'`."""
+    """Tell whether the node is COLUMNS(...), or DuckDB's `* LIKE '...'`."""
     return type(node) is exp.Columns or (type(node) in _PATTERNS and star_of(node.this) is not None)
 
 
 def star_columns(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[tuple[RelationField, RelationField]]:
-    """Each column of a star, before and after REPLACE and RENAME."""
+    """Return each column of a star, before and after REPLACE and RENAME."""
     sources: Sequence[FromItem] = scope.visible
     if type(node) is exp.Column:
         # The alias of BigQuery's UNNEST is also its column, and then the star spreads that column's fields.
@@ -79,7 +79,7 @@ def _struct_fields(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Rel
 
 
 def fields_of_struct(struct: Value, scope: Scope) -> list[RelationField]:
-    """One for each field of the struct, or a `*` if its type is not known."""
+    """Return a column for each field of the struct, or a `*` if its type is not known."""
     return [
         RelationField(
             name,
@@ -97,6 +97,7 @@ def _modified(
     scope: Scope,
     evaluate: Evaluate,
 ) -> list[tuple[RelationField, RelationField]]:
+    """Apply a star's EXCLUDE, REPLACE, RENAME and ILIKE."""
     key = scope.context.dialect.key
     changed: dict[RelationField, RelationField | None] = {}
     added: list[RelationField] = []
@@ -154,7 +155,7 @@ def _modified(
 
 
 def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[RelationField]:
-    """The columns of a COLUMNS(). If they cannot be worked out here, a `*` that stands for all of them."""
+    """Return the columns of a COLUMNS(). If they cannot be worked out here, a `*` that stands for all of them."""
     chooser = node.this if type(node) is exp.Columns else node
     if star_of(chooser):
         return [field for _, field in star_columns(chooser, scope, evaluate)]
@@ -188,7 +189,7 @@ def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Relatio
 
 
 def _name_matches(test: exp.Expr, name: str) -> bool:
-    """Whether a column's name passes a pattern, or the body of a lambda. NotImplementedError if we cannot tell."""
+    """Tell whether a column's name passes a pattern, or the body of a lambda. NotImplementedError if we cannot tell."""
     if test.is_string:
         return re.search(test.name, name) is not None
     if isinstance(test, exp.Paren | exp.Not):

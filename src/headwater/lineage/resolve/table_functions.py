@@ -52,7 +52,7 @@ _NOT_ARGUMENTS = ("alias", "offset")
 
 
 def default_columns(call: exp.Expr, argument_type: str | None, dialect: DialectFacts) -> Sequence[str] | None:
-    """The names of a table function's columns when no alias gives them any. None if they are not known."""
+    """Return the names of a table function's columns when no alias gives them any. None if they are not known."""
     name, own = name_of(call), dialect.function_columns
     if isinstance(call, exp.Explode) or name in ("explode_outer", "posexplode_outer"):
         if "explode" in own:
@@ -141,7 +141,7 @@ def _columns_in_from(call: exp.Expr, argument_type: str | None, dialect: Dialect
 
 
 def _padded(call: exp.Expr, known: Sequence[str] | None, aliases: int, ordinality: object) -> list[str]:
-    """The known columns, a nameless one for each further alias, and a `*` if there may be more."""
+    """Return the known columns, a nameless one for each further alias, and a `*` if there may be more."""
     columns = list(known or ())
     last_alias_is_the_ordinality = bool(ordinality) and not isinstance(ordinality, exp.Expr) and aliases > len(columns)
     columns += [""] * (aliases - last_alias_is_the_ordinality - len(columns))
@@ -150,7 +150,7 @@ def _padded(call: exp.Expr, known: Sequence[str] | None, aliases: int, ordinalit
 
 
 def _qualifier(call: exp.Expr) -> list[object]:
-    """The schema of a function, which sqlglot keeps outside the call."""
+    """Return the schema of a function, which sqlglot keeps outside the call."""
     parent = call.parent
     if isinstance(parent, exp.Table):
         return [parent.args.get("catalog"), parent.args.get("db")]
@@ -175,7 +175,7 @@ def _arguments(call: exp.Expr, scope: Scope) -> list[Value]:
 
 
 def _table_argument(argument: object, scope: Scope) -> ResolvedRelation | None:
-    """A table that is passed to a function, as in `ML.PREDICT(MODEL m, TABLE t)` or `query_table(t)`."""
+    """Return a table that is passed to a function, as in `ML.PREDICT(MODEL m, TABLE t)` or `query_table(t)`."""
     context = scope.context
     if type(argument) is exp.Table and type(argument.this) is exp.Identifier:
         is_model = argument.arg_key == "this" and argument.parent and argument.parent.args.get("expression")
@@ -204,7 +204,7 @@ def _first_argument_type(call: exp.Expr, values: list[Value], scope: Scope) -> s
 
 
 def _declared_columns(call: exp.Expr) -> list[str]:
-    """The columns of JSON_TABLE, OPENJSON ... WITH and XMLTABLE."""
+    """Return the columns of JSON_TABLE, OPENJSON ... WITH and XMLTABLE."""
     if not isinstance(call, exp.JSONTable | exp.OpenJSON | exp.XMLTable):
         return []
     definitions = call.find_all(exp.JSONColumnDef, exp.OpenJSONColumnDef, exp.ColumnDef, bfs=False)
@@ -212,7 +212,7 @@ def _declared_columns(call: exp.Expr) -> list[str]:
 
 
 def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: ResolvedRows, scope: Scope) -> None:
-    """BigQuery's UNNEST, whose alias is the element, and whose columns are the element's fields if it has any."""
+    """Add BigQuery's UNNEST, whose alias is the element, and whose columns are the element's fields if it has any."""
     dialect = scope.context.dialect
     itself = (
         RelationField(display_name(name), dialect.key(name), element)
@@ -231,7 +231,7 @@ def _add_elements(element: Value, name: exp.Expr | None, offset: object, rows: R
 
 
 def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
-    """`FROM t, t.items AS item`, which unnests with no UNNEST."""
+    """Add the array of `FROM t, t.items AS item`, which unnests with no UNNEST."""
     element = replace(combine([array], digest=array.digest), type=types.element(array.type))
     rows = ResolvedRows(uses=[("joins", [array], table)], digest=array.digest)
     alias = table.args.get("alias")
@@ -239,7 +239,7 @@ def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
 
 
 def values_relation(node: exp.Expr, scope: Scope) -> ResolvedRelation:
-    """VALUES, with the engine's names for its columns."""
+    """Resolve VALUES, with the engine's names for its columns."""
     context, inner = scope.context, Scope(scope.context, scope)
     table = [
         [value_of(cell.unalias(), inner) for cell in (row.expressions if _is_row(row) else [row])]

@@ -1,4 +1,4 @@
-"""Base tables as relations, and the `*` that stands for the columns that we do not know."""
+"""Turns base tables into relations, and handles the `*` that stands for columns that are not known."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ from headwater.sql.dialects import DialectFacts
 
 @functools.lru_cache(maxsize=512)
 def base_table(schema: TableSchema, dialect: DialectFacts, digests: bool) -> ResolvedRelation:
+    """Return a table as a relation, each of whose columns is its own origin."""
     spelled = set(schema.columns)
     fields = [
         RelationField(
@@ -49,7 +50,7 @@ def base_value(table: str, column: str, digests: bool, type_text: str | None = N
 
 
 def pick_from_star(star: Value, name: str) -> Value:
-    """The column of that name among those that a `*` stands for."""
+    """Return the column of that name among those that a `*` stands for."""
 
     def named(columns: frozenset[BaseColumn]) -> frozenset[BaseColumn]:
         return frozenset((table, name if column == STAR else column) for table, column in columns)
@@ -73,7 +74,7 @@ def _without_star_warnings(own: ResolvedRows | None) -> ResolvedRows | None:
 
 
 def with_star_warning(star: RelationField, node: exp.Expr) -> RelationField:
-    """A `*` field, with the warning that is due if it counts for anything before a name is picked from it."""
+    """Attach a warning to a `*` field, which counts only if the `*` is used whole and no name is picked from it."""
     if star.value.own is not None and star.value.own.warning is not None:
         return star
     tables = sorted(table for table, column in star.value.origins if column == STAR)
@@ -88,7 +89,7 @@ def with_star_warning(star: RelationField, node: exp.Expr) -> RelationField:
 def with_column_names(
     relation: ResolvedRelation, names: Sequence[exp.Expr], context: StatementContext
 ) -> ResolvedRelation:
-    """A relation under a list of column names, which apply by position."""
+    """Return a relation under a list of column names, which apply by position."""
     if not names:
         return relation
     names = [name.this if isinstance(name, exp.ColumnDef) else name for name in names]
@@ -115,6 +116,6 @@ def with_column_names(
 
 
 def any_of_fields(fields: Sequence[RelationField], node: exp.Expr, context: StatementContext) -> Value:
-    """A column that is asked for by position, where a `*` hides which of `fields` stands there."""
+    """Return the value of a column that is asked for by position, where a `*` hides which of `fields` it is."""
     values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in fields]
     return one_of(values, context.detailed)

@@ -29,12 +29,12 @@ def element(type_text: str | None) -> str | None:
 
 
 def struct_of(names: Iterable[str]) -> str:
-    """The text of a struct whose fields have these names and unknown types."""
+    """Return the text of a struct whose fields have these names and unknown types."""
     return "struct<" + ", ".join('"' + name.replace('"', '""') + '"' for name in names) + ">"
 
 
 def nested_type(node: exp.Expr, first_input: str | None) -> str | None:
-    """Enough of the type for `.*` and UNNEST to know the fields."""
+    """Return enough of an expression's type for `.*` and UNNEST to know its fields."""
     if type(node) is exp.Struct:
         names = [part.this if isinstance(part, exp.PropertyEQ | exp.Column) else None for part in node.expressions]
         return struct_of(display_name(name) for name in names if name) if all(names) else None

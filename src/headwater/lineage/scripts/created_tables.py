@@ -36,6 +36,7 @@ class CreatedTable(Struct, frozen=True):
     """None until something is written, and until then it is read as a base table."""
 
     def table_schema(self, name: str) -> TableSchema:
+        """Return the columns that the table has now."""
         if self.contents is None:
             return TableSchema(
                 name, tuple(self.declared.types), tuple(self.declared.types.values()), self.declared.complete
@@ -46,7 +47,7 @@ class CreatedTable(Struct, frozen=True):
 
 
 def table_after(table: CreatedTable | None, effect: StatementEffect, dialect: DialectFacts) -> CreatedTable | None:
-    """A table once a statement has had its effect. None is a table that the script has not created."""
+    """Return a table once a statement has had its effect. None is a table that the script has not created."""
     if effect.verb in ("create table", "create view"):
         return (
             CreatedTable(effect.declared, None)
@@ -92,7 +93,9 @@ def _written(table: CreatedTable, effect: StatementEffect, dialect: DialectFacts
 def _compact(
     rows: ResolvedRows, rewrite: Callable[[LineageWarning], LineageWarning] = lambda warning: warning
 ) -> ResolvedRows:
-    """The same sets without their history or their tables, so that a thousand writes cost no more to read than one."""
+    """Return the same sets without their history or their tables, so that a thousand writes cost no more to read than
+    one.
+    """
     sets = row_sets(rows)
     warnings = {
         warning.message: ResolvedRows(warning=rewrite(warning))
@@ -123,7 +126,7 @@ def _altered(table: CreatedTable, action: exp.Expr, dialect: DialectFacts) -> Cr
 
 
 def as_read_later(contents: ResolvedRelation, name: str, node: exp.Expr) -> ResolvedRelation:
-    """A view or created table as a later statement sees it: under its own name, with its doubts told at `node`."""
+    """Return a view or created table as a later statement sees it, with its warnings moved to `node`."""
 
     def rewritten(rows: ResolvedRows, table: str | None = None) -> ResolvedRows:
         return replace(_compact(rows, lambda warning: _moved_to_reader(warning, name, node)), table=table)

@@ -48,7 +48,10 @@ class SchemaNames(Generic[_Entry]):
 
 
 def schema_from_ddl(script: Script, dialect: str) -> tuple[SchemaOf, ViewOf]:
-    """The tables and views that a file creates. Its tables are base tables, and its views may come in any order."""
+    """Return the tables and views that a file creates.
+
+    Its tables are base tables, and its views may come in any order.
+    """
     statements = list(parse_each(script.sql, dialect))
     for statement in statements:
         if statement.error and script.sql[slice(*statement.span)].lower().startswith("create"):

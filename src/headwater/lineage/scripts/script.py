@@ -1,4 +1,9 @@
-"""The lineage of every statement in some scripts, through the views and tables that they create."""
+"""The lineage of every statement in some scripts, through the views and tables that they create.
+
+Statements are first registered by the tables that they change. Each is resolved when it is first needed: reading a
+created table replays the statements that wrote it up to that point, and reading a view resolves its query again, over
+what has been written since. Files have no order among them, so a file sees all that the others write.
+"""
 
 from __future__ import annotations
 
@@ -120,6 +125,7 @@ class ScriptLibrary:
                 self._definers.setdefault(key, {}).setdefault(statement.file, statement)
 
     def traces(self) -> list[StatementTrace]:
+        """Trace every statement, in order."""
         found = []
         for statement in self._statements:
             script, span = statement.script, statement.parsed.span
@@ -132,7 +138,7 @@ class ScriptLibrary:
         return found
 
     def final_table(self, parts: Parts) -> CreatedTable | None:
-        """A table as the scripts leave it, once `traces` has run."""
+        """Return a table as the scripts leave it, once `traces` has run."""
         return self._created(self._key(parts), None, 0)
 
     def _from_the_top(self, statement: _Statement) -> _Outcome:
@@ -150,7 +156,7 @@ class ScriptLibrary:
             del self._outcomes[waiting[-1]]
 
     def _outcome(self, statement: _Statement, at: int) -> _Outcome | None:
-        """A statement resolved as if it stood at position `at` of its file. None while it is being resolved."""
+        """Return a statement resolved as if it stood at position `at` of its file. None while it is being resolved."""
         if (statement, at) in self._outcomes:
             return self._outcomes[statement, at]
         if self._depth >= _DEEPEST:
@@ -248,7 +254,10 @@ class ScriptLibrary:
         return table
 
     def _view_now(self, view: _Statement, key: Parts, at: int | None) -> CreatedTable | None:
-        """A view holds no rows, so it shows what has been written under it since it was created."""
+        """Resolve a view again as of a later statement.
+
+        A view holds no rows, so it shows what has been written under it since it was created.
+        """
         revisions = self._revisions.get(view.file, [])
         count = len(revisions) if at is None else bisect.bisect_left(revisions, at)
         if not count or revisions[count - 1] <= view.position:

@@ -51,7 +51,7 @@ class StatementEffect(Struct, frozen=True):
 
 
 def targets(tree: exp.Expr) -> list[tuple[Verb, Parts]]:
-    """The tables that a statement changes, read from its surface."""
+    """Return the tables that a statement changes, read from its surface."""
     if type(tree) in _WRITES:
         return [(_WRITES[type(tree)], _parts(target_of(tree)))]
     if isinstance(tree, exp.MultitableInserts):
@@ -86,7 +86,7 @@ def _into(query: exp.Expr) -> exp.Expr | None:
 
 
 def effects(tree: exp.Expr, span: Span, context: StatementContext) -> list[StatementEffect]:
-    """One for each table that the statement changes, or else one for what it reads."""
+    """Return an effect for each table that the statement changes, or else one for what it reads."""
     scope, changed = Scope(context), targets(tree)
     if type(tree) in _WRITES:
         done = write(tree, with_ctes(tree, scope))
@@ -140,7 +140,7 @@ def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: StatementC
 
 
 def _untraced(tree: exp.Expr, span: Span, sql: str) -> ResolvedRelation:
-    """A statement with no columns. If it may move data all the same, it warns."""
+    """Return the relation of a statement with no columns, with a warning if it may move data all the same."""
     word = sql[span[0] : span[0] + 40].split(maxsplit=1)[0].rstrip(";")
     at = (span[0], span[0] + len(word))
     if isinstance(tree, exp.Condition | exp.Alias | exp.Star | exp.Tuple) and word.lower() not in _BARE_STATEMENTS:

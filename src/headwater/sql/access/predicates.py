@@ -16,7 +16,7 @@ _WITHOUT_BRACKETS = frozenset({"current_role", "current_user", "session_user", "
 
 
 def condition_as_query(sql: str, dialect: str, *, example: str) -> exp.Select:
-    """The tree of `SELECT sql`. Raises SqlError unless that selects one expression and has no other part."""
+    """Parse `SELECT sql`. Raise SqlError unless that selects one expression and has no other part."""
     query, *others = parse(f"SELECT {sql}\n", dialect)
     parts = list(query.iter_expressions())
     if others or len(parts) != 1 or not isinstance(query, exp.Select) or isinstance(parts[0], exp.Alias):
@@ -25,7 +25,7 @@ def condition_as_query(sql: str, dialect: str, *, example: str) -> exp.Select:
 
 
 def read_predicate(sql: str, dialects: tuple[str, str], columns: Collection[str] | None) -> tuple[str, tuple[str, ...]]:
-    """The condition in the second dialect, and those of the columns that it names, in lower case.
+    """Return the condition in the second dialect, and those of the columns that it names, in lower case.
 
     Only the engine can tell what a name in a subquery means, so one that is unknown there is left to it.
     """

@@ -14,7 +14,7 @@ _UNDOES = re.compile(r"(rollback|abort)( (transaction|work))?")
 
 
 def without_transaction_control(sql: str, dialect: str) -> str:
-    """BEGIN and COMMIT blanked, so that all else keeps its place."""
+    """Replace BEGIN and COMMIT by spaces, so that all else keeps its offset. Raise SqlError for ROLLBACK."""
     if not _MAY_CONTROL.search(sql):
         return sql
     is_open = False

@@ -39,12 +39,12 @@ _CLOCK_STRING = re.compile(
 
 
 def is_clock_string(text: str) -> bool:
-    """Whether an engine that reads this string as a time takes it from the clock, as Postgres does `'now'`."""
+    """Tell whether an engine that reads this string as a time takes it from the clock, as Postgres does `'now'`."""
     return bool(_CLOCK_STRING.fullmatch(text))
 
 
 def mentions_clock(sql: str, found: Words | None = None) -> bool:
-    """Whether SQL that is not parsed calls the clock. Unless its scan is given, SQL in its strings counts too."""
+    """Tell whether SQL that is not parsed calls the clock. Unless its scan is given, SQL in its strings counts too."""
     found = found or scan(sql, "", into_strings=True)
     called = {name[-1] for name in found.calls}
     return bool(called & CLOCK_FUNCTIONS or found.bare & CLOCK_KEYWORDS) or any(
@@ -54,6 +54,7 @@ def mentions_clock(sql: str, found: Words | None = None) -> bool:
 
 
 def mentions_chance(found: Words) -> bool:
+    """Tell whether scanned SQL calls a random function or samples a table."""
     return any(name[-1] in CHANCE_FUNCTIONS for name in found.calls) or "tablesample" in found.bare
 
 

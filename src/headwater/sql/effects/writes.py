@@ -23,7 +23,7 @@ _LONGEST_START = 16
 
 
 def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | None:
-    """None when the statement may change something other than a table that it names, or it is not known what."""
+    """Return the tables that a statement writes. None if it may change something else, or it is not known what."""
     if isinstance(tree, exp.Query) and tree.find(exp.Anonymous) and not tree.args.get("into"):
         # How a function is called for what it does.
         return None
@@ -41,7 +41,7 @@ def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | 
 
 
 def only_reads(tree: exp.Expr) -> bool:
-    """Whether it is a query with no INTO and no CTE that writes."""
+    """Tell whether it is a query with no INTO and no CTE that writes."""
     statements = (tree, *(cte.this for cte in tree.find_all(exp.CTE)))
     return all(isinstance(statement, exp.Query | exp.Values | exp.Pivot) for statement in statements) and not tree.find(
         exp.Into

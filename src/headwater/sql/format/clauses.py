@@ -43,11 +43,13 @@ class Clause(Struct, frozen=True):
 
 
 def query_clauses(parts: list[Part]) -> list[Clause]:
+    """Split a statement into its clauses."""
     writes = any(part.word in ("insert", "update", "delete", "merge") for part in parts)
     return _clauses(parts, (_QUERY_HEAD, _WRITE_HEAD) if writes else (_QUERY_HEAD,))
 
 
 def window_clauses(parts: list[Part]) -> list[Clause]:
+    """Split the inside of an OVER into its clauses."""
     return _clauses(parts, (_WINDOW_HEAD,))
 
 
@@ -61,7 +63,7 @@ def split_after_commas(parts: list[Part]) -> list[list[Part]]:
 
 
 def split_before(parts: list[Part], words: tuple[str, ...]) -> list[list[Part]]:
-    """The AND of a BETWEEN splits nothing."""
+    """Start a new group at each of the words. The AND of a BETWEEN starts none."""
     groups: list[list[Part]] = [[]]
     in_between = False
     for part in parts:
@@ -73,7 +75,11 @@ def split_before(parts: list[Part], words: tuple[str, ...]) -> list[list[Part]]:
 
 
 def lower_keywords(parts: list[Part], names: frozenset[int], *, is_query: bool) -> None:
-    """`names` holds where the parser saw identifiers. A select item with no AS may give its text to its column."""
+    """Put keywords in lower case, in place.
+
+    `names` holds the offsets of identifiers, which stay. So does a select item with no AS, whose text may name its
+    column.
+    """
     for clause in query_clauses(parts) if is_query else [Clause([], parts)]:
         _lower(clause.head, names)
         if not clause.name.startswith("select"):
@@ -137,7 +143,7 @@ def _ahead(words: list[str], index: int) -> str:
 
 
 def _pattern_word(part: Part) -> str:
-    """One word for the patterns: `0` is any number, `?` a template tag, and `_` any other name or value."""
+    """Return one word for the patterns: `0` is any number, `?` a template tag, and `_` any other name or value."""
     if isinstance(part, LayoutPiece):
         word = part.word if " " not in part.word else ""
         return word or ("?" if part.has_tag else "0" if part.text[:1].isdigit() else "_")

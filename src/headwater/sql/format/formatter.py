@@ -1,4 +1,8 @@
-"""Lays SQL out. Only white space and the case of keywords change, and that is checked before any text is returned."""
+"""Lays SQL out. Only white space and the case of keywords change, and that is checked before any text is returned.
+
+The lexer's tokens become pieces that carry their comments (`pieces.py`), which are nested by brackets and cut into
+clauses (`clauses.py`). `lines.py` then decides where lines end. Jinja tags are masked, and move as words.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,7 @@ class LayoutError(SqlError):
 
 
 def format_sql(sql: str, dialect: str, *, template: bool = True, must_parse: bool = True) -> str:
-    """The same SQL, laid out, with the line ends that it came with. A template is not rendered, and so not parsed."""
+    """Lay the SQL out, keeping the line ends that it came with. A template is not rendered, and so not parsed."""
     dialect_named(dialect)  # Raises for an unknown dialect, which the lexer would take for standard SQL.
     allow_deep_recursion()
     hidden = masked(sql) if template else sql
@@ -43,7 +47,10 @@ def format_sql(sql: str, dialect: str, *, template: bool = True, must_parse: boo
 
 
 def _format_until_stable(sql: str, dialect: str, template: bool, trees: list[exp.Expression] | None) -> str:
-    """A line end beside a comment or a tag is kept, so one that the layout adds can move others in a second pass."""
+    """Lay the SQL out until that changes nothing.
+
+    A line end beside a comment or a tag is kept, so one that the layout adds can move others in a second pass.
+    """
     for _ in range(_PASSES):
         names = frozenset(name.meta.get("start", -1) for tree in trees or () for name in tree.find_all(exp.Identifier))
         formatted = _lay_out(sql, masked(sql) if template else sql, dialect, names)
@@ -92,7 +99,7 @@ def _statements(parts: list[Part]) -> list[list[Part]]:
 
 
 def _is_left_alone(parts: list[Part]) -> bool:
-    """Queries, writes and tables are laid out. Any other statement has a shape that only its author knows."""
+    """Tell whether a statement keeps its layout. Only queries, writes and tables are laid out."""
     return parts[0].word not in _LAID_OUT or any(part.word in _PROCEDURAL for part in parts)
 
 
@@ -115,7 +122,7 @@ def _as_written(parts: list[Part], sql: str) -> LayoutPiece:
 
 
 def _keep_column_names(parts: list[Part], sql: str) -> list[Part]:
-    """These engines name a column that has no alias by the text of its expression, white space included."""
+    """Freeze the text of select items with no alias, for engines that name the column by that text."""
     kept: list[Part] = []
     for clause in query_clauses(parts):
         kept += clause.head
@@ -131,7 +138,7 @@ def _keep_column_names(parts: list[Part], sql: str) -> list[Part]:
 
 
 def _meaningful_tokens(sql: str, dialect: str, template: bool) -> object:
-    """All but white space and the case of words, as our lexer reads it and as the parser's tokenizer does."""
+    """Return all but white space and the case of words, as our lexer reads it and as the parser's tokenizer does."""
     hidden = masked(sql) if template else sql
     code, comments = [], []
     for token in lex(hidden, dialect):

@@ -12,7 +12,7 @@ _LOGIC = ("and", "or")
 
 
 class LineWriter:
-    """Lines that are being written. `depth` is always the indentation that a new line would get."""
+    """Writes pieces into lines. `depth` is always the indentation that a new line would get."""
 
     def __init__(self) -> None:
         self._lines: list[list[str]] = []
@@ -30,6 +30,7 @@ class LineWriter:
         self._blank_line |= blank
 
     def statement(self, parts: list[Part], depth: int) -> None:
+        """Write a statement with each clause on a new line."""
         after_ctes = False
         for clause in query_clauses(parts):
             self.new_line(depth, blank=after_ctes and not depth)
@@ -45,6 +46,7 @@ class LineWriter:
                 self._list(clause, depth)
 
     def flat(self, parts: list[Part], depth: int) -> None:
+        """Write the parts without breaking a line, unless a comment does."""
         for piece in flattened(parts):
             self._piece(piece, depth)
 
@@ -90,7 +92,10 @@ class LineWriter:
             self._expression(group, depth)
 
     def _expression(self, parts: list[Part], depth: int) -> None:
-        """Too long for its line, it breaks before its loosest operators, or else inside its brackets."""
+        """Write an expression.
+
+        If it is too long, break it before its loosest operators, or else inside its brackets.
+        """
         if self._fits(parts):
             self.flat(parts, depth)
             return
@@ -108,7 +113,7 @@ class LineWriter:
             self._run(parts, depth)
 
     def _run(self, parts: list[Part], depth: int) -> None:
-        """One after the other. Of the blocks that would fit on their own, the widest is opened to make room."""
+        """Write the parts one after the other. If they do not fit, open the widest block to make room."""
         widths = [part.width if isinstance(part, Block) else 0 for part in parts]
         widest = widths.index(max(widths)) if parts else 0
         for index, part in enumerate(parts):
@@ -142,7 +147,7 @@ class LineWriter:
         return self._column if self._next_depth is None else self._next_depth * len(_INDENT) - 1
 
     def _fits(self, parts: list[Part]) -> bool:
-        """Comments around the parts do not count, but those that end a line among them do."""
+        """Tell whether the parts fit on the current line. A comment among them that ends a line rules that out."""
         if self._used() + sum(part.width for part in parts) > WIDTH:
             return False
         if any(isinstance(part, Block) and part.breaks for part in parts):
@@ -185,7 +190,7 @@ def _starts_line(comments: list[Comment]) -> bool:
 
 
 def _split_at_spaces(parts: list[Part], operators: tuple[str, ...]) -> list[list[Part]]:
-    """Only before an operator with a space on both sides: `-1` and `my-project` stay whole."""
+    """Split before each operator that has a space on both sides, so that `-1` and `my-project` stay whole."""
     groups: list[list[Part]] = []
     for group in split_before(parts, operators):
         leading = list(flattened(group[:2]))[:2]

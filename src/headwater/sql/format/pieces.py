@@ -92,7 +92,7 @@ def flattened(parts: list[Part]) -> Iterator[LayoutPiece]:
 
 
 def pieces_of(text: str, masked: str, dialect: str) -> list[LayoutPiece]:
-    """The last piece has no text, and carries the comments that end the file."""
+    """Cut SQL into pieces. The last has no text, and carries the comments that end the file."""
     pieces: list[LayoutPiece] = []
     above: list[Comment] = []
     tokens = [Token("symbol", "", 0), *_merged(lex(masked, dialect), masked, dialect), Token("symbol", "", len(text))]
@@ -141,13 +141,13 @@ def _leads_its_line(text: str, token: Token) -> bool:
 
 
 def _take_comments(comma: LayoutPiece, before: LayoutPiece) -> None:
-    """A leading comma goes up to its column, in front of that column's comment. Comments above it stay below."""
+    """Move a leading comma up to its column, in front of that column's comment. Comments above it stay below."""
     if before.after and before.after[-1].ends_line:
         comma.after, before.after = before.after, []
 
 
 def _merged(tokens: list[Token], masked: str, dialect: str) -> Iterator[Token]:
-    """Operators of several characters, types such as `ARRAY<INT64>` and Snowflake's stage paths, each as one token."""
+    """Merge long operators, types such as `ARRAY<INT64>` and Snowflake's stage paths into one token each."""
     index = 0
     while index < len(tokens):
         first, last = tokens[index], index
@@ -179,7 +179,7 @@ def _end_of_angles(tokens: list[Token], start: int) -> int:
 
 
 def _space(pieces: list[LayoutPiece], dialect: str) -> None:
-    """Tokens that touch go on touching, unless it is certain that a space means nothing there."""
+    """Decide which pieces get a space before them. Tokens that touch stay so, unless a space surely means nothing."""
     for before, piece in pairwise(pieces):
         if piece.word in (",", ";", ")", "]") or before.word in ("(", "["):
             piece.spaced = False
@@ -195,7 +195,7 @@ def _space(pieces: list[LayoutPiece], dialect: str) -> None:
 
 
 def _is_exponent(left: LayoutPiece, operator: LayoutPiece) -> bool:
-    """The lexer cuts `1.e-5` and `1e-5d` at the sign."""
+    """Tell whether a sign belongs to a number. The lexer cuts `1.e-5` and `1e-5d` at the sign."""
     return operator.word in ("+", "-") and bool(re.fullmatch(r"[\d_]*[eE]", left.text))
 
 

@@ -1,4 +1,8 @@
-"""Where sqlglot's translation would run and give other values, or drop a construct: a rewrite, or a refusal."""
+"""Corrects sqlglot's translation where it would give other values or drop a construct, by a rewrite or a refusal.
+
+A correction is a function of a node and the source dialect. It returns a replacement or None, or raises
+`NoTranslationError`. Each `to_ENGINE.py` ends in a table from sqlglot's node types to its corrections.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +50,7 @@ def correct(tree: exp.Expr, sql: str, source: str, target: str) -> exp.Expr:
 
 
 def refusal(node: exp.Expr, target: str, reason: str) -> SqlError:
+    """Make the error for a construct that the target lacks, pointing at the node."""
     placed = next((each.meta for each in node.dfs() if "start" in each.meta), None)
     span = (placed["start"], placed["end"] + 1) if placed else (0, 0)
     return SqlError(f"this cannot be translated to {target}: {reason}", span, f"write it in a way that {target} has")

@@ -39,14 +39,17 @@ _SPARK_UNITS = {"YYYY": "YEAR", "YY": "YEAR", "MON": "MONTH", "MM": "MONTH", "DD
 
 
 def unit_of(unit: exp.Expr | None, source: str) -> str:
-    """In one spelling. WEEK starts on Sunday, which it does only in BigQuery; ISOWEEK starts on Monday."""
+    """Return a unit of time in one spelling. WEEK starts on Sunday, as only in BigQuery, and ISOWEEK on Monday."""
     name = "DAY" if unit is None else f"WEEK({unit.name})" if isinstance(unit, exp.WeekStart) else unit.name
     name = _UNITS.get(name.upper(), name.upper().removesuffix("S"))
     return "ISOWEEK" if name == "WEEK" and source != "bigquery" else name
 
 
 def date_part(extract: Callable[[str, exp.Expr], exp.Expr]) -> Correction:
-    """`extract` gives a part as most dialects count it: DAYOFWEEK is 0 on Sunday, and SECOND is whole."""
+    """Make the correction for date parts from a target's `extract`.
+
+    `extract` gives a part as most dialects count it: DAYOFWEEK is 0 on Sunday, and SECOND is whole.
+    """
 
     def correction(node: exp.Expr, source: str) -> exp.Expr | None:
         if isinstance(node, exp.Anonymous):
@@ -72,7 +75,7 @@ def date_part(extract: Callable[[str, exp.Expr], exp.Expr]) -> Correction:
 
 
 def within_the_second(node: exp.Extract, source: str) -> exp.Expr | None:
-    """BigQuery counts the fraction from the last second, where DuckDB and Postgres count from the last minute."""
+    """Count the fraction from the last second as BigQuery does, where DuckDB and Postgres count from the minute."""
     part = node.name.upper()
     if source != "bigquery" or part not in ("MILLISECOND", "MICROSECOND"):
         return None
@@ -81,7 +84,7 @@ def within_the_second(node: exp.Extract, source: str) -> exp.Expr | None:
 
 
 def spark_unit(node: exp.DateTrunc | exp.TimestampTrunc, source: str) -> exp.Expr | None:
-    """Spark has short names for the units that a date is cut to, and its TRUNC gives a date."""
+    """Spell out Spark's short names for units, and make its TRUNC give a date."""
     name = _SPARK_UNITS.get(node.text("unit").upper())
     if name and source in SPARK_FAMILY:
         node.set("unit", exp.Literal.string(name) if node.args["unit"].is_string else exp.var(name))
@@ -89,6 +92,7 @@ def spark_unit(node: exp.DateTrunc | exp.TimestampTrunc, source: str) -> exp.Exp
 
 
 def spark_weekday(node: exp.Anonymous, source: str) -> exp.Expr | None:
+    """Translate Spark's `weekday`, which is 0 on Monday."""
     if source not in SPARK_FAMILY or node.name.lower() != "weekday" or len(node.expressions) != 1:
         return None
     return exp.paren(cast_to(exp.Extract(this=exp.var("ISODOW"), expression=node.expressions[0]), "INT") - 1)

@@ -1,4 +1,4 @@
-"""Where dialects mean different things by the same SQL, and the corrections that more than one target needs."""
+"""The corrections that more than one target needs."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _SMALL_INTEGERS = (exp.DType.TINYINT, exp.DType.SMALLINT, exp.DType.INT)
 
 
 def widened_type(node: exp.DataType, source: str) -> exp.Expr | None:
+    """Spell out a type that is wider in the source than its name is in the target."""
     facts = dialect_facts(source)
     if node.this == exp.DType.DECIMAL and not node.expressions and facts.bare_decimal:
         return exp.DataType.build(facts.bare_decimal)
@@ -24,7 +25,10 @@ def widened_type(node: exp.DataType, source: str) -> exp.Expr | None:
 
 
 def as_spark_casts(node: exp.Cast) -> exp.Expr:
-    """Spark cuts a fraction off where others round. Its CAST, which sqlglot reads as TRY_CAST, fails on a bad value."""
+    """Make a cast behave as Spark's does.
+
+    Spark cuts a fraction off where others round. Its CAST, which sqlglot reads as TRY_CAST, fails on a bad value.
+    """
     kind, value = exp.TryCast if node.args.get("safe") else exp.Cast, node.this
     if node.to.this in exp.DataType.INTEGER_TYPES and not value.is_int:
         value = call("TRUNC", kind(this=value, to=exp.DataType.build(WIDE_DECIMAL)))
@@ -32,13 +36,14 @@ def as_spark_casts(node: exp.Cast) -> exp.Expr:
 
 
 def cut_to_length(node: exp.Cast, source: str) -> exp.Expr | None:
-    """Postgres cuts text that is cast to `varchar(n)`."""
+    """Make a cast to `varchar(n)` cut the text, as it does in Postgres."""
     if source == "postgres" and node.to.this in (exp.DType.VARCHAR, exp.DType.CHAR) and node.to.expressions:
         return exp.Left(this=cast_to(node.this, "TEXT"), expression=node.to.expressions[0].this)
     return None
 
 
 def with_escape(node: exp.Like | exp.ILike, escape: str) -> exp.Expr | None:
+    """Give a LIKE this escape character, if its pattern may hold a backslash."""
     pattern = node.expression
     plain = pattern.is_string and "\\" not in pattern.name
     if plain or isinstance(node.parent, exp.Escape) or isinstance(pattern, exp.Any | exp.All):
@@ -47,14 +52,14 @@ def with_escape(node: exp.Like | exp.ILike, escape: str) -> exp.Expr | None:
 
 
 def substring_from_one(node: exp.Substring, source: str) -> None:
-    """For DuckDB and Postgres, which count a start of 0 as a place before the text."""
+    """Turn a start of 0 into 1, for DuckDB and Postgres, which count it as a position before the text."""
     start = integer_of(node.args.get("start"))
     if start == 0 and source in SPARK_FAMILY | {"bigquery", "snowflake"}:
         node.set("start", exp.Literal.number(1))
 
 
 def substring(node: exp.Substring, source: str) -> None:
-    """For a target that takes a start of 0 for 1. DuckDB and Postgres count it as a place before the text."""
+    """Correct SUBSTRING for a target that takes a start of 0 for 1, unlike DuckDB and Postgres."""
     start, length = integer_of(node.args.get("start")), node.args.get("length")
     if source == "postgres" and (start or 0) < 0:
         raise NoTranslationError("a negative start counts from the end there")
@@ -69,24 +74,25 @@ def skips_nulls(node: exp.Expr) -> bool:
 
 
 def concatenated(node: exp.Concat, _source: str) -> None:
-    """A NULL becomes empty text, for which the value has to be text first."""
+    """Cast the operands of a CONCAT that skips NULLs to text, so that a NULL can become empty text."""
     if skips_nulls(node):
         node.set("expressions", [as_text(expression) for expression in node.expressions])
 
 
 def formatted(node: exp.Format, _source: str) -> None:
-    """DuckDB's has `{}` where others have `%s`, and they differ on NULL."""
+    """Refuse FORMAT with arguments. DuckDB's has `{}` where others have `%s`, and they differ on NULL."""
     if node.expressions:
         raise NoTranslationError("its FORMAT takes another kind of pattern; join the parts with ||")
 
 
 def logarithm(node: exp.Log, source: str) -> exp.Expr | None:
-    """With one argument it has base 10 in DuckDB and Postgres."""
+    """Spell out the base of a LOG with one argument, which is 10 in DuckDB and Postgres."""
     is_decimal = source in ("duckdb", "postgres") and not node.expression
     return exp.Log(this=exp.Literal.number(10), expression=node.this) if is_decimal else None
 
 
 def now(node: exp.Anonymous, _source: str) -> exp.Expr | None:
+    """Turn `now()` into CURRENT_TIMESTAMP."""
     return exp.CurrentTimestamp() if node.name.lower() == "now" and not node.expressions else None
 
 

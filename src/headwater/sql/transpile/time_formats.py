@@ -25,7 +25,7 @@ _FRACTION_DIGITS = {"millisecond": 3, "microsecond": 6}
 
 
 class TimeFormats:
-    """For one tree, which was parsed from `sql`."""
+    """Makes the corrections of time patterns for one tree, which was parsed from `sql`."""
 
     def __init__(self, sql: str, source: str, target: str) -> None:
         self._sql, self._source, self._target = sql, source, target
@@ -61,12 +61,15 @@ class TimeFormats:
         return _written(of_a_time, read_pattern(node.text("format"), self._family), self._target) or of_a_time
 
     def _reading(self, node: exp.Expr, _source: str) -> None:
-        """Postgres skips what it does not know in a pattern, where other engines fail."""
+        """Translate the pattern by which a time is read.
+
+        Postgres skips what it does not know in a pattern, where other engines fail.
+        """
         if parts := _without_nanoseconds(self._parts(node)):
             node.set("format", exp.Literal.string("".join(_for_reading(part, self._target) for part in parts)))
 
     def _parts(self, node: exp.Expr) -> list[Field | str]:
-        """Of the call's pattern as it was written. There are none if sqlglot supplied it."""
+        """Return the parts of the call's pattern as it was written. There are none if sqlglot supplied it."""
         for written in reversed(self._strings.get(node.meta.get("start", -1), [])):
             if dialect_named(self._source).format_time(exp.Literal.string(written)) == node.args.get("format"):
                 return read_pattern(written, self._family)
@@ -78,7 +81,7 @@ class TimeFormats:
 
 
 def _string_arguments(tokens: list[Token]) -> dict[int, list[str]]:
-    """The strings between each call's own brackets, by where its name starts."""
+    """Return the strings between each call's own brackets, by where its name starts."""
     found: dict[int, list[str]] = {}
     open_calls: list[int] = []
     for index, token in enumerate(tokens):
@@ -92,7 +95,7 @@ def _string_arguments(tokens: list[Token]) -> dict[int, list[str]]:
 
 
 def _by_sqlglot(node: exp.ToChar, source: str) -> exp.Expr | None:
-    """TO_CHAR takes numbers too. sqlglot needs the value's type to tell a time, but the pattern tells as well."""
+    """Turn a TO_CHAR into the formatting of a time, if its pattern shows that the value is no number."""
     pattern = node.args.get("format")
     if not (pattern and pattern.is_string and _OF_A_TIME.search(pattern.name)):
         return None
@@ -100,7 +103,7 @@ def _by_sqlglot(node: exp.ToChar, source: str) -> exp.Expr | None:
 
 
 def _written(node: exp.Expr, parts: list[Field | str], target: str) -> exp.Expr | None:
-    """One call where the target's pattern can say it all, and else pieces that are joined."""
+    """Format a time: with one call where the target's pattern can say it all, and else with pieces that are joined."""
     if not any(isinstance(part, Field) for part in parts):
         return None
     if target == "bigquery" and isinstance(node, exp.TimeToStr):
@@ -126,7 +129,7 @@ def _written(node: exp.Expr, parts: list[Field | str], target: str) -> exp.Expr 
 
 
 def _with_its_time(moment: exp.Expr, parts: list[Field | str]) -> exp.Expr:
-    """Of a bare value the generator makes BigQuery's FORMAT_DATE, which is for dates alone."""
+    """Cast a value to a timestamp. For a bare value the generator writes FORMAT_DATE, which is only for dates."""
     if any(isinstance(part, Field) and part.is_offset for part in parts):
         return exp.TsOrDsToTimestamp(this=cast_to(moment, "TIMESTAMPTZ"))
     return exp.TsOrDsToDatetime(this=cast_to(moment, "TIMESTAMP"))
@@ -139,7 +142,7 @@ def _spelling(part: Field | str, target: str) -> str | None:
 
 
 def _field(node: exp.Expr, field: Field, target: str) -> exp.Expr:
-    """An expression for one field, made from a plainer one if the target lacks it."""
+    """Return an expression for one field, made from a plainer one if the target lacks it."""
     if spelling := spellings(target).get(field):
         return _by_pattern(node, spelling)
     if field.width:
@@ -157,14 +160,14 @@ def _field(node: exp.Expr, field: Field, target: str) -> exp.Expr:
 
 
 def _by_pattern(node: exp.Expr, pattern: str) -> exp.Expr:
-    """The generator maps only Python's spellings, and so leaves the target's own as they are."""
+    """Copy the call with a pattern in the target's spelling, which the generator leaves as it is."""
     written = copy_of(node)
     written.set("format", exp.Literal.string(pattern))
     return written
 
 
 def _without_nanoseconds(parts: list[Field | str]) -> list[Field | str]:
-    """They are written as zeros after the microseconds, but a fraction that is read may have any length."""
+    """Drop the zeros that stand for nanoseconds, since a fraction that is read may have any length."""
     kept: list[Field | str] = []
     for part in parts:
         if part != "0" or kept[-1:] != [Field("microsecond")]:
@@ -173,7 +176,7 @@ def _without_nanoseconds(parts: list[Field | str]) -> list[Field | str]:
 
 
 def _for_reading(part: Field | str, target: str) -> str:
-    """In reading, neither case nor filling matters."""
+    """Spell one part of a pattern that reads a time, where neither case nor padding matters."""
     if isinstance(part, str):
         if target == "duckdb":
             return part.replace("%", "%%")

@@ -72,6 +72,8 @@ _LONGEST_NAME = len("September")
 
 
 class Field(Struct, frozen=True):
+    """One field of a pattern, such as the month, with how it is written."""
+
     name: str
     case: Literal["upper", "lower"] | None = None
     has_zeros: bool = True
@@ -88,7 +90,7 @@ class Field(Struct, frozen=True):
 
 
 def read_pattern(pattern: str, dialect: str) -> list[Field | str]:
-    """Its fields, and the text between them."""
+    """Split a pattern into its fields and the text between them."""
     fields, short_for = _fields(dialect), _SHORT_FOR[dialect]
     parts: list[Field | str] = []
     for found in _tokens(dialect).finditer(pattern):
@@ -106,7 +108,7 @@ def read_pattern(pattern: str, dialect: str) -> list[Field | str]:
 
 @cache
 def spellings(dialect: str) -> dict[Field, str]:
-    """Of the fields that the dialect can write."""
+    """Return the spelling of each field that the dialect can write."""
     # BigQuery's manual does not have `%-d`, though it is seen in queries.
     usable = (each for each in _fields(dialect).items() if not (dialect == "bigquery" and "-" in each[0]))
     return {field: spelling for spelling, field in reversed(list(usable))}
@@ -144,7 +146,7 @@ def _tokens(dialect: str) -> re.Pattern[str]:
 
 @cache
 def _fields(dialect: str) -> dict[str, Field]:
-    """By spelling. A field's usual spelling comes first."""
+    """Return the dialect's fields by spelling. A field's usual spelling comes first."""
     index = PATTERN_DIALECTS.index(dialect)
     fields = {row[index]: Field(name) for name, row in (_NUMBERS | _WORDS).items() if row[index]}
     for name in _WITH_LEADING_ZEROS if dialect != "snowflake" else ():
@@ -157,7 +159,10 @@ def _fields(dialect: str) -> dict[str, Field]:
 
 
 def _with_postgres_variants(usual: dict[str, Field]) -> dict[str, Field]:
-    """A name has the case of its spelling, and a long one is filled with spaces unless `FM` or `TM` comes first."""
+    """Add the other spellings that Postgres has.
+
+    A name has the case of its spelling, and a long one is filled with spaces unless `FM` or `TM` comes first.
+    """
     fields = dict(usual)
     fields |= {spelling.lower(): field for spelling, field in usual.items() if field.is_number}
     fields["am"] = Field("AM or PM", case="lower")

@@ -51,7 +51,7 @@ def _identifier(node: exp.Identifier, _source: str) -> None:
 
 
 def _literal(node: exp.Literal, _source: str) -> exp.Expr | None:
-    """1.5 is a float there, and a decimal in every other dialect."""
+    """Cast a number such as 1.5 to a decimal. It is a float in BigQuery, and a decimal in every other dialect."""
     is_constant = isinstance(node.parent, exp.TableSample | exp.PercentileCont | exp.PercentileDisc | exp.Interval)
     if node.is_string or is_constant or not _DECIMAL_LITERAL.fullmatch(node.name):
         return None
@@ -113,7 +113,7 @@ def _truncation(node: exp.DateTrunc | exp.TimestampTrunc, source: str) -> exp.Ex
 
 
 def _difference(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr | None:
-    """Of dates it counts the boundaries that are crossed, and of times the whole units that have passed."""
+    """Translate a difference of times. BigQuery counts crossed boundaries for dates, and whole units for times."""
     unit = unit_of(node.args.get("unit"), source)
     is_elapsed = source in SPARK_FAMILY and bool(node.args.get("unit"))
     ends = [e.this if isinstance(e, exp.TsOrDsToDate) else e for e in (node.this, node.expression)]
@@ -130,13 +130,13 @@ def _difference(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr
 
 
 def _days_between(node: exp.Sub, source: str) -> exp.Expr | None:
-    """A date less a date is an interval there."""
+    """Count the days between two dates, whose difference is an interval in BigQuery."""
     are_dates = is_date(node.left) and is_date(node.right)
     return call("DATE_DIFF", node.left, node.right, "DAY") if are_dates and source not in SPARK_FAMILY else None
 
 
 def _interval(node: exp.Interval, _source: str) -> None:
-    """Its amount is a number, not text."""
+    """Write the amount of an interval as a number, not as text."""
     if node.args.get("unit") and node.this.is_string and re.fullmatch(r"-?\d+", node.name):
         node.set("this", exp.Literal.number(node.name))
 
@@ -148,7 +148,7 @@ def _months_later(node: exp.AddMonths, source: str) -> exp.Expr:
 
 
 def _extreme(node: exp.Greatest | exp.Least, _source: str) -> None:
-    """GREATEST is NULL there if any value is, so each falls back on the others."""
+    """Make GREATEST and LEAST skip NULLs, by letting each value fall back on the others."""
     values = [node.this, *node.expressions]
     if skips_nulls(node) and len(values) > 1:
         whole = exp.Tuple(expressions=[value.copy() for value in values])
@@ -159,7 +159,7 @@ def _extreme(node: exp.Greatest | exp.Least, _source: str) -> None:
 
 
 def _order(node: exp.Order, _source: str) -> None:
-    """In an aggregate NULLs always sort as the least values, so another place for them takes a key of its own."""
+    """Add a sort key that places NULLs, which in an aggregate always sort as the least values."""
     if any(key.this == exp.var("ALL") for key in node.expressions):
         raise NoTranslationError("it has no ORDER BY ALL")
     owner = node.parent
@@ -186,7 +186,7 @@ def _select(node: exp.Select, _source: str) -> None:
 
 
 def _keep_columns_from_tables(select: exp.Select) -> None:
-    """In `select revenue from revenue`, BigQuery would give the table's whole row. So the table gets another alias."""
+    """Give a table another alias if a column has its name: `select revenue from revenue` would give the whole row."""
     clauses = [select.args.get("from_"), *(select.args.get("joins") or ())]
     names = {clause.this.alias_or_name.lower() for clause in clauses if clause and isinstance(clause.this, _SOURCES)}
     if not names:
@@ -202,7 +202,7 @@ def _keep_columns_from_tables(select: exp.Select) -> None:
 
 
 def _like(node: exp.Like | exp.ILike, source: str) -> None:
-    """A backslash always escapes there."""
+    """Double each backslash in a pattern, since it always escapes in BigQuery."""
     pattern = node.expression
     if (
         not dialect_facts(source).like_escapes_with_backslash

@@ -36,7 +36,7 @@ _AS_REGEX = {"%": ".*", "_": ".", ".": r"\.", "^": r"\^", "$": r"\$"}
 
 
 def _division(node: exp.Div, source: str) -> exp.Expr | None:
-    """DuckDB's `//` divides integers as integers and all other numbers as `/` does, which is Postgres's `/`."""
+    """Translate a `/` that truncates integers to DuckDB's `//`, which divides all other numbers as `/` does."""
     if not dialect_named(source).TYPED_DIVISION:
         return None
     terms = list(terms_of(node))
@@ -47,7 +47,7 @@ def _division(node: exp.Div, source: str) -> exp.Expr | None:
 
 
 def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
-    """DIV cuts the quotient of decimals too."""
+    """Truncate the quotient, which DIV does for decimals too."""
     return cast_to(call("TRUNC", node), "BIGINT") if source in SPARK_FAMILY else call("TRUNC", node)
 
 
@@ -56,7 +56,9 @@ def _is_interval(term: exp.Expr) -> bool:
 
 
 def _sum(node: exp.Sum | exp.Filter | exp.Window, source: str) -> exp.Expr | None:
-    """In Postgres a sum of integers is an integer, but a sum of bigints is a numeric, whose `/` keeps the fraction.
+    """Give a sum the type that Postgres gives it.
+
+    In Postgres a sum of integers is an integer, but a sum of bigints is a numeric, whose `/` keeps the fraction.
 
     DuckDB makes a HUGEINT of both. It works TYPEOF out when it binds the query, so the choice costs nothing a row.
     """
@@ -81,7 +83,7 @@ def _sum(node: exp.Sum | exp.Filter | exp.Window, source: str) -> exp.Expr | Non
 
 
 def _type_matters(node: exp.Expr) -> bool:
-    """Whether a number could come to be divided, here or by whatever reads the result."""
+    """Tell whether a number could come to be divided, here or by whatever reads the result."""
     return not isinstance(node.parent, exp.Cast | exp.Predicate)
 
 
@@ -90,7 +92,7 @@ def _sign(node: exp.Sign, source: str) -> exp.Expr | None:
 
 
 def _rounding(node: exp.Round | exp.Trunc, source: str) -> None:
-    """Postgres has these for numerics and doubles only, so they never give an integer."""
+    """Make the result a decimal. Postgres has these for numerics and doubles only, so they never give an integer."""
     if source == "postgres" and _type_matters(node) and not is_fractional(node.this):
         node.set("this", exp.Mul(this=exp.Paren(this=node.this), expression=exp.Literal.number("1.0")))
 
@@ -123,7 +125,7 @@ def _day_of_week(node: exp.Expr, source: str) -> exp.Expr | None:
 
 
 def _elapsed(node: exp.TimestampDiff | exp.DateDiff, source: str) -> exp.Expr | None:
-    """These count whole units that have passed, where DuckDB's DATE_DIFF counts the boundaries crossed."""
+    """Count the whole units that have passed, where DuckDB's DATE_DIFF would count the boundaries crossed."""
     unit = node.text("unit").upper()
     counts_whole_units = source in SPARK_FAMILY or (source == "bigquery" and isinstance(node, exp.TimestampDiff))
     if not counts_whole_units or not unit:
@@ -138,7 +140,7 @@ def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
 
 
 def _similar_to(node: exp.SimilarTo, _source: str) -> exp.Expr:
-    """DuckDB's takes a regular expression, where the standard's has the wildcards of LIKE."""
+    """Turn the standard's pattern, with the wildcards of LIKE, into the regular expression that DuckDB takes."""
     if not node.expression.is_string or isinstance(node.parent, exp.Escape):
         raise NoTranslationError("its SIMILAR TO takes a regular expression; use a function of regular expressions")
     pattern = _IN_SIMILAR_TO.sub(lambda found: _AS_REGEX.get(found[0], found[0]), node.expression.name)
@@ -157,7 +159,7 @@ def _date_arithmetic(node: exp.TsOrDsAdd | exp.AddMonths, source: str) -> exp.Ex
 
 
 def _unnest(node: exp.Unnest, source: str) -> exp.Expr | None:
-    """BigQuery's WITH OFFSET counts from 0, and WITH ORDINALITY from 1."""
+    """Translate BigQuery's WITH OFFSET, which counts from 0 where WITH ORDINALITY counts from 1."""
     offset, alias = node.args.get("offset"), node.args.get("alias")
     if source != "bigquery" or not offset:
         return None
@@ -194,7 +196,7 @@ def _flatten(explode: exp.Explode, alias: exp.TableAlias | None) -> exp.Expr:
 
 
 def _elements(array: exp.Expr, value: str, position: str, *, outer: bool = False) -> exp.Expr:
-    """A row for each element, with its position from 0. DuckDB lets a subquery read the tables to its left."""
+    """Make a subquery with a row for each element and its position from 0. DuckDB lets it read tables to its left."""
     one = exp.Literal.number(1)
     positions = exp.Sub(this=call("GENERATE_SUBSCRIPTS", array.copy(), one.copy()), expression=one)
     values = call("UNNEST", _never_empty(array) if outer else array)

@@ -49,7 +49,10 @@ def _wrapped(node: exp.Expr) -> exp.Expr:
 
 
 def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
-    """DIV cuts every quotient, but DuckDB's `//` only that of integers. A sum of bigints is a numeric, so needs DIV."""
+    """Translate integer division.
+
+    DIV cuts every quotient, but DuckDB's `//` only that of integers. A sum of bigints is a numeric, so needs DIV.
+    """
     terms = list(terms_of(node))
     is_of_integers = all(term.is_int or isinstance(term, exp.Count) for term in terms)
     if not is_of_integers and (source != "duckdb" or any(isinstance(term, exp.Sum | exp.IntDiv) for term in terms)):
@@ -64,7 +67,7 @@ def _try_cast(node: exp.TryCast, source: str) -> exp.Expr:
 
 
 def _date_arithmetic(node: exp.AddMonths | exp.TsOrDsAdd, source: str) -> exp.Expr | None:
-    """Spark's gives a date."""
+    """Make the result a date, as it is in Spark."""
     if source not in SPARK_FAMILY:
         return None
     unit = "MONTH" if isinstance(node, exp.AddMonths) else node.text("unit") or "DAY"
@@ -75,7 +78,7 @@ def _date_arithmetic(node: exp.AddMonths | exp.TsOrDsAdd, source: str) -> exp.Ex
 
 
 def _elapsed(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr | None:
-    """Spark counts whole units that have passed."""
+    """Count the whole units that have passed, as Spark does."""
     unit = node.text("unit").upper()
     if source not in SPARK_FAMILY or not unit:
         return None
@@ -94,7 +97,7 @@ def _elapsed(node: exp.DateDiff | exp.TimestampDiff, source: str) -> exp.Expr | 
 
 
 def _date_part(node: exp.Expr, source: str) -> exp.Expr | None:
-    """EXTRACT gives a numeric there, with the fraction of a second."""
+    """Make a date part an integer. Postgres's EXTRACT gives a numeric, with the fraction of a second."""
     if isinstance(node, exp.Extract):
         part, moment = _PART_NAMES.get(node.name.upper(), node.name.upper()), node.expression
     else:
@@ -154,7 +157,7 @@ def _date_diff(node: exp.DateDiff, source: str) -> exp.Expr | None:
 
 
 def _round(node: exp.Round, _source: str) -> None:
-    """It rounds only a numeric to a number of places, and a double's halves to even."""
+    """Cast to a numeric first. Postgres rounds only that to a number of places, and a double's halves to even."""
     node.set("this", cast_to(node.this, "DECIMAL"))
 
 
@@ -168,7 +171,7 @@ def _full_match(node: exp.RegexpFullMatch, _source: str) -> exp.Expr:
 
 
 def _similar_to(node: exp.SimilarTo, source: str) -> exp.Expr | None:
-    """DuckDB's takes a regular expression."""
+    """Translate DuckDB's SIMILAR TO, which takes a regular expression."""
     return _matched(node, None, is_whole=True) if source == "duckdb" else None
 
 
@@ -192,7 +195,7 @@ def _with_word_edges(pattern: exp.Expr) -> exp.Expr:
 
 
 def _counts_from_the_end(node: exp.Expr) -> bool:
-    """sqlglot has taken 1 off the index."""
+    """Tell whether an index is negative. sqlglot has taken 1 off it."""
     return any((integer_of(index) or 0) < -1 for index in node.expressions)
 
 
@@ -214,6 +217,7 @@ def _substring(node: exp.Substring, source: str) -> None:
 
 
 def _group(node: exp.Group, _source: str) -> exp.Expr | None:
+    """Write GROUP BY ALL out as positions."""
     if not node.args.get("all") or node.expressions or not isinstance(node.parent, exp.Select):
         return None
     items = node.parent.expressions
@@ -228,7 +232,7 @@ def _group(node: exp.Group, _source: str) -> exp.Expr | None:
 
 
 def _subquery(node: exp.Subquery, _source: str) -> None:
-    """Before version 16, a subquery in FROM needs a name."""
+    """Name a subquery in FROM, which Postgres needs before version 16."""
     in_from = isinstance(node.parent, exp.From | exp.Join) and node.arg_key == "this"
     if in_from and not node.alias and isinstance(node.this, exp.Select | exp.SetOperation):
         index = node.parent.index + 1 if node.parent and node.parent.index is not None else 0

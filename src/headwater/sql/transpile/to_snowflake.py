@@ -42,7 +42,7 @@ _RESERVED = dialect_facts("snowflake").reserved
 
 
 def _identifier(node: exp.Identifier, _source: str) -> None:
-    """A name in lower case is the one that needs no quotes there, whether it has them here or not."""
+    """Quote a name where Snowflake needs it. A name in lower case becomes the one that needs no quotes there."""
     if not _PLAIN.fullmatch(node.name):
         node.set("quoted", True)
     elif (node.quoted and node.name.islower()) or (not node.quoted and node.name.lower() in _RESERVED):
@@ -69,7 +69,7 @@ def _cast(node: exp.Cast, source: str) -> exp.Expr | None:
 
 
 def _from_text(cast: exp.Cast) -> exp.Cast:
-    """TRY_CAST is only for text, and of anything else the generator makes a cast that fails."""
+    """Cast the operand of a TRY_CAST to text, which is all that Snowflake's takes."""
     if isinstance(cast, exp.TryCast) and cast.to.this not in exp.DataType.TEXT_TYPES:
         cast.set("this", as_text(cast.this))
         cast.set("requires_string", True)
@@ -77,7 +77,7 @@ def _from_text(cast: exp.Cast) -> exp.Cast:
 
 
 def _division(node: exp.Div, source: str) -> exp.Expr | None:
-    """A quotient of exact numbers has only six more places there than its dividend."""
+    """Divide as doubles where a quotient of exact numbers would keep only six more places than its dividend."""
     if dialect_named(source).TYPED_DIVISION:
         node.set("typed", False)
         if divides_integers(node):
@@ -95,13 +95,13 @@ def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
 
 
 def _quotient(node: exp.Binary) -> exp.Expr:
-    """Cutting the quotient would come too late: 9999999 / 10000000 is rounded to 1 first."""
+    """Divide integers exactly. Truncating the quotient comes too late: 9999999 / 10000000 is rounded to 1 first."""
     rest = call("MOD", copy_of(node.left), copy_of(node.right))
     return cast_to(exp.paren(exp.paren(node.left) - rest) / exp.paren(node.right), "BIGINT")
 
 
 def _extract(part: str, moment: exp.Expr) -> exp.Expr:
-    """By the ISO parts, which the account's WEEK_START does not move."""
+    """Extract a date part by way of the ISO parts, which the account's WEEK_START does not move."""
     if part == "DAYOFWEEK":
         return call("MOD", call("DAYOFWEEKISO", moment), 7)
     if part == "WEEK":
@@ -134,7 +134,7 @@ def _truncated(moment: exp.Expr, unit: str) -> exp.Expr:
 
 
 def _difference(node: exp.DateDiff | exp.TimestampDiff | exp.DatetimeDiff, source: str) -> exp.Expr | None:
-    """DATEDIFF counts the boundaries that are crossed."""
+    """Translate a difference of times. Snowflake's DATEDIFF counts the boundaries that are crossed."""
     unit = unit_of(node.args.get("unit"), source)
     is_elapsed = bool(node.args.get("unit")) if source in SPARK_FAMILY else isinstance(node, exp.TimestampDiff)
     start, end = (e.this if is_elapsed and isinstance(e, exp.TsOrDsToDate) else e for e in (node.expression, node.this))
@@ -150,7 +150,7 @@ def _difference(node: exp.DateDiff | exp.TimestampDiff | exp.DatetimeDiff, sourc
 
 
 def _shifted(node: exp.Add | exp.Sub, source: str) -> exp.Expr | None:
-    """An interval there is a constant, and the generator leaves out an amount that is not."""
+    """Use DATEADD for an interval whose amount is no constant, which the generator would leave out."""
     interval = node.right
     if not isinstance(interval, exp.Interval) or interval.this.is_string:
         return None
@@ -164,7 +164,7 @@ def _like(node: exp.Like | exp.ILike, source: str) -> exp.Expr | None:
 
 
 def _search(node: exp.RegexpLike, _source: str) -> exp.Expr | None:
-    """REGEXP_LIKE wants the whole text to match."""
+    """Search with REGEXP_INSTR, since REGEXP_LIKE wants the whole text to match."""
     if node.args.get("full_match"):
         return None
     flags = [1, 1, 0, node.args["flag"]] if node.args.get("flag") else []
@@ -188,13 +188,13 @@ def _joined(node: exp.ConcatWs, _source: str) -> exp.Expr | None:
 
 
 def _average(node: exp.Avg, source: str) -> None:
-    """That of integers would have six places."""
+    """Average as doubles, since the average of integers would have six places."""
     if source in ("bigquery", "duckdb") and not isinstance(node.this, exp.Distinct):
         node.set("this", cast_to(node.this, "DOUBLE"))
 
 
 def _to_date(node: exp.TsOrDsToDate, _source: str) -> None:
-    """TRY_TO_DATE is only for text."""
+    """Cast the operand of TRY_TO_DATE to text, which is all that it takes."""
     if node.args.get("safe"):
         node.set("this", as_text(node.this))
 

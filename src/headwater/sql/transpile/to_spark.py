@@ -63,7 +63,10 @@ def _type(node: exp.DataType, source: str) -> exp.Expr | None:
 
 
 def _rounded_cast(node: exp.Cast, source: str) -> None:
-    """Spark cuts the fraction off. The others round it; DuckDB and Postgres round a float's half to even."""
+    """Round before a cast to an integer.
+
+    Spark cuts the fraction off. The others round it; DuckDB and Postgres round a float's half to even.
+    """
     if node.to.this not in exp.DataType.INTEGER_TYPES or _is_whole_number(node.this):
         return
     exact = type(node)(this=node.this, to=exp.DataType.build(WIDE_DECIMAL), safe=node.args.get("safe"))
@@ -81,7 +84,7 @@ def _division(node: exp.Div, source: str) -> exp.Expr | None:
 
 
 def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
-    """DIV cuts every quotient, but DuckDB's `//` only that of integers."""
+    """Translate DuckDB's `//`. DIV cuts every quotient, but DuckDB's `//` only that of integers."""
     if source != "duckdb" or (_is_whole_number(node.left) and _is_whole_number(node.right)):
         return None
     if has_fraction(node):
@@ -92,7 +95,7 @@ def _integer_division(node: exp.IntDiv, source: str) -> exp.Expr | None:
 
 
 def _subtraction(node: exp.Sub, _source: str) -> exp.Expr | None:
-    """Between dates it gives an interval there."""
+    """Count the days between two dates, whose difference is an interval in Spark."""
     return call("DATEDIFF", node.left, node.right) if is_date(node.left) and is_date(node.right) else None
 
 
@@ -129,7 +132,7 @@ def _epoch(node: exp.TimeToUnix, source: str) -> exp.Expr | None:
 
 
 def _boundaries_crossed(node: exp.DateDiff, source: str) -> exp.Expr | None:
-    """Spark counts whole units that have passed. So does DuckDB, for weeks alone."""
+    """Count the boundaries crossed, where Spark counts whole units that have passed, as DuckDB does for weeks."""
     unit, ends = unit_of(node.args.get("unit"), source), (node.expression, node.this)
     if unit == "DAY":
         return call("DATEDIFF", node.this, node.expression)
@@ -145,7 +148,7 @@ def _boundaries_crossed(node: exp.DateDiff, source: str) -> exp.Expr | None:
 
 
 def _interval(node: exp.Interval, _source: str) -> exp.Expr | None:
-    """Only a literal may follow INTERVAL."""
+    """Multiply one unit by the amount, since only a literal may follow INTERVAL."""
     unit = node.text("unit").upper().removesuffix("S")
     if isinstance(node.this, exp.Literal) or unit not in _INTERVAL_UNITS:
         return None
@@ -153,7 +156,7 @@ def _interval(node: exp.Interval, _source: str) -> exp.Expr | None:
 
 
 def _date_arithmetic(node: exp.DateAdd | exp.DateSub, source: str) -> exp.Expr | None:
-    """Its DATE_ADD and ADD_MONTHS would drop the time of day."""
+    """Add an interval, since Spark's DATE_ADD and ADD_MONTHS would drop the time of day."""
     unit, amount = unit_of(node.args.get("unit"), source).removeprefix("ISO"), node.expression
     if isinstance(amount, exp.Interval) or unit not in (*_INTERVAL_UNITS, "QUARTER"):
         return None
@@ -164,7 +167,7 @@ def _date_arithmetic(node: exp.DateAdd | exp.DateSub, source: str) -> exp.Expr |
 
 
 def _series(node: exp.Table, _source: str) -> exp.Expr | None:
-    """sqlglot's own rewrite loses the name of the column."""
+    """Turn a series in FROM into a subquery. sqlglot's own rewrite loses the name of the column."""
     alias = node.args.get("alias")
     if not isinstance(node.this, exp.GenerateSeries) or not alias or not alias.columns:
         return None
@@ -187,7 +190,7 @@ def _extreme(node: exp.Greatest | exp.Least, source: str) -> exp.Expr | None:
 
 
 def _like(node: exp.Like | exp.ILike, source: str) -> None:
-    """A backslash always escapes there, so one that does not is doubled."""
+    """Double each backslash that does not escape in the source, since it always does in Spark."""
     pattern = node.expression
     if (
         dialect_facts(source).like_escapes_with_backslash
@@ -210,7 +213,10 @@ def _regexp_like(node: exp.RegexpLike | exp.RegexpFullMatch, source: str) -> exp
 
 
 def _regexp_replace(node: exp.RegexpReplace, source: str) -> exp.Expr | None:
-    """It replaces every match, and writes a group as `$1`. To replace only the first, that one takes in the rest."""
+    """Translate REGEXP_REPLACE. Spark's replaces every match, and writes a group as `$1`.
+
+    To replace only the first match, the pattern takes in the rest of the text.
+    """
     pattern, replacement, flags = node.expression, node.args.get("replacement") or _text(""), node.text("modifiers")
     if source not in (*_ONE_BASED, "bigquery", "snowflake") or node.args.get("position") or node.args.get("occurrence"):
         return None
@@ -235,7 +241,7 @@ def _left(node: exp.Left, source: str) -> exp.Expr | None:
 
 
 def _item(node: exp.Bracket, source: str) -> exp.Expr | None:
-    """sqlglot has taken 1 off an index that it knows for an integer, and off no other."""
+    """Index a list from 1. sqlglot has taken 1 off an index that it knows for an integer, and off no other."""
     [index, *others] = node.expressions
     if source not in _ONE_BASED or index.is_string:
         return None

@@ -1,4 +1,4 @@
-"""SQL from one dialect to another, with its meaning or not at all."""
+"""Translates SQL from one dialect to another, and refuses what would change its meaning."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _SUSPECTS = 300
 
 
 def transpile(sql: str, source: str, target: str) -> str:
-    """Every statement of a script, laid out and with its comments."""
+    """Translate every statement of a script, laid out and with its comments."""
     return "".join(f"{translate(tree, sql, source, target, comments=True)};\n" for tree in parse(sql, source))
 
 
 def transpile_expression(sql: str, source: str, target: str) -> str:
-    """One scalar expression, such as a predicate from a model's settings."""
+    """Translate one scalar expression, such as a predicate from a model's settings."""
     if source == target:
         return sql
     query = f"SELECT ({sql}\n)"
@@ -32,7 +32,7 @@ def transpile_expression(sql: str, source: str, target: str) -> str:
 
 
 def transpile_type(type_: str, source: str, target: str) -> str:
-    """The target's name for a type that holds the same values."""
+    """Return the target's name for a type that holds the same values."""
     if source == target:
         return type_
     query = f"SELECT CAST(NULL AS {type_}\n)"
@@ -45,7 +45,7 @@ def transpile_type(type_: str, source: str, target: str) -> str:
 def translate(
     tree: exp.Expr, sql: str, source: str, target: str, *, pretty: bool = True, comments: bool = False
 ) -> str:
-    """A tree that was parsed from `sql`, in the target dialect. The tree is used up."""
+    """Generate SQL in the target dialect from a tree that was parsed from `sql`. The tree is used up."""
     if source != target:
         _keep_names_equal(tree, source, target)
         tree = correct(tree, sql, source, target)
@@ -58,7 +58,7 @@ def translate(
 
 
 def _selected(query: str, offset: int, text: str, dialect: str, what: str) -> exp.Expr:
-    """The one select item of a query that was made around `text`."""
+    """Return the one select item of a query that was made around `text`."""
     try:
         trees = parse(query, dialect)
     except SqlError as failure:
@@ -76,7 +76,7 @@ def _generate(tree: exp.Expr, target: str, *, pretty: bool = False, comments: bo
 
 
 def _culprit(tree: exp.Expr, target: str) -> exp.Expr:
-    """The generator does not say what it refused. Look for a call that it refuses alone, innermost first."""
+    """Find what the generator refused, which it does not say: the innermost call that it refuses alone."""
     for suspect in reversed(list(islice(tree.find_all(exp.Func, exp.IgnoreNulls), _SUSPECTS))):
         try:
             if not isinstance(suspect, exp.Connector):
@@ -87,7 +87,7 @@ def _culprit(tree: exp.Expr, target: str) -> exp.Expr:
 
 
 def _keep_names_equal(tree: exp.Expr, source: str, target: str) -> None:
-    """Names that the source takes for the same stay the same in a target that minds the case of quoted names."""
+    """Respell names so that those that are equal in the source stay equal in a target that folds case."""
     source_facts, target_facts = dialect_facts(source), dialect_facts(target)
     if not target_facts.folds_case:
         return

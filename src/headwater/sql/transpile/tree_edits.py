@@ -1,4 +1,4 @@
-"""What corrections are made of: new nodes, refusals, and what an expression shows of its type."""
+"""The parts that corrections are made of: new nodes, refusals, and what an expression shows of its type."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class NoTranslationError(Exception):
 
 
 def first_of(*corrections: Correction) -> Correction:
-    """The first of these that gives a replacement."""
+    """Combine corrections into one, which takes the first replacement that any gives."""
 
     def first(node: exp.Expr, source: str) -> exp.Expr | None:
         return next((found for correction in corrections if (found := correction(node, source)) is not None), None)
@@ -29,6 +29,8 @@ def first_of(*corrections: Correction) -> Correction:
 
 
 def lacks(construct: str, applies: Callable[[exp.Expr], object] = lambda _node: True) -> Correction:
+    """Make a correction that refuses a construct, wherever `applies` is true of the node."""
+
     def refuse(node: exp.Expr, _source: str) -> None:
         if applies(node):
             raise NoTranslationError(f"it has no {construct}")
@@ -37,14 +39,14 @@ def lacks(construct: str, applies: Callable[[exp.Expr], object] = lambda _node: 
 
 
 def call(name: str, *arguments: exp.Expr | int | str) -> exp.Expr:
-    """A function that the generator leaves as it is. Text is a keyword, such as a unit."""
+    """Make a call that the generator leaves as it is. An argument that is text is a keyword, such as a unit."""
     return exp.Anonymous(
         this=name, expressions=[exp.var(a) if isinstance(a, str) else exp.convert(a) for a in arguments]
     )
 
 
 def copy_of(node: exp.Expr) -> exp.Expr:
-    """A second use of an expression. Nested, these would double at each level."""
+    """Copy an expression for a second use. A huge one is refused, since nested copies double at each level."""
     if sum(1 for _ in node.walk()) > _MOST_COPIED:
         raise NoTranslationError("the expression would grow too long; compute a part of it in a subquery")
     return node.copy()
@@ -55,12 +57,13 @@ def cast_to(node: exp.Expr, type_: str) -> exp.Expr:
 
 
 def as_text(node: exp.Expr) -> exp.Expr:
+    """Cast an expression to text, unless it is text already."""
     is_text = node.is_string or isinstance(node, exp.DPipe | exp.Concat) or is_cast_to(node, *exp.DataType.TEXT_TYPES)
     return node if is_text else cast_to(node, "TEXT")
 
 
 def terms_of(node: exp.Expr) -> Iterator[exp.Expr]:
-    """The operands that decide the type of a quotient. An inner quotient is one: it is already corrected."""
+    """Yield the operands that decide the type of a quotient. An inner quotient is one: it is already corrected."""
     pending = list(node.iter_expressions())
     while pending:
         term = pending.pop()
@@ -87,11 +90,12 @@ def is_fractional(term: exp.Expr) -> bool:
 
 
 def has_fraction(node: exp.Expr) -> bool:
+    """Tell whether an operand is sure not to be an integer."""
     return any(map(_gives_a_fraction, terms_of(node)))
 
 
 def divides_integers(node: exp.Div) -> bool:
-    """For a dialect whose `/` cuts the quotient of integers."""
+    """Tell whether both operands are integers, or refuse if that is unknown. For a source whose `/` truncates."""
     terms = list(terms_of(node))
     if any(map(_gives_a_fraction, terms)):
         return False
