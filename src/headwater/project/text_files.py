@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+
+import webencodings
 
 from headwater.errors import Position, error
 
@@ -58,11 +59,24 @@ def read_bytes(root: Path, path: str, limit: int | None = None) -> bytes:
         raise error(f"cannot read this file: {failure.strerror}", Position(path)) from None
 
 
-def marked_encoding(data: bytes) -> str | None:
-    """The encoding that a byte order mark announces."""
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+def decode(data: bytes, path: str) -> str:
+    """Return a file's bytes as text: UTF-8, unless a byte order mark says UTF-16. The mark is dropped."""
+    try:
+        text: str = webencodings.decode(data, webencodings.UTF8, errors="strict")[0]
+    except UnicodeDecodeError as failure:
+        line = failure.object.count(b"\n", 0, failure.start) + 1
+        raise error("this file is not UTF-8 text", Position(path, line), "save it as UTF-8") from None
+    if "\0" in text:
+        raise error("this file is not UTF-8 text", Position(path), "save it as UTF-8")
+    return text
+
+
+def encode_like(stored: bytes, text: str) -> bytes:
+    """Return the text in the encoding of a file's present bytes, with a byte order mark if they have one."""
+    encoding = webencodings.decode(stored, webencodings.UTF8)[1]
+    mark: bytes = webencodings.encode("\ufeff", encoding)
+    data: bytes = webencodings.encode(text, encoding)
+    return mark + data if stored.startswith(mark) else data
 
 
 def with_line_feeds(text: str) -> str:
@@ -73,12 +87,4 @@ def read_text(root: Path, path: str, unsaved: Mapping[str, str] = {}) -> str:
     """Read a file's text, without a byte order mark and with LF line ends. Text in `unsaved` wins over the disk."""
     if path in unsaved:
         return with_line_feeds(unsaved[path])
-    data = read_bytes(root, path, MAX_FILE_BYTES)
-    try:
-        text = data.decode(marked_encoding(data) or "utf-8")
-    except UnicodeDecodeError as failure:
-        line = data.count(b"\n", 0, failure.start) + 1
-        raise error("this file is not UTF-8 text", Position(path, line), "save it as UTF-8") from None
-    if "\0" in text:
-        raise error("this file is not UTF-8 text", Position(path), "save it as UTF-8")
-    return with_line_feeds(text)
+    return with_line_feeds(decode(read_bytes(root, path, MAX_FILE_BYTES), path))

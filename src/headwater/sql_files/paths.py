@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headwater.errors import Position, error
-from headwater.project.text_files import find_files, marked_encoding, read_bytes, with_line_feeds
+from headwater.errors import HeadwaterError, Position, error
+from headwater.project.text_files import decode, find_files, read_bytes, with_line_feeds
 
 STANDARD_INPUT = "-"
 
@@ -33,9 +33,7 @@ def read_input(name: str, limit: int | None) -> str:
     """Read a file, or standard input for `-`, as text."""
     data = sys.stdin.buffer.read() if name == STANDARD_INPUT else read_bytes(Path(), name or ".", limit)
     try:
-        text = data.decode(marked_encoding(data) or "utf-8")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise error("this file is not text, or not in UTF-8", Position(name), "save it as UTF-8")
+        text = decode(data, name)
+    except HeadwaterError:
+        raise error("this file is not text, or not in UTF-8", Position(name), "save it as UTF-8") from None
     return with_line_feeds(text)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import shutil
@@ -22,7 +21,7 @@ from headwater.project.model_files import folder_defaults
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.settings.config_file import find_root, load_config
 from headwater.project.settings.defaults import flatten
-from headwater.project.text_files import MAX_FILE_BYTES, find_files, read_bytes, with_line_feeds
+from headwater.project.text_files import MAX_FILE_BYTES, decode, encode_like, find_files, read_bytes, with_line_feeds
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.format.formatter import LayoutError, format_sql
 from headwater.sql.lexer import lex
@@ -33,7 +32,6 @@ from headwater.sql_files.paths import STANDARD_INPUT, sql_files_at
 
 _FRONTMATTER = re.compile(r"\s*/\*---(?!-).*?---\*/", re.S)
 _DIALECT_SETTING = re.compile(r"^((?:/\*--- *)?dialect: *)[\"']?\w+[\"']?", re.M)
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 
 
 class SqlFile(Struct, frozen=True):
@@ -53,8 +51,7 @@ class Formatting(Struct, frozen=True):
 class _Source(Struct, frozen=True):
     name: str
     text: str
-    mark: bytes
-    """Its byte order mark."""
+    data: bytes
     settings: dict[str, Any]
     project_dialect: str | None
 
@@ -115,7 +112,7 @@ def format_files(
         if name == STANDARD_INPUT and not check:
             result.output.append(text)
         elif text != file.text and not check:
-            _replace(Path(name), file.mark + text.encode(_MARKS[file.mark]))
+            _replace(Path(name), encode_like(file.data, text))
     return result
 
 
@@ -174,18 +171,12 @@ def _shown(path: Path) -> str:
 
 def _read(name: str, config: Config | None) -> _Source:
     data = sys.stdin.buffer.read() if name == STANDARD_INPUT else read_bytes(Path(), name, MAX_FILE_BYTES)
-    mark = next(mark for mark in _MARKS if data.startswith(mark))
-    try:
-        text = data[len(mark) :].decode(_MARKS[mark])
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise error("this file is not UTF-8 text", Position(name), "save it as UTF-8")
+    text = decode(data, name)
     own = read_frontmatter(name, with_line_feeds(text)).value
     settings = _folder_settings(config, Path(name).resolve()) if config else {}
     project_dialect = config and (settings.pop("dialect", None) or config.dialect or config.connection.type)
     settings |= {key: node.value for key, node in own.items()} if isinstance(own, dict) else {}
-    return _Source(name, text, mark, settings, project_dialect if project_dialect in DIALECTS else None)
+    return _Source(name, text, data, settings, project_dialect if project_dialect in DIALECTS else None)
 
 
 def _folder_settings(config: Config, path: Path) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import os
 import shutil
@@ -14,8 +13,8 @@ from msgspec import Struct
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.project.text_files import (
     MAX_FILE_BYTES,
+    encode_like,
     extension,
-    marked_encoding,
     read_bytes,
     read_text,
     with_line_feeds,
@@ -98,6 +97,5 @@ def _digest(data: bytes | None) -> str | None:
 
 
 def _encoded_like(stored: bytes, text: str) -> bytes:
-    encoding = marked_encoding(stored) or "utf-8"
-    has_returns = "\r\n" in codecs.decode(stored, encoding, "replace")
-    return (text.replace("\n", "\r\n") if has_returns else text).encode(encoding)
+    has_returns = encode_like(stored, "\r\n").removeprefix(encode_like(stored, "")) in stored
+    return encode_like(stored, text.replace("\n", "\r\n") if has_returns else text)

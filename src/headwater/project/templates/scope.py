@@ -13,6 +13,7 @@ from headwater.errors import Position
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
 
+# Not `scan_tags`: a tag that never ends must not hide the macros after it, or its syntax error would not be shown.
 _DEFINITION = re.compile(r"\{#.*?(?:#\}|\Z)|\{%[-+]?\s*macro\s+(\w+)", re.DOTALL)
 
 

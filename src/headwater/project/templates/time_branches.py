@@ -14,8 +14,8 @@ from headwater.project.model import Model, RunValue
 from headwater.project.templates.context import TemplateContext
 from headwater.project.templates.sandbox import Printable
 from headwater.project.templates.scope import TemplateScope
+from headwater.sql.template_tags import scan_tags
 
-_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 _CHOICE = re.compile(r"\b(?:if|elif|for|and|or)\b(?!\s+(?:not\s+)?is_incremental\(\)\s*-?%\})")
 _MARK = "1971 watched"
 
@@ -55,10 +55,18 @@ def _tags_in_reach(template: str, scope: TemplateScope) -> str:
     """Its own, and those of each file of macros that they may lead to."""
     texts, found = [template], []
     for text in texts:
-        found.append(" ".join(_TAG.findall(text)))
+        found.append(_tags_in(text))
         files = {scope.macros[word].text for word in re.findall(r"\w+", found[-1]) if word in scope.macros}
         texts += files.difference(texts)
     return " ".join(found)
+
+
+def _tags_in(text: str) -> str:
+    """Return the text of all tags. Those inside a comment or a raw block count too, since stored digests hold them."""
+    return " ".join(
+        text[tag.start : tag.end] if tag.is_code else _tags_in(tag.code) if tag.closing else ""
+        for tag in scan_tags(text)
+    )
 
 
 def _only_prints_times(
