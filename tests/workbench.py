@@ -32,13 +32,12 @@ def built_tables(answer):
 class Workbench:
     engine = ""
     connection_settings = ""
-    # What the engine, or its emulator, lets a test do and see.
-    cancels_queries = True
     deletes_rows = True
-    shows_comments = True
-    comments_on_views_columns = True
-    shows_layout = ()
-    """Of `partition_by` and `cluster_by`, those that `layout(name)` gives, each with its list of columns."""
+    endless_model = model(
+        "select count(*) as n from raw.many a, raw.many b, raw.many c, raw.many d where a.n + b.n + c.n + d.n = 3",
+        "materialized: table\ntimeout: 2s",
+    )
+    """A model that outlasts its timeout, given a seed `raw.many` of 2,000 numbers."""
 
     def __init__(self, root):
         self.root = root
@@ -120,6 +119,17 @@ class Workbench:
         found = self.sql("select table_schema, table_name, table_type from information_schema.tables")
         return {f"{schema}.{name}".lower(): "view" if kind == "VIEW" else "table" for schema, name, kind in found}
 
+    def layout(self, name):
+        """The columns of a table's `partition_by` and `cluster_by`, on an engine that shows them."""
+        return {}
+
+    def other_database(self):
+        """The name of an empty database that this connection may write to, made if need be."""
+        return "other"
+
+    def define_md5(self):
+        """Add this function, on an engine that lacks it."""
+
     def named(self, name):
         """In quotes, what a model means by this name without them."""
         return f'"{name}"'
@@ -168,6 +178,10 @@ class PostgresWorkbench(Workbench):
 
         return psycopg.connect(self.url, **{"autocommit": True, "options": "-c TimeZone=UTC", **options})
 
+    def kinds(self):
+        materialized = self.sql("select schemaname || '.' || matviewname from pg_matviews")
+        return super().kinds() | {name.lower(): "materialized view" for (name,) in materialized}
+
     def comments(self, name):
         found = self.sql(
             "select attname, description from pg_description left join pg_attribute "
@@ -175,11 +189,16 @@ class PostgresWorkbench(Workbench):
         )
         return dict(found)
 
-    def close(self):
-        self._on_server(f"drop database {self._database} with (force)")
+    def other_database(self):
+        self._on_server(f"create database {self._database}_other")
+        return f"{self._database}_other"
 
-    def _on_server(self, statement):
+    def close(self):
+        self._on_server(*(f"drop database if exists {self._database}{end} with (force)" for end in ("", "_other")))
+
+    def _on_server(self, *statements):
         import psycopg
 
         with psycopg.connect(self._server, autocommit=True) as connection:
-            connection.execute(statement)
+            for statement in statements:
+                connection.execute(statement)

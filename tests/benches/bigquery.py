@@ -11,8 +11,6 @@ def make(root, _request):
 
 class BigQueryWorkbench(ForeignWorkbench):
     engine = dialect = "bigquery"
-    # Only dates make partitions there.
-    shows_layout = ("cluster_by",)
 
     def __init__(self, root, port):
         from google.auth.credentials import AnonymousCredentials
@@ -41,6 +39,9 @@ class BigQueryWorkbench(ForeignWorkbench):
         table = self.client.get_table(name)
         texts = {None: table.description} | {field.name: field.description for field in table.schema}
         return {key: text for key, text in texts.items() if text}
+
+    def other_database(self):
+        return f"{self.database}-other"
 
     def layout(self, name):
         table = self.client.get_table(name)

@@ -31,7 +31,6 @@ def jar(name):
 
 class H2Workbench(ForeignWorkbench):
     engine = "h2"
-    comments_on_views_columns = False
 
     def __init__(self, root, dialect="postgres", mode=LIKE_POSTGRES):
         self.dialect = "" if dialect == "ansi" else dialect

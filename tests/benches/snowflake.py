@@ -37,6 +37,11 @@ class SnowflakeWorkbench(ForeignWorkbench):
             rows = cursor.execute(statement).fetchall()
             return [each.name.lower() if each.name.isupper() else each.name for each in cursor.description], rows
 
+    def other_database(self):
+        self.native(f"create database {self.database}_OTHER")
+        self.native(f"use database {self.database}")
+        return f"{self.database}_OTHER"
+
     def named(self, name):
         return f'"{name.upper()}"'
 

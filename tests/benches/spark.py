@@ -6,15 +6,19 @@ import tempfile
 from pathlib import Path
 
 from tests.benches.foreign import ForeignWorkbench, service
+from tests.workbench import model
 
 
 class SparkWorkbench(ForeignWorkbench):
     dialect = "spark"
     deletes_rows = False
+    # A task in the middle of a cross join does not notice that it was cancelled.
+    endless_model = model(
+        "select max(id) as n from range(0, 1000000000000000, 1, 1)", "materialized: table\ntimeout: 3s\ndialect: spark"
+    )
 
     def __init__(self, root, request, table_format):
         self.engine = "delta" if table_format == "delta" else "spark"
-        self.shows_layout = ("partition_by", "cluster_by") if table_format == "delta" else ("partition_by",)
         self.remote = service("HEADWATER_TEST_SPARK", "scripts/with-spark")
         self.connection_settings = (
             f"connections:\n  lake: {{type: spark, remote: '{self.remote}', format: {table_format}}}\n"

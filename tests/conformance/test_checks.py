@@ -1,56 +1,71 @@
 """Checks, and what a failure leaves behind."""
 
+import pytest
+
 from tests.checks.cases import CASES, NOW, OTHERS, SAMPLE
 from tests.checks.test_built_in import checked, uses
+from tests.conformance.matrix import feature, scenario
 from tests.workbench import model, statuses, table
 
-ENDLESS = "select count(*) as n from raw.many a, raw.many b, raw.many c, raw.many d where a.n + b.n + c.n + d.n = 3"
-# There, a task in the middle of a cross join does not notice that it was cancelled.
-ENDLESS_ON_SPARK = "select max(id) as n from range(0, 1000000000000000, 1, 1)"
+FAILURES = {
+    "checked": ("materialized: table\ncolumns: {id: {checks: [{between: {max: 1}}]}}", "select 2 as id"),
+    "keyed": ("write: append\nprimary_key: [id]", "select 3 as id union all select 1"),
+    "twice": ("write: {strategy: upsert_by_key, key: [id]}", "select 2 as id union all select 2"),
+    "broken": ("materialized: table", "select no_such_function(1) as id"),
+}
+"""Each model's settings, and the query with which it fails."""
 
 
-def test_every_built_in_check_passes_on_good_rows_and_fails_on_bad_ones(apart):
-    apart.write({f"models/m/{name}.sql": table(sql) for name, sql in OTHERS.items()})
+@scenario("apart")
+def checks(project, seen):
+    """Run every built-in check on good rows and on bad ones."""
+    project.write({f"models/m/{name}.sql": table(sql) for name, sql in OTHERS.items()})
     for name, which in (("good", 0), ("bad", 1)):
-        apart.write(
-            {
-                f"models/m/{name}.sql": checked(
-                    SAMPLE, [use.replace("main.", "m.").replace("type: bigint", "type: date") for use in uses(which)]
-                )
-            }
-        )
-    answer = apart.run("--now", NOW, status=1)
-    assert [each["message"] for each in answer["errors"] if "could not run" in each["message"]] == []
-    found = {each["name"]: [(c["status"], c["failing_rows"]) for c in each["checks"]] for each in answer["models"]}
-    assert dict(zip(CASES, found["m.good"], strict=True)) == dict.fromkeys(CASES, ("pass", 0))
-    failing = {check: ("fail", case[2]) for check, case in CASES.items()}
-    assert dict(zip(CASES, found["m.bad"], strict=True)) == failing
+        used = [use.replace("main.", "m.").replace("type: bigint", "type: date") for use in uses(which)]
+        project.write({f"models/m/{name}.sql": checked(SAMPLE, used)})
+    answer = project.run("--now", NOW, status=1)
+    assert [error["message"] for error in answer["errors"] if "could not run" in error["message"]] == []
+    found = {built["name"]: [(c["status"], c["failing_rows"]) for c in built["checks"]] for built in answer["models"]}
+    seen.good, seen.bad = (dict(zip(CASES, found[name], strict=True)) for name in ("m.good", "m.bad"))
 
 
-def test_failed_check_key_query_or_timeout_leaves_the_old_rows(apart):
-    settings = {
-        "checked": "materialized: table\ncolumns: {id: {checks: [{between: {max: 1}}]}}",
-        "keyed": "write: append\nprimary_key: [id]",
-        "twice": "write: {strategy: upsert_by_key, key: [id]}",
-        "broken": "materialized: table",
-    }
-    apart.write({f"models/m/{name}.sql": model("select 1 as id", each) for name, each in settings.items()})
+@feature("built-in checks")
+def test_every_check_passes_on_good_rows(checks):
+    assert checks.good == dict.fromkeys(CASES, ("pass", 0))
+
+
+@feature("built-in checks")
+def test_every_check_counts_the_bad_rows(checks):
+    assert checks.bad == {check: ("fail", case[2]) for check, case in CASES.items()}
+
+
+@scenario("apart")
+def failures(project, seen):
+    """Build five models, then make each fail in another way."""
+    project.write(
+        {f"models/m/{name}.sql": model("select 1 as id", settings) for name, (settings, _) in FAILURES.items()}
+    )
     many = "n\n" + "".join(f"{number}\n" for number in range(2000))
-    apart.write({"seeds/raw/many.csv": many, "models/m/slow.sql": table("select 1 as n")}).run()
-    queries = {
-        "checked": "select 2 as id",
-        "keyed": "select 3 as id union all select 1",
-        "twice": "select 2 as id union all select 2",
-        "broken": "select no_such_function(1) as id",
-    }
-    apart.write({f"models/m/{name}.sql": model(queries[name], each) for name, each in settings.items()})
-    if apart.engine in ("spark", "delta"):
-        apart.write({"models/m/slow.sql": model(ENDLESS_ON_SPARK, "materialized: table\ntimeout: 3s\ndialect: spark")})
-    elif apart.cancels_queries:
-        apart.write({"models/m/slow.sql": model(ENDLESS, "materialized: table\ntimeout: 2s")})
-    answer = apart.run(status=1)
-    assert {statuses(answer)[f"m.{name}"] for name in settings} == {"failed"}
-    assert [apart.rows(f"m.{name}") for name in (*settings, "slow")] == [[(1,)]] * 5
-    messages = "\n".join(each["message"] for each in answer["errors"]).lower()
-    assert ("id = 2, times = 2" in messages, "no_such_function" in messages) == (True, True)
-    assert ("longer than its `timeout`" in messages) == apart.cancels_queries
+    project.write({"seeds/raw/many.csv": many, "models/m/slow.sql": table("select 1 as n")}).run()
+    project.write({f"models/m/{name}.sql": model(query, settings) for name, (settings, query) in FAILURES.items()})
+    answer = project.write({"models/m/slow.sql": project.endless_model}).run(status=1)
+    seen.outcomes = {name: (statuses(answer)[f"m.{name}"], project.rows(f"m.{name}")) for name in (*FAILURES, "slow")}
+    seen.messages = "\n".join(error["message"] for error in answer["errors"]).lower()
+
+
+@feature("a failed build keeps the old rows")
+@pytest.mark.parametrize("name", FAILURES)
+def test_a_failed_check_key_or_query_leaves_the_old_rows(failures, name):
+    assert failures.outcomes[name] == ("failed", [(1,)])
+
+
+@feature("a failed build keeps the old rows")
+@pytest.mark.parametrize("cause", ["id = 2, times = 2", "no_such_function"])
+def test_the_error_names_the_repeated_key_or_the_function(failures, cause):
+    assert cause in failures.messages
+
+
+@feature("`timeout`")
+def test_a_query_is_cancelled_at_its_timeout(failures):
+    assert failures.outcomes["slow"] == ("failed", [(1,)])
+    assert "longer than its `timeout`" in failures.messages

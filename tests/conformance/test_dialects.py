@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.conformance.matrix import feature, scenario
 from tests.conformance.test_shop import SHOP, paid_orders, revenue_by_day, seed
 
 NULLS_FIRST = {"duckdb": False, "postgres": False, "snowflake": False, "spark": True, "bigquery": True}
@@ -45,14 +46,21 @@ def customers(*, nulls_first):
         )
 
 
-def test_shop_gives_the_same_rows_whichever_dialect_it_is_written_in(apart):
-    shutil.copytree(Path(__file__).with_name("dialects"), apart.root / "models")
+@scenario("apart")
+def translated(project, seen):
+    """Build the customers from models in each dialect."""
+    shutil.copytree(Path(__file__).with_name("dialects"), project.root / "models")
     for name in ("customers", "items", "orders", "products"):
-        apart.write({f"seeds/raw/{name}.csv": (SHOP / f"seeds/raw/{name}.csv").read_text()})
-    apart.configure("defaults:\n" + "".join(f"  in_{name}: {{dialect: {name}}}\n" for name in NULLS_FIRST))
-    apart.run()
-    for name, nulls_first in NULLS_FIRST.items():
-        assert apart.rows(f"in_{name}.customers") == sorted(customers(nulls_first=nulls_first)), name
+        project.write({f"seeds/raw/{name}.csv": (SHOP / f"seeds/raw/{name}.csv").read_text()})
+    project.configure("defaults:\n" + "".join(f"  in_{name}: {{dialect: {name}}}\n" for name in NULLS_FIRST))
+    project.run()
+    seen.rows = {name: project.rows(f"in_{name}.customers") for name in NULLS_FIRST}
+
+
+@feature("models in five dialects")
+@pytest.mark.parametrize("dialect", NULLS_FIRST)
+def test_a_model_gives_the_rows_of_the_dialect_that_it_is_written_in(translated, dialect):
+    assert translated.rows[dialect] == sorted(customers(nulls_first=NULLS_FIRST[dialect]))
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 
+from tests.conformance.matrix import feature, scenario
 from tests.workbench import model, statuses
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
@@ -33,51 +34,87 @@ def revenue_by_day():
     return sorted(revenue.items())
 
 
-def test_shop_gives_the_revenue_of_its_files_and_a_second_run_builds_nothing(everywhere):
-    if everywhere.engine == "h2":
-        everywhere.define_md5()
+@scenario("everywhere")
+def shop(project, seen):
+    """Run the example shop twice."""
+    project.define_md5()
     for folder in ("checks", "macros", "models", "seeds"):
-        shutil.copytree(SHOP / folder, everywhere.root / folder)
-    everywhere.configure((SHOP / "headwater.yml").read_text().removeprefix("name: shop\n"))
-    assert set(statuses(everywhere.run("--now", "2024-03-01")).values()) == {"built"}
-    assert everywhere.rows("marts.revenue", f"{everywhere.named('day')}, revenue") == revenue_by_day()
-    assert everywhere.rows("marts.store_days", "sum(order_count)") == [(len(paid_orders()),)]
-    assert everywhere.rows("history.prices", "count(*)") == [(len(seed("products")),)]
-    again = statuses(everywhere.run("--now", "2024-03-01"))
-    assert {name for name, status in again.items() if status != "unchanged"} <= {"history.prices"}
-    assert everywhere.json("query", "select count(*) as n from marts.customers")[0].popitem()[1] == len(
-        seed("customers")
-    )
+        shutil.copytree(SHOP / folder, project.root / folder)
+    project.configure((SHOP / "headwater.yml").read_text().removeprefix("name: shop\n"))
+    seen.first_run = statuses(project.run("--now", "2024-03-01"))
+    seen.revenue = project.rows("marts.revenue", f"{project.named('day')}, revenue")
+    seen.counts = project.rows("marts.store_days", "sum(order_count)"), project.rows("history.prices", "count(*)")
+    seen.second_run = statuses(project.run("--now", "2024-03-01"))
+    [seen.queried] = project.json("query", "select count(*) as n from marts.customers")
 
 
-def test_seeds_arrive_and_exports_leave_unchanged_under_awkward_names(everywhere):
-    text = 'it\'s \\ "50%" $$ ${x} {y} ? :z é 🙂'
-    quoted = text.replace('"', '""')
-    rows = [
-        (1, "007", 9223372036854775807, Decimal("1.50"), date(2024, 2, 29), datetime(2024, 3, 10, 2, 30, 0, 12345), True, text),
-        (2, "", -1, Decimal("-12345678901234567.25"), date(1999, 12, 31), datetime(1999, 12, 31, 23, 59, 59), False, "a\nb"),
-        (3, None, None, None, None, None, None, None),
-    ]  # fmt: skip
-    everywhere.write(
+@feature("the example shop")
+def test_the_shop_gives_the_revenue_of_its_files(shop):
+    assert set(shop.first_run.values()) == {"built"}
+    assert shop.revenue == revenue_by_day()
+    assert shop.counts == ([(len(paid_orders()),)], [(len(seed("products")),)])
+
+
+@feature("the example shop")
+def test_a_second_run_builds_nothing_but_the_snapshot(shop):
+    assert {name for name, status in shop.second_run.items() if status != "unchanged"} <= {"history.prices"}
+
+
+@feature("the example shop")
+def test_query_reads_a_published_model(shop):
+    assert list(shop.queried.values()) == [len(seed("customers"))]
+
+
+TEXT = 'it\'s \\ "50%" $$ ${x} {y} ? :z é 🙂'
+THINGS = [
+    (1, "007", 9223372036854775807, Decimal("1.50"), date(2024, 2, 29), datetime(2024, 3, 10, 2, 30, 0, 12345), True, TEXT),
+    (2, "", -1, Decimal("-12345678901234567.25"), date(1999, 12, 31), datetime(1999, 12, 31, 23, 59, 59), False, "a\nb"),
+    (3, None, None, None, None, None, None, None),
+]  # fmt: skip
+
+
+@scenario("everywhere")
+def awkward(project, seen):
+    """Load and export awkward values, and upsert into a table whose names are keywords."""
+    quoted = TEXT.replace('"', '""')
+    project.write(
         {
             "seeds/raw/things.csv": "id,code,big,amount,born,seen,ok,note\n"
             f'1,007,9223372036854775807,1.50,2024-02-29,2024-03-10 02:30:00.012345,true,"{quoted}"\n'
             '2,"",-1,-12345678901234567.25,1999-12-31,1999-12-31 23:59:59,false,"a\nb"\n3,,,,,,,\n',
             "seeds/raw/lines.csv": "\ufefforder,Unit Price,größe\r\n1,2.50,L\r\n",
             "models/m/things.sql": model("select * from raw.things", "materialized: table\nexport: [{path: out/things.parquet}, {path: out/things.csv}]"),
-            "models/m/same.sql": model(f"select id from raw.things where note = '{text.replace(chr(39), chr(39) * 2)}'", "template: false"),
+            "models/m/same.sql": model(f"select id from raw.things where note = '{TEXT.replace(chr(39), chr(39) * 2)}'", "template: false"),
             "models/select/group.sql": model('select "order", "Unit Price", "Unit Price" as "userId", "größe" from raw.lines -- last', "write: {strategy: upsert_by_key, key: [order]}"),
             "models/select/table.sql": 'select "userId" as price from "select"."group"',
         }
     ).run()  # fmt: skip
-    assert everywhere.rows("raw.things") == everywhere.rows("m.things") == rows
-    assert everywhere.rows("m.same") == [(1,)]
-    exported = pyarrow.parquet.read_table(everywhere.root / "out/things.parquet").to_pylist()
-    assert sorted(tuple(row.values()) for row in exported) == rows
-    with (everywhere.root / "out/things.csv").open(newline="", encoding="utf-8") as file:
-        assert sorted(row[7] for row in list(csv.reader(file))[1:]) == ["", "a\nb", text]
+    seen.rows = {name: project.rows(name) for name in ("raw.things", "m.things", "m.same")}
+    seen.parquet = pyarrow.parquet.read_table(project.root / "out/things.parquet").to_pylist()
+    with (project.root / "out/things.csv").open(newline="", encoding="utf-8") as file:
+        seen.csv = list(csv.reader(file))[1:]
+    project.write({"seeds/raw/lines.csv": "order,Unit Price,größe\n1,3.50,M\n2,1.00,S\n"}).run()
+    schema, group, table = map(project.named, ("select", "group", "table"))
+    seen.prices, seen.columns = project.rows(f"{schema}.{table}"), project.columns(f"{schema}.{group}")
 
-    everywhere.write({"seeds/raw/lines.csv": "order,Unit Price,größe\n1,3.50,M\n2,1.00,S\n"}).run()
-    schema, group, table = map(everywhere.named, ("select", "group", "table"))
-    assert everywhere.rows(f"{schema}.{table}") == [(Decimal("1.00"),), (Decimal("3.50"),)]
-    assert everywhere.columns(f"{schema}.{group}")[1:3] == ["Unit Price", "userId"]
+
+@feature("seeds and exports")
+def test_a_seeds_values_arrive_unchanged(awkward):
+    assert awkward.rows["raw.things"] == awkward.rows["m.things"] == THINGS
+
+
+@feature("seeds and exports")
+def test_exported_values_leave_unchanged(awkward):
+    assert sorted(tuple(row.values()) for row in awkward.parquet) == THINGS
+    assert sorted(row[7] for row in awkward.csv) == ["", "a\nb", TEXT]
+
+
+@feature("awkward names and text")
+def test_a_string_in_a_model_equals_the_same_in_a_seed(awkward):
+    assert awkward.rows["m.same"] == [(1,)]
+
+
+@feature("awkward names and text")
+def test_keywords_spaces_and_mixed_case_can_be_names(awkward):
+    assert awkward.prices == [(Decimal("1.00"),), (Decimal("3.50"),)]
+    assert awkward.columns[1:3] == ["Unit Price", "userId"]

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from tests.benches.delta import ALL_ON_DELTA
+from tests.conformance.matrix import always_on_delta, feature, scenario
 from tests.runner.incremental.test_strategies import replaced, upserted, versioned_by_check, versioned_by_time
 from tests.workbench import model, statuses
 
@@ -22,6 +23,8 @@ STRATEGIES = {
     "scd2_time": (f"{{strategy: scd2, {KEY}, timestamp: seen, deduplicate: rows}}", "many", versioned_by_time),
     "scd2_check": (f"{{strategy: scd2, {KEY}, check: [qty], hard_deletes: true, delete_when: gone}}", "once", lambda *both: versioned_by_check(*both, hard=True, flagged=True)),
 }  # fmt: skip
+MERGES = ("upserted", "newest", "scd2_check")
+"""Between them, these send every kind of MERGE."""
 
 
 def day(number):
@@ -59,10 +62,10 @@ def tables_in(project, schema):
     return sum(name.startswith(schema) and kind == "table" for name, kind in project.kinds().items())
 
 
-@pytest.mark.always_on_delta
-def test_every_strategy_equals_its_model_in_python(apart):
-    # Between them, these three send every kind of MERGE.
-    names = ("upserted", "newest", "scd2_check") if apart.engine == "delta" and not ALL_ON_DELTA else STRATEGIES
+@scenario("apart")
+def strategies(apart, seen):
+    """Write two batches with each strategy, and the same batches with its model in Python."""
+    names = MERGES if apart.engine == "delta" and not ALL_ON_DELTA else STRATEGIES
     chosen = {name: STRATEGIES[name] for name in names}
     columns = {"shop": "bigint", "sku": "text", "seen": "timestamp", "qty": "bigint", "gone": "boolean"}
     apart.write(
@@ -79,13 +82,36 @@ def test_every_strategy_equals_its_model_in_python(apart):
         assert set(statuses(apart.run("--now", now.isoformat())).values()) == {"built"}
         for name, (_, read, oracle) in chosen.items():
             expected[name] = oracle(expected[name], batches[read], now)
+    seen.expected, seen.rows = expected, {}
     for name in chosen:
         dates = ", valid_from, valid_to" if name.startswith("scd2") else ""
-        assert Counter(apart.rows(f"h.{name}", ", ".join(columns) + dates)) == Counter(expected[name]), name
-    assert tables_in(apart, "headwater__h.") == len(chosen)
+        seen.rows[name] = apart.rows(f"h.{name}", ", ".join(columns) + dates)
+    seen.stored_tables = tables_in(apart, "headwater__h.")
 
 
-def test_purged_days_renamed_columns_and_running_totals_are_kept_right(apart):
+@feature("upserts, and snapshots by `check`")
+@always_on_delta
+@pytest.mark.parametrize("name", MERGES)
+def test_a_strategy_that_merges_equals_its_model_in_python(strategies, name):
+    assert Counter(strategies.rows[name]) == Counter(strategies.expected[name])
+
+
+@feature("upserts, and snapshots by `check`")
+@always_on_delta
+def test_no_working_table_is_left_behind(strategies):
+    assert strategies.stored_tables == len(strategies.rows)
+
+
+@feature("the other write strategies")
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name not in MERGES])
+def test_any_other_strategy_equals_its_model_in_python(strategies, name):
+    assert Counter(strategies.rows[name]) == Counter(strategies.expected[name])
+
+
+@scenario("apart")
+def purged(apart, seen):
+    """Go on by interval after the source has lost its first days, and rename a stored column."""
+
     def events(first, late=0):
         rows = [(f"2024-01-0{number} 15:00:00", number + late * (number == 3)) for number in range(first, 6)]
         source(apart, "events", {"ts": "timestamp", "n": "bigint"}, rows)
@@ -108,13 +134,29 @@ def test_purged_days_renamed_columns_and_running_totals_are_kept_right(apart):
     events(3, late=10)
     apart.write({"models/m/kept.sql": model("select 1 as id, 9 as amount", upsert + "\ncolumns: {amount: {renamed_from: amt}}")})  # fmt: skip
     apart.run("--now", "2024-01-05")
-    assert apart.rows("m.total", "n") == [(1,), (3,), (16,), (20,)]
-    assert apart.rows("m.kept", "id, amount, note") == [(1, 9, "a"), (2, 8, "b")]
+    seen.totals, seen.renamed = apart.rows("m.total", "n"), apart.rows("m.kept", "id, amount, note")
     apart.edit("models/m/daily.sql", ", n from", ", n + 1 as n from")
-    assert "no longer have the rows behind 2" in apart.fails("run", "--now", "2024-01-05")
+    seen.refusal = apart.fails("run", "--now", "2024-01-05")
 
 
-def test_intervals_filters_and_new_columns_on_tables_that_are_kept(apart):
+@feature("intervals")
+def test_a_running_total_takes_in_a_late_row(purged):
+    assert purged.totals == [(1,), (3,), (16,), (20,)]
+
+
+@feature("intervals")
+def test_a_backfill_of_purged_days_is_refused(purged):
+    assert "no longer have the rows behind 2" in purged.refusal
+
+
+@feature("schema changes")
+def test_a_renamed_column_keeps_its_values(purged):
+    assert purged.renamed == [(1, 9, "a"), (2, 8, "b")]
+
+
+@scenario("apart")
+def changed(apart, seen):
+    """Run four incremental models a second time, with late rows or other columns."""
     between = "where ts >= '{{ start_time }}' and ts < '{{ end_time }}'"
     events = [(f"2024-01-0{number} 15:00:00", number) for number in range(1, 6)]
     source(apart, "events", {"ts": "timestamp", "n": "bigint"}, events)
@@ -135,7 +177,25 @@ def test_intervals_filters_and_new_columns_on_tables_that_are_kept(apart):
             "models/m/shrunk.sql": model("select 2 as id", "write: append\non_schema_change: all"),
         }
     ).run("--now", "2024-01-06", "--allow-destructive")  # fmt: skip
-    assert apart.rows("m.daily") == [(date(2024, 1, number), n) for number, n in enumerate([1, 2, 103, 4, 5], 1)]
-    assert apart.rows("m.latest", "id, part") == [(1, 1), (1, 3), (2, 3)]
-    assert apart.rows("m.grown", "id, amount, lost, extra") == [(1, Decimal("1.5"), "a", None), (3000000000, Decimal("1234.25"), None, "x")]  # fmt: skip
-    assert apart.rows("m.shrunk") == [(1,), (2,)]
+    read = {"daily": "*", "latest": "id, part", "grown": "id, amount, lost, extra", "shrunk": "*"}
+    seen.rows = {name: apart.rows(f"m.{name}", columns) for name, columns in read.items()}
+
+
+@feature("intervals")
+def test_a_lookback_builds_only_its_own_days_again(changed):
+    assert changed.rows["daily"] == [(date(2024, 1, number), n) for number, n in enumerate([1, 2, 103, 4, 5], 1)]
+
+
+@feature("the other write strategies")
+def test_a_filter_limits_an_upsert_to_the_latest_partition(changed):
+    assert changed.rows["latest"] == [(1, 1), (1, 3), (2, 3)]
+
+
+@feature("schema changes")
+def test_columns_are_added_and_widened(changed):
+    assert changed.rows["grown"] == [(1, Decimal("1.5"), "a", None), (3000000000, Decimal("1234.25"), None, "x")]
+
+
+@feature("schema changes")
+def test_a_column_is_dropped_if_the_model_asks(changed):
+    assert changed.rows["shrunk"] == [(1,), (2,)]
