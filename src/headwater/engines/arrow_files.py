@@ -21,7 +21,10 @@ Narrowing = Callable[[Any], Any]
 def as_parquet(
     rows: ArrowStream, field_for: Callable[[Any], Any], check: Callable[[str, Any], None] = lambda _name, _values: None
 ) -> Iterator[tuple[Any, Path]]:
-    """The schema that `field_for` makes of the rows' own, and a file of them. `check` sees each column's values."""
+    """Write the rows to a temporary Parquet file, and yield its schema and path.
+
+    `field_for` adapts each field to the warehouse, and `check` sees each column's values.
+    """
     reader = pa.RecordBatchReader.from_stream(rows)
     schema = pa.schema([field_for(pa.field(field.name, _portable(field.type))) for field in reader.schema])
     with tempfile.TemporaryDirectory(prefix="headwater-") as folder:
@@ -38,21 +41,27 @@ def as_parquet(
 def spooled(
     batches: Iterable[Any], schema: Any, narrowings: Mapping[int, Sequence[Narrowing]]
 ) -> Iterator[ArrowStream]:
-    """The rows, with the columns at these places in the first narrower type that holds all their values.
+    """Fetch all batches into a temporary file, and stream them from there with narrower types.
 
-    They are fetched before the first is read, which also keeps a warehouse's errors out of the reader's code.
+    `narrowings` lists, by a column's index, the types to try: the first that holds all its values is taken. Fetching
+    first also keeps a warehouse's errors out of the reader's code.
     """
-    left = {place: list(each) for place, each in narrowings.items()}
+    remaining = {index: list(ways_to_try) for index, ways_to_try in narrowings.items()}
 
     def narrowed(batch: Any) -> Any:
-        columns = [left[place][0](each) if left.get(place) else each for place, each in enumerate(batch.columns)]
+        columns = [
+            remaining[index][0](values) if remaining.get(index) else values
+            for index, values in enumerate(batch.columns)
+        ]
         return pa.RecordBatch.from_arrays(columns, names=schema.names)
 
     with tempfile.TemporaryFile(prefix="headwater-") as file:
         with ipc.new_stream(file, schema) as writer:
             for fetched in batches:
                 batch = _cast(fetched, schema)
-                left = {place: [way for way in ways if _fits(way, batch[place])] for place, ways in left.items()}
+                remaining = {
+                    index: [way for way in ways if _fits(way, batch[index])] for index, ways in remaining.items()
+                }
                 writer.write_batch(batch)
         file.seek(0)
         empty = narrowed(pa.RecordBatch.from_arrays([pa.array([], field.type) for field in schema], schema=schema))
@@ -60,6 +69,7 @@ def spooled(
 
 
 def no_equal(field: Any, engine: str) -> EngineError:
+    """Return the error for a column whose type the engine lacks."""
     return EngineError(f"the column `{field.name}` is a {field.type}, which {engine} lacks", hint="cast it first")
 
 
@@ -83,7 +93,7 @@ def _cast(batch: Any, schema: Any) -> Any:
 
 
 def _portable(type_: Any) -> Any:
-    """The one type of its kind that every reader of Parquet takes."""
+    """Return the type of the same kind that every reader of Parquet takes."""
     is_ = pa.types
     if isinstance(type_, pa.BaseExtensionType):
         return _portable(type_.storage_type)

@@ -12,7 +12,10 @@ from headwater.engines.protocol import ArrowStream, EngineError
 
 @contextmanager
 def streamed(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[ArrowStream]:
-    """An error in the batches leaves the block as itself, though the stream's reader gets only its text."""
+    """Yield the batches as an Arrow stream.
+
+    Arrow hands its reader only the text of an error, so the original EngineError is raised again on leaving the block.
+    """
     failures: list[EngineError] = []
 
     def watched() -> Iterator[pa.RecordBatch]:

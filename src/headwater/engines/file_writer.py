@@ -38,10 +38,12 @@ _COUNTER = "headwater_escaped_cells"
 
 
 class FileForm(Struct, frozen=True, kw_only=True):
+    """The format of the files to write, with its options."""
+
     purpose: Purpose
     compression: str = "none"
     ending: str | None = None
-    """Of the files, if the target is a folder."""
+    """The files' ending, if the target is a folder."""
     partition_by: tuple[str, ...] = ()
     header: bool = True
     separator: str = ","
@@ -52,6 +54,8 @@ class FileForm(Struct, frozen=True, kw_only=True):
 
 
 class Written(Struct, frozen=True):
+    """How many rows were written, and how many cells were escaped so that they are not formulas."""
+
     rows: int
     escaped_cells: int = 0
 
@@ -70,7 +74,10 @@ def write_files(session: Session, sql: str, target: Path, form: FileForm, timezo
 
 
 def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileForm) -> Written:
-    """DuckDB would keep every block that it reads, up to most of the machine's memory, though none is read twice."""
+    """Copy under a low memory limit where the query allows, and again without it if that is too little.
+
+    DuckDB would otherwise keep every block that it reads, though none is read twice.
+    """
     if form.partition_by or _HOLDS_ROWS.search(session.query(f"EXPLAIN (FORMAT json) {sql}").rows[0][1]):
         return _copy(session, sql, target, form)
     [(usual, threads)] = session.query("SELECT current_setting('memory_limit'), current_setting('threads')").rows
@@ -116,6 +123,7 @@ def _copy(session: Session, sql: str, target: Path, form: FileForm) -> Written:
 
 
 def _partitions(columns: list[Column], form: FileForm) -> list[str]:
+    """Return the columns to partition by, spelled as the query spells them."""
     names = spellings(column.name for column in columns)
     for name in form.partition_by:
         if name not in names:
@@ -127,6 +135,7 @@ def _partitions(columns: list[Column], form: FileForm) -> list[str]:
 
 
 def _item(session: Session, column: Column, form: FileForm, *, is_partition: bool) -> str:
+    """Return the select item that gives a column in a type which the format can hold."""
     value = name = session.quote(column.name)
     if is_partition:
         return name
@@ -150,7 +159,7 @@ def _item(session: Session, column: Column, form: FileForm, *, is_partition: boo
 
 
 def _stand_in(type_: str, stand_ins: Mapping[str, str]) -> str:
-    """Also inside lists, maps and structs."""
+    """Replace each type that the format lacks, also inside lists, maps and structs."""
     for pattern, other in stand_ins.items():
         type_ = re.sub(rf"(?<!\w)(?:{pattern})(?=[,)\[]|$)", other, type_)
     return type_

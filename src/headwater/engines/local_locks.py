@@ -21,7 +21,7 @@ class LocallyLocked(Engine):
     """An engine that calls `lock_locally` as it opens. SQLite is used for its file locks, which every platform has."""
 
     def lock_locally(self, address: str, wait: float | None, notify: Notify) -> None:
-        """`address` tells this warehouse from any other."""
+        """Prepare the locks. `address` tells this warehouse from any other."""
         user = getattr(os, "getuid", str)()
         self._folder = Path(tempfile.gettempdir()) / f"headwater-locks-{user}" / digest(address)
         self._folder.parent.mkdir(mode=0o700, exist_ok=True)
@@ -36,7 +36,7 @@ class LocallyLocked(Engine):
         with ExitStack() as held:
             for name in names:
                 file, announced = held.enter_context(self._opened(name)), False
-                while not _took(file, shared=shared):
+                while not _try_lock(file, shared=shared):
                     if time.monotonic() >= deadline:
                         raise error(f"{name} is locked by another run", hint="let it finish, or raise --wait")
                     if not announced:
@@ -47,14 +47,14 @@ class LocallyLocked(Engine):
 
     def is_locked(self, name: str) -> bool:
         with self._opened(name) as file:
-            return not _took(file, shared=True)
+            return not _try_lock(file, shared=True)
 
     def _opened(self, name: str) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(self._folder / digest(name), timeout=0, isolation_level=None))
 
 
 def _allow_open_files(count: int) -> None:
-    """A lock is an open file and its journal. A process starts with room for 1,024 of those, and on macOS for 256."""
+    """Raise the limit on open files. Each lock takes two, and a process starts with 1,024, or on macOS 256."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 
@@ -63,7 +63,8 @@ def _allow_open_files(count: int) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (count, most))
 
 
-def _took(file: sqlite3.Connection, *, shared: bool) -> bool:
+def _try_lock(file: sqlite3.Connection, *, shared: bool) -> bool:
+    """Try to take a lock without waiting, and tell whether that worked."""
     try:
         file.execute("BEGIN" if shared else "BEGIN EXCLUSIVE")
         file.execute("SELECT count(*) FROM sqlite_master").fetchall()

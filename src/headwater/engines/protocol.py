@@ -1,4 +1,10 @@
-"""What Headwater asks of a warehouse. The defaults are standard SQL; an engine overrides what it does otherwise."""
+"""What Headwater asks of a warehouse.
+
+An `Engine` is a configured warehouse: it has `Traits`, and it opens, locks and hands out sessions. A `Session` is one
+connection, which runs statements, reads the catalog and moves rows as Arrow. `AccessControl` applies grants and
+policies. The runner is written once against these classes. Their methods default to standard SQL, and an engine
+overrides only what it does otherwise.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +19,7 @@ from headwater.engines.syntax import SqlSyntax
 from headwater.engines.transfer_rules import TransferRules
 from headwater.errors import ProblemCode, error
 from headwater.sql.access.rules import Guard, Protection
+from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -58,10 +65,14 @@ class ConnectionLostError(EngineError):
 
 
 class ArrowStream(Protocol):
+    """Rows as Arrow batches, from any library."""
+
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object: ...
 
 
 class Column(Struct, frozen=True):
+    """A column of a table or of a query."""
+
     name: str
     type: str
     """As the engine spells it, fit for a CAST."""
@@ -74,11 +85,12 @@ class Rows(Struct, frozen=True):
     rows: list[tuple[Any, ...]]
 
     def to_dicts(self) -> list[dict[str, Any]]:
+        """Return each row by its columns' names."""
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
 class TableLayout(Struct, frozen=True):
-    """How a table is to be kept, by an engine that has a say in it. Columns are spelled as the query spells them."""
+    """How a table is partitioned and clustered. Columns are spelled as the query spells them."""
 
     partition_by: tuple[str, ...] = ()
     cluster_by: tuple[str, ...] = ()
@@ -96,11 +108,12 @@ class Match(Struct, frozen=True):
 
     @property
     def condition(self) -> str:
+        """The same as a condition on `t`."""
         return f"{'NOT ' * self.absent}EXISTS (SELECT 1 FROM {self.source} AS i WHERE {self.on})"
 
 
 class Merge(Struct, frozen=True, kw_only=True):
-    """What rows `i`, of which no two have one key, do to stored rows `t`. Values are by the column's unquoted name."""
+    """A MERGE of incoming rows `i`, whose keys are unique, into stored rows `t`. Values are by unquoted column name."""
 
     source: str
     on: str
@@ -119,7 +132,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     default_schema: str
     system_schemas: tuple[str, ...]
     name_limit: int
-    """In bytes."""
+    """The longest name, in bytes."""
     case_sensitive: bool
     moves_between_schemas: bool
     has_materialized_views: bool
@@ -132,11 +145,11 @@ class Traits(Struct, frozen=True, kw_only=True):
     """Whether it can undo DDL together with DML. If not, it is never asked for a transaction: a table is written as a
     `clone`, which is checked and then `put_in_place`."""
     has_temporary_tables: bool = True
-    """If not, rows are staged in ordinary tables."""
+    """Without them, rows are staged in ordinary tables."""
     has_costly_statements: bool = False
-    """Whether each takes long enough to be worth saving. Stored versions then go without comments."""
+    """Whether a statement takes long enough to be worth saving. Stored versions then go without comments."""
     enforces: frozenset[Protection] = frozenset()
-    """Through `Session.access_control`."""
+    """The protections that `Session.access_control` can apply."""
     restricts_tables: bool = False
     """Whether policies go on the stored table, and not in the published view."""
     spans_databases: bool = False
@@ -149,7 +162,7 @@ class Session(SqlSyntax):
     """One connection, used by one thread at a time."""
 
     bytes_moved = 0
-    """By `read` and `load` so far, where the engine counts them."""
+    """The bytes that `read` and `load` have moved so far, where the engine counts them."""
 
     @property
     def transfer_rules(self) -> TransferRules:
@@ -161,11 +174,12 @@ class Session(SqlSyntax):
         """Run a statement. Returns the number of rows that it wrote, if the engine says."""
 
     @abstractmethod
-    def query(self, sql: str) -> Rows: ...
+    def query(self, sql: str) -> Rows:
+        """Run a query and fetch all its rows."""
 
     @abstractmethod
     def read(self, sql: str) -> AbstractContextManager[ArrowStream]:
-        """A query's rows, to be read once."""
+        """Stream a query's rows as Arrow. They can be read once."""
 
     @abstractmethod
     def load(self, table: Relation, rows: ArrowStream) -> int:
@@ -173,38 +187,41 @@ class Session(SqlSyntax):
 
     @abstractmethod
     def describe(self, sql: str) -> list[Column]:
-        """The columns of a query, without running it."""
+        """Return the columns of a query, without running it."""
 
     @abstractmethod
     def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
-        """Every table and view but the system's own, each with this `database`. None, if that does not exist."""
+        """List every table and view but the system's own. The answer is empty if `database` does not exist."""
 
     @abstractmethod
     def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
-        """For each view outside the schemas of that prefix, text that holds the names of the tables that it reads."""
+        """Return, for each view, text that names the tables that it reads.
+
+        Views in schemas that start with `except_in` are left out.
+        """
 
     def view_queries(self, except_in: str, database: str = "") -> dict[Relation, str]:
-        """As `view_definitions`, with SQL that names each view's functions too."""
+        """Return what `view_definitions` does, as SQL that names each view's functions too."""
         return self.view_definitions(except_in, database)
 
     @abstractmethod
     def user_functions(self, database: str = "") -> list[UserFunction]:
-        """The functions that are not built in, as far as the catalog lists them."""
+        """List the functions that are not built in, as far as the catalog has them."""
 
     def server_settings(self) -> Mapping[str, str]:
-        """The settings that the server keeps for this role and database, and that can change a result."""
+        """Return the settings that the server keeps for this role and database, and that can change a result."""
         return {}
 
     def identities(self, relations: Sequence[Relation]) -> dict[Relation, str]:
-        """What tells each object from another of its name, on an engine whose views would stay with the old one."""
+        """Return an id for each object, on an engine whose views are bound to objects and not to names."""
         return {}
 
     def read_alone(self, sql: str) -> AbstractContextManager[ArrowStream]:
-        """As `read`, while the session does nothing else, so that the query may read its temporary tables."""
+        """Stream rows as `read` does, while the session does nothing else, so that temporary tables can be read."""
         return self.read(sql)
 
     def load_as(self, table: Relation, rows: ArrowStream, types: Mapping[str, str]) -> int:
-        """As `load`, for rows from another engine. `types` are for columns that Arrow has as text, or less exactly."""
+        """Load rows that come from another engine. `types` are for columns that Arrow has as text, or less exactly."""
         return self.load(table, rows)
 
     def as_portable(self, value: str, column: Column, destination: TransferRules) -> str | None:
@@ -219,28 +236,32 @@ class Session(SqlSyntax):
         """Stop the running statement. Called from another thread."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connection."""
 
     @abstractmethod
-    def schemas(self, database: str = "") -> set[str]: ...
+    def schemas(self, database: str = "") -> set[str]:
+        """List the schemas of a database, by default the connection's own."""
 
     def may_create_schemas(self) -> bool | None:
-        """None if the engine cannot tell without trying."""
+        """Tell whether this role may create schemas. None if the engine cannot tell without trying."""
         return None
 
     def scalar(self, sql: str) -> Any:
+        """Run a query and return its first value."""
         return self.query(sql).rows[0][0]
 
     def columns(self, relation: Relation) -> list[Column]:
+        """Return the columns of a table or view."""
         return self.describe(f"SELECT * FROM {self.qualify(relation)}")
 
     def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
-        """Those of every table, on an engine where one look-up costs less than one for each. Any may be left out."""
+        """Return the columns of every table, where one look-up costs less than one for each. Any may be left out."""
         return {}
 
     @contextmanager
     def transaction(self, *, patient: bool = True) -> Iterator[None]:
-        """All or nothing. One that is not `patient` raises BusyError rather than queue behind a reader."""
+        """Run the block in a transaction. One that is not `patient` raises BusyError rather than wait for a reader."""
         self.execute("BEGIN")
         try:
             yield
@@ -256,17 +277,17 @@ class Session(SqlSyntax):
         self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.qualify_schema(name, database)}")
 
     def drop_schema(self, name: str, database: str = "") -> None:
-        """Fails unless it is empty."""
+        """Drop a schema. It fails unless the schema is empty."""
         self.execute(f"DROP SCHEMA IF EXISTS {self.qualify_schema(name, database)}")
 
     def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
-        """Returns the number of rows of a table, if the engine says."""
+        """Create a table or view from a query. Returns the number of rows of a table, if the engine says."""
         return self.execute(
             f"CREATE {'' if relation.schema else 'TEMP '}{kind.upper()} {self.qualify(relation)} AS {query}"
         )
 
     def insert(self, table: Relation, columns: Sequence[str], query: str) -> int | None:
-        """Columns that are not named get NULL."""
+        """Insert a query's rows. Columns that are not named get NULL."""
         return self.execute(f"INSERT INTO {self.qualify(table)} ({', '.join(map(self.quote, columns))}) {query}")
 
     def insert_summing(
@@ -279,11 +300,14 @@ class Session(SqlSyntax):
         return None
 
     def delete(self, table: Relation, where: str, match: Match | None = None) -> None:
-        """`where` is about the stored rows alone, as `t`."""
+        """Delete the rows that meet `where` and `match`. `where` reads only the stored rows, as `t`."""
         self.execute(f"DELETE FROM {self.qualify(table)} AS t WHERE {where}{_matching(match)}")
 
     def update(self, table: Relation, values: Mapping[str, str], where: str, match: Match | None = None) -> None:
-        """As `delete`. No two rows of a match join one stored row, and `values` may read the one that does."""
+        """Update the rows that meet `where` and `match`.
+
+        At most one row of the match joins each stored row, and `values` may read that one.
+        """
         statement = f"UPDATE {self.qualify(table)} AS t SET {self.assignments(values)}"
         if match and not match.absent:
             self.execute(f"{statement} FROM {match.source} AS i WHERE {where} AND {match.on}")
@@ -291,6 +315,7 @@ class Session(SqlSyntax):
             self.execute(f"{statement} WHERE {where}{_matching(match)}")
 
     def merge(self, table: Relation, merge: Merge) -> None:
+        """Delete, update and insert rows in one statement."""
         clauses = [f"MERGE INTO {self.qualify(table)} AS t USING {merge.source} AS i ON {merge.on}"]
         if merge.deletes_when:
             clauses.append(f"WHEN MATCHED AND {merge.deletes_when} THEN DELETE")
@@ -312,14 +337,14 @@ class Session(SqlSyntax):
         self.execute(f"{alter} TYPE {column.type} USING CAST({using} AS {column.type})")
 
     def clone(self, original: Relation, copy: Relation, layout: TableLayout = PLAIN) -> None:
-        """A copy that outlives its original, without copying rows where the engine can."""
+        """Copy a table, without copying its rows where the engine can. The copy outlives the original."""
         self.create(copy, "table", f"SELECT * FROM {self.qualify(original)}", layout)
 
     def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
-        """Without a transaction, let a table take the place of another in its schema, which need not exist.
+        """Replace a table, which need not exist, with `staged` from the same schema. No transaction is used.
 
-        In one step where the engine can. If it is cut short it is called again, for as long as `staged` exists, so
-        that has to be whole until it goes.
+        It takes one step where the engine can. After a crash it is called again for as long as `staged` exists, so
+        `staged` must stay whole until it is gone.
         """
         self.drop(table, "table")
         self.move(staged, "table", table)
@@ -332,23 +357,24 @@ class Session(SqlSyntax):
         description: str | None = None,
         columns: Mapping[str, str] | None = None,
     ) -> None:
-        """Without a transaction, create or replace a view, with these comments. The old one's grants stay.
+        """Create or replace a view with these comments, without a transaction. The old view's grants stay.
 
-        `columns` are by their names in lower case.
+        `columns` holds comments by the column's name, in any letter case.
         """
-        texts = {each.name: columns.get(each.name.lower()) for each in self.describe(query)} if columns else {}
+        given = ColumnMap(columns or {})
+        texts = {column.name: given.get(column.name) for column in self.describe(query)} if columns else {}
         self.create_or_replace(view, kind, query, description, texts)
 
     def define_knowing(
         self, view: Relation, kind: ObjectKind, query: str, description: str | None, columns: Mapping[str, str | None]
     ) -> None:
-        """As `define`, with all the query's columns in order, as `all_columns` spells them. That saves a look-up."""
+        """Do what `define` does, and save its look-up. `columns` are all of the query's, as `all_columns` has them."""
         self.create_or_replace(view, kind, query, description, columns)
 
     def create_or_replace(
         self, view: Relation, kind: ObjectKind, query: str, description: str | None, columns: Mapping[str, str | None]
     ) -> None:
-        """The engine's part of `define`. `columns` are all of the query's, in order, or none."""
+        """Send the statement behind `define`. `columns` are all of the query's, in order, or none."""
         self.execute(f"CREATE OR REPLACE {kind.upper()} {self.qualify(view)} AS {query}")
         texts = {name: text for name, text in columns.items() if text}
         if description or texts:
@@ -358,6 +384,7 @@ class Session(SqlSyntax):
         self.execute(f"DROP {kind.upper()} IF EXISTS {self.qualify(relation)}")
 
     def move(self, relation: Relation, kind: ObjectKind, to: Relation) -> None:
+        """Rename an object, and move it to another schema if `to` says so."""
         if to.schema != relation.schema:
             self.execute(f"ALTER {kind.upper()} {self.qualify(relation)} SET SCHEMA {self.quote(to.schema)}")
         moved = to.beside(relation.name)
@@ -396,21 +423,22 @@ class Session(SqlSyntax):
         self.execute(";\n".join(statements))
 
     def declare_key(self, table: Relation, columns: Sequence[str]) -> None:
+        """Add a primary key to a table."""
         self.execute(f"ALTER TABLE {self.qualify(table)} ADD PRIMARY KEY ({', '.join(map(self.quote, columns))})")
 
     def drop_key(self, table: Relation) -> None:
-        """Asked only of an engine that `alters_keyed_tables`."""
+        """Remove a table's primary key. Called only if the engine `alters_keyed_tables`."""
         raise NotImplementedError
 
     def await_writers(self, table: Relation) -> None:
         """Return only when no transaction that wrote this table is still open, as a killed run's may be."""
 
     def access_control(self) -> AccessControl:
-        """Asked only of an engine that `enforces` something."""
+        """Return the engine's grants and policies. Called only if the engine `enforces` something."""
         raise NotImplementedError
 
     def confine(self, files: Sequence[str]) -> None:
-        """Until the engine is closed, let this session write nothing and, where it can, read no file but these."""
+        """Make this session read-only until the engine is closed. Where it can, it also allows only these files."""
         self.execute("BEGIN READ ONLY")
 
     def refresh(self, table: Relation) -> None:
@@ -428,25 +456,29 @@ def _matching(match: Match | None) -> str:
 
 
 class AccessControl(ABC):
-    """Policies are in the published view, or on the table behind it. Models read their parents past both."""
+    """Applies grants, row policies and masks.
+
+    Policies are in the published view, or on the table behind it. Models read their parents unrestricted. A role's name
+    is always quoted, whatever it holds.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
 
     @abstractmethod
     def unknown(self, roles: Collection[str]) -> list[str]:
-        """Those that cannot be given anything."""
+        """Return the roles that do not exist, and so cannot be granted anything."""
 
     @abstractmethod
     def grant(self, name: Relation, kind: ObjectKind, roles: Collection[str], stored: Relation) -> None:
-        """Let them read what has this name, which is or shows the `stored` object."""
+        """Let the roles read `name`, which is the `stored` object or a view of it."""
 
     @abstractmethod
     def revoke(self, name: Relation, kind: ObjectKind, roles: Collection[str]) -> None:
-        """A role that is gone, or that had nothing, is no error."""
+        """Take back the right to read. A role that is gone, or that had nothing, is no error."""
 
     def seal(self, stored: Relation) -> None:  # noqa: B027
-        """Take back from everyone else what the engine gave them of an object by default."""
+        """Revoke what the engine granted on a new stored object by default, from all but its owner."""
 
     def written_so_far(self) -> list[Relation]:
         """Return the lasting objects that the open transaction has written, on an engine whose functions can write."""
@@ -456,20 +488,20 @@ class AccessControl(ABC):
         """Put policies on a stored table in place of those that it has, where they belong there."""
 
     def sees_all_of(self, table: Relation) -> bool:
-        """Whether this session is past the policies of a table that was restricted."""
+        """Tell whether this session still sees every row of a table that was restricted."""
         return True
 
     def select(self, stored: Relation, guard: Guard) -> str:
-        """The query of the published view."""
+        """Return the query of the published view."""
         return f"SELECT * FROM {self._session.qualify(stored)}"
 
     def harden(self, view: Relation) -> None:  # noqa: B027
-        """In the transaction that made a view of `select`."""
+        """Secure a view that was made of `select`, in the transaction that made it."""
 
     def define(
         self, view: Relation, stored: Relation, guard: Guard, description: str | None, columns: Mapping[str, str]
     ) -> None:
-        """As `Session.define`, with the policies in force from its first moment."""
+        """Define a view as `Session.define` does, with its policies in force from the first moment."""
         self._session.define(view, "view", self.select(stored, guard), description, columns)
 
 
@@ -487,18 +519,19 @@ class Engine(ABC):
 
     @abstractmethod
     def exists(self) -> bool:
-        """False when it is certain that there is nothing to read, as before an embedded database's first run."""
+        """Tell whether there may be anything to read. It is False before an embedded database's first run."""
 
     @abstractmethod
     def open(self, *, write: bool, wait: float | None, notify: Notify) -> AbstractContextManager[None]:
         """Make sessions possible. `wait` is in seconds; None leaves it to the engine."""
 
     def preconnect(self, *, write: bool) -> AbstractContextManager[None]:
-        """Around work that will lead to `open`. An engine that is slow to open may begin in the background."""
+        """Wrap work that will lead to `open`, so that an engine which is slow to open can begin in the background."""
         return nullcontext()
 
     @abstractmethod
-    def connect(self) -> Session: ...
+    def connect(self) -> Session:
+        """Open a new session. The engine must be open."""
 
     @abstractmethod
     def lock(self, names: Sequence[str], *, shared: bool = False) -> AbstractContextManager[None]:
@@ -506,18 +539,19 @@ class Engine(ABC):
 
     @abstractmethod
     def is_locked(self, name: str) -> bool:
-        """Whether another process holds this lock."""
+        """Tell whether another process holds this lock."""
 
     def in_database(self, database: str) -> Engine:
-        """The same connection to another database. Asked only of an engine that does not span databases."""
+        """Return the same connection to another database. Called only if the engine does not span databases."""
         raise error(f"the connection `{self.name}` has no other databases", hint="remove `database`, or use `sink`")
 
     def scratch_session(self) -> AbstractContextManager[Session]:
-        """One that needs no warehouse. Asked only of an engine that `reads_files`."""
+        """Open a session that needs no warehouse. Called only if the engine `reads_files`."""
         raise NotImplementedError
 
     @contextmanager
     def session(self) -> Iterator[Session]:
+        """Open a session for the block."""
         session = self.connect()
         try:
             yield session

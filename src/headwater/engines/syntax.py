@@ -11,73 +11,79 @@ from headwater.sql.quote import quote_identifier, quote_literal
 
 
 class SqlSyntax(ABC):
+    """Builds pieces of SQL in one dialect. The defaults are standard SQL."""
+
     dialect: str
 
     def quote(self, name: str) -> str:
+        """Quote a name."""
         return quote_identifier(name, self.dialect)
 
     def literal(self, value: Any) -> str:
+        """Write a Python value as SQL."""
         return quote_literal(value, self.dialect)
 
     def qualify(self, relation: Relation) -> str:
-        """The quoted name that means this object from anywhere."""
+        """Return an object's full, quoted name."""
         name = self.quote(relation.name)
         return f"{self.qualify_schema(relation.schema, relation.database)}.{name}" if relation.schema else name
 
     def qualify_schema(self, name: str, database: str = "") -> str:
+        """Return a schema's full, quoted name."""
         return ".".join(map(self.quote, filter(None, (database, name))))
 
     def type_named(self, standard: str) -> str:
-        """The engine's name for a type. TIMESTAMP has no time zone.
+        """Return the engine's name for a standard type.
 
-        The others are TEXT, BIGINT, DOUBLE PRECISION, DECIMAL(38, 15) and TIMESTAMP WITH TIME ZONE.
+        The types are TEXT, BIGINT, DOUBLE PRECISION, DECIMAL(38, 15), TIMESTAMP and TIMESTAMP WITH TIME ZONE.
         """
         return standard
 
     def assignments(self, values: Mapping[str, str]) -> str:
+        """Return the list that follows SET in an UPDATE."""
         return ", ".join(f"{self.quote(name)} = {value}" for name, value in values.items())
 
     def comparable(self, value: str, type_: str) -> str:
-        """An expression of this type, in a form that can be compared and hashed."""
+        """Return an expression of this type in a form that can be compared and hashed."""
         return value
 
     @abstractmethod
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
-        """A join condition under which NULL equals NULL, in a form that the engine joins by hashing."""
+        """Return a join condition under which NULL equals NULL, in a form that the engine joins by hashing."""
 
     def as_one(self, values: Sequence[str]) -> str:
-        """An expression that is never NULL, and that COUNT(DISTINCT) takes for the same where these values are."""
+        """Combine values into one expression for COUNT(DISTINCT). It is never NULL."""
         return f"({', '.join(values)}, 1)"
 
     @abstractmethod
     def row_hash(self, values: Mapping[str, str]) -> str:
-        """An expression for a 64-bit hash of these expressions, each given with its type. There may be none."""
+        """Return an expression for a 64-bit hash of these expressions, each given with its type. There may be none."""
 
     def sum_of(self, hashed: str) -> str:
-        """An aggregate for the exact sum of a `row_hash`, which 64 bits do not hold."""
+        """Return an aggregate for the exact sum of a `row_hash`, which 64 bits do not hold."""
         return f"sum({hashed})"
 
     def greatest(self, *values: str) -> str:
-        """An expression for the greatest of those values that are not NULL."""
+        """Return an expression for the greatest of those values that are not NULL."""
         return f"greatest({', '.join(values)})"
 
     def like(self, text: str, pattern: str) -> str:
-        """A condition in whose pattern a backslash escapes. Engines differ on whether it does by default."""
+        """Return a LIKE in whose pattern a backslash escapes. Engines differ on whether it does by default."""
         escape = " ESCAPE " + self.literal("\\") if "\\" in pattern else ""
         return f"{text} LIKE {self.literal(pattern)}{escape}"
 
     def regex_search(self, text: str, pattern: str) -> str:
-        """A condition: whether the expression `text` has a match of this regular expression anywhere in it."""
+        """Return a condition that holds if the regular expression matches anywhere in `text`."""
         return f"regexp_like({text}, {self.literal(pattern)})"
 
     def interval(self, count: float, unit: str) -> str:
-        """What can be added to a time. The unit is in the singular."""
+        """Return an interval that can be added to a time. The unit is in the singular."""
         return f"INTERVAL {self.literal(f'{count} {unit}')}"
 
     def quantile(self, number: str, share: float) -> str:
-        """An aggregate, which interpolates."""
+        """Return an aggregate for a quantile, interpolated between values."""
         return f"percentile_cont({share!r}) WITHIN GROUP (ORDER BY {number})"
 
     def epoch(self, instant: str) -> str:
-        """The seconds from 1970 to a timestamp with a time zone."""
+        """Return an expression for the seconds from 1970 to a timestamp with a time zone."""
         return f"extract(epoch FROM {instant})"

@@ -50,6 +50,8 @@ _AS_TEXT = {_Type.UUID, _Type.JSON, _Type.JSONB, _Type.VARIANT, _Type.OBJECT, _T
 
 
 class _Carried(Struct, frozen=True):
+    """How one column travels."""
+
     value: str
     """What the source selects."""
     type: str | None = None
@@ -59,14 +61,14 @@ class _Carried(Struct, frozen=True):
 
 
 def carry(source: Session, query: str, columns: Sequence[Column], target: Session, table: Relation) -> int:
-    """Create a table of these columns of a query."""
+    """Create a table on the target from these columns of a query on the source. Returns the number of rows."""
     carried = {column: _carried(column, source, target) for column in columns}
-    items = [f"{each.value} AS {source.quote(column.name)}" for column, each in carried.items()]
-    types = {column.name: each.type for column, each in carried.items() if each.type}
+    items = [f"{plan.value} AS {source.quote(column.name)}" for column, plan in carried.items()]
+    types = {column.name: plan.type for column, plan in carried.items() if plan.type}
     with source.read_alone(f"SELECT {', '.join(items) or '1 AS one'} FROM ({query}\n) AS carried") as rows:
         reader = RecordBatchReader.from_stream(rows)
-        for (column, each), arrow in zip(carried.items(), reader.schema.types, strict=False):
-            if each.is_typed and _came_as_text(column, arrow):
+        for (column, plan), arrow in zip(carried.items(), reader.schema.types, strict=False):
+            if plan.is_typed and _came_as_text(column, arrow):
                 engine = target.transfer_rules.name
                 message = f"the column `{column.name}` ({column.type}) has values that {engine} cannot hold"
                 hint = "a decimal has 38 digits and no NaN, and a list one dimension: round or cast it in the query"
@@ -75,7 +77,7 @@ def carry(source: Session, query: str, columns: Sequence[Column], target: Sessio
 
 
 def stand_in(column: Column, source: Session, target: Session) -> str:
-    """A NULL of the nearest type, for a column that does not travel."""
+    """Return a NULL of the nearest type, to take the place of a column that does not travel."""
     with suppress(EngineError, SqlError):
         type_ = _carried(column, source, target).type
         if type_ or _parsed(column.type, source).this in _TRANSPILED:
@@ -162,7 +164,7 @@ def _carried_list(value: str, item: exp.DataType, column: Column, source: Sessio
 
 
 def _within_the_calendar(value: str, column: Column) -> str:
-    """Only DuckDB and Postgres have infinity and years outside these. A cast that fails is what names the column."""
+    """Return the value, in an expression that fails outside the years 1 to 9999. The failing cast names the column."""
     refusal = f"the column `{column.name}` has a time outside the years 1 to 9999: ".replace("'", "''")
     is_outside = f"{value} < DATE '0001-01-01' OR {value} >= DATE '10000-01-01'"
     return f"CASE WHEN {is_outside} THEN CAST('{refusal}' || CAST({value} AS TEXT) AS {column.type}) ELSE {value} END"
@@ -176,7 +178,7 @@ def _parsed(type_: str, source: Session) -> exp.DataType:
 
 
 def _came_as_text(column: Column, arrow: DataType) -> bool:
-    """The column itself, or the items of a list of numerics."""
+    """Tell whether Arrow has a column, or the items of a list of numerics, as text."""
     if column.type.lower().startswith("numeric") and (DataType.is_list(arrow) or DataType.is_large_list(arrow)):
         arrow = arrow.value_type or arrow
     return DataType.is_string(arrow) or DataType.is_large_string(arrow) or DataType.is_string_view(arrow)

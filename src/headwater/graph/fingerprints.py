@@ -1,4 +1,10 @@
-"""Fingerprints: digests of the code behind each column and behind a table's rows, through all its ancestors."""
+"""Fingerprints: digests of the code behind each column and behind a table's rows, through all its ancestors.
+
+The fingerprint of the rows covers the settings that rebuild, the hooks, the query's shape, and the parents' columns
+that filter, join, group or sort. A column's fingerprint adds its own expression and the parents' columns that it reads.
+So a change reaches only the columns downstream that depend on it. Where lineage is not exact, the whole text and all of
+each parent count. Fingerprints are stored, so what goes into them must not change.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +35,8 @@ _NESTED_EFFECTS = {
 
 
 class Traced(Struct, frozen=True):
+    """A model's fingerprints, with what went into them."""
+
     fingerprints: Fingerprints
     reads: dict[str, Fingerprints]
     """The part of each parent's that went into them."""
@@ -37,7 +45,7 @@ class Traced(Struct, frozen=True):
 
 
 def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) -> Traced:
-    """A model's fingerprints, given those that its parents show."""
+    """Compute a model's fingerprints, given those that its parents show."""
     assert node.model is not None
     settings, rows = node.model.settings, node.rows
     types = {name.lower(): column.type for name, column in settings.columns.items() if column.type}
@@ -75,14 +83,25 @@ def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) 
     used_whole = map(of_table, node.depends_on if is_exact else node.parents)
     rows_print = _joined(own, rows.digest, *of_rows(rows.tables), *shaping, *used_whole)
     columns = {}
-    for c in node.columns:
-        parts = [rows_print, c.digest or c.name, types.get(c.name.lower(), "") if types else ""]
-        if c.spelled:
-            parts.append(c.spelled)
-        if c.tables:
-            parts += of_rows(c.tables)
-        parts += of_columns(c.origins + c.window + c.filters + c.joins + c.group_by + c.sort)
-        columns[c.name] = _joined(*parts)
+    for column_lineage in node.columns:
+        parts = [
+            rows_print,
+            column_lineage.digest or column_lineage.name,
+            types.get(column_lineage.name.lower(), "") if types else "",
+        ]
+        if column_lineage.spelled:
+            parts.append(column_lineage.spelled)
+        if column_lineage.tables:
+            parts += of_rows(column_lineage.tables)
+        parts += of_columns(
+            column_lineage.origins
+            + column_lineage.window
+            + column_lineage.filters
+            + column_lineage.joins
+            + column_lineage.group_by
+            + column_lineage.sort
+        )
+        columns[column_lineage.name] = _joined(*parts)
     volatile = tuple([column.name for column in node.columns if column.volatile])
     return Traced(
         Fingerprints(rows_print, columns),
@@ -93,7 +112,7 @@ def fingerprint(node: Node, parents: Mapping[str, Fingerprints], timezone: str) 
 
 
 def source_fingerprints(node: Node) -> Fingerprints:
-    """A source has no code. Only where it is and the types of its columns can change what its readers compute."""
+    """Compute a source's fingerprints from where it is, how its files are read, and the types of its columns."""
     assert node.source is not None
     rows = digest(node.name, node.source.path, node.source.null_values, *node.source.reading_settings)
     # What a script makes has declared types before its first run, and the engine's spelling of them after.
@@ -102,7 +121,7 @@ def source_fingerprints(node: Node) -> Fingerprints:
 
 
 def as_read(version: Version) -> Fingerprints:
-    """What a version's readers build on: a column that differs between builds differs between versions."""
+    """Return the fingerprints that a version's readers build on. A volatile column's differ for each version."""
     prints = version.fingerprints
     if not version.volatile:
         return prints
@@ -117,7 +136,7 @@ def as_read(version: Version) -> Fingerprints:
 
 
 def volatile_columns(graph: Graph, models: Collection[str]) -> dict[str, frozenset[str]]:
-    """For each model, in lower case, the columns that hold a clock or random value of its own or of an ancestor."""
+    """Return each model's columns, in lower case, that hold a clock or random value, its own or an ancestor's."""
     found: set[BaseColumn] = set()
     upstream = graph.ancestors(models)
     for name, node in graph.nodes.items():
@@ -130,7 +149,7 @@ def volatile_columns(graph: Graph, models: Collection[str]) -> dict[str, frozens
 
 
 def metadata_digest(node: Node) -> str:
-    """Of all that a model says itself and that needs no rebuild."""
+    """Return a digest of all that a model says itself and that needs no rebuild."""
     assert node.model is not None
     settings = msgspec.to_builtins(node.model.settings)
     metadata = {key: value for key, value in settings.items() if _EFFECTS[key] in ("metadata", "safeguard")}

@@ -1,4 +1,4 @@
-"""Another tool's connection to ours. No secret is carried over: each becomes a `${VAR}`."""
+"""Converts another tool's connection to ours. No secret is carried over: each becomes a `${VAR}`."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ _PARAMETER = re.compile(r"(?i)(token|passw(or)?d|passphrase|pwd|secret|(api|acce
 
 
 def holds_secret(address: object) -> bool:
-    """A `${VAR}` in a password's place is none, but its default is."""
+    """Tell whether a URL holds a password or a token. A `${VAR}` in its place is none, but its default is."""
     written = re.sub(r"\$\{\w+(:-)?\}", "", str(address))
     return bool(_BEFORE_HOST.search(written) or _PARAMETER.search(written))
 
 
 def chosen_name(wanted: str, names: Collection[str], what: str, position: Position) -> str:
+    """Return `wanted` if it is among the names, or raise an error that lists them."""
     if wanted not in names:
         hint = did_you_mean(wanted, names) or f"there are: {', '.join(names) or 'none'}"
         raise error(f"there is no {what} `{wanted}`", position, hint)
@@ -33,14 +34,17 @@ def chosen_name(wanted: str, names: Collection[str], what: str, position: Positi
 
 
 def is_environment_name(name: str) -> bool:
-    """`prod` is whatever the project was converted for, so it is not one more."""
+    """Tell whether a name can be one more environment. `prod` cannot: it is what the project was converted for."""
     return name != "prod" and bool(re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name))
 
 
 def connection(
     name: str, kind: str, options: Located, spellings: Mapping[str, str | None], report: Report
 ) -> dict[str, Any] | None:
-    """`spellings` has our key for each of theirs that differs, and None for one that is needless here."""
+    """Convert a connection, and report the keys that have no equal. None if there is no such engine.
+
+    `spellings` has our key for each of theirs that differs, and None for one that is needless here.
+    """
     declared = find_engine_type(kind)
     if declared is None or not declared.imported_options:
         hint = "set `connections` in headwater.yml; `dialect` says what the models are written in"
@@ -65,6 +69,7 @@ def names_a_file(option: str) -> bool:
 
 
 def without_secret(key: str, value: Any, variable: str, position: Position, report: Report) -> Any:
+    """Return the value, or a `${VAR}` in its place if it is a secret."""
     if isinstance(value, dict):
         return {k: without_secret(str(k), v, f"{variable}_{k}", position, report) for k, v in value.items()}
     if not ((looks_secret(key) and not names_a_file(key)) or holds_secret(value)):
@@ -77,7 +82,10 @@ def without_secret(key: str, value: Any, variable: str, position: Position, repo
 
 
 def without_secret_variables(config: dict[str, Any], report: Report) -> dict[str, Any]:
-    """Of the project and of its environments. A variable such as `partition_key` is no secret, so `key` is no sign."""
+    """Replace the secret variables of the project and its environments with `${VAR}`.
+
+    `key` in a name is no sign here, since a variable such as `partition_key` is no secret.
+    """
 
     def hidden(settings: dict[str, Any]) -> dict[str, Any]:
         secrets = {
@@ -92,6 +100,6 @@ def without_secret_variables(config: dict[str, Any], report: Report) -> dict[str
 
 
 def only_noted(others: Report, report: Report) -> None:
-    """What is amiss with a connection that nobody asked for stops nothing."""
+    """Report the problems of a connection that nobody asked for as notes, which stop nothing."""
     for problem in (*others.problems("error"), *others.problems("warning")):
         report.note(problem.message, problem.position or Position(""), problem.hint)

@@ -1,4 +1,4 @@
-"""The query inside a file that says `DROP ...; CREATE ... AS query;`."""
+"""Finds the query inside a file that says `DROP ...; CREATE ... AS query;`."""
 
 from __future__ import annotations
 
@@ -26,12 +26,13 @@ class Created(Struct, frozen=True):
 
 
 def is_empty(sql: str) -> bool:
+    """Tell whether the SQL has nothing but comments and semicolons."""
     start = _FIRST_WORD.match(sql)
     return start is not None and not sql[start.start(1) :].strip("; \t\n")
 
 
 def bare_query(sql: str, dialect: str) -> tuple[str, Created | None]:
-    """The SQL with all but its query blanked, and the name and kind that the rest gave."""
+    """Return the SQL with all but its query blanked, and the name and kind that the rest gave."""
     start = _FIRST_WORD.match(sql)
     if ";" not in sql and start and start[1].lower() in ("select", "with", "from", "values"):
         return sql, None
@@ -49,6 +50,7 @@ def bare_query(sql: str, dialect: str) -> tuple[str, Created | None]:
 
 
 def _head(words: _Words) -> Created | None:
+    """Consume a leading DROP and `CREATE ... AS`, and return what they say."""
     dropped = None
     if words.take("drop"):
         _kind(words)
@@ -91,6 +93,7 @@ class _Words:
         return tuple(self._written[self._next : self._next + len(words)]) == words
 
     def take(self, *words: str) -> bool:
+        """Consume these words if they come next, and tell whether they did."""
         found = self.at(*words)
         self._next += len(words) * found
         return found
@@ -117,7 +120,7 @@ class _Words:
         return tuple(parts), (start, end)
 
     def around_the_rest(self, *, unwrap: bool) -> list[Span]:
-        """What was taken, closing semicolons, and if asked a pair of parentheses around all that is left."""
+        """Return the spans to blank: what was consumed, closing semicolons, and with `unwrap` outer parentheses."""
         tokens, first, last = self._tokens, self._next, len(self._tokens)
         while last > first and self._written[last - 1] == ";":
             last -= 1

@@ -19,13 +19,16 @@ from headwater.project.settings.config import Config
 _CHUNK = re.compile(r"""[^\s'"`(),]+""")
 _ALPHABETS = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 """A hexadecimal digit stays one, so that the other value can be read in the same ways."""
-_SHIFT = {ord(letter): each[at - 1] for each in _ALPHABETS for at, letter in enumerate(each)}
+_SHIFT = {ord(letter): alphabet[index - 1] for alphabet in _ALPHABETS for index, letter in enumerate(alphabet)}
 
 
 def note_what_is_derived(
     config: Config, lookups: Collection[str], template: str, rendered: str, render: Callable[[Config], str]
 ) -> None:
-    """Have what `rendered` took from the looked-up values hidden as they are. `render` gives it for another Config."""
+    """Find what `rendered` took from the looked-up values, and have it hidden wherever they are.
+
+    `render` renders the same template with another Config.
+    """
     values = _values_read(config, lookups)
     for value in values:
         try:
@@ -50,18 +53,19 @@ def _values_read(config: Config, lookups: Collection[str]) -> set[str]:
 def _with_other_value(config: Config, value: str) -> Config:
     other = value.translate(_SHIFT)
 
-    def changed(each: Any) -> Any:
-        if isinstance(each, dict):
-            return {key: changed(item) for key, item in each.items()}
-        if isinstance(each, list):
-            return [changed(item) for item in each]
-        return each.replace(value, other) if isinstance(each, str) else each
+    def changed(current: Any) -> Any:
+        if isinstance(current, dict):
+            return {key: changed(item) for key, item in current.items()}
+        if isinstance(current, list):
+            return [changed(item) for item in current]
+        return current.replace(value, other) if isinstance(current, str) else current
 
-    environment = {name: other if each == value else each for name, each in config.process_environment.items()}
+    environment = {name: other if current == value else current for name, current in config.process_environment.items()}
     return replace(config, process_environment=environment, variables=changed(config.variables))
 
 
 def _differences(text: str, other: str, value: str) -> Iterator[str]:
+    """Yield the pieces of `text` that differ from `other`, and so came from the value."""
     ours, theirs = _CHUNK.findall(text), _CHUNK.findall(other)
     if len(ours) == len(theirs):
         yield from (_without_common_ends(*pair) for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1])
@@ -79,4 +83,4 @@ def _without_common_ends(chunk: str, other: str) -> str:
 
 
 def _common_start(first: str, second: str) -> int:
-    return next((at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), 0)
+    return next((index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), 0)

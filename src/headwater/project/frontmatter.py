@@ -1,4 +1,4 @@
-"""The YAML in a leading `/*--- ... ---*/` comment."""
+"""Reads the YAML in a leading `/*--- ... ---*/` comment."""
 
 from __future__ import annotations
 
@@ -15,11 +15,12 @@ _LATE = re.compile(r"(?:\s|--[^\n]*+|/\*(?!---).*?\*/)*+(/\*---)[ \t]*\n\s*\w+:"
 
 
 def blank(text: str) -> str:
-    """Spaces in place of everything but line ends."""
+    """Replace everything but line ends with spaces."""
     return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
 def read_frontmatter(path: str, text: str) -> YamlNode:
+    """Parse a file's frontmatter. The node is empty if there is none."""
     start, end = _bounds(path, text)
     if not end:
         return YamlNode(None, path, text, (0, 0))
@@ -27,12 +28,13 @@ def read_frontmatter(path: str, text: str) -> YamlNode:
 
 
 def without_frontmatter(path: str, text: str) -> str:
+    """Return the text with its frontmatter blanked, so that the SQL keeps its lines and columns."""
     _, end = _bounds(path, text)
     return blank(text[:end]) + text[end:]
 
 
 def _bounds(path: str, text: str) -> tuple[int, int]:
-    """Where the YAML starts and where the comment ends; zeros when there is none."""
+    """Return where the YAML starts and where the comment ends, or zeros if there is none."""
     opening = _OPENING.match(text)
     if not opening:
         if "/*---" in text and (late := _LATE.match(text)):
@@ -45,6 +47,6 @@ def _bounds(path: str, text: str) -> tuple[int, int]:
         return 0, 0  # A longer rule of dashes is a banner, as old scripts often have.
     closing = text.find(_CLOSING, opening.end(1))
     if closing < 0:
-        place = Position.at(path, text, *opening.span(1))
-        raise error("this frontmatter is never closed", place, f"end it with {_CLOSING}")
+        position = Position.at(path, text, *opening.span(1))
+        raise error("this frontmatter is never closed", position, f"end it with {_CLOSING}")
     return opening.end(1), closing + len(_CLOSING)

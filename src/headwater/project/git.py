@@ -30,11 +30,12 @@ def head_commit(root: Path) -> Commit | None:
 
 
 def is_ancestor(root: Path, commit: Commit) -> bool:
-    """Whether the history that this clone has leads from `commit` to the one that is checked out."""
+    """Tell whether the history that this clone has leads from `commit` to the one that is checked out."""
     return _git(root, "merge-base", "--is-ancestor", "--end-of-options", commit.id, "HEAD") is not None
 
 
 def is_shallow(root: Path) -> bool:
+    """Tell whether this clone lacks older commits."""
     return _git(root, "rev-parse", "--is-shallow-repository") == "true"
 
 

@@ -1,4 +1,8 @@
-"""A project's files to its models, doing no work again for a file that did not change."""
+"""Loads a project's files as models, and does no work again for a file that did not change.
+
+Each model carries a `load_key`: a digest of its text, its folder's defaults, and the answers to what its templates
+looked up. A model from an earlier load is reused while that key stays the same.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +59,7 @@ def load_models(
 
 
 def disabled_models(config: Config) -> dict[str, str]:
-    """The path of each model that says `enabled: false`, by name. It reads every file, so keep it for errors."""
+    """Return the path of each model that says `enabled: false`, by name. It reads every file, so it is slow."""
     disabled = {}
     for path in _paths(config):
         own = None
@@ -87,6 +91,7 @@ def _paths(config: Config) -> list[str]:
 def _load(
     path: str, dialect: str, scope: TemplateScope, shared_key: str, known: Model | None
 ) -> tuple[Model | None, list[Problem]]:
+    """Load one file. The model is None if it is disabled, and `broken` if there are problems."""
     config, text, own = scope.config, "", None
     try:
         text = _text(config, path)
@@ -110,23 +115,23 @@ def _load(
 
 
 def _text(config: Config, path: str) -> str:
-    """The model's own text, or that of the YAML file beside a seed."""
+    """Return the model's own text, or that of the YAML file beside a seed."""
     text_path = settings_path(config.root, path) if is_seed(path) else path
     return config.read_text(text_path) if text_path else ""
 
 
 def _shared_key(config: Config, dialect: str, path: str) -> str:
-    """What all the files of a folder depend on alike."""
+    """Return a digest of what all the files of a folder depend on alike."""
     layers = folder_defaults(config, path)
     defaults = [{key: (given.value, given.node.filled_from) for key, given in layer.items()} for layer in layers]
-    connections = [(name, each.dialect) for name, each in config.connections.items()]
+    connections = [(name, connection.dialect) for name, connection in config.connections.items()]
     return digest_of_text(
         repr((dialect, config.dialect, config.connection.name, connections, config.versioned, defaults))
     )
 
 
 def _stamp(config: Config, path: str) -> str | None:
-    """Stands in for a seed's bytes, if its times can be trusted."""
+    """Return a seed's size and times, which stand in for its bytes. None if they cannot be trusted."""
     try:
         status = (config.root / path).stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""One file to one model."""
+"""Loads one file as a model: `outline` gives its name, and `completed` its settings and SQL."""
 
 from __future__ import annotations
 
@@ -23,12 +23,12 @@ _ENGINES_SCHEMAS = ("information_schema", "pg_catalog")
 
 
 def written_settings(config: Config, path: str, text: str) -> YamlNode:
-    """`text` is the model's own, or that of the YAML file beside a seed."""
+    """Parse a model's own settings. `text` is its file's, or that of the YAML file beside a seed."""
     return own_settings(settings_path(config.root, path) or path if is_seed(path) else path, text)
 
 
 def outline(config: Config, path: str, dialect: str, own: YamlNode | None) -> tuple[Model, bool]:
-    """A model with only a name, and whether it is enabled: as much as can be told whatever else is wrong."""
+    """Return a model with only a name, and whether it is enabled. That works whatever else is wrong with it."""
     schema, table = name_by_path(path)
     written = {key: given.node for key, given in flatten(folder_defaults(config, path)).items()}
     written |= own.value if own and isinstance(own.value, dict) else {}
@@ -44,7 +44,7 @@ def outline(config: Config, path: str, dialect: str, own: YamlNode | None) -> tu
 
 
 def completed(model: Model, text: str, own: YamlNode, scope: TemplateScope) -> Model:
-    """The outline, with all that its file says."""
+    """Return the outline with all that its file says, or raise its problems."""
     config = scope.config
     readers = {"sql": MODEL_KEYS, "python": PYTHON_KEYS, "seed": SEED_KEYS}[model.language]
     layers = [*folder_defaults(config, model.path), read_layer(own, readers)]
@@ -92,6 +92,7 @@ def _sql_model(model: Model, layers: list[Layer], scope: TemplateScope) -> Model
 
 
 def _created_layer(model: Model, created: Created) -> Layer:
+    """Return what a `CREATE ... AS` says as settings, which the frontmatter can override."""
     values = dict(zip(("name", "schema", "database"), reversed(created.parts), strict=False))
     node = YamlNode(None, model.path, model.sql, created.span)
     values = {"schema": model.schema, "materialized": created.materialized, **values}

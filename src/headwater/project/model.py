@@ -17,6 +17,8 @@ RunValue = Literal["this", "is_incremental", "interval", "clock"]
 
 
 class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """A SQL model, a Python model or a seed, as it was loaded."""
+
     schema: str
     table: str
     path: str
@@ -43,9 +45,9 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     run_values: tuple[RunValue, ...] = ()
     """What the template used that only a run knows."""
     environment_variables: tuple[str, ...] = ()
-    """The names of those that the template or the hooks read."""
+    """The names of the environment variables that the template or the hooks read."""
     file_digest: str = ""
-    """Of a seed's bytes, a Python model's syntax tree, or a template that `branches_on_time`."""
+    """A digest of a seed's bytes, a Python model's syntax tree, or a template that `branches_on_time`."""
     branches_on_time: bool = False
     """Whether a run may render SQL of another shape than `sql` has."""
     seed_columns: tuple[str, ...] = ()
@@ -62,6 +64,7 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def former_name(self) -> str | None:
+        """The full name that `renamed_from` gives."""
         written = self.settings.renamed_from
         return written and (written if "." in written else f"{self.schema}.{written}")
 
@@ -71,6 +74,7 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def keeps_history(self) -> bool:
+        """Whether its table holds rows that its query could not make again."""
         settings = self.settings
         is_guarded = settings.forward_only or settings.protected
         return settings.materialized == "table" and (
@@ -79,10 +83,11 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def is_written_in_place(self) -> bool:
+        """Whether it is an incremental model, whose table is changed and not replaced."""
         return self.settings.incremental is not None or self.keeps_history
 
     def position(self, span: Span) -> Position:
-        """The place in the user's file that a stretch of `sql` came from."""
+        """Return the position in the user's file that a span of `sql` came from."""
         rendered = Position.at(self.path, self.sql, *span)
         line = self.lines[min(rendered.line, len(self.lines)) - 1] if self.lines else rendered.line
         written = next(iter(self.text.split("\n")[line - 1 : line]), "")

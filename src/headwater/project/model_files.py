@@ -20,6 +20,7 @@ YAML_EXTENSIONS = (".yml", ".yaml")
 
 
 def model_paths(root: Path, unsaved: Collection[str] = ()) -> list[str]:
+    """List the files of the models, then those of the seeds."""
     paths = find_files(root, "models", (".sql", ".py"), unsaved) + find_files(root, "seeds", SEED_EXTENSIONS)
     if len(paths) > MAX_MODELS:
         raise error(f"this project has {len(paths):,} models, over the limit of {MAX_MODELS:,}", hint="split it up")
@@ -27,7 +28,7 @@ def model_paths(root: Path, unsaved: Collection[str] = ()) -> list[str]:
 
 
 def count_queries(root: Path) -> int:
-    """A folder that cannot be read counts for none, and loading it says why."""
+    """Count the SQL models. A folder that cannot be read counts for none, and loading it says why."""
     try:
         return len(find_files(root, "models", (".sql",)))
     except HeadwaterError:
@@ -39,19 +40,19 @@ def is_seed(path: str) -> bool:
 
 
 def name_by_path(path: str) -> tuple[str, str]:
-    """The schema is the first folder, and the table is the file's name."""
+    """Return a file's default schema and table: its first folder, and its own name."""
     _, *folders, file = path.split("/")
     return folders[0] if folders else "main", file.rpartition(".")[0]
 
 
 def settings_path(root: Path, seed_path: str) -> str | None:
-    """The YAML file beside a seed."""
+    """Return the path of the YAML file beside a seed, if there is one."""
     candidates = (seed_path.rpartition(".")[0] + ending for ending in YAML_EXTENSIONS)
     return next((path for path in candidates if (root / path).is_file()), None)
 
 
 def own_settings(path: str, text: str) -> YamlNode:
-    """What a SQL file, a Python file or a seed's YAML file says."""
+    """Parse the settings in a SQL file, a Python file or a seed's YAML file."""
     if extension(path) == ".py":
         from headwater.project.python_models import decorator_settings
 
@@ -60,7 +61,7 @@ def own_settings(path: str, text: str) -> YamlNode:
 
 
 def folder_defaults(config: Config, path: str) -> list[Layer]:
-    """The defaults that apply to a file, the deepest last."""
+    """Return the defaults that apply to a file, the deepest folder last."""
     folders = path.split("/")[1:-1]
     keys = SEED_DEFAULTS if is_seed(path) else MODEL_KEYS
     layers = (config.defaults.get("/".join(folders[:depth]), {}) for depth in range(len(folders) + 1))

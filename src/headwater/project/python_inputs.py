@@ -39,6 +39,8 @@ _HARMLESS_MEMBERS = words("__name__ __init__ __post_init__ __doc__ _asdict _repl
 
 
 class PythonInputs(Struct, frozen=True):
+    """What a Python model may read."""
+
     unseen: str
     """What it may read besides `ctx`, as a reason to build it. Empty for a pure model."""
     reads_environment: bool
@@ -79,7 +81,7 @@ def _assigned_name(node: ast.AST) -> str | None:
 
 
 def _impurities(tree: ast.Module, own_packages: set[str], own_names: set[str]) -> Iterator[str]:
-    """Each name in a file through which it may read something."""
+    """Yield each name in a file through which it may read something."""
     private = {name for name in own_names if name.startswith("_")}
     imported = (alias for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names)
     clocks = {alias.asname or alias.name for alias in imported if alias.name == "time"}
@@ -111,7 +113,7 @@ def _impurities(tree: ast.Module, own_packages: set[str], own_names: set[str]) -
 
 
 def _gives_context_away(tree: ast.Module) -> bool:
-    """Whether the model does more with its `ctx` than ask it for a public attribute."""
+    """Tell whether the model does more with its `ctx` than ask it for a public attribute."""
     functions = (node for node in tree.body if isinstance(node, ast.FunctionDef) and node.decorator_list)
     names = {argument.arg for function in functions for argument in function.args.args[:1]}
     nodes = list(ast.walk(tree))

@@ -1,4 +1,4 @@
-"""What a Python model's file says, read without running it."""
+"""Reads a Python model's settings and imports, without running it."""
 
 from __future__ import annotations
 
@@ -18,21 +18,21 @@ from headwater.project.text_files import read_text
 
 
 def code_digest(path: str, text: str) -> str:
-    """Stays the same when only comments and layout change."""
+    """Return a digest of the code that stays the same when only comments and layout change."""
     return digest_of_text(ast.dump(parse_python(path, text)))
 
 
 def imported_code(root: Path, text: str) -> dict[str, str]:
-    """By path, the `code_digest` of each of the project's own modules that a model imports."""
+    """Return, by path, the `code_digest` of each of the project's own modules that a model imports."""
     return {
         path: "" if code is None else code_digest(path, code) for path, code in imported_modules(root, text).items()
     }
 
 
 def imported_modules(root: Path, text: str) -> dict[str, str | None]:
-    """By path, the text of each of the project's own modules that a model imports, however indirectly.
+    """Return, by path, the text of each of the project's own modules that a model imports, however indirectly.
 
-    None for one that cannot be read or parsed, which fails the model when it is imported.
+    It is None for one that cannot be read or parsed, which fails the model when it is imported.
     """
     found: dict[str, str | None] = {}
     waiting = [("", text)]
@@ -49,7 +49,7 @@ def imported_modules(root: Path, text: str) -> dict[str, str | None]:
 
 
 def _importable_paths(path: str, text: str) -> Iterator[str]:
-    """Each file that an `import` in this one could mean, from the project's folder."""
+    """Yield each file that an `import` in this one could mean, from the project's folder."""
     for node in ast.walk(parse_python(path, text)):
         if isinstance(node, ast.Import | ast.ImportFrom):
             start = []
@@ -61,31 +61,32 @@ def _importable_paths(path: str, text: str) -> Iterator[str]:
 
 
 def decorator_settings(path: str, text: str) -> YamlNode:
-    """The arguments of the file's one `@model`."""
-    tree, places = parse_python(path, text), _Places(path, text)
+    """Return the arguments of the file's one `@model`, as if they were YAML."""
+    tree, literals = parse_python(path, text), _Literals(path, text)
     functions = [statement for statement in tree.body if isinstance(statement, ast.FunctionDef)]
     decorators = [found for function in functions for found in function.decorator_list if _is_model(found)]
     if not decorators:
         hint = "a file that only holds code for models to import has a name that starts with _"
         raise error("this file has no function under `@model`", Position(path), hint)
     if len(decorators) > 1:
-        raise error("a file holds one model", places.node(decorators[1]).position, "move this one to its own file")
+        raise error("a file holds one model", literals.node(decorators[1]).position, "move this one to its own file")
     call = decorators[0]
     if not isinstance(call, ast.Call):
-        return places.node(call)
+        return literals.node(call)
     if unnamed := [*call.args, *(keyword.value for keyword in call.keywords if not keyword.arg)]:
-        raise error("`@model` takes only named arguments", places.node(unnamed[0]).position, 'such as tags=["daily"]')
-    settings = {str(keyword.arg): places.entry(str(keyword.arg), keyword, keyword.value) for keyword in call.keywords}
-    return replace(places.node(call), value=settings)
+        raise error("`@model` takes only named arguments", literals.node(unnamed[0]).position, 'such as tags=["daily"]')
+    settings = {str(keyword.arg): literals.entry(str(keyword.arg), keyword, keyword.value) for keyword in call.keywords}
+    return replace(literals.node(call), value=settings)
 
 
 def parse_python(path: str, text: str) -> ast.Module:
+    """Parse a file, or raise its syntax error with the position."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text, path)
     except SyntaxError as failure:
-        place = Position(path, failure.lineno or 0, failure.offset or 1, 1, (failure.text or "").rstrip("\n"))
-        raise error(f"invalid Python: {failure.msg}", place) from None
+        position = Position(path, failure.lineno or 0, failure.offset or 1, 1, (failure.text or "").rstrip("\n"))
+        raise error(f"invalid Python: {failure.msg}", position) from None
     except (RecursionError, MemoryError):
         raise error("this Python is nested too deep", Position(path)) from None
 
@@ -95,7 +96,7 @@ def _is_model(decorator: ast.expr) -> bool:
     return ast.unparse(function) in ("model", "headwater.model")
 
 
-class _Places:
+class _Literals:
     """Turns literals into nodes. Python counts columns in bytes, and we in characters."""
 
     def __init__(self, path: str, text: str) -> None:

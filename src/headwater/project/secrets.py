@@ -1,4 +1,10 @@
-"""Keeping the values of environment variables and passwords out of what is stored or shown."""
+"""Keeps the values of environment variables and passwords out of what is stored or shown.
+
+What is stored goes through `conceal`, which replaces each value with a marker that holds its name and a digest.
+`reveal` puts the value back if the environment still has it. What is shown goes through `redact`, which replaces
+secrets with `***` for good. Both also cover the quoted spellings of a value, and the texts that templates made of it
+(see `derived_secrets.py`).
+"""
 
 from __future__ import annotations
 
@@ -39,13 +45,13 @@ def note_derived(value: str, texts: Iterable[str]) -> None:
 
 
 def concealable(config: Config) -> dict[str, str]:
-    """The values that `conceal` may be asked to hide, by name: the environment, and variables that look secret."""
+    """Return the values that `conceal` may hide, by name: the environment, and variables that look secret."""
     variables = {f"var {name}": str(value) for name, value in config.variables.items() if looks_secret(name)}
     return config.process_environment | variables
 
 
 def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
-    """A secret can also reach a model as a variable, or through a hook in the folder defaults."""
+    """Add to each model's `environment_variables` the secrets that reach it through a variable or a hook."""
     secrets = {
         n: {form.lower() for form in (v, *_DERIVED.get(v, ()))}
         for n, v in concealable(config).items()
@@ -68,7 +74,7 @@ def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
 
 
 def conceal(text: str, values: Mapping[str, str]) -> str:
-    """The text with each variable's value, and what templates made of it, replaced by markers that `reveal` undoes."""
+    """Replace each variable's value, and what templates made of it, with markers that `reveal` undoes."""
     long_enough = [(name, value) for name, value in sorted(values.items()) if len(value) >= _SHORTEST]
     derived = {
         spelling: _derived_marker(name, value, spelling)
@@ -85,7 +91,7 @@ def conceal(text: str, values: Mapping[str, str]) -> str:
 
 
 def reveal(text: str, environment: Mapping[str, str]) -> str | None:
-    """The text as it was before `conceal`, or None if one of its variables now has another value."""
+    """Return the text as it was before `conceal`, or None if one of its variables now has another value."""
     values = {}
     for name, mark, enciphered in set(_MARKER.findall(text)):
         value = environment.get(name, "")
@@ -105,19 +111,19 @@ def reveal(text: str, environment: Mapping[str, str]) -> str | None:
 
 
 def redact(text: str, config: Config) -> str:
-    """The text without passwords, the values of variables whose names look secret, and what templates made of those."""
+    """Hide passwords, the values of variables whose names look secret, and what templates made of those."""
     return redactor(config)(text)
 
 
 def redactor(config: Config) -> Callable[[str], str]:
     """Return `redact` for many texts, once all templates are rendered."""
-    options = (each.options for each in (config.connection, *config.connections.values()))
-    secrets = {secret for each in (config.process_environment, config.variables, *options) for secret in _secrets(each)}
+    options = (item.options for item in (config.connection, *config.connections.values()))
+    secrets = {secret for item in (config.process_environment, config.variables, *options) for secret in _secrets(item)}
     forms = {form for secret in secrets for form in (secret, unquote(secret), quote(secret, safe="", errors="replace"))}
     hidden = {spelling: _HIDDEN for form in forms if len(form) >= _SHORTEST for spelling in _spellings(form)}
     for value in list(_DERIVED):
         # Of a value that only holds a secret, as a URL does, the host's name is none.
-        of_secret = (each for each in _derived_spellings(value) if value in secrets or _is_part(each, value, secrets))
+        of_secret = (item for item in _derived_spellings(value) if value in secrets or _is_part(item, value, secrets))
         hidden.update(dict.fromkeys(of_secret, _HIDDEN))
     return lambda text: _URL_PASSWORD.sub(
         lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", _replace_all(text, hidden)
@@ -125,6 +131,7 @@ def redactor(config: Config) -> Callable[[str], str]:
 
 
 def redacted(problem: Problem, config: Config) -> Problem:
+    """Return the problem with its texts passed through `redact`."""
     hint, subject = (text and redact(text, config) for text in (problem.hint, problem.subject))
     return replace(problem, message=redact(problem.message, config), hint=hint, subject=subject)
 
@@ -141,7 +148,7 @@ def _secrets(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _spellings(value: str) -> set[str]:
-    """The value as it is, in the other letter cases, and as it stands between quotes in each dialect."""
+    """Return the value as it is, in the other letter cases, and as it stands between quotes in each dialect."""
     if not value or re.fullmatch(r"[\w .:/+=-]*", value):
         return {value, value.upper(), value.lower()}
     quoted = {write(value, dialect) for dialect in DIALECTS for write in (quote_literal, quote_identifier)}
@@ -157,7 +164,7 @@ def _is_part(text: str, value: str, secrets: Iterable[str]) -> bool:
 
 
 def _derived_marker(name: str, value: str, text: str) -> str:
-    """The whole value goes into the mark, or a short piece could be guessed from it."""
+    """Return the marker for a text made of a value. Its digest covers the value, or a short piece could be guessed."""
     mark = _mark(name, f"{value} {text}")
     return f"<<env:{name}:{mark}_{_ciphered(text.encode(), value, mark).hex()}>>"
 
@@ -173,7 +180,7 @@ def _mark(name: str, spelling: str) -> str:
 
 
 def _replace_all(text: str, replacements: Mapping[str, str]) -> str:
-    """In one pass and longest first, so that a value inside another value or inside a marker does no harm."""
+    """Replace in one pass and longest first, so that a value inside another value or a marker does no harm."""
     present = sorted((old for old in replacements if old in text), key=len, reverse=True)
     if not present:
         return text

@@ -1,4 +1,4 @@
-"""Finding a project's files and reading them as text."""
+"""Finds a project's files, and reads them as text."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ def find_files(root: Path, folder: str, extensions: Collection[str], unsaved: Co
 
 
 def extension(path: str) -> str:
+    """Return a path's last ending in lower case, with its dot."""
     return "." + path.rpartition(".")[2].lower()
 
 
@@ -49,6 +50,7 @@ def _walk(root: Path, folder: str, ancestors: frozenset[Path]) -> Iterator[str]:
 
 
 def read_bytes(root: Path, path: str, limit: int | None = None) -> bytes:
+    """Read a file, or raise an error if it cannot be read or has more than `limit` bytes."""
     try:
         # Building a Path for each file would be a third of the time of a warm load.
         with open(f"{root}/{path}" if path[0] != "/" else path, "rb", buffering=0) as file:  # noqa: PTH123
@@ -80,6 +82,7 @@ def encode_like(stored: bytes, text: str) -> bytes:
 
 
 def with_line_feeds(text: str) -> str:
+    """Turn CRLF and CR line ends into LF."""
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

@@ -1,4 +1,4 @@
-"""`tests/*.yml` to unit tests. Values keep their places, since most faults show only against the model."""
+"""Reads the unit tests in `tests/*.yml`. Values keep their positions, since most faults show only against the model."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ Row = dict[str, YamlNode]
 
 
 class UnitTest(Struct, frozen=True):
+    """A model, the rows of its parents, and the rows that it should then give."""
+
     written: YamlNode
     """The whole of it, under its name."""
     model: YamlNode
@@ -30,7 +32,7 @@ class UnitTest(Struct, frozen=True):
 
 
 def read_unit_tests(root: Path, faults: Faults) -> list[UnitTest]:
-    """Those that are well formed, in the order of their files."""
+    """Return the unit tests that are well formed, in the order of their files. The rest go to `faults`."""
     tests = []
     for path in find_files(root, "tests", (".yml", ".yaml")):
         with faults.gathered():
@@ -41,6 +43,7 @@ def read_unit_tests(root: Path, faults: Faults) -> list[UnitTest]:
 
 
 def unit_test(node: YamlNode) -> UnitTest:
+    """Read one unit test, or raise its problems."""
     if not isinstance(node.value, dict):
         hint = "a file maps each test's name to its `model`, `given` and `expect`"
         raise error(f"`{node.key}` is not a unit test", node.key_position, hint)

@@ -25,13 +25,15 @@ _ACCESS_LISTS = threading.Lock()
 
 
 class BigQueryAccess(AccessControl):
+    """Grants to principals, and puts row access policies and policy tags on the stored table."""
+
     def __init__(self, session: Session, client: BigQueryClient, builders: Collection[str]) -> None:
         super().__init__(session)
         self._client = client
         self._builders = builders
 
     def unknown(self, roles: Collection[str]) -> list[str]:
-        """Only by their form. Whether a principal exists shows when it is given something."""
+        """Return the principals that are malformed. Whether one exists shows only when it is granted something."""
         return [role for role in roles if not _PRINCIPAL.fullmatch(role)]
 
     def grant(self, name: Relation, kind: ObjectKind, roles: Collection[str], stored: Relation) -> None:
@@ -45,7 +47,7 @@ class BigQueryAccess(AccessControl):
             self._session.execute(f"REVOKE {_VIEWER} ON {self._resource(name, kind)} FROM {self._listed(roles)}")
 
     def restrict(self, table: Relation, guard: Guard, before: Guard) -> None:
-        """What is new comes before what goes, so that the table is never open in between."""
+        """Replace a table's policies. The new ones come first, so that the table is never open in between."""
         session, name = self._session, self._session.qualify(table)
         policies = {_policy_name(rule): (rule.to, rule.predicate) for rule in guard.rows if rule.to}
         if guard.rows:
@@ -65,6 +67,7 @@ class BigQueryAccess(AccessControl):
         return bool(seen >= (self._client.table(table).num_rows or 0))
 
     def _tag(self, relation: Relation, tags: dict[str, Any]) -> None:
+        """Set or remove the policy tags of these columns."""
         table = self._client.table(relation)
         table.schema = [
             field.to_api_repr() | {"policyTags": {"names": list(filter(None, [tags[field.name.lower()]]))}}
@@ -102,5 +105,5 @@ class BigQueryAccess(AccessControl):
 
 
 def _policy_name(rule: RowRule) -> str:
-    """Only letters, digits and underscores may be in it."""
+    """Return a policy's name, with only the letters, digits and underscores that BigQuery allows."""
     return f"p_{re.sub(r'[^A-Za-z0-9_]', '_', rule.name)[:200]}_{digest(rule.name)[:6]}"

@@ -38,7 +38,7 @@ _LONGEST_STATEMENT = 1_024_000
 _SECONDS_TO_CONNECT_AND_ANSWER = (10, 240)
 _LABEL_LENGTH = 63
 _JOB_IN_ADDRESS = re.compile(r"/(?:queries|jobs)/([\w-]+)(?:\?|$)")
-_PLACE = re.compile(r" at \[(\d+):(\d+)\]")
+_ERROR_POSITION = re.compile(r" at \[(\d+):(\d+)\]")
 _QUOTED = re.compile(r"'(?:[^'\\\n]|\\.)*'")
 _NO_ANSWER = (OSError, auth_errors.TransportError, exceptions.BadGateway, exceptions.ServiceUnavailable)
 
@@ -48,7 +48,7 @@ class DeniedError(EngineError):
 
 
 class Account(Struct, frozen=True):
-    """Who works where."""
+    """The project, location and credentials that a connection's sessions share."""
 
     connection: str
     project: str
@@ -60,6 +60,7 @@ class Account(Struct, frozen=True):
 
 
 def sign_in(name: str, project: str, location: str, keyfile: Path | None, endpoint: str) -> Account:
+    """Find the credentials and the project, from a key file or else Google's defaults."""
     credentials: Any
     if keyfile:
         try:
@@ -84,7 +85,10 @@ def sign_in(name: str, project: str, location: str, keyfile: Path | None, endpoi
 
 
 class _Transport(AuthorizedSession):
-    """Tells which job a request is about: the quick way to run a query does not say so until the job has ended."""
+    """An HTTP session that reports which job it waits for, so that the job can be cancelled.
+
+    The quick way to run a query does not give the job's id until it has ended.
+    """
 
     def __init__(self, credentials: Any, waiting_for: Callable[[str], None]) -> None:
         super().__init__(credentials)  # type: ignore[no-untyped-call]
@@ -117,16 +121,17 @@ class BigQueryClient:
 
     @property
     def retry(self) -> Retry:
-        """A repeated request has the id of the first, so the server runs it once."""
+        """The policy for a request that gets no answer. A repeat has the first one's id, so it runs once."""
         seconds = PATIENCE if self.account.reached.is_set() else PATIENCE / 10
         return Retry(lambda failure: isinstance(failure, _NO_ANSWER), initial=0.25, timeout=seconds)
 
     def labels(self) -> dict[str, str]:
+        """Return the labels for a job, which name the model."""
         model = re.sub(r"[^a-z0-9_-]", "_", self.model.lower().replace(".", "-"))[:_LABEL_LENGTH]
         return {"application": "headwater"} | ({"model": model} if model else {})
 
     def run(self, sql: str, *, dry: bool = False) -> Any:
-        """A statement's rows. One that ends within ten seconds takes one request."""
+        """Run a statement and return its rows. One that ends within ten seconds takes one request."""
         if len(sql) > _LONGEST_STATEMENT:
             raise EngineError(f"the statement has {len(sql):,} characters, and BigQuery takes {_LONGEST_STATEMENT:,}")
         config = bigquery.QueryJobConfig(labels=self.labels())
@@ -140,7 +145,7 @@ class BigQueryClient:
         )
 
     def call(self, request: Callable[[], Answer], sql: str = "") -> Answer:
-        """One that is refused for coming too soon did nothing, and is made again. A script may have got half way."""
+        """Make a request, and repeat it if it is over a rate limit. A script is not repeated: it may be half done."""
         self._job, self._is_interrupted = None, False
         with self.translated(sql):
             for pause in () if ";" in _QUOTED.sub("", sql) else _PAUSES_OVER_RATE:
@@ -154,6 +159,7 @@ class BigQueryClient:
 
     @contextmanager
     def translated(self, sql: str = "") -> Iterator[None]:
+        """Turn the client's errors into the protocol's."""
         if self._is_lost:
             raise self._lost("the server does not answer")
         try:
@@ -167,7 +173,7 @@ class BigQueryClient:
             message = _detail(failure, "message") or failure.message
             kinds = {"notFound": MissingError, "accessDenied": DeniedError}
             kind = kinds.get(_detail(failure, "reason"), EngineError)
-            raise kind(_PLACE.sub("", message), sql, _offset(sql, message)) from None
+            raise kind(_ERROR_POSITION.sub("", message), sql, _offset(sql, message)) from None
         self.account.reached.set()
 
     def table(self, relation: Relation) -> Any:
@@ -180,6 +186,7 @@ class BigQueryClient:
         return bigquery.DatasetReference(project, relation.schema).table(relation.name)
 
     def interrupt(self) -> None:
+        """Cancel the running job, now or as soon as its id is known."""
         self._is_interrupted = True
         if self._job:
             with suppress(exceptions.GoogleAPIError, auth_errors.GoogleAuthError, OSError):
@@ -198,9 +205,9 @@ class BigQueryClient:
 
 
 def _detail(failure: exceptions.GoogleAPICallError, key: str) -> str:
-    return next((str(each.get(key, "")) for each in failure.errors if isinstance(each, dict)), "")
+    return next((str(detail.get(key, "")) for detail in failure.errors if isinstance(detail, dict)), "")
 
 
 def _offset(sql: str, message: str) -> int | None:
-    place = _PLACE.search(message)
-    return place and offset_at(sql, int(place[1]), int(place[2]) - 1)
+    found = _ERROR_POSITION.search(message)
+    return found and offset_at(sql, int(found[1]), int(found[2]) - 1)

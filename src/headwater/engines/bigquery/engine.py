@@ -15,6 +15,8 @@ from headwater.errors import error, how_to_install
 
 
 class BigQuery(LocallyLocked):
+    """A BigQuery project."""
+
     traits = Traits(
         dialect=ENGINE.dialect,
         default_schema="main",

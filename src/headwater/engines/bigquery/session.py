@@ -40,6 +40,8 @@ _DATASET_NAME = re.compile(r"\w+", re.ASCII)
 
 
 class BigQuerySession(Session):
+    """A session on BigQuery."""
+
     dialect = "bigquery"
     transfer_rules = TransferRules(
         name="bigquery", holds=frozenset({"TIME", "STRUCT"}), to_json="IF({0} IS NULL, NULL, TO_JSON_STRING({0}))"
@@ -111,7 +113,7 @@ class BigQuerySession(Session):
         return {Relation(schema, name, database): text for schema, name, text in found if text}
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
-        """None are listed. A call always names the function's dataset, and is known by that."""
+        """Return none. A call always names the function's dataset, and is known by that."""
         return []
 
     def all_columns(self, database: str = "") -> Mapping[Relation, list[Column]]:
@@ -141,7 +143,7 @@ class BigQuerySession(Session):
         return bigquery_types.STANDARD[standard]
 
     def as_one(self, values: Sequence[str]) -> str:
-        fields = ", ".join(f"{value} AS f{place}" for place, value in enumerate(values))
+        fields = ", ".join(f"{value} AS f{index}" for index, value in enumerate(values))
         return f"to_json_string(STRUCT({fields}))"
 
     def like(self, text: str, pattern: str) -> str:
@@ -151,13 +153,13 @@ class BigQuerySession(Session):
         return f"INTERVAL {count} {unit}"
 
     def quantile(self, number: str, share: float) -> str:
-        """PERCENTILE_CONT is no aggregate there."""
-        place = f"{share!r} * (count({number}) - 1)"
+        """Interpolate in a sorted array, since PERCENTILE_CONT is no aggregate on BigQuery."""
+        rank = f"{share!r} * (count({number}) - 1)"
         below, above = (
-            f"array_agg({number} IGNORE NULLS ORDER BY {number})[safe_offset(CAST({way}({place}) AS INT64))]"
+            f"array_agg({number} IGNORE NULLS ORDER BY {number})[safe_offset(CAST({way}({rank}) AS INT64))]"
             for way in ("floor", "ceil")
         )
-        return f"({below} + ({above} - {below}) * ({place} - floor({place})))"
+        return f"({below} + ({above} - {below}) * ({rank} - floor({rank})))"
 
     def epoch(self, instant: str) -> str:
         return f"unix_micros({instant}) / 1000000"
@@ -176,8 +178,8 @@ class BigQuerySession(Session):
         return f"to_json_string({value})" if type_.upper().startswith(_WITHOUT_EQUALITY) else value
 
     def greatest(self, *values: str) -> str:
-        """GREATEST is NULL if any value is, so each falls back on the others."""
-        turns = (", ".join((*values[place:], *values[:place])) for place in range(len(values)))
+        """Let each value fall back on the others, since GREATEST is NULL if any value is."""
+        turns = (", ".join((*values[first:], *values[:first])) for first in range(len(values)))
         return f"greatest({', '.join(f'coalesce({turn})' for turn in turns)})"
 
     def regex_search(self, text: str, pattern: str) -> str:
@@ -208,7 +210,7 @@ class BigQuerySession(Session):
         self.execute(f"CREATE TABLE {self.qualify(copy)} CLONE {self.qualify(original)}")
 
     def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
-        """By a copy job, which costs nothing and keeps the grants. Clones of clones go only three deep."""
+        """Replace the table by a copy job, which is free and keeps the grants. Clones of clones go only three deep."""
         new, old = self._client.table(staged), None
         with suppress(MissingError):
             old = self._client.table(table)
@@ -223,17 +225,17 @@ class BigQuerySession(Session):
         self.drop(staged, "table")
 
     def move(self, relation: Relation, kind: ObjectKind, to: Relation) -> None:
-        """RENAME stays within a dataset, and is not for views."""
+        """Copy an object and drop the old one. RENAME stays within a dataset, and is not for views."""
         if kind == "table":
             self.put_in_place(relation, to)
             return
         view = self._client.table(relation)
-        texts = {field.name.lower(): field.description for field in view.schema if field.description}
+        texts = {field.name: field.description for field in view.schema if field.description}
         self.define(to, kind, view.view_query or view.mview_query, view.description, texts)
         self.drop(relation, kind)
 
     def retype(self, table: Relation, column: Column, using: str) -> None:
-        """ALTER can only widen a number, and a copy job does not take a table that was altered so."""
+        """Write the table again. ALTER can only widen a number, and a copy job refuses a table that was altered so."""
         stored, name = self._client.table(table), self.qualify(table)
         value = f"CAST({using} AS {column.type}) AS {self.quote(column.name)}"
         query = f"SELECT * REPLACE ({value}) FROM {name}"
@@ -244,13 +246,12 @@ class BigQuerySession(Session):
     def comment(
         self, relation: Relation, kind: ObjectKind, description: str | None, columns: Mapping[str, str | None]
     ) -> None:
-        """As one change, since a statement for each column would soon be over the table's quota."""
-        texts = {name.lower(): text and text[:_LONGEST_COLUMN_DESCRIPTION] for name, text in columns.items()}
+        """Set all descriptions in one change, since a statement for each would exceed the table's quota."""
+        texts = ColumnMap({name: text and text[:_LONGEST_COLUMN_DESCRIPTION] for name, text in columns.items()})
         table = self._client.table(relation) if texts else bigquery.Table(self._client.reference(relation))
         table.description = description and description[:_LONGEST_DESCRIPTION]
         table.schema = [
-            field.to_api_repr() | {"description": texts.get(field.name.lower(), field.description)}
-            for field in table.schema
+            field.to_api_repr() | {"description": texts.get(field.name, field.description)} for field in table.schema
         ]
         changed = ["description", "schema"] if texts else ["description"]
         self._client.call(lambda: self._api.update_table(table, changed, retry=self._client.retry))
@@ -266,7 +267,7 @@ class BigQuerySession(Session):
         return BigQueryAccess(self, self._client, self._builders)
 
     def confine(self, files: Sequence[str]) -> None:
-        """BigQuery has no session that only reads, so the caller has to vouch for its query."""
+        """Do nothing: BigQuery has no read-only session, so the caller has to check its query."""
 
     def interrupt(self) -> None:
         self._client.interrupt()
@@ -275,7 +276,10 @@ class BigQuerySession(Session):
         self._api.close()  # type: ignore[no-untyped-call]
 
     def _layout_clauses(self, query: str, layout: TableLayout) -> str:
-        """Partitions are the days of one column. Any other column of `partition_by` leads the clustering instead."""
+        """Return PARTITION BY and CLUSTER BY.
+
+        Partitions are the days of one column. Any other column of `partition_by` leads the clustering instead.
+        """
         types = ColumnMap({column.name: column.type for column in self.describe(query)} if layout.partition_by else {})
         dated = next((name for name in layout.partition_by if types.get(name) in _PARTITIONS), None)
         clauses = f" PARTITION BY {_PARTITIONS[types[dated]].format(self.quote(dated))}" if dated else ""
@@ -288,7 +292,7 @@ class BigQuerySession(Session):
         return f" OPTIONS (description = {self.literal(description[:longest])})" if description else ""
 
     def _catalog(self, database: str, view: str, columns: str, where: str = "true") -> list[tuple[Any, ...]]:
-        """The region's views answer for all its datasets at once."""
+        """Query a view of the region's information schema, which answers for all its datasets at once."""
         region = self.qualify_schema(f"region-{self._client.account.location.lower()}", database)
         try:
             return self.query(f"SELECT {columns} FROM {region}.INFORMATION_SCHEMA.{view} WHERE {where}").rows

@@ -42,9 +42,10 @@ _NUMERIC_DIGITS, _NUMERIC_SCALE = 29, 9
 
 
 def type_name(field: SchemaField) -> str:
+    """Spell a field's type as SQL does, which differs from the API's names."""
     name = _kind(field)
     if name == "STRUCT":
-        items = (f"{quote_identifier(each.name, 'bigquery')} {type_name(each)}" for each in field.fields)
+        items = (f"{quote_identifier(member.name, 'bigquery')} {type_name(member)}" for member in field.fields)
         name = f"STRUCT<{', '.join(items)}>"
     elif name == "RANGE" and field.range_element_type:
         name = f"RANGE<{field.range_element_type.element_type}>"
@@ -52,14 +53,15 @@ def type_name(field: SchemaField) -> str:
 
 
 def arrow_type(field: SchemaField) -> Any:
+    """Return the Arrow type that a field is read as."""
     type_ = _ARROW.get(_kind(field), pa.string())
     if _kind(field) == "STRUCT":
-        type_ = pa.struct([(each.name, arrow_type(each)) for each in field.fields])
+        type_ = pa.struct([(member.name, arrow_type(member)) for member in field.fields])
     return pa.list_(type_) if field.mode == "REPEATED" else type_
 
 
 def narrowings(field: SchemaField) -> list[Narrowing]:
-    """A decimal has no scale of its own there, so it gets the least that its values need."""
+    """Return the types to try for a decimal. It has no scale on BigQuery, so it gets the least that its values need."""
     if type_name(field) not in ("NUMERIC", "BIGNUMERIC"):
         return []
     scales = range(1 + (_NUMERIC_SCALE if type_name(field) == "NUMERIC" else MAX_DIGITS))
@@ -68,21 +70,21 @@ def narrowings(field: SchemaField) -> list[Narrowing]:
 
 @contextmanager
 def with_least_decimals(rows: ArrowStream) -> Iterator[ArrowStream]:
-    """A decimal is a NUMERIC if its values fit one, whatever its precision allows. A BIGNUMERIC is twice the size."""
+    """Yield the rows with each decimal as a NUMERIC if its values fit one. A BIGNUMERIC is twice the size."""
     reader = pa.RecordBatchReader.from_stream(rows)
     types = enumerate(reader.schema.types)
-    wide = [place for place, type_ in types if pa.types.is_decimal(type_) and not _is_numeric(type_)]
+    wide = [index for index, type_ in types if pa.types.is_decimal(type_) and not _is_numeric(type_)]
     narrowing = [_cast_to(_ARROW["NUMERIC"])]
     with spooled(reader, reader.schema, dict.fromkeys(wide, narrowing)) if wide else nullcontext(reader) as narrowed:
         yield narrowed
 
 
 def schema_field(field: Any) -> SchemaField:
-    """For a column that is loaded."""
+    """Return the field to create for an Arrow field that is loaded."""
     is_list = pa.types.is_list(field.type)
     type_, mode = (field.type.value_type, "REPEATED") if is_list else (field.type, "NULLABLE")
     if pa.types.is_struct(type_):
-        return SchemaField(field.name, "RECORD", mode, fields=[schema_field(each) for each in type_])
+        return SchemaField(field.name, "RECORD", mode, fields=[schema_field(member) for member in type_])
     if pa.types.is_decimal(type_) and max(type_.scale, type_.precision - type_.scale) <= MAX_DIGITS:
         return SchemaField(field.name, "NUMERIC" if _is_numeric(type_) else "BIGNUMERIC", mode)
     if type_ not in _LOADED:
@@ -91,7 +93,7 @@ def schema_field(field: Any) -> SchemaField:
 
 
 def refuse_null_in_lists(name: str, values: Any) -> None:
-    """BigQuery would make an empty list of a NULL one without a word."""
+    """Raise an error for a list that is NULL or holds one. BigQuery would silently make a NULL list empty."""
     is_list = pa.types.is_list(values.type) or pa.types.is_large_list(values.type)
     if is_list and (values.null_count or values.flatten().null_count):
         message = f"the column `{name}` has a list that is NULL or holds one, which BigQuery cannot store"

@@ -34,6 +34,8 @@ _IN_PROCESS: defaultdict[Path, threading.RLock] = defaultdict(threading.RLock)
 
 
 class DuckDB(Engine):
+    """A DuckDB file. The file's own lock keeps runs apart, so `lock` has nothing to do."""
+
     traits = Traits(
         dialect=ENGINE.dialect,
         default_schema="main",
@@ -74,7 +76,7 @@ class DuckDB(Engine):
 
     @contextmanager
     def preconnect(self, *, write: bool) -> Iterator[None]:
-        """DuckDB reads its whole catalog when it opens a file. `open` finds that done: a process shares a file."""
+        """Open the file in the background, since DuckDB reads its whole catalog then. `open` shares that work."""
         turn = _IN_PROCESS[self._path]
         if not self.exists() or not turn.acquire(blocking=False):
             yield
@@ -128,7 +130,7 @@ class DuckDB(Engine):
             yield DuckDBSession(connection, "memory")
 
     def in_database(self, database: str) -> Engine:
-        """The file of that name beside this one."""
+        """Return the engine for the file of that name beside this one."""
         if not re.fullmatch(r"\w[\w -]*", database):
             raise error(f"`{database}` cannot name a DuckDB file", hint="use letters, digits and underscores")
         other = copy(self)
@@ -149,6 +151,7 @@ class DuckDB(Engine):
                 session.execute(f"SET GLOBAL {quote_identifier(key, 'duckdb')} = {quote_literal(value, 'duckdb')}")
 
     def _open_when_free(self, write: bool, wait: float | None, notify: Notify) -> DuckDBPyConnection:
+        """Open the file, waiting for whoever holds it: long for another run, and briefly for any other program."""
         import duckdb
 
         started, announced, stranger_since = time.monotonic(), None, None
@@ -189,7 +192,7 @@ class DuckDB(Engine):
             return duckdb.connect(self._path)
 
     def _create(self) -> None:
-        """A kill while DuckDB writes the header would leave a file that never opens, so it is made aside."""
+        """Create the file under another name and link it, since a kill in the header would leave it unreadable."""
         import duckdb
 
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -210,7 +213,7 @@ class DuckDB(Engine):
 
     @contextmanager
     def _marked(self, write: bool) -> Iterator[None]:
-        """Tell those who wait that the file is held by a run."""
+        """Write this process's id beside the file, so that those who wait can tell that a run holds it."""
         if not write:
             yield
             return

@@ -27,7 +27,7 @@ def macros(session: Session) -> list[UserFunction]:
 
 
 def _changing_rows(session: Session) -> set[str]:
-    """The names of the aggregates, of `unnest`, and of the built-in macros that call one of them."""
+    """Return the names of the aggregates, of `unnest`, and of the built-in macros that call one of them."""
     found = session.query(
         "SELECT DISTINCT function_name, macro_definition FROM duckdb_functions() "
         "WHERE internal AND function_type IN ('aggregate', 'macro')"
@@ -43,7 +43,7 @@ def _calls(body: str) -> list[str]:
 
 
 def _signatures(session: Session, schema: str, name: str, kind: str) -> str:
-    """The catalog leaves out the parameters' defaults. The error for a wrong call lists them."""
+    """Return a macro's parameters with their defaults, which only the error for a wrong call lists."""
     call = f"{session.qualify_schema(schema)}.{session.quote(name)}(headwater_no_such_parameter := 1)"
     try:
         session.describe(f"SELECT * FROM {call}" if kind == "table_macro" else f"SELECT {call}")

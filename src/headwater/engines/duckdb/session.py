@@ -18,6 +18,8 @@ from headwater.sql.types import sql_type
 
 
 class DuckDBSession(Session):
+    """A session on DuckDB."""
+
     dialect = "duckdb"
     transfer_rules = TransferRules(
         name="duckdb",
@@ -71,7 +73,7 @@ class DuckDBSession(Session):
 
     @contextmanager
     def reading(self, rows: ArrowStream) -> Iterator[str]:
-        """A name under which queries can read these rows, once."""
+        """Yield a name under which queries can read these rows, once."""
         with _translated(""):
             self._cursor.register("incoming_rows", _OneStream(rows))
         try:
@@ -124,7 +126,7 @@ class DuckDBSession(Session):
         return super().repoint(view, self._for_view(query))
 
     def _for_view(self, query: str) -> str:
-        """A view drops the catalog from the names in it, even where that leaves them ambiguous. So say it twice."""
+        """Repeat the catalog where a schema has its name. A view drops one part, which would leave it ambiguous."""
         ambiguous = re.escape(f"{self._database}.{self._database}.")
         return re.sub(ambiguous, lambda found: f"{self._database}.{found[0]}", query, flags=re.I)
 
@@ -134,7 +136,7 @@ class DuckDBSession(Session):
     def insert_summing(
         self, table: Relation, columns: Sequence[str], query: str, summed: str
     ) -> tuple[int, int | None] | None:
-        """New rows get higher row ids than all before them, unless a column of that name hides those."""
+        """Insert, then sum the rows whose row ids are new. Not if a column named `rowid` hides the ids."""
         if any(column.name.lower() == "rowid" for column in self.columns(table)):
             return None
         last = self.scalar(f"SELECT coalesce(max(rowid), -1) FROM {self.qualify(table)}")
@@ -189,6 +191,7 @@ class _OneStream:
 
 @contextmanager
 def _translated(sql: str) -> Iterator[None]:
+    """Turn the driver's errors into an EngineError, with a code and an offset."""
     try:
         yield
     except duckdb.Error as failure:

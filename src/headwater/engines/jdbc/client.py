@@ -27,6 +27,7 @@ _AFTER_MESSAGE = re.compile(r"; SQL statement:| in SQL statement | \[\d+-\d+\]$|
 
 
 def connect(name: str, url: str, driver: str, jars: tuple[Path, ...], properties: Mapping[str, str]) -> JdbcConnection:
+    """Start Java if need be, load the driver from its jars, and connect. No error shows a secret."""
     for jar in jars:
         if not jar.is_file():
             raise error(f"the connection `{name}` names the jar {jar}, which is not there", hint="correct `jars`")
@@ -40,7 +41,12 @@ def connect(name: str, url: str, driver: str, jars: tuple[Path, ...], properties
         given.setProperty(key, value)
     try:
         opened = next(
-            (each.connect(url, given) for each in _drivers(name, driver, loader) if each.acceptsURL(url)), None
+            (
+                candidate.connect(url, given)
+                for candidate in _drivers(name, driver, loader)
+                if candidate.acceptsURL(url)
+            ),
+            None,
         )
     except jpype.JException as failure:
         hint = "check the connection in headwater.yml"
@@ -87,6 +93,8 @@ def _message(failure: Any, secrets: list[str]) -> str:
 
 
 class JdbcConnection:
+    """A `java.sql.Connection`, whose errors become the protocol's."""
+
     def __init__(self, name: str, java: Any, secrets: list[str]) -> None:
         self.java = java
         self._name = name
@@ -105,12 +113,14 @@ class JdbcConnection:
 
     @contextmanager
     def results(self, sql: str) -> Iterator[Any]:
+        """Run a query, and yield its `ResultSet`."""
         with self.statement(sql) as statement:
             statement.setFetchSize(_FETCHED_AT_ONCE)
             yield statement.executeQuery(sql)
 
     @contextmanager
     def statement(self, sql: str, *, prepared: bool = False) -> Iterator[Any]:
+        """Yield a statement that `interrupt` can cancel."""
         with self.translated(sql):
             made = self.java.prepareStatement(sql) if prepared else self.java.createStatement()
             with closing(made) as self._running:
@@ -130,6 +140,7 @@ class JdbcConnection:
 
     @contextmanager
     def translated(self, sql: str) -> Iterator[None]:
+        """Turn Java's exceptions into the protocol's errors."""
         try:
             yield
         except jpype.JException as failure:
@@ -156,6 +167,7 @@ class JdbcConnection:
 
 
 def rows_of(results: Any) -> Rows:
+    """Fetch all rows of a `ResultSet`, and close it."""
     with closing(results):
         fields = types.fields_of(results)
         return Rows(tuple(field.name for field in fields), list(types.rows(results, fields)))

@@ -33,6 +33,8 @@ _POSTGRES_DATABASE = re.compile(r"jdbc:postgresql:(?://[^/]*/)?([^?]*)")
 
 
 class _Address(Struct, frozen=True):
+    """All that it takes to connect."""
+
     name: str
     url: str
     driver: str
@@ -55,6 +57,7 @@ class _Address(Struct, frozen=True):
 
 
 def jdbc_engine(name: str, options: Mapping[str, Any], root: Path, timezone: str) -> Engine:
+    """Check the options, and return the engine for Postgres or the one for any other database."""
     url, dialect = str(options.get("url") or ""), str(options.get("dialect") or "")
     if not url.startswith("jdbc:"):
         raise error(f"the connection `{name}` needs a `url` that starts with jdbc:", hint="see its driver's manual")
@@ -71,6 +74,8 @@ def jdbc_engine(name: str, options: Mapping[str, Any], root: Path, timezone: str
 
 
 class PostgresOverJdbc(Postgres):
+    """Postgres, with its transactions and locks, reached through its JDBC driver."""
+
     def __init__(self, address: _Address, database: str, root: Path, timezone: str) -> None:
         super().__init__(address.name, {"database": database}, root, timezone)
         self._address, self._root = address, root
@@ -97,6 +102,8 @@ class PostgresOverJdbc(Postgres):
 
 
 class Jdbc(LocallyLocked):
+    """Any other database. It is taken to have no transactions, temporary tables or locks."""
+
     def __init__(self, address: _Address, dialect: str, schema: str, timezone: str) -> None:
         self.name = address.name
         self.threads = 1

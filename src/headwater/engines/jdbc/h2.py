@@ -10,6 +10,8 @@ from headwater.sql.names import ObjectKind, Relation
 
 
 class H2Session(JdbcSession):
+    """A session on H2."""
+
     def type_named(self, standard: str) -> str:
         return "CHARACTER VARYING" if standard == "TEXT" else standard
 
@@ -26,7 +28,7 @@ class H2Session(JdbcSession):
     def comment(
         self, relation: Relation, kind: ObjectKind, description: str | None, columns: Mapping[str, str | None]
     ) -> None:
-        """A view's columns take none."""
+        """Set comments. H2 takes none on a view's columns."""
         super().comment(relation, kind, description, columns if kind == "table" else {})
 
     def retype(self, table: Relation, column: Column, using: str) -> None:
@@ -38,9 +40,10 @@ class H2Session(JdbcSession):
         return f"(INTERVAL '1' {unit} * {self.literal(count)})"
 
     def put_in_place(self, staged: Relation, table: Relation, layout: TableLayout = PLAIN) -> None:
-        """A table cannot be dropped under a view. It steps aside, and the view is bound to its successor.
+        """Rename the old table aside, bind its views to the new one, and then drop it.
 
-        In one request, which a server finishes though this process be killed.
+        H2 cannot drop a table under a view. All is sent in one request, which a server finishes even if this process is
+        killed.
         """
         name, old = self.qualify(table), self.qualify(table.beside(f"old_{staged.name}"))
         readers = {view: text for view, text in self._views().items() if name in text}

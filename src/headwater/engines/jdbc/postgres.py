@@ -60,7 +60,7 @@ class PostgresOverJdbcSession(PostgresSql):
         self._connection.close()
 
     def _copied(self, statement: str) -> Iterator[bytes]:
-        """Through a file, so that Java hands over no row by itself."""
+        """Yield the output of a COPY. It goes through a file, so that Java need not hand over each row."""
         with TemporaryDirectory(prefix="headwater-") as folder:
             path = Path(folder, "rows.csv")
             written = jpype.JClass("java.io.BufferedOutputStream")(jpype.JClass("java.io.FileOutputStream")(str(path)))

@@ -35,6 +35,8 @@ _HASH_DIGITS = 12
 
 
 class JdbcSession(Session):
+    """A session on any database, in standard SQL."""
+
     transfer_rules = TransferRules(name="JDBC")
 
     def __init__(self, connection: JdbcConnection, dialect: str, timezone: str) -> None:
@@ -81,8 +83,8 @@ class JdbcSession(Session):
                 for start in range(0, len(batch), _INSERTED_AT_ONCE):
                     values = [column.to_pylist() for column in batch.slice(start, _INSERTED_AT_ONCE).columns]
                     for row in zip(*values, strict=True):
-                        for at, value in enumerate(row, 1):
-                            statement.setObject(at, types.to_java(value))
+                        for index, value in enumerate(row, 1):
+                            statement.setObject(index, types.to_java(value))
                         statement.addBatch()
                     statement.executeBatch()
                 count += len(batch)
@@ -117,7 +119,7 @@ class JdbcSession(Session):
         }
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
-        """By their names alone, where the database has the standard's view of them."""
+        """List the functions by name alone, if the database has `information_schema.routines`."""
         try:
             found = self.query("SELECT routine_schema, routine_name FROM information_schema.routines").rows
         except ConnectionLostError:
@@ -125,7 +127,7 @@ class JdbcSession(Session):
         except EngineError:
             return []
         names = ((str(schema).lower(), str(name).lower()) for schema, name in found)
-        return [UserFunction(*each, changes_rows=True) for each in names if each[0] not in BUILT_IN_FUNCTION_SCHEMAS]
+        return [UserFunction(*parts, changes_rows=True) for parts in names if parts[0] not in BUILT_IN_FUNCTION_SCHEMAS]
 
     def create(self, relation: Relation, kind: ObjectKind, query: str, layout: TableLayout = PLAIN) -> int | None:
         # Many a driver says 0, however many rows there are.
@@ -149,21 +151,23 @@ class JdbcSession(Session):
         return transpile_type(standard, "duckdb", self.dialect)
 
     def row_hash(self, values: Mapping[str, str]) -> str:
-        """Standard SQL has no hash, and no way from hexadecimal to a number. Most dialects have MD5."""
+        """Build a hash from the digits of an MD5. Standard SQL has no hash, and cannot read hexadecimal."""
         from headwater.sql.transpile.transpiler import transpile_expression
 
         text = self.type_named("TEXT")
-        parts = [f"CASE WHEN {each} IS NULL THEN '-' ELSE concat('+', CAST({each} AS {text})) END" for each in values]
+        parts = [
+            f"CASE WHEN {value} IS NULL THEN '-' ELSE concat('+', CAST({value} AS {text})) END" for value in values
+        ]
         joined = reduce(lambda left, right: f"concat({left}, {right})", parts, "''")
         digit = "(strpos('0123456789abcdef', lower(substring(md5(joined), {}, 1))) - 1) * CAST({} AS BIGINT)"
-        number = " + ".join(digit.format(place + 1, 16**place) for place in range(_HASH_DIGITS))
+        number = " + ".join(digit.format(index + 1, 16**index) for index in range(_HASH_DIGITS))
         return f"({transpile_expression(number, 'duckdb', self.dialect).replace('joined', joined)})"
 
     def same_key(self, left: str, right: str, *, nullable: bool) -> str:
         return f"({left} = {right} OR ({left} IS NULL AND {right} IS NULL))" if nullable else f"{left} = {right}"
 
     def confine(self, files: Sequence[str]) -> None:
-        """Not every driver heeds `setReadOnly`, so nothing is committed either."""
+        """Ask for a read-only connection, and commit nothing, since not every driver heeds that."""
         with self._connection.translated(""):
             self._connection.java.setReadOnly(True)
             self._connection.java.setAutoCommit(False)
@@ -179,14 +183,14 @@ class JdbcSession(Session):
         return {self._relation(schema, name): text or "" for schema, name, text in found}
 
     def _shown(self, name: str) -> str:
-        """Where a name without quotes means upper case, Headwater has it in lower case, as on Snowflake."""
+        """Return a name as Headwater spells it: in lower case, where the database folds names to upper case."""
         return shown(name) if self._folds_up else name
 
     def _relation(self, schema: str, name: str) -> Relation:
         return Relation(self._shown(schema), self._shown(name))
 
     def _catalog(self, method: str, *patterns: str | None) -> list[tuple[Any, ...]]:
-        """What `java.sql.DatabaseMetaData` lists of every schema."""
+        """Call a method of `java.sql.DatabaseMetaData` for every schema, and return its rows."""
         java = self._connection.java
         with self._connection.translated(""):
             return rows_of(getattr(java.getMetaData(), method)(java.getCatalog(), None, *patterns)).rows

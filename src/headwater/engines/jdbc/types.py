@@ -53,6 +53,8 @@ _ARROW = {
 
 
 class JdbcField(Struct, frozen=True):
+    """A column, as JDBC's metadata describes it."""
+
     name: str
     code: int
     type_name: str
@@ -61,11 +63,12 @@ class JdbcField(Struct, frozen=True):
 
     @property
     def kind(self) -> str:
+        """The standard type that its values are read as."""
         return _BY_NAME.get(self.type_name.lower()) or _BY_CODE.get(self.code, "text")
 
     @property
     def type(self) -> str:
-        """Fit for a CAST."""
+        """The database's name for its type, fit for a CAST."""
         name = self.type_name.lower()
         if "(" in name or not 0 < self.precision < _UNBOUNDED:
             return self.type_name
@@ -76,27 +79,29 @@ class JdbcField(Struct, frozen=True):
 
 
 def fields_of(results: Any) -> list[JdbcField]:
-    """Of a result set, or of a prepared statement."""
+    """Return the columns of a result set, or of a prepared statement."""
     about = results.getMetaData()
     return [
         JdbcField(
-            str(about.getColumnLabel(at)),
-            int(about.getColumnType(at)),
-            str(about.getColumnTypeName(at)),
-            int(about.getPrecision(at)),
-            int(about.getScale(at)),
+            str(about.getColumnLabel(index)),
+            int(about.getColumnType(index)),
+            str(about.getColumnTypeName(index)),
+            int(about.getPrecision(index)),
+            int(about.getScale(index)),
         )
-        for at in range(1, about.getColumnCount() + 1)
+        for index in range(1, about.getColumnCount() + 1)
     ]
 
 
 def rows(results: Any, fields: Sequence[JdbcField]) -> Iterator[tuple[Any, ...]]:
-    readers = [_reader(results, at, field.kind) for at, field in enumerate(fields, 1)]
+    """Yield a result set's rows as Python values."""
+    readers = [_reader(results, index, field.kind) for index, field in enumerate(fields, 1)]
     while results.next():
         yield tuple(read() for read in readers)
 
 
 def batches(results: Any, shown: Callable[[str], str]) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    """Return a result set's Arrow schema and batches. `shown` gives Headwater's spelling of a column's name."""
     fields = fields_of(results)
     schema = pa.schema([(shown(field.name), _arrow_type(field)) for field in fields])
 
@@ -110,7 +115,7 @@ def batches(results: Any, shown: Callable[[str], str]) -> tuple[pa.Schema, Itera
 
 
 def standard_type(type_: pa.DataType, column: str, named: Callable[[str], str]) -> str:
-    """The SQL type that holds an Arrow type's values. `named` gives the database's name for a standard one."""
+    """Return the SQL type that holds an Arrow type's values. `named` gives the database's name for a standard one."""
     is_a = pa.types
     if is_a.is_dictionary(type_):
         return standard_type(type_.value_type, column, named)
@@ -134,6 +139,7 @@ def standard_type(type_: pa.DataType, column: str, named: Callable[[str], str]) 
 
 
 def to_java(value: Any) -> Any:
+    """Convert a Python value for `PreparedStatement.setObject`."""
     match value:
         case None | str() | bool() | float():
             return value
@@ -159,17 +165,19 @@ def _java(name: str) -> Any:
     return jpype.JClass(name)
 
 
-def _reader(results: Any, at: int, kind: str) -> Callable[[], Any]:
+def _reader(results: Any, index: int, kind: str) -> Callable[[], Any]:
+    """Return a function that reads one column of the current row."""
+
     def reading(get: Callable[[int], Any], convert: Callable[[Any], Any]) -> Callable[[], Any]:
-        return lambda: None if (value := get(at)) is None else convert(value)
+        return lambda: None if (value := get(index)) is None else convert(value)
 
     def moment(java_class: str, convert: Callable[[str], Any]) -> Callable[[], Any]:
         wanted = _java(f"java.time.{java_class}").class_
-        return reading(lambda place: results.getObject(place, wanted), lambda value: convert(str(value)))
+        return reading(lambda column: results.getObject(column, wanted), lambda value: convert(str(value)))
 
     match kind:
         case "boolean":
-            return reading(results.getObject, lambda _: bool(results.getBoolean(at)))
+            return reading(results.getObject, lambda _: bool(results.getBoolean(index)))
         case "smallint" | "integer" | "bigint":
             return reading(results.getString, lambda text: int(str(text)))
         case "real" | "double precision":
@@ -203,7 +211,7 @@ def _arrow_type(field: JdbcField) -> pa.DataType:
 
 
 def _named_type(spelled: str, column: str) -> pa.DataType:
-    """Of an array, only its type's name tells what its items are."""
+    """Return an array's Arrow type from its name, since nothing else tells what its items are."""
     written_item, *dimensions = spelled.split(" array")
     item = sql_type(written_item)
     if not dimensions or not item.name.replace(" ", "").isalpha():

@@ -12,6 +12,8 @@ _EVERYONE = "public"
 
 
 class PostgresAccess(AccessControl):
+    """Grants with GRANT, and filters and masks in the published view's query."""
+
     def unknown(self, roles: Collection[str]) -> list[str]:
         known = self._roles()
         return [role for role in roles if role not in known and role.lower() != _EVERYONE]
@@ -31,7 +33,7 @@ class PostgresAccess(AccessControl):
             self._session.execute(f"REVOKE SELECT ON {self._session.qualify(name)} FROM {self._grantee(role)}")
 
     def seal(self, stored: Relation) -> None:
-        """ALTER DEFAULT PRIVILEGES would open it, and even without its schema `pg_stats` would show its values."""
+        """Revoke what ALTER DEFAULT PRIVILEGES granted. Even without the schema, `pg_stats` would show the values."""
         session, name = self._session, self._session.qualify(stored)
         found = session.query(
             "SELECT DISTINCT grantee = 0, pg_get_userbyid(grantee) FROM pg_class, aclexplode(relacl) "
@@ -41,7 +43,7 @@ class PostgresAccess(AccessControl):
             session.execute(f"REVOKE ALL ON {name} FROM {'PUBLIC' if is_everyone else session.quote(role)} CASCADE")
 
     def written_so_far(self) -> list[Relation]:
-        """Go by the transaction's locks, which every write takes, also one by a function, a trigger or a rule."""
+        """List the tables that the transaction has locked to write, also through a function, a trigger or a rule."""
         found = self._session.query(
             "SELECT DISTINCT nspname, relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = relation "
             "JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE pid = pg_backend_pid() "
@@ -52,7 +54,7 @@ class PostgresAccess(AccessControl):
         return [Relation(schema, name) for schema, name in found.rows]
 
     def select(self, stored: Relation, guard: Guard) -> str:
-        """The stored table's owner is past every policy, as under row-level security."""
+        """Return the view's query, with masks and row filters. The table's owner is exempt from them."""
         session, name = self._session, self._session.qualify(stored)
         if not guard.hides:
             return super().select(stored, guard)
@@ -70,11 +72,11 @@ class PostgresAccess(AccessControl):
         return f"SELECT {', '.join(items)} FROM {name} AS stored{where}"
 
     def harden(self, view: Relation) -> None:
-        """Else a reader's own function could be given rows before the policy has dropped them."""
+        """Make the view a security barrier, or a reader's own function could see rows before they are filtered."""
         self._session.execute(f"ALTER VIEW {self._session.qualify(view)} SET (security_barrier = true)")
 
     def _is_in(self, roles: Sequence[str]) -> str:
-        """By name in `pg_roles`, so that a role which is dropped later does not break the view for everyone."""
+        """Return a test for having one of the roles. It goes by name, so that dropping a role breaks no view."""
         if any(role.lower() == _EVERYONE for role in roles):
             return "true"
         names = ", ".join(map(self._session.literal, roles)) or "NULL"

@@ -60,15 +60,15 @@ _ARRAY_ITEM = r'(?s)"(?:[^"\\]|\\.)*"|[^,{}]+'
 
 @contextmanager
 def to_csv(rows: ArrowStream, types: Mapping[str, str] | None) -> Iterator[tuple[list[Column], BinaryIO]]:
-    """The columns with their Postgres types, and the rows as CSV. Without `types` of its own, a list is JSON."""
+    """Yield the columns with their Postgres types, and a CSV file of the rows. Without `types`, a list is JSON."""
     # Threads that run ahead hold their rows in memory, which a transfer has too many of.
     with _converter(is_serial=types is not None) as (converter, path), converter.reading(rows) as incoming:
         columns = converter.describe(f"SELECT * FROM {incoming}")
         typed = [
-            Column(each.name, (types or {}).get(each.name) or _postgres_type(each, keeps_lists=types is not None))
-            for each in columns
+            Column(column.name, (types or {}).get(column.name) or _postgres_type(column, keeps_lists=types is not None))
+            for column in columns
         ]
-        values = [_written(converter, each, there.type) for each, there in zip(columns, typed, strict=True)]
+        values = [_written(converter, column, loaded.type) for column, loaded in zip(columns, typed, strict=True)]
         # Quoting every value keeps empty text apart from NULL, and a lone `\.` from ending the data.
         options = "FORMAT csv, HEADER false, FORCE_QUOTE *"
         converter.execute(
@@ -80,9 +80,9 @@ def to_csv(rows: ArrowStream, types: Mapping[str, str] | None) -> Iterator[tuple
 
 @contextmanager
 def from_csv(chunks: Iterable[bytes], columns: Sequence[Column], *, whole_rows: bool = False) -> Iterator[ArrowStream]:
-    """CSV rows as Arrow. A type with no equal there arrives as its text.
+    """Stream CSV rows as Arrow. A type that Arrow lacks arrives as its text.
 
-    The reader's memory goes by the longest row that it must allow for, which chunks of `whole_rows` put a bound on.
+    The reader's memory depends on the longest row that it must allow for. Chunks of `whole_rows` put a bound on that.
     """
     longest = _USUAL_ROW if whole_rows else _LONGEST_ROW
     with _converter() as (converter, path):
@@ -99,8 +99,8 @@ def from_csv(chunks: Iterable[bytes], columns: Sequence[Column], *, whole_rows: 
             f"read_csv({converter.literal(str(path))}, columns = {{{names}}}, header = true, auto_detect = false, "
             f"delim = ',', quote = '\"', escape = '\"', allow_quoted_nulls = false, max_line_size = {longest})"
         )
-        typed = (_typed(converter, table, f"c{at}", each.type, seen) for at, each in enumerate(columns))
-        values = [f"{value} AS {converter.quote(each.name)}" for value, each in zip(typed, columns, strict=True)]
+        typed = (_typed(converter, table, f"c{index}", column.type, seen) for index, column in enumerate(columns))
+        values = [f"{value} AS {converter.quote(column.name)}" for value, column in zip(typed, columns, strict=True)]
         with converter.read(f"SELECT {', '.join(values)} FROM {table}") as rows:
             yield rows
 
@@ -127,7 +127,7 @@ def _postgres_type(column: Column, *, keeps_lists: bool) -> str:
 
 
 def _written(converter: DuckDBSession, column: Column, postgres_type: str) -> str:
-    """An expression for the text that Postgres reads as the column's value."""
+    """Return an expression for the text that Postgres reads as the column's value."""
 
     def single(value: str, type_: str) -> str:
         if type_ == "VARCHAR":
@@ -145,7 +145,7 @@ def _written(converter: DuckDBSession, column: Column, postgres_type: str) -> st
 
 
 def _listed(converter: DuckDBSession, table: str, value: str, item_type: str) -> str:
-    """An array of several dimensions, or with bounds of its own, stays text."""
+    """Return an expression that parses an array's text. One of several dimensions, or with bounds, stays text."""
     if converter.scalar(f"SELECT bool_or({value} LIKE '{{{{%' OR {value} LIKE '[%') FROM {table}"):
         return value
     unescaped = r"regexp_replace(x[2:-2], '(?s)\\(.)', '\1', 'g')"
@@ -158,7 +158,7 @@ def _listed(converter: DuckDBSession, table: str, value: str, item_type: str) ->
 def _typed(
     converter: DuckDBSession, table: str, value: str, postgres_type: str, seen: Collection[bytes] = _RARE
 ) -> str:
-    """An expression for the value that Postgres wrote as this text. `seen` is what the file has of `_RARE`."""
+    """Return an expression for the value that Postgres wrote as this text. `seen` is what the file has of `_RARE`."""
     if postgres_type == "bytea":
         return f"unhex({value}[3:])"
     if item := sql_type(postgres_type).element:
@@ -173,7 +173,7 @@ def _typed(
 
 
 def _decimal_type(converter: DuckDBSession, table: str, value: str, numeric: str, *, may_have_nan: bool) -> str | None:
-    """One that holds every value of the column, if there is one. A numeric need not declare its digits."""
+    """Return a decimal type that holds every value of the column, or None. A numeric need not declare its digits."""
     declared = sql_type(numeric)
     if declared.precision and MAX_DIGITS >= declared.precision >= declared.scale:
         has_nan = may_have_nan and converter.query(f"SELECT 1 FROM {table} WHERE {value} = 'NaN' LIMIT 1").rows

@@ -22,6 +22,8 @@ from headwater.errors import error, how_to_install
 
 
 class Postgres(Engine):
+    """A Postgres database, reached through psycopg."""
+
     traits = Traits(
         dialect=ENGINE.dialect,
         default_schema="public",
@@ -105,6 +107,7 @@ class Postgres(Engine):
             time.sleep(0.05)
 
     def _holder(self, name: str) -> str | None:
+        """Return the name of the other application that holds a lock, if any does."""
         assert self._locks is not None
         key = _key(name)
         found = self._locks.query(
@@ -121,7 +124,7 @@ def _key(name: str) -> int:
 
 
 def _options_in(url: str) -> str:
-    """The `options` of a URL, or of a string of `name=value` pairs."""
+    """Return the `options` of a URL, or of a string of `name=value` pairs."""
     if "://" in url:
         return url_parameters(url).get("options", "")
     found = re.search(r"\boptions\s*=\s*(?:'([^']*)'|(\S+))", url)

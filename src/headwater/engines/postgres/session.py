@@ -29,6 +29,7 @@ _COPY_CHUNK = 1 << 20
 
 
 def connect(name: str, url: str, parameters: Mapping[str, str], *, timezone: str, write: bool) -> PostgresSession:
+    """Open a session. No error shows the password."""
     try:
         settings: dict[str, Any] = {"connect_timeout": 10, **conninfo_to_dict(url), **parameters}
     except psycopg.Error:
@@ -50,6 +51,8 @@ def connect(name: str, url: str, parameters: Mapping[str, str], *, timezone: str
 
 
 class PostgresSession(PostgresSql):
+    """A session through psycopg."""
+
     def __init__(self, name: str, connection: psycopg.Connection[tuple[Any, ...]]) -> None:
         self._name = name
         self._connection = connection
@@ -76,7 +79,7 @@ class PostgresSession(PostgresSql):
             yield rows
 
     def _copy_out(self, statement: str) -> Iterator[bytes]:
-        """In chunks of whole rows. The driver's own loop waits anew for each row, which is slow."""
+        """Yield a COPY's output in chunks of whole rows. The driver's own loop waits for each row, which is slow."""
         connection, rows = self._connection.pgconn, []
         next_row = connection.get_copy_data
         with self._connection.cursor().copy(statement.encode()), selectors.DefaultSelector() as arrival:
@@ -92,7 +95,7 @@ class PostgresSession(PostgresSql):
                 connection.consume_input()
             yield b"".join(rows)
             results = list(iter(connection.get_result, None))
-            for failed in (each for each in results if each.status == ExecStatus.FATAL_ERROR):
+            for failed in (result for result in results if result.status == ExecStatus.FATAL_ERROR):
                 raise errors.error_from_result(failed)
 
     def copy_in(self, statement: str, file: BinaryIO) -> int:
@@ -127,6 +130,7 @@ class PostgresSession(PostgresSql):
 
     @contextmanager
     def _translated(self, sql: str) -> Iterator[None]:
+        """Turn the driver's errors into the protocol's."""
         try:
             yield
         except psycopg.Error as failure:

@@ -19,7 +19,7 @@ def postgres_options(options: str) -> dict[str, str]:
 
 
 def postgres_settings(settings: Mapping[str, str]) -> dict[str, str]:
-    """Return those that can change a result, and that Headwater does not set itself in each session."""
+    """Return the settings that can change a result, and that Headwater does not set itself in each session."""
     given = {name.lower(): value for name, value in settings.items() if not _SET_IN_POSTGRES.fullmatch(name)}
     # A dotted name is the user's own, there to be read by `current_setting`.
     own = {name: value for name, value in given.items() if "." in name and not re.search(SECRET_WORDS, name)}

@@ -1,4 +1,4 @@
-"""What a session says to Postgres, whichever driver carries it."""
+"""The statements that a session sends to Postgres, whichever driver carries them."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ _HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "js
 
 
 class PostgresSql(Session):
+    """The part of a session that psycopg and JDBC share."""
+
     dialect = "postgres"
     transfer_rules = TransferRules(
         name="postgres",
@@ -34,6 +36,7 @@ class PostgresSql(Session):
     )
 
     def set_up(self, timezone: str, *, write: bool) -> None:
+        """Set the time zone, the formats of values, and whether the session may write."""
         self.execute(
             f"SET TimeZone = {self.literal(timezone)}; SET standard_conforming_strings = on; SET DateStyle = 'ISO';"
             "SET bytea_output = hex; SET extra_float_digits = 3; SET IntervalStyle = postgres;"
@@ -125,7 +128,7 @@ class PostgresSql(Session):
         return PostgresAccess(self)
 
     def row_hash(self, values: Mapping[str, str]) -> str:
-        return f"hash_record_extended(ROW({', '.join(self.comparable(*each) for each in values.items())}), 0)"
+        return f"hash_record_extended(ROW({', '.join(self.comparable(*typed) for typed in values.items())}), 0)"
 
     def comparable(self, value: str, type_: str) -> str:
         # Some types, json among them, have no equality.
@@ -155,9 +158,9 @@ class PostgresSql(Session):
             yield
 
     def hold(self, objects: Mapping[Relation, ObjectKind]) -> None:
-        """In one round trip, so that no reader slips in between two locks, and each time in another order.
+        """Lock the objects in one round trip, so that no reader slips in between two locks.
 
-        Readers that take two of them in the opposite order would otherwise make every attempt give way.
+        The order is random. Readers that lock two of them in the opposite order would otherwise defeat every attempt.
         """
         # LOCK on a view would lock its tables too. Resetting an option that ours never have locks only the view.
         locks = {"view": "ALTER VIEW {} RESET (check_option)", "table": "LOCK TABLE {}"}

@@ -25,10 +25,12 @@ class _View(Struct, frozen=True):
 
 
 def kind_of(relkind: str) -> ObjectKind:
+    """Return the kind of object that a `pg_class.relkind` stands for."""
     return "view" if relkind == "v" else "materialized view" if relkind == "m" else "table"
 
 
 def repoint(session: Session, view: Relation, query: str) -> bool:
+    """Replace a view's query in place, keeping its options. Returns False if its columns do not allow that."""
     options = session.scalar(f"SELECT (SELECT {_OPTIONS} FROM pg_class c WHERE oid = {_regclass(session, view)})")
     return _attempt(session, f"CREATE OR REPLACE VIEW {session.qualify(view)} {options or ''} AS {query}") is None
 
@@ -83,6 +85,7 @@ def altering(session: Session, table: Relation, ours: Callable[[Relation], bool]
 
 
 def _rebind(session: Session, view: _View, replaced: Relation, disposable: Callable[[Relation], bool]) -> None:
+    """Bind a view to the new object of the same name, or raise an error unless it is disposable."""
     failure: str | None = "a materialized view cannot be pointed elsewhere"
     if view.kind == "view":
         name = session.qualify(view.relation)
@@ -129,6 +132,7 @@ def _oid(session: Session, relation: Relation) -> int:
 
 
 def _readers(session: Session, oid: int) -> list[_View]:
+    """Return the views that read an object directly."""
     found = session.query(
         f"SELECT c.oid, nspname, relname, relkind, rtrim(pg_get_viewdef(c.oid), ';'), {_OPTIONS} "
         f"FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid <> {oid} AND c.oid IN ("
@@ -142,7 +146,7 @@ def _readers(session: Session, oid: int) -> list[_View]:
 
 
 def _all_readers(session: Session, oid: int) -> list[_View]:
-    """Every view that rests on an object, each after those that it reads."""
+    """Return every view that depends on an object, each after those that it reads."""
     from graphlib import TopologicalSorter
 
     views: dict[int, _View] = {}
@@ -155,11 +159,11 @@ def _all_readers(session: Session, oid: int) -> list[_View]:
             if view.oid not in views:
                 views[view.oid] = view
                 waiting.append(view.oid)
-    return [views[each] for each in order.static_order() if each in views]
+    return [views[reader] for reader in order.static_order() if reader in views]
 
 
 def _grants(session: Session, relation: Relation) -> list[str]:
-    """Statements that give the object of this name the grants that it has now."""
+    """Return statements that give the object of this name the grants that it has now."""
     name, oid = session.qualify(relation), _regclass(session, relation)
     found = session.query(
         "SELECT privilege_type, attname, grantee = 0, pg_get_userbyid(grantee), is_grantable FROM ("
@@ -174,6 +178,7 @@ def _grants(session: Session, relation: Relation) -> list[str]:
 
 
 def _comments(session: Session, view: _View) -> list[str]:
+    """Return statements that give the view of this name the comments that it has now."""
     name = session.qualify(view.relation)
     found = session.query(
         "SELECT attname, description FROM pg_description LEFT JOIN pg_attribute ON attrelid = objoid "

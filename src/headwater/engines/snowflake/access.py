@@ -16,6 +16,8 @@ from headwater.sql.quote import quote_identifier
 
 
 class SnowflakeAccess(AccessControl):
+    """Grants to roles, and attaches policies to a secure view."""
+
     def unknown(self, roles: Collection[str]) -> list[str]:
         known = {row["name"] for row in self._session.query("SHOW ROLES").to_dicts()}
         return [role for role in roles if stored_object(role) not in known]
@@ -36,7 +38,7 @@ class SnowflakeAccess(AccessControl):
             )
 
     def seal(self, stored: Relation) -> None:
-        """Future grants on the database would open it. TABLE stands for a view too."""
+        """Revoke what future grants on the database gave. In these statements, TABLE stands for a view too."""
         session, name = self._session, self._session.qualify(stored)
         grants = session.query(f"SHOW GRANTS ON TABLE {name}").to_dicts()
         owners = {row["grantee_name"] for row in grants if row["privilege"] == "OWNERSHIP"}
@@ -60,13 +62,14 @@ class SnowflakeAccess(AccessControl):
         )
 
     def _mask(self, stored: Relation, column: Column, policy: str | tuple[str, ...], owner: str) -> str:
+        """Return the name of a column's masking policy, which is created unless the model names an existing one."""
         if isinstance(policy, str):
             return ".".join(map(_role, policy.split(".")))
         body = f"(val {column.type}) RETURNS {column.type} -> CASE WHEN {self._is_in(policy, owner)} THEN val END"
         return self._policy("MASKING", stored, body)
 
     def _row_clause(self, stored: Relation, columns: list[Column], guard: Guard, owner: str) -> str:
-        """An object has one row access policy, which needs a column even if it reads none."""
+        """Return the clause that attaches the row policies as one. It needs a column even if it reads none."""
         session, named = self._session, {name for rule in guard.rows for name in rule.columns}
         unmasked = [column for column in columns if column.name.lower() not in guard.columns]
         read = [column for column in columns if column.name.lower() in named] or unmasked[:1] or columns[:1]
@@ -79,6 +82,7 @@ class SnowflakeAccess(AccessControl):
         return f" WITH ROW ACCESS POLICY {policy} ON ({', '.join(session.quote(column.name) for column in read)})"
 
     def _policy(self, kind: str, stored: Relation, body: str) -> str:
+        """Create a policy if it does not exist, and return its name."""
         name = self._session.qualify(stored.beside(f"headwater_policy_{digest(kind, body)}"))
         self._session.execute(f"CREATE {kind} POLICY IF NOT EXISTS {name} AS {body}")
         return name

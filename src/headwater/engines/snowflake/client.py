@@ -21,7 +21,7 @@ PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 """In seconds, before each repeat of a request that got no answer."""
 
 _LOGIN_SECONDS = 30
-_PLACE = re.compile(r"line (\d+) at position (\d+)")
+_ERROR_POSITION = re.compile(r"line (\d+) at position (\d+)")
 _CODES = re.compile(r"^\d{6}(?: \(\w{5}\))?: (?:[0-9a-f-]{36}: )?")
 _SESSION_IS_GONE = (250002, 390104, 390111, 390112, 390114)
 _NO_SUCH_OBJECT = (2003, 2043)
@@ -51,12 +51,13 @@ class SnowflakeClient:
 
     @contextmanager
     def sent(self, sql: str, *, several: bool = False) -> Iterator[Any]:
-        """A cursor on a statement's result. The tag travels in the statement's own request."""
+        """Run a statement, and yield its cursor. The query tag travels in the same request."""
         tag = json.dumps({"application": "headwater"} | ({"model": self.model} if self.model else {}))
         with self._translated(sql), self._connection.cursor() as cursor:
             yield cursor.execute(sql, num_statements=0 if several else None, _statement_params={"QUERY_TAG": tag})
 
     def described(self, sql: str) -> list[Any]:
+        """Return the columns of a query, without running it."""
         with self._translated(sql), self._connection.cursor() as cursor:
             return list(cursor.describe(sql))
 
@@ -126,7 +127,10 @@ def _logged_in(name: str, options: Mapping[str, str], timezone: str) -> Any:
 
 
 def _pauses() -> Iterator[float]:
-    """The connector repeats a request under its first id, so the server runs it once. It would never give up."""
+    """Yield the pauses between retries, then give up, which the connector never would.
+
+    A request is repeated under its first id, so the server runs it once.
+    """
     yield from PAUSES
     raise _NoAnswerError
 
@@ -136,5 +140,5 @@ def _reason(failure: errors.Error) -> str:
 
 
 def _offset(sql: str, message: str) -> int | None:
-    place = _PLACE.search(message)
-    return place and offset_at(sql, int(place[1]), int(place[2]))
+    found = _ERROR_POSITION.search(message)
+    return found and offset_at(sql, int(found[1]), int(found[2]))

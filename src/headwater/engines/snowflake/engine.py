@@ -17,6 +17,8 @@ from headwater.sql.access.rules import Protection
 
 
 class Snowflake(LocallyLocked):
+    """A database in a Snowflake account."""
+
     traits = Traits(
         dialect=ENGINE.dialect,
         default_schema="public",

@@ -13,19 +13,20 @@ _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 
 
 def is_plain(name: str) -> bool:
+    """Tell whether a name can be written without quotes."""
     return bool(_PLAIN.fullmatch(name))
 
 
 def shown(name: str) -> str:
-    """One of Snowflake's names, as Headwater has it."""
+    """Return one of Snowflake's names as Headwater spells it."""
     return name.lower() if is_plain(name) and name == name.upper() else name
 
 
 def stored_column(name: str) -> str:
-    """A name in mixed case was quoted to be so, and stays."""
+    """Return a column's name as Snowflake stores it. One in mixed case was quoted to be so, and stays."""
     return name.upper() if is_plain(name) and name == name.lower() else name
 
 
 def stored_object(name: str) -> str:
-    """A database, schema or table, under the name that needs no quotes if there is one."""
+    """Return the name of a database, schema or table as Snowflake stores it: in upper case, if it is plain."""
     return name.upper() if is_plain(name) else name

@@ -37,6 +37,8 @@ _PARQUET = "TYPE = PARQUET USE_LOGICAL_TYPE = TRUE BINARY_AS_TEXT = FALSE NULL_I
 
 
 class SnowflakeSession(Session):
+    """A session on Snowflake."""
+
     dialect = "snowflake"
     transfer_rules = TransferRules(name="snowflake", to_json="TO_JSON({0})")
 
@@ -172,7 +174,7 @@ class SnowflakeSession(Session):
         return f"(regexp_instr({text}, {self.literal(pattern)}) > 0)"
 
     def drop_schema(self, name: str, database: str = "") -> None:
-        """Snowflake would drop a schema with all that is in it."""
+        """Drop a schema if it is empty. Snowflake would drop it with all that is in it."""
         if self._catalog(database, "TABLES", "table_type", f"table_schema = {self.literal(stored_object(name))}"):
             raise EngineError(f"the schema {name} is not empty")
         super().drop_schema(name, database)
@@ -223,8 +225,11 @@ class SnowflakeSession(Session):
         self.execute(f"ALTER {kind.upper()} {self.qualify(relation)} RENAME TO {self.qualify(to)}")
 
     def retype(self, table: Relation, column: Column, using: str) -> None:
-        """ALTER can only lengthen text and give a number more digits before the point. Else the table is made anew."""
-        stored = {each.name: each.type for each in self.columns(table)}
+        """Change a column's type, by writing the table again unless ALTER can do it.
+
+        ALTER can only lengthen text, and give a number more digits before the point.
+        """
+        stored = {field.name: field.type for field in self.columns(table)}
         name, quoted, old = self.qualify(table), self.quote(column.name), stored[column.name]
         if using == quoted and holds(column.type, old) and family(old) == family(column.type) in ("text", "integer"):
             self.execute(f"ALTER TABLE {name} ALTER COLUMN {quoted} SET DATA TYPE {column.type}")
@@ -241,7 +246,9 @@ class SnowflakeSession(Session):
         name = f"{kind.upper()} {self.qualify(relation)}"
         statements = [f"COMMENT ON {name} IS {self.literal(description or '')}"]
         if columns:
-            items = (f"COLUMN {self.quote(each)} COMMENT {self.literal(text or '')}" for each, text in columns.items())
+            items = (
+                f"COLUMN {self.quote(column)} COMMENT {self.literal(text or '')}" for column, text in columns.items()
+            )
             statements.append(f"ALTER {name} ALTER {', '.join(items)}")
         self.execute(";\n".join(statements))
 
@@ -253,7 +260,7 @@ class SnowflakeSession(Session):
         return SnowflakeAccess(self)
 
     def confine(self, files: Sequence[str]) -> None:
-        """Snowflake has no session that only reads. `query` sends one statement, and the caller vouches for that."""
+        """Do nothing: Snowflake has no read-only session. `query` sends one statement, which the caller has checked."""
 
     def interrupt(self) -> None:
         self._client.interrupt()
@@ -262,11 +269,12 @@ class SnowflakeSession(Session):
         self._client.close()
 
     def _cluster(self, relation: Relation, kind: ObjectKind, layout: TableLayout) -> None:
-        """Snowflake has no partitions to declare, and prunes by a clustering key instead."""
+        """Give an object a clustering key. Snowflake has no partitions to declare, so those columns lead the key."""
         if key := dict.fromkeys(map(self.quote, (*layout.partition_by, *layout.cluster_by))):
             self.execute(f"ALTER {kind.upper()} {self.qualify(relation)} CLUSTER BY ({', '.join(key)})")
 
     def _catalog(self, database: str, view: str, columns: str, where: str = "true") -> list[tuple[Any, ...]]:
+        """Query a view of the information schema. Another database that does not exist has no rows."""
         source = f"{self._database_name(database)}.INFORMATION_SCHEMA.{view}"
         condition = f"table_schema <> 'INFORMATION_SCHEMA' AND {where}"
         try:

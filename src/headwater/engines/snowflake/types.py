@@ -28,7 +28,7 @@ _ITEMS = {int: pa.int64(), str: pa.string(), bool: pa.bool_()}
 
 
 def type_name(kind: str, length: int | None, precision: int | None, scale: int | None) -> str:
-    """BIGINT and DOUBLE are Snowflake's own synonyms, and mean to the rest of Headwater what these types are for."""
+    """Spell a type. BIGINT and DOUBLE are Snowflake's own synonyms, which the rest of Headwater understands."""
     if kind in ("FIXED", "NUMBER"):
         is_integer = not scale and precision in (None, MAX_DIGITS)
         return "BIGINT" if is_integer else f"NUMBER({precision},{scale or 0})"
@@ -38,17 +38,19 @@ def type_name(kind: str, length: int | None, precision: int | None, scale: int |
 
 
 def described_type(column: Any) -> str:
+    """Spell the type of a column in a cursor's description."""
     return type_name(FIELD_ID_TO_NAME[column.type_code], column.internal_size, column.precision, column.scale)
 
 
 def arrow_type(column: Any) -> Any:
-    """Each batch of a result has the narrowest integers for its own values, so the type has to come from here."""
+    """Return a column's Arrow type. A batch cannot tell it, since each has the narrowest integers for its values."""
     if FIELD_ID_TO_NAME[column.type_code] == "FIXED":
         return pa.decimal128(column.precision or MAX_DIGITS, column.scale or 0)
     return _ARROW.get(described_type(column), pa.string())
 
 
 def narrowings(column: Any) -> list[Narrowing]:
+    """Return the handier types to try for a column: integers for a whole number, and lists for JSON."""
     kind = FIELD_ID_TO_NAME[column.type_code]
     if kind == "FIXED" and not column.scale:
         return [lambda values: values.cast(pa.int64())]
@@ -56,7 +58,7 @@ def narrowings(column: Any) -> list[Narrowing]:
 
 
 def column_type(field: Any) -> str:
-    """For a column that is loaded."""
+    """Return the type to create for an Arrow field that is loaded."""
     if pa.types.is_decimal128(field.type):
         return f"NUMBER({field.type.precision},{field.type.scale})"
     if pa.types.is_nested(field.type):
@@ -67,10 +69,10 @@ def column_type(field: Any) -> str:
 
 
 def _as_lists(item: type, texts: Any) -> Any:
-    """An array arrives as JSON, with a line for each element, and `undefined` on the line of a NULL."""
+    """Parse JSON texts as lists of one type. Each item has a line, which says `undefined` for a NULL."""
     lists = [text and json.loads(text.replace("\n  undefined", "\n  null")) for text in texts.to_pylist()]
-    for each in (each for each in lists if each is not None):
-        if not isinstance(each, list) or any(type(value) not in (item, type(None)) for value in each):
+    for items in (items for items in lists if items is not None):
+        if not isinstance(items, list) or any(type(value) not in (item, type(None)) for value in items):
             raise ValueError("not a list of one type")
     try:
         return pa.array(lists, pa.list_(_ITEMS[item]))

@@ -28,7 +28,7 @@ from pyspark.sql.types import StructType  # noqa: E402
 
 _RETRIES = DefaultPolicy(max_retries=4, max_backoff=3000)
 """For four seconds, not the default ten minutes. The client attaches to a statement again, and never repeats it."""
-_PLACE = re.compile(r"line (\d+),? pos (\d+)|line (\d+), position (\d+)")
+_ERROR_POSITION = re.compile(r"line (\d+),? pos (\d+)|line (\d+), position (\d+)")
 _AFTER_MESSAGE = re.compile(r"\s*(?:SQLSTATE:|\nSearch path:|\n+JVM stacktrace:|\n+== SQL|; line \d+ pos)")
 _LOSS = re.compile(
     r"StatusCode\.UNAVAILABLE|\[(RETRIES_EXCEEDED|INVALID_HANDLE|RESPONSE_ALREADY_RECEIVED|NO_ACTIVE_SESSION)"
@@ -41,6 +41,7 @@ _SECRET = re.compile(r";(?:token=|[^=;]+=(?=[^;]{8}))([^;]+)")
 
 @contextmanager
 def connected(name: str, remote: str, settings: Mapping[str, str]) -> Iterator[Client]:
+    """Open a Spark Connect session with these settings for the block."""
     # It would print each error's Java stack, as JSON.
     PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
     try:
@@ -66,6 +67,8 @@ def connected(name: str, remote: str, settings: Mapping[str, str]) -> Iterator[C
 
 
 class Client:
+    """Sends statements to Spark, and turns its errors into the protocol's."""
+
     def __init__(self, name: str, spark: SparkSession, secrets: list[str]) -> None:
         self._name = name
         self._spark = spark
@@ -82,11 +85,12 @@ class Client:
         raise EngineError("the server sent rows without their columns", sql)
 
     def schema(self, sql: str) -> StructType:
+        """Return the schema of a query, without running it."""
         with self.translated(sql):
             return self._spark.client.schema(SQL(sql).to_proto(self._spark.client))
 
     @contextmanager
-    def offering(self, rows: pa.Table, view: str) -> Iterator[None]:
+    def as_temporary_view(self, rows: pa.Table, view: str) -> Iterator[None]:
         """Let statements read these rows as a temporary view."""
         with self.translated(""):
             schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
@@ -98,11 +102,13 @@ class Client:
                 self._spark.catalog.dropTempView(view)
 
     def interrupt(self, tag: str) -> None:
+        """Cancel the statements that were started with this tag."""
         with suppress(EngineError), self.translated(""):
             self._spark.interruptTag(tag)
 
     @contextmanager
     def translated(self, sql: str) -> Iterator[None]:
+        """Turn the client's errors into the protocol's, without secrets and Java's stack."""
         try:
             if self.is_lost:
                 raise self._lost()
@@ -139,7 +145,7 @@ class Client:
 
 
 def _offset(message: str, sql: str) -> int | None:
-    found = _PLACE.search(message)
+    found = _ERROR_POSITION.search(message)
     if not found or "== SQL of " in message:
         return None
     line, column = (int(found[1]), int(found[2])) if found[1] else (int(found[3]), int(found[4]) - 1)

@@ -19,6 +19,8 @@ _FORMATS = ("parquet", "delta")
 
 
 class Spark(LocallyLocked):
+    """A Spark catalog, whose tables are Parquet or Delta."""
+
     traits = Traits(
         dialect=ENGINE.dialect,
         default_schema="default",

@@ -26,7 +26,7 @@ _READY = "headwater: Spark is ready\n"
 
 @contextmanager
 def started(name: str, folder: Path, table_format: str, settings: Mapping[str, str]) -> Iterator[str]:
-    """The server's URL. Its tables, its Hive metastore and its log are in `folder`."""
+    """Start a server for the block, and yield its URL. Its tables, Hive metastore and log are in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -65,6 +65,7 @@ def started(name: str, folder: Path, table_format: str, settings: Mapping[str, s
 
 
 def _serve() -> None:
+    """Run the server until standard input closes. The first line of input holds its settings."""
     import pyspark
     from pyspark.sql import SparkSession
 

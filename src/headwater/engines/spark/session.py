@@ -30,6 +30,8 @@ _VIEW_TEXT = re.compile(r"^View Text: (.*?)^View \w+", re.M | re.S)
 
 
 class SparkSession(Session):
+    """The part of a session that Parquet and Delta share."""
+
     dialect = "spark"
     transfer_rules = TransferRules(
         name="spark", holds=frozenset({"STRUCT", "MAP"}), to_json="to_json({0})", has_nested_lists=True
@@ -46,7 +48,7 @@ class SparkSession(Session):
 
     def query(self, sql: str) -> Rows:
         schema, batches = self._client.run(sql, self._tag)
-        rows = [row for batch in batches for row in zip(*(each.to_pylist() for each in batch.columns), strict=True)]
+        rows = [row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True)]
         return Rows(tuple(schema.names), rows)
 
     def read(self, sql: str) -> AbstractContextManager[ArrowStream]:
@@ -55,7 +57,7 @@ class SparkSession(Session):
     def load(self, table: Relation, rows: ArrowStream) -> int:
         count, view = 0, f"headwater_rows_{self._id}"
         for number, chunk in enumerate(chunks(rows)):
-            with self._client.offering(chunk, view):
+            with self._client.as_temporary_view(chunk, view):
                 if number:
                     self.execute(f"INSERT INTO {self.qualify(table)} SELECT * FROM {view}")
                 else:
@@ -80,7 +82,7 @@ class SparkSession(Session):
     def objects(self, database: str = "") -> dict[Relation, ObjectKind]:
         schemas = sorted(self.schemas(database))
         listed = [(schema, kind) for kind in ("table", "view") for schema in schemas]
-        answers = self._each(f"SHOW {kind}S IN {self.qualify_schema(schema, database)}" for schema, kind in listed)
+        answers = self._query_all(f"SHOW {kind}S IN {self.qualify_schema(schema, database)}" for schema, kind in listed)
         # SHOW TABLES lists the views too, so those come last.
         return {
             Relation(schema, name, database): "view" if kind == "view" else "table"
@@ -91,11 +93,11 @@ class SparkSession(Session):
 
     def view_definitions(self, except_in: str, database: str = "") -> dict[Relation, str]:
         schemas = [name for name in self.schemas(database) if not name.startswith(except_in)]
-        listed = self._each(f"SHOW VIEWS IN {self.qualify_schema(name, database)}" for name in schemas)
+        listed = self._query_all(f"SHOW VIEWS IN {self.qualify_schema(name, database)}" for name in schemas)
         patterns = {
             schema: "|".join(row[1] for row in rows if not row[2]) for schema, rows in zip(schemas, listed, strict=True)
         }
-        answers = self._each(
+        answers = self._query_all(
             f"SHOW TABLE EXTENDED IN {self.qualify_schema(schema, database)} LIKE {self.literal(pattern)}"
             for schema, pattern in patterns.items()
             if pattern
@@ -108,7 +110,7 @@ class SparkSession(Session):
         }
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
-        """Those that a call finds without a schema. Their bodies are not read."""
+        """List the functions that a call finds without a schema. Their bodies are not read."""
         names = (name.lower().split(".") for (name,) in self.query("SHOW USER FUNCTIONS").rows)
         return [UserFunction("".join(schema[-1:]), name, changes_rows=True) for *schema, name in names]
 
@@ -125,15 +127,16 @@ class SparkSession(Session):
         self.execute(f"{' '.join(clauses)}{self._remark(description)} WITH SCHEMA TYPE EVOLUTION AS {query}")
 
     def comment_on_view(self, view: Relation, description: str | None, columns: Mapping[str, str | None]) -> None:
-        """Only its definition can give a view's columns comments."""
-        texts = {name.lower(): text for name, text in columns.items() if text}
+        """Define a view again with these comments, which is the only way to comment on its columns."""
+        texts = {name: text for name, text in columns.items() if text}
         self.define(view, "view", self.details(view)["view_text"], description, texts)
 
     def details(self, relation: Relation) -> Any:
+        """Return what DESCRIBE EXTENDED says of an object."""
         return json.loads(self.scalar(f"DESCRIBE EXTENDED {self.qualify(relation)} AS JSON"))
 
     def in_one_request(self, statements: Sequence[str]) -> None:
-        """Not a transaction, but the server goes on to the last one though this process be killed."""
+        """Send statements as one script. It is no transaction, but the server finishes it if this process is killed."""
         self.execute(statements[0] if len(statements) == 1 else f"BEGIN {'; '.join(statements)}; END")
 
     def literal(self, value: Any) -> str:
@@ -165,13 +168,13 @@ class SparkSession(Session):
         return f"{left} {'<=>' if nullable else '='} {right}"
 
     def declare_key(self, table: Relation, columns: Sequence[str]) -> None:
-        """Spark's tables have no keys."""
+        """Do nothing. Spark's tables have no keys."""
 
     def drop_key(self, table: Relation) -> None:
-        """Spark's tables have no keys."""
+        """Do nothing. Spark's tables have no keys."""
 
     def confine(self, files: Sequence[str]) -> None:
-        """Spark has no session that only reads, and a query there cannot write."""
+        """Do nothing. Spark has no session that only reads, and a query there cannot write."""
 
     def working_on(self, model: str) -> None:
         self._tag = f"headwater {model.replace(',', ' ')} {self._id}"
@@ -180,13 +183,13 @@ class SparkSession(Session):
         self._client.interrupt(self._tag)
 
     def close(self) -> None:
-        """The engine closes the client."""
+        """Do nothing. The engine closes the client."""
 
     def _remark(self, text: str | None) -> str:
         return f" COMMENT {self.literal(text)}" if text else ""
 
-    def _each(self, statements: Iterable[str]) -> list[list[tuple[Any, ...]]]:
-        """Spark has no information schema, so each schema takes a statement."""
+    def _query_all(self, statements: Iterable[str]) -> list[list[tuple[Any, ...]]]:
+        """Run catalog statements in parallel, and return the rows of each. Spark needs one for each schema."""
 
         def rows(sql: str) -> list[tuple[Any, ...]]:
             try:

@@ -18,6 +18,8 @@ _SUBQUERY = re.compile(r"\bselect\b", re.I)
 
 
 class ParquetSession(SparkSession):
+    """A session whose tables are Parquet, so that changing a row writes the table again."""
+
     def __init__(self, client: Client) -> None:
         super().__init__(client)
         self._layouts: dict[Relation, TableLayout] = {}
@@ -49,7 +51,7 @@ class ParquetSession(SparkSession):
         name, columns = self.qualify(table), self.columns(table)
         updated = self._updated(columns, merge.updated, f"i.{_FOUND} AND {merge.updates_when}")
         stays = f"NOT coalesce(i.{_FOUND} AND {merge.deletes_when or 'false'}, false)"
-        inserted = ", ".join(f"CAST({merge.inserted.get(each.name, 'NULL')} AS {each.type})" for each in columns)
+        inserted = ", ".join(f"CAST({merge.inserted.get(column.name, 'NULL')} AS {column.type})" for column in columns)
         self._rewrite(
             table,
             f"SELECT {updated} FROM {name} AS t LEFT JOIN {_marked(merge.source)} AS i ON {merge.on} WHERE {stays} "
@@ -61,7 +63,7 @@ class ParquetSession(SparkSession):
         self._rewrite(table, f"SELECT * EXCEPT ({self.quote(name)}) FROM {self.qualify(table)}")
 
     def retype(self, table: Relation, column: Column, using: str) -> None:
-        values = {each.name: self.quote(each.name) for each in self.columns(table)}
+        values = {stored.name: self.quote(stored.name) for stored in self.columns(table)}
         values[column.name] = f"CAST({using} AS {column.type})"
         items = ", ".join(f"{value} AS {self.quote(name)}" for name, value in values.items())
         self._rewrite(table, f"SELECT {items} FROM {self.qualify(table)}")
@@ -85,16 +87,19 @@ class ParquetSession(SparkSession):
         remarks = {
             column: f"{self.quote(column)} COMMENT {self.literal(text or '')}" for column, text in columns.items()
         }
-        altered = [f"ALTER TABLE {name} ALTER COLUMN {each}" for each in self._alterations(relation, remarks)]
+        altered = [f"ALTER TABLE {name} ALTER COLUMN {clause}" for clause in self._alterations(relation, remarks)]
         self.in_one_request([f"COMMENT ON TABLE {name} IS {self.literal(description)}", *altered])
 
     def _alterations(self, table: Relation, remarks: Mapping[str, str]) -> list[str]:
-        """One column at a time, and none that it is partitioned by."""
+        """Return the clauses that set columns' comments: one for each column, but none for a partition column."""
         fixed = self._partitions(table) if remarks else []
         return [remark for column, remark in remarks.items() if column not in fixed]
 
     def _stored_as(self, query: str, layout: TableLayout) -> str:
-        """Partitioning moves its columns to the end. Where that would change the table, its files are sorted."""
+        """Return the rest of a CREATE TABLE.
+
+        Partitioning moves its columns to the end. Where that would reorder the table, its files are sorted instead.
+        """
         partitions = list(layout.partition_by)
         if partitions:
             names = [column.name for column in self.describe(query)]
@@ -112,13 +117,14 @@ class ParquetSession(SparkSession):
         return [] if self._layouts.get(table) == PLAIN else list(self.details(table).get("partition_columns", ()))
 
     def _rewrite(self, table: Relation, query: str) -> None:
+        """Replace a table with the result of a query that may read it."""
         rewritten = table.beside(f"next_{table.name}")
         self.drop(rewritten, "table")
         self.create(rewritten, "table", query, self._layouts.get(table, PLAIN))
         ParquetSession.put_in_place(self, rewritten, table)
 
     def _updated(self, columns: Sequence[Column], values: Mapping[str, str], where: str) -> str:
-        """Every column of `t`, with these values in the rows that meet the condition."""
+        """Return select items for every column of `t`, with these values in the rows that meet the condition."""
 
         def item(column: Column) -> str:
             name = self.quote(column.name)
@@ -133,6 +139,7 @@ class ParquetSession(SparkSession):
 
 
 def _marked(source: str) -> str:
+    """Return the source with a column that tells a matched row from none after an outer join."""
     return f"(SELECT *, true AS {_FOUND} FROM {source} AS i)"
 
 
@@ -183,7 +190,7 @@ class DeltaSession(ParquetSession):
         self.execute(f"MERGE INTO {self.qualify(table)} AS t USING {match.source} AS i ON {match.on} {clause} {action}")
 
     def _stored_as(self, query: str, layout: TableLayout, description: str | None = None) -> str:
-        """A table has partitions or clustering, never both."""
+        """Return the rest of a CREATE TABLE. A Delta table has partitions or clustering, never both."""
         arranged = ""
         if layout.partition_by:
             arranged = f"PARTITIONED BY ({self._listed(layout.partition_by)}) "
@@ -197,5 +204,5 @@ class DeltaSession(ParquetSession):
         return [", ".join(remarks.values())] if remarks else []
 
     def _partitions(self, table: Relation) -> list[str]:
-        """Delta's are in its log, where a new name does not disturb them."""
+        """Return none: Delta keeps them in its log, where a new name does not disturb them."""
         return []

@@ -31,7 +31,7 @@ _HELD_BY = {
 
 
 def type_name(type_: DataType) -> str:
-    """As a CAST takes it. Spark's own spelling leaves fields' names unquoted, and its `timestamp` has a time zone."""
+    """Spell a type for a CAST. Spark's own spelling leaves fields unquoted, and its `timestamp` has a time zone."""
     from pyspark.sql.types import ArrayType, MapType, StructType, TimestampType
 
     if isinstance(type_, ArrayType):
@@ -39,13 +39,13 @@ def type_name(type_: DataType) -> str:
     if isinstance(type_, MapType):
         return f"map<{type_name(type_.keyType)},{type_name(type_.valueType)}>"
     if isinstance(type_, StructType):
-        fields = (f"{quote_identifier(each.name, 'spark')}:{type_name(each.dataType)}" for each in type_.fields)
+        fields = (f"{quote_identifier(field.name, 'spark')}:{type_name(field.dataType)}" for field in type_.fields)
         return f"struct<{','.join(fields)}>"
     return "timestamp_ltz" if isinstance(type_, TimestampType) else type_.simpleString()
 
 
 def chunks(rows: ArrowStream) -> Iterator[pa.Table]:
-    """At least one table, each small enough for one request, in types that Spark has."""
+    """Yield at least one table, each small enough for one request, in types that Spark has."""
     reader = pa.RecordBatchReader.from_stream(rows)
     schema = pa.schema([(field.name, _held_by(field.type, field.name)) for field in reader.schema])
     batches, size, sent = [], 0, False
@@ -75,6 +75,7 @@ def _converted(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def _held_by(type_: pa.DataType, column: str) -> pa.DataType:
+    """Return the Arrow type in which Spark can take a column's values."""
     if type_ == pa.uuid():
         return pa.string()
     if isinstance(type_, pa.BaseExtensionType) and type_.extension_name == "arrow.json":

@@ -1,4 +1,4 @@
-"""`profiles.yml` to connections. No secret is carried over: each becomes a `${VAR}`."""
+"""Converts `profiles.yml` to connections. No secret is carried over: each becomes a `${VAR}`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _OF_DBT_ITSELF = re.compile(
 
 
 class Profile(Struct, frozen=True):
+    """The targets of a dbt profile."""
+
     connections: dict[str, dict[str, Any]]
     """The chosen target's is the first."""
     targets: dict[str, dict[str, Any]]
@@ -36,7 +38,7 @@ class Profile(Struct, frozen=True):
 def read_profile(
     project: Package, options: Options, guess: dict[str, Any], evaluator: Evaluator, report: Report
 ) -> Profile:
-    """`guess` is the target to go by if there is no profile."""
+    """Convert the project's profile. `guess` is the target to go by if there is none."""
     profile = _profile(project, options, evaluator)
     outputs = profile.mapping("outputs")
     if not outputs:
@@ -69,7 +71,7 @@ def read_profile(
 
 
 def _profile(project: Package, options: Options, evaluator: Evaluator) -> Located:
-    """From the first `profiles.yml` in the places where dbt looks."""
+    """Return the project's entry in the first `profiles.yml` in the places where dbt looks."""
     named = options.profiles_dir or os.environ.get("DBT_PROFILES_DIR")
     if options.profiles_dir and not (options.profiles_dir / "profiles.yml").is_file():
         raise error(f"there is no profiles.yml in {options.profiles_dir}", hint="check --profiles-dir")
@@ -87,6 +89,8 @@ def _evaluated(value: Any, evaluator: Evaluator) -> Any:
 
 
 def _target(name: str, output: Located, evaluator: Evaluator) -> dict[str, Any]:
+    """Return what templates see as `target`."""
+
     def first(*keys: str) -> Any:
         return next((_evaluated(output[key], evaluator) for key in keys if key in output), None)
 
@@ -122,6 +126,7 @@ def _connection(name: str, kind: str, output: Located, evaluator: Evaluator, rep
 def _value(
     key: str, value: Any, variable: str, output: Located, evaluator: Evaluator, report: Report, *, is_path: bool = False
 ) -> Any:
+    """Convert one value of a target. A secret, or a template that cannot be evaluated, becomes `${variable}`."""
     if isinstance(value, Located):
         return {
             inner: _value(inner, item, re.sub(r"\W", "_", f"{variable}_{inner}").upper(), value, evaluator, report)

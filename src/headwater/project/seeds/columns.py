@@ -1,4 +1,4 @@
-"""What the compiler needs of a seed in any format: the names of its columns, and a digest of its bytes."""
+"""Gives what the compiler needs of a seed in any format: the names of its columns, and a digest of its bytes."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ def file_digest(root: Path, path: str) -> str:
 
 
 def seed_columns(root: Path, model: Model) -> tuple[str, ...]:
+    """Return the names of a seed's columns, reading no more of it than its format needs."""
     kind = extension(model.path)
     if kind in (".csv", ".tsv"):
         return tuple(filter(None, seed_layout(model, head_text(root, model)).header))
@@ -31,7 +32,7 @@ def seed_columns(root: Path, model: Model) -> tuple[str, ...]:
 
 
 def parquet_table(root: Path, model: Model) -> str:
-    """The DuckDB table function that reads a Parquet seed."""
+    """Return the DuckDB table function that reads a Parquet seed."""
     pattern = quote_literal(glob.escape(str((root / model.path).absolute())), "duckdb")
     return f"read_parquet({pattern}, hive_partitioning = false)"
 

@@ -1,4 +1,8 @@
-"""How a CSV file is laid out: its separator, and where its header is."""
+"""Works out how a CSV file is laid out: its separator, and where its header is.
+
+The first rows are read with each separator that could apply, and the one that splits them most regularly wins. Lines
+above the header are skipped only where they are clearly a title.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +30,8 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
 
 
 class CsvLayout(Struct, frozen=True):
+    """A CSV file's separator and header."""
+
     separator: str
     header: tuple[str, ...]
     """A name for each field of a row. Only a column that holds nothing may have an empty one."""
@@ -37,6 +43,8 @@ class CsvLayout(Struct, frozen=True):
 
 
 class Row(Struct, frozen=True):
+    """A row's cells, with its line and its span in the text."""
+
     cells: list[str]
     line: int
     start: int
@@ -48,7 +56,7 @@ class Row(Struct, frozen=True):
 
 
 def rows(text: str, separator: str, start: int = 0, *, strict: bool = False) -> Iterator[Row]:
-    """The rows from `start` on, each with its place."""
+    """Yield the rows from the offset `start` on."""
     end, line = start, text.count("\n", 0, start) + 1
 
     def lines() -> Iterator[str]:
@@ -63,6 +71,7 @@ def rows(text: str, separator: str, start: int = 0, *, strict: bool = False) -> 
 
 
 def seed_layout(model: Model, text: str) -> CsvLayout:
+    """Find the separator and the header in the start of a seed's text."""
     announced = _SEPARATOR_LINE.match(text)
     separators = model.settings.separator or (announced and announced[1])
     separators = separators or ("\t,;|" if extension(model.path) == ".tsv" else ",;\t|")
@@ -86,6 +95,7 @@ def seed_layout(model: Model, text: str) -> CsvLayout:
 
 
 def check_names(names: Sequence[str], position: Position) -> None:
+    """Raise an error for too many columns, or for a name that is used twice."""
     if len(names) > MAX_COLUMNS:
         raise error(f"this seed has {len(names):,} columns, over the limit of {MAX_COLUMNS:,}", position)
     for name, count in Counter(name.casefold() for name in names if name).items():
@@ -94,7 +104,7 @@ def check_names(names: Sequence[str], position: Position) -> None:
 
 
 def _table(text: str, separator: str, start: int) -> list[Row]:
-    """The first rows, from the header on, as this separator would give them."""
+    """Return the first rows, from the header on, as this separator would give them."""
     sample = list(islice((row for row in rows(text, separator, start) if row.filled), _SAMPLE_ROWS))
     for index, row in enumerate(sample[: _MAX_TITLE_ROWS + 1]):
         if index and _follows_title(sample[:index], row, sample[index + 1 :], text):
@@ -103,7 +113,7 @@ def _table(text: str, separator: str, start: int) -> list[Row]:
 
 
 def _follows_title(above: list[Row], header: Row, below: list[Row], text: str) -> bool:
-    """Whether the rows above are a title. In doubt they are not: that ends in an error, and not in a lost row."""
+    """Tell whether the rows above are a title. In doubt they are not: that ends in an error, not in a lost row."""
     names, set_apart = header.filled, header.start > above[-1].end
     if len(names) < 2 or any(_VALUE.fullmatch(name) for name in names):
         return False
@@ -117,7 +127,7 @@ def _follows_title(above: list[Row], header: Row, below: list[Row], text: str) -
 
 
 def _regularity(table: list[Row]) -> tuple[bool, float]:
-    """The right separator splits the header, and splits the rows alike. Of equals, the usual one wins."""
+    """Score a separator by whether it splits the header, and by the share of rows that it splits alike."""
     if not table or len(table[0].cells) < 2:
         return False, 0
     return True, sum(len(row.cells) == len(table[0].cells) for row in table) / len(table)

@@ -1,4 +1,4 @@
-"""The rows of JSON and Excel seeds as text, so that their types are chosen as those of a CSV file are."""
+"""Reads the rows of JSON and Excel seeds as text, so that their types are chosen as those of a CSV file are."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _CELL_DIGITS = 15
 
 
 def json_objects(root: Path, model: Model) -> Iterator[tuple[int, dict[str, Raw]]]:
-    """Each with its line. The file is one array, one object, or an object a line, whatever its name says."""
+    """Yield each object with its line. The file is one array, one object, or an object a line, whatever its name."""
     start = next(filter(None, map(str.lstrip, text_pieces(root, model))), "")
     is_indented = start.partition("\n")[0].rstrip() == "{"
     split = _array_items if start.startswith("[") else _whole_text if is_indented else _json_lines
@@ -41,7 +41,7 @@ def json_objects(root: Path, model: Model) -> Iterator[tuple[int, dict[str, Raw]
 
 
 def json_names(root: Path, model: Model) -> tuple[str, ...]:
-    """Every key of any object, in the order of their first use."""
+    """Return every key of any object, in the order of their first use."""
     names: dict[str, Raw] = {}
     for _, row in json_objects(root, model):
         names |= row
@@ -83,7 +83,7 @@ def _json_lines(root: Path, model: Model) -> Iterator[tuple[int, bytes]]:
 
 
 def sheet_rows(root: Path, model: Model) -> Iterator[list[str | None]]:
-    """From the first row on. A formula gives the value that was saved with it."""
+    """Yield a sheet's rows as text, from the first on. A formula gives the value that was saved with it."""
     require_extra("files", "openpyxl", "an Excel seed", Position(model.path))
     import openpyxl
 
@@ -100,7 +100,7 @@ def sheet_rows(root: Path, model: Model) -> Iterator[list[str | None]]:
 
 
 def sheet_layout(root: Path, model: Model) -> CsvLayout:
-    """The header is found as in a CSV file, so `header_line` is its row."""
+    """Find a sheet's header as in a CSV file. `header_line` is its row."""
     rows = list(islice(sheet_rows(root, model), _SAMPLE_ROWS))
     width, text = max(map(len, rows), default=0), io.StringIO()
     padded = ([" ".join((cell or "").splitlines()) for cell in row] + [""] * (width - len(row)) for row in rows)

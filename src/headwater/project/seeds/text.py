@@ -1,4 +1,4 @@
-"""A seed's bytes as text, a piece at a time."""
+"""Reads a seed as text, a piece at a time."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ PIECE_BYTES = 1 << 20
 
 @contextmanager
 def opened_seed(root: Path, path: str) -> Iterator[io.BufferedReader]:
+    """Open a seed's file for the block, or raise an error that names it."""
     try:
         file = (root / path).open("rb")
     except OSError as failure:
@@ -27,6 +28,7 @@ def opened_seed(root: Path, path: str) -> Iterator[io.BufferedReader]:
 
 
 def byte_pieces(root: Path, path: str) -> Iterator[bytes]:
+    """Yield a file's bytes a megabyte at a time."""
     with opened_seed(root, path) as file:
         yield from iter(lambda: file.read(PIECE_BYTES), b"")
 
@@ -68,7 +70,7 @@ def _usual_encoding(root: Path, path: str) -> str:
 
 
 def head_text(root: Path, model: Model) -> str:
-    """All of a small seed, or enough whole lines of a large one to tell its layout."""
+    """Return all of a small seed, or enough whole lines of a large one to tell its layout."""
     text = ""
     for piece in text_pieces(root, model):
         if len(text) >= PIECE_BYTES and "\n" in text:

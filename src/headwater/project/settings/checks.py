@@ -15,6 +15,8 @@ _LISTS_OF_VALUES = ("values", "is_in", "pairs")
 
 
 class Check(Canonical, frozen=True):
+    """One check of a table or a column."""
+
     name: str
     arguments: dict[str, Any] = {}
     severity: Literal["error", "warn"] = "error"
@@ -38,7 +40,7 @@ def _check(node: YamlNode) -> Check:
 
 
 def _argument(node: YamlNode, *, is_listed: bool = False) -> Any:
-    """What would lose its spelling or its digits stays text, and the check reads that by the type of its column."""
+    """Read a check's argument. A value that would lose its spelling or digits stays text, for the check to convert."""
     if isinstance(node.value, list):
         return [_argument(item, is_listed=is_listed or node.key in _LISTS_OF_VALUES) for item in node.value]
     is_code = re.fullmatch(r"0[0-9]+", node.written)
@@ -48,7 +50,7 @@ def _argument(node: YamlNode, *, is_listed: bool = False) -> Any:
 
 
 def _share_or_percent(node: YamlNode) -> float:
-    """Starlake gives this one check a percent."""
+    """Read a share, or a percent, which Starlake gives to this one check."""
     return float(f"{node.value}e-2") if isinstance(node.value, int | float) and 1 < node.value <= 100 else _share(node)
 
 

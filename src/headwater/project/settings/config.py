@@ -116,6 +116,7 @@ def connection_name(file: ProjectFile) -> Form:
 
 
 def unknown_connection(name: str, names: list[str], position: Position | None) -> HeadwaterError:
+    """Return the error for a name that is no connection."""
     hint = did_you_mean(name, names) or f"the connections are {', '.join(names)}"
     # Someone who passes a URL for a name may have a password in it.
     shown = f"`{name}`" if re.fullmatch(r"[\w .-]*", name) else "of that name"
@@ -256,6 +257,7 @@ def _defaults(file: ProjectFile) -> Form:
 
 
 def _folder_defaults(node: YamlNode, root: Path) -> tuple[str, Layer]:
+    """Read one entry of `defaults`, and return its folder and its settings."""
     faults, layer = Faults(), {}
     folder = "/".join(part for part in node.key.split("/") if part not in ("", "."))
     parents = [root / "models", root / "seeds"]
@@ -270,7 +272,7 @@ def _folder_defaults(node: YamlNode, root: Path) -> tuple[str, Layer]:
 
 
 def _has_folder(parent: Path, folder: str) -> bool:
-    """By exact spelling, also on a file system that ignores case."""
+    """Tell whether a folder exists with exactly this spelling, also on a file system that ignores case."""
     for part in folder.split("/"):
         if not parent.is_dir() or part not in (child.name for child in parent.iterdir()):
             return False
@@ -337,12 +339,12 @@ class Config(Struct, frozen=True, kw_only=True, eq=False):
 
     @property
     def state_name(self) -> str:
-        """What the project is called in the state. Two warehouses may share a `state`, but none of its records."""
+        """The project's name in the state. Two warehouses may share a `state` connection, but none of its records."""
         shares = self.prod_connection and self.state
         return f"{self.name} on {self.connection.name}" if shares else self.name
 
     def other_connection(self, name: str | None) -> str:
-        """The name, unless it is the environment's own connection."""
+        """Return the name, or "" if it is the environment's own connection."""
         return name if name and name != self.connection.name else ""
 
     def __repr__(self) -> str:

@@ -1,4 +1,9 @@
-"""`headwater.yml` to a Config."""
+"""Reads `headwater.yml` into a Config for one environment.
+
+Each key is read as `config.py` declares it. The environment is chosen next, and only then is `${VAR}` filled in for its
+variables and connections, so that those of other environments need not be set. All problems are raised together, and
+none quotes a line that may hold a secret.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +48,7 @@ _READ_BY_ENVIRONMENT = ("default_env", "environments", "connections", "vars")
 
 
 def find_root(start: Path | None) -> Path:
-    """The project's folder: `start`, or else the nearest one from the working directory upward."""
+    """Return the project's folder: `start`, or else the nearest one from the working directory upward."""
     folder = (start or Path.cwd()).resolve()
     for candidate in [folder] if start else [folder, *folder.parents]:
         if (candidate / CONFIG_FILE).is_file():
@@ -65,7 +70,7 @@ def load_config(
     offline: bool = False,
     unsaved: Mapping[str, str] = {},
 ) -> Config:
-    """The project's settings for one environment. The arguments are the command line's, and win over the file.
+    """Load the project's settings for one environment. The arguments are the command line's, and win over the file.
 
     If `offline`, nothing will connect, so a connection's variables need not be set.
     """
@@ -74,7 +79,7 @@ def load_config(
 
 
 def declared_connections(root: Path) -> dict[str, str]:
-    """The type of each connection as it is written, whether or not its variables are set."""
+    """Return the type of each connection as it is written, whether or not its variables are set."""
     with _document(root) as document:
         written = entries(document).get("connections")
         declared = CONNECTIONS.read(written) if written else {}
@@ -83,7 +88,7 @@ def declared_connections(root: Path) -> dict[str, str]:
 
 @contextmanager
 def _document(root: Path, unsaved: Mapping[str, str] = {}) -> Iterator[YamlNode]:
-    """An error in the block quotes no line that may hold a secret."""
+    """Yield the parsed file. An error in the block quotes no line that may hold a secret."""
     file_text = read_text(root, CONFIG_FILE, unsaved)
     try:
         yield parse_yaml(CONFIG_FILE, file_text)
@@ -126,7 +131,7 @@ def _config(
         kept = {name: node for name, node in declared.items() if name not in variables}
         filled = entries(fill(replace(document, value=kept), process))
         # The value that is overridden gives the type. If there is none, another environment's does.
-        layers = [declared, project_variables, *(each.get("vars", {}) for each in environments.values())]
+        layers = [declared, project_variables, *(other.get("vars", {}) for other in environments.values())]
         typed = _typed_variables(variables, layers, process)
         values["variables"] = {name: node.plain() for name, node in filled.items()} | dict(variables) | typed
         values["untyped_variables"] = frozenset(n for n, v in variables.items() if isinstance(v, str)) - set(typed)
@@ -180,6 +185,7 @@ def _chosen_connection(connections: Mapping[str, Connection], name: str | None) 
 
 
 def _connection(node: YamlNode, process: Mapping[str, str]) -> Connection:
+    """Read a connection. Its problems are kept in it, since they matter only if it is used."""
     faults, options = Faults(), {}
     for key, child in entries(node).items():
         with faults.gathered():
@@ -190,7 +196,10 @@ def _connection(node: YamlNode, process: Mapping[str, str]) -> Connection:
     declared = EngineType(factory="", options=(), dialect=kind)
     with faults.gathered():
         declared = find_engine_type(kind) or declared
-    problems = (replace(each, position=each.position and replace(each.position, text="")) for each in faults.problems)
+    problems = (
+        replace(problem, position=problem.position and replace(problem.position, text=""))
+        for problem in faults.problems
+    )
     connection = _connection_of_type(node.key, kind, declared, options)
     return replace(connection, position=replace(node.key_position, text=""), problems=tuple(problems))
 
@@ -214,13 +223,13 @@ def _connection_of_type(name: str, kind: str, declared: EngineType, options: dic
 
 
 def _option(node: YamlNode) -> Any:
-    """A password such as `007` or `1e5` is not a number."""
+    """Read an engine's option. A password such as `007` or `1e5` stays text."""
     is_number = type(node.value) in (int, float)
     return node.written if is_number and (looks_secret(node.key) or str(node.value) != node.written) else node.plain()
 
 
 def private_lines(file_text: str) -> set[int]:
-    """The lines that may hold a connection's values. Found in the text, since the YAML may be what is broken."""
+    """Return the numbers of the lines that may hold a secret. It searches the text, since the YAML may be broken."""
     private, depth = set(), None
     for number, line in enumerate(file_text.split("\n"), 1):
         indent = len(line) - len(line.lstrip())

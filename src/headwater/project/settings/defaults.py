@@ -1,4 +1,4 @@
-"""Folder defaults and a file's own settings, laid over each other and checked as a whole."""
+"""Lays a file's own settings over its folders' defaults, and checks the result as a whole."""
 
 from __future__ import annotations
 
@@ -27,16 +27,17 @@ Layer = dict[str, Given]
 
 
 def read_layer(node: YamlNode, readers: Mapping[str, Reader]) -> Layer:
+    """Read the settings of one file or one folder, each with the node that it was written in."""
     return by_name(node, lambda child: Given(field(child, readers), child))
 
 
 def flatten(layers: Sequence[Layer]) -> Layer:
-    """Later layers win, key by key."""
+    """Merge layers key by key. Later ones win."""
     return {key: given for layer in layers for key, given in layer.items()}
 
 
 def combine(layers: Sequence[Layer], *, materialized: Materialized, versioned: bool) -> Settings:
-    """The settings that the layers add up to. The keywords hold where no layer speaks."""
+    """Return the settings that the layers add up to. The keyword arguments are the defaults."""
     faults = Faults()
     chosen: Layer = {}
     for layer in layers:
@@ -50,7 +51,7 @@ def combine(layers: Sequence[Layer], *, materialized: Materialized, versioned: b
         chosen = {key: given for key, given in chosen.items() if key not in _TABLE_ONLY or key in layers[-1]}
     values = {key: given.value for key, given in chosen.items() if key in Settings.__struct_fields__}
     settings = Settings(**{"versioned": versioned, **values, "materialized": materialized})
-    if any(each.only for each in settings.export):
+    if any(export.only for export in settings.export):
         # It has no published name to stand under.
         settings = replace(settings, versioned=True)
     if not settings.write.key and (settings.write.strategy in _NEED_KEY or settings.write.deduplicate == "key"):
@@ -62,7 +63,7 @@ def combine(layers: Sequence[Layer], *, materialized: Materialized, versioned: b
 
 
 def _conflicts(settings: Settings, chosen: Layer) -> Iterator[tuple[str, str, str]]:
-    """The key at fault, what is wrong, and the cure."""
+    """Yield the settings that do not go together: the key at fault, what is wrong, and the cure."""
     write, incremental, kind = settings.write, settings.incremental, settings.materialized
     if kind == "script" and settings.export:
         yield "export", "a script has no rows to export", "export a model that reads what it writes"

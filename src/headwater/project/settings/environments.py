@@ -14,7 +14,7 @@ _NAME = re.compile(r"[a-z0-9]+(_[a-z0-9]+)*")
 
 
 def environment_name(given: str) -> str:
-    """The name in lower case, if it is valid: it becomes part of schemas' names."""
+    """Return the name in lower case, or raise an error if it cannot be part of a schema's name."""
     name = given.lower()
     if len(name) > _LONGEST or not _NAME.fullmatch(name):
         hint = f"use at most {_LONGEST} letters, digits and single underscores, such as `{made_valid(given)}`"
@@ -23,7 +23,7 @@ def environment_name(given: str) -> str:
 
 
 def made_valid(given: str) -> str:
-    """A valid name near `given`. Where letters are lost, a digest keeps two people's names apart."""
+    """Return a valid name near `given`. Where letters are lost, a digest keeps two people's names apart."""
     name = "_".join(re.findall(r"[a-z0-9]+", given.lower()))
     if 0 < len(name) <= _LONGEST and given.isascii():
         return name
@@ -31,6 +31,6 @@ def made_valid(given: str) -> str:
 
 
 def matching_pattern(name: str, patterns: Iterable[str]) -> str | None:
-    """The name itself if it is there, else the first pattern that matches it."""
+    """Return the name itself if it is among the patterns, or else the first one that matches it."""
     matches = [pattern for pattern in patterns if fnmatchcase(name, pattern.lower())]
     return min(matches, key=lambda pattern: pattern.lower() != name, default=None)

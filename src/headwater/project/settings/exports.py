@@ -63,12 +63,13 @@ class ExportForm(Struct, frozen=True, kw_only=True):
 
     @property
     def ending(self) -> str:
-        """Of the files in a folder, without the first dot."""
+        """The ending of the files in a folder, without the first dot."""
         packed = [ending for ending, codec in _CODEC_ENDINGS.items() if codec == self.compression]
         return self.format + "".join(packed if self.format not in ("parquet", "orc") else ())
 
 
 def form_of(export: Export, position: Position | None = None) -> ExportForm:
+    """Check an export's format and options, and fill in their defaults."""
     codec = _CODEC_ENDINGS.get(extension(export.path))
     format_ = _format(export, export.path.rpartition(".")[0] if codec else export.path, position)
     codecs, kinds = _FORMATS[format_]

@@ -1,4 +1,4 @@
-"""Settings as they are written, each value with its place, and readers that check their form."""
+"""Settings as they are written, each value with its position, and the basic readers that check their form."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class YamlNode(Struct, frozen=True):
+    """A YAML value, and where it was written."""
+
     value: dict[str, YamlNode] | list[YamlNode] | str | int | float | bool | None
     file: str
     file_text: str
@@ -40,7 +42,7 @@ class YamlNode(Struct, frozen=True):
         return Position.at(self.file, self.file_text, *(self.key_span or self.span))
 
     def plain(self) -> Any:
-        """The value without places."""
+        """Return the value without positions."""
         if isinstance(self.value, dict):
             return {key: child.plain() for key, child in self.value.items()}
         if isinstance(self.value, list):
@@ -48,6 +50,7 @@ class YamlNode(Struct, frozen=True):
         return self.value
 
     def must_be(self, expected: str, hint: str | None = None) -> HeadwaterError:
+        """Return the error for a value that is not what was `expected`."""
         if isinstance(self.value, dict | list):
             found = "a mapping" if isinstance(self.value, dict) else "a list"
         elif self.filled_from:
@@ -69,6 +72,7 @@ class Faults:
 
     @contextmanager
     def gathered(self) -> Iterator[None]:
+        """Keep the problems that the block raises, and go on."""
         try:
             yield
         except HeadwaterError as failure:
@@ -78,13 +82,14 @@ class Faults:
         self.problems.append(Problem(message, position, hint))
 
     def raise_any(self) -> None:
+        """Raise the problems in the order of their lines, if there are any."""
         if self.problems:
             in_order = sorted(dict.fromkeys(self.problems), key=lambda p: p.position.line if p.position else 0)
             raise HeadwaterError(*in_order)
 
 
 def entries(node: YamlNode) -> dict[str, YamlNode]:
-    """The entries of a mapping. A key with nothing under it is an empty one."""
+    """Return the entries of a mapping. A key with nothing under it is an empty mapping."""
     if node.value is None:
         return {}
     if not isinstance(node.value, dict):
@@ -93,13 +98,14 @@ def entries(node: YamlNode) -> dict[str, YamlNode]:
 
 
 def items(node: YamlNode) -> list[YamlNode]:
-    """The items of a list. One value is a list of one."""
+    """Return the items of a list. One value is a list of one."""
     if isinstance(node.value, list):
         return node.value
     return [] if node.value is None else [node]
 
 
 def each(node: YamlNode, reader: Callable[[YamlNode], T]) -> tuple[T, ...]:
+    """Read each item of a list, and raise the problems of all at once."""
     faults, values = Faults(), []
     for item in items(node):
         with faults.gathered():
@@ -109,7 +115,7 @@ def each(node: YamlNode, reader: Callable[[YamlNode], T]) -> tuple[T, ...]:
 
 
 def by_name(node: YamlNode, reader: Callable[[YamlNode], T]) -> dict[str, T]:
-    """A mapping whose keys the user chooses."""
+    """Read a mapping whose keys the user chooses."""
     faults, values = Faults(), {}
     for name, child in entries(node).items():
         with faults.gathered():
@@ -119,7 +125,7 @@ def by_name(node: YamlNode, reader: Callable[[YamlNode], T]) -> dict[str, T]:
 
 
 def fields(node: YamlNode, readers: Mapping[str, Reader], required: Collection[str] = ()) -> dict[str, Any]:
-    """A mapping whose keys we choose."""
+    """Read a mapping that has a reader for each key that it may hold."""
     values = by_name(node, lambda child: field(child, readers))
     if missing := [key for key in required if key not in values]:
         raise error(f"`{node.key}` needs `{missing[0]}`", node.key_position)
@@ -127,6 +133,7 @@ def fields(node: YamlNode, readers: Mapping[str, Reader], required: Collection[s
 
 
 def field(node: YamlNode, readers: Mapping[str, Reader]) -> Any:
+    """Read one entry with the reader for its key, or raise an error for an unknown key."""
     if node.key not in readers:
         listing = f"the keys are {', '.join(readers)}" if len(readers) <= 10 else None
         raise error(
@@ -136,33 +143,39 @@ def field(node: YamlNode, readers: Mapping[str, Reader]) -> Any:
 
 
 def any_text(node: YamlNode) -> str:
+    """Read a scalar as it was written."""
     if isinstance(node.value, dict | list):
         raise node.must_be("text", "put it in quotes" if node.file_text.startswith(("{", "["), node.span[0]) else None)
     return node.written
 
 
 def text(node: YamlNode) -> str:
+    """Read text that is not empty."""
     if node.value is None or not any_text(node).strip():
         raise node.must_be("text")
     return node.written.strip()
 
 
 def prose(node: YamlNode) -> str | None:
-    """Text that may be left empty."""
+    """Read text that may be left empty."""
     return None if node.value is None else any_text(node).strip() or None
 
 
 def texts(node: YamlNode) -> tuple[str, ...]:
+    """Read a list of texts."""
     return each(node, text)
 
 
 def flag(node: YamlNode) -> bool:
+    """Read true or false."""
     if not isinstance(node.value, bool):
         raise node.must_be("true or false")
     return node.value
 
 
 def whole_number(least: int) -> Callable[[YamlNode], int]:
+    """Return a reader for a whole number from `least` up."""
+
     def read(node: YamlNode) -> int:
         if type(node.value) is not int or not least <= node.value < 2**31:
             raise node.must_be(f"a whole number from {least} up")
@@ -172,6 +185,8 @@ def whole_number(least: int) -> Callable[[YamlNode], int]:
 
 
 def one_of(*choices: str) -> Callable[[YamlNode], str]:
+    """Return a reader for one of these words."""
+
     def read(node: YamlNode) -> str:
         if node.written not in choices:
             listing = f"{', '.join(choices[:-1])} or {choices[-1]}"
@@ -182,6 +197,7 @@ def one_of(*choices: str) -> Callable[[YamlNode], str]:
 
 
 def duration(node: YamlNode) -> float:
+    """Read a duration as seconds."""
     if not (seconds := seconds_in(node.written)):
         raise node.must_be("a duration such as 30s, 10m, 6h or 1d")
     return seconds

@@ -24,11 +24,12 @@ _SQL_TYPE = re.compile(r"[A-Za-z][\w ,()<>\[\]:]{0,500}")
 
 
 def is_sql_type(written: str) -> bool:
+    """Tell whether text has the shape of one SQL type, and so is safe to put in a CAST."""
     return bool(_SQL_TYPE.fullmatch(written)) and _is_one_bracketed_item(written)
 
 
 def cron_named(written: str) -> str:
-    """Five fields, or else a ValueError that says which is wrong, if one is."""
+    """Return a cron of five fields, for a name such as @daily too. A ValueError says which field is wrong, if any."""
     from cronsim import CronSim, CronSimError
 
     cron = CRON_NAMES.get(written, written)

@@ -1,4 +1,4 @@
-"""`${VAR}` and `${VAR:-default}` in `headwater.yml`."""
+"""Fills in `${VAR}` and `${VAR:-default}` in `headwater.yml`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?")
 
 
 def read_environment(root: Path) -> dict[str, str]:
-    """The environment's variables, over those of `.env`."""
+    """Return the environment's variables, over those of `.env`."""
     if not (root / ".env").is_file():
         return dict(os.environ)
     from dotenv import dotenv_values
@@ -29,7 +29,7 @@ def read_environment(root: Path) -> dict[str, str]:
 
 
 def fill(node: YamlNode, environment: Mapping[str, str]) -> YamlNode:
-    """The node with every reference in its values replaced."""
+    """Return the node with every reference in its values replaced."""
     if isinstance(node.value, dict):
         children = by_name(node, lambda child: fill(child, environment))
         return replace(node, value=children, filled_from=sum((c.filled_from for c in children.values()), ()))

@@ -1,4 +1,4 @@
-"""YAML 1.2 to nodes. PyYAML parses; the tree is built here, since its own is YAML 1.1 and has no limits."""
+"""Parses YAML 1.2 into nodes. PyYAML gives the events, but its own tree is YAML 1.1 and has no limits on size."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\
 
 
 def scalar(written: str) -> str | int | float | bool | None:
-    """What an unquoted scalar means in YAML 1.2: `NO` and `1:30` are text, and `010` is ten."""
+    """Return what an unquoted scalar means in YAML 1.2: `NO` and `1:30` are text, and `010` is ten."""
     if written in _WORDS:
         return _WORDS[written]
     if _INTEGER.fullmatch(written):
@@ -39,11 +39,11 @@ def scalar(written: str) -> str | int | float | bool | None:
 
 
 def parse_yaml(file: str, text: str, start: int = 0, end: int | None = None) -> YamlNode:
-    """The YAML in `text[start:end]`, with places in the whole of `text`."""
+    """Parse the YAML in `text[start:end]`, with positions in the whole of `text`."""
     written = text[start:end]
     if found := _UNPRINTABLE.search(written):
-        place = Position.at(file, text, start + found.start())
-        raise error(f"invalid YAML: it holds the invisible character U+{ord(found[0]):04X}", place, "remove it")
+        position = Position.at(file, text, start + found.start())
+        raise error(f"invalid YAML: it holds the invisible character U+{ord(found[0]):04X}", position, "remove it")
     try:
         return _TreeBuilder(file, text, start, yaml.parse(written, _LOADER)).document()
     except yaml.MarkedYAMLError as failure:
@@ -66,6 +66,8 @@ def _syntax_error(failure: yaml.MarkedYAMLError, file: str, text: str, start: in
 
 
 class _TreeBuilder:
+    """Builds nodes from the parser's events, within the limits on depth and aliases."""
+
     def __init__(self, file: str, text: str, offset: int, events: Iterator[Any]) -> None:
         self._file, self._text, self._offset, self._events = file, text, offset, events
         self._anchors: dict[str, YamlNode] = {}
@@ -125,10 +127,10 @@ class _TreeBuilder:
                 own[child.key] = child
         return merged | own
 
-    def _alias(self, anchor: str, place: YamlNode, depth: int) -> YamlNode:
+    def _alias(self, anchor: str, alias: YamlNode, depth: int) -> YamlNode:
         if anchor not in self._anchors:
             hint = "put a value that starts with * in quotes"
-            raise error("invalid YAML: this alias has no anchor before it", place.position, hint)
+            raise error("invalid YAML: this alias has no anchor before it", alias.position, hint)
         pending = [(self._anchors[anchor], depth)]
         while pending:
             node, depth = pending.pop()
@@ -136,8 +138,8 @@ class _TreeBuilder:
             self._aliased_characters += len(node.written)
             too_much = self._aliased_values > _MAX_ALIASED_VALUES or self._aliased_characters > _MAX_ALIASED_CHARACTERS
             if too_much or depth > _MAX_DEPTH:
-                raise error("the aliases in this YAML expand to too much", place.position, "write the values out")
+                raise error("the aliases in this YAML expand to too much", alias.position, "write the values out")
             if isinstance(node.value, dict | list):
                 children = node.value.values() if isinstance(node.value, dict) else node.value
                 pending += [(child, depth + 1) for child in children]
-        return replace(self._anchors[anchor], key=place.key)
+        return replace(self._anchors[anchor], key=alias.key)

@@ -48,7 +48,7 @@ class _FalseText(str):
 
 
 class TemplateContext:
-    """Answers one rendering's questions."""
+    """Gives one rendering its variables, macros and functions, and records which it used."""
 
     def __init__(self, scope: TemplateScope, dialect: str, run_values: Mapping[str, tuple[RunValue, Any]]) -> None:
         self._scope, self._config, self._dialect, self._run_values = scope, scope.config, dialect, run_values
@@ -66,6 +66,7 @@ class TemplateContext:
         self.environment_variables: set[str] = set()
 
     def render(self, path: str, template: str) -> tuple[str, tuple[int, ...]]:
+        """Return the output, and for each of its lines the template's line. Any failure becomes a problem."""
         try:
             sql, lines = self._run(path, template)
         except Exception as failure:  # A template is a program: any exception in it is its author's to mend.
@@ -104,6 +105,7 @@ class TemplateContext:
         return default if value is missing else value
 
     def ref(self, *names: str) -> str:
+        """Return a model's name, quoted where it has to be."""
         if not 1 <= len(names) <= 2:
             raise TemplateRuntimeError("ref() takes a model's name, or its schema and its name")
         parts = [part for name in names for part in str(name).split(".")]
@@ -113,6 +115,7 @@ class TemplateContext:
         return self.ref(schema, table)
 
     def surrogate_key(self, *columns: Any) -> str:
+        """Return an expression for the MD5 of the columns, as `dbt_utils` computes it."""
         listed = list(columns[0] if len(columns) == 1 and not isinstance(columns[0], str) else columns)
         if not listed:
             raise TemplateRuntimeError("surrogate_key() needs at least one column")
@@ -162,6 +165,7 @@ class TemplateContext:
         return did_you_mean(name, known) or f"add it under `vars` in headwater.yml, or pass --var {name}=..."
 
     def _explained(self, failure: Exception, path: str, template: str) -> HeadwaterError:
+        """Return the error for a failed rendering, at the tag that failed."""
         texts = {file.path: file.text for file in self._scope.macros.values()} | {path: template}
         lines = [(file, line) for file, line in failing_lines(failure) if file in texts] or [(path, 0)]
         message, hint, word = f"this template fails: {failure}", None, ""

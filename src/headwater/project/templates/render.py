@@ -1,4 +1,9 @@
-"""Rendering a model's SQL and hooks: with placeholders when it is loaded, and with real values in a run."""
+"""Renders a model's SQL and hooks.
+
+A model is rendered when it is loaded, with fixed placeholders for what only a run knows: its own table, the clock and
+the interval. That text is what lineage and fingerprints see. A model that used any of those is rendered again in a run,
+with real values.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +42,7 @@ _PLACEHOLDER_INTERVAL = (datetime(1971, 2, 3), datetime(1971, 2, 4))
 
 
 def render_for_run(model: Model, config: Config, values: RunValues) -> str:
-    """`model.sql`, with real values in place of the placeholders."""
+    """Return `model.sql` with real values in place of the placeholders."""
     if not model.run_values:
         return model.sql
     scope = scope_of(config)
@@ -45,7 +50,7 @@ def render_for_run(model: Model, config: Config, values: RunValues) -> str:
 
 
 def render_hook(text: str, model: Model, config: Config, values: RunValues | None) -> str:
-    """One statement of `pre_sql` or `post_sql`; with placeholders, if there are no values."""
+    """Render one statement of `pre_sql` or `post_sql`. Without `values`, it gets the placeholders."""
     if not _is_template(text, model):
         return text
     run_values = _real_values(model, config, values) if values else _placeholders(model, is_incremental=False)
@@ -53,7 +58,7 @@ def render_hook(text: str, model: Model, config: Config, values: RunValues | Non
 
 
 def render_path(text: str, model: Model, config: Config, values: RunValues) -> str:
-    """An export's path. It is a template even where the model's SQL is not."""
+    """Render an export's path, which is a template even where the model's SQL is not."""
     model = replace(model, template=True)
     if not _is_template(text, model):
         return text
@@ -61,16 +66,17 @@ def render_path(text: str, model: Model, config: Config, values: RunValues) -> s
 
 
 def run_names(model: Model, config: Config, values: RunValues) -> _Values:
-    """What a template of this model can ask a run for."""
+    """Return the names whose values a template of this model gets from a run."""
     return _real_values(model, config, values)
 
 
 def is_template(text: str) -> bool:
+    """Tell whether text has a Jinja tag or comment."""
     return "{{" in text or "{%" in text or "{#" in text
 
 
 def with_sql(model: Model, scope: TemplateScope) -> tuple[Model, Created | None]:
-    """The model with its text rendered for the compiler, and what a `CREATE ... AS` in it said."""
+    """Return the model with its text rendered for the compiler, and what a `CREATE ... AS` in it said."""
     model, created = _query(model, scope, _placeholders(model, is_incremental=False))
     ways = [False, True] if "is_incremental" in model.run_values else [False]
     if True in ways:
@@ -87,7 +93,7 @@ def with_sql(model: Model, scope: TemplateScope) -> tuple[Model, Created | None]
 
 
 def with_hooks_checked(model: Model, scope: TemplateScope) -> Model:
-    """The model, knowing also what its hooks look up. A hook that does not render is an error now, not in the run."""
+    """Render the hooks once, so that a broken one fails now, and add what they look up to the model."""
     for text in (*model.settings.pre_sql, *model.settings.post_sql):
         for is_incremental in (False, True):
             _, model = _hook(text, model, scope, _placeholders(model, is_incremental=is_incremental))
@@ -106,7 +112,7 @@ def _is_template(text: str, model: Model) -> bool:
 
 
 def _render(text: str, model: Model, scope: TemplateScope, values: _Values) -> Model:
-    """The model with `text` rendered as its SQL, and what that used added to what it knew."""
+    """Return the model with `text` rendered as its SQL, and with what that looked up added."""
     if not _is_template(text, model):
         return replace(model, sql=text, lines=())
     from headwater.project.templates.context import TemplateContext

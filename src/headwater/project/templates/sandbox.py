@@ -1,4 +1,9 @@
-"""Jinja, made to stop at our limits and to say which line each piece of its output came from."""
+"""Jinja, made to stop at our limits and to say which line each piece of its output came from.
+
+A template's tree is changed before it is compiled: loops count their steps, values that can grow are measured, and a
+mark with the line number goes before each piece of output. The marks are taken out again afterwards. The counts are
+kept in the `Rendering` that `CURRENT` holds.
+"""
 
 from __future__ import annotations
 
@@ -20,9 +25,9 @@ from jinja2.visitor import NodeTransformer
 from headwater.project.templates.sizes import MAX_CHARACTERS, result_size, text_size
 
 _MAX_BYTES_MADE = 300_000_000
-"""Of all the values that one rendering makes, kept or not. This bounds its memory."""
+"""The limit on all the values that one rendering makes, kept or not. This bounds its memory."""
 _MAX_SECONDS = 10
-"""Of the processor's time, for work that nothing else counts, such as searching a long list again and again."""
+"""The limit on processor time, for work that nothing else counts, such as searching a long list again and again."""
 _ESTIMATE_SLACK = 8
 """An estimate may be too high, so up to this many times the limit the result itself is measured."""
 _MAX_STEPS = 1_000_000
@@ -37,7 +42,7 @@ _READ_NO_TEXT = re.compile("length|count|first|last|d|default|attr|items|list|ma
 
 
 class Printable:
-    """Stands for the text that `str` gives."""
+    """A value that a template can use only as the text that `str` gives."""
 
 
 class Rendering:
@@ -49,6 +54,7 @@ class Rendering:
         self._deadline = time.thread_time() + _MAX_SECONDS
 
     def step(self, count: int = 1) -> None:
+        """Count work, and stop the template if it is over the limit of steps or time."""
         self._steps += count
         if self._steps > _MAX_STEPS:
             raise TemplateRuntimeError(f"this template does not end within {_MAX_STEPS:,} steps")
@@ -66,7 +72,7 @@ class Rendering:
 
     @contextmanager
     def calling(self) -> Iterator[None]:
-        """Python's own limit is raised for deep SQL, so a small stack would end the process before it is reached."""
+        """Count a call's depth. Python's own limit is raised for deep SQL, so the stack could overflow before it."""
         self.step(_CALL_STEPS)
         if self._depth == _MAX_CALL_DEPTH:
             raise TemplateRuntimeError(f"a macro calls itself without end, or more than {_MAX_CALL_DEPTH} deep")
@@ -77,7 +83,7 @@ class Rendering:
             self._depth -= 1
 
     def run(self, path: str, text: str) -> tuple[str, tuple[int, ...]]:
-        """The output, and for each of its lines the line of `text` that it came from."""
+        """Return the output, and for each of its lines the line of `text` that it came from."""
         token = CURRENT.set(self)
         try:
             output, lines = _without_marks(compiled(path, text).render())
@@ -92,6 +98,7 @@ CURRENT: ContextVar[Rendering] = ContextVar("rendering")
 
 @lru_cache(maxsize=256)
 def compiled(path: str, text: str) -> Template:
+    """Compile a template with the limits and the line marks added."""
     tree = _Guards(path).visit(SANDBOX.parse(text, filename=path))
     _mark_lines(tree)
     tree.set_environment(SANDBOX)
@@ -99,7 +106,7 @@ def compiled(path: str, text: str) -> Template:
 
 
 def failing_lines(failure: BaseException) -> list[tuple[str, int]]:
-    """The templates' files and lines that were being rendered, outermost first."""
+    """Return the templates' files and lines that were being rendered, outermost first."""
     frames = walk_tb(failure.__traceback__)
     return [(frame.f_code.co_filename, line) for frame, line in frames if "__jinja_exception__" in frame.f_globals]
 
@@ -251,7 +258,7 @@ def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
 
 
 def _mark_lines(node: nodes.Node) -> None:
-    """Only output that goes straight to the result is marked: a macro's or a block's may be worked on as a value."""
+    """Mark the output that goes straight to the result. A macro's or a block's may be used as a value, so it is not."""
     if isinstance(node, nodes.Output):
         node.nodes = [piece for child in node.nodes for piece in (_mark(child), child)]
     elif isinstance(node, nodes.Template | nodes.If | nodes.With) or (

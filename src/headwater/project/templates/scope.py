@@ -18,18 +18,22 @@ _DEFINITION = re.compile(r"\{#.*?(?:#\}|\Z)|\{%[-+]?\s*macro\s+(\w+)", re.DOTALL
 
 
 class MacroFile(Struct, frozen=True):
+    """A file that defines macros."""
+
     path: str
     text: str
     digest: str
 
 
 class TemplateScope(Struct, frozen=True):
+    """All that templates can look up."""
+
     config: Config
     macros: dict[str, MacroFile]
     """By the macro's name."""
 
     def answers(self, lookups: Iterable[str]) -> list[object]:
-        """What each lookup gives now. A template renders the same while these stay the same.
+        """Return what each lookup gives now. A template renders the same while these stay the same.
 
         A lookup is `macro:NAME`, `var:NAME`, `env_var:NAME` or `env:`. One that found nothing counts too.
         """
@@ -46,7 +50,7 @@ class TemplateScope(Struct, frozen=True):
 
 
 def read_scope(config: Config, faults: Faults) -> TemplateScope:
-    """The project's own macros win over those of `macro_paths`, and an earlier path over a later one."""
+    """Find the macros. The project's own win over those of `macro_paths`, and an earlier path over a later one."""
     macros: dict[str, MacroFile] = {}
     for folder in ("macros", *config.macro_paths):
         with faults.gathered():
@@ -56,7 +60,7 @@ def read_scope(config: Config, faults: Faults) -> TemplateScope:
 
 @lru_cache(maxsize=1)
 def scope_of(config: Config) -> TemplateScope:
-    """For rendering again, once `read_scope` has told of any faults. Each command loads a Config of its own."""
+    """Return the scope for rendering again, after `read_scope` has reported any faults. It is cached by Config."""
     return read_scope(config, Faults())
 
 

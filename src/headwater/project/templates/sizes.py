@@ -37,8 +37,8 @@ def text_size(value: Any) -> int:
 
 def result_size(operation: str, subject: Any, arguments: Sequence[Any]) -> int:
     """Return an upper estimate for a filter or a method that can multiply its input, and 0 for any other."""
-    largest_number = max((abs(each) for each in arguments if isinstance(each, int)), default=0)
-    texts = [each for each in arguments if isinstance(each, str | bytes)]
+    largest_number = max((abs(argument) for argument in arguments if isinstance(argument, int)), default=0)
+    texts = [argument for argument in arguments if isinstance(argument, str | bytes)]
     longest_text = max(map(len, texts), default=0)
     if operation in _SIZED_BY_A_NUMBER:
         return largest_number * (8 if operation in ("batch", "slice") else 1)
@@ -46,7 +46,7 @@ def result_size(operation: str, subject: Any, arguments: Sequence[Any]) -> int:
         return largest_number * 1000  # It computes ten to that power.
     if operation == "join":
         # The filter takes the items first, and the method the separator.
-        lengths = [len(each) for each in (subject, *arguments[:1]) if isinstance(each, Sized)]
+        lengths = [len(argument) for argument in (subject, *arguments[:1]) if isinstance(argument, Sized)]
         return lengths[0] * lengths[1] if len(lengths) == 2 else 0
     if operation == "sum":
         return len(subject) * text_size(subject) // 100 if any(map(_is_collection, arguments)) else 0
@@ -59,8 +59,8 @@ def result_size(operation: str, subject: Any, arguments: Sequence[Any]) -> int:
         old = arguments[0].decode("latin-1") if isinstance(arguments[0], bytes) else str(arguments[0])
         return text.count(old) * text_size(arguments[1])
     if operation in ("indent", "expandtabs"):
-        places = text.count("\t") if operation == "expandtabs" else len(text.splitlines()) + 1
-        return places * max(largest_number, longest_text)
+        count = text.count("\t") if operation == "expandtabs" else len(text.splitlines()) + 1
+        return count * max(largest_number, longest_text)
     if operation.startswith("format"):
         return _formatted_size(text, arguments)
     return len(text) * max(map(text_size, _values(arguments)), default=0)
@@ -71,7 +71,9 @@ def _formatted_size(text: str, arguments: Sequence[Any]) -> int:
     fields = [percent or braces.partition(":")[2] for percent, braces in _FORMAT_FIELD.findall(text)]
     widths = sum(int(digits[:12]) for field in fields for digits in re.findall(r"[1-9]\d*", field))
     # A width may be given as an argument.
-    given = max((int(str(each)[:12]) for each in values if re.fullmatch(r"-?\d+", str(each)[:12])), key=abs, default=0)
+    given = max(
+        (int(str(value)[:12]) for value in values if re.fullmatch(r"-?\d+", str(value)[:12])), key=abs, default=0
+    )
     widths += abs(given) * sum("*" in field or "{" in field for field in fields)
     return widths + len(fields) * max(map(text_size, values), default=0)
 
@@ -80,8 +82,14 @@ def _values(arguments: Sequence[Any]) -> list[Any]:
     """Return the arguments, with the values of a mapping or a tuple in its place."""
     return [
         value
-        for each in arguments
-        for value in (each.values() if isinstance(each, Mapping) else each if isinstance(each, tuple) else [each])
+        for argument in arguments
+        for value in (
+            argument.values()
+            if isinstance(argument, Mapping)
+            else argument
+            if isinstance(argument, tuple)
+            else [argument]
+        )
     ]
 
 

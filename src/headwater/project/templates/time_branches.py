@@ -1,4 +1,8 @@
-"""Templates that choose their SQL by the clock or the interval. The compiler sees only one branch."""
+"""Finds templates that choose their SQL by the clock or the interval, of which the compiler sees only one branch.
+
+Such a template is rendered again with times that can only be printed. If that fails, or a printed time goes missing, it
+may have other branches, and any change to its text or to what it could look up has to count as a change.
+"""
 
 from __future__ import annotations
 
@@ -39,9 +43,9 @@ class _WatchedTime(Printable):
 def with_branches_noted(
     model: Model, template: str, scope: TemplateScope, renderings: Iterable[Mapping[str, tuple[RunValue, Any]]]
 ) -> Model:
-    """If it may have such branches, its `file_digest` covers all that any of them could be made from."""
+    """Mark a model that may have such branches, and let its `file_digest` cover all that they could be made from."""
     tags = _tags_in_reach(template, scope)
-    if not _CHOICE.search(tags) or all(_only_prints_times(model, template, scope, each) for each in renderings):
+    if not _CHOICE.search(tags) or all(_only_prints_times(model, template, scope, values) for values in renderings):
         return model
     named = {f"{kind}:{word}" for word in re.findall(r"\w+", tags) for kind in ("macro", "var", "env_var")}
     lookups = tuple(sorted(named.union(model.lookups)))
@@ -52,7 +56,7 @@ def with_branches_noted(
 
 
 def _tags_in_reach(template: str, scope: TemplateScope) -> str:
-    """Its own, and those of each file of macros that they may lead to."""
+    """Return a template's own tags, and those of each file of macros that they may lead to."""
     texts, found = [template], []
     for text in texts:
         found.append(_tags_in(text))
@@ -72,6 +76,7 @@ def _tags_in(text: str) -> str:
 def _only_prints_times(
     model: Model, template: str, scope: TemplateScope, values: Mapping[str, tuple[RunValue, Any]]
 ) -> bool:
+    """Tell whether a rendering does nothing with the clock and the interval but print them."""
     time = _WatchedTime()
     watched = {name: (kind, time if kind in ("clock", "interval") else value) for name, (kind, value) in values.items()}
     try:
