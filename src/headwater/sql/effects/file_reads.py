@@ -13,7 +13,10 @@ QUERY_FUNCTIONS = ("query", "query_table")
 DATA_FILE = re.compile(r".*\.(?:csv|tsv|parquet|\w*json|xlsx)", re.I | re.S)
 """Matches the start of a file's name, so that an ending such as `.gz` may follow."""
 
-_SIGNS = ("st_read", "read_", "_scan", "sniff_csv", "glob", "query", ".csv", ".tsv", ".parquet", ".json", ".ndjson")
+_SIGNS = (
+    *("st_read", "read_", "_scan", "sniff_csv", "glob", "query"),
+    *(".csv", ".tsv", ".parquet", ".json", ".ndjson", ".xlsx"),
+)
 _OUTSIDE_FUNCTIONS = (*QUERY_FUNCTIONS, "getenv", "dblink")
 _READS_FILE = re.compile(r"\b(?:from|join) <file>")
 _READS_OUTSIDE = re.compile(
