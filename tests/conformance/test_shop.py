@@ -1,6 +1,7 @@
 """The example shop and files in and out, with the state in the warehouse."""
 
 import csv
+import re
 import shutil
 from collections import Counter
 from datetime import date, datetime
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 
-from tests.conformance.matrix import feature, scenario
+from tests.conformance.matrix import feature, gap, scenario
 from tests.workbench import model, statuses
 
 SHOP = Path(__file__).parents[2] / "examples/shop"
@@ -36,16 +37,28 @@ def revenue_by_day():
 
 @scenario("everywhere")
 def shop(project, seen):
-    """Run the example shop twice."""
+    """Plan the example shop under its rules, then run it twice without them."""
     project.define_md5()
     for folder in ("checks", "macros", "models", "seeds"):
         shutil.copytree(SHOP / folder, project.root / folder)
-    project.configure((SHOP / "headwater.yml").read_text().removeprefix("name: shop\n"))
+    settings = (SHOP / "headwater.yml").read_text().removeprefix("name: shop\n")
+    seen.dry_run = project.configure(settings).cli("run", "--dry-run", "--now", "2024-03-01")
+    project.configure(re.sub(r"(?m)^rules:.*\n(?: .*\n)*", "", settings))
     seen.first_run = statuses(project.run("--now", "2024-03-01"))
     seen.revenue = project.rows("marts.revenue", f"{project.named('day')}, revenue")
     seen.counts = project.rows("marts.store_days", "sum(order_count)"), project.rows("history.prices", "count(*)")
     seen.second_run = statuses(project.run("--now", "2024-03-01"))
     [seen.queried] = project.json("query", "select count(*) as n from marts.customers")
+
+
+@feature("the example shop")
+@gap(
+    "h2",
+    cell="partly",
+    reason="There `md5` is a user's function, which may read any column, so the shop's `no_tags` rule refuses it.",
+)
+def test_the_shop_keeps_its_own_rules(shop):
+    assert shop.dry_run.exit_code == 0, shop.dry_run.output
 
 
 @feature("the example shop")
