@@ -51,12 +51,15 @@ def shop(project, seen):
     [seen.queried] = project.json("query", "select count(*) as n from marts.customers")
 
 
-@feature("the example shop")
-@gap(
+own_md5 = gap(
     "h2",
     cell="partly",
-    reason="There `md5` is a user's function, which may read any column, so the shop's `no_tags` rule refuses it.",
+    reason="`md5` is a user's function there, so its callers are built at each run, and `no_tags` takes it to read any column.",
 )
+
+
+@feature("the example shop")
+@own_md5
 def test_the_shop_keeps_its_own_rules(shop):
     assert shop.dry_run.exit_code == 0, shop.dry_run.output
 
@@ -69,6 +72,7 @@ def test_the_shop_gives_the_revenue_of_its_files(shop):
 
 
 @feature("the example shop")
+@own_md5
 def test_a_second_run_builds_nothing_but_the_snapshot(shop):
     assert {name for name, status in shop.second_run.items() if status != "unchanged"} <= {"history.prices"}
 
