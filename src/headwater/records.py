@@ -151,7 +151,7 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def has_own_object(self) -> bool:
-        """False when it is only a name for a store's table."""
+        """Whether it has an object of its own, and is not only a name for a store's table."""
         return self.versioned or self.store is None
 
     @property
@@ -302,6 +302,8 @@ class Release(Struct, frozen=True):
 
 
 class Environment(Struct, frozen=True, omit_defaults=True):
+    """One environment: when it was last used, its last release, and what a rollback holds."""
+
     name: str
     used_at: datetime
     release: Release | None = None
@@ -381,6 +383,8 @@ class Restrict(Struct, frozen=True, tag="restrict"):
 
 
 class Permit(Struct, frozen=True, tag="permit"):
+    """Roles gain or lose the right to read a published name."""
+
     name: Relation
     kind: ObjectKind
     stored: Relation
@@ -439,7 +443,7 @@ class Records(Struct, frozen=True):
         yield from filter(None, (each.relation for shown in self.publications.values() for each in shown.values()))
 
     def shown_in(self, environment: str) -> dict[str, Publication]:
-        """What an environment starts a run from: its own publications, or prod's while it is new."""
+        """Return what an environment starts a run from: its own publications, or prod's while it is new."""
         return self.publications.get(environment if environment in self.environments else PROD, {})
 
 
@@ -467,7 +471,7 @@ class Inventory(Struct, frozen=True):
     """Nothing is known of what is there."""
 
     def rules_at(self, site: Site) -> EngineRules:
-        """Those of the environment's own connection stand in for an unreachable one's, where nothing is built."""
+        """Return a site's rules. For an unreachable one, where nothing is built, the home connection's stand in."""
         return self.rules.get(site.connection) or self.rules[""]
 
     def are_joined(self, first: Site, second: Site) -> bool:
@@ -482,7 +486,7 @@ class Inventory(Struct, frozen=True):
         return self.objects.get(self.key(relation))
 
     def find(self, name: str) -> Relation | None:
-        """The object of a dotted name, as `str` gives it, in whatever letter case if none is spelled just so."""
+        """Return the object of a dotted name, in whatever letter case if none is spelled just so."""
         *place, schema, table = name.split(".") if "." in name else ("", name)
         connection = place.pop(0) if place and place[0] in self.rules else ""
         wanted = Relation(schema, table, ".".join(place), connection)

@@ -14,6 +14,7 @@ from headwater.records import Code, Fingerprints, Publication
 
 
 def change_of(inputs: ModelInputs, decision: Decision, shown: Publication | None, new: Publication) -> Change | None:
+    """Describe how a model differs from what the environment shows, or return None if it does not."""
     name, before = inputs.node.name, inputs.before
     if shown is None:
         added = ColumnChanges(added=tuple(column.name for column in inputs.node.columns))
@@ -46,6 +47,7 @@ def change_of(inputs: ModelInputs, decision: Decision, shown: Publication | None
 
 
 def reason_for(change: Change | None) -> str:
+    """Say in a few words why a change makes a model build."""
     if change is None or change.change == "added":
         return "new model"
     if change.change == "modified":
@@ -56,7 +58,7 @@ def reason_for(change: Change | None) -> str:
 
 
 def diff_of(old: Code, new: Code) -> str:
-    """Of the file. When that is the same, of what variables, macros and folder defaults made of it."""
+    """Return a unified diff of a model's file. If that is the same, diff its rendered SQL or else its settings."""
     from difflib import unified_diff
 
     texts = [(old.text, new.text), (old.sql.strip(), new.sql.strip()), (_settings(old), _settings(new))]
@@ -67,6 +69,7 @@ def diff_of(old: Code, new: Code) -> str:
 
 
 def affected_exposures(graph: Graph, changes: Sequence[Change]) -> dict[str, tuple[str, ...]]:
+    """Return, for each exposure that the changes reach, what it reads that changes."""
     touched = set()
     for change in changes:
         if change.change != "added" and change.category in ("breaking", "forward_only"):
@@ -77,7 +80,10 @@ def affected_exposures(graph: Graph, changes: Sequence[Change]) -> dict[str, tup
 
 
 def _through(before: Mapping[str, Fingerprints], now: Mapping[str, Fingerprints], *, edited: bool) -> tuple[str, ...]:
-    """In a model that was not edited, a column that it newly reads or no longer reads came through a `*`."""
+    """Return the changed columns and tables that a model reads.
+
+    In a model that was not edited, a column that it newly reads or no longer reads came through a `*`.
+    """
     found: list[str] = []
     for parent, read in now.items():
         if (old := before.get(parent)) is None:

@@ -24,6 +24,7 @@ from headwater.planner.steps import (
 
 
 def in_checking_order(steps: dict[str, Step]) -> dict[str, Step]:
+    """Return the steps in an order in which their checks can run, with a further step for each that is put off."""
     reads = {
         name: {table for check in step.checks for table in check.reads if table != name and table in steps}
         for name, step in steps.items()
@@ -81,7 +82,7 @@ def _split(step: NodeStep, later: set[str], reads: set[str]) -> tuple[NodeStep, 
 
 
 def _order(steps: Mapping[str, Step], reads: Mapping[str, set[str]]) -> Iterator[str]:
-    """Parents first, and what checks read first wherever that can be.
+    """Yield the steps' names with parents first, and what checks read first wherever that can be.
 
     What cannot be taken back, a script or a write in place, comes as late as it can.
     """

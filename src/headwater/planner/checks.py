@@ -1,4 +1,4 @@
-"""When checks have to run: on new data, and when they are new themselves."""
+"""Decides which checks run: all of a model's when it has new data, or when the checks are new themselves."""
 
 from __future__ import annotations
 
@@ -26,19 +26,19 @@ from headwater.sql.names import Relation
 
 
 def as_last_checked(new: Publication, shown: Publication | None, node: Node) -> Publication:
-    """Until `with_checks` knows better. That has to wait, since a check may read a table further down."""
+    """Carry over the record of which checks passed. `with_checks` updates it once all models are planned."""
     return replace(new, checks=shown.checks, checked=shown.checked) if shown and node.checks else new
 
 
 def with_checks(
-    steps: Mapping[str, Step], request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
+    steps: Mapping[str, Step], request: Request, warehouse: WarehouseState, given: Mapping[str, Upstream]
 ) -> dict[str, Step]:
-    """The steps, each with the checks that it runs, in an order in which those can run."""
+    """Give each step the checks that it runs, and put the steps in an order in which those can run."""
     read = {parent for step in steps.values() if isinstance(step, BuildStep | WriteStep) for parent in step.after}
     checked = dict(steps)
     for name, step in steps.items():
         if isinstance(step, BuildStep | WriteStep | KeepStep) and step.node.checks:
-            checked[name] = _with_due_checks(step, request, warehouse, offered)
+            checked[name] = _with_due_checks(step, request, warehouse, given)
         elif isinstance(step, CheckStep) and not (request.takes_data or name in read):
             checked[name] = replace(step, checks=())
     return in_checking_order(checked)
@@ -50,6 +50,7 @@ def is_waived(check: BoundCheck, table: str, request: Request) -> bool:
 
 
 def waiver_refusals(project: Graph, request: Request) -> list[Problem]:
+    """Return a problem for each `--waive` that names no check, or names a primary key."""
     if not request.waive:
         return []
     checks = [(name, check) for name, node in project.nodes.items() for check in node.checks]
@@ -68,15 +69,15 @@ def waiver_refusals(project: Graph, request: Request) -> list[Problem]:
 
 
 def _with_due_checks(
-    step: BuildStep | WriteStep | KeepStep, request: Request, warehouse: WarehouseState, offered: Mapping[str, Upstream]
+    step: BuildStep | WriteStep | KeepStep, request: Request, warehouse: WarehouseState, given: Mapping[str, Upstream]
 ) -> Step:
     """Give a model's step its checks, unless those same checks have passed on that same data."""
     node = step.node
-    offers = [offered[name] for name in (node.name, *node.checked_against) if name in offered]
+    upstreams = [given[name] for name in (node.name, *node.checked_against) if name in given]
     # What is not a table of the project has no stamps, so it counts as new at every run.
-    moves_on = len(offers) <= len(node.checked_against) or any(check.reads_clock for check in node.checks)
-    code = digest(node.checks, [offer.id for offer in offers])
-    data = digest([tokens(offer.stamps) for offer in offers], request.nonce if moves_on else "")
+    moves_on = len(upstreams) <= len(node.checked_against) or any(check.reads_clock for check in node.checks)
+    code = digest(node.checks, [upstream.id for upstream in upstreams])
+    data = digest([tokens(upstream.stamps) for upstream in upstreams], request.nonce if moves_on else "")
     shown = warehouse.baseline.get(node.name)
     is_known = shown is not None and shown.checks == code and (shown.checked == data or not request.takes_data)
     if is_known and isinstance(step, KeepStep):

@@ -13,6 +13,7 @@ ADOPTED = "the adopted table"
 
 
 def decide(inputs: ModelInputs) -> Decision:
+    """Keep the published version if it is up to date, else reuse one that fits, else build."""
     current = inputs.current if inputs.has_same_code(inputs.current) else None
     if inputs.node.name in inputs.request.adopt and inputs.fresh.kind == "table":
         # Nothing says what code made those rows, so they stand only until the next run.
@@ -58,6 +59,7 @@ def _why_stale(inputs: ModelInputs, version: Version) -> str | None:
 
 
 def new_data(inputs: ModelInputs, built_from: Stamps) -> str | None:
+    """Say which data has moved on since a table was built from these stamps, or return None."""
     origins = moved_on(built_from, inputs.stamps)
     if ADOPTED in origins:
         return "first build since it was adopted"
@@ -75,7 +77,7 @@ def _why_kept(inputs: ModelInputs, version: Version) -> str:
 
 
 def _may_use(inputs: ModelInputs, version: Version) -> bool:
-    """An object that takes the published name belongs to its environment. Others may only look at prod's."""
+    """Whether the environment may show a version. Of those under a published name, others may use only prod's."""
     if version.versioned or version.environment == inputs.request.environment:
         return True
     return version == inputs.warehouse.version_of(inputs.warehouse.prod.get(version.model))
@@ -93,9 +95,10 @@ def _is_fit(inputs: ModelInputs, version: Version) -> bool:
 
 
 def _shown(inputs: ModelInputs) -> Stamps:
-    """The data that this model shows, or else the newest that the environment shows anywhere.
+    """Return the stamps of the data that a reused version must be at least as new as.
 
-    What prod shows counts too, so that the version can be promoted.
+    That is the data that this model shows, or else the newest that the environment shows anywhere. What prod shows
+    counts too, so that the version can be promoted.
     """
     in_prod = inputs.warehouse.version_of(inputs.warehouse.prod.get(inputs.node.name))
     own = [pair for version in (inputs.before, in_prod) if version for pair in version.inputs.items()]

@@ -1,4 +1,4 @@
-"""A user-defined function reads a model under its published name, so it sees only what prod has published."""
+"""Plans for models that a user-defined function reads. It uses their published names, so it sees only prod's."""
 
 from __future__ import annotations
 
@@ -12,13 +12,13 @@ from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE
 
 
-def unpublished_reads(node: Node, offered: Mapping[str, Upstream], warehouse: WarehouseState) -> list[str]:
+def unpublished_reads(node: Node, given: Mapping[str, Upstream], warehouse: WarehouseState) -> list[str]:
     """Return the models that the node's functions read, and of which this plan has another version than prod shows."""
     return [
         name
         for name in node.externals.reads
-        if (offer := offered.get(name)) and not offer.id.startswith(SOURCE)
-        if (shown := warehouse.prod.get(name)) is None or shown.version != offer.id
+        if (upstream := given.get(name)) and not upstream.id.startswith(SOURCE)
+        if (shown := warehouse.prod.get(name)) is None or shown.version != upstream.id
     ]
 
 

@@ -1,4 +1,4 @@
-"""Which of a model's hooks may run in an environment."""
+"""Chooses which of a model's hooks may run in an environment."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""All that is known of one model when the planner decides what to do with it."""
+"""Holds what the planner knows of one model, and what it decides for it."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from headwater.records import Interval, Store, Version
 
 
 class ModelInputs(Struct, frozen=True, kw_only=True):
+    """One model as its file has it, beside what the warehouse holds of it."""
+
     request: Request
     warehouse: WarehouseState
     node: Node
@@ -44,6 +46,7 @@ class ModelInputs(Struct, frozen=True, kw_only=True):
 
     @property
     def current(self) -> Version | None:
+        """The version that the environment shows, if its object is still there."""
         return self.before if self.before and self.warehouse.is_intact(self.before) else None
 
     @property
@@ -58,6 +61,7 @@ class ModelInputs(Struct, frozen=True, kw_only=True):
         return version is not None and version.fingerprints.same_as(self.traced.fingerprints)
 
     def takes_data(self, last_time: datetime | None) -> bool:
+        """Whether this run brings the model new data, given when it last did and its `schedule`."""
         request, schedule = self.request, self.model.settings.schedule
         if not request.takes_data:
             return False
@@ -67,6 +71,8 @@ class ModelInputs(Struct, frozen=True, kw_only=True):
 
 
 class Decision(Struct, frozen=True, kw_only=True):
+    """What happens to one model. The planner makes a step of it."""
+
     action: Literal["keep", "reuse", "build"]
     reason: str | None = None
     """None when the change of code is the reason."""

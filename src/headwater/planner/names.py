@@ -26,7 +26,7 @@ def name_shown(node: Node, environment: str, inventory: Inventory) -> Relation:
 
 
 def stored_name(node: Node, id_: str, environment: str, inventory: Inventory, *, versioned: bool) -> Relation:
-    """Where a build goes. One that will take the published name has to start in that schema, on some engines."""
+    """Return where a build goes. One that will take the published name has to start in that schema, on some engines."""
     assert node.model is not None
     rules = inventory.rules_at(node.stored_at)
     schema = fitted(STORED_PREFIX + node.model.schema, "", rules.name_limit)

@@ -80,6 +80,8 @@ class Change(Struct, frozen=True, kw_only=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
+    """The steps of a run, with the changes that they make and any reasons to refuse them."""
+
     request: Request
     steps: dict[str, Step]
     """Each after those that it waits for."""

@@ -1,4 +1,11 @@
-"""Walks the graph, parents first, and decides what happens to each model."""
+"""Makes a plan: walks the graph, parents first, and decides what happens to each model.
+
+Each parent gives its readers an `Upstream`: fingerprints for its code and stamps for its data. A model's own
+fingerprints are composed from those, so they describe what a build would really read, even after a partial run. They
+are then held against the published version, by `full_builds` for a model that can be computed again and by
+`incremental.in_place` for one that is written in place. The decision becomes a step, a change to show and perhaps a
+refusal. Checks are added last, since one may read a table further down. Nothing here does I/O or reads a clock.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +38,7 @@ from headwater.planner.plan import Change, Plan, Request
 from headwater.planner.publish.access import opened_access, with_access, with_kept_columns
 from headwater.planner.publish.publications import borrowed, name_refusal, publication_of
 from headwater.planner.publish.removals import removals
-from headwater.planner.scripts import script_offer, script_step
+from headwater.planner.scripts import script_step, script_upstream
 from headwater.planner.sites import kind_of, unreachable
 from headwater.planner.steps import (
     BuildStep,
@@ -54,6 +61,7 @@ HELD = "held since the rollback: edit its file, or apply a plan"
 
 
 def make_plan(request: Request, warehouse: WarehouseState, inputs: PlanInputs) -> Plan:
+    """Return the plan that brings the environment in line with the files, and for a run with the sources."""
     return _Planner(request, warehouse, inputs).plan()
 
 
@@ -63,11 +71,13 @@ class _Planner:
         self._warehouse = warehouse
         self._inputs = inputs
         self._scope = inputs.scope
-        offers = partial(Upstreams, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores)
-        self._offers = offers()
-        self._lag = Lag(inputs.project, warehouse, offers())
+        upstreams = partial(
+            Upstreams, request, inputs.source_tokens, warehouse.records.versions, warehouse.records.stores
+        )
+        self._upstreams = upstreams()
+        self._lag = Lag(inputs.project, warehouse, upstreams())
         self._ancestries = Ancestries(inputs.project, warehouse)
-        self._offered: dict[str, Upstream] = {}
+        self._given: dict[str, Upstream] = {}
         self._steps: dict[str, Step] = {}
         self._changes: dict[str, Change] = {}
         self._locations: dict[str, Relation | str] = {}
@@ -101,7 +111,7 @@ class _Planner:
         downstream = project.descendants(name for name in edited if name in project.nodes)
         return Plan(
             request=self._request,
-            steps=with_checks(self._steps, self._request, warehouse, self._offered),
+            steps=with_checks(self._steps, self._request, warehouse, self._given),
             project=project,
             written=scope.written,
             is_whole=scope.whole,
@@ -124,20 +134,20 @@ class _Planner:
         )
 
     def _volatile_columns(self) -> dict[str, frozenset[str]]:
-        """Of the models that compare rows from two runs of their query. A held one is not as the project has it."""
+        """Return the clock and random columns of the models that compare two runs of their query."""
         comparing = {name for name, step in self._steps.items() if _compares_rows(step)}
         held = comparing & self._scope.recording
         return volatile_columns(self._inputs.project, comparing - held) | volatile_columns(self._inputs.graph, held)
 
-    def _rewritten(self, node: Node, offered: Mapping[str, int], seen: Mapping[str, int]) -> list[Interval]:
+    def _rewritten(self, node: Node, given: Mapping[str, int], seen: Mapping[str, int]) -> list[Interval]:
         """Return the time that is out of date in a model, since incremental models upstream have filled it again."""
         spans: list[Interval] = []
-        for model, number in offered.items():
+        for model, number in given.items():
             version = self._warehouse.readable(model)
-            offer = self._offered.get(model) or (version and self._offers.of(version))
-            if offer and offer.store:
-                spans += written_between(offer.store.write_log, seen.get(model, 0), number)
-        if spans and not keeps_to_its_interval(self._inputs.project, node, offered):
+            upstream = self._given.get(model) or (version and self._upstreams.of(version))
+            if upstream and upstream.store:
+                spans += written_between(upstream.store.write_log, seen.get(model, 0), number)
+        if spans and not keeps_to_its_interval(self._inputs.project, node, given):
             # A rolling window, or a table cut by another date, carries a day's rows into later days.
             spans.append((min(spans)[0], FOREVER))
         return merged(spans)
@@ -155,9 +165,9 @@ class _Planner:
         location = self._inputs.file_sources.get(node.name) or self._warehouse.inventory.find(node.address)
         self._locations[node.name] = location or node.stored_at.relation(*node.name.split(".")[-2:])
         self._sites[node.name] = node.stored_at
-        prints, stamps = source_fingerprints(node), self._offers.source_stamps(node.name)
+        prints, stamps = source_fingerprints(node), self._upstreams.source_stamps(node.name)
         identity = SOURCE + digest(self._inputs.file_sources.get(node.name) or self._inputs.identities.get(node.name))
-        self._offered[node.name] = Upstream(identity, prints, prints, stamps)
+        self._given[node.name] = Upstream(identity, prints, prints, stamps)
         if node.parents and not location and not (self._request.takes_data and self._request.is_prod):
             hint = f"the script {node.parents[0]} makes it, and only `headwater run` in prod runs scripts"
             readers = (self._inputs.graph.nodes[name] for name in self._scope.targets)
@@ -171,19 +181,20 @@ class _Planner:
             )
 
     def _locate_outsiders(self, node: Node) -> None:
-        """The tables that only checks read, and that the project does not declare."""
+        """Find the tables that only checks read, and that the project does not declare."""
         for name in node.checked_against:
             if name not in self._inputs.project.nodes and (relation := self._warehouse.inventory.find(name)):
                 self._locations[name] = relation
 
     def _as_published(self, name: str) -> None:
+        """Let readers use a model outside the scope as it is published. A new environment borrows prod's."""
         publication, version = self._warehouse.publication(name), self._warehouse.readable(name)
         if version:
-            self._offered[name], self._locations[name] = self._offers.of(version), version.relation
+            self._given[name], self._locations[name] = self._upstreams.of(version), version.relation
             self._sites[name] = version.relation.site
             self._needs.add(version.id)
         elif publication and publication.version is None:
-            self._offered[name] = script_offer(publication)
+            self._given[name] = script_upstream(publication)
         if publication and version and name not in self._warehouse.own:
             lent = borrowed(publication, self._request.environment, self._warehouse.inventory)
             self._refusals += name_refusal(self._warehouse, lent, None, may_replace=False)
@@ -192,7 +203,7 @@ class _Planner:
     def _script(self, node: Node) -> None:
         step, change, notice = script_step(node, self._code_id(node), self._request, self._warehouse)
         self._steps[node.name] = step
-        self._offered[node.name] = script_offer(step.publication or self._warehouse.own[node.name])
+        self._given[node.name] = script_upstream(step.publication or self._warehouse.own[node.name])
         self._notices += filter(None, [notice])
         stores = self._warehouse.recorded_stores(node.name)
         own = [store for store in stores if not store.retired and store.environment == self._request.environment]
@@ -210,13 +221,13 @@ class _Planner:
         warehouse = self._warehouse
         hooks = hooks_to_run(node, kind_of(node, self._sites, warehouse.inventory), self._request)
         node = self._guarded(node)
-        parents = {name: self._offered.get(name, _NOTHING) for name in node.parents}
+        parents = {name: self._given.get(name, _NOTHING) for name in node.parents}
         ancestry = self._ancestries.plan(node.name, self._code_id(node), self._request.timezone, parents)
-        inputs = self._situation(node, parents, all_hooks=len(hooks) == len(node.hooks))
+        inputs = self._model_inputs(node, parents, all_hooks=len(hooks) == len(node.hooks))
         decision = _decide(inputs)
-        version, offer = decision.version, self._offers.of(decision.version, decision.store)
-        self._offered[node.name], self._sites[node.name] = offer, version.relation.site
-        self._lag.note(version, decision.store, offer)
+        version, upstream = decision.version, self._upstreams.of(decision.version, decision.store)
+        self._given[node.name], self._sites[node.name] = upstream, version.relation.site
+        self._lag.note(version, decision.store, upstream)
         copied = decision.work.copy_of if decision.work else None
         self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
@@ -260,24 +271,24 @@ class _Planner:
             step = BuildStep(**shared, hooks=hooks, only_repoints=decision.only_repoints)
         self._steps[node.name] = with_purge_check(step, inputs, decision.replaces, self._inputs)
 
-    def _situation(self, node: Node, parents: Mapping[str, Upstream], *, all_hooks: bool) -> ModelInputs:
+    def _model_inputs(self, node: Node, parents: Mapping[str, Upstream], *, all_hooks: bool) -> ModelInputs:
         request, warehouse, model = self._request, self._warehouse, node.model
         assert model is not None
         before, code = warehouse.version_of(warehouse.baseline.get(node.name)), self._code_id(node)
         if before and self._is_traced_alike(before, node, code, parents):
             traced, steady = Traced(before.fingerprints, before.reads, before.logic, before.volatile), before.steady
         else:
-            prints = {name: (offer.fingerprints, offer.steady) for name, offer in parents.items()}
+            prints = {name: (upstream.fingerprints, upstream.steady) for name, upstream in parents.items()}
             traced, steady = traced_over(node, prints, request.timezone, in_place=model.is_written_in_place)
         selected = node.name in self._scope.selected and node.name in self._scope.targets
         moves_by_itself = node.moves_by_itself
         kind = kind_of(node, self._sites, warehouse.inventory)
         own = {node.name: before.inputs[node.name]} if before and node.name in before.inputs else {}
         if (selected and (request.force or request.full_refresh)) or (moves_by_itself and kind != "view"):
-            own = {node.name: self._offers.new_stamp()}
+            own = {node.name: self._upstreams.new_stamp()}
         elif not own and (store := warehouse.records.stores.get(before.store or "") if before else None):
             own = {name: stamp for name, stamp in store.inputs.items() if name == node.name}
-        inputs = combined([*(offer.stamps for offer in parents.values()), own])
+        inputs = combined([*(upstream.stamps for upstream in parents.values()), own])
         id_ = new_id(request, node.name)
         versioned = node.materialized == "ephemeral" or (model.settings.versioned and kind != "materialized view")
         fresh = Version(
@@ -296,15 +307,15 @@ class _Planner:
             reads=traced.reads,
             volatile=traced.volatile,
             salt=id_ if traced.volatile else "",
-            parents={name: offer.id for name, offer in parents.items()},
+            parents={name: upstream.id for name, upstream in parents.items()},
             inputs=own if kind == "view" else inputs,
             reads_clock=moves_by_itself,
             as_of=self._lag.oldest(node.parents),
             gaps=all_gaps(parents.values()),
             writes_seen=oldest_writes(parents.values()),
             promotable=all_hooks
-            and all(offer.promotable for offer in parents.values())
-            and (request.is_prod or not unpublished_reads(node, self._offered, warehouse)),
+            and all(upstream.promotable for upstream in parents.values())
+            and (request.is_prod or not unpublished_reads(node, self._given, warehouse)),
             versioned=versioned,
         )
         return ModelInputs(
@@ -324,17 +335,20 @@ class _Planner:
         )
 
     def _is_traced_alike(self, version: Version, node: Node, code: str, parents: Mapping[str, Upstream]) -> bool:
-        """The same code over the very same versions has the same fingerprints. Sources and stores change in place."""
+        """Whether a version's fingerprints can be taken over: it has the same code and the very same parents.
+
+        Sources and stores change in place, so nothing that reads one qualifies.
+        """
         stored = self._warehouse.records.versions
         return (
             (version.code, version.compiler, version.timezone) == (code, self._inputs.compiler, self._request.timezone)
-            and version.parents == {name: offer.id for name, offer in parents.items()}
+            and version.parents == {name: upstream.id for name, upstream in parents.items()}
             and all(id_ in stored and stored[id_].store is None for id_ in (version.id, *version.parents.values()))
             and list(version.fingerprints.columns) == [column.name for column in node.columns]
         )
 
     def _guarded(self, node: Node) -> Node:
-        """A view that only follows its parents keeps what it was published with."""
+        """Give a node its grants and policies. A view that only follows its parents keeps the published ones."""
         shown = self._warehouse.baseline.get(node.name) if node.name in self._scope.followers else None
         guard = shown.guard if shown else self._inputs.project.nodes[node.name].guard
         return node if guard == node.guard else replace(node, guard=guard)
@@ -346,7 +360,7 @@ class _Planner:
         return id_
 
     def _only_new_data(self, inputs: ModelInputs, change: Change) -> bool:
-        """A parent with a random column was built for new data. That rebuilds its readers, but no code changed."""
+        """Whether a model is rebuilt only because a parent's random column was built again for new data."""
         if (
             change.change != "indirect"
             or inputs.before is None
@@ -371,9 +385,7 @@ class _Planner:
         if new.relation and inputs.may_lose_data and self._warehouse.is_foreign(new.relation):
             message = f"--allow-destructive replaces {new.relation}, which this project did not create"
             self._notices.append(Problem(message, severity="warning", model=name))
-        unpublished = (
-            unpublished_reads(inputs.node, self._offered, self._warehouse) if decision.action == "build" else ()
-        )
+        unpublished = unpublished_reads(inputs.node, self._given, self._warehouse) if decision.action == "build" else ()
         if unpublished and (problem := unpublished_read_problem(inputs.node, unpublished, self._request)):
             (self._refusals if problem.severity == "error" else self._notices).append(problem)
         if decision.refusal:
@@ -427,6 +439,7 @@ def _compares_rows(step: Step) -> bool:
 
 
 def _retired_by(inputs: ModelInputs, decision: Decision) -> tuple[str, ...]:
+    """Return the stores that the decided one replaces once it is published."""
     copied = decision.work.copy_of if decision.work else None
     may_drop_history = inputs.model.keeps_history or bool(decision.losses)
     return tuple(

@@ -1,4 +1,4 @@
-"""Which models a run builds from their files, and which it reads as they are published."""
+"""Decides which models a run builds from their files, and which it reads as they are published."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from headwater.planner.warehouse_state import WarehouseState
 
 
 class RunScope(Struct, frozen=True, kw_only=True):
+    """The models that a run works on."""
+
     whole: bool
     """Whether the user gave no selection."""
     selected: frozenset[str]
@@ -31,6 +33,7 @@ class RunScope(Struct, frozen=True, kw_only=True):
 def scope_of(
     graph: Graph, warehouse: WarehouseState, selection: Collection[str] | None, held: Mapping[str, str]
 ) -> RunScope:
+    """Return the scope of a selection, or for None of the whole project. `held` are the rolled-back models."""
     nodes = graph.nodes
     selected = frozenset(name for name in (nodes if selection is None else selection) if nodes[name].model)
     if selection is None and not held:
@@ -85,7 +88,7 @@ def _is_there(name: str, warehouse: WarehouseState) -> bool:
 
 
 def _with_parents_there(followers: set[str], targets: set[str], warehouse: WarehouseState) -> set[str]:
-    """A view whose other parent was dropped by hand is broken as it is, and waits for a run that selects it."""
+    """Leave out the views whose other parent was dropped by hand. They wait for a run that selects them."""
     while True:
         written = targets | followers
         broken = {

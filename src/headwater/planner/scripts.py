@@ -1,4 +1,4 @@
-"""Scripts: they run at every `run` in prod, and nowhere else."""
+"""Plans scripts, which run at every `run` in prod and nowhere else."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from headwater.records import SOURCE, Fingerprints, Publication
 def script_step(
     node: Node, code: str, request: Request, warehouse: WarehouseState
 ) -> tuple[ScriptStep, Change | None, Problem | None]:
+    """Return a script's step, how its text has changed, and a warning if it is skipped."""
     shown, in_prod = warehouse.baseline.get(node.name), warehouse.prod.get(node.name)
     new = Publication(
         environment=request.environment,
@@ -57,6 +58,6 @@ def _is_due(node: Node, script: Publication, request: Request) -> bool:
     return has_ticked(schedule, script.ran_at, request.now, request.timezone)
 
 
-def script_offer(publication: Publication) -> Upstream:
+def script_upstream(publication: Publication) -> Upstream:
     prints = Fingerprints(publication.script_run)
     return Upstream(SOURCE + publication.script_run, prints, prints)

@@ -1,4 +1,4 @@
-"""What follows from a project being spread over several connections."""
+"""Plans for a project that is spread over several connections."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from headwater.sql.names import ObjectKind, Site
 
 
 def kind_of(node: Node, sites: Mapping[str, Site], inventory: Inventory) -> ObjectKind:
-    """A view cannot read across connections, so one that would is stored as a table. `sites` has its parents'."""
+    """Return the kind of object that a model is stored as. A view that would read across connections is a table."""
     read = (node.runs_at, *(sites[name] for _, name in node.bindings if name in sites))
     if not all(inventory.are_joined(site, node.stored_at) for site in read):
         return "table"
@@ -26,7 +26,7 @@ def kind_of(node: Node, sites: Mapping[str, Site], inventory: Inventory) -> Obje
 
 
 def sites_of(graph: Graph, models: Iterable[str]) -> set[Site]:
-    """Where these models run, are stored, and read."""
+    """Return the sites where these models run, are stored, and read."""
     nodes = [graph.nodes[name] for name in models if name in graph.nodes]
     read = (graph.nodes.get(name) for node in nodes for name in (*node.parents, *node.checked_against))
     return {*(site for node in nodes for site in (node.runs_at, node.stored_at)), *(n.stored_at for n in read if n)}
@@ -35,7 +35,7 @@ def sites_of(graph: Graph, models: Iterable[str]) -> set[Site]:
 def unreachable(
     graph: Graph, scope: RunScope, removed: Iterable[str], warehouse: WarehouseState
 ) -> tuple[Problem, ...]:
-    """What is there would be taken for missing, so a plan that touches it is refused. Any other goes ahead."""
+    """Refuse a plan that touches a site which cannot be reached, as all that is there would be taken for missing."""
     inventory = warehouse.inventory
     if not inventory.unreachable:
         return ()

@@ -1,4 +1,9 @@
-"""What a reader gets from a parent: fingerprints for its code, and stamps for its data."""
+"""Describes what a reader gets from a parent: fingerprints for its code, and stamps for its data.
+
+A stamp names one state of some data. A source gets a new one when it may have changed, and a stored table passes on one
+made from those that it was built from. A view has no data of its own, so it passes on its parents' present stamps. A
+table is stale when the stamps that it recorded are no longer those that its parents give.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +23,8 @@ Stamps = dict[str, Stamp]
 
 
 class Upstream(Struct, frozen=True):
+    """What a source or a version gives the models that read it."""
+
     id: str
     """A version's, or where a source is."""
     fingerprints: Fingerprints
@@ -32,7 +39,7 @@ class Upstream(Struct, frozen=True):
 
 
 class Upstreams:
-    """The offers of sources and of versions, stored or planned."""
+    """Works out the `Upstream` of sources and of versions, stored or planned, and remembers it."""
 
     def __init__(
         self,
@@ -51,11 +58,11 @@ class Upstreams:
         return Stamp(self._request.nonce, self._request.wall_time)
 
     def source_stamps(self, name: str) -> Stamps:
-        """A source that cannot say whether it changed has, at every run."""
+        """Return a source's stamp. One that cannot say whether it changed has a new one at every run."""
         return {name: Stamp(self._source_tokens.get(name, self._request.nonce), self._request.wall_time)}
 
     def of(self, version: Version, store: Store | None = None) -> Upstream:
-        """`store` is the version's store as this plan will leave it."""
+        """Return what a version gives its readers. `store` is its store as this plan will leave it."""
         if store is not None:
             self._known[version.id] = _of_store(version, store)
         waiting = [version]
@@ -66,10 +73,10 @@ class Upstreams:
             if unknown:
                 waiting += unknown
             else:
-                self._known[waiting.pop().id] = self._offer(each)
+                self._known[waiting.pop().id] = self._upstream(each)
         return self._known[version.id]
 
-    def _offer(self, version: Version) -> Upstream:
+    def _upstream(self, version: Version) -> Upstream:
         if version.store is not None:
             return _of_store(version, self._stores[version.store])
         if version.kind != "view":
@@ -86,9 +93,10 @@ class Upstreams:
         )
 
 
-def combined(offered: Iterable[Stamps]) -> Stamps:
+def combined(given: Iterable[Stamps]) -> Stamps:
+    """Merge the stamps of several parents."""
     result: Stamps = {}
-    for stamps in offered:
+    for stamps in given:
         for origin, stamp in stamps.items():
             other = result.setdefault(origin, stamp)
             if other.token != stamp.token:
@@ -97,15 +105,15 @@ def combined(offered: Iterable[Stamps]) -> Stamps:
     return result
 
 
-def all_gaps(offers: Iterable[Upstream]) -> tuple[Interval, ...]:
-    return tuple(merged(gap for offer in offers for gap in offer.gaps))
+def all_gaps(upstreams: Iterable[Upstream]) -> tuple[Interval, ...]:
+    return tuple(merged(gap for upstream in upstreams for gap in upstream.gaps))
 
 
-def oldest_writes(offers: Iterable[Upstream]) -> dict[str, int]:
+def oldest_writes(upstreams: Iterable[Upstream]) -> dict[str, int]:
     """Combine `Upstream.writes`. A model that comes by two paths has been taken in only as far as both have."""
     oldest: dict[str, int] = {}
-    for offer in offers:
-        for model, number in offer.writes.items():
+    for upstream in upstreams:
+        for model, number in upstream.writes.items():
             oldest[model] = min(number, oldest.get(model, number))
     return oldest
 
@@ -115,7 +123,7 @@ def tokens(stamps: Stamps) -> list[tuple[str, str]]:
 
 
 def moved_on(before: Stamps, now: Stamps) -> list[str]:
-    """The origins whose data differs."""
+    """Return the tables and sources whose data differs between two sets of stamps."""
     return sorted({origin for origin, _ in set(tokens(before)) ^ set(tokens(now))})
 
 
@@ -131,7 +139,7 @@ def is_fresh_enough(candidate: Stamps, present: Stamps, shown: Stamps) -> bool:
 
 
 def fingerprints_read(version: Version, store: Store | None) -> tuple[Fingerprints, Fingerprints]:
-    """What the readers of a version build their own fingerprints on, and the steady form of that."""
+    """Return what a version's readers build their own fingerprints on, and the steady form of that."""
     if store is None:
         return as_read(version), version.steady or version.fingerprints
     rows, known = store.shown.rows, store.shown.columns
@@ -142,7 +150,7 @@ def fingerprints_read(version: Version, store: Store | None) -> tuple[Fingerprin
 def traced_over(
     node: Node, parents: Mapping[str, tuple[Fingerprints, Fingerprints]], timezone: str, *, in_place: bool
 ) -> tuple[Traced, Fingerprints | None]:
-    """A model's fingerprints, and their steady form if that differs.
+    """Compose a model's fingerprints from its parents', and their steady form if that differs.
 
     To a table that is written in place, another build of a random column is new data and not new logic.
     """

@@ -1,4 +1,4 @@
-"""What the records say, held against what really exists."""
+"""Holds the state's records against the objects that really exist."""
 
 from __future__ import annotations
 
@@ -29,19 +29,19 @@ class WarehouseState:
             self._stores.setdefault(store.model, []).append(store)
 
     def publication(self, model: str) -> Publication | None:
-        """What the environment shows, or else what prod can lend it."""
+        """Return what the environment shows for a model, or else what prod can lend it."""
         return self.baseline.get(model) or self.prod.get(model)
 
     def version_of(self, publication: Publication | None) -> Version | None:
         return self.records.versions.get(publication.version or "") if publication else None
 
     def readable(self, model: str) -> Version | None:
-        """The version that a reader outside the selection would get."""
+        """Return the version that a reader outside the selection would get."""
         version = self.version_of(self.publication(model))
         return version if version and self.is_intact(version) else None
 
     def versions(self, model: str) -> list[Version]:
-        """The intact ones that this environment may use, newest first."""
+        """Return a model's intact versions that this environment may use, newest first."""
         usable = (v for v in self._versions.get(model, ()) if v.promotable or v.environment == self.environment)
         return sorted(filter(self.is_intact, usable), key=lambda version: version.built_at, reverse=True)
 
@@ -49,11 +49,11 @@ class WarehouseState:
         return self._stores.get(model, [])
 
     def stores(self, model: str) -> list[Store]:
-        """Those whose table exists, newest first."""
+        """Return a model's stores whose table exists, newest first."""
         return [store for store in self._stores.get(model, ()) if self.inventory.kind_of(store.relation) == "table"]
 
     def readers(self, models: Iterable[str]) -> set[str]:
-        """These models, and all that the environment shows downstream of them."""
+        """Return these models, and all that the environment shows downstream of them."""
         children: dict[str, list[str]] = {}
         for name, publication in self.baseline.items():
             for parent in version.parents if (version := self.version_of(publication)) else ():

@@ -1,4 +1,4 @@
-"""What has become of each step of a run, and so what may be published."""
+"""Tracks what has become of each step of a run, and so what may be published."""
 
 from __future__ import annotations
 
@@ -50,6 +50,8 @@ def unstarted(step: Step) -> Outcome:
 
 
 class Outcomes:
+    """The outcomes of one run's steps."""
+
     def __init__(self, plan: Plan, emit: Listener) -> None:
         self._plan = plan
         self._emit = emit
@@ -58,6 +60,7 @@ class Outcomes:
         """Of the steps that the user is told about."""
 
     def add(self, step: Step, outcome: Outcome) -> None:
+        """Note a finished step, and report it if the user should hear of it."""
         if isinstance(step, CheckStep) and step.is_put_off:
             self._add_late_checks(step, outcome)
             return
@@ -92,7 +95,7 @@ class Outcomes:
                 self.results[name] = replace(self.results[name], status="skipped", reason=why(unmet[0]))
 
     def why_not_publish(self) -> list[Problem]:
-        """What keeps even the steps that went well from being published."""
+        """Return the problems that keep even the steps that went well from being published."""
         failed = [self._plan.steps[name] for name, outcome in self.by_step.items() if outcome.problems]
         if not failed:
             return []
@@ -109,7 +112,7 @@ class Outcomes:
         ]
 
     def _left_without_columns(self) -> list[Problem]:
-        """A view that did not get built stays as it is, and an unversioned parent would be swapped from under it."""
+        """Return a problem for each view that failed and would lose a column as its parent is swapped."""
         steps = self._plan.steps
         swapped = {
             change.model

@@ -1,4 +1,4 @@
-"""The record that each command leaves of itself, which `history` shows."""
+"""Keeps the record that each command leaves of itself, which `history` shows."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ RUNS_KEPT = 500
 
 
 def new_run(request: Request, command: str) -> Run:
+    """Return the record of a command that is beginning."""
     return Run(
         id=request.run_id,
         command=command,
@@ -23,7 +24,7 @@ def new_run(request: Request, command: str) -> Run:
 
 
 def add_run(state: State, key: str, run: Run) -> None:
-    """The oldest make room now, since a run may never get to clean up. Call it under the project's lock."""
+    """Add a run's record, and drop the oldest now, since it may never clean up. Call it under the project's lock."""
     state.runs.remove(sorted(state.runs.all_keys(), reverse=True)[RUNS_KEPT - 1 :])
     state.runs.add({key: run})
 

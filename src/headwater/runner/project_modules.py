@@ -16,10 +16,10 @@ _at_work: dict[Path, tuple[int, set[str]]] = {}
 
 @contextmanager
 def importing_from(root: Path) -> Iterator[None]:
-    """The folder comes last on the path, so that one such as `tests` hides no installed package.
+    """Put the project's folder on the import path for the block.
 
-    Its modules are forgotten when its last model ends: the process may go on to a run of edited files, or of another
-    project that has modules of the same names.
+    It comes last, so that a folder such as `tests` hides no installed package. Its modules are forgotten when its last
+    model ends: the process may go on to a run of edited files, or of another project with modules of the same names.
     """
     with _TURN:
         if root not in _at_work:
@@ -41,7 +41,7 @@ def importing_from(root: Path) -> Iterator[None]:
 
 
 def _forget(root: Path, names: set[str]) -> None:
-    """Only what lies right in the folder is the project's: a virtual environment further down is not."""
+    """Unload the modules that lie right in the project's folder. A virtual environment further down is left alone."""
     own = {name for name in names if "." not in name and root in _folders_of(sys.modules.get(name))}
     for name in names:
         if name.partition(".")[0] in own:

@@ -37,13 +37,13 @@ class Context:
         self.is_incremental: bool = values.is_incremental
 
     def table(self, name: str) -> pyarrow.Table:
-        """All rows of a table in `depends_on`."""
+        """Return all rows of a table in `depends_on`."""
         location = self._location(tuple(name.split(".")))
         site = site_of(location)
         return _read(self._job.sessions.at(site).read(f"SELECT * FROM {self._job.sessions.readable(location, site)}"))
 
     def query(self, sql: str) -> pyarrow.Table:
-        """The rows of a query, in the model's dialect, over the tables in `depends_on`."""
+        """Return the rows of a query, in the model's dialect, over the tables in `depends_on`."""
         from headwater.sql.parser import parse
         from headwater.sql.splice import prepare
         from headwater.sql.tables import table_names
@@ -87,6 +87,7 @@ def _read(reading: AbstractContextManager[ArrowStream]) -> pyarrow.Table:
 
 @contextmanager
 def run_python_model(job: Job, values: RunValues) -> Iterator[ArrowStream]:
+    """Run the model's function, and give its tables as one stream."""
     try:
         import pyarrow
     except ImportError:

@@ -1,4 +1,10 @@
-"""A run from start to end: note what it needs, build aside, publish, clean up."""
+"""Carries out a plan from start to end.
+
+`begin` records the run and its lease, so that other runs leave alone what it needs. The scheduler then runs the steps,
+each building aside or writing in its own transaction. What succeeded is published, exports are written, and what
+nothing needs any more is dropped. The run's record is completed last. A plan of `check` takes the same way, and
+publishes nothing.
+"""
 
 from __future__ import annotations
 
@@ -41,6 +47,8 @@ from headwater.warehouse.warehouse import Warehouse
 
 
 class RunReport(Struct, frozen=True):
+    """What came of a run."""
+
     models: tuple[ModelResult, ...]
     problems: tuple[Problem, ...]
     published: bool
@@ -50,7 +58,7 @@ class RunReport(Struct, frozen=True):
 
 
 class Runner:
-    """The caller holds the models' locks throughout, and the project's lock from reading the state until `begin`."""
+    """Carries out one plan. Get it from `locking.begin_run`, which holds the locks that it relies on."""
 
     def __init__(self, warehouse: Warehouse, config: Config, plan: Plan, found: WarehouseState) -> None:
         self._warehouse = warehouse
@@ -78,6 +86,7 @@ class Runner:
         self._releaser = Releaser(warehouse, self._context, plan, found)
 
     def begin(self) -> None:
+        """Create the schemas that are missing, and record the run, its code and its lease."""
         warehouse, plan, key = self._warehouse, self.plan, self._request.nonce
         sites = sites_of(plan.project, (name for name, step in plan.steps.items() if step.has_work))
         warehouse.prepare(_to_make(plan), sites)
@@ -96,6 +105,7 @@ class Runner:
         warehouse.ledger.run = key
 
     def carry_out(self, *, threads: int, fail_fast: bool) -> RunReport:
+        """Run the steps, and publish those that succeed."""
         steps, outcomes = self.plan.steps, self._outcomes
         self._context.emit(RunStarted(sum(step.has_work for step in steps.values())))
         try:
@@ -174,7 +184,7 @@ class Runner:
             self._context.script_locations.update(self._releaser.published_names())
 
     def _end(self, *, ok: bool, is_tidy: bool, has_ended: bool = True) -> None:
-        """Last of all, so that a run that is killed at any earlier moment does not count as one that succeeded.
+        """Record how the run ended. It comes last, so that a killed run never counts as one that succeeded.
 
         Unless it `is_tidy`, a lease that covers objects made without their records stays for the next clean-up.
         """

@@ -1,4 +1,8 @@
-"""Starts each step as soon as its parents are done, and stops those that run too long."""
+"""Starts each step as soon as its parents are done, and stops those that run too long.
+
+Each step with work runs as a job on a thread of its own, and the main thread collects them. A script reads models under
+their published names, so it waits until nothing else is running, and what is done so far is published first.
+"""
 
 from __future__ import annotations
 
@@ -41,6 +45,8 @@ _GRACE = 2.0
 
 
 class Scheduler:
+    """Runs the steps of one plan, at most `threads` at a time."""
+
     def __init__(self, context: RunContext, steps: Mapping[str, Step], threads: int) -> None:
         self._context = context
         self._steps = steps
@@ -60,7 +66,7 @@ class Scheduler:
     def run(
         self, finished: Callable[[Step, Outcome], None], before_script: Callable[[], None], *, fail_fast: bool
     ) -> None:
-        """Calls `finished` for each step that is reached. The descendants of one that fails are not."""
+        """Run the steps, and call `finished` for each. The descendants of one that fails are never started."""
         try:
             while self._ready or self._after_publishing or self._running:
                 if self._ready and (len(self._running) < self._threads or not self._steps[self._ready[0]].has_work):
@@ -141,7 +147,10 @@ class Scheduler:
                     return job, failure
 
     def _enforce_stops(self) -> Job | None:
-        """Interrupt again and again: one that lands between two statements is lost."""
+        """Interrupt the jobs that are past their timeout or told to stop. Returns a Python job to abandon.
+
+        It interrupts again at each tick, since an interrupt that lands between two statements is lost.
+        """
         now = time.monotonic()
         for job, started in self._running.items():
             timeout = job.node.model.settings.timeout if job.node.model else None
@@ -195,6 +204,7 @@ def _run_script(job: Job, step: ScriptStep) -> None:
 
 
 def _problems(job: Job, failure: BaseException) -> tuple[Problem, ...]:
+    """Turn what a job raised into its problems, without personal data. A lost connection ends the run."""
     if isinstance(failure, ConnectionLostError):
         raise failure
     if job.stop_reason:

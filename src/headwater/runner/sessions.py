@@ -15,6 +15,8 @@ from headwater.warehouse.state.format import SCHEMA
 
 
 class Sessions:
+    """One job's sessions and temporary tables."""
+
     def __init__(self, engines: Engines, run: str, model: str, emit: Listener) -> None:
         self._engines = engines
         self._run = run
@@ -25,6 +27,7 @@ class Sessions:
         self._brought: dict[tuple[Site, Relation | str, frozenset[str] | None], str] = {}
 
     def at(self, site: Site) -> Session:
+        """Return the job's session for a site, borrowing one the first time."""
         server = self._engines.server(site)
         if server not in self._borrowed:
             self._borrowed[server] = self._engines.borrow(server)
@@ -44,7 +47,7 @@ class Sessions:
             self._engines.give_back(site, session) if reusable else session.close()
 
     def scratch(self, purpose: str, site: Site, kind: ObjectKind = "table") -> Relation:
-        """A name for a table that goes at `tidy_up`, if not before."""
+        """Return a name for a temporary object, which is dropped at `tidy_up` if not before."""
         schema = "" if self._engines.at(site).traits.has_temporary_tables else SCHEMA
         table = self._engines.server(site).relation(schema, working_name(f"headwater_{purpose}", self._run))
         self._scratch[table] = kind
@@ -59,7 +62,7 @@ class Sessions:
                 self.discard(table)
 
     def readable(self, location: Relation | str, site: Site, columns: Collection[str] | None = None) -> str:
-        """What a query at this site says for a table. Of one that is elsewhere, these columns are brought over."""
+        """Return what a query at this site writes for a table. Of one that is elsewhere, these columns come over."""
         source = self.at(site_of(location))
         name = source.qualify(location) if isinstance(location, Relation) else location
         if self.are_joined(site_of(location), site):
@@ -70,7 +73,7 @@ class Sessions:
         return self._brought[key]
 
     def forget_copies(self, *, of: Relation | None = None, at: Site | None = None) -> None:
-        """When the original has changed, or the transaction that held the copies is undone."""
+        """Forget the copies of a table that has changed, or those at a site whose transaction was undone."""
         self._brought = {
             key: name
             for key, name in self._brought.items()
@@ -98,7 +101,7 @@ class Sessions:
             return carry(source, query, columns, target, table)
 
     def _bring_over(self, source: Session, name: str, site: Site, needed: Collection[str] | None) -> str:
-        """`needed` are in lower case. The others are there as NULLs, since the query may name one and not use it."""
+        """Copy a table's `needed` columns to a site. The others are NULLs, as a query may name one and not use it."""
         from headwater.engines.transfer import stand_in
 
         query, target = f"SELECT * FROM {name} AS brought", self.at(site)

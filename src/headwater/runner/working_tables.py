@@ -1,4 +1,4 @@
-"""The tables that a run makes for its own use, on an engine that cannot undo them. Their names say whose they are."""
+"""Names and makes the tables that a run uses for itself. Their names say whose they are, for clean-up after a kill."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from headwater.digests import digest
 from headwater.engines.protocol import Session, TableLayout
 from headwater.records import Move, Store
+from headwater.sql.columns import spellings
 from headwater.sql.names import Relation
 from headwater.warehouse.state.ledger import Transaction
 from headwater.warehouse.warehouse import Warehouse
 
 
 def run_mark(run: str) -> str:
-    """What their names end in. The run's lease has it, so that they are found after a kill."""
+    """Return what the names of a run's working tables end in. Its lease has that too."""
     return digest(run)[:12]
 
 
@@ -27,17 +28,14 @@ def working_name(purpose: str, run: str) -> str:
 def working_copy(
     warehouse: Warehouse, session: Session, change: Transaction, store: Store, run: str, *, hides: bool = False
 ) -> Iterator[Relation]:
-    """What a change writes for a store: without transactions, a clone that takes its place at the end."""
+    """Give the table to write for a store: its own, or without transactions a clone that takes its place at the end."""
     if warehouse.engines.at(store.relation.site).traits.has_transactions:
         yield store.relation
         return
     copy = store.relation.beside(working_name("headwater_next", run))
-    spelled = {name.lower(): name for name in store.types}
+    spelled = spellings(store.types)
     layout = TableLayout(
-        *(
-            tuple(spelled[n.lower()] for n in names if n.lower() in spelled)
-            for names in (store.partition_by, store.cluster_by)
-        )
+        *(tuple(spelled[n] for n in names if n in spelled) for names in (store.partition_by, store.cluster_by))
     )
     change.made.append((copy, "table"))
     session.clone(store.relation, copy, layout)

@@ -1,4 +1,4 @@
-"""Values as YAML writes them, to SQL of a type."""
+"""Turns values as YAML writes them into SQL of a type."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 from headwater.engines.protocol import Session
 from headwater.project.settings.fields import YamlNode
-from headwater.sql.types import family
+from headwater.sql.types import MAX_DIGITS, family
 
 TEXT = "VARCHAR"
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -26,7 +26,7 @@ _PLAIN_NUMBER = re.compile(r"[-+]?(?!0\d)(?P<whole>\d*)\.?(?P<fraction>\d*)")
 
 
 def guessed_type(cells: Sequence[YamlNode]) -> str | None:
-    """The type that these values suggest. NULLs suggest none."""
+    """Return the type that these values suggest. NULLs suggest none."""
     cells = [cell for cell in cells if cell.value is not None]
     kinds = {type(cell.value) for cell in cells}
     if not cells:
@@ -45,7 +45,7 @@ def guessed_type(cells: Sequence[YamlNode]) -> str | None:
 
 
 def cell_sql(session: Session, cell: YamlNode | None, type_: str) -> str:
-    """Every value goes in as text, so that `007` and `1.10` reach a text column as they are written."""
+    """Return a value as SQL. It goes in as text, so that `007` and `1.10` reach a text column as they are written."""
     if cell is None or cell.value is None:
         return f"CAST(NULL AS {type_})"
     if not isinstance(cell.value, dict | list):
@@ -55,7 +55,7 @@ def cell_sql(session: Session, cell: YamlNode | None, type_: str) -> str:
 
 
 def as_shown(session: Session, cells: Sequence[YamlNode], type_: str) -> list[str | None]:
-    """Each value as the database prints it in this type, or None if the type cannot hold it as it is."""
+    """Return each value as the database prints it in this type, or None if the type cannot hold it as it is."""
     if not cells:
         return []
     items = (f"({index}, CAST(TRY({cell_sql(session, cell, type_)}) AS TEXT))" for index, cell in enumerate(cells))
@@ -72,7 +72,7 @@ def as_written(cell: YamlNode) -> str:
 
 
 def _is_rounded(cell: YamlNode, shown: str, type_: str) -> bool:
-    """A cast takes 1.5 for the integer 2, and noon for a date, without a word."""
+    """Whether a cast changed a value in silence, as it does 1.5 to the integer 2, or noon to a date."""
     try:
         if isinstance(cell.value, dict | list):
             kept = {Decimal(number) for number in _NUMBER.findall(shown)}
@@ -100,7 +100,7 @@ def _number_type(texts: list[str]) -> str:
     whole, scale = (max(len(form[part]) for form in forms) for part in ("whole", "fraction"))
     if whole + scale <= 18:
         return f"DECIMAL(18, {scale})" if scale else "BIGINT"
-    return f"DECIMAL(38, {scale})" if whole + scale <= 38 else "DOUBLE"
+    return f"DECIMAL({MAX_DIGITS}, {scale})" if whole + scale <= MAX_DIGITS else "DOUBLE"
 
 
 def _struct_type(cells: list[YamlNode]) -> str | None:

@@ -19,7 +19,7 @@ END = ("end_time", "end_date", "sl_end_date")
 def run_values(
     model: Model, variables: Mapping[str, YamlNode], now: datetime, timezone: str, *, is_incremental: bool
 ) -> RunValues:
-    """With a start alone the interval is one long. With no start it is all that a first run would build."""
+    """Return a test's clock and interval. With a start alone that is one interval; with none, all of a first run."""
     now = _instant(variables, CLOCK, timezone) or now
     if model.settings.incremental is None:
         return RunValues(THIS, now, is_incremental)

@@ -1,4 +1,4 @@
-"""The types of the project's columns, worked out without the warehouse."""
+"""Works out the types of the project's columns without the warehouse."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _NO_TYPE = '"NULL"'
 
 
 class ColumnTypes:
-    """Seeds and sources have types, and the database tells what each model's query makes of those."""
+    """Finds types by asking an empty database what each model's query makes of its seeds' and sources' types."""
 
     def __init__(self, session: Session, graph: Graph, config: Config, dialects: tuple[str, str]) -> None:
         """`dialects` are those of the project's settings and of its warehouse."""
@@ -36,6 +36,7 @@ class ColumnTypes:
         self._known: dict[str, Types] = {}
 
     def of(self, name: str) -> Types:
+        """Return the types of a table's columns."""
         if name not in self._known:
             needed = self._graph.ancestors([name]) - self._known.keys()
             for node in (node for node in self._graph.nodes.values() if node.name in needed):
@@ -81,7 +82,7 @@ class ColumnTypes:
         return all(self._known[parent].get(name) for parent, names in columns_read(node).items() for name in names)
 
     def _local(self, type_: str, dialect: str) -> str | None:
-        """None for a type that the in-memory database does not have."""
+        """Translate a type for the in-memory database, or return None if that has no such type."""
         try:
             spelled = transpile_type(type_, dialect, self._session.dialect)
             return self._session.describe(f"SELECT CAST(NULL AS {spelled})")[0].type

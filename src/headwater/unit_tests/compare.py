@@ -1,4 +1,4 @@
-"""Expected rows against actual ones. Both are held as the database prints them."""
+"""Compares expected rows with actual ones. Both are held as the database prints them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ _NEAR_ZERO = 1e-12
 
 
 def expected_texts(session: Session, rows: Sequence[Row], columns: Sequence[Column]) -> list[Texts]:
-    """A value that its column's type cannot hold stays as it is written, and so equals nothing."""
+    """Return the expected rows as text. A value that its column's type cannot hold stays as written, and equals
+    nothing.
+    """
     table: list[list[str | None]] = [[None] * len(columns) for _ in rows]
     for place, column in enumerate(columns):
         name = column.name.lower()
@@ -32,7 +34,7 @@ def expected_texts(session: Session, rows: Sequence[Row], columns: Sequence[Colu
 def unmatched(
     expected: Sequence[Texts], actual: Sequence[Texts], columns: Sequence[Column]
 ) -> tuple[list[Texts], list[Texts]]:
-    """The expected rows that are missing, and the actual ones that nobody expected. Each row matches one other."""
+    """Return the expected rows that are missing, and the actual ones that nobody expected. Each row matches once."""
     floats = {place: _TOLERANCES[each.type] for place, each in enumerate(columns) if each.type in _TOLERANCES}
 
     def exact_part(row: Texts) -> Texts:
@@ -53,7 +55,7 @@ def unmatched(
 
 
 def in_order(row: Texts) -> list[tuple[int, float, str]]:
-    """A sort key: NULL, then numbers by size, then text."""
+    """Return a sort key: NULL, then numbers by size, then text."""
     numbers = map(_number, row)
     return [
         (0, 0, "") if text is None else (2, 0, text) if number is None or math.isnan(number) else (1, number, text)

@@ -1,4 +1,4 @@
-"""The rows that a test gives, held against the tables that its model reads."""
+"""Reads the rows that a test gives, and holds them against the tables that its model reads."""
 
 from __future__ import annotations
 
@@ -15,12 +15,15 @@ from headwater.project.model import THIS
 from headwater.project.settings import fields as nodes
 from headwater.project.settings.fields import Faults
 from headwater.project.unit_tests import Row, UnitTest
+from headwater.sql.columns import spellings
 from headwater.sql.types import family
 from headwater.unit_tests.cells import TEXT, as_shown, as_written, cell_sql, guessed_type
 from headwater.unit_tests.column_types import Types
 
 
 class GivenTable(Struct, frozen=True):
+    """One table of a test, with its rows and the types of its columns."""
+
     rows: Sequence[Row]
     types: Types
     second_guesses: dict[str, str]
@@ -43,7 +46,7 @@ class GivenTable(Struct, frozen=True):
 
 
 def rows_by_table(graph: Graph, node: Node, test: UnitTest) -> dict[str, Sequence[Row]]:
-    """By the node's name, or `THIS` for the model's own table."""
+    """Return a test's given rows by the node's name, or under `THIS` for the model's own table."""
     faults, tables, found = Faults(), _may_be_given(graph, node), dict[str, Sequence[Row]]()
     for entry, rows in test.given:
         with faults.gathered():
@@ -56,7 +59,7 @@ def rows_by_table(graph: Graph, node: Node, test: UnitTest) -> dict[str, Sequenc
 
 
 def given_table(session: Session, node: Node, rows: Sequence[Row], known: Types, readers: Iterable[Node]) -> GivenTable:
-    """A table with every column that the node has. If those are not known: all that are given or read."""
+    """Make a table with every column that the node has. If those are not known, with all that are given or read."""
     types, faults, second_guesses = dict(known), Faults(), {}
     if node.column(UNKNOWN):
         read = (name for reader in readers for name in sorted(columns_read(reader).get(node.name, ())))
@@ -79,7 +82,8 @@ def given_table(session: Session, node: Node, rows: Sequence[Row], known: Types,
 
 
 def require_columns(table: str, rows: Iterable[Row], names: list[str]) -> None:
-    faults, folded = Faults(), {name.lower() for name in names}
+    """Raise if a row names a column that the table does not have."""
+    faults, folded = Faults(), spellings(names)
     unknown = {name: cell for row in reversed(list(rows)) for name, cell in row.items() if name not in folded}
     for cell in unknown.values():
         hint = did_you_mean(cell.key, names) or f"its columns are {', '.join(names)}"
@@ -88,7 +92,7 @@ def require_columns(table: str, rows: Iterable[Row], names: list[str]) -> None:
 
 
 def _may_be_given(graph: Graph, node: Node) -> list[str]:
-    """Its parents, and through an ephemeral one, that one's parents."""
+    """Return the tables that a test may give: the model's parents, and those of an ephemeral parent."""
     tables = list(node.parents)
     for name in tables:
         if graph.nodes[name].materialized == "ephemeral":

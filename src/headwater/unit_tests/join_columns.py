@@ -1,4 +1,4 @@
-"""Which columns of its parents a model joins on, so that sample rows can be picked to match."""
+"""Finds the columns of its parents that a model joins on, so that sample rows can be picked to match."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ Link = tuple[BaseColumn, BaseColumn]
 
 
 def links(node: Node, model: Model) -> list[Link]:
-    """Each pair both ways round. Lineage says which columns join, and the query's equalities say with which."""
+    """Return each pair of joined columns, both ways round. Lineage says which join, and the query's equalities with
+    which.
+    """
     if not model.settings.parse:
         return []
     [tree] = parse(model.sql, model.dialect)

@@ -1,4 +1,4 @@
-"""A model's SQL for the in-memory database, where each table is a view under its node's name."""
+"""Prepares a model's SQL for the in-memory database, where each table is a view under its node's name."""
 
 from __future__ import annotations
 

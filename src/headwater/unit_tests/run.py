@@ -1,4 +1,4 @@
-"""One model run on one test's rows."""
+"""Runs one model on one test's rows, in an empty DuckDB where each given table is a view."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Result(Struct, frozen=True):
 
 
 def sql_model(node: Node, position: Position | None) -> Model:
-    """The node's model, if a unit test can run it."""
+    """Return the node's model, or raise if a unit test cannot run it."""
     model = node.model
     if model is None or model.language != "sql" or node.materialized == "script":
         kind = "Python model" if model and model.language == "python" else node.materialized
@@ -49,7 +49,7 @@ def sql_model(node: Node, position: Position | None) -> Model:
 
 
 class Trial:
-    """It fills a session with views, so the session must be its own."""
+    """One run of a model on a test's rows. It fills a session with views, so the session must be its own."""
 
     def __init__(self, session: Session, bench: Bench, node: Node, test: UnitTest, now: datetime) -> None:
         self._session = session
@@ -62,6 +62,7 @@ class Trial:
         self._values = run_values(self._model, test.variables, now, timezone, is_incremental=THIS in self._rows)
 
     def result(self) -> Result:
+        """Run the model, and return its rows as text."""
         session, queries = self._session, self._queries()
         readers = [self._bench.graph.nodes[name] for name in queries]
         self._require_known_variables(readers)
@@ -77,7 +78,7 @@ class Trial:
             raise error(message, self._test.written.key_position, failure.hint) from None
 
     def _queries(self) -> dict[str, Query]:
-        """Of the ephemeral parents that are not given, in order, and last of the model."""
+        """Return the queries to run, in order: the ephemeral parents that are not given, and last the model."""
         graph, faults, queries = self._bench.graph, Faults(), {}
         waiting = [self._node.name]
         for name in waiting:
@@ -101,7 +102,7 @@ class Trial:
         return not node.parents or not self._bench.graph.ancestors(node.parents).isdisjoint(self._rows)
 
     def _require_known_variables(self, readers: list[Node]) -> None:
-        """A misspelled one would leave the model with the project's value, and the test proving something else."""
+        """Refuse a variable that the model does not use, as the test would then prove something else."""
         lookups = (lookup for node in readers if node.model for lookup in node.model.lookups)
         asked = [lookup.removeprefix("var:") for lookup in lookups if lookup.startswith("var:")]
         known = [*asked, *CLOCK, *((*START, *END) if self._model.settings.incremental else ())]
@@ -123,7 +124,7 @@ class Trial:
         return tables
 
     def _stop_clock(self) -> None:
-        """Macros of these names win over the built-in functions, which `current_timestamp` and the like call."""
+        """Fix SQL's clock at the test's, by macros that win over the built-in functions of their names."""
         now = self._values.now.astimezone(ZoneInfo(self._bench.config.timezone))
         readings = {
             "current_date": now.date(),
@@ -136,7 +137,7 @@ class Trial:
             self._session.execute(f"CREATE MACRO {name}() AS {self._session.literal(value)}")
 
     def _bound(self, tables: dict[str, GivenTable], queries: dict[str, Query]) -> str:
-        """The model's query, once the database accepts it. Until then, guessed types give way one at a time."""
+        """Return the model's query once the database accepts it. Until then, guessed types give way one at a time."""
         guesses = [(table, *guess) for table in tables.values() for guess in table.second_guesses.items()]
         outcome = self._attempt(tables, queries)
         while isinstance(outcome, EngineError):
@@ -165,7 +166,7 @@ class Trial:
         return f"SELECT * FROM {session.quote(self._node.name)}"
 
     def _within_interval(self, sql: str) -> str:
-        """A run leaves out the rows that lie outside the batch."""
+        """Leave out the rows that lie outside the batch, as a run does."""
         incremental, zone = self._model.settings.incremental, ZoneInfo(self._bench.config.timezone)
         if not (incremental and incremental.time_column and self._values.start and self._values.end):
             return sql

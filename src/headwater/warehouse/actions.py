@@ -1,4 +1,4 @@
-"""Carries out an intent's actions: the first time, or again after a run was cut short."""
+"""Carries out an intent's actions on an engine without transactions: the first time, or again after a kill."""
 
 from __future__ import annotations
 
@@ -21,9 +21,10 @@ KindOf = Callable[[Relation], ObjectKind | None]
 
 
 class ActionRunner:
-    """A table that was written has to take its place, so a move that fails leaves the intent for the next run.
+    """Runs an intent's stages in order, and the actions of each at the same time.
 
-    Any other action that the engine refuses is given up, and with it all that follows for that published name.
+    A table that was written has to take its place, so a move that fails leaves the intent for the next run. Any other
+    action that the engine refuses is given up, and with it all that follows for that published name.
     """
 
     def __init__(self, engines: Engines, environment: Mapping[str, str], kind_of: KindOf, *, again: bool) -> None:
@@ -64,7 +65,7 @@ class ActionRunner:
         return {**changes, "publications": publications}
 
     def _look_up_columns(self, session: Session, stage: Sequence[Action]) -> None:
-        """A view that describes its columns has to list them all, and one look-up does for every view."""
+        """Look up the columns of many views at once, as one that describes its columns has to list them all."""
         described = [each.needs for each in stage if isinstance(each, Show) and each.comments.columns]
         self._names = {}
         for site in {each.site for each in described} if len(described) > _LOOKED_UP_SINGLY else ():
@@ -100,7 +101,7 @@ class ActionRunner:
                 session.drop(relation, kind)
 
     def _show(self, session: Session, show: Show) -> None:
-        """A view whose secrets have changed since is dropped, so that the run which finds this out builds it anew."""
+        """Make or replace a view. One whose secrets have changed since is dropped, so that the next run builds it."""
         query = reveal(show.query, self._environment)
         self._make_room(session, show.view, show.kind)
         columns = {name.lower(): text for name, text in show.comments.columns.items()}

@@ -18,6 +18,8 @@ from headwater.warehouse.comments import set_comments
 
 
 class TransactionRunner:
+    """Runs actions one after another on the session that holds the transaction."""
+
     def __init__(
         self,
         session: Session,

@@ -1,10 +1,11 @@
-"""Descriptions, as comments in the database."""
+"""Writes descriptions as comments in the database."""
 
 from __future__ import annotations
 
 from headwater.digests import digest
 from headwater.engines.protocol import Session, Traits
 from headwater.records import Comments, Version
+from headwater.sql.columns import ColumnMap
 from headwater.sql.names import ObjectKind, Relation
 
 NO_COMMENTS = Comments()
@@ -20,10 +21,10 @@ def carries_comments(version: Version, traits: Traits) -> bool:
 
 
 def set_comments(session: Session, relation: Relation, kind: ObjectKind, comments: Comments, *, is_new: bool) -> None:
-    """Unless the object `is_new`, this also removes the comments that it should no longer have."""
+    """Set an object's comments. Unless it `is_new`, also remove those that it should no longer have."""
     if is_new and comments == NO_COMMENTS:
         return
-    texts = {name.lower(): text for name, text in comments.columns.items()}
+    texts = ColumnMap(comments.columns)
     names = [column.name for column in session.columns(relation)] if texts or not is_new else []
-    columns = {name: texts.get(name.lower()) for name in names if name.lower() in texts or not is_new}
+    columns = {name: texts.get(name) for name in names if name in texts or not is_new}
     session.comment(relation, kind, comments.description, columns)

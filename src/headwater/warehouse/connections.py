@@ -11,6 +11,8 @@ from headwater.sql.names import HOME, Site
 
 
 class Engines:
+    """The engines and the pools of sessions of one command."""
+
     def __init__(self, make: Callable[[str], Engine], *, write: bool, wait: float | None, notify: Notify) -> None:
         """`make` gets a connection's name, which is empty for the environment's own."""
         self.write = write
@@ -28,13 +30,13 @@ class Engines:
         self.home = self.at(HOME)
 
     def server(self, site: Site) -> Site:
-        """The same for all sites that one session reaches."""
+        """Return one site for all those that the same session reaches."""
         return (
             Site(site.connection) if site.database and self.at(Site(site.connection)).traits.spans_databases else site
         )
 
     def at(self, site: Site) -> Engine:
-        """Connects to nothing."""
+        """Return a site's engine, without connecting."""
         site = self.server(site)
         if site not in self._made:
             self._made[site] = (
@@ -45,7 +47,7 @@ class Engines:
         return self._made[site]
 
     def opened(self, site: Site) -> Engine:
-        """The thread that will close the engines has to be the first to ask."""
+        """Return a site's engine, opened. The thread that will close the engines has to be the first to ask."""
         engine, server = self.at(site), self.server(site)
         if server not in self._open:
             wait = self.wait if self.may_wait() or not engine.traits.has_one_writer else 0
@@ -54,13 +56,14 @@ class Engines:
         return engine
 
     def session(self, site: Site = HOME) -> Session:
-        """The main thread's own."""
+        """Return the main thread's own session for a site."""
         server = self.server(site)
         if server not in self._own:
             self._own[server] = self.borrow(server)
         return self._own[server]
 
     def borrow(self, site: Site) -> Session:
+        """Take an idle session from the pool, or connect."""
         with self._turn:
             if idle := self._idle.get(self.server(site)):
                 return idle.pop()

@@ -1,4 +1,4 @@
-"""What exists at each site. A site is listed once, and again only when it may have changed."""
+"""Lists the tables and views at each site: once, and again only when they may have changed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from headwater.warehouse.connections import Engines
 
 
 class Listings:
+    """The lists of objects that one command has read."""
+
     def __init__(self, engines: Engines) -> None:
         self._engines = engines
         self._listed: dict[Site, dict[Relation, ObjectKind]] = {}
@@ -21,7 +23,7 @@ class Listings:
         self._unreachable: dict[Site, Problem] = {}
 
     def at(self, site: Site) -> dict[Relation, ObjectKind]:
-        """By folded name, unless names are case-sensitive there."""
+        """Return a site's objects, by folded name unless names are case-sensitive there."""
         if site not in self._listed:
             engine = self._engines.at(site)
             found = self._engines.session(site).objects(site.database) if engine.exists() else {}
@@ -34,7 +36,7 @@ class Listings:
             del self._listed[each]
 
     def forget_what_may_change(self) -> None:
-        """All but what is behind a lock that keeps other processes out."""
+        """Forget all lists but those behind a lock that keeps other processes out."""
         self._listed = {
             site: found
             for site, found in self._listed.items()
@@ -42,7 +44,7 @@ class Listings:
         }
 
     def inventory(self, sites: Iterable[Site] = ()) -> Inventory:
-        """Of these sites, and of all that were asked for before. Only the environment's own has to be reachable."""
+        """List these sites, and all that were asked for before. Only the environment's own has to be reachable."""
         self._asked.update(sites)
         objects: dict[Relation, ObjectKind] = {}
         rules = {}
@@ -58,6 +60,7 @@ class Listings:
         return Inventory(objects, rules, unreachable=dict(self._unreachable))
 
     def with_definitions(self, inventory: Inventory, sites: Iterable[Site]) -> Inventory:
+        """Add the definitions of the views that may be published ones."""
         definitions = {
             inventory.key(site.relation(view.schema, view.name)): text
             for site in sites

@@ -1,4 +1,4 @@
-"""How the rows of two tables differ, worked out in the warehouse by queries that only read."""
+"""Finds how the rows of two tables differ, in the warehouse and by queries that only read."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError, Session
-from headwater.sql.types import family, places
+from headwater.sql.types import MAX_DIGITS, family, places
 
 SAMPLES = 5
 
 _NUMBERS = {"integer", "decimal", "float"}
-_MOST_DIGITS = 38
 
 
 class Shared(Struct, frozen=True):
@@ -69,7 +68,7 @@ class RowComparison:
         self._new = side(tables[1], [each.new for each in columns], 1)
 
     def tally(self) -> Tally:
-        """Rows are paired by key. Those of a key that repeats cannot be, and count as whole rows."""
+        """Count the rows that were added, removed and changed. Those of a key that repeats count as whole rows."""
         old, new = self._old, self._new
         if not self._key:
             self._tally.old_rows, self._tally.new_rows = self._session.query(
@@ -84,7 +83,7 @@ class RowComparison:
         return self._tally
 
     def _common_type(self, old: str, new: str) -> str:
-        """Numbers compare as numbers and times as times. Any other mix, or a type with no equality, as text."""
+        """Choose the type to compare in: numbers as numbers, times as times, and any other mix as text."""
         families = {family(old), family(new)}
         if old != new and not (families <= _NUMBERS or families == {"time"}):
             return self._session.type_named("TEXT")
@@ -100,7 +99,7 @@ class RowComparison:
         # An engine may make room for the whole digits of one by rounding the other.
         scale = max(places(old), places(new))
         rounds = family(column.type) != "float" and places(column.type) < scale
-        return f"DECIMAL({_MOST_DIGITS}, {scale:g})" if rounds and scale <= _MOST_DIGITS else column.type
+        return f"DECIMAL({MAX_DIGITS}, {scale:g})" if rounds and scale <= MAX_DIGITS else column.type
 
     def _key_counts(self) -> str:
         key = ", ".join(self._key)
@@ -172,7 +171,7 @@ class RowComparison:
         tally.removed += totals.get(False, 0)
 
     def _first_of_each_side(self, rows: str, order: Sequence[str]) -> list[tuple[Any, ...]]:
-        """Each row comes back with its rank as a last column."""
+        """Return the first rows of each side, each with its rank as a last column."""
         place = f"row_number() OVER (PARTITION BY side ORDER BY {', '.join(order) or 'side'}) AS place"
         ranked = f"SELECT *, {place} FROM ({rows}) AS differing"
         return self._session.query(f"SELECT * FROM ({ranked}) AS ranked WHERE place <= {SAMPLES} ORDER BY place").rows

@@ -1,4 +1,8 @@
-"""The open warehouses, with one project's state and locks."""
+"""The open connections of one project, with its state and locks.
+
+`read` gives the records and the objects that exist, after finishing what killed runs had begun. Every change of objects
+goes through `transaction`, which picks the way of the ledger that the site's engine allows.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +35,8 @@ Result = TypeVar("Result")
 
 
 class Warehouse:
+    """What a command works on: engines, state and locks."""
+
     def __init__(self, config: Config, engines: Engines, listings: Listings, emit: Listener) -> None:
         self.engines = engines
         self.engine = engines.opened(HOME)
@@ -66,7 +72,10 @@ class Warehouse:
         return self._has_state
 
     def read(self, sites: Iterable[Site] = ()) -> tuple[Records, Inventory]:
-        """Call it under the project's lock. Objects are listed last, as other runs add one before its record."""
+        """Return the records and the objects that exist. Call it under the project's lock.
+
+        Objects are listed last, as other runs add one before its record.
+        """
         is_journal = isinstance(self.ledger.backend, JournalBackend)
         # Another run may have made the state, or moved on to the next journal.
         if is_journal or not self._has_state:
@@ -90,7 +99,7 @@ class Warehouse:
         return records, inventory
 
     def finished(self, records: Records) -> Records:
-        """Under the project's lock, the records once what other runs began and died over is done."""
+        """Finish what dead runs had begun, and return the records after that. Call it under the project's lock."""
         unfinished = self._unfinished(records)
         return self._finish(unfinished) if unfinished else records
 
@@ -126,7 +135,7 @@ class Warehouse:
     def transaction(
         self, site: Site, session: Session, *, patient: bool = True, can_wait: bool = False
     ) -> AbstractContextManager[Transaction]:
-        """A change of objects at one site with their records, whole or not at all.
+        """Change objects at one site together with their records, whole or not at all.
 
         Records `can_wait` for others if the objects come to no harm without them: new ones, or ones that are dropped.
         """
@@ -160,7 +169,7 @@ class Warehouse:
                 pause = min(pause * 2, 1.0)
 
     def _prepare_receipts(self, site: Site, session: Session) -> None:
-        """Only when the first is needed, so that nothing is made on a connection that is only read."""
+        """Create the table of receipts when the first is needed, so a connection that is only read gets none."""
         with self._turn:
             if (
                 site not in self._with_receipts
@@ -185,7 +194,7 @@ class Warehouse:
         return ActionRunner(self.engines, self.environment, inventory.kind_of, again=again).perform(session, intent)
 
     def _finish(self, unfinished: dict[str, Lease]) -> Records:
-        """What dead runs began. A command that may not write sees the records as the next run will leave them."""
+        """Carry out dead runs' intents. A command that may not write only sees the records as they would be."""
         seen = Pending(self.ledger.backend)
         for key, intent in ((key, lease.intent) for key, lease in unfinished.items() if lease.intent):
             try:

@@ -50,13 +50,14 @@ class Planning:
         self._sites: set[Site] = set()
 
     def read_state(self, *, save_upgrade: bool = False) -> WarehouseState:
-        """Call it under the project's lock."""
+        """Read the state, and bring an earlier release's up to date. Call it under the project's lock."""
         with few_collections():
             records, inventory = self._warehouse.read(self._sites)
         records = upgraded(records, self._workspace, self._warehouse, save=save_upgrade)
         return WarehouseState(records, inventory, self._request.environment)
 
     def scope(self, found: WarehouseState, selection: Collection[str] | None, named: Collection[str] = ()) -> RunScope:
+        """Return the models to work on, given a selection and what a rollback holds."""
         environment = found.records.environments.get(self._request.environment)
         undone = environment.held if environment and self._request.takes_data else {}
         held = {name: code for name, code in undone.items() if is_same_file(self._code_id(name), code)}
@@ -110,6 +111,7 @@ class Planning:
                 self._tokens[asked[number][0]] = digest(found)
 
     def plan(self, found: WarehouseState, scope: RunScope) -> Plan:
+        """Make the plan, with the refusals that need the checkout or the engines."""
         nodes, config = self._graph.nodes, self._workspace.config
         code = {
             name: code_of(nodes[name], self._environment)
@@ -172,7 +174,7 @@ class Planning:
         return code_id(code_of(node, self._environment)) if node and node.model else ""
 
     def _relinked(self, found: WarehouseState, scope: RunScope, as_published: Mapping[str, Code]) -> Graph:
-        """A parent outside the scope is what its table holds, whatever its file says by now."""
+        """Compile the scope's models over their other parents as those are published, whatever their files say."""
         nodes = self._graph.nodes
         definitions = {
             name: definition_of(node)
@@ -202,7 +204,7 @@ class Planning:
         return with_checks_from(self._graph, graph)
 
     def _require_same_rendering(self, published: Model) -> None:
-        """A run renders a held model's template again, and only today's macros and variables are at hand for that."""
+        """Refuse a held model whose template no longer renders as it did when it was published."""
         if not {"clock", "interval"}.intersection(published.run_values):
             return
         try:

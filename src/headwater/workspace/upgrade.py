@@ -19,7 +19,7 @@ from headwater.files.sources.read import read_source_sql
 from headwater.graph.fingerprints import source_fingerprints
 from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
-from headwater.planner.scripts import script_offer
+from headwater.planner.scripts import script_upstream
 from headwater.planner.upstream import fingerprints_read, traced_over
 from headwater.project.secrets import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
@@ -152,7 +152,7 @@ class _Upgrade:
             return as_stored(version, node), fingerprints_read(version, self.stores.get(version.store or ""))
         if node is None or not (node.source or shown):
             return None
-        prints = script_offer(shown).fingerprints if shown else source_fingerprints(node)
+        prints = script_upstream(shown).fingerprints if shown else source_fingerprints(node)
         return replace(node, problems=()), (prints, prints)
 
     def _is_misread(self, version: Version) -> bool:

@@ -1,4 +1,4 @@
-"""Checks on published data."""
+"""Runs the checks on published data."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ class CheckedTable(Struct, frozen=True, kw_only=True):
 
 
 class CheckOutcome(Struct, frozen=True, kw_only=True):
+    """What one check found."""
+
     name: str
     status: Literal["pass", "warn", "fail"]
     failing_rows: int | None
@@ -31,6 +33,8 @@ class CheckOutcome(Struct, frozen=True, kw_only=True):
 
 
 class CheckReport(Struct, frozen=True, kw_only=True):
+    """The results of `check`, by table."""
+
     environment: str
     ok: bool
     models: tuple[CheckedTable, ...]
@@ -38,6 +42,7 @@ class CheckReport(Struct, frozen=True, kw_only=True):
 
 
 def check(workspace: Workspace, request: Request, selection: Selection, threads: int | None) -> CheckReport:
+    """Run the checks of the selected models and sources on what the environment shows."""
     names = selected_nodes(workspace, selection)
     refuse_errors(workspace.problems(names))
     nodes, warehouse = [node for name in names if (node := workspace.graph.nodes[name]).checks], workspace.warehouse()

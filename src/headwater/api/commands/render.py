@@ -1,4 +1,4 @@
-"""A model's SQL as the engine would get it."""
+"""Shows a model's SQL as the engine would get it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The way of every command that builds: compile, plan, and carry the plan out under the right locks."""
+"""Joins the stages for `run`, `plan` and `adopt`: select, plan, and carry the plan out."""
 
 from __future__ import annotations
 
@@ -46,6 +46,7 @@ class RunOptions(Struct, frozen=True, kw_only=True):
 
 
 def new_request(config: Config, now: datetime | None, *, run_id: str | None = None, **asked: Any) -> Request:
+    """Return a request with a new id, at `now` or else at the present time."""
     wall_time = time.time()
     started = datetime.fromtimestamp(wall_time, UTC)
     # Runs are listed in the order of these.
@@ -62,6 +63,8 @@ def new_request(config: Config, now: datetime | None, *, run_id: str | None = No
 
 
 def selected_nodes(workspace: Workspace, selection: Selection) -> list[str]:
+    """Return the names of the nodes that a selection matches, parents first."""
+
     def changed() -> list[str]:
         if not workspace.engine.exists():
             return [name for name, node in workspace.graph.nodes.items() if node.model]
@@ -76,6 +79,7 @@ def selected_nodes(workspace: Workspace, selection: Selection) -> list[str]:
 
 
 def build(workspace: Workspace, request: Request, selection: Selection, options: RunOptions) -> RunResult:
+    """Plan a request and, if the options say so, carry it out and report it to OpenLineage."""
     building = partial(_build, workspace, request, selection, options)
     if not options.apply:
         return building()
@@ -134,7 +138,7 @@ def _build(workspace: Workspace, request: Request, selection: Selection, options
 
 
 def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tuple[list[str], list[str] | None]:
-    """The models that the selectors name, and those with all that comes along; None for the whole project."""
+    """Return the models that the selectors name, and those with all that comes along; None for the whole project."""
     if not selection.selectors and not selection.exclude:
         return [], None
     graph = workspace.graph
@@ -155,7 +159,7 @@ def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tup
 
 
 def _missing_sources(workspace: Workspace, chosen: list[str] | None) -> list[Problem]:
-    """Declaring a source is enough to compile, but not to build."""
+    """Return a problem for each source that is only declared. That is enough to compile, but not to build."""
     graph, hint = workspace.graph, workspace.catalog.trouble() or "load it first, or correct its name"
     read = graph.ancestors([name for name, node in graph.nodes.items() if node.model] if chosen is None else chosen)
     return [

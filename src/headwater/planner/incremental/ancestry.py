@@ -36,10 +36,10 @@ class Ancestries:
         if name not in self._published:
             return ""
         inherited = {
-            parent: offer.fingerprints.rows
-            if offer.id.startswith(SOURCE)
-            else _passed_on(self._planned.get(parent) or self._published.get(parent, ""), offer.store)
-            for parent, offer in parents.items()
+            parent: upstream.fingerprints.rows
+            if upstream.id.startswith(SOURCE)
+            else _passed_on(self._planned.get(parent) or self._published.get(parent, ""), upstream.store)
+            for parent, upstream in parents.items()
         }
         self._planned[name] = digest(code, timezone, sorted(inherited.items()))
         return self._planned[name]
@@ -72,5 +72,5 @@ class Ancestries:
 
 
 def _passed_on(ancestry: str, store: Store | None) -> str:
-    """A table that is started again changes its readers, as an edit does."""
+    """Return what a parent adds to a child's ancestry. A history that starts again counts as an edit."""
     return digest(ancestry, store.shown.rows if store and store.history else "")

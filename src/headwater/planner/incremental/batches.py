@@ -1,4 +1,4 @@
-"""Which writes a store is due: intervals in batches, or one write of everything."""
+"""Works out which writes a store is due: intervals in batches, or one write of everything."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from headwater.planner.model_inputs import ModelInputs
 from headwater.planner.upstream import moved_on
 from headwater.project.model import Model
 from headwater.project.settings.model import Incremental
-from headwater.project.templates.render import _PLACEHOLDER_INTERVAL
+from headwater.project.templates.render import PLACEHOLDER_INTERVAL
 from headwater.records import Interval, Store
 
 _NEVER_AGAIN = ("append", "scd2")
@@ -21,6 +21,8 @@ _RETRY_WINDOW = timedelta(minutes=10)
 
 
 class Batches(Struct, frozen=True):
+    """The writes that are due, and why. A batch of None is the one write of a model without intervals."""
+
     batches: tuple[Interval | None, ...]
     reason: str
     notice: str | None = None
@@ -32,7 +34,7 @@ class Batches(Struct, frozen=True):
 
 
 def batches_for(inputs: ModelInputs, store: Store, *, is_new: bool, replaces: bool) -> Batches:
-    """`replaces` says that the store takes the place of one that readers see now."""
+    """Return the writes that a store is due. `replaces` says that it takes the place of one that readers see now."""
     if inputs.node.name in inputs.request.adopt:
         return Batches((), f"adopted from {inputs.request.adopt[inputs.node.name]}")
     incremental = inputs.model.settings.incremental
@@ -90,12 +92,16 @@ def _is_built_on_doubt(inputs: ModelInputs, store: Store) -> bool:
 
 
 def reads_range(model: Model) -> bool:
-    """False for a query that takes its one interval by the start alone, as in `day = '{{ start_date }}'`."""
-    end = str(_PLACEHOLDER_INTERVAL[1].date())
+    """Whether a query reads a range. One that does not takes its interval by the start, as `day = start_date` does."""
+    end = str(PLACEHOLDER_INTERVAL[1].date())
     return model.language != "sql" or model.branches_on_time or end in f"{model.sql}{model.incremental_sql}"
 
 
 def _intervals(inputs: ModelInputs, incremental: Incremental, store: Store, *, whole: bool) -> Batches:
+    """Return the batches of an incremental model: what is missing, its lookback, and what is out of date.
+
+    With `--start` or `--end` it is only that range, unless the table has to be `whole` because it replaces prod's.
+    """
     request, settings = inputs.request, inputs.model.settings
     calendar = Calendar(incremental, request.timezone)
     due = calendar.complete(request.now)

@@ -1,4 +1,10 @@
-"""Decides for a table that is written in place: one that keeps history, or one that is built by interval."""
+"""Plans a table that is written in place: one that keeps history, or an incremental model.
+
+First the store is chosen. A table with history always goes on in the one that it has. An incremental model does while
+its code is the same; otherwise it takes over a backfill that was made before, or starts a new one. Then the batches
+that are due are worked out, and the store's record as it will be afterwards. An environment that would write another's
+store gets a copy first. Last comes the version, the view through which readers see the store.
+"""
 
 from __future__ import annotations
 
@@ -20,10 +26,11 @@ from headwater.planner.steps import (
 )
 from headwater.records import PROD, Fingerprints, Interval, Store, Version
 from headwater.sql.access.rules import OPEN
+from headwater.sql.columns import spellings
 
 
 def present_store(inputs: ModelInputs) -> Store | None:
-    """The store that holds the model's rows for this environment, published or left by an unfinished run."""
+    """Return the store that holds the model's rows for this environment, published or left by an unfinished run."""
     warehouse, environment = inputs.warehouse, inputs.request.environment
     for name in filter(None, (inputs.node.name, inputs.model.former_name)):
         version = warehouse.version_of(warehouse.publication(name))
@@ -44,6 +51,7 @@ def present_store(inputs: ModelInputs) -> Store | None:
 
 
 def decide(inputs: ModelInputs) -> Decision:
+    """Decide which store the model uses, what is written to it, and what would be lost."""
     present = present_store(inputs)
     kept = _store_to_keep(inputs, present)
     goes_on = kept is not None and kept is present
@@ -86,6 +94,7 @@ def decide(inputs: ModelInputs) -> Decision:
 
 
 def _store_to_keep(inputs: ModelInputs, present: Store | None) -> Store | None:
+    """Return the existing store that the model goes on with, or None if it needs a new one."""
     if inputs.node.name in inputs.request.adopt or (inputs.selected and inputs.request.full_refresh):
         return None
     if inputs.model.keeps_history or _is_only_unguarded(inputs, present):
@@ -100,7 +109,7 @@ def _store_to_keep(inputs: ModelInputs, present: Store | None) -> Store | None:
 
 
 def _is_only_unguarded(inputs: ModelInputs, present: Store | None) -> bool:
-    """A table by interval that loses `protected` or `forward_only` goes on with the rows that it has."""
+    """Whether an incremental model has just lost `protected` or `forward_only`. It keeps its rows then."""
     return bool(present and present.history and present.starts_at and present.write == inputs.model.settings.write)
 
 
@@ -154,11 +163,12 @@ def _new_store(inputs: ModelInputs, replaced: Store | None = None) -> Store:
 
 
 def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) -> StoreWork:
+    """Work out what happens to a store: whether it is copied first, and its record before and after the batches."""
     request, settings = inputs.request, inputs.model.settings
     original = None
-    stored = {name.lower() for name in store.types}
+    stored = spellings(store.types)
     grows = not inputs.has_same_code(inputs.current) and any(
-        column.name.lower() not in stored for column in inputs.node.columns
+        column.name not in stored for column in inputs.node.columns
     )
     is_borrowed = store.environment != request.environment
     takes_over = is_borrowed and request.is_prod
@@ -236,7 +246,10 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
 
 
 def _logged(inputs: ModelInputs, store: Store, filled: list[Interval]) -> WriteLog:
-    """A backfill for new code is not logged: fingerprints tell which children it changes, and the rest are spared."""
+    """Return the store's write log after these batches.
+
+    A backfill for new code is not logged: fingerprints tell which children it changes, and the rest are spared.
+    """
     is_backfill = inputs.before is not None and not store.released and not inputs.request.full_refresh
     if not filled or is_backfill:
         return store.write_log
@@ -246,7 +259,7 @@ def _logged(inputs: ModelInputs, store: Store, filled: list[Interval]) -> WriteL
 
 
 def _version(inputs: ModelInputs, work: StoreWork) -> tuple[Version, bool]:
-    """The version through which readers will see the store, and whether it has to be made."""
+    """Return the version through which readers will see the store, and whether it has to be made."""
     store = work.target
     stands_itself = not store.versioned and store.environment == inputs.request.environment
     # Where lineage does not know the columns, any write may add one.
@@ -281,7 +294,7 @@ def _protection(inputs: ModelInputs, replaced: Store, lost: tuple[str, ...]) -> 
 
 
 def _unknown_former_name(inputs: ModelInputs, present: Store | None) -> tuple[str, str] | None:
-    """Once a misspelled `renamed_from` had started a new history, mending it would no longer move the old one."""
+    """Refuse a `renamed_from` that looks misspelled. Once a new history had begun, it could not be mended."""
     former, warehouse = inputs.model.former_name, inputs.warehouse
     if former is None or present or warehouse.publication(former) or warehouse.publication(inputs.node.name):
         return None

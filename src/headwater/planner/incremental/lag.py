@@ -15,25 +15,27 @@ from headwater.records import Store, Version
 
 
 class Lag:
-    def __init__(self, project: Graph, warehouse: WarehouseState, offers: Upstreams) -> None:
-        """`offers` must be its own: they remember versions as they are now, before the plan changes any."""
-        self._offers = offers
+    """Tracks, for each table, when the oldest of its data was read from a source."""
+
+    def __init__(self, project: Graph, warehouse: WarehouseState, upstreams: Upstreams) -> None:
+        """Start from the published versions. `upstreams` must not be shared, as it remembers them before the plan."""
+        self._upstreams = upstreams
         self._as_of: dict[str, datetime | None] = {}
         self._tokens: dict[str, str | None] = {}
         self._matters = any(node.model and node.model.settings.incremental for node in project.nodes.values())
         for name in project.nodes if self._matters else ():
             if version := warehouse.readable(name):
-                self.note(version, warehouse.records.stores.get(version.store or ""), offers.of(version))
+                self.note(version, warehouse.records.stores.get(version.store or ""), upstreams.of(version))
 
     def oldest(self, names: Iterable[str]) -> datetime | None:
-        """None if all of these hold what the sources hold now."""
+        """Return when the oldest data in these tables was read, or None if all hold what the sources hold now."""
         return min(filter(None, map(self._as_of.get, names)), default=None)
 
-    def note(self, version: Version, store: Store | None, offer: Upstream) -> None:
+    def note(self, version: Version, store: Store | None, upstream: Upstream) -> None:
         """Take in a model's version, after those of its parents."""
         if not self._matters:
             return
-        name, stamp = version.model, offer.stamps.get(version.model)
+        name, stamp = version.model, upstream.stamps.get(version.model)
         self._tokens[name] = stamp.token if stamp else None
         if store is None and version.kind == "view":
             self._as_of[name] = self.oldest(version.parents)
@@ -44,7 +46,7 @@ class Lag:
             else (version.inputs, version.as_of or version.built_at)
         )
         present = {
-            o: self._tokens[o] if o in self._tokens else self._offers.source_stamps(o)[o].token
+            o: self._tokens[o] if o in self._tokens else self._upstreams.source_stamps(o)[o].token
             for o in inputs
             if o != name
         }

@@ -1,10 +1,11 @@
-"""The changes that would lose rows which cannot be computed again."""
+"""Finds the changes that would lose rows which cannot be computed again."""
 
 from __future__ import annotations
 
 from headwater.planner.incremental.renames import former_names
 from headwater.planner.model_inputs import ModelInputs
 from headwater.records import Store
+from headwater.sql.columns import ColumnMap
 from headwater.sql.text import SqlError
 from headwater.sql.types import as_listed, holds
 
@@ -59,10 +60,10 @@ def _lost_columns(inputs: ModelInputs, store: Store) -> tuple[str, ...]:
 
 
 def _has_other_key(inputs: ModelInputs, store: Store) -> bool:
-    """A key whose columns were only renamed is the same key, also when a rollback gives it the old names again."""
-    renamed = {old.lower(): new for old, new in (store.renamed | former_names(inputs.model, store.types)).items()}
+    """Whether the key differs from the stored one. A key whose columns were only renamed does not."""
+    renamed = ColumnMap(store.renamed | former_names(inputs.model, store.types))
     was, now = (
-        _folded(tuple(renamed.get(name.lower(), name) for name in write.key))
+        _folded(tuple(renamed.get(name, name) for name in write.key))
         for write in (store.write, inputs.model.settings.write)
     )
     return was != now
@@ -85,6 +86,7 @@ def needs_new_table(inputs: ModelInputs, store: Store) -> bool:
 
 
 def dropped_columns(inputs: ModelInputs, store: Store) -> tuple[str, ...]:
+    """Return the stored columns that readers are no longer to see."""
     if inputs.node.column("*"):
         return store.dropped
     drops = inputs.model.settings.on_schema_change == "all"
@@ -93,6 +95,7 @@ def dropped_columns(inputs: ModelInputs, store: Store) -> tuple[str, ...]:
 
 
 def schema_refusal(inputs: ModelInputs) -> tuple[str, str] | None:
+    """Refuse other columns under `on_schema_change: none`. Returns what is wrong and the cure."""
     before = inputs.before.fingerprints.columns if inputs.before else None
     if before is None or inputs.model.settings.on_schema_change != "none" or "*" in before or inputs.node.column("*"):
         return None
@@ -107,20 +110,20 @@ def schema_refusal(inputs: ModelInputs) -> tuple[str, str] | None:
 
 
 def _narrowed(inputs: ModelInputs, store: Store) -> list[tuple[str, str, str]]:
-    """Only a declared type narrows a stored column: a narrower result is cast to the stored type."""
+    """Return each stored column whose declared `type` is narrower, with its old and new types."""
     if inputs.has_same_code(inputs.before):
         return []
     columns = inputs.model.settings.columns
-    declared = {name.lower(): _as_stored(inputs, column.type) for name, column in columns.items() if column.type}
+    declared = ColumnMap((name, _as_stored(inputs, column.type)) for name, column in columns.items() if column.type)
     return [
         (name, stored, wanted)
         for name, stored in store.types.items()
-        if (wanted := declared.get(name.lower())) and holds(stored, wanted) and not holds(wanted, stored)
+        if (wanted := declared.get(name)) and holds(stored, wanted) and not holds(wanted, stored)
     ]
 
 
 def _as_stored(inputs: ModelInputs, type_: str) -> str:
-    """A type of the model's dialect in that of the engine. One that has no equal there fails the build."""
+    """Translate a declared type to the engine's dialect. One with no equal there is left for the build to refuse."""
     from headwater.sql.transpile.transpiler import transpile_type
 
     dialect = inputs.warehouse.inventory.rules_at(inputs.node.stored_at).dialect

@@ -119,7 +119,7 @@ def _traced_up(graph: Graph, columns: Iterable[BaseColumn]) -> dict[BaseColumn, 
 
 
 def _is_made_from_seeds(graph: Graph, names: Iterable[str]) -> bool:
-    """Seeds are files of the project: rows that leave one were edited out, and not purged."""
+    """Whether these tables rest on seeds alone. Rows that leave a seed were edited out, and not purged."""
     return all(
         node.model and node.model.language != "python" and not node.moves_by_itself and not node.model.keeps_history
         for node in (graph.nodes[name] for name in names)

@@ -1,4 +1,4 @@
-"""Columns that get another name in a table that goes on."""
+"""Plans for columns that get another name in a table that is kept."""
 
 from __future__ import annotations
 
@@ -8,26 +8,27 @@ from headwater.errors import did_you_mean
 from headwater.planner.model_inputs import ModelInputs
 from headwater.project.model import Model
 from headwater.records import Store, Version
+from headwater.sql.columns import ColumnMap, spellings
 from headwater.sql.types import family
 
 
 def former_names(model: Model, stored: Iterable[str]) -> dict[str, str]:
     """Return the new name of each of these columns that a `renamed_from` names."""
     columns = model.settings.columns
-    renamed = {column.renamed_from.lower(): name for name, column in columns.items() if column.renamed_from}
-    return {name: renamed[name.lower()] for name in stored if renamed.get(name.lower(), name).lower() != name.lower()}
+    renamed = ColumnMap((column.renamed_from, name) for name, column in columns.items() if column.renamed_from)
+    return {name: renamed[name] for name in stored if renamed.get(name, name).lower() != name.lower()}
 
 
 def rename_refusal(inputs: ModelInputs, store: Store) -> tuple[str, str] | None:
     """Refuse a `renamed_from` that cannot be carried out, and what looks like a rename without one."""
-    stored = {name.lower() for name in store.types}
+    stored = spellings(store.types)
     for name, column in inputs.model.settings.columns.items() if stored else ():
         if not (former := column.renamed_from) or former.lower() == name.lower():
             continue
         if inputs.node.column(former):
             what = f"still has the column `{former}`, which `{name}` is `renamed_from`"
             return what, "take the old name out of the query, and use it again only in a later release"
-        if former.lower() not in stored and name.lower() not in stored:
+        if former not in stored and name not in stored:
             hint = did_you_mean(former, store.types) or f"its stored columns are {', '.join(store.types)}"
             return f"has no stored column `{former}`, which `{name}` is `renamed_from`", hint
 
@@ -35,11 +36,11 @@ def rename_refusal(inputs: ModelInputs, store: Store) -> tuple[str, str] | None:
     if before is None or inputs.may_lose_data or not store.writes or inputs.node.column("*"):
         return None
     moved = former_names(inputs.model, store.types)
-    known = {name.lower() for name in (*before.fingerprints.columns, *before.columns, *moved, *moved.values())}
+    known = spellings((*before.fingerprints.columns, *before.columns, *moved, *moved.values()))
     leaving = [
         n for n in before.fingerprints.columns if not inputs.node.column(n) and not former_names(inputs.model, [n])
     ]
-    arriving = [column.name for column in inputs.node.columns if column.name.lower() not in known]
+    arriving = [column.name for column in inputs.node.columns if column.name not in known]
     if leaving and arriving and "*" not in leaving and _may_be_rename(inputs, store, before, leaving, arriving):
         return undeclared_rename(leaving, arriving)
     return None
@@ -56,6 +57,7 @@ def undeclared_rename(leaving: Sequence[str], arriving: Sequence[str]) -> tuple[
 
 
 def _may_be_rename(inputs: ModelInputs, store: Store, before: Version, leaving: list[str], arriving: list[str]) -> bool:
+    """Whether columns that come as others go could be the same ones under new names."""
     if inputs.only_sources_changed:
         # A source's column that is renamed keeps its place and its kind of type.
         was, now = list(before.fingerprints.columns), inputs.node.columns

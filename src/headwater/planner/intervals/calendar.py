@@ -1,4 +1,4 @@
-"""Time, cut into half-open intervals on the project's clock. Every instant here is in UTC."""
+"""Cuts time into half-open intervals on the project's clock, and does arithmetic on spans. Instants are in UTC."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Calendar:
         return self.boundary(number)
 
     def number(self, instant: datetime) -> int:
-        """Of the last boundary at or before an instant."""
+        """Return the number of the last boundary at or before an instant."""
         guess = int((instant - self.start).total_seconds() // _SECONDS[self._every])
         while self.boundary(guess) > instant:
             guess -= 1
@@ -69,10 +69,11 @@ class Calendar:
         return guess
 
     def complete(self, now: datetime) -> list[Interval]:
+        """Return the span of all intervals that have ended by `now`."""
         return merged([(self.start, self.cut(self.number(now)))])
 
     def covering(self, spans: Iterable[Interval], now: datetime) -> list[Interval]:
-        """The complete intervals that these spans touch."""
+        """Return the complete intervals that these spans touch."""
         tick = timedelta(microseconds=1)
         return merged(
             (self.cut(self.number(start)), self.cut(self.number(end - tick) + 1, later=True))
@@ -80,7 +81,7 @@ class Calendar:
         )
 
     def before(self, spans: Iterable[Interval], count: int) -> list[Interval]:
-        """The `count` intervals that precede each span."""
+        """Return the `count` intervals that precede each span."""
         return merged((self.cut(max(0, self.number(start) - count)), start) for start, _ in spans)
 
     def batches(self, spans: Iterable[Interval], size: int | None, *, are_ranges: bool = True) -> Iterator[Interval]:
@@ -92,7 +93,7 @@ class Calendar:
 
 
 def merged(spans: Iterable[Interval]) -> list[Interval]:
-    """In order, with those that touch joined and empty ones left out."""
+    """Sort spans, join those that touch, and leave out the empty ones."""
     result: list[Interval] = []
     for start, end in sorted(span for span in spans if span[0] < span[1]):
         if result and start <= result[-1][1]:
@@ -103,6 +104,7 @@ def merged(spans: Iterable[Interval]) -> list[Interval]:
 
 
 def without(spans: Iterable[Interval], holes: Iterable[Interval]) -> list[Interval]:
+    """Return the parts of the spans that lie in none of the holes."""
     result, cuts = [], merged(holes)
     for start, end in merged(spans):
         for hole_start, hole_end in cuts:
@@ -114,11 +116,13 @@ def without(spans: Iterable[Interval], holes: Iterable[Interval]) -> list[Interv
 
 
 def common(first: Iterable[Interval], second: Iterable[Interval]) -> list[Interval]:
+    """Return the time that lies in both sets of spans."""
     spans = merged(first)
     return without(spans, without(spans, second))
 
 
 def has_ticked(schedule: str, since: datetime, now: datetime, timezone: str) -> bool:
+    """Whether a cron schedule has come due after `since` and by `now`."""
     from cronsim import CronSim
 
     tick = next(CronSim(schedule, since.astimezone(ZoneInfo(timezone))), None)

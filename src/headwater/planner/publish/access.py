@@ -1,4 +1,4 @@
-"""How who may read a model changes."""
+"""Works out how a model's grants and policies change, in its own environment and in those that follow prod."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from headwater.sql.access.rules import CLOSED, OPEN, Guard, RowRule
 
 
 def with_access(change: Change | None, shown: Publication | None, new: Publication) -> Change | None:
+    """Add to a change, in words, how the model's grants and policies differ."""
     old = shown.guard if shown else OPEN
     if old == new.guard:
         return change
@@ -76,7 +77,7 @@ def _in_words(old: Guard, new: Guard) -> Iterator[str]:
 
 
 def with_kept_columns(guard: Guard, shown: Publication | None, node: Node, store: Store | None) -> Guard:
-    """A stored column that has left the query is still shown, so it keeps its policy."""
+    """Keep the policy of a stored column that has left the query, since the view still shows it."""
     if shown is None or store is None or not shown.guard.columns:
         return guard
     left = {name.lower() for name in store.types if name not in store.dropped and not node.column(name)}
@@ -85,7 +86,7 @@ def with_kept_columns(guard: Guard, shown: Publication | None, node: Node, store
 
 
 def same_table(records: Records, shown: Mapping[str, Publication], other: Publication) -> Publication | None:
-    """What shows the same model, under its name or under another that it had or has."""
+    """Return the publication of the same model, under its name or under another that it had or has."""
     if other.model in shown:
         return shown[other.model]
     store = version.store if (version := records.versions.get(other.version or "")) else None
@@ -96,7 +97,7 @@ def same_table(records: Records, shown: Mapping[str, Publication], other: Public
 
 
 def after_rollback(before: Publication, now: Publication, records: Records) -> Guard:
-    """Today's. A column that today's version lacks keeps the policy that it had."""
+    """Return the grants and policies for a restored version: today's, and the old ones of columns that were gone."""
     then, today = _columns_of(before, records), _columns_of(now, records)
     gone = {name: policy for name, policy in before.guard.columns.items() if name not in today}
     kept = {name: policy for name, policy in now.guard.columns.items() if name in then or "*" in then}
@@ -104,9 +105,9 @@ def after_rollback(before: Publication, now: Publication, records: Records) -> G
 
 
 def followers(records: Records, new: Publication) -> Iterator[Publication]:
-    """What becomes of other environments' views of a model when its guard in prod changes.
+    """Yield other environments' publications of a model, changed to follow its new grants and policies in prod.
 
-    One that shows just what prod does gets the new guard. Any other may show more, so it only loses what prod's loses.
+    One that shows just what prod does gets the same. Any other may show more, so it only loses what prod's loses.
     """
     old = same_table(records, records.publications.get(PROD, {}), new) if new.environment == PROD else None
     if old is None or old.guard == new.guard:
@@ -125,7 +126,7 @@ def followers(records: Records, new: Publication) -> Iterator[Publication]:
 
 
 def _narrowed(own: Guard, old: Guard, new: Guard) -> Guard | None:
-    """None where no row policies say both what its own and the new ones do."""
+    """Narrow another environment's access by what prod's loses. None if no row policies can say both."""
     rows = own.rows
     if new.rows and new.rows != old.rows and not (rows and set(rows) <= set(new.rows)):
         if rows and not set(new.rows) <= set(rows):
@@ -142,7 +143,7 @@ def _narrowed(own: Guard, old: Guard, new: Guard) -> Guard | None:
 
 
 def closed(publication: Publication, records: Records) -> Publication:
-    """Until its environment runs again. What stands under its own name can only lose its grants."""
+    """Close a publication to its readers until its environment runs again. One without a view only loses its grants."""
     version = records.versions[publication.version or ""]
     return replace(publication, guard=OPEN if version.relation == publication.relation else CLOSED)
 

@@ -1,4 +1,4 @@
-"""When an export is due."""
+"""Decides whether an export is due."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ class ExportMarks:
     def __init__(self, plan: Plan, records: Records) -> None:
         self._request = plan.request
         self._versions = records.versions
-        self._offers = Upstreams(plan.request, plan.source_tokens, records.versions, records.stores)
+        self._upstreams = Upstreams(plan.request, plan.source_tokens, records.versions, records.stores)
 
     def mark(self, publication: Publication, path: str, form: ExportForm) -> tuple[str, str]:
-        """An entry for `Publication.exported`. The export is due unless that has it already."""
+        """Return an entry for `Publication.exported`. The export is due unless that has it already."""
         version = self._versions[publication.version or ""]
         key = digest(path, form, version.id)
         # A view of a source always counts as new, and a plan takes in no new data.
         if version.holds_parents and not self._request.takes_data and key in publication.exported:
             return key, publication.exported[key]
-        return key, digest(tokens(self._offers.of(version).stamps))
+        return key, digest(tokens(self._upstreams.of(version).stamps))

@@ -1,4 +1,4 @@
-"""What an environment will show for a model, and whether the name is free for it."""
+"""Makes the record of what an environment will show for a model, and checks that its name is free."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from headwater.records import Comments, Inventory, Publication, Version
 
 
 def publication_of(inputs: ModelInputs, version: Version, ancestry: str) -> Publication:
+    """Return the publication of a version in the request's environment."""
     environment, model = inputs.request.environment, inputs.model
     relation = name_shown(inputs.node, environment, inputs.warehouse.inventory)
     stands_there_itself = not version.versioned and version.environment == environment
@@ -32,7 +33,7 @@ def publication_of(inputs: ModelInputs, version: Version, ancestry: str) -> Publ
 
 
 def borrowed(publication: Publication, environment: str, inventory: Inventory) -> Publication:
-    """Prod's publication, as another environment shows it."""
+    """Return prod's publication as another environment shows it."""
     relation = publication.relation
     if relation:
         limit = inventory.rules_at(relation.site).name_limit
@@ -43,6 +44,7 @@ def borrowed(publication: Publication, environment: str, inventory: Inventory) -
 def name_refusal(
     warehouse: WarehouseState, publication: Publication, position: Position | None, *, may_replace: bool
 ) -> list[Problem]:
+    """Refuse a published name that is too long, or that an object of someone else's has."""
     relation = publication.relation
     if relation is None:
         return []

@@ -1,4 +1,4 @@
-"""Models whose file is gone."""
+"""Plans for models whose file is gone."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from headwater.records import Code
 
 
 class Removals(Struct, frozen=True):
+    """The models to unpublish and the stores to drop, with what to tell the user."""
+
     models: tuple[str, ...] = ()
     stores: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
@@ -27,7 +29,7 @@ class Removals(Struct, frozen=True):
 def removals(
     request: Request, warehouse: WarehouseState, scope: RunScope, graph: Graph, shown_code: Mapping[str, Code]
 ) -> Removals:
-    """Only a run of everything can tell that a model is gone rather than left out."""
+    """Find the models that are gone. Only a run of everything can tell that from being left out."""
     if not scope.whole:
         return Removals()
     present = {name for name, node in graph.nodes.items() if node.model} | scope.held.keys()

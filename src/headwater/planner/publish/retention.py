@@ -1,4 +1,4 @@
-"""Which stored objects nothing needs any more."""
+"""Finds the stored objects that nothing needs any more."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from headwater.records import PROD, Records, Store, Version
 
 
 class Garbage(Struct, frozen=True):
+    """What can be dropped, and the code that has to stay."""
+
     versions: list[Version]
     """Readers before what they read."""
     stores: list[Store]
@@ -21,7 +23,7 @@ class Garbage(Struct, frozen=True):
 
 
 def garbage(records: Records, leased: Collection[str]) -> Garbage:
-    """`leased` are the ids that live runs hold."""
+    """Return what no environment, last release or live run needs. `leased` are the ids that live runs hold."""
     versions = records.versions
     shown = [publication for each in records.publications.values() for publication in each.values()]
     for environment in records.environments.values():

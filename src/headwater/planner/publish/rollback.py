@@ -1,4 +1,4 @@
-"""What it takes to undo an environment's last release."""
+"""Plans the undoing of an environment's last release."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from headwater.records import Checkout, Publication
 
 
 class Rollback(Struct, frozen=True):
+    """The publications to restore and to remove, and the models that `run` holds afterwards."""
+
     restored: tuple[Publication, ...]
     removed: tuple[str, ...]
     held: dict[str, str]
@@ -21,6 +23,7 @@ class Rollback(Struct, frozen=True):
 
 
 def plan_rollback(warehouse: WarehouseState) -> Rollback:
+    """Return what a rollback does. Raises if there is no release, or none of it can be undone."""
     name = warehouse.environment
     environment = warehouse.records.environments.get(name)
     if environment is None or environment.release is None:
@@ -49,6 +52,7 @@ def plan_rollback(warehouse: WarehouseState) -> Rollback:
 
 
 def _why_not(warehouse: WarehouseState, before: Publication, now: Publication | None) -> str | None:
+    """Say why a model cannot go back to its earlier publication, or return None."""
     if before.version is None:
         return None
     version, shown = warehouse.version_of(before), warehouse.version_of(now)

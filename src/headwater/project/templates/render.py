@@ -38,7 +38,7 @@ class RunValues(Struct, frozen=True):
 
 # Unlikely dates, so that writing a fixed date in place of a variable is seen as a change.
 PLACEHOLDER_NOW = datetime(1971, 2, 5, 6, 7, 8)
-_PLACEHOLDER_INTERVAL = (datetime(1971, 2, 3), datetime(1971, 2, 4))
+PLACEHOLDER_INTERVAL = (datetime(1971, 2, 3), datetime(1971, 2, 4))
 
 
 def render_for_run(model: Model, config: Config, values: RunValues) -> str:
@@ -155,7 +155,7 @@ def _hook(text: str, model: Model, scope: TemplateScope, values: _Values) -> tup
 
 
 def _placeholders(model: Model, *, is_incremental: bool) -> _Values:
-    return _named(model, RunValues(THIS, PLACEHOLDER_NOW, is_incremental, *_PLACEHOLDER_INTERVAL))
+    return _named(model, RunValues(THIS, PLACEHOLDER_NOW, is_incremental, *PLACEHOLDER_INTERVAL))
 
 
 def _real_values(model: Model, config: Config, values: RunValues) -> _Values:

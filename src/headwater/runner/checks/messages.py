@@ -1,4 +1,4 @@
-"""What a check that fails has to say: how many rows, some of them, how to see them all, and where they come from."""
+"""Writes the message of a check that fails: how many rows, some of them, how to see all, and where they come from."""
 
 from __future__ import annotations
 
@@ -30,13 +30,19 @@ _LONGEST_PATH = 20
 
 
 class Messages:
+    """The messages of one table's checks."""
+
     def __init__(self, job: Job, sql: CheckSql) -> None:
         self._job = job
         self._sql = sql
         self._name = job.node.name
 
     def failure(self, finding: CheckFinding, *, waived: bool, afterwards: CheckSql | Sequence[BoundCheck]) -> Problem:
-        """`afterwards` reads the rows once the job is over. Where no SQL can, it is the checks that stop the build."""
+        """Return the problem for a check that does not hold.
+
+        `afterwards` is SQL that still reads the rows once the job is over. Where none can, it is the checks that stop
+        the build, and the message says how to build the table aside without them.
+        """
         check, target = finding.check, self._sql.target(finding.check)
         test = self._sql.test(check, target)
         stops = check.severity == "error" and not waived
@@ -54,6 +60,7 @@ class Messages:
         return self._problem(check, "\n".join(filter(None, lines)), hint, stops=stops)
 
     def cannot_run(self, failure: CannotRunError, *, may_quote_rows: bool) -> Problem:
+        """Return the problem for a check that the engine refused."""
         cause, suspects = failure.cause, failure.suspects
         said = cause.problems[0] if isinstance(cause, HeadwaterError) else Problem(cause.message, hint=cause.hint)
         tables = [self._name, *(table for check in suspects for table in check.reads)]
@@ -70,7 +77,7 @@ class Messages:
         return self._problem(suspects[0], message, said.hint or "mend the check, or remove it", stops=True)
 
     def _is_from_data(self, failure: EngineError) -> bool:
-        """Unless the engine says just the same without running the query."""
+        """Whether an error came from the rows. One that the engine also gives without running the query did not."""
         try:
             self._job.session.describe(failure.sql)
         except EngineError as again:
@@ -135,7 +142,7 @@ class Messages:
         return hides
 
     def _traced_secrets(self, check: BoundCheck) -> Callable[[str], bool]:
-        """A user's query may give personal data any name, so only what lineage clears is shown."""
+        """Return the test for which columns of a user's own check to hide: all that lineage does not clear."""
         from headwater.lineage.query import trace_query
         from headwater.sql.parser import parse
 
@@ -158,7 +165,7 @@ def _failing(sql: CheckSql, check: BoundCheck) -> str | None:
 
 
 def _paths(project: Graph, table: str, columns: Sequence[str]) -> list[str]:
-    """From each column back to the columns of seeds and sources that its value is made of."""
+    """Return the lineage from each column back to the columns of seeds and sources that its value is made of."""
     paths: list[str] = []
     waiting = [[(table, name)] for name in reversed(columns)]
     seen = set()

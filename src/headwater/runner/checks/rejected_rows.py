@@ -1,4 +1,4 @@
-"""SQL that stands in for a table whose write is rolled back, so that its failing rows can still be looked at."""
+"""Makes SQL that stands in for a table whose write is rolled back, so that its failing rows can still be seen."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from headwater.sql.names import Relation
 
 
 def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequence[Column]) -> str | None:
-    """The model's query, with the stored rows that it does not replace. None if no one query gives its rows."""
+    """Return the model's query, with the stored rows that it does not replace. None if no one query gives its rows."""
     session, store = job.session, job.outcome.store
     if adopted := job.context.request.adopt.get(job.node.name):
         return session.qualify(adopted)
@@ -38,7 +38,7 @@ def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequ
 
 
 def _replaced_by(job: Job) -> tuple[str, ...] | None:
-    """The columns by which a new row takes the place of stored ones. None when all of those go."""
+    """Return the columns by which a new row takes the place of stored ones. None when all of those go."""
     settings = job.model.settings
     match settings.write.strategy:
         case "append":

@@ -1,4 +1,9 @@
-"""Turns what a table's checks find into results, warnings and errors."""
+"""Runs a table's checks, and turns what they find into results, warnings and errors.
+
+`sql` writes each check's SQL, `scan` runs it, and `messages` words a failure. A build runs its checks inside its own
+transaction, so an error check that fails undoes the write. If the engine refuses a check there, the transaction is
+lost, and the check at fault is found by trying each one again on SQL that stands in for the rows.
+"""
 
 from __future__ import annotations
 
@@ -90,6 +95,7 @@ class _Trial:
         self._messages = Messages(job, sql)
 
     def verdicts(self, findings: Sequence[CheckFinding]) -> list[_Judged]:
+        """Turn findings into results, each with its problem if the check does not hold."""
         job, request = self._job, self._job.context.request
         failed = [finding.check for finding in findings if not finding.holds]
         waived = {check.label for check in failed if is_waived(check, job.node.name, request)}
@@ -112,7 +118,7 @@ class _Trial:
         return judged
 
     def one_by_one(self, checks: Sequence[BoundCheck]) -> list[_Judged]:
-        """Of a table that stays, so that the checks which can run still give their answers."""
+        """Run each check alone on a table that stays, so that those which can run still give their answers."""
         judged: list[_Judged] = []
         for check in checks:
             try:
@@ -123,7 +129,7 @@ class _Trial:
         return judged
 
     def after_roll_back(self, failure: CannotRunError) -> list[_Judged]:
-        """The error ended the transaction, and the rows with it. The check at fault is looked for on stand-ins."""
+        """Find the check that the engine refused, after its error has ended the transaction."""
         self._job.roll_back()
         if judged := self._at_fault(failure.suspects):
             return judged
@@ -133,7 +139,7 @@ class _Trial:
         return judged or self._broken(failure, may_quote_rows=True)
 
     def _at_fault(self, suspects: Sequence[BoundCheck], source: str | None = None) -> list[_Judged]:
-        """By default on no rows, where an error cannot quote any of this table's."""
+        """Try each check on `source`, or by default on no rows, and return those that cannot run."""
         sql = self._sql.over(
             source or f"({no_rows({each.name: each.type for each in self._sql.columns}, self._job.session.quote)})"
         )
@@ -151,7 +157,7 @@ class _Trial:
         return [(CheckResult(check.label, "fail", None), problem) for check in failure.suspects]
 
     def _once_undone(self) -> CheckSql | None:
-        """What reads the same rows after a failure, and may be shown: a query can hold secrets from the environment."""
+        """Return SQL that reads the same rows after a failure. None if there is none, or it could hold a secret."""
         if self._written:
             return None if self._job.model.environment_variables else self._stand_in()
         return None if isinstance(step := self._job.step, CheckStep) and step.is_put_off else self._sql
@@ -165,7 +171,7 @@ class _Trial:
 
     @contextmanager
     def _rows_again(self) -> Iterator[str | None]:
-        """A Python model is not run twice."""
+        """Give a query for the rejected rows. None for a Python model, which would have to run again."""
         assert isinstance(self._relation, Relation)
         assert self._written is not None
         if self._job.model.language == "seed":

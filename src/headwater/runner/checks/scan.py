@@ -21,6 +21,8 @@ _WIDEST_SCAN = 1600
 
 
 class CheckFinding(Struct, frozen=True):
+    """What one check found."""
+
     check: BoundCheck
     holds: bool
     failing_rows: int | None = None
@@ -62,7 +64,7 @@ def evaluate(sql: CheckSql, checks: Sequence[BoundCheck]) -> list[CheckFinding]:
 
 
 def _aggregates(check: BoundCheck, target: Target, test: Test) -> list[str]:
-    """What the test needs of the scan, and last the number of rows if a share of them may fail."""
+    """Return what a check needs of the shared scan, and last the number of rows if a share of them may fail."""
     total = [] if check.mostly is None else [target.count()]
     match test:
         case EachRow(fails):

@@ -1,4 +1,4 @@
-"""A table's checks as SQL for the engine."""
+"""Writes a table's checks as SQL for the engine."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from headwater.sql.columns import ColumnMap
 
 
 class CheckSql:
-    """For the rows of `source`, a table's name or a subquery, of which checks see these columns."""
+    """The SQL of checks over `source`, which is a table's name or a subquery."""
 
     def __init__(self, job: Job, source: str, columns: Sequence[Column], *, has_more_columns: bool = False) -> None:
         self._job = job
@@ -35,12 +35,13 @@ class CheckSql:
         self._locations = job.context.locations
 
     def over(self, source: str, others: Locations | None = None) -> CheckSql:
-        """The same for other rows with just these columns."""
+        """Return the same for other rows with just these columns."""
         sql = CheckSql(self._job, source, self.columns)
         sql._locations = others or self._locations
         return sql
 
     def target(self, check: BoundCheck) -> Target:
+        """Return the pieces that a check's definition builds its SQL from."""
         return Target(
             arguments=check.arguments,
             sql=self.session,
@@ -59,7 +60,7 @@ class CheckSql:
         return f"SELECT {', '.join(aggregates)} FROM {self.source} AS checked"
 
     def failing(self, target: Target, test: Test) -> str | None:
-        """The query for all that fails, or for a measure its value."""
+        """Return the query for all rows that fail, or for a measure its value."""
         match test:
             case EachRow(fails):
                 kept = f"CASE WHEN {target.where} THEN {fails} END" if target.where else fails
@@ -81,7 +82,7 @@ class CheckSql:
         return f"WITH {ROWS} AS (SELECT {self._selected} FROM {self.source} AS checked{where}) {query}"
 
     def own_text(self, check: BoundCheck) -> str:
-        """A user's own check, rendered, in the model's dialect."""
+        """Render a user's own check, in the model's dialect."""
         from headwater.project.bare_query import bare_query
 
         assert check.template is not None

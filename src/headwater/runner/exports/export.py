@@ -89,12 +89,12 @@ def export(
 
 
 def place_of(root: Path, path: str) -> str:
-    """The same for all spellings of one path."""
+    """Return one spelling for all spellings of a path."""
     return plain_url(path) if is_remote(path) else local_path(root, path).as_posix()
 
 
 def prod_places(config: Config, models: Sequence[Model], now: datetime) -> set[str]:
-    """Where these models' exports go in prod."""
+    """Return where these models' exports go in prod."""
     prod = replace(config, environment=PROD)
     return {
         place_of(config.root, render_path(each.path, model, prod, RunValues(model.name, now)))

@@ -1,4 +1,4 @@
-"""The rows of one write: staged in the warehouse, looked over, and offered to a strategy."""
+"""Presents the staged rows of one write to a strategy: under the stored names, deduplicated, and with keys checked."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Incoming:
         return f"headwater_{self.columns.index(column)}"
 
     def same_key(self, stored: str, incoming: str = "i") -> str:
-        """The condition that a stored row and an incoming one have one key."""
+        """Return the condition that a stored row and an incoming one have one key."""
         session = self._target.session
         return " AND ".join(
             session.same_key(
@@ -60,7 +60,7 @@ class Incoming:
         )
 
     def match(self, *, absent: bool = False) -> Match:
-        """The stored rows whose key comes again, or with `absent` those whose key does not."""
+        """Match the stored rows whose key comes again, or with `absent` those whose key does not."""
         return Match(self.source, self.same_key("t"), absent)
 
     def key_list(self) -> str:
@@ -94,6 +94,7 @@ class Incoming:
         self.rows, self.digest = found[0], f"{found[0]}:{found[1]}"
 
     def require_timestamps(self) -> None:
+        """Raise if a row has no timestamp."""
         if self.timestamp and self._has_nulls[self.timestamp]:
             sample = self._target.errors.sample(
                 self._target.session,
@@ -109,6 +110,7 @@ class Incoming:
         return self._may_repeat and bool(self._target.session.query(repeated).rows)
 
     def require_unique(self, source: str, *, with_timestamp: bool = False) -> None:
+        """Raise if a key comes twice, or `with_timestamp` twice with one timestamp."""
         columns = [*self.key, *([self.timestamp] if with_timestamp and self.timestamp else [])]
         groups = ", ".join(map(self.at, columns))
         repeated = f"{self._named(columns)}, count(*) AS times FROM {source} AS i GROUP BY {groups} HAVING count(*) > 1"
@@ -118,7 +120,7 @@ class Incoming:
             raise self._target.errors.at(f"{what}\n{sample}", "write", hint=hint)
 
     def newest(self, source: str, *, ties: bool) -> str:
-        """The rows with each key's latest timestamp. Without `ties`, one row of each key, the same one every time."""
+        """Keep the rows with each key's latest timestamp. Without `ties`, one of each key, the same one every time."""
         order = [f"{self.at(self.timestamp)} DESC NULLS LAST"] if self.timestamp else []
         order += (
             [] if ties else [self._target.session.row_hash({self.at(n): type_ for n, type_ in self.types().items()})]
@@ -129,7 +131,7 @@ class Incoming:
         return self._first_of_each(source, place)
 
     def _look_over(self, *, unique: bool) -> None:
-        """One scan that tells which columns have NULLs, and for most batches that no key comes twice."""
+        """Find in one scan which key columns have NULLs, and for most batches that no key comes twice."""
         session, watched = self._target.session, [*self.key, *filter(None, [self.timestamp])]
         key = self._values[self.key[0]]
         if len(self.key) > 1:

@@ -1,4 +1,8 @@
-"""Slowly changing dimensions: every version of a key, each valid for a stretch of time that no other overlaps."""
+"""Writes a snapshot (`scd2`): every version of a key, each valid for a stretch of time that no other overlaps.
+
+The incoming rows that are news are staged as events. Each event closes its key's current row, and unless it is a
+deletion, opens the next. With `hard_deletes`, the current rows whose key no longer comes are closed too.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,10 @@ def add_columns(session: Session, write: Write, table: Relation, *, adopted: boo
 
 
 def write_versions(target: WriteTarget, store: Store, incoming: Incoming, looked_at: str) -> None:
-    """`looked_at` limits only which keys `hard_deletes` closes: a current row that was overlooked would overlap."""
+    """Close the versions that are over and insert the new ones.
+
+    `looked_at` limits only which keys `hard_deletes` closes, since a current row that was overlooked would overlap.
+    """
     session, write = target.session, target.settings.write
     types = {column.name: column.type for column in session.columns(store.relation)}
     valid_from, valid_to = (
@@ -59,7 +66,7 @@ def write_versions(target: WriteTarget, store: Store, incoming: Incoming, looked
 
 
 def changes_query(session: Session, store: Store, columns: tuple[str, ...]) -> str:
-    """The table's rows, each with what the last write did to it."""
+    """Return a query for the table's rows, each with what the last write did to it."""
     spelling = ColumnMap((name, session.quote(name)) for name in store.types)
     key = ", ".join(spelling[name] for name in store.write.key)
     starts, ends = spelling[store.write.valid_from], spelling[store.write.valid_to]
@@ -79,9 +86,10 @@ def changes_query(session: Session, store: Store, columns: tuple[str, ...]) -> s
 def _events(
     target: WriteTarget, incoming: Incoming, table: str, dates: tuple[str, str], type_: str, *, repeats: bool
 ) -> str:
-    """The incoming rows that are news, each with when it `starts` and `ends` and whether it `closes` the current row.
+    """Return a query for the incoming rows that are news.
 
-    `t` is the key's current row, and `past` tells when its earlier ones ended.
+    Each has when it `starts` and `ends`, and whether it `closes` the current row. In the SQL, `t` is the key's current
+    row, and `past` tells when its earlier ones ended.
     """
     quote, write, (starts, ends) = target.session.quote, target.settings.write, dates
     now, greatest = run_clock(target.session, target.request, type_), target.session.greatest

@@ -63,7 +63,7 @@ def staged(
 
 
 def _is_read_once(target: WriteTarget, store: Store, query: str) -> bool:
-    """Keys, types that differ and an append that may be a repeat all have to be looked at before the write."""
+    """Whether the rows can go straight in. Keys, other types and a possible repeat have to be looked at first."""
     strategy = target.settings.write.strategy
     if strategy not in ("append", "overwrite") or (
         strategy == "overwrite" and target.node.model and target.node.model.reads_itself
@@ -95,6 +95,7 @@ class _Batch:
         self._column, self._type = time_column, ""
 
     def stage(self) -> Relation:
+        """Stage the rows that lie in the batch, and raise if leaving out the others would lose any."""
         job, (start, end) = self._job, self._batch
         rows = self._staged(self._batch)
         has_outsiders, latest = self._look_over(rows, self._batch)

@@ -56,6 +56,7 @@ class _Write:
         """The condition on stored rows that `filter` sets."""
 
     def overwrite(self) -> None:
+        """Replace all rows, or for an incremental model those of the batch."""
         incremental, condition = self._target.settings.incremental, self.looked_at
         if incremental and incremental.time_column and self._batch:
             name = self._target.errors.column(incremental.time_column, list(self._types), "incremental", "time_column")
@@ -65,7 +66,7 @@ class _Write:
         self._incoming.insert_into(self._store.relation)
 
     def append(self) -> None:
-        """Intervals have their ledger. Any other append is known again by its digest."""
+        """Add the rows. Without intervals, whose ledger prevents a repeat, one is known by the rows' digest."""
         last, work = self._store.append, self._target.work
         if self._target.settings.incremental:
             self._incoming.insert_into(self._store.relation)
@@ -73,6 +74,7 @@ class _Write:
             self._incoming.append_to(self._store.relation, last.digest if last and work.may_repeat else None)
 
     def delete_then_insert(self) -> None:
+        """Delete the stored rows whose key comes again, and insert all incoming ones."""
         if self._store.writes:
             self._target.session.analyze(self._incoming.stage)
             self._session.delete(self._store.relation, self.looked_at, self._incoming.match())
@@ -82,6 +84,7 @@ class _Write:
     overwrite_by_partition = delete_then_insert
 
     def upsert_by_key(self) -> None:
+        """Update the rows whose key comes again, and insert the others."""
         if self._incoming.repeats_keys():
             self._incoming.require_unique(self._incoming.source)
         if self._types.keys() - self._incoming.columns:
@@ -91,6 +94,7 @@ class _Write:
             self.delete_then_insert()
 
     def upsert_by_key_and_timestamp(self) -> None:
+        """Upsert, but update a row only where the incoming timestamp is newer."""
         incoming, source = self._incoming, self._incoming.source
         assert incoming.timestamp is not None
         incoming.require_timestamps()
@@ -103,6 +107,7 @@ class _Write:
         self._merge(source, updates_when=updates_when, deletes_when=deletes_when)
 
     def refuse_emptying(self) -> None:
+        """Raise if no rows came, so that `hard_deletes` would delete every key."""
         is_harmless = self._incoming.rows or not self._target.session.query(f"SELECT 1 FROM {self._table} LIMIT 1").rows
         if not is_harmless and not self._target.work.may_lose_data:
             message = "its query gave no rows, so `hard_deletes` would delete every key"
@@ -132,6 +137,7 @@ class _Write:
             self._session.delete(self._store.relation, self.looked_at, self._incoming.match(absent=True))
 
     def _filter(self) -> str:
+        """Return `filter` as a condition on the stored rows, with `latest` and `in last(n)` worked out."""
         text = self._settings.filter
         if text is None:
             return "true"

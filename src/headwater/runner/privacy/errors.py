@@ -15,12 +15,12 @@ from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Graph, reachable
 from headwater.runner.privacy.error_words import ERROR_WORDS, TYPE_WORDS
+from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.text import SqlError
 
 HIDDEN = "<pii>"
 
 _WORD = re.compile(r"[^\W_]+")
-_SQL_STRING = re.compile(r"'(?:[^']|'')*'")
 _PYTHON_STRING = re.compile(r"""(['"]).*?\1""")
 _PARTS = re.compile(
     r"(?P<row>(?<=\)=\().*(?=\))|(?<=contains \().*(?=\)))"
@@ -48,7 +48,7 @@ class Privacy:
         return not self._carried.keys().isdisjoint(reachable(tables, self._behind))
 
     def hides(self, table: str, column: str) -> bool:
-        """Where a table has personal data, a column that lineage does not know may hold it too."""
+        """Whether a column may hold personal data. In a table that has any, one that lineage does not know may."""
         carried = self._carried.get(table)
         if not carried:
             return False
@@ -103,7 +103,7 @@ def _texts(cause: BaseException) -> list[str]:
 
 def _names(project: Graph, tables: Iterable[str], causes: Iterable[BaseException]) -> set[str]:
     """Return the words of the tables' names, columns and code, in lower case. Those in strings may be data."""
-    texts = [_SQL_STRING.sub("", cause.sql) for cause in causes if isinstance(cause, EngineError)]
+    texts = [blank_strings_and_comments(cause.sql) for cause in causes if isinstance(cause, EngineError)]
     for node in filter(None, map(project.nodes.get, tables)):
         texts += [node.name, *(column.name for column in node.columns)]
         if node.model and node.model.language == "python":

@@ -1,4 +1,4 @@
-"""Grants and policies, as a run puts them in force."""
+"""Asks the engines whether grants and policies can be put in force."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from headwater.warehouse.connections import Engines
 
 
 def guard_refusals(engines: Engines, plan: Plan, records: Records, config: Config) -> list[Problem]:
-    """What only the engines can tell, before anything is built."""
+    """Return what only the engines can tell before anything is built: unknown roles, and filtered parents."""
     return [*_unknown_roles(engines, plan, config), *_filtered_parents(engines, plan, records)]
 
 
@@ -48,7 +48,7 @@ def require_fit(
 
 
 def fits(session: Session, stored: Relation, publication: Publication) -> bool:
-    """Ask outside a transaction, which a refusal would end."""
+    """Whether a publication's policies fit an object. Ask outside a transaction, which a refusal would end."""
     try:
         require_fit(session, stored, publication)
     except ConnectionLostError:
@@ -59,7 +59,7 @@ def fits(session: Session, stored: Relation, publication: Publication) -> bool:
 
 
 def without_hidden_rows(results: tuple[ModelResult, ...], project: Graph) -> tuple[ModelResult, ...]:
-    """An error can quote rows, and the state is behind no policy."""
+    """Drop the errors of models behind a policy from results to store, as an error can quote rows."""
     if not any(result.error for result in results):
         return results
     protected = project.descendants(name for name, node in project.nodes.items() if node.guard.hides)
@@ -91,7 +91,7 @@ def _unknown_roles(engines: Engines, plan: Plan, config: Config) -> list[Problem
 
 
 def _filtered_parents(engines: Engines, plan: Plan, records: Records) -> list[Problem]:
-    """A policy on a stored table also holds for whoever builds on it."""
+    """Refuse to build on a table whose row policies hide rows from this account."""
     tables: list[Version | Store] = [*records.versions.values(), *records.stores.values()]
     restricted = [each for each in tables if each.guard.rows and each.id in plan.needs]
     if not any(isinstance(step, BuildStep | WriteStep) for step in plan.steps.values()):

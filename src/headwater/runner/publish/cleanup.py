@@ -30,12 +30,16 @@ class _Drop(Struct, frozen=True):
 
 
 def lease_of(warehouse: Warehouse, run: str, needs: Collection[str], sites: Collection[Site]) -> Lease:
+    """Return a run's lease, which keeps other runs' clean-up away from what it reads and makes."""
     apart = sorted(site for site in sites if not warehouse.commits_with_state(site))
     return Lease(run, (*needs, run_mark(run)), tuple(apart))
 
 
 def clean_up(warehouse: Warehouse, records: Records, own_run: str, sparing: Collection[str] = ()) -> None:
-    """Call it under the project's lock, with the records as they are now. `sparing` are ids to keep."""
+    """Drop unneeded versions, stores and columns, and what dead runs left. `sparing` are ids to keep.
+
+    Call it under the project's lock, with the records as they are now.
+    """
     others = {key: lease for key, lease in records.leases.items() if key != own_run and not lease.intent}
     live = {key: lease for key, lease in others.items() if warehouse.is_running(lease)}
     dead = {key: lease for key, lease in others.items() if key not in live}
@@ -83,7 +87,7 @@ def own_objects(records: Records) -> frozenset[Relation]:
 def _orphans(
     warehouse: Warehouse, records: Records, dead: dict[str, Lease], leased: set[str]
 ) -> list[tuple[Relation, ObjectKind]]:
-    """What dead runs made and did not get to record, views first."""
+    """Return the objects that dead runs made and did not get to record, views first."""
     sites = {site for lease in dead.values() for site in lease.sites}
     if not sites:
         return []
@@ -104,7 +108,11 @@ def _orphans(
 
 
 def _attempt(warehouse: Warehouse, drops: Sequence[_Drop]) -> Iterator[Problem]:
-    """All at once if that works, else one by one, and again as long as one that went may have held another."""
+    """Make the drops, and yield a warning for each that fails.
+
+    They go all at once if that works. Otherwise one by one, and again for as long as one that went may have held
+    another.
+    """
     failure = _failure(warehouse, drops)
     failures = [(drops[0], failure)] if failure and len(drops) == 1 else []
     left = drops if failure and not failures else ()

@@ -1,4 +1,4 @@
-"""Going back a release, and dropping environments."""
+"""Rolls an environment back, or drops it."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from headwater.warehouse.warehouse import Warehouse
 
 
 def roll_back(warehouse: Warehouse, request: Request) -> Rollback:
+    """Publish what the environment showed before its last release, and hold the models that had changed."""
     name, started = request.environment, time.monotonic()
     with warehouse.locks.models(name, None), warehouse.locks.project():
         records, inventory = warehouse.read()
@@ -68,7 +69,7 @@ def roll_back(warehouse: Warehouse, request: Request) -> Rollback:
 
 
 def drop_environment(warehouse: Warehouse, name: str) -> None:
-    """Unpublish all of it, and drop what only it needed."""
+    """Unpublish all of an environment, and drop what only it needed."""
     if name == PROD:
         raise error("prod cannot be dropped", hint="name another environment; `headwater env list` shows them")
     with warehouse.locks.models(name, None), warehouse.locks.project():
@@ -93,7 +94,7 @@ def drop_environment(warehouse: Warehouse, name: str) -> None:
 def _switch_everywhere(
     warehouse: Warehouse, records: Records, inventory: Inventory, to: Switch, end: Callable[[State], None]
 ) -> None:
-    """`end` goes with the last connection, so that the command can be given again until all are done."""
+    """Make a switch on each connection. `end` goes with the last, so the command can be repeated until then."""
 
     def make(site: Site, part: Switch, records: Records, is_final: bool, change: Transaction) -> None:
         if is_final:

@@ -1,4 +1,8 @@
-"""Makes an environment show other versions, whole or not at all on each connection."""
+"""Makes an environment show other versions, whole or not at all on each connection.
+
+A run, a rollback and `env drop` all come here with a `Switch`. It is split by connection, `switch.py` turns each part
+into actions, and those are carried out in the open transaction or noted as an intent.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +32,7 @@ from headwater.warehouse.warehouse import Warehouse
 def by_connection(
     warehouse: Warehouse, records: Records, inventory: Inventory, to: Switch
 ) -> list[tuple[Site, Switch]]:
-    """The parts of a switch, in order. A model that moves is published on one connection before it leaves another."""
+    """Split a switch into its parts, in order. A model that moves is published before it leaves its old place."""
     found = WarehouseState(records, inventory, to.environment)
 
     def server(publication: Publication | None) -> Site:

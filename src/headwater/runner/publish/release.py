@@ -48,6 +48,8 @@ _TAKEN_AT_PUBLISHING = (
 
 
 class Releaser:
+    """Publishes one run's steps, at its end and before each script."""
+
     def __init__(self, warehouse: Warehouse, context: RunContext, plan: Plan, found: WarehouseState) -> None:
         self._warehouse = warehouse
         self._context = context
@@ -63,7 +65,7 @@ class Releaser:
         """Whether a failure to publish can leave a part of it done."""
 
     def records(self) -> Records:
-        """As they are now. Call it under the project's lock."""
+        """Return the records as they are now. Call it under the project's lock."""
         self._warehouse.ledger.flush()
         return self._found.records if self._is_untouched else self._warehouse.state.records()
 
@@ -72,6 +74,7 @@ class Releaser:
         return {name: each.relation for name, each in shown.items() if each.relation}
 
     def publish(self, done: Mapping[str, Outcome], locations: dict[str, Relation | str], *, is_last: bool) -> None:
+        """Publish the finished steps that are not published yet. The last call also unpublishes what is gone."""
         steps = [step for name, step in self._plan.steps.items() if name in done and name not in self._published]
         to = Switch(
             environment=self._request.environment,
@@ -127,7 +130,7 @@ class Releaser:
         return TableLayout(made.partition_by, made.cluster_by)
 
     def _revise_stores(self, state: State, to: Switch, done: Mapping[str, Outcome], retired: tuple[str, ...]) -> None:
-        """A published store becomes the environment's own, and those whose place it takes retire."""
+        """Make each published store the environment's own, and retire those whose place it takes."""
         retiring = set(retired)
         for step in (self._plan.steps[each.model] for each in to.publications):
             retiring.update(step.retires if isinstance(step, ModelStep | ScriptStep) else ())
@@ -142,6 +145,7 @@ class Releaser:
             state.revise_store(claimed, retired=True)
 
     def _environment(self, records: Records, to: Switch, retired: tuple[str, ...]) -> Environment:
+        """Return the environment's record after a switch, with the release that a rollback would undo."""
         request, name = self._request, to.environment
         before = records.environments.get(name)
         held = {

@@ -44,7 +44,7 @@ def preview_table(index: ProjectIndex, workspace: Workspace, name: str) -> Previ
 
 
 def preview_text(index: ProjectIndex, workspace: Workspace, path: str, text: str, now: datetime) -> Preview:
-    """What a first build would give, over the parents as they are built. By interval, the last whole one."""
+    """Return the first rows that a first build of unsaved text would give, for its last whole interval if any."""
     graph, node = compile_text(workspace, path, text)
     if node.statement is None or node.materialized == "script":
         raise error("only a SELECT can be previewed", Position(path), "scripts and Python models run in a build")
@@ -71,7 +71,7 @@ def _named(session: Session, location: Relation | str) -> str:
 
 
 def _require_one_select(sql: str, dialect: str, path: str) -> None:
-    """Asked of the final text, which `parse: false` and templates have had their say in."""
+    """Raise unless the final text, after templates and with `parse: false`, is one SELECT that writes nothing."""
     from headwater.sql.effects.writes import only_reads
     from headwater.sql.parser import parse
 

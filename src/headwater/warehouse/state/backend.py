@@ -11,6 +11,8 @@ from headwater.sql.names import Relation
 
 
 class StateBackend(ABC):
+    """Reads and writes the records of one project."""
+
     def find(self, objects: Collection[Relation]) -> bool:
         """Whether the state is among these objects. One of a newer format is refused."""
         return True
@@ -31,7 +33,7 @@ class StateBackend(ABC):
 
     @abstractmethod
     def write(self, changes: Changes, *, all_new: bool = False) -> None:
-        """`all_new` vouches that none of the keys is there yet."""
+        """Add, replace or remove records. `all_new` vouches that none of the keys is there yet."""
 
     def update(self, kind: str, key: str, text: str) -> None:
         """Change a record that is there."""

@@ -23,7 +23,7 @@ _FORMAT_TABLE = Relation(SCHEMA, "format")
 
 
 def stored_format(session: Session, objects: Collection[Relation]) -> int | None:
-    """None if there is no state yet. A newer format than this program knows is refused."""
+    """Return the state's format, or None if there is no state yet. A newer one than this program knows is refused."""
     if not any((each.schema, each.name) == (SCHEMA, _FORMAT_TABLE.name) for each in objects):
         return None
     found: int = session.scalar(f"SELECT max(version) FROM {session.qualify(_FORMAT_TABLE)}")
@@ -32,6 +32,7 @@ def stored_format(session: Session, objects: Collection[Relation]) -> int | None
 
 
 def require_known(found: int) -> None:
+    """Raise if a format is newer than this program knows."""
     if found > FORMAT:
         raise error(
             f"the state in this warehouse has format {found}, from a newer Headwater; this one knows up to {FORMAT}",

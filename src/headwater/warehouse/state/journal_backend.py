@@ -26,6 +26,8 @@ _MOST_OUTDATED = 2000
 
 
 class JournalBackend(StateBackend):
+    """One project's journal."""
+
     def __init__(self, session: Session, project: str) -> None:
         self._session = session
         self._series = f"journal_{digest(project)}"
@@ -118,7 +120,7 @@ class JournalBackend(StateBackend):
         return list(found.values())
 
     def _current(self, condition: str) -> str:
-        """For a FROM and its WHERE. The entry of a record that was removed is empty."""
+        """Return a FROM item and its WHERE for the latest entries. That of a record that was removed is empty."""
         kind, key, place, record = map(self._session.quote, _COLUMNS)
         age = f"row_number() OVER (PARTITION BY {kind}, {key} ORDER BY {place} DESC)"
         entries = (

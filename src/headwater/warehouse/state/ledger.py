@@ -32,7 +32,7 @@ Perform = Callable[[Session, Intent], tuple[Changes, list[EngineError]]]
 
 
 class Transaction:
-    """What a block does besides running statements."""
+    """What a change of objects does besides running statements: its records, and the actions that it puts off."""
 
     def __init__(self, backend: StateBackend) -> None:
         self.state = State(backend)
@@ -41,11 +41,13 @@ class Transaction:
         """What to drop if the block fails and there is no transaction to undo it."""
 
     def afterwards(self, *actions: Action) -> None:
-        """Only without transactions. They are independent of each other, and follow those given before."""
+        """Put off actions until the intent is noted. They are independent, and follow those given before."""
         self.stages += [actions] if actions else []
 
 
 class Ledger:
+    """Offers the three ways to change objects and records as one."""
+
     def __init__(self, backend: StateBackend, project: str, perform: Perform) -> None:
         self.backend = backend
         self.state = State(backend)
@@ -59,7 +61,7 @@ class Ledger:
 
     @contextmanager
     def state_transaction(self) -> Iterator[State]:
-        """A change of records alone."""
+        """Change records alone."""
         if isinstance(self.backend, TableBackend):
             self.flush()
             with self.backend.transaction():
@@ -71,12 +73,13 @@ class Ledger:
 
     @contextmanager
     def together(self, session: Session, *, patient: bool) -> Iterator[Transaction]:
-        """On a session that reaches the state's own tables."""
+        """Commit objects and records in one transaction, on a session that reaches the state's own tables."""
         with session.transaction(patient=patient):
             yield Transaction(TableBackend(session, self._project))
 
     @contextmanager
     def with_receipt(self, session: Session, site: Site, *, patient: bool, can_wait: bool) -> Iterator[Transaction]:
+        """Note an intent, commit the objects with a receipt, and then write the records."""
         pending, key = Pending(self.backend), None
         with session.transaction(patient=patient):
             yield Transaction(pending)
@@ -92,6 +95,7 @@ class Ledger:
 
     @contextmanager
     def step_by_step(self, session: Session, site: Site, *, can_wait: bool) -> Iterator[Transaction]:
+        """Note the actions as an intent, carry them out, and then write the records."""
         pending = Pending(self.backend)
         change = Transaction(pending)
         try:

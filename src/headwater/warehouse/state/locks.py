@@ -12,6 +12,8 @@ _MOST_MODEL_LOCKS = 500
 
 
 class Locks:
+    """The locks of one project, held by the engine that keeps its state."""
+
     def __init__(self, engine: Engine, project: str) -> None:
         self._engine = engine
         self._project = project
@@ -19,7 +21,7 @@ class Locks:
 
     @contextmanager
     def models(self, environment: str, names: Collection[str] | None) -> Iterator[None]:
-        """The right to write these models, or with None all of them, in one environment."""
+        """Hold the right to write these models, or with None all of them, in one environment."""
         whole = f"the environment {environment} of {self._project}"
         if names is None or len(names) > _MOST_MODEL_LOCKS:
             with self._engine.lock([whole]):
@@ -31,7 +33,7 @@ class Locks:
 
     @contextmanager
     def project(self) -> Iterator[None]:
-        """A short lock, for reading the state whole, publishing and cleaning up."""
+        """Hold the short lock for reading the state whole, publishing and cleaning up."""
         with self._engine.lock([f"the state of {self._project}"]):
             self.holds_project = True
             try:
@@ -40,10 +42,11 @@ class Locks:
                 self.holds_project = False
 
     def schemas(self) -> AbstractContextManager[None]:
-        """A short lock for creating schemas, which projects may share."""
+        """Hold the short lock for creating schemas, which projects may share."""
         return self._engine.lock(["the list of schemas"])
 
     def alive(self, run: str) -> AbstractContextManager[None]:
+        """Hold the lock by which other runs tell that this one has not died."""
         return self._engine.lock([f"the run {run}"])
 
     def is_alive(self, run: str) -> bool:

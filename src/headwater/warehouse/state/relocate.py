@@ -15,6 +15,7 @@ MOVED = "moved"
 
 
 def move_state(former: StateBackend, new: StateBackend, connection: str) -> None:
+    """Copy all records to the new backend, and leave a note in the old one."""
     found = dict(zip(TABLES, former.read_all(TABLES), strict=True))
     with new.transaction():
         new.write({kind: dict(records) for kind, records in found.items()})
@@ -26,6 +27,6 @@ def move_state(former: StateBackend, new: StateBackend, connection: str) -> None
 
 
 def refuse_if_moved(leases: Mapping[str, Lease], connection: str | None) -> None:
-    """Unless it has moved to this connection."""
+    """Raise if the state has moved to another connection than this one."""
     if MOVED in leases and (name := leases[MOVED].needs[0]) != connection:
         raise error(f"this project's state has moved to the connection `{name}`", hint=f"set `state: {name}` again")

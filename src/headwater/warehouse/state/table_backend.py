@@ -16,7 +16,7 @@ _ROWS_PER_INSERT = 500
 
 
 class TableBackend(StateBackend):
-    """Writes join the session's open transaction. Threads that share it take turns."""
+    """The state in its own tables. Writes join the session's open transaction, and threads take turns."""
 
     def __init__(self, session: Session, project: str) -> None:
         self._session = session
@@ -42,7 +42,7 @@ class TableBackend(StateBackend):
             return dict(self._session.query(f'SELECT "key", record FROM {self._table(kind)} WHERE {condition}').rows)
 
     def read_all(self, kinds: Sequence[str]) -> list[Mapping[str, str]]:
-        """In one statement, so that all are of one moment."""
+        """Read several kinds in one statement, so that all are of one moment."""
         parts = (
             f'SELECT {place}, "key", record FROM {self._table(kind)} WHERE {self._condition(None)}'
             for place, kind in enumerate(kinds)

@@ -56,6 +56,8 @@ class Table(Generic[Record]):
 
 
 class State:
+    """The typed records of one project, over a backend."""
+
     def __init__(self, backend: StateBackend) -> None:
         self._backend = backend
         self.versions = Table(backend, "versions", Version)
@@ -67,6 +69,7 @@ class State:
         self.leases = Table(backend, "leases", Lease)
 
     def records(self) -> Records:
+        """Read all that a plan needs, as of one moment."""
         kinds = ("versions", "stores", "publications", "environments", "leases")
         versions, stores, shown, environments, leases = self._backend.read_all(kinds)
         publications: dict[str, dict[str, Publication]] = {}
@@ -93,7 +96,7 @@ class State:
             raise _changed_meanwhile(store)
 
     def refuse_if_under_way(self, store: Store) -> None:
-        """Where data commits ahead of its record, an intent is all that tells of a write."""
+        """Raise if another run is writing a store. Where data commits ahead of its record, an intent tells."""
         intents = (lease.intent for lease in self.leases.read().values())
         if any(intent and store.id in intent.changes.get(self.stores.name, {}) for intent in intents):
             raise _changed_meanwhile(store)
