@@ -174,7 +174,7 @@ def _read(name: str, config: Config | None) -> _Source:
     text = decode(data, name)
     own = read_frontmatter(name, with_line_feeds(text)).value
     settings = _folder_settings(config, Path(name).resolve()) if config else {}
-    project_dialect = config and (settings.pop("dialect", None) or config.dialect or config.connection.type)
+    project_dialect = config and (settings.pop("dialect", None) or config.dialect or config.connection.dialect)
     settings |= {key: node.value for key, node in own.items()} if isinstance(own, dict) else {}
     return _Source(name, text, data, settings, project_dialect if project_dialect in DIALECTS else None)
 
