@@ -2,7 +2,7 @@ import gzip
 import os
 import random
 import shutil
-from datetime import date
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import duckdb
@@ -10,7 +10,7 @@ import pytest
 
 from headwater.digests import digest
 from headwater.errors import HeadwaterError
-from headwater.files.seeds import load
+from headwater.files.seeds import load, samples
 from headwater.files.sources import copies, stamps
 from headwater.files.sources.read import files_stamps, read_source_sql, source_files
 from headwater.project.settings.config import Source
@@ -144,6 +144,52 @@ def test_a_row_of_units_or_totals_is_refused_in_a_large_file_too(tmp_path, monke
 def test_nested_json_keeps_its_structure_across_files(tmp_path):
     write(tmp_path, {"1.json": '{\n "a": 1,\n "b": {"x": [1]}\n}', "2.json": '[{"a": 2, "b": {"x": [0.5], "y": "z"}}]'})
     assert rows(tmp_path, "*.json") == [(1, {"x": [1], "y": None}), (2, {"x": [0.5], "y": "z"})]
+
+
+def test_dates_in_nested_json_are_typed_where_every_file_has_dates(tmp_path):
+    first = '{"a": 1, "b": {"days": ["2024-01-15"], "at": "2024-01-15", "note": "2024-01-15"}}'
+    second = '{"a": 2, "b": {"days": [], "at": "2024-01-16T10:00:00.123456789", "note": "soon"}}'
+    assert [b for _, b in rows(write(tmp_path, {"1.jsonl": first, "2.jsonl": second}), "*.jsonl")] == [
+        {"days": [date(2024, 1, 15)], "at": datetime.fromisoformat("2024-01-15"), "note": "2024-01-15"},
+        {"days": [], "at": datetime.fromisoformat("2024-01-16 10:00:00.123456"), "note": "soon"},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("9.5 NaN -inf", [9.5, float("nan"), float("-inf")]),
+        ("NaN 1 word", ["NaN", "1", "word"]),
+        ("250000.0 0.30000000000000004 1e-20", [250000.0, 0.1 + 0.2, 1e-20]),
+        ("1.5 1e+300", [1.5, 1e300]),
+        ("1234567890123456.78 0.10", [Decimal("1234567890123456.78"), Decimal("0.10")]),
+        ("1.000000000000000001", [Decimal("1.000000000000000001")]),
+        ("9007199254740993 1", [9007199254740993, 1]),
+        ("t f", [True, False]),
+        ("F F", ["F", "F"]),
+        ("9:30:00 10:00:00", [time(9, 30), time(10)]),
+        ("2024-01-01T10:00:00.123456789", [datetime.fromisoformat("2024-01-01 10:00:00.123456")]),
+        ("2024-01-01 infinity", [date(2024, 1, 1), date.max]),
+    ],
+)
+@pytest.mark.parametrize("is_large", [False, True])
+def test_what_programs_write_gets_its_type(tmp_path, monkeypatch, values, expected, is_large):
+    lines = [f"{a},{b}\n" for a, b in enumerate(values.split())]
+    if is_large:
+        monkeypatch.setattr(load, "LARGE_BYTES", 0)
+        monkeypatch.setattr(samples, "SAMPLE_CELLS", 0)
+    write(tmp_path, {f"{at}.csv": f"a,b\n{text}" for at, text in enumerate(["".join(lines)] if is_large else lines)})
+    assert repr([b for _, b in rows(tmp_path, "*.csv")]) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cure"),
+    [("9007199254740993", "NaN", "null_values"), ("2024-01-01T10:00:00Z", "2024-01-01T09:00:00", "timestamptz")],
+)
+def test_values_with_no_type_in_common_are_refused_and_not_made_text(tmp_path, first, second, cure):
+    message = refusal(write(tmp_path, {"1.csv": f"a,b\n1,{first}", "2.csv": f"a,b\n2,{second}"}), "*.csv")
+    assert f"2.csv:2, in the source raw.a: `{second}`" in message
+    assert cure in message
 
 
 SPELLINGS = [

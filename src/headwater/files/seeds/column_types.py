@@ -52,9 +52,13 @@ class Conventions(Struct, frozen=True):
     date_format: str | None
     separator: str
     """Between commas, `"1,2"` is as likely a list as a number. Between semicolons, `1.234` may be a whole number."""
+    in_source: bool = False
+    """Whether it is a source's file. Programs write those, so their floats, booleans and times are known too."""
 
 
-def file_conventions(settings: Settings, separator: str, columns: Iterable[Collection[str]]) -> Conventions:
+def file_conventions(
+    settings: Settings, separator: str, columns: Iterable[Collection[str]], *, in_source: bool = False
+) -> Conventions:
     """Work out a file's conventions from the settings, or else from the columns that can be read in one way only."""
     marks: set[str] = set()
     orders: set[bool] = set()
@@ -71,14 +75,77 @@ def file_conventions(settings: Settings, separator: str, columns: Iterable[Colle
     if order := re.findall("%[dm]", settings.date_format or ""):
         orders = {order[0] == "%d"}
     mark = settings.decimal_mark or (marks.pop() if len(marks) == 1 else None)
-    return Conventions(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator)
+    return Conventions(mark, orders.pop() if len(orders) == 1 else None, settings.date_format, separator, in_source)
 
 
 def reading_of(
     written: Collection[str], type_name: str | None, conventions: Conventions, *, quoted: bool
 ) -> ValueReading:
     """Return how to read these distinct values: as the declared type if there is one, else as the type they suggest."""
+    if conventions.in_source and (reading := _as_programs_write(written, type_name, conventions, quoted=quoted)):
+        return reading
     return declared(written, type_name, conventions) if type_name else inferred(written, conventions, quoted=quoted)
+
+
+def _as_programs_write(
+    written: Collection[str], type_name: str | None, conventions: Conventions, *, quoted: bool
+) -> ValueReading | None:
+    """Return the reading of a source's column, or None to leave it to the rules for seeds."""
+    values = _trimmed(written)
+    if not values or type_name not in (None, "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"):
+        return None
+    if not type_name and not quoted:
+        # `F` alone is as likely a code.
+        words = set(values) if len(set(values)) == 1 else set(map(str.lower, values))
+        if words <= {"t", "f", "true", "false"}:
+            return _reading("BOOLEAN", written, {})
+        if all(map(dates.is_time_of_day, values)):
+            return _reading("TIME", written, {})
+        if reading := _source_numbers(written, conventions):
+            return reading
+    return _source_moments(written, type_name, conventions)
+
+
+def _source_numbers(written: Collection[str], conventions: Conventions) -> ValueReading | None:
+    """Read numbers as DOUBLE if a program printed them from floats, and else exactly."""
+    values = _trimmed(written)
+    finite = [value for value in values if not numbers.is_not_finite(value)]
+    if (spellings := _numbers(finite, conventions)) is None:
+        return None
+    plain = {value: spellings.get(value, value) for value in finite}
+    exact = numbers.number_type(plain.values()) if len(finite) == len(values) else None
+    if exact and not any(map(numbers.suggests_float, plain.values())):
+        return _reading(exact, written, spellings)
+    if not (too_long := [value for value in finite if not numbers.fits_double(plain[value])]):
+        return _reading("DOUBLE", written, spellings)
+    if exact:
+        return _reading(exact, written, spellings)
+    if len(finite) < len(values):
+        hint = "list it in `null_values`, or set the column's `type` to double"
+        reason = "needs a float, which would round the column's long numbers"
+        raise UnreadableError(min(filter(numbers.is_not_finite, values)), reason, hint)
+    if any("." in number for number in plain.values()):
+        raise UnreadableError(min(too_long), "has too many digits", "set the column's `type` to double or text")
+    return None
+
+
+def _source_moments(written: Collection[str], type_name: str | None, conventions: Conventions) -> ValueReading | None:
+    """Read dates and times, which may have nanoseconds or be `infinity`. Refuse a zone that only some have."""
+    cut = {value: dates.to_microseconds(value) for value in _trimmed(written) if value.lstrip("-") != "infinity"}
+    values = list(cut.values())
+    try:
+        found = _declared_moments(values, type_name, conventions) if type_name else _moments(values, conventions)
+    except UnreadableError as failure:
+        failure.value = next(value for value, short in cut.items() if short == failure.value)
+        raise
+    if found is None or not values:
+        return None
+    iso = {value: found.get(short, short) for value, short in cut.items()}
+    if not (type_name := type_name or dates.moment_type(iso.values())):
+        value = min(value for value in iso if not dates.has_zone(iso[value]))
+        hint = "make them alike, or set the column's `type` to timestamptz, which takes such a time as UTC"
+        raise UnreadableError(value, "has no time zone, and other values have one", hint)
+    return _reading(type_name, written, {value: new for value, new in iso.items() if new != value})
 
 
 def inferred(written: Collection[str], conventions: Conventions, *, quoted: bool = False) -> ValueReading:

@@ -11,6 +11,8 @@ _MONTHS = {
     spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
 }
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+_NANOSECONDS = re.compile(r"(?<=:\d\d[.,]\d{6})\d+", re.ASCII)
+_TIME_OF_DAY = re.compile(r"(?:[01]?\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?", re.ASCII)
 _TIME = (
     r"(?:(?:,? |T)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,6})0*)?)?"
     r"[ \u202f]?(?P<half>[AaPp][Mm])? ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
@@ -32,6 +34,15 @@ def are_iso(values: Collection[str]) -> bool:
         return all(_ISO.fullmatch(value) and datetime.fromisoformat(value) for value in values)
     except ValueError:
         return False
+
+
+def is_time_of_day(value: str) -> bool:
+    return bool(_TIME_OF_DAY.fullmatch(value))
+
+
+def to_microseconds(value: str) -> str:
+    """Cut the fraction of a second to the six places that a timestamp holds."""
+    return _NANOSECONDS.sub("", value)
 
 
 def has_short_year(value: str) -> bool:

@@ -41,11 +41,16 @@ def _kind(value: str, date_format: str | None) -> Hashable:
         return formatted, value[0] == "-", value.lstrip("-")[0] == "0", _width(value)
     if value.lower() in ("true", "false"):
         return "boolean"
+    if value.lower() in ("t", "f") or numbers.is_not_finite(value):
+        return value
+    if dates.is_time_of_day(value):
+        return "time of day"
     amounts = [numbers.respell_number(value, mark) for mark in ".,"]
     if any(amounts):
         widths = tuple(amount and _width(amount) for amount in amounts)
         signs = "," in value, "e" in value.lower(), numbers.may_be_codes([value])
         return formatted, widths, amounts[0] == amounts[1], signs
+    value = dates.to_microseconds(value)
     moments = [dates.respell_moment(value, day_first=order) for order in (True, False)]
     if formatted or any(moments) or dates.has_short_year(value):
         types = tuple(moment and dates.moment_type([moment]) for moment in moments)
@@ -55,4 +60,7 @@ def _kind(value: str, date_format: str | None) -> Hashable:
 
 def _width(plain: str) -> Hashable:
     whole, _, fraction = plain.partition(".")
-    return len(whole), len(fraction), len(plain) > _DIGITS_OF_A_DOUBLE and numbers.number_type([plain])
+    if len(plain) <= _DIGITS_OF_A_DOUBLE:
+        return len(whole), len(fraction)
+    as_double = numbers.suggests_float(plain), numbers.fits_double(plain)
+    return len(whole), len(fraction), numbers.number_type([plain]), as_double

@@ -121,7 +121,10 @@ class FileLoad:
         file: SeedFile,
         types: Mapping[str, str],
         others: OtherFiles | None = None,
+        *,
+        in_source: bool = False,
     ) -> None:
+        self._in_source = in_source
         self._cursor, self._model, self._file, self._others = cursor, model, file, others
         self._types = [types.get(name.casefold()) for name in file.header]
         self._fields = [f"c{index}" for index in range(len(file.header))]
@@ -209,15 +212,16 @@ class FileLoad:
         for index, written in enumerate(values):
             if self._file.header[index] and any(map(str.strip, written)):
                 with suppress(UnreadableError):
-                    forms[index] = plain_form(
-                        self._reading(index, written, conventions), declared=bool(self._types[index])
-                    )
+                    reading = self._reading(index, written, conventions)
+                    forms[index] = plain_form(reading, declared=bool(self._types[index]), in_source=self._in_source)
         return {index: form for index, form in forms.items() if form}
 
     def _conventions(self, values: DistinctValues) -> Conventions:
         if self._others:
             return self._others.conventions
-        return column_types.file_conventions(self._model.settings, self._file.separator, values)
+        return column_types.file_conventions(
+            self._model.settings, self._file.separator, values, in_source=self._in_source
+        )
 
     def _reading(self, index: int, values: list[str], conventions: Conventions) -> ValueReading:
         name = self._file.header[index].casefold()

@@ -13,6 +13,10 @@ _SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][-+]?[0-9]{1,3}")
 _SPACES = "\u00a0\u202f\u2019'"
 _FULL_WIDTH = {ord(plain) + 0xFEE0: plain for plain in "0123456789.,-"}
 _ACCOUNTING = re.compile(r"\(([0-9][^()]*[0-9])\)|([0-9][^-]*[0-9])-")
+_NOT_FINITE = re.compile(r"[-+]?(?:nan|NaN|NAN|inf|Inf|INF|[iI]nfinity)")
+_MOST_EXACT_PLACES = 12
+"""A product of two decimals with more has little room left for whole digits."""
+_PLACES_OF_MONEY = 4
 _CURRENCY = re.compile(r"^(-?)([$€£¥]) ?|[ \u00a0]?([$€£¥])$")
 
 
@@ -55,6 +59,28 @@ def without_currency(values: Collection[str]) -> dict[str, str]:
     """Return each value without its currency's sign, if they have one and no other in common."""
     signs = {found[2] or found[3] for found in map(_CURRENCY.search, values) if found}
     return {value: _CURRENCY.sub(r"\1", value, count=1) for value in values} if len(signs) == 1 else {}
+
+
+def is_not_finite(value: str) -> bool:
+    return bool(_NOT_FINITE.fullmatch(value))
+
+
+def suggests_float(plain: str) -> bool:
+    """Tell whether a plain number has the long fraction that a program prints for a float."""
+    places = len(plain.partition(".")[2])
+    return places > _MOST_EXACT_PLACES or (places > _PLACES_OF_MONEY and _significant_digits(plain) > 15)
+
+
+def fits_double(plain: str) -> bool:
+    """Tell whether a plain number could have been printed from a double, so that reading it as one loses nothing."""
+    digits = _significant_digits(plain)
+    if len(plain) <= 15 or (digits <= 17 and len(plain.partition(".")[2]) > _PLACES_OF_MONEY):
+        return True
+    return Decimal(plain) in (Decimal(repr(float(plain))), Decimal(f"{float(plain):.{max(digits - 1, 0)}e}"))
+
+
+def _significant_digits(plain: str) -> int:
+    return len(plain.replace(".", "").lstrip("-").strip("0"))
 
 
 def number_type(values: Collection[str]) -> str | None:

@@ -31,6 +31,16 @@ _PATTERNS = {
     "TIMESTAMPTZ": f"{_DAY}{_TIME}(?:Z|[-+](?:[01][0-9]|2[0-3])(?::[0-5][0-9])?)",
     "DOUBLE": r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?",
 }
+_PRINTED_FLOAT = "-?(?:{})".format(
+    "|".join(
+        [
+            r"0(?:\.0{0,20}[0-9]{1,17})?",
+            r"[1-9][0-9]{0,8}(?:\.[0-9]{1,4})?",
+            *(rf"[1-9][0-9]{{{more}}}\.[0-9]{{5,{16 - more}}}" for more in range(12)),
+        ]
+    )
+)
+"""The usual numbers of which `numbers.fits_double` is true."""
 _ANYTHING = r"(?s).*"
 
 
@@ -58,9 +68,10 @@ def deciding_values(
         assumed = kept
 
 
-def plain_form(reading: ValueReading, *, declared: bool) -> PlainForm | None:
+def plain_form(reading: ValueReading, *, declared: bool, in_source: bool) -> PlainForm | None:
     """Return what a plain value looks like under this reading, if a pattern can tell."""
-    pattern = _pattern(reading.type, declared=declared)
+    is_float = in_source and not declared and reading.type == "DOUBLE"
+    pattern = _PRINTED_FLOAT if is_float else _pattern(reading.type, declared=declared)
     if pattern is None or any(_misleads(old, new, pattern) for old, new in reading.respelled.items()):
         return None
     return PlainForm(reading.type, pattern)

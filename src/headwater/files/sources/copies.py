@@ -16,6 +16,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 from msgspec import Struct
@@ -26,7 +27,7 @@ from headwater.files.seeds.examples import examples
 from headwater.files.seeds.load import FileLoad, OtherFiles, declared_types, reason_of
 from headwater.files.seeds.text_files import SeedFile, seed_file
 from headwater.files.sources.folder import COPY_ENDING, copy_path, read_index, replacing, status_of, write_index
-from headwater.files.sources.types import ColumnError, SourceTypes, Survey
+from headwater.files.sources.types import ColumnError, SourceTypes, Survey, with_dates
 from headwater.project.model import Model
 from headwater.project.seeds.csv_layout import MAX_ROW_CHARACTERS
 from headwater.project.seeds.text import text_pieces
@@ -36,6 +37,8 @@ from headwater.project.text_files import extension
 from headwater.sql.quote import quote_identifier, quote_literal
 from headwater.sql.scratch import scratch_cursor
 from headwater.sql.types import MAX_DIGITS
+
+_BATCH_ROWS = 10_000
 
 
 class _Known(Struct, frozen=True):
@@ -114,13 +117,7 @@ class _Reader:
                 for column, values in zip(names, opened.load.values(), strict=True)
                 if column
             }
-            structures = {
-                names[at]: json.loads(structure)
-                for at in sorted(file.nested)
-                for (structure,) in opened.cursor.execute(
-                    f"select json_group_structure(c{at}::json) from ({file.query()})"
-                ).fetchall()
-            }
+            structures = {names[at]: _structure(opened, f"c{at}") for at in sorted(file.nested)}
             return Survey(found, file.separator, frozenset(names[at] for at in file.quoted), structures)
 
     def settle(self, surveys: Mapping[str, Survey]) -> SourceTypes:
@@ -170,7 +167,7 @@ class _Reader:
                     yield None
                 else:
                     file = seed_file(path.parent, seed, Path(folder))
-                    yield _OpenFile(cursor, file, FileLoad(cursor, seed, file, self._declared, others))
+                    yield _OpenFile(cursor, file, FileLoad(cursor, seed, file, self._declared, others, in_source=True))
         except (duckdb.Error, gzip.BadGzipFile, EOFError, zlib.error) as failure:
             problem = Problem(f"cannot read this file: {reason_of(failure, self._settings)}")
             raise HeadwaterError(self._of_source(problem, name)) from None
@@ -185,6 +182,20 @@ class _Reader:
         )
         hint = problem.hint and re.sub(r"in the \.yml file beside (it|the seed)", "on the source", problem.hint)
         return Problem(message, self._source.position, hint)
+
+
+def _structure(opened: _OpenFile, field: str) -> Any:
+    """Return the structure of a column of JSON arrays or objects, with the types of the dates in it."""
+    rows = f"({opened.file.query()})"
+    [(written, has_dates)] = opened.cursor.execute(
+        f"""select json_group_structure({field}::json), bool_or(regexp_matches({field}, '"[0-9]{{4}}-')) from {rows}"""
+    ).fetchall()
+    structure = json.loads(written)
+    if not has_dates:
+        return structure
+    result = opened.cursor.execute(f"select {field} from {rows} where {field} is not null")
+    batches = iter(lambda: [json.loads(text) for (text,) in result.fetchmany(_BATCH_ROWS)], [])
+    return with_dates(structure, batches)
 
 
 def _unpacked(cursor: duckdb.DuckDBPyConnection, file: Path, folder: Path) -> Path:

@@ -27,7 +27,7 @@ _FORMATS = {
     ".jsonl": "json",
     ".ndjson": "json",
 }
-_RULES = 1
+_RULES = 2
 """Raise it when the reader starts to give other rows for the same file, so that the copies are made again."""
 
 

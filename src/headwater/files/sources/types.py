@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
 from msgspec import Struct
 
 from headwater.digests import digest
-from headwater.files.seeds import column_types
+from headwater.files.seeds import column_types, dates
 from headwater.files.seeds.column_types import TEXT, Conventions, UnreadableError, ValueReading
 from headwater.files.seeds.examples import examples, is_text
 from headwater.files.seeds.load import OtherFiles
@@ -18,6 +18,8 @@ from headwater.project.settings.model import Settings
 from headwater.sql.types import WIDEST_INTEGER
 
 _NUMBERS = ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE")
+_STRINGS = ("DATE", "TIMESTAMP", "TIMESTAMPTZ", TEXT)
+"""What JSON's strings are read as. Each holds the values of those before it."""
 _MOST_KEYS = 200
 """An object with more has data for keys, and stays JSON."""
 
@@ -57,7 +59,7 @@ class SourceTypes:
         separators = {survey.separator for survey in surveys.values() if survey.examples}
         # Of several, the one that leaves most in doubt.
         separator = next((each for each in ";," if each in separators), min(separators))
-        conventions = column_types.file_conventions(settings, separator, pooled.values())
+        conventions = column_types.file_conventions(settings, separator, pooled.values(), in_source=True)
         self.shared = OtherFiles(
             conventions, pooled, frozenset().union(*(survey.quoted for survey in surveys.values()))
         )
@@ -116,6 +118,24 @@ def _conventions_of(values: list[str]) -> Conventions:
     return column_types.file_conventions(Settings(), "", [values])
 
 
+def with_dates(structure: Any, batches: Iterable[list[Any]]) -> Any:
+    """Return a JSON structure with a date or time type wherever all the strings of these values are ISO moments."""
+    return reduce(_merged, (_dated(structure, values) for values in batches))
+
+
+def _dated(structure: Any, values: list[Any]) -> Any:
+    if isinstance(structure, dict) and len(structure) <= _MOST_KEYS:
+        objects = [value for value in values if isinstance(value, dict)]
+        return {key: _dated(inner, [each.get(key) for each in objects]) for key, inner in structure.items()}
+    if isinstance(structure, list):
+        return [_dated(structure[0], [item for value in values if isinstance(value, list) for item in value])]
+    if structure != TEXT:
+        return structure
+    if not (strings := {dates.to_microseconds(value) for value in values if isinstance(value, str)}):
+        return "NULL"
+    return (dates.moment_type(strings) or "TIMESTAMPTZ") if dates.are_iso(strings) else TEXT
+
+
 def _merged(first: Any, second: Any) -> Any:
     """Return the JSON structure that holds the values of both."""
     if isinstance(first, dict) and isinstance(second, dict):
@@ -124,6 +144,8 @@ def _merged(first: Any, second: Any) -> Any:
         return [_merged(first[0], second[0])]
     if first == second or "NULL" in (first, second):
         return second if first == "NULL" else first
+    if first in _STRINGS and second in _STRINGS:
+        return max(first, second, key=_STRINGS.index)
     if first in _NUMBERS and second in _NUMBERS:
         return "DOUBLE" if "DOUBLE" in (first, second) else "HUGEINT"
     return "JSON"
