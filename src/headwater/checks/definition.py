@@ -32,8 +32,8 @@ class Search(Struct, frozen=True):
     """A query for what fails."""
 
     query: str
-    needless: str | None = None
-    """An aggregate for the one scan, which is not false when the query would find nothing."""
+    skip_if: str | None = None
+    """An aggregate for the scan of the table. The query is skipped if it is true or NULL, as it would find nothing."""
     grouped: bool = False
 
 

@@ -68,7 +68,7 @@ def spooled(
         yield pa.RecordBatchReader.from_batches(empty.schema, map(narrowed, ipc.open_stream(file)))
 
 
-def no_equal(field: Any, engine: str) -> EngineError:
+def unsupported_type(field: Any, engine: str) -> EngineError:
     """Return the error for a column whose type the engine lacks."""
     return EngineError(f"the column `{field.name}` is a {field.type}, which {engine} lacks", hint="cast it first")
 

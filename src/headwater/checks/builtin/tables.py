@@ -26,7 +26,7 @@ def _repeats(target: Target, *, nulls: str) -> Search:
         + (f"WHERE NOT {has_null} " if nulls == "ignored" else "")
         + f"GROUP BY {key} HAVING count(*) > 1"
         + (f" OR {has_null}" if nulls == "failing" else ""),
-        needless=f"count(DISTINCT {target.filtered(whole)}) = {rows}",
+        skip_if=f"count(DISTINCT {target.filtered(whole)}) = {rows}",
         grouped=True,
     )
 
@@ -98,7 +98,7 @@ def _z_score(target: Target) -> Search:
     return Search(
         f"SELECT {target.column} FROM {ROWS} WHERE abs({x} - (SELECT avg({x}) FROM {ROWS})) "
         f">= {limit} * (SELECT nullif(stddev_samp({x}), 0) FROM {ROWS})",
-        needless=f"greatest(max({target.number}) - {mean}, {mean} - min({target.number})) < {limit} * {spread}",
+        skip_if=f"greatest(max({target.number}) - {mean}, {mean} - min({target.number})) < {limit} * {spread}",
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from google.cloud.bigquery import SchemaField
 
-from headwater.engines.arrow_files import Narrowing, no_equal, spooled
+from headwater.engines.arrow_files import Narrowing, spooled, unsupported_type
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.sql.quote import quote_identifier
 from headwater.sql.types import MAX_DIGITS
@@ -88,7 +88,7 @@ def schema_field(field: Any) -> SchemaField:
     if pa.types.is_decimal(type_) and max(type_.scale, type_.precision - type_.scale) <= MAX_DIGITS:
         return SchemaField(field.name, "NUMERIC" if _is_numeric(type_) else "BIGNUMERIC", mode)
     if type_ not in _LOADED:
-        raise no_equal(field, "BigQuery")
+        raise unsupported_type(field, "BigQuery")
     return SchemaField(field.name, _LOADED[type_], mode)
 
 

@@ -53,7 +53,7 @@ _DUCKDB_TYPES = {
     "timestamp with time zone": "TIMESTAMPTZ",
 }
 _USUAL_ROW, _LONGEST_ROW = 1 << 21, 1 << 28
-_RARE = (b"NaN", b" BC")
+_SPECIAL_VALUE_MARKS = (b"NaN", b" BC")
 """Values with these need more work, which is spared where the text has none."""
 _ARRAY_ITEM = r'(?s)"(?:[^"\\]|\\.)*"|[^,{}]+'
 
@@ -92,7 +92,7 @@ def from_csv(chunks: Iterable[bytes], columns: Sequence[Column], *, whole_rows: 
             seen, before = set[bytes](), b""
             for chunk in chunks:
                 file.write(chunk)
-                seen.update(word for word in _RARE if word in chunk or word in before + chunk[:2])
+                seen.update(word for word in _SPECIAL_VALUE_MARKS if word in chunk or word in before + chunk[:2])
                 before, longest = chunk[-2:], max(longest, len(chunk) + 1)
         names = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(columns)))
         table = (
@@ -156,9 +156,9 @@ def _listed(converter: DuckDBSession, table: str, value: str, item_type: str) ->
 
 
 def _typed(
-    converter: DuckDBSession, table: str, value: str, postgres_type: str, seen: Collection[bytes] = _RARE
+    converter: DuckDBSession, table: str, value: str, postgres_type: str, seen: Collection[bytes] = _SPECIAL_VALUE_MARKS
 ) -> str:
-    """Return an expression for the value that Postgres wrote as this text. `seen` is what the file has of `_RARE`."""
+    """Return an expression for the value that Postgres wrote as this text. `seen` is what the file has of `_SPECIAL_VALUE_MARKS`."""
     if postgres_type == "bytea":
         return f"unhex({value}[3:])"
     if item := sql_type(postgres_type).element:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from snowflake.connector.constants import FIELD_ID_TO_NAME
 
-from headwater.engines.arrow_files import Narrowing, no_equal
+from headwater.engines.arrow_files import Narrowing, unsupported_type
 from headwater.sql.types import MAX_DIGITS
 
 _LONGEST_TEXT = 16_777_216
@@ -64,7 +64,7 @@ def column_type(field: Any) -> str:
     if pa.types.is_nested(field.type):
         return "ARRAY" if pa.types.is_list(field.type) else "VARIANT"
     if field.type not in _NAMES:
-        raise no_equal(field, "Snowflake")
+        raise unsupported_type(field, "Snowflake")
     return _NAMES[field.type]
 
 

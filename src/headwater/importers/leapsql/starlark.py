@@ -58,7 +58,7 @@ def parsed(source: str, position: Position) -> list[ast.stmt]:
         raise error("this is not valid Starlark", Position(position.file, line), "write it in Jinja") from None
 
 
-def _no_equal(node: ast.AST) -> HeadwaterError:
+def _unsupported(node: ast.AST) -> HeadwaterError:
     return error(f"`{ast.unparse(node).partition(chr(10))[0][:60]}` has no equal in Jinja", hint="write it in Jinja")
 
 
@@ -146,7 +146,7 @@ class Translator:
                 case ast.Break() | ast.Continue():
                     yield from _tags([ast.unparse(node)])
                 case _ if not isinstance(node, ast.Pass):
-                    raise _no_equal(node)
+                    raise _unsupported(node)
 
     def _statement(self, start: str, value: ast.expr) -> list[str]:
         needed, code = self.expression(value)
@@ -228,7 +228,7 @@ class Translator:
                     *(f"{argument.arg}={self._code(argument.value)}" for argument in named),
                 ]
                 return f"{self._operand(function)}({', '.join(arguments)})"
-        raise _no_equal(node)
+        raise _unsupported(node)
 
     def _collected(self, node: ast.ListComp) -> str:
         name, before, ends = f"list_{next(self._numbers)}", dict(self._locals), list[str]()

@@ -1,7 +1,8 @@
 """The settings of models and seeds, each declared once: its type, default, form, help and effect on rebuilds.
 
 To add a setting, add a field here (see `declare.py`). Settings are stored in the warehouse's state and go into
-fingerprints, so a field's name, meaning, default and place among the others never change.
+fingerprints, so a field's name, meaning and default never change. A new field may go anywhere, but existing ones are
+never reordered.
 """
 
 from typing import Annotated, Any, Literal, get_args
@@ -288,7 +289,7 @@ class Settings(Canonical, frozen=True):
     ] = ()
     bypasses_policies: Annotated[
         Names,
-        Setting(TEXTS, "Tables upstream whose policies it is meant not to repeat for its readers.", "metadata", MODELS),
+        Setting(TEXTS, "Upstream tables whose policies it deliberately does not apply.", "metadata", MODELS),
     ] = ()
     export: Annotated[tuple[Export, ...], Setting(EXPORTS, "Files to write from its rows.", "metadata", MODELS)] = ()
     triggers: Annotated[

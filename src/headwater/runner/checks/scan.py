@@ -71,8 +71,8 @@ def _aggregates(check: BoundCheck, target: Target, test: Test) -> list[str]:
             return [target.count(fails), *total]
         case Measure(holds, found, None):
             return [holds, found]
-        case Search(_, needless):
-            return [needless, *total] if needless else total
+        case Search(_, skip_if):
+            return [skip_if, *total] if skip_if else total
     return []
 
 
@@ -93,7 +93,7 @@ def _finding(sql: CheckSql, check: BoundCheck, target: Target, test: Test, scann
         return CheckFinding(check, scanned[0] is not False, found=scanned[1])
     if isinstance(test, EachRow):
         failing = scanned[0]
-    elif test.needless and scanned[0] is not False:
+    elif test.skip_if and scanned[0] is not False:
         failing = 0
     else:
         failing = int(sql.session.scalar(sql.counting(target, test)))

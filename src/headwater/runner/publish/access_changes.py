@@ -51,7 +51,7 @@ class AccessChanges:
         return replace(new, guard=replace(new.guard, readers=()))
 
     def seals(self, publications: Sequence[Publication], remade: Collection[str]) -> dict[str, Restrict]:
-        """By model, close the published names that show what a policy upstream hides to default privileges."""
+        """Return, by model, the actions that stop default privileges from exposing what a policy upstream hides."""
         return {
             new.model: Restrict(new.relation, new.guard, OPEN, new.relation)
             for new in publications
@@ -63,11 +63,11 @@ class AccessChanges:
         self,
         publications: Sequence[Publication],
         removed: Sequence[str],
-        bare: Collection[str],
+        recreated: Collection[str],
         vacated: Collection[Relation],
     ) -> tuple[tuple[Permit, ...], tuple[Permit, ...]]:
-        """Return the revokes and the grants. The models in `bare` may have lost theirs, and get them all again."""
-        permits = [permit for new in publications if (permit := self._permit(new, is_bare=new.model in bare))]
+        """Return the revokes and the grants. `recreated` models may have lost theirs, so they get them all again."""
+        permits = [permit for new in publications if (permit := self._permit(new, is_recreated=new.model in recreated))]
         revokes = [replace(each, granted=()) for each in permits if each.revoked]
         # A table that keeps history under its own name stays when its model goes, but not for its readers.
         for old in filter(None, map(self._found.own.get, removed)):
@@ -75,10 +75,10 @@ class AccessChanges:
                 revokes.append(Permit(old.relation, old.kind, old.relation, revoked=old.guard.readers))
         return tuple(revokes), tuple(replace(each, revoked=()) for each in permits if each.granted)
 
-    def _permit(self, new: Publication, *, is_bare: bool) -> Permit | None:
+    def _permit(self, new: Publication, *, is_recreated: bool) -> Permit | None:
         old = self._found.own.get(new.model)
         had = old.guard.readers if old and old.relation == new.relation and self._found.stands(old) else ()
-        granted = tuple(role for role in new.guard.readers if is_bare or role not in had)
+        granted = tuple(role for role in new.guard.readers if is_recreated or role not in had)
         revoked = tuple(role for role in had if role not in new.guard.readers)
         if new.relation is None or not (granted or revoked):
             return None

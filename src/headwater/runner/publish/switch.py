@@ -3,7 +3,8 @@
 This is the one path of publishing. It sends nothing: it returns actions, in stages, and notes the records that go with
 them. An engine with transactions then carries the actions out in the same transaction as the records; any other has
 them noted as an intent first, so that the next run can finish them. The order of the stages keeps a reader from ever
-seeing too much: grants are revoked first, then the names are switched, then policies are set, and grants come last.
+seeing too much: grants are revoked first, then the names are switched, then policies are set, and only then
+are grants given.
 """
 
 from __future__ import annotations
@@ -69,7 +70,7 @@ class _SwitchPlanner:
         self._inventory = found.inventory
         self._state = state
         self._versions: dict[str, Version] = {}
-        """Those whose record changes."""
+        """The versions whose record this switch updates, by id."""
         self._access = AccessChanges(found, site, self._traits, state, self._versions)
         enforced = [self._access.as_far_as_enforced(new, warehouse.engines.notify) for new in to.publications]
         self._to = replace(to, publications=enforced)
@@ -106,7 +107,7 @@ class _SwitchPlanner:
         return [stage for stage in stages if stage]
 
     def _changed_names(self) -> tuple[list[_Name], list[_Name], list[_Name]]:
-        """Sort out the names that a stored object takes, those that get a new view, and those with new comments."""
+        """Split the changed names into objects to rename, views to create, and views that only get new comments."""
         moves, views, described = list[_Name](), list[_Name](), list[_Name]()
         for new in self._to.publications:
             if new.relation is None or (version := self._version(new)).relation == new.relation:
