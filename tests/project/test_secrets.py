@@ -36,3 +36,23 @@ def test_redacting_hides_passwords_and_secret_variables_only(tmp_path):
     }
     text = "p@ss1 p%40ss1 4711 t0ken shop west qwerty pg://you:x@db"
     assert redact(text, load_config(write(tmp_path, files))) == "*** *** *** *** shop west qwerty pg://you:***@db"
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "shown"),
+    [
+        ("live_Kd93Hs71Bq20:Mf48Zt65Lc17", "live Kd93Hs71Bq20 key=Mf48Zt65Lc17", "live *** key=***"),
+        ("Kd93Hs71Bq20Mf48", "starts with Kd93Hs71B, ends with 71Bq20Mf48", "starts with ***, ends with ***"),
+        ("reporting:9f3a-77c1-e02b", "reporting sent 9f3a-77c1-e02b", "reporting sent ***"),
+        (
+            "https://me:sesame@db2024east.test/hooks/Kd93Hs71",
+            "https db2024east sesame Kd93Hs71",
+            "https db2024east *** ***",
+        ),
+        ("AccountName=warehouse;Region=us-east-1", "AccountName warehouse us-east-1", None),
+        ("/etc/shop2024/key.json", "shop2024", None),
+    ],
+)
+def test_the_pieces_of_a_secret_are_hidden_but_for_ordinary_words(tmp_path, monkeypatch, secret, text, shown):
+    monkeypatch.setenv("HW_API_TOKEN", secret)
+    assert redact(text, load_config(write(tmp_path, {"headwater.yml": "name: x"}))) == (shown or text)

@@ -3,7 +3,7 @@
 What is stored goes through `conceal`, which replaces each value with a marker that holds its name and a digest.
 `reveal` puts the value back if the environment still has it. What is shown goes through `redact`, which replaces
 secrets with `***` for good. Both also cover the quoted spellings of a value, and the texts that templates made of it
-(see `derived_secrets.py`).
+(see `derived_secrets.py`). `redact` also covers the pieces that code may cut off a secret (see `secret_pieces.py`).
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from headwater.digests import digest_of_text
 from headwater.errors import Problem
 from headwater.project.model import Model
 from headwater.project.secret_names import looks_secret
+from headwater.project.secret_pieces import secret_pieces, slices_in
 from headwater.project.settings.config import Config
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.quote import quote_identifier, quote_literal
@@ -125,9 +126,15 @@ def redactor(config: Config) -> Callable[[str], str]:
         # Of a value that only holds a secret, as a URL does, the host's name is none.
         of_secret = (item for item in _derived_spellings(value) if value in secrets or _is_part(item, value, secrets))
         hidden.update(dict.fromkeys(of_secret, _HIDDEN))
-    return lambda text: _URL_PASSWORD.sub(
-        lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", _replace_all(text, hidden)
-    )
+    pieces = {piece for secret in secrets for piece in secret_pieces(secret)}
+    hidden.update(dict.fromkeys(pieces, _HIDDEN))
+
+    def hide(text: str) -> str:
+        text = _replace_all(text, hidden)
+        text = _replace_all(text, dict.fromkeys(slices_in(text, pieces), _HIDDEN))
+        return _URL_PASSWORD.sub(lambda url: f"{url[0][: url.start(1) - url.start()]}{_HIDDEN}@", text)
+
+    return hide
 
 
 def redacted(problem: Problem, config: Config) -> Problem:
@@ -142,7 +149,7 @@ def _secrets(values: Mapping[str, Any]) -> Iterator[str]:
             yield from _secrets(value)
         elif looks_secret(name) and not isinstance(value, bool | None) and str(value).lower() not in ("true", "false"):
             yield str(value)
-        elif isinstance(value, str):
+        if isinstance(value, str):
             yield from _URL_PASSWORD.findall(value)
             yield from (quoted or bare for quoted, bare in _PARAMETER_PASSWORD.findall(value))
 

@@ -1,0 +1,43 @@
+"""Finds the pieces of a secret that are secret by themselves, as each half of `id:key` is.
+
+Python code can split or slice a value in ways that cannot be followed, so the pieces are told by their look.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+_SHORTEST = 8
+_LONGEST_WORD = 15
+_ADDRESS = re.compile(r"\b[a-z][\w+.-]*://(?:[^/\s]*@)?[\w.:-]*|^(?:~|\.{0,2})/[\w.-]+/[\w./ -]*$", re.IGNORECASE)
+"""A URL up to its path, and a file's path. The password of a URL is a secret of its own."""
+_SEPARATORS = (r":", r"[\s:;,|@&=./?\"'\\]", r"[^A-Za-z0-9]")
+_WORDS = re.compile(r"(?:[A-Z]?[a-z]{3,}+)++|[a-z]+|[A-Z]+[a-z]?")
+_SLICE = re.compile(rf"[A-Za-z0-9]{{{_SHORTEST},}}")
+
+
+@lru_cache(maxsize=256)
+def secret_pieces(secret: str) -> frozenset[str]:
+    """Return the parts between a secret's separators, but for short ones, ordinary words and addresses."""
+    parts = (part for rest in _ADDRESS.split(secret) for separator in _SEPARATORS for part in re.split(separator, rest))
+    return frozenset(part for part in parts if _is_unusual(part))
+
+
+def slices_in(text: str, pieces: Collection[str]) -> set[str]:
+    """Return the words of a text that were cut out of one of the pieces, as by `key[:10]`."""
+    if not pieces:
+        return set()
+    joined = " ".join(pieces)
+    return {word for word in set(_SLICE.findall(text)) if word in joined and _is_unusual(word)}
+
+
+def _is_unusual(text: str) -> bool:
+    return len(text) >= _SHORTEST and not all(map(_is_ordinary, re.split(r"[^A-Za-z0-9]", text)))
+
+
+def _is_ordinary(word: str) -> bool:
+    """Tell whether it is like `live`, `AccountName`, `oauth2` or the `1` of `us-east-1`."""
+    letters = re.sub(r"\d{1,2}$", "", word)
+    return not letters or (len(letters) <= _LONGEST_WORD and bool(_WORDS.fullmatch(letters)))
