@@ -103,3 +103,24 @@ def test_no_route_holds_a_piece_of_a_secret_and_a_guest_sees_no_environment_vari
     assert leaks(said) == {}
     assert {where for where, answer in said.items() if "Lp1Gf0" in answer} >= {("owner", "/api/app/page")}
     assert [path for (who, path), answer in said.items() if who == "guest" and "Lp1Gf0" in answer] == []
+
+
+def test_a_column_named_after_a_secret_is_refused_and_its_name_is_shown_nowhere(project, serve, tmp_path):
+    unnamed = f"select id, md5(id || '{{{{ {SECRET} }}}}'), '{{{{ {SECRET}[7:] }}}}' || id from raw.t"
+    files = {name: FILES[name] for name in (".env", "seeds/raw/t.csv")}
+    project.write(files | {PATH: unnamed, "models/m/b.sql": "select * from m.a"})
+    assert project.fails("compile").count("name would hold a secret") == 2
+    commands = [
+        *(["lineage", "m.b", "--format", form] for form in ("text", "json", "mermaid", "openlineage")),
+        *(["impact", "raw.t.id"], ["ls", "--format", "json"], ["lint"], ["docs", "--output", str(tmp_path / "site")]),
+    ]
+    said = {" ".join(command): project.cli(*command).output for command in commands}
+    assert "***" in said["lineage m.b --format json"]
+    written = [*(tmp_path / "site").glob("data/*.js"), *(project.root / ".headwater").iterdir()]
+    said |= {path.name: path.read_bytes().decode("latin-1") for path in written if path.is_file()}
+    served = serve(project)
+    for endpoint in (each for each in (*public.ENDPOINTS, *private.ENDPOINTS) if not each.takes):
+        path = endpoint.path.replace("{name}", "m.a")
+        said[path] = served.owner.request(endpoint.method, path, params={"table": "m.a"}).text
+    said["draft"] = served.owner.post("/api/app/draft", json={"path": PATH, "text": f"{unnamed} limit 1"}).text
+    assert leaks(said) == {}

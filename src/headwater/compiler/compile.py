@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from msgspec.structs import replace
 
@@ -21,7 +21,9 @@ from headwater.compiler.link import LeafNodeOf, Linker
 from headwater.compiler.names import Catalog, TableNames, UnknownTableError
 from headwater.compiler.rules.access import with_guards
 from headwater.compiler.rules.checks import with_checks_resolved
+from headwater.compiler.rules.policy_flow import has_policies
 from headwater.compiler.rules.schedules import schedule_problems
+from headwater.compiler.rules.secret_columns import without_secret_column_names
 from headwater.compiler.rules.secret_descriptions import without_secret_descriptions
 from headwater.compiler.sources import source_node
 from headwater.compiler.workers import Workers
@@ -34,7 +36,7 @@ from headwater.project.load import disabled_models, is_model_path, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.model_files import count_queries
 from headwater.project.positions import setting_position
-from headwater.project.secrets import redact, with_secrets_noted
+from headwater.project.secrets import with_secrets_noted
 from headwater.project.settings.config import Config, Exposure, Source
 from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, render_hook
 from headwater.sql.names import HOME
@@ -92,8 +94,9 @@ class Compiler:
         # The model may have new parents, which have to come before it.
         upstream = {key: node for key, node in linker.nodes.items() if key in ancestors} | {name: node}
         graph = self._with_checks(upstream | linker.nodes, exposures, [name], problems)
-        # Tags and policies come from upstream. Only the selectors of `no_tags` need to see the rest.
-        seen = graph if self._config.rules.get("no_tags") else Graph(nodes={key: graph.nodes[key] for key in upstream})
+        # The selectors of `no_tags` see the whole graph, and a policy can arrive through a warehouse's view.
+        needs_all = self._config.rules.get("no_tags") or has_policies(graph)
+        seen = graph if needs_all else Graph(nodes={key: graph.nodes[key] for key in upstream})
         return replace(before, nodes=upstream | linker.nodes | {name: self._with_data_rules(seen).nodes[name]})
 
     def _load(self, only: Collection[str] | None = None) -> tuple[list[Model], list[Problem]]:
@@ -116,9 +119,7 @@ class Compiler:
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
 
-        linker = self._linker(
-            {name: self.with_externals(definition) for name, definition in definitions.items()}, source
-        )
+        linker = self._linker(definitions, source)
         return linker
 
     def _exposures(self, linker: Linker, problems: list[Problem]) -> tuple[Exposure, ...]:
@@ -129,9 +130,8 @@ class Compiler:
     ) -> Graph:
         """Make the graph: hand each problem to its node, and bind the checks of the nodes that were just linked."""
         config = self._config
-        described = without_secret_descriptions({name: nodes[name] for name in linked}, config)
-        nodes = nodes | described
-        problems += _columns_named_by_secrets(described, config) + schedule_problems(Graph(nodes=nodes), config)
+        nodes = nodes | without_secret_descriptions({name: nodes[name] for name in linked}, config)
+        problems += schedule_problems(Graph(nodes=nodes), config)
         for problem in problems:
             if problem.model in nodes:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
@@ -158,14 +158,16 @@ class Compiler:
         def leaf(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return replace(fixed.get(name) or source_node(Source(name), self._catalog, {}), parents=tuple(scripts))
 
-        linker = self._linker({name: self.with_externals(definition) for name, definition in definitions.items()}, leaf)
+        linker = self._linker(definitions, leaf)
         for name in definitions:
             linker.link(name)
         return Graph(nodes=without_secret_descriptions(linker.nodes, self._config))
 
     def _linker(self, definitions: Mapping[str, ModelDefinition], leaf: LeafNodeOf) -> Linker:
         lenient = self._config.rules.get("unknown_column") == "warn"
-        return Linker(definitions, self.names, leaf, self._cache.entries, lenient=lenient)
+        completed = {name: self.with_externals(definition) for name, definition in definitions.items()}
+        hide_secrets = partial(without_secret_column_names, config=self._config)
+        return Linker(completed, self.names, leaf, self._cache.entries, lenient=lenient, hide_secrets=hide_secrets)
 
     def _exposure(self, exposure: Exposure, linker: Linker, problems: list[Problem]) -> Exposure:
         reads = []
@@ -255,20 +257,6 @@ def with_imports(model: Model, config: Config) -> Model:
 
     imported = imported_code(config.root, model.text)
     return replace(model, file_digest=digest(model.file_digest, imported)) if imported else model
-
-
-def _columns_named_by_secrets(nodes: Mapping[str, Node], config: Config) -> list[Problem]:
-    """Report columns whose name would hold a secret.
-
-    An engine names an expression after its text, and names are kept in the state and shown everywhere.
-    """
-    return [
-        Problem("this column's name would hold a secret", model.position(column.span), "name it with AS", model=name)
-        for name, node in nodes.items()
-        if (model := node.model) and model.environment_variables
-        for column in node.columns
-        if column.span and "'" in column.name and redact(column.name, config) != column.name
-    ]
 
 
 def _former_names_in_use(models: Mapping[str, Model]) -> list[Problem]:

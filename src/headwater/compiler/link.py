@@ -62,6 +62,7 @@ class Linker:
         cached: Mapping[str, CacheEntry],
         *,
         lenient: bool,
+        hide_secrets: Callable[[Node], Node] = lambda node: node,
     ) -> None:
         self._definitions = {
             name: definition.for_engine(names.dialect(names.sites(definition.model)[0]))
@@ -71,6 +72,7 @@ class Linker:
         self._leaf = leaf
         self._cached = dict(cached)
         self._lenient = lenient
+        self._hide_secrets = hide_secrets
         self._schemas: dict[str, tuple[TableSchema, str]] = {}
         self._pending: dict[str, _Pending] = {}
         self._writers: dict[str, list[str]] = {}
@@ -273,7 +275,7 @@ class Linker:
             problems=tuple(problems),
             exact=not guessed and not any(hook.writes_this for hook in translation.hooks),
         )
-        return with_descriptions(node, self.nodes)
+        return with_descriptions(self._hide_secrets(node), self.nodes)
 
     def _parent_schemas(self, pending: _Pending) -> ParentSchemas:
         schemas = {parts: self._table_schema(name, pending) for parts, name in pending.bindings.items()}

@@ -71,7 +71,7 @@ class Node(Struct, frozen=True, kw_only=True):
     hooks_write: tuple[str, ...] = ()
     """The other tables that its hooks write."""
     fed_by: tuple[str, ...] = ()
-    """Other nodes than its parents whose data may reach it. Known only in a project with tags."""
+    """Other nodes than its parents whose data may reach it. Known only in a project with tags or policies."""
     depends_on: tuple[str, ...] = ()
     """The parents that it uses in ways that lineage does not show."""
     problems: tuple[Problem, ...] = ()

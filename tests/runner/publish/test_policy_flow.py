@@ -108,3 +108,34 @@ def test_default_privileges_open_nothing_downstream_of_a_policy_even_if_it_was_b
     assert open_objects() == []
     assert set(roles.sees("hr", "d.kept")) == set(PEOPLE)
     assert roles.sees("stranger", "ids.only") == [(1,), (2,), (3,)]
+
+
+def test_a_policy_is_followed_through_the_warehouses_views_and_through_what_hooks_copy(project):
+    project.sql("create schema old; create table old.copied (email text); create table old.log (line text)")
+    project.configure("rules: {unprotected_grant: 'off'}")
+    people = {name: f"models/m/{name}.sql" for name in ("masked", "filtered")}
+    project.write(SEED | dict.fromkeys(people.values(), "select * from raw.people")).run()
+    project.sql("create view old.masked as from m.masked; create view old.nested as select email from old.masked")
+    project.sql("create view old.filtered as from m.filtered; create view old.open as from raw.people")
+    copies = "post_sql: ['insert into old.copied select email from {{ this }}']"
+    logs = "post_sql: [\"insert into old.log values ('built')\"]"
+    project.write(
+        {
+            people["masked"]: model("select * from raw.people", f"{MASK}\n{copies}"),
+            people["filtered"]: model("select * from raw.people", f"{ROWS}\n{logs}"),
+        }
+    )
+    cases = {
+        "no/nested": ("nested", "eu", ""),
+        "no/filtered": ("filtered", "eu", ""),
+        "no/copied": ("copied", "eu", ""),
+        "yes/open": ("open", "eu", ""),
+        "yes/log": ("log", "eu", ""),
+        "yes/allowed": ("filtered", "hr", ""),
+        "yes/bypass": ("nested", "eu", "bypasses_policies: [m.masked]"),
+    }
+    for path, (source, role, more) in cases.items():
+        text = model(f"select * from old.{source}", f"grants: {{select: [{role}]}}\n{more}")
+        project.write({f"models/{path}.sql": text})
+    refused = {each["model"] for each in project.json("compile", status=1)["errors"]}
+    assert refused == {"no.nested", "no.filtered", "no.copied"}

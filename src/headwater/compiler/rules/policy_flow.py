@@ -39,6 +39,10 @@ def has_policy(settings: Settings) -> bool:
     return bool(settings.row_policies) or any(column.policy is not None for column in settings.columns.values())
 
 
+def has_policies(graph: Graph) -> bool:
+    return any(node.model and has_policy(node.model.settings) for node in graph.nodes.values())
+
+
 class PolicyFlow:
     """What each node holds that a policy hides. `rules` has the row policies of each model that has some."""
 
@@ -46,11 +50,20 @@ class PolicyFlow:
         self._nodes, self._rules = graph.nodes, rules
         self._inherited: dict[str, _Hidden] = {}
         self._passed_on: dict[str, _Hidden] = {}
-        for node in graph.nodes.values():
-            if any(parent in self._passed_on for parent in node.parents):
-                self._inherited[node.name] = _Hidden(self._rows_into(node), self._columns_into(node))
-            if node.name in self._inherited or (node.model and has_policy(node.model.settings)):
-                self._passed_on[node.name] = self._with_own_policies(node)
+        # Through a warehouse's view or a hook, data can reach a node from one that comes later.
+        has_hidden_flows = any(node.fed_by for node in graph.nodes.values())
+        while True:
+            before = dict(self._passed_on)
+            for node in graph.nodes.values():
+                self._enter(node)
+            if not has_hidden_flows or before == self._passed_on:
+                break
+
+    def _enter(self, node: Node) -> None:
+        if any(table in self._passed_on for table in (*node.parents, *node.fed_by)):
+            self._inherited[node.name] = _Hidden(self._rows_into(node), self._columns_into(node))
+        if node.name in self._inherited or (node.model and has_policy(node.model.settings)):
+            self._passed_on[node.name] = self._with_own_policies(node)
 
     def is_behind_policy(self, node: Node) -> bool:
         """Tell whether it holds what a policy upstream hides, and does not say that it may show that."""
@@ -123,7 +136,7 @@ class PolicyFlow:
 
     def _rows_into(self, node: Node) -> dict[str, dict[str, str]]:
         ways: dict[str, dict[str, dict[str, str]]] = {}
-        for parent in filter(self._passed_on.__contains__, node.parents):
+        for parent in filter(self._passed_on.__contains__, (*node.parents, *node.fed_by)):
             for table, kept in self._passed_on[parent].rows.items():
                 ways.setdefault(table, {})[parent] = kept
         return {table: _kept_columns(node, by_parent) for table, by_parent in ways.items()}
@@ -133,7 +146,7 @@ class PolicyFlow:
 
         Grouping and sorting by a masked column show nothing of it. A filter or a join does, in every column.
         """
-        everywhere = [*node.rows.filters, *node.rows.joins, *((parent, UNKNOWN) for parent in opaque_parents(node))]
+        everywhere = [*node.rows.filters, *node.rows.joins, *((table, UNKNOWN) for table in _read_unseen(node))]
         found: dict[str, set[BaseColumn]] = {}
         for column in node.columns or (ColumnTrace(UNKNOWN),):
             used = (*column.origins, *column.aggregates, *column.window, *column.filters, *column.joins, *everywhere)
@@ -150,12 +163,17 @@ class PolicyFlow:
         return columns.get(name.lower(), set()) | (set() if is_listed else columns.get(UNKNOWN, set()))
 
 
+def _read_unseen(node: Node) -> tuple[str, ...]:
+    """Return the nodes of which any column may reach any of this one's."""
+    return (*opaque_parents(node), *node.fed_by)
+
+
 def _kept_columns(node: Node, by_parent: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     """Return the columns of a table with row policies that say, of each of the node's rows, which rows it is made of.
 
     `by_parent` has the same for each parent that holds the table's rows.
     """
-    if not by_parent.keys().isdisjoint(opaque_parents(node)) or _joins_rows_to_others(node, by_parent.keys()):
+    if not by_parent.keys().isdisjoint(_read_unseen(node)) or _joins_rows_to_others(node, by_parent.keys()):
         return {}
     kept = {}
     for original in set.intersection(*(set(each) for each in by_parent.values())):
