@@ -158,7 +158,7 @@ def _listed(converter: DuckDBSession, table: str, value: str, item_type: str) ->
 def _typed(
     converter: DuckDBSession, table: str, value: str, postgres_type: str, seen: Collection[bytes] = _SPECIAL_VALUE_MARKS
 ) -> str:
-    """Return an expression for the value that Postgres wrote as this text. `seen` is what the file has of `_SPECIAL_VALUE_MARKS`."""
+    """Return an expression for the value that Postgres wrote as this text. `seen` are the marks found in the file."""
     if postgres_type == "bytea":
         return f"unhex({value}[3:])"
     if item := sql_type(postgres_type).element:
