@@ -176,3 +176,14 @@ def read_terminal(descriptor):
         return os.read(descriptor, 4096)
     except OSError:
         return b""
+
+
+def test_looking_again_spares_the_warehouse_until_it_changes(project):
+    project.write({"models/m/a.sql": table("select 1 as n"), "models/m/b.sql": table("select abs(1) as n")}).run()
+    program = "import sys, headwater; headwater.Project(sys.argv[1]).compile(); print('duckdb' in sys.modules)"
+    opened = [subprocess.check_output([sys.executable, "-c", program, project.root], text=True) for _ in range(2)]
+    assert opened == ["True\n", "False\n"]
+    assert project.cli("ls", "m.a+").stdout == "m.a\n"
+
+    project.sql("create macro abs(x) as (select max(n) from m.a)")
+    assert project.cli("ls", "m.a+").stdout == "m.a\nm.b\n"

@@ -34,10 +34,16 @@ class Cache(Struct):
     """By model name."""
     sources: dict[str, TableSchema] = field(default_factory=dict)
     """As last read from the warehouse, by connection and name."""
+    without_functions: dict[str, str] = field(default_factory=dict)
+    """By site, the stamp that its warehouse had when it was last found to hold no user-defined function."""
     check_sql: dict[str, list[TableName]] = field(default_factory=dict)
     """For a digest of each piece of SQL in a check that was found sound, the tables that it reads."""
     predicates: dict[str, RowRule] = field(default_factory=dict)
     """The row policies that were found sound, by a digest of all that they were read with."""
+
+    def copy(self) -> Cache:
+        """Return a cache that keeps what this one knows of the warehouse now, which a catalog changes in place."""
+        return replace(self, sources=dict(self.sources), without_functions=dict(self.without_functions))
 
 
 def cache_path(root: Path) -> Path:

@@ -521,6 +521,10 @@ class Engine(ABC):
     def exists(self) -> bool:
         """Tell whether there may be anything to read. It is False before an embedded database's first run."""
 
+    def stamp(self) -> str | None:
+        """Return a text that changes with anything in the warehouse, if that can be had without connecting."""
+        return None
+
     @abstractmethod
     def open(self, *, write: bool, wait: float | None, notify: Notify) -> AbstractContextManager[None]:
         """Make sessions possible. `wait` is in seconds; None leaves it to the engine."""

@@ -15,6 +15,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from headwater.compiler.cache import Cache
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, error
 from headwater.lineage.values import TableSchema
@@ -22,7 +23,7 @@ from headwater.planner.names import STORED_PREFIX
 from headwater.project.settings.config import Config, Source
 from headwater.records import Inventory
 from headwater.sql.access.rules import Protection
-from headwater.sql.effects.user_functions import FunctionListing
+from headwater.sql.effects.user_functions import FunctionListing, UserFunction
 from headwater.sql.names import HOME, Relation, Site
 from headwater.warehouse.connections import Engines
 from headwater.warehouse.listings import Listings
@@ -46,7 +47,7 @@ class WarehouseCatalog:
         engines: Engines,
         listings: Listings,
         open_warehouse: Callable[[], Warehouse],
-        remembered: dict[str, TableSchema],
+        cache: Cache,
         *,
         strict: bool,
         offline: bool = False,
@@ -55,7 +56,8 @@ class WarehouseCatalog:
         self._engines = engines
         self._listings = listings
         self._open_warehouse = open_warehouse
-        self._remembered = remembered
+        self._remembered = cache.sources
+        self._without_functions = cache.without_functions
         self._strict = strict
         self._offline = offline
         self._trouble: str | None = None
@@ -123,9 +125,23 @@ class WarehouseCatalog:
 
     def functions(self, site: Site) -> FunctionListing:
         if site not in self._functions and self._is_usable(site):
-            found = self._engines.session(site).user_functions(site.database) if self._may_ask(site) else ()
-            self._functions[site] = FunctionListing(tuple(found), self._engines.at(site).traits.builtin_prefixes)
+            prefixes = self._engines.at(site).traits.builtin_prefixes
+            self._functions[site] = FunctionListing(self._user_functions(site), prefixes)
         return self._functions.get(site, FunctionListing())
+
+    def _user_functions(self, site: Site) -> tuple[UserFunction, ...]:
+        """Ask for the user's functions, unless there were none and the warehouse has not changed since.
+
+        That spares a command that only looks the opening of an embedded warehouse. A definition is never cached, as it
+        may hold a secret.
+        """
+        stamp = None if self._strict else self._engines.at(site).stamp()
+        if (stamp and self._without_functions.get(str(site)) == stamp) or not self._may_ask(site):
+            return ()
+        found = tuple(self._engines.session(site).user_functions(site.database))
+        if stamp and not found:
+            self._without_functions[str(site)] = stamp
+        return found
 
     def reuse_answers(self, earlier: WarehouseCatalog) -> None:
         """Take over the settings and functions that another catalog read, so that an edit needs no connection."""

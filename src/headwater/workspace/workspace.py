@@ -59,7 +59,7 @@ class Workspace:
         config = self.config
         with few_collections():
             self._cache = read_cache(config.root, concealable(config))
-            before = replace(self._cache, sources=copy(self._cache.sources))
+            before = self._cache.copy()
             self.catalog = self._new_catalog(strict=strict, offline=offline)
             self.compiler = self._compiled_by = Compiler(config, self.catalog, self._cache)
             self.graph = self.compiler.compile()
@@ -70,7 +70,7 @@ class Workspace:
         """Return a read-only workspace with the same graph and with connections of its own, for one thread."""
         other = Workspace(self.config, wait=wait)
         other.graph, other._compiled_by = self.graph, self._compiled_by
-        other._cache = replace(self._cache, sources=copy(self._cache.sources))
+        other._cache = self._cache.copy()
         other.catalog = other._new_catalog()
         other.catalog.reuse_answers(self.catalog)
         return other
@@ -139,9 +139,9 @@ class Workspace:
             failure.problems = failure.args = self._redacted(failure.problems, failure)
 
     def _new_catalog(self, *, strict: bool = False, offline: bool = False) -> WarehouseCatalog:
-        remembered = {} if offline else self._cache.sources
+        cache = Cache() if offline else self._cache
         return WarehouseCatalog(
-            self.config, self.engines, self.listings, self.warehouse, remembered, strict=strict, offline=offline
+            self.config, self.engines, self.listings, self.warehouse, cache, strict=strict, offline=offline
         )
 
     def _engine_named(self, name: str) -> Engine:

@@ -74,6 +74,14 @@ class DuckDB(Engine):
     def exists(self) -> bool:
         return self._path.exists()
 
+    def stamp(self) -> str:
+        found = []
+        for path in (self._path, Path(f"{self._path}.wal")):
+            with suppress(OSError):
+                status = path.stat()
+                found.append((status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
+        return repr(found)
+
     @contextmanager
     def preconnect(self, *, write: bool) -> Iterator[None]:
         """Open the file in the background, since DuckDB reads its whole catalog then. `open` shares that work."""
