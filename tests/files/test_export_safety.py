@@ -47,6 +47,19 @@ def test_no_export_writes_a_source_a_warehouse_or_a_file_of_the_project(project)
         project.json("export", "main.a", str(project.root / allowed))
 
 
+def test_no_export_writes_a_file_that_a_model_reads_by_its_path(project):
+    reads = ["read_csv('a.csv')", "'./b.csv'", "read_csv(['c.csv', 'in/*.csv'], nullstr = 'free.csv')"]
+    kept = dict.fromkeys(["a.csv", "b.csv", "c.csv", "in/d.csv"], "n\n1\n")
+    project.write(kept | {f"models/m{at}.sql": f"select 'free.csv' as x from {read}" for at, read in enumerate(reads)})
+    project.run()
+    for path in (*kept, "in/new.csv"):
+        assert "is read by the model main.m" in project.fails("export", "main.m0", str(project.root / path)), path
+    assert {name: (project.root / name).read_text() for name in kept} == kept
+    project.json("export", "main.m0", str(project.root / "free.csv"))
+    project.write({"models/z.sql": model("from main.m2", "export: {path: in/z.csv}")})
+    assert "is read by the model main.m2" in project.fails("run")
+
+
 def test_frontmatter_replaces_only_what_it_wrote(anywhere, without_labels):
     file = anywhere.root / "a.csv"
     assert FOREIGN in anywhere.write(exporting_to("a.csv") | {"a.csv": "mine"}).fails("run")

@@ -26,7 +26,8 @@ def export(workspace: Workspace, model: str, settings: Export, now: datetime) ->
     warehouse = warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
     relation = shown_at(warehouse, name)
-    target, protected = exporting.ExportTarget(name, settings.path, form), ProtectedPaths(config, may_add_files=True)
+    target = exporting.ExportTarget(name, settings.path, form)
+    protected = ProtectedPaths(config, exporting.paths_read_by(workspace.graph.nodes.values()), may_add_files=True)
     try:
         return exporting.export(workspace.warehouse(), config, relation, target, protected)
     except HeadwaterError as failure:

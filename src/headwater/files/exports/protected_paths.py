@@ -1,4 +1,4 @@
-"""The paths that no export may write: sources, warehouses and the project's own files.
+"""The paths that no export may write: what sources and models read, warehouses and the project's own files.
 
 Links are followed and letter case is ignored, since some file systems ignore it.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from headwater.errors import error
 from headwater.files.sources.folder import ENDING
 from headwater.files.storage import is_remote, local_path, plain_url
 from headwater.project.model_files import SEED_EXTENSIONS
-from headwater.project.settings.config import Config, Source
+from headwater.project.settings.config import Config
 from headwater.project.text_files import extension, find_files
 
 _PROJECT_FOLDERS = ("models", "seeds", "macros", "checks", "tests")
@@ -29,30 +29,39 @@ _BESIDE_A_WAREHOUSE = ("", ".wal", ".holder", ".tmp", ENDING)
 class ProtectedPaths:
     """Refuses paths that an export must not write.
 
-    With `may_add_files`, a new file may go into a folder of the project, as when a user makes a seed.
+    `read_by_models` has a model's name for each path or pattern that SQL reads. With `may_add_files`, a new file may go
+    into a folder of the project, as when a user makes a seed.
     """
 
-    def __init__(self, config: Config, *, may_add_files: bool) -> None:
+    def __init__(self, config: Config, read_by_models: Mapping[str, str], *, may_add_files: bool) -> None:
         self._config, self._root, self._may_add_files = config, config.root, may_add_files
-        self._sources = [source for source in config.sources.values() if source.path]
+        self._read_by_models = read_by_models
 
     def refuse(self, path: str) -> None:
         """Raise an error if a file at this path or URL is protected."""
         if what := self._remote_use(path) if is_remote(path) else self._local_use(local_path(self._root, path)):
             raise error(f"that path {what}", hint="choose another path")
 
+    @cached_property
+    def _read(self) -> list[tuple[str, str]]:
+        """Each path or pattern that the project reads, with the words for who does."""
+        sources = self._config.sources.values()
+        read = [(source.path, f"is read by the source {source.name}") for source in sources if source.path]
+        for path, model in self._read_by_models.items():
+            read.append((os.path.expanduser(path), f"is read by the model {model}"))  # noqa: PTH111
+        return read
+
     def _remote_use(self, url: str) -> str | None:
-        for source in self._sources:
-            pattern = source.path or ""
+        for pattern, use in self._read:
             if is_remote(pattern) and _matches(plain_url(url).split("/"), plain_url(pattern).split("/")):
-                return _read_by(source)
+                return use
         return None
 
     def _local_use(self, file: Path) -> str | None:
         parts = _folded(file)
-        for source, pattern in self._patterns:
+        for use, pattern in self._patterns:
             if _matches(parts, pattern):
-                return _read_by(source)
+                return use
         if any(_is_within(parts, each) for each in self._warehouses) or _is_database(file):
             return "belongs to a warehouse"
         exists = os.path.lexists(file)
@@ -63,15 +72,15 @@ class ProtectedPaths:
         return self._linked.get(parts) if exists else None
 
     @cached_property
-    def _patterns(self) -> list[tuple[Source, list[str]]]:
-        """Each local source's pattern as absolute parts. Links before its first wildcard are followed."""
+    def _patterns(self) -> list[tuple[str, list[str]]]:
+        """Who reads each local pattern, and its absolute parts. Links before its first wildcard are followed."""
         patterns = []
-        for source in self._sources:
-            if not is_remote(written := source.path or ""):
+        for written, use in self._read:
+            if not is_remote(written):
                 parts = Path(written).parts
                 fixed = next((at for at, part in enumerate(parts) if re.search(r"[*?[]", part)), len(parts))
                 start = _folded(self._root.joinpath(*parts[:fixed]).resolve())
-                patterns.append((source, [*map(glob.escape, start), *map(str.casefold, parts[fixed:])]))
+                patterns.append((use, [*map(glob.escape, start), *map(str.casefold, parts[fixed:])]))
         return patterns
 
     @cached_property
@@ -91,19 +100,15 @@ class ProtectedPaths:
 
     @cached_property
     def _linked(self) -> dict[tuple[str, ...], str]:
-        """Where seeds and the files of sources really are, which a link may put anywhere."""
+        """Where seeds and the files that are read really are, which a link may put anywhere."""
         return {_folded(file.resolve()): use for file, use in self._data_files()}
 
     def _data_files(self) -> Iterator[tuple[Path, str]]:
         for path in find_files(self._root, "seeds", SEED_EXTENSIONS):
             yield self._root / path, "belongs to the project's own files"
-        for source, _ in self._patterns:
-            for match in glob.iglob(source.path or "", root_dir=self._root, recursive=True, include_hidden=True):  # noqa: PTH207
-                yield self._root / match, _read_by(source)
-
-
-def _read_by(source: Source) -> str:
-    return f"is read by the source {source.name}"
+        for pattern, use in self._read:
+            for match in glob.iglob(pattern, root_dir=self._root, recursive=True, include_hidden=True):  # noqa: PTH207
+                yield self._root / match, use
 
 
 def _folded(path: Path) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -16,8 +16,10 @@ from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.files.exports.deliver import MANIFEST, content_digest, deliver_to, is_missing
 from headwater.files.exports.protected_paths import ProtectedPaths
+from headwater.files.exports.read_paths import paths_named
 from headwater.files.progress import Meter, metered
 from headwater.files.storage import is_remote, local_path, plain_url
+from headwater.graph.graph import Node
 from headwater.planner.plan import Plan
 from headwater.planner.publish.exports import ExportMarks
 from headwater.project.extras import require_extra
@@ -107,6 +109,17 @@ def is_within(place: str, places: set[str]) -> bool:
     return any(place == other or place.startswith(f"{other}/") for other in places)
 
 
+def paths_read_by(nodes: Iterable[Node]) -> dict[str, str]:
+    """Return the paths and patterns that these models' SQL and hooks read, each with a model that does."""
+    return {
+        path: node.name
+        for node in nodes
+        if (model := node.model) and model.language == "sql"
+        for sql in (model.sql, model.incremental_sql or "", *(hook.sql for hook in node.hooks))
+        for path in paths_named(sql, model.dialect)
+    }
+
+
 class Exporter:
     """The exports of one run. The caller holds the models' locks, and has published them."""
 
@@ -114,7 +127,6 @@ class Exporter:
         self._warehouse, self._config, self._request = warehouse, config, plan.request
         self._records, self._project = records, plan.project
         self._history = ExportHistory(records, *earlier)
-        self._protected = ProtectedPaths(config, may_add_files=False)
         self._marks = ExportMarks(plan, records)
         self._publication: Publication
         """That of the model being exported, as it was last noted."""
@@ -147,13 +159,13 @@ class Exporter:
         self._note(current)
         for index, target, mark in due:
             try:
-                rows = self._write_own_file(relation, target, mark)
+                rows = self._write_own_file(model.name, relation, target, mark)
             except HeadwaterError as failure:
                 yield self._placed(failure, model, index)
             else:
                 self._warehouse.emit(Exported(model.name, redact(target.path, self._config), rows))
 
-    def _write_own_file(self, relation: Relation, target: ExportTarget, mark: dict[str, str]) -> int:
+    def _write_own_file(self, model: str, relation: Relation, target: ExportTarget, mark: dict[str, str]) -> int:
         """Export, unless that would replace a file that no export wrote. A folder lists its own files."""
         root = self._config.root
         key, written = file_key(root, target.path), {}
@@ -170,7 +182,10 @@ class Exporter:
             written[key] = new
             put_label(made, digest(self._config.name, key, new))
 
-        rows = export(self._warehouse, self._config, relation, target, self._protected, claim)
+        # Another model may be meant to read this export. Only one upstream would feed on its own output.
+        upstream = (self._project.nodes[name] for name in sorted(self._project.ancestors([model])))
+        protected = ProtectedPaths(self._config, paths_read_by(upstream), may_add_files=False)
+        rows = export(self._warehouse, self._config, relation, target, protected, claim)
         self._note(self._publication.exported | written | mark)
         return rows
 
