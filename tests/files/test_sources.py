@@ -1,4 +1,5 @@
 import gzip
+import json
 import os
 import random
 import shutil
@@ -124,6 +125,28 @@ def test_what_an_error_names_as_the_cure_can_be_set_on_the_source(project):
     project.configure(f"sources: {{raw.a: {{path: a.csv, {settings}}}}}")
     project.run()
     assert project.rows("m") == [(date(2024, 4, 1), 1234, "90210")]
+
+
+def test_a_bad_file_fails_only_what_depends_on_its_source(project):
+    project.configure("sources: {raw.a: {path: 'a/*.csv'}, raw.b: {path: b.csv}}")
+    models = {
+        "models/reader.sql": table("from raw.a"),
+        "models/child.sql": table("select x from main.reader"),
+        "models/other.sql": table("from raw.b"),
+        "models/joined.sql": "select * from raw.a, main.other",
+        "models/log.sql": model("from raw.b", "write: append"),
+    }
+    project.write(models | {"a/1.csv": "x,y\n1,2", "b.csv": "n\n1"}).run()
+    failed = project.write({"a/2.csv": "x,y\n3", "b.csv": "n\n2"}).cli("run", "--format", "json")
+    report = json.loads(failed.stdout)
+    statuses = {each["name"]: each["status"] for each in report["models"]}
+    assert failed.exit_code == 1
+    assert "a/2.csv:2" in failed.stdout
+    assert [statuses[f"main.{name}"] for name in ("reader", "child", "other")] == ["failed", "skipped", "built"]
+    assert project.rows("joined") == [(1, 2, 2)]
+    project.write({"a/2.csv": "x,y\n3,4"}).run()
+    assert project.rows("child") == [(1,), (3,)]
+    assert project.rows("log") == [(1,), (2,)]
 
 
 def test_an_error_shows_no_value_of_a_personal_column(tmp_path):

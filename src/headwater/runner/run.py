@@ -41,6 +41,7 @@ from headwater.runner.publish.access import without_hidden_rows
 from headwater.runner.publish.cleanup import clean_up, lease_of, own_objects
 from headwater.runner.publish.release import Releaser
 from headwater.runner.scheduler import Scheduler
+from headwater.runner.unreadable_sources import LeftOut
 from headwater.sql.names import Relation
 from headwater.warehouse.events import Listener, RunStarted
 from headwater.warehouse.warehouse import Warehouse
@@ -71,6 +72,8 @@ class Runner:
         self._outcomes = Outcomes(plan, emit)
         self._records_before = found.records
         self._lease: Lease | None = None
+        self.left_out = LeftOut()
+        """Failures from before the plan was made, which count as the run's own."""
         self._started = time.monotonic()
         self._run = new_run(self._request, self._request.command)
         self._context = RunContext(
@@ -111,18 +114,22 @@ class Runner:
         try:
             Scheduler(self._context, steps, threads).run(self._finished, self._publish_so_far, fail_fast=fail_fast)
             outcomes.skip_the_rest()
-            problems = outcomes.problems()
+            problems = [*self.left_out.problems, *outcomes.problems()]
             blocked = self._publish_and_clean_up(problems) if self._request.publishes else []
         except BaseException:
             with suppress(EngineError, HeadwaterError):
                 self._end(ok=False, is_tidy=False, has_ended=False)
             raise
         self._end(ok=not (problems or blocked), is_tidy=not (self._request.publishes and outcomes.problems()))
-        results = tuple(outcomes.results[name] for name in steps if name in outcomes.results)
+        results = (*(outcomes.results[name] for name in steps if name in outcomes.results), *self._kept_back())
         warnings = tuple(warning for outcome in outcomes.by_step.values() for warning in outcome.warnings)
         return RunReport(
             results, (*problems, *blocked), published=not blocked, warnings=warnings, outcomes=outcomes.by_step
         )
+
+    def _kept_back(self) -> list[ModelResult]:
+        """Return the results of the models that were left out, but for views that had to follow a parent."""
+        return [each for each in self.left_out.models if each.name not in self._outcomes.results]
 
     def _publish_and_clean_up(self, problems: list[Problem]) -> list[Problem]:
         """Publish, export and drop what is no longer needed. Returns why nothing could be published, if so."""
@@ -201,7 +208,7 @@ class Runner:
         if unsettled:
             warehouse.session.flush()
         models = tuple(each for each in self._outcomes.results.values() if each.status != "unchanged" or each.checks)
-        models = without_hidden_rows(models, self.plan.project)
+        models = without_hidden_rows((*models, *self._kept_back()), self.plan.project)
         run = replace(
             self._run,
             seconds=round(time.monotonic() - self._started, 3),

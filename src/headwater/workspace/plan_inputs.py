@@ -12,7 +12,7 @@ from headwater.compiler.rules.checks import with_checks_from
 from headwater.compiler.stored_code import code_id, code_of, definition_of, is_same_file, restored
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
-from headwater.files.sources.read import files_stamps, read_source_sql
+from headwater.files.sources.read import files_stamps, last_accepted_sql, read_source_sql
 from headwater.graph.graph import Graph, Node
 from headwater.planner.inputs import PlanInputs
 from headwater.planner.plan import Plan, Request
@@ -130,9 +130,11 @@ class Planning:
         )
         upstream = {n: nodes[n] for n in self._graph.ancestors(by_interval)}
         files = {
-            n: read_source_sql(config.root, node.source)
+            n: sql
             for n, node in (upstream | graph.nodes).items()
-            if node.source and node.source.path and not node.errors
+            if node.source and node.source.path
+            # A view over a refused source may still have to follow its other parents.
+            if (sql := (last_accepted_sql if node.errors else read_source_sql)(config.root, node.source))
         }
         sources = {
             n: relation

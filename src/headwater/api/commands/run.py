@@ -24,6 +24,7 @@ from headwater.planner.steps import (
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.runner.locking import begin_run
+from headwater.runner.unreadable_sources import LeftOut, left_out_by_sources
 from headwater.workspace.garbage_collection import usual_collections
 from headwater.workspace.plan_inputs import Planning
 from headwater.workspace.workspace import Workspace
@@ -97,7 +98,10 @@ def build(workspace: Workspace, request: Request, selection: Selection, options:
 
 def _build(workspace: Workspace, request: Request, selection: Selection, options: RunOptions) -> RunResult:
     named, chosen = _chosen(workspace, request, selection)
-    problems = workspace.problems(chosen)
+    left_out = LeftOut()
+    if request.takes_data and request.publishes and options.apply and not options.fail_fast:
+        left_out, chosen = _without_unreadable(workspace, chosen)
+    problems = [problem for problem in workspace.problems(chosen) if problem not in left_out.problems]
     refuse_errors([*problems, *_missing_sources(workspace, chosen)])
     warehouse = workspace.warehouse()
     planning = Planning(workspace, warehouse, request)
@@ -126,6 +130,7 @@ def _build(workspace: Workspace, request: Request, selection: Selection, options
         # It can be made again, so a folder that is read-only or full stops no run.
         with suppress(OSError):
             workspace.write_lineage(if_stale=True)
+        runner.left_out = left_out
         steps = runner.plan.steps.values()
         has_python = any(isinstance(step, ModelStep) and step.model.language == "python" for step in steps)
         with usual_collections() if has_python else nullcontext():
@@ -156,6 +161,18 @@ def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tup
     return names if selection.selectors else [], [
         name for name, node in graph.nodes.items() if name in chosen and node.model
     ]
+
+
+def _without_unreadable(workspace: Workspace, chosen: list[str] | None) -> tuple[LeftOut, list[str] | None]:
+    """Split the models into those that an unreadable file source keeps back, and the rest, if there is any."""
+    graph = workspace.graph
+    left_out = left_out_by_sources(graph, chosen)
+    if not left_out.problems:
+        return left_out, chosen
+    names = {model.name for model in left_out.models}
+    rest = [name for name in (graph.nodes if chosen is None else chosen) if graph.nodes[name].model]
+    rest = [name for name in rest if name not in names]
+    return (left_out, rest) if rest else (LeftOut(), chosen)
 
 
 def _missing_sources(workspace: Workspace, chosen: list[str] | None) -> list[Problem]:

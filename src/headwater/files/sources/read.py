@@ -68,8 +68,15 @@ def files_stamps(root: Path, source: Source) -> tuple[str, str | None]:
 
 def read_source_sql(root: Path, source: Source) -> str:
     """Return the call of the DuckDB table function that reads the source. Several files are joined by column name."""
-    pattern, *_ = paths_read(root, source)
-    return f"read_parquet({quote_literal(pattern, 'duckdb')}, union_by_name = true)"
+    return _read_call(paths_read(root, source)[0])
+
+
+def last_accepted_sql(root: Path, source: Source) -> str | None:
+    """Return the call that published views make for a source whose files are now refused, if there is one."""
+    if (source.path or "").lower().endswith(".parquet"):
+        return _read_call(_parquet_pattern(root, source))
+    folder = _copies_folder(root, source)
+    return _read_call(_copies_pattern(folder)) if any(folder.rglob(f"*{COPY_ENDING}")) else None
 
 
 def paths_read(root: Path, source: Source) -> list[str]:
@@ -84,11 +91,22 @@ def paths_read(root: Path, source: Source) -> list[str]:
             key = "null_values" if source.null_values else source.reading_settings[0][0]
             raise error(f"the source {source.name} has `{key}`, which is for text files", source.position, "remove it")
         return [_parquet_pattern(root, source), *map(str, files.values())]
+    folder = _copies_folder(root, source)
+    return [_copies_pattern(folder), *map(str, _current_copies(folder, source, files, stamps))]
+
+
+def _read_call(pattern: str) -> str:
+    return f"read_parquet({quote_literal(pattern, 'duckdb')}, union_by_name = true)"
+
+
+def _copies_folder(root: Path, source: Source) -> Path:
     types = sorted((name.casefold(), column.type) for name, column in source.columns.items() if column.type)
     # Other settings get other copies, so that trying them in one environment changes no view in another.
-    folder = source_folder(root, source) / digest(_RULES, source.null_values, source.reading_settings, types)
-    copies = _current_copies(folder, source, files, stamps)
-    return [str(Path(glob.escape(str(folder)), "copies", "**", f"*{COPY_ENDING}")), *map(str, copies)]
+    return source_folder(root, source) / digest(_RULES, source.null_values, source.reading_settings, types)
+
+
+def _copies_pattern(folder: Path) -> str:
+    return str(Path(glob.escape(str(folder)), "copies", "**", f"*{COPY_ENDING}"))
 
 
 def _is_data(file: Path) -> bool:
