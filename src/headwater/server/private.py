@@ -23,7 +23,7 @@ from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
 
 
-class TableNames(Struct, frozen=True):
+class CardsRequest(Struct, frozen=True):
     tables: Annotated[list[str], Meta(max_length=500)]
 
 
@@ -182,7 +182,7 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/revision", revision),
     Endpoint("GET", "/api/app/overview", overview),
     Endpoint("GET", "/api/app/index", entries),
-    Endpoint("POST", "/api/app/cards", some_cards, takes=TableNames),
+    Endpoint("POST", "/api/app/cards", some_cards, takes=CardsRequest),
     Endpoint("GET", "/api/app/tagged", tagged),
     Endpoint("GET", "/api/app/page", page),
     Endpoint("POST", "/api/app/trace", trace_pasted, takes=PastedSql),
