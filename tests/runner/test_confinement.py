@@ -158,3 +158,67 @@ def test_a_hook_that_reads_a_file_or_the_clock_is_run_again(project):
         [(1,), (3,)],
         [(2031,)],
     )
+
+
+def test_a_sequence_does_not_move_in_dev_through_a_function(anywhere):
+    create = {
+        "duckdb": "create macro {}() as {}",
+        "postgres": "create function {}() returns bigint language sql as $$ select {} $$",
+    }[anywhere.engine]
+    with_prices(anywhere)
+    for name, body in {"raw.draw": "nextval('raw.ids')", "raw.outer_draw": "raw.draw()", "draw": "7"}.items():
+        anywhere.sql(create.format(name, body))
+    python = (
+        "from headwater import model\n@model()\ndef it(ctx):\n    return ctx.query('select raw.' + 'draw() as n')\n"
+    )
+    anywhere.write(
+        {
+            "models/m/nested.sql": table("select raw.outer_draw() as n"),
+            "models/m/asks.py": python,
+            "models/m/harmless.sql": table("select draw() as n"),
+        }
+    )
+    answer = anywhere.run("--env", "dev", status=1)
+    assert built_tables(answer) == {"m.harmless"}
+    assert "it calls `nextval` through `outer_draw`" in str(answer)
+    anywhere.run("m.nested")
+    assert anywhere.rows("m.nested") == [(1,)]
+
+
+def test_hooks_make_and_fill_temporary_objects_in_dev(anywhere):
+    before = [
+        "create temp table picked as select item from raw.prices",
+        "create temporary table extra (item varchar(20)); insert into extra values ('cake')",
+        "delete from picked where item = 'soup'; insert into picked select item from extra",
+        "create or replace temp view loud as select upper(item) as item from picked",
+    ]
+    if anywhere.engine == "duckdb":
+        before += ["create temp macro twice(x) as x || x", "update picked set item = left(twice(item), length(item))"]
+    after = ["drop view loud; drop table picked", "drop table extra"]
+    settings = f"materialized: table\npre_sql: {json.dumps(before)}\npost_sql: {json.dumps(after)}"
+    with_prices(anywhere).write({"models/m/t.sql": model("select item from loud", settings)})
+    said = anywhere.cli("run", "--env", "dev")
+    assert (said.exit_code, skipped(said)) == (0, set()), said.output
+    assert anywhere.rows("m__dev.t") == [("CAKE",), ("TEA",)]
+
+
+def test_a_temporary_object_is_no_way_to_write_a_real_one_in_dev(anywhere):
+    with_prices(anywhere).sql("create table kept as select 1 as n")
+    unproven = [
+        ["create temp view v as select * from raw.prices; delete from v"],
+        ["create temp table prices (n int); delete from raw.prices"],
+        ["create temp table kept (n int); drop table kept; delete from kept"],
+        ["create temp table kept (n int); delete from raw.prices", "delete from kept"],
+        ["drop table if exists kept; create temp table kept (n int)"],
+        ["create temp table t as select nextval('raw.ids') as n"],
+        ["create temp table t as select raw.unknown() as n"],
+        ["create temp table t as with d as (delete from raw.prices returning *) select * from d"],
+        ["create temp table t (like raw.prices including all)"],
+        ["create temp macro f() as raw.unknown()"],
+    ]
+    for at, hooks in enumerate(unproven):
+        settings = f"materialized: table\npre_sql: {json.dumps(hooks)}"
+        anywhere.write({f"models/no/m{at}.sql": model("select 1 as n", settings)})
+    said = anywhere.cli("run", "--env", "dev")
+    assert (said.exit_code, skipped(said)) == (0, {f"no.m{at}" for at in range(len(unproven))}), said.output
+    assert (anywhere.rows("raw.prices"), anywhere.rows("kept")) == (PRICES, [(1,)])

@@ -19,11 +19,13 @@ _CLOCK_NAMES = "SL_CURRENT_"
 _IS_OPAQUE = re.compile(r"\b(?:select|call|execute|do|merge|from)\b", re.IGNORECASE)
 
 
-def read_hook(model: Model, place: int, sql: str, trees: list[exp.Expr] | None, engine_dialect: str = "") -> Hook:
-    """Describe one hook. `trees` is None if it does not parse."""
+def read_hook(
+    model: Model, place: int, sql: str, trees: list[exp.Expr] | None, engine_dialect: str, temporary: dict[str, str]
+) -> Hook:
+    """Describe one hook. `trees` is None if it does not parse; `temporary` is kept by `effects` from hook to hook."""
     written = [written_tables(tree, sql, model.dialect) for tree in trees] if trees is not None else [None]
     targets = {name.parts[-1].lower() for names in written for name in names or ()}
-    found = effects(sql, THIS, (model.dialect, engine_dialect or model.dialect))
+    found = effects(sql, THIS, (model.dialect, engine_dialect or model.dialect), temporary)
     template = (*model.settings.pre_sql, *model.settings.post_sql)[place]
     before, asks_the_time = place < len(model.settings.pre_sql), _asks_the_time(model, template)
     # A branch that the compiler's date does not take may still write it.

@@ -113,7 +113,8 @@ class ParsedModel:
             if model.language == "sql" and self._is_run:
                 trees = self._trees[0] if self._trees else None
                 [statement] = statements(model.sql, trees, self._dialects, bound, self._scopes.get(model.sql))
-            hooks = tuple(self._hook(index, bound) for index in range(len(self._hooks)))
+            temporary: dict[str, str] = {}
+            hooks = tuple(self._hook(index, bound, temporary) for index in range(len(self._hooks)))
         except SqlError as failure:
             return Translation(trace, problems=(*problems, _sql_problem(model, failure)))
         return Translation(
@@ -199,13 +200,13 @@ class ParsedModel:
                 written.setdefault(schema.name, []).append(each.trace)
         return {name: merge_traces(traces) for name, traces in written.items()}
 
-    def _hook(self, index: int, bound: Iterable[tuple[str, ...]]) -> Hook:
+    def _hook(self, index: int, bound: Iterable[tuple[str, ...]], temporary: dict[str, str]) -> Hook:
         sql, trees = self._hooks[index]
         try:
             self._sent_hooks += [each.text for each in statements(sql, trees, self._dialects, bound)]
         except SqlError as failure:
             raise SqlError(f"in a hook: {failure.message}", hint=failure.hint) from None
-        return read_hook(self._model, index, sql, trees, self._engine_dialect)
+        return read_hook(self._model, index, sql, trees, self._engine_dialect, temporary)
 
 
 def statements(

@@ -9,7 +9,8 @@ from msgspec import Struct
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Request
 from headwater.project.settings.config import Config
-from headwater.sql.names import Relation
+from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.names import Relation, Site
 from headwater.warehouse.events import Listener
 from headwater.warehouse.warehouse import Warehouse
 
@@ -31,4 +32,6 @@ class RunContext(Struct, frozen=True, kw_only=True):
     """Every object that the project made."""
     project: Graph = Graph(nodes={})
     """Also outside the selection, so that an error can tell where a column comes from and whether it is personal."""
+    user_functions: dict[Site, tuple[list[UserFunction], str]] = {}
+    """The warehouse's functions and their dialect, for each site where a job outside prod has needed them."""
     emit: Listener

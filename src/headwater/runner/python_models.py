@@ -29,6 +29,7 @@ class Context:
 
     def __init__(self, job: Job, values: RunValues) -> None:
         self._job = job
+        self._confinement = Confinement(job.context, job.node, job.errors)
         self.vars: dict[str, Any] = dict(job.context.config.variables)
         self.env: str = job.context.request.environment
         self.now: datetime = values.now
@@ -48,7 +49,7 @@ class Context:
         from headwater.sql.splice import prepare
         from headwater.sql.tables import table_names
 
-        Confinement(self._job.context.request, self._job.model, self._job.errors).require_harmless_query(sql)
+        self._confinement.require_harmless_query(sql, self._job.node.runs_at)
         dialect = self._job.model.dialect
         [tree] = parse(sql, dialect)
         places = {name.parts: self._location(name.parts) for name in table_names(tree, sql, dialect)}

@@ -36,7 +36,7 @@ class RunSql:
         self._sessions = sessions
         self._errors = errors
         self._site = site
-        self._confinement = Confinement(context.request, node.model, errors)
+        self._confinement = Confinement(context, node, errors)
         self._sent: tuple[PreparedModel, Tables, str] | None = None
 
     @property
@@ -58,7 +58,7 @@ class RunSql:
         if not is_script:
             if rendered != self._model.sql and self._model.settings.parse:
                 self._refuse_unforeseen_models(prepared.statement)
-            self._confinement.require_harmless_query(rendered, is_compiled=rendered == self._model.sql)
+            self._confinement.require_harmless_query(rendered, site, is_compiled=rendered == self._model.sql)
         tables = self._tables(prepared.statement, site, partial(self._columns_needed, rendered), moved)
         sql = prepared.sql(tables, self._own_name(prepared.statement, this, site))
         self._sent = prepared, tables, sql
@@ -70,7 +70,7 @@ class RunSql:
             render_hook(text, self._model, self._context.config, values),
             self._sessions.at(self._site).dialect,
         )
-        self._confinement.require_harmless_query(sql)
+        self._confinement.require_harmless_query(sql, self._site)
         if self._model.dialect == dialect:
             return sql
         from headwater.sql.transpile.transpiler import transpile_expression
