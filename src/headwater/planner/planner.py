@@ -92,7 +92,7 @@ class _Planner:
         for node in self._inputs.graph.nodes.values():
             if node.source:
                 self._source(node)
-            elif node.name not in scope.written:
+            elif node.name not in scope.written and not self._is_adopted_script(node):
                 self._as_published(node.name)
             elif node.materialized == "script":
                 self._script(node)
@@ -194,16 +194,23 @@ class _Planner:
             self._sites[name] = version.relation.site
             self._needs.add(version.id)
         elif publication and publication.version is None:
-            self._given[name] = script_upstream(publication)
+            self._given[name] = script_upstream(publication.script_run)
         if publication and version and name not in self._warehouse.own:
             lent = borrowed(publication, self._request.environment, self._warehouse.inventory)
             self._refusals += name_refusal(self._warehouse, lent, None, may_replace=False)
             self._steps[name] = LendStep(name=name, reason="as in prod", version=version, publication=lent)
 
+    def _is_adopted_script(self, node: Node) -> bool:
+        """Whether `adopt` records this script although it is not selected, since an adopted model comes after it."""
+        adopted = self._request.adopt
+        if not adopted or node.materialized != "script" or self._warehouse.publication(node.name):
+            return False
+        return node.name in self._inputs.graph.ancestors(adopted)
+
     def _script(self, node: Node) -> None:
         step, change, notice = script_step(node, self._code_id(node), self._request, self._warehouse)
         self._steps[node.name] = step
-        self._given[node.name] = script_upstream(step.publication or self._warehouse.own[node.name])
+        self._given[node.name] = script_upstream((step.publication or self._warehouse.own[node.name]).script_run)
         self._notices += filter(None, [notice])
         stores = self._warehouse.recorded_stores(node.name)
         own = [store for store in stores if not store.retired and store.environment == self._request.environment]

@@ -9,9 +9,7 @@ from headwater.graph.fingerprints import metadata_digest
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import has_ticked
 from headwater.planner.plan import Change, Request
-from headwater.planner.steps import (
-    ScriptStep,
-)
+from headwater.planner.steps import ScriptStep
 from headwater.planner.upstream import Upstream
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import SOURCE, Fingerprints, Publication
@@ -30,7 +28,7 @@ def script_step(
         code=code,
         metadata=metadata_digest(node),
         script=node.text_digest,
-        script_run=in_prod.script_run if in_prod else "",
+        script_run=(in_prod.script_run if in_prod else "") or assumed_run(node, request),
         run_id=in_prod.run_id if in_prod else "",
         ran_at=in_prod.ran_at if in_prod else None,
     )
@@ -58,6 +56,15 @@ def _is_due(node: Node, script: Publication, request: Request) -> bool:
     return has_ticked(schedule, script.ran_at, request.now, request.timezone)
 
 
-def script_upstream(publication: Publication) -> Upstream:
-    prints = Fingerprints(publication.script_run)
-    return Upstream(SOURCE + publication.script_run, prints, prints)
+def assumed_run(node: Node, request: Request) -> str:
+    """Return the text that stands for the last run of a script that Headwater has never run.
+
+    Adopted tables are taken to come from today's code, scripts included, so that a script's first run is no edit.
+    """
+    return node.text_digest if request.adopt else ""
+
+
+def script_upstream(script_run: str) -> Upstream:
+    """Return what a script gives its readers, from the digest of the text that it last ran with."""
+    prints = Fingerprints(script_run)
+    return Upstream(SOURCE + script_run, prints, prints)

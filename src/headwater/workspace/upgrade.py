@@ -152,7 +152,7 @@ class _Upgrade:
             return as_stored(version, node), fingerprints_read(version, self.stores.get(version.store or ""))
         if node is None or not (node.source or shown):
             return None
-        prints = script_upstream(shown).fingerprints if shown else source_fingerprints(node)
+        prints = script_upstream(shown.script_run).fingerprints if shown else source_fingerprints(node)
         return replace(node, problems=()), (prints, prints)
 
     def _is_misread(self, version: Version) -> bool:

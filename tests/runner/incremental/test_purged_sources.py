@@ -208,3 +208,34 @@ def test_days_that_only_the_undone_release_built_outlive_a_rollback(anywhere):
     anywhere.json("rollback")
     anywhere.run("--now", "2024-01-08")
     assert anywhere.rows("m.daily", "day, n")[4:] == [(date(2024, 1, day), n) for day, n in ((5, 5), (6, 12), (7, 7))]
+
+
+@pytest.mark.parametrize("selection", [[], ["m.daily"]])
+def test_the_first_run_of_a_script_upstream_keeps_adopted_rows(anywhere, selection):
+    anywhere.sql("create schema raw; create table raw.events as select date '2024-01-02' as day")
+    anywhere.sql("create schema m; create table m.daily as select day - 1 as day from raw.events")
+    anywhere.sql("insert into m.daily select day from raw.events")
+    query = "select day from raw.events where day >= '{{ start_date }}' and day < '{{ end_date }}'"
+    settings = "incremental: {time_column: day, start: 2024-01-01}\ndepends_on: [m.prepare]"
+    anywhere.write(
+        {
+            "models/m/prepare.sql": model("select 1", "materialized: script"),
+            "models/m/daily.sql": model(query, settings),
+        }
+    )
+    anywhere.json("adopt", *selection, "--now", "2024-01-02")
+    anywhere.apply("--now", "2024-01-02")
+
+    assert statuses(anywhere.run("--now", "2024-01-04"))["m.prepare"] == "built"
+    assert anywhere.rows("m.daily") == [(date(2024, 1, 1),), (date(2024, 1, 2),)]
+
+
+def test_the_latest_adopted_interval_is_not_written_again_from_a_purged_source(anywhere):
+    anywhere.sql("create schema raw; create table raw.events as select date '2024-01-03' as day")
+    anywhere.sql("create schema m; create table m.daily as select date '2024-01-01' as day")
+    query = "select day from raw.events where day >= '{{ start_date }}' and day < '{{ end_date }}'"
+    anywhere.write({"models/m/daily.sql": model(query, BY_DAY)}).json("adopt", "--now", "2024-01-02")
+
+    for now in ("2024-01-04", "2024-01-05"):
+        anywhere.run("--now", now)
+        assert anywhere.rows("m.daily") == [(date(2024, 1, 1),), (date(2024, 1, 3),)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from headwater.engine_types import EngineType
-from headwater.engines import postgres
+from headwater.engines.postgres import DEFAULT_PORT as POSTGRES_PORT
 from headwater.engines.urls import server_namespace
 
 SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
@@ -19,7 +19,7 @@ _LOGIN = ("url", "user", "password", "dialect", "driver")
 def _address(options: Mapping[str, Any], root: Path, table: str) -> tuple[str, str]:
     url = str(options.get("url") or "")
     scheme = re.sub(r"(?s)^(?:jdbc:)?(\w*).*", r"\1", url).replace("postgresql", "postgres")
-    return server_namespace(scheme, url, options, postgres.DEFAULT_PORT if scheme == "postgres" else None), table
+    return server_namespace(scheme, url, options, POSTGRES_PORT if scheme == "postgres" else None), table
 
 
 ENGINE = EngineType(

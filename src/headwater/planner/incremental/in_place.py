@@ -8,6 +8,8 @@ store gets a copy first. Last comes the version, the view through which readers 
 
 from __future__ import annotations
 
+from datetime import datetime
+
 from msgspec.structs import replace
 
 from headwater.digests import digest
@@ -17,13 +19,11 @@ from headwater.planner.full_builds import MISSING
 from headwater.planner.incremental.batches import Batches, batches_for, has_new_logic, may_repeat_append
 from headwater.planner.incremental.losses import dropped_columns, losses, needs_new_table, schema_refusal
 from headwater.planner.incremental.renames import rename_refusal
-from headwater.planner.intervals.calendar import LONG_AGO, Calendar, common, merged, without
+from headwater.planner.intervals.calendar import FOREVER, LONG_AGO, Calendar, common, merged, without
 from headwater.planner.intervals.write_log import WriteLog, last_write, with_write
 from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.names import new_id, stored_name
-from headwater.planner.steps import (
-    StoreWork,
-)
+from headwater.planner.steps import StoreWork
 from headwater.records import PROD, Fingerprints, Interval, Store, Version
 from headwater.sql.access.rules import OPEN
 from headwater.sql.columns import spellings
@@ -209,9 +209,7 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
             protected=settings.protected,
             incremental=settings.incremental,
         )
-    logged = (span for _, span in store.write_log if store.writes)
-    filled_until = max((end for _, end in (*store.intervals, *logged)), default=LONG_AGO)
-    filled = [batch for batch in batches.batches if batch]
+    filled, filled_until = [batch for batch in batches.batches if batch], _filled_until(store)
     if batches.batches:
         target = replace(
             target,
@@ -243,6 +241,15 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
         follows_sources=inputs.only_sources_changed and not inputs.has_same_code(inputs.before),
         may_repeat=may_repeat_append(inputs, store),
     )
+
+
+def _filled_until(store: Store) -> datetime:
+    """Return the time before which the store may hold rows."""
+    logged = [span for _, span in store.write_log if store.writes]
+    end = max((end for _, end in (*store.intervals, *logged)), default=LONG_AGO)
+    # An adopted table's latest interval has rows, although it does not count as done until it is written again.
+    is_as_adopted = store.adopted and not any(until == end for _, until in logged)
+    return FOREVER if is_as_adopted else end
 
 
 def _logged(inputs: ModelInputs, store: Store, filled: list[Interval]) -> WriteLog:
