@@ -11,11 +11,7 @@ from headwater.errors import Problem
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import merged
 from headwater.planner.plan import Change, Plan
-from headwater.planner.steps import (
-    BuildStep,
-    LendStep,
-    WriteStep,
-)
+from headwater.planner.steps import BuildStep, LendStep, WriteStep
 from headwater.records import Interval, ModelResult
 
 

@@ -12,15 +12,7 @@ from heapq import heappop, heappush
 
 from msgspec.structs import replace
 
-from headwater.planner.steps import (
-    CheckStep,
-    LendStep,
-    NodeStep,
-    ScriptStep,
-    Step,
-    WriteStep,
-    version_in,
-)
+from headwater.planner.steps import CheckStep, LendStep, NodeStep, ScriptStep, Step, WriteStep, version_in
 
 
 def in_checking_order(steps: dict[str, Step]) -> dict[str, Step]:

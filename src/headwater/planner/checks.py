@@ -12,13 +12,7 @@ from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph, Node
 from headwater.planner.check_order import in_checking_order
 from headwater.planner.plan import Plan, Request
-from headwater.planner.steps import (
-    BuildStep,
-    CheckStep,
-    KeepStep,
-    Step,
-    WriteStep,
-)
+from headwater.planner.steps import BuildStep, CheckStep, KeepStep, Step, WriteStep
 from headwater.planner.upstream import Upstream, tokens
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Publication

@@ -12,9 +12,7 @@ from headwater.graph.fingerprints import Traced
 from headwater.graph.graph import Node
 from headwater.planner.intervals.calendar import has_ticked
 from headwater.planner.plan import Request
-from headwater.planner.steps import (
-    StoreWork,
-)
+from headwater.planner.steps import StoreWork
 from headwater.planner.upstream import Stamps, Upstream
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.model import Model

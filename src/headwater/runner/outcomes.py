@@ -7,14 +7,7 @@ from msgspec.structs import replace
 
 from headwater.errors import Problem
 from headwater.planner.plan import Plan
-from headwater.planner.steps import (
-    CheckStep,
-    LendStep,
-    NodeStep,
-    Step,
-    version_in,
-    work_in,
-)
+from headwater.planner.steps import CheckStep, LendStep, NodeStep, Step, version_in, work_in
 from headwater.records import CheckResult, Interval, ModelResult, Store, Version
 from headwater.runner.past_runs import error_text
 from headwater.warehouse.events import Listener, ModelFinished

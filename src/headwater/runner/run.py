@@ -19,16 +19,7 @@ from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.plan import Plan
 from headwater.planner.sites import sites_of
-from headwater.planner.steps import (
-    BuildStep,
-    CheckStep,
-    ModelStep,
-    SkipStep,
-    Step,
-    WriteStep,
-    publication_in,
-    work_in,
-)
+from headwater.planner.steps import BuildStep, CheckStep, ModelStep, SkipStep, Step, WriteStep, publication_in, work_in
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Config

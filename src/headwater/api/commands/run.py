@@ -18,9 +18,7 @@ from headwater.errors import Problem, error, refuse_errors
 from headwater.graph.selectors import select
 from headwater.openlineage.client import has_collector, unheard_setting
 from headwater.planner.plan import Plan, Request
-from headwater.planner.steps import (
-    ModelStep,
-)
+from headwater.planner.steps import ModelStep
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.runner.locking import begin_run

@@ -11,15 +11,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import BaseColumn, ColumnTrace, RowsTrace
 from headwater.planner.inputs import PlanInputs
 from headwater.planner.model_inputs import ModelInputs
-from headwater.planner.steps import (
-    BuildStep,
-    KeepStep,
-    PurgeCheck,
-    StoredIntervals,
-    TimeColumn,
-    WriteStep,
-    work_in,
-)
+from headwater.planner.steps import BuildStep, KeepStep, PurgeCheck, StoredIntervals, TimeColumn, WriteStep, work_in
 from headwater.records import Store
 from headwater.sql.names import Relation
 from headwater.sql.types import family

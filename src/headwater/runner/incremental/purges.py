@@ -21,12 +21,7 @@ from headwater.errors import HeadwaterError, Problem
 from headwater.planner.incremental.losses import ALLOW_LOSS, KEEP_OR_ALLOW
 from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.plan import Request
-from headwater.planner.steps import (
-    ModelStep,
-    StoredIntervals,
-    TimeColumn,
-    WriteStep,
-)
+from headwater.planner.steps import ModelStep, StoredIntervals, TimeColumn, WriteStep
 from headwater.records import Interval, Store
 from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of
 from headwater.runner.model_errors import ModelErrors

@@ -8,11 +8,7 @@ from headwater.engines.protocol import ConnectionLostError, EngineError, Session
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Plan
-from headwater.planner.steps import (
-    BuildStep,
-    WriteStep,
-    publication_in,
-)
+from headwater.planner.steps import BuildStep, WriteStep, publication_in
 from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.records import ModelResult, Publication, Records, Store, Version

@@ -9,15 +9,7 @@ from msgspec.structs import replace
 
 from headwater.engines.protocol import TableLayout
 from headwater.planner.plan import Plan
-from headwater.planner.steps import (
-    BuildStep,
-    KeepStep,
-    ModelStep,
-    ScriptStep,
-    WriteStep,
-    publication_in,
-    work_in,
-)
+from headwater.planner.steps import BuildStep, KeepStep, ModelStep, ScriptStep, WriteStep, publication_in, work_in
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import conceal
 from headwater.records import Environment, Publication, Records, Release
