@@ -82,7 +82,8 @@ def shape_of(parts):
     return columns and TableSchema(".".join(parts), tuple(columns), tuple(columns.values()))
 
 
-def test_details_change_no_set_and_leave_the_tree_alone():
+def single_queries():
+    """Yield the dialect and the SQL of each case that is one query."""
     for case in read_cases():
         dialect, sql, lines = case.values
         if (
@@ -91,6 +92,11 @@ def test_details_change_no_set_and_leave_the_tree_alone():
             or any(line.startswith("target") for line in lines)
         ):
             continue
+        yield dialect, sql
+
+
+def test_details_change_no_set_and_leave_the_tree_alone():
+    for dialect, sql in single_queries():
         tree = parse(sql, dialect)[0]
         before = repr(tree)
         quick, detailed = (trace_query(tree, sql, dialect, shape_of, detailed=choice) for choice in (False, True))

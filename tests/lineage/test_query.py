@@ -53,14 +53,6 @@ def test_a_trailing_comment_follows_its_column_through_plain_copies():
     ]
 
 
-def test_a_clause_that_gives_a_role_has_a_span():
-    sql = "select a from t where b > 0 order by k"
-    assert {role: sql[slice(*span)] for role, span in traced(sql).rows.spans.items()} == {
-        "filters": "b > 0",
-        "sort": "k",
-    }
-
-
 def test_base_columns_are_spelled_as_the_shape_spells_them():
     (column,) = traced('select amount from "Mixed"').columns
     assert (column.origins, column.type) == ((("Mixed", "Amount"),), "int")

@@ -101,7 +101,7 @@ def _with_writes(node: Node, trace: QueryTrace) -> Node:
         else column
         for column in sorted(columns, key=lambda column: column.name == "*")
     )
-    return replace(node, columns=tuple(traced), rows=replace(trace.rows, spans={}))
+    return replace(node, columns=tuple(traced), rows=trace.rows)
 
 
 def _tables(part: ColumnTrace | RowsTrace) -> list[str]:

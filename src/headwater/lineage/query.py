@@ -35,7 +35,7 @@ from headwater.lineage.values import (
 )
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.parser import allow_deep_recursion
-from headwater.sql.text import Span, SqlError
+from headwater.sql.text import SqlError
 
 SchemaOf = Callable[[tuple[str, ...]], TableSchema | None]
 """From a table's name parts (unquoted ones in lower case) to what is known of it, if anything."""
@@ -84,10 +84,6 @@ def to_query_trace(relation: ResolvedRelation, context: StatementContext) -> Que
     shared = row_sets(relation.rows)
     owned = {own: row_sets(own) for own in {field.value.own for field in relation.fields} if own}
     columns = [_column(f, owned[f.value.own] if f.value.own else _NO_SETS) for f in relation.fields]
-    spans: dict[str, Span] = {}
-    for role, clause in shared.clauses if context.detailed else ():
-        span = span_of(clause)
-        spans[role] = min(span, spans.get(role, span))
     rows = RowsTrace(
         filters=_sorted(shared.roles["filters"]),
         joins=_sorted(shared.roles["joins"]),
@@ -97,7 +93,6 @@ def to_query_trace(relation: ResolvedRelation, context: StatementContext) -> Que
         digest=relation.rows.digest if context.detailed else "",
         volatile=bool(shared.flags & VOLATILE),
         reads_clock=bool(shared.flags & READS_CLOCK),
-        spans=spans,
     )
     findings = shared.warnings.union(context.errors, *(sets.warnings for sets in owned.values()))
     return QueryTrace(tuple(columns), rows, tuple(sorted(findings, key=lambda found: (found.span, found.message))))

@@ -17,8 +17,8 @@ from sqlglot.tokenizer_core import TokenType as T
 from headwater.sql.parser import dialect_named
 from headwater.sql.text import Span
 
-_OPENERS = frozenset({T.L_PAREN, T.L_BRACKET, T.L_BRACE})
-_CLOSERS = frozenset({T.R_PAREN, T.R_BRACKET, T.R_BRACE})
+OPENERS = frozenset({T.L_PAREN, T.L_BRACKET, T.L_BRACE})
+CLOSERS = frozenset({T.R_PAREN, T.R_BRACKET, T.R_BRACE})
 _QUERY_STARTS = frozenset({T.SELECT, T.WITH, T.FROM, T.VALUES})
 _QUERY_ENDS = frozenset({T.UNION, T.EXCEPT, T.INTERSECT, T.SEMICOLON, T.PIPE_GT})
 _CLAUSES = frozenset(
@@ -113,7 +113,7 @@ class SelectSpans:
         pieces, depth, first = [], 0, opening + 1
         for index in range(opening, len(self.tokens)):
             kind = self._types[index]
-            depth += (kind in _OPENERS) - (kind in _CLOSERS)
+            depth += (kind in OPENERS) - (kind in CLOSERS)
             if not depth or (depth == 1 and kind is T.COMMA):
                 pieces.append(Item(first, index - 1))
                 first = index + 1
@@ -137,7 +137,7 @@ class SelectSpans:
                 if level.in_list and level.select:
                     level.select.items[-1].last = index
                 continue
-            if kind in _CLOSERS and outer:
+            if kind in CLOSERS and outer:
                 level = outer.pop()
             elif kind in _STEERING and self._steers(index, level):
                 continue
@@ -155,7 +155,7 @@ class SelectSpans:
             ):
                 text = self.sql[token.start : token.end + 1]
                 level.spelling.append(text if text[-1:] in "'\"`$" else text.lower())
-            if kind in _OPENERS:
+            if kind in OPENERS:
                 outer.append(level)
                 if after in _QUERY_STARTS:
                     level = _Nesting()

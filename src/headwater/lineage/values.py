@@ -71,8 +71,6 @@ class RowsTrace(Struct, frozen=True, omit_defaults=True):
     """Of all of the statement but its select lists and dead code, and of whether it aggregates."""
     volatile: bool = False
     reads_clock: bool = False
-    spans: dict[str, Span] = {}
-    """For each role that has columns, the first clause that gives it one."""
 
 
 class LineageWarning(Struct, frozen=True):

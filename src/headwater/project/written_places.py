@@ -7,13 +7,15 @@ with those outside the template's tags. What matches none of them was written by
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from msgspec import Struct
 
 from headwater.errors import Position
-from headwater.sql.template_tags import scan_tags
+from headwater.sql.template_tags import Tag, scan_tags
 from headwater.sql.text import Span
 
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
@@ -26,6 +28,64 @@ class _Piece(Struct, frozen=True):
     text: str
     span: Span
     is_tag: bool = False
+
+
+class WrittenText:
+    """Maps spans of a template's output back to the template."""
+
+    def __init__(self, text: str, output: str, lines: Sequence[int]) -> None:
+        self.text = text
+        self.output = output
+        self._lines = lines
+        self._line_starts = [0, *(found.end() for found in re.finditer("\n", text))]
+        self._tags = [] if text == output else [(tag.start, tag.end) for tag in _tags(text) if not tag.is_raw]
+        self._spans: dict[Span, tuple[Span, bool]] = {}
+
+    def span(self, span: Span) -> tuple[Span, bool]:
+        """Return where a span of the output was written, and whether it stands there just so, outside any tag."""
+        wanted = self.output[slice(*span)]
+        if not self._tags and not self._lines and self.text[slice(*span)] == wanted:
+            return span, True
+        if span not in self._spans:
+            start, end = self._on_one_line(span)
+            if self.text.startswith(wanted, start):
+                found = start, start + len(wanted)
+                self._spans[span] = found, self._is_in_same_text(found, span[0] - start)
+            else:
+                last = self._on_one_line((max(span[1] - 1, span[0]), span[1]))
+                self._spans[span] = (start, max(end, last[1])), False
+        return self._spans[span]
+
+    def line_and_column(self, offset: int) -> tuple[int, int]:
+        """Return those of an offset in the template, from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def with_whole_tags(self, span: Span) -> Span:
+        """Widen a span of the template so that it cuts no tag."""
+        touched = [span, *(tag for tag in self._tags if tag[0] < span[1] and tag[1] > span[0])]
+        return min(touched)[0], max(end for _, end in touched)
+
+    def _on_one_line(self, span: Span) -> Span:
+        position = written_position("", self.text, self.output, self._lines, span)
+        start = self._line_starts[position.line - 1] + position.column - 1
+        return start, start + position.length
+
+    def _is_in_same_text(self, span: Span, shift: int) -> bool:
+        """Tell whether all that the template has around a span, as far as a tag or a line's end, is in the output too.
+
+        A macro may write the same word as stands beside its call.
+        """
+        if self.with_whole_tags(span) != span or span in self._tags:
+            return False
+        line_end = self.text.find("\n", span[1])
+        start = max([self.text.rfind("\n", 0, span[0]) + 1, *(end for _, end in self._tags if end <= span[0])])
+        end = min([len(self.text) if line_end < 0 else line_end, *(at for at, _ in self._tags if at >= span[1])])
+        before, after = self.text[start : span[0]].lstrip(), self.text[span[1] : end].rstrip().rstrip(";")
+        blanked = self.output[max(span[0] + shift - len(before), 0) : span[1] + shift + len(after)]
+        around = before + self.text[slice(*span)] + after
+        # Frontmatter and a leading CREATE are blank in the output.
+        return len(blanked) == len(around) and around.endswith(blanked.lstrip())
 
 
 def written_position(path: str, text: str, output: str, lines: Sequence[int], span: Span) -> Position:
@@ -47,6 +107,16 @@ def written_position(path: str, text: str, output: str, lines: Sequence[int], sp
     return Position.at(path, text, *(found or (first_offset + indent, first_offset + len(written[line - 1].rstrip()))))
 
 
+@lru_cache(maxsize=4)
+def _tags(text: str) -> list[Tag]:
+    return list(scan_tags(text))
+
+
+@lru_cache(maxsize=16)
+def _alignment(output: tuple[str, ...], written: tuple[str, ...]) -> Sequence[tuple[str, int, int, int, int]]:
+    return SequenceMatcher(None, output, written, autojunk=False).get_opcodes()
+
+
 def _words(text: str, start: int, end: int) -> list[_Piece]:
     return [_Piece(found[0], found.span()) for found in _WORD_OR_SIGN.finditer(text, start, end)]
 
@@ -54,7 +124,7 @@ def _words(text: str, start: int, end: int) -> list[_Piece]:
 def _pieces(text: str, start: int, end: int) -> list[_Piece]:
     """Return the words of a stretch of a template, with each tag that can write something as one."""
     pieces: list[_Piece] = []
-    for tag in scan_tags(text):
+    for tag in _tags(text):
         if tag.end > start and tag.start < end and not tag.is_raw:
             pieces += _words(text, start, tag.start)
             if tag.opening.startswith("{{") or tag.keyword == "call":
@@ -70,8 +140,8 @@ def _aligned(output: list[_Piece], written: list[_Piece], span: Span, *, has_loo
     skipped = max(0, marked[0] - _MOST_ALIGNED)
     output, at = output[skipped : marked[0] + _MOST_ALIGNED], marked[0] - skipped
     written = written[: skipped + 4 * _MOST_ALIGNED]
-    matcher = SequenceMatcher(None, [each.text for each in output], [each.text for each in written], autojunk=False)
-    kind, first, past, start, end = next(each for each in matcher.get_opcodes() if each[1] <= at < each[2])
+    alignment = _alignment(tuple(each.text for each in output), tuple(each.text for each in written))
+    kind, first, past, start, end = next(each for each in alignment if each[1] <= at < each[2])
     if kind == "equal":
         last = min(at + len(marked), past) - 1
         return written[start + at - first].span[0], written[start + last - first].span[1]

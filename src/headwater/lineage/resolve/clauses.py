@@ -8,6 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from headwater.lineage.resolve.expressions import value_of, values_in
+from headwater.lineage.resolve.marks import referred
 from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import STAR, VOLATILE, RelationField, Value, with_warning
 from headwater.lineage.resolve.scope import Scope, with_new_digest
@@ -84,11 +85,13 @@ def _ordinal(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> V
         return None
     position = int(number.name[:9])
     if any(field.name == STAR for field in fields[:position]):
-        return with_new_digest(any_of_fields(fields, node, scope.context), number.name)
+        return referred(
+            with_new_digest(any_of_fields(fields, node, scope.context), number.name), node, scope, "position"
+        )
     if not 0 < position <= len(fields):
         scope.context.report("invalid", f"there is no column {position}: the select list has {len(fields)}", node)
         return None
-    return fields[position - 1].value
+    return referred(fields[position - 1].value, node, scope, "position")
 
 
 def _group_by(group: exp.Expr, fields: Sequence[RelationField], ungrouped: Sequence[Value], scope: Scope) -> None:
@@ -153,6 +156,7 @@ def _sort_key(node: exp.Expr, fields: Sequence[RelationField], scope: Scope) -> 
             if alias is None or alias.key != key
             else [alias.value]
         )
+        found = [referred(value, bare.this, scope) for value in found]
     if not found and type(bare) in (exp.Var, exp.Column) and bare.name.upper() == "ALL":
         found = [field.value for field in fields]
     if not found and (value := _ordinal(bare, fields, scope)):

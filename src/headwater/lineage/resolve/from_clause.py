@@ -10,6 +10,7 @@ from sqlglot import exp
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve.expressions import arguments, value_of, values_in
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.marks import defined, referred
 from headwater.lineage.resolve.pivots import pivoted
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, row_of
 from headwater.lineage.resolve.resolved import (
@@ -24,7 +25,7 @@ from headwater.lineage.resolve.resolved import (
     spread_of,
     with_warning,
 )
-from headwater.lineage.resolve.scope import Scope, with_new_digest
+from headwater.lineage.resolve.scope import NamedTable, Scope, with_new_digest
 from headwater.lineage.resolve.table_functions import add_array_path, add_table_function, semantic_view, values_relation
 from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
@@ -207,6 +208,9 @@ def _add_table(table: exp.Expr, scope: Scope) -> None:
         return
     relation = _named_table(path, table, scope)
     alias = args.get("alias")
+    if mentions := scope.context.mentions:
+        cte = None if relation.table else scope.cte_named(scope.context.dialect.key(path[0]))
+        mentions.tables.append(NamedTable(path, alias and alias.this, relation.table, cte.name if cte else None))
     if alias is None:
         scope.add(relation, None, path)
     else:
@@ -279,7 +283,11 @@ def _add_joins(joins: Sequence[exp.Expr], start: int, scope: Scope) -> None:
         if not (on or using or kind or side or method):
             start = middle
         if on or args.get("match_condition") or args.get("nearest"):
-            scope.use("joins", arguments(join, scope, *_JOIN_STRUCTURE), join if on is None else on)
+            scope.use(
+                "joins",
+                arguments(join, scope, *_JOIN_STRUCTURE),
+                join if on is None or args.get("match_condition") else on,
+            )
         if scope.context.detailed:
             rest = [(key, child) for key, child in sorted(args.items()) if child and key not in _JOIN_STRUCTURE]
             scope.note("join", "" if kind == "INNER" or (kind == "OUTER" and side) else kind, side, method, rest)
@@ -331,7 +339,9 @@ def _using_columns(
     standing_for: dict[RelationField, RelationField | None] = {}
     for name in names:
         old, new = (_join_key(name, sources, scope) for sources in (left, right))
-        scope.use("joins", [old, new], name if name.parent else join)
+        clause = name if name.parent else join
+        keys = [referred(key, clause, scope, "using" if name.parent else "natural") for key in (old, new)]
+        scope.use("joins", keys, clause)
         scope.note("using", old.digest, new.digest)
         value = new if side == "RIGHT" else old
         if side == "FULL":
@@ -396,9 +406,8 @@ def _array_join(join: exp.Expr, scope: Scope) -> None:
         array = array or combine(values_in(node, scope))
         name = (alias.this if isinstance(alias, exp.TableAlias) else alias) or node.this
         name = name if isinstance(name, exp.Expr) else node
-        fields.append(
-            RelationField(display_name(name), scope.context.dialect.key(name), combine([array], digest=array.digest))
-        )
+        element = defined(combine([array], digest=array.digest), display_name(name), "made", join, scope.context)
+        fields.append(RelationField(display_name(name), scope.context.dialect.key(name), element))
     values, names = [field.value for field in fields], frozenset(field.name.lower() for field in fields)
     for position, source in enumerate(scope.visible):
         kept = [

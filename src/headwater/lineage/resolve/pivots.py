@@ -11,6 +11,7 @@ from sqlglot import exp
 from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.marks import defined_field
 from headwater.lineage.resolve.resolved import (
     CONSTANT,
     STAR,
@@ -37,6 +38,9 @@ def pivoted(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     """Return the result of a PIVOT or UNPIVOT over all that is in `scope`."""
     scope.clause = "pivot"
     fields = _unpivot(node, scope) if node.args.get("unpivot") else _pivot(node, scope)
+    if scope.context.mentions:
+        passed_on = {field for source in scope.visible for field in source.relation.fields}
+        fields = [defined_field(f, "star" if f in passed_on else "made", node, scope.context) for f in fields]
     return ResolvedRelation(fields, scope.finish())
 
 
@@ -186,7 +190,8 @@ def match_recognize(node: exp.Expr, scope: Scope) -> ResolvedRelation:
         item = measure.this
         value, name = value_of(item.unalias(), scope), item.args.get("alias") or item
         value = combine([value, keys], digest=digest_of(value.digest, str(measure.args.get("window_frame"))))
-        measures.append(RelationField(display_name(name), dialect.key(name), value))
+        field = RelationField(display_name(name), dialect.key(name), value)
+        measures.append(defined_field(field, "made", node, scope.context, name))
     scope.note("match", [(key, child) for key, child in sorted(args.items()) if key not in ("alias", "measures")])
     if args.get("rows") and args["rows"].name.upper().startswith("ALL"):
         kept = _passed_on_columns(scope, (), node)

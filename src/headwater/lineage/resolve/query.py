@@ -11,6 +11,7 @@ from sqlglot import exp
 from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.dml import write
 from headwater.lineage.resolve.from_clause import add_aliased, add_from, add_source, distinctly_named, pivot_all
+from headwater.lineage.resolve.marks import defined, defined_field
 from headwater.lineage.resolve.pivots import match_recognize, pivoted
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -124,6 +125,8 @@ def _compound(
         inner = Scope(context, scope)
         add_source(node.this if isinstance(node, exp.Pivot) else node, inner)
         fields = [with_star_warning(f, node) if f.name == STAR else f for s in inner.visible for f in s.relation.fields]
+        if not isinstance(node, exp.Pivot):
+            fields = [defined_field(field, "star", node, context) for field in fields]
         relation = pivoted(node, inner) if isinstance(node, exp.Pivot) else ResolvedRelation(fields, inner.finish())
         has_clauses = has_clauses and isinstance(node, exp.Pivot)
     elif isinstance(node, exp.Insert | exp.Update | exp.Delete | exp.Merge):
@@ -205,7 +208,7 @@ def with_ctes(node: exp.Expr, outer: Scope, before: exp.Expr | None = None) -> S
 
 def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> None:
     """Resolve one CTE. A recursive one is resolved again until its lineage stops growing."""
-    cte.define = None
+    cte.define, cte.name = None, definition.args["alias"].this
     context, names, body = scope.context, definition.args["alias"].columns, definition.this
     while may_recurse and type(body) is exp.Subquery and not any(map(body.args.get, (*_TRAILING_CLAUSES, "with_"))):
         body = body.this
@@ -265,7 +268,11 @@ def _finish_recursive_cte(relation: ResolvedRelation, definition: exp.Expr, scop
             inner.use("filters", [tracked], search)
         added = [name.name.lower() for name in (search.expression, search.args.get("using")) if name]
         fields += [
-            RelationField(name, scope.context.dialect.key_of_text(name), with_new_digest(tracked, name))
+            RelationField(
+                name,
+                scope.context.dialect.key_of_text(name),
+                defined(with_new_digest(tracked, name), name, "made", search, scope.context),
+            )
             for name in added
         ]
     return ResolvedRelation(fields, inner.finish())

@@ -17,16 +17,20 @@ from headwater.errors import did_you_mean
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.marks import is_among, referred
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,
     STAR,
     VOLATILE,
     FromItem,
+    FromTable,
     RelationField,
     Value,
+    WholeRow,
     combine,
     digest_of,
+    marked,
     one_of,
     spread_of,
     with_warning,
@@ -59,6 +63,8 @@ def column_value(node: exp.Column, scope: Scope) -> Value:
                 found = source.columns[name] if found is None else ()
     if found and len(found) == 1 and found[0].name == name and (table is not None or name not in scope.named):
         value = found[0].value
+        if scope.context.mentions:
+            value = referred(value, identifier, scope)
     else:
         parts = node.parts
         value = find(parts, scope) or _unknown(parts, scope)
@@ -82,11 +88,11 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
         if first == "local" and scope.context.dialect.local_qualifier:
             return find(parts[1:], scope)
         if first == "alias" and scope.context.dialect.alias_qualifier and (value := alias_named(parts[1], scope)):
-            return _field_of(value, parts[2:])
+            return _field_of(referred(value, parts[1], scope), parts[2:])
         if parts[-1].name.lower() in ("nextval", "currval"):
             return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(display_name, parts)))
     value = _bare(parts[0], scope, as_row=len(parts) == 1)
-    return value and _field_of(value, parts[1:])
+    return value and _field_of(referred(value, parts[0], scope), parts[1:])
 
 
 def _field_of(value: Value, path: Sequence[exp.Expr]) -> Value:
@@ -151,10 +157,10 @@ def _qualified(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
                 name = parts[length]
                 value = in_sources(name, sources, around) or _pseudo(name, sources, scope) or _loose(name, sources)
                 if value:
-                    return _field_of(_from_outer_scope(value, distance), parts[length + 1 :])
+                    return _field_of(referred(_from_outer_scope(value, distance), name, scope), parts[length + 1 :])
         if distance == 0 and scope.outer and (struct := _known(parts[0], around.visible, around)):
             return (
-                _field_of(struct, parts[1:])
+                _field_of(referred(struct, parts[0], scope), parts[1:])
                 if types.member(struct.type, parts[1].name)
                 else _qualified_further_out(parts, scope)
             )
@@ -262,6 +268,8 @@ def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value 
     if not tables:
         return None
     values = [base_value(table, name.name.lower(), scope.context.detailed) for table in tables]
+    if scope.context.mentions:
+        values = [marked(value, FromTable) for value in values]
     place = "".join(field.value.digest for source in sources for field in source.relation.fields[:1])
     return with_new_digest(one_of(values, scope.context.detailed), place)
 
@@ -332,7 +340,7 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
         if tables:
             return whole_row(tables, name)
     column = _known(name, scope.visible, scope)
-    if column and (not scope.aliases_first or (scope.clause == "having" and column in scope.group_keys)):
+    if column and (not scope.aliases_first or (scope.clause == "having" and is_among(column, scope.group_keys))):
         return column
     alias = alias_named(name, scope) if scope.clause in dialect.sees_aliases else None
     if alias and scope.aliases_first:
@@ -396,15 +404,18 @@ def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
     values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in fields]
     digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
     names = [field.name for field in fields]
-    return replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
+    row = replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
+    return marked(row, WholeRow) if row.marks else row
 
 
 def by_position(position: int, sources: Sequence[FromItem], node: exp.Expr, scope: Scope) -> Value:
     """Return the column that `#2` or `$2` means."""
     fields = [field for source in sources for field in source.relation.fields]
     if 0 < position <= len(fields) and all(field.name != STAR for field in fields[:position]):
-        return fields[position - 1].value
-    return with_new_digest(any_of_fields(fields, node, scope.context) if fields else CONSTANT, str(position))
+        value = fields[position - 1].value
+    else:
+        value = with_new_digest(any_of_fields(fields, node, scope.context) if fields else CONSTANT, str(position))
+    return referred(value, node, scope, "position")
 
 
 def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
@@ -424,6 +435,8 @@ def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:
         for source in sources
     ]
     value = with_new_digest(one_of(candidates or [CONSTANT], context.detailed), *map(display_name, parts))
+    if context.mentions:
+        value = referred(replace(value, marks=()), name, scope)
     if any(field.unnamed for field in fields) and (not name.name.isidentifier() or name.name.startswith(("_c", "f"))):
         return _ambiguous([value], name, scope, "any column that has no alias")
     wants_hint = len(context.errors) < _MOST_HINTS

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.lineage.places import DefinitionKind, ReferenceKind
 from headwater.lineage.values import ROW_ROLES, BaseColumn, ColumnKind, LineageWarning
 from headwater.sql.text import Span
 
@@ -36,6 +37,8 @@ class Value(Struct, frozen=True, gc=False, eq=False):
     comment: str | None = None
     spelled: str = ""
     """The unquoted alias that last named it, if that has capitals."""
+    marks: tuple[Mark, ...] = ()
+    """The last things that its inputs have passed. Empty unless places are kept."""
 
     @property
     def kind(self) -> ColumnKind:
@@ -47,6 +50,69 @@ class Value(Struct, frozen=True, gc=False, eq=False):
 
 
 CONSTANT = Value(flags=COMPUTED)
+
+
+class Mark(Struct, frozen=True, eq=False):
+    """Something that a value has passed on its way through a query."""
+
+    value: Value
+    """As it was before."""
+
+
+class FromTable(Mark, frozen=True, eq=False):
+    """It is a table's column."""
+
+
+class Referred(Mark, frozen=True, eq=False):
+    node: Expr
+    kind: ReferenceKind
+    clause: str
+
+
+class Defined(Mark, frozen=True, eq=False):
+    item: Expr
+    kind: DefinitionKind
+    name: str
+    identifier: Expr | None
+
+    @property
+    def passes_on(self) -> bool:
+        """Whether the item is only the column's name, or a `*`."""
+        if self.kind == "alias":
+            inner = self.item.unalias().unnest()
+            return inner.key == "column" and inner.name.lower() == self.name.lower() and self._is_unchanged
+        return self.kind in ("name", "star") and self._is_unchanged
+
+    @property
+    def _is_unchanged(self) -> bool:
+        return all(mark.value.flags == self.value.flags for mark in self.value.marks[:1] if len(self.value.marks) == 1)
+
+
+class Keyed(Mark, frozen=True, eq=False):
+    """It orders or partitions a window."""
+
+
+class Aggregated(Mark, frozen=True, eq=False):
+    """It is the argument of an aggregate."""
+
+
+class WholeRow(Mark, frozen=True, eq=False):
+    """It is several columns that are used as one value."""
+
+
+class LaterBranch(Mark, frozen=True, eq=False):
+    """It is in a set operation whose first branch names the column."""
+
+
+class Picked(Mark, frozen=True, eq=False):
+    """It is a `*` of unknown columns, of which one is named."""
+
+    name: str
+
+
+def marked(value: Value, mark: Callable[[Value], Mark]) -> Value:
+    """Return the value with a mark on it."""
+    return replace(value, marks=(mark(value),))
 
 
 class ResolvedRows(Struct, eq=False):
@@ -71,7 +137,6 @@ class RowSets(Struct):
     tables: set[str] = set()
     warnings: set[LineageWarning] = set()
     flags: int = 0
-    clauses: list[tuple[str, Expr]] = []
 
 
 class RelationField(Struct, frozen=True, gc=False, eq=False):
@@ -144,8 +209,9 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
     """Return a value that is computed from all of `values`."""
     if len(values) == 1:
         only = values[0]
-        return Value(only.origins, only.aggregates, only.window, only.own, only.flags | flags, digest)
+        return Value(only.origins, only.aggregates, only.window, only.own, only.flags | flags, digest, marks=only.marks)
     origins, aggregates, window, owns = [], [], [], []
+    marks: list[Mark] = []
     for value in values:
         flags |= value.flags
         origins.append(value.origins)
@@ -155,6 +221,8 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
             window.append(value.window)
         if value.own is not None:
             owns.append(value.own)
+        if value.marks:
+            marks += value.marks
     own = (owns[0] if len(owns) == 1 else ResolvedRows(owns)) if owns else None
     return Value(
         NOTHING.union(*origins),
@@ -163,6 +231,7 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
         own,
         flags,
         digest,
+        marks=tuple(marks),
     )
 
 
@@ -203,40 +272,44 @@ def with_warning(value: Value, warning: LineageWarning) -> Value:
 def as_key(values: Iterable[Value]) -> Value:
     """Return what `values` add to a window function or aggregate that they order or partition."""
     merged = combine(list(values))
-    return Value(window=merged.origins | merged.window, own=merged.own, flags=WINDOWED | merged.flags & UNSTABLE)
+    flags, marks = WINDOWED | merged.flags & UNSTABLE, (Keyed(merged),) if merged.marks else ()
+    return Value(window=merged.origins | merged.window, own=merged.own, flags=flags, marks=marks)
+
+
+def reached_rows(rows: ResolvedRows) -> Iterator[ResolvedRows]:
+    """Yield `rows` and all that it reads, each once."""
+    seen, waiting = set(), [rows]
+    while waiting:
+        rows = waiting.pop()
+        if rows not in seen:
+            seen.add(rows)
+            waiting += rows.parents
+            for _, values, _ in rows.uses:
+                waiting += [value.own for value in values if value.own is not None]
+            yield rows
 
 
 def row_sets(rows: ResolvedRows) -> RowSets:
     """Collect the columns, tables and warnings of `rows`, and of all that it reads."""
     sets = RowSets({role: set() for role in ROW_ROLES})
-    seen, waiting = set(), [rows]
-    while waiting:
-        rows = waiting.pop()
-        if rows in seen:
-            continue
-        seen.add(rows)
-        waiting += rows.parents
-        sets.flags |= rows.flags
-        if rows.table is not None:
-            sets.tables.add(rows.table)
-        if rows.warning is not None:
-            sets.warnings.add(rows.warning)
-        for role, values, clause in rows.uses:
-            columns, flags, has_columns = sets.roles[role], 0, False
+    for each in reached_rows(rows):
+        sets.flags |= each.flags
+        if each.table is not None:
+            sets.tables.add(each.table)
+        if each.warning is not None:
+            sets.warnings.add(each.warning)
+        for role, values, _ in each.uses:
+            columns, flags = sets.roles[role], 0
             for value in values:
                 columns |= value.origins
                 flags |= value.flags
-                if value.origins or value.window:
-                    has_columns = True
+                if value.window:
                     columns |= value.window
-                if value.own is not None:
-                    waiting.append(value.own)
             sets.flags |= flags & UNSTABLE
-            if has_columns:
-                sets.clauses.append((role, clause))
     return sets
 
 
 def aggregated(value: Value) -> Value:
     """Return the value as an aggregate function gives it."""
-    return replace(value, aggregates=value.origins, flags=value.flags | COMPUTED | AGGREGATED)
+    marks = (Aggregated(value),) if value.marks else ()
+    return replace(value, aggregates=value.origins, flags=value.flags | COMPUTED | AGGREGATED, marks=marks)

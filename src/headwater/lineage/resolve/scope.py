@@ -10,7 +10,16 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.lineage.resolve.digests import digest_tree
-from headwater.lineage.resolve.resolved import FromItem, RelationField, ResolvedRelation, ResolvedRows, Value, digest_of
+from headwater.lineage.resolve.resolved import (
+    Defined,
+    FromItem,
+    Referred,
+    RelationField,
+    ResolvedRelation,
+    ResolvedRows,
+    Value,
+    digest_of,
+)
 from headwater.lineage.spans import SelectSpans, span_of
 from headwater.lineage.values import BaseColumn, LineageWarning
 from headwater.sql.dialects import DialectFacts
@@ -31,6 +40,26 @@ class Cte(Struct):
     define: Callable[[], None] | None = None
     """Set until it has been resolved, where an earlier CTE may read it."""
     was_read: bool = False
+    name: exp.Expr | None = None
+
+
+class NamedTable(Struct, frozen=True):
+    """A table or a CTE in a FROM."""
+
+    path: Sequence[exp.Expr]
+    alias: exp.Expr | None
+    table: str | None
+    cte: exp.Expr | None
+
+
+class Mentions(Struct):
+    """All that a statement names and defines, dead code included."""
+
+    references: list[Referred] = []
+    definitions: list[Defined] = []
+    starred: list[tuple[exp.Expr, Value]] = []
+    """Each column of each `*` in a select list."""
+    tables: list[NamedTable] = []
 
 
 class Expansion(Struct, frozen=True):
@@ -70,6 +99,8 @@ class StatementContext(Struct):
     variable: Callable[[str], Value | None] | None = None
     """Gives what a variable of the script holds, by its name in lower case."""
     columns_hide_variables: bool = True
+    mentions: Mentions | None = None
+    """Set when places are kept."""
 
     def select_spans(self) -> SelectSpans:
         """Return the positions of the statement's select items, which are found on first use."""
@@ -156,6 +187,11 @@ class Scope(Struct, eq=False):
         return source
 
     def cte(self, key: str) -> ResolvedRelation | None:
+        """Return the relation of the innermost CTE of that name."""
+        found = self.cte_named(key)
+        return found.relation if found else None
+
+    def cte_named(self, key: str) -> Cte | None:
         """Return the innermost CTE of that name, resolving it first if need be."""
         scope: Scope | None = self
         while scope is not None:
@@ -164,7 +200,7 @@ class Scope(Struct, eq=False):
                     cte.define()
                 if cte.relation is not None:
                     cte.was_read = True
-                    return cte.relation
+                    return cte
             scope = scope.outer
         return None
 

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
+from headwater.lineage.places import DefinitionKind
 from headwater.lineage.resolve import functions, types
 from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of
 from headwater.lineage.resolve.identifiers import display_name, named_field
+from headwater.lineage.resolve.marks import defined_field, is_defined_in, referred
 from headwater.lineage.resolve.references import column_value
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -42,7 +44,7 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
         declare_aliases(_inline_aliases(select), scope)
     elif context.dialect.window_function and (windows := _time_windows(select)):
         declare_aliases(windows, scope)
-    if len(items) == 1 and not context.detailed and (whole := _whole_source(items[0], scope)):
+    if len(items) == 1 and not (context.detailed or context.mentions) and (whole := _whole_source(items[0], scope)):
         return ResolvedRelation(whole.fields, scope.own_rows, loose=whole.loose, by_name=whole.by_name), []
     select_spans = context.select_spans() if context.detailed else None
     texts = select_spans.items(select) if select_spans else None
@@ -55,6 +57,8 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
         made = _item(item, position, scope, result)
         if select_spans:
             made = _with_text_details(made, item, texts[position] if texts else None, select_spans)
+        elif context.mentions:
+            made = _with_definitions(made, item, scope)
         fields += made
         if scope.aggregate_count > aggregates_before:
             if scope.aggregated_aliases is None:
@@ -69,6 +73,9 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
         scope.aliases = {field.name.lower(): field for field in fields if field.unnamed} | scope.aliases
     if excluded := select.args.get("exclude"):
         names = by_name(excluded)
+        for field in fields:
+            if field.name in names:
+                referred(field.value, names[field.name], scope, "exclude")
         fields = [field for field in fields if field.name not in names]
     if select.args.get("kind") == "VALUE" and len(fields) == 1 and not isinstance(select.parent, exp.Array):
         # BigQuery's value table: the fields of the one struct are its columns.
@@ -91,6 +98,7 @@ def declare_aliases(aliases: Sequence[tuple[exp.Expr, exp.Expr]], scope: Scope) 
 
     def resolve(name: exp.Expr, expression: exp.Expr) -> RelationField:
         field = RelationField(display_name(name), scope.context.dialect.key(name), value_of(expression, scope))
+        field = defined_field(field, "alias", expression.parent or expression, scope.context, name)
         scope.aliases[name.name.lower()] = field
         return field
 
@@ -287,6 +295,24 @@ def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Relatio
             for inner in (fields_of_struct(field.value, scope) if types.members(field.value.type) else [field])
         ]
     return [with_star_warning(field, node) if field.name == STAR else field for field in fields]
+
+
+def _with_definitions(fields: list[RelationField], item: exp.Expr, scope: Scope) -> list[RelationField]:
+    """Mark the columns of an item as defined by it."""
+    context, node, alias = scope.context, item.unalias().unnest(), item.args.get("alias")
+    is_star = bool(star_of(node) or (context.dialect.column_sets and _column_sets(item.unalias(), scope)))
+    kind: DefinitionKind = "unnamed"
+    identifier = None
+    if alias and not is_star:
+        kind, identifier = "alias", alias.this if isinstance(alias, exp.TableAlias) else alias
+    elif is_star:
+        kind = "star"
+    elif type(node) is exp.Column:
+        kind, identifier = "name", node.this
+    fields = [f if is_defined_in(f.value, item) else defined_field(f, kind, item, context, identifier) for f in fields]
+    if is_star and context.mentions:
+        context.mentions.starred += [(item, field.value) for field in fields]
+    return fields
 
 
 def _with_text_details(

@@ -10,11 +10,13 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.resolved import (
     STAR,
+    LaterBranch,
     RelationField,
     ResolvedRelation,
     ResolvedRows,
     Value,
     digest_of,
+    marked,
     one_of,
 )
 from headwater.lineage.resolve.scope import Scope, StatementContext, with_new_digest
@@ -83,6 +85,8 @@ def _fold(result: ResolvedRelation, steps: list[_Step], context: StatementContex
         run = list(group)
         operator, branches = run[0][0], [result, *(branch for _, branch in run)]
         aligned = _by_name(branches, signature, context) if signature[2] else _by_position(run, branches, context)
+        if context.mentions and not signature[2]:
+            aligned = [(f, [values[0], *(marked(v, LaterBranch) for v in values[1:])]) for f, values in aligned]
         rows = ResolvedRows([branch.rows for branch in branches])
         fields = [replace(field, value=one_of(values, context.detailed)) for field, values in aligned]
         merged = [field.value for field in fields]

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.errors import did_you_mean
+from headwater.lineage.places import ReferenceKind
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.marks import defined, defined_field, referred
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, sources_named
 from headwater.lineage.resolve.resolved import (
     CONSTANT,
@@ -107,7 +109,7 @@ def _modified(
     added: list[RelationField] = []
     taken: set[str] = set()
 
-    def targets(name: exp.Expr) -> list[RelationField]:
+    def targets(name: exp.Expr, kind: ReferenceKind) -> list[RelationField]:
         among = sources
         if isinstance(name, exp.Column):
             among = (name.table and sources_named(name.parts[:-1], scope)) or sources
@@ -119,21 +121,25 @@ def _modified(
         if not found and not any(STAR in source.columns or source.relation.loose for source in among):
             hint = did_you_mean(name.name, [before.name for before, _ in pairs])
             scope.context.report("unknown_column", no_column_message(among, name), name, hint)
+        if scope.context.mentions:
+            for value in [field.value for field in found] or filter(None, [in_sources(name, among, scope)]):
+                referred(value, name, scope, kind)
         return found
 
     for name in star.args.get("except_") or ():
         # Spark can leave out one field of a struct, which keeps the column.
         if isinstance(name, exp.Column) and name.table and not sources_named(name.parts[:-1], scope):
             path = [part.name for part in name.parts[1:]]
-            for field in targets(name.parts[0]):
+            for field in targets(name.parts[0], "name"):
                 changed[field] = replace(
                     field, value=with_new_digest(combine([field.value], digest=field.value.digest), *path)
                 )
         else:
-            changed.update(dict.fromkeys(targets(name)))
+            changed.update(dict.fromkeys(targets(name, "exclude")))
     for item in star.args.get("replace") or ():
         name = item.args.get("alias") or item
-        value, found = evaluate(item.unalias(), scope), targets(name)
+        value, found = evaluate(item.unalias(), scope), targets(name, "replace")
+        value = defined(value, display_name(name), "alias", item, scope.context, name)
         if scope.context.detailed:
             value = replace(value, span=span_of(item))
         changed.update(dict.fromkeys(found[1:]))
@@ -142,11 +148,11 @@ def _modified(
         else:
             added.append(RelationField(display_name(name), key(name), value))
     for item in star.args.get("rename") or ():
-        name, found = item.args.get("alias") or item, targets(item.unalias())
+        name, found = item.args.get("alias") or item, targets(item.unalias(), "rename")
         for field in found:
-            changed[field] = RelationField(display_name(name), key(name), (changed.get(field) or field).value)
+            changed[field] = _renamed((changed.get(field) or field).value, item, name, scope)
         if not found and (assumed := in_sources(item.unalias().this, sources, scope)):
-            added.append(RelationField(display_name(name), key(name), assumed))
+            added.append(_renamed(assumed, item, name, scope))
     pattern = star.args.get("ilike")
     result = []
     for before, after in pairs:
@@ -156,6 +162,11 @@ def _modified(
         elif (kept := changed.get(before, after)) and (not pattern or _like(pattern.name.lower(), kept.name.lower())):
             result.append((before, kept))
     return [*result, *((field, field) for field in added)]
+
+
+def _renamed(value: Value, item: exp.Expr, name: exp.Expr, scope: Scope) -> RelationField:
+    field = RelationField(display_name(name), scope.context.dialect.key(name), value)
+    return defined_field(field, "alias", item, scope.context, name)
 
 
 def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[RelationField]:
@@ -171,7 +182,13 @@ def matched_by(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Relatio
         names = chooser.expressions or [chooser.this]
         if all(values := [in_sources(name, scope.visible, scope) for name in names]):
             order = {field.name.lower(): index for index, field in enumerate(fields)}
-            chosen = [RelationField(n.name, n.name.lower(), v) for n, v in zip(names, values, strict=True) if v]
+            chosen = [
+                RelationField(
+                    name.name, name.name.lower(), referred(value, name, scope, "text" if name.is_string else "name")
+                )
+                for name, value in zip(names, values, strict=True)
+                if value
+            ]
             return sorted(chosen, key=lambda field: order.get(field.key, len(order)))
     try:
         test = chooser.this if type(chooser) is exp.Lambda else chooser

@@ -13,6 +13,7 @@ from headwater.lineage.resolve.digests import digest_tree
 from headwater.lineage.resolve.expressions import receiver_of, value_of, values_in
 from headwater.lineage.resolve.functions import name_of
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.marks import defined
 from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -104,6 +105,8 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
             value, LineageWarning("unknown_construct", message, span_of(call), "name them in FROM itself")
         )
     rows = ResolvedRows(uses=[("joins", [value], call)], digest=value.digest)
+    label = display_name(name or names[0]) if name or names else name_of(call)
+    value = defined(value, label, "made", call, context)
     argument_type = _first_argument_type(call, values, scope)
     element = replace(with_new_digest(value, "element"), type=types.element(argument_type))
     if isinstance(call, exp.Unnest) and dialect.from_reads_arrays:
@@ -253,8 +256,9 @@ def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
     """Add the array of `FROM t, t.items AS item`, which unnests with no UNNEST."""
     element = replace(combine([array], digest=array.digest), type=types.element(array.type))
     rows = ResolvedRows(uses=[("joins", [array], table)], digest=array.digest)
-    alias = table.args.get("alias")
-    _add_elements(with_new_digest(element, "element"), alias.this if alias else table.this, None, rows, scope)
+    name = table.args["alias"].this if table.args.get("alias") else table.this
+    element = defined(element, display_name(name or table.this), "made", table, scope.context)
+    _add_elements(with_new_digest(element, "element"), name, None, rows, scope)
 
 
 def semantic_view(node: exp.Expr, view: ResolvedRelation, outer: Scope) -> ResolvedRelation:
@@ -291,7 +295,8 @@ def values_relation(node: exp.Expr, scope: Scope) -> ResolvedRelation:
     for position, column in enumerate(zip(*table, strict=False)):
         is_named = position < len(cells) and type(cells[position]) is exp.Alias
         name = display_name(cells[position].args["alias"]) if is_named else f"{pattern}{position + first}"
-        fields.append(RelationField(name, context.dialect.key_of_text(name), one_of(column, context.detailed)))
+        value = defined(one_of(column, context.detailed), name, "made", node, context)
+        fields.append(RelationField(name, context.dialect.key_of_text(name), value))
     inner.note("values", *(field.value.digest for field in fields))
     return ResolvedRelation(fields, inner.finish())
 

@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.lineage.resolve.identifiers import named_field
+from headwater.lineage.resolve.marks import defined_field
 from headwater.lineage.resolve.resolved import (
     STAR,
+    Picked,
     RelationField,
     ResolvedRelation,
     ResolvedRows,
@@ -56,6 +58,8 @@ def pick_from_star(star: Value, name: str) -> Value:
         return frozenset((table, name if column == STAR else column) for table, column in columns)
 
     value = replace(star, origins=named(star.origins), own=_without_star_warnings(star.own), span=None, comment=None)
+    if star.marks:
+        value = replace(value, marks=(Picked(star, name),))
     return with_new_digest(value, name) if star.digest else value
 
 
@@ -111,7 +115,12 @@ def with_column_names(
         context.report("invalid", f"{len(names)} names are given to {len(fields)} columns", names[len(fields)])
     pairs = zip_longest(fields, names[: len(fields)])
     return relation.with_fields(
-        [field if name is None else named_field(name, field.value, context.dialect) for field, name in pairs]
+        [
+            defined_field(named_field(name, field.value, context.dialect), "list", name, context, name)
+            if name
+            else field
+            for field, name in pairs
+        ]
     )
 
 
