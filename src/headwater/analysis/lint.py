@@ -33,7 +33,7 @@ class Lint(Struct, frozen=True):
         return all(finding.problem.severity != "error" for finding in self.findings)
 
 
-class _LintedProject:
+class LintedProject:
     """A project, and what several rules need to know of it."""
 
     def __init__(self, graph: Graph, config: Config) -> None:
@@ -61,14 +61,14 @@ class _LintedProject:
         ]
 
 
-def _unused_model(project: _LintedProject) -> Iterator[Problem]:
+def _unused_model(project: LintedProject) -> Iterator[Problem]:
     for node, model in project.inner_models:
         if node.name not in project.uses:
             hint = "delete it, or list its reader under `exposures` in headwater.yml"
             yield Problem(f"nothing reads {node.name}", Position(model.path), hint, model=node.name)
 
 
-def _unused_column(project: _LintedProject) -> Iterator[Problem]:
+def _unused_column(project: LintedProject) -> Iterator[Problem]:
     for node, model in project.inner_models:
         used = project.uses.get(node.name, {UNKNOWN})
         unused = [column.name for column in node.columns if column.name.lower() not in {*used, UNKNOWN}]
@@ -81,7 +81,7 @@ def _unused_column(project: _LintedProject) -> Iterator[Problem]:
             )
 
 
-def _ambiguous_name(project: _LintedProject) -> Iterator[Problem]:
+def _ambiguous_name(project: LintedProject) -> Iterator[Problem]:
     namesakes: dict[str, list[str]] = {}
     for name in project.graph.nodes:
         namesakes.setdefault(name.rpartition(".")[2].lower(), []).append(name)
@@ -93,12 +93,12 @@ def _ambiguous_name(project: _LintedProject) -> Iterator[Problem]:
                 yield Problem(message, _table_position(node, model, parts), f"write `{meant}`", model=node.name)
 
 
-def _lineage_warning(project: _LintedProject) -> Iterator[Problem]:
+def _lineage_warning(project: LintedProject) -> Iterator[Problem]:
     for node, _ in project.models:
         yield from (problem for problem in node.problems if problem.severity == "warning" and not node.exact)
 
 
-def _stale_description(project: _LintedProject) -> Iterator[Problem]:
+def _stale_description(project: LintedProject) -> Iterator[Problem]:
     for node in project.graph.nodes.values():
         for name in declared_columns(node):
             if not (node.column(name) or node.column(UNKNOWN) or node.errors):
@@ -110,14 +110,14 @@ def _stale_description(project: _LintedProject) -> Iterator[Problem]:
                 )
 
 
-def _missing_description(project: _LintedProject) -> Iterator[Problem]:
+def _missing_description(project: LintedProject) -> Iterator[Problem]:
     for node, model in project.models:
         if node.name in project.marts and not (node.description or model.broken):
             hint = "say what one row is, under `description`"
             yield Problem(f"{node.name} has no description", Position(model.path), hint, model=node.name)
 
 
-def _check_on_view(project: _LintedProject) -> Iterator[Problem]:
+def _check_on_view(project: LintedProject) -> Iterator[Problem]:
     live = {name: name for name, node in project.graph.nodes.items() if node.model is None}
     for node, model in project.models:
         source = next((live[parent] for parent in node.parents if parent in live), None)
@@ -135,7 +135,7 @@ def _check_on_view(project: _LintedProject) -> Iterator[Problem]:
             )
 
 
-RULES: dict[str, Callable[[_LintedProject], Iterator[Problem]]] = {
+RULES: dict[str, Callable[[LintedProject], Iterator[Problem]]] = {
     "unused_model": _unused_model,
     "unused_column": _unused_column,
     "ambiguous_name": _ambiguous_name,
@@ -151,14 +151,18 @@ _SEVERITIES: dict[str, Literal["warning", "error"]] = {"warn": "warning", "error
 
 def lint(graph: Graph, config: Config) -> Lint:
     """Run every rule that is not turned off."""
-    project = _LintedProject(graph, config)
+    return Lint(tuple(findings_in(LintedProject(graph, config))))
+
+
+def findings_in(project: LintedProject) -> list[Finding]:
+    """Return what the rules find in `project.models`, in the order of files and lines."""
     findings = [
         Finding(name, replace(problem, severity=severity))
         for name, rule in RULES.items()
-        if (severity := _SEVERITIES.get(config.rules.get(name, "warn")))
+        if (severity := _SEVERITIES.get(project.config.rules.get(name, "warn")))
         for problem in rule(project)
     ]
-    return Lint(tuple(sorted(findings, key=_file_and_line)))
+    return sorted(findings, key=_file_and_line)
 
 
 def _file_and_line(finding: Finding) -> tuple[str, int]:
