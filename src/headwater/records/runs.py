@@ -48,3 +48,7 @@ class Run(Struct, frozen=True, kw_only=True):
     waived: tuple[str, ...] = ()
     models: tuple[ModelResult, ...] = ()
     """All but the unchanged ones."""
+    unchanged: tuple[str, ...] | None = ()
+    """The models that it found up to date, and `models` leaves out. None stands for all the others."""
+    check_digests: dict[str, dict[str, str]] = {}
+    """For each table, and each check that has a result: a digest of the check as it was written."""

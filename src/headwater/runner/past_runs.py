@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from headwater.checks.bound import BoundCheck
+from headwater.digests import digest
 from headwater.errors import Problem
+from headwater.graph.graph import Graph
 from headwater.planner.plan import Request
-from headwater.records import Run
+from headwater.records import ModelResult, Run
 from headwater.warehouse.state.tables import State
 
 RUNS_KEPT = 500
@@ -27,6 +32,17 @@ def add_run(state: State, key: str, run: Run) -> None:
     """Add a run's record, and drop the oldest now, since it may never clean up. Call it under the project's lock."""
     state.runs.remove(sorted(state.runs.all_keys(), reverse=True)[RUNS_KEPT - 1 :])
     state.runs.add({key: run})
+
+
+def check_digest(check: BoundCheck) -> str:
+    """Return a digest that changes when a check is edited, but not when it moves in its list."""
+    return digest(replace(check, declared=replace(check.declared, index=None)))
+
+
+def check_digests(results: Iterable[ModelResult], project: Graph) -> dict[str, dict[str, str]]:
+    """Return `Run.check_digests` for these results."""
+    checked = (project.nodes[each.name] for each in results if each.checks and each.name in project.nodes)
+    return {node.name: {check.label: check_digest(check) for check in node.checks} for node in checked}
 
 
 def error_text(problems: Iterable[Problem]) -> str | None:

@@ -28,7 +28,7 @@ from headwater.project.settings.config import Config
 from headwater.records import CheckResult, Lease, ModelResult
 from headwater.runner.context import Locations, RunContext
 from headwater.runner.outcomes import Outcome, Outcomes
-from headwater.runner.past_runs import add_run, new_run
+from headwater.runner.past_runs import add_run, check_digests, new_run
 from headwater.runner.privacy.errors import without_pii
 from headwater.runner.publish.access import without_hidden_rows
 from headwater.runner.publish.cleanup import clean_up, lease_of, own_objects
@@ -281,12 +281,15 @@ class Runner:
             warehouse.session.flush()
         models = tuple(each for each in self._outcomes.results.values() if each.status != "unchanged" or each.checks)
         models = without_hidden_rows((*models, *self._kept_back()), self.plan.project)
+        unchanged = self._outcomes.results.keys() - {each.name for each in models}
         run = replace(
             self._run,
             seconds=round(time.monotonic() - self._started, 3),
             ok=ok,
             release=self._releaser.released,
             models=models,
+            unchanged=None if has_ended and self.plan.is_whole else tuple(sorted(unchanged)),
+            check_digests=check_digests(models, self.plan.project),
         )
         with warehouse.ledger.state_transaction() as state:
             for store in filter(None, map(state.stores.claim, unsettled)):
