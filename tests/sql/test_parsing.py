@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.sql.control_flow.parse import parse_each
-from headwater.sql.parser import MAX_BYTES, dialect_named, parse, words_left_out
+from headwater.sql.parser import MAX_BYTES, dialect_named, parse
 from headwater.sql.text import SqlError
 
 
@@ -72,10 +72,6 @@ def test_an_unknown_dialect_gets_a_suggestion():
     with pytest.raises(SqlError) as caught:
         dialect_named("snowflak")
     assert caught.value.hint == "did you mean `snowflake`?"
-
-
-def test_an_argument_that_the_parser_drops_is_known_to_be_left_out():
-    assert words_left_out("select percentile(price, 0.5, weight) as middle from t", "spark") == {"weight"}
 
 
 def test_a_form_that_is_read_only_for_its_lineage_gives_no_tree_to_translate():

@@ -253,7 +253,6 @@ class RunSql:
     def _columns_needed(self, rendered: str, parent: str) -> set[str] | None:
         """Return the columns of a parent that the query uses, in lower case. None where lineage cannot vouch for it."""
         from headwater.graph.columns import UNKNOWN, columns_read
-        from headwater.sql.parser import words_left_out
 
         node, model = self._node, self._model
         read = {name.lower() for name in columns_read(node).get(parent, [UNKNOWN])}
@@ -263,7 +262,7 @@ class RunSql:
         # A template may take another branch with real values than it did with the compiler's.
         if _without_values(rendered, model.dialect) not in (_without_values(sql, model.dialect) for sql in compiled):
             return None
-        return read.union(*(words_left_out(sql, model.dialect) for sql in compiled))
+        return read
 
 
 def _called(table: Table, names: Iterable[str]) -> list[str]:

@@ -14,7 +14,6 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import cast
 
 from sqlglot import exp
@@ -31,7 +30,8 @@ from headwater.sql.parser_fixes import (
     with_plain_pivots,
     with_window_as_a_name,
 )
-from headwater.sql.text import Span, SqlError
+from headwater.sql.text import Span, SqlError, SqlSyntaxError
+from headwater.sql.whole_calls import keep_all_arguments
 
 MAX_BYTES = 5_000_000
 MAX_NESTING = 200
@@ -68,7 +68,9 @@ def dialect_named(name: str) -> Dialect:
     if name.lower() not in DIALECTS:
         hint = did_you_mean(name, DIALECTS) or f"the dialects are {', '.join(DIALECTS)}"
         raise SqlError(f"there is no dialect `{name}`", hint=hint)
-    return Dialect.get_or_raise("" if name.lower() == "ansi" else name.lower())
+    dialect = Dialect.get_or_raise("" if name.lower() == "ansi" else name.lower())
+    keep_all_arguments(dialect)
+    return dialect
 
 
 def parse(sql: str, dialect: str) -> list[exp.Expression]:
@@ -88,17 +90,6 @@ def parse_with_tokens(
     if fault:
         raise fault
     return (_parse_unmended(edit(tokens), sql, dialect) if edit else parse_tokens(tokens, sql, dialect)), tokens
-
-
-def words_left_out(sql: str, dialect: str) -> set[str]:
-    """Return the words of the SQL that are no name in its tree, in lower case. sqlglot drops some arguments, and with
-    them a column.
-    """
-    trees, tokens = parse_with_tokens(sql, dialect)
-    names = {name.name.lower() for tree in trees for name in tree.find_all(exp.Identifier)}
-    calls = {token.start for token, after in pairwise(tokens) if after.token_type is TokenType.L_PAREN}
-    words = (token for token in tokens if token.token_type in (TokenType.VAR, TokenType.IDENTIFIER))
-    return {word.text.lower() for word in words if word.start not in calls} - names
 
 
 def allow_deep_recursion() -> None:
@@ -145,8 +136,8 @@ def parse_tokens(tokens: list[Token], sql: str, dialect: str, only_to_trace: boo
     """Return the trees of some of the tokens of `sql`."""
     try:
         return _parse_unmended(tokens, sql, dialect)
-    except SqlError as fault:
-        others = mended(tokens, dialect, only_to_trace) if fault.message.startswith("syntax error") else None
+    except SqlSyntaxError:
+        others = mended(tokens, dialect, only_to_trace)
         if others is None:
             raise
     trees = _parse_unmended(others, sql, dialect)
@@ -281,7 +272,7 @@ def _syntax_error(failure: Exception, tokens: list[Token], sql: str, token: Toke
     line_and_column = (detail.get("line"), detail.get("col"))
     token = next((candidate for candidate in tokens if (candidate.line, candidate.col) == line_and_column), token)
     found = sql[token.start : token.end + 1][:40].partition("\n")[0]
-    return SqlError(f"syntax error at `{found}`{_explanation(detail.get('description') or '')}", _span(token))
+    return SqlSyntaxError(f"syntax error at `{found}`{_explanation(detail.get('description') or '')}", _span(token))
 
 
 def _explanation(description: str) -> str:

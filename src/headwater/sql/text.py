@@ -20,6 +20,10 @@ class SqlError(Exception):
         self.hint = hint
 
 
+class SqlSyntaxError(SqlError):
+    """The parser cannot read the SQL, which may still be valid."""
+
+
 class TypesNotKnownError(SqlError):
     """SQL that could be translated if the types of its columns were known."""
 
