@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.compiler.outline import Outline, Translation
+from headwater.compiler.unparsed import as_unparsed, assumed_warning, likely_tables
 from headwater.digests import digest
 from headwater.graph.graph import Bindings
 from headwater.lineage.values import TableSchema
@@ -68,24 +70,37 @@ class CacheEntry(Struct, frozen=True):
 class ModelDraft:
     """One model while it is linked. It parses the model when the cache has no answer."""
 
-    def __init__(self, definition: ModelDefinition, cached: CacheEntry | None) -> None:
+    def __init__(
+        self, definition: ModelDefinition, cached: CacheEntry | None, is_valid: Callable[[Model], bool] | None = None
+    ) -> None:
+        """`is_valid` asks the engine about a query that the parser refuses."""
         self.model = definition.model
         self._definition = definition
         self._key = definition.text_key
         self._parsed_model: ParsedModel | None = None
         if cached is None or cached.text_key != self._key:
             cached = CacheEntry(self._key, self._read().outline(), "", Translation())
+        if cached.outline.assumed:
+            self.model = as_unparsed(self.model)
+        elif cached.outline.has_syntax_error and is_valid and is_valid(self.model):
+            self.model, self._parsed_model = as_unparsed(self.model), None
+            warning = assumed_warning(cached.outline.problems[0])
+            outline = replace(self._read().outline(), assumed=warning, may_read=likely_tables(self.model))
+            cached = CacheEntry(self._key, outline, "", Translation())
         self.known = cached
         """With an empty `link_key` until it has been traced."""
         self.outline = cached.outline
 
     def entry(self, parent_schemas: ParentSchemas) -> CacheEntry:
         """Return the model's cache entry for these parents, tracing it if they have changed."""
-        if self.known.link_key == parent_schemas.key:
+        # A worker process cannot ask the engine, so its entry may hold a syntax error that has since been lifted.
+        if self.known.link_key == parent_schemas.key and self.known.outline.assumed == self.outline.assumed:
             return self.known
         outline, translation = self.outline, Translation()
         if not outline.problems:
             translation = self._read().translation(dict(parent_schemas.schemas), lenient=parent_schemas.lenient)
+        if outline.assumed:
+            translation = replace(translation, problems=(outline.assumed, *translation.problems))
         is_vouched_for = translation.trace and not (translation.problems or translation.hooks)
         if not is_vouched_for or self.model.branches_on_time or parent_schemas.needs_text_digest:
             from headwater.compiler.parse import text_digest

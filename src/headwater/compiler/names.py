@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
+from headwater.compiler.unparsed import queries_of
 from headwater.errors import did_you_mean
 from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
@@ -61,6 +62,9 @@ class Catalog(Protocol):
 
     def names(self) -> Iterable[str]: ...
 
+    def accepts_syntax(self, site: Site, query: str) -> bool:
+        """Tell whether the site's engine can parse a query. False if it cannot be asked."""
+
     def trouble(self) -> str | None:
         """Return why the warehouse could not be asked, if it could not."""
 
@@ -84,6 +88,8 @@ class NameResolver(Protocol):
     def connection_of(self, source: str) -> str: ...
 
     def dialect(self, site: Site) -> str: ...
+
+    def has_valid_syntax(self, model: Model) -> bool: ...
 
 
 class TableNames:
@@ -149,6 +155,11 @@ class TableNames:
 
     def dialect(self, site: Site) -> str:
         return self._catalog.dialect(site)
+
+    def has_valid_syntax(self, model: Model) -> bool:
+        """Tell whether a model is one query that its engine can parse."""
+        queries, site = queries_of(model), self.sites(model)[0]
+        return bool(queries) and all(self._catalog.accepts_syntax(site, query) for query in queries)
 
     def _within_database(self, parts: tuple[str, ...], site: Site) -> tuple[str, ...]:
         if len(parts) != 3:

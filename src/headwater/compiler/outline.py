@@ -19,6 +19,12 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     """The tables that a script or the hooks write, apart from the model's own."""
     reads_files: bool = False
     problems: tuple[Problem, ...] = ()
+    has_syntax_error: bool = False
+    """Whether its first problem is syntax that only the parser may find fault with."""
+    assumed: Problem | None = None
+    """The warning for a query that is taken as unparsed, because its engine accepts it."""
+    may_read: tuple[TableName, ...] = ()
+    """The names in such a query that may be tables."""
 
 
 class Translation(Struct, frozen=True, omit_defaults=True):

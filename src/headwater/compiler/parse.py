@@ -31,7 +31,7 @@ from headwater.sql.lexer import code_tokens
 from headwater.sql.parser import parse, parse_with_tokens
 from headwater.sql.splice import prepare, prepare_unparsed
 from headwater.sql.tables import Scopes, table_names
-from headwater.sql.text import SqlError, Statement, TableName, TypesNotKnownError
+from headwater.sql.text import SqlError, SqlSyntaxError, Statement, TableName, TypesNotKnownError
 from headwater.sql.transpile.transpiler import transpile_type
 from headwater.sql.word_scan import scan
 
@@ -52,6 +52,7 @@ class ParsedModel:
         self._is_script = model.settings.materialized == "script"
         self._dialects = (self._engine_dialect if self._is_script else model.dialect, self._engine_dialect)
         self._problems: list[Problem] = []
+        self._has_syntax_error = False
         self._sent_hooks: list[str] = []
         self._tokens: dict[str, list[Token]] = {}
         self._scopes: dict[str, Scopes] = {}
@@ -87,6 +88,7 @@ class ParsedModel:
             reads_files=any(_reads_files(sql, tree) for sql, tree in main)
             or (not self._trees and may_read_files(self._model.sql)),
             problems=tuple(self._problems),
+            has_syntax_error=self._has_syntax_error,
         )
 
     def translation(self, schemas: Mapping[tuple[str, ...], TableSchema], *, lenient: bool) -> Translation:
@@ -170,6 +172,8 @@ class ParsedModel:
             trees: list[exp.Expr] = list(found)
             self._scopes[model.sql] = Scopes(model.sql, dialect)
         except SqlError as failure:
+            is_sent_as_written = self._is_run and not self._is_script and model.dialect == self._engine_dialect
+            self._has_syntax_error |= is_sent_as_written and not self._problems and type(failure) is SqlSyntaxError
             hint = f"{failure.hint}; {_WAY_THROUGH}" if failure.hint else _WAY_THROUGH
             self._problems.append(replace(_sql_problem(model, failure), hint=hint))
             return []

@@ -64,7 +64,7 @@ class Pending:
             position_of = None if table.parts in written else _position_in(model, table)
             if (parent := bound(table.parts, position_of)) and not (is_script and parent in self.writes):
                 self.parents.setdefault(parent, table)
-        for table in outline.hooks_read:
+        for table in (*outline.hooks_read, *outline.may_read):
             if table.parts not in written and (parent := bound(table.parts, None)):
                 self.depends_on.append(parent)
         for name in model.settings.depends_on:

@@ -48,6 +48,9 @@ class _Relations:
         """Return no dialect, since there is no engine."""
         return ""
 
+    def has_valid_syntax(self, model: Model) -> bool:
+        return False
+
 
 def compile_project(project: DbtProject, cache: Cache) -> Graph:
     """Compile a dbt project. It reads `cache`, and leaves in it what the next compile can use."""

@@ -642,6 +642,10 @@ class Engine(ABC):
     def exists(self) -> bool:
         """Tell whether there may be anything to read. It is False before an embedded database's first run."""
 
+    def parses(self, query: str) -> bool | None:
+        """Tell whether a query's syntax is valid, if that can be told without connecting."""
+        return None
+
     def stamp(self) -> str | None:
         """Return a text that changes with anything in the warehouse, if that can be had without connecting."""
         return None

@@ -209,6 +209,14 @@ class WarehouseCatalog:
         except HeadwaterError as failure:
             return failure.problems[0].message
 
+    def accepts_syntax(self, site: Site, query: str) -> bool:
+        if self._is_usable(site) and (answer := self._engines.at(site).parses(query)) is not None:
+            return answer
+        try:
+            return self.judge(site).accepts_syntax(query)
+        except UncheckedError:
+            return False
+
     def judge_key(self, site: Site) -> str:
         engine = self._engines.at(site) if self._is_usable(site) else None
         return digest(engine.name, engine.traits.dialect, engine.result_settings) if engine else ""

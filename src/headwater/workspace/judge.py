@@ -13,12 +13,15 @@ from headwater.engines.protocol import (
     ConnectionLostError,
     EngineError,
     InvalidQueryError,
+    MissingError,
     Session,
 )
 from headwater.errors import HeadwaterError
 from headwater.project.model import Model
 from headwater.sql.names import Site
 from headwater.warehouse.connections import Engines
+
+_NO_TABLE = "headwater_no_such_schema.no_such_table"
 
 
 class EngineJudge:
@@ -43,6 +46,15 @@ class EngineJudge:
                 # It describes such a query, and refuses to store it.
                 raise RefusedError(f"Postgres names two of its columns `{repeated[0]}`", hint="name them with `as`")
             return _as_stored(session, columns)
+
+    def accepts_syntax(self, query: str) -> bool:
+        """Tell whether the engine can parse a query. It parses all of a statement before it misses the first table."""
+        with suppress(RefusedError), self._session() as session:
+            try:
+                session.describe(f"SELECT 1 FROM {_NO_TABLE}, (\n{query}\n) AS parsed")
+            except MissingError:
+                return True
+        return False
 
     def stand_in(self, types: Mapping[str, str]) -> str:
         key = tuple(types.items())

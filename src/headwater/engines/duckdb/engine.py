@@ -75,6 +75,13 @@ class DuckDB(Engine):
     def exists(self) -> bool:
         return self._path.exists()
 
+    def parses(self, query: str) -> bool:
+        import duckdb
+
+        with duckdb.connect() as connection, suppress(duckdb.Error):
+            return bool(connection.extract_statements(query))
+        return False
+
     def stamp(self) -> str:
         found = []
         for path in (self._path, Path(f"{self._path}.wal")):

@@ -1,0 +1,53 @@
+"""A query that its engine accepts and the parser refuses. It is built as if it said `parse: false`."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from headwater.errors import Problem
+from headwater.project.model import THIS, Model
+from headwater.sql.effects.writes import require_only_reads
+from headwater.sql.lexer import code_tokens, split_statements
+from headwater.sql.splice_unparsed import mentions
+from headwater.sql.text import SqlError, TableName
+from headwater.sql.word_scan import scan
+
+
+def as_unparsed(model: Model) -> Model:
+    return replace(model, settings=replace(model.settings, parse=False))
+
+
+def queries_of(model: Model) -> list[str]:
+    """Return each rendering without its semicolon, or none at all unless each is one statement that only reads."""
+    found = []
+    for sql in filter(None, (model.sql, model.incremental_sql)):
+        statements = split_statements(code_tokens(sql, model.dialect))
+        if len(statements) != 1:
+            return []
+        try:
+            require_only_reads(sql, model.dialect)
+        except SqlError:
+            return []
+        found.append(sql[: statements[0][-1].end])
+    return found
+
+
+def likely_tables(model: Model) -> tuple[TableName, ...]:
+    """Return every name that may be a table's. Most that are not will mean nothing to the project."""
+    found = {
+        mention.table: TableName(mention.table, mention.span)
+        for sql in filter(None, (model.sql, model.incremental_sql))
+        for mention in mentions(sql, model.dialect, sorted(scan(sql, model.dialect).reads))
+    }
+    return tuple(name for parts, name in found.items() if parts[-1] != THIS)
+
+
+def assumed_warning(syntax_error: Problem) -> Problem:
+    """Return what takes the place of the parser's error."""
+    return replace(
+        syntax_error,
+        severity="warning",
+        message="the engine accepts this syntax, but Headwater cannot trace it, "
+        "so each column is taken to come from all columns of the tables that the query names",
+        hint="for exact lineage, write it another way; to silence this, set `parse: false` and `depends_on`",
+    )
