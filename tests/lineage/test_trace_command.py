@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import headwater
 from headwater.cli import main
+from headwater.sql_files.trace import trace_files
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +32,13 @@ def statements(*arguments, sql=None):
 
 def origins(statement):
     return {column["name"]: column["origins"] for column in statement["columns"]}
+
+
+def test_a_table_variable_is_not_seen_from_another_file(tmp_path):
+    (tmp_path / "a.sql").write_text("declare @rows table (x int) insert @rows select a from t")
+    (tmp_path / "b.sql").write_text("create procedure p @rows list readonly as select y from @rows")
+    last = trace_files([str(tmp_path)], "tsql").statements[-1]
+    assert (last.warnings, last.columns[0].origins) == ((), ("@rows.y",))
 
 
 def test_json_has_every_key():

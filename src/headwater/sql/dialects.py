@@ -98,8 +98,10 @@ class DialectFacts(Struct, frozen=True, eq=False, kw_only=True):
     """Whether a plain SET changes only its own session. DuckDB's changes most settings for the whole database."""
 
     # Syntax that the parser and the formatter have to know.
-    scripting: Literal["no semicolons", "blocks", "routine bodies"] | None = None
-    """Which kind of control flow is read in its scripts: T-SQL's, BigQuery's or Postgres's."""
+    scripting: Literal["no semicolons", "blocks", "routine bodies", "blocks and bodies"] | None = None
+    """Which kind of control flow is read in its scripts: T-SQL's, BigQuery's, Postgres's or Snowflake's."""
+    client: Literal["psql", "sqlcmd", "sqlite3", "snowsql", "mysql"] | None = None
+    """The program whose own commands its scripts may hold."""
     pivot_statement: bool = False
     """Whether `PIVOT t ON ...` is a query."""
     window_function: bool = False
@@ -326,6 +328,7 @@ _DUCKDB = replace(
     pivot_takes_whole_join=True,
     pivot_names="joined",
     merge_star_takes_source=True,
+    client="sqlite3",
 )
 _EXASOL = replace(_UPPER_CASE, name_quotes=('""', "[]"), has_dual=True, sees_aliases=_ALL_CLAUSES, local_qualifier=True)
 _MYSQL_FAMILY = replace(
@@ -352,6 +355,7 @@ _MYSQL_FAMILY = replace(
     values_function=True,
     default_names="text or string",
     values_columns=("column_", 0),
+    client="mysql",
 )
 _MYSQL = replace(
     _MYSQL_FAMILY, text_type="char", bare_decimal="DECIMAL(10, 0)", like_escapes_with_backslash=True, sunday_is_one=True
@@ -383,6 +387,7 @@ _POSTGRES_FAMILY = replace(
     function_columns={"json_each": ("key", "value")},
     scalar_table_functions=True,
     scripting="routine bodies",
+    client="psql",
 )
 _POSTGRES = replace(
     _POSTGRES_FAMILY,
@@ -400,6 +405,8 @@ _POSTGRES = replace(
 )
 _REDSHIFT = replace(
     _IGNORES_CASE,
+    scripting="routine bodies",
+    client="psql",
     backslash_escapes=True,
     dollar_strings=True,
     text_type="varchar(max)",
@@ -442,6 +449,8 @@ _SNOWFLAKE = replace(
     dollar_positions=True,
     default_names="lower text",
     function_columns={"explode": ("seq", "key", "path", "index", "value", "this")},
+    scripting="blocks and bodies",
+    client="snowsql",
 )
 _HIVE = replace(
     _IGNORES_CASE,
@@ -483,6 +492,7 @@ _SQLITE = replace(
     scalar_min_max=True,
     default_names="text",
     function_columns={"generate_series": ("value",)},
+    client="sqlite3",
 )
 _TRINO = replace(
     _IGNORES_CASE,
@@ -509,6 +519,7 @@ _TSQL_FAMILY = replace(
     md5_hex="lower(convert(varchar(32), hashbytes('md5', {}), 2))",
     pipes_concatenate=False,
     scripting="no semicolons",
+    client="sqlcmd",
     alias_after_write_target=False,
     recursion_needs_keyword=False,
     pseudo_columns=words("$identity $rowguid $action"),

@@ -76,13 +76,13 @@ def lex(sql: str, dialect: str) -> list[Token]:
     return tokens
 
 
-def lex_loosely(sql: str, dialect: str = "") -> Iterator[Token]:
+def lex_loosely(sql: str, dialect: str = "", start: int = 0) -> Iterator[Token]:
     """Yield the tokens of text that need not be valid SQL, taking as much of it for code as is reasonable.
 
     The usual quotes of all dialects are accepted, and `"x"` is always a name. Comments do not nest. A quote or comment
     that never ends is only a symbol, so that what follows it is still seen.
     """
-    for found in _loose_pattern(dialect).finditer(sql):
+    for found in _loose_pattern(dialect).finditer(sql, start):
         yield Token(found.lastgroup, found[0], found.start())  # type: ignore[arg-type]
 
 

@@ -159,6 +159,14 @@ def _title(tokens: list[Token], index: int) -> _Mended:
     return (index + 4, []) if is_there else None
 
 
+def _xml_namespaces(tokens: list[Token], index: int) -> _Mended:
+    """`WITH XMLNAMESPACES ('...' AS p)`, with or without CTEs after it."""
+    if (word_at(tokens, index), word_at(tokens, index + 1)) != ("WITH", "XMLNAMESPACES"):
+        return None
+    end = closing_bracket(tokens, index + 2) + 1
+    return (end + 1, [tokens[index]]) if word_at(tokens, end) == "," else (end, [])
+
+
 _MENDS: dict[str, tuple[_Mend, ...]] = {
     "postgres": (
         _any_operator,
@@ -173,7 +181,7 @@ _MENDS: dict[str, tuple[_Mend, ...]] = {
 }
 _LOSSY_MENDS: dict[str, tuple[_Mend, ...]] = {
     "redshift": (_catalog_type,),
-    **dict.fromkeys(("tsql", "fabric"), (_compound_assignment, _hint_before_columns)),
+    **dict.fromkeys(("tsql", "fabric"), (_compound_assignment, _hint_before_columns, _xml_namespaces)),
     **dict.fromkeys(("spark", "spark2", "databricks"), (_directory_format,)),
 }
 """These keep the lineage but not the meaning, so no SQL may be generated from their trees."""

@@ -8,6 +8,7 @@ what has been written since. Files have no order among them, so a file sees all 
 from __future__ import annotations
 
 import bisect
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
@@ -198,10 +199,12 @@ class ScriptLibrary:
         flow, read = parsed.flow, set[str]()
 
         def variable(name: str) -> Value | None:
+            # Snowflake puts a mark before a variable where it is used, and none where it is set.
+            name = name.removeprefix("@") if self._dialect.scripting == "blocks and bodies" else name
             read.add(name)
             return self._variable(name, statement)
 
-        if (statement.file, flow.batch) in self._setters:
+        if self._setters_for(statement):
             context.variable, context.columns_hide_variables = variable, flow.columns_win
         try:
             found = effects(parsed.tree, parsed.span, context)
@@ -219,10 +222,16 @@ class ScriptLibrary:
             return _Outcome(context, [], SqlError(message, parsed.span, "this is a bug in Headwater; please report it"))
         return _Outcome(context, found, None, assigned_values(flow.sets, found[-1].relation) if flow.sets else {}, read)
 
+    def _setters_for(self, reader: _Statement) -> Mapping[str, list[_Statement]]:
+        """Return the statements that set each variable which a statement can see."""
+        own = self._setters.get((reader.file, reader.parsed.flow.batch), {})
+        sees_session = self._dialect.scripting == "blocks and bodies" and (reader.file, 0) in self._setters
+        return ChainMap(own, self._setters[reader.file, 0]) if sees_session else own
+
     def _variable(self, name: str, reader: _Statement) -> Value | None:
         """Return all that a variable may hold when a statement runs. None if nothing sets it."""
         flow, plain = reader.parsed.flow, name.removeprefix(ROWS_OF)
-        setters = self._setters.get((reader.file, flow.batch), {})
+        setters = self._setters_for(reader)
         names, values = [plain], []
         for each in names:
             for setter in setters.get(each, ()):
@@ -259,7 +268,7 @@ class ScriptLibrary:
         definers = self._definers.get(key, {})
         if not definers:
             self._base_tables[parts] = relation
-        if len(definers) > 1 and reader.file not in definers:
+        if len(definers) > 1 and reader.file not in definers and not _is_variable(key):
             files = ", ".join(sorted(statement.script.file for statement in definers.values())[:5])
             message = f"several files define {name} ({files}), so it is taken as a base table"
             warning = LineageWarning("unknown_construct", message, span_of(node))
@@ -281,7 +290,7 @@ class ScriptLibrary:
         definers, changes = self._definers.get(key, {}), self._changes.get(key, {})
         own = changes.get(file, []) if file is not None else []
         is_own = file is not None and file in definers and definers[file].position < at
-        others = [] if is_own else [other for other in definers if other != file]
+        others = [] if is_own or _is_variable(key) else [other for other in definers if other != file]
         if not is_own and len(others) != 1:
             return None
         identity = (key, file if own else None, is_own)
@@ -339,3 +348,8 @@ class ScriptLibrary:
             return None
         outcome = self._outcome(view, revisions[count - 1] + 1)
         return self._after(None, key, outcome) if outcome else None
+
+
+def _is_variable(table: Parts) -> bool:
+    """Tell whether a table is a variable of T-SQL, which no other file can see."""
+    return table[-1].startswith("@")

@@ -26,13 +26,15 @@ Parts = tuple[str, ...]
 
 _WRITES: dict[type, Verb] = {exp.Insert: "insert", exp.Update: "update", exp.Delete: "delete", exp.Merge: "merge"}
 _MAY_MOVE_DATA = words(
-    "BEGIN BULK CALL COPY CREATE DELETE DO EXEC EXECUTE FETCH GOTO IF INSERT LOAD MERGE REPLACE SELECT UPDATE UPSERT "
+    "BEGIN BULK CALL COPY DELETE DO EXEC EXECUTE FETCH GOTO IF INSERT LOAD MERGE REPLACE SELECT UPDATE UPSERT "
     "WHILE WITH"
 )
 _ONLY_NAME_WRITES = frozenset({"GRANT", "REVOKE", "DENY", "COMMENT", "SHOW"})
 _MOVES_DATA = re.compile(r"\b(select|insert|update|delete|merge|into|exec|execute|swap|exchange|switch|append)\b", re.I)
 _HOLDS_SQL = re.compile(r"\b(select|insert|update|delete|merge|call)\s", re.IGNORECASE)
-_BARE_STATEMENTS = frozenset({"checkpoint", "vacuum", "end", "start", "return", "reset", "savepoint", "discard"})
+_HOLDS_DATA = re.compile(r"\b(table|view|function|proc|procedure|trigger|rule|task|pipe|stream|synonym|macro)\b", re.I)
+_ONLY_DESCRIBES = re.compile(r"\s*(sys\.)?sp_(add|update|drop)extendedproperty\b", re.IGNORECASE)
+_BARE_STATEMENTS = words("checkpoint vacuum end start return reset savepoint discard unset")
 
 
 class DeclaredColumns(Struct, frozen=True):
@@ -135,8 +137,8 @@ def _own_effects(tree: exp.Expr, span: Span, context: StatementContext) -> list[
         if tree.this.name.startswith("@") and (sources := tree.args.get("files")):
             return [StatementEffect("read", None, resolve(sources[0], scope))]
         # Rows from a file come from no column.
-        return [StatementEffect("insert", _parts(tree.this), _untraced(tree, span, context.sql))]
-    return [StatementEffect("read", None, _untraced(tree, span, context.sql))]
+        return [StatementEffect("insert", _parts(tree.this), _untraced(tree, span, context))]
+    return [StatementEffect("read", None, _untraced(tree, span, context))]
 
 
 def _variable_written(query: exp.Expr, text: str) -> exp.Expr | None:
@@ -185,8 +187,9 @@ def _declared(create: exp.Expr, columns: Sequence[exp.Expr], context: StatementC
     return DeclaredColumns(types, generated, complete=bool(types) and all(field.name != STAR for field in inherited))
 
 
-def _untraced(tree: exp.Expr, span: Span, sql: str) -> ResolvedRelation:
+def _untraced(tree: exp.Expr, span: Span, context: StatementContext) -> ResolvedRelation:
     """Return the relation of a statement with no columns, with a warning if it may move data all the same."""
+    sql = context.sql
     word = sql[span[0] : span[0] + 40].split(maxsplit=1)[0].rstrip(";")
     at = (span[0], span[0] + len(word))
     if isinstance(tree, exp.Condition | exp.Alias | exp.Star | exp.Tuple) and word.lower() not in _BARE_STATEMENTS:
@@ -196,12 +199,30 @@ def _untraced(tree: exp.Expr, span: Span, sql: str) -> ResolvedRelation:
     elif isinstance(tree, exp.Command | exp.Execute):
         text = sql[at[1] : span[1]]
         only_names = word.upper() in _ONLY_NAME_WRITES or (word.upper() == "EXPLAIN" and "analy" not in text.lower())
-        hides_data = word.upper() in _MAY_MOVE_DATA or (not only_names and _MOVES_DATA.search(text) is not None)
+        may_move = word.upper() in _MAY_MOVE_DATA and not _ONLY_DESCRIBES.match(text)
+        may_move |= word.upper() == "CREATE" and _HOLDS_DATA.search(text) is not None
+        only_names |= _ONLY_DESCRIBES.match(text) is not None
+        hides_data = may_move or (not only_names and _MOVES_DATA.search(text) is not None)
     else:
         hides_data = not isinstance(tree, exp.Describe) and tree.find(exp.Query, *_WRITES, exp.Heredoc) is not None
         if isinstance(tree, exp.Create) and isinstance(tree.this, exp.UserDefinedFunction) and tree.expression:
-            hides_data = hides_data and tree.expression.find(exp.Table, exp.Heredoc) is not None
-            if isinstance(tree.expression, exp.Literal | exp.RawString):
-                hides_data = _HOLDS_SQL.search(tree.expression.name) is not None
+            hides_data = hides_data and (tree.expression.find(exp.Heredoc) is not None or _reads_tables(tree))
+            body = (
+                next(tree.expression.iter_expressions(), None)
+                if type(tree.expression) is exp.Block
+                else tree.expression
+            )
+            if isinstance(body, exp.Literal | exp.RawString):
+                hides_data = tree.args["kind"].upper() == "PROCEDURE" or _HOLDS_SQL.search(body.name) is not None
     warning = LineageWarning("unknown_construct", f"what this {word.upper()} reads and writes is not traced", at)
     return ResolvedRelation([], ResolvedRows(warning=warning if hides_data else None))
+
+
+def _reads_tables(function: exp.Create) -> bool:
+    """Tell whether a function's body names a table that is none of its CTEs, aliases or parameters."""
+    own = {name.name.lower() for name in function.find_all(exp.TableAlias)}
+    own |= {column.name.lower() for alias in function.find_all(exp.TableAlias) for column in alias.columns}
+    own |= {parameter.name.lower() for parameter in function.this.expressions}
+    return any(
+        table.parts[0].name.lower() not in own for table in function.expression.find_all(exp.Table) if table.parts
+    )

@@ -56,7 +56,7 @@ class Steps:
         self.start_batch(0)
 
     def start_batch(self, batch: int, in_routine: bool = False, columns_win: bool = True) -> None:
-        self._base = Flow(batch, in_routine, columns_win=columns_win)
+        self.flow = Flow(batch, in_routine, columns_win=columns_win)
         self._exits: list[str] = []
         self.blocks: list[Block] = []
 
@@ -64,7 +64,7 @@ class Steps:
         """Add a statement. `at` is where it is written, if that is not at its tokens."""
         guards = dict.fromkeys([*self._exits, *(guard for block in self.blocks for guard in block.guards)])
         loop = next((block.loop for block in self.blocks if block.loop is not None), None)
-        base, place = self._base, at or tokens
+        base, place = self.flow, at or tokens
         flow = Flow(base.batch, base.in_routine, tuple(sets), tuple(guards), loop, base.columns_win)
         if tokens:
             self.found.append(Step(tokens, (place[0].start, place[-1].end + 1), flow))
@@ -128,6 +128,14 @@ def top_level(tokens: list[Token], words: Container[str], start: int = 0) -> Ite
         cases += word == "CASE"
 
 
+def split_at_semicolons(tokens: list[Token], sql: str) -> list[list[Token]]:
+    """Return the tokens before each semicolon, and lastly those after all."""
+    semicolon = T.SEMICOLON
+    has_several = bool(tokens) and sql.find(";", tokens[0].start, tokens[-1].start) >= 0
+    ends = [index for index in range(len(tokens))[0 if has_several else -1 :] if tokens[index].token_type is semicolon]
+    return [tokens[first + 1 : end] for first, end in zip([-1, *ends], [*ends, len(tokens)], strict=True)]
+
+
 def split_at_commas(tokens: list[Token]) -> list[list[Token]]:
     commas = list(top_level(tokens, {","}))
     pieces = (tokens[start + 1 : end] for start, end in zip([-1, *commas], [*commas, len(tokens)], strict=True))
@@ -138,5 +146,5 @@ def variable_names(tokens: list[Token]) -> list[str]:
     """Return the first name of each item of a list, with its `@` if it has one."""
     return [
         "".join(token.text for token in item[: 1 + (item[0].token_type is T.PARAMETER)]).lower()
-        for item in split_at_commas(tokens)
+        for item in split_at_commas([token for token in tokens if token.token_type is not T.COLON])
     ]
