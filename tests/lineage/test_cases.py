@@ -88,7 +88,7 @@ def single_queries():
         dialect, sql, lines = case.values
         if (
             ";" in sql
-            or case.id.startswith(("control_flow", "beyond_sqlglot tsql", "beyond_sqlglot redshift"))
+            or case.id.startswith(("control_flow", "real_scripts", "beyond_sqlglot tsql", "beyond_sqlglot redshift"))
             or any(line.startswith("target") for line in lines)
         ):
             continue

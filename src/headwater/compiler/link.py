@@ -261,7 +261,8 @@ class Linker:
     def _resolved(self, name: str) -> Pending:
         if name not in self._pending:
             definition = self._definitions[name]
-            pending = Pending(ModelDraft(definition, self._cached.get(name)), definition.externals or _NO_EXTERNALS)
+            draft = ModelDraft(definition, self._cached.get(name), self._names.has_valid_syntax)
+            pending = Pending(draft, definition.externals or _NO_EXTERNALS)
             self._pending[name] = pending
             known = dict(definition.bindings or ())
             pending.bind(self._names, known, self._why_not_write)

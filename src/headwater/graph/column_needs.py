@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -36,9 +35,8 @@ def columns_needed(node: Node, wanted: Needed = None) -> dict[str, Needed]:
     )
     for table, name in (base for each in bases for base in each):
         needed.get(table, set()).add(name.lower())
-    unread = _unread_words(node)
     return {
-        parent: None if UNKNOWN in names or parent in node.depends_on else frozenset(names | unread)
+        parent: None if UNKNOWN in names or parent in node.depends_on else frozenset(names)
         for parent, names in needed.items()
     }
 
@@ -87,15 +85,3 @@ class ProjectNeeds:
         sites = {node.runs_at, node.stored_at, *(self._nodes[parent].stored_at for parent in node.parents)}
         is_used = node.checks or (node.model and node.model.settings.export)
         return node.materialized in ("view", "ephemeral") and len(sites) == 1 and not is_used
-
-
-_DROPS_ARGUMENTS = re.compile(r"\b(trunc|percentile\w*)\s*\(", re.IGNORECASE)
-
-
-def _unread_words(node: Node) -> set[str]:
-    """Return the names in arguments that the parser drops, and lineage with it. Few models can have any."""
-    if node.model is None or not _DROPS_ARGUMENTS.search(node.model.sql):
-        return set()
-    from headwater.sql.parser import words_left_out
-
-    return words_left_out(node.model.sql, node.model.dialect)

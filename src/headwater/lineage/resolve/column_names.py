@@ -7,7 +7,7 @@ import re
 
 from sqlglot import exp
 
-from headwater.lineage.resolve.functions import name_of
+from headwater.lineage.resolve.functions import cast_type_name, name_of
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.scope import StatementContext
 
@@ -98,7 +98,8 @@ def _postgres(node: exp.Expr, context: StatementContext) -> str | None:
         name = _written_name(node, context)
         return {"group_concat": "string_agg", "trim": "btrim", "str_position": "position"}.get(name, name)
     if cast:
-        return _POSTGRES_TYPES.get(cast.to.this.name, cast.to.this.name.lower())
+        name = cast_type_name(cast)
+        return _POSTGRES_TYPES.get(name, name.lower())
     return _POSTGRES_WORDS.get(type(node))
 
 
@@ -137,7 +138,7 @@ def _duckdb_form(node: exp.Expr, context: StatementContext) -> tuple[str | None,
         return f"({{}} IN ({_slots(node.expressions)}))", [node.this, *node.expressions]
     if isinstance(node, exp.Cast) and not node.to.args.get("nested"):
         sizes = ", ".join(size.name for size in node.to.expressions)
-        name = _duckdb_type(node.to.this.name, context) + (sizes and f"({sizes})")
+        name = _duckdb_type(cast_type_name(node), context) + (sizes and f"({sizes})")
         return f"{'TRY_' * (kind is exp.TryCast)}CAST({{}} AS {_verbatim(name)})", [node.this]
     if kind is exp.Case and not node.this:
         branches = [part for branch in node.args["ifs"] for part in (branch.this, branch.args["true"])]

@@ -116,11 +116,17 @@ def name_of(call: exp.Expr) -> str:
     return call.sql_name().lower() if isinstance(call, exp.Func) else call.key
 
 
+def cast_type_name(cast: exp.Cast) -> str:
+    """Return sqlglot's name for the type of a cast. It keeps some, such as Postgres's OID, as plain text."""
+    kind = cast.to.this
+    return kind if isinstance(kind, str) else str(kind.name)
+
+
 def is_about_time(node: exp.Expr | None) -> bool:
     """Tell whether `node` is a call or cast that takes or gives a date or time."""
     if not isinstance(node, exp.Func):
         return False
-    name = node.to.this.name.lower() if isinstance(node, exp.Cast) else name_of(node).replace("_", "")
+    name = cast_type_name(node).lower() if isinstance(node, exp.Cast) else name_of(node).replace("_", "")
     return any(word in name for word in _TIME_WORDS)
 
 
