@@ -1,31 +1,12 @@
-"""Random deterministic DuckDB queries over three small tables, and the tables' data."""
+"""Random deterministic queries over three small tables of numbers, for DuckDB and for Postgres."""
 
 import itertools
 import random
+import re
 
-TABLES = {"t": ("k", "a", "b"), "u": ("k", "c", "d"), "v": ("a", "e", "f")}
-BASE_COLUMNS = [f"{table}.{column}" for table, columns in TABLES.items() for column in columns]
+from tests.lineage.random_tables import TABLES
 
-
-def create_tables(connection, schema, changed=None):
-    """The same rows in every schema, but for other values in the column `changed`."""
-    connection.execute(f"create schema {schema}")
-    for table, columns in TABLES.items():
-        data = []
-        for column in columns:
-            name = f"{table}.{column}"
-            chance = random.Random(name + "changed" * (name == changed))
-            data.append([chance.choice(["0", "1", "1", "2", "2", "3", "4", "null"]) for _ in range(6)])
-        rows = ", ".join(f"({', '.join(row)})" for row in zip(*data, strict=True))
-        connection.execute(f"create table {schema}.{table} ({', '.join(f'{c} bigint' for c in columns)})")
-        connection.execute(f"insert into {schema}.{table} values {rows}")
-
-
-def column_values(connection, sql):
-    """Each output column's name, and its values in no particular order."""
-    cursor = connection.execute(sql)
-    rows = cursor.fetchall()
-    return [(found[0], sorted(repr(row[n]) for row in rows)) for n, found in enumerate(cursor.description)]
+_ONLY_DUCKDB = re.compile(r"^(semi|anti) join$|^all$|^\{|^list_sum|\.abs\(\)$|^first\(|^quantile_disc")
 
 
 class QueryMaker:
@@ -230,3 +211,34 @@ class QueryMaker:
             f"count(*) filter (where {x} > 1) over (partition by {y})",
             f"first_value({x}) over (partition by {z} order by {y}, {x})",
         )
+
+
+class PostgresQueryMaker(QueryMaker):
+    """Has Postgres's own forms where DuckDB's would be refused. A query that is refused all the same is not used."""
+
+    def select(self, depth, width=None, outer=(), is_outermost=False):
+        sql, names = super().select(depth, width, outer, is_outermost)
+        if names and self.maybe(0.1):
+            ordinals = ", ".join(str(n + 1) for n in range(len(names)))
+            sql = f"select distinct on ({names[0]}) * from ({sql}) d order by {ordinals}"
+        return sql, names
+
+    def star(self, stars, visible, is_outermost):
+        alias, names = self.pick(*stars)
+        return (["*"], None) if is_outermost and self.maybe(0.5) else ([self.pick(f"{alias}.*", f"({alias}).*")], names)
+
+    def pick(self, *choices):
+        usable = [each for each in choices if not (isinstance(each, str) and _ONLY_DUCKDB.search(each))]
+        return self.chance.choice(usable or choices)
+
+    def expression(self, columns, depth):
+        x, y = self.pick(*columns), self.pick(*columns)
+        if not self.maybe(0.1):
+            return super().expression(columns, depth)
+        row = self.pick(*columns).rpartition(".")[0] or x
+        return self.pick(f"length({row}::text)", f"(array[{x}, 1])[{y}]", f"generate_series(1, {x} % 3)", f"@ {x}")
+
+    def aggregate(self, columns):
+        x, y = self.pick(*columns), self.pick(*columns)
+        own = [f"mode() within group (order by {x})", f"(array_agg({x} order by {y}, {x}))[1]"]
+        return self.pick(*own) if self.maybe(0.2) else super().aggregate(columns)

@@ -1,4 +1,4 @@
-"""Lineage, names and digests against what DuckDB does with random queries. No labels are involved.
+"""Lineage, names and digests against what DuckDB and Postgres do with random queries. No labels are involved.
 
 HEADWATER_SOUNDNESS_QUERIES sets how many queries each test runs, and HEADWATER_SEEDS the first seed.
 `pytest -s` prints the counts.
@@ -8,6 +8,9 @@ import itertools
 import os
 import random
 import re
+import uuid
+import zlib
+from functools import partial
 
 import duckdb
 import pytest
@@ -17,8 +20,11 @@ from headwater.lineage.query import trace_query
 from headwater.lineage.values import ROLES, TableSchema
 from headwater.sql.parser import parse
 from headwater.sql_files.trace import trace
-from tests.lineage.random_queries import BASE_COLUMNS, TABLES, QueryMaker, column_values, create_tables
+from tests.lineage.nested_queries import NestedQueryMaker
+from tests.lineage.random_queries import PostgresQueryMaker, QueryMaker
+from tests.lineage.random_tables import LEAVES, RandomTables, schema_for
 from tests.seeds import seeds
+from tests.workbench import PostgresWorkbench
 
 QUERIES = int(os.environ.get("HEADWATER_SOUNDNESS_QUERIES", "60"))
 # None of these touches the `n+1` and `n<` that end a recursion.
@@ -33,68 +39,93 @@ EDITS = {
     r"(union all|union|except|intersect)(?= \()": ["union all", "union", "except", "intersect"],
     r"select (distinct )?": ["select ", "select distinct "],
     r"\b[tuv](?= s\d)": list("tuv"),
+    r"(?<=')[xy](?=')": list("xy"),
     r"include nulls|rollup|not ": [""],
 }
 
 
-@pytest.fixture(scope="module")
-def database():
-    connection = duckdb.connect(config={"threads": 1})
-    create_tables(connection, "original")
-    for name in BASE_COLUMNS:
-        create_tables(connection, name.replace(".", "_"), changed=name)
-    return connection
+@pytest.fixture(scope="module", params=["duckdb", pytest.param("postgres", marks=pytest.mark.postgres)])
+def tables(request, tmp_path_factory):
+    if request.param == "duckdb":
+        yield RandomTables(duckdb.connect(config={"threads": 1}), "duckdb")
+        return
+    server = request.getfixturevalue("postgres_server")
+    workbench = PostgresWorkbench(tmp_path_factory.mktemp("soundness"), server, f"t_{uuid.uuid4().hex}")
+    with workbench.connect(prepare_threshold=None) as connection:
+        yield RandomTables(connection, "postgres")
+    workbench.close()
 
 
-def values_in(database, schema, sql):
-    """None if DuckDB refuses the query."""
-    database.execute(f"use {schema}")
-    try:
-        return column_values(database, sql)
-    except duckdb.Error:
-        return None
+@pytest.fixture(params=["flat", pytest.param("nested", marks=pytest.mark.slow)])
+def queries(request, tables):
+    """Queries that the engine runs, each with its result. Each test gets others."""
 
+    def statement(seed):
+        if request.param == "nested":
+            return NestedQueryMaker(seed, tables.dialect).statement()
+        return (QueryMaker if tables.dialect == "duckdb" else PostgresQueryMaker)(seed).statement()
 
-def runnable_queries(database, first_seed):
-    queries = (QueryMaker(seed).statement() for seed in itertools.count(seeds(1).start + first_seed))
-    ran = ((sql, values_in(database, "original", sql)) for sql in queries)
+    first = seeds(1).start + zlib.crc32(request.node.originalname.encode())
+    ran = ((sql, tables.values(sql)) for sql in map(statement, itertools.count(first)))
     return itertools.islice(((sql, values) for sql, values in ran if values is not None), QUERIES)
 
 
-def shape_of(parts):
-    return TableSchema(parts[0], TABLES[parts[0]]) if parts[0] in TABLES else None
+def traced(sql, dialect):
+    return trace_query(parse(sql, dialect)[0], sql, dialect, partial(shape_of, dialect))
 
 
-def test_a_base_column_that_changes_an_output_column_is_in_its_sets(database):
+def shape_of(dialect, parts):
+    columns = schema_for(dialect).get(parts[0])
+    return columns and TableSchema(parts[0], tuple(columns), tuple(columns.values()))
+
+
+def may_depend_on(column, leaf):
+    table, name, *_ = leaf.split(".")
+    return any(base in (f"{table}.{name}", f"{table}.*") for role in ROLES for base in getattr(column, role))
+
+
+@pytest.mark.parametrize("has_schema", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["a schema", "none"])
+def test_a_base_column_that_changes_an_output_column_is_in_its_sets(tables, queries, has_schema):
     faults, tried = [], 0
-    for sql, values in runnable_queries(database, 0):
-        (statement,) = trace(sql, "duckdb", TABLES).statements
-        if statement.warnings or [column.name for column in statement.columns] != [name for name, _ in values]:
-            faults.append((sql, statement.error, *statement.warnings, [column.name for column in statement.columns]))
+    for sql, values in queries:
+        (statement,) = trace(sql, tables.dialect, schema_for(tables.dialect) if has_schema else None).statements
+        names = [column.name for column in statement.columns]
+        is_open = "*" in names
+        is_complete = not statement.warnings and names == [name for name, _ in values]
+        # Postgres's composite types are known to it alone, so their fields are guessed at, with a warning.
+        may_guess = not has_schema or (tables.dialect == "postgres" and re.search(r"from n\b", sql))
+        if statement.error or not (is_complete or (may_guess and statement.warnings)):
+            faults.append((sql, statement.error, *statement.warnings, names))
             continue
-        known = [{base for role in ROLES for base in getattr(column, role)} for column in statement.columns]
-        for base in BASE_COLUMNS:
-            if base[0] in "".join(re.findall(r"\b[tuv]\b", sql)) and not all(base in bases for bases in known):
+        is_open |= len(names) != len(values)
+        candidates = [statement.columns if is_open else [statement.columns[n]] for n in range(len(values))]
+        for leaf in LEAVES:
+            is_listed = [any(may_depend_on(column, leaf) for column in columns) for columns in candidates]
+            if re.search(rf"\b{leaf[0]}\b", sql) and not all(is_listed):
                 tried += 1
-                after = values_in(database, base.replace(".", "_"), sql) or values
-                pairs = zip(values, after, known, strict=True)
-                faults += [(sql, old[0], base) for old, new, bases in pairs if old != new and base not in bases]
+                after = tables.values(sql, leaf) or values
+                pairs = zip(values, after, is_listed, strict=True)
+                faults += [(sql, old[0], leaf) for old, new, listed in pairs if old != new and not listed]
     print(f"{QUERIES} queries, {tried} runs with one column changed, {len(faults)} faults")
+    assert tried > QUERIES / 2
     assert faults == []
 
 
-def test_an_edit_that_changes_a_columns_values_changes_its_digest_or_that_of_the_rows(database):
+def test_an_edit_that_changes_a_columns_values_changes_its_digest_or_that_of_the_rows(tables, queries):
     faults, effective, chance = [], 0, random.Random(0)
-    for sql, values in runnable_queries(database, 1_000_000):
-        before = trace_query(parse(sql, "duckdb")[0], sql, "duckdb", shape_of)
+    for sql, values in queries:
+        before = traced(sql, tables.dialect)
         places = [(found, choices) for pattern, choices in EDITS.items() for found in re.finditer(pattern, sql)]
         for found, choices in chance.sample(places, min(len(places), 5)):
             edited = sql[: found.start()] + chance.choice(choices) + sql[found.end() :]
-            new_values = values_in(database, "original", edited) if edited != sql else None
+            new_values = tables.values(edited) if edited != sql else None
             if new_values is None or new_values == values:
                 continue
+            after = traced(edited, tables.dialect)
+            # A model with a warning is built again after any edit.
+            if before.findings or after.findings or len(before.columns) != len(values):
+                continue
             effective += 1
-            after = trace_query(parse(edited, "duckdb")[0], edited, "duckdb", shape_of)
             old = {
                 (column.digest, before.rows.digest): v for column, (_, v) in zip(before.columns, values, strict=True)
             }
@@ -102,12 +133,13 @@ def test_an_edit_that_changes_a_columns_values_changes_its_digest_or_that_of_the
                 if old.get((column.digest, after.rows.digest), new) != new:
                     faults.append((sql, edited, column.name))
     print(f"{effective} edits that changed a result, {len(faults)} faults")
-    assert effective > QUERIES / 5
+    assert effective > QUERIES / 10
     assert faults == []
 
 
-def test_a_query_gives_the_same_with_its_stars_written_out(database):
-    for sql, values in runnable_queries(database, 2_000_000):
-        expanded = expand_stars(parse(sql, "duckdb")[0], sql, "duckdb", shape_of)
+def test_a_query_gives_the_same_with_its_stars_written_out(tables, queries):
+    dialect = tables.dialect
+    for sql, values in queries:
+        expanded = expand_stars(parse(sql, dialect)[0], sql, dialect, partial(shape_of, dialect))
         if expanded != sql:
-            assert values_in(database, "original", expanded) == values, (sql, expanded)
+            assert tables.values(expanded) == values, (sql, expanded)

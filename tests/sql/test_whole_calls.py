@@ -38,6 +38,9 @@ def test_every_column_in_a_call_of_any_known_function_is_in_its_lineage(dialect)
         ("snowflake", "dateadd(dd, 1, a)", "transformed", "a"),
         ("tsql", "datename(tzoffset, a)", "transformed", "a"),
         ("bigquery", "date_trunc(a, week(monday))", "transformed", "a"),
+        ("postgres", "@ t.a - b", "transformed", "ab"),
+        ("postgres", "a @@@ b", "transformed", "ab"),
+        ("redshift", "@a", "transformed", "a"),
         ("postgres", "to_char(a, 'YYYY', (select max(b) from t))", "aggregated", "ab"),
     ],
 )

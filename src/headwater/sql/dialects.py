@@ -102,6 +102,8 @@ class DialectFacts(Struct, frozen=True, eq=False, kw_only=True):
     """Which kind of control flow is read in its scripts: T-SQL's, BigQuery's, Postgres's or Snowflake's."""
     client: Literal["psql", "sqlcmd", "sqlite3", "snowsql", "mysql"] | None = None
     """The program whose own commands its scripts may hold."""
+    absolute_sign: bool = False
+    """Whether `@ a` is an absolute value that sqlglot does not know."""
     pivot_statement: bool = False
     """Whether `PIVOT t ON ...` is a query."""
     window_function: bool = False
@@ -388,6 +390,7 @@ _POSTGRES_FAMILY = replace(
     scalar_table_functions=True,
     scripting="routine bodies",
     client="psql",
+    absolute_sign=True,
 )
 _POSTGRES = replace(
     _POSTGRES_FAMILY,
@@ -407,6 +410,7 @@ _REDSHIFT = replace(
     _IGNORES_CASE,
     scripting="routine bodies",
     client="psql",
+    absolute_sign=True,
     backslash_escapes=True,
     dollar_strings=True,
     text_type="varchar(max)",

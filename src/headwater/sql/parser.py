@@ -69,7 +69,7 @@ def dialect_named(name: str) -> Dialect:
         hint = did_you_mean(name, DIALECTS) or f"the dialects are {', '.join(DIALECTS)}"
         raise SqlError(f"there is no dialect `{name}`", hint=hint)
     dialect = Dialect.get_or_raise("" if name.lower() == "ansi" else name.lower())
-    keep_all_arguments(dialect)
+    keep_all_arguments(dialect, dialect_facts(name).absolute_sign)
     return dialect
 
 

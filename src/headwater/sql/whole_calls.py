@@ -15,7 +15,7 @@ _LEAVES = (exp.Column, exp.Literal, exp.Boolean)
 _MOST_REMEMBERED = 1000
 
 
-def keep_all_arguments(dialect: Dialect) -> None:
+def keep_all_arguments(dialect: Dialect, has_absolute_sign: bool) -> None:
     """Guard the dialect's builders. They are changed in place, since the compiled parser cannot be subclassed."""
     builders = dialect.parser_class.FUNCTIONS
     for name, builder in builders.items():
@@ -24,6 +24,9 @@ def keep_all_arguments(dialect: Dialect) -> None:
             builders[name] = _GuardedBuilder(name, builder)
     if "PERCENTILE" in dialect.parser_class.FUNCTION_PARSERS:
         dialect.parser_class.FUNCTION_PARSERS["PERCENTILE"] = _percentile
+    if has_absolute_sign:
+        # Otherwise `@ a`, the absolute value, is taken for a parameter.
+        dialect.parser_class.NO_PAREN_FUNCTION_PARSERS["@"] = lambda parser: exp.Abs(this=parser._parse_term())
 
 
 def _percentile(parser: Parser) -> exp.Expr:
