@@ -119,6 +119,9 @@ class DialectFacts(Struct, frozen=True, eq=False, kw_only=True):
     layout_names_columns: bool = False
     """Whether a column without an alias is named by the text of its expression, white space included."""
 
+    fields_go_by_position: bool = True
+    """Whether `s[1]` may be a struct's field, and a union or a CASE matches the fields of structs by their order."""
+
     # What names mean in FROM and WITH.
     recursion_needs_keyword: bool = True
     recursive_ctes_see_later_ones: bool = True
@@ -299,6 +302,7 @@ _CLICKHOUSE = replace(
 )
 _DUCKDB = replace(
     _IGNORES_CASE,
+    fields_go_by_position=False,
     escape_strings=True,
     dollar_strings=True,
     list_literal="[{}]",
@@ -335,6 +339,7 @@ _DUCKDB = replace(
 _EXASOL = replace(_UPPER_CASE, name_quotes=('""', "[]"), has_dual=True, sees_aliases=_ALL_CLAUSES, local_qualifier=True)
 _MYSQL_FAMILY = replace(
     _ANSI,
+    fields_go_by_position=False,
     family="mysql",
     string_quotes=("'", '"'),
     name_quotes=("``",),
@@ -377,6 +382,7 @@ _ORACLE = replace(
 )
 _POSTGRES_FAMILY = replace(
     _ANSI,
+    fields_go_by_position=False,
     family="postgres",
     dollar_strings=True,
     has_row_values=True,
@@ -427,6 +433,7 @@ _REDSHIFT = replace(
 )
 _SNOWFLAKE = replace(
     _UPPER_CASE,
+    fields_go_by_position=False,
     view_levels=20,
     line_comments=("--", "//"),
     nested_comments=False,
@@ -481,6 +488,7 @@ _HIVE = replace(
 _SPARK = replace(_HIVE, cast_keeps_name=True, raw_strings=True, reads_clock_strings=True, set_is_for_session=True)
 _SQLITE = replace(
     _IGNORES_CASE,
+    fields_go_by_position=False,
     unknown_quoted_names_are_strings=True,
     name_quotes=('""', "[]", "``"),
     nested_comments=False,
@@ -512,6 +520,7 @@ _TRINO = replace(
 )
 _TSQL_FAMILY = replace(
     _IGNORES_CASE,
+    fields_go_by_position=False,
     family="tsql",
     string_quotes=("'", '"'),
     name_quotes=("[]", '""'),
