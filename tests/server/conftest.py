@@ -18,11 +18,12 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 class Served:
     """`guest` has no token, and `owner` has it."""
 
-    def __init__(self, project, **options):
-        self._server = Server(project, 0, **options)
+    def __init__(self, project, port=0, **options):
+        self._server = Server(project, port, **options)
         self._thread = threading.Thread(target=self._server.run)
         self._thread.start()
         self.address, self.link, self.token = self._server.address, self._server.link, self._server.token
+        self.port = int(self.address.rpartition(":")[2])
         plain = {"base_url": self.address, "trust_env": False, "verify": False, "timeout": 60}
         self.guest = httpx.Client(**plain)
         self.owner = httpx.Client(**plain, headers={"authorization": f"Bearer {self.token}"})

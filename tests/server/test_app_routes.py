@@ -1,4 +1,4 @@
-import json
+import time
 
 from tests.workbench import model, table
 
@@ -6,8 +6,12 @@ BY_DAY = "materialized: table\nincremental: {start: 2024-01-01, time_column: day
 
 
 def events(served, review):
-    approval = {"choices": {"environment": "dev"}, "digest": review["digest"]}
-    return [json.loads(line) for line in served.owner.post("/api/app/apply", json=approval).text.splitlines()]
+    """Apply a plan, asking twice as a page does that got no answer, and return all that the server tells of it."""
+    approval = {"id": review["digest"], "choices": {"environment": "dev"}, "digest": review["digest"]}
+    assert [served.owner.post("/api/app/apply", json=approval).status_code for _ in range(2)] == [200, 200]
+    while (news := served.owner.get(f"/api/app/apply?id={approval['id']}").json())["status"]["state"] == "applying":
+        time.sleep(0.02)
+    return news["events"]
 
 
 def test_an_unsaved_edit_has_lineage_errors_on_their_lines_and_warnings_for_its_readers(shop, serve):
@@ -38,7 +42,7 @@ def test_a_plan_is_applied_with_live_events_only_if_it_is_still_the_one_reviewed
     assert anywhere.objects("m%") == []
 
     told = events(served, served.owner.post("/api/app/plan", json={"environment": "dev"}).json())
-    assert [each["event"] for each in told] == ["RunStarted", "ModelStarted", "ModelFinished", "Review"]
+    assert [each["event"] for each in told] == ["Begun", "RunStarted", "ModelStarted", "ModelFinished", "Review"]
     assert anywhere.rows("m__dev.a") == [(2,)]
 
 

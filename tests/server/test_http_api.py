@@ -81,7 +81,7 @@ def test_openapi_lists_the_public_routes_and_its_page_loads_nothing(serve):
 def test_edits_show_up_and_an_unchanged_project_is_not_compiled_again(project, serve):
     served = serve(project.write({"models/m/a.sql": table("select 1 as x")}))
     assert names(served) == ["m.a"]
-    assert [served.guest.get("/api/app/revision").json() for _ in range(3)] == [1, 1, 1]
+    assert [served.guest.get("/api/app/pulse").json()["revision"] for _ in range(3)] == [1, 1, 1]
     project.write({"models/m/a.sql": None, "models/m/b.sql": table("select 1 as x")})
     assert names(served) == ["m.b"]
     project.configure("nonsense: 1")

@@ -34,6 +34,7 @@ def test_what_writes_or_reads_rows_needs_the_token_and_read_only_writes_nothing(
     served, shared = serve(project), serve(project, read_only=True)
     writing = {("GET", "file"), ("PUT", "file"), ("POST", "draft"), ("POST", "draft/rows"), ("POST", "apply")}
     reading = {("GET", "rows"), ("GET", "activity"), ("GET", "environments"), ("POST", "plan")}
+    reading |= {("GET", "failed"), ("GET", "differing"), ("GET", "diff"), ("GET", "apply")}
     for endpoint in private.ENDPOINTS:
         call, route = (endpoint.method, endpoint.path), (endpoint.method, endpoint.path.removeprefix("/api/app/"))
         for headers in ({}, {"authorization": "Bearer wrong"}, {"authorization": f"Bearer {shared.token}"}):

@@ -1,21 +1,23 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect } from "preact/hooks";
 import { CatalogPage } from "./catalog/CatalogPage";
 import { filesAtlas, IS_STATIC } from "./data/files";
-import { useLoaded } from "./data/loading";
+import { useLast, useLoaded } from "./data/loading";
+import { usePulse } from "./data/pulse";
 import { get, serverAtlas } from "./data/server";
-import type { Atlas, PageProps, Session } from "./data/types";
+import type { ApplyStatus, PageProps, Session } from "./data/types";
 import { EditorPage } from "./editor/EditorPage";
 import { LineagePage } from "./lineage/LineagePage";
-import { Search } from "./parts/Search";
 import { Empty, Loaded, Remarks } from "./parts/States";
 import { ThemeSwitch } from "./parts/Theme";
+import { TokenForm } from "./parts/TokenForm";
+import { outcomeOf } from "./plan/applying";
 import { PlanPage } from "./plan/PlanPage";
 import { PlaygroundPage } from "./playground/PlaygroundPage";
 import { link, type Page, type Route, useRoute } from "./route";
+import { Search } from "./search/Search";
 import { counted } from "./words";
 
 const STATIC_SESSION: Session = { project: true, token: false, read_only: true, dialects: [] };
-const POLL_MS = 1000;
 
 export function App() {
   const session = useLoaded(async () => (IS_STATIC ? STATIC_SESSION : get<Session>("session")), []);
@@ -28,42 +30,22 @@ function pagesOf(session: Session): Page[] {
   return ["lineage", "catalog", ...(session.read_only ? [] : ["editor" as const]), "plan", "playground"];
 }
 
-/** Counts the times that the project was compiled again while this page was open. */
-function useChanges(isLive: boolean): { changes: number; isLost: boolean; saw(revision?: number): void } {
-  const [state, setState] = useState({ changes: 0, isLost: false });
-  const [seen] = useState<{ revision?: number }>({});
-  useEffect(() => {
-    if (!isLive) return;
-    let timer: number;
-    const poll = async () => {
-      const revision = document.hidden ? seen.revision : await get<number>("revision").catch(() => null);
-      const isNew = typeof revision === "number" && revision !== seen.revision;
-      const isLost = revision === null;
-      if (isNew) seen.revision = revision;
-      setState((old) => (isNew || isLost !== old.isLost ? { changes: old.changes + Number(isNew), isLost } : old));
-      timer = setTimeout(poll, POLL_MS);
-    };
-    timer = setTimeout(poll, POLL_MS);
-    return () => clearTimeout(timer);
-  }, [isLive, seen]);
-  return { ...state, saw: (revision) => Object.assign(seen, { revision }) };
-}
-
-function Frame({ session }: { session: Session }) {
+function Frame({ session: first }: { session: Session }) {
   const route = useRoute();
+  const { changes, isLost, token, applies, saw } = usePulse(first.project && !IS_STATIC);
+  // Once the page has had a token it stays as it is without one, and asks for the new link.
+  const session = { ...first, token: useLast(first.token || token || undefined) ?? false };
   const pages = pagesOf(session);
   const page = pages.find((each) => each === route.page) ?? pages[0];
-  const { changes, isLost, saw } = useChanges(session.project && !IS_STATIC);
-  const [good, setGood] = useState<Atlas>();
   const loading = useLoaded(async () => {
     if (!session.project) return;
     const loaded = await (IS_STATIC ? filesAtlas() : serverAtlas());
     saw(loaded.overview.revision);
-    setGood(loaded);
     return loaded;
   }, [changes]);
   // While headwater.yml is broken the pages stay, or an unsaved edit would go with them.
-  const atlas = loading.value ?? good;
+  const atlas = useLast(loading.value);
+  const [apply] = applies;
   const problems = atlas?.overview.problems ?? [];
   useEffect(() => {
     document.title = [route.parameters.get("table"), atlas?.overview.name, "Headwater"].filter(Boolean).join(" · ");
@@ -82,6 +64,11 @@ function Frame({ session }: { session: Session }) {
             </a>
           ))}
         </nav>
+        {apply && apply.id !== route.parameters.get("apply") && (
+          <a class={`pill ${apply.state}`} href={link("plan", { env: apply.environment, apply: apply.id })}>
+            {outcomeOf(apply)}
+          </a>
+        )}
         {isLost && <span class="pill error">The server does not answer</span>}
         {session.read_only && !IS_STATIC && <span class="pill">read-only</span>}
         {problems.length > 0 && (
@@ -96,12 +83,13 @@ function Frame({ session }: { session: Session }) {
         <ThemeSwitch />
       </header>
       {atlas && loading.failure !== undefined && <Loaded state={loading}>{() => null}</Loaded>}
+      {session.token && token === false && <TokenForm />}
       <main>
         {page === "playground" ? (
           <PlaygroundPage session={session} />
         ) : (
           <Loaded state={atlas ? { value: atlas, busy: false } : loading} doing="Compiling the project">
-            {(value) => <ProjectPage page={page} atlas={value} session={session} parameters={route.parameters} />}
+            {(value) => <ProjectPage {...{ page, session, applies }} atlas={value} parameters={route.parameters} />}
           </Loaded>
         )}
       </main>
@@ -115,11 +103,11 @@ function carried(route: Route, to: Page) {
   return { table: staysOnTable ? route.parameters.get("table") : null };
 }
 
-function ProjectPage({ page, ...given }: PageProps & { page?: Page }) {
+function ProjectPage({ page, applies, ...given }: PageProps & { page?: Page; applies: ApplyStatus[] }) {
   if (page === "lineage") return <LineagePage {...given} />;
   if (page === "catalog") return <CatalogPage {...given} />;
   if (!given.session.token) {
     return <Empty title="This page needs the token">Open the link that headwater serve printed when it started.</Empty>;
   }
-  return page === "editor" ? <EditorPage {...given} /> : <PlanPage {...given} />;
+  return page === "editor" ? <EditorPage {...given} /> : <PlanPage {...given} applies={applies} />;
 }

@@ -1,5 +1,5 @@
 /** All that a view needs is in the address, after the #, so that links work from a file too. */
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 
 export type Page = "lineage" | "catalog" | "editor" | "plan" | "playground";
 export type Values = Record<string, string | readonly string[] | null | undefined>;
@@ -24,13 +24,21 @@ export function link(page: Page, values: Values = {}, kept?: URLSearchParams): s
   return `#/${page}${parameters.size ? `?${parameters}` : ""}`;
 }
 
+/** Tells the page at once, where the browser would do so only after the next event. */
 export function go(address: string): void {
-  location.hash = address;
+  if (address !== location.hash) history.pushState(null, "", address);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+/** Like `go`, but Back does not stop at the address that was there. */
+export function amend(address: string): void {
+  history.replaceState(null, "", address);
+  dispatchEvent(new HashChangeEvent("hashchange"));
 }
 
 export function useRoute(): Route {
   const [route, setRoute] = useState(current);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = () => setRoute(current());
     addEventListener("hashchange", follow);
     return () => removeEventListener("hashchange", follow);

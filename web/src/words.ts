@@ -1,3 +1,5 @@
+import type { ModelResult } from "./data/types";
+
 export const EXPOSURE = "exposure:";
 
 export function counted(count: number, noun: string): string {
@@ -20,6 +22,12 @@ export function duration(seconds: number): string {
   if (seconds < 120) return `${seconds.toFixed(1)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
   return seconds < 172800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86400)} days`;
+}
+
+/** How a run brought a table up to date, if it built one. */
+export function refreshOf({ refresh, rows_redone }: ModelResult): string | undefined {
+  if (refresh === "partial") return `refreshed in part, ${counted(rows_redone ?? 0, "row")} redone`;
+  return refresh === "full" ? "built whole" : undefined;
 }
 
 export function moment(time: string): string {

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import logging
-import queue
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
 from msgspec import Meta, Struct
-from starlette.responses import StreamingResponse
 
-from headwater.api.project import Project
 from headwater.errors import HeadwaterError
-from headwater.server.answers import failure_of
+from headwater.queries.environments import environments
+from headwater.server.answers import RefusalError
 from headwater.server.routes import Call, Endpoint
-from headwater.server.views import activity, cards, editor, pages, plans, playground, previews
+from headwater.server.views import activity, cards, diffs, editor, health, pages, plans, playground, previews, tag_paths
 from headwater.workspace import model_files
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
+from headwater.workspace.workspace import Workspace
 
 
 class CardsRequest(Struct, frozen=True):
@@ -38,11 +34,6 @@ class PastedSql(Struct, frozen=True):
     schema: str
 
 
-class Approval(Struct, frozen=True):
-    choices: plans.PlanChoices
-    digest: str
-
-
 def session(call: Call) -> object:
     """Tell the app what this server and this caller may do."""
     return {
@@ -53,13 +44,14 @@ def session(call: Call) -> object:
     }
 
 
-def revision(call: Call) -> object:
-    """Count the compiles. An open page polls this, and that is what has a changed project compiled again."""
+def pulse(call: Call) -> object:
+    """Say what is new. An open page polls this, and that is what has a changed project compiled again."""
     live = call.live
     # A broken headwater.yml is a revision too, and the page learns the reason when it loads that.
     with suppress(HeadwaterError):
         live.current()
-    return live.revision
+    applies = call.applies.listed() if call.has_token else []
+    return {"revision": live.revision, "token": call.has_token, "applies": applies}
 
 
 def overview(call: Call) -> object:
@@ -80,9 +72,18 @@ def some_cards(call: Call) -> object:
     return _redacted_for_caller(call, index, [cards.card(index, table) for table in known])
 
 
+def quotes(call: Call) -> object:
+    index = call.live.latest()
+    return _redacted_for_caller(call, index, cards.quotes(index, call.parameter("table")))
+
+
 def tagged(call: Call) -> object:
     index = call.live.latest()
-    return _redacted_for_caller(call, index, pages.tagged(index, call.parameter("tag")))
+    return _redacted_for_caller(call, index, tag_paths.tagged(index, call.parameter("tag")))
+
+
+def selected(call: Call) -> object:
+    return pages.selected(call.live.latest(), call.parameter("select"))
 
 
 def page(call: Call) -> object:
@@ -94,17 +95,25 @@ def page(call: Call) -> object:
 
 
 def table_activity(call: Call) -> object:
-    index = call.live.latest()
-    with call.live.open() as workspace:
-        return _without_secrets(
-            index, activity.activity(index, workspace, call.parameter("table"), call.live.options.current_time())
-        )
+    index, table, now = call.live.latest(), call.parameter("table"), call.live.options.current_time()
+    return _from_warehouse(call, lambda workspace: activity.activity(index, workspace, table, now))
 
 
 def table_rows(call: Call) -> object:
-    index = call.live.latest()
-    with call.live.open() as workspace:
-        return _without_secrets(index, previews.preview_table(index, workspace, call.parameter("table")))
+    index, table = call.live.latest(), call.parameter("table")
+    return _from_warehouse(call, lambda workspace: previews.preview_table(index, workspace, table))
+
+
+def failed_tables(call: Call) -> object:
+    return _from_warehouse(call, lambda each: sorted(health.failures(each.graph, health.recent_runs(each))))
+
+
+def differing_tables(call: Call) -> object:
+    return _from_warehouse(call, diffs.differing)
+
+
+def data_diff(call: Call) -> object:
+    return _from_warehouse(call, lambda workspace: diffs.data_diff(workspace, call.parameter("table")))
 
 
 def open_file(call: Call) -> object:
@@ -134,38 +143,33 @@ def draft_rows(call: Call) -> object:
         )
 
 
-def environments(call: Call) -> object:
-    return Project.from_options(call.live.options).environments()
+def environment_names(call: Call) -> object:
+    return _from_warehouse(call, lambda workspace: [each.name for each in environments(workspace)])
 
 
 def plan(call: Call) -> object:
     return _without_secrets(call.live.latest(), plans.review(call.live, call.body))
 
 
-def apply(call: Call) -> object:
-    """Apply a reviewed plan, and stream a line of JSON for each event. Closing the page does not stop it."""
-    live, index, lines = call.live, call.live.latest(), queue.SimpleQueue[bytes]()
+def start_apply(call: Call) -> object:
+    return call.applies.start(call.live, call.body)
 
-    def send(event: Struct) -> None:
-        lines.put(msgspec.json.encode({"event": type(event).__name__, **_without_secrets(index, event)}) + b"\n")
 
-    def work() -> None:
-        try:
-            send(plans.apply(live, call.body.choices, call.body.digest, send))
-        except Exception as failure:
-            if not isinstance(failure, HeadwaterError):
-                logging.getLogger(__name__).exception("a plan could not be applied")
-            send(failure_of(failure))
-        finally:
-            lines.put(b"")
-
-    threading.Thread(target=work, name="apply").start()
-    stream: Iterator[bytes] = iter(lines.get, b"")
-    return StreamingResponse(stream, media_type="application/x-ndjson")
+def apply_news(call: Call) -> object:
+    after = call.parameters.get("after", "0")
+    if not (after.isdecimal() and len(after) < 10):
+        raise RefusalError(400, "the parameter `after` is not a count")
+    return call.applies.news(call.parameter("id"), int(after))
 
 
 def trace_pasted(call: Call) -> object:
     return playground.trace_pasted(call.body.sql, call.body.dialect, call.body.schema)
+
+
+def _from_warehouse(call: Call, ask: Callable[[Workspace], object]) -> Any:
+    """Answer from the environment that the request names, or else from the server's own."""
+    with call.live.open(call.parameters.get("env")) as workspace:
+        return hidden(ask(workspace), secrets_of(workspace.config))
 
 
 def _redacted_for_caller(call: Call, index: ProjectIndex, answer: object) -> Any:
@@ -179,21 +183,27 @@ def _without_secrets(index: ProjectIndex, answer: object) -> Any:
 
 ENDPOINTS = (
     Endpoint("GET", "/api/app/session", session),
-    Endpoint("GET", "/api/app/revision", revision),
+    Endpoint("GET", "/api/app/pulse", pulse),
     Endpoint("GET", "/api/app/overview", overview),
     Endpoint("GET", "/api/app/index", entries),
     Endpoint("POST", "/api/app/cards", some_cards, takes=CardsRequest),
+    Endpoint("GET", "/api/app/quotes", quotes),
     Endpoint("GET", "/api/app/tagged", tagged),
+    Endpoint("GET", "/api/app/selected", selected),
     Endpoint("GET", "/api/app/page", page),
     Endpoint("POST", "/api/app/trace", trace_pasted, takes=PastedSql),
     Endpoint("GET", "/api/app/activity", table_activity, "token"),
     Endpoint("GET", "/api/app/rows", table_rows, "token"),
-    Endpoint("GET", "/api/app/environments", environments, "token"),
+    Endpoint("GET", "/api/app/environments", environment_names, "token"),
+    Endpoint("GET", "/api/app/failed", failed_tables, "token"),
+    Endpoint("GET", "/api/app/differing", differing_tables, "token"),
+    Endpoint("GET", "/api/app/diff", data_diff, "token"),
+    Endpoint("GET", "/api/app/apply", apply_news, "token"),
     Endpoint("POST", "/api/app/plan", plan, "token", plans.PlanChoices),
     Endpoint("GET", "/api/app/file", open_file, "writing"),
     Endpoint("PUT", "/api/app/file", save_file, "writing", model_files.ModelFile),
     # A template can read any environment variable, so even compiling someone's text is not for a guest.
     Endpoint("POST", "/api/app/draft", draft, "writing", UnsavedText),
     Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", UnsavedText),
-    Endpoint("POST", "/api/app/apply", apply, "writing", Approval),
+    Endpoint("POST", "/api/app/apply", start_apply, "writing", plans.Approval),
 )

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from headwater.server.answers import RefusalError, body_of, json_response
+from headwater.server.applies import Applies
 from headwater.server.middleware import ServerPolicy
 from headwater.workspace.live import LiveWorkspace
 
@@ -22,6 +23,7 @@ class Call(Struct, frozen=True):
 
     project: LiveWorkspace | None
     policy: ServerPolicy
+    applies: Applies
     has_token: bool
     parameters: Mapping[str, str]
     body: Any
@@ -51,7 +53,7 @@ class Endpoint(Struct, frozen=True):
     """The type of the answer. Only the documented routes state it."""
 
 
-def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: ServerPolicy) -> Route:
+def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: ServerPolicy, applies: Applies) -> Route:
     """Make the Starlette route, which checks the token and decodes the body before it calls the endpoint."""
 
     def respond(call: Call) -> Response:
@@ -66,7 +68,7 @@ def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: ServerPolic
             raise RefusalError(401, "this needs the token", "open the link that `headwater serve` printed")
         body = await body_of(request, endpoint.takes) if endpoint.takes else None
         parameters = {**request.query_params, **request.path_params}
-        return await run_in_threadpool(respond, Call(project, policy, has_token, parameters, body))
+        return await run_in_threadpool(respond, Call(project, policy, applies, has_token, parameters, body))
 
     # A quoted name may hold a slash.
     return Route(endpoint.path.replace("{name}", "{name:path}"), handle, methods=[endpoint.method])

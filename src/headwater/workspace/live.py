@@ -14,6 +14,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from headwater.compiler.cache import cache_path
 from headwater.dbt.manifest import catalog_path
 from headwater.digests import digest
@@ -95,12 +97,20 @@ class LiveWorkspace:
         finally:
             done.set()
 
-    def open(self) -> Workspace:
-        """Return the last compiled workspace with read-only connections. Close it before the answer is sent."""
+    @contextmanager
+    def open(self, environment: str | None = None) -> Iterator[Workspace]:
+        """Give the last compiled workspace with read-only connections. Another environment is compiled on the spot."""
         self.options.refuse_manifest()
         compiled = self.latest().compiled
         assert isinstance(compiled, Workspace)
-        return compiled.reopened(wait=_SECONDS_TO_WAIT)
+        if environment in (None, compiled.config.environment):
+            with compiled.reopened(wait=_SECONDS_TO_WAIT) as workspace:
+                yield workspace
+        else:
+            config = replace(self.options, environment=environment).load_config()
+            with Workspace(config, wait=_SECONDS_TO_WAIT) as workspace:
+                workspace.compile()
+                yield workspace
 
     def open_if_any(self) -> AbstractContextManager[Workspace | None]:
         """Like `open`, but give None for a dbt manifest, which has no warehouse."""

@@ -1,35 +1,43 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { IS_STATIC } from "../data/files";
 import { useLoaded } from "../data/loading";
 import { get } from "../data/server";
 import type { Activity, Atlas, Card, Page, Preview, Session } from "../data/types";
 import { Code } from "../parts/Code";
+import { NAMING_PAUSE_MS } from "../parts/Environment";
 import { Icon, shapeOf } from "../parts/Icon";
+import { Name } from "../parts/Name";
 import { Rows } from "../parts/Rows";
 import { Empty, Loaded, Remarks } from "../parts/States";
 import { Tags } from "../parts/Tags";
 import { link } from "../route";
 import { fullName } from "../words";
 import { Calendar } from "./Calendar";
-import { Checks, History, Status } from "./History";
+import { Checks, History, LastFailure, Status } from "./History";
 
 interface Props {
   atlas: Atlas;
   session: Session;
   table: string;
   column: string | null;
+  environment: string;
 }
 
-export function TablePage({ atlas, session, table, column }: Props) {
+export function TablePage({ atlas, session, table, column, environment }: Props) {
   const found = useLoaded(async () => {
     const [card] = await atlas.cards([table]);
     return { card, page: card && (await atlas.page(table)) };
   }, [atlas, table]);
   const hasData = !["exposure", "script", undefined].includes(found.value?.card?.materialized);
-  const activity = useLoaded(
-    () => (session.token && hasData ? get<Activity>("activity", { table }) : undefined),
-    [atlas, table, hasData],
+  const asked = useLoaded(
+    async () =>
+      session.token && hasData && environment
+        ? { ...(await get<Activity>("activity", { table, env: environment })), environment }
+        : undefined,
+    [atlas, table, hasData, environment],
+    NAMING_PAUSE_MS,
   );
+  const activity = asked.value?.environment === environment ? asked : { ...asked, value: undefined };
   return (
     <Loaded state={found}>
       {({ card, page }) =>
@@ -37,15 +45,16 @@ export function TablePage({ atlas, session, table, column }: Props) {
           <>
             <Heading card={card} page={page} session={session} activity={activity.value} />
             <Remarks remarks={card.problems} />
+            {activity.value?.failed && <LastFailure failed={activity.value.failed} />}
             {card.columns.length > 0 && <Columns card={card} chosen={column} activity={activity.value} />}
-            {card.text && <Sql card={card} page={page} />}
             {page.checks.length > 0 && <Checks page={page} activity={activity.value} />}
+            {card.text && <Sql card={card} page={page} />}
             <Loaded state={activity} doing="Asking the warehouse">
               {({ intervals, runs, exists }) => (
                 <>
                   {intervals && <Calendar intervals={intervals} />}
                   {runs.length > 0 && <History runs={runs} />}
-                  {exists && <FirstRows table={table} />}
+                  {exists && <FirstRows key={environment} table={table} environment={environment} />}
                 </>
               )}
             </Loaded>
@@ -69,7 +78,10 @@ function Heading({ card, page, session, activity }: { card: Card; page: Page; se
     <header>
       <div class="title-row">
         <h1>
-          <Icon shape={shapeOf(card.materialized)} /> {fullName(card.table)}
+          <Icon shape={shapeOf(card.materialized)} />{" "}
+          <span>
+            <Name text={fullName(card.table)} />
+          </span>
         </h1>
         <span class="pill">{card.materialized}</span>
         {activity && <Status activity={activity} />}
@@ -87,7 +99,15 @@ function Heading({ card, page, session, activity }: { card: Card; page: Page; se
       <dl class="facts">
         {[...(card.path ? [["File", card.path]] : []), ...page.facts].map(([label, value]) => [
           <dt key="label">{label}</dt>,
-          <dd key="value">{value}</dd>,
+          <dd key="value">
+            {/^https?:\/\/\S+$/i.test(value ?? "") ? (
+              <a href={value} target="_blank" rel="noreferrer">
+                {value}
+              </a>
+            ) : (
+              value
+            )}
+          </dd>,
         ])}
         {neighbours.map(([label, tables]) => [
           <dt key="label">{label}</dt>,
@@ -107,6 +127,9 @@ function Heading({ card, page, session, activity }: { card: Card; page: Page; se
 
 function Columns({ card, chosen, activity }: { card: Card; chosen: string | null; activity?: Activity }) {
   const types = new Map(activity?.columns.map((column) => [column.name.toLowerCase(), column.type]));
+  const row = useRef<HTMLTableRowElement>(null);
+  // Again when the warehouse has answered, since a failure above the table moves it.
+  useLayoutEffect(() => void row.current?.scrollIntoView({ block: "center" }), [chosen, activity?.failed?.at]);
   return (
     <section>
       <h2>Columns</h2>
@@ -120,9 +143,15 @@ function Columns({ card, chosen, activity }: { card: Card; chosen: string | null
         </thead>
         <tbody>
           {card.columns.map((column) => (
-            <tr key={column.name} class={column.name === chosen ? "chosen" : undefined}>
-              <td class="unbroken">
-                <a href={link("lineage", { table: card.table, column: column.name })}>{column.name}</a>{" "}
+            <tr
+              key={column.name}
+              ref={column.name === chosen ? row : undefined}
+              class={column.name === chosen ? "chosen" : undefined}
+            >
+              <td class="column-name">
+                <a href={link("lineage", { table: card.table, column: column.name })}>
+                  <Name text={column.name} />
+                </a>{" "}
                 <Tags column={column} />
               </td>
               <td class="type">{(types.get(column.name.toLowerCase()) ?? column.type)?.toLowerCase()}</td>
@@ -135,7 +164,7 @@ function Columns({ card, chosen, activity }: { card: Card; chosen: string | null
                   .filter((inflow) => inflow.into === column.name && inflow.role === "origins")
                   .map(({ table, column }) => (
                     <a key={fullName(table, column)} href={link("catalog", { table, column })}>
-                      {fullName(table, column)}
+                      <Name text={fullName(table, column)} />
                     </a>
                   ))}
               </td>
@@ -173,9 +202,9 @@ function Sql({ card, page }: { card: Card; page: Page }) {
   );
 }
 
-function FirstRows({ table }: { table: string }) {
+function FirstRows({ table, environment }: { table: string; environment: string }) {
   const [asked, setAsked] = useState(0);
-  const preview = useLoaded(() => (asked ? get<Preview>("rows", { table }) : undefined), [asked]);
+  const preview = useLoaded(() => (asked ? get<Preview>("rows", { table, env: environment }) : undefined), [asked]);
   return (
     <section>
       <h2>

@@ -1,5 +1,6 @@
 /** A static site's data: scripts, each of which hands its document to `headwaterData`. */
-import type { Atlas, Card, End, Entry, Overview, Page } from "./types";
+import { select } from "./selectors";
+import type { Atlas, Card, Entry, Overview, Page, Quote, Tagged } from "./types";
 
 export const IS_STATIC = document.documentElement.dataset.site === "static";
 
@@ -28,7 +29,9 @@ export async function filesAtlas(): Promise<Atlas> {
   Object.assign(window, { headwaterData: (name: string, document: unknown) => arrivals.get(name)?.(document) });
   const overview = await load<Overview & { shards: number }>("overview");
   const find = async (table: string) => {
-    const shard = await load<{ card: Card; page: Page }[]>(`tables-${shardOf(table, overview.shards)}`);
+    const shard = await load<{ card: Card; page: Page; quotes: Quote[] }[]>(
+      `tables-${shardOf(table, overview.shards)}`,
+    );
     return shard.find((each) => each.card.table === table);
   };
   return {
@@ -36,6 +39,11 @@ export async function filesAtlas(): Promise<Atlas> {
     cards: async (tables) => (await Promise.all(tables.map(find))).flatMap((found) => found?.card ?? []),
     index: () => load<Entry[]>("index"),
     page: async (table) => (await find(table))?.page,
-    tagged: async (tag) => new Map(Object.entries(await load<Record<string, End[]>>("tagged"))).get(tag) ?? [],
+    quotes: async (table) => (await find(table))?.quotes ?? [],
+    async tagged(tag) {
+      const known = new Map(Object.entries(await load<Record<string, Tagged>>("tagged")));
+      return known.get(tag.toLowerCase()) ?? { carried: [], masked: [], shaped: [] };
+    },
+    selected: async (selectors) => select(await load<Entry[]>("index"), selectors),
   };
 }

@@ -1,4 +1,4 @@
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 export interface Loading<Value> {
   /** The last that came. It stays while the next is on its way. */
@@ -28,4 +28,11 @@ export function useLoaded<Value>(load: () => Promise<Value> | undefined, inputs:
     };
   }, inputs);
   return state;
+}
+
+/** The value, or while there is none the last that there was. */
+export function useLast<Value>(value: Value | null | undefined): Value | undefined {
+  const last = useRef<Value | undefined>(undefined);
+  last.current = value ?? last.current;
+  return last.current;
 }

@@ -1,51 +1,50 @@
 /** The routes under /api/app. */
 import { recall, remember } from "../remembered";
-import { type Atlas, type Card, type Entry, Failure, type Overview } from "./types";
+import { type Atlas, type Card, type Entry, Failure, type Overview, type Quote } from "./types";
 
 const MOST_CARDS = 500;
 
-let token = recall("token");
+let ownToken: string | null = null;
+
+export function keepToken(token: string): void {
+  ownToken = token;
+  remember("token", token);
+}
 
 /** Keep the start-up link's token, and take it out of the address so that a copied link does not pass it on. */
 export function takeToken(): void {
   const given = new URLSearchParams(location.search).get("token");
   if (given === null) return;
-  token = given;
-  remember("token", given);
+  keepToken(given);
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
-async function request(method: string, route: string, body?: unknown): Promise<Response> {
+async function request<Answer>(method: string, route: string, body?: unknown): Promise<Answer> {
+  // Read each time: another tab may have opened the link of a server that was started anew.
+  const token = recall("token") ?? ownToken;
   const headers = { "content-type": "application/json", ...(token ? { authorization: `Bearer ${token}` } : {}) };
-  const response = await fetch(`api/app/${route}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    const hint = "start `headwater serve` again, and open its link";
+  const unanswered = () => {
+    const hint = "if it has stopped, start `headwater serve` again";
     throw new Failure([{ message: "the server does not answer", hint, severity: "error" }]);
-  });
-  if (!response.ok) throw new Failure((await response.json()).errors, response.status);
-  return response;
+  };
+  const response = await fetch(`api/app/${route}`, { method, headers, body: JSON.stringify(body) }).catch(unanswered);
+  // What is not JSON was cut short, or comes from a proxy.
+  const answer = await response.json().catch(unanswered);
+  if (!response.ok) throw new Failure(answer.errors ?? unanswered(), response.status);
+  return answer;
 }
 
-export async function get<Answer>(route: string, parameters: Record<string, string> = {}): Promise<Answer> {
-  return (await request("GET", `${route}?${new URLSearchParams(parameters)}`)).json();
+export function get<Answer>(route: string, parameters: Record<string, string | number> = {}): Promise<Answer> {
+  return request("GET", `${route}?${new URLSearchParams(parameters as Record<string, string>)}`);
 }
 
-export async function send<Answer>(route: string, body: unknown, method = "POST"): Promise<Answer> {
-  return (await request(method, route, body)).json();
-}
-
-/** An answer that comes as lines of JSON. */
-export async function* follow<Line>(route: string, body: unknown): AsyncGenerator<Line> {
-  const reader = (await request("POST", route, body)).body?.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
-    const lines = (unfinished + chunk.value).split("\n");
-    unfinished = lines.pop() ?? "";
-    for (const line of lines) yield JSON.parse(line);
-  }
+export function send<Answer>(route: string, body: unknown, method = "POST"): Promise<Answer> {
+  return request(method, route, body);
 }
 
 export async function serverAtlas(): Promise<Atlas> {
   const known = new Map<string, Card>();
+  const quoted = new Map<string, Promise<Quote[]>>();
   let index: Promise<Entry[]> | undefined;
   return {
     overview: await get<Overview>("overview"),
@@ -62,6 +61,11 @@ export async function serverAtlas(): Promise<Atlas> {
       return index;
     },
     page: (table) => get("page", { table }),
+    quotes(table) {
+      if (!quoted.has(table)) quoted.set(table, get("quotes", { table }));
+      return quoted.get(table) as Promise<Quote[]>;
+    },
     tagged: (tag) => get("tagged", { tag }),
+    selected: (select) => get("selected", { select }),
   };
 }

@@ -57,8 +57,23 @@ export interface Column {
 export interface Inflow extends End {
   into: string | null;
   role: string;
-  line?: number | null;
-  expression?: string | null;
+}
+
+/** A select item or a clause that a column passes inside a model. */
+export interface Step {
+  clause: string;
+  relation: string | null;
+  column: string | null;
+  line: number;
+  expression: string;
+  passes_on: boolean;
+  references: { line: number; column: number; length: number }[];
+}
+
+export interface Quote extends Inflow {
+  line: number;
+  expression: string;
+  steps: Step[];
 }
 
 export interface Card {
@@ -81,6 +96,23 @@ export interface Entry {
   path: string | null;
   description: string | null;
   columns: string[];
+  tags: string[];
+  parents: string[];
+  notes: { column: string; description: string | null; tags: string[] }[];
+  has_errors: boolean;
+}
+
+export interface TaggedEnd {
+  table: string;
+  column: string;
+  way: string[];
+  assumed: boolean;
+}
+
+export interface Tagged {
+  carried: TaggedEnd[];
+  masked: TaggedEnd[];
+  shaped: { table: string; columns: string[]; roles: string[]; way: string[] }[];
 }
 
 export interface Page {
@@ -96,7 +128,9 @@ export interface Atlas {
   cards(tables: string[]): Promise<Card[]>;
   index(): Promise<Entry[]>;
   page(table: string): Promise<Page | undefined>;
-  tagged(tag: string): Promise<End[]>;
+  quotes(table: string): Promise<Quote[]>;
+  tagged(tag: string): Promise<Tagged>;
+  selected(selectors: string): Promise<string[]>;
 }
 
 /** What each page of a project gets. */
@@ -115,7 +149,8 @@ export interface ModelResult {
   rows: number | null;
   seconds: number;
   error: string | null;
-  checks: { name: string; status: string; failing_rows: number | null }[];
+  refresh: "full" | "partial" | null;
+  rows_redone: number | null;
 }
 
 export interface Activity {
@@ -126,6 +161,8 @@ export interface Activity {
   runs: { id: string; command: string; started_at: string; models: ModelResult[] }[];
   intervals: { done: Interval[]; missing: Interval[]; timezone: string } | null;
   freshness: { status: string; age: number | null; error: string | null } | null;
+  failed: { at: string; command: string; error: string | null } | null;
+  checks: Record<string, { status: string; failing_rows: number | null; at: string }>;
 }
 
 export interface Preview {
@@ -133,6 +170,19 @@ export interface Preview {
   numeric: boolean[];
   rows: (string | null)[][];
   more: boolean;
+  notes: string[];
+}
+
+export interface DataDiff {
+  same: boolean;
+  key: string[];
+  columns: Record<"added" | "removed", { name: string; type: string }[]> & {
+    retyped: { name: string; old: string; new: string }[];
+  };
+  counts: Record<"old" | "new" | "added" | "removed" | "changed" | "duplicate_keys", number> & {
+    changed_by_column: Record<string, number>;
+  };
+  samples: Record<string, Preview>;
 }
 
 export interface ModelFile {
@@ -158,27 +208,37 @@ export interface Change {
   access: string[];
 }
 
+export interface Plan {
+  environment: string;
+  ok: boolean;
+  changes: Change[];
+  models: ModelResult[];
+  planned: { name: string; materialized: string; action: string; reason: string; intervals: Interval[] }[];
+  spared: string[];
+  exposures: Record<string, string[]>;
+}
+
 export interface Review {
-  plan: {
-    environment: string;
-    ok: boolean;
-    applied: boolean;
-    changes: Change[];
-    models: ModelResult[];
-    planned: { name: string; action: string; reason: string; intervals: Interval[] }[];
-    spared: string[];
-    exposures: Record<string, string[]>;
-  };
+  plan: Plan;
   problems: Remark[];
+  writes: Record<string, string>;
   digest: string;
 }
 
+export interface ApplyStatus {
+  id: string;
+  environment: string;
+  started_at: string;
+  state: "applying" | "applied" | "faulty" | "refused" | "stopped";
+}
+
+/** Those that the page shows. */
 export type RunEvent =
-  | { event: "RunStarted"; models: number }
+  | { event: "Begun"; review: Review }
   | { event: "ModelStarted"; name: string }
   | { event: "BatchWritten"; name: string; done: number; total: number }
   | { event: "ModelFinished"; result: ModelResult }
-  | { event: "Notice"; problem: Remark }
+  | { event: "Warned"; remark: Remark }
   | ({ event: "Review" } & Review)
   | { event: "Failure"; errors: Remark[] };
 

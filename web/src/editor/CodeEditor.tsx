@@ -1,5 +1,12 @@
-import { acceptCompletion, autocompletion, type CompletionSource, closeBrackets } from "@codemirror/autocomplete";
-import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import {
+  acceptCompletion,
+  autocompletion,
+  type CompletionSource,
+  closeBrackets,
+  moveCompletionSelection,
+  selectedCompletion,
+} from "@codemirror/autocomplete";
+import { defaultKeymap, history, historyField, historyKeymap, isolateHistory } from "@codemirror/commands";
 import { PostgreSQL } from "@codemirror/lang-sql";
 import { bracketMatching, syntaxHighlighting } from "@codemirror/language";
 import { type Diagnostic, lintGutter, setDiagnostics } from "@codemirror/lint";
@@ -12,16 +19,24 @@ import type { Remark } from "../data/types";
 
 interface Props {
   label: string;
+  /** Editors of one name share their cursor and what Ctrl-Z undoes, so both outlive a look at something else. */
+  name: string;
   text: string;
   onChange(text: string): void;
   hint?: string;
   remarks?: Remark[];
   complete?: CompletionSource;
-  onSave?(): void;
-  onRun?(): void;
 }
 
 const fromOutside = Annotation.define<boolean>();
+const KEPT = { history: historyField };
+const closed = new Map<string, unknown>();
+
+/** Tab takes the first offer. Enter takes only one that the arrows have chosen, and is otherwise a new line. */
+function takeCompletion(view: EditorView): boolean {
+  if (!selectedCompletion(view.state)) moveCompletionSelection(true)(view);
+  return acceptCompletion(view);
+}
 
 function diagnostic(doc: Text, { line = 0, column = 1, length = 1, message, hint, severity }: Remark): Diagnostic {
   const within = doc.line(Math.min(Math.max(line, 1), doc.lines));
@@ -31,7 +46,7 @@ function diagnostic(doc: Text, { line = 0, column = 1, length = 1, message, hint
     from: at(column - 1),
     to: line ? at(column - 1 + length) : within.from,
     severity: severity === "error" ? "error" : "warning",
-    message: [message, hint].filter(Boolean).join("\n"),
+    message: [message, hint].filter(Boolean).join("\n").replaceAll("`", ""),
   };
 }
 
@@ -43,18 +58,6 @@ export function CodeEditor(props: Props) {
   latest.current = props;
 
   useLayoutEffect(() => {
-    const command = (key: string, name: "onSave" | "onRun") => ({
-      key,
-      run() {
-        latest.current[name]?.();
-        return true;
-      },
-    });
-    const shortcuts = [
-      command("Mod-s", "onSave"),
-      command("Mod-Enter", "onRun"),
-      { key: "Tab", run: acceptCompletion },
-    ];
     const autocomplete: CompletionSource = (context) => latest.current.complete?.(context) ?? null;
     const extensions = [
       lintGutter(),
@@ -64,20 +67,28 @@ export function CodeEditor(props: Props) {
       highlightActiveLine(),
       bracketMatching(),
       closeBrackets(),
-      autocompletion({ icons: false, override: [autocomplete] }),
+      autocompletion({ icons: false, selectOnOpen: false, interactionDelay: 0, override: [autocomplete] }),
       PostgreSQL.language,
       syntaxHighlighting(classHighlighter),
       placeholder(latest.current.hint ?? ""),
-      keymap.of([...shortcuts, ...defaultKeymap, ...historyKeymap, ...searchKeymap]),
+      keymap.of([{ key: "Tab", run: takeCompletion }, ...defaultKeymap, ...historyKeymap, ...searchKeymap]),
       EditorView.contentAttributes.of({ "aria-label": latest.current.label }),
       EditorView.updateListener.of(({ docChanged, transactions, state }) => {
         const isTyped = docChanged && !transactions.some((each) => each.annotation(fromOutside));
         if (isTyped) latest.current.onChange(state.doc.toString());
       }),
     ];
-    const state = EditorState.create({ doc: latest.current.text, extensions });
-    view.current = new EditorView({ state, parent: host.current as HTMLElement });
-    return () => view.current?.destroy();
+    const { name, text } = latest.current;
+    const state = closed.has(name)
+      ? EditorState.fromJSON(closed.get(name), { extensions }, KEPT)
+      : EditorState.create({ doc: text, extensions });
+    const scrollTo = EditorView.scrollIntoView(state.selection.main);
+    const opened = new EditorView({ state, scrollTo, parent: host.current as HTMLElement });
+    view.current = opened;
+    return () => {
+      closed.set(name, opened.state.toJSON(KEPT));
+      opened.destroy();
+    };
   }, []);
 
   useLayoutEffect(() => {
@@ -85,7 +96,7 @@ export function CodeEditor(props: Props) {
     if (!doc || doc.toString() === props.text) return;
     view.current?.dispatch({
       changes: { from: 0, to: doc.length, insert: props.text },
-      annotations: fromOutside.of(true),
+      annotations: [fromOutside.of(true), isolateHistory.of("full")],
     });
   }, [props.text]);
 

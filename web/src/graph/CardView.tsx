@@ -2,27 +2,11 @@ import type { ComponentChildren } from "preact";
 import type { Column, End } from "../data/types";
 import { Stroke, shapeOf } from "../parts/Icon";
 import { counted, fullName, nameParts } from "../words";
-import { type Box, HEAD, ROW, WIDTH } from "./layout";
+import { type Box, besideName, chipsOf, ROW, TITLE_LEFT, TITLE_LINE } from "./boxes";
+import { FONTS, fitted } from "./text";
 import { keyOf, type Path } from "./walk";
 
 const KIND_SIGNS: Record<string, string> = { aggregated: "Σ", transformed: "ƒ", constant: "=" };
-
-/** One for each font, since changing a canvas's font is slow. */
-const rulers = new Map<string, CanvasRenderingContext2D>();
-
-function widthOf(text: string, font: string): number {
-  const ruler = rulers.get(font) ?? document.createElement("canvas").getContext("2d");
-  if (!ruler) return text.length * 7;
-  if (!rulers.has(font)) rulers.set(font, Object.assign(ruler, { font: `${font} Inter, sans-serif` }));
-  return ruler.measureText(text).width;
-}
-
-function fitted(text: string, font: string, room: number): string {
-  if (widthOf(text, font) <= room) return text;
-  let kept = text.slice(0, 60);
-  while (kept && widthOf(`${kept}…`, font) > room) kept = kept.slice(0, -1);
-  return `${kept}…`;
-}
 
 export interface CardActions {
   pick?(end: End): void;
@@ -71,26 +55,27 @@ function Button({ label, classes, x = 0, y = 0, end, onPress, children }: Button
   );
 }
 
-function ColumnRow({ column }: { column: Column }) {
-  const tag = fitted(column.tags[0] ?? "", "600 9.5px", 44);
-  const tagWidth = tag ? widthOf(tag, "600 9.5px") + 10 : 0;
+function ColumnRow({ column, width }: { column: Column; width: number }) {
   const sign = KIND_SIGNS[column.kind];
-  const right = WIDTH - (sign ? 26 : 12);
+  const chips = chipsOf(column);
+  const leftOf = (at: number) => chips.slice(at).reduce((x, chip) => x - chip.width - 4, width - 22);
   return (
     <>
       <title>{[column.name, column.type, column.kind, column.description].filter(Boolean).join(" · ")}</title>
-      <rect class="band" x={4} y={1} width={WIDTH - 8} height={ROW - 2} rx={5} />
+      <rect class="band" x={4} y={1} width={width - 8} height={ROW - 2} rx={5} />
       <text class="name" x={12} y={15}>
-        {fitted(column.name, "600 12px", right - 14 - tagWidth)}
+        {fitted(column.name, FONTS.name, width - besideName(column))}
       </text>
-      {tag && <rect class="tag-back" x={right - tagWidth} y={4} width={tagWidth} height={14} rx={7} />}
-      {tag && (
-        <text class="tag-text" x={right - tagWidth + 5} y={14.3}>
-          {tag}
-        </text>
-      )}
+      {chips.map((chip, at) => (
+        <g key={at} class={chip.isMask ? "chip mask" : "chip"} transform={`translate(${leftOf(at)} 3)`}>
+          <rect width={chip.width} height={16} rx={8} />
+          <text x={6} y={12}>
+            {chip.text}
+          </text>
+        </g>
+      ))}
       {sign && (
-        <text class="sign" x={WIDTH - 16} y={15}>
+        <text class="sign" x={width - 16} y={15}>
           {sign}
         </text>
       )}
@@ -99,8 +84,8 @@ function ColumnRow({ column }: { column: Column }) {
 }
 
 export function CardView({ box, path, focus, badge, actions }: Props) {
-  const { card, rows, height } = box;
-  const [schema, name] = nameParts(card.table);
+  const { card, rows, width, height, head } = box;
+  const [schema] = nameParts(card.table);
   const whole = { table: card.table, column: null };
   const hasErrors = card.problems.some((problem) => problem.severity === "error");
   const note = (badge ?? (hasErrors ? "error" : card.materialized)).replace("_", " ");
@@ -113,24 +98,26 @@ export function CardView({ box, path, focus, badge, actions }: Props) {
   const classes = `card is-${shapeOf(card.materialized)} tone-${badge ?? (hasErrors ? "error" : "none")}`;
   return (
     <g class={`${classes} ${focus?.table === card.table ? "focused" : ""}`} transform={`translate(${box.x} ${box.y})`}>
-      <rect class="shadow" x={-1} y={1} width={WIDTH + 2} height={height + 2} rx={11} />
-      <rect class="body" width={WIDTH} height={height} rx={10} />
+      <rect class="shadow" x={-1} y={1} width={width + 2} height={height + 2} rx={11} />
+      <rect class="body" width={width} height={height} rx={10} />
       <Button label={fullName(card.table)} classes="head" end={whole} onPress={() => actions.pick?.(whole)}>
         <title>{[fullName(card.table), card.description].filter(Boolean).join(" · ")}</title>
-        <rect class="band" x={3} y={3} width={WIDTH - 6} height={HEAD - 6} rx={8} />
+        <rect class="band" x={3} y={3} width={width - 6} height={head - 6} rx={8} />
         <rect class="tile" x={10} y={10} width={26} height={26} rx={7} />
         <Stroke shape={shapeOf(card.materialized)} transform="translate(15 15)" />
-        <text class="schema" x={44} y={19}>
-          {schema ? fitted(schema, "10.5px", WIDTH - 60 - widthOf(note, "10px")) : card.materialized}
+        <text class="schema" x={TITLE_LEFT} y={19}>
+          {schema || card.materialized}
         </text>
-        <text class="note" x={WIDTH - 10} y={19}>
-          {(schema || note !== card.materialized) && note}
+        <text class="note" x={width - 10} y={19}>
+          {(schema || note !== card.materialized) && note.replace("materialized", "mat.")}
         </text>
-        <text class="title" x={44} y={35}>
-          {fitted(name, "600 13px", WIDTH - 52)}
-        </text>
+        {box.title.map((line, at) => (
+          <text key={at} class="title" x={TITLE_LEFT} y={35 + at * TITLE_LINE}>
+            {fitted(line, FONTS.title, width - TITLE_LEFT - 8)}
+          </text>
+        ))}
       </Button>
-      {card.columns.length > 0 && <path class="rule" d={`M0 ${HEAD}H${WIDTH}`} />}
+      {card.columns.length > 0 && <path class="rule" d={`M0 ${head}H${width}`} />}
       {rows.map((column, at) => {
         const end = { table: card.table, column: column.name };
         return (
@@ -138,11 +125,11 @@ export function CardView({ box, path, focus, badge, actions }: Props) {
             key={column.name}
             label={fullName(card.table, column.name)}
             classes={`column ${stateOf(end)}`}
-            y={HEAD + 3 + at * ROW}
+            y={head + 3 + at * ROW}
             end={end}
             onPress={() => actions.pick?.(end)}
           >
-            <ColumnRow column={column} />
+            <ColumnRow column={column} width={width} />
           </Button>
         );
       })}
@@ -153,7 +140,7 @@ export function CardView({ box, path, focus, badge, actions }: Props) {
           y={height - ROW - 1}
           onPress={() => actions.fold(box)}
         >
-          <rect class="band" x={4} y={1} width={WIDTH - 8} height={ROW - 4} rx={5} />
+          <rect class="band" x={4} y={1} width={width - 8} height={ROW - 4} rx={5} />
           <text x={12} y={14}>
             {folded ? `+ ${counted(folded, rows.length ? "more column" : "column")}` : "− Collapse"}
           </text>
@@ -166,11 +153,11 @@ export function CardView({ box, path, focus, badge, actions }: Props) {
             key={side}
             label={`Show ${count} more ${side}stream of ${card.table}`}
             classes="beyond"
-            x={side === "up" ? 0 : WIDTH}
+            x={side === "up" ? 0 : width}
             onPress={() => actions.more?.(card.table)}
           >
-            <rect x={-17} y={-9} width={34} height={18} rx={9} />
-            <text y={3.5}>+{count > 99 ? "99" : count}</text>
+            <rect x={-19} y={-9} width={38} height={18} rx={9} />
+            <text y={3.5}>{count > 999 ? "999+" : `+${count}`}</text>
           </Button>
         ) : null;
       })}

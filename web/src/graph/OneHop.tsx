@@ -33,7 +33,8 @@ export function OneHop({ card, parents, column, onColumn }: Props) {
           path={path}
           focus={{ table: card.table, column }}
           foldOf={(each) => (each.table === card.table ? "all" : "path")}
-          subject={path}
+          title={`Lineage of ${card.table}`}
+          subject={card.table}
           pick={pick}
         />
       )}

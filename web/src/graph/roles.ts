@@ -2,6 +2,16 @@
 
 export const FAMILIES = ["value", "filter", "join", "group", "order"] as const;
 
+/** For the legend of a saved picture. */
+export const MEANINGS = {
+  value: "value",
+  filter: "filter",
+  join: "join",
+  group: "group",
+  order: "window or sort",
+  rows: "whole table",
+};
+
 const FAMILY_OF: Record<string, string> = {
   origins: "value",
   filters: "filter",

@@ -1,5 +1,5 @@
 /** Finds what to draw by walking out from a column. It loads only the cards that it shows, however large the project. */
-import type { Card, End, Inflow } from "../data/types";
+import type { Card, End, Inflow, Tagged } from "../data/types";
 import { FAMILIES, isFollowed } from "./roles";
 
 export type Side = "up" | "down";
@@ -51,12 +51,19 @@ interface Hops {
 }
 
 function columnHops(off: readonly string[]): Hops {
+  // A change of a table's rows is one of all its columns.
   const leaves = (use: { column: string | null; role: string }, column: string | null) =>
-    isFollowed(use.role, off) && (use.column === column || use.role === "depends_on");
+    (isFollowed(use.role, off) && (use.column === column || use.role === "depends_on")) ||
+    (column === null && isFollowed("rows", off));
   return {
     into: (card, column) => card.inflows.filter((each) => each.into === column && isFollowed(each.role, off)),
     readers: (card, column) => card.outflows.flatMap((each) => (leaves(each, column) ? each.tables : [])),
-    from: (reader, end) => reader.inflows.filter((each) => each.table === end.table && leaves(each, end.column)),
+    from(reader, end) {
+      const all = reader.inflows.filter((each) => each.table === end.table && leaves(each, end.column));
+      // Where the reader's rows follow, its other hops add nothing.
+      const byRows = all.filter((each) => each.column === null && each.into === null);
+      return end.column === null && byRows.length ? byRows : all;
+    },
     hasRows: true,
   };
 }
@@ -177,16 +184,35 @@ export async function tablePath(load: LoadCards, tables: string[], bounds: Bound
 }
 
 /** Just these ends, and the hops between them. */
-export async function pathAmong(load: LoadCards, ends: End[], limit: number): Promise<Path> {
+export async function pathAmong(load: LoadCards, ends: End[]): Promise<Path> {
   const walk = new Walk(load, UNBOUNDED);
+  await walk.admit(new Set(ends.map((end) => end.table)));
   const { cards, lit } = walk.path;
-  await walk.admit([...new Set(ends.map((end) => end.table))].slice(0, limit));
-  for (const end of ends) if (cards.has(end.table)) lit.set(keyOf(end), true);
-  for (const card of cards.values()) {
-    for (const inflow of card.inflows) {
-      const isOpaque = inflow.role === "depends_on" && cards.has(inflow.table);
-      const isCarried = inflow.role === "origins" && lit.has(keyOf({ table: card.table, column: inflow.into }));
-      if (isOpaque || (isCarried && lit.has(keyOf(inflow)))) walk.link(inflow, card.table, "down", true);
+  for (const end of ends) lit.set(keyOf(end), true);
+  for (const { table, inflows } of cards.values()) {
+    for (const inflow of inflows) {
+      const isCarried = inflow.role === "origins" && lit.has(keyOf({ table, column: inflow.into }));
+      if (isCarried && lit.has(keyOf(inflow))) walk.link(inflow, table, "down", true);
+    }
+  }
+  return walk.path;
+}
+
+/** The hops by which a tag enters these tables: in a value, up to a mask, or by shaping rows. */
+export async function tagPath(load: LoadCards, tables: string[], tag: Tagged, off: readonly string[]): Promise<Path> {
+  const walk = new Walk(load, UNBOUNDED);
+  await walk.admit(tables);
+  const { cards, lit } = walk.path;
+  for (const end of tag.masked) lit.set(keyOf(end), false);
+  for (const end of tag.carried) lit.set(keyOf(end), true);
+  const [carrying, shaped] = [tag.carried, tag.shaped].map((all) => new Set(all.map((each) => each.table)));
+  for (const { table, inflows } of cards.values()) {
+    for (const inflow of inflows.filter((each) => cards.has(each.table) && isFollowed(each.role, off))) {
+      const isValue = inflow.role === "origins";
+      const arrives = !isValue || lit.has(keyOf({ table, column: inflow.into }));
+      if (lit.get(keyOf(inflow)) && arrives) walk.link(inflow, table, "down", isValue);
+      else if (inflow.role === "depends_on" && carrying?.has(inflow.table)) walk.link(inflow, table, "down", true);
+      else if (shaped?.has(inflow.table) && shaped.has(table)) walk.link(reading(inflow.table), table, "down", false);
     }
   }
   return walk.path;

@@ -1,40 +1,22 @@
 import { useLoaded } from "../data/loading";
-import type { Atlas, Card, End, PageProps } from "../data/types";
+import type { Card, End, PageProps } from "../data/types";
+import type { Box, Fold } from "../graph/boxes";
 import { Canvas } from "../graph/Canvas";
 import { Legend } from "../graph/Legend";
-import type { Box, Fold } from "../graph/layout";
-import { type Bounds, columnPath, LIMIT, type Path, pathAmong, tablePath } from "../graph/walk";
+import { type Bounds, LIMIT } from "../graph/walk";
 import { Empty, Loaded } from "../parts/States";
 import { go, link, type Values } from "../route";
-import { counted, fullName } from "../words";
+import { fullName } from "../words";
 import { Panel } from "./Panel";
+import { TagPanel } from "./TagPanel";
+import { extentOf, type View, viewOf, wholePath } from "./views";
 
 const DEPTHS = ["1", "2", "3", "5", "8"];
 /** With so few cards, there is room for their columns. */
-const FEW_CARDS = 30;
-
-interface View {
-  focus?: End;
-  tag: string | null;
-  path: Path;
-  /** Whether the path goes on beyond the cards that are shown. */
-  isCut: boolean;
-}
-
-async function viewOf(atlas: Atlas, parameters: URLSearchParams, bounds: Bounds): Promise<View> {
-  const [table, column, tag] = [parameters.get("table"), parameters.get("column"), parameters.get("tag")];
-  if (tag !== null) {
-    const ends = await atlas.tagged(tag);
-    const path = await pathAmong(atlas.cards, ends, bounds.limit);
-    return { tag, path, isCut: ends.some((end) => !path.cards.has(end.table)) };
-  }
-  const focus = table === null ? undefined : { table, column };
-  const path = await (focus && column !== null
-    ? columnPath(atlas.cards, [focus], bounds)
-    : tablePath(atlas.cards, focus ? [focus.table] : atlas.overview.start, bounds));
-  const beyond = [...path.beyond.values()].flatMap(({ up, down }) => [...up, ...down]);
-  return { focus, tag, path, isCut: beyond.some((each) => !path.cards.has(each)) };
-}
+const FEW_CARDS = 20;
+/** The whole path is walked once what is drawn has been for so long. */
+const COUNTING_PAUSE_MS = 200;
+const NO_SUBJECT = { table: null, column: null, tag: null, select: null };
 
 export function LineagePage({ atlas, session, parameters }: PageProps) {
   const bounds: Bounds = {
@@ -44,12 +26,23 @@ export function LineagePage({ atlas, session, parameters }: PageProps) {
     more: parameters.getAll("more"),
   };
   const [open, shut, columns] = [parameters.getAll("open"), parameters.getAll("shut"), parameters.get("columns")];
-  const subject = link("lineage", { open: null, shut: null }, parameters);
-  const view = useLoaded(async () => ({ ...(await viewOf(atlas, parameters, bounds)), subject }), [atlas, subject]);
-  const change = (values: Values) => go(link("lineage", values, parameters));
-  const pick = (end?: End, tag?: string) =>
-    change({ table: end?.table, column: end?.column, tag, more: null, limit: null, open: null, shut: null });
+  const asked = link("lineage", { open: null, shut: null, columns: null }, parameters);
+  const view = useLoaded(() => viewOf(atlas, parameters, bounds), [atlas, asked]);
+  const shown = view.value;
+  const wanted = shown?.focus && shown.isCut ? [shown.title, ...bounds.off].join("\0") : undefined;
+  const walked = useLoaded(
+    async () =>
+      wanted && shown?.focus ? { wanted, path: await wholePath(atlas, shown.focus, bounds.off) } : undefined,
+    [atlas, wanted],
+    COUNTING_PAUSE_MS,
+  ).value;
+  const whole = walked?.wanted === wanted ? walked?.path : undefined;
 
+  const change = (values: Values) => go(link("lineage", values, parameters));
+  const turnTo = (subject: Values) =>
+    change({ ...NO_SUBJECT, more: null, limit: null, open: null, shut: null, ...subject });
+  // A card that was opened stays so when one of its columns is chosen.
+  const pick = (end?: End) => turnTo({ ...end, open: open.filter((table) => table === end?.table) });
   const fold = ({ card, rows }: Box) => {
     const opens = rows.length < card.columns.length;
     const listed = (tables: string[], isIn: boolean) => [
@@ -64,74 +57,91 @@ export function LineagePage({ atlas, session, parameters }: PageProps) {
     const hasRoom = columns === null && !path.lit.size && path.cards.size <= FEW_CARDS;
     return card.table === focus?.table || hasRoom ? "some" : "path";
   };
-  const shown = view.value;
+  const select = (event: Event) => {
+    event.preventDefault();
+    turnTo({ select: String(new FormData(event.currentTarget as HTMLFormElement).get("select")).trim() || null });
+  };
   const focused = shown?.focus && shown.path.cards.get(shown.focus.table);
   const isKnown = !shown?.focus?.column || focused?.columns.some((each) => each.name === shown.focus?.column);
   return (
-    <div class="beside" aria-busy={view.busy}>
-      <div class="stage">
-        <div class="toolbar">
-          <Legend off={bounds.off} onChange={(off) => change({ off })} />
-          <Choice
-            label="Depth"
-            value={parameters.get("depth")}
-            none="all"
-            among={DEPTHS}
-            onChange={(depth) => change({ depth, more: null })}
+    <div class="stage" aria-busy={view.busy}>
+      <div class="toolbar">
+        <form class="selector" onSubmit={select}>
+          <input
+            key={parameters.get("select")}
+            name="select"
+            aria-label="Selector"
+            placeholder="Select: +orders  marts.*  tag:daily"
+            spellcheck={false}
+            defaultValue={parameters.get("select") ?? ""}
           />
+        </form>
+        <Legend off={bounds.off} onChange={(off) => change({ off })} />
+        <Choice
+          label="Depth"
+          value={parameters.get("depth")}
+          none="all"
+          among={DEPTHS}
+          onChange={(depth) => change({ depth, more: null })}
+        />
+        <Choice
+          label="Columns"
+          value={columns}
+          none="auto"
+          among={["all", "path"]}
+          onChange={(columns) => change({ columns, open: null, shut: null })}
+        />
+        {atlas.overview.tags.length > 0 && (
           <Choice
-            label="Columns"
-            value={columns}
-            none="auto"
-            among={["all", "path"]}
-            onChange={(columns) => change({ columns, open: null, shut: null })}
+            label="Tag"
+            value={parameters.get("tag")?.toLowerCase() ?? null}
+            none="none"
+            among={atlas.overview.tags}
+            onChange={(tag) => turnTo({ tag })}
           />
-          {atlas.overview.tags.length > 0 && (
-            <Choice
-              label="Tag"
-              value={parameters.get("tag")}
-              none="none"
-              among={atlas.overview.tags}
-              onChange={(tag) => pick(undefined, tag ?? undefined)}
-            />
-          )}
-          <span class="count">
-            {shown && `${tablesIn(shown.path)} of ${counted(atlas.overview.tables, "table")}`}
-            {shown?.isCut && shown.path.cards.size >= bounds.limit && (
-              <button type="button" onClick={() => change({ limit: String(bounds.limit * 2) })}>
-                Show more
-              </button>
-            )}
-          </span>
-        </div>
+        )}
+      </div>
+      <div class="beside">
         <Loaded state={view}>
           {(view) =>
             view.path.cards.size && isKnown ? (
               <Canvas
                 {...{ path: view.path, focus: view.focus, pick, fold }}
-                subject={view.subject + columns}
+                title={view.isCut ? `${view.title} (${extentOf(view, whole)})` : view.title}
+                subject={view.title}
                 foldOf={(card) => foldOf(view, card)}
                 more={(table) => change({ more: [...bounds.more, table] })}
-              />
+              >
+                {extentOf(view, whole)}
+                {view.isCut && view.path.cards.size >= bounds.limit && (
+                  <button type="button" onClick={() => change({ limit: String(bounds.limit * 2) })}>
+                    Show more
+                  </button>
+                )}
+              </Canvas>
             ) : (
               <Nothing view={view} />
             )
           }
         </Loaded>
+        {shown?.focus && focused && isKnown && (
+          <Panel
+            key={shown.title}
+            {...{ atlas, session, pick }}
+            card={focused}
+            column={shown.focus.column}
+            path={whole ?? shown.path}
+            isWhole={!shown.isCut || whole !== undefined}
+          />
+        )}
+        {shown?.tag && shown.path.cards.size > 0 && <TagPanel key={shown.title} tag={shown.tag} pick={pick} />}
       </div>
-      {shown?.focus && focused && isKnown && (
-        <Panel card={focused} column={shown.focus.column} path={shown.path} session={session} pick={pick} />
-      )}
     </div>
   );
 }
 
-function tablesIn(path: Path): number {
-  return [...path.cards.values()].filter((card) => card.materialized !== "exposure").length;
-}
-
 function Nothing({ view: { focus, tag } }: { view: View }) {
-  if (tag !== null) return <Empty title={`No column has the tag ${tag}`} />;
+  if (tag) return <Empty title={`No column has the tag ${tag.name}`} />;
   if (!focus)
     return <Empty title="There are no models yet">Put a .sql file under models/, and it shows up here.</Empty>;
   return <Empty title={`There is no ${fullName(focus.table, focus.column)}`}>Press / to search.</Empty>;

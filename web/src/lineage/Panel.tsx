@@ -1,35 +1,39 @@
 /** Beside the graph: what was chosen, and the SQL of each hop. */
-import { useState } from "preact/hooks";
-import type { Card, End, Session } from "../data/types";
-import { familyOf } from "../graph/roles";
-import { keyOf, type Link, type Path, type Side } from "../graph/walk";
-import { Code, spanOf } from "../parts/Code";
+
+import type { Atlas, Card, End, Session } from "../data/types";
+import type { Path } from "../graph/walk";
+import { Code } from "../parts/Code";
 import { IconButton } from "../parts/Icon";
+import { Name } from "../parts/Name";
 import { Remarks } from "../parts/States";
 import { Tags } from "../parts/Tags";
 import { link } from "../route";
-import { fullName, nameParts } from "../words";
-
-const HOPS_AT_FIRST = 4;
-
-type Pick = (end?: End) => void;
+import { nameParts } from "../words";
+import { Hops } from "./Hops";
 
 interface Props {
   card: Card;
   column: string | null;
   path: Path;
+  /** False while only the part that is drawn is known. */
+  isWhole: boolean;
+  atlas: Atlas;
   session: Session;
-  pick: Pick;
+  pick(end?: End): void;
 }
 
-export function Panel({ card, column: name, path, session, pick }: Props) {
+export function Panel({ card, column: name, path, isWhole, atlas, session, pick }: Props) {
   const column = card.columns.find((each) => each.name === name);
   const [schema, table] = nameParts(card.table);
   return (
-    <aside class="panel" aria-label="Details" key={fullName(card.table, name)}>
+    <aside class="panel" aria-label="Details">
       <header>
-        <small>{column ? card.table : schema}</small>
-        <h1>{column?.name ?? table}</h1>
+        <small>
+          <Name text={column ? card.table : schema} />
+        </small>
+        <h1>
+          <Name text={column?.name ?? table} />
+        </h1>
         <IconButton shape="close" label="Close" onClick={() => pick()} />
         <div class="pills">
           <span class="pill accent">{column?.kind ?? card.materialized}</span>
@@ -43,8 +47,8 @@ export function Panel({ card, column: name, path, session, pick }: Props) {
       <Remarks remarks={card.problems} />
       {column ? (
         <>
-          <Hops title="Comes from" side="up" path={path} pick={pick} />
-          <Hops title="Goes to" side="down" path={path} pick={pick} />
+          <Hops title="Comes from" side="up" {...{ atlas, path, isWhole, pick }} />
+          <Hops title="Goes to" side="down" {...{ atlas, path, isWhole, pick }} />
         </>
       ) : (
         <section>
@@ -53,57 +57,5 @@ export function Panel({ card, column: name, path, session, pick }: Props) {
         </section>
       )}
     </aside>
-  );
-}
-
-/** One hop for each expression or clause, however many columns it reads. */
-function hopsOf(path: Path, side: Side): Link[][] {
-  const hops = new Map<string, Link[]>();
-  for (const link of path.links.filter((each) => each.side === side && each.inflow.role !== "rows")) {
-    const key = `${keyOf(link.to)}\0${link.inflow.role}`;
-    hops.set(key, [...(hops.get(key) ?? []), link]);
-  }
-  return [...hops.values()];
-}
-
-function Hops({ title, side, path, pick }: { title: string; side: Side; path: Path; pick: Pick }) {
-  const [count, setCount] = useState(HOPS_AT_FIRST);
-  const hops = hopsOf(path, side);
-  return (
-    <section aria-label={title}>
-      <h2>
-        {title} <span>{hops.length || ""}</span>
-      </h2>
-      {hops.slice(0, count).map((links, at) => (
-        <Hop key={at} links={links} path={path} pick={pick} />
-      ))}
-      {!hops.length && <p class="quiet">{side === "up" ? "It starts here." : "Nothing in view reads it."}</p>}
-      {hops.length > count && (
-        <button type="button" onClick={() => setCount(Infinity)}>
-          Show {hops.length - count} more
-        </button>
-      )}
-    </section>
-  );
-}
-
-function Hop({ links, path, pick }: { links: Link[]; path: Path; pick: Pick }) {
-  const [{ to, inflow }] = links as [Link];
-  const card = path.cards.get(to.table);
-  const named = (end: End) => (
-    <button key={keyOf(end)} type="button" class="link" onClick={() => pick(end)}>
-      {fullName(end.table, end.column)}
-    </button>
-  );
-  const family = familyOf(inflow.role);
-  return (
-    <article class={`hop ${family}`}>
-      <h3>
-        {named(to)}
-        <span class="role">{{ rows: "reads", order: inflow.role }[family] ?? family}</span>
-      </h3>
-      {card?.text && inflow.line && <Code text={card.text} mark={spanOf(card.text, inflow.line, inflow.expression)} />}
-      <footer>from {links.map((each) => named(each.from))}</footer>
-    </article>
   );
 }

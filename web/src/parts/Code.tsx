@@ -3,7 +3,7 @@ import { PostgreSQL } from "@codemirror/lang-sql";
 import { classHighlighter, highlightTree } from "@lezer/highlight";
 import { useMemo } from "preact/hooks";
 
-type Span = [number, number];
+export type Span = [number, number];
 
 interface Piece {
   text: string;
@@ -25,12 +25,22 @@ export function spanOf(text: string, line: number, expression?: string | null): 
     : [start, end];
 }
 
-function linesOf(text: string, [from, to]: Span, mark: Span): Piece[][] {
+/** Lines and columns count from 1, and the server counts code points. */
+export function spanAt(text: string, at: { line: number; column: number; length: number }): Span {
+  const before = text.split("\n", at.line);
+  const line = before.at(-1) ?? "";
+  const offset = (count: number) => before.join("\n").length - line.length + [...line].slice(0, count).join("").length;
+  return [offset(at.column - 1), offset(at.column - 1 + at.length)];
+}
+
+function linesOf(text: string, [from, to]: Span, mark: Span, names: Span[]): Piece[][] {
   const lines: Piece[][] = [[]];
   let at = from;
+  const edges = [mark, ...names].flat().sort((a, b) => a - b);
+  const covers = ([start, end]: Span) => at >= start && at < end;
   const advance = (end: number, classes: string) => {
-    for (const cut of [...mark.filter((edge) => edge > at && edge < end), end]) {
-      const marked = at >= mark[0] && at < mark[1] ? " marked" : "";
+    for (const cut of [...edges.filter((edge) => edge > at && edge < end), end]) {
+      const marked = (names.some(covers) ? " named" : "") + (covers(mark) ? " marked" : "");
       for (const [number, part] of text.slice(at, cut).split("\n").entries()) {
         if (number) lines.push([]);
         if (part) lines.at(-1)?.push({ text: part, classes: classes + marked });
@@ -49,16 +59,16 @@ function linesOf(text: string, [from, to]: Span, mark: Span): Piece[][] {
   return lines;
 }
 
-/** With a `mark`, just the lines around it. */
-export function Code({ text, mark }: { text: string; mark?: Span }) {
+/** With a `mark`, just the lines that it is on. `names` stand out. */
+export function Code({ text, mark, names = [] }: { text: string; mark?: Span; names?: Span[] }) {
   const [markFrom, markTo] = mark ?? [-1, -1];
   const { first, lines } = useMemo(() => {
     const all = text.trimEnd().split("\n");
     const lineAt = (offset: number) => text.slice(0, offset).split("\n").length - 1;
-    const [first, last] = markFrom < 0 ? [0, all.length] : [Math.max(0, lineAt(markFrom) - 1), lineAt(markTo) + 2];
+    const [first, last] = markFrom < 0 ? [0, all.length] : [lineAt(markFrom), lineAt(markTo) + 1];
     const from = first ? all.slice(0, first).join("\n").length + 1 : 0;
-    return { first, lines: linesOf(text, [from, all.slice(0, last).join("\n").length], [markFrom, markTo]) };
-  }, [text, markFrom, markTo]);
+    return { first, lines: linesOf(text, [from, all.slice(0, last).join("\n").length], [markFrom, markTo], names) };
+  }, [text, markFrom, markTo, names.join()]);
   return (
     <pre class="code">
       {lines.map((pieces, number) => (

@@ -1,12 +1,18 @@
 import type { Preview } from "../data/types";
 import { counted } from "../words";
+import { withCode } from "./States";
 
-export function Rows({ preview }: { preview: Preview }) {
+export function Rows({ preview, caption }: { preview: Preview; caption?: string }) {
   const aligned = (at: number) => (preview.numeric[at] ? "number" : undefined);
   return (
     <div class="rows">
+      {preview.notes.map((note) => (
+        <p key={note} class="note">
+          {withCode(note)}
+        </p>
+      ))}
       <table>
-        <caption>{`${preview.more ? "The first " : ""}${counted(preview.rows.length, "row")}`}</caption>
+        <caption>{caption ?? `${preview.more ? "The first " : ""}${counted(preview.rows.length, "row")}`}</caption>
         <thead>
           <tr>
             {preview.columns.map((name, at) => (

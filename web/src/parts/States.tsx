@@ -18,7 +18,7 @@ export function remarksOf(failure: unknown): Remark[] {
 }
 
 /** The server's messages set names in backticks. */
-function withCode(text: string) {
+export function withCode(text: string) {
   return text.split(/`([^`]*)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
 }
 
@@ -30,9 +30,11 @@ export function Remarks({ remarks }: { remarks: Remark[] }) {
         <div key={at} class={`remark ${remark.severity}`}>
           <span>{withCode(remark.message)}</span>
           <small>
-            {[[remark.path, remark.line && `line ${remark.line}`].filter(Boolean).join(", "), remark.hint]
-              .filter(Boolean)
-              .join(" · ")}
+            {withCode(
+              [[remark.path, remark.line && `line ${remark.line}`].filter(Boolean).join(", "), remark.hint]
+                .filter(Boolean)
+                .join(" · "),
+            )}
           </small>
         </div>
       ))}

@@ -1,49 +1,67 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { useLoaded } from "../data/loading";
-import { follow, get, send } from "../data/server";
-import type { PageProps, Review, RunEvent } from "../data/types";
+import { send } from "../data/server";
+import { type ApplyStatus, type Atlas, Failure, type PageProps, type Review } from "../data/types";
+import { useUnsaved } from "../editor/unsaved";
+import { EnvironmentBox, NAMING_PAUSE_MS, PROD, useEnvironment } from "../parts/Environment";
 import { Empty, Loaded, Remarks, remarksOf } from "../parts/States";
-import { go, link } from "../route";
-import { counted } from "../words";
-import { Affected, Changes, Work } from "./PlanParts";
-import { advanced, type Progress } from "./progress";
+import { amend, go, link } from "../route";
+import { counted, moment } from "../words";
+import { outcomeOf, useApply } from "./applying";
+import { Confirmation } from "./Confirmation";
+import { DataDiffs } from "./DataDiffs";
+import { PlanSheet } from "./PlanSheet";
 
-export function PlanPage({ atlas, session, parameters }: PageProps) {
-  const environment = parameters.get("env") ?? atlas.overview.environment ?? "prod";
+/** A plan, with the choices that it was made for. */
+interface Reviewed extends Review {
+  choices: { environment: string; forward_only: boolean; allow_destructive: boolean };
+}
+
+export function PlanPage({ atlas, session, parameters, applies }: PageProps & { applies: ApplyStatus[] }) {
+  const environment = useEnvironment(atlas, parameters);
   const [options, setOptions] = useState({ forward_only: false, allow_destructive: false });
   const [round, setRound] = useState(0);
-  const [progress, setProgress] = useState<Progress>();
+  const [confirming, setConfirming] = useState<Reviewed>();
+  const [sending, setSending] = useState<{ failure?: unknown }>();
+  const watched = parameters.get("apply");
   const choices = { environment, ...options };
-  const isApplying = progress !== undefined && !progress.outcome;
-  const known = useLoaded(() => get<{ name: string }[]>("environments"), [round]).value ?? [];
+  const wanted = JSON.stringify(choices);
   const review = useLoaded(
-    () => (progress ? undefined : send<Review>("plan", choices)),
-    [atlas, environment, options, round],
+    async () => (watched || !environment ? undefined : { ...(await send<Review>("plan", choices)), choices }),
+    [atlas, wanted, watched, round],
+    NAMING_PAUSE_MS,
   );
-  const shown = progress?.review ?? review.value;
+  // A plan for other choices is never shown, and so never applied.
+  const shown = !watched && JSON.stringify(review.value?.choices) === wanted ? review.value : undefined;
+  const running = applies.find((each) => each.environment === environment && each.state === "applying")?.id;
+  useLayoutEffect(() => {
+    if (running && !watched) amend(link("plan", { env: environment, apply: running }));
+  }, [running]);
 
-  const again = () => {
-    setProgress(undefined);
-    setRound(round + 1);
-  };
-  const apply = async (approved: Review) => {
-    let state: Progress = { review: approved, statuses: new Map(), remarks: [] };
-    setProgress(state);
+  const apply = async ({ choices, digest }: Reviewed) => {
+    const id = crypto.getRandomValues(new BigUint64Array(1)).join("");
+    setConfirming(undefined);
+    setSending({});
     try {
-      for await (const event of follow<RunEvent>("apply", { choices, digest: approved.digest })) {
-        state = advanced(state, event);
-        setProgress(state);
-      }
+      await send("apply", { id, choices, digest });
     } catch (failure) {
-      setProgress(advanced(state, { event: "Failure", errors: remarksOf(failure) }));
+      // Without an answer it may have begun all the same, which only the server can tell.
+      if (failure instanceof Failure && failure.status) return setSending({ failure });
     }
+    setSending(undefined);
+    if (location.hash.startsWith("#/plan")) go(link("plan", { env: choices.environment, apply: id }));
+  };
+  const again = () => {
+    if (watched) go(link("plan", { env: environment }));
+    setSending(undefined);
+    setRound(round + 1);
   };
   const option = (name: keyof typeof options, label: string) => (
     <label>
       <input
         type="checkbox"
         checked={options[name]}
-        disabled={progress !== undefined}
+        disabled={watched !== null}
         onChange={() => setOptions({ ...options, [name]: !options[name] })}
       />
       {label}
@@ -53,64 +71,86 @@ export function PlanPage({ atlas, session, parameters }: PageProps) {
   return (
     <div class="stage">
       <div class="toolbar">
-        <label>
-          Environment
-          <input
-            key={environment}
-            list="environments"
-            defaultValue={environment}
-            disabled={isApplying}
-            onChange={(event) => {
-              setProgress(undefined);
-              go(link("plan", { env: event.currentTarget.value.trim() || null }));
-            }}
-          />
-        </label>
-        <datalist id="environments">
-          {[...new Set(["prod", "dev", ...known.map((each) => each.name)])].map((name) => (
-            <option key={name} value={name} />
-          ))}
-        </datalist>
+        <EnvironmentBox atlas={atlas} page="plan" parameters={parameters} />
         {option("forward_only", "Forward only")}
         {option("allow_destructive", "Allow destructive changes")}
         <span class="spacer" />
-        <button type="button" disabled={isApplying} onClick={again}>
+        <button type="button" onClick={again}>
           Plan again
         </button>
         {!session.read_only && (
           <button
             type="button"
             class="primary"
-            disabled={!hasWork || !shown.plan.ok || review.busy || progress !== undefined}
-            onClick={() => shown && apply(shown)}
+            disabled={!hasWork || !shown.plan.ok || review.busy || sending !== undefined}
+            onClick={() => shown && (shown.plan.environment === PROD ? setConfirming : apply)(shown)}
           >
-            Apply to {shown?.plan.environment ?? environment}
+            Apply to {environment || "…"}
           </button>
         )}
       </div>
-      <Loaded state={progress ? { value: progress.review, busy: false } : review} doing="Planning">
-        {({ plan, problems }) =>
-          hasWork || problems.length ? (
-            <div class="beside" aria-busy={review.busy}>
-              <div class="sheet plan">
-                <h1>{headline(plan, progress)}</h1>
-                <Remarks remarks={progress?.remarks ?? problems} />
-                <Work plan={plan} progress={progress} />
-                <Changes plan={plan} />
+      {confirming && (
+        <Confirmation
+          atlas={atlas}
+          plan={confirming.plan}
+          onAnswer={(yes) => (yes ? apply(confirming) : setConfirming(undefined))}
+        />
+      )}
+      {sending?.failure !== undefined && <Remarks remarks={remarksOf(sending.failure)} />}
+      {!session.read_only && <LeftOut atlas={atlas} />}
+      {watched ? (
+        <Applying key={watched} atlas={atlas} id={watched} />
+      ) : environment ? (
+        <Loaded state={review.busy ? { value: shown, busy: true } : { ...review, value: shown }} doing="Planning">
+          {(value) =>
+            hasWork || value.problems.length ? (
+              <PlanSheet atlas={atlas} review={value} remarks={value.problems} isBusy={review.busy}>
+                <h1>{`${counted(value.plan.changes.length, "change")} for ${environment}`}</h1>
+              </PlanSheet>
+            ) : (
+              <div class="sheet">
+                <Empty title={`${environment} is up to date`}>No model's code differs from what it shows.</Empty>
+                <DataDiffs environment={environment} first={[]} />
               </div>
-              <Affected atlas={atlas} plan={plan} progress={progress} />
-            </div>
-          ) : (
-            <Empty title={`${plan.environment} is up to date`}>No model's code differs from what it shows.</Empty>
-          )
-        }
-      </Loaded>
+            )
+          }
+        </Loaded>
+      ) : (
+        <Empty title="Name an environment" />
+      )}
     </div>
   );
 }
 
-function headline(plan: Review["plan"], progress?: Progress): string {
-  if (!progress) return `${counted(plan.changes.length, "change")} for ${plan.environment}`;
-  if (progress.outcome === "failed") return `Not applied to ${plan.environment}`;
-  return progress.outcome ? `Applied to ${plan.environment}` : `Applying to ${plan.environment}…`;
+function LeftOut({ atlas }: { atlas: Atlas }) {
+  const paths = Object.keys(useUnsaved(atlas).edits);
+  if (!paths.length) return null;
+  return (
+    <p class="remark warning banner">
+      A plan leaves out unsaved edits:
+      {paths.map((path) => (
+        <a key={path} href={link("editor", { path })}>
+          {path}
+        </a>
+      ))}
+    </p>
+  );
+}
+
+function Applying({ atlas, id }: { atlas: Atlas; id: string }) {
+  const progress = useApply(id);
+  const { status, review, failure } = progress;
+  const isUnanswered = failure instanceof Failure && !failure.status;
+  const trouble = isUnanswered
+    ? [{ message: "the server does not answer", hint: "an apply goes on without this page", severity: "warning" }]
+    : remarksOf(failure);
+  const remarks = failure === undefined ? progress.remarks : trouble;
+  if (!status && failure === undefined) return <output class="empty waiting">Loading…</output>;
+  return (
+    <PlanSheet {...{ atlas, review, remarks, progress }}>
+      <h1>{status && failure === undefined ? outcomeOf(status) : "The outcome is not known yet"}</h1>
+      {status && <p class="quiet">Begun {moment(status.started_at)}</p>}
+      {status?.state === "stopped" && <p>Plan again to see where {status.environment} stands.</p>}
+    </PlanSheet>
+  );
 }

@@ -5,7 +5,8 @@ import { SETS, type Session, type Statement } from "../data/types";
 import { CodeEditor } from "../editor/CodeEditor";
 import { OneHop } from "../graph/OneHop";
 import { Empty, Remarks, remarksOf } from "../parts/States";
-import { cardsOf } from "./cards";
+import { useRemembered } from "../remembered";
+import { cardsOf, ROW_SETS } from "./cards";
 
 const TYPING_PAUSE_MS = 200;
 const EXAMPLE = `with spent as (
@@ -23,17 +24,12 @@ from customers as c
 join spent as s on s.customer_id = c.id
 `;
 
-/** What was pasted outlives a visit to another page. */
-let pasted = { sql: EXAMPLE, dialect: "ansi", schema: "" };
-
 export function PlaygroundPage({ session }: { session: Session }) {
-  const [input, setInput] = useState(pasted);
+  const pasted = useRemembered("playground", { sql: EXAMPLE, dialect: "ansi", schema: "" });
+  const input = pasted.value;
   const [number, setNumber] = useState<number>();
   const [column, setColumn] = useState<string | null>(null);
-  const change = (part: Partial<typeof pasted>) => {
-    pasted = { ...pasted, ...part };
-    setInput(pasted);
-  };
+  const change = (part: Partial<typeof input>) => pasted.set({ ...pasted.value, ...part });
   const traced = useLoaded(() => send<{ statements: Statement[] }>("trace", input), [input], TYPING_PAUSE_MS);
   const statements = traced.value?.statements;
   const drawable = statements?.filter((each) => each.columns.length) ?? [];
@@ -48,30 +44,31 @@ export function PlaygroundPage({ session }: { session: Session }) {
   );
   return (
     <div class="workbench">
+      <div class="toolbar">
+        <label>
+          Dialect
+          <select
+            aria-label="Dialect"
+            value={input.dialect}
+            onChange={(event) => change({ dialect: event.currentTarget.value })}
+          >
+            {session.dialects.map((dialect) => (
+              <option key={dialect}>{dialect}</option>
+            ))}
+          </select>
+        </label>
+        {drawable.length > 1 && (
+          <select aria-label="Statement" onChange={(event) => setNumber(event.currentTarget.selectedIndex)}>
+            {drawable.map((each, at) => (
+              <option key={at} selected={each === statement}>{`Line ${each.line}: ${each.target ?? "query"}`}</option>
+            ))}
+          </select>
+        )}
+      </div>
       <div class="writing">
-        <div class="toolbar">
-          <label>
-            Dialect
-            <select
-              aria-label="Dialect"
-              value={input.dialect}
-              onChange={(event) => change({ dialect: event.currentTarget.value })}
-            >
-              {session.dialects.map((dialect) => (
-                <option key={dialect}>{dialect}</option>
-              ))}
-            </select>
-          </label>
-          {drawable.length > 1 && (
-            <select aria-label="Statement" onChange={(event) => setNumber(event.currentTarget.selectedIndex)}>
-              {drawable.map((each, at) => (
-                <option key={at} selected={each === statement}>{`Line ${each.line}: ${each.target ?? "query"}`}</option>
-              ))}
-            </select>
-          )}
-        </div>
         <CodeEditor
           label="SQL"
+          name="playground"
           text={input.sql}
           hint="Paste any SQL"
           onChange={(sql) => change({ sql })}
@@ -80,6 +77,7 @@ export function PlaygroundPage({ session }: { session: Session }) {
         <div class="schema-editor">
           <CodeEditor
             label="Schema"
+            name="playground schema"
             text={input.schema}
             hint="Optional schema, as CREATE TABLE or  orders: {id: int}"
             onChange={(schema) => change({ schema })}
@@ -108,12 +106,28 @@ function Sets({
   chosen: string | null;
   onColumn(name: string): void;
 }) {
+  const { columns } = statement;
+  const used = SETS.filter((set) => columns.some((column) => column[set].length));
+  // What shapes the rows is mostly the same for all columns, and is then said once.
+  const isShared = (set: (typeof SETS)[number]) =>
+    ROW_SETS.includes(set) && columns.every((column) => String(column[set]) === String(columns[0]?.[set]));
+  const [shared, own] = [used.filter(isShared), used.filter((set) => !isShared(set))];
   return (
-    <section class="results" aria-label="Sets">
+    <section class="results sets" aria-label="Sets">
+      {shared.length > 0 && (
+        <dl class="facts" aria-label="Every column">
+          {shared.map((set) => [
+            <dt key="set">{set}</dt>,
+            <dd key="names" class="type">
+              {columns[0]?.[set].join(", ")}
+            </dd>,
+          ])}
+        </dl>
+      )}
       <table>
         <thead>
           <tr>
-            {["column", "kind", ...SETS].map((title) => (
+            {["column", "kind", ...own].map((title) => (
               <th key={title}>{title}</th>
             ))}
           </tr>
@@ -127,7 +141,7 @@ function Sets({
                 </button>
               </td>
               <td class="quiet">{column.kind}</td>
-              {SETS.map((set) => (
+              {own.map((set) => (
                 <td key={set} class="names">
                   {column[set].map((base) => (
                     <span key={base}>{base}</span>

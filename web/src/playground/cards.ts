@@ -1,7 +1,7 @@
 /** A traced statement as cards, so that it is drawn like a model. */
 import { type Card, type Column, type End, type Inflow, SETS, type Statement } from "../data/types";
 
-const ROW_SETS: readonly string[] = ["filters", "joins", "group_by", "sort"];
+export const ROW_SETS: readonly string[] = ["filters", "joins", "group_by", "sort"];
 
 function columnOf(name: string, kind = "direct"): Column {
   return { name, kind, type: null, description: null, inherited: false, tags: [], masks: [] };

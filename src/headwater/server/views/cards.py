@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.analysis.edges import edges_of
+from headwater.analysis.edges import Step, edges_of
 from headwater.analysis.exposures import readings
 from headwater.errors import Problem
 from headwater.graph.columns import UNKNOWN, ColumnFinder, Hop, hops_into, opaque_parents, shared_hops
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow, declared_columns
 from headwater.lineage.values import ColumnKind, ColumnTrace
+from headwater.project.model import Model
 from headwater.sql.columns import ColumnMap
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
@@ -51,8 +52,14 @@ class Inflow(Struct, frozen=True):
     column: str | None
     into: str | None
     role: str
-    line: int | None = None
-    expression: str | None = None
+
+
+class Quote(Inflow, frozen=True):
+    """A place in a model's file that makes a hop, with the steps that lead there."""
+
+    line: int
+    expression: str
+    steps: tuple[Step, ...]
 
 
 class Outflow(Struct, frozen=True):
@@ -84,6 +91,14 @@ def remark(problem: Problem) -> Remark:
     return Remark(problem.message, problem.hint, problem.severity, problem.model, *location)
 
 
+def errors_first(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: problem.severity != "error")
+
+
+def carried_tags(flows: Mapping[str, TagFlow], table: str, column: str) -> tuple[str, ...]:
+    return tuple(tag for tag, flow in flows.items() if column in flow.carried.get(table, ()))
+
+
 def card(index: ProjectIndex, name: str) -> TableCard:
     """Make the card of a table or an exposure."""
     if exposure := index.exposures.get(name):
@@ -98,26 +113,39 @@ def card(index: ProjectIndex, name: str) -> TableCard:
 def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, TagFlow]) -> TableCard:
     """Make the card of a node of `graph`, which may be an edited one. Its readers are always those of the index."""
     model = node.model
-    # A link in the model folders may lead anywhere.
-    is_shown = model is not None and model.language != "seed"
-    is_shown = is_shown and bool(model and (index.config.manifest or is_model_file(index.config.root, model.path)))
-    inflows = (
-        Inflow(edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression)
-        for edge in edges_of(graph, _hops(graph, node, ColumnFinder(graph)))
-    )
+    hops = dict.fromkeys(_hops(graph, node, ColumnFinder(graph)))
     return TableCard(
         table=node.name,
         materialized=node.materialized,
         description=node.description,
         path=model.path if model else None,
-        text=model.text if model and is_shown else "",
+        text=model.text if model and _is_shown(index, model) else "",
         columns=tuple(_columns(node, flows)),
         parents=node.parents,
         children=tuple(index.readers.get(node.name, ())),
-        inflows=tuple(inflow if is_shown else replace(inflow, expression=None) for inflow in inflows),
+        inflows=tuple(Inflow(hop.table, hop.column, hop.model_column, hop.role) for hop in hops),
         outflows=_outflows(index, node.name),
         problems=tuple(map(remark, node.problems)),
     )
+
+
+def quotes(index: ProjectIndex, name: str) -> list[Quote]:
+    """Quote the hops into a table, as `headwater lineage` does. That parses its model, so a card does without."""
+    node = index.graph.nodes.get(name)
+    if not (node and node.model and _is_shown(index, node.model)):
+        return []
+    return [
+        Quote(
+            edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression, edge.steps
+        )
+        for edge in edges_of(index.graph, _hops(index.graph, node, ColumnFinder(index.graph)))
+        if edge.line and edge.expression
+    ]
+
+
+def _is_shown(index: ProjectIndex, model: Model) -> bool:
+    # A link in the model folders may lead anywhere.
+    return model.language != "seed" and bool(index.config.manifest or is_model_file(index.config.root, model.path))
 
 
 def _columns(node: Node, flows: Mapping[str, TagFlow]) -> Iterator[CardColumn]:
@@ -130,7 +158,7 @@ def _columns(node: Node, flows: Mapping[str, TagFlow]) -> Iterator[CardColumn]:
             type=node.types.get(column.name) or (settings and settings.type) or column.type,
             description=description,
             inherited=bool(description and not column.comment and not (settings and settings.description)),
-            tags=tuple(tag for tag, flow in flows.items() if column.name in flow.carried.get(node.name, ())),
+            tags=carried_tags(flows, node.name, column.name),
             masks=tuple(tag for tag, flow in flows.items() if column.name in flow.masked.get(node.name, ())),
         )
 

@@ -8,9 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.api.commands.render import render
-from headwater.errors import HeadwaterError
+from headwater.api.results import model_info
+from headwater.errors import HeadwaterError, error
 from headwater.graph.graph import Node
-from headwater.server.views.cards import Remark, remark
+from headwater.graph.selectors import select
+from headwater.server.views.cards import Remark, carried_tags, errors_first, remark
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
 from headwater.workspace.workspace import Workspace
@@ -30,6 +32,12 @@ class Overview(Struct, frozen=True, kw_only=True):
     problems: tuple[Remark, ...]
 
 
+class ColumnNote(Struct, frozen=True):
+    column: str
+    description: str | None
+    tags: tuple[str, ...]
+
+
 class Entry(Struct, frozen=True):
     """A table, as far as lists, search and completion need it."""
 
@@ -37,12 +45,12 @@ class Entry(Struct, frozen=True):
     materialized: str
     path: str | None
     description: str | None
-    columns: tuple[str, ...]
-
-
-class TaggedEnd(Struct, frozen=True):
-    table: str
-    column: str
+    columns: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    notes: tuple[ColumnNote, ...] = ()
+    """Of the columns that have a description or a tag."""
+    has_errors: bool = False
 
 
 class DeclaredCheck(Struct, frozen=True):
@@ -67,33 +75,44 @@ def overview(index: ProjectIndex) -> Overview:
         tables=len(nodes),
         start=(*nodes, *index.exposures) if len(nodes) <= _WHOLE_GRAPH else (next(reversed(nodes)),),
         tags=tuple(index.flows),
-        problems=tuple(map(remark, index.problems[:_MOST_PROBLEMS])),
+        problems=tuple(map(remark, errors_first(index.problems)[:_MOST_PROBLEMS])),
     )
 
 
 def entries(index: ProjectIndex) -> list[Entry]:
     """List every table and exposure, for search and completion."""
-    tables = (
-        Entry(
-            name,
-            node.materialized,
-            node.model.path if node.model else None,
-            node.description,
-            tuple(column.name for column in node.columns),
-        )
-        for name, node in sorted(index.graph.nodes.items())
-    )
     return [
-        *tables,
-        *(Entry(name, "exposure", None, exposure.description, ()) for name, exposure in index.exposures.items()),
+        *(_entry(index, node) for _, node in sorted(index.graph.nodes.items())),
+        *(Entry(name, "exposure", None, exposure.description) for name, exposure in index.exposures.items()),
     ]
 
 
-def tagged(index: ProjectIndex, tag: str) -> list[TaggedEnd]:
-    """List the columns that carry a tag, parents first, and then those that mask it."""
-    flow = index.flows.get(tag)
-    found = (*flow.carried.items(), *flow.masked.items()) if flow else ()
-    return [TaggedEnd(table, column) for table, columns in found for column in columns]
+def _entry(index: ProjectIndex, node: Node) -> Entry:
+    info = model_info(node)
+    notes = (
+        ColumnNote(column, node.column_descriptions.get(column), carried_tags(index.flows, node.name, column))
+        for column in info.columns
+    )
+    return Entry(
+        node.name,
+        node.materialized,
+        info.path,
+        node.description,
+        info.columns,
+        info.tags,
+        node.parents,
+        tuple(note for note in notes if note.description or note.tags),
+        has_errors=bool(node.errors),
+    )
+
+
+def selected(index: ProjectIndex, selectors: str) -> list[str]:
+    """List the tables that selectors match, as on the command line. Spaces stand between the selectors."""
+
+    def changed() -> list[str]:
+        raise error("`changed` is about an environment", hint="the Plan page draws what has changed")
+
+    return select(index.graph, selectors.split(), changed=changed, root=index.config.root)
 
 
 def page(index: ProjectIndex, workspace: Workspace | None, name: str, now: datetime, *, public: bool = False) -> Page:

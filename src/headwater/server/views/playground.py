@@ -15,10 +15,13 @@ from headwater.sql_files.trace import Trace, trace
 __all__ = ["DIALECTS", "trace_pasted"]
 
 _CREATES = re.compile(r"(?im)^[ \t]*create\s+\w")
+_OPENING_COMMENTS = re.compile(r"(?s)(?:\s*(?:(?:--(?!-\s)|#|//)[^\n]*|/\*.*?\*/))*")
 
 
 def trace_pasted(sql: str, dialect: str, schema: str) -> Trace:
     """Trace SQL against a schema. `schema` is the text of a schema file of any kind, and never a path."""
+    # Blanked, so that a comment of either language may open a schema in the other, and errors keep their lines.
+    schema = _OPENING_COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), schema, count=1)
     if not schema.strip():
         return trace(sql, dialect)
     with TemporaryDirectory() as folder:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
@@ -37,6 +37,7 @@ class Preview(Struct, frozen=True):
     rows: tuple[tuple[str | None, ...], ...]
     """As text, since JSON would round large numbers."""
     more: bool
+    notes: tuple[str, ...] = ()
 
 
 def preview_table(index: ProjectIndex, workspace: Workspace, name: str) -> Preview:
@@ -113,9 +114,13 @@ def _confined(index: ProjectIndex, session: Session) -> Iterator[None]:
 
 def _first_rows(session: Session, sql: str) -> Preview:
     found = session.query(f"SELECT * FROM (\n{sql}\n) AS preview LIMIT {MOST_ROWS + 1}")
-    rows = found.rows[:MOST_ROWS]
-    numeric = tuple(any(type(row[at]) in (int, float, Decimal) for row in rows) for at in range(len(found.columns)))
-    return Preview(found.columns, numeric, tuple(tuple(map(_text, row)) for row in rows), len(found.rows) > MOST_ROWS)
+    return preview_of(found.columns, found.rows[:MOST_ROWS], more=len(found.rows) > MOST_ROWS)
+
+
+def preview_of(columns: tuple[str, ...], rows: Sequence[Sequence[object]], *, more: bool = False) -> Preview:
+    """Turn rows into text."""
+    numeric = tuple(any(type(row[at]) in (int, float, Decimal) for row in rows) for at in range(len(columns)))
+    return Preview(columns, numeric, tuple(tuple(map(_text, row)) for row in rows), more)
 
 
 def _source_files(config: Config) -> list[str]:
