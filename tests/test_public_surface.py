@@ -51,7 +51,7 @@ ASKED = [
     "compile",
 ]
 WITHOUT_A_CLOCK = {"init", "import", "trace", "parse", "format", "transpile"}
-GIVE_ROWS = {"query", "changes"}
+GIVE_ROWS = {"show", "query", "changes"}
 NEED_STUCK_WORK = {"abandon"}
 """Their answers are tested on the emulators."""
 OF_USERS = {"exposures", "by_column", "meta", "samples", "arguments", "values"}

@@ -54,7 +54,7 @@ def test_no_command_and_no_stored_file_holds_a_piece_of_a_secret(project, tmp_pa
         ),
         *(["format", "--check"], ["edit"], ["plan", "m.a"], ["plan", "m.a", "--yes", "--env", "dev"]),
         *(["diff", "m.a", "--env", "dev"], ["env", "list"], ["rollback"], ["abandon", "m.a"]),
-        *(["explain", "m.a"], ["verify", "--against-schema", "raw"]),
+        *(["explain", "m.a"], ["show", "m.a"], ["verify", "--against-schema", "raw"]),
     ]
     assert {command[0] for command in commands} - {"edit"} == main.commands.keys() - READ_NO_PROJECT
     monkeypatch.chdir(project.root)

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from headwater.queries.explain import Explanation
     from headwater.queries.freshness import FreshnessReport
     from headwater.queries.verify import Verification
+    from headwater.show.rows import Shown
     from headwater.unit_tests.suite import TestReport
     from headwater.workspace.dbt_manifest import ManifestProject
 
@@ -308,8 +309,14 @@ class Project:
         """Run a query, read-only, with model names resolved in the environment."""
         from headwater.queries.user_query import query
 
-        with self._compiled(wait=None) as workspace:
+        with self._compiled(strict=True, wait=None) as workspace:
             return query(workspace, sql)
+
+    def show(self, model: str, *, cte: str | None = None, limit: int = 100) -> Shown:
+        """Return the first rows of a model, or of one of its CTEs, as the files are now. Nothing is stored."""
+        from headwater.show.rows import show
+
+        return show(self.options, model, cte=cte, limit=limit, confined=False)
 
     def export(
         self,

@@ -24,7 +24,7 @@ from headwater.cli.commands import (
 
 _JOBS: dict[str, list[click.Command]] = {
     "Start a project": [project.init, doctor.doctor, import_project.import_, review.verify],
-    "Inspect it": [project.compile_, project.ls, project.render, explain.explain, project.query],
+    "Inspect it": [project.compile_, project.ls, project.render, explain.explain, project.show, project.query],
     "Build": [build.run, build.plan, release.history, export.export, orchestrate.orchestrate],
     "Manage environments": [release.env, review.diff, release.rollback],
     "Manage incremental models and snapshots": [build.adopt, project.changes, release.abandon],

@@ -7,11 +7,14 @@ from collections.abc import Mapping
 from headwater.compiler.model_sql import Tables, prepare_text
 from headwater.compiler.names import UnknownTableError
 from headwater.engines.protocol import ConnectionLostError, EngineError, Rows, Session
-from headwater.errors import HeadwaterError, Position, error
+from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.graph.graph import Node
+from headwater.planner.warehouse_state import WarehouseState
+from headwater.queries.edited import edited_models
 from headwater.runner.incremental.scd2 import changes_query
 from headwater.sql.names import HOME, Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
+from headwater.warehouse.events import Notice
 from headwater.workspace.locations import built, location_of, model_named, shown_at, warehouse_of, warn_if_only_prod
 from headwater.workspace.workspace import Workspace
 
@@ -61,6 +64,7 @@ def _locate_tables(
             unknown = unknown or error(failure.message, hint=failure.hint, code="unknown_table")
     warehouse = warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
+    _warn_of_edits(workspace, warehouse, [name for name in dict.fromkeys(resolved.values()) if name in nodes])
     locations: dict[tuple[str, ...], Relation | str] = {}
     for parts in names:
         name = resolved.get(parts, ".".join(parts))
@@ -70,6 +74,18 @@ def _locate_tables(
             address = name if name in nodes else workspace.catalog.address(name)[1]
             locations |= {parts: location} if (location := location_of(workspace, warehouse, address)) else {}
     return locations, unknown
+
+
+def _warn_of_edits(workspace: Workspace, warehouse: WarehouseState, names: list[str]) -> None:
+    """Say which of these tables were built from other code than their files, or their ancestors', have now."""
+    graph = workspace.graph
+    edits = edited_models(workspace, warehouse, [name for name in names if warehouse.readable(name)])
+    for name in (name for name in names if name in edits and not edits[name].is_new):
+        upstream = graph.ancestors([name])
+        cause = next((each for each in (name, *edits) if each in upstream and edits[each].is_own), None)
+        what = "has been edited" if cause == name else f"reads {cause or 'a table'}, which has changed"
+        hint = f"`headwater show {name}` gives the rows of the files as they are now"
+        workspace.emit(Notice(Problem(f"{name} {what} since it was built", hint=hint, severity="warning")))
 
 
 def _prepared_query(sql: str, dialect: str, nodes: Mapping[str, Node]) -> tuple[Statement, list[tuple[str, ...]]]:

@@ -6,17 +6,21 @@ import threading
 import time
 from collections.abc import Container, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
 from typing import Any
 
 from headwater.compiler.names import UnknownTableError
 from headwater.engines.protocol import Session
 from headwater.errors import HeadwaterError, error, refuse_errors
 from headwater.graph.graph import Node
+from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.asking import Question, Table
-from headwater.project.model import Model
+from headwater.project.model import THIS, Model
 from headwater.project.positions import setting_position
+from headwater.project.settings.config import Config
 from headwater.project.templates.questions import Asker, AskError, NotYetError
+from headwater.project.templates.render import RunValues
 from headwater.runner.asking import Locate, WarehouseAsker
 from headwater.runner.context import Locations
 from headwater.runner.sessions import Sessions
@@ -56,6 +60,16 @@ def with_any_rendering(workspace: Workspace, node: Node, found: WarehouseState, 
         node = workspace.graph.nodes[node.name]
         refuse_errors(node.errors)
     return node
+
+
+def values_at(model: Model, config: Config, now: datetime) -> RunValues:
+    """Return what a first build at this moment would give a template, for the last whole interval if it has any."""
+    if not model.settings.incremental:
+        return RunValues(THIS, now)
+    calendar = Calendar(model.settings.incremental, config.timezone)
+    last = max(1, calendar.number(now))
+    start, end = (calendar.wall_clock(calendar.boundary(number)) for number in (last - 1, last))
+    return RunValues(THIS, now, start=start, end=end)
 
 
 def published_asker(

@@ -16,17 +16,14 @@ from headwater.engines.protocol import Session
 from headwater.errors import HeadwaterError, Problem, error, refuse_errors
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.graph import Node
-from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.names import published_name
-from headwater.project.model import THIS
 from headwater.project.secrets import redact
-from headwater.project.templates.render import RunValues
 from headwater.sql.names import Relation, Site
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import SqlError, Statement
 from headwater.warehouse.events import Notice
 from headwater.workspace.locations import model_named, warehouse_of
-from headwater.workspace.renderings import published_asker, with_any_rendering
+from headwater.workspace.renderings import published_asker, values_at, with_any_rendering
 from headwater.workspace.workspace import Workspace
 
 
@@ -69,12 +66,7 @@ def prepared_at(
     model, config = node.model, workspace.config
     if model is None or not (node.statement or model.asking):
         raise error(f"{node.name} is not made of SQL", hint="`render` is for a .sql model")
-    values = RunValues(THIS, now, is_incremental)
-    if model.settings.incremental:
-        calendar = Calendar(model.settings.incremental, config.timezone)
-        last = max(1, calendar.number(now))
-        start, end = (calendar.wall_clock(calendar.boundary(number)) for number in (last - 1, last))
-        values = replace(values, start=start, end=end)
+    values = replace(values_at(model, config, now), is_incremental=is_incremental)
     rewrite = partial(_expanded, workspace, node) if expand_stars else None
     asks = (may_ask or session) and model.asking and model.is_rendered_in_job and workspace.engine.exists()
     with published_asker(workspace, node, warehouse_of(workspace), session) if asks else nullcontext() as asker:

@@ -1,7 +1,8 @@
-"""The commands that start a project and look into it: `init`, `compile`, `ls`, `render`, `query` and `changes`."""
+"""The commands that start a project and look into it: `init`, `compile`, `ls`, `render`, `show`, `query`, `changes`."""
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -104,16 +105,40 @@ def render(project: Project, model: str, expand_stars: bool, output_format: str)
 
 
 @click.command()
-@click.argument("sql")
+@click.argument("sql", required=False)
 @_rows_format
 @project_command
-def query(project: Project, sql: str, output_format: str) -> None:
-    """Run a query, with model names resolved in the environment."""
+def query(project: Project, sql: str | None, output_format: str) -> None:
+    """Run a query, with model names resolved in the environment. Without SQL, or with -, it reads standard input."""
+    from headwater.cli.output.progress import progress
+    from headwater.cli.output.rows import show_rows
+
+    if sql == "-" or (sql is None and not sys.stdin.isatty()):
+        from headwater.sql_files.paths import read_input
+
+        sql = read_input("-", None)
+    if not (sql and sql.strip()):
+        raise click.UsageError("give the query as an argument, or on standard input")
+    with progress(project):
+        show_rows(project.query(sql), output_format)
+
+
+@click.command()
+@click.argument("model", shell_complete=model_names)
+@click.option("--cte", metavar="NAME", help="Show this CTE of the model instead.")
+@click.option("--limit", type=click.IntRange(0, 10**12), default=100, metavar="N", help="The most rows. Default: 100.")
+@_rows_format
+@project_command
+def show(project: Project, model: str, cte: str | None, limit: int, output_format: str) -> None:
+    """Show a model's rows as its files are now, and store nothing."""
     from headwater.cli.output.progress import progress
     from headwater.cli.output.rows import show_rows
 
     with progress(project):
-        show_rows(project.query(sql), output_format)
+        shown = project.show(model, cte=cte, limit=limit)
+    show_rows(shown, output_format)
+    for note in (*shown.notes, *["there are more rows; --limit N shows them"] * shown.more):
+        click.echo(f"note: {note}", err=True)
 
 
 @click.command()

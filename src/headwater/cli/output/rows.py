@@ -16,9 +16,10 @@ from headwater.sql.spreadsheet_formulas import as_inert_text
 
 if TYPE_CHECKING:
     from headwater.engines.protocol import Rows
+    from headwater.show.rows import Shown
 
 
-def show_rows(rows: Rows, output_format: str) -> None:
+def show_rows(rows: Rows | Shown, output_format: str) -> None:
     """Print a query's rows as a table, CSV or JSON."""
     if output_format == "json":
         names = _distinct(rows.columns)
@@ -31,7 +32,7 @@ def show_rows(rows: Rows, output_format: str) -> None:
         click.echo("\n".join([*aligned([rows.columns, rule, *cells]), f"({counted(len(cells), 'row')})"]))
 
 
-def _show_csv(rows: Rows) -> None:
+def _show_csv(rows: Rows | Shown) -> None:
     given: list[Sequence[object]] = [rows.columns, *rows.rows]
     inert = [[as_inert_text(value) if isinstance(value, str) else value for value in row] for row in given]
     text = io.StringIO()

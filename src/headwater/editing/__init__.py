@@ -1,0 +1,1 @@
+"""What an editor shows while a project is typed. It knows nothing of any protocol."""

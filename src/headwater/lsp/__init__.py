@@ -1,0 +1,1 @@
+"""The language server: `editing` and `rename`, over the Language Server Protocol."""

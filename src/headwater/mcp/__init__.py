@@ -1,0 +1,1 @@
+"""The server for coding agents, over the Model Context Protocol."""

@@ -1,0 +1,1 @@
+"""Renames a model or a column in all the files that use it."""

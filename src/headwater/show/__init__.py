@@ -1,0 +1,1 @@
+"""The rows of a model as its files are now, without building anything."""

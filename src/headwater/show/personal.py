@@ -1,0 +1,133 @@
+"""Says which columns an agent may not see the values of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from headwater.compiler.sources import schema_of
+from headwater.graph.columns import UNKNOWN, opaque_parents
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import TagFlow, declared_columns
+from headwater.lineage.values import BaseColumn, ColumnTrace, TableSchema
+from headwater.project.settings.model import ColumnSettings
+from headwater.sql.columns import ColumnMap
+from headwater.sql.text import SqlError
+
+_PII = "pii"
+
+
+class PersonalData:
+    """The columns that `pii` reaches, taken widely.
+
+    A tag flows only downstream, but the values are upstream of it too. So the columns that a tagged one is made from
+    count as tagged, and so do a column with a `policy` and all of a seed that is tagged as a whole.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._marked = _with_origins(graph, [each for node in graph.nodes.values() for each in _declared(node)])
+        nodes = {name: _tagged(graph.nodes[name], columns) for name, columns in self._marked.items()}
+        self.graph = replace(graph, nodes=graph.nodes | nodes)
+        """With all of those tagged."""
+        self._flow = TagFlow(self.graph, _PII)
+
+    def is_near(self, name: str) -> bool:
+        """Tell whether a table or any of its ancestors holds personal data."""
+        nodes = self.graph.nodes
+        upstream = self.graph.ancestors([name])
+        return bool(self._flow.carried) and any(
+            each in self._flow.carried or nodes[each].fed_by or nodes[each].externals.reads_any_table
+            for each in upstream
+        )
+
+    def in_table(self, node: Node, columns: Sequence[str]) -> list[bool]:
+        """Tell for each of a table's columns, as its engine names them, whether it may hold personal data."""
+        carried = self._flow.carried.get(node.name, {})
+        listed = [column.name for column in node.columns]
+        is_aligned = len(listed) == len(columns) and UNKNOWN not in listed
+        if self._may_read_anything(node):
+            return [True] * len(columns)
+        if is_aligned and any(not node.column(name) for name in columns):
+            # An engine has names of its own for what the query does not name, or names twice.
+            return [own in carried or name in carried for own, name in zip(listed, columns, strict=True)]
+        is_sure = node.column(UNKNOWN) is not None
+        return [
+            bool(self._flow.carrying((node.name, name)) or (carried and not is_sure and not node.column(name)))
+            for name in columns
+        ]
+
+    def in_query(self, node: Node, sql: str, count: int) -> list[bool]:
+        """Do the same for a query that was cut out of a model's own."""
+        if not self.is_near(node.name):
+            return [False] * count
+        traced = self._traced(node, sql)
+        unseen = (*opaque_parents(node), *node.fed_by)
+        is_sure = len(traced) == count and all(column.name != UNKNOWN for column in traced)
+        if not is_sure or self._may_read_anything(node) or any(each in self._flow.carried for each in unseen):
+            return [True] * count
+        if node.externals.reads_any_table or node.model is None or node.model.reads_itself:
+            return [True] * count
+        own = [node.column(name) for name in self._marked.get(node.name, ())]
+        # What the model makes from no column at all, as from a file or a list of values, may be in any such column.
+        has_own_data = any(column is None or not column.origins or node.reads_files for column in own)
+        return [
+            any(self._flow.carrying(origin) or origin[0] not in self.graph.nodes for origin in column.origins)
+            or (has_own_data or (bool(own) and not column.origins))
+            for column in traced
+        ]
+
+    def _may_read_anything(self, node: Node) -> bool:
+        """Tell whether an error leaves its lineage in doubt, with personal data somewhere in the project."""
+        return bool(self._flow.carried and node.errors and not node.exact)
+
+    def _traced(self, node: Node, sql: str) -> tuple[ColumnTrace, ...]:
+        from headwater.lineage.query import trace_query
+        from headwater.sql.parser import parse
+
+        assert node.model is not None
+        tables = dict(node.bindings)
+
+        def schema(parts: tuple[str, ...]) -> TableSchema | None:
+            return schema_of(self.graph.nodes[tables[parts]]) if tables.get(parts) in self.graph.nodes else None
+
+        try:
+            traced = trace_query(parse(sql, node.model.dialect)[0], sql, node.model.dialect, schema)
+        except SqlError:
+            return ()
+        return () if traced.findings else traced.columns
+
+
+def _declared(node: Node) -> Iterator[BaseColumn]:
+    for name, settings in declared_columns(node).items():
+        if settings.policy is not None or _PII in map(str.casefold, settings.tags):
+            yield node.name, name
+    if node.model and node.model.language == "seed" and _PII in node.model.settings.tags:
+        yield node.name, UNKNOWN
+
+
+def _with_origins(graph: Graph, columns: list[BaseColumn]) -> dict[str, set[str]]:
+    """Return these columns and all that they are made from, by table."""
+    found: dict[str, set[str]] = {}
+    for table, name in columns:
+        if table not in graph.nodes or name in found.setdefault(table, set()):
+            continue
+        found[table].add(name)
+        node = graph.nodes[table]
+        if name == UNKNOWN:
+            columns += [(table, each.name) for each in node.columns]
+        if column := node.column(name) or node.column(UNKNOWN):
+            is_copied = column.name == UNKNOWN and column.kind == "direct"
+            columns += [(at, name if is_copied and own == UNKNOWN else own) for at, own in column.origins]
+    return found
+
+
+def _tagged(node: Node, names: set[str]) -> Node:
+    declared = ColumnMap(declared_columns(node))
+    columns = dict(declared.items())
+    for name in names:
+        settings = declared.get(name, ColumnSettings())
+        columns[declared.spelling(name) or name] = replace(settings, tags=(*settings.tags, _PII))
+    if node.model:
+        return replace(node, model=replace(node.model, settings=replace(node.model.settings, columns=columns)))
+    return replace(node, source=node.source and replace(node.source, columns=columns))
