@@ -160,7 +160,7 @@ class Compiler:
         models = {model.name: model for model in loaded}
         everyone = {name: definition.model for name, definition in others.items()} | models
         problems += _sources_named_like_models(config, models) + _former_names_in_use(everyone)
-        definitions = {name: _definition(model, config, problems) for name, model in sorted(models.items())}
+        definitions = {name: model_definition(model, config, problems) for name, model in sorted(models.items())}
         problems += _unusable_sites(definitions, self._catalog, config)
         everyone |= {name: definition.model for name, definition in definitions.items() if definition.model.broken}
         self.names = TableNames(everyone, config.sources, self._catalog, cache(lambda: disabled_models(config)))
@@ -186,14 +186,17 @@ class Compiler:
         """Make the graph: hand each problem to its node, and bind the checks of the nodes that were just linked."""
         config = self._config
         nodes = nodes | without_secret_descriptions({name: nodes[name] for name in linked}, config)
-        problems += schedule_problems(Graph(nodes=nodes), config)
-        problems += view_depth_problems(Graph(nodes=nodes), self._catalog.dialect)
+        problems += self._layout_problems(Graph(nodes=nodes))
         for problem in problems:
             if problem.model in nodes:
                 nodes[problem.model] = replace(nodes[problem.model], problems=(*nodes[problem.model].problems, problem))
         unowned = tuple(problem for problem in problems if problem.model not in nodes)
         graph = Graph(nodes=nodes, exposures=exposures, project_problems=unowned)
         return with_checks_resolved(graph, config, self.names, self._cache, linked)
+
+    def _layout_problems(self, graph: Graph) -> list[Problem]:
+        """Return what is wrong with which model reads which: schedules in a cycle, and views nested too deeply."""
+        return [*schedule_problems(graph, self._config), *view_depth_problems(graph, self._catalog.dialect)]
 
     def _with_data_rules(self, graph: Graph) -> Graph:
         """Follow policies and tags through the graph, with an error wherever they forbid what a model shows."""
@@ -289,7 +292,8 @@ def _can_replace(model: Model, old: Node | None, graph: Graph) -> bool:
     return model.name == old.name if old else all(name.casefold() != model.name.casefold() for name in graph.nodes)
 
 
-def _definition(model: Model, config: Config, problems: list[Problem]) -> ModelDefinition:
+def model_definition(model: Model, config: Config, problems: list[Problem]) -> ModelDefinition:
+    """Return a loaded model with its hooks rendered. If they cannot be, it is broken, and `problems` gains why."""
     if model.language == "python" and not model.broken:
         model = with_imports(_with_context(model, config), config)
     hooks = (*model.settings.pre_sql, *model.settings.post_sql)

@@ -126,6 +126,17 @@ class TableNames:
             return found
         return self._outside(parts, reader, site)
 
+    def known(self, parts: tuple[str, ...], reader: Model) -> str | None:
+        """Return the model or the declared source that a name means, or else the name. No warehouse is asked."""
+        written = ".".join(parts[-2:])
+        if len(parts) > 1:
+            return self._full.get(written.lower(), written)
+        return self._bare_name(written, reader) or f"{self._catalog.default_schema(HOME)}.{written}"
+
+    def suggest_again(self) -> None:
+        """Let unknown names have suggestions again, as in a new compile."""
+        self._searches = 0
+
     def find(self, parts: tuple[str, ...], site: Site) -> str | None:
         """Return the name of the node that the engine at `site` would read under a qualified name, if there is one."""
         written = ".".join(self._within_database(parts, site))

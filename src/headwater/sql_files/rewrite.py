@@ -117,6 +117,12 @@ def format_files(
     return result
 
 
+def format_text(config: Config, path: str, text: str) -> str:
+    """Return the formatted form of a text, which is that of the project's file at `path`."""
+    file = _source(path, config.root / path, text, b"", config)
+    return _formatted(file, _dialect(file, None))
+
+
 def _formatted(file: _Source, dialect: str) -> str:
     head, settings = file.head, file.settings
     must_parse = settings.get("parse") is not False and settings.get("materialized") != "script"
@@ -172,9 +178,12 @@ def _shown(path: Path) -> str:
 
 def _read(name: str, config: Config | None) -> _Source:
     data = sys.stdin.buffer.read() if name == STANDARD_INPUT else read_bytes(Path(), name, MAX_FILE_BYTES)
-    text = decode(data, name)
+    return _source(name, Path(name).resolve(), decode(data, name), data, config)
+
+
+def _source(name: str, path: Path, text: str, data: bytes, config: Config | None) -> _Source:
     own = read_frontmatter(name, with_line_feeds(text)).value
-    settings = _folder_settings(config, Path(name).resolve()) if config else {}
+    settings = _folder_settings(config, path) if config else {}
     project_dialect = config and (settings.pop("dialect", None) or config.dialect or config.connection.dialect)
     settings |= {key: node.value for key, node in own.items()} if isinstance(own, dict) else {}
     return _Source(name, text, data, settings, project_dialect if project_dialect in DIALECTS else None)

@@ -91,6 +91,17 @@ class Engines:
         finally:
             self.give_back(site, session)
 
+    def holds_a_file(self) -> bool:
+        """Tell whether an engine is open that no other process can write to meanwhile."""
+        return any(self._made[site].traits.has_one_writer for site in self._open)
+
+    def release(self) -> None:
+        """Close all, and let the next question connect again."""
+        try:
+            self.close()
+        finally:
+            self._open, self._own, self._idle = set(), {}, {}
+
     def close(self) -> None:
         with self._stack:
             for session in (*self._own.values(), *(each for idle in self._idle.values() for each in idle)):

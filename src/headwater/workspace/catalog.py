@@ -166,9 +166,12 @@ class WarehouseCatalog:
         if session := self._listings.by_schema(site):
             return session.definitions([relation]).get(relation, "")
         if site not in self._views:
-            found = self._engines.session(site).view_queries(STORED_PREFIX, site.database)
-            self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
+            self._read_views(site, inventory)
         return self._views[site].get(inventory.key(relation), "")
+
+    def _read_views(self, site: Site, inventory: Inventory) -> None:
+        found = self._engines.session(site).view_queries(STORED_PREFIX, site.database)
+        self._views[site] = {inventory.key(site.relation(r.schema, r.name)): sql for r, sql in found.items()}
 
     def file_schema(self, source: Source) -> TableSchema | None:
         """Return the columns of a file source. They are cached until its files or settings change."""
@@ -203,7 +206,7 @@ class WarehouseCatalog:
         try:
             if self._trouble and self._inventories.get(site, ()) is None and self._engines.at(site).exists():
                 return self._trouble
-            return EngineJudge(self._engines, site, self._config.root)
+            return self._connect_judge(site)
         except EngineError as failure:
             return failure.message
         except HeadwaterError as failure:
@@ -216,6 +219,9 @@ class WarehouseCatalog:
             return self.judge(site).accepts_syntax(query)
         except UncheckedError:
             return False
+
+    def _connect_judge(self, site: Site) -> EngineJudge:
+        return EngineJudge(self._engines, site, self._config.root)
 
     def judge_key(self, site: Site) -> str:
         engine = self._engines.at(site) if self._is_usable(site) else None
@@ -381,14 +387,17 @@ class WarehouseCatalog:
 
     def _read_columns(self, relation: Relation, inventory: Inventory) -> TableSchema:
         site, name = relation.site, f"{relation.schema}.{relation.name}"
-        session = self._engines.session(site)
         key, is_many = inventory.key(relation), sum(other == site for other, _ in self._schemas) >= _LOOKED_UP_SINGLY
         if site not in self._all_columns and is_many:
-            found = session.all_columns(site.database)
-            self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}
+            self._read_all_columns(site, inventory)
         known = self._listings.columns.get(key) or self._all_columns.get(site, {}).get(key)
-        columns = known or (None if key in self._listings.denied else _columns_if_readable(session, relation))
+        is_denied = key in self._listings.denied
+        columns = known or (None if is_denied else _columns_if_readable(self._engines.session(site), relation))
         return TableSchema(name, complete=False) if columns is None else _schema_of(name, columns)
+
+    def _read_all_columns(self, site: Site, inventory: Inventory) -> None:
+        found = self._engines.session(site).all_columns(site.database)
+        self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}
 
 
 def _named(site: Site, table: str) -> Relation:

@@ -145,6 +145,11 @@ class Workspace:
             self._warehouse = Warehouse(self.config, self.engines, self.listings, self.emit)
         return self._warehouse
 
+    def release(self) -> None:
+        """Close the connections. The next question opens them again."""
+        self._warehouse = None
+        self.engines.release()
+
     def emit(self, event: Event) -> None:
         """Pass an event to each listener."""
         for listener in self.listeners:

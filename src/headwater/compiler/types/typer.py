@@ -53,7 +53,7 @@ class Typer:
         """Return a node with its types, and with the mistakes that its engine finds."""
         if name not in self.known:
             self.work_out([name])
-        return _with_types(self._nodes[name], self.known[name])
+        return with_types(self._nodes[name], self.known[name])
 
     def schema(self, name: str) -> TableSchema:
         """Return a node's columns, with the engine's types as far as they can be had."""
@@ -66,7 +66,7 @@ class Typer:
         wanted = graph.ancestors(names)
         self.work_out(wanted)
         nodes = {
-            name: _with_types(node, self.known[name]) if name in wanted else node for name, node in graph.nodes.items()
+            name: with_types(node, self.known[name]) if name in wanted else node for name, node in graph.nodes.items()
         }
         return replace(graph, nodes=nodes)
 
@@ -148,7 +148,7 @@ class _Asker:
             self._pool.shutdown(cancel_futures=True)
 
 
-def _with_types(node: Node, typing: Typing) -> Node:
+def with_types(node: Node, typing: Typing) -> Node:
     """Give a node its types, under the names that lineage has for its columns."""
     names, types = [column.name for column in node.columns], typing.types
     if names != list(types):

@@ -1,0 +1,184 @@
+"""`Editor`: keeps a project compiled as its files and their unsaved texts change."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from headwater.compiler.cache import Cache, read_cache
+from headwater.compiler.recompile import Recompiler
+from headwater.editing.project import OpenProject
+from headwater.engines.protocol import EngineError
+from headwater.errors import HeadwaterError, Position, Problem
+from headwater.project.secrets import concealable
+from headwater.project.settings.config import CONFIG_FILE, DBT_FILE
+from headwater.project.text_files import extension, read_text, with_line_feeds
+from headwater.workspace.detached import DetachedCatalog
+from headwater.workspace.file_stamps import Stamp, file_stamps, stamp
+from headwater.workspace.garbage_collection import few_collections
+from headwater.workspace.options import OpenOptions
+
+_CONNECTION_FILES = frozenset({CONFIG_FILE, DBT_FILE, ".env", "profiles.yml"})
+_TEXTS = (".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".j2")
+"""The kinds of file whose unsaved text a compile can read."""
+
+
+class Editor:
+    """One project in one environment, shared among threads. It holds no connection between its calls."""
+
+    def __init__(self, options: OpenOptions) -> None:
+        self.options = options
+        self._lock = threading.RLock()
+        self._project = OpenProject(options)
+        self._overlay: dict[str, str] = {}
+        """The texts that differ from their files. The compiled Config shares it."""
+        self._saved: dict[str, tuple[Stamp, str | None]] = {}
+        self._stamps: dict[str, Stamp] = {}
+        self._folders: set[str] = set()
+        self._changed: set[str] = set()
+        self._cache: Cache | None = None
+        self._catalog: DetachedCatalog | None = None
+        self._compiler: Recompiler | None = None
+        """None when only a whole compile will do."""
+
+    @contextmanager
+    def at(self, unsaved: Mapping[str, str]) -> Iterator[OpenProject]:
+        """Give the project as it is with just these unsaved texts, by path. It is valid only inside the block."""
+        with self._lock:
+            try:
+                self._update(unsaved)
+                yield self._project
+            finally:
+                if self._catalog:
+                    self._catalog.release()
+
+    @contextmanager
+    def as_it_was(self) -> Iterator[OpenProject]:
+        """Give the project as it was last compiled, without any work."""
+        with self._lock:
+            yield self._project
+
+    def refresh(self, *, warehouse: bool = True) -> bool:
+        """Look for files that changed on the disk, and tell whether anything has. `at` then takes it in."""
+        if not self._stamps:
+            return False
+        config, before = self._project.loaded, self._stamps
+        found = file_stamps(self.options.root, config.macro_paths if config else ())
+        with self._lock:
+            # A compile in the meantime has newer stamps.
+            changed = (
+                {path for path in found | before if found.get(path) != before.get(path)}
+                if self._stamps is before
+                else set()
+            )
+            for path in changed:
+                self._note_on_disk(path)
+            return bool(warehouse and self.revisit()) or bool(changed)
+
+    def revisit(self) -> bool:
+        """Look at the warehouse if it may have changed, and tell whether it has."""
+        with self._lock:
+            if self._catalog is None or not self._catalog.may_be_outdated():
+                return False
+            with suppress(HeadwaterError, EngineError):
+                later = self._visited()
+                try:
+                    if self._catalog.is_confirmed_by(later):
+                        return False
+                finally:
+                    later.release()
+                self._catalog, self._compiler = later, None
+                return True
+            return False
+
+    def _note_on_disk(self, path: str) -> bool:
+        """Tell whether a file has changed on the disk since that was last noted."""
+        now = stamp(self.options.root / path)
+        if now == self._stamps.get(path):
+            return False
+        self._stamps[path] = now
+        if path in _CONNECTION_FILES:
+            self._catalog = self._compiler = None
+        elif path not in self._overlay:
+            self._changed.add(path)
+        return True
+
+    def _update(self, unsaved: Mapping[str, str]) -> None:
+        if not self._stamps:
+            self._stamp_files()
+        texts = {path: with_line_feeds(text) for path, text in unsaved.items() if self._is_read(path)}
+        for path in {*texts, *self._overlay}:
+            self._note_on_disk(path)
+            saved, old = self._text_on_disk(path), self._overlay.pop(path, None)
+            new = texts.get(path, saved)
+            if new is not None and new != saved:
+                self._overlay[path] = new
+            if new != (saved if old is None else old):
+                self._changed.add(path)
+        changed, self._changed = self._changed, set()
+        compiler, self._compiler = self._compiler, None
+        are_there = all(path in self._overlay or self._stamps.get(path) for path in changed)
+        if compiler is None and not changed and self._project.faults and self._catalog:
+            return
+        try:
+            if compiler is None or not are_there or (changed and not compiler.edit(changed)):
+                compiler = self._compile()
+        except (HeadwaterError, EngineError) as failure:
+            faults = failure.problems if isinstance(failure, HeadwaterError) else (Problem(failure.message),)
+            self._project.faults = tuple(
+                each if each.position else replace(each, position=self._home()) for each in faults
+            )
+            return
+        self._compiler = compiler
+
+    def _compile(self) -> Recompiler:
+        with few_collections():
+            self._stamp_files()
+            config = replace(self.options, unsaved=self._overlay).load_config()
+            if self._cache is None:
+                self._cache = read_cache(config.root, concealable(config))
+            self._catalog = self._catalog or self._visited()
+            compiler = Recompiler(config, self._catalog, self._cache)
+            compiler.start()
+        self._project = OpenProject(self.options, config, compiler, self._catalog, self._cache)
+        if config.macro_paths:
+            self._stamps = file_stamps(config.root, config.macro_paths) | self._stamps
+            self._folders.update(path.partition("/")[0] for path in config.macro_paths)
+        return compiler
+
+    def _visited(self) -> DetachedCatalog:
+        # Only a saved connection is connected to: a host that is half typed is somebody else's.
+        known = self._project.loaded
+        is_same = self._catalog is not None and known is not None and not _CONNECTION_FILES & self._overlay.keys()
+        config = known if known and is_same else replace(self.options, unsaved={}).load_config()
+        catalog = DetachedCatalog(config, self._cache or Cache())
+        try:
+            catalog.visit()
+        finally:
+            catalog.release()
+        return catalog
+
+    def _stamp_files(self) -> None:
+        self._stamps = file_stamps(self.options.root)
+        self._folders = {"models", "macros", "checks", *(path.partition("/")[0] for path in self._stamps)}
+
+    def _is_read(self, path: str) -> bool:
+        """Tell whether a compile may read this path's unsaved text."""
+        is_hidden = any(part.startswith(".") and part != ".." for part in path.split("/"))
+        return extension(path) in _TEXTS and path.partition("/")[0] in self._folders and not is_hidden
+
+    def _text_on_disk(self, path: str) -> str | None:
+        known = self._saved.get(path)
+        if known is None or known[0] != self._stamps.get(path):
+            try:
+                known = self._stamps.get(path), read_text(self.options.root, path)
+            except HeadwaterError:
+                known = self._stamps.get(path), None
+            self._saved[path] = known
+        return known[1]
+
+    def _home(self) -> Position:
+        return Position(CONFIG_FILE if (self.options.root / CONFIG_FILE).is_file() else DBT_FILE)
