@@ -14,7 +14,7 @@ def events(served, review):
     return news["events"]
 
 
-def test_an_unsaved_edit_has_lineage_errors_on_their_lines_and_warnings_for_its_readers(shop, serve):
+def test_an_unsaved_edit_has_lineage_errors_on_their_lines_and_those_of_its_readers(shop, serve):
     owner, path = serve(shop).owner, "models/staging/stores.sql"
     on_disk = (shop.root / path).read_text()
 
@@ -26,7 +26,9 @@ def test_an_unsaved_edit_has_lineage_errors_on_their_lines_and_warnings_for_its_
         ("id", "store_id"),
         ("name", "store_name"),
     ]
-    assert [each["message"] for each in edited["problems"]] == ["`tax_rate` is gone, but is read by marts.orders"]
+    assert [(each["path"], each["message"]) for each in edited["problems"]] == [
+        ("models/marts/orders.sql", "staging.stores has no column `tax_rate`")
+    ]
     [problem] = draft("/*---\nowner: me\n---*/\nselect\n  nme from raw.stores")["problems"]
     assert (problem["line"], problem["column"], problem["hint"]) == (5, 3, "did you mean `name`?")
     assert "cycle" in draft("select * from marts.revenue")["problems"][0]["message"]

@@ -33,6 +33,7 @@ def test_other_hosts_and_origins_are_refused(project, serve):
 def test_what_writes_or_reads_rows_needs_the_token_and_read_only_writes_nothing(project, serve):
     served, shared = serve(project), serve(project, read_only=True)
     writing = {("GET", "file"), ("PUT", "file"), ("POST", "draft"), ("POST", "draft/rows"), ("POST", "apply")}
+    writing.add(("POST", "draft/completions"))
     reading = {("GET", "rows"), ("GET", "activity"), ("GET", "environments"), ("POST", "plan")}
     reading |= {("GET", "failed"), ("GET", "differing"), ("GET", "diff"), ("GET", "apply")}
     for endpoint in private.ENDPOINTS:

@@ -96,6 +96,7 @@ def test_no_route_holds_a_piece_of_a_secret_and_a_guest_sees_no_environment_vari
     project.edit(PATH, "md5(", "md5('new' || ")
     text = {"path": PATH, "text": MODEL}
     bodies = {"cards": {"tables": ["m.a", "m.checked"]}, "draft": text, "rows": text, "plan": {"environment": "prod"}}
+    bodies["completions"] = {**text, "offset": MODEL.index("id, md5")}
     for who in ("guest", "owner"):
         for endpoint in (*public.ENDPOINTS, *private.ENDPOINTS):
             body = bodies.get(endpoint.path.rpartition("/")[2], {}) if endpoint.takes else None

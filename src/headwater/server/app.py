@@ -13,10 +13,9 @@ from starlette.types import ASGIApp
 from headwater.errors import HeadwaterError
 from headwater.server import bundle, private, public
 from headwater.server.answers import RefusalError, failure_response
-from headwater.server.applies import Applies
 from headwater.server.middleware import RequestGuard, ServerPolicy
 from headwater.server.openapi import reference_page, specification
-from headwater.server.routes import Endpoint, route
+from headwater.server.routes import Endpoint, ServedProject, route
 from headwater.workspace.live import LiveWorkspace
 
 _PAGES = (
@@ -31,9 +30,9 @@ _PAGES = (
 
 def application(project: LiveWorkspace | None, policy: ServerPolicy) -> ASGIApp:
     """Build the web application. Without a project it serves only the playground."""
-    applies = Applies()
+    served = ServedProject(project) if project else None
     routes: list[BaseRoute] = [
-        route(endpoint, project, policy, applies) for endpoint in (*_PAGES, *public.ENDPOINTS, *private.ENDPOINTS)
+        route(endpoint, served, policy) for endpoint in (*_PAGES, *public.ENDPOINTS, *private.ENDPOINTS)
     ]
     if bundle.is_built():
         routes.append(Mount("/assets", StaticFiles(directory=bundle.FOLDER)))

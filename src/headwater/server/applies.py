@@ -38,18 +38,19 @@ class ApplyNews(Struct, frozen=True):
 class Applies:
     """Runs each apply on a thread of its own, and keeps the events of the latest."""
 
-    def __init__(self) -> None:
+    def __init__(self, live: LiveWorkspace) -> None:
+        self._live = live
         self._lock = threading.Lock()
         self._applies: dict[str, ApplyNews] = {}
 
-    def start(self, live: LiveWorkspace, approval: plans.Approval) -> ApplyStatus:
+    def start(self, approval: plans.Approval) -> ApplyStatus:
         """Begin an apply, unless one with its id has begun: a page that got no answer may ask again."""
-        hide = secrets_of(live.latest().config)
+        hide = secrets_of(self._live.latest().config)
         with self._lock:
             if approval.id not in self._applies:
                 status = ApplyStatus(approval.id, approval.choices.environment, datetime.now(UTC))
                 self._applies[approval.id] = ApplyNews(status, [])
-                threading.Thread(target=self._carry_out, args=(live, approval, hide), name="apply").start()
+                threading.Thread(target=self._carry_out, args=(approval, hide), name="apply").start()
             for old in [key for key, each in self._applies.items() if each.status.state != "applying"][:-_KEPT]:
                 del self._applies[old]
             return self._applies[approval.id].status
@@ -67,7 +68,7 @@ class Applies:
         hint = "it never got the request, or was started anew; plan again to see where the environment stands"
         raise RefusalError(404, "this server knows of no such apply", hint)
 
-    def _carry_out(self, live: LiveWorkspace, approval: plans.Approval, hide: Callable[[str], str]) -> None:
+    def _carry_out(self, approval: plans.Approval, hide: Callable[[str], str]) -> None:
         state: State = "refused"
 
         def note(event: Struct) -> None:
@@ -78,7 +79,7 @@ class Applies:
                 self._applies[approval.id].events.append(plain)
 
         try:
-            done = plans.apply(live, approval, note)
+            done = plans.apply(self._live, approval, note)
             note(done)
             state = "refused" if not done.plan.applied else "applied" if done.plan.ok else "faulty"
         except Exception as failure:

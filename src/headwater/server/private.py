@@ -23,11 +23,6 @@ class CardsRequest(Struct, frozen=True):
     tables: Annotated[list[str], Meta(max_length=500)]
 
 
-class UnsavedText(Struct, frozen=True):
-    path: str
-    text: str
-
-
 class PastedSql(Struct, frozen=True):
     sql: str
     dialect: str
@@ -50,7 +45,7 @@ def pulse(call: Call) -> object:
     # A broken headwater.yml is a revision too, and the page learns the reason when it loads that.
     with suppress(HeadwaterError):
         live.current()
-    applies = call.applies.listed() if call.has_token else []
+    applies = call.served.applies.listed() if call.has_token else []
     return {"revision": live.revision, "token": call.has_token, "applies": applies}
 
 
@@ -100,8 +95,8 @@ def table_activity(call: Call) -> object:
 
 
 def table_rows(call: Call) -> object:
-    index, table = call.live.latest(), call.parameter("table")
-    return _from_warehouse(call, lambda workspace: previews.preview_table(index, workspace, table))
+    table = call.live.latest().node(call.parameter("table")).name
+    return _from_warehouse(call, lambda workspace: previews.preview_table(workspace, table))
 
 
 def failed_tables(call: Call) -> object:
@@ -127,20 +122,17 @@ def save_file(call: Call) -> object:
 
 
 def draft(call: Call) -> object:
-    """Compile the editor's text, and return its card and problems."""
-    index = call.live.latest()
-    with call.live.open() as workspace:
-        return _without_secrets(index, editor.draft(index, workspace, call.body.path, call.body.text))
+    """Compile the editor's text, and return its cards and problems."""
+    return _without_secrets(call.live.latest(), call.served.drafts.draft(call.body))
+
+
+def draft_completions(call: Call) -> object:
+    return _without_secrets(call.live.latest(), call.served.drafts.completions(call.body))
 
 
 def draft_rows(call: Call) -> object:
     """Return the first rows of the editor's text."""
-    index = call.live.latest()
-    with call.live.open() as workspace:
-        return _without_secrets(
-            index,
-            previews.preview_text(index, workspace, call.body.path, call.body.text, call.live.options.current_time()),
-        )
+    return _without_secrets(call.live.latest(), previews.preview_text(call.live, call.body))
 
 
 def environment_names(call: Call) -> object:
@@ -152,14 +144,14 @@ def plan(call: Call) -> object:
 
 
 def start_apply(call: Call) -> object:
-    return call.applies.start(call.live, call.body)
+    return call.served.applies.start(call.body)
 
 
 def apply_news(call: Call) -> object:
     after = call.parameters.get("after", "0")
     if not (after.isdecimal() and len(after) < 10):
         raise RefusalError(400, "the parameter `after` is not a count")
-    return call.applies.news(call.parameter("id"), int(after))
+    return call.served.applies.news(call.parameter("id"), int(after))
 
 
 def trace_pasted(call: Call) -> object:
@@ -203,7 +195,8 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/file", open_file, "writing"),
     Endpoint("PUT", "/api/app/file", save_file, "writing", model_files.ModelFile),
     # A template can read any environment variable, so even compiling someone's text is not for a guest.
-    Endpoint("POST", "/api/app/draft", draft, "writing", UnsavedText),
-    Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", UnsavedText),
+    Endpoint("POST", "/api/app/draft", draft, "writing", editor.Overlay),
+    Endpoint("POST", "/api/app/draft/completions", draft_completions, "writing", editor.Cursor),
+    Endpoint("POST", "/api/app/draft/rows", draft_rows, "writing", editor.Overlay),
     Endpoint("POST", "/api/app/apply", start_apply, "writing", plans.Approval),
 )

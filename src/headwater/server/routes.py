@@ -15,24 +15,37 @@ from starlette.routing import Route
 from headwater.server.answers import RefusalError, body_of, json_response
 from headwater.server.applies import Applies
 from headwater.server.middleware import ServerPolicy
+from headwater.server.views.editor import Drafts
 from headwater.workspace.live import LiveWorkspace
+
+
+class ServedProject:
+    """What the server keeps of its project between requests."""
+
+    def __init__(self, live: LiveWorkspace) -> None:
+        self.live = live
+        self.applies = Applies(live)
+        self.drafts = Drafts(live)
 
 
 class Call(Struct, frozen=True):
     """A request that has been let in."""
 
-    project: LiveWorkspace | None
+    project: ServedProject | None
     policy: ServerPolicy
-    applies: Applies
     has_token: bool
     parameters: Mapping[str, str]
     body: Any
 
     @property
-    def live(self) -> LiveWorkspace:
+    def served(self) -> ServedProject:
         if self.project is None:
             raise RefusalError(404, "this server has no project", "start it in a project's folder, or use --project")
         return self.project
+
+    @property
+    def live(self) -> LiveWorkspace:
+        return self.served.live
 
     def parameter(self, name: str) -> str:
         if name not in self.parameters:
@@ -53,7 +66,7 @@ class Endpoint(Struct, frozen=True):
     """The type of the answer. Only the documented routes state it."""
 
 
-def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: ServerPolicy, applies: Applies) -> Route:
+def route(endpoint: Endpoint, project: ServedProject | None, policy: ServerPolicy) -> Route:
     """Make the Starlette route, which checks the token and decodes the body before it calls the endpoint."""
 
     def respond(call: Call) -> Response:
@@ -68,7 +81,7 @@ def route(endpoint: Endpoint, project: LiveWorkspace | None, policy: ServerPolic
             raise RefusalError(401, "this needs the token", "open the link that `headwater serve` printed")
         body = await body_of(request, endpoint.takes) if endpoint.takes else None
         parameters = {**request.query_params, **request.path_params}
-        return await run_in_threadpool(respond, Call(project, policy, applies, has_token, parameters, body))
+        return await run_in_threadpool(respond, Call(project, policy, has_token, parameters, body))
 
     # A quoted name may hold a slash.
     return Route(endpoint.path.replace("{name}", "{name:path}"), handle, methods=[endpoint.method])

@@ -7,12 +7,10 @@ idle program leaves the warehouse alone.
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from msgspec.structs import replace
 
@@ -20,16 +18,12 @@ from headwater.compiler.cache import cache_path
 from headwater.dbt.manifest import catalog_path
 from headwater.digests import digest
 from headwater.errors import HeadwaterError
-from headwater.project.model_files import SEED_EXTENSIONS
-from headwater.project.settings.config import CONFIG_FILE, DBT_FILE
-from headwater.project.text_files import find_files
 from headwater.workspace.dbt_manifest import ManifestProject
+from headwater.workspace.file_stamps import Stamp, file_stamps, stamp
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.workspace import Workspace
 
-_FOLDERS = ("models", "seeds", "macros", "checks")
-_EXTENSIONS = (".sql", ".py", ".jinja", ".j2", ".yml", ".yaml", *SEED_EXTENSIONS)
 _FEW_FILES = 500
 """Up to this many files, looking at them all before each answer takes no noticeable time."""
 _SLEEP_RATIO = 10
@@ -47,9 +41,9 @@ class LiveWorkspace:
         self.revision = 0
         """Counts the compiles."""
         self._lock = threading.Lock()
-        self._folders: Iterable[str] = _FOLDERS
+        self._macro_paths: Iterable[str] = ()
         self._compiled: ProjectIndex | HeadwaterError | None = None
-        self._files: list[object] = []
+        self._files: dict[str, Stamp] = {}
         self._cache: object = None
         self._is_stale = True
 
@@ -126,39 +120,22 @@ class LiveWorkspace:
         except BaseException:
             self._is_stale = True
             raise
-        self._cache = _stamp(cache_path(self.root))
+        self._cache = stamp(cache_path(self.root))
         self.revision += 1
 
     def _new_index(self) -> ProjectIndex:
         if self.options.manifest:
             return ProjectIndex(ManifestProject(self.options.manifest))
         with Workspace(self.options.load_config()) as workspace:
-            self._folders = {*_FOLDERS, *workspace.config.macro_paths}
+            self._macro_paths = workspace.config.macro_paths
             workspace.compile(typed=True)
             return ProjectIndex(workspace)
 
     def _has_changed(self) -> bool:
         # Another command rewrites the cache when it finds that a source's columns changed.
-        return self._cache != _stamp(cache_path(self.root)) or self._files != self._file_stamps()
+        return self._cache != stamp(cache_path(self.root)) or self._files != self._file_stamps()
 
-    def _file_stamps(self) -> list[object]:
+    def _file_stamps(self) -> dict[str, Stamp]:
         if manifest := self.options.manifest:
-            return [_stamp(manifest), _stamp(catalog_path(manifest))]
-        paths = [CONFIG_FILE, ".env"]
-        if (self.root / DBT_FILE).is_file() or (self.root / "dbt_packages").is_dir():
-            from headwater.project.dbt.files.packages import project_paths
-
-            paths += project_paths(self.root)
-        for folder in sorted(self._folders):
-            with suppress(HeadwaterError):
-                paths += find_files(self.root, folder, _EXTENSIONS)
-        return [(path, _stamp(f"{self.root}/{path}")) for path in paths]
-
-
-def _stamp(path: Path | str) -> tuple[int, int, int] | None:
-    try:
-        # Making a Path for each of 10,000 files would double the time.
-        status = os.stat(path)  # noqa: PTH116
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            return {str(path): stamp(path) for path in (manifest, catalog_path(manifest))}
+        return file_stamps(self.root, self._macro_paths)

@@ -193,6 +193,7 @@ export interface ModelFile {
 
 export interface Draft {
   card: Card | null;
+  parents: Card[];
   problems: Remark[];
 }
 

@@ -9,7 +9,7 @@ import { Name } from "../parts/Name";
 import { Empty, Remarks, remarksOf } from "../parts/States";
 import { CodeEditor } from "./CodeEditor";
 import { Conflict } from "./Conflict";
-import { projectCompletion } from "./completion";
+import { completionFor } from "./completion";
 import { useFile } from "./file";
 import { type Overlay, PreviewPane } from "./PreviewPane";
 import { useUnsaved } from "./unsaved";
@@ -38,17 +38,9 @@ export function Workbench({ atlas, parameters, models, path }: Props) {
     () => ({ path, text: text ?? "", others: Object.fromEntries(others) }),
     [text, JSON.stringify(others)],
   );
-  const draft = useLoaded(
-    async () => {
-      if (!text) return;
-      const { card, problems } = await send<Draft>("draft", overlay);
-      return { problems, graph: card && { card, parents: await atlas.cards(card.parents) } };
-    },
-    [overlay, atlas],
-    TYPING_PAUSE_MS,
-  );
+  const draft = useLoaded(() => (text ? send<Draft>("draft", overlay) : undefined), [overlay, atlas], TYPING_PAUSE_MS);
   // The graph stays as it last was while the text has errors.
-  const graph = useLast(draft.value?.graph);
+  const graph = useLast(draft.value?.card && draft.value);
   const problems = draft.value?.problems;
   const own = useMemo(() => problems?.filter((problem) => problem.path === path), [problems, path]);
   const failure = file.failure ?? draft.failure;
@@ -86,13 +78,13 @@ export function Workbench({ atlas, parameters, models, path }: Props) {
             hint="select …"
             onChange={file.type}
             remarks={own}
-            complete={projectCompletion(models)}
+            complete={completionFor(path)}
           />
         )}
         <Remarks remarks={[...(failure === undefined ? [] : remarksOf(failure)), ...(problems ?? [])]} />
       </div>
-      {graph ? (
-        <OneHop {...graph} column={column} onColumn={setColumn} />
+      {graph?.card ? (
+        <OneHop card={graph.card} parents={graph.parents} column={column} onColumn={setColumn} />
       ) : (
         <Empty title="No lineage yet">It appears as soon as the model compiles.</Empty>
       )}

@@ -1,40 +1,25 @@
-/** Completes tables from the project, and columns from the tables that the text names. */
-import type { Completion, CompletionSource } from "@codemirror/autocomplete";
-import type { Entry } from "../data/types";
-import { nameParts } from "../words";
+/** Asks the server what fits at the cursor. */
+import type { CompletionSource } from "@codemirror/autocomplete";
+import { send } from "../data/server";
 
-const TABLE_AND_ALIAS = /\b(?:from|join)\s+([\w.]+)(?=\s+(?:as\s+)?(\w+)|)/gi;
+interface Completions {
+  start: number;
+  items: { label: string; kind: string; detail: string; text: string }[];
+  is_whole: boolean;
+}
 
-export function projectCompletion(index: Entry[]): CompletionSource {
-  const tables = index.filter((entry) => entry.materialized !== "exposure");
-  const byName = new Map(
-    tables.flatMap((entry) => [nameParts(entry.table)[1], entry.table].map((name) => [name.toLowerCase(), entry])),
-  );
-  const columnsOf = (entry: Entry): Completion[] =>
-    entry.columns
-      .filter((name) => name !== "*")
-      .map((label) => {
-        const apply = /^\w+$/.test(label) ? label : `"${label.replaceAll('"', '""')}"`;
-        return { label, apply, detail: entry.table, type: "property", boost: 2 };
-      });
-
-  return (context) => {
-    const typed = context.matchBefore(/[\w.]*/);
-    if (!typed || (!typed.text && !context.explicit)) return null;
-    const inScope = new Map<string, Entry>();
-    for (const [, name = "", alias] of context.state.doc.toString().matchAll(TABLE_AND_ALIAS)) {
-      const entry = byName.get(name.toLowerCase());
-      for (const known of entry ? [name, nameParts(name)[1], alias ?? name] : [])
-        inScope.set(known.toLowerCase(), entry as Entry);
-    }
-    const [qualifier, word] = nameParts(typed.text.toLowerCase());
-    const isAfterFrom = /\b(from|join)\s+$/i.test(context.state.sliceDoc(Math.max(0, typed.from - 40), typed.from));
-    const owner = inScope.get(qualifier);
-    if (owner && !isAfterFrom) return { from: context.pos - word.length, options: columnsOf(owner), validFor: /^\w*$/ };
-    const options =
-      isAfterFrom || qualifier
-        ? tables.map((entry) => ({ label: entry.table, detail: entry.materialized, type: "class", boost: 2 }))
-        : [...new Set(inScope.values())].flatMap(columnsOf);
-    return { from: typed.from, options };
+export function completionFor(path: string): CompletionSource {
+  return async (context) => {
+    if (!context.explicit && !context.matchBefore(/[\p{L}\p{N}_.$]/u)) return null;
+    // The server counts code points.
+    const before = [...context.state.sliceDoc(0, context.pos)];
+    const cursor = { path, text: context.state.doc.toString(), offset: before.length };
+    const found = await send<Completions>("draft/completions", cursor).catch(() => undefined);
+    if (!found?.items.length) return null;
+    return {
+      from: before.slice(0, found.start).join("").length,
+      options: found.items.map(({ label, detail, text }) => ({ label, detail, apply: text })),
+      validFor: found.is_whole ? /^[\p{L}\p{N}_$]*$/u : undefined,
+    };
   };
 }

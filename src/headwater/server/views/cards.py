@@ -107,11 +107,12 @@ def card(index: ProjectIndex, name: str) -> TableCard:
         return TableCard(
             table=name, materialized="exposure", description=exposure.description, parents=parents, inflows=inflows
         )
-    return card_of(index, index.graph, index.node(name), index.flows)
+    own = card_of(index, index.graph, index.node(name), index.flows)
+    return replace(own, children=tuple(index.readers[name]), outflows=_outflows(index, name))
 
 
 def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, TagFlow]) -> TableCard:
-    """Make the card of a node of `graph`, which may be an edited one. Its readers are always those of the index."""
+    """Make the card of a node of `graph`, which may be an edited one, without its readers."""
     model = node.model
     hops = dict.fromkeys(_hops(graph, node, ColumnFinder(graph)))
     return TableCard(
@@ -122,9 +123,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, T
         text=model.text if model and _is_shown(index, model) else "",
         columns=tuple(_columns(node, flows)),
         parents=node.parents,
-        children=tuple(index.readers.get(node.name, ())),
         inflows=tuple(Inflow(hop.table, hop.column, hop.model_column, hop.role) for hop in hops),
-        outflows=_outflows(index, node.name),
         problems=tuple(map(remark, node.problems)),
     )
 

@@ -1,73 +1,96 @@
-"""What the editor shows of a model while it is typed."""
+"""What the editor shows of a model while it is typed. The analysis is that of the language server."""
 
 from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
-from headwater.graph.columns import UNKNOWN, columns_read
-from headwater.graph.graph import Graph, Node, reachable
+from headwater.editing.completion import Completions, complete
+from headwater.editing.editor import Editor
+from headwater.editing.project import OpenProject
+from headwater.errors import Position, Problem
 from headwater.graph.tags import TagFlow, declared_tags
-from headwater.server.views.cards import Remark, TableCard, card_of, remark
-from headwater.sql.columns import by_name
-from headwater.wording import first_few
+from headwater.server.views.cards import Remark, TableCard, card_of, errors_first, remark
 from headwater.workspace.index import ProjectIndex
+from headwater.workspace.live import LiveWorkspace
 from headwater.workspace.model_files import checked_path
-from headwater.workspace.workspace import Workspace
 
-_MOST_READERS = 5
+_MOST_PROBLEMS = 50
+
+
+class Overlay(Struct, frozen=True):
+    """The open file's text, and that of the other unsaved files by path."""
+
+    path: str
+    text: str
+    others: dict[str, str] = {}
+    environment: str | None = None
+
+    def texts(self, live: LiveWorkspace) -> dict[str, str]:
+        """Return all texts by path. Raise for a path outside the model folders."""
+        texts = self.others | {self.path: self.text}
+        for path in texts:
+            checked_path(live.root, path)
+        return texts
+
+
+class Cursor(Struct, frozen=True):
+    path: str
+    text: str
+    offset: int
 
 
 class UnsavedModel(Struct, frozen=True):
     card: TableCard | None
     """None while the text has errors."""
+    parents: tuple[TableCard, ...]
     problems: tuple[Remark, ...]
+    """Its own, and then those that the unsaved texts cause elsewhere."""
 
 
-def draft(index: ProjectIndex, workspace: Workspace, path: str, text: str) -> UnsavedModel:
-    """Return the card and the problems of a model as it is in the editor."""
-    try:
-        graph, node = compile_text(workspace, path, text)
-    except HeadwaterError as failure:
-        return UnsavedModel(None, tuple(map(remark, failure.problems)))
-    problems = (*node.problems, *_broken_readers(index, node, path))
-    return UnsavedModel(card_of(index, graph, node, _flows_into(graph, node)), tuple(map(remark, problems)))
+class Drafts:
+    """Answers for unsaved text, and keeps the analysis in step with the saved project."""
+
+    def __init__(self, live: LiveWorkspace) -> None:
+        self._live = live
+        self._editor = Editor(live.options)
+        self._revision = live.revision
+
+    def draft(self, overlay: Overlay) -> UnsavedModel:
+        """Return the cards and the problems of a model as it is in the editor."""
+        index, texts = self._live.latest(), overlay.texts(self._live)
+        if self._revision == self._live.revision:
+            self._editor.revisit()
+        else:
+            self._revision = self._live.revision
+            self._editor.refresh()
+        with self._editor.at(texts) as project:
+            problems = tuple(map(remark, _problems(index, project, overlay.path)[:_MOST_PROBLEMS]))
+            node = project.node_at(overlay.path)
+            if node is None or project.faults or project.is_faulty(overlay.path):
+                return UnsavedModel(None, (), problems)
+            graph = project.graph_of([node.name])
+            flows = {tag: TagFlow(graph, tag) for tag in declared_tags(graph)}
+            card, *parents = (card_of(index, graph, graph.nodes[name], flows) for name in (node.name, *node.parents))
+            return UnsavedModel(card, tuple(parents), problems)
+
+    def completions(self, cursor: Cursor) -> Completions:
+        checked_path(self._live.root, cursor.path)
+        with self._editor.as_it_was() as project:
+            if project.loaded:
+                return complete(project, cursor.path, cursor.text, cursor.offset)
+        with self._editor.at({}) as project:
+            return complete(project, cursor.path, cursor.text, cursor.offset)
 
 
-def compile_text(workspace: Workspace, path: str, text: str) -> tuple[Graph, Node]:
-    """Compile the project with this text in a model's file, and return the graph and the model. Raise its errors."""
-    checked_path(workspace.config.root, path)
-    graph = workspace.with_unsaved(path, text).graph
-    node = next((node for node in graph.nodes.values() if node.model and node.model.path == path), None)
-    if node is None:
-        refuse_errors(problem for problem in graph.problems if problem.position and problem.position.file == path)
-        raise error("this file is no model of the project", Position(path), "it is disabled, or its name starts with _")
-    # A cycle is blamed on one of its models, which need not be this one.
-    cycles = [problem for problem in graph.problems if problem.code == "cycle"]
-    related = graph.descendants([node.name]) | graph.ancestors([node.name]) if cycles else set()
-    refuse_errors([*node.errors, *(problem for problem in cycles if problem.model in related - {node.name})])
-    return graph, node
-
-
-def _flows_into(graph: Graph, node: Node) -> dict[str, TagFlow]:
-    """Follow each tag through just the tables whose data can reach the node."""
-    names = reachable([node.name], lambda name: (*graph.nodes[name].parents, *graph.nodes[name].fed_by))
-    upstream = Graph(nodes={name: table for name, table in graph.nodes.items() if name in names})
-    return {tag: TagFlow(upstream, tag) for tag in declared_tags(upstream)}
-
-
-def _broken_readers(index: ProjectIndex, node: Node, path: str) -> list[Problem]:
-    """Return a warning for each column that the edit takes away from the models that use it."""
-    kept = by_name(node.columns)
-    users: dict[str, list[str]] = {}
-    for name in () if UNKNOWN in kept else index.readers.get(node.name, ()):
-        reader = index.graph.nodes.get(name)
-        for column in sorted(columns_read(reader)[node.name]) if reader else ():
-            if column != UNKNOWN and column not in kept:
-                users.setdefault(column, []).append(name)
-    return [
-        Problem(
-            f"`{column}` is gone, but is read by {first_few(names, _MOST_READERS)}", Position(path), severity="warning"
-        )
-        for column, names in users.items()
-    ]
+def _problems(index: ProjectIndex, project: OpenProject, path: str) -> list[Problem]:
+    node, saved = project.node_at(path), {(each.model, each.message) for each in index.problems}
+    own, caused = [], []
+    for problem in errors_first(project.problems()):
+        if (problem.position and problem.position.file == path) or (node and problem.model == node.name):
+            own.append(problem)
+        elif (problem.model, problem.message) not in saved:
+            caused.append(problem)
+    if node is None and not own and not project.faults:
+        hint = "it is disabled, or its name starts with _"
+        own.append(Problem("this file is no model of the project", Position(path), hint))
+    return own + caused
