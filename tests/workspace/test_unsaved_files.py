@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from headwater import Project
+from headwater.editing.editor import Editor
 from headwater.workspace.workspace import Workspace
 from tests.workbench import model
 
@@ -40,8 +41,15 @@ EDITS = {
 
 def compiled(project, **changes):
     with Workspace(replace(Project(project.root).options, **changes).load_config()) as workspace:
-        workspace.compile()
+        workspace.compile(typed=True)
         return workspace
+
+
+def editor_of(project):
+    """An editor that has compiled the saved files."""
+    editor = Editor(Project(project.root).options)
+    with editor.at({}):
+        return editor
 
 
 def node_at(graph, path):
@@ -53,22 +61,22 @@ def test_an_edited_model_is_what_it_would_be_if_saved(project, path, text, compl
     project.write(FILES)
     config = project.root / "headwater.yml"
     config.write_text(config.read_text() + ("\nrules: {no_tags: {pii: [m.c]}}\n" if "email" in text else ""))
-    with compiled(project).reopened(wait=0) as workspace:
-        unsaved = workspace.with_unsaved(path, text).graph
-    project.write({path: text})
-    assert node_at(unsaved, path) == node_at(compiled(project).graph, path)
-    errors = [problem.message for problem in node_at(unsaved, path).errors]
+    with editor_of(project).at({path: text}) as opened:
+        unsaved, graph = opened.node_at(path), opened.graph
+        errors = [each.message for each in opened.problems() if each.model == unsaved.name]
     assert complaint in errors[0] if complaint else errors == []
-    order = list(unsaved.nodes)
-    assert all(order.index(parent) < at for at, name in enumerate(order) for parent in unsaved.nodes[name].parents)
+    if not complaint:
+        assert unsaved == node_at(compiled(project.write({path: text})).graph, path)
+    order = list(graph.nodes)
+    assert all(order.index(parent) < at for at, name in enumerate(order) for parent in graph.nodes[name].parents)
 
 
 def test_an_unsaved_macro_reaches_its_models_and_leaves_nothing_on_the_disk(project):
     project.write(FILES)
     saved, cache = compiled(project), project.root / ".headwater/compiled"
     before, edit = cache.read_bytes(), {"macros/twice.sql": "{% macro twice(x) %}{{ x }} + {{ x }}{% endmacro %}"}
-    with saved.reopened(wait=0) as workspace:
-        assert "id + id" in workspace.with_unsaved(*edit.copy().popitem()).graph.nodes["m.a"].model.sql
+    with editor_of(project).at(edit) as opened:
+        assert "id + id" in opened.nodes["m.a"].model.sql
     assert "id + id" in compiled(project, unsaved=edit).graph.nodes["m.a"].model.sql
     assert "2 * id" in saved.graph.nodes["m.a"].model.sql
     assert cache.read_bytes() == before
@@ -77,10 +85,15 @@ def test_an_unsaved_macro_reaches_its_models_and_leaves_nothing_on_the_disk(proj
 def test_an_edit_leaves_the_warehouse_alone_and_still_knows_its_functions(project, monkeypatch):
     project.write({"models/m/a.sql": model("select 1 as id"), "models/m/b.sql": "select abs(id) as n from m.a"}).run()
     project.sql("create macro luck() as random()")
-    saved = compiled(project)
-    monkeypatch.setattr(duckdb, "connect", lambda *_, **__: pytest.fail("the warehouse was opened"))
-    with saved.reopened(wait=0) as workspace:
-        edited = workspace.with_unsaved("models/m/b.sql", "select luck() as n from m.a").graph.nodes["m.b"]
+    saved, editor, connect = compiled(project), editor_of(project), duckdb.connect
+
+    def connect_to_memory(database=":memory:", **options):
+        assert "warehouse.duckdb" not in str(database)
+        return connect(database, **options)
+
+    monkeypatch.setattr(duckdb, "connect", connect_to_memory)
+    with editor.at({"models/m/b.sql": "select luck() as n from m.a"}) as opened:
+        edited = opened.nodes["m.b"]
     monkeypatch.undo()
     project.write({"models/m/b.sql": "select luck() as n from m.a"})
     assert edited.externals == compiled(project).graph.nodes["m.b"].externals != saved.graph.nodes["m.b"].externals

@@ -24,7 +24,6 @@ from headwater.compiler.link import LeafNodeOf, Linker
 from headwater.compiler.names import Catalog, TableNames, UnknownTableError
 from headwater.compiler.rules.access import with_guards
 from headwater.compiler.rules.checks import with_checks_resolved
-from headwater.compiler.rules.policy_flow import has_policies
 from headwater.compiler.rules.schedules import schedule_problems
 from headwater.compiler.rules.secret_columns import without_secret_column_names
 from headwater.compiler.rules.secret_descriptions import without_secret_descriptions
@@ -35,11 +34,11 @@ from headwater.compiler.types.typer import CachedTypes, Typer
 from headwater.compiler.workers import Workers
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem, did_you_mean
-from headwater.graph.graph import Graph, Node, reachable
+from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import with_forbidden_tags
 from headwater.lineage.values import QueryTrace
 from headwater.project.asking import Question
-from headwater.project.load import disabled_models, is_model_path, load_models
+from headwater.project.load import disabled_models, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.model_files import count_queries
 from headwater.project.positions import setting_position
@@ -61,7 +60,6 @@ class Compiler:
         self._definitions: Mapping[str, ModelDefinition] = {}
         self._graph = Graph(nodes={})
         self._loaded: tuple[list[Model], list[Problem]] = [], []
-        self._edited: tuple[Compiler, str] | None = None
         self._renderings: dict[str, Model | None] = {}
         self.typer = self._typer(cache.types, {})
         """Gives the types of the graph that was compiled last."""
@@ -77,8 +75,6 @@ class Compiler:
     def with_renderings(self, renderings: Mapping[str, Model | None]) -> Graph:
         """Compile the files as they were loaded, with what some templates have come to. None asks for a stand-in."""
         self._renderings.update(renderings)
-        if self._edited:
-            return self.recompile(*self._edited)
         with Workers() as workers:
             return self._compile_loaded(workers)
 
@@ -105,7 +101,7 @@ class Compiler:
 
     def _compile_loaded(self, workers: Workers) -> Graph:
         loaded, problems = self._loaded[0], list(self._loaded[1])
-        linker = self._prepare(loaded, problems, {})
+        linker = self._prepare(loaded, problems)
         linker.link_in_parallel(workers)
         for name in (*self._definitions, *self._config.sources):
             linker.link(name)
@@ -119,52 +115,21 @@ class Compiler:
         self._graph = self._with_data_rules(self._with_checks(nodes, exposures, nodes, problems))
         return self._graph
 
-    def recompile(self, earlier: Compiler, path: str) -> Graph:
-        """Compile one edited file against the graph of an earlier compile, which is much quicker than `compile`.
-
-        The model goes through the same steps, and all other nodes stay as they were, its readers too. An edit that can
-        change what other models mean (a macro, a script, a new name, a cycle) has the whole project compiled.
-        """
-        self._edited = earlier, path
-        if not is_model_path(path) or self._config.file != CONFIG_FILE:
-            return self.compile()
-        before, (loaded, problems) = earlier._graph, self._load(only=[path])
-        old = next((node for node in before.nodes.values() if node.model and node.model.path == path), None)
-        if len(loaded) != 1 or not _can_replace(loaded[0], old, before):
-            return self.compile()
-        name = loaded[0].name
-        linker = self._prepare(loaded, problems, earlier._definitions)
-        linker.nodes.update(before.nodes)
-        linker.nodes.pop(name, None)
-        linker.link(name)
-        exposures, node = self._exposures(linker, problems), linker.nodes[name]
-        ancestors = reachable(node.parents, lambda parent: linker.nodes[parent].parents)
-        if name in ancestors:
-            return self.compile()
-        # The model may have new parents, which have to come before it.
-        upstream = {key: node for key, node in linker.nodes.items() if key in ancestors} | {name: node}
-        graph = self._with_checks(upstream | linker.nodes, exposures, [name], problems)
-        # The selectors of `no_tags` see the whole graph, and a policy can arrive through a warehouse's view.
-        needs_all = self._config.rules.get("no_tags") or has_policies(graph)
-        seen = graph if needs_all else Graph(nodes={key: graph.nodes[key] for key in upstream})
-        return replace(before, nodes=upstream | linker.nodes | {name: self._with_data_rules(seen).nodes[name]})
-
     def _load(self, only: Collection[str] | None = None) -> tuple[list[Model], list[Problem]]:
         config = self._config
         loaded, problems = load_models(config, config.dialect or self._catalog.dialect(HOME), self._cache.models, only)
         return with_secrets_noted(loaded, config), problems
 
-    def _prepare(self, loaded: list[Model], problems: list[Problem], others: Mapping[str, ModelDefinition]) -> Linker:
-        """Settle the project's names, and return a linker for the loaded models. `others` were compiled earlier."""
+    def _prepare(self, loaded: list[Model], problems: list[Problem]) -> Linker:
+        """Settle the project's names, and return a linker for the loaded models."""
         config = self._config
         models = {model.name: model for model in loaded}
-        everyone = {name: definition.model for name, definition in others.items()} | models
-        problems += _sources_named_like_models(config, models) + _former_names_in_use(everyone)
+        problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
         definitions = {name: model_definition(model, config, problems) for name, model in sorted(models.items())}
         problems += _unusable_sites(definitions, self._catalog, config)
-        everyone |= {name: definition.model for name, definition in definitions.items() if definition.model.broken}
+        everyone = models | {name: each.model for name, each in definitions.items() if each.model.broken}
         self.names = TableNames(everyone, config.sources, self._catalog, cache(lambda: disabled_models(config)))
-        self._definitions = {**others, **definitions}
+        self._definitions = definitions
 
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:
             return source_node(config.sources.get(name) or Source(name), self._catalog, scripts, linker.nodes)
@@ -283,13 +248,6 @@ class Compiler:
                 f"{table} has no column `{wanted}`", hint or "take it out of the exposure's `reads`", table
             )
         return table
-
-
-def _can_replace(model: Model, old: Node | None, graph: Graph) -> bool:
-    """Return whether the model can take the place of its file's old node while the other nodes stay as they are."""
-    if "script" in (model.settings.materialized, old and old.materialized):
-        return False
-    return model.name == old.name if old else all(name.casefold() != model.name.casefold() for name in graph.nodes)
 
 
 def model_definition(model: Model, config: Config, problems: list[Problem]) -> ModelDefinition:

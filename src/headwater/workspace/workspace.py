@@ -50,7 +50,7 @@ class Workspace:
         """Empty until `compile`."""
         self._cache = self._saved = Cache()
         self.catalog = self._new_catalog()
-        self.compiler = self._compiled_by = Compiler(config, self.catalog, self._cache)
+        self.compiler = Compiler(config, self.catalog, self._cache)
 
     def compile(self, *, strict: bool = False, offline: bool = False, typed: bool = False) -> None:
         """Compile the project into `graph`, and update the cache on disk.
@@ -63,7 +63,7 @@ class Workspace:
             self._cache = read_cache(config.root, concealable(config))
             self._saved = self._cache.copy()
             self.catalog = self._new_catalog(strict=strict, offline=offline)
-            self.compiler = self._compiled_by = Compiler(config, self.catalog, self._cache)
+            self.compiler = Compiler(config, self.catalog, self._cache)
             self.graph = self.compiler.compile()
             for gone in self._cache.types.keys() - self.graph.nodes.keys():
                 del self._cache.types[gone]
@@ -88,24 +88,12 @@ class Workspace:
     def reopened(self, *, wait: float | None) -> Workspace:
         """Return a read-only workspace with the same graph and with connections of its own, for one thread."""
         other = Workspace(self.config, wait=wait)
-        other.graph, other._compiled_by = self.graph, self._compiled_by
+        other.graph = self.graph
         other._cache = self._cache.copy()
         other.catalog = other._new_catalog()
         other.catalog.reuse_answers(self.catalog)
         other.listings.reuse_look_ups(self.listings)
         return other
-
-    def with_unsaved(self, path: str, text: str) -> Workspace:
-        """Return this workspace as it would be with one more unsaved file, on the same connections.
-
-        It is quick enough for each key press, because the readers of an edited model are not compiled again.
-        """
-        edited = copy(self)
-        edited.config = replace(self.config, unsaved={**self.config.unsaved, path: text})
-        edited.compiler = Compiler(edited.config, self.catalog, replace(self._cache))
-        with few_collections():
-            edited.graph = edited.compiler.recompile(self._compiled_by, path)
-        return edited
 
     def narrowed_to(self, node: Node, tables: Mapping[str, Node] | None = None) -> Workspace:
         """Return this workspace with a graph of just one node and its parents, so that questions about it are quick.
