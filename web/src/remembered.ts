@@ -11,11 +11,13 @@ export function recall(key: string): string | null {
   }
 }
 
-export function remember(key: string, value: string): void {
+/** Tells whether it was stored. If not, it lasts as long as the page. */
+export function remember(key: string, value: string): boolean {
   try {
     localStorage.setItem(PREFIX + key, value);
+    return true;
   } catch {
-    // It then lasts as long as the page.
+    return false;
   }
 }
 
@@ -33,9 +35,10 @@ export class Remembered<Value> {
     if (isShared) addEventListener("storage", (event) => event.key === PREFIX + key && this.show(this.stored()));
   }
 
-  set(value: Value): void {
-    remember(this.key, JSON.stringify(value));
+  /** Tells whether it was stored. */
+  set(value: Value): boolean {
     this.show(value);
+    return remember(this.key, JSON.stringify(value));
   }
 
   watch(watcher: () => void): () => void {

@@ -52,7 +52,8 @@ def pulse(call: Call) -> object:
 def overview(call: Call) -> object:
     index, compiles = call.live.latest(), call.live.revision
     answer = _redacted_for_caller(call, index, pages.overview(index))
-    return {**answer, "environment": index.config.environment, "revision": compiles}
+    # The environment's name may come from a variable.
+    return {**answer, "revision": compiles, **({"environment": index.config.environment} if call.has_token else {})}
 
 
 def entries(call: Call) -> object:

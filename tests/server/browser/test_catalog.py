@@ -55,10 +55,10 @@ def test_a_failure_is_marked_with_its_time_and_its_lines_until_the_data_is_mende
     expect(listed(page, "a")).to_have_text("afailed")
     assert "fails for 2 rows\n" in page.get_by_role("region", name="Failure").inner_text()
 
-    page.goto("about:blank")
+    expect(row(page, "run failed")).to_be_visible()
     anywhere.sql("delete from raw.t; insert into raw.t values (1)")
     anywhere.run()
-    page.go_back()
+    page.evaluate("dispatchEvent(new Event('focus'))")
     expect(row(page, r"unique\(id\).*pass")).to_be_visible()
     expect(page.get_by_role("region", name="Failure")).to_have_count(0)
     expect(page.locator(".title-row .failed, .tables .failed")).to_have_count(0)
@@ -69,7 +69,7 @@ def test_a_failure_is_marked_with_its_time_and_its_lines_until_the_data_is_mende
 def test_an_edited_check_has_no_result_until_it_runs_and_a_sources_checks_have_theirs(anywhere, serve, page):
     checked(anywhere).edit("models/m/a.sql", "[1, 2]", "[3]")
     page.goto(serve(anywhere).link + "#/catalog?table=m.a")
-    expect(row(page, "accepted_values.*not run yet")).to_be_visible()
+    expect(row(page, "accepted_values.*no result in prod")).to_be_visible()
     expect(row(page, r"unique\(id\).*pass")).to_be_visible()
     listed(page, "t").click()
     expect(row(page, r"not_null\(id\).*pass")).to_be_visible()
@@ -84,6 +84,8 @@ def test_the_catalog_shows_the_chosen_environment(anywhere, serve, page):
     expect(page.locator(".title-row")).to_contain_text("2 rows")
     button(page, "Preview rows").click()
     expect(page.locator(".rows td")).to_have_text(["7", "8"])
+    page.get_by_label("Environment").fill("dve")
+    expect(page.locator(".title-row")).to_contain_text("not built in dve: this is prod's")
 
 
 def test_an_exposures_address_is_a_link_if_it_is_one_of_the_web(project, serve, page):

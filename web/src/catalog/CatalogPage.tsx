@@ -1,4 +1,4 @@
-import { useLoaded } from "../data/loading";
+import { useLoaded, useReturns } from "../data/loading";
 import { get } from "../data/server";
 import type { Entry, PageProps } from "../data/types";
 import { EnvironmentBox, NAMING_PAUSE_MS, useEnvironment } from "../parts/Environment";
@@ -19,7 +19,7 @@ export function CatalogPage({ atlas, session, parameters }: PageProps) {
   const asks = session.token && environment !== "";
   const failed = useLoaded(
     () => (asks ? get<string[]>("failed", { env: environment }) : undefined),
-    [atlas, environment, table],
+    [atlas, environment, table, useReturns()],
     NAMING_PAUSE_MS,
   ).value;
   return (

@@ -3,12 +3,14 @@ import type { Activity, Page } from "../data/types";
 import { withCode } from "../parts/States";
 import { counted, duration, moment, refreshOf } from "../words";
 
-export function Status({ activity: { exists, built_at, rows, freshness, failed } }: { activity: Activity }) {
+export function Status({ activity }: { activity: Activity }) {
+  const { exists, is_borrowed, environment, built_at, rows, freshness, failed } = activity;
   const age = freshness?.age ?? null;
   return (
     <>
       {failed && <span class="pill failed">failed</span>}
       {!exists && <span class="pill warning">not in the warehouse</span>}
+      {is_borrowed && <span class="pill warning">{`not built in ${environment}: this is prod's`}</span>}
       {rows !== null && <span class="pill">{counted(rows, "row")}</span>}
       {built_at && <span class="pill">built {moment(built_at)}</span>}
       {freshness && (
@@ -47,7 +49,7 @@ export function Checks({ page, activity }: { page: Page; activity?: Activity }) 
                   <td class="number">
                     {last?.failing_rows ? `${counted(last.failing_rows, "failing row")} ` : ""}
                     {last && <span class={`pill ${last.status}`}>{last.status}</span>}
-                    {activity && !last && <span class="pill">not run yet</span>}
+                    {activity && !last && <span class="pill">no result in {activity.environment}</span>}
                   </td>
                   <td class="number quiet">{last && moment(last.at)}</td>
                 </tr>

@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { IS_STATIC } from "../data/files";
-import { useLoaded } from "../data/loading";
+import { useLoaded, useReturns } from "../data/loading";
 import { get } from "../data/server";
 import type { Activity, Atlas, Card, Page, Preview, Session } from "../data/types";
 import { Code } from "../parts/Code";
@@ -34,7 +34,7 @@ export function TablePage({ atlas, session, table, column, environment }: Props)
       session.token && hasData && environment
         ? { ...(await get<Activity>("activity", { table, env: environment })), environment }
         : undefined,
-    [atlas, table, hasData, environment],
+    [atlas, table, hasData, environment, useReturns()],
     NAMING_PAUSE_MS,
   );
   const activity = asked.value?.environment === environment ? asked : { ...asked, value: undefined };

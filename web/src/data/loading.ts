@@ -36,3 +36,14 @@ export function useLast<Value>(value: Value | null | undefined): Value | undefin
   last.current = value ?? last.current;
   return last.current;
 }
+
+/** Counts the times that the user came back to this window, perhaps from a run in a terminal. */
+export function useReturns(): number {
+  const [returns, setReturns] = useState(0);
+  useLayoutEffect(() => {
+    const count = () => setReturns((before) => before + 1);
+    addEventListener("focus", count);
+    return () => removeEventListener("focus", count);
+  }, []);
+  return returns;
+}

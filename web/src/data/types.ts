@@ -155,6 +155,9 @@ export interface ModelResult {
 
 export interface Activity {
   exists: boolean;
+  is_borrowed: boolean;
+  /** Added by the page. */
+  environment: string;
   built_at: string | null;
   rows: number | null;
   columns: { name: string; type: string }[];

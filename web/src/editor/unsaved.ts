@@ -17,6 +17,11 @@ export interface Unsaved {
   keep(path: string, edit?: Edit): void;
 }
 
+/** Whether there are edits that the browser refused to store. */
+let isAtRisk = false;
+
+addEventListener("beforeunload", (event) => isAtRisk && event.preventDefault());
+
 export function useUnsaved(atlas: Atlas): Unsaved {
   const store = useRemembered<Record<string, Edit>>(`unsaved.${atlas.overview.name}`, {}, true);
   return {
@@ -24,7 +29,8 @@ export function useUnsaved(atlas: Atlas): Unsaved {
     latest: (path) => store.value[path],
     keep(path, edit) {
       const { [path]: _, ...others } = store.value;
-      store.set(edit && edit.text !== edit.opened.text ? { ...others, [path]: edit } : others);
+      const edits = edit && edit.text !== edit.opened.text ? { ...others, [path]: edit } : others;
+      isAtRisk = !store.set(edits) && Object.keys(edits).length > 0;
     },
   };
 }

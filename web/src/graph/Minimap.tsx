@@ -3,7 +3,8 @@ import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import type { Size } from "./boxes";
 import type { Scene } from "./layout";
 
-const MOST = { width: 190, height: 140 };
+/** Of the frame's width and of its height. */
+const SHARE = 0.2;
 const PADDING = 30;
 
 interface Props {
@@ -30,7 +31,7 @@ export function Minimap({ scene, frame, focus, zooming, centreOn }: Props) {
   const seen = { x, y, width: frame.width / view.k, height: frame.height / view.k };
   if (x <= 0 && y <= 0 && x + seen.width >= scene.width && y + seen.height >= scene.height) return null;
   const [width, height] = [scene.width + 2 * PADDING, scene.height + 2 * PADDING];
-  const scale = Math.min(MOST.width / width, MOST.height / height);
+  const scale = SHARE * Math.min(frame.width / width, frame.height / height);
   const move = (event: PointerEvent) => {
     if (!event.buttons) return;
     const map = event.currentTarget as SVGSVGElement;

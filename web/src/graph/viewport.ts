@@ -8,18 +8,24 @@ export const MARGIN = 28;
 export const LARGEST_AT_FIRST = 1.15;
 /** At this scale the smallest text has 10 pixels. A graph that needs less opens on its focus instead. */
 const READABLE = 0.91;
+/** A narrow frame holds too little of a part, so there a scene is shown whole down to this scale. */
+const NARROW = { width: 640, scale: 0.75 };
+/** What the buttons at the foot take beyond the margin. */
+const FOOT = 24;
 
 function scaleFor({ width, height }: Size, frame: Size): number {
-  return Math.min((frame.width - 2 * MARGIN) / width, (frame.height - 2 * MARGIN) / height, LARGEST_AT_FIRST);
+  return Math.min((frame.width - 2 * MARGIN) / width, (frame.height - 2 * MARGIN - FOOT) / height, LARGEST_AT_FIRST);
 }
 
 export function fitsReadably(scene: Size, frame: Size): boolean {
-  return scaleFor(scene, frame) >= READABLE;
+  return scaleFor(scene, frame) >= (frame.width <= NARROW.width ? NARROW.scale : READABLE);
 }
 
 export function wholeView(scene: Size, frame: Size): ZoomTransform {
   const k = Math.max(scaleFor(scene, frame), 0.01);
-  return zoomIdentity.translate((frame.width - scene.width * k) / 2, (frame.height - scene.height * k) / 2).scale(k);
+  return zoomIdentity
+    .translate((frame.width - scene.width * k) / 2, (frame.height - FOOT - scene.height * k) / 2)
+    .scale(k);
 }
 
 /** The whole scene if that can be read, and else as much as fits around the focus. */

@@ -6,7 +6,6 @@ import { Remarks } from "../parts/States";
 
 const AT_FIRST = 10;
 const MOST_COLUMNS = 12;
-const SIGNS = { added: "+", removed: "−", changed: "~" } as const;
 const ORDER = ["modified", "removed", "added", "indirect"];
 
 /** Whether the model's own file changed. */
@@ -40,9 +39,23 @@ function few(names: string[]): string {
   return names.slice(0, MOST_COLUMNS).join(", ") + (left > 0 ? ` and ${left} more` : "");
 }
 
+function Columns({ kind, names }: { kind: string; names: string[] }) {
+  if (!names.length) return null;
+  return (
+    <div class="pills">
+      <small>Columns {kind}</small>
+      {names.slice(0, MOST_COLUMNS).map((name) => (
+        <code key={name} class={kind}>
+          {name}
+        </code>
+      ))}
+      {names.length > MOST_COLUMNS && <small>and {names.length - MOST_COLUMNS} more</small>}
+    </div>
+  );
+}
+
 function ChangeView({ change }: { change: Change }) {
   const kinds = change.change === "added" ? [] : (["added", "removed", "changed"] as const);
-  const columns = kinds.flatMap((kind) => change.columns[kind].map((name) => ({ kind, name })));
   const said = (severity: string, messages: string[]) => messages.map((message) => ({ message, severity }));
   const remarks = [
     ...said(
@@ -66,11 +79,10 @@ function ChangeView({ change }: { change: Change }) {
         </h3>
         <span class="pill">{change.change}</span>
         <span class={`pill ${change.category}`}>{change.category.replace("_", " ")}</span>
-        {columns.slice(0, MOST_COLUMNS).map(({ kind, name }) => (
-          <code key={kind + name} class={kind}>{`${SIGNS[kind]}${name}`}</code>
-        ))}
-        {columns.length > MOST_COLUMNS && <small>and {columns.length - MOST_COLUMNS} more</small>}
       </div>
+      {kinds.map((kind) => (
+        <Columns key={kind} kind={kind} names={change.columns[kind]} />
+      ))}
       {change.through.length > 0 && <small>Through {few(change.through)}</small>}
       <Remarks remarks={remarks} />
       {change.diff && <DiffLines lines={change.diff.split("\n").slice(2)} />}

@@ -16,7 +16,8 @@ export function Confirmation({ atlas, plan, onAnswer }: { atlas: Atlas; plan: Pl
       <h2 id="question">Apply to {plan.environment}?</h2>
       <p>
         {`This publishes ${counted(plan.changes.length, "change")} of ${atlas.overview.name} to all who read `}
-        <b>{plan.environment}</b>, and builds {counted(built, "model")}.
+        <b>{plan.environment}</b>
+        {built ? `, and builds ${counted(built, "model")}.` : "."}
         {unsaved > 0 && ` It leaves out ${counted(unsaved, "unsaved file")}.`}
       </p>
       <Remarks remarks={losses.map((message) => ({ message, severity: "error" }))} />

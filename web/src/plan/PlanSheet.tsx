@@ -1,4 +1,4 @@
-/** A plan, in the order of what matters: what failed, what changed, what that did to the data, and the work. */
+/** A plan, in the order of what matters: what failed, what it did to the data, what changed, and the work. */
 import type { ComponentChildren } from "preact";
 import type { Atlas, Remark, Review } from "../data/types";
 import { Remarks } from "../parts/States";
@@ -30,11 +30,11 @@ export function PlanSheet({ atlas, review, remarks, progress, isBusy, children }
           <progress aria-label="Progress" max={plan?.planned.length || 1} value={finished ?? 0} />
         )}
         <Remarks remarks={remarks.filter((each) => each.severity === "error")} />
-        {plan && <Changes plan={plan} />}
-        <Remarks remarks={remarks.filter((each) => each.severity !== "error")} />
         {plan && (state === "applied" || state === "faulty") && (
           <DataDiffs environment={plan.environment} first={plan.changes.filter(isOwn).map((each) => each.model)} />
         )}
+        {plan && <Changes plan={plan} />}
+        <Remarks remarks={remarks.filter((each) => each.severity !== "error")} />
         {review && <Work review={review} progress={progress} />}
       </div>
       {plan && <Affected atlas={atlas} plan={plan} progress={progress} />}

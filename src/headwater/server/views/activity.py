@@ -33,6 +33,8 @@ class Intervals(Struct, frozen=True):
 
 class Activity(Struct, frozen=True, kw_only=True):
     exists: bool
+    is_borrowed: bool = False
+    """Whether the environment has not built it, and reads prod's."""
     built_at: datetime | None = None
     rows: int | None = None
     columns: tuple[Column, ...] = ()
@@ -67,6 +69,7 @@ def activity(index: ProjectIndex, workspace: Workspace, name: str, now: datetime
     runs = [*recent, *own[sum(any(each.name == name for each in run.models) for run in recent) :]]
     return Activity(
         exists=location is not None,
+        is_borrowed=version is not None and name not in warehouse.own,
         built_at=(store and store.written_at) or (version.built_at if version else None),
         rows=rows,
         columns=tuple(columns),

@@ -93,4 +93,5 @@ def _problems(index: ProjectIndex, project: OpenProject, path: str) -> list[Prob
     if node is None and not own and not project.faults:
         hint = "it is disabled, or its name starts with _"
         own.append(Problem("this file is no model of the project", Position(path), hint))
-    return own + caused
+    # Below an error, the readers are as they were with an earlier text.
+    return own if project.is_faulty(path) else own + caused
