@@ -8,6 +8,7 @@ from headwater.analysis.edges import Edge
 from headwater.wording import shortened
 
 _EXPRESSION_WIDTH = 100
+_COMPARE_WHAT_IS_SELECTED = ("distinct", "union", "intersect", "except")
 _WHOLE_TABLES = {"rows": "its rows", "depends_on": "depends on"}
 
 
@@ -40,6 +41,8 @@ def _item(hops: list[Edge]) -> list[str]:
     if first.target_column is None and first.role in _WHOLE_TABLES:
         return [f"  {_WHOLE_TABLES[first.role]}: {', '.join(by_role[first.role])}"]
     expression = shortened(first.expression or "", _EXPRESSION_WIDTH)
+    if first.steps and first.steps[-1].clause in _COMPARE_WHAT_IS_SELECTED:
+        expression += f", under {first.steps[-1].clause}"
     title = f"  {first.target_column or 'every column'}: {expression}".rstrip(": ")
     sources = [f"    {role:<10}  {', '.join(names)}" for role, names in by_role.items()]
     return [f"{title}  ({first.file}:{first.line})", *sources, *dict.fromkeys(_other_steps(hops))]

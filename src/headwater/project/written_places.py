@@ -19,6 +19,7 @@ from headwater.sql.template_tags import Tag, scan_tags
 from headwater.sql.text import Span
 
 _WORD_OR_SIGN = re.compile(r"\w+|\S")
+_REST_OF_NAME = re.compile(r"\w+|\{\{.*?\}\}")
 _LOOP = re.compile(r"\{%[-+]?\s*(end)?for\b")
 _MOST_ALIGNED = 400
 """Aligning is quadratic, so of a long line only this many words on each side of the place count."""
@@ -62,9 +63,12 @@ class WrittenText:
         return line, offset - self._line_starts[line - 1] + 1
 
     def with_whole_tags(self, span: Span) -> Span:
-        """Widen a span of the template so that it cuts no tag."""
+        """Widen a span of the template so that it cuts no tag, and no name that a tag is part of."""
         touched = [span, *(tag for tag in self._tags if tag[0] < span[1] and tag[1] > span[0])]
-        return min(touched)[0], max(end for _, end in touched)
+        start, end = min(touched)[0], max(end for _, end in touched)
+        while len(touched) > 1 and (rest := _REST_OF_NAME.match(self.text, end)):
+            end = rest.end()
+        return start, end
 
     def _on_one_line(self, span: Span) -> Span:
         position = written_position("", self.text, self.output, self._lines, span)

@@ -126,9 +126,11 @@ class Ways:
             # DISTINCT and UNION name nothing: they compare what is selected.
             return node.key if isinstance(node, exp.SetOperation) else "distinct", self._extents.item(stop.mark.item)
         clause = self._extents.clause(node)
-        if reference is None or reference.kind != "name":
+        body = clause.parts[0][0], clause.parts[-1][1]
+        # With no reference, it may be the item of a subquery in the clause.
+        at = span_of(reference.node if reference else stop.mark.item if isinstance(stop.mark, Defined) else node)[0]
+        if (reference and reference.kind != "name") or not body[0] <= at < body[1]:
             return clause.name, clause.whole
-        body, at = (clause.parts[0][0], clause.parts[-1][1]), span_of(reference.node)[0]
         if self._sql.find("\n", *body) < 0 and body[1] - body[0] <= _LONGEST_WHOLE:
             return clause.name, body
         return clause.name, next((part for part in clause.parts if part[0] <= at < part[1]), body)
