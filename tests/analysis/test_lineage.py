@@ -44,6 +44,7 @@ def test_a_column_is_followed_through_every_model_to_the_sources(project):
             "joins": ["raw.customers.id", "raw.orders.customer_id"],
             "group_by": ["raw.customers.email"],
             "sort": [],
+            "fields": [],
             "type": "DOUBLE",
         }
     ]

@@ -42,7 +42,7 @@ def test_a_table_variable_is_not_seen_from_another_file(tmp_path):
 
 
 def test_json_has_every_key():
-    sets = dict.fromkeys(["aggregates", "window", "joins", "group_by", "sort"], [])  # noqa: RUF024
+    sets = dict.fromkeys(["aggregates", "window", "joins", "group_by", "sort", "fields"], [])  # noqa: RUF024
     column = {"name": "a", "kind": "direct", "origins": ["t.a"], "filters": ["t.b"], **sets}
     statement = {"file": "-", "line": 2, "target": None, "tables": ["t"], "warnings": [], "error": None}
     assert statements("-", sql="-- first\nselect a from t where b") == [{**statement, "columns": [column]}]

@@ -17,7 +17,7 @@ from headwater.lineage.values import ROLES, ColumnLineage, ColumnTrace
 
 
 class TypedLineage(ColumnLineage, frozen=True):
-    type: str | None
+    type: str | None = None
 
 
 class ModelLineage(Struct, frozen=True):
@@ -79,9 +79,8 @@ def _model(node: Node, traces: list[ColumnTrace], composer: Composer) -> ModelLi
         sets = [tuple(sorted(names)) for names in (column.origins, column.aggregates, column.window)]
         for own, names, in_order in zip(column.own, shared, shared_in_order, strict=True):
             sets.append(in_order if own <= names else tuple(sorted(own | names)))
-        columns.append(
-            TypedLineage(trace.name, column.kind, **dict(zip(ROLES, sets, strict=True)), type=node.type_of(trace))
-        )
+        by_role = dict(zip(ROLES, sets, strict=True), fields=tuple(sorted(column.fields)))
+        columns.append(TypedLineage(trace.name, column.kind, **by_role, type=node.type_of(trace)))
     warnings = tuple(_sentence(problem) for problem in node.problems if problem.severity == "warning")
     return ModelLineage(node.name, warnings, "; ".join(map(_sentence, node.errors)) or None, tuple(columns))
 
@@ -109,6 +108,7 @@ def _summary(model: ModelLineage) -> list[str]:
     lines = []
     for column, own in zip(model.columns, sets, strict=True):
         shown = {"type": {column.type} if column.type else set()} | {role: own[role] - common[role] for role in ROLES}
+        shown["fields"] = set(column.fields)
         lines += [f"{model.name}.{column.name} ({column.kind})", *_sets(shown)]
     if any(common.values()):
         lines += [f"{model.name}, every column", *_sets(common)]

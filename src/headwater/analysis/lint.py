@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from headwater.analysis.usage import checks_of, marts, uses
 from headwater.errors import Position, Problem, did_you_mean
 from headwater.graph.columns import UNKNOWN
+from headwater.graph.fields import column_and_path
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import column_position, declaration_position, declared_columns
 from headwater.project.model import Model
@@ -101,7 +102,7 @@ def _lineage_warning(project: LintedProject) -> Iterator[Problem]:
 def _stale_description(project: LintedProject) -> Iterator[Problem]:
     for node in project.graph.nodes.values():
         for name in declared_columns(node):
-            if not (node.column(name) or node.column(UNKNOWN) or node.errors):
+            if not (node.column(name) or node.column(UNKNOWN) or node.errors or any(column_and_path(node, name))):
                 yield Problem(
                     f"{node.name} has no column `{name}`, which its `columns` describes",
                     declaration_position(node, project.config, "columns", name),

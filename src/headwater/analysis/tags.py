@@ -11,6 +11,7 @@ from headwater.errors import did_you_mean, error
 from headwater.graph.columns import UNKNOWN, ColumnFinder
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagArrival, TagFlow, declared_tags
+from headwater.lineage.paths import reads_of
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace, RowsTrace
 from headwater.wording import counted
 
@@ -105,9 +106,11 @@ class _Shaping:
 
     def _uses(self, trace: ColumnTrace | RowsTrace, roles: Iterable[str]) -> Iterator[tuple[str, tuple[str, ...]]]:
         for role in roles:
-            for source in getattr(trace, role):
+            for table, name, inside in reads_of(trace, role):
+                source = table, name
                 if role != "origins":
-                    yield from ((role, tuple(self._flow.path(carrier))) for carrier in self._flow.carrying(source)[:1])
+                    carriers = self._flow.carrying(source, inside)[:1]
+                    yield from ((role, tuple(self._flow.path(carrier))) for carrier in carriers)
                 for column in self._lookup.meant_by(source):
                     own = self._own.get((source[0], column.name), self._own.get((source[0], UNKNOWN), {}))
                     for inherited, path in own.items():

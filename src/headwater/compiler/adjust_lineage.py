@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from headwater.digests import digest
 from headwater.graph.graph import Node
+from headwater.lineage.paths import ANY_KEY, paths_of_both
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, BaseColumns, ColumnTrace, QueryTrace, RowsTrace
 from headwater.project.model import THIS, Model
 from headwater.project.templates.render import PLACEHOLDER_NOW
@@ -31,7 +32,8 @@ def merge_traces(traces: Sequence[QueryTrace]) -> QueryTrace:
             else:
                 kinds = {first.kind, column.kind}
                 kind = first.kind if len(kinds) == 1 else "aggregated" if "aggregated" in kinds else "transformed"
-                columns[column.name] = replace(_merged(first, column, ROLES), kind=kind)
+                members = first.members if first.members == column.members else ()
+                columns[column.name] = replace(_merged(first, column, ROLES), kind=kind, members=members)
     return traces[0] if len(traces) == 1 else QueryTrace(tuple(columns.values()), rows)
 
 
@@ -54,9 +56,21 @@ def without_this(trace: QueryTrace) -> QueryTrace:
 
     def cleared(part: _Trace, roles: Iterable[str]) -> _Trace:
         tables = tuple(table for table in part.tables if table != THIS)
-        return replace(part, tables=tables, **{role: followed(getattr(part, role)) for role in roles})
+        paths = tuple(each for each in part.paths if not _reads_this(part, [each.role]))
+        return replace(part, tables=tables, paths=paths, **{role: followed(getattr(part, role)) for role in roles})
 
-    return QueryTrace(tuple(cleared(column, ROLES) for column in trace.columns), cleared(trace.rows, ROW_ROLES))
+    def cleared_column(column: ColumnTrace) -> ColumnTrace:
+        result = cleared(column, ROLES)
+        if THIS not in column.tables and not _reads_this(column, ROLES):
+            return result
+        # Each field of what was written before may hold any of those origins.
+        return replace(result, members=(replace(result, name=ANY_KEY, members=()),))
+
+    return QueryTrace(tuple(map(cleared_column, trace.columns)), cleared(trace.rows, ROW_ROLES))
+
+
+def _reads_this(part: ColumnTrace | RowsTrace, roles: Iterable[str]) -> bool:
+    return any(table == THIS for role in roles for table, _ in getattr(part, role))
 
 
 def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
@@ -66,7 +80,8 @@ def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
         sets = {role: tuple(base for base in getattr(part, role) if base[0] in tables) for role in roles}
         return replace(part, tables=tuple(table for table in part.tables if table in tables), **sets)
 
-    return QueryTrace(tuple(cleared(column, ROLES) for column in trace.columns), cleared(trace.rows, ROW_ROLES))
+    columns = tuple(replace(cleared(column, ROLES), members=()) for column in trace.columns)
+    return QueryTrace(columns, cleared(trace.rows, ROW_ROLES))
 
 
 def at_another_time(sql: str) -> str:
@@ -126,11 +141,12 @@ def with_validity(trace: QueryTrace, model: Model) -> QueryTrace:
     return replace(trace, columns=(*trace.columns, *added))
 
 
-def _merged(first: _Trace, second: _Trace, roles: Iterable[str]) -> _Trace:
+def _merged(first: _Trace, second: _Trace, roles: Sequence[str]) -> _Trace:
     return replace(
         first,
         digest=digest(first.digest, second.digest),
         tables=tuple(sorted({*first.tables, *second.tables})),
+        paths=paths_of_both(first, second, roles),
         volatile=first.volatile or second.volatile,
         reads_clock=first.reads_clock or second.reads_clock,
         **{role: _union([getattr(first, role), getattr(second, role)]) for role in roles},

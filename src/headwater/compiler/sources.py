@@ -37,9 +37,7 @@ def source_node(
         message = f"{source.name} has no column `{source.loaded_at}`, which its `loaded_at` names"
         problems = [_source_problem(source, message, did_you_mean(source.loaded_at, schema.columns))]
     if schema is None:
-        types = tuple(column.type for column in source.columns.values())
-        is_whole = bool(source.columns) and not scripts and not source.has_more_columns
-        schema = TableSchema(source.name, tuple(source.columns), types, complete=is_whole)
+        schema = _declared_schema(source, may_be_whole=not scripts)
     site, address = (HOME, source.name) if source.path else catalog.address(source.name)
     node = Node(
         name=source.name,
@@ -61,6 +59,15 @@ def source_node(
         )
         node = _with_writes(replace(node, parents=(*scripts, *read)), trace)
     return with_descriptions(node, {})
+
+
+def _declared_schema(source: Source, *, may_be_whole: bool) -> TableSchema:
+    """Return the columns that a source declares. A dotted name with tags and no type may be a path in a column."""
+    paths = [name for name, column in source.columns.items() if "." in name and column.tags and not column.type]
+    columns = {name: column.type for name, column in source.columns.items() if name not in paths}
+    has_all = all(name.partition(".")[0] in spellings(columns) for name in paths)
+    is_whole = bool(columns) and may_be_whole and has_all and not source.has_more_columns
+    return TableSchema(source.name, tuple(columns), tuple(columns.values()), complete=is_whole)
 
 
 def known_source_node(source: Source, schema: TableSchema) -> Node:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.graph.fields import part_at
 from headwater.graph.graph import Graph, Node
-from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace
+from headwater.lineage.paths import Read, reads_of
+from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn, ColumnTrace, Path, RowsTrace
 from headwater.sql.columns import ColumnMap, by_name
 
 UNKNOWN = "*"
@@ -69,6 +71,10 @@ def columns_read(node: Node) -> dict[str, set[str]]:
     return read
 
 
+Judge = Callable[[Read, ColumnTrace | None], bool | None]
+"""Given a read and its own lineage if it has any, says yes, no, or None to have that lineage looked at."""
+
+
 class ColumnFinder:
     """Looks columns up by name, without a search through a wide table each time."""
 
@@ -91,32 +97,51 @@ class ColumnFinder:
         listed = self._listed[table].get(name)
         return [listed or unlisted_column(node, name) or ColumnTrace(name)]
 
+    def part(self, read: Read) -> ColumnTrace | None:
+        """Return the lineage of a path in a column. None if only the whole column's is known."""
+        table, name, path = read
+        return part_at(self._graph.nodes[table], self.meant_by((table, name))[0], path) if path else None
+
+    def reaches(self, read: Read, roles: Iterable[str], judge: Judge) -> bool:
+        """Tell whether `judge` finds anything in a path of a column, or in the parts that it is made from."""
+        seen, waiting = {read}, [read]
+        while waiting:
+            read = waiting.pop()
+            part = self.part(read)
+            verdict = judge(read, part)
+            if verdict:
+                return True
+            if verdict is None and part:
+                further = {each for role in roles for each in reads_of(part, role)} - seen
+                seen |= further
+                waiting += further
+        return False
+
 
 def upstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> Reach:
     """Return all that can change a column, or any column of a node."""
     lookup = ColumnFinder(graph)
-    needed = {start.name: {each.name: each for each in ([column] if column else start.columns)}}
+    wanted = [column] if column else start.columns
+    needed: dict[str, dict[tuple[str, Path], ColumnTrace]] = {start.name: {(each.name, ()): each for each in wanted}}
     columns, hops = {}, []
     for node in reversed(graph.nodes.values()):
         if node.name not in needed:
             continue
-        own = _in_order(node, needed[node.name])
-        columns[node.name] = [each.name for each in own]
-        steps = [*(hop for each in own for hop in hops_into(node, each)), *shared_hops(node)]
-        hops += steps
+        order = {each.name: position for position, each in enumerate(node.columns)}
+        own = sorted(needed[node.name].values(), key=lambda each: order.get(each.name, len(order)))
+        columns[node.name] = list(dict.fromkeys(each.name for each in own))
+        hops += [*(hop for each in own for hop in hops_into(node, each)), *shared_hops(node)]
         for table in (*node.rows.tables, *opaque_parents(node), *(table for each in own for table in each.tables)):
             needed.setdefault(table, {})
-        for hop in steps:
-            if hop.column is not None:
-                found = lookup.meant_by((hop.table, hop.column), copied=hop.model_column == UNKNOWN)
-                needed.setdefault(hop.table, {}).update((each.name, each) for each in found)
+        reads = [(read, each.name == UNKNOWN) for each in own for role in ROLES for read in reads_of(each, role)]
+        reads += [(read, False) for role in ROW_ROLES for read in reads_of(node.rows, role)]
+        for (table, name, path), copied in reads:
+            if part := lookup.part((table, name, path)):
+                needed.setdefault(table, {})[part.name, path] = part
+            else:
+                found = lookup.meant_by((table, name), copied=copied)
+                needed.setdefault(table, {}).update(((each.name, ()), each) for each in found)
     return Reach(dict(reversed(columns.items())), hops)
-
-
-def _in_order(node: Node, columns: dict[str, ColumnTrace]) -> list[ColumnTrace]:
-    listed = [column for column in node.columns if column.name in columns]
-    names = {item.name for item in listed}
-    return listed + [column for name, column in columns.items() if name not in names]
 
 
 def opaque_parents(node: Node) -> tuple[str, ...]:
@@ -144,10 +169,11 @@ def downstream(graph: Graph, start: Node, column: ColumnTrace | None = None) -> 
     changed = dict.fromkeys(each.name for each in ([column] if column else start.columns))
     changes = {start.name: _Change(changed, column is None, _known(start))}
     hops: list[Hop] = []
+    lookup = ColumnFinder(graph)
     for node in graph.nodes.values():
         if not any(parent in changes for parent in node.parents):
             continue
-        steps = list(_entering(node, changes))
+        steps = list(_entering(node, changes, start.name, lookup))
         reached = {hop.model_column for hop in steps}
         if not steps and column is None and start.name in node.parents:
             # Only dead code names it, so no value changes, but the model would not survive its removal.
@@ -163,21 +189,34 @@ def _known(node: Node) -> frozenset[str]:
     return frozenset(column.name for column in node.columns)
 
 
-def _entering(node: Node, changes: dict[str, _Change]) -> Iterator[Hop]:
+def _entering(node: Node, changes: dict[str, _Change], start: str, lookup: ColumnFinder) -> Iterator[Hop]:
     """Yield the hops by which changes enter a node."""
 
-    def carries(hop: Hop) -> bool:
+    def is_changed(read: Read, part: ColumnTrace | None) -> bool | None:
+        change = changes.get(read[0])
+        if change is None or not change.touches(read[1]):
+            return False
+        if part is None or change.rows or read[0] == start:
+            return True
+        return any(table in changes and changes[table].rows for table in part.tables) or None
+
+    def carries(hop: Hop, trace: ColumnTrace | RowsTrace) -> bool:
         change = changes.get(hop.table)
         if change is None:
             return False
-        return change.rows and hop.table in node.rows.tables if hop.column is None else change.touches(hop.column)
+        if hop.column is None:
+            return change.rows and hop.table in node.rows.tables
+        if not trace.paths:
+            return change.touches(hop.column)
+        reads = (read for read in reads_of(trace, hop.role) if read[:2] == (hop.table, hop.column))
+        return any(lookup.reaches(read, ROLES, is_changed) for read in reads)
 
     for column in node.columns:
-        yield from filter(carries, hops_into(node, column))
+        yield from (hop for hop in hops_into(node, column) if carries(hop, column))
         for table in column.tables:
             if table in changes and changes[table].rows:
                 yield Hop(table, None, node.name, column.name, "rows")
-    yield from filter(carries, shared_hops(node))
+    yield from (hop for hop in shared_hops(node) if carries(hop, node.rows))
     for parent in opaque_parents(node):
         if change := changes.get(parent):
             through: list[str | None] = [None] if change.rows else [*change.columns]

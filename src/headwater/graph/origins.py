@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from headwater.graph.columns import UNKNOWN, ColumnFinder
+from headwater.graph.fields import part_at
 from headwater.graph.graph import Graph, Node
-from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnKind, ColumnTrace, RowsTrace
+from headwater.lineage.paths import reads_of
+from headwater.lineage.values import ROW_ROLES, BaseColumns, ColumnKind, ColumnTrace, Path, RowsTrace
 
 ColumnNames = frozenset[str]
 NamesByRole = tuple[ColumnNames, ...]
@@ -26,6 +28,12 @@ class Composed(Struct, frozen=True):
     aggregates: ColumnNames = _NONE
     window: ColumnNames = _NONE
     own: NamesByRole = _NO_ROWS
+    fields: ColumnNames = _NONE
+    """The paths that its value reads inside base columns."""
+
+
+_Part = tuple[Node, ColumnTrace, Path]
+_Key = tuple[str, str, BaseColumns, Path]
 
 
 class Composer:
@@ -34,7 +42,7 @@ class Composer:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._lookup = ColumnFinder(graph)
-        self._columns: dict[tuple[str, str, BaseColumns], Composed] = {}
+        self._columns: dict[_Key, Composed] = {}
         self._rows: dict[str, NamesByRole] = {}
 
     def rows(self, node: Node) -> NamesByRole:
@@ -45,23 +53,26 @@ class Composer:
 
     def column(self, node: Node, column: ColumnTrace) -> Composed:
         """Return a column in terms of the columns of seeds and sources."""
-        # A name that is picked through a chain of `*` is listed by none of them, so nobody has asked for it yet.
-        waiting = [] if _key(node, column) in self._columns else [(node, column)]
+        return self._part((node, column, ()))
+
+    def _part(self, part: _Part) -> Composed:
+        # A path, or a name that is picked through a chain of `*`, is listed by no node, so nobody has asked for it yet.
+        waiting = [] if _key(*part) in self._columns else [part]
         while waiting:
-            reader, trace = waiting[-1]
-            origins = self._meant_by(trace.origins, copied=trace.name == UNKNOWN) if _is_derived(reader) else ()
+            reader, whole, path = waiting[-1]
+            trace = (path and part_at(reader, whole, path)) or whole
+            origins = self._meant_by(trace, "origins") if _is_derived(reader) else ()
             if new := [origin for origin in origins if _key(*origin) not in self._columns]:
                 waiting += new
             elif _key(*waiting.pop()) not in self._columns:
-                self._columns[_key(reader, trace)] = self._compose(reader, trace)
-        return self._columns[_key(node, column)]
+                self._columns[_key(reader, whole, path)] = self._compose(reader, trace, path)
+        return self._columns[_key(*part)]
 
-    def _compose(self, node: Node, column: ColumnTrace) -> Composed:
+    def _compose(self, node: Node, column: ColumnTrace, path: Path) -> Composed:
         if not _is_derived(node) or (column.kind == "direct" and not column.origins):
-            return Composed("direct", frozenset([f"{node.name}.{column.name}"]))
-        values = self._sources(column.origins, copied=column.name == UNKNOWN)
-        keys = self._sources(column.window)
-        aggregated = self._sources(column.aggregates)
+            name = f"{node.name}.{column.name}"
+            return Composed("direct", frozenset([name]), fields=frozenset([".".join((name, *path))]) if path else _NONE)
+        values, keys, aggregated = (self._sources(column, role) for role in ("origins", "window", "aggregates"))
         window = _union([*(value.window for value in values), *_used(keys)])
         return Composed(
             kind=_kind(column, {value.kind for value in values}, window),
@@ -69,6 +80,7 @@ class Composer:
             aggregates=_union([*(value.aggregates for value in values), *(value.origins for value in aggregated)]),
             window=window,
             own=self._row_sets(column, values + keys),
+            fields=_union(value.fields for value in values),
         )
 
     def _row_sets(self, trace: ColumnTrace | RowsTrace, inputs: list[Composed]) -> NamesByRole:
@@ -76,7 +88,7 @@ class Composer:
 
         A column that a clause uses takes the clause's role, and the sets that were its own keep theirs.
         """
-        by_role = [self._sources(getattr(trace, role)) for role in ROW_ROLES]
+        by_role = [self._sources(trace, role) for role in ROW_ROLES]
         inherited = [source.own for sources in (inputs, *by_role) for source in sources]
         inherited += [self.rows(self._graph.nodes[table]) for table in trace.tables]
         inherited = [sets for sets in inherited if sets is not _NO_ROWS]
@@ -86,20 +98,24 @@ class Composer:
             _union([*_used(sources), *(sets[index] for sets in inherited)]) for index, sources in enumerate(by_role)
         )
 
-    def _sources(self, sources: BaseColumns, copied: bool = False) -> list[Composed]:
-        return [self.column(node, column) for node, column in self._meant_by(sources, copied)]
+    def _sources(self, trace: ColumnTrace | RowsTrace, role: str) -> list[Composed]:
+        return list(map(self._part, self._meant_by(trace, role))) if getattr(trace, role) else []
 
-    def _meant_by(self, sources: BaseColumns, copied: bool) -> list[tuple[Node, ColumnTrace]]:
-        nodes = self._graph.nodes
-        return [(nodes[source[0]], column) for source in sources for column in self._lookup.meant_by(source, copied)]
+    def _meant_by(self, trace: ColumnTrace | RowsTrace, role: str) -> list[_Part]:
+        copied = role == "origins" and isinstance(trace, ColumnTrace) and trace.name == UNKNOWN
+        return [
+            (self._graph.nodes[table], column, path)
+            for table, name, path in reads_of(trace, role)
+            for column in self._lookup.meant_by((table, name), copied)
+        ]
 
 
 def _is_derived(node: Node) -> bool:
     return node.model is not None and node.model.language != "seed"
 
 
-def _key(node: Node, column: ColumnTrace) -> tuple[str, str, BaseColumns]:
-    return node.name, column.name, column.origins
+def _key(node: Node, column: ColumnTrace, path: Path) -> _Key:
+    return node.name, column.name, column.origins, path
 
 
 def _used(sources: list[Composed]) -> list[ColumnNames]:

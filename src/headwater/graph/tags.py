@@ -9,10 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
-from headwater.graph.columns import UNKNOWN, opaque_parents, unlisted_column
+from headwater.graph.columns import UNKNOWN, ColumnFinder, opaque_parents, unlisted_column
+from headwater.graph.fields import column_and_path, missing_field, part_at
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import select
-from headwater.lineage.values import BaseColumn, ColumnTrace
+from headwater.lineage.paths import ANY_KEY, Read, overlap, reads_of
+from headwater.lineage.values import BaseColumn, ColumnTrace, Path
 from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import ColumnSettings
@@ -29,7 +31,10 @@ class TagArrival(Struct, frozen=True):
 
 
 class TagFlow:
-    """One tag followed through a graph. A column named `*` stands for all of a node's columns that are not listed."""
+    """One tag followed through a graph. A column named `*` stands for all of a node's columns that are not listed.
+
+    A column carries the tag if any field in it does. Only a reader of other fields is free of it.
+    """
 
     def __init__(self, graph: Graph, tag: str, *, through_masks: bool = False) -> None:
         self.carried: dict[str, dict[str, TagArrival]] = {}
@@ -39,6 +44,11 @@ class TagFlow:
         self._tag = tag.casefold()
         self._through_masks = through_masks
         self._graph = graph
+        self._lookup = ColumnFinder(graph)
+        self._paths: dict[BaseColumn, list[Path]] = {}
+        """Where in a column the tag is declared or assumed. An empty path is all of it."""
+        self._inherited: set[BaseColumn] = set()
+        """The columns that have it from their origins."""
         # Data can reach these from a node that comes later.
         has_hidden_flows = any(node.fed_by or node.externals.reads_any_table for node in graph.nodes.values())
         while True:
@@ -50,8 +60,11 @@ class TagFlow:
             if not has_hidden_flows or before == sum(map(len, self.carried.values())):
                 break
 
-    def carrying(self, source: BaseColumn) -> list[BaseColumn]:
-        """Return the columns that carry the tag, of those that an entry of a lineage set stands for."""
+    def carrying(self, source: BaseColumn, path: Path = ()) -> list[BaseColumn]:
+        """Return the columns that carry the tag, of those that an entry of a lineage set stands for.
+
+        With a path, only if that part of the column does.
+        """
         table, name = source
         carried = self.carried.get(table)
         if carried is None:
@@ -59,7 +72,17 @@ class TagFlow:
         if name == UNKNOWN:
             return [(table, each) for each in carried]
         spelled = self._spellings[table].get(name, UNKNOWN)
-        return [(table, spelled)] if spelled in carried else []
+        if spelled not in carried or (path and not self._lookup.reaches((table, name, path), ["origins"], self._holds)):
+            return []
+        return [(table, spelled)]
+
+    def _holds(self, read: Read, part: ColumnTrace | None) -> bool | None:
+        columns = self.carrying(read[:2])
+        if not columns or not read[2]:
+            return bool(columns)
+        if any(overlap(read[2], path) for path in self._paths.get(columns[0], ())):
+            return True
+        return None if part and columns[0] in self._inherited else columns[0] in self._inherited
 
     def path(self, column: BaseColumn) -> list[str]:
         """Return the columns from the one that declares the tag to this one, which carries or masks it."""
@@ -67,8 +90,9 @@ class TagFlow:
         step: BaseColumn | None = column
         while step:
             table, name = step
-            steps.append(f"{table}.{name}")
+            paths = self._paths.get(step, [])
             step = (self.carried.get(table, {}).get(name) or self.masked[table][name]).previous
+            steps.append(".".join((table, name, *(paths[0] if step is None and len(set(paths)) == 1 else ()))))
         return steps[::-1]
 
     def _is_declared_in(self, node: Node) -> bool:
@@ -91,28 +115,47 @@ class TagFlow:
     def _enter(self, node: Node) -> None:
         unseen = next((each for table in self._read_unseen(node) for each in self.carrying((table, UNKNOWN))), None)
         columns = list(_with_settings(node))
-        tagged = [column for column, settings in columns if self._is_among(settings.tags)]
+        declared = self._declared_paths(node)
+        tagged = [
+            part_at(node, column, path) or column for column, _ in columns for path in declared.get(column.name, ())
+        ]
         for column, settings in columns:
-            arrival = self._through_origins(node, column, settings)
-            if arrival is None and unseen and settings.origins is None:
-                arrival = TagArrival(unseen, assumed=True)
-            if arrival is None and (sibling := next((each for each in tagged if _may_hold(node, column, each)), None)):
-                arrival = TagArrival((node.name, sibling.name), assumed=True)
-            if self._is_among(settings.tags):
+            key, paths = (node.name, column.name), list(declared.get(column.name, ()))
+            if paths and column.members:
+                paths += _fields_like(node, column, tagged)
+            inherited, assumed = self._through_origins(node, column, settings), None
+            if unseen and settings.origins is None:
+                assumed = TagArrival(unseen, assumed=True)
+            elif sibling := next((t for t in tagged if t.name != column.name and _may_hold(node, column, t)), None):
+                assumed = TagArrival((node.name, sibling.name), assumed=True)
+            arrival = inherited or assumed
+            is_masked = self._is_among(settings.removes_tags) and not self._through_masks
+            if paths:
                 self.carried.setdefault(node.name, {})[column.name] = TagArrival()
             elif arrival:
-                is_masked = self._is_among(settings.removes_tags) and not self._through_masks
                 found = self.masked if is_masked else self.carried
                 found.setdefault(node.name, {}).setdefault(column.name, arrival)
+            if inherited and not is_masked:
+                self._inherited.add(key)
+            if paths or assumed:
+                self._paths[key] = [*paths, ()] if assumed and not is_masked else paths
         self._spellings[node.name] = spellings(column.name for column, _ in columns)
+
+    def _declared_paths(self, node: Node) -> ColumnMap[list[Path]]:
+        """Return the paths that have the tag in each of a node's columns. An empty one is the whole column."""
+        found: dict[str, list[Path]] = {}
+        for name, settings in declared_columns(node).items():
+            for column, path in [(name, ()), *column_and_path(node, name)] if self._is_among(settings.tags) else ():
+                found.setdefault(column.lower(), []).append(path)
+        return ColumnMap(found)
 
     def _through_origins(self, node: Node, column: ColumnTrace, settings: ColumnSettings) -> TagArrival | None:
         is_unread = node.model is not None and (node.model.language == "python" or not node.model.settings.parse)
         is_guess = is_unread and settings.origins is None
         arrivals = (
             TagArrival((table, name), is_guess or self.carried[table][name].assumed)
-            for origin in column.origins
-            for table, name in self.carrying(origin)
+            for parent, read, path in reads_of(column, "origins")
+            for table, name in self.carrying((parent, read), path)
         )
         return min(arrivals, key=lambda arrival: arrival.assumed, default=None)
 
@@ -167,12 +210,25 @@ def with_forbidden_tags(graph: Graph, config: Config) -> Graph:
 def _may_hold(node: Node, column: ColumnTrace, tagged: ColumnTrace) -> bool:
     """Tell whether a column may hold the data of one that the same model tags: it is made from all that that one is."""
     if tagged.origins:
-        return set(tagged.origins) <= set(column.origins)
+        reads = list(reads_of(column, "origins"))
+        return all(
+            any(read[:2] == wanted[:2] and overlap(read[2], wanted[2]) for read in reads)
+            for wanted in reads_of(tagged, "origins")
+        )
     if node.model is None or column.span is None:
         return False
     if column.digest == tagged.digest:
         return True
     return re.search(rf"\b{re.escape(tagged.name)}\b", node.model.sql[slice(*column.span)], re.I) is not None
+
+
+def _fields_like(node: Node, column: ColumnTrace, tagged: list[ColumnTrace], path: Path = ()) -> Iterator[Path]:
+    """Yield the innermost fields of a column that may hold the data of something that the same model tags."""
+    for member in column.members:
+        if any(inner.name != ANY_KEY for inner in member.members):
+            yield from _fields_like(node, member, tagged, (*path, member.name))
+        elif any(each.origins and _may_hold(node, member, each) for each in tagged):
+            yield (*path, member.name)
 
 
 def _with_settings(node: Node) -> Iterator[tuple[ColumnTrace, ColumnSettings]]:
@@ -181,22 +237,37 @@ def _with_settings(node: Node) -> Iterator[tuple[ColumnTrace, ColumnSettings]]:
     for column in node.columns or (ColumnTrace(UNKNOWN),):
         yield column, declared.get(column.name, nothing)
     listed = by_name(node.columns)
-    for name, settings in declared.items():
+    holders = [column for name, each in declared.items() if each.tags for column, _ in column_and_path(node, name)]
+    for name in spellings([*declared, *(column for column in holders if column not in declared)]):
         if name not in listed and (unlisted := unlisted_column(node, name)):
-            yield unlisted, settings
+            yield unlisted, declared.get(name, nothing)
 
 
 def _stray_tags(node: Node, config: Config) -> Iterator[Problem]:
     for name, settings in declared_columns(node).items():
         is_reported = node.model is not None and bool(settings.type or settings.checks)
-        if settings.tags and not is_reported and not (node.column(name) or node.column(UNKNOWN)):
-            names = [column.name for column in node.columns]
-            yield Problem(
-                f"{node.name} has no column `{name}` to tag `{settings.tags[0]}`",
-                declaration_position(node, config, "columns", name),
-                did_you_mean(name, names) or "remove it from `columns`",
-                model=node.name,
+        if not settings.tags or is_reported or node.column(name):
+            continue
+        paths = list(column_and_path(node, name))
+        faults = [_missing_field(node, column, path) for column, path in paths]
+        if faults and (fault := all(faults) and faults[0]):
+            message, hint = (
+                f"{node.name}.{paths[0][0]} has no field `{fault[0]}`, so `{name}` cannot be tagged",
+                fault[1],
             )
+        elif not (paths or node.column(UNKNOWN)):
+            message = f"{node.name} has no column `{name}` to tag `{settings.tags[0]}`"
+            hint = did_you_mean(name.partition(".")[0], [column.name for column in node.columns])
+        else:
+            continue
+        position = declaration_position(node, config, "columns", name)
+        yield Problem(message, position, hint or "remove it from `columns`", model=node.name)
+
+
+def _missing_field(node: Node, name: str, path: Path) -> tuple[str, str | None] | None:
+    column, declared = node.column(name), ColumnMap(declared_columns(node)).get(name)
+    type_text = declared.type if declared else None
+    return missing_field(column, type_text or node.type_of(column), path) if column else None
 
 
 def _violations(graph: Graph, config: Config, tag: str, selectors: tuple[str, ...]) -> Iterator[Problem]:

@@ -61,7 +61,11 @@ def _edit(expansion: Expansion, context: StatementContext) -> _Edit | None:
     qualifiers = {} if prefix else _qualifiers(expansion.scope, context)
     replacements = _replacements(node, Item(star, item.last), context)
     references = [(prefix or qualifiers.get(before, "")) + _name(before, context) for before, _ in expansion.columns]
-    if max(Counter(references).values()) > 1:
+    namesakes = Counter(before.name.lower() for before, _ in expansion.columns)
+    # A column that USING has merged has no qualifier, so another table's of that name would rival it.
+    is_bare = (before for before, _ in expansion.columns if not prefix and before not in qualifiers)
+    has_rival = not context.dialect.using_columns_win and any(namesakes[each.name.lower()] > 1 for each in is_bare)
+    if has_rival or max(Counter(references).values()) > 1:
         return None
     new: list[str | Span] = []
     for reference, (before, after) in zip(references, expansion.columns, strict=True):

@@ -6,11 +6,16 @@ values of `values.py`. Tables are known only by their columns, so lineage across
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Set as AbstractSet
+from typing import TypeVar
 
+from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
+from headwater.lineage.paths import ANY_KEY
+from headwater.lineage.resolve.parts import ELEMENT, has_path, is_list, is_nested, listed_names, part_of, split_path
 from headwater.lineage.resolve.query import resolve
 from headwater.lineage.resolve.resolved import (
     READS_CLOCK,
@@ -19,6 +24,7 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRelation,
     ResolvedRows,
     RowSets,
+    Value,
     row_sets,
 )
 from headwater.lineage.resolve.scope import Scope, StatementContext
@@ -29,6 +35,7 @@ from headwater.lineage.values import (
     BaseColumns,
     ColumnTrace,
     LineageWarning,
+    PathRead,
     QueryTrace,
     RowsTrace,
     TableSchema,
@@ -41,6 +48,8 @@ SchemaOf = Callable[[tuple[str, ...]], TableSchema | None]
 """From a table's name parts (unquoted ones in lower case) to what is known of it, if anything."""
 
 TOO_DEEP = "this query is nested too deeply to follow"
+_DEEPEST_MEMBER = 6
+_Trace = TypeVar("_Trace", ColumnTrace, RowsTrace)
 _NO_SETS = row_sets(ResolvedRows())
 
 
@@ -84,6 +93,10 @@ def to_query_trace(relation: ResolvedRelation, context: StatementContext) -> Que
     shared = row_sets(relation.rows)
     owned = {own: row_sets(own) for own in {field.value.own for field in relation.fields} if own}
     columns = [_column(f, owned[f.value.own] if f.value.own else _NO_SETS) for f in relation.fields]
+    for position, field in enumerate(relation.fields) if context.detailed else ():
+        if field.value.shape and field.value.kind != "direct":
+            members = _members(field.value, context.dialect.fields_go_by_position, _DEEPEST_MEMBER)
+            columns[position] = replace(columns[position], members=members)
     rows = RowsTrace(
         filters=_sorted(shared.roles["filters"]),
         joins=_sorted(shared.roles["joins"]),
@@ -94,6 +107,8 @@ def to_query_trace(relation: ResolvedRelation, context: StatementContext) -> Que
         volatile=bool(shared.flags & VOLATILE),
         reads_clock=bool(shared.flags & READS_CLOCK),
     )
+    if any(map(has_path, shared.roles.values())):
+        rows = _with_paths(rows, shared.roles)
     findings = shared.warnings.union(context.errors, *(sets.warnings for sets in owned.values()))
     return QueryTrace(tuple(columns), rows, tuple(sorted(findings, key=lambda found: (found.span, found.message))))
 
@@ -102,7 +117,7 @@ def _column(field: RelationField, own: RowSets) -> ColumnTrace:
     value = field.value
     kind, flags = value.kind, value.flags | own.flags
     filters, joins, group_by, sort = ((), (), (), ()) if own is _NO_SETS else map(_sorted, own.roles.values())
-    return ColumnTrace(
+    column = ColumnTrace(
         field.name,
         kind,
         _sorted(value.origins),
@@ -121,6 +136,41 @@ def _column(field: RelationField, own: RowSets) -> ColumnTrace:
         type=value.type if kind == "direct" else None,
         spelled=value.spelled if value.spelled.lower() == field.name else "",
     )
+    if (
+        has_path(value.origins)
+        or (value.window and has_path(value.window))
+        or any(map(has_path, own.roles.values() if own is not _NO_SETS else ()))
+    ):
+        sets = {"origins": value.origins, "aggregates": value.aggregates, "window": value.window, **own.roles}
+        return _with_paths(column, sets)
+    return column
+
+
+def _with_paths(trace: _Trace, sets: Mapping[str, AbstractSet[BaseColumn]]) -> _Trace:
+    """Move the paths out of the names in a trace's sets, and into its `paths`."""
+    columns, paths = {}, []
+    for role, origins in sets.items():
+        reads = list(map(split_path, origins))
+        columns[role], in_part = _sorted({base for base, _ in reads}), {base for base, path in reads if path}
+        paths += [PathRead(role, *base, path) for base, path in reads if base in in_part]
+    return replace(trace, paths=tuple(sorted(paths)), **columns)
+
+
+def _members(value: Value, by_position: bool, depth: int) -> tuple[ColumnTrace, ...]:
+    """Return the lineage of each field of a value, or of its items if it is a list."""
+    if not depth or not is_nested(value):
+        return ()
+    if is_list(value) and (item := part_of(value, ELEMENT, by_position)):
+        return _members(item, by_position, depth - 1)
+    members = []
+    for name in (*listed_names(value), ANY_KEY):
+        part = part_of(value, name, by_position)
+        if part is None and name != ANY_KEY:
+            return ()
+        if part is not None:
+            member = _column(RelationField(name, name, part), row_sets(part.own) if part.own else _NO_SETS)
+            members.append(replace(member, members=() if name == ANY_KEY else _members(part, by_position, depth - 1)))
+    return tuple(members)
 
 
 def _sorted(columns: Iterable[BaseColumn]) -> BaseColumns:

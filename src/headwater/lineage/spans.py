@@ -7,6 +7,7 @@ item starts. A node of the tree then finds its SELECT by the position of any of 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
@@ -85,6 +86,7 @@ class SelectSpans:
         self._types = [token.token_type for token in self.tokens] + [T.SEMICOLON, T.SEMICOLON]
         self._has_comments = "--" in sql
         self._owners: dict[int, SelectText | None] = {}
+        self._spelled: list[tuple[int, str]] = []
         self._scan()
 
     def select(self, node: exp.Expr) -> SelectText | None:
@@ -121,6 +123,21 @@ class SelectSpans:
                 break
         return pieces
 
+    def spelled_in(self, span: Span) -> list[tuple[int, str]]:
+        """Return the start and the text of each token in a span that is part of a spelling."""
+        return self._spelled[bisect_left(self._spelled, (span[0],)) : bisect_left(self._spelled, (span[1],))]
+
+    def pieces_around(self, spans: list[Span]) -> list[Span]:
+        """Return the comma-separated pieces of the innermost brackets that hold all these spans."""
+        at, depth = bisect_left(self.tokens, min(spans)[0], key=lambda token: token.start), 0
+        while (at := at - 1) >= 0:
+            depth += (self._types[at] in CLOSERS) - (self._types[at] in OPENERS)
+            if depth < 0:
+                pieces, depth = [self.span(piece) for piece in self.bracketed(at)], 0
+                if pieces and pieces[-1][1] >= max(spans)[1]:
+                    return pieces
+        return []
+
     def _scan(self) -> None:
         level, outer = _Nesting(), list[_Nesting]()
         types, owners = self._types, self._owners
@@ -155,6 +172,7 @@ class SelectSpans:
             ):
                 text = self.sql[token.start : token.end + 1]
                 level.spelling.append(text if text[-1:] in "'\"`$" else text.lower())
+                self._spelled.append((token.start, level.spelling[-1]))
             if kind in OPENERS:
                 outer.append(level)
                 if after in _QUERY_STARTS:

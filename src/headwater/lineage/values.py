@@ -13,6 +13,8 @@ BaseColumn = tuple[str, str]
 """A `TableSchema.name`, and a column as that schema spells it. `*` is all columns, where they are unknown."""
 BaseColumns = tuple[BaseColumn, ...]
 """Sorted, without repeats."""
+Path = tuple[str, ...]
+"""The keys that lead to a field inside a struct or JSON column."""
 
 ROW_ROLES = ("filters", "joins", "group_by", "sort")
 ROLES = ("origins", "aggregates", "window", *ROW_ROLES)
@@ -27,6 +29,15 @@ class TableSchema(Struct, frozen=True):
     """Empty, or one for each column. Only the fields of structs are read from them."""
     complete: bool = True
     """False when the table may have more columns than those listed."""
+
+
+class PathRead(Struct, frozen=True, order=True, array_like=True):
+    """One part of a base column that has a role. An empty path is the whole column."""
+
+    role: str
+    table: str
+    column: str
+    path: Path
 
 
 class ColumnTrace(Struct, frozen=True, omit_defaults=True):
@@ -56,6 +67,10 @@ class ColumnTrace(Struct, frozen=True, omit_defaults=True):
     """Known only for a direct copy of a column of known type."""
     spelled: str = ""
     """Its name in the query's own letter case, if that is not `name`. Some engines keep it."""
+    paths: tuple[PathRead, ...] = ()
+    """What it reads of the columns in its sets. One that is not listed for a role is read whole."""
+    members: tuple[ColumnTrace, ...] = ()
+    """The lineage of each field, if it is a struct, a JSON object or a list of them. See `paths.py`."""
 
 
 class RowsTrace(Struct, frozen=True, omit_defaults=True):
@@ -71,6 +86,7 @@ class RowsTrace(Struct, frozen=True, omit_defaults=True):
     """Of all of the statement but its select lists and dead code, and of whether it aggregates."""
     volatile: bool = False
     reads_clock: bool = False
+    paths: tuple[PathRead, ...] = ()
 
 
 class LineageWarning(Struct, frozen=True):
@@ -106,3 +122,5 @@ class ColumnLineage(Struct, frozen=True):
     joins: tuple[str, ...]
     group_by: tuple[str, ...]
     sort: tuple[str, ...]
+    fields: tuple[str, ...] = ()
+    """The paths that its value reads inside struct and JSON columns, each as `table.column.key`."""

@@ -75,13 +75,16 @@ class Fingerprints(Struct, frozen=True, array_like=True):
     rows: str = ""
     columns: dict[str, str] = {}
     """In the table's order."""
+    fields: dict[str, str] = {}
+    """Of the fields of the structs that SQL builds, each as `column.field`. Any other counts as its column."""
 
     def same_as(self, other: Fingerprints) -> bool:
         return self is other or (self == other and list(self.columns) == list(other.columns))
 
     def provides(self, read: Fingerprints) -> bool:
         """Whether these still hold the part that a reader was built from."""
-        return self.rows == read.rows and read.columns.items() <= self.columns.items()
+        has_columns = read.columns.items() <= self.columns.items() and read.fields.items() <= self.fields.items()
+        return self.rows == read.rows and has_columns
 
 
 class Stamp(Struct, frozen=True, array_like=True):

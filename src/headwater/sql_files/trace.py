@@ -10,9 +10,10 @@ import msgspec
 from msgspec import Struct
 
 from headwater.errors import HeadwaterError, Position, Problem, error
+from headwater.lineage.paths import reads_of
 from headwater.lineage.scripts.script import Script, StatementTrace, trace_scripts
 from headwater.lineage.values import ROW_ROLES as ROW_ROLES
-from headwater.lineage.values import BaseColumn
+from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.lineage.values import ColumnLineage as ColumnLineage
 from headwater.project.text_files import MAX_FILE_BYTES
 from headwater.sql.parser import dialect_named
@@ -107,6 +108,10 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
             columns = [(column[0], spellings.get(column, column[1])) for column in columns]
         return tuple(sorted(set(map(".".join, columns)))) if len(columns) > 1 else tuple(map(".".join, columns))
 
+    def fields(column: ColumnTrace) -> tuple[str, ...]:
+        reads = (read for read in reads_of(column, "origins") if read[2])
+        return tuple(sorted({".".join((*dotted([(table, name)]), *path)) for table, name, path in reads}))
+
     if traced.error:
         problem = Problem(traced.error.message, position_of(traced.error.span), traced.error.hint)
         return TracedStatement(script.file, line, error=problem)
@@ -118,7 +123,8 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
             roles = [dotted(getattr(rows, role) + getattr(column, role)) for role in ROW_ROLES]
         tables.update(column.tables)
         aggregates, window = dotted(column.aggregates), dotted(column.window)
-        columns.append(ColumnLineage(column.name, column.kind, dotted(column.origins), aggregates, window, *roles))
+        lineage = ColumnLineage(column.name, column.kind, dotted(column.origins), aggregates, window, *roles)
+        columns.append(msgspec.structs.replace(lineage, fields=fields(column)) if column.paths else lineage)
     is_write = traced.verb not in ("read", "delete", "alter", "drop")
     return TracedStatement(
         script.file,

@@ -196,10 +196,10 @@ class _Upgrade:
             if self._is_read_anew(name, reader.parents[name]):
                 # The same files now give other types. Taken for new logic, that would append their rows again.
                 read = replace(read, columns={column: prints.columns.get(column, "") for column in read.columns})
-            return (replace(node, problems=()), (prints, prints)) if node and _provides(prints, read) else None
+            return (replace(node, problems=()), (prints, prints)) if node and prints.provides(read) else None
         for old in sorted(self._by_model.get(name, ()), key=lambda each: each.id != reader.parents[name]):
             store = self._records.stores.get(old.store or "")
-            if any(_provides(prints, read) for prints in fingerprints_read(old, store)):
+            if any(prints.provides(read) for prints in fingerprints_read(old, store)):
                 self._outdated.update([reader.id] if old.id in self._outdated else [])
                 return as_stored(old, node), fingerprints_read(self.versions[old.id], self.stores.get(old.store or ""))
         return None
@@ -208,9 +208,4 @@ class _Upgrade:
 def _with_columns_of(version: Version, prints: Fingerprints) -> Fingerprints:
     """Keep only the version's own columns. A parent may have gained some, which a `*` would now pass on."""
     columns = {name: value for name, value in prints.columns.items() if name in version.fingerprints.columns}
-    return Fingerprints(prints.rows, columns) if len(columns) == len(version.fingerprints.columns) else prints
-
-
-def _provides(offered: Fingerprints, read: Fingerprints) -> bool:
-    """Return whether a parent's fingerprints include all that a reader took from it."""
-    return offered.rows == read.rows and read.columns.items() <= offered.columns.items()
+    return replace(prints, columns=columns) if len(columns) == len(version.fingerprints.columns) else prints

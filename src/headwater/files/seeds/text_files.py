@@ -111,6 +111,7 @@ def seed_file(root: Path, model: Model, folder: Path) -> SeedFile:
 def is_personal(settings: Settings, column: str | None = None) -> bool:
     """Tell whether the column, or without one any column, is tagged `pii`, so that no error may show its values."""
     tagged = {name.casefold() for name, column in settings.columns.items() if "pii" in column.tags}
+    tagged |= {name[:at] for name in tagged for at, char in enumerate(name) if char == "."}
     return "pii" in settings.tags or (column.casefold() in tagged if column else bool(tagged))
 
 

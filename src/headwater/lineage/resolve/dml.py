@@ -13,6 +13,7 @@ from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.from_clause import add_from, add_source, table_parts, table_path
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.parts import is_built, without_parts
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -162,7 +163,12 @@ def match_by_position(
         scope.context.report("invalid", f"{len(source.fields)} values are written to {len(names)} columns", node)
     names = [name.this if isinstance(name, exp.Column) else name for name in names]
     fields = with_column_names(source, names, scope.context).fields
-    return [replace(field, key=scope.context.dialect.key_of_text(field.name)) for field in fields]
+    return [replace(f, key=scope.context.dialect.key_of_text(f.name), value=_as_written(f.value)) for f in fields]
+
+
+def _as_written(value: Value) -> Value:
+    """Forget a struct's members, since the column that it is written to may have other names for them."""
+    return without_parts(value) if is_built(value) else value
 
 
 def _assignments(items: Sequence[exp.Expr], target: FromItem, scope: Scope) -> list[RelationField]:
@@ -183,7 +189,9 @@ def _assignments(items: Sequence[exp.Expr], target: FromItem, scope: Scope) -> l
             values = [value_of(part, scope) for part in right.expressions]
         else:
             values = [value_of(right, scope)] * len(columns)
-        fields += [_assigned(column, value, target, scope) for column, value in zip(columns, values, strict=False)]
+        fields += [
+            _assigned(column, _as_written(value), target, scope) for column, value in zip(columns, values, strict=False)
+        ]
     return fields
 
 

@@ -13,9 +13,10 @@ from typing import Any
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.resolve import functions, types
+from headwater.lineage.resolve import functions, nested, structs, types
 from headwater.lineage.resolve.digests import digest_tree
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.parts import struct_of, with_mark
 from headwater.lineage.resolve.references import by_position, column_value, find, row_of, sources_named
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
@@ -29,6 +30,8 @@ from headwater.lineage.resolve.resolved import (
     as_key,
     combine,
     digest_of,
+    made_of,
+    same_parts,
     with_own_rows,
 )
 from headwater.lineage.resolve.scope import Scope, with_new_digest
@@ -44,7 +47,8 @@ _REFERENCES = frozenset(
     | {exp.PositionalColumn, exp.Columns, exp.Parameter, exp.DynamicIdentifier, exp.Identifier}
 )
 """These can be an unchanged copy of a column."""
-_MAY_BE_NESTED = frozenset({exp.Struct, exp.Cast, exp.Array, exp.ArrayAgg, exp.Explode, exp.Bracket})
+_MAY_BE_NESTED = frozenset({exp.Struct, exp.Cast, exp.Array, exp.ArrayAgg, exp.Explode})
+_HAVE_PARTS = frozenset({*nested.READERS, *nested.BUILDERS, exp.Anonymous, exp.Cast, exp.Lambda})
 _HIGHER_ORDER = ("list_", "array_", "apply", "filter", "reduce", "transform", "map_", "columns")
 
 
@@ -56,13 +60,31 @@ def value_of(node: exp.Expr, scope: Scope) -> Value:
         return column_value(node, scope)
     if type(node) in _REFERENCES and (handler := _HANDLERS[type(node)]) and (copy := handler(node, scope)):
         return copy
-    values = values_in(node, scope)
+    kind = type(node)
+    itself = _nested(node, scope) if kind in _HAVE_PARTS else None
+    values = [itself] if itself else values_in(node, scope)
     value = combine(values) if values else CONSTANT
     if scope.context.detailed:
         digest, flags = digest_tree(node, scope.context.meanings)
         value = replace(value, digest=digest, flags=value.flags | flags)
-    type_text = types.nested_type(node, values[0].type if values else None) if type(node) in _MAY_BE_NESTED else None
-    return replace(value, type=type_text) if type_text else value
+    if kind in _MAY_BE_NESTED and (type_text := types.nested_type(node, values[0].type if values else None)):
+        value = replace(value, type=type_text)
+    if itself:
+        return same_parts(replace(value, type=itself.type or value.type), itself) if itself.shape else value
+    return structs.with_passed_parts(value, node, values, scope, value_of) if kind in nested.MAY_PASS else value
+
+
+def _nested(node: exp.Expr, scope: Scope) -> Value | None:
+    """Resolve the building of a struct or JSON object, or the reading of a part. None for any other node."""
+    kind = type(node)
+    if kind is exp.Cast:
+        return structs.built(node, scope, value_of) if node.args["to"].args.get("nested") else None
+    if isinstance(node, exp.Lambda):
+        return _lambda(node, scope)
+    if kind in nested.BUILDERS:
+        return structs.built(node, scope, value_of)
+    part = structs.read_part(node, scope, value_of)
+    return part or (structs.built(node, scope, value_of) if kind is exp.Anonymous else None)
 
 
 def values_in(root: object, scope: Scope) -> list[Value]:
@@ -105,6 +127,11 @@ def _subquery(node: exp.Expr, scope: Scope) -> Value:
         names = [] if is_one_value else [field.as_data for field in relation.fields]
         digest = digest_of("subquery", relation.rows.digest, *(value.digest for value in values), *names)
     value = combine(values, 0 if is_one_value else COMPUTED, digest)
+    if is_one_value:
+        value = made_of(value, values, lambda parts: with_mark(parts[0], "subquery", relation.rows.digest))
+    elif select.args.get("kind") == "STRUCT" and STAR not in relation.index():
+        members = {field.written or field.name: field.value for field in relation.fields}
+        value = struct_of(value, members, relation.rows.digest) if len(members) == len(values) else value
     if isinstance(node.parent, exp.Array) and not select.args.get("order"):
         value = replace(value, flags=value.flags | VOLATILE)
     return _bind(node, with_own_rows(value, relation.rows), scope)
@@ -148,8 +175,9 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
         or within is not None
         or (bool(wrappers) and not functions.navigates(node))
     )
-    aliases_first = scope.aliases_first
+    aliases_first, in_aggregate = scope.aliases_first, scope.in_aggregate
     if aggregates and not windowed:
+        scope.in_aggregate = True
         scope.aggregate_count += 1
         if scope.outer and (around := _aggregated_query(node, scope)):
             around.aggregate_count += 1
@@ -166,7 +194,7 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
         value = with_own_rows(
             value, ResolvedRows(uses=[("filters", values_in(condition.expression, scope), condition.expression)])
         )
-    scope.aliases_first = aliases_first
+    scope.aliases_first, scope.in_aggregate = aliases_first, in_aggregate
     if scope.context.detailed and not ordered and not within and functions.needs_order(node, wrappers.get(exp.Window)):
         value = replace(value, flags=value.flags | VOLATILE)
     return value
@@ -224,7 +252,7 @@ def _anonymous(node: exp.Anonymous, scope: Scope) -> Value | None:
     if name == "values" and any(node.expressions) and dialect.values_function:
         inserted = exp.to_identifier("excluded"), node.expressions[0]
         return find(inserted, scope)
-    return _call(node, scope) if functions.is_aggregate(node, scope.context.dialect) else None
+    return _call(node, scope) if functions.is_aggregate(node, scope.context.dialect) else _nested(node, scope)
 
 
 def _set_returning(node: exp.Expr, scope: Scope) -> Value | None:
@@ -260,7 +288,10 @@ def _pattern(node: exp.Expr, scope: Scope) -> Value | None:
 
 def _lambda(node: exp.Lambda, scope: Scope) -> Value:
     if _is_json_arrow(node, scope) and (column := find(node.expressions, scope)):
-        return combine([_bind(node.expressions[0], column, scope), *values_in(node.this, scope)])
+        _bind(node.expressions[0], column, scope)
+        if access := nested.access_by_arrow(node):
+            return structs.follow(node, access, column, scope, value_of)
+        return combine([column, *values_in(node.this, scope)])
     return _with_parameters(node.expressions, [node.this], scope)
 
 
@@ -293,7 +324,7 @@ def _dot(node: exp.Dot, scope: Scope) -> Value | None:
     if isinstance(node.expression, exp.Func):
         return _method_call(node, scope) if is_method_call(node, scope) else None
     if not scope.context.in_receiver:
-        return None
+        return _nested(node, scope)
     parts = []
     left: exp.Expr = node
     while type(left) is exp.Dot and type(left.expression) is exp.Identifier:
@@ -418,6 +449,7 @@ class _Handlers(dict[type, Handler | None]):
 
 _LEAVES = frozenset({type(None), str, bool, int, exp.Literal, exp.DataType, exp.Null, exp.Boolean})
 _SPECIAL_NODES: dict[type, Handler | None] = {
+    **dict.fromkeys([*nested.READERS, *nested.BUILDERS], _nested),
     **dict.fromkeys([*_WRAPPERS, exp.List], _call),
     **dict.fromkeys([exp.Star, exp.Column], _star),
     **dict.fromkeys([exp.PositionalColumn, exp.Parameter], _positional),

@@ -12,6 +12,7 @@ from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.dml import write
 from headwater.lineage.resolve.from_clause import add_aliased, add_from, add_source, distinctly_named, pivot_all
 from headwater.lineage.resolve.marks import defined, defined_field
+from headwater.lineage.resolve.parts import without_parts
 from headwater.lineage.resolve.pivots import match_recognize, pivoted
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -219,17 +220,23 @@ def _define(cte: Cte, definition: exp.Expr, scope: Scope, may_recurse: bool) -> 
     if not (may_recurse and isinstance(body, exp.SetOperation)):
         bind(resolve(body, scope))
         return
-    bind(_compound(body, with_ctes(body, scope), False, lambda anchor: bind(_with_numbered_digests(anchor))))
+    bind(_compound(body, with_ctes(body, scope), False, lambda anchor: bind(_whole(_with_numbered_digests(anchor)))))
     if not cte.was_read or cte.relation is None:
         return
+    cte.relation = _whole(cte.relation)
     known = None
     while (grown := _recursion_state(cte.relation)) != known:
         known = grown
         context.repeats += 1
         if context.repeats > _MAX_REPEATS:
             raise SqlError("recursive CTEs are nested too deeply to follow", span_of(definition.args["alias"]))
-        bind(_compound(body, with_ctes(body, scope), False, None))
+        bind(_whole(_compound(body, with_ctes(body, scope), False, None)))
     cte.relation = _finish_recursive_cte(cte.relation, definition, scope)
+
+
+def _whole(relation: ResolvedRelation) -> ResolvedRelation:
+    """Forget the parts of a recursion's columns. One field may feed another, and a path may grow without end."""
+    return relation.with_fields([replace(field, value=without_parts(field.value)) for field in relation.fields])
 
 
 def _with_numbered_digests(anchor: ResolvedRelation) -> ResolvedRelation:

@@ -18,6 +18,7 @@ from headwater.lineage.resolve import types
 from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import is_among, referred
+from headwater.lineage.resolve.parts import field_of, is_built, struct_of, with_mark
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,
@@ -88,20 +89,23 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
         if first == "local" and scope.context.dialect.local_qualifier:
             return find(parts[1:], scope)
         if first == "alias" and scope.context.dialect.alias_qualifier and (value := alias_named(parts[1], scope)):
-            return _field_of(referred(value, parts[1], scope), parts[2:])
+            return _field_of(referred(value, parts[1], scope), parts[2:], scope)
         if parts[-1].name.lower() in ("nextval", "currval"):
             return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(display_name, parts)))
     value = _bare(parts[0], scope, as_row=len(parts) == 1)
-    return value and _field_of(referred(value, parts[0], scope), parts[1:])
+    return value and _field_of(referred(value, parts[0], scope), parts[1:], scope)
 
 
-def _field_of(value: Value, path: Sequence[exp.Expr]) -> Value:
-    for part in path:
+def _field_of(value: Value, path: Sequence[exp.Expr], scope: Scope) -> Value:
+    for name in path:
         # A key of JSON minds its case, and a struct's field does not.
-        digest = value.digest and digest_of(
-            value.digest, "field", display_name(part) if types.members(value.type) else part.name
-        )
-        value = replace(combine([value], digest=digest), type=types.member(value.type, part.name))
+        key = display_name(name) if types.members(value.type) else name.name
+        part = field_of(value, display_name(name), scope.context.dialect.fields_go_by_position)
+        if part and is_built(value):
+            value = with_mark(part, "field", key)
+        else:
+            digest = value.digest and digest_of(value.digest, "field", key)
+            value = replace(part or combine([value]), digest=digest, type=types.member(value.type, name.name))
     return value
 
 
@@ -155,12 +159,16 @@ def _qualified(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
         for length in range(len(parts) - 1, 0, -1):
             if sources := _matching(parts[:length], around):
                 name = parts[length]
-                value = in_sources(name, sources, around) or _pseudo(name, sources, scope) or _loose(name, sources)
+                value = (
+                    in_sources(name, sources, around) or _pseudo(name, sources, scope) or _loose(name, sources, scope)
+                )
                 if value:
-                    return _field_of(referred(_from_outer_scope(value, distance), name, scope), parts[length + 1 :])
+                    return _field_of(
+                        referred(_from_outer_scope(value, distance), name, scope), parts[length + 1 :], scope
+                    )
         if distance == 0 and scope.outer and (struct := _known(parts[0], around.visible, around)):
             return (
-                _field_of(referred(struct, parts[0], scope), parts[1:])
+                _field_of(referred(struct, parts[0], scope), parts[1:], scope)
                 if types.member(struct.type, parts[1].name)
                 else _qualified_further_out(parts, scope)
             )
@@ -240,7 +248,7 @@ def _or_field_of_element(value: Value, name: exp.Expr, sources: Sequence[FromIte
     element = spread_of(source.relation for source in sources)
     if element is None or not element.origins:
         return value
-    either = _ambiguous([value, _field_of(element, [name])], name, scope, _TABLE_OR_STRUCT)
+    either = _ambiguous([value, _field_of(element, [name], scope)], name, scope, _TABLE_OR_STRUCT)
     return replace(either, digest=value.digest)
 
 
@@ -255,10 +263,10 @@ def _ambiguous(values: Sequence[Value], name: exp.Expr, scope: Scope, rival: str
     return with_warning(one_of(values, scope.context.detailed), warning)
 
 
-def _loose(name: exp.Expr, sources: Sequence[FromItem]) -> Value | None:
+def _loose(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
     values = [source.relation.loose for source in sources if source.relation.loose]
     values = values or [source.relation.spread for source in sources if source.relation.spread]
-    return _field_of(one_of(values, bool(values[0].digest)), [name]) if values else None
+    return _field_of(one_of(values, bool(values[0].digest)), [name], scope) if values else None
 
 
 def _pseudo(name: exp.Expr, sources: Sequence[FromItem], scope: Scope) -> Value | None:
@@ -306,7 +314,7 @@ def _bare_in_query(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     if value := _keyword(name, sure=False):
         return value
     for distance, around in _scopes(scope):
-        value = _pseudo(name, list(_all_sources(around)), scope) or _loose(name, around.visible)
+        value = _pseudo(name, list(_all_sources(around)), scope) or _loose(name, around.visible, scope)
         if value := value or alias_named(name, around):
             return _from_outer_scope(value, distance)
     return None
@@ -351,12 +359,12 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     if rows and (rows[0].element or (as_row and dialect.has_row_values and rows[0].alias and not alias)):
         return rows[0].element or whole_row(rows, name)
     was_assumed = scope.assumed is not None and folded in scope.assumed
-    if alias and not was_assumed and scope.clause not in ("select", "where"):
+    if alias and not was_assumed and scope.clause not in ("select", "where") and not scope.in_aggregate:
         return alias
     column = _assumed(name, scope.visible, scope) if as_row or not rows else None
     if column is None:
         return alias or (whole_row(rows, name) if rows and as_row else None)
-    if was_assumed and alias:
+    if alias and (was_assumed or (scope.in_aggregate and folded in (scope.aggregated_aliases or ()))):
         return column
     if alias:
         scope.assumed = (scope.assumed or set()) - {folded}
@@ -405,6 +413,9 @@ def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
     digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
     names = [field.name for field in fields]
     row = replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
+    members = {field.written or field.name: field.value for field in fields}
+    if STAR not in names and len(members) == len(fields):
+        row = struct_of(row, members, "row")
     return marked(row, WholeRow) if row.marks else row
 
 

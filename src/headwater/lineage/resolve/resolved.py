@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.lineage.paths import is_nested_type
 from headwater.lineage.places import DefinitionKind, ReferenceKind
 from headwater.lineage.values import ROW_ROLES, BaseColumn, ColumnKind, LineageWarning
 from headwater.sql.text import Span
@@ -39,6 +40,8 @@ class Value(Struct, frozen=True, gc=False, eq=False):
     """The unquoted alias that last named it, if that has capitals."""
     marks: tuple[Mark, ...] = ()
     """The last things that its inputs have passed. Empty unless places are kept."""
+    shape: Shape | None = None
+    """What is known of its parts. With none, an unchanged column has that column's, and any other value has none."""
 
     @property
     def kind(self) -> ColumnKind:
@@ -50,6 +53,51 @@ class Value(Struct, frozen=True, gc=False, eq=False):
 
 
 CONSTANT = Value(flags=COMPUTED)
+
+
+Pick = Callable[[str, bool], Value | None]
+Rebuild = Callable[[list[Value]], Value]
+
+
+class Shape(Struct, eq=False):
+    """How to find the parts of a struct, a JSON value or a list. `parts.py` does that."""
+
+    whole: Value
+    """The value as it was when it got this shape."""
+    pick: Pick | None = None
+    options: Sequence[Value] = ()
+    rebuild: Rebuild | None = None
+    """Without `pick`: gives a part of the whole from that part of each of the `options`."""
+    names: tuple[str, ...] | None = None
+    """Of all the members that the SQL builds it with, in lower case."""
+    is_built: bool = False
+    is_list: bool = False
+    is_nested: bool = False
+    parts: dict[str, Value | None] = {}
+
+
+def made_of(whole: Value, options: Sequence[Value], rebuild: Rebuild, *, is_nested: bool = False) -> Value:
+    """Return `whole` as a value that is one of `options`, so that it has their parts."""
+    shapes = [option.shape for option in options if option.shape]
+    shape = Shape(whole, None, options, rebuild, is_nested=is_nested or bool(whole.type and is_nested_type(whole.type)))
+    if shapes:
+        names = {option.shape.names if option.shape else None for option in options if option.origins or option.shape}
+        shape.names = names.pop() if len(names) == 1 else None
+        shape.is_built, shape.is_list = any(s.is_built for s in shapes), any(s.is_list for s in shapes)
+        shape.is_nested = shape.is_nested or any(s.is_nested for s in shapes)
+    return replace(whole, shape=shape)
+
+
+def same_parts(whole: Value, inner: Value) -> Value:
+    """Return `whole` with the parts of `inner`, which is the same value."""
+    return made_of(whole, [inner], lambda parts: parts[0])
+
+
+def changed(value: Value, change: Callable[[Value], Value]) -> Value:
+    """Apply a change to a value, and to each part that is later taken from it."""
+    if value.shape is None:
+        return change(value)
+    return made_of(change(value), [value], lambda parts: changed(parts[0], change))
 
 
 class Mark(Struct, frozen=True, eq=False):
@@ -112,7 +160,7 @@ class Picked(Mark, frozen=True, eq=False):
 
 def marked(value: Value, mark: Callable[[Value], Mark]) -> Value:
     """Return the value with a mark on it."""
-    return replace(value, marks=(mark(value),))
+    return changed(value, lambda each: replace(each, marks=(mark(each),)))
 
 
 class ResolvedRows(Struct, eq=False):
@@ -237,6 +285,14 @@ def combine(values: Sequence[Value], flags: int = COMPUTED, digest: str = "") ->
 
 def one_of(values: Sequence[Value], digests: bool) -> Value:
     """Return a value that is one of `values`, unchanged, as a column of a union is."""
+    merged = _one_of(values, digests)
+    has_no_parts = merged.flags & COMPUTED and not any(value.shape or not value.flags & COMPUTED for value in values)
+    if has_no_parts or merged is values[0]:
+        return merged
+    return made_of(merged, values, lambda parts: _one_of(parts, digests))
+
+
+def _one_of(values: Sequence[Value], digests: bool) -> Value:
     first = values[0]
     if not digests:
         distinct = list(dict.fromkeys(values))

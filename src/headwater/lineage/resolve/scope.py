@@ -18,6 +18,7 @@ from headwater.lineage.resolve.resolved import (
     ResolvedRelation,
     ResolvedRows,
     Value,
+    changed,
     digest_of,
 )
 from headwater.lineage.spans import SelectSpans, span_of
@@ -99,6 +100,8 @@ class StatementContext(Struct):
     variable: Callable[[str], Value | None] | None = None
     """Gives what a variable of the script holds, by its name in lower case."""
     columns_hide_variables: bool = True
+    built_spans: set[Span] = set()
+    """The insides of the structs whose members each have their own spelling."""
     mentions: Mentions | None = None
     """Set when places are kept."""
 
@@ -143,6 +146,7 @@ class Scope(Struct, eq=False):
     """By `id`, what each COLUMNS() stands for in the copy of the expression in hand."""
     windows: Sequence[exp.Expr] = ()
     aggregate_count: int = 0
+    in_aggregate: bool = False
     aggregated_aliases: set[str] | None = None
     notes: list[str] = []
     """What goes into the digest of the rows."""
@@ -207,14 +211,15 @@ class Scope(Struct, eq=False):
 
 def with_new_digest(value: Value, *marks: str) -> Value:
     """Return the same lineage under another digest."""
+    if value.shape and value.shape.is_built:
+        return changed(value, lambda each: replace(each, digest=digest_of(each.digest, *marks)))
     return replace(value, digest=digest_of(value.digest, *marks))
 
 
 def _as_nth_source(relation: ResolvedRelation, place: str) -> ResolvedRelation:
     """Tell this occurrence of a relation from any other in the same FROM."""
     fields, hidden = (
-        [replace(f, value=replace(f.value, digest=digest_of(f.value.digest, place))) for f in some]
-        for some in (relation.fields, relation.hidden)
+        [replace(f, value=with_new_digest(f.value, place)) for f in some] for some in (relation.fields, relation.hidden)
     )
     loose = relation.loose and with_new_digest(relation.loose, place)
     return ResolvedRelation(fields, relation.rows, relation.table, hidden, loose, spread=relation.spread)

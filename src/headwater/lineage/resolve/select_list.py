@@ -15,6 +15,7 @@ from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of
 from headwater.lineage.resolve.identifiers import display_name, named_field
 from headwater.lineage.resolve.marks import defined_field, is_defined_in, referred
+from headwater.lineage.resolve.parts import is_built, without_parts
 from headwater.lineage.resolve.references import column_value
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -24,15 +25,17 @@ from headwater.lineage.resolve.resolved import (
     aggregated,
     combine,
     digest_of,
+    same_parts,
 )
-from headwater.lineage.resolve.scope import Expansion, Scope, with_new_digest
+from headwater.lineage.resolve.scope import Expansion, Scope, StatementContext, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct, is_column_set, matched_by, star_columns, star_of
+from headwater.lineage.resolve.structs import with_spelling
 from headwater.lineage.resolve.table_functions import default_columns
 from headwater.lineage.resolve.tables import with_star_warning
-from headwater.lineage.spans import Item, SelectSpans, span_of
+from headwater.lineage.spans import Item, span_of
 from headwater.sql.columns import by_name
 
-_TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast)
+_TYPED = (exp.Column, exp.Struct, exp.Array, exp.Cast, exp.Coalesce, exp.Case, exp.Dot, exp.Bracket)
 
 
 def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[Value]]:
@@ -56,7 +59,7 @@ def select_list(select: exp.Expr, scope: Scope) -> tuple[ResolvedRelation, list[
         aggregates_before = scope.aggregate_count
         made = _item(item, position, scope, result)
         if select_spans:
-            made = _with_text_details(made, item, texts[position] if texts else None, select_spans)
+            made = _with_text_details(made, item, texts[position] if texts else None, context)
         elif context.mentions:
             made = _with_definitions(made, item, scope)
         fields += made
@@ -260,34 +263,40 @@ def _several_columns(item: exp.Expr, position: int, scope: Scope, result: Resolv
     elif dialect.select_unnest_spreads_structs and (fields := _unnested_struct(node, value, scope)):
         return fields
     else:
-        result.loose = value
+        result.loose = without_parts(value)
         if not dialect.generators_in_select:
             return [_unaliased(node, position, value, scope)]
-        names = list(default_columns(node, _argument_type(node, scope), dialect) or [STAR])
+        argument = _argument(node, scope)
+        names = list(default_columns(node, argument.type if argument else None, dialect) or [STAR])
+    value = value if len(names) == 1 else without_parts(value)
     fields = [
         RelationField(name, dialect.key_of_text(name), with_new_digest(value, str(n))) for n, name in enumerate(names)
     ]
     return [with_star_warning(field, node) if field.name == STAR else field for field in fields]
 
 
-def _argument_type(call: exp.Expr, scope: Scope) -> str | None:
-    """Return the type of a call's argument. Not for a subquery, which would be resolved twice at each level."""
+def _argument(call: exp.Expr, scope: Scope) -> Value | None:
+    """Return a call's argument, if it may have a type. Not a subquery, which each level would resolve twice."""
     is_typed = type(call.this) in _TYPED and not call.this.find(exp.Query)
-    return value_of(call.this, Scope(scope.context, scope)).type if is_typed else None
+    return value_of(call.this, Scope(scope.context, scope)) if is_typed else None
 
 
 def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[RelationField]:
     """Return a column for each field of a struct that DuckDB's UNNEST spreads."""
     if not isinstance(node.this, exp.Expr):
         return []
-    argument = _argument_type(node, scope)
+    inner = _argument(node, scope)
+    argument = inner and inner.type
     options = [option.this.name.lower() for option in node.expressions if isinstance(option, exp.Binary | exp.Kwarg)]
     recursive = "recursive" in options or "max_depth" in options
     while recursive and types.element(argument):
         argument = types.element(argument)
-    if types.members(argument) is None and not (recursive and argument is None and node.arg_key == "expressions"):
+    may_be_struct = argument is None and node.arg_key == "expressions"
+    may_be_struct = may_be_struct and (recursive or (type(node.this) is exp.Column and _shows_its_names(node)))
+    if types.members(argument) is None and not may_be_struct:
         return []
-    fields = fields_of_struct(replace(value, type=argument), scope)
+    struct = replace(without_parts(value), type=argument)
+    fields = fields_of_struct(same_parts(struct, inner) if inner and inner.type == argument else struct, scope)
     while recursive and any(types.members(field.value.type) for field in fields):
         fields = [
             inner
@@ -295,6 +304,17 @@ def _unnested_struct(node: exp.Expr, value: Value, scope: Scope) -> list[Relatio
             for inner in (fields_of_struct(field.value, scope) if types.members(field.value.type) else [field])
         ]
     return [with_star_warning(field, node) if field.name == STAR else field for field in fields]
+
+
+def _shows_its_names(item: exp.Expr) -> bool:
+    """Tell whether a select item's own name is seen outside its query. There a list's UNNEST would have an alias."""
+    holder = item.parent.parent if item.parent else None
+    if holder is None:
+        return True
+    is_relation = type(holder) is exp.CTE or (
+        type(holder) is exp.Subquery and isinstance(holder.parent, exp.From | exp.Join)
+    )
+    return is_relation and not holder.alias_column_names
 
 
 def _with_definitions(fields: list[RelationField], item: exp.Expr, scope: Scope) -> list[RelationField]:
@@ -316,10 +336,10 @@ def _with_definitions(fields: list[RelationField], item: exp.Expr, scope: Scope)
 
 
 def _with_text_details(
-    fields: list[RelationField], item: exp.Expr, text: Item | None, select_spans: SelectSpans
+    fields: list[RelationField], item: exp.Expr, text: Item | None, context: StatementContext
 ) -> list[RelationField]:
     """Add what the item's text says: its place, its comment and its spelling."""
-    node = item.unalias().unnest()
+    node, select_spans = item.unalias().unnest(), context.select_spans()
     is_star, is_set = star_of(node) is not None, is_column_set(node)
     is_copy = type(node) is exp.Column or is_star or is_set
     passes_on = is_copy and (type(item) is not exp.Alias or item.alias.lower() == node.name.lower())
@@ -333,8 +353,12 @@ def _with_text_details(
             described.append(field)
             continue
         span = value.span if passes_on and value.span else select_spans.span(text) if text else span_of(item)
+        is_spelled = not is_star or any(field.name.lower() == new.alias.lower() for new in _replacements(node))
         digest = value.digest
-        if spelling and (not is_star or any(field.name.lower() == new.alias.lower() for new in _replacements(node))):
+        if spelling and text and is_built(value) and is_spelled:
+            value = with_spelling(value, select_spans.span(text), context, spelling)
+            digest = value.digest
+        elif spelling and is_spelled:
             digest = digest_of(digest, *spelling)
         described.append(
             replace(field, value=replace(value, span=span, comment=comment or value.comment, digest=digest))

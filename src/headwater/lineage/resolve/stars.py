@@ -14,6 +14,7 @@ from headwater.lineage.places import ReferenceKind
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined, defined_field, referred
+from headwater.lineage.resolve.parts import field_of, is_built
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, sources_named
 from headwater.lineage.resolve.resolved import (
     CONSTANT,
@@ -77,23 +78,19 @@ def _struct_fields(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> list[Rel
         if is_bare and (sources := sources_named(inner.parts, scope)):
             return [field for source in sources for field in source.relation.fields]
         struct = evaluate(node.this, scope)
-        if struct.type is None and isinstance(inner, exp.If | exp.Coalesce):
-            # Its branches have one type.
-            branch = inner.args["true"] if isinstance(inner, exp.If) else inner.this
-            struct = replace(struct, type=evaluate(branch, scope).type)
     return fields_of_struct(struct, scope)
 
 
 def fields_of_struct(struct: Value, scope: Scope) -> list[RelationField]:
     """Return a column for each field of the struct, or a `*` if its type is not known."""
-    return [
-        RelationField(
-            name,
-            scope.context.dialect.key_of_text(name),
-            replace(combine([struct], digest=digest_of(struct.digest, "field", name)), type=type_text or None),
-        )
-        for name, type_text in (types.members(struct.type) or {STAR: ""}).items()
-    ]
+    fields, dialect = [], scope.context.dialect
+    for name, type_text in (types.members(struct.type) or {STAR: ""}).items():
+        part = None if name == STAR else field_of(struct, name, dialect.fields_go_by_position)
+        if not (part and is_built(struct)):
+            digest = digest_of(struct.digest, "field", name)
+            part = replace(part or combine([struct]), digest=digest, type=type_text or None)
+        fields.append(RelationField(name, dialect.key_of_text(name), part))
+    return fields
 
 
 def _modified(

@@ -14,6 +14,7 @@ from headwater.lineage.resolve.expressions import receiver_of, value_of, values_
 from headwater.lineage.resolve.functions import name_of
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined
+from headwater.lineage.resolve.parts import ELEMENT, field_of, part_of, without_parts
 from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -23,11 +24,13 @@ from headwater.lineage.resolve.resolved import (
     Value,
     combine,
     one_of,
+    same_parts,
     with_own_rows,
     with_warning,
 )
 from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct
+from headwater.lineage.resolve.structs import item_of
 from headwater.lineage.resolve.tables import with_column_names
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
@@ -106,9 +109,11 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
         )
     rows = ResolvedRows(uses=[("joins", [value], call)], digest=value.digest)
     label = display_name(name or names[0]) if name or names else name_of(call)
-    value = defined(value, label, "made", call, context)
     argument_type = _first_argument_type(call, values, scope)
     element = replace(with_new_digest(value, "element"), type=types.element(argument_type))
+    if item := item_of(call, scope, value_of):
+        element = same_parts(element, item)
+    value, element = (defined(each, label, "made", call, context) for each in (value, element))
     if isinstance(call, exp.Unnest) and dialect.from_reads_arrays:
         name = names[0] if names else name
         _add_elements(element, name, call.args.get("offset"), rows, scope, _may_hold_structs(call))
@@ -120,10 +125,14 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
     if is_scalar and name and not names and defaults != ("value",):
         defaults = [display_name(name)]
     columns = _padded(call, defaults, len(names), ordinality)
+    outputs = _in_columns(element, call, columns, bool(names), dialect)
     fields = [
-        RelationField(c, dialect.key_of_text(c), with_new_digest(element, str(n), c if declared else ""))
-        for n, c in enumerate(columns)
+        RelationField(c, dialect.key_of_text(c), with_new_digest(output, str(n), c if declared else ""))
+        for n, (c, output) in enumerate(zip(columns, outputs, strict=True))
     ]
+    if name_of(call).startswith("explode"):
+        # A name that it turns out to give may be a map's key or value.
+        element = without_parts(element)
     if ordinality:
         label = display_name(ordinality) if isinstance(ordinality, exp.Expr) else "ordinality"
         fields.append(RelationField(label, dialect.key_of_text(label), with_new_digest(value, "position")))
@@ -137,6 +146,21 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
     source = scope.add(with_column_names(relation, names, context), name or exp.to_identifier(name_of(call)))
     if is_scalar:
         source.element = source.relation.fields[0].value
+
+
+def _in_columns(
+    element: Value, call: exp.Expr, columns: Sequence[str], is_renamed: bool, dialect: DialectFacts
+) -> list[Value]:
+    """Return what each of a function's columns holds of the element: all of it, one field, or we cannot tell which."""
+    is_unnest = isinstance(call, exp.Unnest)
+    spreads = name_of(call).startswith("inline") or (is_unnest and dialect.from_unnest_spreads_structs)
+    whole, members = without_parts(element), list(types.members(element.type) or ())
+    if spreads and members and len(members) == len(columns):
+        parts = [field_of(element, name, dialect.fields_go_by_position) for name in members]
+        return [replace(part, digest=element.digest) if part else whole for part in parts]
+    may_spread = spreads or (is_unnest and dialect.scalar_table_functions and is_renamed)
+    is_element = len(columns) == 1 and columns != [STAR] and not (may_spread and not types.is_json(element.type or ""))
+    return [element if is_element else whole] * len(columns)
 
 
 def _may_hold_structs(call: exp.Expr) -> bool:
@@ -255,6 +279,8 @@ def _add_elements(
 def add_array_path(table: exp.Table, array: Value, scope: Scope) -> None:
     """Add the array of `FROM t, t.items AS item`, which unnests with no UNNEST."""
     element = replace(combine([array], digest=array.digest), type=types.element(array.type))
+    if item := part_of(array, ELEMENT, scope.context.dialect.fields_go_by_position):
+        element = same_parts(element, item)
     rows = ResolvedRows(uses=[("joins", [array], table)], digest=array.digest)
     name = table.args["alias"].this if table.args.get("alias") else table.this
     element = defined(element, display_name(name or table.this), "made", table, scope.context)

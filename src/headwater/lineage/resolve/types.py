@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
+from headwater.lineage.paths import JSON_TYPES
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.sql.columns import ColumnMap
 from headwater.sql.types import sql_type
@@ -32,6 +33,16 @@ def element(type_text: str | None) -> str | None:
     return item.text if item else None
 
 
+def is_json(type_text: str) -> bool:
+    return type_text.lower().startswith(JSON_TYPES)
+
+
+def holds_struct(type_text: str) -> bool:
+    """Tell whether a type is a struct, or a list of structs however deep."""
+    item = element(type_text)
+    return holds_struct(item) if item else members(type_text) is not None
+
+
 def struct_of(names: Iterable[str]) -> str:
     """Return the text of a struct whose fields have these names and unknown types."""
     return "struct<" + ", ".join('"' + name.replace('"', '""') + '"' for name in names) + ">"
@@ -50,6 +61,6 @@ def nested_type(node: exp.Expr, first_input: str | None) -> str | None:
             first = first.this
         inner = nested_type(first, None) if first else None
         return inner and f"array<{inner}>"
-    if type(node) in (exp.Explode, exp.Bracket) and type(node.this) is exp.Column:
+    if type(node) is exp.Explode and type(node.this) is exp.Column:
         return element(first_input)
     return None

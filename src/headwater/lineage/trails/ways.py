@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.parts import base_columns
 from headwater.lineage.resolve.resolved import (
     STAR,
     Aggregated,
@@ -116,7 +117,7 @@ class Ways:
             found = self._uses[rows] = {}
             for role, values, clause in (use for each in reached_rows(rows) for use in each.uses):
                 for value in values:
-                    for column in value.origins | value.window:
+                    for column in base_columns(value.origins) | base_columns(value.window):
                         found.setdefault((role, column), []).append((clause, value))
         return self._uses[rows]
 
@@ -176,7 +177,7 @@ def _inputs(value: Value, role: str, column: BaseColumn, picked: str) -> Iterato
 def _has(value: Value, role: str, column: BaseColumn, picked: str) -> bool:
     sets = (value.origins, value.window) if role == "used" else (getattr(value, role),)
     is_picked = picked.lower() == column[1].lower()
-    return any(column in each or (is_picked and (column[0], STAR) in each) for each in sets)
+    return any(column in each or (is_picked and (column[0], STAR) in each) for each in map(base_columns, sets))
 
 
 def _behind(ends: Iterable[_Stop], column: BaseColumn) -> dict[_Stop, list[_Input]]:

@@ -1,0 +1,73 @@
+"""Each hop quotes the clause that makes it, as the user wrote it."""
+
+from tests.workbench import model
+
+SEEDS = {"seeds/raw/orders.csv": "id,city\n1,Ghent\n", "seeds/raw/lines.csv": "order_id,amount,kind\n1,5,a\n"}
+CHAIN = """with l as (
+  select order_id, sum(amount) as paid from raw.lines
+  where kind <> 'void'
+  group by order_id
+), doubled as (select *, paid * 2 as twice from l)
+select o.city, twice + 1 as total
+from raw.orders o join doubled on doubled.order_id = o.id
+where o.id > 0
+  and not (left(o.city, 1) = 'T')
+union all
+select kind, amount from raw.lines where kind = 'gift'
+"""
+
+
+def places(project, *command):
+    return [(edge["role"], edge["line"], edge["expression"]) for edge in project.json(*command)["edges"]]
+
+
+def test_each_clause_and_each_branch_that_uses_a_column_is_an_edge(project):
+    project.write({**SEEDS, "models/m/r.sql": CHAIN})
+    assert places(project, "impact", "raw.lines.kind") == [
+        ("origins", 11, "kind"),
+        ("filters", 3, "kind <> 'void'"),
+        ("filters", 11, "kind = 'gift'"),
+    ]
+    assert places(project, "impact", "raw.orders.city") == [
+        ("origins", 6, "o.city"),
+        ("filters", 9, "not (left(o.city, 1) = 'T')"),
+    ]
+
+
+def test_an_edge_has_each_step_inside_the_model(project):
+    project.write({**SEEDS, "models/m/r.sql": CHAIN})
+    chain, branch = (e for e in project.json("lineage", "m.r.total")["edges"] if e["role"] == "origins")
+    assert [(step["relation"], step["expression"], step["reads"]) for step in chain["steps"]] == [
+        ("l", "sum(amount) as paid", ["raw.lines.amount"]),
+        ("doubled", "paid * 2 as twice", ["l.paid"]),
+        (None, "twice + 1 as total", ["doubled.twice"]),
+    ]
+    assert chain["steps"][0]["references"] == [{"line": 2, "column": 24, "length": 6}]
+    assert [step["line"] for step in branch["steps"]] == [11]
+    assert "then        paid * 2 as twice  (line 5, in doubled)" in project.cli("lineage", "m.r.total").output
+
+
+def test_places_are_those_of_the_template_and_of_its_incremental_branch(project):
+    macro = "{% macro cents(c) %}\nround(\n{{ c }} / 100)\n{% endmacro %}"
+    sql = """select order_id,
+  {% for k in ['a', 'b'] %}
+  if(kind = '{{ k }}', {{ cents('amount') }}, 0) as {{ k }}_euros,
+  {% endfor %}
+from raw.lines
+{% if is_incremental() %}
+where amount > 0
+{% endif %}"""
+    project.write(
+        {**SEEDS, "macros/cents.sql": macro, "models/m/r.sql": model(sql, "materialized: table\nwrite: append")}
+    )
+    item = ("origins", 7, "if(kind = '{{ k }}', {{ cents('amount') }}, 0) as {{ k }}_euros")
+    assert places(project, "impact", "raw.lines.amount") == [item, item, ("filters", 11, "amount > 0")]
+
+
+def test_a_name_that_a_template_made_from_a_secret_is_not_shown(project, monkeypatch):
+    monkeypatch.setenv("WORD", "s3cretword")
+    sql = (
+        "with c as (select amount + 1 as {{ env_var('WORD') }} from raw.lines) select {{ env_var('WORD') }} as x from c"
+    )
+    project.write({**SEEDS, "models/m/r.sql": sql})
+    assert "s3cretword" not in project.cli("lineage", "m.r", "--format", "json").output
