@@ -150,6 +150,8 @@ def _with_paths(trace: _Trace, sets: Mapping[str, AbstractSet[BaseColumn]]) -> _
     """Move the paths out of the names in a trace's sets, and into its `paths`."""
     columns, paths = {}, []
     for role, origins in sets.items():
+        if not origins:
+            continue
         reads = list(map(split_path, origins))
         columns[role], in_part = _sorted({base for base, _ in reads}), {base for base, path in reads if path}
         paths += [PathRead(role, *base, path) for base, path in reads if base in in_part]

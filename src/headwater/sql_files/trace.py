@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Struct
 
 from headwater.errors import HeadwaterError, Position, Problem, error
-from headwater.lineage.paths import reads_of
 from headwater.lineage.scripts.script import Script, StatementTrace, trace_scripts
 from headwater.lineage.values import ROW_ROLES as ROW_ROLES
 from headwater.lineage.values import BaseColumn, ColumnTrace
@@ -109,8 +108,8 @@ def _statement(traced: StatementTrace, line: int) -> TracedStatement:
         return tuple(sorted(set(map(".".join, columns)))) if len(columns) > 1 else tuple(map(".".join, columns))
 
     def fields(column: ColumnTrace) -> tuple[str, ...]:
-        reads = (read for read in reads_of(column, "origins") if read[2])
-        return tuple(sorted({".".join((*dotted([(table, name)]), *path)) for table, name, path in reads}))
+        reads = [each for each in column.paths if each.role == "origins" and each.path]
+        return tuple(sorted({".".join(dotted([(each.table, each.column)]) + each.path) for each in reads}))
 
     if traced.error:
         problem = Problem(traced.error.message, position_of(traced.error.span), traced.error.hint)

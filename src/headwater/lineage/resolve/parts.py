@@ -45,10 +45,14 @@ def part_of(value: Value, step: str, by_position: bool) -> Value | None:
         return _inside_column(value, step) if is_column and next(iter(value.origins))[1] != STAR else None
     if value.origins is not shape.whole.origins:
         return None
+    if shape.is_in_column:
+        return _inside_column(value, step)
     if step not in shape.parts:
         shape.parts[step] = shape.pick(step, by_position) if shape.pick else _part_of_options(shape, step, by_position)
     part, was = shape.parts[step], shape.whole
-    if part is None or (fields is not None and (names := names_of(value)) and names != tuple(map(str.lower, fields))):
+    if part is None or (
+        shape.names and value.type != was.type and fields and shape.names != types.member_names(value.type)
+    ):
         return None
     part, digest = _since(part, was, value), part.digest
     if value.digest and (value.digest != was.digest or not shape.is_built):
@@ -74,7 +78,11 @@ def field_of(value: Value, key: str, by_position: bool) -> Value | None:
     """Return what a key gives. One that holds dots is taken for a path, as a tag's is."""
     if key.isdigit():
         return element_of(value, by_position)
-    if not key or key[0] in "$/" or STAR in key or (key.lower() in _VIEWS_OF_A_MAP and not is_struct(value)):
+    if key.lower() in _VIEWS_OF_A_MAP and names_of(value) is None:
+        return None
+    if key.isidentifier():
+        return part_of(value, key, by_position)
+    if not key or key[0] in "$/" or STAR in key:
         return None
     found: Value | None = value
     for step in path_named(key):
@@ -89,10 +97,6 @@ def element_of(value: Value, by_position: bool) -> Value | None:
 
 def is_list(value: Value) -> bool:
     return types.element(value.type) is not None or (value.shape is not None and value.shape.is_list)
-
-
-def is_struct(value: Value) -> bool:
-    return names_of(value) is not None
 
 
 def is_nested(value: Value) -> bool:
@@ -111,10 +115,7 @@ def _is_json(value: Value) -> bool:
 
 def names_of(value: Value) -> tuple[str, ...] | None:
     """Return the names of all of a struct's fields, in order and in lower case, if they are known."""
-    if value.shape and value.shape.names:
-        return value.shape.names
-    fields = types.members(value.type)
-    return None if fields is None else tuple(map(str.lower, fields))
+    return (value.shape.names if value.shape else None) or types.member_names(value.type)
 
 
 def listed_names(value: Value) -> list[str]:
@@ -130,14 +131,14 @@ def listed_names(value: Value) -> list[str]:
 
 
 def _inside_column(value: Value, step: str) -> Value:
-    [(table, column)] = value.origins
-    part = replace(
-        combine([value], digest=value.digest and digest_of(value.digest, "field", step)),
-        origins=value.origins if step == ELEMENT else frozenset([(table, column + _SEPARATOR + step)]),
-        type=types.element(value.type) if step == ELEMENT else types.member(value.type, step),
-    )
-    may_be_nested = part.type is None or is_nested_type(part.type)
-    return _shaped(part, lambda further, _: _inside_column(part, further), is_nested=may_be_nested)
+    [(table, column)] = origins = value.origins
+    if step == ELEMENT:
+        kind = types.element(value.type)
+    else:
+        kind, origins = types.member(value.type, step), frozenset([(table, column + _SEPARATOR + step)])
+    digest = value.digest and digest_of(value.digest, "field", step)
+    part = Value(origins, own=value.own, flags=value.flags | COMPUTED, digest=digest, type=kind, marks=value.marks)
+    return replace(part, shape=Shape(part, is_in_column=True, is_nested=kind is None or is_nested_type(kind)))
 
 
 def _part_of_options(shape: Shape, step: str, by_position: bool) -> Value | None:
@@ -195,11 +196,8 @@ def _shaped(
     *,
     is_built: bool = False,
     is_list: bool = False,
-    is_nested: bool = True,
 ) -> Value:
-    return replace(
-        whole, shape=Shape(whole, pick, names=names, is_built=is_built, is_list=is_list, is_nested=is_nested)
-    )
+    return replace(whole, shape=Shape(whole, pick, names=names, is_built=is_built, is_list=is_list, is_nested=True))
 
 
 def without_parts(value: Value) -> Value:

@@ -99,8 +99,12 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
 def _field_of(value: Value, path: Sequence[exp.Expr], scope: Scope) -> Value:
     for name in path:
         # A key of JSON minds its case, and a struct's field does not.
-        key = display_name(name) if types.members(value.type) else name.name
-        part = field_of(value, display_name(name), scope.context.dialect.fields_go_by_position)
+        shown = display_name(name)
+        part = field_of(value, shown, scope.context.dialect.fields_go_by_position)
+        if part and not value.digest:
+            value = part
+            continue
+        key = shown if types.members(value.type) else name.name
         if part and is_built(value):
             value = with_mark(part, "field", key)
         else:

@@ -70,6 +70,8 @@ class Shape(Struct, eq=False):
     """Without `pick`: gives a part of the whole from that part of each of the `options`."""
     names: tuple[str, ...] | None = None
     """Of all the members that the SQL builds it with, in lower case."""
+    is_in_column: bool = False
+    """Whether it is itself a part of a base column, as it is."""
     is_built: bool = False
     is_list: bool = False
     is_nested: bool = False

@@ -20,6 +20,13 @@ def members(type_text: str | None) -> ColumnMap[str] | None:
     return None if fields is None else ColumnMap({name: type_.text for name, type_ in fields.items()})
 
 
+@functools.lru_cache(maxsize=4096)
+def member_names(type_text: str | None) -> tuple[str, ...] | None:
+    """Return the names of a struct's fields, in order and in lower case."""
+    fields = members(type_text)
+    return None if fields is None else tuple(map(str.lower, fields))
+
+
 def member(type_text: str | None, name: str) -> str | None:
     """Return the type of one field of a struct, if it is known."""
     fields = members(type_text)
