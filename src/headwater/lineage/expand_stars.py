@@ -27,10 +27,18 @@ _Edit = tuple[Span, list[str | Span]]
 
 def expand_stars(tree: exp.Expr, sql: str, dialect: str, schema_of: SchemaOf) -> str:
     """Return the SQL with its stars written out, and all else in place. A `*` whose columns are not all known stays."""
+    return _applied(sql, (0, len(sql)), _edits(tree, sql, dialect, schema_of))
+
+
+def star_lists(tree: exp.Expr, sql: str, dialect: str, schema_of: SchemaOf) -> dict[Span, str]:
+    """Return the list that can take the place of each select item that is a `*` of known columns."""
+    return {edit[0]: _applied(sql, edit[0], [edit]) for edit in _edits(tree, sql, dialect, schema_of)}
+
+
+def _edits(tree: exp.Expr, sql: str, dialect: str, schema_of: SchemaOf) -> list[_Edit]:
     context = query_context(sql, dialect, schema_of, detailed=True)
     resolve(tree, Scope(context))
-    edits = sorted(filter(None, (_edit(expansion, context) for expansion in context.expansions.values())), key=_start)
-    return _applied(sql, (0, len(sql)), edits)
+    return sorted(filter(None, (_edit(expansion, context) for expansion in context.expansions.values())), key=_start)
 
 
 def _start(edit: _Edit) -> int:
