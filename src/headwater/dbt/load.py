@@ -211,7 +211,7 @@ def _columns(columns: dict[str, ManifestColumn]) -> dict[str, ColumnSettings]:
             meta=column.meta or (column.config or {}).get("meta") or {},
         )
         for name, column in columns.items()
-        if "." not in name
+        if "." not in name or column.tags or (column.config or {}).get("tags")
     }
 
 

@@ -94,6 +94,7 @@ def _through(before: Mapping[str, Fingerprints], now: Mapping[str, Fingerprints]
             continue
         names = [name for name in read.columns if name in old.columns] if edited else {**old.columns, **read.columns}
         found += [f"{parent}.{name}" for name in names if old.columns.get(name) != read.columns.get(name)]
+        found += [f"{parent}.{key}" for key, new in read.fields.items() if old.fields.get(key, new) != new]
     return tuple(found)
 
 
