@@ -100,7 +100,10 @@ def test_no_route_holds_a_piece_of_a_secret_and_a_guest_sees_no_environment_vari
     for who in ("guest", "owner"):
         for endpoint in (*public.ENDPOINTS, *private.ENDPOINTS):
             body = bodies.get(endpoint.path.rpartition("/")[2], {}) if endpoint.takes else None
-            path, asked = endpoint.path.replace("{name}", "m.a"), {"table": "m.a", "tag": "pii", "path": PATH}
+            path, asked = (
+                endpoint.path.replace("{name}", "m.a"),
+                {"table": "m.a", "column": "h", "tag": "pii", "path": PATH},
+            )
             said[who, path] = getattr(served, who).request(endpoint.method, path, params=asked, json=body).text
     assert leaks(said) == {}
     assert {where for where, answer in said.items() if "Lp1Gf0" in answer} >= {("owner", "/api/app/page")}

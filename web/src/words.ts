@@ -1,4 +1,4 @@
-import type { ModelResult } from "./data/types";
+import type { Inflow, ModelResult } from "./data/types";
 
 export const EXPOSURE = "exposure:";
 
@@ -15,6 +15,11 @@ export function nameParts(table: string): [string, string] {
 
 export function fullName(table: string, column: string | null = null): string {
   return table.replace(EXPOSURE, "") + (column === null ? "" : `.${column}`);
+}
+
+/** The full name of what a hop reads: a column, or each of the fields in it. */
+export function namesRead({ table, column, fields }: Inflow): string[] {
+  return fields?.length ? fields.map((field) => `${fullName(table, column)}.${field}`) : [fullName(table, column)];
 }
 
 export function duration(seconds: number): string {

@@ -12,7 +12,19 @@ from headwater.errors import HeadwaterError
 from headwater.queries.environments import environments
 from headwater.server.answers import RefusalError
 from headwater.server.routes import Call, Endpoint
-from headwater.server.views import activity, cards, diffs, editor, health, pages, plans, playground, previews, tag_paths
+from headwater.server.views import (
+    activity,
+    cards,
+    diffs,
+    editor,
+    fields,
+    health,
+    pages,
+    plans,
+    playground,
+    previews,
+    tag_paths,
+)
 from headwater.workspace import model_files
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
@@ -71,6 +83,13 @@ def some_cards(call: Call) -> object:
 def quotes(call: Call) -> object:
     index = call.live.latest()
     return _redacted_for_caller(call, index, cards.quotes(index, call.parameter("table")))
+
+
+def field_path(call: Call) -> object:
+    index = call.live.latest()
+    return _redacted_for_caller(
+        call, index, fields.field_path(index, call.parameter("table"), call.parameter("column"))
+    )
 
 
 def tagged(call: Call) -> object:
@@ -181,6 +200,7 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/index", entries),
     Endpoint("POST", "/api/app/cards", some_cards, takes=CardsRequest),
     Endpoint("GET", "/api/app/quotes", quotes),
+    Endpoint("GET", "/api/app/fields", field_path),
     Endpoint("GET", "/api/app/tagged", tagged),
     Endpoint("GET", "/api/app/selected", selected),
     Endpoint("GET", "/api/app/page", page),

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from headwater.api.project import Project
 from headwater.errors import Problem, error
 from headwater.server import bundle
-from headwater.server.views import cards, pages, tag_paths
+from headwater.server.views import cards, fields, pages, tag_paths
 from headwater.workspace.live import LiveWorkspace
 from headwater.workspace.redact import hidden, written_words
 
@@ -30,13 +30,20 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
     index, now = live.current(), live.options.current_time()
     entries, hide, words = pages.entries(index), index.hide_from_guests, written_words(index.graph)
     shards: list[list[object]] = [[] for _ in range(len(entries) // _TABLES_IN_A_SHARD + 1)]
+    field_paths = fields.all_field_paths(index)
     with live.open_if_any() as workspace:
         for entry in entries:
             card = cards.card(index, entry.table)
             card = replace(card, problems=_without_details(card.problems))
             page = pages.page(index, workspace, entry.table, now, public=True)
-            quotes = cards.quotes(index, entry.table)
-            shards[_shard_of(entry.table, len(shards))].append({"card": card, "page": page, "quotes": quotes})
+            shards[_shard_of(entry.table, len(shards))].append(
+                {
+                    "card": card,
+                    "page": page,
+                    "quotes": cards.quotes(index, entry.table),
+                    "field_paths": list(field_paths.get(entry.table, {}).items()),
+                }
+            )
     overview = pages.overview(index)
     documents = {
         "overview": {**asdict(overview), "problems": _without_details(overview.problems), "shards": len(shards)},

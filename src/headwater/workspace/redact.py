@@ -20,7 +20,7 @@ _NAMING_KEYS = frozenset(
     {"table", "tables", "parents", "children", "start", "path", "model", "materialized", "role", "kind", "digest"}
 )
 """Pages find their way by these, so a password that happens to be `orders` must not change them."""
-_FREE_KEYS = frozenset({"description", "facts", "rows"})
+_FREE_KEYS = frozenset({"description", "facts", "fields", "rows"})
 _WORD = re.compile(r"\w+")
 _MARKER = re.compile(r"<<env:([^:<>]+):\w+>>")
 _PLAIN_NAME = re.compile(r"[\w.]+(\([\w, ]*\))?")

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.browser.acts import button, drawn, follow, heading, labels, site_of
+from tests.server.browser.acts import button, drawn, follow, heading, labels, retype, site_of, turn_to
 from tests.workbench import model
 
 pytestmark = pytest.mark.slow
@@ -116,3 +116,22 @@ def test_a_tag_shows_its_masks_filters_and_joins_and_a_column_all_its_tags(proje
         expect(page.get_by_role("region", name="Masked at")).to_contain_text("m.hashed.digest")
         shaped = page.get_by_role("region", name="Only filters").get_by_role("button").all_text_contents()
         assert set(shaped) == {each["model"] for each in project.json("tags", "pii")["tags"][0]["shaped"]}
+
+
+def test_the_fields_that_are_read_of_a_struct_are_named(project, serve, page, tmp_path):
+    project.configure("sources: {raw.people: {columns: {person: {type: 'struct(home struct(city text), age int)'}}}}")
+    project.write(
+        {
+            "models/m/a.sql": "select person.home as home from raw.people",
+            "models/m/b.sql": "select home.city as city from m.a",
+        }
+    )
+    for address in (site_of(project, tmp_path), serve(project).address):
+        follow(page, address, "m.b.city")
+        expect(page.locator(".panel > header")).to_contain_text("Reads raw.people.person.home.city")
+        expect(page.locator(".hop footer")).to_have_text(["from m.a.home.city", "from raw.people.person.home"])
+        page.get_by_role("complementary").get_by_role("link", name="Catalog").click()
+        expect(page.locator("td.names")).to_have_text("m.a.home.city")
+    turn_to(page, "Playground")
+    retype(page, "select t.person.home.city as city from t", "SQL")
+    expect(page.get_by_role("cell").last).to_have_text("t.person.home.city")

@@ -39,6 +39,11 @@ ODD = {
     "picked": "select total, id + 1 as later from m.unread",
     "passed": "select *, 1 as extra from m.unread",
     "picked_again": "select total from m.passed where extra = 1",
+    "packed": "select id, {'amount': amount, 'more': {'kind': kind, 'n': (select count(*) from m.other)}} as p from m.base",
+    "copied": "select * from m.packed",
+    "unpacked": "select p.amount as amount, p.more.kind as kind from m.copied",
+    "one_field": "select p.more.n as n from m.copied",
+    "by_field": "select id from m.copied where p.more.kind = 'x'",
     "after": model("select 1 as one", "depends_on: [m.other]"),
 }
 

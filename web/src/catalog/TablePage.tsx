@@ -11,7 +11,7 @@ import { Rows } from "../parts/Rows";
 import { Empty, Loaded, Remarks } from "../parts/States";
 import { Tags } from "../parts/Tags";
 import { link } from "../route";
-import { fullName } from "../words";
+import { fullName, namesRead } from "../words";
 import { Calendar } from "./Calendar";
 import { Checks, History, LastFailure, Status } from "./History";
 
@@ -162,11 +162,13 @@ function Columns({ card, chosen, activity }: { card: Card; chosen: string | null
               <td class="names">
                 {card.inflows
                   .filter((inflow) => inflow.into === column.name && inflow.role === "origins")
-                  .map(({ table, column }) => (
-                    <a key={fullName(table, column)} href={link("catalog", { table, column })}>
-                      <Name text={fullName(table, column)} />
-                    </a>
-                  ))}
+                  .flatMap((inflow) =>
+                    namesRead(inflow).map((name) => (
+                      <a key={name} href={link("catalog", { table: inflow.table, column: inflow.column })}>
+                        <Name text={name} />
+                      </a>
+                    )),
+                  )}
               </td>
             </tr>
           ))}

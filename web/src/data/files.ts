@@ -1,6 +1,6 @@
 /** A static site's data: scripts, each of which hands its document to `headwaterData`. */
 import { select } from "./selectors";
-import type { Atlas, Card, Entry, Overview, Page, Quote, Tagged } from "./types";
+import type { Atlas, Card, Entry, FieldPath, Overview, Page, Quote, Tagged } from "./types";
 
 export const IS_STATIC = document.documentElement.dataset.site === "static";
 
@@ -29,7 +29,7 @@ export async function filesAtlas(): Promise<Atlas> {
   Object.assign(window, { headwaterData: (name: string, document: unknown) => arrivals.get(name)?.(document) });
   const overview = await load<Overview & { shards: number }>("overview");
   const find = async (table: string) => {
-    const shard = await load<{ card: Card; page: Page; quotes: Quote[] }[]>(
+    const shard = await load<{ card: Card; page: Page; quotes: Quote[]; field_paths: [string, FieldPath][] }[]>(
       `tables-${shardOf(table, overview.shards)}`,
     );
     return shard.find((each) => each.card.table === table);
@@ -40,6 +40,7 @@ export async function filesAtlas(): Promise<Atlas> {
     index: () => load<Entry[]>("index"),
     page: async (table) => (await find(table))?.page,
     quotes: async (table) => (await find(table))?.quotes ?? [],
+    fieldPath: async (table, column) => new Map((await find(table))?.field_paths).get(column),
     async tagged(tag) {
       const known = new Map(Object.entries(await load<Record<string, Tagged>>("tagged")));
       return known.get(tag.toLowerCase()) ?? { carried: [], masked: [], shaped: [] };

@@ -65,6 +65,7 @@ export async function serverAtlas(): Promise<Atlas> {
       if (!quoted.has(table)) quoted.set(table, get("quotes", { table }));
       return quoted.get(table) as Promise<Quote[]>;
     },
+    fieldPath: (table, column) => get("fields", { table, column }),
     tagged: (tag) => get("tagged", { tag }),
     selected: (select) => get("selected", { select }),
   };

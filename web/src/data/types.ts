@@ -33,6 +33,7 @@ export interface Overview {
   tables: number;
   start: string[];
   tags: string[];
+  reads_fields: boolean;
   problems: Remark[];
   environment?: string;
   revision?: number;
@@ -57,6 +58,20 @@ export interface Column {
 export interface Inflow extends End {
   into: string | null;
   role: string;
+  fields?: string[];
+}
+
+export interface Outflow {
+  column: string | null;
+  role: string;
+  tables: string[];
+}
+
+/** What following single fields of structs adds to a column's path, and takes from it. */
+export interface FieldPath
+  extends Record<"up" | "down", (End & { model: string; model_column: string | null; role: string })[]> {
+  fields: string[];
+  spared: Record<string, Outflow[]>;
 }
 
 /** A select item or a clause that a column passes inside a model. */
@@ -86,7 +101,7 @@ export interface Card {
   parents: string[];
   children: string[];
   inflows: Inflow[];
-  outflows: { column: string | null; role: string; tables: string[] }[];
+  outflows: Outflow[];
   problems: Remark[];
 }
 
@@ -129,6 +144,7 @@ export interface Atlas {
   index(): Promise<Entry[]>;
   page(table: string): Promise<Page | undefined>;
   quotes(table: string): Promise<Quote[]>;
+  fieldPath(table: string, column: string): Promise<FieldPath | undefined>;
   tagged(tag: string): Promise<Tagged>;
   selected(selectors: string): Promise<string[]>;
 }
@@ -258,5 +274,5 @@ export interface Statement {
   tables: string[];
   warnings: TraceProblem[];
   error: TraceProblem | null;
-  columns: ({ name: string; kind: string } & Record<(typeof SETS)[number], string[]>)[];
+  columns: ({ name: string; kind: string; fields: string[] } & Record<(typeof SETS)[number], string[]>)[];
 }

@@ -3,7 +3,7 @@ import { Graph, layout } from "@dagrejs/dagre";
 import type { Card, End } from "../data/types";
 import { type Box, boxOf, type Fold, type Point, placeOf, type Size } from "./boxes";
 import { familyOf } from "./roles";
-import { keyOf, type Link, type Path } from "./walk";
+import { hopKey, type Link, type Path } from "./walk";
 
 const GAP = 60;
 const MOST_EXTRA_GAP = 140;
@@ -116,7 +116,7 @@ export function sceneOf(arranged: Arrangement, links: Link[], room: number): Sce
       .flatMap(({ x, y, width, number }) =>
         [0, width].map((along) => ({ x: x + number * extra + along, y: y + (lane % 3) * 4 - 4 })),
       );
-    const key = [keyOf(link.from), keyOf(link.to), link.inflow.role].join("\0");
+    const key = hopKey(link.from, link.to, link.inflow.role);
     return [{ key, link, family, tip, shape: curve([start, ...passes, { x: tip.x - 5, y: tip.y }]) }];
   });
   return {

@@ -1,5 +1,5 @@
 /** Finds what to draw by walking out from a column. It loads only the cards that it shows, however large the project. */
-import type { Card, End, Inflow, Tagged } from "../data/types";
+import type { Card, End, FieldPath, Inflow, Outflow, Tagged } from "../data/types";
 import { FAMILIES, isFollowed } from "./roles";
 
 export type Side = "up" | "down";
@@ -30,6 +30,8 @@ export interface Bounds {
   off: readonly string[];
   /** Cards whose neighbours are wanted even out of bounds. Each mention lets in so many more. */
   more: readonly string[];
+  /** The hops to leave out, as they concern other fields. */
+  fieldPath?: FieldPath;
 }
 
 export const LIMIT = 24;
@@ -50,16 +52,30 @@ interface Hops {
   hasRows: boolean;
 }
 
-function columnHops(off: readonly string[]): Hops {
+export function hopKey(from: End, to: End, role: string): string {
+  return [keyOf(from), keyOf(to), role].join("\0");
+}
+
+function columnHops(off: readonly string[], fieldPath?: FieldPath): Hops {
+  const without = (hops: FieldPath["up"] = []) => {
+    const keys = new Set(hops.map((hop) => hopKey(hop, { table: hop.model, column: hop.model_column }, hop.role)));
+    return ({ table, inflows }: Card) =>
+      keys.size ? inflows.filter((each) => !keys.has(hopKey(each, { table, column: each.into }, each.role))) : inflows;
+  };
+  const [hopsUp, hopsDown] = [without(fieldPath?.up), without(fieldPath?.down)];
+  const usersOf = ({ table }: Card, { column, role, tables }: Outflow) => {
+    const spared = fieldPath?.spared[table]?.filter((each) => each.column === column && each.role === role);
+    return spared ? tables.filter((user) => !spared.some((each) => each.tables.includes(user))) : tables;
+  };
   // A change of a table's rows is one of all its columns.
   const leaves = (use: { column: string | null; role: string }, column: string | null) =>
     (isFollowed(use.role, off) && (use.column === column || use.role === "depends_on")) ||
     (column === null && isFollowed("rows", off));
   return {
-    into: (card, column) => card.inflows.filter((each) => each.into === column && isFollowed(each.role, off)),
-    readers: (card, column) => card.outflows.flatMap((each) => (leaves(each, column) ? each.tables : [])),
+    into: (card, column) => hopsUp(card).filter((each) => each.into === column && isFollowed(each.role, off)),
+    readers: (card, column) => card.outflows.flatMap((each) => (leaves(each, column) ? usersOf(card, each) : [])),
     from(reader, end) {
-      const all = reader.inflows.filter((each) => each.table === end.table && leaves(each, end.column));
+      const all = hopsDown(reader).filter((each) => each.table === end.table && leaves(each, end.column));
       // Where the reader's rows follow, its other hops add nothing.
       const byRows = all.filter((each) => each.column === null && each.into === null);
       return end.column === null && byRows.length ? byRows : all;
@@ -149,7 +165,7 @@ class Walk {
   link(inflow: Inflow, table: string, side: Side, strong: boolean): Link {
     const from = { table: inflow.table, column: inflow.column };
     const link = { from, to: { table, column: inflow.into }, inflow, side, strong };
-    const key = [keyOf(link.from), keyOf(link.to), inflow.role].join("\0");
+    const key = hopKey(link.from, link.to, inflow.role);
     if (!this.linked.has(key)) this.path.links.push(link);
     this.linked.add(key);
     return link;
@@ -167,8 +183,8 @@ export async function columnPath(load: LoadCards, starts: End[], bounds: Bounds)
   const walk = new Walk(load, bounds);
   await walk.admit(new Set(starts.map((start) => start.table)));
   const shaping = FAMILIES.filter((family) => family !== "value");
-  await walk.spread(starts, columnHops([...bounds.off, ...shaping]), true);
-  await walk.spread(starts, columnHops(bounds.off), false);
+  await walk.spread(starts, columnHops([...bounds.off, ...shaping], bounds.fieldPath), true);
+  await walk.spread(starts, columnHops(bounds.off, bounds.fieldPath), false);
   return walk.path;
 }
 

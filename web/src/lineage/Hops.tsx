@@ -7,7 +7,7 @@ import { Code, spanAt, spanOf } from "../parts/Code";
 import { useFirst } from "../parts/first";
 import { Name } from "../parts/Name";
 import { link } from "../route";
-import { counted, EXPOSURE, fullName } from "../words";
+import { counted, EXPOSURE, fullName, namesRead } from "../words";
 import { Part } from "./Part";
 
 const HOPS_AT_FIRST = 4;
@@ -61,22 +61,22 @@ function Hop({ links, atlas, path, pick }: Props & { links: Link[] }) {
   const all = useLoaded(() => (text ? atlas.quotes(to.table) : undefined), [atlas, to.table]).value ?? [];
   const sources = new Set(links.map((each) => keyOf(each.from)));
   const quotes = all.filter((each) => each.into === to.column && each.role === inflow.role && sources.has(keyOf(each)));
-  const named = (end: End) => (
-    <button key={keyOf(end)} type="button" class="link" onClick={() => pick(end)}>
-      <Name text={fullName(end.table, end.column)} />
+  const named = (end: End, name: string) => (
+    <button key={name} type="button" class="link" onClick={() => pick(end)}>
+      <Name text={name} />
     </button>
   );
   const family = familyOf(inflow.role);
   return (
     <article class={`hop ${family}`}>
       <h3>
-        {named(to)}
+        {named(to, fullName(to.table, to.column))}
         <span class="role">
           {{ rows: inflow.role === "rows" ? "its rows" : "reads", order: inflow.role }[family] ?? family}
         </span>
       </h3>
       {text && stepsOf(quotes).map((step, at) => <StepView key={at} step={step} text={text} />)}
-      <footer>from {links.map((each) => named(each.from))}</footer>
+      <footer>from {links.flatMap((each) => namesRead(each.inflow).map((name) => named(each.from, name)))}</footer>
     </article>
   );
 }

@@ -32,7 +32,9 @@ export function LineagePage({ atlas, session, parameters }: PageProps) {
   const wanted = shown?.focus && shown.isCut ? [shown.title, ...bounds.off].join("\0") : undefined;
   const walked = useLoaded(
     async () =>
-      wanted && shown?.focus ? { wanted, path: await wholePath(atlas, shown.focus, bounds.off) } : undefined,
+      wanted && shown?.focus
+        ? { wanted, path: await wholePath(atlas, shown.focus, { off: bounds.off, fieldPath: shown.fieldPath }) }
+        : undefined,
     [atlas, wanted],
     COUNTING_PAUSE_MS,
   ).value;
@@ -128,6 +130,7 @@ export function LineagePage({ atlas, session, parameters }: PageProps) {
           <Panel
             key={shown.title}
             {...{ atlas, session, pick }}
+            fields={shown.fieldPath?.fields}
             card={focused}
             column={shown.focus.column}
             path={whole ?? shown.path}

@@ -14,6 +14,8 @@ import { Hops } from "./Hops";
 interface Props {
   card: Card;
   column: string | null;
+  /** The fields that the column reads in the end. */
+  fields?: string[];
   path: Path;
   /** False while only the part that is drawn is known. */
   isWhole: boolean;
@@ -22,7 +24,7 @@ interface Props {
   pick(end?: End): void;
 }
 
-export function Panel({ card, column: name, path, isWhole, atlas, session, pick }: Props) {
+export function Panel({ card, column: name, fields, path, isWhole, atlas, session, pick }: Props) {
   const column = card.columns.find((each) => each.name === name);
   const [schema, table] = nameParts(card.table);
   return (
@@ -43,6 +45,11 @@ export function Panel({ card, column: name, path, isWhole, atlas, session, pick 
           {card.text && !session.read_only && <a href={link("editor", { table: card.table })}>Edit</a>}
         </div>
         {(column ?? card).description && <p>{(column ?? card).description}</p>}
+        {fields?.map((field) => (
+          <p key={field} class="quiet">
+            Reads <code>{field}</code>
+          </p>
+        ))}
       </header>
       <Remarks remarks={card.problems} />
       {column ? (

@@ -1,5 +1,5 @@
 /** What the address asks to see: a column's path, a table's, a tag's, the tables of a selector, or the project. */
-import type { Atlas, End, Tagged } from "../data/types";
+import type { Atlas, End, FieldPath, Tagged } from "../data/types";
 import { type Bounds, columnPath, type Path, tablePath, tagPath, UNBOUNDED } from "../graph/walk";
 import { counted, fullName } from "../words";
 
@@ -9,6 +9,7 @@ const MOST_COUNTED = 600;
 export interface View {
   title: string;
   focus?: End;
+  fieldPath?: FieldPath;
   tag?: Tagged & { name: string };
   path: Path;
   /** Whether there is more than the cards that are shown. */
@@ -39,8 +40,10 @@ export async function viewOf(atlas: Atlas, parameters: URLSearchParams, bounds: 
   }
   if (table !== null) {
     const focus = { table, column: parameters.get("column") };
-    const path = await pathOf(atlas, focus, bounds);
-    return { title: `Lineage of ${fullName(table, focus.column)}`, focus, path, isCut: goesOn(path) };
+    const fieldPath =
+      focus.column && atlas.overview.reads_fields ? await atlas.fieldPath(table, focus.column) : undefined;
+    const path = await pathOf(atlas, focus, { ...bounds, fieldPath });
+    return { title: `Lineage of ${fullName(table, focus.column)}`, focus, fieldPath, path, isCut: goesOn(path) };
   }
   if (selectors) {
     const tables = await atlas.selected(selectors);
@@ -54,8 +57,8 @@ export async function viewOf(atlas: Atlas, parameters: URLSearchParams, bounds: 
 }
 
 /** The focus's path without the bounds of what is drawn. */
-export function wholePath(atlas: Atlas, focus: End, off: readonly string[]): Promise<Path> {
-  return pathOf(atlas, focus, { ...UNBOUNDED, limit: MOST_COUNTED, off });
+export function wholePath(atlas: Atlas, focus: End, followed: Pick<Bounds, "off" | "fieldPath">): Promise<Path> {
+  return pathOf(atlas, focus, { ...UNBOUNDED, limit: MOST_COUNTED, ...followed });
 }
 
 function tablesIn(path: Path): number {

@@ -9,6 +9,7 @@ import { useRemembered } from "../remembered";
 import { cardsOf, ROW_SETS } from "./cards";
 
 const TYPING_PAUSE_MS = 200;
+const LISTS = [...SETS, "fields"] as const;
 const EXAMPLE = `with spent as (
     select customer_id, sum(amount - refund) as total
     from payments
@@ -107,9 +108,9 @@ function Sets({
   onColumn(name: string): void;
 }) {
   const { columns } = statement;
-  const used = SETS.filter((set) => columns.some((column) => column[set].length));
+  const used = LISTS.filter((set) => columns.some((column) => column[set].length));
   // What shapes the rows is mostly the same for all columns, and is then said once.
-  const isShared = (set: (typeof SETS)[number]) =>
+  const isShared = (set: (typeof LISTS)[number]) =>
     ROW_SETS.includes(set) && columns.every((column) => String(column[set]) === String(columns[0]?.[set]));
   const [shared, own] = [used.filter(isShared), used.filter((set) => !isShared(set))];
   return (

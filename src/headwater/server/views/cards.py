@@ -52,11 +52,17 @@ class Inflow(Struct, frozen=True):
     column: str | None
     into: str | None
     role: str
+    fields: tuple[str, ...]
+    """The dotted paths that it reads inside the column. Empty if it reads all of it."""
 
 
-class Quote(Inflow, frozen=True):
+class Quote(Struct, frozen=True):
     """A place in a model's file that makes a hop, with the steps that lead there."""
 
+    table: str
+    column: str | None
+    into: str | None
+    role: str
     line: int
     expression: str
     steps: tuple[Step, ...]
@@ -102,7 +108,7 @@ def carried_tags(flows: Mapping[str, TagFlow], table: str, column: str) -> tuple
 def card(index: ProjectIndex, name: str) -> TableCard:
     """Make the card of a table or an exposure."""
     if exposure := index.exposures.get(name):
-        inflows = tuple(Inflow(hop.table, hop.column, None, hop.role) for hop in _exposure_hops(index, name))
+        inflows = tuple(Inflow(hop.table, hop.column, None, hop.role, ()) for hop in _exposure_hops(index, name))
         parents = tuple(dict.fromkeys(inflow.table for inflow in inflows))
         return TableCard(
             table=name, materialized="exposure", description=exposure.description, parents=parents, inflows=inflows
@@ -114,7 +120,7 @@ def card(index: ProjectIndex, name: str) -> TableCard:
 def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, TagFlow]) -> TableCard:
     """Make the card of a node of `graph`, which may be an edited one, without its readers."""
     model = node.model
-    hops = dict.fromkeys(_hops(graph, node, ColumnFinder(graph)))
+    hops, fields = dict.fromkeys(_hops(graph, node, ColumnFinder(graph))), _fields(node)
     return TableCard(
         table=node.name,
         materialized=node.materialized,
@@ -123,7 +129,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, T
         text=model.text if model and _is_shown(index, model) else "",
         columns=tuple(_columns(node, flows)),
         parents=node.parents,
-        inflows=tuple(Inflow(hop.table, hop.column, hop.model_column, hop.role) for hop in hops),
+        inflows=tuple(Inflow(hop.table, hop.column, hop.model_column, hop.role, fields.get(hop, ())) for hop in hops),
         problems=tuple(map(remark, node.problems)),
     )
 
@@ -176,6 +182,16 @@ def _hops(graph: Graph, node: Node, lookup: ColumnFinder, parent: str | None = N
     own = [Hop(table, None, node.name, column.name, "rows") for column in node.columns for table in column.tables]
     opaque = [Hop(table, None, node.name, None, "depends_on") for table in opaque_parents(node)]
     yield from (hop for hop in (*own, *opaque) if parent in (None, hop.table))
+
+
+def _fields(node: Node) -> dict[Hop, tuple[str, ...]]:
+    """Return the dotted paths of the hops that read only a part of a column."""
+    found: dict[Hop, tuple[str, ...]] = {}
+    for into, paths in [(None, node.rows.paths), *((column.name, column.paths) for column in node.columns)]:
+        for read in paths:
+            hop = Hop(read.table, read.column, node.name, into, read.role)
+            found[hop] = (*found.get(hop, ()), ".".join(read.path))
+    return {hop: paths for hop, paths in found.items() if all(paths)}
 
 
 def _listed(node: Node, column: ColumnTrace) -> str:

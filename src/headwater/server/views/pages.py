@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from headwater.errors import HeadwaterError, error
 from headwater.graph.graph import Node
 from headwater.graph.selectors import select
 from headwater.server.views.cards import Remark, carried_tags, errors_first, remark
+from headwater.server.views.fields import reads_fields
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.model_files import is_model_file
 from headwater.workspace.workspace import Workspace
@@ -29,6 +31,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     start: tuple[str, ...]
     """What to draw before anything is chosen: every table, or one."""
     tags: tuple[str, ...]
+    reads_fields: bool
     problems: tuple[Remark, ...]
 
 
@@ -66,6 +69,8 @@ class Page(Struct, frozen=True, kw_only=True):
     rendered: str | None = None
 
 
+# Each page load asks, and `reads_fields` looks at every column.
+@lru_cache(maxsize=1)
 def overview(index: ProjectIndex) -> Overview:
     """Describe the project for the app's first screen."""
     nodes = index.graph.nodes
@@ -75,6 +80,7 @@ def overview(index: ProjectIndex) -> Overview:
         tables=len(nodes),
         start=(*nodes, *index.exposures) if len(nodes) <= _WHOLE_GRAPH else (next(reversed(nodes)),),
         tags=tuple(index.flows),
+        reads_fields=reads_fields(index.graph),
         problems=tuple(map(remark, errors_first(index.problems)[:_MOST_PROBLEMS])),
     )
 
