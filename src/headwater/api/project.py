@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from headwater.queries.explain import Explanation
     from headwater.queries.freshness import FreshnessReport
     from headwater.queries.verify import Verification
+    from headwater.rename.plan import Rename
     from headwater.show.rows import Shown
     from headwater.unit_tests.suite import TestReport
     from headwater.workspace.dbt_manifest import ManifestProject
@@ -318,6 +319,18 @@ class Project:
 
         return show(self.options, model, cte=cte, limit=limit, confined=False)
 
+    def rename(self, name: str, new: str, *, dry_run: bool = False) -> Rename:
+        """Rename a model or `MODEL.COLUMN` in every file, or in none if anything else would change."""
+        from headwater.editing.editor import Editor
+        from headwater.rename.edits import write_all
+        from headwater.rename.plan import rename_by_name
+
+        with Editor(self.options).at({}) as project:
+            planned = rename_by_name(project, name, new)
+        if not dry_run:
+            write_all(self.root, planned.files)
+        return planned
+
     def export(
         self,
         model: str,
@@ -469,6 +482,7 @@ class Project:
         workspace = Workspace(
             config or self.options.load_config(), write=write, wait=wait, listener=self.options.listener
         )
+        workspace.widen_pii = self.options.widen_pii
         workspace.engines.write &= workspace.engine.exists() or not must_exist
         return workspace
 

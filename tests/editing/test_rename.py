@@ -1,0 +1,250 @@
+"""`rename` changes every use or none, and the rows stay the same."""
+
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.planner.random_project import SOURCES, RandomProject
+from tests.project.dbt.conftest import as_dbt
+from tests.seeds import seeds
+from tests.workbench import model
+
+ORDERS = "models/staging/orders.sql"
+SETTINGS = "exposures:\n  board: {reads: [staging.wide.amount, staging.orders]}  # amount\n"
+FILES = {
+    "seeds/raw/orders.csv": "id,amt,status\n1,10,amount\n2,20,open\n",
+    ORDERS: model(
+        "with priced as (\n  select id, status, amt * 2 as amount -- the amount\n  from raw.orders\n)\nselect * from priced where amount > 0",
+        """
+        materialized: table
+        description: An amount for each order.
+        columns:
+          amount: {checks: [not_null]}
+          status: {checks: [{accepted_values: {values: [amount, open]}}]}
+        checks:
+          - expression: {sql: "amount > 0 and status <> 'no amount'"}
+        """,
+    ),
+    "models/staging/wide.sql": "select  orders.*\r\nfrom   staging.orders\r\nwhere orders.amount < 100\r\n",
+    "models/marts/log.sql": model(
+        "select id, amount from staging.wide",
+        "materialized: table\nwrite: {strategy: scd2, key: [id], check: [amount]}",
+    ),
+    "models/marts/total.sql": model(
+        "select sum(w.amount) as amount, max(o.amt) * 2 as most from staging.wide w join raw.orders o using (id)",
+        "checks: [{relationships: {column: most, to: staging.orders, field: amount}}]",
+    ),
+    "tests/orders.yml": "doubles:\n  model: staging.orders\n  given: {raw.orders: [{id: 1, amt: 1}]}\n  expect: [{amount: 2}]\n"
+    "passes:\n  model: staging.wide\n  given: {staging.orders: [{amount: 2}]}\n  expect: [{amount: 2}]\n",
+}
+
+
+def texts(project):
+    files = (path for path in project.root.rglob("*.*") if path.suffix in (".sql", ".yml", ".csv"))
+    return {path.relative_to(project.root).as_posix(): path.read_bytes().decode() for path in files}
+
+
+def changed_lines(before, after):
+    return {line for path in after for line in after[path].split("\n") if line not in before.get(path, "").split("\n")}
+
+
+@pytest.fixture
+def shop(project):
+    return project.configure(SETTINGS).write(FILES)
+
+
+def test_a_column_is_renamed_in_sql_settings_tests_and_exposures_and_history_moves_with_it(shop):
+    shop.run("--now", "2024-01-01")
+    shop.edit("seeds/raw/orders.csv", "2,20", "2,10")
+    shop.run("--now", "2024-01-02")
+    before, history = texts(shop), shop.rows("marts.log", "id, amount")
+    assert (
+        "+  select id, status, amt * 2 as price -- the amount"
+        in shop.cli("rename", "staging.orders.amount", "price", "--dry-run").stdout
+    )
+    assert texts(shop) == before
+    assert shop.json("rename", "staging.orders.amount", "price")["renamed"] == [
+        "staging.orders",
+        "staging.wide",
+        "marts.log",
+    ]
+    assert changed_lines(before, texts(shop)) == {
+        "  board: {reads: [staging.wide.price, staging.orders]}  # amount",
+        "  price: {checks: [not_null]}",
+        "  - expression: {sql: \"price > 0 and status <> 'no amount'\"}",
+        "  select id, status, amt * 2 as price -- the amount",
+        "select * from priced where price > 0",
+        "where orders.price < 100\r",
+        "write: {strategy: scd2, key: [id], check: [price]}",
+        "columns: {price: {renamed_from: amount}}",
+        "select id, price from staging.wide",
+        "checks: [{relationships: {column: most, to: staging.orders, field: price}}]",
+        "select sum(w.price) as amount, max(o.amt) * 2 as most from staging.wide w join raw.orders o using (id)",
+        "  expect: [{price: 2}]",
+        "  given: {staging.orders: [{price: 2}]}",
+    }
+    shop.run("--now", "2024-01-03")
+    assert shop.rows("marts.log", "id, price") == history == [(1, 20), (2, 20), (2, 40)]
+    assert shop.json("test")["ok"]
+
+
+def test_a_model_is_renamed_with_its_file_and_keeps_its_history(shop):
+    shop.run("--now", "2024-01-01")
+    shop.edit("seeds/raw/orders.csv", "2,20", "2,10")
+    shop.json("rename", "staging.orders", "sales")
+    shop.json("rename", "log", "ledger")
+    assert not re.search(r"staging\.orders|orders\.\*", str(texts(shop).values()))
+    shop.run("--now", "2024-01-02")
+    assert shop.rows("marts.ledger", "id, amount") == [(1, 20), (2, 20), (2, 40)]
+    assert shop.columns("staging.sales") == ["id", "status", "amount"]
+    assert shop.json("test")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("name", "new", "path", "expected"),
+    [
+        (
+            "staging.wide.status",
+            "state",
+            "models/staging/wide.sql",
+            "select  orders.id, orders.status as state, orders.amount\r\n",
+        ),
+        ("staging.orders.status", "Order", ORDERS, 'select id, status as "Order", amt'),
+        ("raw.orders.amt", "cents", "seeds/raw/orders.csv", "id,cents,status\n"),
+        ("raw.orders", "sales", ORDERS, "from raw.sales\n"),
+    ],
+)
+def test_a_name_that_comes_through_a_star_or_from_a_seed_or_needs_quotes(shop, name, new, path, expected):
+    shop.json("rename", name, new)
+    assert expected in texts(shop)[path]
+    assert shop.json("test")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("sql", "said"),
+    [
+        ("select amount, 1 as price from staging.orders", "`price` is taken"),
+        ("select {{ cents('amount') }} as c from staging.orders", "a macro"),
+        ("select id from staging.orders {% if env == 'dev' %} where amount > 1 {% endif %}", "not rendered"),
+        ("select id from staging.orders join marts.total using (amount)", "another table"),
+        ("select id from staging.orders natural join marts.total", "NATURAL"),
+        ("select to_json(o) as j from staging.orders o", "whole row"),
+        ("from (unpivot staging.orders on id, amount into name k value v)", "UNPIVOT"),
+        ("select id from staging.orders, (select 1 as price) where amount > 1", "Ambiguous"),
+        ("select id, 1 as price from (select id, amount from staging.orders) where price > 0", "other columns"),
+        ("select amount + 1 as price from (select amount from staging.orders) order by amount", "another column"),
+        ("select columns('amo.*') from staging.orders", ""),
+        ("select amount from staging.orders union all by name select 1 as amount", ""),
+        ("/*---\nparse: false\n---*/ select amount from staging.orders", "cannot be followed"),
+        ("select amount frm staging.orders s", "may hide a use"),
+    ],
+)
+def test_nothing_is_changed_if_more_than_the_name_would_be(project, sql, said):
+    files = {path: FILES[path] for path in ("seeds/raw/orders.csv", ORDERS)} | {
+        "models/marts/total.sql": "select 1 as amount"
+    }
+    project.write(
+        files | {"models/m/reader.sql": sql, "macros/m.sql": "{% macro cents(c) %}{{ c }} * 100{% endmacro %}"}
+    )
+    before, refusal = texts(project), project.fails("rename", "staging.orders.amount", "price")
+    assert said in refusal
+    assert "models/m/reader.sql" in refusal
+    assert texts(project) == before
+
+
+def test_a_model_cannot_take_the_name_of_another(shop):
+    assert "taken by staging.wide" in shop.fails("rename", "staging.orders", "WIDE")
+
+
+def test_a_file_that_cannot_be_written_leaves_all_as_they_were(shop, monkeypatch):
+    before, replace = texts(shop), Path.replace
+
+    def failing(path, target):
+        if path.suffix == ".new" and "wide" in path.name:
+            raise OSError(28, "No space left on device")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    assert "No space left" in shop.fails("rename", "staging.orders.amount", "price")
+    assert texts(shop) == before
+    assert list(shop.root.glob("models/*/.*")) == []
+
+
+@pytest.mark.slow
+def test_a_dbt_project_is_renamed_with_its_properties_and_tests(project):
+    schema = """
+models:
+  - name: orders
+    description: The amount of each order.
+    columns:
+      - name: amount
+        tests: [not_null]
+  - name: total
+    columns:
+      - name: most
+        tests:
+          - relationships: {to: ref('orders'), field: amount}
+unit_tests:
+  - name: takes_the_most
+    model: total
+    given: [{input: ref('orders'), rows: [{amount: 3}]}]
+    expect: {rows: [{most: 3}]}
+exposures:
+  - {name: board, type: dashboard, owner: {name: A}, depends_on: [ref('orders')]}
+"""
+    files = {
+        "seeds/raw_orders.csv": "id,amt\n1,10\n",
+        "models/orders.sql": "{{ config(unique_key=['id', 'amount']) }}\nselect id, amt as amount from {{ ref('raw_orders') }}",
+        "models/total.sql": 'select max(amount) as most from {{ ref("orders") }}',
+        "tests/positive.sql": "select * from {{ ref('orders') }} where amount < 0",
+        "models/schema.yml": schema,
+    }
+    as_dbt(project, "models: {shop: {orders: {+materialized: table}}}").write(files)
+    project.json("rename", "orders.amount", "price")
+    project.json("rename", "orders", "sales")
+    left = [
+        line.strip()
+        for text in texts(project).values()
+        for line in text.split("\n")
+        if re.search(r"\b(amount|orders)\b", line)
+    ]
+    assert left == ["description: The amount of each order."]
+    project.run()
+    assert (project.rows("work.sales", "price"), project.rows("work.total")) == ([(10,)], [(10,)])
+    assert project.json("test")["ok"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", seeds(4))
+def test_renaming_random_columns_leaves_every_table_with_the_same_rows(project, seed):
+    chance = random.Random(seed)
+    generated = RandomProject(chance)
+    expected = generated.from_scratch()
+    for name in SOURCES:
+        project.sql(
+            f"create schema if not exists raw; create table {name} as from (values {str(generated.rows[name])[1:-1]}) t(id, x, y)"
+        )
+    project.configure(f"vars: {{ceiling: {generated.ceiling}}}").write(generated.files())
+    names, done = {table_: columns for table_, (columns, _) in expected.items()}, 0
+    for number in range(40):
+        name = chance.choice(list(names))
+        old, new = chance.choice(names[name]), chance.choice([f"n{number}", f"New {number}"])
+        before, said = texts(project), project.cli("rename", f"{name}.{old}", new, "--format", "json")
+        if said.exit_code:
+            assert "a macro" in said.stderr
+            assert texts(project) == before
+            continue
+        renamed = json.loads(said.stdout)["renamed"]
+        assert name in renamed
+        names |= {
+            each: [new if column == old else column for column in names[each]] for each in renamed if each in names
+        }
+        if (done := done + 1) == 6:
+            break
+    project.run()
+    assert done == 6
+    for name, (_, rows) in expected.items():
+        assert (project.columns(name), sorted(project.rows(name), key=repr)) == (names[name], sorted(rows, key=repr))
