@@ -27,6 +27,8 @@ FILES = {
         "select 'x' as h", f"checks: [{{expression: {{sql: \"h = '{{{{ {SECRET}[:6] }}}}'\"}}}}]"
     ),
 }
+SPEAK_A_PROTOCOL = {"lsp", "mcp"}
+"""Their answers are searched for secrets in tests/editing."""
 READ_NO_PROJECT = {"completion", "import", "init", "schema", "serve"}
 
 
@@ -54,9 +56,14 @@ def test_no_command_and_no_stored_file_holds_a_piece_of_a_secret(project, tmp_pa
         ),
         *(["format", "--check"], ["edit"], ["plan", "m.a"], ["plan", "m.a", "--yes", "--env", "dev"]),
         *(["diff", "m.a", "--env", "dev"], ["env", "list"], ["rollback"], ["abandon", "m.a"]),
-        *(["explain", "m.a"], ["show", "m.a"], ["verify", "--against-schema", "raw"]),
+        *(
+            ["explain", "m.a"],
+            ["show", "m.a"],
+            ["rename", "m.a.h", "hashed", "--dry-run"],
+            ["verify", "--against-schema", "raw"],
+        ),
     ]
-    assert {command[0] for command in commands} - {"edit"} == main.commands.keys() - READ_NO_PROJECT
+    assert {command[0] for command in commands} - {"edit"} == main.commands.keys() - READ_NO_PROJECT - SPEAK_A_PROTOCOL
     monkeypatch.chdir(project.root)
 
     def output(*arguments):

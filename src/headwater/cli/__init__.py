@@ -16,6 +16,7 @@ from headwater.cli.commands import (
     orchestrate,
     project,
     release,
+    rename,
     review,
     serve,
     sql,
@@ -30,8 +31,8 @@ _JOBS: dict[str, list[click.Command]] = {
     "Manage incremental models and snapshots": [build.adopt, project.changes, release.abandon],
     "Test": [check.check, check.freshness, review.test, review.lint],
     "Follow columns": [graph.dag, graph.lineage, graph.impact, review.tags, trace.trace, serve.serve, serve.docs],
-    "Work on SQL text": [sql.transpile, sql.format_, sql.parse],
-    "Set up an editor or a shell": [editor.schema, editor.completion],
+    "Work on SQL text": [sql.transpile, sql.format_, sql.parse, rename.rename],
+    "Set up an editor, an agent or a shell": [editor.lsp, editor.mcp, editor.schema, editor.completion],
 }
 """Every command, under its heading in `--help`."""
 

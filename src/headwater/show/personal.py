@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -11,11 +12,17 @@ from headwater.graph.columns import UNKNOWN, opaque_parents
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow, declared_columns
 from headwater.lineage.values import BaseColumn, ColumnTrace, TableSchema
+from headwater.project.model_files import folder_defaults
+from headwater.project.settings.config import DBT_FILE, Config
 from headwater.project.settings.model import ColumnSettings
 from headwater.sql.columns import ColumnMap
 from headwater.sql.text import SqlError
 
 _PII = "pii"
+_BEHIND_THE_TABLES = re.compile(
+    r"\b(?:headwater(?:__|\W*\.)|pragma_storage|pg_stat|pg_read_|table_storage)", re.IGNORECASE
+)
+"""Stored versions and the state, and an engine's statistics, which hold samples of the values."""
 
 
 class PersonalData:
@@ -27,10 +34,29 @@ class PersonalData:
 
     def __init__(self, graph: Graph) -> None:
         self._marked = _with_origins(graph, [each for node in graph.nodes.values() for each in _declared(node)])
-        nodes = {name: _tagged(graph.nodes[name], columns) for name, columns in self._marked.items()}
-        self.graph = replace(graph, nodes=graph.nodes | nodes)
+        self.graph = _with_tags(graph, self._marked)
         """With all of those tagged."""
         self._flow = TagFlow(self.graph, _PII)
+        self._blind: set[str] = set()
+        if self._flow.carried:
+            blind = [*filter(_reads_past_lineage, graph.nodes.values()), *self._may_have_been_told(graph)]
+            self._blind = {node.name for node in blind}
+            self._marked |= {node.name: {UNKNOWN, *(column.name for column in node.columns)} for node in blind}
+            self.graph = _with_tags(graph, self._marked)
+            self._flow = TagFlow(self.graph, _PII)
+
+    def _may_have_been_told(self, graph: Graph) -> list[Node]:
+        """Return the models whose templates a run may have given values that count as personal only here."""
+        askers = [node for node in graph.nodes.values() if node.asks_warehouse]
+        withheld = TagFlow(graph, _PII).carried if askers else {}
+
+        def may_read(node: Node, table: str) -> bool:
+            assert node.model is not None
+            given = self._flow.carried.get(table, {}).keys() - withheld.get(table, {}).keys()
+            text = node.model.text.lower()
+            return any(name.lower() in text or name == UNKNOWN or "*" in text for name in given)
+
+        return [node for node in askers if any(may_read(node, table) for table in node.parents)]
 
     def is_near(self, name: str) -> bool:
         """Tell whether a table or any of its ancestors holds personal data."""
@@ -41,12 +67,15 @@ class PersonalData:
             for each in upstream
         )
 
+    def is_anywhere(self) -> bool:
+        return bool(self._flow.carried)
+
     def in_table(self, node: Node, columns: Sequence[str]) -> list[bool]:
         """Tell for each of a table's columns, as its engine names them, whether it may hold personal data."""
         carried = self._flow.carried.get(node.name, {})
         listed = [column.name for column in node.columns]
         is_aligned = len(listed) == len(columns) and UNKNOWN not in listed
-        if self._may_read_anything(node):
+        if node.name in self._blind:
             return [True] * len(columns)
         if is_aligned and any(not node.column(name) for name in columns):
             # An engine has names of its own for what the query does not name, or names twice.
@@ -64,9 +93,9 @@ class PersonalData:
         traced = self._traced(node, sql)
         unseen = (*opaque_parents(node), *node.fed_by)
         is_sure = len(traced) == count and all(column.name != UNKNOWN for column in traced)
-        if not is_sure or self._may_read_anything(node) or any(each in self._flow.carried for each in unseen):
+        if not is_sure or any(each in self._flow.carried for each in unseen):
             return [True] * count
-        if node.externals.reads_any_table or node.model is None or node.model.reads_itself:
+        if node.name in self._blind or node.externals.reads_any_table or node.model is None or node.model.reads_itself:
             return [True] * count
         own = [node.column(name) for name in self._marked.get(node.name, ())]
         # What the model makes from no column at all, as from a file or a list of values, may be in any such column.
@@ -76,10 +105,6 @@ class PersonalData:
             or (has_own_data or (bool(own) and not column.origins))
             for column in traced
         ]
-
-    def _may_read_anything(self, node: Node) -> bool:
-        """Tell whether an error leaves its lineage in doubt, with personal data somewhere in the project."""
-        return bool(self._flow.carried and node.errors and not node.exact)
 
     def _traced(self, node: Node, sql: str) -> tuple[ColumnTrace, ...]:
         from headwater.lineage.query import trace_query
@@ -96,6 +121,32 @@ class PersonalData:
         except SqlError:
             return ()
         return () if traced.findings else traced.columns
+
+
+def widened(graph: Graph) -> Graph:
+    """Return the graph with `pii` on every column that an agent may not see."""
+    return PersonalData(graph).graph
+
+
+def hidden_tags(graph: Graph, config: Config) -> list[Node]:
+    """Return the models whose errors keep a `pii` tag from being read, or from being followed upstream."""
+
+    def is_tagged(node: Node) -> bool:
+        assert node.model is not None
+        if not node.model.broken:
+            return not node.exact and any(_declared(node))
+        own = config.dbt.node(node.model, config) if config.file == DBT_FILE else node.model.text
+        return _PII in f"{own}{folder_defaults(config, node.model.path)}".lower()
+
+    return [node for node in graph.nodes.values() if node.model and node.errors and is_tagged(node)]
+
+
+def _reads_past_lineage(node: Node) -> bool:
+    """Tell whether a model may get at any table's values, without that table being among its parents."""
+    model = node.model
+    if model is None or model.language != "sql":
+        return False
+    return not model.settings.parse or node.reads_files or bool(_BEHIND_THE_TABLES.search(model.sql + model.text))
 
 
 def _declared(node: Node) -> Iterator[BaseColumn]:
@@ -120,6 +171,10 @@ def _with_origins(graph: Graph, columns: list[BaseColumn]) -> dict[str, set[str]
             is_copied = column.name == UNKNOWN and column.kind == "direct"
             columns += [(at, name if is_copied and own == UNKNOWN else own) for at, own in column.origins]
     return found
+
+
+def _with_tags(graph: Graph, marked: dict[str, set[str]]) -> Graph:
+    return replace(graph, nodes=graph.nodes | {name: _tagged(graph.nodes[name], each) for name, each in marked.items()})
 
 
 def _tagged(node: Node, names: set[str]) -> Node:

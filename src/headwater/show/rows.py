@@ -18,7 +18,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
 from headwater.project.settings.config import Config
 from headwater.runner.privacy.errors import HIDDEN
-from headwater.show.personal import PersonalData
+from headwater.show.personal import PersonalData, hidden_tags, widened
 from headwater.show.query import ModelQuery, select_from
 from headwater.sql.ctes import find_ctes, query_of_cte
 from headwater.sql.lexer import code_tokens
@@ -64,11 +64,16 @@ def show(
     if limit < 0:
         raise error("the limit is below zero")
     with Workspace(options.load_config(), wait=wait, listener=options.listener) as workspace:
+        workspace.widen_pii = widened if mask_pii else None
         workspace.compile(strict=True)
         name = _node(workspace.graph, name).name
         # A CTE is worth looking at just when the query after it has a mistake.
         others = workspace.graph.nodes[name].parents if cte else [name]
         refuse_errors(workspace.problems(others))
+        if mask_pii and (unread := hidden_tags(workspace.graph, workspace.config)):
+            raise error(
+                f"{unread[0].name} tags `pii` and has errors, so what to mask is not known", hint="mend it first"
+            )
         with _without_values(workspace, name) if mask_pii else nullcontext():
             workspace.add_types(others)
             refuse_errors(workspace.problems(others))

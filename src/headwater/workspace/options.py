@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.errors import error
+from headwater.graph.graph import Graph
 from headwater.project.open import load_config
 from headwater.project.settings.config import Config
 from headwater.warehouse.events import Listener
@@ -31,6 +32,9 @@ class OpenOptions(Struct, frozen=True, kw_only=True):
     """Is told of each event of a run, and of warnings."""
     unsaved: Mapping[str, str] = {}
     """The overlay: by path, an editor's text that is read in place of the file on the disk."""
+
+    widen_pii: Callable[[Graph], Graph] | None = None
+    """Tags more columns `pii`, so that templates are not given their values either."""
 
     def load_config(self, *, offline: bool = False) -> Config:
         """Read `headwater.yml` afresh. If `offline`, a connection's variables need not be set."""

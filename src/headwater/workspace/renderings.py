@@ -99,7 +99,8 @@ def _asker(
     try:
         with _within_timeout(workspace, node, sessions):
             this, guard = own.relation if own else None, (lambda _sql: None) if session else None
-            yield WarehouseAsker(node, graph, engines, sessions, locate, this=this, guard=guard, listing=listing)
+            tagged = workspace.widen_pii(graph) if workspace.widen_pii else graph
+            yield WarehouseAsker(node, tagged, engines, sessions, locate, this=this, guard=guard, listing=listing)
     finally:
         sessions.tidy_up()
         sessions.release(reusable=True)

@@ -8,7 +8,7 @@ the `Config`, so they are loaded and compiled by the same code as saved ones; th
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from types import TracebackType
@@ -48,6 +48,8 @@ class Workspace:
         self._warehouse: Warehouse | None = None
         self.graph = Graph(nodes={})
         """Empty until `compile`."""
+        self.widen_pii: Callable[[Graph], Graph] | None = None
+        """As in `OpenOptions`."""
         self._cache = self._saved = Cache()
         self.catalog = self._new_catalog()
         self.compiler = Compiler(config, self.catalog, self._cache)
