@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from headwater.lineage.trails import ways
 
 
-class Highlight(Struct, frozen=True):
+class Highlight(Struct, frozen=True, gc=False):
     """Where a file names a column. Lines and columns count from 1."""
 
     line: int
@@ -29,7 +29,7 @@ class Highlight(Struct, frozen=True):
     length: int
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, gc=False):
     """A select item or a clause that a column passes inside a model."""
 
     clause: str
@@ -103,6 +103,7 @@ class _Quoter:
         self._node = node
         self._model = model
         self._tables = _table_spans(node)
+        self._steps: dict[tuple[WrittenText, ways.Step], Step] = {}
 
     @cached_property
     def _renderings(self) -> list[Rendering]:
@@ -117,9 +118,9 @@ class _Quoter:
         found: dict[tuple[int, str], dict[Step, None]] = {}
         for rendering in self._renderings if hop.role in ROLES else ():
             for way in self._ways(rendering, hop):
-                line, _, expression = _quote(rendering.written, way.quoted.span)
-                steps = (self._step(rendering.written, step) for step in way.steps)
-                found.setdefault((line, expression), {}).update(dict.fromkeys(steps))
+                quoted = self._step(rendering.written, way.quoted)
+                steps = [self._step(rendering.written, step) for step in way.steps]
+                found.setdefault((quoted.line, quoted.expression), {}).update(dict.fromkeys(steps))
         if found:
             return [(*place, tuple(found[place])) for place in sorted(found, key=lambda place: place[0])]
         column = hop.model_column and (self._node.column(hop.model_column) or self._node.column(UNKNOWN))
@@ -136,6 +137,11 @@ class _Quoter:
         return [way for each in sources for way in rendering.query.ways(each, hop.role, hop.model_column)]
 
     def _step(self, written: WrittenText, step: ways.Step) -> Step:
+        if (known := self._steps.get((written, step))) is None:
+            known = self._steps[written, step] = self._in_file(written, step)
+        return known
+
+    def _in_file(self, written: WrittenText, step: ways.Step) -> Step:
         spans = dict.fromkeys(written.span(span)[0] for span in step.references)
         return Step(
             step.clause,

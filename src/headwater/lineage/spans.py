@@ -248,6 +248,8 @@ class SelectSpans:
 
 def span_of(node: exp.Expr) -> Span:
     """Return the span of the tokens under `node` that have a position, or failing that of those around it."""
+    if type(node) is exp.Identifier and (start := node.meta_get("start")) is not None:
+        return start, node.meta_get("end") + 1
     around: exp.Expr | None = node
     while around is not None:
         if spans := list(_leaves([around], nested=True)):

@@ -64,6 +64,8 @@ class WrittenText:
 
     def with_whole_tags(self, span: Span) -> Span:
         """Widen a span of the template so that it cuts no tag, and no name that a tag is part of."""
+        if not self._tags:
+            return span
         touched = [span, *(tag for tag in self._tags if tag[0] < span[1] and tag[1] > span[0])]
         start, end = min(touched)[0], max(end for _, end in touched)
         while len(touched) > 1 and (rest := _REST_OF_NAME.match(self.text, end)):

@@ -29,7 +29,7 @@ from headwater.lineage.values import BaseColumn
 from headwater.sql.text import Span
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, gc=False):
     """A select item or a clause that a column passes. Its spans are in the SQL that was parsed."""
 
     clause: str
@@ -58,6 +58,7 @@ class _Stop(Struct, frozen=True):
     """The name that was picked, if the mark is on a `*`."""
 
 
+_LONGEST_WHOLE = 100
 _Input = tuple[Referred | None, _Stop]
 _Use = tuple[exp.Expr, Value]
 
@@ -69,23 +70,26 @@ class Ways:
         self._sql = sql
         self._extents = extents
         self._uses: dict[ResolvedRows, dict[tuple[str, BaseColumn], list[_Use]]] = {}
+        self._steps: dict[tuple[_Stop, BaseColumn], Step] = {}
+        self._items: dict[int, tuple[str, str | None, Span]] = {}
+        self._inputs: dict[tuple[_Stop, BaseColumn], list[_Input]] = {}
 
     def to_value(self, value: Value, role: str, column: BaseColumn) -> list[Way]:
         """Return a way for each item that is the first to do more with the column than pass it on."""
         ends = [stop for _, stop in _inputs(value, role, column, "")]
-        inputs = _behind(ends, column)
+        inputs = self._behind(ends, column)
+        steps = {stop: self._defining(stop, behind, column) for stop, behind in inputs.items()}
         first: dict[_Stop, None] = {}
         # For the paths on which nothing has been computed yet, the best step to quote so far.
         passing: dict[_Stop, dict[_Stop, None]] = {}
         for stop, behind in inputs.items():
             so_far = [each for _, before in behind for each in passing.get(before, (before,))]
-            if _passes_on(stop):
+            if steps[stop].passes_on:
                 passing[stop] = dict.fromkeys(stop if _rank(each) < _rank(stop) else each for each in so_far)
             else:
                 passing[stop] = {}
                 first.update({stop: None} if so_far else {})
         first.update((each, None) for end in ends for each in passing.get(end, ()))
-        steps = {stop: self._defining(stop, behind, column) for stop, behind in inputs.items()}
         if len(first) == 1:
             return [Way(steps[next(iter(first))], _once(steps.values()))]
         readers: dict[_Stop, list[_Input]] = {stop: [] for stop in inputs}
@@ -107,8 +111,10 @@ class Ways:
                 clauses.setdefault(self._quote(node, reference, stop), (node, []))[1].append((reference, stop))
         ways = []
         for (name, span), (node, used) in clauses.items():
-            last = Step(name, relation_of(node), None, span, _names(used, column), _references(used))
-            before = [self._defining(*each, column) for each in _behind([stop for _, stop in used], column).items()]
+            last = Step(name, relation_of(node), None, span, self._names(used, column), _references(used))
+            before = [
+                self._defining(*each, column) for each in self._behind([stop for _, stop in used], column).items()
+            ]
             ways.append(Way(last, _once([*before, last])))
         return ways
 
@@ -136,20 +142,60 @@ class Ways:
             return clause.name, body
         return clause.name, next((part for part in clause.parts if part[0] <= at < part[1]), body)
 
+    def _behind(self, ends: Iterable[_Stop], column: BaseColumn) -> dict[_Stop, list[_Input]]:
+        """Return the definitions that lead to `ends`, each with its inputs and after them, without recursion."""
+        done: dict[_Stop, list[_Input]] = {}
+        opened: dict[_Stop, list[_Input]] = {}
+        waiting = self._last_first(ends)
+        while waiting:
+            stop = waiting[-1]
+            if stop in opened:
+                done.setdefault(waiting.pop(), opened[stop])
+                continue
+            if (stop, column) not in self._inputs:
+                self._inputs[stop, column] = list(_inputs(stop.mark.value, stop.role, column, stop.picked))
+            opened[stop] = self._inputs[stop, column]
+            waiting += self._last_first([before for _, before in opened[stop] if before not in opened])
+        return done
+
+    def _last_first(self, stops: Iterable[_Stop]) -> list[_Stop]:
+        spans = {stop: self._item(stop.mark)[2] for stop in stops if isinstance(stop.mark, Defined)}
+        return sorted(spans, key=spans.__getitem__, reverse=True)
+
     def _defining(self, stop: _Stop, inputs: Sequence[_Input], column: BaseColumn) -> Step:
-        mark = stop.mark
-        assert isinstance(mark, Defined)
-        clause, item = "select", mark.item
-        if mark.kind == "list":
-            clause, item = "column list", item.find_ancestor(exp.TableAlias) or item
-        elif mark.kind == "made" or isinstance(item, exp.Pivot):
-            clause = self._extents.clause(item).name
-        name = stop.picked if mark.name == STAR and stop.picked else mark.name
-        span, reads = self._extents.item(item), _names(inputs, column)
-        return Step(clause, relation_of(mark.item), name, span, reads, _references(inputs), _passes_on(stop))
+        if (step := self._steps.get((stop, column))) is None:
+            mark = stop.mark
+            assert isinstance(mark, Defined)
+            clause, relation, span = self._item(mark)
+            name = stop.picked if mark.name == STAR and stop.picked else mark.name
+            step = Step(clause, relation, name, span, self._names(inputs, column), _references(inputs), mark.passes_on)
+            self._steps[stop, column] = step
+        return step
 
+    def _item(self, mark: Defined) -> tuple[str, str | None, Span]:
+        """Return the clause, the relation and the text of a definition."""
+        if id(mark.item) not in self._items:
+            clause, item = "select", mark.item
+            if mark.kind == "list":
+                clause, item = "column list", item.find_ancestor(exp.TableAlias) or item
+            elif mark.kind == "made" or isinstance(item, exp.Pivot):
+                clause = self._extents.clause(item).name
+            self._items[id(mark.item)] = clause, relation_of(mark.item), self._extents.item(item)
+        return self._items[id(mark.item)]
 
-_LONGEST_WHOLE = 100
+    def _names(self, inputs: Iterable[_Input], column: BaseColumn) -> tuple[str, ...]:
+        names = []
+        for reference, stop in inputs:
+            mark = stop.mark
+            if isinstance(mark, FromTable):
+                names.append(".".join(column))
+                continue
+            # A later branch of a union, or a function, may know the column by another name.
+            written = display_name(reference.node) if reference and reference.kind in ("name", "using") else None
+            if written or mark.kind != "unnamed":
+                name, relation = written or stop.picked or mark.name, mark.kind != "made" and self._item(mark)[1]
+                names.append(f"{relation}.{name}" if relation else name)
+        return tuple(dict.fromkeys(names))
 
 
 def _inputs(value: Value, role: str, column: BaseColumn, picked: str) -> Iterator[_Input]:
@@ -175,29 +221,11 @@ def _inputs(value: Value, role: str, column: BaseColumn, picked: str) -> Iterato
 
 
 def _has(value: Value, role: str, column: BaseColumn, picked: str) -> bool:
+    if column in (value.origins if role == "used" else getattr(value, role)):
+        return True
     sets = (value.origins, value.window) if role == "used" else (getattr(value, role),)
     is_picked = picked.lower() == column[1].lower()
     return any(column in each or (is_picked and (column[0], STAR) in each) for each in map(base_columns, sets))
-
-
-def _behind(ends: Iterable[_Stop], column: BaseColumn) -> dict[_Stop, list[_Input]]:
-    """Return the definitions that lead to `ends`, each with its inputs and after them. A chain may be any length."""
-    done: dict[_Stop, list[_Input]] = {}
-    opened: dict[_Stop, list[_Input]] = {}
-    waiting = _last_first(ends)
-    while waiting:
-        stop = waiting[-1]
-        if stop in opened:
-            done.setdefault(waiting.pop(), opened[stop])
-        else:
-            opened[stop] = list(_inputs(stop.mark.value, stop.role, column, stop.picked))
-            waiting += _last_first(before for _, before in opened[stop] if before not in opened)
-    return done
-
-
-def _last_first(stops: Iterable[_Stop]) -> list[_Stop]:
-    items = {stop: stop.mark.item for stop in stops if isinstance(stop.mark, Defined)}
-    return sorted(items, key=lambda stop: span_of(items[stop]), reverse=True) if len(items) > 1 else list(items)
 
 
 def _closure(start: _Stop, neighbours: dict[_Stop, list[_Input]]) -> set[_Stop]:
@@ -209,30 +237,9 @@ def _closure(start: _Stop, neighbours: dict[_Stop, list[_Input]]) -> set[_Stop]:
     return found
 
 
-def _passes_on(stop: _Stop) -> bool:
-    return isinstance(stop.mark, Defined) and stop.mark.passes_on
-
-
 def _rank(stop: _Stop) -> int:
     """Return how well a step that only passes a column on shows it: a name is better than a `*`."""
     return 0 if isinstance(stop.mark, FromTable) else 1 if stop.mark.kind == "star" else 2
-
-
-def _names(inputs: Iterable[_Input], column: BaseColumn) -> tuple[str, ...]:
-    names = []
-    for reference, stop in inputs:
-        mark = stop.mark
-        if isinstance(mark, FromTable):
-            names.append(".".join(column))
-            continue
-        # A later branch of a union, or a function, may know the column by another name.
-        is_named = reference is not None and reference.kind in ("name", "using")
-        name = display_name(reference.node) if reference and is_named else stop.picked or mark.name
-        if mark.kind == "unnamed" and not is_named:
-            continue
-        relation = None if mark.kind == "made" else relation_of(mark.item)
-        names.append(f"{relation}.{name}" if relation else name)
-    return tuple(dict.fromkeys(names))
 
 
 def _references(inputs: Iterable[_Input]) -> tuple[Span, ...]:
