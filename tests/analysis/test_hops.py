@@ -71,3 +71,15 @@ def test_a_name_that_a_template_made_from_a_secret_is_not_shown(project, monkeyp
     )
     project.write({**SEEDS, "models/m/r.sql": sql})
     assert "s3cretword" not in project.cli("lineage", "m.r", "--format", "json").output
+
+
+def test_a_named_window_is_quoted_for_its_keys(project):
+    sql = "select sum(amount) over w as total\nfrom raw.lines\nwindow w as (partition by kind order by order_id)"
+    project.write({**SEEDS, "models/m/r.sql": sql})
+    assert places(project, "impact", "raw.lines.kind") == [("window", 3, "w as (partition by kind order by order_id)")]
+
+
+def test_a_clause_that_ends_in_captured_text_is_quoted_whole(project):
+    sql = "{% set least %}\n(select min(id)\nfrom raw.orders)\n{% endset %}\nselect 1 as n from raw.lines\nwhere amount > {{ least }}"
+    project.write({**SEEDS, "models/m/r.sql": sql})
+    assert places(project, "impact", "raw.lines.amount") == [("filters", 6, "amount > {{ least }}")]

@@ -103,5 +103,6 @@ def test_details_change_no_set_and_leave_the_tree_alone():
         assert [(c.name, c.kind, *(getattr(c, role) for role in ROLES)) for c in quick.columns] == [
             (c.name, c.kind, *(getattr(c, role) for role in ROLES)) for c in detailed.columns
         ], sql
+        assert [getattr(quick.rows, role) for role in ROLES[3:]] == [getattr(detailed.rows, r) for r in ROLES[3:]], sql
         assert all(column.digest for column in detailed.columns), sql
         assert repr(tree) == before

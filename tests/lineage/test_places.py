@@ -76,3 +76,26 @@ def test_every_name_in_a_generated_query_is_a_reference():
         for column in parse(sql, "duckdb")[0].find_all(exp.Column):
             if isinstance(column.this, exp.Identifier) and column.table:
                 assert listed & {part.meta["start"] for part in column.parts}, (column.sql(), sql)
+
+
+def test_a_reference_points_at_what_gives_the_column_its_name():
+    sql = (
+        "with c(x) as (select a from t union all select c from u), d as (select * exclude (b), b as y from t) "
+        "select x, y as z from c, d join u using (k) order by z"
+    )
+    places = PlacedQuery(sql, "duckdb", generated_schema).places(Place)
+
+    def named(target):
+        return f"{target.table}.{target.name}" if hasattr(target, "table") else f"{target.kind} {target.name}"
+
+    assert [(sql[slice(*each.place.span)], each.kind, *map(named, each.targets)) for each in places.references] == [
+        ("a", "name", "t.a"),
+        ("c", "name", "u.c"),
+        ("b", "exclude", "t.b"),
+        ("b", "name", "t.b"),
+        ("x", "name", "list x"),
+        ("y", "name", "alias y"),
+        ("k", "using", "star k", "u.k"),
+        ("z", "name", "alias z"),
+    ]
+    assert [[named(*column.copies) for column in star.columns] for star in places.stars] == [["t.k", "t.a"]]

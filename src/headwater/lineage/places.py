@@ -33,7 +33,7 @@ class Definition(Struct, eq=False):
     name: str
     kind: DefinitionKind
     """How it gets its name: by `alias`, as a bare `name`, through a `star` or COLUMNS(), from the engine (`unnamed`),
-    from a `list` as in `c(x, y)`, or `made` by a table function or a pivot."""
+    from a `list` as in `c(x, y)`, or `made` by a table function, a pivot or a named window."""
     relation: str | None
     """The name of the CTE or the alias of the subquery, empty if it has none. None for the output."""
     item: Place

@@ -54,7 +54,9 @@ class WrittenText:
                 self._spans[span] = found, self._is_in_same_text(found, span[0] - start)
             else:
                 last = self._on_one_line((max(span[1] - 1, span[0]), span[1]))
-                self._spans[span] = (start, max(end, last[1])), False
+                # Text that a `{% set %}` above has captured ends before it starts.
+                line_end = start + len(self.text[start:].partition("\n")[0].rstrip())
+                self._spans[span] = (start, max(end, last[1] if last[1] > start else line_end)), False
         return self._spans[span]
 
     def line_and_column(self, offset: int) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from sqlglot import exp
 from headwater.lineage.resolve import functions, nested, structs, types
 from headwater.lineage.resolve.digests import digest_tree
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.marks import defined
 from headwater.lineage.resolve.parts import struct_of, with_mark
 from headwater.lineage.resolve.references import by_position, column_value, find, row_of, sources_named
 from headwater.lineage.resolve.resolved import (
@@ -229,7 +230,8 @@ def _window_keys(window: exp.Expr, scope: Scope, keys: list[Value]) -> bool:
         chain.append(next((named for named in alike if display_name(named.this) == display_name(base)), alike[0]))
     for link in reversed(chain):
         parts = [link.args.get(key) for key in ("partition_by", "order", "spec")]
-        keys += values_in([parts[0], parts[1] and parts[1].expressions, parts[2]], scope)
+        found = values_in([parts[0], parts[1] and parts[1].expressions, parts[2]], scope)
+        keys += found if link is window else [defined(key, link.name, "made", link, scope.context) for key in found]
     if len(chain) > 1 and scope.context.detailed:
         parts = [link.args.get(key) for link in chain[1:] for key in ("partition_by", "order", "spec")]
         digest, flags = digest_tree(parts, scope.context.meanings)

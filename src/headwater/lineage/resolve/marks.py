@@ -63,7 +63,9 @@ def is_defined_in(value: Value, item: exp.Expr) -> bool:
 
 
 def is_among(value: Value, others: Sequence[Value]) -> bool:
-    """Tell whether the value is one of `others`, whatever marks they have gained since."""
+    """Tell whether the value is one of `others`, whatever marks, places or names they have gained since."""
+    if value.digest:
+        return any(other.digest == value.digest for other in others)
     if not value.marks:
         return value in others
     return any(other.origins is value.origins and other.flags == value.flags for other in others)

@@ -162,6 +162,8 @@ def _modified(
 
 
 def _renamed(value: Value, item: exp.Expr, name: exp.Expr, scope: Scope) -> RelationField:
+    old = item.unalias()
+    value = referred(value, old.this if isinstance(old, exp.Column) else old, scope, "rename")
     field = RelationField(display_name(name), scope.context.dialect.key(name), value)
     return defined_field(field, "alias", item, scope.context, name)
 

@@ -191,7 +191,9 @@ class Ways:
                 names.append(".".join(column))
                 continue
             # A later branch of a union, or a function, may know the column by another name.
-            written = display_name(reference.node) if reference and reference.kind in ("name", "using") else None
+            written = (
+                display_name(reference.node) if reference and reference.kind in ("name", "using", "rename") else None
+            )
             if written or mark.kind != "unnamed":
                 name, relation = written or stop.picked or mark.name, mark.kind != "made" and self._item(mark)[1]
                 names.append(f"{relation}.{name}" if relation else name)
