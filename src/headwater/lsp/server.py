@@ -196,6 +196,10 @@ class Server:
 def serve(root: Path | None, **flags: Any) -> None:
     """Talk to one editor until it says goodbye. `root` is a project to check before any file is opened."""
     output = sys.stdout.buffer
+    # A refusal goes to the user as an answer, and is no fault to log.
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(
+        lambda record: not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
+    )
     # A template's `print` must not end up among the messages.
     with redirect_stdout(sys.stderr):
         Server(root, flags).protocol.start_io(stdout=output)
