@@ -215,3 +215,37 @@ def test_completion_of_the_keys_of_frontmatter(project, settings, key):
         labels = {item.label for item in complete(opened, WIDE, text.replace("|", ""), text.index("|")).items}
     assert key in labels
     assert ("materialized" in labels) == (key == "materialized")
+
+
+def test_a_file_that_no_compile_reads_costs_nothing_and_a_new_or_deleted_model_is_noticed(project):
+    editor = editor_of(project.write(FILES | {"models/README.md": "Notes", "tests/a.yml": ""}))
+    with editor.at({}) as first:
+        pass
+    with editor.at({"models/README.md": "More notes", "tests/a.yml": "a:", "target/b.sql": "select"}) as later:
+        assert later is first
+    assert not editor.refresh()
+    project.write({"models/m/new.sql": "select gone from staging.wide"})
+    assert editor.refresh()
+    assert [place for place, _ in errors(editor, {})] == ["models/m/new.sql:1:8"]
+    project.write({"models/m/new.sql": None})
+    assert editor.refresh()
+    assert errors(editor, {}) == []
+
+
+@pytest.mark.slow
+def test_nothing_differs_from_what_a_run_has_just_built(project):
+    project.sql("create schema crm; create table crm.people (id int, email text)")
+    kinds = {
+        "models/k/script.sql": model("create or replace table main.made as select 1 as n", "materialized: script"),
+        "models/k/after.sql": table("select n from main.made"),
+        "models/k/log.sql": model("select *, random() as r from staging.orders", "materialized: table\nwrite: append"),
+        "models/k/noise.sql": table("select id, now() as seen, r from k.log"),
+        "models/k/hidden.sql": model("select * from k.noise", "materialized: ephemeral"),
+        "models/k/asks.sql": table("select *, {{ run_query('select max(id) from k.noise')[0][0] }} as m from k.hidden"),
+        "models/k/people.sql": "select * from crm.people",
+    }
+    project.configure("sources: {main.made: {columns: {n: {type: int}}}}").write(FILES | kinds).run()
+    with editor_of(project).at({}) as opened:
+        said = {path: rebuilds(opened, path) for path in kinds if "script" not in path}
+    assert {path: each.models for path, each in said.items() if each.models} == {}
+    assert project.cli("query", "from k.after, k.asks, k.people").stderr == ""

@@ -192,6 +192,10 @@ unit_tests:
     model: total
     given: [{input: ref('orders'), rows: [{amount: 3}]}]
     expect: {rows: [{most: 3}]}
+  - name: takes_a_file
+    model: total
+    given: [{input: ref('orders'), format: csv, fixture: some}]
+    expect: {rows: [{most: 4}]}
 exposures:
   - {name: board, type: dashboard, owner: {name: A}, depends_on: [ref('orders')]}
 """
@@ -200,6 +204,7 @@ exposures:
         "models/orders.sql": "{{ config(unique_key=['id', 'amount']) }}\nselect id, amt as amount from {{ ref('raw_orders') }}",
         "models/total.sql": 'select max(amount) as most from {{ ref("orders") }}',
         "tests/positive.sql": "select * from {{ ref('orders') }} where amount < 0",
+        "tests/fixtures/some.csv": "id,amount\n1,4\n",
         "models/schema.yml": schema,
     }
     as_dbt(project, "models: {shop: {orders: {+materialized: table}}}").write(files)

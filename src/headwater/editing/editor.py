@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.options import OpenOptions
 
 _CONNECTION_FILES = frozenset({CONFIG_FILE, DBT_FILE, ".env", "profiles.yml"})
+_TICK = 0.01
 _TEXTS = (".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".j2")
 """The kinds of file whose unsaved text a compile can read."""
 
@@ -38,7 +39,9 @@ class Editor:
         self._saved: dict[str, tuple[Stamp, str | None]] = {}
         self._stamps: dict[str, Stamp] = {}
         self._folders: set[str] = set()
+        self._macro_paths: tuple[str, ...] = ()
         self._changed: set[str] = set()
+        self._is_compiling = False
         self._cache: Cache | None = None
         self._catalog: DetachedCatalog | None = None
         self._compiler: Recompiler | None = None
@@ -57,26 +60,39 @@ class Editor:
 
     @contextmanager
     def as_it_was(self) -> Iterator[OpenProject]:
-        """Give the project as it was last compiled, without any work."""
-        with self._lock:
+        """Give the project as it was last compiled, without any work, and without waiting for a whole compile."""
+        with self._unless_compiling():
             yield self._project
+
+    @contextmanager
+    def promptly(self, unsaved: Mapping[str, str]) -> Iterator[OpenProject]:
+        """Do what `at` does, but while the whole project is being compiled again, give it as it was."""
+        with (
+            self._unless_compiling() as is_free,
+            self.at(unsaved) if is_free else nullcontext(self._project) as project,
+        ):
+            yield project
+
+    @contextmanager
+    def _unless_compiling(self) -> Iterator[bool]:
+        """Take the lock and give True, or give False if a whole compile has it, which leaves the last one alone."""
+        while not self._lock.acquire(timeout=_TICK):
+            if self._is_compiling and self._project.loaded:
+                yield False
+                return
+        try:
+            yield True
+        finally:
+            self._lock.release()
 
     def refresh(self, *, warehouse: bool = True) -> bool:
         """Look for files that changed on the disk, and tell whether anything has. `at` then takes it in."""
         if not self._stamps:
             return False
-        config, before = self._project.loaded, self._stamps
-        found = file_stamps(self.options.root, config.macro_paths if config else ())
+        found, before = self._listed(), dict(self._stamps)
         with self._lock:
-            # A compile in the meantime has newer stamps.
-            changed = (
-                {path for path in found | before if found.get(path) != before.get(path)}
-                if self._stamps is before
-                else set()
-            )
-            for path in changed:
-                self._note_on_disk(path)
-            return bool(warehouse and self.revisit()) or bool(changed)
+            changed = [path for path in found | before if found.get(path) != before.get(path) and self._note(path)]
+            return (warehouse and self.revisit()) or bool(changed)
 
     def revisit(self) -> bool:
         """Look at the warehouse if it may have changed, and tell whether it has."""
@@ -94,8 +110,8 @@ class Editor:
                 return True
             return False
 
-    def _note_on_disk(self, path: str) -> bool:
-        """Tell whether a file has changed on the disk since that was last noted."""
+    def _note(self, path: str) -> bool:
+        """Tell whether a file that the compile reads has changed on the disk since that was last noted."""
         now = stamp(self.options.root / path)
         if now == self._stamps.get(path):
             return False
@@ -107,16 +123,18 @@ class Editor:
         return True
 
     def _update(self, unsaved: Mapping[str, str]) -> None:
-        if not self._stamps:
-            self._stamp_files()
-        texts = {path: with_line_feeds(text) for path, text in unsaved.items() if self._is_read(path)}
+        self._stamps = self._stamps or self._listed()
+        texts = {path: with_line_feeds(text) for path, text in unsaved.items() if extension(path) in _TEXTS}
         for path in {*texts, *self._overlay}:
-            self._note_on_disk(path)
-            saved, old = self._text_on_disk(path), self._overlay.pop(path, None)
-            new = texts.get(path, saved)
-            if new is not None and new != saved:
+            if path in self._stamps:
+                self._note(path)
+            saved, old = self._text_on_disk(path), self._overlay.get(path)
+            if (new := texts.get(path, saved)) is None or new == saved:
+                self._overlay.pop(path, None)
+            elif self._may_be_read(path):
                 self._overlay[path] = new
-            if new != (saved if old is None else old):
+            is_read = path in self._stamps or (saved is None and self._may_be_read(path))
+            if is_read and new != (saved if old is None else old):
                 self._changed.add(path)
         changed, self._changed = self._changed, set()
         compiler, self._compiler = self._compiler, None
@@ -135,19 +153,24 @@ class Editor:
         self._compiler = compiler
 
     def _compile(self) -> Recompiler:
-        with few_collections():
-            self._stamp_files()
+        self._is_compiling = True
+        try:
+            for path in _CONNECTION_FILES & self._stamps.keys():
+                self._note(path)
+            self._stamps = self._listed()
             config = replace(self.options, unsaved=self._overlay).load_config()
-            if self._cache is None:
-                self._cache = read_cache(config.root, concealable(config))
-            self._catalog = self._catalog or self._visited()
-            compiler = Recompiler(config, self._catalog, self._cache)
-            compiler.start()
-        self._project = OpenProject(self.options, config, compiler, self._catalog, self._cache)
-        if config.macro_paths:
-            self._stamps = file_stamps(config.root, config.macro_paths) | self._stamps
-            self._folders.update(path.partition("/")[0] for path in config.macro_paths)
-        return compiler
+            if config.macro_paths != self._macro_paths:
+                self._macro_paths = config.macro_paths
+                self._stamps = self._listed()
+            with few_collections():
+                self._cache = self._cache or read_cache(config.root, concealable(config))
+                self._catalog = self._catalog or self._visited()
+                compiler = Recompiler(config, self._catalog, self._cache)
+                compiler.start()
+            self._project = OpenProject(self.options, config, compiler, self._catalog, self._cache)
+            return compiler
+        finally:
+            self._is_compiling = False
 
     def _visited(self) -> DetachedCatalog:
         # Only a saved connection is connected to: a host that is half typed is somebody else's.
@@ -161,22 +184,23 @@ class Editor:
             catalog.release()
         return catalog
 
-    def _stamp_files(self) -> None:
-        self._stamps = file_stamps(self.options.root)
-        self._folders = {"models", "macros", "checks", *(path.partition("/")[0] for path in self._stamps)}
+    def _listed(self) -> dict[str, Stamp]:
+        found = file_stamps(self.options.root, self._macro_paths)
+        self._folders = {"models", "macros", "checks", "tests", *(path.partition("/")[0] for path in found)}
+        return found
 
-    def _is_read(self, path: str) -> bool:
-        """Tell whether a compile may read this path's unsaved text."""
+    def _may_be_read(self, path: str) -> bool:
+        """Tell whether a compile or a rename may come to read this path."""
         is_hidden = any(part.startswith(".") and part != ".." for part in path.split("/"))
-        return extension(path) in _TEXTS and path.partition("/")[0] in self._folders and not is_hidden
+        return path.partition("/")[0] in self._folders and not is_hidden
 
     def _text_on_disk(self, path: str) -> str | None:
-        known = self._saved.get(path)
-        if known is None or known[0] != self._stamps.get(path):
+        now, known = stamp(self.options.root / path), self._saved.get(path)
+        if known is None or known[0] != now:
             try:
-                known = self._stamps.get(path), read_text(self.options.root, path)
+                known = now, read_text(self.options.root, path)
             except HeadwaterError:
-                known = self._stamps.get(path), None
+                known = now, None
             self._saved[path] = known
         return known[1]
 

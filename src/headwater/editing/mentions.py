@@ -110,9 +110,11 @@ class _ColumnFinder(_Finder):
         files = self._files
         for owner, entry in files.settings():
             yield from self._in_settings(entry, owner)
-        for document in files.properties():
+        for document in files.properties(or_word="fixture"):
             for test in document.get("unit_tests").items():
                 yield from self._in_dbt_unit_test(test)
+            for entry in document.get("semantic_models").items():
+                yield from self._in_semantic_model(entry)
         if files.is_dbt:
             yield from self._in_config_calls()
             for path, text in files.texts(("tests",), ".sql"):
@@ -215,6 +217,17 @@ class _ColumnFinder(_Finder):
         given = [(each, files.table(each.get("input").value, test.path, model)) for each in test.get("given").items()]
         for entry, table in (*given, (test.get("expect"), model)):
             yield from self._in_rows(entry.get("rows"), table)
+            fixture = entry.get("fixture").value if table in self._tables else ""
+            for path, text in files.texts(("tests",), f"/{fixture}.csv", f"/{fixture}.sql") if fixture else ():
+                end = len(text if path.endswith(".sql") else text.partition("\n")[0])
+                yield from (Mention(path, found.span()) for found in files.pattern.finditer(text, 0, end))
+
+    def _in_semantic_model(self, entry: Entry) -> Iterator[Mention]:
+        table = self._files.table(entry.get("model").value, entry.path) or ""
+        for each in (each for key in ("entities", "dimensions", "measures") for each in entry.get(key).items()):
+            yield from self._in_value(each.get("expr"), table)
+            if not each.get("expr").value and self._is_word(each.get("name").value) and table in self._tables:
+                yield Mention(entry.path, each.get("name").span, doubt="metrics use this name, so give it an `expr`")
 
     def _in_config_calls(self) -> Iterator[Mention]:
         """Yield the mentions in the strings of each `config(...)`."""

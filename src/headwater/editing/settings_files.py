@@ -87,7 +87,7 @@ class SettingsFiles:
         nodes = map(self._project.node, self._project.nodes)
         return (node.model for node in nodes if node.model and self.holds_word(node.model.text))
 
-    def texts(self, kinds: tuple[str, ...], *extensions: str) -> Iterator[tuple[str, str]]:
+    def texts(self, kinds: tuple[str, ...], *extensions: str, or_word: str = "") -> Iterator[tuple[str, str]]:
         """Yield the path and text of the files in these folders, which for dbt are kinds, as in `test-paths`."""
         config = self._config
         if self.is_dbt:
@@ -97,19 +97,20 @@ class SettingsFiles:
             paths = [path for kind in kinds for path in config.find_files(kind, extensions)]
         for path in dict.fromkeys(paths):
             with suppress(HeadwaterError):
-                if self.holds_word(text := config.read_text(path)):
+                if self.holds_word(text := config.read_text(path)) or (or_word and or_word in text):
                     yield path, text
 
-    def documents(self, *kinds: str) -> Iterator[Entry]:
-        return filter(None, (parsed(path, text) for path, text in self.texts(kinds, ".yml", ".yaml")))
+    def documents(self, *kinds: str, or_word: str = "") -> Iterator[Entry]:
+        return filter(None, (parsed(path, text) for path, text in self.texts(kinds, ".yml", ".yaml", or_word=or_word)))
 
     def project_file(self) -> Entry | None:
         text = self._config.read_text(self._config.file)
         return parsed(self._config.file, text) if self.holds_word(text) else None
 
-    def properties(self) -> Iterator[Entry]:
-        """Yield dbt's properties files."""
-        return self.documents("models", "seeds", "snapshots", "tests", "analyses") if self.is_dbt else iter(())
+    def properties(self, or_word: str = "") -> Iterator[Entry]:
+        """Yield dbt's properties files, and with `or_word` those that hold that instead."""
+        kinds = ("models", "seeds", "snapshots", "tests", "analyses") if self.is_dbt else ()
+        return self.documents(*kinds, or_word=or_word)
 
     def settings(self) -> Iterator[tuple[str, Entry]]:
         """Yield each table's name with its settings. A folder's defaults have no name."""

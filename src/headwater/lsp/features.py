@@ -47,6 +47,9 @@ class Features:
 
     def completion(self, asked: types.CompletionParams) -> types.CompletionList:
         with self._folder.editor.as_it_was() as project:
+            is_known = project.node_at(self._path) is not None
+        # The first compile, or that of a new file, may not have begun.
+        with self._folder.editor.as_it_was() if is_known else self._folder.promptly(self._documents) as project:
             found = complete(project, self._path, self._text, self._units.offset(self._text, asked.position))
         range_ = self._units.range(self._text, (found.start, found.end))
         items = [
@@ -63,7 +66,7 @@ class Features:
         return types.CompletionList(not found.is_whole, items)
 
     def hover(self, asked: types.HoverParams) -> types.Hover | None:
-        with self._folder.opened(self._documents) as project:
+        with self._folder.promptly(self._documents) as project:
             symbol = self._symbol(project, asked.position)
             text = hover(project, symbol) if symbol else ""
         content = types.MarkupContent(types.MarkupKind.Markdown, text)

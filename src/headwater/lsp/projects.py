@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,10 @@ class Folder:
         """Give the project with the editor's texts."""
         with self.editor.at({path: each.text for path, each in (documents or self.documents).items()}) as project:
             yield project
+
+    def promptly(self, documents: Mapping[str, Document]) -> AbstractContextManager[OpenProject]:
+        """Do the same, but give the project as it was if all of it is being compiled."""
+        return self.editor.promptly({path: each.text for path, each in documents.items()})
 
     def uri(self, path: str) -> str:
         document = self.documents.get(path)

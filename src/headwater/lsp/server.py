@@ -1,4 +1,4 @@
-"""The server itself: its messages, and the one thread that does the work.
+"""The server itself: its messages, and the thread that does the work.
 
 The event loop only notes texts and hands work on, so it keeps reading while a large project is compiled. Edits that
 come during a check are checked together afterwards, so there is no timer to wait for.
@@ -43,6 +43,8 @@ _REQUESTS: dict[str, tuple[Callable[[Features, Any], object], object]] = {
     types.TEXT_DOCUMENT_CODE_ACTION: (Features.code_action, types.CodeActionOptions([types.CodeActionKind.QuickFix])),
     types.TEXT_DOCUMENT_CODE_LENS: (Features.code_lens, None),
 }
+_PROMPT = (Features.completion, Features.hover)
+"""These do not queue up behind a compile."""
 
 
 class Server:
@@ -138,7 +140,7 @@ class Server:
             if (features := self._features(asked.text_document.uri)) is None:
                 return None
             try:
-                return await self._in_worker(answer, features, asked)
+                return await (asyncio.to_thread if answer in _PROMPT else self._in_worker)(answer, features, asked)
             except HeadwaterError as failure:
                 said = (
                     " ".join(

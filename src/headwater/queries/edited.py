@@ -38,7 +38,7 @@ class Edit(Struct, frozen=True):
     """Those that are new, gone or computed otherwise. Empty if its rows change, or only the order of its columns."""
     is_new: bool = False
     is_own: bool = False
-    """Whether its own file makes the difference, and not only an ancestor's."""
+    """Whether the difference starts here, and does not come from a parent too."""
 
 
 class EditFinder:
@@ -75,7 +75,8 @@ class EditFinder:
 
         read, steady = self._prints(name, None)
         self._edited[name] = after(read), after(steady)
-        return Edit(tuple(changed) if old.rows == now.rows else (), is_own=version.logic != traced.logic)
+        is_own = version.logic != traced.logic and self._edited.keys().isdisjoint(node.parents)
+        return Edit(tuple(changed) if old.rows == now.rows else (), is_own=is_own)
 
     def _prints(self, name: str, reader: Version | None) -> _Prints:
         if name in self._edited:
