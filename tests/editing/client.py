@@ -8,7 +8,7 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 from pygls.uris import to_fs_path
 
-SECONDS = 120
+SECONDS = 300
 
 
 class Client:

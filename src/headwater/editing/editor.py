@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from msgspec.structs import replace
 
-from headwater.compiler.cache import Cache, read_cache
+from headwater.compiler.cache import Cache, read_cache, write_cache
 from headwater.compiler.recompile import Recompiler
 from headwater.editing.project import OpenProject
 from headwater.engines.protocol import EngineError
@@ -163,10 +163,15 @@ class Editor:
                 self._macro_paths = config.macro_paths
                 self._stamps = self._listed()
             with few_collections():
+                is_first = self._cache is None
                 self._cache = self._cache or read_cache(config.root, concealable(config))
                 self._catalog = self._catalog or self._visited()
-                compiler = Recompiler(config, self._catalog, self._cache)
+                compiler, stored = Recompiler(config, self._catalog, self._cache), self._cache.copy()
                 compiler.start()
+                if is_first and not self._overlay and self._cache != stored:
+                    # The next start is then as quick as after a `compile`.
+                    types = self._cache.types if self._catalog.has_true_types else stored.types
+                    write_cache(config.root, replace(self._cache, types=types), concealable(config))
             self._project = OpenProject(self.options, config, compiler, self._catalog, self._cache)
             return compiler
         finally:

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
@@ -52,7 +54,7 @@ class Server:
         # Whole texts are small, and pygls would end a line at a form feed when it applies a part of one.
         self.protocol = LanguageServer("headwater", version("headwater"), types.TextDocumentSyncKind.Full)
         self._root, self._folders, self._units = root, Folders(flags), Units()
-        self._worker = ThreadPoolExecutor(1, "analysis")
+        self._worker, self._others = ThreadPoolExecutor(1, "analysis"), ThreadPoolExecutor(2, "aside")
         self._due: dict[Folder, bool] = {}
         """The projects to check, each with whether to look at the disk and the warehouse first."""
         self._tasks: set[asyncio.Task[None]] = set()
@@ -126,7 +128,7 @@ class Server:
             await asyncio.sleep(pause)
             started = time.monotonic()
             for folder in () if self._is_checking else self._folders.all():
-                if await asyncio.to_thread(folder.editor.refresh, warehouse=False):
+                if await self._aside(partial(folder.editor.refresh, warehouse=False)):
                     self._check(folder)
             pause = max(_SECONDS_BETWEEN_LOOKS, _REST_RATIO * (time.monotonic() - started))
 
@@ -140,7 +142,7 @@ class Server:
             if (features := self._features(asked.text_document.uri)) is None:
                 return None
             try:
-                return await (asyncio.to_thread if answer in _PROMPT else self._in_worker)(answer, features, asked)
+                return await (self._aside if answer in _PROMPT else self._in_worker)(answer, features, asked)
             except HeadwaterError as failure:
                 said = (
                     " ".join(
@@ -179,6 +181,9 @@ class Server:
     async def _in_worker(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._worker, work, *arguments)
 
+    async def _aside(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._others, work, *arguments)
+
     def _spawn(self, work: Any) -> None:
         task = asyncio.ensure_future(work)
         self._tasks.add(task)
@@ -195,8 +200,8 @@ class Server:
             self.protocol.window_show_message(types.ShowMessageParams(types.MessageType.Error, message))
 
 
-def serve(root: Path | None, **flags: Any) -> None:
-    """Talk to one editor until it says goodbye. `root` is a project to check before any file is opened."""
+def serve(root: Path | None, **flags: Any) -> NoReturn:
+    """Talk to one editor, and end the process after. `root` is a project to check before any file is opened."""
     output = sys.stdout.buffer
     # A refusal goes to the user as an answer, and is no fault to log.
     logging.getLogger("pygls.protocol.json_rpc").addFilter(
@@ -205,3 +210,5 @@ def serve(root: Path | None, **flags: Any) -> None:
     # A template's `print` must not end up among the messages.
     with redirect_stdout(sys.stderr):
         Server(root, flags).protocol.start_io(stdout=output)
+    # Python would wait for a compile that is under way, whose result nobody wants any more.
+    os._exit(0)

@@ -66,6 +66,11 @@ class DetachedCatalog(WarehouseCatalog):
         except HeadwaterError as failure:
             self._trouble = failure.problems[0].message
 
+    @property
+    def has_true_types(self) -> bool:
+        """Whether its types are sure to be the warehouse's. A macro there may take a built-in function's place."""
+        return not (self._own_names or self._trouble)
+
     def may_be_outdated(self) -> bool:
         """Tell whether another visit is worth making. Only a file shows whether it has changed."""
         if self._stamp and not self._trouble:
