@@ -124,3 +124,14 @@ def test_a_failed_check_hides_a_column_that_holds_a_tagged_field(project):
     output = project.fails("run")
     assert "unique" in output
     assert "ann@example.com" not in output
+
+
+def test_a_path_is_tagged_in_a_seed_and_in_a_source_of_files(project):
+    row = '{"id": 1, "person": {"email": "a@example.com", "city": "Ghent"}}\n'
+    tags = "{person.email: {tags: [pii]}}"
+    project.configure(f"sources:\n  landed.people: {{path: people.jsonl, columns: {tags}}}")
+    project.write({"people.jsonl": row, "seeds/raw/people.jsonl": row, "seeds/raw/people.yml": f"columns: {tags}"})
+    reads = {"e": ("a", "email"), "c": ("a", "city"), "f": ("b", "email"), "d": ("b", "city")}
+    items = ", ".join(f"{table}.person::json ->> '{key}' as {name}" for name, (table, key) in reads.items())
+    project.write({"models/m/a.sql": f"select {items} from raw.people a, landed.people b"}).run()
+    assert tagged(project) == {"raw.people.person", "landed.people.person", "m.a.e", "m.a.f"}

@@ -114,7 +114,8 @@ def _seed(model: Model, own: YamlNode, config: Config) -> Model:
     columns = seed_columns(config.root, model)
     faults, known = Faults(), {column.casefold() for column in columns}
     for name, node in entries(entries(own)["columns"]).items() if model.settings.columns else ():
-        if name.casefold() not in known:
+        is_path = "tags" in entries(node) and any(name.casefold().startswith(f"{column}.") for column in known)
+        if name.casefold() not in known and not is_path:
             faults.add(f"{model.path} has no column `{name}`", node.key_position, did_you_mean(name, columns))
     faults.raise_any()
     return replace(model, seed_columns=columns, file_digest=file_digest(config.root, model.path))

@@ -13,6 +13,7 @@ from headwater.lineage.paths import is_nested_type
 from headwater.lineage.places import DefinitionKind, ReferenceKind
 from headwater.lineage.values import ROW_ROLES, BaseColumn, ColumnKind, LineageWarning
 from headwater.sql.text import Span
+from headwater.sql.types import sql_type
 
 if TYPE_CHECKING:
     from sqlglot.expressions.core import Expr
@@ -304,11 +305,18 @@ def _one_of(values: Sequence[Value], digests: bool) -> Value:
         return replace(merged, type=first.type) if first.type else merged
     return replace(
         combine(values, 0, digest_of("either", *[value.digest for value in values])),
-        type=first.type if all(value.type == first.type for value in values) else None,
+        type=first.type if all(value.type == first.type for value in values) else _type_of_structs(values),
         span=first.span,
         comment=next((value.comment for value in values if value.comment), None),
         spelled=first.spelled,
     )
+
+
+def _type_of_structs(values: Sequence[Value]) -> str | None:
+    """Return a type for structs that have the same fields, if one is built here and so has no exact type anyway."""
+    built = next((value.type for value in values if value.type and value.shape and value.shape.is_built), None)
+    names = {tuple(sql_type(value.type or "").fields or ()) for value in values} if built else set()
+    return built if len(names) == 1 and () not in names else None
 
 
 def spread_of(relations: Iterable[ResolvedRelation]) -> Value | None:
