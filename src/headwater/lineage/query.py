@@ -15,7 +15,15 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
 from headwater.lineage.paths import ANY_KEY
-from headwater.lineage.resolve.parts import ELEMENT, has_path, is_list, is_nested, listed_names, part_of, split_path
+from headwater.lineage.resolve.fields.parts import (
+    ELEMENT,
+    has_path,
+    is_list,
+    is_nested,
+    listed_names,
+    part_of,
+    split_path,
+)
 from headwater.lineage.resolve.query import resolve
 from headwater.lineage.resolve.resolved import (
     READS_CLOCK,

@@ -13,11 +13,12 @@ from typing import Any
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.resolve import functions, nested, structs, types
+from headwater.lineage.resolve import functions, types
 from headwater.lineage.resolve.digests import digest_tree
+from headwater.lineage.resolve.fields import nested, structs
+from headwater.lineage.resolve.fields.parts import struct_of, with_mark
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined
-from headwater.lineage.resolve.parts import struct_of, with_mark
 from headwater.lineage.resolve.references import by_position, column_value, find, row_of, sources_named
 from headwater.lineage.resolve.resolved import (
     COMPUTED,

@@ -10,9 +10,9 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.dml import write
+from headwater.lineage.resolve.fields.parts import without_parts
 from headwater.lineage.resolve.from_clause import add_aliased, add_from, add_source, distinctly_named, pivot_all
 from headwater.lineage.resolve.marks import defined, defined_field
-from headwater.lineage.resolve.parts import without_parts
 from headwater.lineage.resolve.pivots import match_recognize, pivoted
 from headwater.lineage.resolve.resolved import (
     STAR,

@@ -15,10 +15,10 @@ from sqlglot import exp
 
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve import types
+from headwater.lineage.resolve.fields.parts import field_of, is_built, struct_of, with_mark
 from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import is_among, referred
-from headwater.lineage.resolve.parts import field_of, is_built, struct_of, with_mark
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,

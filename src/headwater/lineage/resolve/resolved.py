@@ -61,7 +61,7 @@ Rebuild = Callable[[list[Value]], Value]
 
 
 class Shape(Struct, eq=False):
-    """How to find the parts of a struct, a JSON value or a list. `parts.py` does that."""
+    """How to find the parts of a struct, a JSON value or a list. `fields/parts.py` does that."""
 
     whole: Value
     """The value as it was when it got this shape."""

@@ -12,9 +12,9 @@ from sqlglot import exp
 from headwater.errors import did_you_mean
 from headwater.lineage.places import ReferenceKind
 from headwater.lineage.resolve import types
+from headwater.lineage.resolve.fields.parts import field_of, is_built
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined, defined_field, referred
-from headwater.lineage.resolve.parts import field_of, is_built
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, sources_named
 from headwater.lineage.resolve.resolved import (
     CONSTANT,

@@ -11,10 +11,11 @@ from sqlglot import exp
 from headwater.lineage.resolve import types
 from headwater.lineage.resolve.digests import digest_tree
 from headwater.lineage.resolve.expressions import receiver_of, value_of, values_in
+from headwater.lineage.resolve.fields.parts import ELEMENT, field_of, part_of, without_parts
+from headwater.lineage.resolve.fields.structs import item_of
 from headwater.lineage.resolve.functions import name_of
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined
-from headwater.lineage.resolve.parts import ELEMENT, field_of, part_of, without_parts
 from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -30,7 +31,6 @@ from headwater.lineage.resolve.resolved import (
 )
 from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct
-from headwater.lineage.resolve.structs import item_of
 from headwater.lineage.resolve.tables import with_column_names
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning

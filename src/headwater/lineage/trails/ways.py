@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlglot import exp
 
+from headwater.lineage.resolve.fields.parts import base_columns
 from headwater.lineage.resolve.identifiers import display_name
-from headwater.lineage.resolve.parts import base_columns
 from headwater.lineage.resolve.resolved import (
     STAR,
     Aggregated,

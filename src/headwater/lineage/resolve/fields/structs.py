@@ -12,10 +12,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
-from headwater.lineage.resolve import nested, types
+from headwater.lineage.resolve import types
 from headwater.lineage.resolve.digests import digest_tree
-from headwater.lineage.resolve.functions import name_of
-from headwater.lineage.resolve.parts import (
+from headwater.lineage.resolve.fields import nested
+from headwater.lineage.resolve.fields.parts import (
     ELEMENT,
     element_of,
     field_of,
@@ -28,6 +28,7 @@ from headwater.lineage.resolve.parts import (
     struct_of,
     with_mark,
 )
+from headwater.lineage.resolve.functions import name_of
 from headwater.lineage.resolve.resolved import (
     AGGREGATED,
     UNSTABLE,

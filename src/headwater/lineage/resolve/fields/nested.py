@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 from sqlglot import exp
 
+from headwater.lineage.resolve.fields.parts import ELEMENT
 from headwater.lineage.resolve.functions import name_of
 from headwater.lineage.resolve.identifiers import display_name
-from headwater.lineage.resolve.parts import ELEMENT
 from headwater.sql.dialects import words
 
 _TAKE_A_PATH = words("json_value json_query json_extract_string json_extract_path json_extract_path_text")

@@ -1,0 +1,1 @@
+"""Structs, JSON values and lists, whose parts each have their own lineage. `parts.py` says how."""
