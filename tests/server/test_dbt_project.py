@@ -28,3 +28,11 @@ def test_lineage_follows_an_edited_macro_and_a_draft_is_rendered_as_dbt_would(pr
     }
     assert owner.post("/api/app/draft", json=draft).status_code == 200
     assert "253" in owner.post("/api/app/draft/rows", json=draft).text
+
+
+def test_the_code_of_a_model_outside_the_models_folder_is_shown(project, serve):
+    shop = as_dbt(project).write({"marts/totals.sql": "select 1 as n"})
+    settings = shop.root / "dbt_project.yml"
+    settings.write_text(settings.read_text() + "\nmodel-paths: [marts]\n")
+    [card] = serve(shop).guest.post("/api/app/cards", json={"tables": ["work.totals"]}).json()
+    assert card["text"] == "select 1 as n"

@@ -4,7 +4,9 @@ import { takeToken } from "./data/server";
 import { loadFonts } from "./fonts";
 import { applyTheme } from "./parts/Theme";
 import "./styles/frame.css";
+import "./styles/top.css";
 import "./styles/graph.css";
+import "./styles/panel.css";
 import "./styles/code.css";
 import "./styles/pages.css";
 

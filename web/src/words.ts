@@ -2,6 +2,11 @@ import type { Inflow, ModelResult } from "./data/types";
 
 export const EXPOSURE = "exposure:";
 
+/** Whether the editor can open a model's file. */
+export function isEditable(path: string | null): boolean {
+  return path?.startsWith("models/") ?? false;
+}
+
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }

@@ -1,5 +1,6 @@
 """The graph and its panel."""
 
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -69,7 +70,7 @@ def test_a_filtered_column_reaches_models_and_exposures_by_their_rows(shop, serv
     expect(drawn(page, "sales_board")).to_be_attached()
     goes_to = page.get_by_role("region", name="Goes to")
     expect(goes_to.get_by_role("link", name="sales_board")).to_be_visible()
-    while (more := goes_to.get_by_role("button", name="Show more")).count():
+    while (more := goes_to.get_by_role("button", name=re.compile(r"Show \d+ more"))).count():
         more.click()
     named = " ".join(goes_to.get_by_role("heading").all_text_contents())
     assert [name for name in shop.json("impact", "raw.orders.status")["models"] if name not in named] == []

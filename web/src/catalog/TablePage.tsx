@@ -5,13 +5,14 @@ import { get } from "../data/server";
 import type { Activity, Atlas, Card, Page, Preview, Session } from "../data/types";
 import { Code } from "../parts/Code";
 import { NAMING_PAUSE_MS } from "../parts/Environment";
+import { useFirst } from "../parts/first";
 import { Icon, shapeOf } from "../parts/Icon";
 import { Name } from "../parts/Name";
 import { Rows } from "../parts/Rows";
 import { Empty, Loaded, Remarks } from "../parts/States";
 import { Tags } from "../parts/Tags";
 import { link } from "../route";
-import { fullName, namesRead } from "../words";
+import { fullName, isEditable, namesRead } from "../words";
 import { Calendar } from "./Calendar";
 import { Checks, History, LastFailure, Status } from "./History";
 
@@ -70,7 +71,21 @@ export function TablePage({ atlas, session, table, column, environment }: Props)
   );
 }
 
-const MOST_NEIGHBOURS = 30;
+const NEIGHBOURS_AT_FIRST = 5;
+
+function Neighbours({ tables }: { tables: string[] }) {
+  const [shown, more] = useFirst(tables, NEIGHBOURS_AT_FIRST);
+  return (
+    <dd>
+      {shown.map((table) => (
+        <a key={table} href={link("catalog", { table })}>
+          {fullName(table)}
+        </a>
+      ))}
+      {more}
+    </dd>
+  );
+}
 
 function Heading({ card, page, session, activity }: { card: Card; page: Page; session: Session; activity?: Activity }) {
   const neighbours = Object.entries({ Reads: card.parents, "Read by": card.children }).filter(([, all]) => all.length);
@@ -89,7 +104,7 @@ function Heading({ card, page, session, activity }: { card: Card; page: Page; se
         <a class="button" href={link("lineage", { table: card.table })}>
           Show lineage
         </a>
-        {card.text && !session.read_only && (
+        {card.text && isEditable(card.path) && !session.read_only && (
           <a class="button" href={link("editor", { table: card.table })}>
             Edit
           </a>
@@ -111,14 +126,7 @@ function Heading({ card, page, session, activity }: { card: Card; page: Page; se
         ])}
         {neighbours.map(([label, tables]) => [
           <dt key="label">{label}</dt>,
-          <dd key="value">
-            {tables.slice(0, MOST_NEIGHBOURS).map((table) => (
-              <a key={table} href={link("catalog", { table })}>
-                {fullName(table)}
-              </a>
-            ))}
-            {tables.length > MOST_NEIGHBOURS && `and ${tables.length - MOST_NEIGHBOURS} more`}
-          </dd>,
+          <Neighbours key="value" tables={tables} />,
         ])}
       </dl>
     </header>

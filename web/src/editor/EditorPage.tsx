@@ -5,6 +5,7 @@ import { Name } from "../parts/Name";
 import { Empty, Loaded } from "../parts/States";
 import { TableList } from "../parts/TableList";
 import { amend, go, link } from "../route";
+import { isEditable } from "../words";
 import { pathOf } from "./file";
 import { useUnsaved } from "./unsaved";
 import { Workbench } from "./Workbench";
@@ -15,7 +16,7 @@ export function EditorPage(props: PageProps) {
   const entries = useLast(index.value);
   return (
     <Loaded state={entries ? { value: entries, busy: false } : index}>
-      {(entries) => <Files {...props} models={entries.filter((entry) => entry.path?.startsWith("models/"))} />}
+      {(entries) => <Files {...props} models={entries.filter((entry) => isEditable(entry.path))} />}
     </Loaded>
   );
 }

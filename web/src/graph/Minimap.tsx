@@ -19,13 +19,16 @@ interface Props {
 export function Minimap({ scene, frame, focus, zooming, centreOn }: Props) {
   const [view, setView] = useState<ZoomTransform>();
   useLayoutEffect(() => void zooming.on("zoom.minimap", (event) => setView(event.transform)), [zooming]);
-  const boxes = useMemo(
-    () =>
-      [...scene.boxes].map(([table, { x, y, width, height }]) => (
-        <rect key={table} class={table === focus ? "focused" : undefined} {...{ x, y, width, height }} />
-      )),
-    [scene, focus],
-  );
+  const boxes = useMemo(() => {
+    const lit = new Set(scene.wires.flatMap(({ link }) => (link.strong ? [link.from.table, link.to.table] : [])));
+    return [...scene.boxes].map(([table, { x, y, width, height }]) => (
+      <rect
+        key={table}
+        class={table === focus ? "focused" : lit.has(table) ? "lit" : ""}
+        {...{ x, y, width, height }}
+      />
+    ));
+  }, [scene, focus]);
   if (!view) return null;
   const [x, y] = view.invert([0, 0]);
   const seen = { x, y, width: frame.width / view.k, height: frame.height / view.k };

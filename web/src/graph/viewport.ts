@@ -3,6 +3,7 @@ import { type ZoomTransform, zoomIdentity } from "d3-zoom";
 import type { End } from "../data/types";
 import { type Box, placeOf, type Rect, type Size } from "./boxes";
 import type { Scene } from "./layout";
+import { keyOf } from "./walk";
 
 export const MARGIN = 28;
 export const LARGEST_AT_FIRST = 1.15;
@@ -38,7 +39,15 @@ export function firstView(scene: Scene, frame: Size, focus?: End): ZoomTransform
       : Math.min(MARGIN, Math.max(room - MARGIN - size * READABLE, room / 2 - centre * READABLE));
   const x = offset(frame.width, scene.width, box.x + box.width / 2);
   const y = offset(frame.height, scene.height, box.y + Math.min(box.height, frame.height - 2 * MARGIN) / 2);
-  return revealing(zoomIdentity.translate(x, y).scale(READABLE), placeOf(box, focus?.column ?? null), frame);
+  // The value's own way matters more than what shapes its rows.
+  const ends = scene.wires.flatMap(({ link: { from, to, strong } }) => {
+    if (!strong || !focus) return [];
+    return keyOf(to) === keyOf(focus) ? from : keyOf(from) === keyOf(focus) ? to : [];
+  });
+  const chosen = placeOf(box, focus?.column ?? null);
+  const near = ends.map(({ table, column }) => placeOf(scene.boxes.get(table) ?? box, column));
+  const shown = fitting(chosen, byDistance(near, chosen.x, chosen.y), frame, READABLE);
+  return revealing(zoomIdentity.translate(x, y).scale(READABLE), shown, frame);
 }
 
 /** The view, moved as little as it takes to have this in it. Of something too large, the top left shows. */
@@ -55,8 +64,15 @@ function around(rects: Rect[]): Rect {
   return { x, y, width: right - x, height: Math.max(...rects.map((each) => each.y + each.height)) - y };
 }
 
-function byDistance(boxes: Box[], x: number, y: number): Box[] {
-  const distance = (box: Box) =>
+/** The bounds of the first, and of each of the others that still fits the frame at this scale. */
+function fitting(first: Rect, others: Rect[], frame: Size, scale: number): Rect {
+  const grown = (bounds: Rect, rect: Rect) =>
+    scaleFor(around([bounds, rect]), frame) >= scale ? around([bounds, rect]) : bounds;
+  return others.reduce(grown, first);
+}
+
+function byDistance<Item extends Rect>(boxes: Item[], x: number, y: number): Item[] {
+  const distance = (box: Rect) =>
     Math.hypot(Math.max(box.x - x, x - box.x - box.width, 0), Math.max(box.y - y, y - box.y - box.height, 0));
   return boxes.toSorted((a, b) => distance(a) - distance(b));
 }
@@ -79,10 +95,9 @@ export function keepingPlace(view: ZoomTransform, before: Scene, scene: Scene, f
 export function showingNew(view: ZoomTransform, from: Box, added: Box[], frame: Size): ZoomTransform {
   const [nearest, ...others] = byDistance(added, from.x + from.width / 2, from.y);
   if (!nearest) return view;
-  const fits = (rects: Rect[]) => scaleFor(around(rects), frame) >= Math.min(view.k, READABLE);
-  const shown = [placeOf(nearest, null)];
-  for (const rect of [placeOf(from, null), nearest, ...others]) if (fits([...shown, rect])) shown.push(rect);
-  const k = Math.min(view.k, Math.max(scaleFor(around(shown), frame), Math.min(view.k, READABLE)));
+  const smallest = Math.min(view.k, READABLE);
+  const shown = fitting(placeOf(nearest, null), [placeOf(from, null), nearest, ...others], frame, smallest);
+  const k = Math.min(view.k, Math.max(scaleFor(shown, frame), smallest));
   const [x, y] = view.apply([from.x, from.y]);
-  return revealing(zoomIdentity.translate(x - from.x * k, y - from.y * k).scale(k), around(shown), frame);
+  return revealing(zoomIdentity.translate(x - from.x * k, y - from.y * k).scale(k), shown, frame);
 }

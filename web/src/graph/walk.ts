@@ -77,8 +77,9 @@ function columnHops(off: readonly string[], fieldPath?: FieldPath): Hops {
     from(reader, end) {
       const all = hopsDown(reader).filter((each) => each.table === end.table && leaves(each, end.column));
       // Where the reader's rows follow, its other hops add nothing.
-      const byRows = all.filter((each) => each.column === null && each.into === null);
-      return end.column === null && byRows.length ? byRows : all;
+      if (end.column !== null || !all.some((each) => each.into === null)) return all;
+      const whole = all.filter((each) => each.column === null && each.into === null);
+      return whole.length ? whole : [{ ...reading(end.table), role: "rows" }];
     },
     hasRows: true,
   };

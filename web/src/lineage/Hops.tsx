@@ -36,7 +36,7 @@ export function Hops({ title, side, isWhole, ...given }: Props & { title: string
   const counts = Object.entries({ table: reached.length - exposures.length, exposure: exposures.length });
   const extent = counts.flatMap(([noun, count]) => (count ? counted(count, noun) : [])).join(", ");
   return (
-    <Part title={title} extent={isWhole ? extent : `${extent} or more`}>
+    <Part title={title} extent={isWhole ? extent || "nothing" : "…"}>
       {exposures.length > 0 && (
         <div class="pills">
           {exposures.map((table) => (

@@ -12,16 +12,17 @@ import { TagPanel } from "./TagPanel";
 import { extentOf, type View, viewOf, wholePath } from "./views";
 
 const DEPTHS = ["1", "2", "3", "5", "8"];
-/** With so few cards, there is room for their columns. */
-const FEW_CARDS = 20;
 /** The whole path is walked once what is drawn has been for so long. */
 const COUNTING_PAUSE_MS = 200;
+/** Who names a selector or a tag wants to see all of it. */
+const LIMIT_OF_A_SET = 100;
 const NO_SUBJECT = { table: null, column: null, tag: null, select: null };
 
 export function LineagePage({ atlas, session, parameters }: PageProps) {
   const bounds: Bounds = {
     depth: Number(parameters.get("depth")) || Infinity,
-    limit: Number(parameters.get("limit")) || LIMIT,
+    limit:
+      Number(parameters.get("limit")) || (parameters.has("select") || parameters.has("tag") ? LIMIT_OF_A_SET : LIMIT),
     off: parameters.getAll("off"),
     more: parameters.getAll("more"),
   };
@@ -56,7 +57,7 @@ export function LineagePage({ atlas, session, parameters }: PageProps) {
   const foldOf = ({ focus, path }: View, card: Card): Fold => {
     if (shut.includes(card.table)) return "path";
     if (open.includes(card.table) || columns === "all") return "all";
-    const hasRoom = columns === null && !path.lit.size && path.cards.size <= FEW_CARDS;
+    const hasRoom = columns === null && !path.lit.size && path.cards.size < LIMIT;
     return card.table === focus?.table || hasRoom ? "some" : "path";
   };
   const select = (event: Event) => {

@@ -8,7 +8,7 @@ import { Name } from "../parts/Name";
 import { Remarks } from "../parts/States";
 import { Tags } from "../parts/Tags";
 import { link } from "../route";
-import { nameParts } from "../words";
+import { isEditable, nameParts } from "../words";
 import { Hops } from "./Hops";
 
 interface Props {
@@ -42,7 +42,9 @@ export function Panel({ card, column: name, fields, path, isWhole, atlas, sessio
           {column?.type && <span class="pill">{column.type.toLowerCase()}</span>}
           {column && <Tags column={column} />}
           <a href={link("catalog", { table: card.table })}>Catalog</a>
-          {card.text && !session.read_only && <a href={link("editor", { table: card.table })}>Edit</a>}
+          {card.text && isEditable(card.path) && !session.read_only && (
+            <a href={link("editor", { table: card.table })}>Edit</a>
+          )}
         </div>
         {(column ?? card).description && <p>{(column ?? card).description}</p>}
         {fields?.map((field) => (

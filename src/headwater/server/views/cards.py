@@ -126,7 +126,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, T
         materialized=node.materialized,
         description=node.description,
         path=model.path if model else None,
-        text=model.text if model and _is_shown(index, model) else "",
+        text=model.text if model and is_shown(index, model) else "",
         columns=tuple(_columns(node, flows)),
         parents=node.parents,
         inflows=tuple(Inflow(hop.table, hop.column, hop.model_column, hop.role, fields.get(hop, ())) for hop in hops),
@@ -137,7 +137,7 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, T
 def quotes(index: ProjectIndex, name: str) -> list[Quote]:
     """Quote the hops into a table, as `headwater lineage` does. That parses its model, so a card does without."""
     node = index.graph.nodes.get(name)
-    if not (node and node.model and _is_shown(index, node.model)):
+    if not (node and node.model and is_shown(index, node.model)):
         return []
     return [
         Quote(
@@ -148,9 +148,16 @@ def quotes(index: ProjectIndex, name: str) -> list[Quote]:
     ]
 
 
-def _is_shown(index: ProjectIndex, model: Model) -> bool:
-    # A link in the model folders may lead anywhere.
-    return model.language != "seed" and bool(index.config.manifest or is_model_file(index.config.root, model.path))
+def is_shown(index: ProjectIndex, model: Model) -> bool:
+    """Return whether a model's code may be shown. A link in its folders may lead anywhere."""
+    root = index.config.root
+    if model.language == "seed" or index.config.manifest:
+        return model.language != "seed"
+    if model.path.startswith("models/"):
+        return is_model_file(root, model.path)
+    # A dbt project has models in other folders too, and in its packages.
+    real = (root / model.path).resolve()
+    return real.is_relative_to(root.resolve()) and real.suffix in (".sql", ".py")
 
 
 def _columns(node: Node, flows: Mapping[str, TagFlow]) -> Iterator[CardColumn]:

@@ -13,10 +13,9 @@ from headwater.api.results import model_info
 from headwater.errors import HeadwaterError, error
 from headwater.graph.graph import Node
 from headwater.graph.selectors import select
-from headwater.server.views.cards import Remark, carried_tags, errors_first, remark
+from headwater.server.views.cards import Remark, carried_tags, errors_first, is_shown, remark
 from headwater.server.views.fields import reads_fields
 from headwater.workspace.index import ProjectIndex
-from headwater.workspace.model_files import is_model_file
 from headwater.workspace.workspace import Workspace
 
 _WHOLE_GRAPH = 60
@@ -135,7 +134,7 @@ def page(index: ProjectIndex, workspace: Workspace | None, name: str, now: datet
 
 
 def _rendered(index: ProjectIndex, workspace: Workspace, node: Node, now: datetime) -> str | None:
-    if node.model is None or node.statement is None or not is_model_file(index.config.root, node.model.path):
+    if node.model is None or node.statement is None or not is_shown(index, node.model):
         return None
     tables = {name: _as_published(index.graph.nodes[name]) for name in node.parents}
     try:
