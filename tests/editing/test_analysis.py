@@ -54,6 +54,7 @@ def compiled(project):
     return []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "file"),
     [
@@ -127,6 +128,7 @@ def test_lint_is_that_of_the_command(project):
     assert {each.rule for each in found} >= {"unused_model", "unused_column", "missing_description"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql", ["id, amount + 1 as amount, status", "id, amount, status, 1 as more", "id,  amount,  status"]
 )
@@ -139,6 +141,7 @@ def test_what_an_edit_would_rebuild_is_what_the_plan_changes(shop, sql):
     assert set(said.models) == {change["model"] for change in changes}
 
 
+@pytest.mark.slow
 def test_the_file_is_free_between_edits_and_types_are_checked_while_another_process_holds_it(project):
     project.sql("create schema crm; create table crm.people (id int, email text); create macro twice(n) as n * 2")
     project.configure(SETTINGS).write(FILES).run()

@@ -10,7 +10,7 @@ import pytest
 from tests.planner.random_project import SOURCES, RandomProject
 from tests.project.dbt.conftest import as_dbt
 from tests.seeds import seeds
-from tests.workbench import model
+from tests.workbench import model, table
 
 ORDERS = "models/staging/orders.sql"
 SETTINGS = "exposures:\n  board: {reads: [staging.wide.amount, staging.orders]}  # amount\n"
@@ -91,6 +91,7 @@ def test_a_column_is_renamed_in_sql_settings_tests_and_exposures_and_history_mov
     assert shop.json("test")["ok"]
 
 
+@pytest.mark.slow
 def test_a_model_is_renamed_with_its_file_and_keeps_its_history(shop):
     shop.run("--now", "2024-01-01")
     shop.edit("seeds/raw/orders.csv", "2,20", "2,10")
@@ -103,6 +104,7 @@ def test_a_model_is_renamed_with_its_file_and_keeps_its_history(shop):
     assert shop.json("test")["ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "new", "path", "expected"),
     [
@@ -123,6 +125,7 @@ def test_a_name_that_comes_through_a_star_or_from_a_seed_or_needs_quotes(shop, n
     assert shop.json("test")["ok"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sql", "said"),
     [
@@ -153,6 +156,27 @@ def test_nothing_is_changed_if_more_than_the_name_would_be(project, sql, said):
     assert said in refusal
     assert "models/m/reader.sql" in refusal
     assert texts(project) == before
+
+
+@pytest.mark.slow
+def test_loops_hooks_and_the_incremental_branch_follow_and_the_stored_rows_stay(anywhere):
+    kept = model(
+        "select id, amount from staging.orders {% if is_incremental() %} where amount > (select max(amount) from {{ this }}) {% endif %}",
+        "write:\n  strategy: append\ncolumns:\n  amount:\n    description: |\n      So much.\n  # The key.\n  id: {}\n"
+        "post_sql:\n  - delete from {{ this }} where amount < 0",
+    )
+    looped = "select amount, {% for k in [1, 2] %} amount * {{ k }} as a{{ k }}, {% endfor %} id from staging.orders"
+    files = {path: FILES[path] for path in ("seeds/raw/orders.csv", ORDERS)}
+    anywhere.write(files | {"models/m/kept.sql": kept, "models/m/looped.sql": table(looped)}).run()
+    anywhere.write({"seeds/raw/orders.csv": "id,amt,status\n3,30,open\n"}).json(
+        "rename", "staging.orders.amount", "Price"
+    )
+    anywhere.run()
+    assert anywhere.rows("m.kept") == [(1, 20), (2, 40), (3, 60)]
+    assert (anywhere.columns("m.looped"), anywhere.rows("m.looped")) == (
+        ["Price", "a1", "a2", "id"],
+        [(60, 60, 120, 3)],
+    )
 
 
 def test_a_model_cannot_take_the_name_of_another(shop):

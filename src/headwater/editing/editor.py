@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from headwater.compiler.cache import Cache, read_cache, write_cache
 from headwater.compiler.recompile import Recompiler
+from headwater.editing.detached import DetachedCatalog
 from headwater.editing.project import OpenProject
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Position, Problem
 from headwater.project.secrets import concealable
 from headwater.project.settings.config import CONFIG_FILE, DBT_FILE
 from headwater.project.text_files import extension, read_text, with_line_feeds
-from headwater.workspace.detached import DetachedCatalog
 from headwater.workspace.file_stamps import Stamp, file_stamps, stamp
 from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.options import OpenOptions
@@ -25,6 +25,11 @@ _CONNECTION_FILES = frozenset({CONFIG_FILE, DBT_FILE, ".env", "profiles.yml"})
 _TICK = 0.01
 _TEXTS = (".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".j2")
 """The kinds of file whose unsaved text a compile can read."""
+
+
+def as_read(text: str) -> str:
+    """Return an editor's text as a compile would read it from a file."""
+    return with_line_feeds(text).removeprefix("\ufeff")
 
 
 class Editor:
@@ -124,7 +129,7 @@ class Editor:
 
     def _update(self, unsaved: Mapping[str, str]) -> None:
         self._stamps = self._stamps or self._listed()
-        texts = {path: with_line_feeds(text) for path, text in unsaved.items() if extension(path) in _TEXTS}
+        texts = {path: as_read(text) for path, text in unsaved.items() if extension(path) in _TEXTS}
         for path in {*texts, *self._overlay}:
             if path in self._stamps:
                 self._note(path)

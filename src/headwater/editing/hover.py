@@ -43,6 +43,10 @@ def hover(project: OpenProject, symbol: Symbol) -> str:
 
 
 def _of_column(project: OpenProject, symbol: Symbol, column: Column) -> Iterator[str]:
+    *_, first = way_back(project, column)
+    table = None if first.definition else project.nodes.get(first.table)
+    if table and not (table.column(first.name) or table.column("*")):
+        return
     stored = _as_stored(project, symbol, column)
     node = project.node(stored.table) if stored else None
     found = node and stored and node.column(stored.name)
@@ -61,8 +65,8 @@ def _of_column(project: OpenProject, symbol: Symbol, column: Column) -> Iterator
         yield f"Tags: {', '.join(f'`{tag}`' for tag in tags)}"
     if direct:
         yield f"From: {_names(direct)}"
-    if (first := _first_origins(project.nodes, direct)) and first != sorted(direct):
-        yield f"Origins: {_names(first)}"
+    if (origins := _first_origins(project.nodes, direct)) and origins != sorted(direct):
+        yield f"Origins: {_names(origins)}"
 
 
 def _as_stored(project: OpenProject, symbol: Symbol, column: Column) -> Column | None:

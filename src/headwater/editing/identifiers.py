@@ -1,21 +1,24 @@
-"""Writes a name into a user's SQL."""
+"""Writes a name into a user's SQL, and finds one there."""
 
 from __future__ import annotations
 
 import re
 from functools import cache
 
-from headwater.sql.dialects import RESERVED_BEYOND_SQLGLOT, words
+from headwater.sql.dialects import RESERVED_BEYOND_SQLGLOT, dialect_facts, words
 from headwater.sql.quote import quote_identifier
 
 
 def written(name: str, dialect: str) -> str:
     """Return a name as SQL: bare if that means it, and else in quotes."""
-    from headwater.sql.dialects import dialect_facts
-
     letters = "a-z" if dialect_facts(dialect).column_case == "lower" else "a-zA-Z"
     is_plain = re.fullmatch(rf"[{letters}_][{letters}0-9_]*", name) and name.lower() not in _reserved(dialect)
     return name if is_plain else quote_identifier(name, dialect)
+
+
+def word_pattern(*names: str) -> re.Pattern[str]:
+    """Return a pattern for any of these names as a whole word, in any letter case."""
+    return re.compile(rf"(?<![\w$])(?:{'|'.join(map(re.escape, names))})(?![\w$])", re.IGNORECASE)
 
 
 @cache

@@ -8,13 +8,13 @@ from functools import cached_property
 from headwater.analysis.lint import Finding
 from headwater.compiler.cache import Cache
 from headwater.compiler.recompile import Recompiler
+from headwater.editing.detached import DetachedCatalog
 from headwater.editing.lint import NearbyLint
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Graph, Node, reachable
 from headwater.project.secrets import redact, redacted
 from headwater.project.settings.config import Config
 from headwater.queries.edited import Built
-from headwater.workspace.detached import DetachedCatalog
 from headwater.workspace.options import OpenOptions
 
 

@@ -10,6 +10,7 @@ import yaml
 from msgspec import Struct
 
 from headwater.compiler.names import UnknownTableError
+from headwater.editing.identifiers import word_pattern
 from headwater.editing.project import OpenProject
 from headwater.editing.scopes import table_of_tag
 from headwater.errors import HeadwaterError
@@ -72,7 +73,7 @@ class SettingsFiles:
 
     def __init__(self, project: OpenProject, word: str) -> None:
         self._project, self._config = project, project.config
-        self.pattern = re.compile(rf"(?<![\w$]){re.escape(word)}(?![\w$])", re.IGNORECASE)
+        self.pattern = word_pattern(word)
         self._word = word.lower()
         self.is_dbt = self._config.file == DBT_FILE
         self._nobody = Model(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +15,7 @@ _BYTES_A_UNIT = {"utf-8": 1, "utf-16": 2, "utf-32": 4}
 
 
 def file_of(uri: str) -> Path | None:
-    """Return the file that a URI names. Links are followed only as far as its folder."""
+    """Return the file that a URI names."""
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return Path(path) if path and "\0" not in path else None
 
@@ -56,7 +55,3 @@ class Units:
         number = max(position.line - 1, 0)
         first, last = (self.length(line[:at]) if line else at for at in (start, end))
         return types.Range(types.Position(number, first), types.Position(number, last))
-
-
-def with_line_feeds(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text)

@@ -23,8 +23,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
+from headwater.editing.editor import as_read
 from headwater.errors import HeadwaterError
-from headwater.lsp.documents import Units, file_of, with_line_feeds
+from headwater.lsp.documents import Units, file_of
 from headwater.lsp.features import Features
 from headwater.lsp.projects import Document, Folder, Folders
 
@@ -94,7 +95,7 @@ class Server:
         folder, path = found
         documents = {key: each for key, each in folder.documents.items() if key != path}
         if (known := self.protocol.workspace.get_text_document(uri)).version is not None:
-            documents[path] = Document(uri, path, with_line_feeds(known.source).removeprefix("\ufeff"), known.version)
+            documents[path] = Document(uri, path, as_read(known.source), known.version)
         folder.documents = documents
         self._check(folder, looks=looks)
 

@@ -114,8 +114,11 @@ class ColumnRename:
         is_changed = any(not isinstance(each, Definition) or each not in reached.roots for each in reached.targets)
         if is_changed and (found := _NAMES_BECOME_VALUES.search(blank_strings_and_comments(model.sql, model.dialect))):
             self._refuse_unpivot(model, reached, found)
-        for reference in reached.places.references:
-            if reached.targets.intersection(reference.targets) and reference.kind != "position":
+        uses = [each for each in reached.places.references if reached.targets.intersection(each.targets)]
+        plain = {each.place.span for each in uses if each.place.is_written}
+        for reference in uses:
+            # A later turn of a loop has no text of its own.
+            if reference.kind != "position" and (reference.place.is_written or reference.place.span not in plain):
                 self._in_reference(model, reference, name, is_whole=reached.targets.issuperset(reference.targets))
         for root in reached.roots:
             self._at_root(model, root, name)

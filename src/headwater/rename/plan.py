@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from headwater.editing.copies import Column, Roots, copies_of, same_as, way_back
+from headwater.editing.identifiers import word_pattern
 from headwater.editing.project import OpenProject
 from headwater.editing.symbols import Symbol, Table
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
@@ -114,12 +115,13 @@ def _of_column(project: OpenProject, node: Node, old: str, new: str, roots: Root
 def _refuse_faulty(project: OpenProject, tables: list[str], word: str) -> None:
     """Refuse while a model that may use the name has errors, since those can hide a use."""
     near = {*tables, *(reader for table in tables for reader in project.readers(table))}
+    pattern = word_pattern(word)
 
     def may_hide_a_use(problem: Problem) -> bool:
         if problem.model not in project.nodes:
             return problem.model is None
         node = project.compiler.held.get(problem.model) or project.nodes[problem.model]
-        is_unread = node.model is not None and not node.statement and word.lower() in node.model.text.lower()
+        is_unread = node.model is not None and not node.statement and bool(pattern.search(node.model.text))
         return problem.model in near or is_unread
 
     if errors := [each for each in project.problems() if each.severity == "error" and may_hide_a_use(each)]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 
+from headwater.editing.identifiers import word_pattern
 from headwater.editing.project import OpenProject
 from headwater.errors import Position, error
 from headwater.graph.graph import reachable
@@ -17,8 +17,8 @@ from headwater.sql.template_tags import block_ends, find_tags, replace_tags
 
 def unread_readers(project: OpenProject, tables: Iterable[str]) -> list[str]:
     """Return the models whose code is not read as a query, and names one of these tables, be it a parent or not."""
-    names = "|".join(re.escape(table.rpartition(".")[2]) for table in tables)
-    pattern = re.compile(rf"(?<![\w$])(?:{names})(?![\w$])", re.IGNORECASE)
+    names = [table.rpartition(".")[2] for table in tables]
+    pattern = word_pattern(*names)
     return [
         name
         for name, node in project.nodes.items()
@@ -30,7 +30,7 @@ def unread_readers(project: OpenProject, tables: Iterable[str]) -> list[str]:
 
 def refuse_unread_uses(project: OpenProject, unread: Iterable[str], name: str) -> None:
     """Refuse if the word is in a reader whose SQL is not read, or in a model below it, which may get it from there."""
-    word = re.compile(rf"(?<![\w$]){re.escape(name)}(?![\w$])", re.IGNORECASE)
+    word = word_pattern(name)
     for reader in unread:
         for node in map(project.node, sorted(reachable([reader], project.readers))):
             if node.model and (found := word.search(node.model.text)):

@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from headwater.compiler.cache import FOLDER
 from headwater.compiler.recompile import Recompiler
 from headwater.editing.copies import places_of
+from headwater.editing.detached import DetachedCatalog
 from headwater.editing.project import OpenProject
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.graph.graph import Node
 from headwater.lineage.places import Definition, QueryPlaces, Target
 from headwater.lineage.values import ROLES, ROW_ROLES, BaseColumn
 from headwater.rename.edits import FileChange
-from headwater.workspace.detached import DetachedCatalog
 from headwater.workspace.file_stamps import file_stamps
 from headwater.workspace.garbage_collection import few_collections
 
