@@ -1,5 +1,7 @@
 """Reviewing and applying a plan."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -103,6 +105,16 @@ def test_an_apply_is_found_again_after_a_cut_connection_another_page_and_back(an
     another.goto(served.address + "#/catalog")
     link(another, "Applied to dev").click()
     expect(row(another, "built m. ?a")).to_be_visible()
+
+
+def test_a_tab_that_shows_the_plan_follows_an_apply_in_another(project, serve, page):
+    served = serve(numbers(project))
+    page.goto(served.link + "#/plan?env=dev")
+    expect(button(page, "Apply to dev")).to_be_enabled()
+    another = page.context.new_page()
+    another.goto(served.address + "#/plan")
+    button(another, "Apply to dev").click()
+    expect(page.get_by_role("main")).to_contain_text(re.compile("dev is up to date|Applied to dev"))
 
 
 def test_an_apply_that_never_arrived_is_not_called_applied_or_failed(project, serve, page):

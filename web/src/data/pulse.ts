@@ -12,7 +12,7 @@ interface Answer {
 }
 
 export interface Pulse {
-  /** Counts the times that the project was compiled again, or the server came back, while this page was open. */
+  /** Counts the times that the project was compiled again, an apply ended or the server came back. */
   changes: number;
   isLost: boolean;
   /** Whether the server takes this page's token. Undefined until it has answered. */
@@ -33,7 +33,10 @@ export function usePulse(isLive: boolean): Pulse & { saw(revision?: number): voi
       setPulse((old) => {
         if (!answer) return old.isLost ? old : { ...old, isLost: true };
         const { token, applies } = answer;
-        const changes = old.changes + Number(isNew || token !== (old.token ?? token));
+        const isOver = (all: ApplyStatus[], id: string) =>
+          all.some((each) => each.id === id && each.state !== "applying");
+        const hasEnded = applies.some(({ id }) => isOver(applies, id) && !isOver(old.applies, id));
+        const changes = old.changes + Number(isNew || hasEnded || token !== (old.token ?? token));
         const next = { changes, isLost: false, applies, token };
         return JSON.stringify(next) === JSON.stringify(old) ? old : next;
       });

@@ -1,6 +1,6 @@
 /** The environment in which pages plan, preview and read. It is in the address, and remembered across pages. */
 import { useLayoutEffect, useState } from "preact/hooks";
-import { useLoaded } from "../data/loading";
+import { useLast, useLoaded } from "../data/loading";
 import { get } from "../data/server";
 import type { Atlas } from "../data/types";
 import { useRemembered } from "../remembered";
@@ -10,9 +10,11 @@ export const PROD = "prod";
 /** How long to wait for the rest of a name before the warehouse is asked. */
 export const NAMING_PAUSE_MS = 250;
 
-function useLastEnvironment({ overview: { name, environment = PROD } }: Atlas) {
+function useLastEnvironment({ overview }: Atlas) {
+  // The server does not name its own while the page has no token.
+  const environment = useLast(overview.environment) ?? PROD;
   // A server that was started for another environment begins with that one.
-  return useRemembered(`environment.${name}.${environment}`, environment);
+  return useRemembered(`environment.${overview.name}.${environment}`, environment);
 }
 
 /** The chosen environment's name. It is empty while the user has typed none. */

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError
+from headwater.project.text_files import with_line_feeds
 from headwater.sql.dialects import DIALECTS
 from headwater.sql_files.trace import Trace, trace
 
@@ -21,7 +22,7 @@ _OPENING_COMMENTS = re.compile(r"(?s)(?:\s*(?:(?:--(?!-\s)|#|//)[^\n]*|/\*.*?\*/
 def trace_pasted(sql: str, dialect: str, schema: str) -> Trace:
     """Trace SQL against a schema. `schema` is the text of a schema file of any kind, and never a path."""
     # Blanked, so that a comment of either language may open a schema in the other, and errors keep their lines.
-    schema = _OPENING_COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), schema, count=1)
+    schema = _OPENING_COMMENTS.sub(lambda found: "\n" * found[0].count("\n"), with_line_feeds(schema), count=1)
     if not schema.strip():
         return trace(sql, dialect)
     with TemporaryDirectory() as folder:
