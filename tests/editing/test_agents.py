@@ -173,3 +173,13 @@ def test_a_dbt_project_is_masked_by_its_own_tags_and_shows_no_secret(project):
     )
     assert shown["rows"] == [[1, "<pii>", "***"]]
     assert "Qx7Zk9" not in str(traced)
+
+
+def test_a_tagged_field_is_masked_upstream_too_and_keeps_its_tag_through_a_rename(project):
+    nested = "select id, {'mail': email, 'city': city} as person from raw.people"
+    files = {"models/m/nested.sql": nested, "models/m/cities.sql": "select id, person.mail as to_whom from m.tagged"}
+    files["models/m/tagged.sql"] = model("select * from m.nested", "columns: {person.mail: {tags: [pii]}}")
+    project.write(files | {"seeds/raw/people.csv": PEOPLE}).json("rename", "m.nested.person", "who")
+    assert "who.mail: {tags" in (project.root / "models/m/tagged.sql").read_text()
+    _, *answers = asked(project, *(("show", {"model": name}) for name in ("people", "nested", "tagged", "cities")))
+    assert [each["rows"][0][:2] for each in answers] == [[1, "<pii>"]] * 4

@@ -326,7 +326,9 @@ def _layout(node: Node) -> object:
 
 def _flows(node: Node, *, whole: bool) -> object:
     """Return what tags follow through a node. With `whole`, its expressions too, which policies look at."""
-    columns = [attrgetter("name", "kind", "paths", "members", *ROLES, *["digest"] * whole)(column) for column in node.columns]
+    columns = [
+        attrgetter("name", "kind", "paths", "members", *ROLES, *["digest"] * whole)(column) for column in node.columns
+    ]
     rows = attrgetter(*ROW_ROLES, *["digest"] * whole)(node.rows)
     return columns, rows, node.parents, node.exact, node.externals, node.hooks, node.model and node.model.settings
 

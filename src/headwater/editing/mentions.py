@@ -143,7 +143,9 @@ class _ColumnFinder(_Finder):
                 yield from self._in_rows(value, owner)
             elif key.value == "columns" and (value.pairs() or any(each.pairs() for each in value.items())):
                 for name, column in value.pairs() or [(each.get("name"), each) for each in value.items()]:
-                    yield from self._last_in(name) if owner in self._tables and self._is_word(name.value) else ()
+                    # The name may go on with a path of fields.
+                    is_own = self._is_word(name.value) or self._is_word(name.value.partition(".")[0])
+                    yield from self._in_scalar(name, [0]) if is_own and owner in self._tables else ()
                     yield from self._in_settings(column, owner)
             elif key.value in _WITH_COLUMNS:
                 for each in value.items() or [value]:

@@ -143,7 +143,7 @@ def _difference(old: Node, new: Node, renaming: Renaming) -> str:
             "it would have other checks": len(node.checks),
             "its columns would have other settings": settings
             and sorted(
-                (named((node.name, name))[1], each.tags, each.type or "", str(each.policy))
+                (named((node.name, name.partition(".")[0]))[1], each.tags, each.type or "", str(each.policy))
                 for name, each in settings.columns.items()
                 if each.tags or each.type or each.policy is not None
             ),

@@ -167,7 +167,9 @@ def _with_origins(graph: Graph, columns: list[BaseColumn]) -> dict[str, set[str]
         node = graph.nodes[table]
         if name == UNKNOWN:
             columns += [(table, each.name) for each in node.columns]
-        if column := node.column(name) or node.column(UNKNOWN):
+        # A tagged field may come from anywhere in its column's origins.
+        first = name if node.column(name) else name.partition(".")[0]
+        if column := node.column(first) or node.column(UNKNOWN):
             is_copied = column.name == UNKNOWN and column.kind == "direct"
             columns += [(at, name if is_copied and own == UNKNOWN else own) for at, own in column.origins]
     return found
