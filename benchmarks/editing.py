@@ -51,6 +51,8 @@ def one_round(client, other, number):
     found["a new filter"] = seconds(lambda: client.type(PROBE, QUERY.format(column=column, number=number + 1)))
     found["hover"] = seconds(lambda: client.ask("hover", PROBE, "id, am|ount"))
     found["completion"] = seconds(lambda: client.ask("completion", PROBE, "where |id"))
+    unknown = QUERY.format(column=column, number="(select 1 from staging.stg_ordr_0001)")
+    found["a misspelt table"] = seconds(lambda: client.type(PROBE, unknown))
     wrong = QUERY.format(column=column, number="upper(amount)")
     found["a type error"] = seconds(lambda: client.type(PROBE, wrong))
     assert client.errors()

@@ -252,3 +252,11 @@ def test_nothing_differs_from_what_a_run_has_just_built(project):
         said = {path: rebuilds(opened, path) for path in kinds if "script" not in path}
     assert {path: each.models for path, each in said.items() if each.models} == {}
     assert project.cli("query", "from k.after, k.asks, k.people").stderr == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("typed", ["m.xrders_by_day", "m.orders_by_dax", "ordrs_by_day"])
+def test_a_misspelt_table_has_a_suggestion_among_hundreds(project, typed):
+    sources = "".join(f"  m.{word}_{number}: {{}}\n" for word in ("a", "orders", "z") for number in range(150))
+    project.configure(f"sources:\n{sources}").write({"models/m/orders_by_day.sql": "select 1 as n"})
+    assert "orders_by_day`?" in project.write({"models/m/r.sql": f"select n from {typed}"}).fails("compile")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
@@ -15,6 +16,8 @@ from headwater.sql.effects.user_functions import FunctionListing
 from headwater.sql.names import HOME, Site
 
 _MOST_SEARCHES = 50
+_FEW_NAMES = 200
+_NEIGHBOURS = 50
 
 
 class Catalog(Protocol):
@@ -106,6 +109,7 @@ class TableNames:
         self._catalog = catalog
         self._disabled = disabled
         self._searches = 0
+        self._spellings: dict[bool, _Spellings] = {}
         catalog.look_on({model.settings.connection for model in models.values() if model.settings.connection})
         self._full = {name.lower(): name for name in (*sources, *models)}
         self._bare: dict[str, list[str]] = {}
@@ -238,12 +242,39 @@ class TableNames:
         return self._full.get(plain.lower(), plain)
 
     def _nearest(self, written: str, reader: Model | None) -> str | None:
-        """Suggest a similar name. Only the first few failures get one, since each search goes through all names."""
+        """Suggest a similar name. Only the first few failures get one, since a search is slow."""
         self._searches += 1
         if self._searches > _MOST_SEARCHES:
             return None
-        outside = (name for name in self._catalog.names() if not self._catalog.is_ours(name))
-        known = [each for each in (*self._full.values(), *outside) if not reader or each != reader.name]
-        if "." in written:
-            return did_you_mean(written, known)
-        return did_you_mean(written, (name.partition(".")[2] for name in known))
+        is_bare = "." not in written
+        if is_bare not in self._spellings:
+            outside = (name for name in self._catalog.names() if not self._catalog.is_ours(name))
+            known = (*self._full.values(), *outside)
+            self._spellings[is_bare] = _Spellings([name.partition(".")[2] if is_bare else name for name in known])
+        near = self._spellings[is_bare].near(written)
+        own = reader and (reader.table if is_bare else reader.name)
+        if own in near and (not is_bare or len(self._bare.get(str(own).lower(), ())) < 2):
+            near = [name for name in near if name != own]
+        return did_you_mean(written, near)
+
+
+class _Spellings:
+    """Narrows many names down to those that a misspelt one may be: it starts like them, or ends like them."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._by_start = sorted(names, key=str.lower)
+        self._by_end = sorted(names, key=_backwards)
+
+    def near(self, written: str) -> list[str]:
+        if len(self._by_start) <= _FEW_NAMES:
+            return self._by_start
+        start = bisect(self._by_start, written.lower(), key=str.lower)
+        end = bisect(self._by_end, _backwards(written), key=_backwards)
+        return [
+            *self._by_start[max(0, start - _NEIGHBOURS) : start + _NEIGHBOURS],
+            *self._by_end[max(0, end - _NEIGHBOURS) : end + _NEIGHBOURS],
+        ]
+
+
+def _backwards(name: str) -> str:
+    return name.lower()[::-1]
