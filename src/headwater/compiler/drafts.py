@@ -30,6 +30,8 @@ class ModelDefinition(Struct, frozen=True):
     """Set when its table names were resolved before."""
     externals: Externals | None = None
     """None until they have been looked for."""
+    calls: tuple[tuple[str, ...], ...] = ()
+    """The names by which it calls the project's functions."""
     engine_dialect: str = ""
     """That of the connection where it runs."""
     text_key: str = ""
@@ -40,6 +42,7 @@ class ModelDefinition(Struct, frozen=True):
         model = self.model
         key = digest(
             (model.path, model.text, model.sql, model.incremental_sql, model.dialect, dialect, self.hooks),
+            (model.function, self.calls),
             (model.settings.parse, model.settings.materialized == "script", len(model.settings.pre_sql)),
             (model.language, model.run_values, model.lines, model.incremental_lines, model.branches_on_time),
             [column.type for column in model.settings.columns.values()],
@@ -116,6 +119,6 @@ class ModelDraft:
         from headwater.compiler.parse import ParsedModel
 
         self._parsed_model = self._parsed_model or ParsedModel(
-            self.model, self._definition.hooks, self._definition.engine_dialect
+            self.model, self._definition.hooks, self._definition.engine_dialect, self._definition.calls
         )
         return self._parsed_model

@@ -10,8 +10,12 @@ from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.function_calls import FunctionCalls
 from headwater.compiler.names import Catalog, TableNames
 from headwater.digests import digest
+from headwater.project.model import Model
 from headwater.project.settings.config import Config
+from headwater.records import Externals
+from headwater.sql.calls import Parts, calls_in, is_function
 from headwater.sql.names import Site
+from headwater.sql.word_scan import scan
 
 
 class ExternalsFinder:
@@ -29,6 +33,8 @@ class ExternalsFinder:
     def completed(self, definition: ModelDefinition, environment: str) -> ModelDefinition:
         """Return the definition with today's externals, unless it has some. The linker adds the translation."""
         model = definition.model
+        if model.language == "sql" and (self._names.functions or definition.bindings):
+            definition = replace(definition, calls=self._functions_called(definition))
         if model.broken or model.language == "seed" or definition.externals is not None:
             return definition
         if model.language == "python":
@@ -43,8 +49,18 @@ class ExternalsFinder:
             # A branch that only a real date takes is in no rendering.
             texts = (model.sql, model.incremental_sql or "", model.text * model.branches_on_time, *definition.hooks)
             found = self.calls.of(definition, texts)
+            found = _with_body(found, model) if model.function and not model.function.is_traced else found
         connection = self._connection(self._names.sites(model))
         return replace(definition, externals=replace(found, connection=connection) if connection else found)
+
+    def _functions_called(self, definition: ModelDefinition) -> tuple[Parts, ...]:
+        if definition.bindings is not None:
+            return tuple(sorted(parts for parts, _ in definition.bindings if is_function(parts)))
+        model, names = definition.model, self._names
+        sql = "\n;\n".join((model.sql, model.incremental_sql or "", *definition.hooks))
+        lower = sql.lower()
+        calls = calls_in(sql, model.dialect, names.functions) if any(name in lower for name in names.functions) else ()
+        return tuple(sorted({call.parts for call in calls if names.functions_meant(call.parts)}))
 
     def _connection(self, sites: tuple[Site, Site]) -> str:
         if sites not in self._settings:
@@ -52,3 +68,17 @@ class ExternalsFinder:
             settings = [sorted(found.items()) for site in connections if (found := self._catalog.settings(site))]
             self._settings[sites] = digest(settings) if settings else ""
         return self._settings[sites]
+
+
+def _with_body(found: Externals, model: Model) -> Externals:
+    """Add what is unknown about a function that is not one query."""
+    function = model.function
+    assert function is not None
+    if function.language in ("sql", "plpgsql"):
+        words = scan(model.sql, model.dialect)
+        if "execute" not in words.bare and ("execute",) not in words.calls:
+            return found
+        return replace(found, volatile=True, reads_any_table=True, unseen="builds its SQL when it runs")
+    if function.says("immutable|(?<!not )deterministic"):
+        return found
+    return replace(found, volatile=True, unseen=f"is written in {function.language}, and not declared IMMUTABLE")

@@ -19,7 +19,7 @@ from headwater.records import Externals
 from headwater.sql.effects.file_reads import mentions_files
 from headwater.sql.effects.user_functions import FunctionListing, UserFunction, created_functions
 from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock
-from headwater.sql.names import Site
+from headwater.sql.names import FUNCTION, Site
 from headwater.sql.word_scan import Name, Words, scan
 
 _TAKES_SQL = r"query(?:_table)?|json_execute_serialized_sql|(?:query|table|schema|database)_to_xml\w*|ts_stat|dblink\w*"
@@ -73,6 +73,8 @@ class FunctionCalls:
         known = {**known, **_by_name(own)} if own else known
         has_block = bool(_DO_BLOCK.search(sql))
         found, words = _Findings(), scan(sql, model.dialect, into_strings=takes_sql or has_block)
+        # The project's own functions are parents, whatever the warehouse has under their names.
+        words.calls -= {(*parts[:-1], parts[-1].removesuffix(FUNCTION)) for parts in definition.calls}
         self._follow_calls(sql, words, model, known, found)
         if takes_sql:
             found.reads_any_table |= any(not call["name"] for call in _computed_sql_calls(words))

@@ -356,6 +356,7 @@ class Linker:
         return bool(parent.errors or parent.name in self._unrendered or (parent.model and parent.model.broken))
 
     def _parent_schemas(self, pending: Pending) -> ParentSchemas:
+        pending.note_functions(self.nodes)
         schemas = {parts: self._table_schema(name, pending) for parts, name in pending.bindings.items()}
         flags = self._lenient, pending.externals.changes_rows
         key = digest([(parts, key) for parts, (_, key) in schemas.items()], flags)

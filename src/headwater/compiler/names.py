@@ -12,8 +12,9 @@ from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.config import Source
 from headwater.sql.access.rules import Protection
+from headwater.sql.calls import is_function
 from headwater.sql.effects.user_functions import FunctionListing
-from headwater.sql.names import HOME, Site
+from headwater.sql.names import FUNCTION, HOME, Site
 
 _MOST_SEARCHES = 50
 _FEW_NAMES = 200
@@ -113,12 +114,18 @@ class TableNames:
         catalog.look_on({model.settings.connection for model in models.values() if model.settings.connection})
         self._full = {name.lower(): name for name in (*sources, *models)}
         self._bare: dict[str, list[str]] = {}
+        self.functions: dict[str, list[str]] = {}
+        """The project's functions, by their own names in lower case."""
+        for model in (each for each in models.values() if each.function):
+            self.functions.setdefault(model.table.lower(), []).append(self._full.pop(model.name.lower()))
         for name in self._full.values():
             table = models[name].table if name in models else name.partition(".")[2]
             self._bare.setdefault(table.lower(), []).append(name)
 
     def resolve(self, parts: tuple[str, ...], reader: Model | None = None) -> str:
         """Return the name of the node that `parts` means inside `reader`."""
+        if is_function(parts):
+            return self._function(parts, reader)
         site = self.sites(reader)[0] if reader else HOME
         site = Site(site.connection)
         parts = self._within_database(parts, site)
@@ -140,6 +147,21 @@ class TableNames:
     def suggest_again(self) -> None:
         """Let unknown names have suggestions again, as in a new compile."""
         self._searches = 0
+
+    def functions_meant(self, parts: tuple[str, ...]) -> list[str]:
+        """Return the project's functions that a call may mean."""
+        named = self.functions.get(parts[-1].removesuffix(FUNCTION), [])
+        return [name for name in named if len(parts) == 1 or self._models[name].schema.lower() == parts[-2]]
+
+    def _function(self, parts: tuple[str, ...], reader: Model | None) -> str:
+        meant, written = self.functions_meant(parts), ".".join(parts)
+        meant = [name for name in meant if reader and self._models[name].schema == reader.schema] or meant
+        if len(meant) != 1:
+            hint = "write " + " or ".join(f"`{name}`" for name in sorted(meant)) if meant else None
+            raise UnknownTableError(f"the name `{written}` is {'ambiguous' if meant else 'unknown'}", hint)
+        if reader and self.sites(self._models[meant[0]])[1].connection != self.sites(reader)[0].connection:
+            raise UnknownTableError(f"the function {meant[0]} is on another connection", "give both one `connection`")
+        return meant[0]
 
     def find(self, parts: tuple[str, ...], site: Site) -> str | None:
         """Return the name of the node that the engine at `site` would read under a qualified name, if there is one."""
@@ -210,6 +232,10 @@ class TableNames:
             return self._source_name(schema.name)
         if not schema and len(parts) == 2 and parts[0].lower() == catalog.database(site).lower():
             return self.resolve((catalog.default_schema(site), parts[1]), reader)
+        if functions := self.functions_meant((*parts[:-1], parts[-1].lower())):
+            raise UnknownTableError(
+                f"{functions[0]} is a function, and no table", "call it, with its arguments in brackets"
+            )
         if any(f".{each}".lower().endswith(f".{written}".lower()) for each in self._disabled()):
             raise UnknownTableError(
                 f"the model `{written}` is disabled", "remove its `enabled: false`, or stop reading it"

@@ -18,6 +18,8 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     writes: tuple[TableName, ...] = ()
     """The tables that a script or the hooks write, apart from the model's own."""
     reads_files: bool = False
+    changes_rows: bool = False
+    """Whether it is a function that aggregates or gives a set."""
     problems: tuple[Problem, ...] = ()
     has_syntax_error: bool = False
     """Whether its first problem is syntax that only the parser may find fault with."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -14,14 +14,23 @@ from sqlglot.tokenizer_core import Token
 from headwater.compiler.adjust_lineage import at_another_time, merge_traces, with_clock, without_this
 from headwater.compiler.clock_strings import has_clock_string
 from headwater.compiler.column_case import respelled, spellings_of, without_case
+from headwater.compiler.function_lineage import (
+    as_declared,
+    changes_rows,
+    require_names,
+    tree_with_calls,
+    with_parameters,
+)
 from headwater.compiler.hooks import read_hook
 from headwater.compiler.outline import Outline, Translation
+from headwater.compiler.unparsed import likely_tables
 from headwater.digests import digest
 from headwater.errors import Position, Problem, ProblemCode
 from headwater.graph.graph import Hook
 from headwater.lineage.query import SchemaOf, trace_query
 from headwater.lineage.values import LineageWarning, QueryTrace, TableSchema
 from headwater.project.model import THIS, Model
+from headwater.sql.calls import Call, Parts, calls_of, with_calls
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.effects.file_reads import DATA_FILE, FILE_FUNCTION, QUERY_FUNCTIONS, may_read_files
 from headwater.sql.effects.volatile_functions import is_clock_string
@@ -44,8 +53,9 @@ _QUERIES = (exp.Query, exp.Values, exp.Pivot, exp.Table, exp.Summarize, exp.Desc
 class ParsedModel:
     """A model's syntax trees, between finding its tables and tracing its columns."""
 
-    def __init__(self, model: Model, hooks: tuple[str, ...], engine_dialect: str) -> None:
+    def __init__(self, model: Model, hooks: tuple[str, ...], engine_dialect: str, calls: Sequence[Parts] = ()) -> None:
         self._model = model
+        self._calls = calls
         self._engine_dialect = engine_dialect or model.dialect
         # A model that no engine will run needs only its lineage.
         self._is_run = bool(engine_dialect)
@@ -62,7 +72,14 @@ class ParsedModel:
         parsed = model.language == "sql" and model.settings.parse
         self._trees = [self._parsed(variant) for variant in self._variants] if parsed else []
         self._hooks = [(sql, _parsed_if_possible(sql, model.dialect)) for sql in hooks]
-        if model.language == "sql" and not self._is_script and not self._problems:
+        if model.function and model.dialect != self._engine_dialect:
+            message, hint = (
+                f"a function is not translated to {self._engine_dialect}",
+                "write it in that dialect, and set `dialect`",
+            )
+            self._problems.append(Problem(message, Position(model.path), hint, model=model.name))
+        is_procedural = model.function is not None and not model.function.is_traced
+        if model.language == "sql" and not (self._is_script or is_procedural or self._problems):
             self._require_only_reads()
 
     def _require_only_reads(self) -> None:
@@ -81,15 +98,27 @@ class ParsedModel:
         ]
         hooks = [(sql, tree) for sql, trees in self._hooks for tree in trees or ()]
         writers = [*main, *hooks] if self._is_script else hooks
+        function = self._model.function
+        reads = [name for sql, tree in main for name in self._scopes[sql].table_names(tree)]
+        hooks_read = [name for sql, tree in hooks for name in table_names(tree, sql, dialect)]
+        called = [
+            TableName(each.parts, each.span) for variant in self._variants for each in self._calls_in(variant.sql)
+        ]
+        hooks_read += [TableName(each.parts, each.span) for sql, _ in self._hooks for each in self._calls_in(sql)]
         return Outline(
-            reads=_once(name for sql, tree in main for name in self._scopes[sql].table_names(tree)),
-            hooks_read=_once(name for sql, tree in hooks for name in table_names(tree, sql, dialect)),
+            reads=_once([*reads, *called]),
+            hooks_read=_once(hooks_read),
+            may_read=likely_tables(self._model) if function and not self._trees else (),
+            changes_rows=function is not None and changes_rows(function, main[0][1] if main else None, dialect),
             writes=_once(name for sql, tree in writers for name in written_tables(tree, sql, dialect) or ()),
             reads_files=any(_reads_files(sql, tree) for sql, tree in main)
             or (not self._trees and may_read_files(self._model.sql)),
             problems=tuple(self._problems),
             has_syntax_error=self._has_syntax_error,
         )
+
+    def _calls_in(self, sql: str) -> list[Call]:
+        return calls_of(sql, self._model.dialect, self._calls)
 
     def translation(self, schemas: Mapping[tuple[str, ...], TableSchema], *, lenient: bool) -> Translation:
         """Trace the model, and prepare its SQL for the engine.
@@ -106,7 +135,7 @@ class ParsedModel:
             if self._is_script and self._trees:
                 written = self._script_traces(schema_of)
             elif self._trees:
-                traces = self._traces(schema_of)
+                traces = self._traces(schemas)
                 for variant, each in zip(self._variants, traces, strict=True):
                     problems += [_problem(variant, warning, lenient) for warning in each.findings]
                 problems += _repeated_columns(model, traces[0])
@@ -181,17 +210,27 @@ class ParsedModel:
             self._problems.append(problem)
         return trees
 
-    def _traces(self, schema_of: SchemaOf) -> list[QueryTrace]:
+    def _traces(self, schemas: Mapping[Parts, TableSchema]) -> list[QueryTrace]:
         traces: list[QueryTrace] = []
         own_columns: list[str] = []
 
         def schema_or_this(parts: tuple[str, ...]) -> TableSchema | None:
             if parts[-1].lower() != THIS:
-                return schema_of(parts)
+                return schemas.get(parts)
             # A stored table keeps columns that its query no longer gives.
             return TableSchema(THIS, tuple(own_columns), complete=False)
 
-        for variant, [tree] in zip(self._variants, self._trees, strict=True):
+        def to_trace(sql: str, parsed: exp.Expr | None = None) -> exp.Expr:
+            calls, model = self._calls_in(sql), self._model
+            tree = (
+                tree_with_calls(sql, model.dialect, calls, schemas) if calls else parsed or parse(sql, model.dialect)[0]
+            )
+            if calls and not model.function:
+                require_names(tree, calls)
+            return with_parameters(tree, model.function, model.table) if model.function else tree
+
+        for variant, [parsed] in zip(self._variants, self._trees, strict=True):
+            tree = to_trace(variant.sql, parsed)
             trace = trace_query(tree, variant.sql, variant.dialect, schema_or_this, tokens=self._tokens[variant.sql])
             if not traces:
                 own_columns += [column.name for column in trace.columns if column.name != "*"]
@@ -199,9 +238,8 @@ class ParsedModel:
                     trace = trace_query(tree, variant.sql, variant.dialect, schema_or_this)
             if "clock" in variant.run_values:
                 later = at_another_time(variant.sql)
-                [tree] = parse(later, variant.dialect)
-                trace = with_clock(trace, trace_query(tree, later, variant.dialect, schema_or_this))
-            traces.append(trace)
+                trace = with_clock(trace, trace_query(to_trace(later), later, variant.dialect, schema_or_this))
+            traces.append(as_declared(trace, variant.function) if variant.function else trace)
         return traces
 
     def _script_traces(self, schema_of: SchemaOf) -> dict[str, QueryTrace]:
@@ -235,11 +273,13 @@ def statements(
     """Prepare SQL for the engine, with holes for the known tables. Text that is not transpiled stays whole."""
     dialect, engine_dialect = dialects
     if trees is None:
-        return [prepare_unparsed(sql, dialect, [parts for parts in known.tables if parts != (THIS,)])]
+        unparsed = prepare_unparsed(sql, dialect, [parts for parts in known.tables if parts != (THIS,)])
+        return [with_calls(unparsed, dialect, known.tables)]
     prepared = [prepare(tree, sql, dialect, engine_dialect, scopes, known) for tree in trees]
     if dialect == engine_dialect:
         holes = sorted((hole for statement in prepared for hole in statement.holes), key=lambda hole: hole.span)
         prepared = [Statement(sql, tuple(holes))]
+    prepared = [with_calls(statement, engine_dialect, known.tables) for statement in prepared]
     return [
         replace(
             statement, holes=tuple(hole for hole in statement.holes if not hole.table or hole.table[-1].lower() != THIS)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from msgspec.structs import replace
+
 from headwater.compiler.drafts import ModelDraft
 from headwater.compiler.names import NameResolver, UnknownTableError
 from headwater.errors import Position, Problem
+from headwater.graph.graph import Node
 from headwater.project.asking import NOT_RENDERED, Asking
 from headwater.project.model import Model
 from headwater.project.positions import setting_position
 from headwater.records import Externals
+from headwater.sql.calls import is_function
 from headwater.sql.text import TableName
 
 WhyNotWrite = Callable[[Model, str], tuple[str, str] | None]
@@ -22,7 +26,7 @@ class Pending:
 
     def __init__(self, draft: ModelDraft, externals: Externals) -> None:
         self.draft = draft
-        self.externals = externals
+        self.externals = replace(externals, changes_rows=True) if draft.outline.changes_rows else externals
         self.bindings: dict[tuple[str, ...], str] = {}
         self.parents: dict[str, TableName | None] = {}
         """With the place that names each, if the model's query does."""
@@ -73,6 +77,12 @@ class Pending:
         for parent in self.depends_on:
             self.parents.setdefault(parent, None)
 
+    def note_functions(self, linked: Mapping[str, Node]) -> None:
+        """Take over what the functions that it calls do to rows, once they are linked."""
+        called = (linked[name] for parts, name in self.bindings.items() if is_function(parts) and name in linked)
+        if any(function.externals.changes_rows for function in called):
+            self.externals = replace(self.externals, changes_rows=True)
+
     def bind_asked(self, asking: Asking, guess: Callable[[tuple[str, ...]], str | None]) -> None:
         """Add the tables that a template asks about, and those that SQL which nobody has seen yet is likely to read."""
         guessed = {parts: name for parts in asking.mentions if (name := guess(parts))}
@@ -89,6 +99,8 @@ def cycle_problem(reader: Model, cycle: list[str], mention: TableName | None = N
     position = reader.position(mention.span) if mention else setting_position(reader, "depends_on")
     hint = "a model reads its own table as {{ this }}" if len(cycle) == 2 else "one must stop reading the next"
     message = f"models read each other in a cycle: {' -> '.join(cycle)}"
+    if reader.function and mention and is_function(mention.parts):
+        message, hint = f"functions call each other in a cycle: {' -> '.join(cycle)}", "write it as a recursive query"
     return Problem(message, position, hint, model=reader.name, code="cycle")
 
 

@@ -13,6 +13,7 @@ from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
 from headwater.project.settings.model import Settings
 from headwater.records import Code, Externals
+from headwater.sql.function_text import Function
 
 
 def code_of(node: Node, environment: Mapping[str, str]) -> Code:
@@ -38,6 +39,7 @@ def code_of(node: Node, environment: Mapping[str, str]) -> Code:
         bindings=node.bindings,
         externals=node.externals,
         asking=model.asking,
+        function=_with_options(model.function, lambda text: conceal(text, values)),
     )
 
 
@@ -79,6 +81,7 @@ def restored(code: Code, environment: Mapping[str, str]) -> ModelDefinition | No
         file_digest=code.file_digest,
         branches_on_time=code.branches_on_time,
         seed_columns=code.seed_columns,
+        function=_with_options(code.function, lambda text: reveal(text, environment) or text),
         # Stored code is not rendered again, so it waits for no table.
         asking=code.asking and replace(code.asking, tables=(), needs_warehouse=False),
     )
@@ -89,6 +92,13 @@ def _all_bindings(of: Node | Code) -> Bindings:
     """Return the bindings with the tables that functions read or a template asks about: every parent is among them."""
     others = (*of.externals.reads, *(of.asked if isinstance(of, Node) else ()))
     return (*of.bindings, *((("", name), name) for name in others))
+
+
+def _with_options(function: Function | None, rewrite: Callable[[str], str]) -> Function | None:
+    if function is None:
+        return None
+    parameters = tuple(replace(each, default=rewrite(each.default)) for each in function.parameters)
+    return replace(function, before=rewrite(function.before), after=rewrite(function.after), parameters=parameters)
 
 
 def _with_hooks(settings: Settings, rewrite: Callable[[str], str]) -> Settings:

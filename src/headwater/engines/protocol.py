@@ -23,6 +23,7 @@ from headwater.errors import Problem, ProblemCode, error
 from headwater.sql.access.rules import Guard, Protection
 from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.function_text import OWN_NAME
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.partitions import Partitions
 
@@ -447,7 +448,21 @@ class Session(SqlSyntax):
             self.comment(view, kind, description, texts)
 
     def drop(self, relation: Relation, kind: ObjectKind) -> None:
+        if relation.is_function:
+            return self.drop_function(relation)
         self.execute(f"DROP {kind.upper()} IF EXISTS {self.qualify(relation)}")
+        return None
+
+    def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
+        """List the user's functions in these schemas, each as its schema and its name. It may list others too."""
+        return [(function.schema, function.name) for function in self.user_functions(database)]
+
+    def define_function(self, function: Relation, statement: str, description: str | None = None) -> None:
+        """Create a function, or replace all of that name, by a statement that calls it `OWN_NAME`."""
+        self.execute(statement.replace(OWN_NAME, self.qualify(function), 1))
+
+    def drop_function(self, function: Relation) -> None:
+        self.execute(f"DROP FUNCTION IF EXISTS {self.qualify(function)}")
 
     def move(self, relation: Relation, kind: ObjectKind, to: Relation) -> None:
         """Rename an object, and move it to another schema if `to` says so."""

@@ -37,7 +37,7 @@ class SqlSyntax(ABC):
 
     def qualify(self, relation: Relation) -> str:
         """Return an object's full, quoted name."""
-        name = self.quote(relation.name)
+        name = self.quote(relation.own_name)
         return f"{self.qualify_schema(relation.schema, relation.database)}.{name}" if relation.schema else name
 
     def qualify_schema(self, name: str, database: str = "") -> str:

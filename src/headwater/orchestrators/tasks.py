@@ -102,7 +102,7 @@ def _checked_with(graph: Graph, name: str) -> set[str]:
 
 
 def _is_view(node: Node) -> bool:
-    return node.materialized in ("view", "ephemeral")
+    return node.materialized in ("view", "ephemeral", "function")
 
 
 def _without_cycles(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from headwater.errors import Position, Problem
 from headwater.graph.graph import Node
+from headwater.planner.inputs import PlanInputs
 from headwater.planner.plan import Request
 from headwater.planner.upstream import Upstream
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.records import SOURCE
+from headwater.records import SOURCE, Version
+from headwater.sql.names import Relation
 
 
 def unpublished_reads(node: Node, given: Mapping[str, Upstream], warehouse: WarehouseState) -> list[str]:
@@ -33,3 +35,17 @@ def unpublished_read_problem(node: Node, unpublished: list[str], request: Reques
             message, position, f"apply `headwater plan {names}` first, or use `headwater run`", model=node.name
         )
     return Problem(f"{message}, so this build is never promoted", position, severity="warning", model=node.name)
+
+
+def read_by_function(
+    version: Version, warehouse: WarehouseState, inputs: PlanInputs, known: Container[str]
+) -> dict[str, Relation | str]:
+    """Return where the tables are that a published function reads, apart from those that are `known`."""
+    found: dict[str, Relation | str] = {}
+    for name, id_ in version.parents.items() if version.relation.is_function else ():
+        if parent := warehouse.records.versions.get(id_):
+            found |= {name: parent.relation} | read_by_function(parent, warehouse, inputs, known)
+        elif (node := inputs.project.nodes.get(name)) and node.source:
+            at = inputs.file_sources.get(name) or warehouse.inventory.find(node.address)
+            found |= {name: at} if at else {}
+    return {name: at for name, at in found.items() if name not in known}

@@ -6,7 +6,7 @@ from headwater.digests import digest
 from headwater.graph.graph import Node
 from headwater.planner.plan import Request
 from headwater.records import PROD, Inventory
-from headwater.sql.names import Relation, Site, fitted
+from headwater.sql.names import FUNCTION, Relation, Site, fitted
 
 STORED_PREFIX = "headwater__"
 
@@ -22,7 +22,7 @@ def published_name(schema: str, table: str, environment: str, limit: int, site: 
 def name_shown(node: Node, environment: str, inventory: Inventory) -> Relation:
     assert node.model is not None
     limit = inventory.rules_at(node.stored_at).name_limit
-    return published_name(node.model.schema, node.model.table, environment, limit, node.stored_at)
+    return published_name(node.model.schema, node.model.table + _ending(node), environment, limit, node.stored_at)
 
 
 def stored_name(node: Node, id_: str, environment: str, inventory: Inventory, *, versioned: bool) -> Relation:
@@ -32,4 +32,8 @@ def stored_name(node: Node, id_: str, environment: str, inventory: Inventory, *,
     schema = fitted(STORED_PREFIX + node.model.schema, "", rules.name_limit)
     if not versioned and not rules.moves_between_schemas:
         schema = name_shown(node, environment, inventory).schema
-    return node.stored_at.relation(schema, fitted(node.model.table, f"__{id_}", rules.name_limit))
+    return node.stored_at.relation(schema, fitted(node.model.table, f"__{id_}", rules.name_limit) + _ending(node))
+
+
+def _ending(node: Node) -> str:
+    return FUNCTION if node.materialized == "function" else ""

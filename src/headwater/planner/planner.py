@@ -22,7 +22,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.planner import full_builds
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checks import as_last_checked, waiver_refusals, with_checks
-from headwater.planner.function_reads import unpublished_read_problem, unpublished_reads
+from headwater.planner.function_reads import read_by_function, unpublished_read_problem, unpublished_reads
 from headwater.planner.hooks import hooks_to_run
 from headwater.planner.incremental import in_place
 from headwater.planner.incremental.ancestry import Ancestries
@@ -201,6 +201,7 @@ class _Planner:
             self._given[name], self._locations[name] = self._upstreams.of(version), version.relation
             self._sites[name] = version.relation.site
             self._needs.add(version.id)
+            self._locations |= read_by_function(version, self._warehouse, self._inputs, self._locations)
         elif publication and publication.version is None:
             self._given[name] = script_upstream(publication.script_run)
         if publication and version and name not in self._warehouse.own:

@@ -16,6 +16,8 @@ from headwater.sql.names import ObjectKind, Site
 
 def kind_of(node: Node, sites: Mapping[str, Site], inventory: Inventory) -> ObjectKind:
     """Return the kind of object that a model is stored as. A view that would read across connections is a table."""
+    if node.materialized == "function":
+        return "view"
     read = (node.runs_at, *(sites[name] for _, name in node.bindings if name in sites))
     if not all(inventory.are_joined(site, node.stored_at) for site in read):
         return "table"

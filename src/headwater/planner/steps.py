@@ -124,6 +124,8 @@ class Refresh(Struct, frozen=True, kw_only=True):
     inputs: dict[str, Input]
     views: dict[str, Node]
     """Those between the inputs and the model, parents first."""
+    functions: dict[str, str] = {}
+    """The version of each function that the model or those views call. None of them reads a table."""
     recipe: str
     views_recipe: str
     previous: Version | None

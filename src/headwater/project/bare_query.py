@@ -79,7 +79,7 @@ def _kind(words: _Words) -> str:
     for kind in ("table", "view", "materialized_view"):
         if words.take(*kind.split("_")):
             return kind
-    raise SqlError("expected TABLE or VIEW", words.span(), _FORM)
+    raise SqlError("expected TABLE, VIEW or FUNCTION", words.span(), _FORM)
 
 
 class _Words:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from headwater.errors import Position, did_you_mean, error
 from headwater.project.bare_query import Created, is_empty
+from headwater.project.function_models import function_layers
 from headwater.project.model import Model
 from headwater.project.model_files import folder_defaults, is_seed, name_by_path, own_settings, settings_path
 from headwater.project.seeds.columns import file_digest, seed_columns
@@ -18,6 +19,7 @@ from headwater.project.settings.model import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS,
 from headwater.project.templates.render import with_hooks_checked, with_sql
 from headwater.project.templates.scope import TemplateScope
 from headwater.project.text_files import extension
+from headwater.sql.names import FUNCTION
 
 _ENGINES_SCHEMAS = ("information_schema", "pg_catalog")
 
@@ -88,6 +90,10 @@ def _sql_model(model: Model, layers: list[Layer], scope: TemplateScope) -> Model
         named = flatten([stated, own])
         model = replace(model, table=named["name"].value, schema=named["schema"].value)
         layers = [*defaults, stated, own]
+    if model.function:
+        model = _with_settings(model, function_layers(model, layers), "function", scope.config)
+        is_parsed = model.settings.parse and model.function is not None and model.function.is_traced
+        return replace(model, settings=replace(model.settings, versioned=True, parse=is_parsed))
     return _with_settings(model, layers, "view", scope.config)
 
 
@@ -125,7 +131,7 @@ def refuse_bad_name(model: Model, written_at: Callable[[str], Position | None]) 
     """Raise if no table can have the model's name. `written_at` says where `schema` or `name` is set, if it is."""
     for key, part in (("schema", model.schema), ("name", model.table)):
         position = written_at(key) or Position(model.path)
-        if "." in part or not part.isprintable():
+        if "." in part or part.endswith(FUNCTION) or not part.isprintable():
             hint = "set `schema` and `name` apart" if written_at(key) else f"rename it, or set `{key}`"
             raise error(f"the {key} {part!r} holds a dot or an invisible character", position, hint)
         if key == "schema" and part.lower() in ("headwater", *_ENGINES_SCHEMAS):

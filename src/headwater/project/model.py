@@ -9,6 +9,7 @@ from msgspec import Struct
 from headwater.errors import Position
 from headwater.project.asking import Asking
 from headwater.project.settings.model import Settings
+from headwater.sql.function_text import Function
 from headwater.sql.text import Span
 
 THIS = "__headwater_this__"
@@ -48,11 +49,13 @@ class Model(Struct, frozen=True, omit_defaults=True, kw_only=True):
     environment_variables: tuple[str, ...] = ()
     """The names of the environment variables that the template or the hooks read."""
     file_digest: str = ""
-    """A digest of a seed's bytes, a Python model's syntax tree, or a template that `branches_on_time`."""
+    """A digest of a seed's bytes, a Python model's syntax tree, a function, or a template that `branches_on_time`."""
     branches_on_time: bool = False
     """Whether a run may render SQL of another shape than `sql` has."""
     asking: Asking | None = None
     """Set if its template asks about tables."""
+    function: Function | None = None
+    """Set if it is a function, whose body is `sql`."""
     seed_columns: tuple[str, ...] = ()
     broken: bool = False
     """The file has errors: only its name and path can be trusted."""

@@ -39,8 +39,8 @@ def diff(workspace: Workspace, model: str, against: str, key: Sequence[str]) -> 
     _require_comparable(workspace.config, against)
     warehouse = warehouse_of(workspace)
     new_side, old_side = (as_environment(warehouse, name) for name in (environment, against))
-    if node.materialized == "script":
-        raise error(f"{node.name} is a script, which has no rows", hint="name a table or a view")
+    if node.materialized in ("script", "function"):
+        raise error(f"{node.name} is a {node.materialized}, which has no rows", hint="name a table or a view")
     old_table, new_table = shown_at(old_side, node.name), shown_at(new_side, node.name)
     if not warehouse.inventory.are_joined(old_table.site, new_table.site):
         raise error(f"{node.name} is {old_table} in {against}, and {new_table} in {environment}", hint=_ONE_WAREHOUSE)

@@ -57,6 +57,8 @@ def explain(workspace: Workspace, name: str) -> Explanation:
     if reason := _why_never_refreshed(node):
         return Explanation(model=node.name, refresh=None, reason=reason)
     upstream = reachable(node.parents, lambda each: nodes[each].parents if nodes[each].materialized in _VIEWS else ())
+    functions = {name for name in upstream if nodes[name].materialized == "function"}
+    upstream -= functions
     views = {name: each for name, each in nodes.items() if name in upstream and each.materialized in _VIEWS}
     tables = {name: [column.name for column in nodes[name].columns] for name in sorted(upstream - views.keys())}
     needed = needed_through(node, views)
@@ -73,6 +75,10 @@ def explain(workspace: Workspace, name: str) -> Explanation:
         )
 
     try:
+        if any(nodes[name].materialized != "function" for name in workspace.graph.ancestors(functions)):
+            raise NotKeyedError(
+                "it calls a function that reads a table", Position(node.model.path) if node.model else None
+            )
         _require_possible(workspace, node, [nodes[name] for name in upstream])
         query = KeyedQuery(node, views, workspace.engine.traits.dialect, tables)
     except NotKeyedError as refusal:
@@ -96,6 +102,8 @@ def explain(workspace: Workspace, name: str) -> Explanation:
 def _why_never_refreshed(node: Node) -> str | None:
     if node.materialized in _VIEWS:
         return "it is a view, and holds no rows"
+    if node.materialized == "function":
+        return "it is a function, and holds no rows"
     if node.materialized == "script":
         return "it is a script, and runs at every run"
     if node.model and node.model.is_written_in_place:

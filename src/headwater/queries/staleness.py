@@ -62,7 +62,11 @@ def _stale(workspace: Workspace, request: Request, found: WarehouseState, names:
             else moved_on(store.inputs if store else version.inputs, present)
         )
         own = {each.removesuffix(ROWS_OF) for each in moved} & graph.nodes.keys()
-        own = {each for each in own if each != name and graph.nodes[each].materialized not in ("view", "ephemeral")}
+        own = {
+            each
+            for each in own
+            if each != name and graph.nodes[each].materialized not in ("view", "ephemeral", "function")
+        }
         own |= {name} if node.reads_files else set()
         behind[name] = set() if node.model.keeps_history else own.union(*(behind.get(p, ()) for p in node.parents))
     return {name: ("stale", _why(graph, moved, known, request)) for name, moved in behind.items() if moved}

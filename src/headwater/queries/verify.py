@@ -87,7 +87,7 @@ def verify(workspace: Workspace, names: Collection[str], options: VerifyOptions)
     """Compare the published ones among these models with their namesakes."""
     config, graph = workspace.config, workspace.graph
     nodes = [n for n in map(graph.nodes.__getitem__, names) if n.model and n.model.settings.is_published]
-    nodes = [node for node in nodes if node.materialized != "script"]
+    nodes = [node for node in nodes if node.materialized not in ("script", "function")]
     if not nodes:
         raise error("the selection has no table or view to verify")
     _refuse_unknown_schemas(workspace, options.schemas)

@@ -11,6 +11,7 @@ from headwater.digests import Canonical
 from headwater.project.asking import Asking
 from headwater.project.settings.model import Index, Settings
 from headwater.sql.access.rules import OPEN, Guard
+from headwater.sql.function_text import Function
 from headwater.sql.names import ObjectKind, Relation
 
 SOURCE = "source:"
@@ -62,6 +63,7 @@ class Code(Canonical, frozen=True, kw_only=True):
     bindings: tuple[tuple[tuple[str, ...], str], ...] = ()
     externals: Externals = Externals()
     asking: Asking | None = None
+    function: Function | None = None
 
 
 def is_same_file(first: str, second: str) -> bool:
@@ -179,6 +181,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The id of the version that first had these rows, if that is another."""
     key: tuple[str, ...] = ()
     """The columns by which it was last refreshed in part."""
+    definition: str = ""
+    """The statement that made a function, to publish it by. Values of environment variables are concealed."""
 
     @property
     def state(self) -> str:

@@ -38,6 +38,9 @@ def build(
     `query` takes the place of the model's own. `begin` is called first in the transaction, and `finish` gives the
     version to record.
     """
+    if step.model.function:
+        _build_function(job, step)
+        return
     version, values = step.version, job.values()
     with job.transaction(can_wait=True) as transaction:
         begin()
@@ -54,6 +57,16 @@ def build(
         version = finish(transaction, replace(version, rows=rows if version.kind != "view" else None))
         version = record_version(job, transaction, version)
     job.outcome.version, job.outcome.rows = version, version.rows
+
+
+def _build_function(job: Job, step: BuildStep) -> None:
+    statement = job.sql.function_statement()
+    version = replace(step.version, definition=job.concealed(statement))
+    with job.transaction(can_wait=True) as transaction:
+        transaction.made.append((version.relation, version.kind))
+        job.session.define_function(version.relation, statement)
+        transaction.state.versions.add({version.id: version})
+    job.outcome.version = version
 
 
 def record_version(job: Job, transaction: Transaction, version: Version) -> Version:

@@ -15,6 +15,7 @@ from headwater.errors import Problem
 from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.steps import NodeStep, version_in
 from headwater.project.model import THIS, Model
+from headwater.project.secrets import conceal
 from headwater.project.templates.render import RunValues
 from headwater.records import Interval, Store
 from headwater.runner.confinement import require_own_writes
@@ -63,6 +64,11 @@ class Job:
         """Not for the job that checks a source."""
         assert self.node.model is not None
         return self.node.model
+
+    def concealed(self, sql: str) -> str:
+        """Return the model's SQL without the values of environment variables, fit to be stored."""
+        known = self.context.warehouse.environment
+        return conceal(sql, {each: known[each] for each in self.model.environment_variables if each in known})
 
     def new_sessions(self) -> Sessions:
         return Sessions(self.context.warehouse.engines, self.context.request.nonce, self.node.name, self.context.emit)

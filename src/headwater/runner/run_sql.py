@@ -81,6 +81,14 @@ class RunSql:
         self._sent = prepared, tables, sql
         return sql
 
+    def function_statement(self, moved: Locations | None = None) -> str:
+        """Return the statement that creates the model's function, with the stored names of what its body reads."""
+        function = self._model.function
+        assert function is not None
+        if self.crosses_connections:
+            raise self._errors.at("it reads a table on another connection", hint="read that through a model")
+        return function.statement(self.query(None, RunValues(THIS, self._context.request.now), moved), self._model.sql)
+
     def asker(self, this: Relation | None, site: Site | None = None, moved: Locations | None = None) -> Asker:
         """Return what answers a template in this job, on the job's own sessions."""
         context, at = self._context, self._site if site is None else site

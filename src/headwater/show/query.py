@@ -34,6 +34,8 @@ class ModelQuery:
         warn_if_only_prod(workspace, self._found)
         self._edits = edited_models(workspace, self._found, [name])
         node = workspace.graph.nodes[name]
+        if node.materialized == "function":
+            raise error(f"{name} is a function, and has no rows", hint="show a model that calls it")
         self._site = node.runs_at if _is_query(node) else node.stored_at
         self.session = workspace.engines.session(self._site)
         self._tables = Tables(self.session)
@@ -66,6 +68,8 @@ class ModelQuery:
         return self._tables.rows(self._name)
 
     def _is_computed(self, node: Node) -> bool:
+        if node.model and node.model.function:
+            return node.model.function.is_traced
         return _is_query(node) and (node.name == self._name or node.name in self._edits)
 
     def _needed(self) -> list[Node]:
@@ -93,8 +97,11 @@ class ModelQuery:
         if not self._found.inventory.are_joined(site_of(location), self._site):
             raise _on_another_connection(node)
         if node.name in self._edits:
-            self.notes.append(f"{node.name} has changed, but is read as it was built: only a build runs Python")
-        self._add(node.name, select_from(self.session, location))
+            self.notes.append(f"{node.name} has changed, but is read as it was built: only a build can run it")
+        if isinstance(location, Relation) and location.is_function:
+            self._tables.stored_functions[node.name] = self.session.qualify(location)
+        else:
+            self._add(node.name, select_from(self.session, location))
 
     def _add_model(self, node: Node, rewrite: Callable[[str], str] | None) -> None:
         workspace, model, session = self._workspace, node.model, self.session
@@ -122,7 +129,7 @@ class ModelQuery:
             position = Position(model.path) if rewrite else model.position(failure.span)
             raise error(failure.message, position, failure.hint) from None
         self._added.add(node.name)
-        self.computed += [node.name] * (node.name != self._name)
+        self.computed += [node.name] * (node.name != self._name and node.name in self._edits)
 
     def _seed_query(self, model: Model) -> str:
         from headwater.files.seeds.load import read_seed

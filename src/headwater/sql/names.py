@@ -10,6 +10,8 @@ from msgspec import Struct
 from headwater.digests import digest
 
 ObjectKind = Literal["table", "view", "materialized view"]
+FUNCTION = "()"
+"""Ends the name of a function's `Relation`. Its kind is `view`, since it is versioned and published as one."""
 
 
 class Site(Struct, frozen=True, array_like=True, order=True):
@@ -42,6 +44,15 @@ class Relation(Struct, frozen=True, array_like=True, order=True):
     @property
     def site(self) -> Site:
         return Site(self.connection, self.database)
+
+    @property
+    def is_function(self) -> bool:
+        return self.name.endswith(FUNCTION)
+
+    @property
+    def own_name(self) -> str:
+        """Its name as the engine has it."""
+        return self.name.removesuffix(FUNCTION)
 
     def __str__(self) -> str:
         return ".".join(filter(None, (self.connection, self.database, self.schema, self.name)))

@@ -95,9 +95,9 @@ def _may_be_given(graph: Graph, node: Node) -> list[str]:
     """Return the tables that a test may give: the model's parents, and those of an ephemeral parent."""
     tables = list(node.parents)
     for name in tables:
-        if graph.nodes[name].materialized == "ephemeral":
+        if graph.nodes[name].materialized in ("ephemeral", "function"):
             tables += [parent for parent in graph.nodes[name].parents if parent not in tables]
-    return tables
+    return [name for name in tables if graph.nodes[name].materialized != "function"]
 
 
 def _table_named(entry: nodes.YamlNode, node: Node, tables: list[str]) -> str:

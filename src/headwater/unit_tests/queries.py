@@ -7,12 +7,14 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from headwater.compiler.inline_functions import Inlined, inlined_function, with_bodies
 from headwater.compiler.model_sql import declared_types, prepare_model, subquery, with_casts
 from headwater.engines.protocol import Column, Session
 from headwater.graph.graph import Node
 from headwater.project.model import THIS
 from headwater.project.settings.config import Config
 from headwater.project.templates.render import RunValues
+from headwater.sql.calls import is_function
 
 
 def tables_read(node: Node, config: Config, values: RunValues) -> list[str]:
@@ -29,6 +31,9 @@ class Tables:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._queries: dict[str, str] = {}
+        self._functions: dict[str, Inlined] = {}
+        self.stored_functions: dict[str, str] = {}
+        """The names to call functions by, whose bodies cannot be written out."""
 
     def add(self, name: str, query: str) -> None:
         self._queries[name] = query
@@ -39,6 +44,11 @@ class Tables:
         """Add a model's query, translated for the types of the tables here and cast to its declared types."""
         assert node.model is not None
         bindings, session = {**dict(node.bindings), (THIS,): THIS}, self.session
+        tables = {parts: self._name(name) for parts, name in node.bindings if not is_function(parts)}
+        tables |= {parts: self.stored_functions[name] for parts, name in node.bindings if name in self.stored_functions}
+        if node.model.function:
+            self._functions[node.name] = inlined_function(node, tables, self._functions)
+            return
 
         def columns_of(parts: tuple[str, ...]) -> dict[str, str]:
             return (
@@ -51,7 +61,7 @@ class Tables:
         spellings = node.spellings if session.dialect != "duckdb" else {}
         anew = replace(node, statement=None, spellings=spellings, inputs=())
         prepared = prepare_model(anew, config, values, session.dialect, rewrite, columns_of)
-        query = prepared.sql({parts: self._name(name) for parts, name in node.bindings}, self._name(THIS))
+        query = with_bodies(prepared.sql(tables, self._name(THIS)), node, self._functions)
         if declared := declared_types(node.model, session.dialect):
             columns = [column.name for column in session.describe(self.around(query))]
             query = with_casts(query, columns, declared, session.quote)

@@ -53,7 +53,7 @@ class Result(Struct, frozen=True):
 def sql_model(node: Node, position: Position | None) -> Model:
     """Return the node's model, or raise if a unit test cannot run it."""
     model = node.model
-    if model is None or model.language != "sql" or node.materialized == "script":
+    if model is None or model.language != "sql" or node.materialized in ("script", "function"):
         kind = "Python model" if model and model.language == "python" else node.materialized
         raise error(f"{node.name} is a {kind}, which a unit test cannot run", position, "name a model that is a query")
     if model.broken or (node.errors and not node.exact):
@@ -113,16 +113,20 @@ class Trial:
         return self._values if node is self._node else RunValues(THIS, self._values.now)
 
     def _readers(self) -> list[Node]:
-        """Return the models to run, in order: the ephemeral parents that are not given, and last the model."""
+        """Return the models to run, in order: functions, ephemeral parents that are not given, and the model."""
         graph, faults = self._bench.graph, Faults()
         waiting = [self._node.name]
         for name in waiting:
             node = graph.nodes[name]
-            sql_model(node, self._test.model.position)
+            if node.materialized != "function":
+                sql_model(node, self._test.model.position)
             for parent in tables_read(node, self._bench.config, self._values_of(node)):
                 if parent in self._rows or parent in waiting:
                     continue
-                if graph.nodes[parent].materialized == "ephemeral" and self._is_computable(graph.nodes[parent]):
+                if (model := graph.nodes[parent].model) and model.function:
+                    # One whose body cannot be written out is called as it is published.
+                    waiting += [parent] * model.function.is_traced
+                elif graph.nodes[parent].materialized == "ephemeral" and self._is_computable(graph.nodes[parent]):
                     waiting.append(parent)
                 else:
                     hint = f"add its rows under `given`, or `{parent}: []` for none"
@@ -183,7 +187,8 @@ class Trial:
                     name, table.sql(engine) if engine.dialect == "duckdb" else given_on_engine(engine, table, own_types)
                 )
             for node in readers:
-                stopped = partial(with_stopped_clock, dialect=sql_model(node, None).dialect, now=now)
+                assert node.model is not None
+                stopped = partial(with_stopped_clock, dialect=node.model.dialect, now=now)
                 tables.add_model(node, config, self._values_of(node), stopped)
             tables.columns(self._node.name)
         except (EngineError, SqlError) as failure:

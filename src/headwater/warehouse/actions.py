@@ -89,6 +89,7 @@ class ActionRunner:
     def _look_up_columns(self, session: Session, stage: Sequence[Action]) -> None:
         """Look up the columns of many views at once, as one that describes its columns has to list them all."""
         described = [each.needs for each in stage if isinstance(each, Show) and each.comments.columns]
+        described = [each for each in described if not each.is_function]
         self._names = {}
         for site in {each.site for each in described} if len(described) > _LOOKED_UP_SINGLY else ():
             try:
@@ -160,6 +161,8 @@ class ActionRunner:
         columns = {name.lower(): text for name, text in show.comments.columns.items()}
         if query is None:
             session.drop(show.view, show.kind)
+        elif show.view.is_function:
+            session.define_function(show.view, query, show.comments.description)
         elif show.guard.hides:
             session.access_control().define(show.view, show.needs, show.guard, show.comments.description, columns)
         elif columns and (names := self._names.get(show.needs.folded())):

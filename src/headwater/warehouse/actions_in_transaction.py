@@ -40,7 +40,8 @@ class TransactionRunner:
         self._uncommented = uncommented
 
     def run(self, stages: Iterable[Sequence[Action]]) -> None:
-        for swaps_names, actions in groupby((action for stage in stages for action in stage), _swaps_names):
+        everything = [action for stage in stages for action in stage]
+        for swaps_names, actions in groupby((each for each in everything if not _is_of_function(each)), _swaps_names):
             if swaps_names:
                 self._swap(list(actions))
                 continue
@@ -51,6 +52,12 @@ class TransactionRunner:
                         self._session.access_control().harden(action.view)
                 else:
                     apply_to_existing(self._session, action)
+        # Last, since an engine may look for the tables in a function's body when it is created.
+        for action in filter(_is_of_function, everything):
+            if isinstance(action, Show) and (statement := reveal(action.query, self._environment)):
+                self._session.define_function(action.view, statement, action.comments.description)
+            elif isinstance(action, Show | Drop):
+                self._session.drop(action.view if isinstance(action, Show) else action.relation, "view")
 
     def _swap(self, actions: Sequence[Action]) -> None:
         session, moves = self._session, [each for each in actions if isinstance(each, Move)]
@@ -89,6 +96,12 @@ class TransactionRunner:
 
     def _standing(self, names: Iterable[Relation]) -> dict[Relation, ObjectKind]:
         return {name: kind for name in sorted(names) if (kind := self._kind_of(name))}
+
+
+def _is_of_function(action: Action) -> bool:
+    return (isinstance(action, Show) and action.view.is_function) or (
+        isinstance(action, Drop) and action.relation.is_function
+    )
 
 
 def _swaps_names(action: Action) -> bool:

@@ -17,7 +17,7 @@ def comments_digest(comments: Comments) -> str:
 
 def carries_comments(version: Version, traits: Traits) -> bool:
     """Whether its stored object gets them. What readers see always does."""
-    return not (version.versioned and traits.has_costly_statements)
+    return not (version.versioned and traits.has_costly_statements) and not version.relation.is_function
 
 
 def set_comments(session: Session, relation: Relation, kind: ObjectKind, comments: Comments, *, is_new: bool) -> None:

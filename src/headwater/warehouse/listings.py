@@ -15,7 +15,7 @@ from headwater.engines.protocol import Column, DeniedError
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.planner.names import STORED_PREFIX, published_name
 from headwater.records import PROD, EngineRules, Inventory, Records
-from headwater.sql.names import HOME, ObjectKind, Relation, Site, fitted
+from headwater.sql.names import FUNCTION, HOME, ObjectKind, Relation, Site, fitted
 from headwater.warehouse.connections import Engines
 from headwater.warehouse.state.format import SCHEMA
 
@@ -41,6 +41,8 @@ class Listings:
         self._missing: dict[Site, set[Relation]] = {}
         """The tables that were sought and not found, until they may have come."""
         self._found: dict[Site, Objects] = {}
+        self._functions: dict[Site, Objects] = {}
+        self.lists_functions = False
         self._given_out: list[Objects] = []
         self._asked: set[Site] = set()
         self._unreachable: dict[Site, Problem] = {}
@@ -70,6 +72,16 @@ class Listings:
             found = self._engines.session(site).objects(site.database) if self._engines.at(site).exists() else {}
             self._listed[site] = self._keyed(site, found)
         return self._listed[site]
+
+    def _functions_at(self, site: Site) -> Objects:
+        """Return the functions at a site, if the project or its records have any."""
+        is_needed = self.lists_functions or any(each.relation.is_function for each in self._records.versions.values())
+        if is_needed and site not in self._functions and self._engines.at(site).exists():
+            found = self._engines.session(site).functions_in(self._schemas_in_use(site), site.database)
+            self._functions[site] = self._keyed(
+                site, {Relation(schema, name + FUNCTION): "view" for schema, name in found}
+            )
+        return self._functions.get(site, {})
 
     def by_schema(self, site: Site) -> ListedBySchema | None:
         """Return a site's session, if it lists by schema."""
@@ -103,7 +115,7 @@ class Listings:
             try:
                 traits = self._engines.at(site).traits
                 rules[site.connection] = EngineRules(*(getattr(traits, name) for name in EngineRules.__struct_fields__))
-                objects |= self.at(site)
+                objects |= self.at(site) | self._functions_at(site)
             except HeadwaterError as failure:
                 if site == HOME:
                     raise
@@ -126,6 +138,7 @@ class Listings:
             return self._engines.session(site).view_definitions(STORED_PREFIX, site.database)
         published = (each.relation for shown in self._records.publications.values() for each in shown.values())
         views = [each for each in published if each and each.site == site and inventory.kind_of(each) == "view"]
+        views = [each for each in views if not each.is_function]
         # Snowflake gives a version's id in upper case.
         return {view: text.lower() for view, text in session.definitions(views).items()}
 
@@ -196,6 +209,7 @@ class Listings:
         for site in sites:
             del self._listed[site]
             self._missing.pop(site, None)
+            self._functions.pop(site, None)
 
     def _keyed(self, site: Site, found: Objects) -> Objects:
         named = found if site == HOME else {site.relation(r.schema, r.name): kind for r, kind in found.items()}

@@ -42,7 +42,7 @@ def as_published(
     below, stored = graph.descendants([asker.name]), dict[tuple[str, str], Relation]()
     for node in graph.nodes.values():
         model = node.model
-        if not (model and model.settings.is_published) or node.materialized == "script":
+        if not (model and model.settings.is_published) or node.materialized in ("script", "function"):
             continue
         verdicts = [test(name) for test, name in ((schema_test, model.schema), (name_test, model.table)) if test]
         # Two templates that each list their own schema cannot both come first.

@@ -46,6 +46,7 @@ class Planning:
         self.sources = SourceStamps(workspace, warehouse, request)
         self._sites: set[Site] = set()
         self._models: Collection[str] = ()
+        warehouse.listings.lists_functions = any(node.materialized == "function" for node in self._graph.nodes.values())
 
     @property
     def _graph(self) -> Graph:

@@ -36,7 +36,7 @@ def tables_to_adopt(workspace: Workspace, selection: Selection, from_table: str 
     own_names = {
         model.name: name_shown(workspace.graph.nodes[model.name], warehouse.environment, inventory)
         for model in models
-        if model.settings.is_published and model.settings.materialized != "script"
+        if model.settings.is_published and model.settings.materialized not in ("script", "function")
     }
     found = {name: relation for name, relation in own_names.items() if warehouse.is_foreign(relation)}
     if not found:

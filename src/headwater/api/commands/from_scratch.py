@@ -28,6 +28,8 @@ from headwater.warehouse.state.format import SCHEMA
 from headwater.workspace.locations import location_of, warn_if_only_prod
 from headwater.workspace.workspace import Workspace
 
+_NOT_JUDGED = ("source", "script", "view", "ephemeral", "function")
+
 
 class ComparedTable(Struct, frozen=True, kw_only=True):
     """How one published table compares with a fresh build."""
@@ -61,7 +63,7 @@ def check_from_scratch(workspace: Workspace, request: Request, selection: Select
     """Build the selected tables and all their ancestors aside, and compare."""
     graph, config = workspace.graph, workspace.config
     names = selected_nodes(workspace, selection)
-    judged = [name for name in names if graph.nodes[name].materialized not in ("source", "script", "view", "ephemeral")]
+    judged = [name for name in names if graph.nodes[name].materialized not in _NOT_JUDGED]
     upstream = graph.ancestors(judged)
     refuse_errors(workspace.problems(upstream))
     warehouse = workspace.warehouse()

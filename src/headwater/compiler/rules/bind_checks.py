@@ -79,6 +79,8 @@ class CheckBinder:
         name = declared.check.name
         if node.materialized == "script":
             raise ArgumentError("has no table to look at", "put it on the source that the script writes")
+        if node.materialized == "function":
+            raise ArgumentError("has no table to look at", "put it on a model that calls the function")
         if declared.column and node.source:
             self._column(node.name, declared.column, None)
         if declared.check.dbt:

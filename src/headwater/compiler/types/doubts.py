@@ -51,6 +51,8 @@ class Doubts:
             return "its template has yet to ask the warehouse"
         if node.statement is None:
             return "its translation waits for types that are not known"
+        if any(parent.materialized == "function" and not typing.inlined for parent, typing in parents.values()):
+            return "it calls a function whose type only the engine knows"
         if THIS in node.model.sql:
             return "it reads its own table from the start"
         if any(parents[name][0].materialized == "script" for name in node.externals.reads if name in parents):
@@ -66,6 +68,8 @@ class Doubts:
             return "its template may give other SQL in a run"
         if shape_follows_data(node):
             return "its columns follow from the data"
+        if node.model.dialect != "duckdb" and any(typing.inlined for _, typing in parents.values()):
+            return "the functions that it calls have to be created first"
         if any(hook.before and _prepares(hook.sql) for hook in node.hooks):
             return "its `pre_sql` has to run first"
         if any(parent.source and parent.parents for parent, _ in parents.values()) or self._is_set_up_later(message):

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from headwater.compiler.inline_functions import Inlined
 from headwater.compiler.names import Catalog
 from headwater.errors import Problem
 from headwater.project.model import Model
@@ -25,6 +26,8 @@ class Typing(Struct, frozen=True, omit_defaults=True, kw_only=True):
     is_approximate: bool = False
     """Whether some of the types came from another engine, and may be stored otherwise."""
     problems: tuple[Problem, ...] = ()
+    inlined: Inlined | None = None
+    """For a function, what stands for its calls."""
     unchecked: str = ""
     """Why the engine has not passed the model, if it has not refused it either."""
 

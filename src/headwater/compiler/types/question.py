@@ -7,16 +7,19 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from headwater.compiler.inline_functions import with_bodies
 from headwater.compiler.model_sql import PreparedModel, prepare_model
 from headwater.compiler.types.declared import with_declared_types, with_validity_types
 from headwater.compiler.types.doubts import Doubts, Parents, retyped_by_hooks, shape_follows_data
+from headwater.compiler.types.functions import function_typing
 from headwater.compiler.types.judge import Judge, JudgingCatalog, RefusedError, Types, Typing, UncheckedError
 from headwater.compiler.types.places import refusal_position
 from headwater.digests import digest
-from headwater.errors import HeadwaterError, Problem
+from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
 from headwater.project.settings.config import Config
+from headwater.sql.calls import is_function
 from headwater.sql.columns import ColumnMap
 from headwater.sql.names import Site
 from headwater.sql.text import SqlError
@@ -46,6 +49,8 @@ class Question:
             return without_engine(node, self._parents)
         if model.language != "sql":
             return None
+        if model.function:
+            return function_typing(node, self._parents)
         reason = self._doubts.why_not_ask(node, self._parents)
         return without_engine(node, self._parents, unchecked=reason) if reason else None
 
@@ -57,7 +62,7 @@ class Question:
         if node.reads_files or model.environment_variables:
             return ""
         parents = [
-            (name, parent.stored_at, typing.types, typing.untyped, typing.is_approximate)
+            (name, parent.stored_at, typing.types, typing.untyped, typing.is_approximate, typing.inlined)
             for name, (parent, typing) in self._parents.items()
         ]
         own = (node.statement, model.incremental_sql, model.dialect, model.file_digest, node.stored_at)
@@ -118,12 +123,16 @@ class Question:
             name: (parent, _moved(typing, dialects[parent.stored_at], dialect))
             for name, (parent, typing) in self._parents.items()
         }
-        read = {parts: name for parts, name in node.bindings if name in parents}
+        read = {parts: name for parts, name in node.bindings if name in parents and not is_function(parts)}
+        functions = {name: typing.inlined for name, (_, typing) in self._parents.items() if typing.inlined}
         stand_ins = {name: _with_any_type(parents[name][1]) for name in read.values() if name not in sources}
         tables = {parts: sources.get(name) or judge.stand_in(stand_ins[name]) for parts, name in read.items()}
 
         def described(prepared: PreparedModel, this: Types | None) -> Types:
-            sql, before = prepared.sql(tables, _OWN_TABLE), ""
+            try:
+                sql, before = with_bodies(prepared.sql(tables, _OWN_TABLE), node, functions), ""
+            except SqlError as failure:
+                raise error(failure.message, refusal_position(prepared, tables, None, failure.message)) from None
             if this:
                 # A template gives `{{ this }}` no alias, and may qualify a column with it.
                 before = f"WITH {_OWN_TABLE} AS (SELECT * FROM {judge.stand_in(this)} AS t) SELECT * FROM ("
@@ -132,7 +141,7 @@ class Question:
             except RefusedError as refusal:
                 for types in stand_ins.values():
                     _require_usable(judge, types)
-                offset = None if refusal.offset is None else refusal.offset - len(before)
+                offset = None if refusal.offset is None or functions else refusal.offset - len(before)
                 position = refusal_position(prepared, tables, offset, refusal.message)
                 marked = position.text[position.column - 1 :][: position.length]
                 if doubt := self._doubts.of_refusal(node, parents, prepared.model.sql, refusal.message, marked, this):

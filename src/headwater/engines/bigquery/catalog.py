@@ -111,6 +111,22 @@ class BigQueryCatalog(ListedBySchema):
         """Return none. A call always names the function's dataset, and is known by that."""
         return []
 
+    def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
+        client = self._client
+
+        def listed(schema: str) -> list[tuple[str, str]]:
+            with suppress(MissingError, DeniedError), client.translated():
+                found = client.api.list_routines(client.dataset(Relation(schema, "", database)), retry=client.retry)
+                return [(schema, each.routine_id) for each in found]
+            return []
+
+        return [each for found in in_parallel(listed, list(filter(DATASET_NAME.fullmatch, schemas))) for each in found]
+
+    def drop_function(self, function: Relation) -> None:
+        client = self._client
+        with client.translated():
+            client.api.delete_routine(f"{client.dataset(function)}.{function.own_name}", not_found_ok=True)
+
     def _tables_in(self, schema: str, database: str) -> dict[Relation, ObjectKind] | DeniedError | None:
         client = self._client
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from secrets import token_hex
 
@@ -164,6 +164,29 @@ class DuckDBSession(Session):
     def user_functions(self, database: str = "") -> list[UserFunction]:
         return macros(self)
 
+    def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
+        return self.query(f"SELECT DISTINCT schema_name, function_name {_MACROS}").rows
+
+    def define_function(self, function: Relation, statement: str, description: str | None = None) -> None:
+        # A macro cannot replace one of the other kind.
+        self.drop_function(function)
+        super().define_function(function, self._for_view(statement))
+        if description:
+            self.execute(
+                f"COMMENT ON {self._macro_kinds(function)[0]} {self.qualify(function)} IS {self.literal(description)}"
+            )
+
+    def drop_function(self, function: Relation) -> None:
+        for kind in self._macro_kinds(function):
+            self.execute(f"DROP {kind} {self.qualify(function)}")
+
+    def _macro_kinds(self, function: Relation) -> list[str]:
+        name = self.literal(f"{function.schema}.{function.own_name}".lower())
+        found = self.query(
+            f"SELECT DISTINCT function_type {_MACROS} AND lower(schema_name || '.' || function_name) = {name}"
+        )
+        return ["MACRO TABLE" if kind == "table_macro" else "MACRO" for (kind,) in found.rows]
+
     def schemas(self, database: str = "") -> set[str]:
         found = self.query("SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()")
         return {name for (name,) in found.rows}
@@ -251,6 +274,7 @@ class DuckDBSession(Session):
 
 
 _MISTAKES = ("Binder", "Parser", "Syntax", "Catalog", "Conversion", "Mismatch Type", "Not implemented", "Invalid type")
+_MACROS = "FROM duckdb_functions() WHERE NOT internal AND database_name = current_database()"
 _SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
 

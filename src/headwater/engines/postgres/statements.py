@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -15,6 +15,7 @@ from headwater.engines.postgres.settings import postgres_settings
 from headwater.engines.protocol import AccessControl, ArrowStream, Column, EngineError, Session
 from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
+from headwater.sql.function_text import OWN_NAME
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern
 from headwater.sql.types import family
@@ -108,6 +109,15 @@ class PostgresSql(Session):
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
         return functions.functions(self)
+
+    def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
+        return functions.names_in(self, schemas)
+
+    def define_function(self, function: Relation, statement: str, description: str | None = None) -> None:
+        functions.define(self, function, statement.replace(OWN_NAME, self.qualify(function), 1), description)
+
+    def drop_function(self, function: Relation) -> None:
+        functions.drop(self, functions.overloads(self, function))
 
     def server_settings(self) -> Mapping[str, str]:
         found = self.query(

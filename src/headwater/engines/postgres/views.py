@@ -44,7 +44,7 @@ def kind_of(relkind: str) -> ObjectKind:
 def repoint(session: Session, view: Relation, query: str) -> bool:
     """Replace a view's query in place, keeping its options. Returns False if its columns do not allow that."""
     options = session.scalar(f"SELECT (SELECT {_OPTIONS} FROM pg_class c WHERE oid = {_regclass(session, view)})")
-    return _attempt(session, f"CREATE OR REPLACE VIEW {session.qualify(view)} {options or ''} AS {query}") is None
+    return attempt(session, f"CREATE OR REPLACE VIEW {session.qualify(view)} {options or ''} AS {query}") is None
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def replacing(
     yield
     for statement in (grant for each in grants.values() for grant in each):
         # Fails for a column that is gone, or when nothing took the name.
-        _attempt(session, statement)
+        attempt(session, statement)
     for view in (view for view in readers.values() if view.oid not in oids.values()):
         read = [aside[oid] for oid in view.reads if oid in aside]
         if not (read or view in emptied) or not (failure := _rebind(session, view)) or disposable(view.relation):
@@ -102,7 +102,7 @@ def altering(session: Session, table: Relation, ours: Callable[[Relation], bool]
     with replacing(session, {view.relation: view.kind for view in views}, lambda _: False, direct):
         yield
         for view in views:
-            if _attempt(session, _creation(session, view)) is None:
+            if attempt(session, _creation(session, view)) is None:
                 # It gets the old one's grants, and not the default ones besides.
                 session.access_control().seal(view.relation)
                 for statement in comments[view.oid]:
@@ -123,7 +123,7 @@ def _rebind(session: Session, view: _View) -> str | None:
     """Bind a view to the new objects of the same names. Returns why that failed."""
     if view.kind != "view":
         return "a materialized view cannot be pointed elsewhere"
-    return _attempt(session, f"CREATE OR REPLACE VIEW {session.qualify(view.relation)} {view.options} AS {view.query}")
+    return attempt(session, f"CREATE OR REPLACE VIEW {session.qualify(view.relation)} {view.options} AS {view.query}")
 
 
 def _widen(session: Session, view: _View) -> Relation | None:
@@ -135,7 +135,7 @@ def _widen(session: Session, view: _View) -> Relation | None:
     owner = session.scalar(f"SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = {view.oid}")
     aside = _set_aside(session, view.relation, view.kind)
     unfilled = " WITH NO DATA" * (view.kind != "view")
-    if _attempt(session, _creation(session, view) + unfilled) or not _holds(session, aside, view.relation):
+    if attempt(session, _creation(session, view) + unfilled) or not _holds(session, aside, view.relation):
         return None
     session.access_control().seal(view.relation)
     for statement in (f"ALTER {view.kind.upper()} {name} OWNER TO {session.quote(owner)}", *carried):
@@ -179,7 +179,7 @@ def _in_the_way(view: Relation, changed: Relation | str, reason: str) -> EngineE
     )
 
 
-def _attempt(session: Session, sql: str) -> str | None:
+def attempt(session: Session, sql: str) -> str | None:
     """Run a statement that may fail without ending the transaction. Returns why it failed."""
     try:
         session.execute(f"SAVEPOINT attempt; {sql}\n; RELEASE attempt")

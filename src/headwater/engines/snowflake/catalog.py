@@ -86,6 +86,33 @@ class SnowflakeCatalog(ListedBySchema):
             for schema, function, signature, returns, language, text, on_path in rows
         ]
 
+    def define_function(self, function: Relation, statement: str, description: str | None = None) -> None:
+        old = self._overloads(function)
+        super().define_function(function, statement)
+        for signature in old if self._overloads(function) - old else ():
+            self.execute(f"DROP FUNCTION IF EXISTS {signature}")
+
+    def drop_function(self, function: Relation) -> None:
+        for signature in self._overloads(function):
+            self.execute(f"DROP FUNCTION IF EXISTS {signature}")
+
+    def _overloads(self, function: Relation) -> set[str]:
+        """Return each function of this name with the types of its arguments, as DROP takes it."""
+        try:
+            listed = self.query(
+                f"SHOW USER FUNCTIONS IN SCHEMA {self.qualify_schema(function.schema, function.database)}"
+            )
+        except MissingError:
+            return set()
+        name = self._parts(function)[2]
+        # As in `GROSS(NUMBER, DEFAULT FLOAT) RETURN NUMBER`, or with an optional one in square brackets.
+        types = (
+            row["arguments"].removeprefix(name).partition(" RETURN ")[0]
+            for row in listed.to_dicts()
+            if row["name"] == name
+        )
+        return {self.qualify(function) + re.sub(r"DEFAULT |[][]", "", each) for each in types}
+
     def columns_of(self, relations: Collection[Relation]) -> Mapping[Relation, list[Column]]:
         """Ask the information schema by schema and name. What it refuses is left for single look-ups."""
         groups = by_schema(relations).values()
@@ -165,7 +192,7 @@ class SnowflakeCatalog(ListedBySchema):
 
     def _parts(self, relation: Relation) -> tuple[str, str, str]:
         real = self._seen.spellings.get(self._key(relation))
-        names = (real.schema, real.name) if real else (stored_object(relation.schema), stored_object(relation.name))
+        names = (real.schema, real.name) if real else (stored_object(relation.schema), stored_object(relation.own_name))
         return (stored_object(relation.database or self._database), *names)
 
 

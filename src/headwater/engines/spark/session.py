@@ -115,6 +115,13 @@ class SparkSession(ListedBySchema):
         names = (name.lower().split(".") for (name,) in self.query("SHOW USER FUNCTIONS").rows)
         return [UserFunction("".join(schema[-1:]), name, changes_rows=True) for *schema, name in names]
 
+    def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
+        answers = in_parallel(
+            self._listed_by, (f"SHOW USER FUNCTIONS IN {self.qualify_schema(each, database)}" for each in schemas)
+        )
+        names = (name.lower().split(".") for rows in answers if isinstance(rows, list) for (name,) in rows)
+        return [(parts[-2], parts[-1]) for parts in names if len(parts) > 1]
+
     def refresh(self, table: Relation) -> None:
         self.execute(f"REFRESH TABLE {self.qualify(table)}")
 

@@ -101,6 +101,11 @@ def _watched(inputs: ModelInputs) -> tuple[Watched, ...]:
     graph = inputs.plan_inputs.project
     node = graph.nodes[inputs.node.name]
     cut_from, needed = _cut_from(graph, node), _needed(inputs.node)
+    called = [name for name in node.parents if graph.nodes[name].materialized == "function"]
+    # A function may read any column of any row, whatever the model itself reads of that table.
+    for name in graph.ancestors(called):
+        cut_from.pop(name, None)
+        needed.pop(name, None)
     parents = {
         name: Watched(
             name=name,
@@ -152,8 +157,11 @@ def _needed(node: Node) -> dict[str, Needed]:
 
 
 def _moving_parents(graph: Graph, node: Node) -> list[str]:
-    """Return the parents whose rows can change while no file does."""
-    tables = (name for name in node.parents if graph.nodes[name].materialized != "script")
+    """Return the parents whose rows can change while no file does. A function stands for the tables that it reads."""
+    nodes = graph.nodes
+    called = reachable(node.parents, lambda name: nodes[name].parents if nodes[name].materialized == "function" else ())
+    parents = (*node.parents, *sorted(called.difference(node.parents)))
+    tables = (name for name in parents if nodes[name].materialized not in ("script", "function"))
     return [name for name in tables if not is_made_from_seeds(graph, graph.ancestors([name]))]
 
 

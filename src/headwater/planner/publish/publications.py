@@ -49,9 +49,12 @@ def name_refusal(
     if relation is None:
         return []
     limit = warehouse.inventory.rules_at(relation.site).name_limit
-    if max(len(relation.schema.encode()), len(relation.name.encode())) > limit:
+    if max(len(relation.schema.encode()), len(relation.own_name.encode())) > limit:
         message = f"the name {relation} is longer than the {limit} bytes that this warehouse allows"
         return [Problem(message, position, "give the model a shorter `name`", model=publication.model)]
+    if warehouse.is_foreign(relation) and relation.is_function and not may_replace:
+        message = f"the function {relation} exists, and this project did not create it"
+        return [Problem(message, position, "replace it with --allow-destructive", model=publication.model)]
     if warehouse.is_foreign(relation) and not may_replace:
         message = f"the {warehouse.inventory.kind_of(relation)} {relation} exists, and this project did not create it"
         hint = "rename the model, take the table over with `headwater adopt`, or replace it with --allow-destructive"

@@ -72,7 +72,8 @@ class _RefreshPlanner:
         is_as_written = step.name not in self._inputs.edited_outside and step.name not in self._request.adopt
         if found is None or not is_repeatable(step.node) or not is_as_written:
             return step
-        inputs, views, scripts = found
+        inputs, views, scripts, functions = found
+        scripts += [digest(self._versions[id_].fingerprints) for id_ in functions.values()]
         if any(each.id in self._moving for each in inputs.values()):
             # Another run writes one of them in place, so nothing can be said of what this build reads.
             stamps = {name: replace(stamp, token=self._request.nonce) for name, stamp in step.version.inputs.items()}
@@ -85,6 +86,7 @@ class _RefreshPlanner:
         refresh = Refresh(
             inputs=inputs,
             views=views,
+            functions=functions,
             recipe=digest(self._recipe(step.node), step.version.logic, scripts, sorted(outside_views)),
             views_recipe=digest([self._recipe(view) for view in views.values()]) if views else "",
             previous=previous if previous and previous.basis else None,
@@ -116,10 +118,10 @@ class _RefreshPlanner:
         is_own = old.environment == request.environment
         return old if is_alike and (is_own or (old.versioned and old.promotable and new.promotable)) else None
 
-    def _walk(self, step: BuildStep) -> tuple[dict[str, Input], dict[str, Node], list[str]] | None:
-        """Find the nearest tables and sources upstream, the views on the way, and the scripts. None if in doubt."""
+    def _walk(self, step: BuildStep) -> tuple[dict[str, Input], dict[str, Node], list[str], dict[str, str]] | None:
+        """Find the nearest tables and sources upstream, the views on the way, the scripts and the functions."""
         inputs, views, scripts = dict[str, Input](), dict[str, Node](), list[str]()
-        ids: dict[str, str] = {}
+        ids, functions = dict[str, str](), dict[str, str]()
         waiting: list[tuple[str, str | Node]] = list(step.version.parents.items())
         while waiting:
             name, id_ = waiting.pop()
@@ -136,6 +138,10 @@ class _RefreshPlanner:
                 inputs[name] = source
             elif version is None:
                 return None
+            elif version.relation.is_function:
+                if not self._is_pure(name, id_):
+                    return None
+                functions[name] = id_
             elif version.store or version.kind != "view":
                 inputs[name] = self._stored(version)
             elif (view := self._view(name, id_)) and is_repeatable(view) and not version.inputs:
@@ -144,7 +150,14 @@ class _RefreshPlanner:
             else:
                 return None
             ids[name] = id_
-        return inputs, views, scripts
+        return inputs, views, scripts, functions
+
+    def _is_pure(self, name: str, id_: str) -> bool:
+        """Tell whether a version is of a function whose value follows from its arguments alone."""
+        version, node = self._versions.get(id_), self._view(name, id_) if id_ in self._versions else None
+        if not (version and node and version.relation.is_function) or version.volatile or not is_repeatable(node):
+            return False
+        return all(self._is_pure(*parent) for parent in version.parents.items())
 
     def _source(self, name: str) -> Input | None:
         """Find a source, also one that only a view outside the selection reads."""
@@ -201,7 +214,7 @@ class _RefreshPlanner:
         nodes = self._inputs.project.nodes
 
         def is_view(name: str) -> bool:
-            return nodes[name].materialized in ("view", "ephemeral")
+            return nodes[name].materialized in ("view", "ephemeral", "function")
 
         checked = (name for name, node in nodes.items() if is_view(name) and node.checks)
         strict = (name for name in checked if any(check.severity == "error" for check in nodes[name].checks))

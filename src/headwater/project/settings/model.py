@@ -31,7 +31,7 @@ from headwater.project.settings.forms import DURATION, FLAG, FREE, PROSE, ROLES,
 from headwater.project.settings.partitions import PARTITIONS
 from headwater.sql.partitions import Partitions
 
-Materialized = Literal["view", "table", "ephemeral", "materialized_view", "script", "seed"]
+Materialized = Literal["view", "table", "ephemeral", "materialized_view", "script", "seed", "function"]
 Strategy = Literal[
     "overwrite",
     "append",
@@ -231,7 +231,7 @@ def _row_policies(node: YamlNode) -> tuple[RowPolicy, ...]:
 _ROW_POLICY = mapping_of(RowPolicy)
 _ROW_POLICIES = list_of(_ROW_POLICY).read_with(_row_policies)
 _GRANTS = mapping({"select": Setting(ROLES, "Roles.")})
-_MATERIALIZED = choice(*(kind for kind in get_args(Materialized) if kind != "seed"))
+_MATERIALIZED = choice(*(kind for kind in get_args(Materialized) if kind not in ("seed", "function")))
 
 
 class Settings(Canonical, frozen=True):

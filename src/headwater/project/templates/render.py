@@ -18,6 +18,7 @@ from headwater.errors import HeadwaterError, Position, error
 from headwater.project.asking import Question
 from headwater.project.bare_query import Created, bare_query
 from headwater.project.frontmatter import without_frontmatter
+from headwater.project.function_models import as_function
 from headwater.project.model import THIS, Model, RunValue
 from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
@@ -183,6 +184,8 @@ def _query(model: Model, scope: TemplateScope, values: _Values, questions: Quest
     if model.settings.materialized == "script":
         return model, None
     try:
+        if function := as_function(model):
+            return function
         sql, created = bare_query(model.sql, model.dialect)
     except SqlError as failure:
         raise error(failure.message, model.position(failure.span), failure.hint) from None

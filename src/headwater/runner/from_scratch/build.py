@@ -63,6 +63,8 @@ class FreshBuild:
         """Say why a model cannot be built again without effects, if so."""
         model, context = node.model, self._context
         assert model is not None
+        if model.function:
+            return "it is a function"
         if model.keeps_history or (model.language == "sql" and is_snapshot(context.project, node)):
             return "it keeps history"
         if any(

@@ -56,7 +56,7 @@ class Privacy:
 
     def _behind(self, table: str) -> Sequence[str]:
         node = self._nodes.get(table)
-        return node.parents if node and node.materialized in ("view", "ephemeral") else ()
+        return node.parents if node and node.materialized in ("view", "ephemeral", "function") else ()
 
 
 def without_pii(

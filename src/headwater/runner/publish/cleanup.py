@@ -111,7 +111,7 @@ def _orphans(
         for relation, kind in inventory.objects.items()
         if "__" in relation.name and relation not in known
         # Someone's copy of a stored table may have its name.
-        if relation.name.rpartition("__")[2].lower() in (ids if relation.schema.startswith(SCHEMA) else unrecorded)
+        if relation.own_name.rpartition("__")[2].lower() in (ids if relation.schema.startswith(SCHEMA) else unrecorded)
     ]
     return sorted(found, key=lambda pair: pair[1] == "table")
 

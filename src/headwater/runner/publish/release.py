@@ -11,7 +11,6 @@ from headwater.engines.protocol import TableLayout
 from headwater.planner.plan import Plan
 from headwater.planner.steps import BuildStep, KeepStep, ModelStep, ScriptStep, WriteStep, publication_in, work_in
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.secrets import conceal
 from headwater.records import Environment, Publication, Records, Release
 from headwater.runner.context import RunContext
 from headwater.runner.job import Job
@@ -117,12 +116,13 @@ class Releaser:
         """Return a view's SQL with some parents under the names that they are about to get."""
         job = Job(self._context, self._model_step(name))
         try:
+            if job.model.function:
+                return job.concealed(job.sql.function_statement(moved))
             as_staged, renamed = (job.sql.query(None, job.values(), names) for names in ({}, moved))
             query = with_declared_types(job, renamed, columns_as_in=as_staged)
         finally:
             job.sessions.release(reusable=True)
-        known = self._warehouse.environment
-        return conceal(query, {each: known[each] for each in job.model.environment_variables if each in known})
+        return job.concealed(query)
 
     def _layout_of(self, name: str) -> TableLayout:
         step = self._model_step(name)

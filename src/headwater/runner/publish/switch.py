@@ -126,7 +126,9 @@ class _SwitchPlanner:
             is_same = old and was and (was.relation, old.relation) == (version.relation, new.relation)
             is_shown = old and is_same and self._found.stands(old)
             has_new_policy = old is not None and old.guard != new.guard and (old.guard.hides or new.guard.hides)
-            if not version.versioned and version.environment == self._to.environment:
+            if new.relation.is_function:
+                views += [name] * (not is_shown or (old is not None and old.comments != new.comments))
+            elif not version.versioned and version.environment == self._to.environment:
                 moves.append(name)
             elif not is_shown or has_new_policy or self._inventory.kind_of(new.relation) != "view":
                 views.append(name)
@@ -174,7 +176,10 @@ class _SwitchPlanner:
             if new.model in remade or (is_rebound and not moved.keys().isdisjoint(version.parents)):
                 name, query = moved.get(new.model, version.relation), self._to.query_of(new.model, moved)
                 yield (Show(name, version.kind, query, new.comments, version.relation),)
-                self._versions[version.id] = replace(version, comments=comments_digest(new.comments))
+                definition = query if name.is_function else ""
+                self._versions[version.id] = replace(
+                    version, comments=comments_digest(new.comments), definition=definition
+                )
         for each in moves:
             self._versions[each.version.id] = replace(self._version(each.new), relation=each.relation)
             if each.version.store and (store := self._state.stores.claim(each.version.store)):
@@ -186,6 +191,8 @@ class _SwitchPlanner:
 
     def _show(self, name: _Name) -> Show:
         new, stored = name.new, name.version.relation
+        if stored.is_function:
+            return Show(name.relation, "view", self._version(new).definition, new.comments, stored)
         query = f"SELECT * FROM {self._session.qualify(stored)}"
         if new.guard.hides:
             require_fit(self._session, stored, new, before_publishing=True)

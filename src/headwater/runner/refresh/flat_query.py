@@ -9,6 +9,7 @@ from headwater.compiler.model_sql import declared_types, with_casts
 from headwater.errors import Position
 from headwater.graph.graph import Node
 from headwater.planner.refresh.plans import is_repeatable
+from headwater.sql.calls import is_function
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import Statement
 
@@ -28,7 +29,8 @@ class NotKeyedError(Exception):
 class FlatQuery:
     """A model's SQL for its engine, as the user wrote it, with its views written out in their places."""
 
-    def __init__(self, node: Node, views: Mapping[str, Node], dialect: str) -> None:
+    def __init__(self, node: Node, views: Mapping[str, Node], dialect: str, functions: Mapping[str, str]) -> None:
+        self._functions = functions
         self.reads: dict[str, str] = {}
         """The table that each placeholder stands for. Every mention has its own."""
         self._views = views
@@ -61,7 +63,9 @@ class FlatQuery:
             name, done = bound.get(hole.table or ()), hole.span[1]
             if hole.table and name is None:
                 raise _refusal(node, "it reads a table that is not a model or a source")
-            if name and name in self._views:
+            if name and hole.table and is_function(hole.table):
+                self._pieces.append((self._functions.get(name) or statement.text[slice(*hole.span)], node, None))
+            elif name and name in self._views:
                 self._pieces.append(("(", node, None))
                 self._write(self._views[name])
                 self._pieces.append(("\n)", node, None))

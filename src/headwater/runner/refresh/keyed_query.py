@@ -17,10 +17,15 @@ class KeyedQuery:
     """Raises NotKeyedError for a model that has no key."""
 
     def __init__(
-        self, node: Node, views: Mapping[str, Node], dialect: str, tables: Mapping[str, Sequence[str]]
+        self,
+        node: Node,
+        views: Mapping[str, Node],
+        dialect: str,
+        tables: Mapping[str, Sequence[str]],
+        functions: Mapping[str, str] = {},
     ) -> None:
         """`tables` has the columns of each stored table and source that the model or its views read."""
-        self.flat = FlatQuery(node, views, dialect)
+        self.flat = FlatQuery(node, views, dialect, functions)
         self.columns = [column.spelled or column.name for column in node.columns]
         from headwater.lineage.keys.find import find_keys
 

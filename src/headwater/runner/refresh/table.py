@@ -95,8 +95,10 @@ class _Refresher:
         if self._mode == "auto" and sum(each.rows for each in inputs.values()) < LARGE:
             return None
         tables = {name: list(each.types) for name, each in inputs.items()}
+        versions = job.context.tracker.versions
+        functions = {name: job.session.qualify(versions[id_].relation) for name, id_ in self._plan.functions.items()}
         with suppress(NotKeyedError):
-            return KeyedQuery(self._step.node, self._plan.views, job.session.dialect, tables)
+            return KeyedQuery(self._step.node, self._plan.views, job.session.dialect, tables, functions)
         return None
 
     def _find_mirrors(self) -> None:

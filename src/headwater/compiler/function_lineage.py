@@ -1,0 +1,119 @@
+"""Lineage through the project's own functions.
+
+A function is traced as a table, over the tables that its body reads. A call then depends on its arguments and on that
+table, so the resolver needs to know nothing of functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+from sqlglot import exp
+from sqlglot.tokenizer_core import Token, TokenType
+
+from headwater.lineage.resolve.functions import AGGREGATE_NAMES, SET_RETURNING, SET_RETURNING_NAMES, name_of
+from headwater.lineage.values import QueryTrace, TableSchema
+from headwater.sql.calls import Call
+from headwater.sql.function_text import VALUE, Function
+from headwater.sql.parser import parse_with_tokens
+from headwater.sql.text import SqlError
+
+_CALLED = "headwater_call"
+
+
+def tree_with_calls(
+    sql: str, dialect: str, calls: list[Call], schemas: Mapping[tuple[str, ...], TableSchema]
+) -> exp.Expr:
+    """Return a query's tree in which each call reads its function as a table. It is fit only for tracing."""
+    by_start = {call.span[0]: call for call in calls}
+
+    def renamed(tokens: list[Token]) -> list[Token]:
+        result, end = [], 0
+        for token in tokens:
+            if call := by_start.get(token.start):
+                end = call.span[1]
+                result.append(Token(TokenType.VAR, _CALLED, token.line, token.col, token.start, end - 1))
+            elif token.start >= end:
+                result.append(token)
+        return result
+
+    [tree] = parse_with_tokens(sql, dialect, renamed)[0]
+    for node in reversed([each for each in tree.find_all(exp.Anonymous) if each.name == _CALLED]):
+        call = by_start[node.meta["start"]]
+        table = exp.Table(**dict(zip(("this", "db", "catalog"), map(_name, reversed(call.parts)), strict=False)))
+        schema = schemas[call.parts]
+        if isinstance(node.parent, exp.Table | exp.Lateral) and schema.complete and schema.columns != (VALUE,):
+            _as_table(node.parent, node, table, schema)
+        else:
+            names = schema.columns if schema.complete else (VALUE,)
+            read = exp.Select(expressions=[_call([exp.Column(this=_name(name)) for name in names])])
+            node.append("expressions", exp.Subquery(this=read.from_(table, copy=False)))
+    return tree
+
+
+def _as_table(source: exp.Expr, call: exp.Expr, table: exp.Table, schema: TableSchema) -> None:
+    """Put a query in the place of a call in FROM. Its rows and each of its columns may depend on every argument."""
+    items = [
+        exp.Alias(this=_call([exp.Column(this=_name(name), table=_name(_CALLED)), call.copy()]), alias=_name(name))
+        for name in schema.columns
+    ]
+    table.set("alias", exp.TableAlias(this=_name(_CALLED)))
+    query = exp.Select(expressions=items, where=exp.Where(this=call.copy())).from_(table, copy=False)
+    source.replace(exp.Lateral(this=exp.Subquery(this=query), alias=source.args.get("alias")))
+
+
+def require_names(tree: exp.Expr, calls: list[Call]) -> None:
+    """Refuse an output column that an engine would name after the stored function, whose name changes."""
+    for item in tree.selects if isinstance(tree, exp.Query) else ():
+        called = (each for each in item.find_all(exp.Anonymous) if each.name == _CALLED)
+        if not isinstance(item, exp.Alias) and not item.is_star and (first := next(called, None)):
+            span = next(call.span for call in calls if call.span[0] == first.meta["start"])
+            raise SqlError(
+                "a column that calls one of the project's functions needs a name", span, "give it one with AS"
+            )
+
+
+def with_parameters(tree: exp.Expr, function: Function, name: str) -> exp.Expr:
+    """Return a function's body inside a query that gives its parameters, which come from no table."""
+    body = tree.copy()
+    if isinstance(body, exp.Select) and not function.gives_rows and len(body.expressions) == 1:
+        body.set("expressions", [exp.Alias(this=body.expressions[0].unalias(), alias=_name(VALUE))])
+    items = [
+        exp.Alias(this=exp.Null(), alias=exp.to_identifier(each.name)) for each in function.parameters if each.name
+    ]
+    if not items:
+        return body
+    given = exp.Subquery(this=exp.Select(expressions=items), alias=exp.TableAlias(this=exp.to_identifier(name)))
+    result = exp.Lateral(this=exp.Subquery(this=body), alias=exp.TableAlias(this=_name(_CALLED)))
+    everything = exp.Column(this=exp.Star(), table=_name(_CALLED))
+    return exp.Select(expressions=[everything], joins=[exp.Join(this=result)]).from_(given, copy=False)
+
+
+def as_declared(trace: QueryTrace, function: Function) -> QueryTrace:
+    """Give a function's columns the names in its RETURNS TABLE."""
+    if len(function.columns) != len(trace.columns) or any(column.name == "*" for column in trace.columns):
+        return trace
+    pairs = zip(trace.columns, function.columns, strict=True)
+    return replace(trace, columns=tuple(replace(column, name=each.name, spelled="") for column, each in pairs))
+
+
+def changes_rows(function: Function, tree: exp.Expr | None, dialect: str) -> bool:
+    """Tell whether a call in a select list may do more than compute a value from its own row."""
+    if dialect == "postgres" or function.says("aggregate"):
+        return function.gives_rows or function.says("aggregate")
+    if tree is None or not function.is_expression:
+        return tree is None and dialect == "duckdb" and not function.gives_rows
+    return any(
+        isinstance(node, (exp.AggFunc, exp.Window, exp.List, *SET_RETURNING))
+        or (isinstance(node, exp.Anonymous) and name_of(node) in AGGREGATE_NAMES | SET_RETURNING_NAMES)
+        for node in tree.walk(prune=lambda node: node is not tree and isinstance(node, exp.Query))
+    )
+
+
+def _call(arguments: list[exp.Expr]) -> exp.Expr:
+    return exp.Anonymous(this=_CALLED + "_of", expressions=arguments)
+
+
+def _name(text: str) -> exp.Identifier:
+    return exp.Identifier(this=text, quoted=True)

@@ -1,0 +1,120 @@
+"""Writes the bodies of a project's functions in the place of their calls, where no function may be created.
+
+That is so for types, unit tests and `show`. A build never does it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from headwater.compiler.model_sql import Tables, fill
+from headwater.graph.graph import Node
+from headwater.sql.calls import Call, Parts, calls_of
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.function_text import Function
+from headwater.sql.lexer import Token, code_tokens
+from headwater.sql.text import SqlError
+
+_GIVEN = "headwater_given"
+_NO_ALIAS = re.compile(
+    r"\s*(?:\Z|[,)]|(?:where|group|order|limit|having|qualify|window|union|except|intersect|on|using|join|inner|left"
+    r"|right|full|cross|natural)\b)",
+    re.IGNORECASE,
+)
+
+
+class Inlined(Struct, frozen=True):
+    """A function whose body names nothing of the project any more."""
+
+    name: str
+    function: Function
+    body: str
+
+
+def inlined_function(node: Node, tables: Tables, called: Mapping[str, Inlined]) -> Inlined:
+    """Return a function over these tables. `called` has the functions that it calls, by the names of their nodes."""
+    model = node.model
+    assert model is not None
+    assert model.function is not None
+    assert node.statement is not None
+    body = model.function.body_in(fill(node.statement, tables), model.sql)
+    return Inlined(model.table, model.function, with_bodies(body, node, called))
+
+
+def with_bodies(sql: str, caller: Node, functions: Mapping[str, Inlined]) -> str:
+    """Return a model's SQL with each call of these functions written out."""
+    assert caller.model is not None
+    dialect = caller.model.dialect
+    bound: dict[Parts, Inlined] = {parts: functions[name] for parts, name in caller.bindings if name in functions}
+    # From the last on, so that a call's arguments are written out before it is. Its own start does not move.
+    for start in reversed([call.span[0] for call in calls_of(sql, dialect, bound)]):
+        call = calls_of(sql[start:], dialect, bound)[0]
+        written, end = _written_out(bound[call.parts], call, sql[start:], dialect), start + call.end
+        if bound[call.parts].function.gives_rows and _NO_ALIAS.match(sql, end):
+            written += f" AS {bound[call.parts].name}"
+        is_joined = bound[call.parts].function.gives_rows and re.search(r"(,|\bjoin)\s*\Z", sql[:start][-99:], re.I)
+        sql = f"{sql[:start]}{'LATERAL ' * bool(is_joined and dialect == 'postgres')}{written}{sql[end:]}"
+    return sql
+
+
+def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
+    function, body = inlined.function, inlined.body
+    values = _arguments(inlined, call, sql)
+    tokens = code_tokens(body, dialect)
+    # In a query of the body, a column of its own tables could be taken for one that an argument names.
+    reads_tables = bool(values) and any(token.word == "from" for token in tokens)
+    given = ", ".join(f"{value} AS {name}" for name, value in values.items())
+    if reads_tables:
+        values = {name: f"{_GIVEN}.{name}" for name in values}
+    body = _with_values(
+        body, tokens, values, names_win=not (reads_tables and dialect_facts(dialect).family == "postgres")
+    )
+    if not function.gives_rows:
+        body = f"CAST(({body}\n) AS {function.returns})" if function.returns else f"({body}\n)"
+        return f"(SELECT {body} FROM (SELECT {given}) AS {_GIVEN})" if reads_tables else body
+    if function.columns:
+        casts = ", ".join(f"CAST({each.name} AS {each.type}) AS {each.name}" for each in function.columns)
+        body = f"SELECT {casts} FROM ({body}\n) AS headwater_body({', '.join(each.name for each in function.columns)})"
+    if reads_tables:
+        return f"(SELECT headwater_rows.* FROM (SELECT {given}) AS {_GIVEN}, LATERAL ({body}\n) AS headwater_rows)"
+    return f"({body}\n)"
+
+
+def _arguments(inlined: Inlined, call: Call, sql: str) -> dict[str, str]:
+    """Return each parameter's value, in order. One without a name gets one from its number."""
+    parameters = inlined.function.parameters
+    names = [each.name or f"{_GIVEN}_{number}" for number, each in enumerate(parameters, 1)]
+    given = {}
+    for position, tokens in enumerate(call.arguments):
+        named = re.match(r"(\w+)\s*(?::=|=>)", text := sql[tokens[0].start : tokens[-1].end])
+        given[named[1].lower() if named else "".join(names[position : position + 1])] = text[
+            named.end() if named else 0 :
+        ]
+    values = {name: given.pop(name, each.default) for name, each in zip(names, parameters, strict=True)}
+    if given or not all(values.values()):
+        raise SqlError(
+            f"the function {inlined.name} takes ({', '.join(each.name or each.type for each in parameters)})"
+        )
+    types = {name: each.type for name, each in zip(names, parameters, strict=True) if "any" not in each.type.lower()}
+    return {
+        name: f"CAST({value} AS {types[name]})" if types.get(name) else f"({value})" for name, value in values.items()
+    }
+
+
+def _with_values(body: str, tokens: list[Token], values: Mapping[str, str], *, names_win: bool) -> str:
+    """Replace the parameters in a body. Unless `names_win` over columns, only `$1` and the like are replaced."""
+    pieces, done, ordered = [], 0, list(values.values())
+    starts = {token.start: index for index, token in enumerate(tokens) if token.kind != "string"}
+    for found in re.finditer(r"\$(\d+)|[\w\"`]+", body):
+        if (index := starts.get(found.start())) is None:
+            continue
+        after = body[found.end() :].lstrip()
+        is_label = (index and tokens[index - 1].word in (".", "as")) or after.startswith(("(", ":=", "=>"))
+        value = values.get(tokens[index].unquoted.lower()) if names_win and not is_label else None
+        if value := "".join(ordered[int(found[1]) - 1 : int(found[1])]) if found[1] else value:
+            pieces += [body[done : found.start()], value]
+            done = found.end()
+    return "".join([*pieces, body[done:]])

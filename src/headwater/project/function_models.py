@@ -1,0 +1,48 @@
+"""A model whose file says `CREATE FUNCTION` or `CREATE MACRO`."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from headwater.digests import digest
+from headwater.errors import Position, error
+from headwater.project.bare_query import Created
+from headwater.project.frontmatter import blank
+from headwater.project.model import Model
+from headwater.project.settings.defaults import Layer
+from headwater.sql.function_text import created_function
+from headwater.sql.lexer import Token, code_tokens
+
+_SETTINGS = frozenset(
+    {"name", "schema", "database", "connection", "enabled", "template", "description", "owner", "tags", "meta"}
+    | {"columns", "depends_on", "parse", "dialect"}
+)
+
+
+def as_function(model: Model) -> tuple[Model, Created] | None:
+    """Return the model with all but its function's body blanked, if it creates one. An expression gets a SELECT."""
+    if not (created := created_function(model.sql, model.dialect)):
+        return None
+    function, sql = created.function, model.sql
+    start, end = function.body
+    before = blank(sql[:start])
+    if function.is_expression:
+        before = before[: created.start] + "select" + before[created.start + len("select") :]
+    # Its parameters and options are no part of its lineage.
+    body = sql[start:end]
+    tokens = code_tokens(body, model.dialect) if function.language in ("sql", "plpgsql") else [Token("string", body, 0)]
+    tokens += code_tokens(function.before + function.after, model.dialect)
+    texts = [token.word or token.text for token in tokens]
+    model = replace(model, sql=before + sql[start:end] + blank(sql[end:]), function=function, file_digest=digest(texts))
+    return model, Created(created.name, "function", created.span)
+
+
+def function_layers(model: Model, layers: list[Layer]) -> list[Layer]:
+    """Return the layers without what folders say of their tables. Raise if the file itself says such a thing."""
+    *defaults, stated, own = layers
+    for key in own.keys() - _SETTINGS:
+        raise error(f"`{key}` is not for a function", own[key].node.key_position, "remove it")
+    if model.run_values or model.asking:
+        hint = "pass that value to it as an argument"
+        raise error("a function's template cannot use what only a run knows", Position(model.path), hint)
+    return [*({key: given for key, given in layer.items() if key in _SETTINGS} for layer in defaults), stated, own]
