@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from headwater.errors import Problem
 from headwater.project.model import THIS, Model
-from headwater.sql.effects.writes import require_only_reads
 from headwater.sql.lexer import code_tokens, split_statements
 from headwater.sql.splice_unparsed import mentions
 from headwater.sql.text import SqlError, TableName
@@ -19,6 +18,8 @@ def as_unparsed(model: Model) -> Model:
 
 def queries_of(model: Model) -> list[str]:
     """Return each rendering without its semicolon, or none at all unless each is one statement that only reads."""
+    from headwater.sql.effects.writes import require_only_reads
+
     found = []
     for sql in filter(None, (model.sql, model.incremental_sql)):
         statements = split_statements(code_tokens(sql, model.dialect))
