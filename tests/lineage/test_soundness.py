@@ -16,8 +16,9 @@ import duckdb
 import pytest
 
 from headwater.lineage.expand_stars import expand_stars
+from headwater.lineage.paths import overlap, reads_of
 from headwater.lineage.query import trace_query
-from headwater.lineage.values import ROLES, TableSchema
+from headwater.lineage.values import ROLES, ROW_ROLES, TableSchema
 from headwater.sql.parser import parse
 from headwater.sql_files.trace import trace
 from tests.lineage.nested_queries import NestedQueryMaker
@@ -108,6 +109,30 @@ def test_a_base_column_that_changes_an_output_column_is_in_its_sets(tables, quer
                 faults += [(sql, old[0], leaf) for old, new, listed in pairs if old != new and not listed]
     print(f"{QUERIES} queries, {tried} runs with one column changed, {len(faults)} faults")
     assert tried > QUERIES / 2
+    assert faults == []
+
+
+@pytest.mark.slow
+def test_a_field_that_changes_an_output_column_is_among_the_paths_that_it_reads(tables):
+    faults, tried = [], 0
+    statements = (NestedQueryMaker(seed, tables.dialect).statement() for seed in itertools.count(seeds(1).start))
+    ran = ((sql, values) for sql in statements if (values := tables.values(sql)))
+    for sql, values in itertools.islice(ran, QUERIES):
+        found = traced(sql, tables.dialect)
+        if len(found.columns) != len(values) or any(column.name == "*" for column in found.columns):
+            continue
+        shared = [read for role in ROW_ROLES for read in reads_of(found.rows, role)]
+        reads = [shared + [read for role in ROLES for read in reads_of(each, role)] for each in found.columns]
+        for leaf in (leaf for leaf in LEAVES if leaf.count(".") > 1):
+            table, name, *path = leaf.split(".")
+            is_listed = [any(r[:2] == (table, name) and overlap(r[2], tuple(path)) for r in each) for each in reads]
+            is_spared = [any(r[:2] == (table, name) for r in each) for each in reads]
+            if any(column and not field for column, field in zip(is_spared, is_listed, strict=True)):
+                tried += 1
+                pairs = zip(values, tables.values(sql, leaf) or values, is_listed, strict=True)
+                faults += [(sql, old[0], leaf) for old, new, listed in pairs if old != new and not listed]
+    print(f"{QUERIES} queries, {tried} runs with one field changed, {len(faults)} faults")
+    assert tried > QUERIES / 5
     assert faults == []
 
 
