@@ -44,6 +44,7 @@ from headwater.project.model_files import count_queries
 from headwater.project.positions import setting_position
 from headwater.project.secrets import with_secrets_noted
 from headwater.project.settings.config import CONFIG_FILE, Config, Exposure, Source
+from headwater.project.settings.samples import Sample
 from headwater.project.templates.questions import Asker
 from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, first_questions, render_hook
 from headwater.sql.names import HOME
@@ -60,6 +61,7 @@ class Compiler:
         self._definitions: Mapping[str, ModelDefinition] = {}
         self._graph = Graph(nodes={})
         self._loaded: tuple[list[Model], list[Problem]] = [], []
+        self._samples: dict[str, ModelDefinition] = {}
         self._renderings: dict[str, Model | None] = {}
         self.typer = self._typer(cache.types, {})
         """Gives the types of the graph that was compiled last."""
@@ -77,6 +79,13 @@ class Compiler:
         self._renderings.update(renderings)
         with Workers() as workers:
             return self._compile_loaded(workers)
+
+    def with_sample(self, sample: Sample) -> Graph:
+        """Compile again, with a model in the place of each source and seed that the sample cuts down."""
+        from headwater.compiler.samples.models import sample_models
+
+        self._samples = sample_models(self._graph, sample, self._catalog.dialect)
+        return self.with_renderings({})
 
     @property
     def has_renderings(self) -> bool:
@@ -109,10 +118,15 @@ class Compiler:
         by_name = self._config.file != CONFIG_FILE
         models = {model.name if by_name else model.path: model for model in loaded if not model.broken}
         self._cache.models = models | self._renderer.to_cache
-        self._cache.entries = linker.entries
+        # The readers of a sample are traced against other tables than the next compile will have.
+        self._cache.entries = self._cache.entries if self._samples else linker.entries
         exposures = self._exposures(linker, problems)
         nodes = linker.in_order()
         self._graph = self._with_data_rules(self._with_checks(nodes, exposures, nodes, problems))
+        if self._samples:
+            from headwater.compiler.samples.checks import without_false_failures
+
+            self._graph = without_false_failures(self._graph, [each.model.name for each in self._samples.values()])
         return self._graph
 
     def _load(self, only: Collection[str] | None = None) -> tuple[list[Model], list[Problem]]:
@@ -127,8 +141,13 @@ class Compiler:
         problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
         definitions = {name: model_definition(model, config, problems) for name, model in sorted(models.items())}
         problems += _unusable_sites(definitions, self._catalog, config)
-        everyone = models | {name: each.model for name, each in definitions.items() if each.model.broken}
+        samples = {each.model.name: each for each in self._samples.values()}
+        definitions |= samples
+        everyone = models | {
+            name: each.model for name, each in definitions.items() if each.model.broken or name in samples
+        }
         self.names = TableNames(everyone, config.sources, self._catalog, cache(lambda: disabled_models(config)))
+        self.names.instead = {table: each.model.name for table, each in self._samples.items()}
         self._definitions = definitions
 
         def source(name: str, scripts: Mapping[str, QueryTrace | None]) -> Node:

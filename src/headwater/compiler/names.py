@@ -11,6 +11,7 @@ from headwater.errors import did_you_mean
 from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
 from headwater.project.settings.config import Source
+from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.sql.access.rules import Protection
 from headwater.sql.calls import is_function
 from headwater.sql.effects.user_functions import FunctionListing
@@ -95,6 +96,8 @@ class NameResolver(Protocol):
 
     def has_valid_syntax(self, model: Model) -> bool: ...
 
+    def read_as(self, name: str, reader: Model) -> str: ...
+
 
 class TableNames:
     """Resolves table names to models, seeds and sources, asking the catalog about the rest."""
@@ -114,6 +117,8 @@ class TableNames:
         catalog.look_on({model.settings.connection for model in models.values() if model.settings.connection})
         self._full = {name.lower(): name for name in (*sources, *models)}
         self._bare: dict[str, list[str]] = {}
+        self.instead: Mapping[str, str] = {}
+        """The model that queries read in the place of a table, in a run on a sample."""
         self.functions: dict[str, list[str]] = {}
         """The project's functions, by their own names in lower case."""
         for model in (each for each in models.values() if each.function):
@@ -147,6 +152,11 @@ class TableNames:
     def suggest_again(self) -> None:
         """Let unknown names have suggestions again, as in a new compile."""
         self._searches = 0
+
+    def read_as(self, name: str, reader: Model) -> str:
+        """Return the node whose rows a model gets when it names this one."""
+        is_exempt = reader.schema == SAMPLE_SCHEMA or reader.settings.materialized == "script"
+        return name if is_exempt else self.instead.get(name, name)
 
     def functions_meant(self, parts: tuple[str, ...]) -> list[str]:
         """Return the project's functions that a call may mean."""

@@ -47,7 +47,8 @@ class Pending:
             if parts == (NOT_RENDERED,):
                 return None
             try:
-                self.bindings[parts] = known.get(parts) or names.resolve(parts, model)
+                name = known.get(parts) or names.resolve(parts, model)
+                self.bindings[parts] = name if parts in written else names.read_as(name, model)
             except UnknownTableError as failure:
                 if position_of:
                     problem = Problem(

@@ -48,6 +48,9 @@ class _Relations:
         """Return no dialect, since there is no engine."""
         return ""
 
+    def read_as(self, name: str, reader: Model) -> str:
+        return name
+
     def has_valid_syntax(self, model: Model) -> bool:
         return False
 

@@ -57,6 +57,7 @@ from headwater.planner.steps import (
 )
 from headwater.planner.upstream import Upstream, Upstreams, all_gaps, combined, first_stamps, oldest_writes, traced_over
 from headwater.planner.warehouse_state import WarehouseState
+from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.records import SOURCE, Code, Fingerprints, Interval, Publication, Version
 from headwater.sql.names import Relation, Site
 
@@ -311,6 +312,10 @@ class _Planner:
         if model.is_written_in_place and node.name in self._inputs.feeding_appends:
             inputs = first_stamps(inputs)
         id_ = new_id(request, node.name)
+        samples = (
+            node.description if model.schema == SAMPLE_SCHEMA else upstream.sample for upstream in parents.values()
+        )
+        sample = next(filter(None, samples), "")
         versioned = node.materialized == "ephemeral" or (model.settings.versioned and kind != "materialized view")
         fresh = Version(
             id=id_,
@@ -334,7 +339,9 @@ class _Planner:
             as_of=self._lag.oldest(node.parents),
             gaps=all_gaps(parents.values()),
             writes_seen=oldest_writes(parents.values()),
+            sample=sample,
             promotable=all_hooks
+            and not sample
             and all(upstream.promotable for upstream in parents.values())
             and (request.is_prod or not unpublished_reads(node, self._given, warehouse)),
             versioned=versioned,
@@ -472,6 +479,8 @@ def _retired_by(inputs: ModelInputs, decision: Decision) -> tuple[str, ...]:
         store.id
         for store in (*inputs.warehouse.recorded_stores(inputs.node.name), *filter(None, [copied]))
         if store.environment == inputs.request.environment and store.id != decision.version.store and not store.retired
+        # A run on a sample has a history of its own, and leaves the whole one for later.
+        if not (inputs.fresh.sample and store.history and not store.sample)
         if may_drop_history or not (store.history and store.released) or store == copied
     )
 

@@ -38,6 +38,7 @@ class Upstream(Struct, frozen=True):
     store: Store | None = None
     writes: dict[str, int] = {}
     """For each of the nearest incremental models, the number of the last write that this data holds."""
+    sample: str = ""
 
 
 class Upstreams:
@@ -88,14 +89,28 @@ class Upstreams:
             if len(first) < len(version.inputs):
                 stamps[version.model + ROWS_OF] = Stamp(digest(tokens(version.inputs)))
             prints = fingerprints_read(version, None)
-            return Upstream(version.id, *prints, stamps, version.gaps, version.promotable, writes=version.writes_seen)
+            return Upstream(
+                version.id,
+                *prints,
+                stamps,
+                version.gaps,
+                version.promotable,
+                writes=version.writes_seen,
+                sample=version.sample,
+            )
         parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
         sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
         own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
         stamps = combined([*(parent.stamps for parent in parents), *sources, own])
         prints = fingerprints_read(version, None)
         return Upstream(
-            version.id, *prints, stamps, all_gaps(parents), version.promotable, writes=oldest_writes(parents)
+            version.id,
+            *prints,
+            stamps,
+            all_gaps(parents),
+            version.promotable,
+            writes=oldest_writes(parents),
+            sample=version.sample,
         )
 
 
@@ -180,4 +195,6 @@ def _of_store(version: Version, store: Store) -> Upstream:
         stamps[version.model + ROWS_OF] = Stamp(digest(store.stamp, store.sight.stamp))
     writes = {version.model: last_write(store.write_log)} if store.starts_at else store.writes_seen
     promotable = version.promotable and store.promotable
-    return Upstream(version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes)
+    return Upstream(
+        version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes, store.sample
+    )

@@ -16,6 +16,7 @@ from headwater.project.settings.config import Config, unknown_connection
 from headwater.project.settings.defaults import Given, Layer, combine, flatten, read_layer
 from headwater.project.settings.fields import Faults, YamlNode, entries
 from headwater.project.settings.model import MODEL_KEYS, PYTHON_KEYS, SEED_KEYS, Materialized
+from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.project.templates.render import with_hooks_checked, with_sql
 from headwater.project.templates.scope import TemplateScope
 from headwater.project.text_files import extension
@@ -134,7 +135,7 @@ def refuse_bad_name(model: Model, written_at: Callable[[str], Position | None]) 
         if "." in part or part.endswith(FUNCTION) or not part.isprintable():
             hint = "set `schema` and `name` apart" if written_at(key) else f"rename it, or set `{key}`"
             raise error(f"the {key} {part!r} holds a dot or an invisible character", position, hint)
-        if key == "schema" and part.lower() in ("headwater", *_ENGINES_SCHEMAS):
+        if key == "schema" and part.lower() in ("headwater", SAMPLE_SCHEMA, *_ENGINES_SCHEMAS):
             raise error(f"the schema `{part}` is reserved", position, "rename the folder, or set `schema`")
         if key == "schema" and "__" in part:
             hint = "Headwater keeps those for environments and stored versions: use one underscore"

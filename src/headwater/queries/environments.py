@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.records import PROD, Run
+from headwater.records import PROD, Publication, Run
 from headwater.workspace.locations import warehouse_of
 from headwater.workspace.workspace import Workspace
 
@@ -21,12 +22,18 @@ class EnvironmentInfo(Struct, frozen=True, kw_only=True):
     expires_at: datetime | None
     released_at: datetime | None
     """When the release was made that `rollback` would undo."""
+    sample: str | None = None
+    """What its tables were built from, if not all the data."""
 
 
 def environments(workspace: Workspace) -> list[EnvironmentInfo]:
     """List the environments that have been built, prod first."""
     records, ttl = warehouse_of(workspace).records, timedelta(seconds=workspace.config.environment_ttl)
     prod = {model: publication.version for model, publication in records.publications.get(PROD, {}).items()}
+
+    def samples_in(shown: Iterable[Publication]) -> set[str]:
+        return {version.sample for each in shown if (version := records.versions.get(each.version or ""))} - {""}
+
     return [
         EnvironmentInfo(
             name=name,
@@ -35,6 +42,7 @@ def environments(workspace: Workspace) -> list[EnvironmentInfo]:
             used_at=environment.used_at,
             expires_at=None if name == PROD else environment.used_at + ttl,
             released_at=environment.release.at if environment.release else None,
+            sample="; ".join(sorted(samples_in(shown.values()))) or None,
         )
         for name, environment in sorted(records.environments.items(), key=lambda pair: (pair[0] != PROD, pair[0]))
     ]

@@ -80,6 +80,8 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     history: bool
     """Whether it holds rows that could not be computed again."""
     write: Write
+    sample: str = ""
+    """The sample that all of its rows come from."""
     starts_at: datetime | None = None
     """Where its first interval begins, if it is built by interval."""
     versioned: bool = True

@@ -181,6 +181,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The id of the version that first had these rows, if that is another."""
     key: tuple[str, ...] = ()
     """The columns by which it was last refreshed in part."""
+    sample: str = ""
+    """The sample that it was built from, however far upstream."""
     definition: str = ""
     """The statement that made a function, to publish it by. Values of environment variables are concealed."""
 

@@ -88,6 +88,11 @@ class Context:
     def _location(self, parts: tuple[str, ...]) -> Relation | str:
         parents, written = self._job.node.parents, ".".join(parts)
         found = [name for name in parents if f".{name}".lower().endswith(f".{written}".lower())]
+        # In a run on a sample, a parent has another name than `depends_on` gives it.
+        named = (
+            name for key, name in self._job.node.bindings if f".{'.'.join(key)}".lower().endswith(f".{written}".lower())
+        )
+        found = found or list(dict.fromkeys(named))
         if len(found) != 1:
             hint = did_you_mean(written, parents) or "add it there, with its schema"
             raise LookupError(f"`{written}` is not one table of `depends_on`: {hint}")

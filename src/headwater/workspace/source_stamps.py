@@ -14,6 +14,7 @@ from headwater.files.sources.read import files_stamps
 from headwater.graph.column_needs import ProjectNeeds
 from headwater.graph.graph import Node
 from headwater.planner.plan import Request
+from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.records import Records
 from headwater.runner.tracking.outside_tables import Looks, OutsideTable
 from headwater.runner.tracking.refusals import unless_refused
@@ -69,6 +70,9 @@ class SourceStamps:
         # A script or a hook may write any source before what comes after it. Each table there looks in its own turn.
         hooked = (name for name in models if any(hook.writes_elsewhere for hook in nodes[name].hooks))
         written = graph.ancestors(graph.descendants([*scripts, *hooked]) - scripts)
+        samples = (node for node in nodes.values() if node.model and node.model.schema == SAMPLE_SCHEMA)
+        # A sample is taken again in less time than a look at its source takes.
+        written.update(parent for node in samples for parent in node.parents)
         # A plan takes in no data. It needs to know only how recent the parents of a table by interval are.
         is_needed = request.takes_data or any(n.model and n.model.settings.incremental for n in nodes.values())
         for site, sources in by_site.items():

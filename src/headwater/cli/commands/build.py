@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from headwater.api.results import RunResult
 
 _recursive = click.option("--recursive", is_flag=True, help="Also the selection's ancestors.")
+_sample = click.option(
+    "--sample", metavar="KEY=N%", multiple=True, help="Build from this share of a key, and of all that joins to it."
+)
+_empty = click.option("--empty", is_flag=True, help="Build from no rows.")
 _allow_destructive = click.option(
     "--allow-destructive", is_flag=True, help="Let the selected models lose history, or replace tables of others."
 )
@@ -22,6 +26,8 @@ _allow_destructive = click.option(
 @click.command()
 @selection_options
 @_recursive
+@_sample
+@_empty
 @click.option("--force", is_flag=True, help="Build the selection even if nothing changed.")
 @click.option("--full-refresh", is_flag=True, help="Rebuild incremental models and snapshots from scratch.")
 @_allow_destructive
@@ -50,6 +56,8 @@ def run(project: Project, selectors: tuple[str, ...], output_format: str, **opti
 @click.command()
 @selection_options
 @_recursive
+@_sample
+@_empty
 @click.option("--yes", "-y", is_flag=True, help="Apply the plan without asking.")
 @click.option("--forward-only", is_flag=True, help="Keep incremental tables, and use their new logic from now on.")
 @_allow_destructive

@@ -37,6 +37,7 @@ def list_environments(project: Project, output_format: str) -> None:
     if output_format == "json":
         print_json({"environments": environments})
         return
+    has_samples = any(environment.sample for environment in environments)
     rows = [
         [
             environment.name,
@@ -44,10 +45,11 @@ def list_environments(project: Project, output_format: str) -> None:
             str(environment.differing),
             time_text(environment.used_at),
             time_text(environment.expires_at) if environment.expires_at else "never",
+            *[environment.sample or ""] * has_samples,
         ]
         for environment in environments
     ]
-    heading = ["environment", "models", "unlike prod", "last used (UTC)", "expires"]
+    heading = ["environment", "models", "unlike prod", "last used (UTC)", "expires", *["sample"] * has_samples]
     click.echo("\n".join(aligned([heading, *rows])) if rows else "No environments yet.")
 
 

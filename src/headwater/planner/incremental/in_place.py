@@ -41,7 +41,9 @@ def present_store(inputs: ModelInputs) -> Store | None:
     """Return the store that holds the model's rows for this environment, published or left by an unfinished run."""
     warehouse, environment = inputs.warehouse, inputs.request.environment
     for name in filter(None, (inputs.node.name, inputs.model.former_name)):
-        version = warehouse.version_of(warehouse.publication(name))
+        versions = (warehouse.version_of(each) for each in (warehouse.publication(name), warehouse.prod.get(name)))
+        # Rows from one sample are never mixed with those of another, or of the whole.
+        version = next((each for each in versions if not each or each.sample == inputs.fresh.sample), None)
         stored = warehouse.records.stores.get(version.store or "") if version else None
         published = stored if stored and warehouse.inventory.kind_of(stored.relation) == "table" else None
         if published and published.environment == environment:
@@ -51,6 +53,7 @@ def present_store(inputs: ModelInputs) -> Store | None:
             store
             for store in warehouse.stores(name)
             if store.environment == environment and store.is_irreplaceable and not store.retired
+            if store.sample == inputs.fresh.sample
             if store.released or store.written_with.same_as(inputs.traced.fingerprints)
         )
         if found := next(own, None) or published:
@@ -158,6 +161,7 @@ def _new_store(inputs: ModelInputs, replaced: Store | None = None) -> Store:
         ),
         environment=request.environment,
         history=history,
+        sample=inputs.fresh.sample,
         write=model.settings.write,
         versioned=model.settings.versioned,
         partition_by=model.settings.partition_by,

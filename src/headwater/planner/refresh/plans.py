@@ -12,6 +12,7 @@ from headwater.planner.publish.retention import shown_or_kept
 from headwater.planner.refresh.row_order import relying_on_order
 from headwater.planner.steps import BuildStep, Input, Refresh, version_in, work_in
 from headwater.planner.warehouse_state import WarehouseState
+from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.records import SOURCE, Externals, Version
 from headwater.sql.names import Relation
 
@@ -70,7 +71,8 @@ class _RefreshPlanner:
             return replace(step, same_view=previous) if previous and step.only_repoints and not step.hooks else step
         found = self._walk(step) if step.version.kind == "table" and step.node.parents else None
         is_as_written = step.name not in self._inputs.edited_outside and step.name not in self._request.adopt
-        if found is None or not is_repeatable(step.node) or not is_as_written:
+        # To look for changes in a sample's source would cost what the sample is to save.
+        if found is None or not is_repeatable(step.node) or not is_as_written or step.model.schema == SAMPLE_SCHEMA:
             return step
         inputs, views, scripts, functions = found
         scripts += [digest(self._versions[id_].fingerprints) for id_ in functions.values()]

@@ -41,6 +41,7 @@ from headwater.project.settings.model import (
     Settings,
     columns_form,
 )
+from headwater.project.settings.samples import Sample, read_sample
 from headwater.project.text_files import find_files, read_text
 
 CONFIG_FILE = "headwater.yml"
@@ -253,8 +254,13 @@ def _environments(file: ProjectFile) -> Form:
     keys = {
         "connection": Setting(TEXT.read_with(connection), "In place of the first."),
         "vars": Setting(FREE.read_with(entries), "Over the project's."),
+        "sample": Setting(TEXTS.read_with(_sample), "Keys and their shares, as in `raw.users.id=1%`, or `empty`."),
     }
     return named(mapping(keys))
+
+
+def _sample(node: YamlNode) -> Sample | None:
+    return read_sample(TEXTS.read(node), node.position)
 
 
 def _macro_paths(file: ProjectFile) -> Form:
@@ -340,6 +346,8 @@ class Config(Struct, frozen=True, kw_only=True, eq=False):
     """`--connection`, else the environment's, else the first."""
     prod_connection: str | None = None
     """The name of prod's own connection, if that is another."""
+    sample: Sample | None = None
+    """What the environment builds from, if not all the data."""
     untyped_variables: frozenset[str] = frozenset()
     """The variables that were given as text, and that override no value which could give them a type."""
     variable_origins: dict[str, Names] = {}

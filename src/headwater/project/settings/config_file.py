@@ -125,6 +125,7 @@ def _config(
             values["environment"] = made_valid(text(fill(written["default_env"], process)))
     if pattern := matching_pattern(values["environment"], environments):
         overrides = environments[pattern]
+        values["sample"] = overrides.get("sample")
     with faults.gathered():
         project_variables = values.pop("vars", {})
         declared = project_variables | overrides.get("vars", {})

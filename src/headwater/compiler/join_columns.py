@@ -1,4 +1,4 @@
-"""Finds the columns of its parents that a model joins on, so that sample rows can be picked to match."""
+"""Finds the columns of its parents that a model joins on, so that rows can be picked to match."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from headwater.sql.parser import parse
 Link = tuple[BaseColumn, BaseColumn]
 
 
-def links(node: Node, model: Model) -> list[Link]:
-    """Return each pair of joined columns, both ways round. Lineage says which join, and the query's equalities with
-    which.
+def links(node: Node, model: Model, *, only_plain: bool = False) -> list[Link]:
+    """Return each pair of joined columns, both ways round. Lineage says which join, and equalities with which.
+
+    With `only_plain`, an equality counts only if each side is a column or a cast of one.
     """
     if not model.settings.parse:
         return []
@@ -38,9 +39,17 @@ def links(node: Node, model: Model) -> list[Link]:
 
     pairs = [(each.this, each.expression) for each in tree.find_all(exp.EQ, exp.NullSafeEQ)]
     pairs = [pair for pair in pairs if all(side.find(exp.Column) for side in pair)]
+    if only_plain:
+        pairs = [pair for pair in pairs if all(isinstance(_uncast(side), exp.Column) for side in pair)]
     pairs += [(each.this, each.args["query"]) for each in tree.find_all(exp.In) if each.args.get("query")]
     pairs += [(name, name) for join in tree.find_all(exp.Join) for name in join.args.get("using") or ()]
     found = [(left, right) for pair in pairs for a, b in permutations(pair) for left in meant(a) for right in meant(b)]
     if any(join.method == "NATURAL" for join in tree.find_all(exp.Join)):
         found += [(left, right) for left, right in permutations(node.rows.joins, 2) if left[1] == right[1]]
     return [(left, right) for left, right in dict.fromkeys(found) if left[0] != right[0]]
+
+
+def _uncast(side: exp.Expr) -> exp.Expr:
+    while isinstance(side, exp.Cast | exp.Paren):
+        side = side.this
+    return side
