@@ -42,3 +42,36 @@ def test_a_fresh_build_shows_the_rows_that_a_table_lacks(late):
 @gap("bigquery", "h2", reason="Headwater looks for late rows only where it can hash a table, and a scan is not billed.")
 def test_a_late_row_has_its_interval_done_again(late):
     assert late.shares == [1, 14, 3]
+
+
+@scenario("everywhere")
+def reviewed(project, seen):
+    """Try a change on a sample, on no rows and on all, and compare that with prod."""
+    project.define_md5()
+    project.write(
+        {
+            "seeds/raw/users.csv": "id,score\n1,5\n2,6\n3,7\n4,8\n",
+            "seeds/raw/orders.csv": "id,user_id\n10,1\n11,2\n12,4\n13,4\n",
+            "models/m/orders.sql": model(
+                "select o.id, u.score + 0 as score from raw.orders o left join raw.users u on u.id = o.user_id",
+                "materialized: table\ncolumns: {id: {checks: [unique]}}",
+            ),
+        }
+    ).run()
+    project.edit("models/m/orders.sql", "+ 0", "+ 1")
+    seen.rows = []
+    for flags in (["--sample", "raw.users.id=70%"], ["--empty"], []):
+        project.run("--env", "dev", *flags)
+        seen.rows.append(project.rows("m__dev.orders"))
+    seen.diff = project.json("diff", "--env", "dev")
+
+
+@feature("samples")
+def test_a_sample_keeps_its_joins_and_empty_has_no_rows(reviewed):
+    assert reviewed.rows == [[(12, 9), (13, 9)], [], [(10, 6), (11, 7), (12, 9), (13, 9)]]
+
+
+@feature("`diff` of a whole environment")
+def test_a_whole_environment_is_compared_with_prod(reviewed):
+    (orders,) = reviewed.diff["models"]
+    assert (orders["model"], orders["rows"]["changed"], reviewed.diff["shared"]) == ("m.orders", 4, 2)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from headwater.analysis.coverage import coverage
 from headwater.api.commands.adopt import tables_to_adopt
 from headwater.api.commands.run import RunOptions, Selection, build, new_request, selected_nodes
+from headwater.api.commands.sample import take_sample
 from headwater.api.results import CompileResult, ModelInfo, RollbackResult, RunResult, model_info
 from headwater.compiler.types.unchecked import unchecked_warnings
 from headwater.engines.protocol import Rows
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from headwater.api.commands.from_scratch import FromScratchReport
     from headwater.api.commands.orchestrate import Orchestration
     from headwater.project.settings.config import Config
-    from headwater.queries.diff_result import Diff
+    from headwater.queries.diff_result import Diff, EnvironmentDiff
     from headwater.queries.doctor import Diagnosis
     from headwater.queries.explain import Explanation
     from headwater.queries.freshness import FreshnessReport
@@ -125,6 +126,8 @@ class Project:
         allow_destructive: bool = False,
         dry_run: bool = False,
         fail_fast: bool = False,
+        sample: str | Sequence[str] = (),
+        empty: bool = False,
         run_id: str | None = None,
         waive: Sequence[str] = (),
         start: Moment | None = None,
@@ -152,6 +155,7 @@ class Project:
                 end=end,
             )
             options = RunOptions(apply=not dry_run, threads=self.options.threads, fail_fast=fail_fast)
+            recursive |= take_sample(workspace, sample, empty=empty)
             return build(workspace, request, Selection(select, exclude, recursive), options)
 
     def plan(
@@ -160,6 +164,8 @@ class Project:
         exclude: Sequence[str] = (),
         recursive: bool = False,
         apply: bool = False,
+        sample: str | Sequence[str] = (),
+        empty: bool = False,
         forward_only: bool = False,
         allow_destructive: bool = False,
         wait: float | None = None,
@@ -175,6 +181,7 @@ class Project:
                 allow_destructive=allow_destructive,
             )
             options = RunOptions(apply=apply, threads=self.options.threads, review=review)
+            recursive |= take_sample(workspace, sample, empty=empty)
             return build(workspace, request, Selection(select, exclude, recursive), options)
 
     def adopt(
@@ -361,6 +368,13 @@ class Project:
 
         with self._compiled(wait=None) as workspace:
             return diff(workspace, model, against, key)
+
+    def diff_all(self, *, against: str = "prod") -> EnvironmentDiff:
+        """Compare every table that this environment does not share with another."""
+        from headwater.queries.diff_environments import diff_environments
+
+        with self._compiled(wait=None) as workspace:
+            return diff_environments(workspace, against)
 
     def verify(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,29 +35,63 @@ _ONE_WAREHOUSE = "a diff is computed in one warehouse, so both environments must
 
 def diff(workspace: Workspace, model: str, against: str, key: Sequence[str]) -> Diff:
     """Compare a model's columns and rows with those in `against`, pairing rows by `key` or the model's own."""
-    node, environment, against = model_named(workspace, model), workspace.config.environment, environment_name(against)
+    node = model_named(workspace, model)
+    return sides_of(workspace, against).compare(node, key)
+
+
+def sides_of(workspace: Workspace, against: str) -> Sides:
+    against = environment_name(against)
     _require_comparable(workspace.config, against)
     warehouse = warehouse_of(workspace)
-    new_side, old_side = (as_environment(warehouse, name) for name in (environment, against))
-    if node.materialized in ("script", "function"):
-        raise error(f"{node.name} is a {node.materialized}, which has no rows", hint="name a table or a view")
-    old_table, new_table = shown_at(old_side, node.name), shown_at(new_side, node.name)
-    if not warehouse.inventory.are_joined(old_table.site, new_table.site):
-        raise error(f"{node.name} is {old_table} in {against}, and {new_table} in {environment}", hint=_ONE_WAREHOUSE)
-    session = workspace.engines.session(new_table.site)
-    old, new = session.columns(old_table), session.columns(new_table)
-    shared = [Shared(*pair) for pair in paired(old, new)]
-    names = [pair.new.name for pair in shared]
-    key_indexes = _key_indexes(node, key or own_key(node), names, [column.name for column in (*old, *new)])
-    tally = RowComparison(
-        session, (session.qualify(old_table), session.qualify(new_table)), shared, key_indexes
-    ).tally()
-    is_personal = partial(PersonalColumns(workspace.graph, [old_side, new_side]).holds, node)
-    rows, samples = rows_diff(tally, names, key_indexes, is_personal)
-    keyed_by = tuple(names[index] for index in key_indexes)
-    return Diff(
-        node.name, environment, against, keyed_by, columns_diff(old, new), rows, samples, is_reordered(old, new)
-    )
+    new, old = (as_environment(warehouse, name) for name in (workspace.config.environment, against))
+    return Sides(workspace, old, new)
+
+
+class Sides:
+    """Two environments in one warehouse."""
+
+    def __init__(self, workspace: Workspace, old: WarehouseState, new: WarehouseState) -> None:
+        self.old, self.new = old, new
+        self._engines = workspace.engines
+        self._personal = PersonalColumns(workspace.graph, [old, new])
+
+    def compare(self, node: Node, key: Sequence[str], only: Container[str] | None = None) -> Diff:
+        """Compare one model. If `only` some columns can differ, and a key pairs the rows, no others are read."""
+        environment, against = self.new.environment, self.old.environment
+        if node.materialized in ("script", "function"):
+            raise error(f"{node.name} is a {node.materialized}, which has no rows", hint="name a table or a view")
+        old_table, new_table = shown_at(self.old, node.name), shown_at(self.new, node.name)
+        if not self.new.inventory.are_joined(old_table.site, new_table.site):
+            message = f"{node.name} is {old_table} in {against}, and {new_table} in {environment}"
+            raise error(message, hint=_ONE_WAREHOUSE)
+        session = self._engines.session(new_table.site)
+        old, new = session.columns(old_table), session.columns(new_table)
+        shared = [Shared(*pair) for pair in paired(old, new)]
+        in_both = spellings(pair.new.name for pair in shared)
+        known = own_key(node) or _tested_key(node)
+        # A key that has just been renamed pairs nothing.
+        key = key or (known if all(name in in_both for name in known) else ())
+        keyed = _key_indexes(node, key, [pair.new.name for pair in shared], [column.name for column in (*old, *new)])
+        keyed_by = tuple(shared[index].new.name for index in keyed)
+        if only is not None and (keyed or not only):
+            is_read = [each.new.name.lower() in only or each.old.type != each.new.type for each in shared]
+            shared = [each for each, reads in zip(shared, is_read, strict=True) if reads or each.new.name in keyed_by]
+        names = [pair.new.name for pair in shared]
+        indexes = [names.index(name) for name in keyed_by]
+        tally = RowComparison(
+            session, (session.qualify(old_table), session.qualify(new_table)), shared, indexes
+        ).tally()
+        if tally.repeated_keys and only is not None:
+            return self.compare(node, key)
+        rows, samples = rows_diff(tally, names, indexes, partial(self._personal.holds, node))
+        columns = columns_diff(old, new)
+        return Diff(
+            node.name, environment, against, keyed_by, columns, rows, samples, is_reordered(old, new), tuple(names)
+        )
+
+
+def _tested_key(node: Node) -> tuple[str, ...]:
+    return next((check.columns for check in node.checks if check.name == "unique" and not check.where), ())
 
 
 def rows_diff(

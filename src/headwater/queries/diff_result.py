@@ -83,9 +83,34 @@ class Diff(Struct, frozen=True):
     samples: Samples
     reordered: bool = False
     """Whether the columns that both sides have come in another order."""
+    compared: tuple[str, ...] = ()
+    """The columns that were read."""
+
+    def alone(self) -> EnvironmentDiff:
+        """Return the diff of environments that have only this model."""
+        return EnvironmentDiff(environment=self.environment, against=self.against, models=(self,))
 
     @property
     def same(self) -> bool:
         columns, rows = self.columns, self.rows
         has_other_columns = columns.added or columns.removed or columns.retyped or self.reordered
         return not (has_other_columns or rows.added or rows.removed or rows.changed)
+
+
+class EnvironmentDiff(Struct, frozen=True, kw_only=True):
+    """How the tables of one environment differ from those of another."""
+
+    environment: str
+    against: str
+    models: tuple[Diff, ...]
+    """Those that were compared, parents first. Some may have turned out the same."""
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    skipped: dict[str, str] = {}
+    """Those that may differ and were not compared, each with the reason."""
+    shared: int = 0
+    """How many are known to be the same without a look."""
+
+    @property
+    def same(self) -> bool:
+        return not (self.added or self.removed or self.skipped) and all(each.same for each in self.models)

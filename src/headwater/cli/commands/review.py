@@ -126,25 +126,37 @@ def _draft(project: Project, model: str, output: Path | None, output_format: str
 
 
 @click.command()
-@click.argument("model", shell_complete=model_names)
+@click.argument("model", required=False, shell_complete=model_names)
 @click.argument("more_keys", metavar="", nargs=-1)
 @click.option("--against", metavar="NAME", default="prod", help="The environment to compare with. Default: prod.")
 @click.option("--key", metavar="COL...", multiple=True, help="The columns that pair rows. Default: the model's key.")
-@format_option()
+@format_option("text", "json", "markdown")
 @project_command
 def diff(
-    project: Project, model: str, more_keys: tuple[str, ...], against: str, key: tuple[str, ...], output_format: str
+    project: Project,
+    model: str | None,
+    more_keys: tuple[str, ...],
+    against: str,
+    key: tuple[str, ...],
+    output_format: str,
 ) -> None:
-    """Compare a model's columns and rows in two environments."""
-    from headwater.cli.output import diff as diff_report
+    """Compare a model in two environments, or all that differ."""
+    from headwater.cli.output import diff as report
 
     if more_keys and not key:
         raise click.UsageError("diff takes one model")
-    answer = project.diff(model, against=against, key=(*key, *more_keys))
-    if output_format == "json":
-        click.echo(diff_report.as_json(answer))
+    if model is None and key:
+        raise click.UsageError("--key needs a model")
+    if model is None:
+        whole = project.diff_all(against=against)
+        answer, lines = report.environment_json(whole), report.environment_lines(whole)
     else:
-        click.echo("\n".join(diff_report.lines(answer)), color=colour_allowed())
+        one = project.diff(model, against=against, key=(*key, *more_keys))
+        whole, answer, lines = one.alone(), report.as_json(one), report.lines(one)
+    if output_format == "text":
+        click.echo("\n".join(lines), color=colour_allowed())
+    else:
+        click.echo(answer if output_format == "json" else report.as_markdown(whole))
 
 
 @click.command()

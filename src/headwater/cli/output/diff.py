@@ -1,4 +1,4 @@
-"""A diff between two environments, as text and JSON."""
+"""A diff between two environments, as text, JSON and Markdown."""
 
 from __future__ import annotations
 
@@ -9,12 +9,18 @@ import click
 import msgspec
 
 from headwater.api.cells import cell_text, exact_json
+from headwater.cli.output.markdown import code
 from headwater.cli.output.text import aligned, counted
+from headwater.wording import first_few
 
 if TYPE_CHECKING:
-    from headwater.queries.diff_result import Diff, Values
+    from headwater.queries.diff_result import Diff, EnvironmentDiff, Values
 
 _LONGEST_VALUE = 60
+_TABLE_HEAD = "| model | rows | added | removed | changed | columns |\n| --- | ---: | ---: | ---: | ---: | --- |"
+_NAMES_SHOWN = 8
+# GitHub refuses a comment over 65,536 characters.
+_ROWS_IN_MARKDOWN = 80
 
 
 def lines(diff: Diff) -> Iterator[str]:
@@ -57,6 +63,61 @@ def lines(diff: Diff) -> Iterator[str]:
 
 def as_json(diff: Diff) -> bytes:
     return exact_json({"version": 1, "same": diff.same, **msgspec.structs.asdict(diff)})
+
+
+def environment_lines(diff: EnvironmentDiff) -> Iterator[str]:
+    """Format the diff of a whole environment for a terminal."""
+    for each in (each for each in diff.models if not each.same):
+        yield from (*lines(each), "")
+    yield from (
+        f"{word} {name}" for word, names in (("added", diff.added), ("removed", diff.removed)) for name in names
+    )
+    yield from (f"not compared {name}: {reason}" for name, reason in diff.skipped.items())
+    yield f"{diff.environment} against {diff.against}: {_totals(diff)}"
+
+
+def environment_json(diff: EnvironmentDiff) -> bytes:
+    models = [{"same": each.same, **msgspec.structs.asdict(each)} for each in diff.models]
+    return exact_json({"version": 1, "same": diff.same, **msgspec.structs.asdict(diff), "models": models})
+
+
+def as_markdown(diff: EnvironmentDiff) -> str:
+    """Format a diff for a pull request. It has counts and no values, since a comment is kept and widely read."""
+    differing = [each for each in diff.models if not each.same]
+    blocks = [f"### Data in {code(diff.environment)} against {code(diff.against)}", f"{_totals(diff)}."]
+    if differing:
+        rows = map(_markdown_row, differing[:_ROWS_IN_MARKDOWN])
+        more = [f"\nAnd {len(differing) - _ROWS_IN_MARKDOWN} more."] * (len(differing) > _ROWS_IN_MARKDOWN)
+        blocks.append("\n".join([_TABLE_HEAD, *rows, *more]))
+    for word, names in (("Added", diff.added), ("Removed", diff.removed), ("Not compared", tuple(diff.skipped))):
+        blocks += [f"**{word}:** {first_few([code(name) for name in names], _NAMES_SHOWN)}"] * bool(names)
+    return "\n\n".join(blocks)
+
+
+def _markdown_row(diff: Diff) -> str:
+    rows, columns = diff.rows, diff.columns
+    notes = [
+        *(f"{code(name)} in {counted(count, 'row')}" for name, count in rows.changed_by_column.items()),
+        *(f"added {code(column.name)}" for column in columns.added),
+        *(f"removed {code(column.name)}" for column in columns.removed),
+        *(f"{code(column.name)} from {code(column.old)} to {code(column.new)}" for column in columns.retyped),
+        *["another order"] * diff.reordered,
+    ]
+    changed = f"{rows.changed:,}" if diff.key else "no key"
+    cells = code(diff.model), f"{rows.old:,} → {rows.new:,}", f"{rows.added:,}", f"{rows.removed:,}", changed
+    return f"| {' | '.join(cells)} | {first_few(notes, _NAMES_SHOWN)} |"
+
+
+def _totals(diff: EnvironmentDiff) -> str:
+    differing = sum(not each.same for each in diff.models)
+    counts = {
+        "different": differing,
+        "the same": diff.shared + len(diff.models) - differing,
+        "added": len(diff.added),
+        "removed": len(diff.removed),
+        "not compared": len(diff.skipped),
+    }
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no tables"
 
 
 def _title(word: str, shown: int, total: int) -> str:

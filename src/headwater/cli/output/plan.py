@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from headwater.cli.output.markdown import code
 from headwater.cli.output.text import aligned, counted, interval_text
 from headwater.wording import first_few
 
@@ -51,22 +52,22 @@ def as_text(plan: RunResult) -> str:
 
 def as_markdown(plan: RunResult) -> str:
     """Format a plan for a pull request, within GitHub's limit on a comment."""
-    blocks = [f"### Plan for {_code(plan.environment)}", _totals(plan)]
+    blocks = [f"### Plan for {code(plan.environment)}", _totals(plan)]
     if plan.changes:
         rows = [
-            f"| {_code(c.model)} | {c.change} | {c.category} | {_columns_cell(c)} | {_codes(c.through)} |"
+            f"| {code(c.model)} | {c.change} | {c.category} | {_columns_cell(c)} | {_codes(c.through)} |"
             for c in plan.changes[:_ROWS_IN_MARKDOWN]
         ]
         more = [f"\nAnd {len(plan.changes) - len(rows)} more."] if len(plan.changes) > len(rows) else []
         blocks.append("\n".join([_TABLE_HEAD, *rows, *more]))
-    blocks += [f"**Destructive:** {_code(c.model)} {_plain(loss)}" for c in plan.changes for loss in c.destructive]
+    blocks += [f"**Destructive:** {code(c.model)} {_plain(loss)}" for c in plan.changes for loss in c.destructive]
     blocks += [
-        f"**Types** {_code(c.model)}: {_codes(_new_types(c))}" for c in plan.changes[:_ROWS_IN_MARKDOWN] if c.types
+        f"**Types** {code(c.model)}: {_codes(_new_types(c))}" for c in plan.changes[:_ROWS_IN_MARKDOWN] if c.types
     ]
-    blocks += [f"**Access** {_code(c.model)}: {_codes(c.access)}" for c in plan.changes[:_ROWS_IN_MARKDOWN] if c.access]
-    blocks += [f"**Exposure** {_code(name)} reads {_codes(reads)}" for name, reads in plan.exposures.items()]
+    blocks += [f"**Access** {code(c.model)}: {_codes(c.access)}" for c in plan.changes[:_ROWS_IN_MARKDOWN] if c.access]
+    blocks += [f"**Exposure** {code(name)} reads {_codes(reads)}" for name, reads in plan.exposures.items()]
     blocks += [
-        f"**Backfill** {_code(model.name)}: {interval_text(model.intervals)}"
+        f"**Backfill** {code(model.name)}: {interval_text(model.intervals)}"
         for model in plan.planned
         if model.intervals
     ]
@@ -146,13 +147,7 @@ def _columns_cell(change: Change) -> str:
 
 
 def _codes(names: Sequence[str]) -> str:
-    return _some([_code(name) for name in names])
-
-
-def _code(text: str) -> str:
-    text = " ".join(text.split("\n")).replace("|", "\\|")
-    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    return _some([code(name) for name in names])
 
 
 def _plain(text: str) -> str:

@@ -1,0 +1,86 @@
+"""`diff` with no model."""
+
+import pytest
+
+from tests.workbench import model, table
+
+pytestmark = pytest.mark.slow
+KEYED = "materialized: table\nprimary_key: [id]"
+
+
+@pytest.fixture
+def shop(anywhere):
+    anywhere.sql("create schema raw; create table raw.orders (id int, net int, note text)")
+    anywhere.sql("insert into raw.orders values (1, 10, 'a'), (2, 20, 'b'), (3, 0, 'c')")
+    anywhere.write(
+        {
+            "models/m/staged.sql": model(
+                "select id, net * 1 as net, note from raw.orders", "columns: {id: {checks: [unique]}}"
+            ),
+            "models/m/orders.sql": model("select * from m.staged", KEYED),
+            "models/m/later.sql": model("select * from m.orders", KEYED),
+            "models/m/total.sql": table("select sum(net) as total from m.orders"),
+            "models/m/notes.sql": table("select note from m.orders"),
+            "models/m/old.sql": "select 1 as one",
+        }
+    ).run()
+    return anywhere
+
+
+def differences(shop):
+    answer = shop.json("diff", "--env", "dev")
+    return answer, {each["model"]: each for each in answer["models"]}
+
+
+@pytest.mark.parametrize("command", ["run", "apply"])
+def test_each_table_that_a_change_reaches_is_compared_in_the_columns_that_it_reaches(shop, command):
+    shop.edit("models/m/staged.sql", "net * 1", "net * 2")
+    (shop.root / "models/m/old.sql").unlink()
+    getattr(shop.write({"models/m/new.sql": "select 2 as two"}), command)("--env", "dev")
+    answer, models = differences(shop)
+    assert (answer["added"], answer["removed"], answer["shared"], answer["same"]) == (["m.new"], ["m.old"], 1, False)
+    assert {name: each["rows"]["changed_by_column"] for name, each in models.items()} == {
+        **{name: {"net": 2} for name in ("m.staged", "m.orders", "m.later")},
+        "m.total": {},
+    }
+    assert [models[name]["compared"] for name in ("m.staged", "m.orders", "m.later")] == [["id", "net"]] * 3
+    assert (models["m.total"]["rows"]["added"], models["m.total"]["rows"]["removed"]) == (1, 1)
+
+
+@pytest.mark.parametrize("command", ["run", "apply"])
+def test_all_columns_are_compared_when_the_data_has_moved_between_the_builds(shop, command):
+    shop.sql("update raw.orders set note = 'z' where id = 3")
+    shop.edit("models/m/staged.sql", "net * 1", "net * 2")
+    getattr(shop, command)("--env", "dev")
+    models = differences(shop)[1]
+    assert [models[name]["rows"]["changed_by_column"] for name in ("m.orders", "m.later")] == [
+        {"net": 2, "note": 1}
+    ] * 2
+
+
+def test_a_change_of_rows_and_a_new_column_are_shown(shop):
+    shop.edit("models/m/orders.sql", "from m.staged", "from m.staged where net > 0")
+    shop.edit("models/m/old.sql", "1 as one", "1 as one, 2 as two")
+    shop.apply("--env", "dev")
+    models = differences(shop)[1]
+    assert {name: each["rows"]["removed"] for name, each in models.items() if not each["same"]} == {
+        **dict.fromkeys(("m.orders", "m.later", "m.notes"), 1),
+        "m.old": 0,
+    }
+    assert [each["name"] for each in models["m.old"]["columns"]["added"]] == ["two"]
+    assert "dev against prod: 4 different, 2 the same" in shop.cli("diff", "--env", "dev").output
+
+
+def test_markdown_has_counts_and_names_as_text_and_no_values(shop):
+    shop.edit("models/m/later.sql", "select *", """select id, net, 'secret' as note, 1 as "a|<b>" """)
+    shop.apply("--env", "dev")
+    said = shop.cli("diff", "--env", "dev", "--format", "markdown").stdout
+    assert "| `m.later` | 3 → 3 | 0 | 0 | 3 | `note` in 3 rows" in said
+    assert "added `a\\|<b>` |" in said
+    assert "secret" not in said
+
+
+def test_an_environment_with_no_change_is_the_same_without_a_look(shop):
+    shop.apply("--env", "dev")
+    answer = differences(shop)[0]
+    assert (answer["same"], answer["models"], answer["shared"]) == (True, [], 6)
