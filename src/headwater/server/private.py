@@ -25,6 +25,7 @@ from headwater.server.views import (
     previews,
     tag_paths,
 )
+from headwater.server.views.quotes import quotes
 from headwater.workspace import model_files
 from headwater.workspace.index import ProjectIndex
 from headwater.workspace.redact import hidden, secrets_of
@@ -80,9 +81,9 @@ def some_cards(call: Call) -> object:
     return _redacted_for_caller(call, index, [cards.card(index, table) for table in known])
 
 
-def quotes(call: Call) -> object:
+def hop_quotes(call: Call) -> object:
     index = call.live.latest()
-    return _redacted_for_caller(call, index, cards.quotes(index, call.parameter("table")))
+    return _redacted_for_caller(call, index, quotes(index, call.parameter("table")))
 
 
 def field_path(call: Call) -> object:
@@ -199,7 +200,7 @@ ENDPOINTS = (
     Endpoint("GET", "/api/app/overview", overview),
     Endpoint("GET", "/api/app/index", entries),
     Endpoint("POST", "/api/app/cards", some_cards, takes=CardsRequest),
-    Endpoint("GET", "/api/app/quotes", quotes),
+    Endpoint("GET", "/api/app/quotes", hop_quotes),
     Endpoint("GET", "/api/app/fields", field_path),
     Endpoint("GET", "/api/app/tagged", tagged),
     Endpoint("GET", "/api/app/selected", selected),

@@ -13,6 +13,8 @@ from headwater.api.project import Project
 from headwater.errors import Problem, error
 from headwater.server import bundle
 from headwater.server.views import cards, fields, pages, tag_paths
+from headwater.server.views.quotes import quotes
+from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.live import LiveWorkspace
 from headwater.workspace.redact import hidden, written_words
 
@@ -31,7 +33,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
     entries, hide, words = pages.entries(index), index.hide_from_guests, written_words(index.graph)
     shards: list[list[object]] = [[] for _ in range(len(entries) // _TABLES_IN_A_SHARD + 1)]
     field_paths = fields.all_field_paths(index)
-    with live.open_if_any() as workspace:
+    with few_collections(), live.open_if_any() as workspace:
         for entry in entries:
             card = cards.card(index, entry.table)
             card = replace(card, problems=_without_details(card.problems))
@@ -40,7 +42,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
                 {
                     "card": card,
                     "page": page,
-                    "quotes": cards.quotes(index, entry.table),
+                    "quotes": quotes(index, entry.table),
                     "field_paths": list(field_paths.get(entry.table, {}).items()),
                 }
             )

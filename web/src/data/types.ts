@@ -76,18 +76,13 @@ export interface FieldPath
 
 /** A select item or a clause that a column passes inside a model. */
 export interface Step {
-  clause: string;
-  relation: string | null;
-  column: string | null;
   line: number;
   expression: string;
-  passes_on: boolean;
   references: { line: number; column: number; length: number }[];
+  label: string | null;
 }
 
 export interface Quote extends Inflow {
-  line: number;
-  expression: string;
   steps: Step[];
 }
 

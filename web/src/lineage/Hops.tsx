@@ -81,16 +81,12 @@ function Hop({ links, atlas, path, pick }: Props & { links: Link[] }) {
   );
 }
 
-/** Each step once, in the order of the file. One that only passes a column on is left out, unless it is the one quoted. */
+/** Each step once, in the order of the file. */
 function stepsOf(quotes: Quote[]): Step[] {
   const steps = new Map<string, Step>();
-  for (const { line, expression, steps: way } of quotes) {
-    const bare = { clause: "", relation: null, column: null, line, expression, passes_on: false, references: [] };
-    for (const step of way.length ? way : [bare]) {
-      if (step.passes_on && (step.line !== line || step.expression !== expression)) continue;
-      const key = `${step.line}\0${step.expression}`;
-      steps.set(key, { ...step, references: [...(steps.get(key)?.references ?? []), ...step.references] });
-    }
+  for (const step of quotes.flatMap((quote) => quote.steps)) {
+    const key = `${step.line}\0${step.expression}`;
+    steps.set(key, { ...step, references: [...(steps.get(key)?.references ?? []), ...step.references] });
   }
   return [...steps.values()].sort((a, b) => a.line - b.line);
 }
@@ -99,7 +95,7 @@ function StepView({ step, text }: { step: Step; text: string }) {
   const names = step.references.map((each) => spanAt(text, each));
   return (
     <div class="step">
-      {step.relation !== null && <small>{`${step.column ?? step.clause} in ${step.relation || "a subquery"}`}</small>}
+      {step.label && <small>{step.label}</small>}
       <Code text={text} mark={spanOf(text, step.line, step.expression)} names={names} />
     </div>
   );

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.analysis.edges import Step, edges_of
 from headwater.analysis.exposures import readings
 from headwater.errors import Problem
 from headwater.graph.columns import UNKNOWN, ColumnFinder, Hop, hops_into, opaque_parents, shared_hops
@@ -54,18 +53,6 @@ class Inflow(Struct, frozen=True):
     role: str
     fields: tuple[str, ...]
     """The dotted paths that it reads inside the column. Empty if it reads all of it."""
-
-
-class Quote(Struct, frozen=True):
-    """A place in a model's file that makes a hop, with the steps that lead there."""
-
-    table: str
-    column: str | None
-    into: str | None
-    role: str
-    line: int
-    expression: str
-    steps: tuple[Step, ...]
 
 
 class Outflow(Struct, frozen=True):
@@ -120,7 +107,7 @@ def card(index: ProjectIndex, name: str) -> TableCard:
 def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, TagFlow]) -> TableCard:
     """Make the card of a node of `graph`, which may be an edited one, without its readers."""
     model = node.model
-    hops, fields = dict.fromkeys(_hops(graph, node, ColumnFinder(graph))), _fields(node)
+    hops, fields = dict.fromkeys(card_hops(graph, node, ColumnFinder(graph))), _fields(node)
     return TableCard(
         table=node.name,
         materialized=node.materialized,
@@ -132,20 +119,6 @@ def card_of(index: ProjectIndex, graph: Graph, node: Node, flows: Mapping[str, T
         inflows=tuple(Inflow(hop.table, hop.column, hop.model_column, hop.role, fields.get(hop, ())) for hop in hops),
         problems=tuple(map(remark, node.problems)),
     )
-
-
-def quotes(index: ProjectIndex, name: str) -> list[Quote]:
-    """Quote the hops into a table, as `headwater lineage` does. That parses its model, so a card does without."""
-    node = index.graph.nodes.get(name)
-    if not (node and node.model and is_shown(index, node.model)):
-        return []
-    return [
-        Quote(
-            edge.source_table, edge.source_column, edge.target_column, edge.role, edge.line, edge.expression, edge.steps
-        )
-        for edge in edges_of(index.graph, _hops(index.graph, node, ColumnFinder(index.graph)))
-        if edge.line and edge.expression
-    ]
 
 
 def is_shown(index: ProjectIndex, model: Model) -> bool:
@@ -175,7 +148,7 @@ def _columns(node: Node, flows: Mapping[str, TagFlow]) -> Iterator[CardColumn]:
         )
 
 
-def _hops(graph: Graph, node: Node, lookup: ColumnFinder, parent: str | None = None) -> Iterator[Hop]:
+def card_hops(graph: Graph, node: Node, lookup: ColumnFinder, parent: str | None = None) -> Iterator[Hop]:
     """List the hops into a node, from one parent or all. Each starts at a column that the parent lists."""
     named = (hop for column in node.columns for hop in hops_into(node, column) if hop.role != "aggregates")
     for hop in (*named, *shared_hops(node)):
@@ -216,7 +189,7 @@ def _outflows(index: ProjectIndex, table: str) -> tuple[Outflow, ...]:
     users: dict[tuple[str | None, str], dict[str, None]] = {}
     for reader in index.readers.get(table, ()):
         node = graph.nodes.get(reader)
-        for hop in _hops(graph, node, lookup, table) if node else _exposure_hops(index, reader):
+        for hop in card_hops(graph, node, lookup, table) if node else _exposure_hops(index, reader):
             if hop.table == table:
                 users.setdefault((hop.column, hop.role), {})[reader] = None
     return tuple(Outflow(column, role, tuple(readers)) for (column, role), readers in users.items())

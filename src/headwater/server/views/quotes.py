@@ -1,0 +1,53 @@
+"""The clauses and the steps that make each hop into a model, as `headwater lineage` quotes them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from headwater.analysis.edges import Edge, Highlight, edges_of
+from headwater.graph.columns import ColumnFinder
+from headwater.server.views.cards import card_hops, is_shown
+from headwater.workspace.index import ProjectIndex
+
+
+class QuotedStep(Struct, frozen=True):
+    line: int
+    expression: str
+    references: tuple[Highlight, ...] = ()
+    label: str | None = None
+    """What it is, and in which CTE or subquery. None in the outermost query."""
+
+
+class Quote(Struct, frozen=True):
+    """One place that makes a hop."""
+
+    table: str
+    column: str | None
+    into: str | None
+    role: str
+    steps: tuple[QuotedStep, ...]
+
+
+def quotes(index: ProjectIndex, name: str) -> list[Quote]:
+    """Quote the hops into a table. That parses its model, which is why a card does without."""
+    node = index.graph.nodes.get(name)
+    if not (node and node.model and is_shown(index, node.model)):
+        return []
+    return [
+        Quote(edge.source_table, edge.source_column, edge.target_column, edge.role, tuple(_steps(edge)))
+        for edge in edges_of(index.graph, card_hops(index.graph, node, ColumnFinder(index.graph)))
+    ]
+
+
+def _steps(edge: Edge) -> Iterator[QuotedStep]:
+    """Yield the steps that do something. Of those that only pass a column on, just the one that the edge quotes."""
+    if not edge.steps and edge.line and edge.expression:
+        yield QuotedStep(edge.line, edge.expression)
+    for step in edge.steps:
+        if not step.passes_on or (step.line, step.expression) == (edge.line, edge.expression):
+            label = (
+                None if step.relation is None else f"{step.column or step.clause} in {step.relation or 'a subquery'}"
+            )
+            yield QuotedStep(step.line, step.expression, step.references, label)
