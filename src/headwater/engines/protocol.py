@@ -650,6 +650,8 @@ class Engine(ABC):
     """How many models to build at once, unless the user says."""
     result_settings: Mapping[str, str] = {}
     """The connection's settings that can change a query's result."""
+    ends_soon: bool = False
+    """Whether it will be closed again in a moment, so that a run which finds it in the way should wait."""
     run: str = ""
     """The run at work, once it has begun. Statements are tagged with it where `Session.cancel_run` needs that."""
 

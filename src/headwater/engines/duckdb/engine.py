@@ -122,7 +122,7 @@ class DuckDB(Engine):
         if not turn.acquire(timeout=DEFAULT_WAIT if wait is None else wait):
             raise error(f"another thread is using {self._path.name}", hint="try again when it is done")
         try:
-            with self._open_when_free(write, wait, notify) as connection, self._marked(write):
+            with self._open_when_free(write, wait, notify) as connection, self._marked(write or self.ends_soon):
                 self._connection = connection
                 self._configure()
                 yield
