@@ -117,7 +117,7 @@ class Loader:
         others = [node for node in self.nodes.values() if node.kind != "operation"]
 
         def add(node: DbtNode, waits_for: list[str]) -> list[str]:
-            model, found = self._model(node, config, waits_for, known.get(node.table.name))
+            model, found = self.model(node, config, waits_for, known.get(node.table.name))
             problems.extend(replace(each, model=model.name) if each.severity == "error" else each for each in found)
             if node.kind == "operation" and not model.broken and is_empty(model.sql) and not model.asking:
                 return waits_for
@@ -141,9 +141,10 @@ class Loader:
         faults = (*self.reading.faults.problems, *self.reading.scope.faults.problems)
         return list(models.values()), list(dict.fromkeys((*faults, *self.problems, *problems)))
 
-    def _model(
+    def model(
         self, node: DbtNode, config: Config, waits_for: list[str], known: Model | None
     ) -> tuple[Model, list[Problem]]:
+        """Load one node, unless `known` still holds. `waits_for` are the hooks that have to run before it."""
         language: Any = "seed" if node.kind == "seed" else "python" if node.is_python else "sql"
         scope, table = self.reading.scope, node.table
         model = Model(

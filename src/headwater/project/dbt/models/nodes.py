@@ -35,7 +35,7 @@ def built_nodes(reading: Reading, checks: Checks) -> Iterator[DbtNode]:
         elif node.kind == "seed" and any(map(node.config.get, HOOKS)):
             yield from _seed_with_hooks(node)
         elif has_contract(node) and node.table.kind == "table" and not node.is_python:
-            yield replace(node, template=_in_contracts_order(node, reading.scope.dialect))
+            yield replace(node, template=in_contracts_order(node, reading.scope.dialect))
         elif node.kind in ("model", "seed"):
             yield node
         elif node.kind == "source" and (node.template or node.problems):
@@ -74,7 +74,7 @@ def built_nodes(reading: Reading, checks: Checks) -> Iterator[DbtNode]:
             )
 
 
-def _in_contracts_order(node: DbtNode, dialect: str) -> str:
+def in_contracts_order(node: DbtNode, dialect: str) -> str:
     """Return the template with its columns in the order of its YAML, in which dbt creates such a table."""
     names = [
         quote_identifier(entry.text("name"), dialect) if entry.get("quote") else entry.text("name")

@@ -106,7 +106,7 @@ class ResourceReader:
             node = replace(node, properties=properties, config=self._folders.around(package, section, node.fqn, own))
             # A template may enable itself, also through a macro, unless its own config is silent about that.
             if node.config.is_enabled or "enabled" in node.template or not CONFIG_CALL.search(node.template):
-                configs, calls, timed = self._parsed(node)
+                configs, calls, timed = self.parsed(node)
                 at = Position(node.path, node.template.count("\n", 0, max(node.template.find("config"), 0)) + 1)
                 own += [located(each, at) for each in configs]
                 node = replace(node, calls=tuple(calls), config=self._folders.around(package, section, node.fqn, own))
@@ -117,7 +117,7 @@ class ResourceReader:
             node = replace(node, problems=(*node.problems, *failure.problems))
         return replace(node, table=replace(node.table, is_enabled=node.config.is_enabled))
 
-    def _parsed(self, node: DbtNode) -> Any:
+    def parsed(self, node: DbtNode) -> Any:
         """Return a node's calls of `config`, those of `ref` and `source`, and the configs that follow the clock."""
         if node.is_python:
             return *python_calls(node.path, node.template), []
