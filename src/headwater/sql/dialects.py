@@ -382,6 +382,7 @@ _ORACLE = replace(
 )
 _POSTGRES_FAMILY = replace(
     _ANSI,
+    sees_aliases=words("group order"),
     fields_go_by_position=False,
     family="postgres",
     dollar_strings=True,
