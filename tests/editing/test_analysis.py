@@ -10,6 +10,7 @@ import headwater
 from headwater.editing.completion import complete
 from headwater.editing.editor import Editor
 from headwater.editing.rebuilds import rebuilds
+from headwater.engines.duckdb.session import DuckDBSession
 from tests.seeds import seeds
 from tests.workbench import model, table
 
@@ -260,3 +261,20 @@ def test_a_misspelt_table_has_a_suggestion_among_hundreds(project, typed):
     sources = "".join(f"  m.{word}_{number}: {{}}\n" for word in ("a", "orders", "z") for number in range(150))
     project.configure(f"sources:\n{sources}").write({"models/m/orders_by_day.sql": "select 1 as n"})
     assert "orders_by_day`?" in project.write({"models/m/r.sql": f"select n from {typed}"}).fails("compile")
+
+
+@pytest.mark.slow
+def test_a_run_that_starts_while_the_catalog_is_read_waits_as_for_another_run(project, monkeypatch):
+    project.write(FILES).run()
+    started, all_columns = [], DuckDBSession.all_columns
+
+    def slowly(*arguments):
+        started.append(project.start("run"))
+        started.append(started[0].stderr.readline())
+        return all_columns(*arguments)
+
+    monkeypatch.setattr(DuckDBSession, "all_columns", slowly)
+    assert errors(editor_of(project), {}) == []
+    run, said = started
+    run.communicate()
+    assert (run.returncode, "waiting for another run" in said) == (0, True)

@@ -19,7 +19,7 @@ from headwater.sql.names import FUNCTION, HOME, Site
 
 _MOST_SEARCHES = 50
 _FEW_NAMES = 200
-_NEIGHBOURS = 50
+_NEIGHBOURS = 10
 
 
 class Catalog(Protocol):

@@ -44,6 +44,8 @@ class DetachedCatalog(WarehouseCatalog):
         """`seeds_at` is a copy of the project, from which seeds are to be read."""
         self._workspace = workspace = Workspace(config)
         super().__init__(config, workspace.engines, workspace.listings, workspace.warehouse, cache, strict=False)
+        for site in filter(self._is_file, (Site(config.other_connection(name)) for name in config.connections)):
+            self._engines.at(site).ends_soon = True
         self._in_memory = Engines(self._empty_engine, write=False, wait=None, notify=lambda _: None)
         self._depth = 0
         self._own_names: set[str] = set()

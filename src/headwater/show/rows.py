@@ -64,6 +64,7 @@ def show(
     if limit < 0:
         raise error("the limit is below zero")
     with Workspace(options.load_config(), wait=wait, listener=options.listener) as workspace:
+        workspace.engine.ends_soon = bool(seconds)
         workspace.widen_pii = widened if mask_pii else None
         workspace.compile(strict=True)
         name = _node(workspace.graph, name).name
