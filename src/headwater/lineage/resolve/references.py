@@ -20,10 +20,12 @@ from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PART
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import is_among, referred
 from headwater.lineage.resolve.resolved import (
+    AGGREGATED,
     COMPUTED,
     CONSTANT,
     STAR,
     VOLATILE,
+    WINDOWED,
     FromItem,
     FromTable,
     RelationField,
@@ -363,7 +365,7 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     if rows and (rows[0].element or (as_row and dialect.has_row_values and rows[0].alias and not alias)):
         return rows[0].element or whole_row(rows, name)
     was_assumed = scope.assumed is not None and folded in scope.assumed
-    if alias and not was_assumed and scope.clause not in ("select", "where") and not scope.in_aggregate:
+    if alias and not was_assumed and not _may_hide_a_column(alias, scope):
         return alias
     column = _assumed(name, scope.visible, scope) if as_row or not rows else None
     if column is None:
@@ -379,6 +381,16 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
         if distance and (outer := _known(name, around.visible, around)):
             return _ambiguous([column, _from_outer_scope(outer, distance)], name, scope)
     return column
+
+
+def _may_hide_a_column(alias: Value, scope: Scope) -> bool:
+    """Tell whether a query would be as valid if a name were a column, and not the alias that it looks like.
+
+    In GROUP BY and HAVING it would not. Nor is QUALIFY likely to mean anything else by the alias of a window function.
+    """
+    if scope.clause == "qualify":
+        return not alias.flags & (WINDOWED | AGGREGATED)
+    return scope.in_aggregate or scope.clause in ("select", "where")
 
 
 def _keyword(name: exp.Expr, sure: bool) -> Value | None:
