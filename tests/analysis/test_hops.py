@@ -83,3 +83,10 @@ def test_a_clause_that_ends_in_captured_text_is_quoted_whole(project):
     sql = "{% set least %}\n(select min(id)\nfrom raw.orders)\n{% endset %}\nselect 1 as n from raw.lines\nwhere amount > {{ least }}"
     project.write({**SEEDS, "models/m/r.sql": sql})
     assert places(project, "impact", "raw.lines.amount") == [("filters", 6, "amount > {{ least }}")]
+
+
+def test_each_turn_of_a_loop_on_one_line_is_placed_inside_the_loop(project):
+    sql = "select amount, {% for k in [1, 2] %} amount * {{ k }} as s{{ k }}, {% endfor %} 1 as one from raw.lines"
+    project.write({**SEEDS, "models/m/r.sql": sql})
+    [edge] = (edge for edge in project.json("lineage", "m.r.s2")["edges"] if edge["role"] == "origins")
+    assert edge["steps"][0]["references"] == [{"line": 1, "column": sql.index("amount *") + 1, "length": 6}]

@@ -109,8 +109,8 @@ def written_position(path: str, text: str, output: str, lines: Sequence[int], sp
     last = next((later - 1 for later in lines[rendered.line :] if later > line), len(written)) if lines else line
     first_offset, end_offset = (sum(len(each) + 1 for each in written[:count]) for count in (line - 1, last))
     pieces = _pieces(text, first_offset, end_offset)
-    has_loop = bool(_LOOP.search(text, first_offset, end_offset))
-    found = _aligned(_words(rendered.text, 0, len(rendered.text)), pieces, (start, end), has_loop=has_loop)
+    loops = [found.start() for found in _LOOP.finditer(text, first_offset, end_offset)]
+    found = _aligned(_words(rendered.text, 0, len(rendered.text)), pieces, (start, end), loops)
     indent = len(written[line - 1]) - len(written[line - 1].lstrip())
     return Position.at(path, text, *(found or (first_offset + indent, first_offset + len(written[line - 1].rstrip()))))
 
@@ -141,7 +141,8 @@ def _pieces(text: str, start: int, end: int) -> list[_Piece]:
     return [*pieces, *_words(text, start, end)]
 
 
-def _aligned(output: list[_Piece], written: list[_Piece], span: Span, *, has_loop: bool) -> Span | None:
+def _aligned(output: list[_Piece], written: list[_Piece], span: Span, loops: list[int]) -> Span | None:
+    """Return what a span of the output was written as. `loops` are where the tags of any loops on the line start."""
     marked = [index for index, word in enumerate(output) if word.span[1] > span[0] and word.span[0] < span[1]]
     if not marked or not written:
         return None
@@ -156,8 +157,10 @@ def _aligned(output: list[_Piece], written: list[_Piece], span: Span, *, has_loo
     word = re.compile(rf"(?<!\w){re.escape(output[at].text)}(?!\w)")
     near = [piece for piece in written[start:end] if piece.is_tag]
     # What no tag nearby names may be from another turn of a loop.
-    for piece in (*near, *(each for each in written if has_loop and not each.is_tag)) if near else written:
+    if len(loops) > 1:
+        written = sorted(written, key=lambda piece: not loops[0] < piece.span[0] < loops[-1])
+    for piece in (*near, *(each for each in written if loops and not each.is_tag)) if near else written:
         if found := word.search(piece.text):
             return piece.span[0] + found.start(), piece.span[0] + found.end()
-    tags = near or [piece for piece in written if piece.is_tag]
+    tags = near or sorted((piece for piece in written if piece.is_tag), key=lambda piece: piece.span)
     return (tags[0].span[0], tags[-1].span[1]) if tags else None

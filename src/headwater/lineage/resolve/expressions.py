@@ -72,7 +72,8 @@ def value_of(node: exp.Expr, scope: Scope) -> Value:
     if kind in _MAY_BE_NESTED and (type_text := types.nested_type(node, values[0].type if values else None)):
         value = replace(value, type=type_text)
     if itself:
-        return same_parts(replace(value, type=itself.type or value.type), itself) if itself.shape else value
+        value = replace(value, type=itself.type or value.type)
+        return same_parts(value, itself) if itself.shape else value
     return structs.with_passed_parts(value, node, values, scope, value_of) if kind in nested.MAY_PASS else value
 
 

@@ -365,12 +365,14 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     if rows and (rows[0].element or (as_row and dialect.has_row_values and rows[0].alias and not alias)):
         return rows[0].element or whole_row(rows, name)
     was_assumed = scope.assumed is not None and folded in scope.assumed
+    # An alias that aggregates cannot stand in GROUP BY, or inside an aggregate.
+    was_assumed |= (scope.in_aggregate or scope.clause == "group") and folded in (scope.aggregated_aliases or ())
     if alias and not was_assumed and not _may_hide_a_column(alias, scope):
         return alias
     column = _assumed(name, scope.visible, scope) if as_row or not rows else None
     if column is None:
         return alias or (whole_row(rows, name) if rows and as_row else None)
-    if alias and (was_assumed or (scope.in_aggregate and folded in (scope.aggregated_aliases or ()))):
+    if alias and was_assumed:
         return column
     if alias:
         scope.assumed = (scope.assumed or set()) - {folded}

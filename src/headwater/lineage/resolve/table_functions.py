@@ -112,7 +112,8 @@ def add_table_function(holder: exp.Expr, call: exp.Expr, scope: Scope) -> None:
     argument_type = _first_argument_type(call, values, scope)
     element = replace(with_new_digest(value, "element"), type=types.element(argument_type))
     if item := item_of(call, scope, value_of):
-        element = same_parts(element, item)
+        is_struct = types.members(item.type) is not None
+        element = same_parts(replace(element, type=element.type or (item.type if is_struct else None)), item)
     value, element = (defined(each, label, "made", call, context) for each in (value, element))
     if isinstance(call, exp.Unnest) and dialect.from_reads_arrays:
         name = names[0] if names else name

@@ -21,6 +21,11 @@ _TAKE_KEYS = words(
 _BUILD_FROM_PAIRS = words("json_build_object jsonb_build_object object")
 _KEEP_NAMES = words("to_json to_jsonb row_to_json json jsonb to_variant")
 _LISTS_OF_ROWS = words("json_agg jsonb_agg json_group_array")
+KEEP_THE_TYPE = words(
+    "struct_update array_append array_concat array_distinct array_filter array_reverse array_slice array_sort "
+    "sort_array list_append list_concat list_distinct list_filter list_reverse list_slice list_sort"
+)
+"""The functions that give the type of their first argument, though not its parts as they are."""
 GIVE_ITEMS = words("unnest explode explode_outer inline inline_outer json_array_elements jsonb_array_elements")
 """The table functions whose rows are the items of a list."""
 _GIVE_JSON = (exp.JSONExtract, exp.JSONBExtract, exp.JSONExtractArray)
@@ -36,7 +41,8 @@ _AROUND_AN_ARGUMENT = (exp.Order, exp.Limit, exp.IgnoreNulls, exp.RespectNulls, 
 BUILDERS = (exp.Struct, exp.JSONObject)
 MAY_PASS = frozenset(
     {exp.Case, exp.If, exp.Coalesce, exp.Array, exp.JSONArray, exp.ParseJSON, exp.Cast, exp.TryCast, exp.Anonymous}
-    | {exp.Explode, *_GIVE_ROWS_AS_THEY_ARE, *_AROUND_A_CALL}
+    | {exp.ArrayAppend, exp.ArrayConcat, exp.ArrayDistinct, exp.ArrayFilter, exp.ArrayReverse, exp.ArraySlice}
+    | {exp.ArraySort, exp.Explode, *_GIVE_ROWS_AS_THEY_ARE, *_AROUND_A_CALL}
 )
 _JSON_PATH = re.compile(r"(?:lax |strict )?\$((?:\.\w+|\[[#\d-]+\])*)")
 _POINTER = re.compile(r"(?:/\w+)+")

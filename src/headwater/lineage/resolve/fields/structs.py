@@ -23,7 +23,6 @@ from headwater.lineage.resolve.fields.parts import (
     is_list,
     is_nested,
     list_of,
-    names_of,
     part_of,
     struct_of,
     with_mark,
@@ -58,7 +57,7 @@ def follow(node: exp.Expr, access: nested.Access, value: Value, scope: Scope, ev
     context = scope.context
     keys = [evaluate(step, scope) for step in access.steps if isinstance(step, exp.Expr)]
     by_position, was_built = context.dialect.fields_go_by_position and not access.is_json, False
-    is_exact = not access.is_last
+    is_exact, kind = not access.is_last, None if access.is_json else _type_at(value.type, access.steps)
     for step in access.steps:
         if isinstance(step, exp.Expr):
             part = element_of(value, by_position) if is_list(value) and type(step) is not exp.Slice else None
@@ -76,7 +75,14 @@ def follow(node: exp.Expr, access: nested.Access, value: Value, scope: Scope, ev
     result = rebuild([value])
     if outline:
         context.meanings[id(node)] = result.digest
-    return made_of(replace(result, type=value.type), [value], rebuild) if is_exact else result
+    return made_of(replace(result, type=value.type), [value], rebuild) if is_exact else replace(result, type=kind)
+
+
+def _type_at(kind: str | None, steps: Sequence[str | exp.Expr]) -> str | None:
+    for step in steps:
+        if type(step) is not exp.Slice:
+            kind = types.member(kind, step) if isinstance(step, str) and step != ELEMENT else types.element(kind)
+    return kind
 
 
 def built(node: exp.Expr, scope: Scope, evaluate: Evaluate) -> Value | None:
@@ -130,6 +136,8 @@ def with_passed_parts(whole: Value, node: exp.Expr, inputs: list[Value], scope: 
     if name_of(node) in nested.GIVE_ITEMS:
         item = None if name_of(node).startswith("inline") else item_of(node, scope, evaluate)
         return made_of(whole, [item], lambda parts: with_mark(parts[0], name_of(node))) if item else whole
+    if name_of(node) in nested.KEEP_THE_TYPE and any(map(is_nested, inputs)) and not node.find(exp.Query):
+        return replace(whole, type=_struct_type([evaluate(next(node.iter_expressions()), _aside(scope))]))
     passing = nested.passing_in(node)
     if passing is None or not passing.options:
         return whole
@@ -150,15 +158,21 @@ def with_passed_parts(whole: Value, node: exp.Expr, inputs: list[Value], scope: 
     def rebuild(parts: list[Value]) -> Value:
         value = combine([*parts, *others])
         value = combine([aggregated(value) if is_aggregate else value, keys]) if passing.is_call else value
-        return replace(value, digest=outline and digest_of(outline, *(part.digest for part in parts)))
+        digest = outline and digest_of(outline, *(part.digest for part in parts))
+        return replace(value, digest=digest, type=None if passing.gives_json else _struct_type(parts))
 
-    kind = next((option.type for option in options if option.type and types.holds_struct(option.type)), None)
+    kind = _struct_type(options)
     if passing.gives_list:
         return list_of(replace(whole, type=whole.type or (kind and f"array<{kind}>")), options, rebuild)
     if passing.gives_json:
         return made_of(whole, options, rebuild, is_nested=True)
-    is_one_type = len({names_of(option) for option in options} - {None}) < 2
-    return made_of(replace(whole, type=whole.type or (kind if is_one_type else None)), options, rebuild)
+    return made_of(replace(whole, type=whole.type or kind), options, rebuild)
+
+
+def _struct_type(values: Sequence[Value]) -> str | None:
+    """Return the type that these values share, if it is a struct or a list of structs."""
+    kinds = [value.type for value in values if value.type and types.holds_struct(value.type)]
+    return kinds[0] if len(set(map(types.member_names, kinds))) == 1 else None
 
 
 def item_of(call: exp.Expr, scope: Scope, evaluate: Evaluate) -> Value | None:
