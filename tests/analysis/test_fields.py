@@ -135,3 +135,13 @@ def test_a_path_is_tagged_in_a_seed_and_in_a_source_of_files(project):
     items = ", ".join(f"{table}.person::json ->> '{key}' as {name}" for name, (table, key) in reads.items())
     project.write({"models/m/a.sql": f"select {items} from raw.people a, landed.people b"}).run()
     assert tagged(project) == {"raw.people.person", "landed.people.person", "m.a.e", "m.a.f"}
+
+
+def test_a_key_that_a_template_made_from_a_secret_is_neither_shown_nor_stored(project, monkeypatch):
+    monkeypatch.setenv("API_SECRET", "Qx7Zk9Wv3Jm5")
+    key = "{{ env_var('API_SECRET') }}"
+    sql = f"select email::json -> 'open' ->> '{key}' as v, {{'{key}': id, 'n': 1}} as p from raw.people"
+    project.write({"seeds/raw/people.csv": 'id,email\n1,"{""open"": 1}"\n', "models/m/a.sql": table(sql)}).run()
+    assert project.json("lineage", "m.a.v")["models"][0]["columns"][0]["fields"] == ["raw.people.email.open"]
+    stored = repr(project.rows("headwater.versions")).encode() + (project.root / ".headwater/compiled").read_bytes()
+    assert b"qx7zk9" not in stored.lower()

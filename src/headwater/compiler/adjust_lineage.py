@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -82,6 +83,27 @@ def only_from(trace: QueryTrace, tables: Container[str]) -> QueryTrace:
 
     columns = tuple(replace(cleared(column, ROLES), members=()) for column in trace.columns)
     return QueryTrace(columns, cleared(trace.rows, ROW_ROLES))
+
+
+def with_written_keys(trace: QueryTrace, text: str) -> QueryTrace:
+    """Cut each path at the first key that a model's file does not hold, since a template may have made it of a secret.
+
+    A struct with such a key counts as one whole.
+    """
+    folded = text.lower()
+
+    def is_written(key: str) -> bool:
+        return key == ANY_KEY or key.lower() in folded
+
+    def cut(part: _Trace) -> _Trace:
+        paths = {replace(each, path=tuple(takewhile(is_written, each.path))) for each in part.paths}
+        return replace(part, paths=tuple(sorted(paths))) if paths else part
+
+    def cut_column(column: ColumnTrace) -> ColumnTrace:
+        members = column.members if all(is_written(member.name) for member in column.members) else ()
+        return replace(cut(column), members=tuple(map(cut_column, members)))
+
+    return replace(trace, columns=tuple(map(cut_column, trace.columns)), rows=cut(trace.rows))
 
 
 def at_another_time(sql: str) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.compiler.adjust_lineage import with_written_keys
 from headwater.compiler.outline import Outline, Translation
 from headwater.compiler.unparsed import as_unparsed, assumed_warning, likely_tables
 from headwater.digests import digest
@@ -104,6 +105,10 @@ class ModelDraft:
             translation = self._read().translation(dict(parent_schemas.schemas), lenient=parent_schemas.lenient)
         if outline.assumed:
             translation = replace(translation, problems=(outline.assumed, *translation.problems))
+        if self.model.environment_variables:
+            trace, text = translation.trace, self.model.text
+            written = {name: with_written_keys(each, text) for name, each in translation.written.items()}
+            translation = replace(translation, trace=trace and with_written_keys(trace, text), written=written)
         is_vouched_for = translation.trace and not (translation.problems or translation.hooks)
         if not is_vouched_for or self.model.branches_on_time or parent_schemas.needs_text_digest:
             from headwater.compiler.parse import text_digest
