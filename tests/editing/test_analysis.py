@@ -3,7 +3,9 @@
 import random
 import subprocess
 import sys
+from pathlib import Path
 
+import duckdb
 import pytest
 
 import headwater
@@ -266,15 +268,30 @@ def test_a_misspelt_table_has_a_suggestion_among_hundreds(project, typed):
 @pytest.mark.slow
 def test_a_run_that_starts_while_the_catalog_is_read_waits_as_for_another_run(project, monkeypatch):
     project.write(FILES).run()
-    started, all_columns = [], DuckDBSession.all_columns
+    started, view_queries = [], DuckDBSession.view_queries
 
     def slowly(*arguments):
         started.append(project.start("run"))
         started.append(started[0].stderr.readline())
-        return all_columns(*arguments)
+        return view_queries(*arguments)
 
-    monkeypatch.setattr(DuckDBSession, "all_columns", slowly)
+    monkeypatch.setattr(DuckDBSession, "view_queries", slowly)
     assert errors(editor_of(project), {}) == []
     run, said = started
     run.communicate()
     assert (run.returncode, "waiting for another run" in said) == (0, True)
+
+
+def test_completion_knows_a_table_of_the_warehouse_that_no_model_reads_yet(project):
+    project.sql('create schema crm; create table crm.leads (id int, "order" text)')
+    with editor_of(project.write(FILES)).at({}) as opened:
+        assert [item.text for item in complete(opened, WIDE, "select 1 from crm.", 18).items] == ["leads"]
+        assert [item.text for item in complete(opened, WIDE, "select  from crm.leads", 7).items] == ["id", '"order"']
+
+
+def test_the_file_is_opened_once_however_many_sources_are_read(project, monkeypatch):
+    project.sql("create schema crm; create table crm.a (x int); create table crm.b (y int); create table crm.c (z int)")
+    editor, opened, connect = editor_of(project.write({WIDE: "from crm.a, crm.b"})), [], duckdb.connect
+    monkeypatch.setattr(duckdb, "connect", lambda *given, **more: opened.extend(given) or connect(*given, **more))
+    assert errors(editor, {}) == errors(editor, {WIDE: "select z + y as n from crm.c, crm.b"}) == []
+    assert [Path(each).name for each in opened].count("warehouse.duckdb") == 1

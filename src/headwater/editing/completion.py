@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -126,11 +126,14 @@ def _tables(project: OpenProject, model: Model, schema: str, typed: str) -> Iter
             if typed in name.lower():
                 yield Completion(name, "table", call.partition("(")[0], f"{{{{ {call} }}}}")
         return
-    fitting = (name for name in project.nodes if name.lower().startswith(start) and typed in name.lower())
-    for name in islice((name for name in fitting if name != model.name), _MOST_TABLES):
-        parts = name[len(start) :].split(".")
+    nodes = chain(project.nodes.values(), project.unused_tables.values())
+    fitting = (
+        node for node in nodes if node.name.lower().startswith(start) and typed in node.name[len(start) :].lower()
+    )
+    for node in islice((node for node in fitting if node.name != model.name), _MOST_TABLES):
+        parts = node.name[len(start) :].split(".")
         text = ".".join(written(part, model.dialect) for part in parts)
-        yield Completion(".".join(parts), "table", project.nodes[name].materialized, text)
+        yield Completion(".".join(parts), "table", node.materialized, text)
 
 
 def _dbt_calls(project: OpenProject) -> Iterator[tuple[str, str]]:

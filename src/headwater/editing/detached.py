@@ -15,7 +15,7 @@ from pathlib import Path
 
 from headwater.compiler.cache import FOLDER, Cache
 from headwater.compiler.types.judge import RefusedError, Types, UncheckedError
-from headwater.engines.protocol import Engine, EngineError
+from headwater.engines.protocol import Column, Engine, EngineError
 from headwater.engines.registry import engine_for
 from headwater.errors import HeadwaterError
 from headwater.lineage.values import TableSchema
@@ -25,7 +25,8 @@ from headwater.records import Code, Inventory
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import HOME, Site
 from headwater.warehouse.connections import Engines
-from headwater.workspace.catalog import WarehouseCatalog
+from headwater.warehouse.state.format import SCHEMA
+from headwater.workspace.catalog import WarehouseCatalog, columns_if_readable
 from headwater.workspace.judge import EngineJudge
 from headwater.workspace.workspace import Workspace
 
@@ -33,6 +34,7 @@ _OWN_NAMES = (
     "SELECT type_name FROM duckdb_types() WHERE NOT internal UNION SELECT sequence_name FROM duckdb_sequences()"
 )
 _SECONDS_BETWEEN_VISITS = 10
+_MOST_TABLES_AHEAD = 1000
 _NOWHERE = "nowhere"
 _NOT_FOUND = re.compile(r"does not exist|not in the catalog", re.IGNORECASE)
 
@@ -49,6 +51,7 @@ class DetachedCatalog(WarehouseCatalog):
         self._in_memory = Engines(self._empty_engine, write=False, wait=None, notify=lambda _: None)
         self._depth = 0
         self._own_names: set[str] = set()
+        self._ours: set[str] = set()
         self._defined: dict[Site, tuple[UserFunction, ...]] = {}
         self._seeds_at = seeds_at or config.root
         self._stamp, self._visited_at = workspace.engine.stamp(), time.monotonic()
@@ -95,6 +98,14 @@ class DetachedCatalog(WarehouseCatalog):
         inventory = self._inventories.get(HOME)
         return inventory and inventory.objects, self._all_columns, self.state and self.state.records.publications
 
+    def listed_tables(self) -> dict[str, list[Column]]:
+        """Return the columns of the tables outside the project, as far as they are in memory."""
+        return {
+            str(relation): columns
+            for relation, columns in self._all_columns.get(HOME, {}).items()
+            if columns and not relation.schema.startswith(SCHEMA) and str(relation).lower() not in self._ours
+        }
+
     def release(self) -> None:
         """Close every connection."""
         self.dismiss_judges()
@@ -107,12 +118,23 @@ class DetachedCatalog(WarehouseCatalog):
         if warehouse.has_state():
             # Without the project's lock, which a run may be waiting for.
             self.state = WarehouseState(*warehouse.read(), self._config.environment)
-            self.is_ours(f"{self.default_schema(HOME)}.any")
+        # Both are remembered from their first use on.
+        self._ours, _ = set(self._published), self._shown
 
     def _read_catalog(self, inventory: Inventory) -> None:
-        self._read_all_columns(HOME, inventory)
+        session = self._engines.session(HOME)
+        named = {name.lower() for name in (*self._config.sources, *(key.partition("/")[2] for key in self._remembered))}
+        outside = [
+            each
+            for each in inventory.objects
+            if not each.schema.startswith(SCHEMA) and str(each).lower() not in self._ours
+        ]
+        # A view may take long to bind, so only one that is known to be read is asked about now.
+        tables = [each for each in outside if inventory.kind_of(each) == "table"][:_MOST_TABLES_AHEAD]
+        likely = {*tables, *(each for each in outside if str(each).lower() in named)}
+        self._all_columns[HOME] = {each: columns_if_readable(session, each) for each in likely if each.site == HOME}
         self._read_views(HOME, inventory)
-        self._own_names = {name.lower() for (name,) in self._engines.session(HOME).query(_OWN_NAMES).rows}
+        self._own_names = {name.lower() for (name,) in session.query(_OWN_NAMES).rows}
         self.functions(HOME)
 
     def _is_file(self, site: Site) -> bool:

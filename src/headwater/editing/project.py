@@ -12,6 +12,7 @@ from headwater.editing.detached import DetachedCatalog
 from headwater.editing.lint import NearbyLint
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Graph, Node, reachable
+from headwater.lineage.values import ColumnTrace
 from headwater.project.secrets import redact, redacted
 from headwater.project.settings.config import Config
 from headwater.queries.edited import Built
@@ -80,6 +81,16 @@ class OpenProject:
         if self._catalog is None or self._catalog.trouble():
             return None
         return Built.of(self._catalog.state) if self._catalog.state else Built()
+
+    @cached_property
+    def unused_tables(self) -> dict[str, Node]:
+        """The warehouse's own tables that no model read at the last whole compile, by their names in lower case."""
+        listed = self._catalog.listed_tables() if self._catalog else {}
+        return {
+            name.lower(): Node(name=name, columns=tuple(ColumnTrace(each.name, type=each.type) for each in columns))
+            for name, columns in listed.items()
+            if name not in self.nodes
+        }
 
     def problems(self) -> list[Problem]:
         """Return every error and warning, without secrets."""

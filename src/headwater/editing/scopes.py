@@ -81,7 +81,7 @@ class Scopes:
         project = self._project
         with suppress(UnknownTableError):
             name = self._tagged.get(parts[0]) or project.compiler.names.known(parts, self._model)
-            return project.nodes.get(name or "")
+            return project.nodes.get(name or "") or project.unused_tables.get((name or "").lower())
         return None
 
     def _masked(self, tag: Tag) -> str:

@@ -331,7 +331,7 @@ class WarehouseCatalog:
             keys = set(map(inventory.key, tables)) - self._listings.columns.keys() - self._listings.denied
             asked = {inventory.key(_named(site, name)) for other, name in self._schemas if other == site}
             found = sorted(key for key in keys - asked if inventory.kind_of(key))
-            columns = in_parallel(partial(_columns_if_readable, self._engines.session(site)), found)
+            columns = in_parallel(partial(columns_if_readable, self._engines.session(site)), found)
             self._all_columns[site] = dict(zip(found, columns, strict=True))
         self._listings.look_up(site, tables)
 
@@ -389,22 +389,19 @@ class WarehouseCatalog:
         site, name = relation.site, f"{relation.schema}.{relation.name}"
         key, is_many = inventory.key(relation), sum(other == site for other, _ in self._schemas) >= _LOOKED_UP_SINGLY
         if site not in self._all_columns and is_many:
-            self._read_all_columns(site, inventory)
+            found = self._engines.session(site).all_columns(site.database)
+            self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}
         known = self._listings.columns.get(key) or self._all_columns.get(site, {}).get(key)
         is_denied = key in self._listings.denied
-        columns = known or (None if is_denied else _columns_if_readable(self._engines.session(site), relation))
+        columns = known or (None if is_denied else columns_if_readable(self._engines.session(site), relation))
         return TableSchema(name, complete=False) if columns is None else _schema_of(name, columns)
-
-    def _read_all_columns(self, site: Site, inventory: Inventory) -> None:
-        found = self._engines.session(site).all_columns(site.database)
-        self._all_columns[site] = {inventory.key(site.relation(r.schema, r.name)): c for r, c in found.items()}
 
 
 def _named(site: Site, table: str) -> Relation:
     return site.relation(*table.partition(".")[::2])
 
 
-def _columns_if_readable(session: Session, relation: Relation) -> list[Column] | None:
+def columns_if_readable(session: Session, relation: Relation) -> list[Column] | None:
     """None for a table that cannot be read, as a broken view or without a grant. Its readers will be told why."""
     try:
         return session.columns(relation)
