@@ -129,6 +129,12 @@ def test_sql_is_read_in_the_adapters_dialect_and_a_model_may_read_itself(tmp_pat
     assert Project(manifest).compile().warnings == ()
 
 
+def test_columns_that_differ_only_in_case_stay_apart(tmp_path):
+    both = node("both", 'select "CODE" as loud, code as quiet from "db"."raw"."orders"', parents=[ORDERS])
+    manifest = write_manifest(tmp_path, source("orders"), both, adapter="postgres", catalog={ORDERS: ["CODE", "code"]})
+    assert origins(manifest, "both") == {"loud": ("raw.orders.CODE",), "quiet": ("raw.orders.code",)}
+
+
 def test_snapshot_has_dbts_columns_and_namesakes_in_two_databases_stay_apart(tmp_path):
     config = {"materialized": "snapshot", "strategy": "timestamp", "unique_key": "id", "updated_at": "at"}
     other = source("orders", database="old", unique_id="source.shop.old")

@@ -164,11 +164,10 @@ def _tables(resources: dict[str, ManifestResource], names: dict[str, str]) -> di
 
 def _table_schema(name: str, resource: ManifestResource, columns: list[Any] | None) -> TableSchema:
     if columns:
-        return TableSchema(
-            name,
-            tuple(_lowered_if_capitals(column.name) for column in columns),
-            tuple(column.type for column in columns),
-        )
+        # Where names differ only in case, each keeps its own.
+        uses = Counter(column.name.lower() for column in columns)
+        names = (_lowered_if_capitals(each.name) if uses[each.name.lower()] == 1 else each.name for each in columns)
+        return TableSchema(name, tuple(names), tuple(column.type for column in columns))
     # A dotted name documents a field of a struct.
     documented = {_bare(key): column.data_type for key, column in resource.columns.items() if "." not in key}
     return TableSchema(name, tuple(documented), tuple(documented.values()), complete=False)
