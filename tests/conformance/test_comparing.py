@@ -71,7 +71,8 @@ def test_a_sample_keeps_its_joins_and_empty_has_no_rows(reviewed):
     assert reviewed.rows == [[(12, 9), (13, 9)], [], [(10, 6), (11, 7), (12, 9), (13, 9)]]
 
 
-@feature("`diff` of a whole environment")
+@feature("`diff`")
+@gap("h2", reason="H2 refuses the query that pairs the rows.", raises=ValueError)
 def test_a_whole_environment_is_compared_with_prod(reviewed):
     (orders,) = reviewed.diff["models"]
     assert (orders["model"], orders["rows"]["changed"], reviewed.diff["shared"]) == ("m.orders", 4, 2)

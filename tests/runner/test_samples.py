@@ -74,6 +74,16 @@ def test_a_selection_is_sampled_through_parents_that_prod_has_whole(shop):
     assert {int(name[1:]) for (name,) in shop.rows("m__dev.top")} == taken(10)
 
 
+def test_a_table_that_is_only_united_with_sampled_ones_is_cut_by_the_same_keys(shop):
+    shop.sql("create table raw.visits as select i as id, cast(i as text) as buyer from generate_series(1, 200) g(i)")
+    shop.sql("delete from raw.orders where id > 20")
+    shop.write(
+        {"models/m/both.sql": table("select id, buyer from raw.orders union all select id, buyer from raw.visits")}
+    )
+    shop.run(*TENTH)
+    assert {int(buyer) for _, buyer in shop.rows("m__dev.both")} == taken(10)
+
+
 def test_new_rows_reach_the_sample(shop):
     shop.run(*TENTH)
     order = next(n for n in range(1, 601) if 1 + n % 200 in taken(10))

@@ -84,8 +84,14 @@ def _warn_of_edits(workspace: Workspace, warehouse: WarehouseState, names: list[
         upstream = graph.ancestors([name])
         cause = next((each for each in (name, *edits) if each in upstream and edits[each].is_own), None)
         what = "has been edited" if cause == name else f"reads {cause or 'a table'}, which has changed"
+        version = warehouse.readable(name)
+        said = (
+            f"was built from a sample ({version.sample})"
+            if version and version.sample
+            else f"{what} since it was built"
+        )
         hint = f"`headwater show {name}` gives the rows of the files as they are now"
-        workspace.emit(Notice(Problem(f"{name} {what} since it was built", hint=hint, severity="warning")))
+        workspace.emit(Notice(Problem(f"{name} {said}", hint=hint, severity="warning")))
 
 
 def _prepared_query(sql: str, dialect: str, nodes: Mapping[str, Node]) -> tuple[Statement, list[tuple[str, ...]]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from functools import cache
+from itertools import permutations
 
 from headwater.compiler.join_columns import links
 from headwater.graph.graph import Graph, Node
@@ -37,6 +38,15 @@ class BaseJoins:
                 for left, right in links(node, node.model, only_plain=True) if _may_join(node) else ():
                     for base in self._copied(left):
                         self.equal[base].update(self._copied(right))
+        for node in graph.nodes.values():
+            for column in (each for each in node.columns if len(each.origins) > 1):
+                self._note_united(self._copied((node.name, column.name)))
+
+    def _note_united(self, bases: frozenset[BaseColumn]) -> None:
+        """Take the columns that a UNION puts together as equal, if they have one name and are no table's own key."""
+        for first, second in permutations((base for base in bases if not self.is_key(base)), 2):
+            if first[1].lower() == second[1].lower():
+                self.equal[first].add(second)
 
     def is_key(self, base: BaseColumn) -> bool:
         """Tell whether a column names its table's rows: by a test that says so, or by a name such as `order_id`."""

@@ -56,16 +56,16 @@ def _cuts(graph: Graph, sample: Sample) -> dict[str, Cut]:
             )
             raise error(f"{table}.{column} is no key of anything", hint=hint)
         cuts.setdefault(table, Cut()).shares[column], depths[table] = percent, 0
-    # A column that matches a key is as good as that key.
-    leading = dict.fromkeys(chosen)
+    # A column that matches a key leads on too, and what it leads to has to match that key.
+    key_of = {base: base for base in chosen}
     waiting = list(cuts)
     for table in waiting:
-        for key in sorted(base for base in joins.equal if base[0] == table and (base in leading or joins.is_key(base))):
-            for other in sorted(base for base in joins.equal[key] if base[0] != table):
+        for base in sorted(each for each in joins.equal if each[0] == table and (each in key_of or joins.is_key(each))):
+            for other in sorted(each for each in joins.equal[base] if each[0] != table and each not in key_of):
                 if depths.setdefault(other[0], depths[table] + 1) > depths[table]:
                     waiting += [other[0]] * (other[0] not in cuts)
-                    cuts.setdefault(other[0], Cut()).parents.append((other[1], key))
-                    leading[other] = None
+                    key_of[other] = key_of.get(base, base)
+                    cuts.setdefault(other[0], Cut()).parents.append((other[1], key_of[other]))
     return cuts
 
 
