@@ -28,6 +28,14 @@ def uses(which, extra=""):
     return [f"{name}: {{{extra}{case[which]}}}" for name, case in CASES.items()]
 
 
+def test_many_tests_of_distinct_values_each_get_their_own_answer(anywhere):
+    columns = "\n".join(f"  c{n}: {{checks: [not_null, unique]}}" for n in range(40))
+    items = ", ".join(f"{'1' if n in (3, 33) else 'i'} as c{n}" for n in range(40))
+    sql = f"/*---\nmaterialized: table\ncolumns:\n{columns}\n---*/\nselect {items} from generate_series(1, 3) g(i)"
+    (result,) = anywhere.write({"models/m/wide.sql": sql}).run(status=1)["models"]
+    assert [check["name"] for check in result["checks"] if check["status"] != "pass"] == ["unique(c3)", "unique(c33)"]
+
+
 def test_every_check_has_cases():
     assert CASES.keys() == LISTED.keys()
 

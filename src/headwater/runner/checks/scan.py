@@ -19,6 +19,8 @@ from headwater.sql.text import SqlError
 
 # Postgres selects at most 1,664 values.
 _WIDEST_SCAN = 1600
+# DuckDB's cost for each DISTINCT grows with all the other aggregates of its query.
+_MOST_DISTINCT = 16
 
 
 class CheckFinding(Struct, frozen=True):
@@ -79,8 +81,12 @@ def _aggregates(check: BoundCheck, target: Target, test: Test) -> list[str]:
 
 def _scan(sql: CheckSql, wanted: list[str]) -> Iterator[tuple[str, Any]]:
     aggregates = list(dict.fromkeys(wanted))
-    for start in range(0, len(aggregates), _WIDEST_SCAN):
-        part = aggregates[start : start + _WIDEST_SCAN]
+    distinct = [each for each in aggregates if "DISTINCT" in each]
+    apart = distinct if len(distinct) > _MOST_DISTINCT else []
+    others = [each for each in aggregates if not (apart and "DISTINCT" in each)]
+    parts = [others[start : start + _WIDEST_SCAN] for start in range(0, len(others), _WIDEST_SCAN)]
+    parts += [apart[start : start + _MOST_DISTINCT] for start in range(0, len(apart), _MOST_DISTINCT)]
+    for part in parts:
         yield from zip(part, sql.session.query(sql.scan(part)).rows[0], strict=True)
 
 
