@@ -41,3 +41,11 @@ def _is_ordinary(word: str) -> bool:
     """Tell whether it is like `live`, `AccountName`, `oauth2` or the `1` of `us-east-1`."""
     letters = re.sub(r"\d{1,2}$", "", word)
     return not letters or (len(letters) <= _LONGEST_WORD and bool(_WORDS.fullmatch(letters)))
+
+
+def without_any_form(text: str, secret: str) -> str:
+    """Hide a secret in a text, and its pieces and slices, in any letter case."""
+    pieces = secret_pieces(secret)
+    slices = slices_in(text.lower(), [piece.lower() for piece in pieces])
+    forms = sorted({secret, *pieces, *slices}, key=len, reverse=True)
+    return re.sub("|".join(map(re.escape, forms)), "***", text, flags=re.IGNORECASE)

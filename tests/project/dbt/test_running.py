@@ -206,6 +206,13 @@ def test_a_hook_at_the_end_can_count_the_rows_of_every_table_in_the_graph(shop):
     assert shop.rows("main.counts") == [(2,), (3,)]
 
 
+def test_a_piece_of_a_secret_under_meta_is_hidden_in_any_case(shop, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "acct:k9f2x7q1m4z8p3")
+    made = "[env_var('API_TOKEN').split(':')[1] | upper, env_var('API_TOKEN')[5:15], 'acct']"
+    shop.write({"models/a.sql": f"{{{{ config(meta={{'keys': {made}}}) }}}} select 1 as n"})
+    assert shop.json("ls")["models"][0]["meta"] == {"keys": ["***", "***", "acct"]}
+
+
 def test_a_secret_under_meta_reaches_neither_the_state_nor_a_listing(shop, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "hunter22")
     shop.write({"models/a.sql": "{{ config(meta={'calls': ['x?t=' ~ env_var('API_TOKEN')]}) }} select 1 as n"}).run()

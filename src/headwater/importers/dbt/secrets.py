@@ -10,6 +10,7 @@ from headwater.importers.connections import is_secret_variable
 from headwater.importers.converted import Report
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.secret_names import looks_secret
+from headwater.project.secret_pieces import without_any_form
 from headwater.project.secrets import SHORTEST_SECRET
 from headwater.sql.template_tags import scan_tags
 
@@ -34,11 +35,11 @@ class Secrets:
         pieces, done = [], 0
         for tag in scan_tags(template):
             pieces += [
-                self._as_calls(template[done : tag.start]),
+                self._hidden(self._as_calls(template[done : tag.start]), position),
                 self._hidden(template[tag.start : tag.end], position),
             ]
             done = tag.end
-        return "".join([*pieces, self._as_calls(template[done:])])
+        return "".join([*pieces, self._hidden(self._as_calls(template[done:]), position)])
 
     def out_of_settings(self, settings: dict[str, Any], position: Position) -> dict[str, Any]:
         """Return the settings with calls for the secrets in their hooks, and without those that are elsewhere."""
@@ -61,8 +62,8 @@ class Secrets:
         if isinstance(value, list | tuple):
             return [self._hidden(item, position) for item in value]
         for secret, (function, name) in self._calls.items():
-            if isinstance(value, str) and secret in value and is_secret_variable(name):
+            if isinstance(value, str) and is_secret_variable(name) and without_any_form(value, secret) != value:
                 message = f"a config holds the secret {function}('{name}'), which is written as `***`"
                 self._report.unconverted(message, position, "read it in the model's SQL or in a hook")
-                value = value.replace(secret, "***")
+                value = without_any_form(value, secret)
         return value

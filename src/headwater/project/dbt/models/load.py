@@ -25,6 +25,7 @@ from headwater.project.load_model import refuse_bad_name
 from headwater.project.model import THIS, Model
 from headwater.project.python_models import code_digest
 from headwater.project.secret_names import looks_secret
+from headwater.project.secret_pieces import without_any_form
 from headwater.project.secrets import SHORTEST_SECRET
 from headwater.project.seeds.columns import file_digest, seed_columns, seed_stamp
 from headwater.project.settings.checks import Check
@@ -196,7 +197,7 @@ class Loader:
         if isinstance(value, list):
             return [self._without_secrets(item, is_note=is_note) for item in value]
         for _, secret in self._secrets if is_note and isinstance(value, str) else ():
-            value = value.replace(secret, "***") if len(secret) >= SHORTEST_SECRET else value
+            value = without_any_form(value, secret) if len(secret) >= SHORTEST_SECRET else value
         return value
 
     def _completed(self, model: Model, node: DbtNode, config: Config, waits_for: list[str]) -> Model:
