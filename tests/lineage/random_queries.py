@@ -117,7 +117,8 @@ class QueryMaker:
             kind = self.pick("join", "join", "left join", "right join", "full join", "semi join", "anti join")
             common = [name for name in names if sum(name in have for _, have in stars) == 1]
             if common and self.maybe(0.45):
-                is_natural = len(stars) == 1 and self.maybe(0.3)
+                # After a natural join, which has no ON, a pivot would take in both tables.
+                is_natural = len(stars) == 1 and "pivot" not in other and self.maybe(0.3)
                 sql += f" natural {kind} {other}" if is_natural else f" {kind} {other} using ({common[0]})"
                 shared.update(common if is_natural else common[:1])
             else:

@@ -148,7 +148,11 @@ def test_an_edit_that_changes_a_columns_values_changes_its_digest_or_that_of_the
                 continue
             after = traced(edited, tables.dialect)
             # A model with a warning is built again after any edit.
-            if before.findings or after.findings or len(before.columns) != len(values):
+            if (
+                before.findings
+                or after.findings
+                or (len(before.columns), len(after.columns)) != (len(values), len(new_values))
+            ):
                 continue
             effective += 1
             old = {

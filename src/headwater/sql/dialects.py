@@ -119,6 +119,9 @@ class DialectFacts(Struct, frozen=True, eq=False, kw_only=True):
     layout_names_columns: bool = False
     """Whether a column without an alias is named by the text of its expression, white space included."""
 
+    columns_beat_dotted_parameters: bool = False
+    """Whether `s.x` in a lambda of `s` reads a column or a table of that name, if there is one."""
+
     fields_go_by_position: bool = True
     """Whether `s[1]` may be a struct's field, and a union or a CASE matches the fields of structs by their order."""
 
@@ -302,6 +305,7 @@ _CLICKHOUSE = replace(
 )
 _DUCKDB = replace(
     _IGNORES_CASE,
+    columns_beat_dotted_parameters=True,
     fields_go_by_position=False,
     escape_strings=True,
     dollar_strings=True,

@@ -327,13 +327,16 @@ def _with_parameters(names: list[exp.Expr], body: list[exp.Expr | None], scope: 
 def _dot(node: exp.Dot, scope: Scope) -> Value | None:
     if isinstance(node.expression, exp.Func):
         return _method_call(node, scope) if is_method_call(node, scope) else None
-    if not scope.context.in_receiver:
+    if not (scope.context.in_receiver or scope.parameters):
         return _nested(node, scope)
     parts = []
     left: exp.Expr = node
     while type(left) is exp.Dot and type(left.expression) is exp.Identifier:
         parts.append(left.expression)
         left = left.this
+    # sqlglot leaves a lambda's parameter as a bare identifier too.
+    if not (scope.context.in_receiver or (type(left) is exp.Identifier and left.name.lower() in scope.parameters)):
+        return _nested(node, scope)
     if type(left) is exp.Identifier:
         return _bind(node, value, scope) if (value := find([left, *reversed(parts)], scope)) else CONSTANT
     return combine(values_in(left, scope)) if parts else None

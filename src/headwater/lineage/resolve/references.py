@@ -80,7 +80,7 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
     """Return the value of a dotted name, which may be a table's column, a struct's field, an alias or a whole row."""
     first = parts[0].name.lower()
     if first in scope.parameters:
-        return replace(CONSTANT, digest=digest_of("parameter", first, *(part.name for part in parts[1:])))
+        return _parameter(parts, scope)
     if isinstance(parts[-1], exp.Literal | exp.Parameter) and len(parts) == 2:
         sources = sources_named(parts[:1], scope)
         if sources and isinstance(parts[1], exp.Parameter) and parts[1].name.isdigit():
@@ -96,6 +96,21 @@ def find(parts: Sequence[exp.Expr], scope: Scope) -> Value | None:
             return Value(flags=COMPUTED | VOLATILE, digest=digest_of(*map(display_name, parts)))
     value = _bare(parts[0], scope, as_row=len(parts) == 1)
     return value and _field_of(referred(value, parts[0], scope), parts[1:], scope)
+
+
+def _parameter(parts: Sequence[exp.Expr], scope: Scope) -> Value:
+    """Return a lambda's parameter. In DuckDB, a dotted name means a column of the query if it can."""
+    value = replace(CONSTANT, digest=digest_of("parameter", parts[0].name.lower(), *(part.name for part in parts[1:])))
+    if len(parts) == 1 or not scope.context.dialect.columns_beat_dotted_parameters:
+        return value
+    fields = fields_named(parts[0], list(_all_sources(scope)), scope)
+    fields += fields_named(parts[1], sources_named(parts[:1], scope), scope)
+    rivals = [field.value for field in fields]
+    return (
+        combine([value, *rivals], digest=digest_of(value.digest, *(each.digest for each in rivals)))
+        if rivals
+        else value
+    )
 
 
 def _field_of(value: Value, path: Sequence[exp.Expr], scope: Scope) -> Value:
