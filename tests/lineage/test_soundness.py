@@ -93,8 +93,8 @@ def test_a_base_column_that_changes_an_output_column_is_in_its_sets(tables, quer
         names = [column.name for column in statement.columns]
         is_open = "*" in names
         is_complete = not statement.warnings and names == [name for name, _ in values]
-        # Postgres's composite types are known to it alone, so their fields are guessed at, with a warning.
-        may_guess = not has_schema or (tables.dialect == "postgres" and re.search(r"from n\b", sql))
+        # The fields of a struct are not always known, as those of Postgres's composite types. That has to be warned of.
+        may_guess = not has_schema or re.search(r"from n\b", sql)
         if statement.error or not (is_complete or (may_guess and statement.warnings)):
             faults.append((sql, statement.error, *statement.warnings, names))
             continue
