@@ -84,3 +84,9 @@ def test_an_environment_with_no_change_is_the_same_without_a_look(shop):
     shop.apply("--env", "dev")
     answer = differences(shop)[0]
     assert (answer["same"], answer["models"], answer["shared"]) == (True, [], 6)
+
+
+def test_a_change_of_the_key_has_all_columns_compared(shop):
+    shop.edit("models/m/staged.sql", "select id", "select 4 - id as id")
+    shop.apply("--env", "dev")
+    assert differences(shop)[1]["m.orders"]["rows"]["changed_by_column"] == {"net": 2, "note": 2}

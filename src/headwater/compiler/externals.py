@@ -14,6 +14,7 @@ from headwater.project.model import Model
 from headwater.project.settings.config import Config
 from headwater.records import Externals
 from headwater.sql.calls import Parts, calls_in, is_function
+from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock
 from headwater.sql.names import Site
 from headwater.sql.word_scan import scan
 
@@ -48,7 +49,9 @@ class ExternalsFinder:
         else:
             # A branch that only a real date takes is in no rendering.
             texts = (model.sql, model.incremental_sql or "", model.text * model.branches_on_time, *definition.hooks)
-            found = self.calls.of(definition, texts)
+            defaults = model.function.defaults if model.function else ""
+            found = self.calls.of(definition, (*texts, defaults))
+            found = _with_defaults(found, defaults, model.dialect) if defaults else found
             found = _with_body(found, model) if model.function and not model.function.is_traced else found
         connection = self._connection(self._names.sites(model))
         return replace(definition, externals=replace(found, connection=connection) if connection else found)
@@ -57,10 +60,12 @@ class ExternalsFinder:
         if definition.bindings is not None:
             return tuple(sorted(parts for parts, _ in definition.bindings if is_function(parts)))
         model, names = definition.model, self._names
-        sql = "\n;\n".join((model.sql, model.incremental_sql or "", *definition.hooks))
+        defaults = model.function.defaults if model.function else ""
+        sql = "\n;\n".join((model.sql, model.incremental_sql or "", defaults, *definition.hooks))
         lower = sql.lower()
         calls = calls_in(sql, model.dialect, names.functions) if any(name in lower for name in names.functions) else ()
-        return tuple(sorted({call.parts for call in calls if names.functions_meant(call.parts)}))
+        written = {call.parts for call in calls}
+        return tuple(sorted(each for each in written if names.functions_meant(each) or names.is_method(each, model)))
 
     def _connection(self, sites: tuple[Site, Site]) -> str:
         if sites not in self._settings:
@@ -68,6 +73,14 @@ class ExternalsFinder:
             settings = [sorted(found.items()) for site in connections if (found := self._catalog.settings(site))]
             self._settings[sites] = digest(settings) if settings else ""
         return self._settings[sites]
+
+
+def _with_defaults(found: Externals, defaults: str, dialect: str) -> Externals:
+    """Add what the defaults of a function's parameters do, which its lineage does not hold."""
+    words = scan(defaults, dialect)
+    if mentions_clock(defaults, words) or any(map(is_clock_string, words.strings)):
+        return replace(found, volatile=True, unseen="has a default that reads the clock")
+    return replace(found, volatile=True) if mentions_chance(words) else found
 
 
 def _with_body(found: Externals, model: Model) -> Externals:

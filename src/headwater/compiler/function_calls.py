@@ -28,6 +28,7 @@ _CALL_THAT_TAKES_A_NAME = re.compile(r"\bidentifier\s*\(", re.I)
 _LITERALS = r"(?:\[ )?(?:0 (?:, )?)++(?:\] )?(?:, \w+ )*\)"
 _COMPUTED_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier) \( (?!{_LITERALS})(?P<name>\w+(?: \. \w+)* \))?")
 """Over `Token.pattern_word`s: such a call whose argument is not a literal. `name` is set if it is one bare name."""
+_MAY_BUILD_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier|execute)\b", re.I)
 _CALL_OR_OPERATOR = re.compile(r"[(#@~^&?]|[<>=*/+%|!-][<>=%|!]")
 _DO_BLOCK = re.compile(r"\bdo\s+[$']", re.I)
 _QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
@@ -66,7 +67,8 @@ class FunctionCalls:
             return _NOTHING
         site = self._names.sites(model)[0]
         listing, known = self._at(site)
-        takes_sql = _may_take_sql(sql)
+        passed_to = self._builds_sql(definition)
+        takes_sql = _may_take_sql(sql) or bool(passed_to)
         if not (known or takes_sql or (listing.builtin_prefixes is not None and _QUALIFIED_CALL.search(sql))):
             return _NOTHING
         own = [_KnownFunction(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
@@ -76,6 +78,9 @@ class FunctionCalls:
         # The project's own functions are parents, whatever the warehouse has under their names.
         words.calls -= {(*parts[:-1], parts[-1].removesuffix(FUNCTION)) for parts in definition.calls}
         self._follow_calls(sql, words, model, known, found)
+        if passed_to:
+            found.reads_any_table = True
+            found.reasons.add(f"calls {passed_to}, which builds its SQL when it runs")
         if takes_sql:
             found.reads_any_table |= any(not call["name"] for call in _computed_sql_calls(words))
         if found.reads_any_table or any(_CALL_THAT_TAKES_SQL.match(f"{name[-1]}(") for name in words.calls):
@@ -98,6 +103,15 @@ class FunctionCalls:
             reads_any_table=found.reads_any_table,
             unseen=min(found.reasons, default=""),
         )
+
+    def _builds_sql(self, definition: ModelDefinition) -> str:
+        """Return a function of the project that the model calls, and that may read a table which an argument names."""
+        for name in (name for parts in definition.calls for name in self._names.functions_meant(parts)):
+            if (called := self._definitions.get(name)) and _MAY_BUILD_SQL.search(called.model.sql):
+                words = scan(called.model.sql, called.model.dialect)
+                if _runs_computed_sql(words):
+                    return name
+        return ""
 
     def read_by_view(self, sql: str, schema: str, site: Site) -> tuple[set[str], bool]:
         """Return the tables that a warehouse's view reads, and whether it may read others."""
@@ -169,7 +183,7 @@ class FunctionCalls:
         words = self._scans[sql]
         found.reads.update(self._tables(words, model, function.schema, site))
         found.volatile |= mentions_chance(words)
-        if "execute" in words.bare or ("execute",) in words.calls or any(_computed_sql_calls(words)):
+        if _runs_computed_sql(words):
             found.reads_any_table = True
             found.reasons.add(f"calls {name}, which builds its SQL when it runs")
         elif mentions_files(words):
@@ -204,6 +218,10 @@ def _may_take_sql(sql: str) -> bool:
     return any(map(lower.__contains__, signs)) and bool(
         _CALL_THAT_TAKES_SQL.search(sql) or _CALL_THAT_TAKES_A_NAME.search(sql)
     )
+
+
+def _runs_computed_sql(words: Words) -> bool:
+    return "execute" in words.bare or ("execute",) in words.calls or any(_computed_sql_calls(words))
 
 
 def _computed_sql_calls(words: Words) -> Iterator[re.Match[str]]:

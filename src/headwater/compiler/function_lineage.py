@@ -43,6 +43,8 @@ def tree_with_calls(
         call = by_start[node.meta["start"]]
         table = exp.Table(**dict(zip(("this", "db", "catalog"), map(_name, reversed(call.parts)), strict=False)))
         schema = schemas[call.parts]
+        if call.alias and isinstance(node.parent, exp.Table | exp.Lateral) and not node.parent.alias:
+            node.parent.set("alias", exp.TableAlias(this=exp.parse_identifier(call.alias.text[len(" AS ") :], dialect)))
         if isinstance(node.parent, exp.Table | exp.Lateral) and schema.complete and schema.columns != (VALUE,):
             _as_table(node.parent, node, table, schema)
         else:
@@ -65,13 +67,23 @@ def _as_table(source: exp.Expr, call: exp.Expr, table: exp.Table, schema: TableS
 
 def require_names(tree: exp.Expr, calls: list[Call]) -> None:
     """Refuse an output column that an engine would name after the stored function, whose name changes."""
-    for item in tree.selects if isinstance(tree, exp.Query) else ():
+    for item in _output_items(tree):
         called = (each for each in item.find_all(exp.Anonymous) if each.name == _CALLED)
         if not isinstance(item, exp.Alias) and not item.is_star and (first := next(called, None)):
             span = next(call.span for call in calls if call.span[0] == first.meta["start"])
             raise SqlError(
                 "a column that calls one of the project's functions needs a name", span, "give it one with AS"
             )
+
+
+def _output_items(query: exp.Expr) -> list[exp.Expr]:
+    """Return a query's select list, with those of the subqueries and CTEs that a `*` in it may stand for."""
+    items = list(query.selects) if isinstance(query, exp.Query) else []
+    if any(item.is_star for item in items):
+        tables = (each for each in query.find_all(exp.CTE, exp.Subquery) if not each.alias_column_names)
+        named = (each for each in tables if isinstance(each.parent, exp.With | exp.From | exp.Join))
+        items += [item for each in named if isinstance(each.this, exp.Query) for item in each.this.selects]
+    return items
 
 
 def with_parameters(tree: exp.Expr, function: Function, name: str) -> exp.Expr:

@@ -163,8 +163,16 @@ class TableNames:
         named = self.functions.get(parts[-1].removesuffix(FUNCTION), [])
         return [name for name in named if len(parts) == 1 or self._models[name].schema.lower() == parts[-2]]
 
+    def is_method(self, parts: tuple[str, ...], reader: Model) -> bool:
+        """Tell whether DuckDB would take a call such as `net.gross()` for one of a function that prod publishes."""
+        named = self.functions_meant(("main", parts[-1]))
+        return reader.dialect == "duckdb" and bool(named) and parts[0] not in ("system", "pg_catalog")
+
     def _function(self, parts: tuple[str, ...], reader: Model | None) -> str:
         meant, written = self.functions_meant(parts), ".".join(parts)
+        if not meant and reader and self.is_method(parts, reader):
+            message = f"`{parts[-1]}` is a function of the project, which cannot be called as a method"
+            raise UnknownTableError(message, "put the value before the dot between its brackets")
         meant = [name for name in meant if reader and self._models[name].schema == reader.schema] or meant
         if len(meant) != 1:
             hint = "write " + " or ".join(f"`{name}`" for name in sorted(meant)) if meant else None

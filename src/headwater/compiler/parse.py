@@ -30,7 +30,7 @@ from headwater.graph.graph import Hook
 from headwater.lineage.query import SchemaOf, trace_query
 from headwater.lineage.values import LineageWarning, QueryTrace, TableSchema
 from headwater.project.model import THIS, Model
-from headwater.sql.calls import Call, Parts, calls_of, with_calls
+from headwater.sql.calls import Call, Parts, calls_of, with_calls, with_qualified_calls
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.effects.file_reads import DATA_FILE, FILE_FUNCTION, QUERY_FUNCTIONS, may_read_files
 from headwater.sql.effects.volatile_functions import is_clock_string
@@ -77,6 +77,10 @@ class ParsedModel:
                 f"a function is not translated to {self._engine_dialect}",
                 "write it in that dialect, and set `dialect`",
             )
+            self._problems.append(Problem(message, Position(model.path), hint, model=model.name))
+        if model.function and (called := self._calls_in(model.function.defaults)):
+            message = f"a parameter's default cannot call `{'.'.join(called[0].parts)}`, a function of the project"
+            hint = "make the default NULL, and call it in the body"
             self._problems.append(Problem(message, Position(model.path), hint, model=model.name))
         is_procedural = model.function is not None and not model.function.is_traced
         if model.language == "sql" and not (self._is_script or is_procedural or self._problems):
@@ -221,7 +225,8 @@ class ParsedModel:
             return TableSchema(THIS, tuple(own_columns), complete=False)
 
         def to_trace(sql: str, parsed: exp.Expr | None = None) -> exp.Expr:
-            calls, model = self._calls_in(sql), self._model
+            # A call that means no one function has been reported.
+            calls, model = [call for call in self._calls_in(sql) if call.parts in schemas], self._model
             tree = (
                 tree_with_calls(sql, model.dialect, calls, schemas) if calls else parsed or parse(sql, model.dialect)[0]
             )
@@ -275,6 +280,8 @@ def statements(
     if trees is None:
         unparsed = prepare_unparsed(sql, dialect, [parts for parts in known.tables if parts != (THIS,)])
         return [with_calls(unparsed, dialect, known.tables)]
+    if dialect != engine_dialect and (qualified := with_qualified_calls(sql, dialect, known.tables)) != sql:
+        sql, trees, scopes = qualified, list(parse(qualified, dialect)), None
     prepared = [prepare(tree, sql, dialect, engine_dialect, scopes, known) for tree in trees]
     if dialect == engine_dialect:
         holes = sorted((hole for statement in prepared for hole in statement.holes), key=lambda hole: hole.span)

@@ -73,7 +73,9 @@ class Sides:
         key = key or (known if all(name in in_both for name in known) else ())
         keyed = _key_indexes(node, key, [pair.new.name for pair in shared], [column.name for column in (*old, *new)])
         keyed_by = tuple(shared[index].new.name for index in keyed)
-        if only is not None and (keyed or not only):
+        # Another key may pair a row with another row, which can differ in any column.
+        pairs_alike = bool(keyed) and only is not None and not any(name.lower() in only for name in keyed_by)
+        if only is not None and (pairs_alike or not only):
             is_read = [each.new.name.lower() in only or each.old.type != each.new.type for each in shared]
             shared = [each for each, reads in zip(shared, is_read, strict=True) if reads or each.new.name in keyed_by]
         names = [pair.new.name for pair in shared]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -23,6 +24,8 @@ _ENDS_A_TYPE = frozenset(
     "as return language begin immutable stable volatile strict called returns parallel security set cost rows "  # noqa: SIM905
     "leakproof not null comment options deterministic memoizable contains reads copy external remote".split()
 )
+_ON_THE_PATH = ("", "public", "pg_catalog", "pg_temp", "$user")
+_ONE_STATEMENT = "give each function a name and a file of its own, and use `description` for a comment"
 _FORM = "write CREATE FUNCTION name(parameters) ... AS body"
 
 
@@ -50,6 +53,11 @@ class Function(Struct, frozen=True, omit_defaults=True, kw_only=True):
     gives_rows: bool = False
     columns: tuple[Parameter, ...] = ()
     """Those of its RETURNS TABLE."""
+
+    @property
+    def defaults(self) -> str:
+        """Those of its parameters, as a list in SQL."""
+        return "\n, ".join(each.default for each in self.parameters if each.default)
 
     def body_in(self, filled: str, sql: str) -> str:
         """Return the body from `filled`, which is the model's `sql` with other names for what it reads."""
@@ -96,6 +104,7 @@ def created_function(sql: str, dialect: str) -> CreatedFunction | None:
     options = tokens[closing + 1 :]
     body, inner = _body(options, sql, dialect, tokens[min(closing, len(tokens) - 1)])
     outside = [token for token in options if token.end <= body[0] or token.start >= body[1]]
+    _refuse_options(outside)
     words = [token.word or token.unquoted.lower() for token in outside]
     language = words[words.index("language") + 1] if "language" in words[:-1] else "sql"
     returns = _returned(outside)
@@ -123,6 +132,29 @@ def created_function(sql: str, dialect: str) -> CreatedFunction | None:
     return CreatedFunction(function, name, span, tokens[0].start)
 
 
+def _refuse_options(options: list[Token]) -> None:
+    """Raise for what stands outside the body and would reach past the environment's own function and tables."""
+    for index, token in enumerate(options):
+        following = options[index + 1 :]
+        if token.word == ";" and [each.word for each in following[:1]] != ["end"]:
+            raise SqlError("the model has more than one statement", token.span, _ONE_STATEMENT)
+        if token.word == "search_path":
+            listed = (each for before, each in pairwise(following) if before.word in ("=", "to", ","))
+            if any(each.unquoted.lower() not in _ON_THE_PATH for each in listed):
+                hint = "leave it out, and give the tables in the body their schemas"
+                raise SqlError("a function with a search path of its own cannot be a model", token.span, hint)
+
+
+def _end_of_block(tokens: list[Token]) -> int:
+    """Return the index of the END of a BEGIN ATOMIC."""
+    depth = 1
+    for index, token in enumerate(tokens):
+        depth += (token.word == "case") - (token.word == "end")
+        if not depth:
+            return index
+    return len(tokens)
+
+
 def _body(options: list[Token], sql: str, dialect: str, before: Token) -> tuple[Span, list[Token]]:
     """Return where the body is, and its tokens if it can be read where it stands."""
     index = next((n for n in _top_level(options) if options[n].word in ("as", "return", "atomic")), None)
@@ -140,9 +172,10 @@ def _body(options: list[Token], sql: str, dialect: str, before: Token) -> tuple[
         is_one = inner and all(each.word != ";" and each.kind != "unclosed" for each in inner)
         return ((inner[0].start, inner[-1].end), inner) if is_one else ((start, start + len(text)), [])
     if options[index].word == "atomic":
-        rest = rest[:-2]
+        rest = rest[: _end_of_block(rest)]
+        rest = rest[:-1] if rest and rest[-1].word == ";" else rest
     elif second := next((token for token in rest if token.word == ";"), None):
-        raise SqlError("the model has more than one statement", second.span, "give each function a file of its own")
+        raise SqlError("the model has more than one statement", second.span, _ONE_STATEMENT)
     elif rest[0].word == "table":
         rest = rest[1:]
     elif rest[0].word == "(" and [token.word for token in rest[closing_of(rest, 0) + 1 :]][:1] == ["options"]:

@@ -1,0 +1,108 @@
+"""Functions, and calls of them, in the forms that people write."""
+
+import pytest
+
+from tests.workbench import model, table
+
+pytestmark = pytest.mark.slow
+ORDERS = """create schema raw; create table raw.orders (id int, net int, email text);
+insert into raw.orders values (1, 100, 'a@example.com'), (2, 200, 'b@example.com')"""
+GROSS = "create macro util.gross(net) as net + 21"
+SAME = "create function util.f(a int) returns int"
+
+
+def with_files(project, function, query):
+    project.sql(ORDERS)
+    return project.write({"models/util/f.sql": function, "models/m/a.sql": query})
+
+
+def test_a_default_that_reads_the_clock_rebuilds_the_callers(postgres):
+    function = "create function util.f(t timestamptz default now()) returns timestamptz language sql return t"
+    with_files(postgres, function, table("select util.f() as v")).run()
+    first = postgres.rows("m.a")
+    postgres.run()
+    assert postgres.rows("m.a") > first
+
+
+def test_a_bare_name_of_two_functions_is_refused(project):
+    with_files(project, GROSS, "select gross(1) as v").write({"models/tax/f.sql": GROSS.replace("util", "tax")})
+    assert "is ambiguous" in project.fails("compile")
+
+
+@pytest.mark.parametrize("call", ["safe_divide", "util.safe_divide"])
+def test_a_translated_model_calls_it_and_not_the_built_in_of_its_name(project, call):
+    query = model(f"select {call}(net, 0) as v from raw.orders", "materialized: table\ndialect: bigquery")
+    with_files(project, "create macro util.safe_divide(a, b) as a + b + 1", query).run()
+    assert project.rows("m.a") == [(101,), (201,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "value"),
+    [
+        ("select x from (values (1)) gross(x)", 1),
+        ("select min(x) as x from raw.orders gross(x, y, z)", 1),
+        ("with gross(x) as not materialized (select 1) select x from gross", 1),
+        ("select distinct on (id) gross(id) as x from raw.orders where id = 1", 22),
+        ("select substring(repeat('a', 23) from gross(1)) as x", "aa"),
+        ("select 1 is distinct from gross(1) as x", True),
+        ("select o.id as x from raw.orders o join raw.orders p on gross(o.id) = p.id + 22", 2),
+    ],
+)
+def test_an_alias_of_its_name_is_told_from_a_call(project, query, value):
+    with_files(project, GROSS, table(query)).run()
+    assert project.rows("m.a") == [(value,)]
+
+
+def test_a_call_in_from_goes_by_the_functions_name(anywhere):
+    body = "select net from raw.orders where id = n"
+    function = {
+        "duckdb": f"create macro util.f(n) as table {body}",
+        "postgres": f"create function util.f(n int) returns table (net int) language sql as $$ {body} $$",
+    }[anywhere.engine]
+    query = table("select o.id, f.net from raw.orders o, util.f(2) where o.id = 1")
+    assert "200" in with_files(anywhere, function, query).cli("show", "m.a").stdout
+    anywhere.run()
+    assert anywhere.rows("m.a") == [(1, 200)]
+
+
+def test_a_value_in_from_and_a_parameter_go_by_the_functions_name(postgres):
+    function = """create function util.f(id int) returns int language sql set search_path = ''
+    begin atomic select case when true then net end from raw.orders o where o.id = f.id; end;"""
+    with_files(postgres, function, table("select * from util.f(2)")).run()
+    assert (postgres.columns("m.a"), postgres.rows("m.a")) == (["f"], [(200,)])
+
+
+def test_a_table_that_an_argument_names_is_built_first_and_keeps_its_tags(project):
+    function = "create macro util.f(name) as table select email from query_table(name)"
+    with_files(project, function, table("select email from util.f('m.z')"))
+    project.write({"models/m/z.sql": model("select * from raw.orders", "columns: {email: {tags: [pii]}}")}).run()
+    assert len(project.rows("m.a")) == 2
+    assert "pii" in project.configure("rules: {no_tags: {pii: [m.a]}}").fails("compile")
+
+
+@pytest.mark.parametrize(
+    ("function", "said"),
+    [
+        (f"{SAME} as $$ select a $$ language sql; delete from raw.orders", "more than one statement"),
+        (f"{SAME} language sql begin atomic select a; end; delete from raw.orders", "more than one statement"),
+        (f"{SAME} set search_path = public, raw as $$ begin return a; end $$ language plpgsql", "search path"),
+        ("create function util.f(a int default util.g()) returns int language sql return a", "default cannot call"),
+    ],
+)
+def test_what_would_reach_past_the_environment_is_refused(postgres, function, said):
+    with_files(postgres, function, "select 1 as one")
+    postgres.write({"models/util/g.sql": "create function util.g() returns int language sql return 1"})
+    assert said in postgres.fails("run", "--env", "dev")
+    assert len(postgres.rows("raw.orders")) == 2
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        ("select net.gross() as v from raw.orders", "as a method"),
+        ("select (net + 1).gross() as v from raw.orders", "as a method"),
+        ("select * from (select gross(net) from raw.orders)", "needs a name"),
+    ],
+)
+def test_a_call_that_cannot_follow_the_functions_versions_is_refused(project, query, said):
+    assert said in with_files(project, GROSS.replace("util", "main"), table(query)).fails("run")
