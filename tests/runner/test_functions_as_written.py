@@ -106,3 +106,35 @@ def test_what_would_reach_past_the_environment_is_refused(postgres, function, sa
 )
 def test_a_call_that_cannot_follow_the_functions_versions_is_refused(project, query, said):
     assert said in with_files(project, GROSS.replace("util", "main"), table(query)).fails("run")
+
+
+@pytest.mark.parametrize(
+    ("made", "query"),
+    [
+        ("create macro raw.g(x) as util.gross(x)", "select raw.g(1) as v"),
+        ("select 1", "select v from query('select util.gross(1) as v')"),
+    ],
+)
+def test_a_model_that_reaches_it_through_the_warehouse_follows_it_in_the_same_run(project, made, query):
+    with_files(project, GROSS, "select 1 as v").run()
+    project.sql(made)
+    project.write({"models/m/a.sql": table(query)}).run()
+    project.edit("models/util/f.sql", "21", "5")
+    project.run()
+    assert project.rows("m.a") == [(6,)]
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        ("(x int) returns int strict as $$ select coalesce(x, 7) $$", "null"),
+        ("(x numeric(5, 1)) returns numeric(5, 1) as $$ select x $$", "1.26"),
+        ("(x int) returns int as $$ select net from raw.orders order by id desc $$", "1"),
+    ],
+)
+def test_show_gives_what_a_build_gives(postgres, function, argument):
+    query = table(f"select coalesce(util.f({argument}), -1) as v")
+    with_files(postgres, f"create function util.f{function} language sql", query)
+    shown = postgres.cli("show", "m.a", "--format", "csv").stdout.split()
+    postgres.run()
+    assert shown == ["v", str(postgres.rows("m.a")[0][0])]

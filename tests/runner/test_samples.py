@@ -161,3 +161,31 @@ def test_a_bad_sample_is_refused_and_nothing_is_made(project, arguments, said):
     project.write({"models/m/lines.sql": table("select id from raw.users")})
     assert said in project.fails("run", *arguments.split())
     assert not project.objects("m%")
+
+
+def test_a_whole_run_of_a_selection_says_when_its_parents_hold_a_sample(shop):
+    shop.run(*TENTH)
+    assert "earlier sample" not in shop.cli("run", *TENTH).output
+    assert "m.lines rests on rows from an earlier sample" in shop.cli("run", "m.lines", "--env", "dev").output
+    assert "earlier sample" not in shop.cli("plan", "+m.lines", "--env", "dev", "--yes").output
+    assert len(shop.rows("m__dev.lines")) == 1800
+
+
+def test_a_test_of_what_a_table_looks_up_in_itself_is_skipped(shop):
+    query = "select a.id, b.name as boss from raw.users a left join raw.users b on b.id = 1 + a.id % 200"
+    shop.write({"models/m/bosses.sql": model(query, "columns: {boss: {checks: [not_null]}}")})
+    result = shop.cli("run", *TENTH)
+    assert (result.exit_code, "m.bosses.not_null(boss)" in result.output) == (0, True)
+
+
+def test_a_connection_that_the_project_only_reads_gets_no_tables(project, postgres):
+    postgres.sql(SOURCES)
+    project.configure(
+        f"connections: {{home: {{type: duckdb, path: warehouse.duckdb}}, app: {{type: postgres, url: '{postgres.url}'}}}}"
+    )
+    query = "select u.id from raw.users u join raw.orders o on cast(o.buyer as int) = u.id"
+    project.write({"models/m/buyers.sql": model(query, "connection: app\nsink: home")})
+    before = postgres.objects()
+    project.run(*TENTH)
+    assert {id_ for (id_,) in project.rows("m__dev.buyers")} == taken(10)
+    assert postgres.objects() == before

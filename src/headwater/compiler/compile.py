@@ -84,7 +84,7 @@ class Compiler:
         """Compile again, with a model in the place of each source and seed that the sample cuts down."""
         from headwater.compiler.samples.models import sample_models
 
-        self._samples = sample_models(self._graph, sample, self._catalog.dialect)
+        self._samples = sample_models(self._graph, sample, self._catalog)
         return self.with_renderings({})
 
     @property

@@ -69,7 +69,10 @@ class FunctionCalls:
         listing, known = self._at(site)
         passed_to = self._builds_sql(definition)
         takes_sql = _may_take_sql(sql) or bool(passed_to)
-        if not (known or takes_sql or (listing.builtin_prefixes is not None and _QUALIFIED_CALL.search(sql))):
+        is_python = model.language == "python" and bool(self._names.functions)
+        if not (
+            known or takes_sql or is_python or (listing.builtin_prefixes is not None and _QUALIFIED_CALL.search(sql))
+        ):
             return _NOTHING
         own = [_KnownFunction(each) for hook in definition.hooks for each in created_functions(hook, model.dialect)]
         known = {**known, **_by_name(own)} if own else known
@@ -163,6 +166,8 @@ class FunctionCalls:
         waiting = [(sql, words, "")]
         for text, mentioned, schema in waiting:
             for call in sorted(mentioned.calls | {(name,) for name in operators if name in text}):
+                # The engine finds one of the project's own under its published name.
+                found.reads.update(self._published(call))
                 meant = _meant_by(call, known.get(call[-1], []), schema, is_complete=prefixes is None)
                 if not meant and prefixes is not None and len(call) > 1 and prefixes.isdisjoint(call[:-1]):
                     meant = [_KnownFunction(UserFunction(call[-2], call[-1]))]
@@ -170,6 +175,11 @@ class FunctionCalls:
                     found.functions.add(each)
                     if body := self._note(each.function, model, site, found):
                         waiting.append((each.function.body or "", body, each.function.schema or "*"))
+
+    def _published(self, call: Name) -> list[str]:
+        """Return the project's functions that the engine may take a call for."""
+        schemas = call[-2:-1] or ("main", "public")
+        return [name for schema in schemas for name in self._names.functions_meant((schema, call[-1]))]
 
     def _note(self, function: UserFunction, model: Model, site: Site, found: _Findings) -> Words | None:
         """Add what one function reads to `found`, and return the scan of its body."""

@@ -19,6 +19,7 @@ from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.text import SqlError
 
 _GIVEN = "headwater_given"
+_SIZE = re.compile(r"\b(numeric|decimal|varchar|varying|timestamp(?:tz)?|time(?:tz)?)\s*\([\d\s,]+\)", re.IGNORECASE)
 _NO_ALIAS = re.compile(
     r"\s*(?:\Z|[,)]|(?:where|group|order|limit|having|qualify|window|union|except|intersect|on|using|join|inner|left"
     r"|right|full|cross|natural)\b)",
@@ -62,7 +63,7 @@ def with_bodies(sql: str, caller: Node, functions: Mapping[str, Inlined]) -> str
 
 def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
     function, body = inlined.function, inlined.body
-    values = _arguments(inlined, call, sql)
+    values = _arguments(inlined, call, sql, dialect)
     tokens = code_tokens(body, dialect)
     # In a query of the body, a column of its own tables could be taken for one that an argument names.
     reads_tables = bool(values) and any(token.word == "from" for token in tokens)
@@ -73,17 +74,29 @@ def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
         body, tokens, values, names_win=not (reads_tables and dialect_facts(dialect).family == "postgres")
     )
     if not function.gives_rows:
-        body = f"CAST(({body}\n) AS {function.returns})" if function.returns else f"({body}\n)"
+        if dialect == "postgres" and function.is_traced and not function.is_expression and body != "NULL":
+            body = f"SELECT * FROM ({body}\n) AS headwater_body LIMIT 1"
+        body = f"CAST(({body}\n) AS {_as_cast(function.returns, dialect)})" if function.returns else f"({body}\n)"
+        if values and function.says(r"strict|returns\s+null\s+on\s+null"):
+            present = " AND ".join(f"{value} IS DISTINCT FROM NULL" for value in values.values())
+            body = f"CASE WHEN {present} THEN {body} END"
         return f"(SELECT {body} FROM (SELECT {given}) AS {_GIVEN})" if reads_tables else body
     if function.columns:
-        casts = ", ".join(f"CAST({each.name} AS {each.type}) AS {each.name}" for each in function.columns)
+        casts = ", ".join(
+            f"CAST({each.name} AS {_as_cast(each.type, dialect)}) AS {each.name}" for each in function.columns
+        )
         body = f"SELECT {casts} FROM ({body}\n) AS headwater_body({', '.join(each.name for each in function.columns)})"
     if reads_tables:
         return f"(SELECT headwater_rows.* FROM (SELECT {given}) AS {_GIVEN}, LATERAL ({body}\n) AS headwater_rows)"
     return f"({body}\n)"
 
 
-def _arguments(inlined: Inlined, call: Call, sql: str) -> dict[str, str]:
+def _as_cast(type_: str, dialect: str) -> str:
+    """Return a declared type as it acts on values. Postgres drops the size from a function's types."""
+    return _SIZE.sub(r"\1", type_) if dialect == "postgres" else type_
+
+
+def _arguments(inlined: Inlined, call: Call, sql: str, dialect: str) -> dict[str, str]:
     """Return each parameter's value, in order. One without a name gets one from its number."""
     parameters = inlined.function.parameters
     names = [each.name or f"{_GIVEN}_{number}" for number, each in enumerate(parameters, 1)]
@@ -100,7 +113,8 @@ def _arguments(inlined: Inlined, call: Call, sql: str) -> dict[str, str]:
         )
     types = {name: each.type for name, each in zip(names, parameters, strict=True) if "any" not in each.type.lower()}
     return {
-        name: f"CAST({value} AS {types[name]})" if types.get(name) else f"({value})" for name, value in values.items()
+        name: f"CAST({value} AS {_as_cast(types[name], dialect)})" if types.get(name) else f"({value})"
+        for name, value in values.items()
     }
 
 

@@ -94,6 +94,7 @@ class _Planner:
         self._needs: set[str] = set()
         self._refusals: list[Problem] = []
         self._notices: list[Problem] = []
+        self._takes_sample = any(name.startswith(f"{SAMPLE_SCHEMA}.") for name in inputs.project.nodes)
 
     def plan(self, with_asked: Graph) -> Plan:
         warehouse, scope, project = self._warehouse, self._scope, self._inputs.project
@@ -422,6 +423,10 @@ class _Planner:
         unpublished = unpublished_reads(inputs.node, self._given, self._warehouse) if decision.action == "build" else ()
         if unpublished and (problem := unpublished_read_problem(inputs.node, unpublished, self._request)):
             (self._refusals if problem.severity == "error" else self._notices).append(problem)
+        if decision.version.sample and name in self._scope.targets and not self._takes_sample:
+            message = f"{name} rests on rows from an earlier sample ({decision.version.sample})"
+            hint = f"for all rows, use `headwater plan +{name} --env {self._request.environment}`"
+            self._notices.append(Problem(message, hint=hint, severity="warning", model=name))
         if decision.refusal:
             self._refuse(inputs.node, *decision.refusal)
         elif not inputs.may_lose_data:

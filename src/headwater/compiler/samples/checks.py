@@ -19,6 +19,8 @@ _OF_ANY_SAMPLE = {"unique", "primary_key", *(each.name for each in columns.COLUM
 def without_false_failures(graph: Graph, samples: Collection[str]) -> Graph:
     """Return the graph without those tests, and with a warning that names them."""
     sampled, composer = graph.descendants(samples), Composer(graph)
+    # A row's manager or forerunner in the same table may be outside the sample.
+    paired = graph.descendants(name for name in sampled if _reads_twice(graph.nodes[name], sampled))
     nodes, skipped = dict(graph.nodes), list[str]()
 
     def holds(node: Node, check: BoundCheck) -> bool:
@@ -26,7 +28,7 @@ def without_false_failures(graph: Graph, samples: Collection[str]) -> Graph:
             return False
         if node.name not in sampled or check.name in _OF_ANY_SAMPLE:
             return True
-        if check.name not in _OF_EACH_ROW or check.mostly is not None or not node.exact:
+        if check.name not in _OF_EACH_ROW or check.mostly is not None or not node.exact or node.name in paired:
             return False
         named = [column for name in check.columns if (column := node.column(name))]
         read = (composer.column(node, column) for column in named or node.columns)
@@ -41,3 +43,10 @@ def without_false_failures(graph: Graph, samples: Collection[str]) -> Graph:
         skipped
     )
     return replace(graph, nodes=nodes, project_problems=(*graph.project_problems, *warnings))
+
+
+def _reads_twice(node: Node, sampled: Collection[str]) -> bool:
+    """Tell whether a query joins, and names a sampled table more than once."""
+    tables = {parts for parts, name in node.bindings if name in sampled}
+    named = [hole.table for hole in node.statement.holes if hole.table in tables] if node.statement else []
+    return len(named) > len(set(named)) and bool(node.rows.joins or any(each.joins for each in node.columns))

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from msgspec import Struct
 
 from headwater.compiler.drafts import ModelDefinition
+from headwater.compiler.names import Catalog
 from headwater.compiler.samples.joins import BaseJoins, is_base
 from headwater.errors import did_you_mean, error
 from headwater.graph.graph import Graph, Node
@@ -16,7 +15,6 @@ from headwater.project.model import Model
 from headwater.project.settings.model import Settings
 from headwater.project.settings.samples import SAMPLE_SCHEMA, Sample, Share
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.names import Site
 from headwater.sql.quote import quote_identifier
 from headwater.sql.types import family
 
@@ -32,14 +30,21 @@ class Cut(Struct):
     """Each column that has to match a key in another table's sample."""
 
 
-def sample_models(graph: Graph, sample: Sample, dialect_at: Callable[[Site], str]) -> dict[str, ModelDefinition]:
+def sample_models(graph: Graph, sample: Sample, catalog: Catalog) -> dict[str, ModelDefinition]:
     """Return the model that takes the place of each table that is cut down, by that table's name."""
     read = {parent for node in graph.nodes.values() if node.materialized != "script" for parent in node.parents}
     cuts = _cuts(graph, sample) if sample.shares else {n: Cut() for n in sorted(read) if is_base(graph.nodes[n])}
-    return {
-        name: _definition(graph, graph.nodes[name], cut, str(sample), dialect_at(graph.nodes[name].stored_at))
-        for name, cut in cuts.items()
-    }
+    written = {node.stored_at.connection for node in graph.nodes.values() if node.model}
+    definitions = {}
+    for name, cut in cuts.items():
+        site = graph.nodes[name].stored_at
+        # A connection that the project only reads may be an application's own database.
+        sink = catalog.connections[0] if site.connection and site.connection not in written else None
+        settings = Settings(
+            materialized="table", refresh="full", description=str(sample), connection=site.connection or None, sink=sink
+        )
+        definitions[name] = _definition(graph, graph.nodes[name], cut, settings, catalog.dialect(site))
+    return definitions
 
 
 def _cuts(graph: Graph, sample: Sample) -> dict[str, Cut]:
@@ -85,7 +90,7 @@ def sample_name(table: str) -> str:
     return f"{SAMPLE_SCHEMA}.{table.replace('.', '__')}"
 
 
-def _definition(graph: Graph, node: Node, cut: Cut, label: str, dialect: str) -> ModelDefinition:
+def _definition(graph: Graph, node: Node, cut: Cut, settings: Settings, dialect: str) -> ModelDefinition:
     facts = dialect_facts(dialect)
     text_type = "STRING" if dialect == "bigquery" or facts.family == "spark" else "VARCHAR"
 
@@ -112,8 +117,6 @@ def _definition(graph: Graph, node: Node, cut: Cut, label: str, dialect: str) ->
         conditions.append(f"({' OR '.join(present)})")
     where = " AND ".join(conditions) or ("1 = 1" if cut.shares else "1 = 0")
     sql = f"SELECT * FROM whole AS t WHERE {where}"
-    site = node.stored_at
-    settings = Settings(materialized="table", refresh="full", description=label, connection=site.connection or None)
     schema, _, table = sample_name(node.name).partition(".")
     model = Model(
         schema=schema,
