@@ -160,6 +160,7 @@ def test_the_file_is_free_between_edits_and_types_are_checked_while_another_proc
     assert "No function matches" in message
 
 
+@pytest.mark.slow
 def test_a_broken_project_file_is_a_problem_until_it_is_mended(project):
     project.write(FILES | {"headwater.yml": "name: [\n"})
     editor = editor_of(project)
@@ -223,6 +224,7 @@ def test_completion_of_the_keys_of_frontmatter(project, settings, key):
     assert ("materialized" in labels) == (key == "materialized")
 
 
+@pytest.mark.slow
 def test_a_file_that_no_compile_reads_costs_nothing_and_a_new_or_deleted_model_is_noticed(project):
     editor = editor_of(project.write(FILES | {"models/README.md": "Notes", "tests/a.yml": ""}))
     with editor.at({}) as first:
@@ -289,6 +291,7 @@ def test_completion_knows_a_table_of_the_warehouse_that_no_model_reads_yet(proje
         assert [item.text for item in complete(opened, WIDE, "select  from crm.leads", 7).items] == ["id", '"order"']
 
 
+@pytest.mark.slow
 def test_the_file_is_opened_once_however_many_sources_are_read(project, monkeypatch):
     project.sql("create schema crm; create table crm.a (x int); create table crm.b (y int); create table crm.c (z int)")
     editor, opened, connect = editor_of(project.write({WIDE: "from crm.a, crm.b"})), [], duckdb.connect

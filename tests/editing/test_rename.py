@@ -56,6 +56,7 @@ def shop(project):
     return project.configure(SETTINGS).write(FILES)
 
 
+@pytest.mark.slow
 def test_a_column_is_renamed_in_sql_settings_tests_and_exposures_and_history_moves_with_it(shop):
     shop.run("--now", "2024-01-01")
     shop.edit("seeds/raw/orders.csv", "2,20", "2,10")
@@ -183,6 +184,7 @@ def test_a_model_cannot_take_the_name_of_another(shop):
     assert "taken by staging.wide" in shop.fails("rename", "staging.orders", "WIDE")
 
 
+@pytest.mark.slow
 def test_a_file_that_cannot_be_written_leaves_all_as_they_were(shop, monkeypatch):
     before, replace = texts(shop), Path.replace
 
@@ -277,3 +279,31 @@ def test_renaming_random_columns_leaves_every_table_with_the_same_rows(project, 
     assert done == 6
     for name, (_, rows) in expected.items():
         assert (project.columns(name), sorted(project.rows(name), key=repr)) == (names[name], sorted(rows, key=repr))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "sql"),
+    [
+        ("staging.orders.amount", "select * replace (amount + 1 as amount) from staging.orders"),
+        ("staging.orders.amount", "select * from staging.orders natural join (select amount from staging.orders) t"),
+        ("staging.orders.amount", "select amount, b.id from staging.orders a join staging.orders b using (amount)"),
+        ("staging.orders", "with orders as (select orders.id from staging.orders) select orders.id from orders"),
+        ("staging.orders", "select (select max(id) from raw.s price where id < orders.id) as m from staging.orders"),
+        ("staging.orders", "select to_json(orders)::text as j from staging.orders"),
+    ],
+)
+def test_a_created_table_is_renamed_under_joins_replacements_and_names_that_shadow(project, name, sql):
+    created = 'DROP TABLE IF EXISTS staging.orders;\nCREATE TABLE staging."orders" AS SELECT id, n AS amount FROM raw.s'
+    project.write({"seeds/raw/s.csv": "id,n\n1,5\n2,6\n", ORDERS: created, "models/marts/r.sql": table(sql)}).run()
+    before = project.rows("marts.r")
+    project.json("rename", name, "price")
+    project.run()
+    assert project.rows("marts.r") == before
+
+
+@pytest.mark.slow
+def test_a_name_that_the_stored_history_still_has_for_another_column_is_refused(shop):
+    shop.run()
+    shop.json("rename", "staging.orders.amount", "price")
+    assert "run the project first" in shop.fails("rename", "staging.orders.id", "amount")

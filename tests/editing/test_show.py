@@ -25,6 +25,7 @@ def shown(project, *arguments):
     return project.json("show", *arguments)
 
 
+@pytest.mark.slow
 def test_an_unbuilt_project_is_shown_from_its_seeds_and_nothing_is_stored(anywhere):
     anywhere.write(FILES)
     assert shown(anywhere, "marts.total") == [{"total": 100}]
@@ -36,6 +37,7 @@ def test_an_unbuilt_project_is_shown_from_its_seeds_and_nothing_is_stored(anywhe
     assert anywhere.kinds().keys() & {"raw.orders", "marts.total", "headwater.versions"} == set()
 
 
+@pytest.mark.slow
 def test_only_edited_parents_are_computed_and_the_rows_are_those_of_the_next_run(anywhere):
     anywhere.write(FILES).run()
     assert headwater.Project(anywhere.root).show("marts.total").computed == ()
@@ -66,6 +68,7 @@ def test_it_says_when_rows_were_left_off_or_one_interval_was_run(project):
     assert project.cli("show", "raw.orders", "--limit", "3").stderr == ""
 
 
+@pytest.mark.slow
 def test_hooks_are_not_run_and_a_query_that_writes_is_refused(anywhere):
     anywhere.sql("create sequence counter")
     hooked = model("select 1 as one", "materialized: table\npre_sql: [\"select nextval('counter')\"]")
@@ -75,6 +78,7 @@ def test_hooks_are_not_run_and_a_query_that_writes_is_refused(anywhere):
     assert anywhere.sql("select nextval('counter')") == [(1,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", [(), ("-",)])
 def test_query_reads_standard_input_and_says_which_models_were_edited_since(project, arguments):
     project.write(FILES).run()

@@ -100,7 +100,13 @@ def _in_sql(project: OpenProject, model: Model, scopes: Scopes, offset: int) -> 
         for name, type_ in relation.columns.items():
             detail = " in ".join(filter(None, (type_, relation.name)))
             columns.setdefault(name, Completion(name, "column", detail, written(name, model.dialect)))
-    return _completions(typed, offset, columns.values())
+    named = (name for names in project.compiler.names.functions.values() for name in names)
+    functions = [
+        Completion(name.removeprefix(f"{qualifier}."), "macro", "function")
+        for name in (named if not (qualifier and relations) else ())
+        if name != model.name and (not qualifier or name.startswith(f"{qualifier}."))
+    ]
+    return _completions(typed, offset, [*columns.values(), *functions])
 
 
 def _is_table_next(words: list[str]) -> bool:

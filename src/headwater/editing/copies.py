@@ -120,7 +120,11 @@ def _reached(model: str, places: QueryPlaces, roots: list[Definition], name: str
     targets.update(
         each for each in read if isinstance(each, TableColumn) and each.table in tables and each.name.lower() == name
     )
-    passing = [each for each in places.definitions if each.kind in ("name", "star") and each.name.lower() == name]
-    while added := [each for each in passing if each not in targets and targets.intersection(each.copies)]:
+    passing = {each: each.copies for each in places.definitions if each.kind in ("name", "star")}
+    # The item of a star's REPLACE has to keep the name of the column that it replaces.
+    replaced = {each.place: each.targets for each in places.references if each.kind == "replace"}
+    passing |= {each: replaced[each.identifier] for each in places.definitions if each.identifier in replaced}
+    passing = {each: copied for each, copied in passing.items() if each.name.lower() == name}
+    while added := [each for each, copied in passing.items() if each not in targets and targets.intersection(copied)]:
         targets.update(added)
     return Reached(model, places, roots, targets)

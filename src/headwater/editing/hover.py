@@ -28,7 +28,9 @@ def hover(project: OpenProject, symbol: Symbol) -> str:
         case Table(name) if name in project.nodes:
             node = project.node(name)
             columns = [_typed(each.name, node.type_of(each)) for each in node.columns]
-            lines = f"**{name}** ({node.materialized})", node.description or "", first_few(columns, _MOST_LISTED)
+            function = node.model and node.model.function
+            takes = f"({', '.join(each.name or each.type for each in function.parameters)})" if function else ""
+            lines = f"**{name}{takes}** ({node.materialized})", node.description or "", first_few(columns, _MOST_LISTED)
         case Cte(place):
             name = symbol.model.text[slice(*place.span)]
             own = [

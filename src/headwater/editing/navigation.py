@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from headwater.analysis.places import call_places
 from headwater.editing.copies import Column, copies_of, places_of, same_as, way_back
 from headwater.editing.macros import MacroPlace
 from headwater.editing.mentions import column_mentions, table_mentions
@@ -46,6 +47,8 @@ def references(project: OpenProject, symbol: Symbol, *, with_definition: bool = 
             for reader in project.readers(name):
                 tables = (table for places in places_of(project, reader) for table in places.tables)
                 found += [_in_model(project, reader, table.place) for table in tables if table.table == name]
+                calls = call_places(project.node(reader))
+                found += [_in_model(project, reader, place) for place, function in calls if function == name]
             found += [_in_file(project, each.path, each.span) for each in table_mentions(project, name, calls=False)]
         case Cte(place):
             tables = (table for table in symbol.places.tables if table.cte == place)

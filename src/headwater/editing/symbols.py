@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from headwater.analysis.places import call_places
 from headwater.editing.copies import Column, column_of, places_of
 from headwater.editing.macros import MacroPlace, macros_of
 from headwater.editing.project import OpenProject
@@ -49,6 +50,11 @@ def symbol_at(project: OpenProject, path: str, text: str, offset: int) -> Symbol
         Symbol(model, (place.span[0] + shift, place.span[1] + shift), meaning, places)
         for places in places_of(project, node.name)
         for place, meaning in _meanings(node.name, places)
+        if place.span[0] <= offset - shift <= place.span[1] and place.is_written
+    ]
+    fitting += [
+        Symbol(model, (place.span[0] + shift, place.span[1] + shift), Table(function))
+        for place, function in call_places(node)
         if place.span[0] <= offset - shift <= place.span[1] and place.is_written
     ]
     return min(fitting, key=lambda each: (each.span[1] == offset, each.span[1] - each.span[0]), default=None)

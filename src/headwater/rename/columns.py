@@ -103,6 +103,9 @@ class ColumnRename:
             (each for name, each in model.settings.columns.items() if name.lower() == self._old.lower()), None
         )
         former = declared and declared.renamed_from
+        if stored and self._new.lower() in stored - {self._old.lower(), (former or "").lower()}:
+            message = f"the stored rows of {model.name} still have another column `{self._new}`"
+            raise error(message, Position(model.path), "run the project first, or take another name")
         if former and stored is not None and self._old.lower() in stored:
             self.notes.append(f"{model.name} forgets the name `{former}`: run any environment that still has it first")
         if self._old.lower() != self._new.lower() and (self._old.lower() in stored if stored else not former):
@@ -115,8 +118,14 @@ class ColumnRename:
         if is_changed and (found := _NAMES_BECOME_VALUES.search(blank_strings_and_comments(model.sql, model.dialect))):
             self._refuse_unpivot(model, reached, found)
         uses = [each for each in reached.places.references if reached.targets.intersection(each.targets)]
+        if uses and model.function and self._new.lower() in (each.name for each in model.function.parameters):
+            message = f"the name `{self._new}` is taken: {model.name} has such a parameter"
+            raise error(message, Position.at(model.path, model.text, *uses[0].place.span), "take another")
         plain = {each.place.span for each in uses if each.place.is_written}
         for reference in uses:
+            joined = [each for each in reference.targets if each.name.lower() == self._old.lower()]
+            if reference.kind == "natural" and reached.targets.issuperset(joined):
+                continue
             # A later turn of a loop has no text of its own.
             if reference.kind != "position" and (reference.place.is_written or reference.place.span not in plain):
                 self._in_reference(model, reference, name, is_whole=reached.targets.issuperset(reference.targets))

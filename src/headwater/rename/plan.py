@@ -99,6 +99,8 @@ def _of_column(project: OpenProject, node: Node, old: str, new: str, roots: Root
     if node.model is None or node.model.language == "python":
         what = "a source, whose columns the warehouse names" if node.model is None else "made by Python"
         raise error(f"{node.name} is {what}", hint="rename the column in a model that reads it")
+    if node.model.function and not node.model.function.gives_rows:
+        raise error(f"{node.name} is a function, whose one value has no name to change", hint=f"rename {node.name}")
     copies = copies_of(project, node.name, old, roots)
     _refuse_faulty(project, [node.name, *copies.tables], old)
     if roots and not any(each.roots for each in copies.renderings):

@@ -11,10 +11,11 @@ from headwater.compiler.sources import schema_of
 from headwater.graph.columns import UNKNOWN, opaque_parents
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow, declared_columns
-from headwater.lineage.values import BaseColumn, ColumnTrace, TableSchema
+from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.project.model_files import folder_defaults
 from headwater.project.settings.config import DBT_FILE, Config
 from headwater.project.settings.model import ColumnSettings
+from headwater.sql.calls import calls_of
 from headwater.sql.columns import ColumnMap
 from headwater.sql.text import SqlError
 
@@ -107,17 +108,17 @@ class PersonalData:
         ]
 
     def _traced(self, node: Node, sql: str) -> tuple[ColumnTrace, ...]:
+        from headwater.compiler.function_lineage import tree_with_calls
         from headwater.lineage.query import trace_query
         from headwater.sql.parser import parse
 
         assert node.model is not None
-        tables = dict(node.bindings)
-
-        def schema(parts: tuple[str, ...]) -> TableSchema | None:
-            return schema_of(self.graph.nodes[tables[parts]]) if tables.get(parts) in self.graph.nodes else None
-
+        nodes, dialect = self.graph.nodes, node.model.dialect
+        schemas = {parts: schema_of(nodes[table]) for parts, table in node.bindings if table in nodes}
         try:
-            traced = trace_query(parse(sql, node.model.dialect)[0], sql, node.model.dialect, schema)
+            calls = calls_of(sql, dialect, schemas)
+            tree = tree_with_calls(sql, dialect, calls, schemas) if calls else parse(sql, dialect)[0]
+            traced = trace_query(tree, sql, dialect, schemas.get)
         except SqlError:
             return ()
         return () if traced.findings else traced.columns

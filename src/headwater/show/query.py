@@ -34,8 +34,7 @@ class ModelQuery:
         warn_if_only_prod(workspace, self._found)
         self._edits = edited_models(workspace, self._found, [name])
         node = workspace.graph.nodes[name]
-        if node.materialized == "function":
-            raise error(f"{name} is a function, and has no rows", hint="show a model that calls it")
+        refuse_function(node)
         self._site = node.runs_at if _is_query(node) else node.stored_at
         self.session = workspace.engines.session(self._site)
         self._tables = Tables(self.session)
@@ -166,6 +165,11 @@ class ModelQuery:
 
 
 _BUILD = "build it in an environment of your own, with `headwater run --env dev`"
+
+
+def refuse_function(node: Node) -> None:
+    if node.materialized == "function":
+        raise error(f"{node.name} is a function, and has no rows", hint="show a model that calls it")
 
 
 def select_from(session: Session, location: Relation | str) -> str:

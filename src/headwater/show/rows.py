@@ -17,9 +17,10 @@ from headwater.files.sources.read import paths_read
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
 from headwater.project.settings.config import Config
+from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.runner.privacy.errors import HIDDEN
 from headwater.show.personal import PersonalData, hidden_tags, widened
-from headwater.show.query import ModelQuery, select_from
+from headwater.show.query import ModelQuery, refuse_function, select_from
 from headwater.sql.ctes import find_ctes, query_of_cte
 from headwater.sql.lexer import code_tokens
 from headwater.sql.names import site_of
@@ -67,6 +68,8 @@ def show(
         workspace.engine.ends_soon = bool(seconds)
         workspace.widen_pii = widened if mask_pii else None
         workspace.compile(strict=True)
+        if sample := workspace.config.sample:
+            workspace.graph = workspace.compiler.with_sample(sample)
         name = _node(workspace.graph, name).name
         # A CTE is worth looking at just when the query after it has a mistake.
         others = workspace.graph.nodes[name].parents if cte else [name]
@@ -82,12 +85,16 @@ def show(
             query.load_seeds()
             with _only_reading(query.session, workspace.config, seconds, confined=confined):
                 shown = _first_rows(query.session, name, query.sql(cut if cte else None), limit)
-        shown = replace(shown, computed=tuple(query.computed), intervals=query.intervals, notes=tuple(query.notes))
+        if sample and any(each.startswith(f"{SAMPLE_SCHEMA}.") for each in workspace.graph.ancestors([name])):
+            query.notes.append(f"these rows come from the sample of {workspace.config.environment}")
+        computed = tuple(each for each in query.computed if not each.startswith(f"{SAMPLE_SCHEMA}."))
+        shown = replace(shown, computed=computed, intervals=query.intervals, notes=tuple(query.notes))
         return _masked(shown, workspace.graph, cut.sql) if mask_pii else shown
 
 
 def stored_rows(workspace: Workspace, name: str, *, limit: int = 100, seconds: float | None = None) -> Shown:
     """Return the first rows of a table as it is built."""
+    refuse_function(workspace.graph.nodes[name])
     found = warehouse_of(workspace)
     if (location := location_of(workspace, found, name)) is None:
         raise error(f"{name} is not built in {found.environment}", hint="apply a plan, or use `headwater run`")

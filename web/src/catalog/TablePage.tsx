@@ -29,7 +29,7 @@ export function TablePage({ atlas, session, table, column, environment }: Props)
     const [card] = await atlas.cards([table]);
     return { card, page: card && (await atlas.page(table)) };
   }, [atlas, table]);
-  const hasData = !["exposure", "script", undefined].includes(found.value?.card?.materialized);
+  const hasData = !["exposure", "script", "function", undefined].includes(found.value?.card?.materialized);
   const asked = useLoaded(
     async () =>
       session.token && hasData && environment
