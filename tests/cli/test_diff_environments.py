@@ -90,3 +90,14 @@ def test_a_change_of_the_key_has_all_columns_compared(shop):
     shop.edit("models/m/staged.sql", "select id", "select 4 - id as id")
     shop.apply("--env", "dev")
     assert differences(shop)[1]["m.orders"]["rows"]["changed_by_column"] == {"net": 2, "note": 2}
+
+
+def test_what_was_personal_by_the_code_that_built_it_is_hidden(shop):
+    shop.configure("sources: {raw.orders: {columns: {note: {tags: [pii]}}}}")
+    shop.sql("update raw.orders set note = 'someone@example.com'")
+    shop.edit("models/m/staged.sql", "note from", "note, note as label from")
+    shop.run()
+    shop.edit("models/m/staged.sql", "net * 1 as net, note, note as", "net * 77 as net, note, 'none' as")
+    shop.run("--env", "dev")
+    said = shop.cli("diff", "--env", "dev").output
+    assert ("10 -> 770" in said, "label" in said, "someone" in said) == (True, True, False)

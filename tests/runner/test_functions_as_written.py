@@ -44,6 +44,7 @@ def test_a_translated_model_calls_it_and_not_the_built_in_of_its_name(project, c
         ("with gross(x) as not materialized (select 1) select x from gross", 1),
         ("select distinct on (id) gross(id) as x from raw.orders where id = 1", 22),
         ("select substring(repeat('a', 23) from gross(1)) as x", "aa"),
+        ("select id as x from raw.orders offset gross(-20)", 2),
         ("select 1 is distinct from gross(1) as x", True),
         ("select o.id as x from raw.orders o join raw.orders p on gross(o.id) = p.id + 22", 2),
     ],
@@ -66,7 +67,7 @@ def test_a_call_in_from_goes_by_the_functions_name(anywhere):
 
 
 def test_a_value_in_from_and_a_parameter_go_by_the_functions_name(postgres):
-    function = """create function util.f(id int) returns int language sql set search_path = ''
+    function = """create function util.f(id int) returns int language sql set search_path = '' set work_mem = '8MB'
     begin atomic select case when true then net end from raw.orders o where o.id = f.id; end;"""
     with_files(postgres, function, table("select * from util.f(2)")).run()
     assert (postgres.columns("m.a"), postgres.rows("m.a")) == (["f"], [(200,)])
@@ -138,3 +139,15 @@ def test_show_gives_what_a_build_gives(postgres, function, argument):
     shown = postgres.cli("show", "m.a", "--format", "csv").stdout.split()
     postgres.run()
     assert shown == ["v", str(postgres.rows("m.a")[0][0])]
+
+
+def test_a_caller_may_use_syntax_that_the_parser_needs_help_with(postgres):
+    query = table("select util.f(id) as v from raw.orders order by id using > limit 1")
+    with_files(postgres, f"{SAME} language sql return a", query).run()
+    assert postgres.rows("m.a") == [(2,)]
+
+
+def test_its_rows_can_be_numbered(postgres):
+    function = "create function util.f() returns table (net int) language sql as $$ select 7 $$"
+    with_files(postgres, function, table("select f.net, n from util.f() with ordinality f(net, n)")).run()
+    assert postgres.rows("m.a") == [(7, 1)]

@@ -16,7 +16,7 @@ from headwater.lineage.resolve.functions import AGGREGATE_NAMES, SET_RETURNING, 
 from headwater.lineage.values import QueryTrace, TableSchema
 from headwater.sql.calls import Call
 from headwater.sql.function_text import VALUE, Function
-from headwater.sql.parser import parse_with_tokens
+from headwater.sql.parser import parse_tokens, tokenize
 from headwater.sql.text import SqlError
 
 _CALLED = "headwater_call"
@@ -38,7 +38,7 @@ def tree_with_calls(
                 result.append(token)
         return result
 
-    [tree] = parse_with_tokens(sql, dialect, renamed)[0]
+    [tree] = parse_tokens(renamed(tokenize(sql, 0, dialect)[0]), sql, dialect)
     for node in reversed([each for each in tree.find_all(exp.Anonymous) if each.name == _CALLED]):
         call = by_start[node.meta["start"]]
         table = exp.Table(**dict(zip(("this", "db", "catalog"), map(_name, reversed(call.parts)), strict=False)))
@@ -60,6 +60,9 @@ def _as_table(source: exp.Expr, call: exp.Expr, table: exp.Table, schema: TableS
         exp.Alias(this=_call([exp.Column(this=_name(name), table=_name(_CALLED)), call.copy()]), alias=_name(name))
         for name in schema.columns
     ]
+    if source.args.get("ordinality"):
+        # A row's number follows the order that the body gives.
+        items.append(exp.Alias(this=_call([item.this.copy() for item in items]), alias=_name("ordinality")))
     table.set("alias", exp.TableAlias(this=_name(_CALLED)))
     query = exp.Select(expressions=items, where=exp.Where(this=call.copy())).from_(table, copy=False)
     source.replace(exp.Lateral(this=exp.Subquery(this=query), alias=source.args.get("alias")))

@@ -7,9 +7,7 @@ from functools import partial
 from typing import Any
 
 from headwater.errors import HeadwaterError, did_you_mean, error
-from headwater.graph.columns import UNKNOWN
-from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import TagFlow
+from headwater.graph.graph import Node
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.settings.config_file import load_config
@@ -24,10 +22,11 @@ from headwater.queries.diff_result import (
     is_reordered,
     paired,
 )
+from headwater.queries.personal_columns import PersonalColumns
 from headwater.runner.privacy.errors import HIDDEN
 from headwater.sql.columns import ColumnMap, spellings
 from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
-from headwater.workspace.locations import built, model_named, shown_at, warehouse_of
+from headwater.workspace.locations import model_named, shown_at, warehouse_of
 from headwater.workspace.workspace import Workspace
 
 _ONE_WAREHOUSE = "a diff is computed in one warehouse, so both environments must be on one connection"
@@ -53,7 +52,7 @@ class Sides:
     def __init__(self, workspace: Workspace, old: WarehouseState, new: WarehouseState) -> None:
         self.old, self.new = old, new
         self._engines = workspace.engines
-        self._personal = PersonalColumns(workspace.graph, [old, new])
+        self._personal = PersonalColumns(workspace, [old, new])
 
     def compare(self, node: Node, key: Sequence[str], only: Container[str] | None = None) -> Diff:
         """Compare one model. If `only` some columns can differ, and a key pairs the rows, no others are read."""
@@ -158,28 +157,6 @@ def _key_indexes(node: Node, key: Sequence[str], shared: list[str], either: list
             hint = did_you_mean(name, shared) or f"its columns are {', '.join(shared)}"
             raise error(f"{node.name} has no column `{name}`", hint=hint)
     return list(dict.fromkeys(found))
-
-
-class PersonalColumns:
-    """Tells which columns may hold personal data.
-
-    It is wider than the tags, since one side was built from other code, where a mask may be missing.
-    """
-
-    def __init__(self, graph: Graph, sides: list[WarehouseState]) -> None:
-        self._graph = graph
-        self._sides = sides
-        self._flow = TagFlow(graph, "pii", through_masks=True)
-
-    def holds(self, node: Node, name: str) -> bool:
-        graph, flow = self._graph, self._flow
-        if not flow.carried:
-            return False
-        read_before = (each for side in self._sides for each in built(side, node.name).parents if each in graph.nodes)
-        upstream = graph.ancestors([node.name, *read_before])
-        namesakes = spellings(name for table in upstream for name in flow.carried.get(table, ()))
-        is_gone = not (node.column(name) or node.column(UNKNOWN))
-        return bool((is_gone and namesakes) or name in namesakes or flow.carrying((node.name, name)))
 
 
 def _samples(tally: Tally, names: list[str], key: list[int], is_personal: Callable[[str], bool]) -> Samples:

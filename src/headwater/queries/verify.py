@@ -19,8 +19,9 @@ from headwater.planner.names import STORED_PREFIX, name_shown
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import redacted
 from headwater.project.settings.config import Config, Connection, unknown_connection
-from headwater.queries.diff import PersonalColumns, as_environment, own_key, rows_diff
+from headwater.queries.diff import as_environment, own_key, rows_diff
 from headwater.queries.diff_result import Diff, columns_diff, is_reordered, paired
+from headwater.queries.personal_columns import PersonalColumns
 from headwater.records import PROD
 from headwater.runner.privacy.errors import without_pii
 from headwater.runner.publish.cleanup import own_objects
@@ -97,7 +98,7 @@ def verify(workspace: Workspace, names: Collection[str], options: VerifyOptions)
     if not theirs:
         hint = "say where its tables are, with --against-schema or --against-connection"
         raise error(f"no other tool has built a table like {next(iter(wanted.values()))}", hint=hint)
-    personal = PersonalColumns(graph, [found])
+    personal = PersonalColumns(workspace, [found])
     pairs = [(node, shown_at(found, node.name), theirs[node.name]) for node in nodes if _is_paired(node, found, theirs)]
     crossing = {ours.site for _, ours, their in pairs if not _are_joined(workspace.engines, ours, their)}
     with _with_temporary_tables(workspace, crossing) as engines:

@@ -27,7 +27,7 @@ _ENDS_A_TABLE = (_CLAUSES - {"values"}) | frozenset(
     ", ) union except intersect inner left right full cross natural asof positional semi anti offset fetch".split()  # noqa: SIM905
 )
 _TAKES_FROM = ("extract", "trim", "substring", "overlay")
-_BEFORE_A_CALL_IN_FROM = ("from", "join", "lateral", ",", "view", "outer", "apply", "table")
+_BEFORE_A_CALL_IN_FROM = ("from", "join", "lateral", ",", "view", "outer", "apply", "table", "offset", "by", "of")
 
 
 class Call(Struct, frozen=True):
@@ -63,7 +63,8 @@ def calls_in(sql: str, dialect: str, last_names: Container[str]) -> list[Call]:
         after = [token.word for token in tokens[closing + 1 : closing + 5]]
         defines_cte = [word for word in after if word not in ("not", "materialized")][:2] == ["as", "("]
         clause = clauses[first]
-        is_alias = before == "as" or (clause in ("from", "join") and before not in _BEFORE_A_CALL_IN_FROM)
+        follows_table = clause in ("from", "join") and before not in _BEFORE_A_CALL_IN_FROM
+        is_alias = before == "as" or (follows_table and first == opening - 1)
         # An alias or a table with a list of columns, or a type with a size.
         if defines_cte or is_alias or before in ("into", "::"):
             continue

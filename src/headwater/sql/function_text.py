@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import takewhile
 
 from msgspec import Struct
 
@@ -138,9 +138,10 @@ def _refuse_options(options: list[Token]) -> None:
         following = options[index + 1 :]
         if token.word == ";" and [each.word for each in following[:1]] != ["end"]:
             raise SqlError("the model has more than one statement", token.span, _ONE_STATEMENT)
-        if token.word == "search_path":
-            listed = (each for before, each in pairwise(following) if before.word in ("=", "to", ","))
-            if any(each.unquoted.lower() not in _ON_THE_PATH for each in listed):
+        if token.word == "set" and [each.word for each in following[:1]] == ["search_path"]:
+            pairs = zip(following[1::2], following[2::2], strict=False)
+            listed = takewhile(lambda pair: pair[0].word in ("=", "to", ","), pairs)
+            if any(each.unquoted.lower() not in _ON_THE_PATH for _, each in listed):
                 hint = "leave it out, and give the tables in the body their schemas"
                 raise SqlError("a function with a search path of its own cannot be a model", token.span, hint)
 

@@ -1,0 +1,80 @@
+"""Tells which columns of a stored table may hold personal data, so that a comparison does not show their values."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from headwater.compiler.stored_code import code_id, code_of, definition_of, restored
+from headwater.graph.columns import UNKNOWN
+from headwater.graph.graph import Graph, Node
+from headwater.graph.tags import TagFlow
+from headwater.planner.warehouse_state import WarehouseState
+from headwater.project.secrets import concealable
+from headwater.sql.columns import spellings
+from headwater.workspace.locations import built
+from headwater.workspace.workspace import Workspace
+
+_Edited = frozenset[tuple[str, str]]
+"""Models, each with the id of stored code that is not its file's."""
+
+
+class PersonalColumns:
+    """It is wider than the tags, since a side was built from other code, where a mask may be missing."""
+
+    def __init__(self, workspace: Workspace, sides: list[WarehouseState]) -> None:
+        self._workspace = workspace
+        self._graph = workspace.graph
+        self._sides = sides
+        self._variables = concealable(workspace.config)
+        self._flow = TagFlow(self._graph, "pii", through_masks=True)
+        self._code_id = cache(self._id_of_file)
+        self._edited = cache(self._edited_upstream)
+        self._as_built = cache(self._compiled_with)
+
+    def holds(self, node: Node, name: str) -> bool:
+        graph, flow = self._graph, self._flow
+        if not flow.carried:
+            return False
+        read_before = (each for side in self._sides for each in built(side, node.name).parents if each in graph.nodes)
+        upstream = graph.ancestors([node.name, *read_before])
+        namesakes = spellings(name for table in upstream for name in flow.carried.get(table, ()))
+        is_gone = not (node.column(name) or node.column(UNKNOWN))
+        if (is_gone and namesakes) or name in namesakes or flow.carrying((node.name, name)):
+            return True
+        edits = (self._edited(built(side, node.name).id) for side in self._sides)
+        return any(self._held(edited, node.name, name) for edited in edits if edited)
+
+    def _held(self, edited: _Edited, model: str, column: str) -> bool:
+        """Tell whether the tag reached a column by the code that built it. If that no longer compiles, it may have."""
+        if (found := self._as_built(edited)) is None:
+            return True
+        graph, flow = found
+        return bool(flow.carrying((model, column))) or any(
+            graph.nodes[each].errors for each in graph.ancestors([model])
+        )
+
+    def _id_of_file(self, name: str) -> str:
+        node = self._graph.nodes.get(name)
+        return code_id(code_of(node, self._variables)) if node and node.model else ""
+
+    def _edited_upstream(self, id_: str) -> _Edited:
+        """Return the code behind a version that has been edited since."""
+        versions, waiting, found = self._sides[0].records.versions, [id_], dict[str, str]()
+        for version in (versions[each] for each in waiting if each in versions):
+            if version.model not in found:
+                found[version.model] = version.code
+                waiting += version.parents.values()
+        return frozenset((name, code) for name, code in found.items() if code != self._code_id(name))
+
+    def _compiled_with(self, edited: _Edited) -> tuple[Graph, TagFlow] | None:
+        nodes = self._graph.nodes
+        stored = self._workspace.warehouse().state.code.read({id_ for _, id_ in edited})
+        definitions = {name: definition_of(node) for name, node in nodes.items() if node.model}
+        for name, id_ in edited:
+            if id_ not in stored or (definition := restored(stored[id_], self._variables)) is None:
+                return None
+            definitions[name] = definition
+        graph = self._workspace.compiler.relink(
+            definitions, {name: node for name, node in nodes.items() if node.source}
+        )
+        return graph, TagFlow(graph, "pii", through_masks=True)
