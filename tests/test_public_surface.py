@@ -47,6 +47,7 @@ ASKED = [
     "import dbt ../dbt_shop --output ../imported",
     "impact --project ../new/manifest.json --against ../old/manifest.json",
     "compile --project ../new/manifest.json",
+    "erase raw.orders.id 1",
     "rename marts.store_days.one first --dry-run",
     ("models/marts/taken.sql", "select unknown from marts.revenue"),
     "compile",

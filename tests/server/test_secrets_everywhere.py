@@ -59,6 +59,7 @@ def test_no_command_and_no_stored_file_holds_a_piece_of_a_secret(project, tmp_pa
         *(
             ["explain", "m.a"],
             ["show", "m.a"],
+            ["erase", "m.a.h", "1"],
             ["rename", "m.a.h", "hashed", "--dry-run"],
             ["verify", "--against-schema", "raw"],
         ),

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from headwater.api.commands.check import CheckReport
     from headwater.api.commands.from_scratch import FromScratchReport
     from headwater.api.commands.orchestrate import Orchestration
+    from headwater.erasure.report import Erasure
     from headwater.project.settings.config import Config
     from headwater.queries.diff_result import Diff, EnvironmentDiff
     from headwater.queries.doctor import Diagnosis
@@ -218,6 +219,22 @@ class Project:
         """Give up a model's unfinished write. Returns the working tables that are kept, as they hold its only rows."""
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
             return abandon(workspace.warehouse(), workspace.config.environment, model)
+
+    def erase(
+        self,
+        key: str,
+        *values: str | int,
+        apply: bool = False,
+        wait: float | None = None,
+        review: Callable[[Erasure], None] | None = None,
+    ) -> Erasure:
+        """Find the people with these values of `TABLE.COLUMN` in all that is stored. With `apply`, remove them."""
+        from headwater.erasure.erase import erase
+
+        with self._open(write=apply, wait=wait, must_exist=True) as workspace:
+            workspace.compile(strict=True)
+            request = new_request(workspace.config, self.options.now, command="run")
+            return erase(workspace, request, key, [str(each) for each in values], apply=apply, review=review)
 
     def environments(self) -> list[EnvironmentInfo]:
         """List the environments that have been built, prod first."""

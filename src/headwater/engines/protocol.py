@@ -172,6 +172,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     """Whether a view reads with its reader's rights until `AccessControl.authorize` says otherwise."""
     spans_databases: bool = False
     """Whether one statement can name tables of several databases. If not, each is reached by `Engine.in_database`."""
+    keeps_deleted_rows: tuple[str, str] = ("may keep deleted rows in its files and backups", "see its manual")
+    """Where deleted rows can still be found, and how to be rid of them."""
     builtin_prefixes: frozenset[str] | None = None
     """What may qualify a built-in function's name. Set where `Session.user_functions` does not list every function."""
 

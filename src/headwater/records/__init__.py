@@ -22,7 +22,7 @@ from headwater.records.leases import (
 )
 from headwater.records.runs import CheckResult, ModelResult, Run
 from headwater.records.state import EngineRules, Inventory, Records
-from headwater.records.stores import BOOKKEEPING, CLOSED, OPENED, PROD, Append, Sight, Slice, Sliced, Store
+from headwater.records.stores import BOOKKEEPING, CLOSED, ERASED, OPENED, PROD, Append, Sight, Slice, Sliced, Store
 from headwater.records.versions import (
     SOURCE,
     Basis,
@@ -39,6 +39,7 @@ from headwater.records.versions import (
 __all__ = [
     "BOOKKEEPING",
     "CLOSED",
+    "ERASED",
     "OPENED",
     "PROD",
     "SOURCE",

@@ -17,6 +17,8 @@ from headwater.sql.partitions import Partitions
 PROD = "prod"
 OPENED, CLOSED = BOOKKEEPING = ("headwater_opened_by", "headwater_closed_by")
 """The columns of an `scd2` store that hold the numbers of the writes that began and ended each row."""
+ERASED = "erased"
+"""Stands for the digest of an append from which rows may have been erased."""
 
 
 class Append(Struct, frozen=True):
@@ -140,6 +142,8 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The end of the intervals that earlier logic wrote, and that were kept on purpose."""
     sight: Sight | None = None
     """None until its parents have been looked at."""
+    erased: bool = False
+    """As a version's."""
 
     def as_outdated(self) -> Store:
         """Return the record with fingerprints that no code gives, so that its readers are built again with it."""

@@ -183,6 +183,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The columns by which it was last refreshed in part."""
     sample: str = ""
     """The sample that it was built from, however far upstream."""
+    erased: bool = False
+    """Whether an erasure changed its rows, or those that it was built from."""
     definition: str = ""
     """The statement that made a function, to publish it by. Values of environment variables are concealed."""
 

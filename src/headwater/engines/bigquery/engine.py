@@ -19,6 +19,10 @@ class BigQuery(LocallyLocked):
 
     traits = Traits(
         dialect=ENGINE.dialect,
+        keeps_deleted_rows=(
+            "keeps deleted rows in time travel, and then in fail-safe",
+            "they expire after the dataset's time travel window and 7 more days",
+        ),
         default_schema="main",
         system_schemas=("information_schema",),
         name_limit=1024,

@@ -38,6 +38,10 @@ class DuckDB(Engine):
 
     traits = Traits(
         dialect=ENGINE.dialect,
+        keeps_deleted_rows=(
+            "keeps deleted rows in the free blocks of its file",
+            "to be rid of them, COPY FROM DATABASE into a new file and delete the old one",
+        ),
         default_schema="main",
         system_schemas=("information_schema", "pg_catalog"),
         name_limit=255,

@@ -35,6 +35,10 @@ class Postgres(Engine):
 
     traits = Traits(
         dialect=ENGINE.dialect,
+        keeps_deleted_rows=(
+            "keeps deleted rows in its files, its WAL and its backups",
+            "VACUUM FULL the changed tables, and let the backups expire",
+        ),
         default_schema="public",
         system_schemas=("information_schema", "pg_catalog"),
         name_limit=63,

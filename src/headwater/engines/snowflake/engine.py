@@ -21,6 +21,10 @@ class Snowflake(LocallyLocked):
 
     traits = Traits(
         dialect=ENGINE.dialect,
+        keeps_deleted_rows=(
+            "keeps deleted rows in Time Travel, and then in Fail-safe",
+            "they expire after DATA_RETENTION_TIME_IN_DAYS and 7 more days",
+        ),
         default_schema="public",
         system_schemas=("information_schema",),
         name_limit=255,

@@ -24,6 +24,10 @@ class Spark(LocallyLocked):
 
     traits = Traits(
         dialect=ENGINE.dialect,
+        keeps_deleted_rows=(
+            "keeps deleted rows in Delta's time travel and in the file system's trash",
+            "VACUUM the changed Delta tables once their retention has passed, and empty the trash",
+        ),
         default_schema="default",
         system_schemas=("information_schema", "global_temp"),
         name_limit=128,

@@ -5,6 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import re
+import shutil
+from collections.abc import Container
 from pathlib import Path
 
 from msgspec import Struct
@@ -93,6 +95,20 @@ def paths_read(root: Path, source: Source) -> list[str]:
         return [_parquet_pattern(root, source), *map(str, files.values())]
     folder = _copies_folder(root, source)
     return [_copies_pattern(folder), *map(str, _current_copies(folder, source, files, stamps))]
+
+
+def drop_other_copies(root: Path, source: Source, in_use: Container[str]) -> list[Path]:
+    """Remove the copies that other settings made of a source. Returns the folders of those that have to stay.
+
+    `in_use` are digests of the calls that views make.
+    """
+    own, kept = _copies_folder(root, source), []
+    for folder in (each.parent for each in own.parent.glob("*/copies") if each.parent != own):
+        if digest(_read_call(_copies_pattern(folder))) in in_use:
+            kept.append(folder)
+        else:
+            shutil.rmtree(folder)
+    return kept
 
 
 def _read_call(pattern: str) -> str:

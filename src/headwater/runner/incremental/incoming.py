@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from headwater.engines.edits import Insert
 from headwater.engines.protocol import Match
+from headwater.records import ERASED
 from headwater.runner.draft import Draft
 from headwater.runner.incremental.partitions import TouchedPartitions, can_prune_by
 from headwater.runner.incremental.target import WriteTarget
@@ -110,9 +111,16 @@ class Incoming:
             [(rows, total)] = session.query(f"SELECT count(*), {session.sum_of(hashed)} FROM {source} AS i").rows
             return rows, total
 
-        if unless_digest is not None and "{}:{}".format(*summed(self.source)) == unless_digest:
-            raise AlreadyAppendedError
         hashed = session.row_hash({session.quote(name): type_ for name, type_ in steady.items()})
+        if unless_digest == ERASED:
+            # The digest covered rows that are gone, so the append is the same if all that comes is stored.
+            coming = session.row_hash({self.at(name): type_ for name, type_ in steady.items()})
+            both = f"SELECT {coming} AS h, 0 AS is_stored FROM {self.source} AS i"
+            both += f" UNION ALL SELECT {hashed}, 1 FROM {session.qualify(table)} AS headwater_stored"
+            if not session.query(f"SELECT h FROM ({both}) AS u GROUP BY h HAVING max(is_stored) = 0 LIMIT 1").rows:
+                raise AlreadyAppendedError
+        elif unless_digest is not None and "{}:{}".format(*summed(self.source)) == unless_digest:
+            raise AlreadyAppendedError
         if self._draft.is_put_off:
             self._draft.edit(Insert(self.columns, self._kept_rows()))
             found: tuple[int, int | None] | None = summed(f"({self._kept_rows()})")

@@ -1,0 +1,254 @@
+"""Finds the stored tables and sources that may hold a person, her keys' values, and her rows in each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from headwater.engines.protocol import TableLayout
+from headwater.erasure.keys import Key, Keys
+from headwater.erasure.remains import Holding, Trace, holdings, tagged
+from headwater.erasure.rows import Shape, Table, as_type
+from headwater.erasure.stored import StoredTables, Traced
+from headwater.errors import error
+from headwater.files.sources.read import last_accepted_sql, read_source_sql
+from headwater.graph.selectors import find
+from headwater.lineage.values import BaseColumn
+from headwater.planner.upstream import first_stamps
+from headwater.records import BOOKKEEPING, SOURCE, Copy, Inventory, Mirror, Records, Store, Version
+from headwater.runner.working_tables import layout_of_store
+from headwater.sql.names import Relation
+from headwater.sql.types import family
+from headwater.workspace.workspace import Workspace
+
+
+@dataclass(eq=False)
+class Place:
+    """A stored table or a source that her rows can reach."""
+
+    name: str
+    table: Table
+    traced: list[Traced]
+    """The versions that show it, newest first, or the source."""
+    store: Store | None = None
+    keys: dict[str, Key] = field(default_factory=dict)
+    leads: set[tuple[str, str]] = field(default_factory=set)
+    """As `Keys.leads` gives them."""
+    remains: Trace = Trace.NONE
+    """What is left of her without the rows that `keys` find."""
+    rows: int = 0
+    is_referred_to: bool = False
+    """Whether other people's rows in it have her key."""
+
+    @property
+    def versions(self) -> list[Version]:
+        return [each.version for each in self.traced if each.version]
+
+    @property
+    def relation(self) -> Relation:
+        assert isinstance(self.table.location, Relation)
+        return self.table.location
+
+    def deleting(self, depth: int) -> dict[str, Key]:
+        """Return the columns to delete by, of the keys at one depth.
+
+        A column that leads to other tables is left out: its rows go last, by their owner, so that an erasure that was
+        killed can still find the others.
+        """
+        led = {name for _, name in self.leads}
+        return {name: key for name, key in self.keys.items() if key.depth == depth and name not in led}
+
+
+class Search:
+    """Where one person is. It changes nothing in the warehouse."""
+
+    def __init__(self, workspace: Workspace, records: Records, inventory: Inventory, written: str) -> None:
+        self.workspace, self.records, self.inventory = workspace, records, inventory
+        self._warehouse = workspace.warehouse()
+        code = (
+            self._warehouse.state.code.read({each.code for each in records.versions.values()})
+            if records.versions
+            else {}
+        )
+        self.tables = list(StoredTables(workspace, records, inventory, code).all.values())
+        node, column = find(workspace.graph, written)
+        if column is None:
+            raise error(
+                f"`{written}` names no column", hint=f"write {node.name}.KEY, with the column that names a person"
+            )
+        self.key = f"{node.name}.{column.name}"
+        self._given = node.name, column.name.lower()
+        self.keys = Keys(workspace.graph, self.tables, self._start(), self.key)
+        self.holdings = holdings(self.tables, self.keys, workspace.graph)
+        hers = {each.name for each in self.holdings}
+        hers |= workspace.graph.descendants(hers & workspace.graph.nodes.keys())
+        self.others = {each.name for each in self.tables} - hers
+        """The models and sources that her rows do not reach."""
+        self.sources = list(self._sources())
+        self.stored = list(self._stored())
+        """Parents first."""
+        self.tagged = Key(("", ""), set())
+        """Her values of tagged columns, where they are needed."""
+        self.namesakes: list[tuple[str, Relation, str]] = []
+        """Each model that no key leads to but that has a tagged value of hers, with its table and that column."""
+        self.place_of = {each: place for place in (*self.sources, *self.stored) for each in place.traced}
+
+    def look_for(self, values: Sequence[str]) -> None:
+        """Find her values of each key, and count her rows in each place."""
+        first, places = self.keys.all[0], (*self.sources, *self.stored, *self._mirrors())
+        typed = [(place, name) for place in places for name, key in place.keys.items() if key is first]
+        if typed:
+            place, name = min(typed, key=lambda pair: ((pair[0].name, pair[1]) != self._given, not pair[0].traced))
+            type_ = place.table.columns[name].type
+            first.values = {as_type(place.table.session, value, type_, self.key) for value in values}
+        for key in self.keys.all[1:]:
+            for place in places:
+                for owner, name in (pair for pair in place.leads if place.keys[pair[1]] is key):
+                    key.values |= place.table.values(name, {owner: place.keys[owner]})
+        for place in (*self.sources, *self.stored):
+            place.rows = place.table.count(self.deleting(place))
+            referring = {name for each in place.traced for name in self.keys.referring(each)}
+            if rows := place.table.count(dict.fromkeys(referring & place.table.columns.keys(), first)):
+                place.remains, place.is_referred_to = Trace.PERSONAL, True
+                place.rows += rows * (place in self.sources)
+        self.namesakes = list(dict.fromkeys(self._namesakes()))
+
+    def deleting(self, place: Place) -> dict[str, Key]:
+        """Return all the columns by which a place's rows are hers."""
+        depths = {key.depth for key in place.keys.values()}
+        return {name: key for depth in depths for name, key in place.deleting(depth).items()}
+
+    def has_unowned_rows(self, place: Place) -> bool:
+        """Tell whether a table that has her only through other keys has rows of which nothing says whose they are."""
+        if not place.keys or any(key.owner is None for key in place.keys.values()):
+            return False
+        places = (*self.sources, *self.stored)
+        return all(
+            place.table.has_unowned(name, [(p.table, n) for p in places for _, n in p.leads if p.keys[n] is key])
+            for name, key in self.deleting(place).items()
+        )
+
+    def location_of(self, traced: Traced) -> Relation | str | None:
+        """Return a version's object, a source's table or the SQL that reads its files. None if it is gone."""
+        if version := traced.version:
+            return version.relation if self.inventory.kind_of(version.relation) else None
+        if (source := traced.node.source) and source.path:
+            # This brings the typed copies of the files up to date.
+            return (last_accepted_sql if self.workspace.graph.nodes[traced.name].errors else read_source_sql)(
+                self.workspace.config.root, source
+            )
+        return self.inventory.find(traced.node.address or traced.name) if source else None
+
+    def copies(self) -> list[Copy]:
+        """Return the mirrors and change logs, but for those of tables that are known to have nothing of her."""
+        others = {*self.others, *(SOURCE + name for name in self.others)}
+        return [copy for copy in self.records.copies.values() if copy.table not in others]
+
+    def _namesakes(self) -> Iterator[tuple[str, Relation, str]]:
+        graph = self.workspace.graph
+        marked = {origin.base for t in self.tables for name in tagged(t, graph) for origin in t.origins.get(name, ())}
+        marked |= {other for base in marked for other in self.keys.equal.get(base, ())}
+
+        def columns(traced: Traced, table: Table | None = None) -> list[str]:
+            names = (name for name, origins in traced.origins.items() if any(each.base in marked for each in origins))
+            return [n for n in names if not table or (n in table.columns and family(table.columns[n].type) == "text")]
+
+        unlinked = [each for each in self.tables if each.version and each not in self.holdings and columns(each)]
+        hers = self.tagged
+        for place in (each for each in (*self.sources, *self.stored) if unlinked and each.rows and each.traced):
+            own = {name: key for name, key in place.keys.items() if key.owner is None}
+            for name in columns(place.traced[0], place.table):
+                hers.values |= set(filter(str.strip, place.table.values(name, own)))
+        for traced in unlinked if hers.values else ():
+            assert traced.version is not None
+            store = self.records.stores.get(traced.version.store or "")
+            relation = store.relation if store else traced.version.relation
+            if self.inventory.kind_of(relation) not in (None, "view"):
+                table = Table(self._warehouse, relation)
+                yield from ((traced.name, relation, n) for n in columns(traced, table) if table.count({n: hers}))
+
+    def _start(self) -> set[BaseColumn]:
+        name, column = self._given
+        shown = self.records.shown_in(self.workspace.config.environment).get(name)
+        having = [each for each in self.tables if each.name == name and column in each.origins]
+        if not having:
+            hint = "name the column in the source that it comes from"
+            raise error(f"nothing that is stored has the column {self.key}", hint=hint)
+        chosen = min(having, key=lambda each: not (shown and each.version and each.version.id == shown.version))
+        return {origin.base for origin in chosen.origins[column]}
+
+    def _sources(self) -> Iterator[Place]:
+        for traced in (each for each in self.holdings if each.node.source):
+            if found := self.location_of(traced):
+                yield self._described(Place(traced.name, Table(self._warehouse, found), [traced]))
+
+    def _mirrors(self) -> Iterator[Place]:
+        """Yield the copies of sources, which may be the last to know which orders were hers."""
+        sources = {SOURCE + each.name: each for each in self.holdings if each.node.source}
+        for copy in self.records.copies.values():
+            if isinstance(copy, Mirror) and copy.table in sources and self.inventory.kind_of(copy.relation):
+                traced = sources[copy.table]
+                yield self._described(Place("", Table(self._warehouse, copy.relation), [traced]))
+
+    def _stored(self) -> Iterator[Place]:
+        by_object: dict[Relation, list[Traced]] = {}
+        for traced in self.holdings:
+            if (version := traced.version) and (store := self.records.stores.get(version.store or "")):
+                by_object.setdefault(store.relation, []).append(traced)
+            elif version and version.kind != "view":
+                by_object.setdefault(version.relation, []).append(traced)
+        stores = {store.relation: store for store in self.records.stores.values()}
+        for store in stores.values():
+            has_version = any(each.store == store.id for each in self.records.versions.values())
+            read = first_stamps(store.inputs).keys() - {store.model}
+            if not (has_version or (read and read <= self.others)):
+                by_object[store.relation] = []
+        for relation, all_traced in by_object.items():
+            if self.inventory.kind_of(relation) in ("table", "materialized view"):
+                all_traced.sort(key=lambda each: each.version.built_at.timestamp() if each.version else 0, reverse=True)
+                store = stores.get(relation)
+                table = Table(self._warehouse, relation, _shape(all_traced, store))
+                yield self._described(Place(store.model if store else all_traced[0].name, table, all_traced, store))
+
+    def _described(self, place: Place) -> Place:
+        """Fill in a place's keys and what would remain, by the names that its columns have now."""
+        renamed = {old.lower(): new.lower() for old, new in place.store.renamed.items()} if place.store else {}
+        columns, told = place.table.columns, set(BOOKKEEPING)
+        known = [each for each in place.traced if each.is_known] or place.traced
+        for traced in known:
+            holding = self.holdings.get(traced, Holding())
+            now = {name: renamed.get(name, name) for name in traced.origins}
+            keys = {now[name]: key for name, key in holding.keys.items() if now[name] in columns.keys() - told}
+            place.keys |= keys
+            leads = ((now[owner], now[name]) for owner, name in self.keys.leads(traced))
+            place.leads |= {pair for pair in leads if keys.keys() >= set(pair)}
+            for name, trace in holding.strays.items():
+                column = columns.get(now.get(name, ""))
+                is_a_figure = column is not None and family(column.type) in ("integer", "decimal", "float", "time")
+                is_gathered = (each := traced.node.column(name)) is not None and each.kind == "aggregated"
+                is_harmless = is_a_figure and is_gathered and trace == Trace.VALUES
+                place.remains = max(place.remains, Trace.COUNTED if is_harmless else trace)
+            told.update(now.values())
+        if not place.keys and (columns.keys() - told or not place.remains):
+            place.remains = Trace.PERSONAL
+        elif place.keys and place.store and place.store.is_irreplaceable:
+            # Rows from before the key had its present column are not found by it.
+            personal = {
+                renamed.get(name, name)
+                for each in known
+                for name, trace in self.holdings[each].columns.items()
+                if trace == Trace.PERSONAL
+            }
+            if place.table.has_keyless_rows(place.keys, (columns.keys() - told) | (personal & columns.keys())):
+                place.remains = Trace.PERSONAL
+        return place
+
+
+def _shape(traced: list[Traced], store: Store | None) -> Shape:
+    if store:
+        return Shape(layout_of_store(store), store.guard)
+    version, model = traced[0].version, traced[0].node.model
+    assert version is not None
+    settings = model and model.settings
+    layout = TableLayout(settings.partition_by, settings.cluster_by, settings.partitions) if settings else TableLayout()
+    return Shape(layout, version.guard)
