@@ -131,6 +131,7 @@ class _Reader:
                 or (word == "MERGE" and after in ("JOIN", "RANGE"))
                 or (word == "UPDATE" and after == "(")
                 or (word == "INSERT" and before == "BULK")
+                or (is_definition and before in ("AFTER", "BEFORE"))
                 or (is_definition and before == "ON" and after in ("CASCADE", "NO", "SET"))
             )
         if word == "SET":
