@@ -8,6 +8,7 @@ from headwater.editing.completion import complete
 from headwater.editing.editor import Editor
 from headwater.editing.hover import hover
 from headwater.editing.navigation import definition, references
+from headwater.editing.rebuilds import rebuilds
 from headwater.editing.symbols import symbol_at
 from tests.workbench import model, table
 
@@ -94,3 +95,5 @@ def test_show_gives_the_rows_of_the_sample_that_a_run_builds_from(shop):
     assert 0 < len(built) < 40
     assert sorted((int(line.partition(",")[0]),) for line in shown.stdout.split()[1:]) == built
     assert "the sample of dev" in shown.stderr
+    with Editor(headwater.Project(shop.root, env="dev").options).at({}) as project:
+        assert rebuilds(project, "models/staging/orders.sql") is None

@@ -307,3 +307,35 @@ def test_a_name_that_the_stored_history_still_has_for_another_column_is_refused(
     shop.run()
     shop.json("rename", "staging.orders.amount", "price")
     assert "run the project first" in shop.fails("rename", "staging.orders.id", "amount")
+
+
+@pytest.mark.slow
+def test_own_checks_hooks_and_samples_follow_a_column_and_a_table(project):
+    hook = "post_sql: ['delete from {{ this }} where id in (select sales.id from raw.sales where sales.amt > 10)']"
+    project.configure("environments: {dev: {sample: raw.sales.id=100%}}").write(
+        {
+            "seeds/raw/sales.csv": "id,amt\n1,10\n2,20\n",
+            "checks/positive.sql": "select * from {{ this }} where amt < 0",
+            "checks/sound.sql": "select * from raw.sales where sales.amt < 0",
+            ORDERS: model("select * from raw.sales", f"materialized: table\nchecks: [positive, sound]\n{hook}"),
+        }
+    )
+    project.json("rename", "raw.sales.amt", "order")
+    project.json("rename", "raw.sales", "deals")
+    project.json("rename", "raw.deals.id", "deal_id")
+    project.run("--env", "dev")
+    assert project.rows("staging__dev.orders", '"order"') == [(10,)]
+
+
+@pytest.mark.slow
+def test_a_check_that_another_table_shares_is_refused_and_an_append_is_noted(shop):
+    shop.write({"models/marts/added.sql": model("from staging.orders", "materialized: table\nwrite: append")})
+    assert "marts.added may append" in shop.json("rename", "staging.orders.amount", "price", "--dry-run")["notes"][0]
+    shop.write(
+        {
+            "checks/positive.sql": "select * from {{ this }} where amount < 0",
+            "models/marts/a.sql": model("from staging.orders", "checks: [positive]"),
+            "models/marts/b.sql": model("select 1 as amount", "checks: [positive]"),
+        }
+    )
+    assert "marts.b has this check" in shop.fails("rename", "staging.orders.amount", "price")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from pathlib import PurePosixPath
 
 from msgspec import Struct
 
@@ -128,11 +129,25 @@ class _ColumnFinder(_Finder):
                 yield from self._in_rows(test.get("expect"), model)
                 for key, rows in test.get("given").pairs():
                     yield from self._in_rows(rows, files.table(key.value, reader=model))
-        for _, exposure in project.get("exposures").pairs() if (project := files.project_file()) else ():
-            for read in exposure.get("reads").items() or [exposure.get("reads")]:
-                table, _, column = read.value.rpartition(".")
-                if self._is_word(column) and table and files.table(table) in self._tables:
-                    yield from self._last_in(read)
+        for path, text in files.texts(("checks",), ".sql"):
+            yield from self._in_check_file(path, text)
+        for entry in _named_in(project) if (project := files.project_file()) else ():
+            written = entry.value.partition("=")[0].rstrip()
+            table, _, column = written.rpartition(".")
+            if self._is_word(column) and table and files.table(table) in self._tables:
+                yield from self._in_scalar(entry, [len(written) - len(column)])
+
+    def _in_check_file(self, path: str, text: str) -> Iterator[Mention]:
+        """Yield the mentions in a check of the project's own, which is about each table that uses it."""
+        name, nodes = PurePosixPath(path).stem, self._project.nodes
+        users = [user for user, node in nodes.items() if any(each.declared.check.name == name for each in node.checks)]
+        found = {user: self._in_sql(text, user, path) for user in users or [""]}
+        others = [user for user in users if not found[user][0] and nodes[user].column(self._word)]
+        shared = f"{others[0]} has this check and a column `{self._word}` too" if others else ""
+        for user, (starts, doubt) in found.items():
+            for start in starts:
+                span = start, start + len(self._word)
+                yield Mention(path, span, self._files.dialect_of(user), None, doubt or shared)
 
     def _in_settings(self, entry: Entry, owner: str) -> Iterator[Mention]:
         for key, value in entry.pairs():
@@ -274,10 +289,9 @@ class _TableFinder(_Finder):
             yield from self._in_project_file(project)
 
     def _in_project_file(self, project: Entry) -> Iterator[Mention]:
-        lists = [exposure.get("reads") for _, exposure in project.get("exposures").pairs()]
-        for entry in (*lists, *(value for _, value in project.get("rules").get("no_tags").pairs())):
-            for each in entry.items() or [entry]:
-                yield from self._in_name(each, "")
+        rules = (value for _, value in project.get("rules").get("no_tags").pairs())
+        for entry in (*_named_in(project), *(each for rule in rules for each in rule.items() or [rule])):
+            yield from self._in_name(entry, "")
         model = self._project.nodes[self._name].model
         folders = set(model.path.split("/")[:-1]) if model else set()
         waiting = [project.get(key) for key in ("models", "seeds", "snapshots")]
@@ -312,8 +326,27 @@ class _TableFinder(_Finder):
                 yield from self._in_scalar(entry, [found.start()])
 
     def _in_sql(self, sql: str, owner: str, path: str) -> list[int]:
-        found = self._tables_in(sql, owner, path)
-        return [token.start + (token.kind == "quoted") for table, token in found if table == self._name]
+        found = [token for table, token in self._tables_in(sql, owner, path) if table == self._name]
+        tokens = _tokens(sql) if found else []
+        others = [
+            (token, after)
+            for before, token, after in zip(
+                ["", *(each.word for each in tokens)], tokens, [*tokens[1:], None], strict=False
+            )
+            if token.kind in ("word", "quoted") and self._is_word(token.unquoted)
+            if token not in found and before not in (".", "from", "join")
+        ]
+        # They qualify its columns, unless an alias or a CTE has the name.
+        if all(after and after.word == "." for _, after in others):
+            found += [token for token, _ in others]
+        return [token.start + (token.kind == "quoted") for token in found]
+
+
+def _named_in(project: Entry) -> list[Entry]:
+    """Return the values of the project's file that name a table or a column: what is exposed, and what is sampled."""
+    lists = [exposure.get("reads") for _, exposure in project.get("exposures").pairs()]
+    lists += [environment.get("sample") for _, environment in project.get("environments").pairs()]
+    return [each for entry in lists for each in entry.items() or [entry]]
 
 
 def _tokens(sql: str) -> list[Token]:

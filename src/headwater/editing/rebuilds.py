@@ -33,9 +33,12 @@ class Rebuilds(Struct, frozen=True):
 
 
 def rebuilds(project: OpenProject, path: str) -> Rebuilds | None:
-    """Return what a file's model would have rebuilt. None while it has errors, or the warehouse cannot be read."""
+    """Return what a file's model would have rebuilt. None if it has errors, or if that cannot be told."""
     node = project.node_at(path)
     if node is None or project.built is None or project.is_faulty(path) or node.materialized == "script":
+        return None
+    # An editor compiles the project whole, so all that is built from a sample would seem to be edited.
+    if (version := project.built.versions.get(node.name)) and version.sample:
         return None
     config, depths = project.config, project.compiler.depths
     finder, models = EditFinder(project.nodes, project.built, config.timezone), {}

@@ -9,7 +9,7 @@ from headwater.editing.identifiers import word_pattern
 from headwater.editing.project import OpenProject
 from headwater.editing.symbols import Symbol, Table
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
-from headwater.graph.graph import Graph, Node
+from headwater.graph.graph import Graph, Node, reachable
 from headwater.graph.selectors import find
 from headwater.rename.columns import ColumnRename, where_it_is_named
 from headwater.rename.edits import FileChange
@@ -86,7 +86,7 @@ def _of_model(project: OpenProject, node: Node, new: str) -> Rename:
         refuse_differences(project, after, Renaming({node.name: new_name}), [file.path for file in files])
     if new_name == node.name and not project.config.state_scope:
         raise error(f"{node.name} would keep its name", Position(node.model.path), "take `CREATE` or `name` out of it")
-    return Rename(node.name, new_name, files, notes=tuple(work.notes))
+    return Rename(node.name, new_name, files, notes=(*work.notes, *_appends(project, [node.name])))
 
 
 def _of_column(project: OpenProject, node: Node, old: str, new: str, roots: Roots | None) -> Rename:
@@ -111,7 +111,19 @@ def _of_column(project: OpenProject, node: Node, old: str, new: str, roots: Root
     files = work.edits.changes()
     with changed_copy(project, files) as after:
         refuse_differences(project, after, Renaming({}, set(copies.tables), old, new), [file.path for file in files])
-    return Rename(f"{node.name}.{old}", f"{node.name}.{new}", files, tuple(copies.tables), tuple(work.notes))
+    notes = (*work.notes, *_appends(project, copies.tables))
+    return Rename(f"{node.name}.{old}", f"{node.name}.{new}", files, tuple(copies.tables), notes)
+
+
+def _appends(project: OpenProject, tables: list[str]) -> list[str]:
+    """Warn of the models that add all their query's rows whenever they or their parents change."""
+    models = (project.nodes[name].model for name in sorted(reachable(tables, project.readers)))
+    return [
+        f"{model.name} may append its query's rows at the next run even without new data, as after any edit"
+        for model in models
+        if model and model.settings.write.strategy == "append" and not model.settings.incremental
+        if not model.reads_itself
+    ]
 
 
 def _refuse_faulty(project: OpenProject, tables: list[str], word: str) -> None:

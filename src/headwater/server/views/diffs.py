@@ -29,7 +29,7 @@ def differing(workspace: Workspace) -> list[str]:
         name
         for name in workspace.graph.nodes
         if (own := state.own.get(name)) and (prod := state.prod.get(name))
-        if own.relation and prod.relation and own.version != prod.version
+        if own.relation and prod.relation and own.version != prod.version and not own.relation.is_function
     ]
 
 

@@ -134,7 +134,8 @@ def page(index: ProjectIndex, workspace: Workspace | None, name: str, now: datet
 
 
 def _rendered(index: ProjectIndex, workspace: Workspace, node: Node, now: datetime) -> str | None:
-    if node.model is None or node.statement is None or not is_shown(index, node.model):
+    # The statement of a function is its body alone, in a form that is fit only for tracing.
+    if node.model is None or node.model.function or node.statement is None or not is_shown(index, node.model):
         return None
     tables = {name: _as_published(index.graph.nodes[name]) for name in node.parents}
     try:
