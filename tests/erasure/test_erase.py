@@ -356,3 +356,14 @@ def test_people_who_only_refer_to_her_keep_their_rows(project):
     ).run()
     assert named(erase(project, value="2", status=1)) == ["m.history", "raw.users"]
     assert project.rows("m.history", "id") == project.rows("raw.users", "id") == [(1,), (3,)]
+
+
+def test_a_column_that_is_joined_to_two_kinds_of_key_deletes_nothing_and_is_named(project):
+    project.write({"seeds/raw/audit.csv": "kind,entity_id\nuser,1\nproduct,1\n"})
+    joined = (
+        "select a.kind, u.name, p.title from raw.audit a left join raw.users u on a.kind = 'user' and u.id = a.entity_id "
+        "left join raw.products p on a.kind = 'product' and p.id = a.entity_id"
+    )
+    shop(project, {"joined": joined, "products": model("select * from raw.products", "write: append")})
+    assert named(erase(project, value="1", status=1)) == ["raw.audit"]
+    assert (len(project.rows("m.products")), len(project.rows("raw.audit"))) == (3, 2)

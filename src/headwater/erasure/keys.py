@@ -69,10 +69,15 @@ class Keys:
         found = {name: {self._of.get(each.base) for each in origins} for name, origins in table.origins.items()}
         return {name: key for name, keys in found.items() if len(keys) == 1 and (key := keys.pop())}
 
-    def referring(self, table: Traced) -> set[str]:
-        """Return the columns by which other people's rows may refer to her, as a `referrer_id` does."""
-        joined = {other for base in self.all[0].members for other in self.equal.get(base, ())} - self._of.keys()
-        return {name for name, origins in table.origins.items() if any(each.base in joined for each in origins)}
+    def referring(self, table: Traced) -> dict[str, Key]:
+        """Return the columns that may hold a key of hers in rows that are not hers, as a `referrer_id` does."""
+        return {
+            name: key
+            for key in reversed(self.all)
+            for name, origins in table.origins.items()
+            for origin in origins
+            if origin.base not in self._of and not key.members.isdisjoint(self.equal.get(origin.base, ()))
+        }
 
     def leads(self, table: Traced) -> Iterator[tuple[str, str]]:
         """Yield the pairs of columns in which the first says whose row the second is the key of."""
@@ -94,8 +99,16 @@ class Keys:
         """Return these columns and all that are joined to them, but for the other columns of the `closed` tables."""
         found = list(start)
         for base in found:
-            found += [each for each in self.equal[base] if each not in found and each[0] not in closed]
+            joined = [each for each in sorted(self.equal[base]) if each not in found and each[0] not in closed]
+            found += [each for each in joined if not self._is_mixed(each, base)]
         return set(found)
+
+    def _is_mixed(self, column: BaseColumn, key: BaseColumn) -> bool:
+        """Tell whether a column is also joined to the key of something else, as an `entity_id` is."""
+        if self._is_key(column) or not self._is_key(key):
+            return False
+        others = self.equal[column] - self.equal[key] - {key}
+        return any(self._named.is_key(each) and each[1] != column[1] for each in others)
 
     def _note(self, table: Traced, graph: Graph, tables: list[Traced]) -> None:
         for left, right in table.reads.equal:

@@ -61,7 +61,9 @@ def holdings(tables: list[Traced], keys: Keys, graph: Graph) -> dict[Traced, Hol
         elif parents:
             _follow(table, parents, holding)
         elif not holding.keys:
-            continue
+            if not keys.referring(table):
+                continue
+            holding.columns = dict.fromkeys(names, Trace.VALUES)
         if table.name in keys.tables and holding.keys:
             holding.columns |= {name: max(holding.columns.get(name, Trace.NONE), Trace.VALUES) for name in names}
         personal = {*tagged(table, graph), *(name for name, key in holding.keys.items() if not key.owner)}

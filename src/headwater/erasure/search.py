@@ -107,8 +107,8 @@ class Search:
                     key.values |= place.table.values(name, {owner: place.keys[owner]})
         for place in (*self.sources, *self.stored):
             place.rows = place.table.count(self.deleting(place))
-            referring = {name for each in place.traced for name in self.keys.referring(each)}
-            if rows := place.table.count(dict.fromkeys(referring & place.table.columns.keys(), first)):
+            referring = {name: key for each in place.traced for name, key in self.keys.referring(each).items()}
+            if rows := place.table.count({n: key for n, key in referring.items() if n in place.table.columns}):
                 place.remains, place.is_referred_to = Trace.PERSONAL, True
                 place.rows += rows * (place in self.sources)
         self.namesakes = list(dict.fromkeys(self._namesakes()))
