@@ -120,6 +120,7 @@ def test_after_any_series_of_edits_the_sound_models_have_the_errors_of_a_compile
         assert set(map(model_of, found)) == set(map(model_of, expected))
 
 
+@pytest.mark.slow
 def test_lint_is_that_of_the_command(project):
     project.configure(SETTINGS).write(FILES | {"models/staging/unread.sql": "select id from staging.orders"})
     editor, unsaved = editor_of(project), {TOTAL: table("select status from staging.wide")}
@@ -175,6 +176,7 @@ def test_a_broken_project_file_is_a_problem_until_it_is_mended(project):
 CTES = "with paid as (select *, amount * 2 as twice from staging.orders), few as (select id as n from paid) "
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

@@ -97,3 +97,19 @@ def test_show_gives_the_rows_of_the_sample_that_a_run_builds_from(shop):
     assert "the sample of dev" in shown.stderr
     with Editor(headwater.Project(shop.root, env="dev").options).at({}) as project:
         assert rebuilds(project, "models/staging/orders.sql") is None
+
+
+def test_a_postgres_function_is_renamed_and_a_column_in_its_quoted_body(postgres):
+    body = "select id, amount from staging.orders where amount > n"
+    postgres.write({path: text for path, text in FILES.items() if "util" not in text}).write(
+        {
+            "models/util/above.sql": "create function util.above(n bigint) returns table (id bigint, amount bigint)\n"
+            f"language sql stable as $$ {body} $$",
+            REPORT: table("select amount from util.above(25)"),
+        }
+    )
+    postgres.json("rename", "staging.orders.amount", "price")
+    assert "RETURNS TABLE" in postgres.fails("rename", "util.above.amount", "price")
+    postgres.json("rename", "util.above", "over_it")
+    postgres.run()
+    assert postgres.rows("marts.report") == [(40,)]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from headwater.analysis.places import model_places
 from headwater.editing.project import OpenProject
-from headwater.graph.graph import Graph
+from headwater.graph.graph import Graph, Node
 from headwater.lineage.places import Definition, QueryPlaces, TableColumn, Target
 
 Roots = Callable[[QueryPlaces], list[Definition]]
@@ -51,6 +51,11 @@ def places_of(project: OpenProject, name: str) -> tuple[QueryPlaces, ...]:
     return model_places(Graph(nodes={parent: project.nodes[parent] for parent in node.parents} | {name: node}), name)
 
 
+def declares_columns(node: Node) -> bool:
+    """Tell whether it is a function whose columns get their names from its RETURNS TABLE, and not from its query."""
+    return bool(node.model and node.model.function and node.model.function.columns)
+
+
 def column_of(model: str, target: Target) -> Column:
     """Return the column that a target in a model is."""
     return Column(target.table, target.name) if isinstance(target, TableColumn) else Column(model, target.name, target)
@@ -68,7 +73,7 @@ def way_back(project: OpenProject, column: Column) -> Iterator[Column]:
         yield column
         if column.definition:
             earlier = column.definition.copies if column.definition.kind in ("name", "star") else ()
-        elif column.table in project.nodes:
+        elif column.table in project.nodes and not declares_columns(project.nodes[column.table]):
             first = places_of(project, column.table)[:1]
             earlier = tuple(target for places in first for target in output_named(places, column.name))
         else:
@@ -101,7 +106,8 @@ def copies_of(project: OpenProject, table: str, name: str, roots: Roots | None) 
         # Twice, as a model that gives the column may read it back from its own table.
         for _ in range(2):
             found = [_reached(model, *each, name, tables) for each in zip(queries, starts, strict=True)]
-            if any(each.targets.intersection(output_named(each.places, name)) for each in found):
+            is_given = any(each.targets.intersection(output_named(each.places, name)) for each in found)
+            if is_given and not declares_columns(project.nodes[model]):
                 tables[model] = None
         renderings += found
         for reader in set(project.readers(model)) - seen if model in tables else ():

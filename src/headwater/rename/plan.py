@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from headwater.editing.copies import Column, Roots, copies_of, same_as, way_back
+from headwater.editing.copies import Column, Roots, copies_of, declares_columns, same_as, way_back
 from headwater.editing.identifiers import word_pattern
 from headwater.editing.project import OpenProject
 from headwater.editing.symbols import Symbol, Table
@@ -101,6 +101,8 @@ def _of_column(project: OpenProject, node: Node, old: str, new: str, roots: Root
         raise error(f"{node.name} is {what}", hint="rename the column in a model that reads it")
     if node.model.function and not node.model.function.gives_rows:
         raise error(f"{node.name} is a function, whose one value has no name to change", hint=f"rename {node.name}")
+    if declares_columns(node) and node.column(old):
+        raise error(f"the RETURNS TABLE of {node.name} names `{old}`", Position(node.model.path), "rename it by hand")
     copies = copies_of(project, node.name, old, roots)
     _refuse_faulty(project, [node.name, *copies.tables], old)
     if roots and not any(each.roots for each in copies.renderings):
