@@ -18,7 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGES = [
     *("duckdb==1.5.5", "duckdb-extension-tpcds==1.5.5", "duckdb-extension-tpch==1.5.5", "sqlglot[c]==30.30.0"),
-    *("msgspec", "pyyaml", "sqllineage", "openlineage-sql", "polyglot-sql"),
+    *("msgspec", "pyyaml", "webencodings", "sqllineage", "openlineage-sql", "polyglot-sql"),
 ]
 TOOLS = ["headwater", "sqlglot", "openlineage-sql", "polyglot-sql", "sqllineage"]
 

@@ -38,3 +38,24 @@ def test_a_function_is_tried_in_dev_promoted_and_rolled_back(everywhere, warehou
     assert project.sql("select util.gross(1)") == [(10,)]
     project.json("rollback")
     assert (shown(), project.sql("select util.gross(1)")) == (([(1, 121)], [(121,)]), [(22,)])
+
+
+@feature("functions as models")
+@gap("snowflake", "bigquery", cell="untried", reason="The emulator cannot create or call a function in a schema.")
+@gap("h2", reason="H2 has no functions in SQL.")
+def test_a_check_calls_the_function_of_its_own_environment(everywhere, warehouse):
+    project, dialect = everywhere, DIALECTS.get(warehouse, warehouse)
+    checks = 'checks:\n  - expression: {sql: "util.gross(net) = 121", where: "gross(0) > 0"}\n  - priced\n'
+    project.write(
+        {
+            "seeds/raw/items.csv": "id,net\n1,100\n",
+            "models/util/gross.sql": f"/*---\ndialect: {dialect}\n---*/\n{FUNCTIONS[dialect]}",
+            "models/m/items.sql": f"/*---\ndialect: {dialect}\nmaterialized: table\n{checks}---*/\nselect id, net from raw.items",
+            "checks/priced.sql": "select id from {{ this }} where gross(net) <> 121",
+        }
+    ).apply()
+    project.edit("models/util/gross.sql", "21", "9")
+    failed = project.cli("run", "--env", "dev")
+    assert failed.exit_code == 1
+    assert "expression(util.gross(net) = 121)" in failed.output
+    assert "priced" in failed.output

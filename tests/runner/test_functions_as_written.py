@@ -151,3 +151,25 @@ def test_its_rows_can_be_numbered(postgres):
     function = "create function util.f() returns table (net int) language sql as $$ select 7 $$"
     with_files(postgres, function, table("select f.net, n from util.f() with ordinality f(net, n)")).run()
     assert postgres.rows("m.a") == [(7, 1)]
+
+
+def test_a_check_does_not_show_personal_values_that_a_function_looks_up(project):
+    checked = model("select id from raw.orders", "materialized: table\nchecks: [known]")
+    with_files(project, "create macro util.f(n) as (select email from m.people where id = n)", checked).write(
+        {
+            "models/m/people.sql": model("select id, email from raw.orders", "columns: {email: {tags: [pii]}}"),
+            "checks/known.sql": "select util.f(id) as found from {{ this }}",
+        }
+    )
+    message = project.fails("run")
+    assert "2 rows" in message
+    assert "example.com" not in message
+
+
+def test_a_check_may_call_a_function_that_reads_the_checked_table(project):
+    checked = model("select id from raw.orders", "materialized: table\nchecks: [{expression: {sql: 'id <= util.f()'}}]")
+    with_files(project, "create macro util.f() as (select max(id) from m.a)", checked).run()
+    project.edit("models/util/f.sql", "max", "min")
+    assert "1 row" in project.fails("run")
+    project.edit("models/util/f.sql", "min", "max")
+    assert project.cli("check").exit_code == 0

@@ -33,6 +33,7 @@ from headwater.project.settings.checks import Check, DbtTest
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
+from headwater.sql.calls import Parts, calls_in
 from headwater.sql.columns import ColumnMap, spellings
 from headwater.sql.text import SqlError, TableName
 
@@ -123,6 +124,7 @@ class CheckBinder:
         if "to_where" in arguments:
             conditions.append(self._condition(node, arguments["to_where"], arguments["to"], call.keys["to_where"]))
         subject = columns or [each for each in (declared.column or arguments.get("name"),) if each]
+        other = [((), arguments["to"])] if "to" in arguments else []
         return BoundCheck(
             label=_label(declared.check.name, subject or arguments.get("sql", [])),
             name=call.definition.name,
@@ -131,7 +133,7 @@ class CheckBinder:
             columns=tuple(columns),
             where=call.where,
             mostly=call.mostly,
-            bindings=(((), arguments["to"]),) if "to" in arguments else (),
+            bindings=(*other, *self._functions_in(node, conditions)),
             rendered=digest([condition.sql for condition in conditions]) if conditions else "",
             reads_clock=call.definition.name == "recency" or any(condition.reads_clock for condition in conditions),
         )
@@ -250,6 +252,7 @@ class CheckBinder:
             likely = (parts for parts in dict.fromkeys(named) if ".".join(parts).lower() in self._table_names)
             bindings = tuple((parts, name) for parts in likely if isinstance(name := self._resolve(parts, author), str))
             bindings += (((NOT_RENDERED,), node.name),)
+        query = rendered if rendered.likely_tables is None else as_written(text)
         return BoundCheck(
             label=_label(check.name, columns),
             name=check.name,
@@ -259,7 +262,7 @@ class CheckBinder:
             where=check.where,
             mostly=check.mostly,
             template=text,
-            bindings=bindings,
+            bindings=(*bindings, *self._functions_in(node, [query, *conditions])),
             rendered=digest([each.sql for each in (rendered, *conditions)]),
             reads_clock=any(each.reads_clock for each in (rendered, *conditions)),
         )
@@ -295,6 +298,16 @@ class CheckBinder:
             if isinstance(name, UnknownTableError):
                 raise error(name.message, check.position(table.span), name.hint)
             yield table.parts, name
+
+    def _functions_in(self, node: Node, pieces: list[Rendered]) -> Iterator[tuple[Parts, str]]:
+        """Yield the project's functions that a check calls, each after the name that it is called by."""
+        names, author = self._names, self._author(node)
+        calls = (calls_in(piece.sql, author.dialect, names.functions) for piece in pieces if names.functions)
+        for parts in dict.fromkeys(call.parts for found in calls for call in found):
+            if names.functions_meant(parts) or names.is_method(parts, author):
+                if isinstance(name := self._resolve(parts, author), UnknownTableError):
+                    raise ArgumentError(f"cannot call a function: {name.message}", name.hint)
+                yield parts, name
 
     def _author(self, node: Node) -> Model:
         return author_of(node.name, node.model, self._config.dialect or self._names.dialect(node.stored_at))

@@ -152,6 +152,8 @@ class Messages:
         from headwater.sql.parser import parse
 
         nodes, dialect, text = self._job.context.project.nodes, self._sql.author.dialect, self._sql.own_text(check)
+        if any(nodes[name].materialized == "function" for name in check.reads if name in nodes):
+            return lambda _: True  # A check's lineage does not go through the function's body.
         shapes = {parts: schema_of(nodes[name]) for parts, name in check.bindings if name in nodes}
         shapes[THIS,] = TableSchema(self._name, tuple(column.name for column in self._sql.columns))
         try:

@@ -23,6 +23,7 @@ from headwater.project.templates.scope import scope_of
 from headwater.runner.context import Locations
 from headwater.runner.job import Job
 from headwater.runner.privacy.answers import without_personal_values
+from headwater.sql.calls import calls_of, is_function, with_qualified_calls
 from headwater.sql.columns import ColumnMap
 from headwater.sql.quote import quote_identifier
 
@@ -39,6 +40,8 @@ class CheckSql:
         self.source, self.table = source, job.node.name
         self.author = author_of(job.node.name, job.node.model, job.context.config.dialect or job.session.dialect)
         self._locations = job.context.locations
+        bindings = (binding for check in job.node.checks for binding in check.bindings)
+        self._functions = {parts: name for parts, name in bindings if parts and is_function(parts)}
         self._dbt_tests: dict[str, str] = {}
         self._asked: dict[str, str | HeadwaterError] = {}
 
@@ -144,9 +147,10 @@ class CheckSql:
         require_no_effects(sql, self.author.dialect)
         known = {_folded(name.split("."))[start:]: name for name in (self.table, *names) for start in (-1, -2)}
         spelled = {parts for parts in likely_tables(sql, self.author.dialect) if _folded(parts) in known}
-        [statement] = prepare_text(sql, (self.author.dialect, self.session.dialect), spelled)
+        [statement] = prepare_text(sql, (self.author.dialect, self.session.dialect), {*spelled, *self._functions})
         named = [hole.table for hole in statement.holes if hole.table]
         read = {parts: known[_folded(parts)] for parts in named if _folded(parts) in known}
+        read |= {parts: self._functions[parts] for parts in named if parts in self._functions}
         for name in (".".join(_folded(parts)) for parts in named if parts not in read):
             # In dev its name would be prod's.
             if (node := self._job.context.project.nodes.get(name)) and node.model:
@@ -189,7 +193,10 @@ class CheckSql:
         if self.author.dialect != self.session.dialect:
             from headwater.sql.transpile.transpiler import transpile_expression
 
+            sql = with_qualified_calls(sql, self.author.dialect, self._functions)
             sql = transpile_expression(sql, self.author.dialect, self.session.dialect, self._types)
+        for call in reversed(calls_of(sql, self.session.dialect, self._functions)):
+            sql = f"{sql[: call.span[0]]}{self._table(self._functions[call.parts])}{sql[call.span[1] :]}"
         return f"({sql}\n)" if re.search("--|#|//", sql) else f"({sql})"
 
     def _engine_type(self, type_: str) -> str:
