@@ -47,6 +47,18 @@ def test_a_sample_is_all_the_rows_of_the_keys_that_it_takes(shop):
     assert shop.rows("m.lines") == whole
 
 
+@pytest.mark.parametrize(
+    "orders", ["join o on o.order_id = i.order_id", "natural join (select order_id, user_id from o) as o"]
+)
+def test_columns_of_one_name_in_several_ctes_are_told_apart(shop, orders):
+    query = f"""with i as (select * from raw.items), o as (select * from staging.orders),
+    u as (select * from raw.users), p as (select * from raw.products)
+    select i.id, o.order_id, u.name, p.price from i {orders} join u on u.id = o.user_id join p on p.id = i.product_id"""
+    shop.write({"models/m/lines.sql": table(query)}).run()
+    assert "read whole: raw.notes, raw.products" in shop.cli("run", *TENTH).output
+    assert shop.rows("m__dev.lines") == [row for row in shop.rows("m.lines") if int(row[2][1:]) in taken(10)]
+
+
 def test_tables_that_are_only_looked_up_or_not_joined_stay_whole_and_are_named(shop):
     shop.run()
     assert "read whole: raw.notes, raw.products" in shop.cli("run", *TENTH, "--dry-run").output

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from headwater.compiler.query_reads import Route
 from headwater.erasure.keys import Key, Keys
-from headwater.erasure.query_reads import Route
 from headwater.erasure.stored import Traced
 from headwater.graph.graph import Graph, reachable
 from headwater.graph.tags import declared_columns

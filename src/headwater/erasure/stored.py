@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from headwater.compiler.query_reads import QueryReads, Read, Route
 from headwater.compiler.sources import source_node
 from headwater.compiler.stored_code import restored
-from headwater.erasure.query_reads import QueryReads, Read, Route
 from headwater.graph.graph import Node
 from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.planner.upstream import fingerprints_read

@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from headwater.compiler.join_columns import Link, links
 from headwater.engines.registry import in_memory_session
 from headwater.errors import error, refuse_errors
 from headwater.graph.columns import UNKNOWN
@@ -27,6 +26,7 @@ from headwater.unit_tests.benches import benches
 from headwater.unit_tests.clock import run_values
 from headwater.unit_tests.compare import in_order
 from headwater.unit_tests.draft_yaml import StandIns, Values, as_yaml
+from headwater.unit_tests.join_columns import Link, links
 from headwater.unit_tests.run import Result, Trial, sql_model
 from headwater.unit_tests.sample_rows import RowSampler, Tables, fewest_rows
 from headwater.workspace.locations import model_named

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from headwater.compiler.join_columns import Link
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import error
 from headwater.files.sources.read import read_source_sql
@@ -19,6 +18,7 @@ from headwater.lineage.values import BaseColumn
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.sql.columns import spellings
 from headwater.unit_tests.draft_yaml import Values
+from headwater.unit_tests.join_columns import Link
 from headwater.workspace.locations import shown_at, warehouse_of, warn_if_only_prod
 from headwater.workspace.workspace import Workspace
 

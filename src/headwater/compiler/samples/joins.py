@@ -7,7 +7,7 @@ from collections import defaultdict
 from functools import cache
 from itertools import permutations
 
-from headwater.compiler.join_columns import links
+from headwater.compiler.query_reads import QueryReads
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import BaseColumn, ColumnTrace
 
@@ -35,12 +35,16 @@ class BaseJoins:
                 if len(check.columns) == 1 and self._has_rows_of_one_table(node):
                     self._keys.update(self._copied((node.name, check.columns[0])))
             if node.model and node.model.language == "sql" and node.statement and node.materialized != "script":
-                for left, right in links(node, node.model, only_plain=True) if _may_join(node) else ():
-                    for base in self._copied(left):
-                        self.equal[base].update(self._copied(right))
+                self._note_joined(node)
         for node in graph.nodes.values():
             for column in (each for each in node.columns if len(each.origins) > 1):
                 self._note_united(self._copied((node.name, column.name)))
+
+    def _note_joined(self, node: Node) -> None:
+        pairs = QueryReads(node, self._nodes).equal if len(node.parents) > 1 and not node.errors else ()
+        for left, right in (each for pair in pairs for each in permutations(pair) if pair[0].table != pair[1].table):
+            for base in self._copied((left.table, left.column)):
+                self.equal[base].update(self._copied((right.table, right.column)))
 
     def _note_united(self, bases: frozenset[BaseColumn]) -> None:
         """Take the columns that a UNION puts together as equal, if they have one name and are no table's own key."""
@@ -72,10 +76,6 @@ class BaseJoins:
         if not (node and column and (column.kind == "direct" or _is_cast(node, column))):
             return frozenset()
         return frozenset().union(*map(self._copied, column.origins))
-
-
-def _may_join(node: Node) -> bool:
-    return len(node.parents) > 1 and not node.errors
 
 
 def _is_cast(node: Node, column: ColumnTrace) -> bool:

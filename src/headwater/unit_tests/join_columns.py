@@ -14,11 +14,8 @@ from headwater.sql.parser import parse
 Link = tuple[BaseColumn, BaseColumn]
 
 
-def links(node: Node, model: Model, *, only_plain: bool = False) -> list[Link]:
-    """Return each pair of joined columns, both ways round. Lineage says which join, and equalities with which.
-
-    With `only_plain`, an equality counts only if each side is a column or a cast of one.
-    """
+def links(node: Node, model: Model) -> list[Link]:
+    """Return each pair of joined columns, both ways round. Lineage says which join, and equalities with which."""
     if not model.settings.parse:
         return []
     [tree] = parse(model.sql, model.dialect)
@@ -39,17 +36,9 @@ def links(node: Node, model: Model, *, only_plain: bool = False) -> list[Link]:
 
     pairs = [(each.this, each.expression) for each in tree.find_all(exp.EQ, exp.NullSafeEQ)]
     pairs = [pair for pair in pairs if all(side.find(exp.Column) for side in pair)]
-    if only_plain:
-        pairs = [pair for pair in pairs if all(isinstance(_uncast(side), exp.Column) for side in pair)]
     pairs += [(each.this, each.args["query"]) for each in tree.find_all(exp.In) if each.args.get("query")]
     pairs += [(name, name) for join in tree.find_all(exp.Join) for name in join.args.get("using") or ()]
     found = [(left, right) for pair in pairs for a, b in permutations(pair) for left in meant(a) for right in meant(b)]
     if any(join.method == "NATURAL" for join in tree.find_all(exp.Join)):
         found += [(left, right) for left, right in permutations(node.rows.joins, 2) if left[1] == right[1]]
     return [(left, right) for left, right in dict.fromkeys(found) if left[0] != right[0]]
-
-
-def _uncast(side: exp.Expr) -> exp.Expr:
-    while isinstance(side, exp.Cast | exp.Paren):
-        side = side.this
-    return side

@@ -1,7 +1,7 @@
 """Finds which reading of which table a query's columns are copies of, and which such columns it holds equal.
 
-Rows are deleted on its word, so unlike `compiler/join_columns.py` it never guesses by a column's name: what it cannot
-resolve, it leaves out. It also tells two readings of one table apart, as in a join of a table to itself.
+Rows are sampled and erased on its word, so it never guesses by a column's name: what it cannot resolve, it leaves out.
+It also tells two readings of one table apart, as in a join of a table to itself.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ class QueryReads:
     def __init__(self, node: Node, parents: Mapping[str, Node]) -> None:
         self._parents = parents
         self._tables = {tuple(part.lower() for part in parts): name for parts, name in node.bindings}
+        self._joined_on = sorted({column.lower() for _, column in node.rows.joins})
         self.routes: dict[Route, str] = {}
         """The table of each reading that may give the result its values."""
         self.equal: list[tuple[Read, Read]] = []
@@ -79,7 +80,8 @@ class QueryReads:
                         yield self._value(scope, route, term.this), listed
         for join in (each for each in joins if each.this.alias_or_name.lower() in aliases):
             alias = join.this.alias_or_name.lower()
-            for name in (each.name.lower() for each in join.args.get("using") or ()):
+            using = [each.name.lower() for each in join.args.get("using") or ()]
+            for name in self._joined_on if join.method == "NATURAL" else using:
                 earlier = (self._of_source(scope, route, each, name) for each in aliases[: aliases.index(alias)])
                 yield next(filter(None, earlier), []), self._of_source(scope, route, alias, name)
 
