@@ -205,7 +205,12 @@ def _call(node: exp.Expr, scope: Scope) -> Value:
 
 def _aggregated_query(call: exp.Expr, scope: Scope) -> Scope | None:
     """Return the outer query that an aggregate in a subquery collapses, because it reads only that query's columns."""
-    around: Scope | None = scope
+    around = scope.outer
+    while around is not None and not (around.visible or around.named):
+        around = around.outer
+    if around is None:
+        return None
+    around = scope
     nodes = call.walk(prune=lambda node: isinstance(node, exp.Query))
     columns = [node for node in nodes if type(node) is exp.Column]
     while columns and around is not None:

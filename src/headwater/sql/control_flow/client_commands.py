@@ -15,7 +15,7 @@ _DELIMITER = re.compile(r"^[ \t]*delimiter[ \t]+(\S+)", re.IGNORECASE | re.MULTI
 _COMMANDS = {
     "psql": r"\\[a-z!]",
     "sqlcmd": r"^[ \t]*:(?:r|setvar|connect|on error|out|error|exit|reset)\b",
-    "sqlite3": r"^\.[a-z]+(?![\w(])",
+    "sqlite3": r"\.(?<![^\n]\.)[a-z]+(?![\w(])",  # At a line's start. A search for the dot is much the quicker.
     "snowsql": r"^[ \t]*(?:![a-z]+\b|(?:put|get)\s+(?:file://|@))",
 }
 _MOVES_DATA = re.compile(r"\s*(?:\\(?:copy|gexec)|\.import)\b", re.IGNORECASE)
