@@ -125,6 +125,7 @@ def test_a_large_file_gets_the_answer_that_looking_at_every_value_gives(tmp_path
 
     content = "a;b;c\n" + "".join(f"{';'.join(row)}\n" for row in zip(column(), column(), column(), strict=True))
     settings = chance.choice(["", "", "null_values: NA", "decimal_mark: ','", "columns: {a: {type: smallint}}"])
+    settings += chance.choice(["", "\ncolumns: {b: {type: 'decimal(9, 3)'}}"]) * ("columns" not in settings)
 
     def answer():
         try:
@@ -137,6 +138,13 @@ def test_a_large_file_gets_the_answer_that_looking_at_every_value_gives(tmp_path
     monkeypatch.setattr(seeds, "LARGE_BYTES", 0)
     monkeypatch.setattr(samples, "SAMPLE_CELLS", 3)
     assert answer() == whole, content
+
+
+def test_a_dot_far_down_a_large_file_with_decimal_commas_groups_digits(tmp_path, monkeypatch):
+    monkeypatch.setattr(seeds, "LARGE_BYTES", 0)
+    monkeypatch.setattr(samples, "SAMPLE_CELLS", 3)
+    content = "id;price\n" + "1;0,125\n" * 5 + "2;1.234\n"
+    assert max(table(tmp_path, content, "decimal_mark: ','")["price"].to_pylist()) == 1234
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])

@@ -55,6 +55,11 @@ class Conventions(Struct, frozen=True):
     in_source: bool = False
     """Whether it is a source's file. Programs write those, so their floats, booleans and times are known too."""
 
+    @property
+    def dot_may_group(self) -> bool:
+        """Whether `1.234` may be a whole number."""
+        return self.decimal_mark == "," or (self.separator == ";" and not self.decimal_mark)
+
 
 def file_conventions(
     settings: Settings, separator: str, columns: Iterable[Collection[str]], *, in_source: bool = False
@@ -232,8 +237,7 @@ def _moment_spellings(values: Collection[str], orders: Iterable[bool]) -> dict[b
 
 def _numbers(values: list[str], conventions: Conventions) -> dict[str, str] | None:
     """Return the plain spelling of each value, nothing if they have it already, or None if they are not numbers."""
-    dot_may_group = conventions.decimal_mark == "," or (conventions.separator == ";" and not conventions.decimal_mark)
-    if numbers.are_plain(values) and not (dot_may_group and any("." in value for value in values)):
+    if numbers.are_plain(values) and not (conventions.dot_may_group and any("." in value for value in values)):
         return {}
     if numbers.may_be_codes(values):
         return None

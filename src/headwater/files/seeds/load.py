@@ -216,7 +216,7 @@ class FileLoad:
             if self._file.header[index] and any(map(str.strip, written)):
                 with suppress(UnreadableError):
                     reading = self._reading(index, written, conventions)
-                    forms[index] = plain_form(reading, declared=bool(self._types[index]), in_source=self._in_source)
+                    forms[index] = plain_form(reading, conventions, declared=bool(self._types[index]))
         return {index: form for index, form in forms.items() if form}
 
     def _conventions(self, values: DistinctValues) -> Conventions:

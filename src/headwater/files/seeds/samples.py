@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from duckdb import DuckDBPyConnection
 from msgspec import Struct
 
-from headwater.files.seeds.column_types import TEXT, ValueReading, is_exact_number
+from headwater.files.seeds.column_types import TEXT, Conventions, ValueReading, is_exact_number
 from headwater.sql.types import MAX_DIGITS, sql_type
 
 SAMPLE_CELLS = 10_000
@@ -68,9 +68,13 @@ def deciding_values(
         assumed = kept
 
 
-def plain_form(reading: ValueReading, *, declared: bool, in_source: bool) -> PlainForm | None:
+def plain_form(reading: ValueReading, conventions: Conventions, *, declared: bool) -> PlainForm | None:
     """Return what a plain value looks like under this reading, if a pattern can tell."""
-    is_float = in_source and not declared and reading.type == "DOUBLE"
+    type_ = sql_type(reading.type)
+    has_fractions = reading.type in ("DOUBLE", "FLOAT") or (is_exact_number(type_) and type_.scale > 0)
+    if has_fractions and (conventions.dot_may_group or any("," in written for written in reading.respelled)):
+        return None
+    is_float = conventions.in_source and not declared and reading.type == "DOUBLE"
     pattern = _PRINTED_FLOAT if is_float else _pattern(reading.type, declared=declared)
     if pattern is None or any(_misleads(old, new, pattern) for old, new in reading.respelled.items()):
         return None
