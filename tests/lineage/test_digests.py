@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from headwater.lineage.query import trace_query
+from headwater.lineage.values import TableSchema
 from headwater.sql.parser import parse
 from tests.lineage.test_cases import shape_of
 
@@ -55,7 +56,7 @@ select k from t full join u using (k) | select t.k from t full join u using (k) 
 select a, b from t union all select c, d from u | select a, b from t union all select c, d + 1 from u | b
 select a, b from t union all select c, d from u | select a, b from t union all select d, c from u | a b
 select a, b from t union select c, d from u | select a, b from t union select c, d + 1 from u | rows b
-select a from t except select c from u | select a from t except select d from u | rows
+select a from t except select c from u | select a from t except select d from u | a rows
 select a from t except select c from u | select a from t except all select c from u | rows
 select 1 as x from t union all by name select 2 as y | select 2 as y from t union all by name select 1 as x | x y
 select sum(a) over w as x, b from t window w as (order by k + 1) | select sum(a) over w as x, b from t window w as (order by k + 2) | x
@@ -180,3 +181,9 @@ def test_the_clock_is_seen_in_columns_and_in_clauses(dialect, expressions):
         result = traced(f"select id, {expression} as x from n", dialect)
         assert [result.rows.reads_clock, *(c.reads_clock for c in result.columns)] == [False, False, True], expression
         assert traced(f"select id from n where ts < {expression}", dialect).rows.reads_clock, expression
+
+
+def test_two_copies_of_a_column_differ_when_except_gives_them_other_types():
+    sql = "select a as x, a as y from t except select 1, 1.5"
+    x, y = trace_query(parse(sql, "postgres")[0], sql, "postgres", lambda _: TableSchema("t", ("a",))).columns
+    assert x.digest != y.digest

@@ -94,7 +94,11 @@ def _fold(result: ResolvedRelation, steps: list[_Step], context: StatementContex
         if compares:
             rows.uses.append(("group_by" if type(operator) is exp.Union else "filters", merged, operator))
         if type(operator) is exp.Except:
-            fields = [replace(field, value=values[0]) for field, values in aligned]
+            # The values are the first branch's, but their type is the one that all branches share.
+            fields = [
+                replace(field, value=replace(values[0], digest=shared.digest))
+                for (field, values), shared in zip(aligned, merged, strict=True)
+            ]
         if context.detailed:
             compared = sorted(value.digest for value in merged) if compares else []
             rows.digest = digest_of(*signature, *(branch.rows.digest for branch in branches), *compared)
