@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -212,8 +213,42 @@ def test_history_from_before_it_had_the_key_is_named(project):
 def test_a_table_that_no_key_leads_to_is_named_if_it_has_her_tagged_value(project):
     joined = "select u.id from raw.users u join raw.letters l on l.address = u.email"
     project.write({"seeds/raw/letters.csv": "address\nzelda@x\n"})
-    assert named(erase(shop(project, {"joined": joined}), status=1)) == ["raw.letters"]
-    erase(project, value="2")
+    erase(shop(project, {"joined": joined}), value="2")
+    first = named(erase(project, status=1))
+    leaves_the_source(project)
+    project.run()
+    assert first == named(erase(project, status=1)) == ["raw.letters"]
+    assert found(project) == project.stored("raw.letters")
+    project.write({"seeds/raw/letters.csv": "address\nal@x\n"}).run()
+    erase(project)
+    assert found(project) == []
+
+
+@pytest.mark.parametrize("kind", ["materialized: table", "write: append"])
+def test_every_later_erasure_names_it_too_until_it_is_erased_by_its_own_key(anywhere, kind):
+    anywhere.sql("create schema mail; create table mail.letters as select 5 as letter_id, 'zelda@x' as address")
+    models = {"people": table("select * from raw.users"), "letters": model("select * from mail.letters", kind)}
+    shop(anywhere, models | {"joined": "select u.id from raw.users u join mail.letters l on l.address = u.email"})
+    leaves_the_source(anywhere)
+    assert named(erase(anywhere, status=1)) == ["m.letters"]
+    anywhere.run("--force") if "append" in kind else anywhere.run()
+    assert named(erase(anywhere, status=1)) == ["m.letters"]
+    anywhere.sql("delete from mail.letters")
+    erase(anywhere, key="mail.letters.letter_id", value="5")
+    erase(anywhere)
+    assert found(anywhere) == []
+
+
+def test_a_history_that_refers_to_her_order_is_still_named_when_her_orders_are_gone(project):
+    project.sql("create schema shop; create table shop.audit as select 'order' as kind, 880081 as entity_id")
+    joined = (
+        "select a.kind from shop.audit a left join m.orders o on o.id = a.entity_id "
+        "left join raw.products p on p.id = a.entity_id"
+    )
+    models = {name: MODELS[name] for name in ("users", "orders")}
+    shop(project, models | {"joined": joined, "audit": model("select * from shop.audit", "write: append")})
+    leaves_the_source(project)
+    assert named(erase(project, status=1)) == named(erase(project, status=1)) == ["m.audit"]
 
 
 def test_a_python_model_that_is_joined_to_her_loses_her_rows(project):
@@ -367,3 +402,49 @@ def test_a_column_that_is_joined_to_two_kinds_of_key_deletes_nothing_and_is_name
     shop(project, {"joined": joined, "products": model("select * from raw.products", "write: append")})
     assert named(erase(project, value="1", status=1)) == ["raw.audit"]
     assert (len(project.rows("m.products")), len(project.rows("raw.audit"))) == (3, 2)
+
+
+def start_and_stall(bench, *arguments):
+    """Start a run, and return it once it has read her rows and waits for the lock that `gate` holds."""
+    process = bench.start("run", *arguments)
+    while not bench.sql("select 1 from pg_locks where locktype = 'advisory' and objid = 26 and not granted"):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.05)
+    return process
+
+
+@pytest.fixture
+def gate(postgres):
+    """A shop whose last model cannot be built until this connection closes."""
+    shop(postgres, {name: MODELS[name] for name in ("users", "people", "history")})
+    postgres.run("--env", "dev")
+    postgres.sql(f"update raw.users set email = 'zelda@y' where id = {HER}")
+    postgres.sql(
+        "create function raw.pass() returns int language sql as $$ select pg_advisory_xact_lock(26); select 1 $$"
+    )
+    postgres.write({"models/m/last.sql": table("select p.*, raw.pass() as one from m.people p")})
+    with postgres.connect() as connection:
+        connection.execute("select pg_advisory_lock(26)")
+        yield connection
+
+
+@pytest.mark.parametrize("arguments", [(), ("m.people", "m.last"), ("--env", "dev")])
+def test_it_waits_for_a_run_that_has_read_her_and_erases_what_that_publishes(postgres, gate, arguments):
+    run = start_and_stall(postgres, *arguments)
+    leaves_the_source(postgres)
+    erasure = postgres.start("erase", "raw.users.id", HER, "--yes")
+    assert "waiting" in erasure.stderr.readline().lower()
+    gate.close()
+    said = run.communicate(), erasure.communicate()
+    assert (run.returncode, erasure.returncode, found(postgres)) == (0, 0, []), said
+    assert postgres.rows("m__dev.last" if "dev" in arguments else "m.last", "user_id") == [(1,), (2,)]
+
+
+def test_it_refuses_while_the_first_run_of_an_environment_is_at_work(postgres, gate):
+    run = start_and_stall(postgres, "--env", "new")
+    leaves_the_source(postgres)
+    assert "still at work" in postgres.fails("erase", "raw.users.id", HER, "--yes")
+    gate.close()
+    run.communicate()
+    erase(postgres)
+    assert (run.returncode, found(postgres)) == (0, [])

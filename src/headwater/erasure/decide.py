@@ -69,6 +69,29 @@ class Decisions:
             self.outdated.update([traced] if is_moved else [])
         for place in (each for each in self._search.stored if not each.traced):
             self._decide(place, None, rebuild, is_moved=True)
+        for place, columns in self._search.namesakes.items():
+            self._decide_unlinked(place, columns)
+
+    def _decide_unlinked(self, place: Place, columns: list[str]) -> None:
+        """Drop or name a table that no key leads to. Its parents may have her too, so it is not built again."""
+        if not (self._environments(place) or self._is_precious(place)):
+            self.changes[place] = Erased(table=place.name, stored_as=str(place.relation), action="drop")
+            return
+        has = f"has one of the person's tagged values in {', '.join(columns)}"
+        reason = has if columns else "had a tagged value of someone who was erased earlier"
+        cure = (
+            "erase those rows by that table's own key, or remove them from what it reads and "
+            f"`headwater run {place.name} --full-refresh`; then erase again"
+        )
+        self._name(place, "table", f"{reason}, and no key leads there", cure)
+
+    def _environments(self, place: Place) -> tuple[str, ...]:
+        """Return those that show a table, prod first."""
+        ids = {version.id for version in place.versions}
+        return tuple(sorted((n for n, shown in self._shown.items() if ids & shown), key=lambda n: (n != PROD, n)))
+
+    def _is_precious(self, place: Place) -> bool:
+        return place.store is not None and place.store.is_irreplaceable and place.store.id not in self._unneeded
 
     def _holders_above(self, traced: Traced) -> set[str]:
         return {name for parent in traced.parents.values() for name in self._holders.get(parent, ())}
@@ -77,10 +100,7 @@ class Decisions:
         self, place: Place, traced: Traced | None, rebuild: Callable[[Place, Traced], bool], *, is_moved: bool
     ) -> tuple[set[str], bool]:
         """Returns the tables by which a reader of this one would still get her, and whether it is out of date."""
-        ids = {version.id for version in place.versions}
-        environments = tuple(
-            sorted((n for n, shown in self._shown.items() if ids & shown), key=lambda n: (n != PROD, n))
-        )
+        environments = self._environments(place)
         is_view = self._search.inventory.kind_of(place.relation) != "table"
         remains = Trace.PERSONAL if is_view and place.rows else place.remains
         change = Erased(
@@ -107,10 +127,8 @@ class Decisions:
         if traced and not holders and can_rebuild(self._search, place, traced) and rebuild(place, traced):
             self.changes[place] = replace(change, action="rebuild")
             return set(), True
-        store = place.store
-        is_a_total = remains == Trace.COUNTED and bool(store or place.keys)
-        is_precious = store is not None and store.is_irreplaceable and store.id not in self._unneeded
-        if not (environments or is_precious or is_a_total):
+        is_a_total = remains == Trace.COUNTED and bool(place.store or place.keys)
+        if not (environments or self._is_precious(place) or is_a_total):
             self.changes[place] = replace(change, action="drop")
             return {place.name}, True
         self._name(place, "total" if is_a_total else "table", _HOLDS[remains], self._cure(place, holders, environments))

@@ -16,7 +16,6 @@ def elsewhere(search: Search) -> list[Unreached]:
     found = (
         *_sources(search),
         *_left_over(search),
-        *_by_value(search),
         *_unlinked(search),
         *_exports(search),
         *_engines(search),
@@ -67,13 +66,6 @@ def _left_over(search: Search) -> Iterator[Unreached]:
             yield Unreached(
                 name=str(relation), kind="table", reason=reason, cure="adopt it or drop it, and erase again"
             )
-
-
-def _by_value(search: Search) -> Iterator[Unreached]:
-    for name, relation, column in search.namesakes:
-        reason = f"{relation} has one of the person's tagged values in {column}, and no key leads there"
-        cure = "if those rows are the person's, erase them by that table's own key"
-        yield Unreached(name=name, kind="table", reason=reason, cure=cure)
 
 
 def _unlinked(search: Search) -> Iterator[Unreached]:

@@ -148,6 +148,7 @@ class _Eraser:
         with warehouse.ledger.state_transaction() as state:
             state.leases.add({run: lease_of(warehouse, run, (), {each.relation.site for each in search.stored})})
             self._mark(state)
+            search.notes.add(state, search.found_once)
             self._forget_errors(state)
             add_run(state, run, record)
         tables = [each for each in search.stored if each.rows and search.inventory.kind_of(each.relation) == "table"]
@@ -158,6 +159,7 @@ class _Eraser:
         self._drop_copies()
         self._decisions.make(self._rebuild)
         dropped = [place for place, change in self._decisions.changes.items() if change.action == "drop"]
+        rebuilt = {place.relation for place, change in self._decisions.changes.items() if change.action == "rebuild"}
         self._drop(dropped)
         left = [*self._still_there([each for each in search.stored if each not in dropped]), *self._copies_of_files()]
         result = _report(search, self._decisions, left, applied=True)
@@ -168,6 +170,7 @@ class _Eraser:
         ended = replace(record, seconds=round(time.monotonic() - started, 3), ok=result.ok, models=models)
         clean_up(warehouse, warehouse.state.records(), own_run=run)
         with warehouse.ledger.state_transaction() as state:
+            search.notes.remove(state, rebuilt=rebuilt, deleted_from={each.relation for each in tables})
             state.leases.remove([run])
             state.runs.put({run: ended})
         return result

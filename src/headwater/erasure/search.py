@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from headwater.engines.protocol import TableLayout
 from headwater.erasure.keys import Key, Keys
+from headwater.erasure.notes import Notes
 from headwater.erasure.remains import Holding, Trace, holdings, tagged
 from headwater.erasure.rows import Shape, Table, as_type
 from headwater.erasure.stored import StoredTables, Traced
@@ -89,8 +91,11 @@ class Search:
         """Parents first."""
         self.tagged = Key(("", ""), set())
         """Her values of tagged columns, where they are needed."""
-        self.namesakes: list[tuple[str, Relation, str]] = []
-        """Each model that no key leads to but that has a tagged value of hers, with its table and that column."""
+        self.namesakes: dict[Place, list[str]] = {}
+        """The tables that no key leads to, with the columns that have a tagged value of hers, or with a note."""
+        self.notes = Notes(records, inventory, self.keys.all[0])
+        self.found_once: set[Relation] = set()
+        """The tables in which she is found by values that the erasure deletes, so that no later one would find her."""
         self.place_of = {each: place for place in (*self.sources, *self.stored) for each in place.traced}
 
     def look_for(self, values: Sequence[str]) -> None:
@@ -108,10 +113,15 @@ class Search:
         for place in (*self.sources, *self.stored):
             place.rows = place.table.count(self.deleting(place))
             referring = {name: key for each in place.traced for name, key in self.keys.referring(each).items()}
-            if rows := place.table.count({n: key for n, key in referring.items() if n in place.table.columns}):
+            referring = {name: key for name, key in referring.items() if name in place.table.columns}
+            rows, is_stored = place.table.count(referring), place not in self.sources
+            if rows or (is_stored and place.relation in self.notes.open):
                 place.remains, place.is_referred_to = Trace.PERSONAL, True
-                place.rows += rows * (place in self.sources)
-        self.namesakes = list(dict.fromkeys(self._namesakes()))
+                place.rows += 0 if is_stored else rows
+            if rows and is_stored and place.table.count({n: key for n, key in referring.items() if key.owner}):
+                self.found_once.add(place.relation)
+        self.namesakes = dict(self._namesakes())
+        self.found_once.update(place.relation for place, columns in self.namesakes.items() if columns)
 
     def deleting(self, place: Place) -> dict[str, Key]:
         """Return all the columns by which a place's rows are hers."""
@@ -141,31 +151,39 @@ class Search:
 
     def copies(self) -> list[Copy]:
         """Return the mirrors and change logs, but for those of tables that are known to have nothing of her."""
-        others = {*self.others, *(SOURCE + name for name in self.others)}
+        names = self.others - {each.name for each in self.tables if self._marked_columns(each)}
+        others = {*names, *(SOURCE + name for name in names)}
         return [copy for copy in self.records.copies.values() if copy.table not in others]
 
-    def _namesakes(self) -> Iterator[tuple[str, Relation, str]]:
+    @cached_property
+    def _marked(self) -> set[BaseColumn]:
+        """The columns that have a tag, or are joined to one that has."""
         graph = self.workspace.graph
         marked = {origin.base for t in self.tables for name in tagged(t, graph) for origin in t.origins.get(name, ())}
-        marked |= {other for base in marked for other in self.keys.equal.get(base, ())}
+        return marked | {other for base in marked for other in self.keys.equal.get(base, ())}
 
-        def columns(traced: Traced, table: Table | None = None) -> list[str]:
-            names = (name for name, origins in traced.origins.items() if any(each.base in marked for each in origins))
-            return [n for n in names if not table or (n in table.columns and family(table.columns[n].type) == "text")]
+    def _marked_columns(self, traced: Traced, table: Table | None = None) -> list[str]:
+        """Return the copies of those columns in a version, or those of text that its table has."""
+        names = (name for name, origins in traced.origins.items() if any(each.base in self._marked for each in origins))
+        return [n for n in names if not table or (n in table.columns and family(table.columns[n].type) == "text")]
 
-        unlinked = [each for each in self.tables if each.version and each not in self.holdings and columns(each)]
+    def _namesakes(self) -> Iterator[tuple[Place, list[str]]]:
+        unlinked = {
+            relation: traced
+            for relation, traced in self._by_object(each for each in self.tables if each not in self.holdings).items()
+            if relation in self.notes.open or any(map(self._marked_columns, traced))
+        }
         hers = self.tagged
         for place in (each for each in (*self.sources, *self.stored) if unlinked and each.rows and each.traced):
             own = {name: key for name, key in place.keys.items() if key.owner is None}
-            for name in columns(place.traced[0], place.table):
+            for name in self._marked_columns(place.traced[0], place.table):
                 hers.values |= set(filter(str.strip, place.table.values(name, own)))
-        for traced in unlinked if hers.values else ():
-            assert traced.version is not None
-            store = self.records.stores.get(traced.version.store or "")
-            relation = store.relation if store else traced.version.relation
-            if self.inventory.kind_of(relation) not in (None, "view"):
-                table = Table(self._warehouse, relation)
-                yield from ((traced.name, relation, n) for n in columns(traced, table) if table.count({n: hers}))
+        searched = {place.relation for place in self.stored}
+        for place in self._places({at: each for at, each in unlinked.items() if at not in searched}):
+            columns = {name for traced in place.traced for name in self._marked_columns(traced, place.table)}
+            having = [name for name in sorted(columns) if place.table.count({name: hers})]
+            if having or place.relation in self.notes.open:
+                yield place, having
 
     def _start(self) -> set[BaseColumn]:
         name, column = self._given
@@ -191,24 +209,32 @@ class Search:
                 yield self._described(Place("", Table(self._warehouse, copy.relation), [traced]))
 
     def _stored(self) -> Iterator[Place]:
-        by_object: dict[Relation, list[Traced]] = {}
-        for traced in self.holdings:
-            if (version := traced.version) and (store := self.records.stores.get(version.store or "")):
-                by_object.setdefault(store.relation, []).append(traced)
-            elif version and version.kind != "view":
-                by_object.setdefault(version.relation, []).append(traced)
-        stores = {store.relation: store for store in self.records.stores.values()}
-        for store in stores.values():
+        by_object = self._by_object(self.holdings)
+        for store in self.records.stores.values():
             has_version = any(each.store == store.id for each in self.records.versions.values())
             read = first_stamps(store.inputs).keys() - {store.model}
             if not (has_version or (read and read <= self.others)):
                 by_object[store.relation] = []
+        return map(self._described, self._places(by_object))
+
+    def _by_object(self, tables: Iterable[Traced]) -> dict[Relation, list[Traced]]:
+        """Group versions by the objects that hold their rows."""
+        by_object: dict[Relation, list[Traced]] = {}
+        for traced in tables:
+            if (version := traced.version) and (store := self.records.stores.get(version.store or "")):
+                by_object.setdefault(store.relation, []).append(traced)
+            elif version and version.kind != "view":
+                by_object.setdefault(version.relation, []).append(traced)
+        return by_object
+
+    def _places(self, by_object: dict[Relation, list[Traced]]) -> Iterator[Place]:
+        stores = {store.relation: store for store in self.records.stores.values()}
         for relation, all_traced in by_object.items():
             if self.inventory.kind_of(relation) in ("table", "materialized view"):
                 all_traced.sort(key=lambda each: each.version.built_at.timestamp() if each.version else 0, reverse=True)
                 store = stores.get(relation)
                 table = Table(self._warehouse, relation, _shape(all_traced, store))
-                yield self._described(Place(store.model if store else all_traced[0].name, table, all_traced, store))
+                yield Place(store.model if store else all_traced[0].name, table, all_traced, store)
 
     def _described(self, place: Place) -> Place:
         """Fill in a place's keys and what would remain, by the names that its columns have now."""

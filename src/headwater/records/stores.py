@@ -143,7 +143,8 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     sight: Sight | None = None
     """None until its parents have been looked at."""
     erased: bool = False
-    """As a version's."""
+    unerased: tuple[str, ...] = ()
+    """These two are as a version's."""
 
     def as_outdated(self) -> Store:
         """Return the record with fingerprints that no code gives, so that its readers are built again with it."""

@@ -23,7 +23,7 @@ class Snowflake(LocallyLocked):
         dialect=ENGINE.dialect,
         keeps_deleted_rows=(
             "keeps deleted rows in Time Travel, and then in Fail-safe",
-            "they expire after DATA_RETENTION_TIME_IN_DAYS and 7 more days",
+            "they expire 7 days after DATA_RETENTION_TIME_IN_DAYS, or the account's minimum if that is longer",
         ),
         default_schema="public",
         system_schemas=("information_schema",),
