@@ -83,14 +83,25 @@ def test_hooks_are_not_run_and_a_query_that_writes_is_refused(anywhere):
 def test_query_reads_standard_input_and_says_which_models_were_edited_since(project, arguments):
     project.write(FILES).run()
 
-    def asked(sql):
-        return project.cli("query", *arguments, "--format", "json", input=sql)
+    def asked(sql, *more):
+        return project.cli("query", *arguments, *more, input=sql)
 
     assert asked("select * from marts.total").stderr == ""
     project.edit("models/staging/big.sql", "> 10", "> 20")
-    said = asked("select total from marts.total, staging.big, staging.orders limit 1")
-    assert json.loads(said.stdout) == [{"total": 100}]
+    sql = "select total from marts.total, staging.big, staging.orders limit 1"
+    said, piped = asked(sql), asked(sql, "--format", "json")
+    assert (json.loads(piped.stdout), piped.stderr) == ([{"total": 100}], "")
     assert "staging.big has been edited since it was built" in said.stderr
     assert "marts.total reads staging.big, which has changed" in said.stderr
     assert "staging.orders" not in said.stderr
     assert asked(" \n").exit_code == 2
+
+
+@pytest.mark.slow
+def test_query_does_not_say_edited_where_only_a_variable_differs(project):
+    project.configure("vars: {n: 1}").write(
+        {"models/m/a.sql": "select {{ var('n') }} as n", "models/m/b.sql": "select n from m.a"}
+    ).run("--var", "n=2")
+    said = project.cli("query", "from m.a, m.b").stderr
+    assert (said.count("was built with other variables"), "edited" in said, "changed" in said) == (2, False, False)
+    assert project.cli("query", "from m.a, m.b", "--var", "n=2").stderr == ""

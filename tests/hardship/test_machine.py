@@ -90,4 +90,4 @@ def test_a_read_only_warehouse_can_be_read_and_a_run_says_why_it_fails(project, 
     status, said = command("run")
     assert (status, "warehouse.duckdb" in said, "Permission denied" in said) == (1, True, True), said
     status, said = command("query", "select n from t", "--format", "csv")
-    assert (status, said.splitlines()[:3]) == (0, ["n", "1", "warning: m.t has been edited since it was built"])
+    assert (status, said.splitlines()) == (0, ["n", "1"])

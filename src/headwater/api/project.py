@@ -330,12 +330,12 @@ class Project:
         with self._compiled() as workspace:
             return explain(workspace, model)
 
-    def query(self, sql: str) -> Rows:
+    def query(self, sql: str, *, warn_of_edits: bool = True) -> Rows:
         """Run a query, read-only, with model names resolved in the environment."""
         from headwater.queries.user_query import query
 
         with self._compiled(strict=True, wait=None) as workspace:
-            return query(workspace, sql)
+            return query(workspace, sql, warn_of_edits=warn_of_edits)
 
     def show(self, model: str, *, cte: str | None = None, limit: int = 100) -> Shown:
         """Return the first rows of a model, or of one of its CTEs, as the files are now. Nothing is stored."""

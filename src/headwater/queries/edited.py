@@ -95,3 +95,15 @@ def edited_models(workspace: Workspace, found: WarehouseState, names: Iterable[s
     graph = workspace.graph
     finder, wanted = EditFinder(graph.nodes, built, workspace.config.timezone), graph.ancestors(names)
     return {name: edit for name in graph.nodes if name in wanted and (edit := finder.edit_of(name))}
+
+
+def edited_files(workspace: Workspace, found: WarehouseState, names: Iterable[str]) -> list[str]:
+    """Return the models among these whose own file is another than their table was built from."""
+    versions = {name: version for name in names if (version := found.readable(name))}
+    stored = workspace.warehouse().state.code.read({each.code for each in versions.values()}) if versions else {}
+    return [
+        name
+        for name, version in versions.items()
+        if (model := workspace.graph.nodes[name].model) and (code := stored.get(version.code))
+        if (code.file_digest != model.file_digest if model.language == "seed" else code.text != model.text)
+    ]

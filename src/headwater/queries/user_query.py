@@ -10,7 +10,7 @@ from headwater.engines.protocol import ConnectionLostError, EngineError, Rows, S
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.graph.graph import Node
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.queries.edited import edited_models
+from headwater.queries.edited import edited_files, edited_models
 from headwater.runner.incremental.scd2 import changes_query
 from headwater.sql.names import HOME, Relation, Site, site_of
 from headwater.sql.text import SqlError, Statement
@@ -19,12 +19,12 @@ from headwater.workspace.locations import built, location_of, model_named, shown
 from headwater.workspace.workspace import Workspace
 
 
-def query(workspace: Workspace, sql: str) -> Rows:
+def query(workspace: Workspace, sql: str, *, warn_of_edits: bool) -> Rows:
     """Run a user's query on the one connection that has its tables. An unknown name is left to the engine."""
     config, nodes, engines = workspace.config, workspace.graph.nodes, workspace.engines
     written_in = config.dialect or workspace.engine.traits.dialect
     statement, names = _prepared_query(sql, written_in, nodes)
-    locations, unknown = _locate_tables(workspace, names)
+    locations, unknown = _locate_tables(workspace, names, warn_of_edits=warn_of_edits)
     sites = {engines.server(site_of(location)) for location in locations.values()} or {HOME}
     if len(sites) > 1:
         listed = " and ".join(
@@ -53,7 +53,7 @@ def query(workspace: Workspace, sql: str) -> Rows:
 
 
 def _locate_tables(
-    workspace: Workspace, names: list[tuple[str, ...]]
+    workspace: Workspace, names: list[tuple[str, ...]], *, warn_of_edits: bool
 ) -> tuple[dict[tuple[str, ...], Relation | str], HeadwaterError | None]:
     """Return where each name is read, and the error for the first name that is not known."""
     resolved, unknown, nodes = {}, None, workspace.graph.nodes
@@ -64,7 +64,10 @@ def _locate_tables(
             unknown = unknown or error(failure.message, hint=failure.hint, code="unknown_table")
     warehouse = warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
-    _warn_of_edits(workspace, warehouse, [name for name in dict.fromkeys(resolved.values()) if name in nodes])
+    read = [name for name in dict.fromkeys(resolved.values()) if name in nodes]
+    _warn_of_samples(workspace, warehouse, read)
+    if warn_of_edits:
+        _warn_of_edits(workspace, warehouse, read)
     locations: dict[tuple[str, ...], Relation | str] = {}
     for parts in names:
         name = resolved.get(parts, ".".join(parts))
@@ -76,22 +79,30 @@ def _locate_tables(
     return locations, unknown
 
 
+def _warn_of_samples(workspace: Workspace, warehouse: WarehouseState, names: list[str]) -> None:
+    for name in names:
+        if (version := warehouse.readable(name)) and version.sample:
+            _warn(workspace, name, f"was built from a sample ({version.sample})")
+
+
 def _warn_of_edits(workspace: Workspace, warehouse: WarehouseState, names: list[str]) -> None:
-    """Say which of these tables were built from other code than their files, or their ancestors', have now."""
-    graph = workspace.graph
-    edits = edited_models(workspace, warehouse, [name for name in names if warehouse.readable(name)])
-    for name in (name for name in names if name in edits and not edits[name].is_new):
-        upstream = graph.ancestors([name])
-        cause = next((each for each in (name, *edits) if each in upstream and edits[each].is_own), None)
-        what = "has been edited" if cause == name else f"reads {cause or 'a table'}, which has changed"
-        version = warehouse.readable(name)
-        said = (
-            f"was built from a sample ({version.sample})"
-            if version and version.sample
-            else f"{what} since it was built"
-        )
-        hint = f"`headwater show {name}` gives the rows of the files as they are now"
-        workspace.emit(Notice(Problem(f"{name} {said}", hint=hint, severity="warning")))
+    """Say which of these tables were built from other code than their files, or their ancestors', give now."""
+    whole = [name for name in names if (version := warehouse.readable(name)) and not version.sample]
+    edits = edited_models(workspace, warehouse, whole) if whole else {}
+    edited = edited_files(workspace, warehouse, edits)
+    for name in (name for name in whole if name in edits):
+        upstream = workspace.graph.ancestors([name])
+        if name in edited:
+            _warn(workspace, name, "has been edited since it was built")
+        elif cause := next((each for each in edited if each in upstream), None):
+            _warn(workspace, name, f"reads {cause}, which has changed since it was built")
+        else:
+            _warn(workspace, name, "was built with other variables, macros, settings or parents than it has now")
+
+
+def _warn(workspace: Workspace, name: str, said: str) -> None:
+    hint = f"`headwater show {name}` gives the rows of the files as they are now"
+    workspace.emit(Notice(Problem(f"{name} {said}", hint=hint, severity="warning")))
 
 
 def _prepared_query(sql: str, dialect: str, nodes: Mapping[str, Node]) -> tuple[Statement, list[tuple[str, ...]]]:

@@ -119,8 +119,10 @@ def query(project: Project, sql: str | None, output_format: str) -> None:
         sql = read_input("-", None)
     if not (sql and sql.strip()):
         raise click.UsageError("give the query as an argument, or on standard input")
+    # A program asked for what is published, and a line on standard error is a failure to cron and the like.
+    has_reader = output_format not in ("csv", "json") or sys.stderr.isatty()
     with progress(project):
-        show_rows(project.query(sql), output_format)
+        show_rows(project.query(sql, warn_of_edits=has_reader), output_format)
 
 
 @click.command()
