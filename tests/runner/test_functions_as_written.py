@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.workbench import model, table
+from tests.workbench import built_tables, model, table
 
 pytestmark = pytest.mark.slow
 ORDERS = """create schema raw; create table raw.orders (id int, net int, email text);
@@ -173,3 +173,30 @@ def test_a_check_may_call_a_function_that_reads_the_checked_table(project):
     assert "1 row" in project.fails("run")
     project.edit("models/util/f.sql", "min", "max")
     assert project.cli("check").exit_code == 0
+
+
+@pytest.mark.parametrize("kind", ["view", "table", "table\nrefresh: partial"])
+def test_a_model_that_reads_a_users_view_that_calls_it_is_right_after_one_run(anywhere, kind):
+    body = "net + (select n from m.rate)"
+    on_postgres = f"create function util.gross(net int) returns int language sql as $$ select {body} $$"
+    function = on_postgres if anywhere.engine == "postgres" else f"create macro util.gross(net) as {body}"
+    anywhere.write({"models/m/rate.sql": table("select n from raw.rate")})
+    with_files(anywhere, function, "select 1 as v").sql("create table raw.rate as select 21 as n")
+    anywhere.run()
+    anywhere.sql("create view raw.calls as select id, util.gross(net) as v from raw.orders")
+    anywhere.sql("create view raw.mine as select * from raw.calls")
+    anywhere.write(
+        {
+            "models/m/a.sql": model("select id, v from raw.mine", f"materialized: {kind}"),
+            "models/m/b.sql": table("select sum(v) as v from m.a"),
+        }
+    ).run()
+    anywhere.edit("models/util/f.sql", "net +", "2 * net +")
+    assert "headwater plan util.gross" in anywhere.fails("plan", "--yes")
+    anywhere.run()
+    assert anywhere.rows("m.b") == [(642,)]
+    anywhere.sql("update raw.rate set n = 1")
+    anywhere.run()
+    assert anywhere.rows("m.b") == [(602,)]
+    anywhere.run()
+    assert (anywhere.rows("m.b"), built_tables(anywhere.run())) == ([(602,)], set())

@@ -184,7 +184,7 @@ class Compiler:
 
     def _with_data_rules(self, graph: Graph) -> Graph:
         """Follow policies and tags through the graph, with an error wherever they forbid what a model shows."""
-        config, graph = self._config, with_hidden_flows(graph, self._catalog, self._externals.calls)
+        config, graph = self._config, with_hidden_flows(graph, self._externals.calls)
         return with_forbidden_tags(with_guards(graph, config, self._catalog, self._cache), config)
 
     @cached_property
@@ -230,6 +230,7 @@ class Compiler:
             hide_secrets=hide_secrets,
             typer=partial(self._typer, types),
             renderer=renderer,
+            called_by_view=self._externals.calls.called_by_view,
         )
 
     def _typer(self, cached: CachedTypes, nodes: Mapping[str, Node]) -> Typer:

@@ -14,6 +14,7 @@ from msgspec import Struct
 from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.names import Catalog, TableNames
 from headwater.digests import digest
+from headwater.graph.graph import reachable
 from headwater.project.model import Model
 from headwater.records import Externals
 from headwater.sql.effects.file_reads import mentions_files
@@ -59,6 +60,7 @@ class FunctionCalls:
         self._catalog = catalog
         self._known: dict[Site, tuple[FunctionListing, dict[str, list[_KnownFunction]]]] = {}
         self._scans: dict[str, Words] = {}
+        self._behind: dict[str, list[str]] = {}
 
     def of(self, definition: ModelDefinition, texts: Iterable[str]) -> Externals:
         """Return what the functions that are called in `texts`, the SQL of this model, add to it."""
@@ -116,13 +118,27 @@ class FunctionCalls:
                     return name
         return ""
 
-    def read_by_view(self, sql: str, schema: str, site: Site) -> tuple[set[str], bool]:
-        """Return the tables that a warehouse's view reads, and whether it may read others."""
+    def called_by_view(self, table: str) -> list[str]:
+        """Return the project's functions that a source calls, if it is a view, itself or through other views."""
+        if not self._names.functions or table in self._definitions:
+            return []
+        if table not in self._behind:
+            read = reachable([table], lambda name: () if name in self._definitions else self.read_by_view(name)[0])
+            models = (self._definitions[name].model for name in sorted(read) if name in self._definitions)
+            self._behind[table] = [model.name for model in models if model.function]
+        return self._behind[table]
+
+    def read_by_view(self, view: str) -> tuple[set[str], bool]:
+        """Return the tables that a warehouse's view reads, and whether it may read others. A table reads none."""
+        if (sql := self._catalog.view_query(view)) is None:
+            return set(), False
+        site, address = self._catalog.address(view)
+        schema = address.split(".")[-2]
         dialect = self._catalog.dialect(site)
         reader = Model(schema=schema, table="", path="", dialect=dialect)
         found, words = _Findings(), scan(sql, dialect, into_strings=_may_take_sql(sql))
         self._follow_calls(sql, words, reader, self._at(site)[1], found, site)
-        blind = found.reads_any_table or any(_computed_sql_calls(words))
+        blind = not sql or found.reads_any_table or any(_computed_sql_calls(words))
         return found.reads | set(self._tables(words, reader, schema, site)), blind
 
     def _at(self, site: Site) -> tuple[FunctionListing, dict[str, list[_KnownFunction]]]:
@@ -166,9 +182,9 @@ class FunctionCalls:
         waiting = [(sql, words, "")]
         for text, mentioned, schema in waiting:
             for call in sorted(mentioned.calls | {(name,) for name in operators if name in text}):
-                # The engine finds one of the project's own under its published name.
-                found.reads.update(self._published(call))
                 meant = _meant_by(call, known.get(call[-1], []), schema, is_complete=prefixes is None)
+                # The engine finds one of the project's own under its published name.
+                found.reads.update(self._published(call, meant))
                 if not meant and prefixes is not None and len(call) > 1 and prefixes.isdisjoint(call[:-1]):
                     meant = [_KnownFunction(UserFunction(call[-2], call[-1]))]
                 for each in (function for function in meant if function not in found.functions):
@@ -176,9 +192,9 @@ class FunctionCalls:
                     if body := self._note(each.function, model, site, found):
                         waiting.append((each.function.body or "", body, each.function.schema or "*"))
 
-    def _published(self, call: Name) -> list[str]:
-        """Return the project's functions that the engine may take a call for."""
-        schemas = call[-2:-1] or ("main", "public")
+    def _published(self, call: Name, listed: list[_KnownFunction]) -> list[str]:
+        """Return the project's functions that the engine may take a call for, given those that its catalog has."""
+        schemas = call[-2:-1] or {"main", "public", *(each.function.schema for each in listed if each.function.on_path)}
         return [name for schema in schemas for name in self._names.functions_meant((schema, call[-1]))]
 
     def _note(self, function: UserFunction, model: Model, site: Site, found: _Findings) -> Words | None:

@@ -9,7 +9,6 @@ from posixpath import basename
 from msgspec.structs import replace
 
 from headwater.compiler.function_calls import FunctionCalls
-from headwater.compiler.names import Catalog
 from headwater.compiler.rules.policy_flow import has_policies
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_tags
@@ -19,7 +18,7 @@ from headwater.sql.word_scan import scan
 _READS_ROWS = re.compile(r"\b(?:select|from|using|table|call|execute)\b", re.IGNORECASE)
 
 
-def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> Graph:
+def with_hidden_flows(graph: Graph, calls: FunctionCalls) -> Graph:
     """Return the graph with each node's `fed_by` filled in. A project without tags or policies is left as it is."""
     if not (declared_tags(graph) or has_policies(graph)):
         return graph
@@ -35,12 +34,10 @@ def with_hidden_flows(graph: Graph, catalog: Catalog, calls: FunctionCalls) -> G
         waiting = [name] if node.source and not node.source.path else []
         for table in waiting:
             found |= fed_by.get(table, set())
-            if (query := catalog.view_query(table)) is not None:
-                site, address = catalog.address(table)
-                read, reads_others = calls.read_by_view(query, address.split(".")[-2], site)
-                waiting += [each for each in sorted(read - found - {name}) if each not in graph.nodes]
-                found |= read
-                is_blind |= reads_others or not query
+            read, reads_others = calls.read_by_view(table)
+            waiting += [each for each in sorted(read - found - {name}) if each not in graph.nodes]
+            found |= read
+            is_blind |= reads_others
         if found or is_blind:
             externals = replace(node.externals, reads_any_table=is_blind or node.externals.reads_any_table)
             nodes[name] = replace(node, fed_by=tuple(sorted(found & nodes.keys() - {name})), externals=externals)

@@ -62,6 +62,7 @@ class Linker:
         hide_secrets: Callable[[Node], Node] = lambda node: node,
         typer: Callable[[Mapping[str, Node]], Typer] | None = None,
         renderer: LateRenderer | None = None,
+        called_by_view: Callable[[str], Iterable[str]] = lambda _table: (),
     ) -> None:
         """`typer` makes a typer over the nodes as they are linked. Without a `renderer`, models stay as rendered."""
         self._definitions = {
@@ -70,6 +71,7 @@ class Linker:
         }
         self._names = names
         self._leaf = leaf
+        self._called_by_view = called_by_view
         self._cached = dict(cached)
         self._lenient = lenient
         self._hide_secrets = hide_secrets
@@ -268,6 +270,13 @@ class Linker:
             pending.bind(self._names, known, self._why_not_write)
             if definition.model.asking:
                 pending.bind_asked(definition.model.asking, partial(self._guess, definition.model, known))
+            # A source that is a view calls the project's functions as they are published, just as a function would.
+            read = (*pending.parents, *pending.externals.reads)
+            for function in sorted({each for table in read for each in self._called_by_view(table)}):
+                pending.externals = replace(
+                    pending.externals, reads=tuple(sorted({*pending.externals.reads, function}))
+                )
+                self._add_read_by_function(name, function)
         return self._pending[name]
 
     def _guess(self, model: Model, known: Mapping[tuple[str, ...], str], parts: tuple[str, ...]) -> str | None:
