@@ -12,6 +12,7 @@ import pytest
 import xlrd
 from avro.datafile import DataFileReader
 from avro.io import DatumReader
+from openpyxl.utils.escape import unescape
 from pyarrow import dataset, parquet
 
 from headwater import Project
@@ -179,3 +180,69 @@ def test_options_shape_the_file(project):
         with pytest.raises(HeadwaterError) as failure:
             shop.export("a", path, **choices)
         assert message in str(failure.value)
+
+
+@pytest.mark.filterwarnings("ignore:Unknown local-timestamp-micros")
+def test_avro_holds_the_edges_of_each_type_in_every_batch(project):
+    sql = """
+    with n as (
+      select i, case when i % 7 > 0 then (2::hugeint ** (i % 64))::hugeint * (1 - i % 3) - (i % 3 = 0)::int end::bigint as v
+      from range(1500) as t(i)
+    )
+    select i, v, (v % 128)::tinyint as tiny, v / 3 as d, (v / 3)::float as f, v > 0 as b, repeat('é', i % 90) || v as s,
+      encode(v::text) as bytes, (v % 100)::decimal(2, 0) as d2, (v % 10000000 * 0.01)::decimal(7, 2) as d7,
+      (repeat('-', (v < 0)::int) || repeat('9', i % 28 + 1) || '.9999999999')::decimal(38, 10) as d38,
+      date '1970-01-01' + (v % 700000)::int as day, timestamptz '1970-01-01 00:00:00+00' + to_microseconds(v % 10000000000000000) as at,
+      case when i % 5 > 0 then [[v, null], [], null, range(i % 70)][:i % 6] end as lists,
+      case when i % 4 > 0 then {'a': [{'b': v}, null], 'm': case when i % 3 > 0 then map(['k', 'é'][:i % 5], [v, null][:i % 5]) end} end as nested,
+      """ + ", ".join(f"null::int as empty_{n}" for n in range(100))
+    project.write({"models/a.sql": exporting(f"{sql} from n", "a", ["avro", "parquet"])}).run()
+    expected = parquet.read_table(project.root / "out/a.parquet").to_pylist(maps_as_pydicts="strict")
+    assert {row["v"] for row in expected} >= {-(2**63), 2**63 - 1, 0, None}
+    assert read(project.root / "out/a.avro") == expected
+
+
+def test_a_cell_has_a_value_exactly_or_as_text(project):
+    first_day, moment = datetime(1900, 3, 1), datetime(2024, 2, 29, 23, 59, 58)
+    columns = {
+        "bigint": {"999999999999999": 10**15 - 1, "-1000000000000000": "-1000000000000000", "0": 0},
+        "decimal(38, 22)": {
+            "0": 0,
+            "-1234567890123.45": -1234567890123.45,
+            "1000000000000000": "1000000000000000." + "0" * 22,
+            "0.000000123456789012345": 0.000000123456789012345,
+            "0.0000001234567890123456": "0.0000001234567890123456",
+        },
+        "double": {"0.30000000000000004": 0.1 + 0.2, "1e300": 1e300, "nan": "nan", "-inf": "-inf"},
+        "date": {"1900-02-28": "1900-02-28", "1900-03-01": first_day, "9999-12-31": datetime(9999, 12, 31)},
+        "timestamp": {"1900-02-28 23:59:59": "1900-02-28 23:59:59", "1900-03-01": first_day, str(moment): moment},
+        "text": {text: text for text in (" a\n", "</t>&amp;", "a_x", "007")},
+    }
+    lists = ", ".join(f'unnest({list(map(str, values))})::{kind} as "{kind}"' for kind, values in columns.items())
+    project.write({"models/a.sql": exporting("select " + lists.replace("\\n", "\n"), "a", ["xlsx", "xls"])}).run()
+    for ending, empty in (("xlsx", None), ("xls", "")):
+        rows = read(project.root / f"out/a.{ending}")
+        expected = {kind: [*values.values(), empty, empty][:5] for kind, values in columns.items()}
+        assert {kind: [row[kind] for row in rows] for kind in columns} == expected
+
+
+def test_xlsx_escapes_what_xml_cannot_hold(project):
+    texts = ["\x00\x01\r", "_x0041_", "_x0041_x0042_", "_x0041\x02", "\uffff"]
+    items = (" || ".join(f"chr({ord(letter)})" for letter in text) for text in texts)
+    project.write({"models/a.sql": exporting(f"select unnest([{', '.join(items)}]) as t", "a", ["xlsx"])}).run()
+    assert [unescape(row["t"]) for row in read(project.root / "out/a.xlsx")] == texts
+
+
+def test_a_sheet_has_its_size_and_each_row_in_its_place(project):
+    nulls = ", ".join(f"null::int as c{n}" for n in range(600))
+    project.write({"models/a.sql": exporting(f"select {nulls}, i from range(600) as t(i)", "a", ["xlsx"])}).run()
+    sheet = openpyxl.load_workbook(project.root / "out/a.xlsx", read_only=True).active
+    assert sheet.calculate_dimension() == "A1:WC601"
+    assert [value for (value,) in sheet.iter_rows(min_col=601, values_only=True)] == ["i", *range(600)]
+    sheet.parent.close()
+
+
+def test_an_infinite_date_is_refused_where_it_would_become_a_day(project):
+    said = project.write({"models/a.sql": exporting("select date 'infinity' as d", "a", ["avro", "xlsx"])}).fails("run")
+    assert "a value does not fit avro" in said
+    assert "a value does not fit xlsx" in said
