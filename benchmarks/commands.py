@@ -23,6 +23,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from urllib.request import ProxyHandler, Request, build_opener
@@ -79,7 +80,7 @@ def wide(folder, size):
 
 def deep(folder, size):
     names = ["first", *(f"step_{n}" for n in range(size * 3 // 10))]
-    return by_hand(folder, 10, {name: computed(10, parent) for parent, name in zip(names, names[1:], strict=False)})
+    return by_hand(folder, 10, {name: computed(10, parent) for parent, name in pairwise(names)})
 
 
 def fan(folder, size):

@@ -1,6 +1,6 @@
 """Writes Avro. fastavro makes the file and its blocks, and Arrow encodes the values, a column at a time.
 
-Left to encode them one by one, fastavro takes ten times as long.
+Left to encode them one by one, fastavro takes several times as long.
 """
 
 from __future__ import annotations

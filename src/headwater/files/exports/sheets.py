@@ -44,7 +44,7 @@ class _Cells(Struct, frozen=True):
 
 
 def write_xlsx(rows: FileRows, target: Path, form: ExportForm) -> None:
-    """XlsxWriter makes the workbook, and Arrow the XML of its cells, which the library would take ten times as long for."""
+    """XlsxWriter makes the workbook. Arrow makes the XML of its cells, in a tenth of the library's time."""
     from xlsxwriter.utility import xl_col_to_name, xl_range
 
     _check_size(rows, form)
@@ -173,7 +173,7 @@ def _as_text(value: object) -> str:
 def _changed(
     texts: pyarrow.Array, where: pyarrow.Array, values: pyarrow.Array, change: Callable[[Any], str]
 ) -> pyarrow.Array:
-    """Replace some texts by what a function makes of the values there. It is for the rare ones, which Arrow cannot do."""
+    """Replace some texts by what a function makes of the values there. That is slow, so it is for rare values."""
     if not where.true_count:
         return texts
     new = pyarrow.array(map(change, values.filter(where).to_pylist()), texts.type)
