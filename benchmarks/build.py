@@ -14,7 +14,9 @@ import tempfile
 from pathlib import Path
 
 import duckdb
-from measuring import headwater, make_project, postgres_database, report, timed
+from measuring import headwater, make_project, postgres_database, report, report_with_cpu, timed, with_postgres_cpu
+
+from headwater.sql.transpile.transpiler import transpile
 
 RUN_SCRIPT = "import duckdb; duckdb.connect('warehouse.duckdb').execute(open('build.sql').read())"
 
@@ -58,35 +60,43 @@ def on_duckdb(ours, plain, repeat):
 
 
 def on_postgres(ours, plain, repeat):
+    """Build the project as written in Postgres's own SQL, and as written in DuckDB's, which is translated on the way."""
+    script = ["psql", "-q", "-v", "ON_ERROR_STOP=1", "-f", postgres_script(plain)]
+    projects = {"postgres": in_postgres_sql(ours), "duckdb": ours}
+    by_script, builds = [], {dialect: [] for dialect in projects}
+    for turn in range(repeat):
+        with postgres_database() as plain_url:
+            by_script.append(with_postgres_cpu(timed, [*script, plain_url], plain))
+            for dialect, project in projects.items():
+                with postgres_database() as url:
+                    (project / "headwater.yml").write_text(
+                        f"name: bench\ndialect: {dialect}\nconnections:\n  pg: {{type: postgres, url: '{url}'}}"
+                    )
+                    builds[dialect].append(with_postgres_cpu(timed, headwater("run"), afresh(project)))
+                    if turn == 0:
+                        compare_on_postgres(models_of(project), url, plain_url)
+    for dialect, turns in builds.items():
+        report_with_cpu(f"first build on Postgres, `dialect: {dialect}`", turns, "plain script", by_script)
+
+
+def compare_on_postgres(names, our_url, plain_url):
     import psycopg
 
-    script, turns = postgres_script(plain), []
-    for turn in range(repeat):
-        with postgres_database() as our_url, postgres_database() as plain_url:
-            (ours / "headwater.yml").write_text(
-                f"name: bench\ndialect: duckdb\nconnections:\n  pg: {{type: postgres, url: '{our_url}'}}"
-            )
-            turns.append(
-                (
-                    timed(headwater("run"), afresh(ours)),
-                    timed(["psql", "-q", "-v", "ON_ERROR_STOP=1", "-f", script, plain_url], plain),
-                )
-            )
-            if turn == 0:
-                with psycopg.connect(our_url, autocommit=True) as a, psycopg.connect(plain_url, autocommit=True) as b:
-                    compare(
-                        models_of(ours),
-                        lambda name: a.execute(f"table {name}"),
-                        lambda name: b.execute(f"table {name}"),
-                    )
-    first_build, by_script = map(min, zip(*turns, strict=True))
-    report("first build on Postgres", first_build, "transpiled script", by_script)
+    with psycopg.connect(our_url, autocommit=True) as a, psycopg.connect(plain_url, autocommit=True) as b:
+        compare(names, lambda name: a.execute(f"table {name}"), lambda name: b.execute(f"table {name}"))
+
+
+def in_postgres_sql(project):
+    """A copy of the project whose models are the very queries of the Postgres script."""
+    copy = shutil.copytree(project, project.with_name("native"))
+    for path in copy.glob("models/*/*.sql"):
+        settings, end, query = path.read_text().rpartition("---*/\n")
+        path.write_text(settings + end + transpile(query, "duckdb", "postgres"))
+    return copy
 
 
 def postgres_script(plain):
     """The plain script, transpiled, with COPY in place of read_csv."""
-    from headwater.sql.transpile.transpiler import transpile
-
     statements = []
     for statement in (plain / "build.sql").read_text().split(";")[:-1]:
         if "read_csv" not in statement:
@@ -115,7 +125,8 @@ def main():
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--postgres", action="store_true")
     options = parser.parse_args()
-    start_up()
+    if not options.postgres:
+        start_up()
     with tempfile.TemporaryDirectory() as folder:
         ours, plain = (
             make_project(Path(folder, flavour), options.models, flavour) for flavour in ("headwater", "plain")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -83,3 +84,38 @@ def postgres_database():
             yield f"{server.rpartition('/')[0]}/{name}"
         finally:
             connection.execute(f"drop database {name} with (force)")
+
+
+def with_postgres_cpu(action, *arguments):
+    """The wall time of an action, and the CPU time of this process, its children and the Postgres server together."""
+    import psycopg
+
+    with psycopg.connect(os.environ["HEADWATER_TEST_POSTGRES"], autocommit=True) as connection:
+        server = _status(connection.info.backend_pid)[1]
+        processes = Path(f"/proc/{server}/task/{server}/children")
+        before, cpu, started = set(processes.read_text().split()), _cpu(server), time.perf_counter()
+        action(*arguments)
+        wall = time.perf_counter() - started
+        # A session's time goes to the server's account when its process has ended.
+        while set(processes.read_text().split()) - before and time.perf_counter() < started + wall + 1:
+            time.sleep(0.01)
+        return wall, _cpu(server) - cpu
+
+
+def _status(process):
+    return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+
+
+def _cpu(server):
+    own = (resource.getrusage(who) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(sum(each[:2]) for each in own) + sum(map(int, _status(server)[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def report_with_cpu(what, ours, peer_name, peer):
+    """Report the best wall time and the least CPU time of two lists of such pairs."""
+    (wall, cpu), (peer_wall, peer_cpu) = (map(min, zip(*turns, strict=True)) for turns in (ours, peer))
+    print(
+        f"{what}: {wall:.2f} s; {peer_name}: {peer_wall:.2f} s; ratio {wall / peer_wall:.2f}"
+        f" (CPU with the server's: {cpu:.2f} s and {peer_cpu:.2f} s; ratio {cpu / peer_cpu:.2f})",
+        flush=True,
+    )

@@ -5,19 +5,22 @@
 
 Half of the batch has keys that the table holds. Headwater's time is a whole `Project.run()`. The hand-written side
 also connects, commits and closes, and is the faster of the forms listed; it trusts its keys to be unique and not NULL.
+On Postgres, where the fastest form gives up one of Headwater's promises, a second line has the fastest that keeps it.
 """
 
 import argparse
 import shutil
 import tempfile
 import time
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
-from measuring import postgres_database, report
+from measuring import postgres_database, report, report_with_cpu, with_postgres_cpu
 
 from headwater import Project
+from headwater.engines.postgres.hashes import row_hash
 
 INSERT = "insert into plain select * from incoming"
 MERGE = (
@@ -33,6 +36,7 @@ STRATEGIES = {
         [f"delete from plain; {INSERT}", f"truncate plain; {INSERT}"],
     ),
     "append": ("write: append", [INSERT]),
+    "append_with_run_id": ("write: append", [INSERT]),
     "upsert_by_key": ("write: {strategy: upsert_by_key, key: [id]}", [MERGE.format(""), REPLACE]),
     "upsert_by_key_and_timestamp": (
         "write: {strategy: upsert_by_key_and_timestamp, key: [id], timestamp: seen}",
@@ -50,6 +54,23 @@ STRATEGIES = {
             "where t.id = i.id and t.valid_to is null and i.seen > t.seen;"
             "insert into plain select i.*, i.seen, null from incoming i "
             "where not exists (select 1 from plain t where t.id = i.id and t.valid_to is null)"
+        ],
+    ),
+}
+
+HASH = row_hash(
+    {"id": "integer", "day": "date", "seen": "timestamp without time zone", "amount": "numeric", "label": "text"}
+)
+WITH_THE_PROMISE = {
+    # TRUNCATE locks readers out until the commit, and then shows an older snapshot no rows, as a swap of tables does.
+    "overwrite": ("keeping its readers", [f"delete from plain; {INSERT}"]),
+    # With no run id, only its rows can tell a retry from a new batch.
+    "append": (
+        "with a digest",
+        [
+            f"with new as ({INSERT} returning {HASH} as h) select count(*), sum(h) from new",
+            f"with new as materialized (table incoming), done as (insert into plain table new) "
+            f"select count(*), sum({HASH}) from new",
         ],
     ),
 }
@@ -130,14 +151,14 @@ def seconds(warehouse, action, *arguments):
 
 
 def measure(name, options, root, warehouse):
-    settings, by_hand = STRATEGIES[name]
+    settings = STRATEGIES[name][0]
     (root / "models").mkdir()
     (root / "headwater.yml").write_text(f"name: bench\n{warehouse.settings}")
     Project(root).run()
     (root / "models/merged.sql").write_text(f"/*---\nmaterialized: table\n{settings}\n---*/\nselect * from incoming")
 
     def run():
-        assert Project(root).run().ok
+        assert Project(root).run(run_id=uuid.uuid4().hex if name == "append_with_run_id" else None).ok
 
     dates = ", seen as valid_from, cast(null as timestamp) as valid_to" * (name == "scd2")
     warehouse.execute(f"create view incoming as {rows(1, options.rows, '2024-01-01')}")
@@ -148,12 +169,33 @@ def measure(name, options, root, warehouse):
         f"drop view incoming; create table incoming as {rows(options.rows - half + 1, options.rows + half, '2024-01-02')}"
     )
     warehouse.save()
+    (on_postgres if options.postgres else on_duckdb)(name, warehouse, run, options.repeat)
+
+
+def on_duckdb(name, warehouse, run, repeat):
+    by_hand = STRATEGIES[name][1]
     turns = [
         (seconds(warehouse, run), min(seconds(warehouse, warehouse.execute, sql) for sql in by_hand))
-        for _ in range(options.repeat)
+        for _ in range(repeat)
     ]
     ours, theirs = map(min, zip(*turns, strict=True))
     report(name, ours, "by hand", theirs)
+
+
+def on_postgres(name, warehouse, run, repeat):
+    peers = {"by hand": STRATEGIES[name][1]}
+    if name in WITH_THE_PROMISE:
+        promise, forms = WITH_THE_PROMISE[name]
+        peers[f"by hand, {promise}"] = forms
+    ours, by_form = [], {sql: [] for forms in peers.values() for sql in forms}
+    for _ in range(repeat):
+        warehouse.restore()
+        ours.append(with_postgres_cpu(run))
+        for sql, turns in by_form.items():
+            warehouse.restore()
+            turns.append(with_postgres_cpu(warehouse.execute, sql))
+    for peer, forms in peers.items():
+        report_with_cpu(name, ours, peer, [turn for sql in forms for turn in by_form[sql]])
 
 
 def main():

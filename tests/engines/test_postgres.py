@@ -152,6 +152,63 @@ def test_table_under_its_own_name_is_not_rewritten_under_an_older_snapshot(postg
     assert postgres.rows("m.a") == [(1,), (3000000000,)]
 
 
+def test_overwrite_of_history_neither_stops_a_reader_nor_shows_her_less(postgres):
+    """This is why it is a DELETE. After a TRUNCATE, or a swap of tables, the older snapshot would have no rows."""
+    postgres.sql("create table src as select 1 as id; create table seen (n bigint)")
+    locks = "select count(*) from pg_locks where pid = pg_backend_pid() and mode = 'AccessExclusiveLock'"
+    settings = f'write: overwrite\nforward_only: true\npost_sql: ["insert into public.seen {locks}"]'
+    postgres.write({"models/m/a.sql": model("select id from public.src", settings)}).run()
+    postgres.sql("update src set id = 2; delete from seen")
+    with postgres.connect() as reader:
+        reader.execute("begin isolation level repeatable read; select 1")
+        postgres.run()
+        assert reader.execute("select id from m.a").fetchall() == [(1,)]
+    assert (postgres.rows("m.a"), postgres.rows("seen")) == ([(2,)], [(0,)])
+
+
+def test_row_hash_tells_apart_the_values_of_each_type(postgres):
+    from headwater.engines.postgres.hashes import row_hash
+
+    values = {
+        "numeric": ["5", "-5", "50000", "0", "NaN", "Infinity", "-Infinity"],
+        "bigint": ["0", "1", "-1", "4294967295", "4294967296"],
+        "double precision": ["0", "1", "-1", "NaN"],
+        "date": ["2024-01-01", "infinity", "5000000-01-01"],
+        "timestamp(3) without time zone": ["2024-01-01", "infinity"],
+        "timestamp with time zone": ["2024-01-01 00:00+00", "2024-01-01 00:00+01"],
+        "jsonb": ['{"a": 1}', '{"a": -1}', "null"],
+        "numeric[]": ["{1}", "{-1}", "{}"],
+        "date[]": ["{}", "{NULL}"],
+        "character(3)": ["", "a"],
+        "boolean": ["true", "false"],
+    }
+    for type_, texts in values.items():
+        listed = ", ".join(f"(cast({each} as {type_}))" for each in ("null", *(f"'{text}'" for text in texts)))
+        pairs = f"(values {listed}) as a(a), (values {listed}) as b(b)"
+        found = postgres.sql(f"select count(distinct {row_hash({'a': type_, 'b': type_})}) from {pairs}")
+        assert found == [((len(texts) + 1) ** 2,)], type_
+
+
+def test_retry_of_an_append_whose_digest_is_of_another_hash_appends_only_other_rows(postgres, monkeypatch):
+    postgres.sql("create table src as select 1 as id")
+    failing = table("select cast(id || 'x' as int) as n from a")
+    postgres.write({"models/m/a.sql": model("select id from public.src", "write: append"), "models/m/b.sql": failing})
+    with monkeypatch.context() as patch:
+        patch.setattr("headwater.engines.postgres.statements.PostgresSql.hash_name", "")
+        patch.setattr("headwater.engines.postgres.hashes.row_hash", lambda values: f"hashint4({next(iter(values))})")
+        postgres.run("--now", "2024-01-01", status=1)
+    postgres.run("--now", "2024-01-01", "--force", status=1)
+    postgres.sql("update src set id = 2")
+    postgres.run("--now", "2024-01-01", status=1)
+    assert postgres.rows("m.a") == [(1,), (2,)]
+
+
+def test_key_that_comes_twice_in_two_spellings_is_refused(postgres):
+    rows = "select 1 as id, cast(span as interval) as span from (values ('1 day'), ('24 hours')) as t(span)"
+    postgres.write({"models/m/a.sql": model(rows, "write: {strategy: upsert_by_key, key: [id, span]}")})
+    assert "a key comes more than once" in postgres.fails("run")
+
+
 def test_key_of_a_type_that_is_off_the_search_path_is_compared_by_that_type(postgres):
     postgres.sql("create schema ext; create extension citext schema ext; create extension ltree schema ext")
     postgres.sql("create table src as select 'a.b'::ext.ltree as path, 'x'::ext.citext as tag, 1 as n")

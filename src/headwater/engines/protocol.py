@@ -567,6 +567,10 @@ class Session(SqlSyntax):
     def analyze(self, table: str) -> None:
         """Gather the statistics that the engine needs to join a new table well, if it does not by itself."""
 
+    def analyze_columns(self, table: str, columns: Sequence[str]) -> None:
+        """Do what `analyze` does, for a table that is joined by these columns alone."""
+        self.analyze(table)
+
 
 def _matching(match: Match | None) -> str:
     return f" AND {match.condition}" if match else ""

@@ -14,6 +14,8 @@ class SqlSyntax(ABC):
     """Builds pieces of SQL in one dialect. The defaults are standard SQL."""
 
     dialect: str
+    hash_name = ""
+    """Kept beside a stored sum of `row_hash`, which cannot be compared with one under another name."""
     quantile_is_window = False
     """Whether `quantile` gives a window function, which has its value in every row, in place of an aggregate."""
 

@@ -26,6 +26,7 @@ class Append(Struct, frozen=True):
 
     run_id: str
     digest: str
+    """Of its rows. Empty under a run id that a user gave, by which a retry is known."""
     settled: bool = False
     """Whether a run has succeeded since."""
     given_ids: tuple[str, ...] = ()

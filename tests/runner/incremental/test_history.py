@@ -191,6 +191,25 @@ def test_append_of_other_rows_after_a_failed_run_is_made(anywhere):
     assert anywhere.rows("h.t", "id") == anywhere.rows("h.ids") == [(1,), (2,)]
 
 
+def test_append_after_a_failed_run_tells_rows_apart_by_a_sign_or_a_swap(anywhere):
+    columns = "id int, n decimal(9, 2), big bigint, whole decimal(30, 0)"
+    anywhere.sql(f"create schema raw; create table raw.incoming ({columns})")
+    history(anywhere, "write: append").write({"models/h/after.sql": table("select cast(id || 'x' as int) as n from t")})
+    batches = [
+        "(1, 5, 1, 1), (2, 7, 2, 1e25)",
+        "(1, -5, 1, 1), (2, 7, 2, 1e25)",
+        "(1, 7, 1, 1), (2, -5, 2, 1e25)",
+        "(1, 7, 4294967296, 1), (2, -5, 2, 1e25)",
+        "(1, 7, 4294967296, -1), (2, -5, 2, 1e25)",
+    ]
+    counts = []
+    for rows in (*batches, batches[-1]):
+        anywhere.sql(f"delete from raw.incoming; insert into raw.incoming values {rows}")
+        anywhere.run("--now", "2024-01-01", status=1)
+        counts.append(len(anywhere.rows("h.t")))
+    assert counts == [2, 4, 6, 8, 10, 10]
+
+
 def test_columns_are_added_kept_and_widened_under_readers(anywhere):
     history(anywhere, "write: append\ndescription: Kept.", "select cast(id as int) as id, v from raw.incoming")
     feed(anywhere, ["1,a"]).write({"models/h/reader.sql": "select id from t"}).run()

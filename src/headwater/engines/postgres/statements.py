@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
-from headwater.engines.postgres import functions, snapshots, views
+from headwater.engines.postgres import functions, hashes, snapshots, views
 from headwater.engines.postgres.access import PostgresAccess
 from headwater.engines.postgres.row_scanner import PostgresScanner
 from headwater.engines.postgres.settings import postgres_settings
@@ -20,13 +20,14 @@ from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern
 from headwater.sql.types import family
 
-_HASHED = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
+_HAVE_EQUALITY = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
 
 
 class PostgresSql(Session):
     """The part of a session that psycopg and JDBC share."""
 
     dialect = "postgres"
+    hash_name = "mixed"
     transfer_rules = TransferRules(
         name="postgres",
         from_text={"UUID": "uuid", "INTERVAL": "interval", "JSONB": "jsonb"}
@@ -151,7 +152,7 @@ class PostgresSql(Session):
         return PostgresScanner(self)
 
     def row_hash(self, values: Mapping[str, str]) -> str:
-        return f"hash_record_extended(ROW({', '.join(self.comparable(*typed) for typed in values.items())}), 0)"
+        return hashes.row_hash(values)
 
     def exactly(self, value: str, type_: str) -> str:
         # One day equals 24 hours, and a `citext` any other letter case.
@@ -160,7 +161,7 @@ class PostgresSql(Session):
 
     def comparable(self, value: str, type_: str) -> str:
         # Some types, json among them, have no equality.
-        return value if family(type_) in _HASHED else f"CAST({value} AS text)"
+        return value if family(type_) in _HAVE_EQUALITY else f"CAST({value} AS text)"
 
     def insert_summing(
         self, table: Relation, columns: Sequence[str], query: str, summed: str
@@ -244,3 +245,6 @@ class PostgresSql(Session):
 
     def analyze(self, table: str) -> None:
         self.execute(f"ANALYZE {table}")
+
+    def analyze_columns(self, table: str, columns: Sequence[str]) -> None:
+        self.execute(f"ANALYZE {table} ({', '.join(map(self.quote, dict.fromkeys(columns)))})")

@@ -79,7 +79,7 @@ class Comparison:
         return {column.name.lower() for column, *both in zip(shared, old, new, strict=True) if both[0] != both[1]}
 
     def _hash_of(self, types: Mapping[str, str]) -> str:
-        """Prefer the scanner's hash, since the engine's own may leave out a part of a value, such as its sign."""
+        """Prefer the scanner's hash, since the engine's own may leave out a part of a value, such as its scale."""
         session = self._session
         if scanner := session.row_scanner():
             return scanner.hash_of(types)

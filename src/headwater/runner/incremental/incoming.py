@@ -14,6 +14,8 @@ from headwater.sql.columns import spellings
 from headwater.sql.types import family, is_off_the_path
 
 _UNIQUE_KEYS = ("upsert_by_key", "upsert_by_key_and_timestamp", "scd2")
+_HASHED_ALIKE = ("integer", "decimal", "text", "time", "boolean", "uuid")
+"""Equal values of these families have one hash. One day and 24 hours may have two."""
 DELETED = "headwater_deleted"
 
 
@@ -43,7 +45,7 @@ class Incoming:
         self.key = [target.errors.column(name, self.columns, *key_path) for name in key]
         self.timestamp = write.timestamp and target.errors.column(write.timestamp, self.columns, "write", "timestamp")
         self.rows = 0
-        self.digest: str | None = None
+        self.digest = ""
         """Of the rows in any order, without the columns that differ between two attempts. Only `append` sets it."""
         self._has_nulls: dict[str, bool] = {}
         self._may_repeat = False
@@ -103,35 +105,54 @@ class Incoming:
     def append(self, unless_digest: str | None) -> None:
         """Add the rows and note their digest. Rows with the digest `unless_digest` raise AlreadyAppendedError."""
         target, session, table = self._target, self._target.session, self._draft.table
-        volatile = target.volatile
-        steady = {name: type_ for name, type_ in sorted(self.types().items()) if name.lower() not in volatile}
-
-        def summed(source: str) -> tuple[int, int | None]:
-            hashed = session.row_hash({self.at(name): type_ for name, type_ in steady.items()})
-            [(rows, total)] = session.query(f"SELECT count(*), {session.sum_of(hashed)} FROM {source} AS i").rows
-            return rows, total
-
-        hashed = session.row_hash({session.quote(name): type_ for name, type_ in steady.items()})
-        if unless_digest == ERASED:
-            # The digest covered rows that are gone, so the append is the same if all that comes is stored.
-            coming = session.row_hash({self.at(name): type_ for name, type_ in steady.items()})
-            both = f"SELECT {coming} AS h, 0 AS is_stored FROM {self.source} AS i"
-            both += f" UNION ALL SELECT {hashed}, 1 FROM {session.qualify(table)} AS headwater_stored"
-            if not session.query(f"SELECT h FROM ({both}) AS u GROUP BY h HAVING max(is_stored) = 0 LIMIT 1").rows:
-                raise AlreadyAppendedError
-        elif unless_digest is not None and "{}:{}".format(*summed(self.source)) == unless_digest:
+        if unless_digest is not None and self._is_repeat_of(unless_digest):
             raise AlreadyAppendedError
         if self._draft.is_put_off:
             self._draft.edit(Insert(self.columns, self._kept_rows()))
-            found: tuple[int, int | None] | None = summed(f"({self._kept_rows()})")
+            found: tuple[int, int | None] | None = self._summed(f"({self._kept_rows()})")
         else:
-            found = session.insert_summing(table, self.columns, self._kept_rows(), hashed)
+            found = session.insert_summing(table, self.columns, self._kept_rows(), self._hash(session.quote))
         if found is None:
             kept = target.stage("appended", self._kept_rows())
             session.insert(table, self.columns, f"SELECT * FROM {session.qualify(kept)}")
-            found = summed(session.qualify(kept))
+            found = self._summed(session.qualify(kept))
             target.discard(kept)
-        self.rows, self.digest = found[0], f"{found[0]}:{found[1]}"
+        self.rows, self.digest = found[0], self._digest(*found)
+
+    def _is_repeat_of(self, digest: str) -> bool:
+        session = self._target.session
+        if digest != ERASED:
+            rows, total = self._summed(self.source)
+            if digest.partition(" ")[2] == session.hash_name or not digest.startswith(f"{rows}:"):
+                return digest == self._digest(rows, total)
+        # The digest covered rows that are gone, or is of another hash. It is a repeat if all that comes is stored.
+        stored = f"{session.qualify(self._draft.table)} AS headwater_stored"
+        both = f"SELECT {self._hash(self.at)} AS h, 0 AS is_stored FROM {self.source} AS i"
+        both += f" UNION ALL SELECT {self._hash(session.quote)}, 1 FROM {stored}"
+        return not session.query(f"SELECT h FROM ({both}) AS u GROUP BY h HAVING max(is_stored) = 0 LIMIT 1").rows
+
+    def _hash(self, named: Callable[[str], str]) -> str:
+        """Return the hash of a row, without the columns that differ between two attempts."""
+        types, volatile = sorted(self.types().items()), self._target.volatile
+        return self._target.session.row_hash({named(name): of for name, of in types if name.lower() not in volatile})
+
+    def _summed(self, source: str) -> tuple[int, int | None]:
+        session = self._target.session
+        [(rows, total)] = session.query(
+            f"SELECT count(*), {session.sum_of(self._hash(self.at))} FROM {source} AS i"
+        ).rows
+        return rows, total
+
+    def _digest(self, rows: int, total: int | None) -> str:
+        return f"{rows}:{total} {self._target.session.hash_name}".rstrip()
+
+    def analyze(self) -> None:
+        """Gather the statistics for a join by the key."""
+        session = self._target.session
+        if all(self._values[name] == session.quote(name) for name in self.key):
+            session.analyze_columns(self.stage, self.key)
+        else:
+            session.analyze(self.stage)
 
     def require_timestamps(self) -> None:
         """Raise if a row has no timestamp."""
@@ -175,7 +196,9 @@ class Incoming:
         session, watched = self._target.session, [*self.key, *filter(None, [self.timestamp])]
         key = self._values[self.key[0]]
         if len(self.key) > 1:
-            key = session.row_hash({self._values[name]: self.types()[name] for name in self.key})
+            # A column that is left out only makes more batches seem to repeat a key.
+            types = {self._values[name]: self.types()[name] for name in self.key}
+            key = session.row_hash({value: of for value, of in types.items() if family(of) in _HASHED_ALIKE})
         counts = [f"count(DISTINCT {key})" if unique else "0", *(f"count({self._values[name]})" for name in watched)]
         counts.insert(0, "count(*)")
         if column := self._partitioned_by():

@@ -45,7 +45,7 @@ def write_versions(target: WriteTarget, draft: Draft, store: Store, incoming: In
     repeats = incoming.repeats_keys()
     if repeats:
         incoming.require_unique(incoming.source, with_timestamp=incoming.timestamp is not None)
-    session.analyze(incoming.stage)
+    incoming.analyze()
     staged = target.stage(
         "events", _events(target, incoming, table, (starts, ends), types[valid_from], repeats=repeats)
     )

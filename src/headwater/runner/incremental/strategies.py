@@ -77,9 +77,9 @@ class _Write:
         self._incoming.insert()
 
     def append(self) -> None:
-        """Add the rows. Without intervals, whose ledger prevents a repeat, one is known by the rows' digest."""
-        last, work = self._store.append, self._target.work
-        if self._target.settings.incremental:
+        """Add the rows. Without intervals or a run id, which prevent a repeat, one is known by the rows' digest."""
+        last, work, request = self._store.append, self._target.work, self._target.request
+        if self._target.settings.incremental or request.run_id != request.nonce:
             self._incoming.insert()
         else:
             self._incoming.append(last.digest if last and work.may_repeat else None)
@@ -87,7 +87,7 @@ class _Write:
     def delete_then_insert(self) -> None:
         """Delete the stored rows whose key comes again, and insert all incoming ones."""
         if self._store.writes:
-            self._target.session.analyze(self._incoming.stage)
+            self._incoming.analyze()
             match = None if self._incoming.is_whole_partitions else self._incoming.match()
             self._draft.edit(Delete(self._incoming.within_partitions(self.looked_at), match))
         self._delete_absent(self._incoming.match(absent=True))
@@ -133,7 +133,7 @@ class _Write:
     def _merge(self, source: str, *, updates_when: str, deletes_when: str) -> None:
         """Update the stored rows whose key comes again. A column that the query leaves out keeps its values."""
         incoming = self._incoming
-        self._target.session.analyze(incoming.stage)
+        incoming.analyze()
         self._delete_absent(Match(source, incoming.same_key("t"), absent=True))
         values = {name: f"i.{incoming.at(name)}" for name in incoming.columns}
         updated = {name: value for name, value in values.items() if name not in incoming.key}

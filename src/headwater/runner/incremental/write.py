@@ -187,7 +187,8 @@ class _Writer:
                 incoming = Incoming(self._target, draft, stage, fitted, condition)
                 store = self._with_key_dropped(draft, store)
                 apply_strategy(self._target, draft, store, incoming, condition, batch)
-            append = self._this_append(before, incoming.digest) if incoming.digest else None
+            is_append = self._settings.write.strategy == "append" and not self._settings.incremental
+            append = self._this_append(before, incoming.digest) if is_append else None
             run_write_hooks(job, step, draft, values, before=False)
             run_checks(job, draft, values, partial=self._work.is_new and not is_last)
             changes = self._after_batch(draft, store, batch, is_last=is_last)
