@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -53,10 +54,13 @@ class Benches:
                 cache = read_cache(config.root, concealable(config))
                 compiler = Compiler(config, self._workspace.catalog, cache)
                 graph, typer = compiler.compile(), compiler.typer
-            session = self._stack.enter_context(in_memory_session(config.root, config.timezone))
-            types = ColumnTypes(session, graph, typer, config, (config.dialect or self._dialect, self._dialect))
-            self._by_key[key] = Bench(config, graph, types, self._engine_of)
+            types = ColumnTypes(self._memory, graph, typer, config, (config.dialect or self._dialect, self._dialect))
+            self._by_key[key] = Bench(self._memory, config, graph, types, self._engine_of)
         return self._by_key[key]
+
+    @cached_property
+    def _memory(self) -> Session:
+        return self._stack.enter_context(in_memory_session(self.config.root, self.config.timezone))
 
     def _engine_of(self, node: Node) -> Session | None:
         """Return a session on a model's engine, unless an empty DuckDB does as well or it cannot be reached."""
@@ -96,6 +100,6 @@ class Benches:
 
 @contextmanager
 def benches(workspace: Workspace) -> Iterator[Benches]:
-    """Give a `Benches`, and close its in-memory databases afterwards."""
+    """Give a `Benches`, and close its in-memory database afterwards."""
     with ExitStack() as stack:
         yield Benches(workspace, stack)

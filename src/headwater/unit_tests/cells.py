@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, time
 from decimal import Decimal, InvalidOperation
-from typing import Any
 
 from headwater.engines.protocol import Session
 from headwater.project.settings.fields import YamlNode
@@ -48,33 +47,46 @@ def cell_sql(session: Session, cell: YamlNode | None, type_: str) -> str:
     """Return a value as SQL. It goes in as text, so that `007` and `1.10` reach a text column as they are written."""
     if cell is None or cell.value is None:
         return f"CAST(NULL AS {type_})"
-    if not isinstance(cell.value, dict | list):
-        return f"CAST({session.literal(cell.written)} AS {type_})"
-    document = session.literal(json.dumps(cell.plain(), ensure_ascii=False))
-    return f"CAST({document if family(type_) == 'text' else f'CAST({document} AS JSON)'} AS {type_})"
+    return _cast(session.literal(as_written(cell)), type_, is_nested=_is_nested(cell))
 
 
-def as_shown(session: Session, cells: Sequence[YamlNode], type_: str) -> list[str | None]:
-    """Return each value as the database prints it in this type, or None if the type cannot hold it as it is."""
-    if not cells:
-        return []
-    items = (f"({index}, CAST(TRY({cell_sql(session, cell, type_)}) AS TEXT))" for index, cell in enumerate(cells))
-    found = session.query(f"SELECT shown FROM (VALUES {', '.join(items)}) AS cells (place, shown) ORDER BY place").rows
+def as_shown(session: Session, cells: Sequence[tuple[YamlNode, str]]) -> list[str | None]:
+    """Return each value as the database prints it in the type beside it, or None if that cannot hold it as it is.
+
+    All values of a type go in as one list, since an expression for each would cost fifty times as much.
+    """
+    places: dict[tuple[str, bool], list[int]] = {}
+    for place, (cell, type_) in enumerate(cells):
+        places.setdefault((type_, _is_nested(cell)), []).append(place)
+    selects = []
+    for (type_, is_nested), own in places.items():
+        texts = session.literal(json.dumps([as_written(cells[place][0]) for place in own], ensure_ascii=False))
+        listed = f"unnest(CAST('{own}' AS INTEGER[])) AS place, unnest(from_json({texts}, '[\"TEXT\"]')) AS written"
+        shown = f"CAST(TRY({_cast('written', type_, is_nested=is_nested)}) AS TEXT)"
+        selects.append(f"SELECT place, {shown} FROM (SELECT {listed})")
+    found = sorted(session.query(" UNION ALL ".join(selects)).rows) if selects else []
     return [
         None if shown is None or _is_rounded(cell, shown, type_) else shown
-        for cell, (shown,) in zip(cells, found, strict=True)
+        for (cell, type_), (_, shown) in zip(cells, found, strict=True)
     ]
 
 
 def as_written(cell: YamlNode) -> str:
-    value: Any = cell.plain()
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else cell.written
+    return json.dumps(cell.plain(), ensure_ascii=False) if _is_nested(cell) else cell.written
+
+
+def _is_nested(cell: YamlNode) -> bool:
+    return isinstance(cell.value, dict | list)
+
+
+def _cast(text: str, type_: str, *, is_nested: bool) -> str:
+    return f"CAST({f'CAST({text} AS JSON)' if is_nested and family(type_) != 'text' else text} AS {type_})"
 
 
 def _is_rounded(cell: YamlNode, shown: str, type_: str) -> bool:
     """Whether a cast changed a value in silence, as it does 1.5 to the integer 2, or noon to a date."""
     try:
-        if isinstance(cell.value, dict | list):
+        if _is_nested(cell):
             kept = {Decimal(number) for number in _NUMBER.findall(shown)}
             return "FLOAT" not in type_ and not kept.issuperset(_fractions(cell))
         if family(type_) in ("integer", "decimal"):

@@ -22,12 +22,14 @@ def expected_texts(session: Session, rows: Sequence[Row], columns: Sequence[Colu
     nothing.
     """
     table: list[list[str | None]] = [[None] * len(columns) for _ in rows]
-    for place, column in enumerate(columns):
-        name = column.name.lower()
-        cells = {index: row[name] for index, row in enumerate(rows) if name in row and row[name].value is not None}
-        shown = as_shown(session, list(cells.values()), column.type)
-        for (index, cell), text in zip(cells.items(), shown, strict=True):
-            table[index][place] = as_written(cell) if text is None else text
+    cells = {
+        (index, place): (cell, column.type)
+        for index, row in enumerate(rows)
+        for place, column in enumerate(columns)
+        if (cell := row.get(column.name.lower())) and cell.value is not None
+    }
+    for ((index, place), (cell, _)), text in zip(cells.items(), as_shown(session, list(cells.values())), strict=True):
+        table[index][place] = as_written(cell) if text is None else text
     return [tuple(row) for row in table]
 
 

@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from headwater.engines.registry import in_memory_session
 from headwater.errors import error, refuse_errors
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
@@ -50,8 +49,7 @@ def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
 
         def result_of(given: Tables) -> Result:
             [test] = map(unit_test, entries(parse_yaml("<draft>", written(given))).values())
-            with in_memory_session(config.root, config.timezone) as session:
-                return Trial(session, compiles.for_test(test), node, test, now).result()
+            return Trial(compiles.for_test(test), node, test, now).result()
 
         given = fewest_rows(pool, joined, lambda tables: bool(result_of(tables).rows))
         text = written(given, _expected(node, result_of(given)))

@@ -67,16 +67,19 @@ def given_table(session: Session, node: Node, rows: Sequence[Row], known: Types,
             if name != UNKNOWN and name.lower() not in map(str.lower, types):
                 types[name] = None
     require_columns(node.name, rows, list(types))
+    given: list[tuple[str, nodes.YamlNode]] = []
     for name, type_ in types.items():
         cells = [cell for row in rows if (cell := row.get(name.lower())) and cell.value is not None]
         if type_ is None:
             type_ = types[name] = guessed_type(cells)
             if type_ is None or family(type_) == "time":
                 second_guesses[name] = TEXT if type_ else "TIMESTAMP"
-        for cell, shown in zip(cells, as_shown(session, cells, type_ or TEXT), strict=True):
-            if shown is None:
-                message = f"{node.name}.{name} is {type_}, which cannot hold `{as_written(cell)[:60]}`"
-                faults.add(message, cell.position, "change the value, or declare another `type` for the column")
+        given += [(name, cell) for cell in cells]
+    texts = as_shown(session, [(cell, types[name] or TEXT) for name, cell in given])
+    for (name, cell), shown in zip(given, texts, strict=True):
+        if shown is None:
+            message = f"{node.name}.{name} is {types[name]}, which cannot hold `{as_written(cell)[:60]}`"
+            faults.add(message, cell.position, "change the value, or declare another `type` for the column")
     faults.raise_any()
     return GivenTable(rows, types, second_guesses)
 

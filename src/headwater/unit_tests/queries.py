@@ -31,12 +31,14 @@ class Tables:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._queries: dict[str, str] = {}
+        self._columns: dict[str, list[Column]] = {}
         self._functions: dict[str, Inlined] = {}
         self.stored_functions: dict[str, str] = {}
         """The names to call functions by, whose bodies cannot be written out."""
 
     def add(self, name: str, query: str) -> None:
         self._queries[name] = query
+        self._columns.clear()
 
     def add_model(
         self, node: Node, config: Config, values: RunValues | None, rewrite: Callable[[str], str] | None = None
@@ -68,7 +70,9 @@ class Tables:
         self.add(node.name, query)
 
     def columns(self, name: str) -> list[Column]:
-        return self.session.describe(self.rows(name))
+        if name not in self._columns:
+            self._columns[name] = self.session.describe(self.rows(name))
+        return self._columns[name]
 
     def rows(self, name: str) -> str:
         return self.around(f"SELECT * FROM {self._name(name)}")

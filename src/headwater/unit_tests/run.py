@@ -36,6 +36,8 @@ _RESULT = Relation("", "result")
 class Bench(Struct, frozen=True):
     """The project as it compiles with a test's variables."""
 
+    session: Session
+    """An empty DuckDB, which reads and prints values. Opening one costs more than a test, so they share it."""
     config: Config
     graph: Graph
     types: ColumnTypes
@@ -62,15 +64,15 @@ def sql_model(node: Node, position: Position | None) -> Model:
 
 
 class Trial:
-    """One run of a model on a test's rows. `session` is an empty DuckDB of its own, which reads and prints values."""
+    """One run of a model on a test's rows."""
 
-    def __init__(self, session: Session, bench: Bench, node: Node, test: UnitTest, now: datetime) -> None:
-        self._session = session
+    def __init__(self, bench: Bench, node: Node, test: UnitTest, now: datetime) -> None:
+        self._session = bench.session
         self._bench = bench
         self._node = node
         self._test = test
         self._model = sql_model(node, test.model.position)
-        self._engine = bench.engine_of(node) or session
+        self._engine = bench.engine_of(node) or bench.session
         self._rows = rows_by_table(bench.graph, node, test)
         timezone = bench.config.timezone
         self._values = run_values(self._model, test.variables, now, timezone, is_incremental=THIS in self._rows)
@@ -83,7 +85,7 @@ class Trial:
             self._require_known_variables(readers)
             tables = self._bound(self._tables(readers), readers)
             sql = self._within_interval(self._in_memory(tables))
-            columns = session.describe(sql)
+            columns = tables.columns(self._node.name) if self._engine is session else session.describe(sql)
             texts = ", ".join(f"CAST({session.quote(column.name)} AS TEXT)" for column in columns)
             rows = session.query(f"SELECT {texts} FROM {as_subquery(sql)} AS headwater_result").rows
         except EngineError as failure:
@@ -93,6 +95,9 @@ class Trial:
             raise error(
                 f"{self._node.name}: {failure.message}", self._model.position(failure.span), failure.hint
             ) from None
+        finally:
+            if self._engine is not session:
+                session.drop(_RESULT, "table")
         return Result(columns, rows, self._engine.dialect)
 
     def _in_memory(self, tables: Tables) -> str:

@@ -113,7 +113,9 @@ def _table_sql(workspace: Workspace, warehouse: WarehouseState, node: Node, read
 def fewest_rows(pool: Tables, joined: list[Link], gives_rows: Callable[[Tables], bool]) -> Tables:
     """Halve the pool for as long as one half still gives a result."""
     size = max((len(rows) for rows in pool.values()), default=0)
-    indexes = range(min(size, _POOL))
+    # The first rows mostly do, and a trial costs in step with its rows.
+    starts = (range(count) for count in (_FEW, _POOL // 16) if count < size)
+    indexes = next((each for each in starts if gives_rows(_part(pool, joined, each))), range(min(size, _POOL)))
     while len(indexes) > _FEW:
         middle = max(_FEW, len(indexes) // 2)
         halves = (indexes[:middle], indexes[-middle:] if len(indexes) <= 2 * middle else indexes[middle:])

@@ -10,7 +10,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.engines.registry import in_memory_session
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
@@ -126,15 +125,12 @@ def _result(compiles: Benches, test: UnitTest, now: datetime) -> TestResult:
 
 def _compared(bench: Bench, node: Node, test: UnitTest, now: datetime, result: TestResult) -> TestResult:
     """Run the model on the given rows, and compare the columns that the test expects."""
-    with in_memory_session(bench.config.root, bench.config.timezone) as session:
-        actual = Trial(session, bench, node, test, now).result()
-        require_columns(node.name, test.expect, [column.name for column in actual.columns])
-        named = {name for row in test.expect for name in row}
-        indexes = [
-            index for index, column in enumerate(actual.columns) if column.name.lower() in named or not test.expect
-        ]
-        columns = [actual.columns[index] for index in indexes]
-        expected = expected_texts(session, test.expect, columns)
+    actual = Trial(bench, node, test, now).result()
+    require_columns(node.name, test.expect, [column.name for column in actual.columns])
+    named = {name for row in test.expect for name in row}
+    indexes = [index for index, column in enumerate(actual.columns) if column.name.lower() in named or not test.expect]
+    columns = [actual.columns[index] for index in indexes]
+    expected = expected_texts(bench.session, test.expect, columns)
     missing, unexpected = unmatched(expected, [tuple(row[index] for index in indexes) for row in actual.rows], columns)
     return replace(
         result,

@@ -32,12 +32,14 @@ def secrets_of(config: Config) -> Hide:
     return lambda text: redact(text, config)
 
 
-def environment_of(config: Config, graph: Graph) -> Hide:
+def environment_of(config: Config, graph: Graph, secrets: Hide | None = None) -> Hide:
     """Return a function that prepares a text for strangers.
 
     Besides secrets, it takes out every environment variable that the project reads, and the project's folder. What
-    the files themselves say stays, though a variable's value may happen to be in it.
+    the files themselves say stays, though a variable's value may happen to be in it. `secrets` may be a `redactor`,
+    which is quicker for many texts.
     """
+    without_secrets = secrets or secrets_of(config)
     models = (node.model for node in graph.nodes.values() if node.model)
     settings = "" if config.manifest else config.read_text(config.file)
     names = set(re.findall(r"\$\{(\w+)", settings))
@@ -63,7 +65,7 @@ def environment_of(config: Config, graph: Graph) -> Hide:
         return _between_matches(kept, conceal(text, phrases), lambda part: conceal(part, words))
 
     def hide(joined: str) -> str:
-        safe = redact(joined, config).replace(f"{config.root}/", "")
+        safe = without_secrets(joined).replace(f"{config.root}/", "")
         if conceal(safe, values) != safe:
             safe = _BETWEEN.join(map(without_values, safe.split(_BETWEEN)))
         return _MARKER.sub(r"${\1}", safe)

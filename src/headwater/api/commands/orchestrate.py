@@ -16,7 +16,7 @@ from headwater.errors import HeadwaterError, Problem, did_you_mean, error, refus
 from headwater.orchestrators import airflow, dagster, snowflake
 from headwater.orchestrators.deployment import MARK, Deployment
 from headwater.project.secret_names import looks_secret
-from headwater.project.secrets import redact
+from headwater.project.secrets import redact, redactor
 from headwater.project.settings.config import Config
 from headwater.project.settings.forms import cron_named
 from headwater.workspace.options import OpenOptions
@@ -109,7 +109,7 @@ def _of_compiled(workspace: Workspace, output: Path, options: OrchestrateOptions
         graph=graph,
         config=config,
         prefix=name_prefix(config),
-        hide=environment_of(config, workspace.graph),
+        hide=environment_of(config, workspace.graph, redactor(config)),
         flags=_flags(config, project),
         project_path=options.project_path or Path(os.path.relpath(config.root.resolve(), output.resolve())).as_posix(),
         schedule=schedule,
