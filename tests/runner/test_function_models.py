@@ -329,3 +329,29 @@ def test_a_mistake_is_refused_and_nothing_is_made(project, files, said):
     project.write({f"models/m/{name}.sql": text for name, text in files.items()})
     assert said in project.fails("run")
     assert not project.objects("%m")
+
+
+@pytest.mark.parametrize("kind", ["materialized: materialized_view", "materialized: table\nversioned: false"])
+def test_rollback_builds_a_caller_that_keeps_no_earlier_version_and_applies_no_edit(shop, kind):
+    shop.write(
+        {
+            "models/m/kept.sql": model("select id, util.gross(net) as gross from raw.orders", kind),
+            "models/m/over.sql": "select sum(gross) as total from m.kept",
+            "models/m/below.sql": table("select total from m.over"),
+        }
+    ).run()
+    shop.edit("models/util/gross.sql", "21", "9")
+    shop.apply()
+    shop.edit("models/m/kept.sql", "as gross", "* 1000 as gross")
+    shop.write({"models/m/ids.sql": "select nonsense from"})
+    answer = shop.json("rollback")
+    assert (answer["warnings"], answer["held"], "m.kept" in answer["restored"]) == ([], ["util.gross"], True)
+    assert (shop.rows("m.kept"), shop.rows("m.over"), shop.rows("m.below")) == (
+        [(1, 121), (2, 221)],
+        [(342,)],
+        [(342,)],
+    )
+    shop.edit("models/m/kept.sql", "* 1000 as gross", "as gross")
+    shop.write({"models/m/ids.sql": table("select id from m.orders")}).run()
+    assert (shop.rows("m.below"), shop.sql("select util.gross(0)")) == ([(342,)], [(21,)])
+    assert "no earlier release" in shop.fails("rollback")

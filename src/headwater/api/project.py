@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from headwater.analysis.coverage import coverage
 from headwater.api.commands.adopt import tables_to_adopt
+from headwater.api.commands.rollback import rollback
 from headwater.api.commands.run import RunOptions, Selection, build, new_request, selected_nodes
 from headwater.api.commands.sample import take_sample
 from headwater.api.results import CompileResult, ModelInfo, RollbackResult, RunResult, model_info
@@ -27,7 +28,7 @@ from headwater.project.settings.exports import Export
 from headwater.queries import environments
 from headwater.queries.environments import EnvironmentInfo
 from headwater.records import Run
-from headwater.runner.publish.environments import abandon, drop_environment, roll_back
+from headwater.runner.publish.environments import abandon, drop_environment
 from headwater.workspace.locations import model_named, warehouse_of
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.workspace import Workspace
@@ -206,14 +207,7 @@ class Project:
     def rollback(self, *, wait: float | None = None) -> RollbackResult:
         """Go back one release."""
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
-            done = roll_back(workspace.warehouse(), new_request(workspace.config, self.options.now, command="rollback"))
-            return RollbackResult(
-                environment=workspace.config.environment,
-                restored=tuple(publication.model for publication in done.restored),
-                unpublished=done.removed,
-                held=tuple(sorted(done.held)),
-                problems=done.notices,
-            )
+            return rollback(workspace, self.options.now)
 
     def abandon(self, model: str, *, wait: float | None = None) -> list[str]:
         """Give up a model's unfinished write. Returns the working tables that are kept, as they hold its only rows."""

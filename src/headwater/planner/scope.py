@@ -36,10 +36,12 @@ def scope_of(
     selection: Collection[str] | None,
     held: Mapping[str, str],
     along: Collection[str] = (),
+    behind: Collection[str] = (),
 ) -> RunScope:
     """Return the scope of a selection, or for None of the whole project.
 
-    `held` are the rolled-back models. `along` came along in an earlier round of the run, and stay.
+    `held` are the rolled-back models. `along` came along in an earlier round of the run, and stay. `behind` are
+    followers whatever their kind.
     """
     nodes = graph.nodes
     selected = frozenset(name for name in (nodes if selection is None else selection) if nodes[name].model)
@@ -63,7 +65,7 @@ def scope_of(
                 readers.setdefault(parent, []).append(name)
     recording = _recording(graph, warehouse, [name for name in held if selection is None or name in selected])
     followers = _with_parents_there(
-        reachable(targets | recording, lambda name: readers.get(name, ())) - targets, targets, warehouse
+        reachable({*targets, *recording, *behind}, lambda name: readers.get(name, ())) - targets, targets, warehouse
     )
     return RunScope(
         whole=selection is None,

@@ -20,6 +20,8 @@ class Rollback(Struct, frozen=True):
     notices: tuple[Problem, ...]
     checkout: Checkout | None
     """The one from before the release."""
+    behind: tuple[str, ...] = ()
+    """The readers that have no earlier version, but the same code as before: they are built on what is restored."""
 
 
 def plan_rollback(warehouse: WarehouseState) -> Rollback:
@@ -46,9 +48,21 @@ def plan_rollback(warehouse: WarehouseState) -> Rollback:
     if release.after.keys() <= stuck.keys():
         model = min(release.after)
         raise error(f"cannot roll back {model}: {stuck[model]}", hint="restore its old file, and run")
-    notices = (Problem(f"{model} stays as it is: {reason}", severity="warning") for model, reason in stuck.items())
     held = {model: code for model, code in release.after.items() if model not in stuck}
-    return Rollback(tuple(restored), tuple(removed), environment.held | held, tuple(notices), release.checkout_before)
+    readers = warehouse.readers(held)
+    behind = tuple(
+        model
+        for model in stuck
+        if model in readers and model not in release.after
+        if (version := warehouse.readable(model)) and not version.store
+    )
+    notices = tuple(stays(model, reason) for model, reason in stuck.items() if model not in behind)
+    return Rollback(tuple(restored), tuple(removed), environment.held | held, notices, release.checkout_before, behind)
+
+
+def stays(model: str, reason: str) -> Problem:
+    """Return the warning for a model that a rollback leaves."""
+    return Problem(f"{model} stays as it is: {reason}", severity="warning")
 
 
 def _why_not(warehouse: WarehouseState, before: Publication, now: Publication | None) -> str | None:
