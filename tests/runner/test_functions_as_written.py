@@ -200,3 +200,64 @@ def test_a_model_that_reads_a_users_view_that_calls_it_is_right_after_one_run(an
     assert anywhere.rows("m.b") == [(602,)]
     anywhere.run()
     assert (anywhere.rows("m.b"), built_tables(anywhere.run())) == ([(602,)], set())
+
+
+def test_it_may_wrap_the_built_in_of_its_own_name(anywhere):
+    function = "create macro util.round(x) as round(x, 1)"
+    if anywhere.engine == "postgres":
+        function = "create function util.round(x numeric) returns numeric language sql as $$ select round(x, 1) $$"
+    anywhere.write({"models/util/round.sql": function, "models/m/a.sql": table("select round(1.26)::text as v")})
+    assert anywhere.json("show", "m.a") == [{"v": "1.3"}]
+    anywhere.run()
+    assert anywhere.rows("m.a") == anywhere.sql("select util.round(1.26)::text") == [("1.3",)]
+
+
+@pytest.mark.parametrize(
+    ("body", "value"),
+    [
+        ("list_transform([x, 2], lambda x: x + 1)[2] + x", 103),
+        ("list_transform([1, 2], lambda y, x: y + x)[2] + x", 104),
+        ("list_reduce([1, 2], lambda x, y: x + y, x)", 103),
+        ("[1, 2].list_filter(lambda y: y < x)[2]", 2),
+        ("[x + 1 for x in [x, 5] if x < 9][1]", 6),
+        ("{x: x + 1}.x", 101),
+    ],
+)
+def test_show_tells_a_lambdas_variable_from_a_parameter_of_its_name(project, body, value):
+    with_files(
+        project, f"create macro util.f(x) as {body}", table("select util.f(net) as v from raw.orders where id = 1")
+    )
+    assert project.json("show", "m.a") == [{"v": value}]
+    project.run()
+    assert project.rows("m.a") == [(value,)]
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        "returns setof m.z language sql as $$ select * from m.z $$",
+        "returns setof z as 'select id, net from raw.orders' language sql",
+        "returns m.z language sql as $$ select * from m.z order by id $$",
+        "returns table (net m.z.net%type) language sql as $$ select net from m.z $$",
+        "returns table (net int) language plpgsql as $$ declare r m.z%rowtype; n m.z.net%type; "
+        "begin select * into r from m.z order by id; n := r.net; return query select n; end $$",
+        "returns table (net int) language plpgsql as $$ declare r m.z%rowtype; "
+        "begin select id, o.net into r from raw.orders o order by id; return query select r.net; end $$",
+    ],
+)
+def test_a_model_that_gives_it_a_type_is_built_first_and_followed(postgres, function, kind):
+    postgres.write({"models/m/z.sql": model("select id, net from raw.orders", f"materialized: {kind}")})
+    with_files(postgres, f"create function util.f() {function}", table("select min(net) as v from util.f()")).run()
+    postgres.sql("update raw.orders set net = 7 where id = 1")
+    postgres.edit("models/m/z.sql", "net from", "net + 0 as net from")
+    postgres.run()
+    assert postgres.rows("m.a") == postgres.sql("select min(net) from util.f()") == [(7,)]
+    postgres.json("rollback")
+    postgres.run()
+
+
+def test_the_row_type_of_a_table_without_versions_is_refused(postgres):
+    postgres.write({"models/m/z.sql": model("select 1 as n", "materialized: materialized_view")})
+    function = "create function util.f() returns setof m.z language sql as $$ select 1 $$"
+    assert "list the columns" in with_files(postgres, function, "select 1 as v").fails("run")

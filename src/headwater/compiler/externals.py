@@ -13,7 +13,7 @@ from headwater.digests import digest
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
 from headwater.records import Externals
-from headwater.sql.calls import Parts, calls_in, is_function
+from headwater.sql.calls import Parts, is_function
 from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock
 from headwater.sql.names import Site
 from headwater.sql.word_scan import scan
@@ -59,13 +59,10 @@ class ExternalsFinder:
     def _functions_called(self, definition: ModelDefinition) -> tuple[Parts, ...]:
         if definition.bindings is not None:
             return tuple(sorted(parts for parts, _ in definition.bindings if is_function(parts)))
-        model, names = definition.model, self._names
+        model = definition.model
         defaults = model.function.defaults if model.function else ""
         sql = "\n;\n".join((model.sql, model.incremental_sql or "", defaults, *definition.hooks))
-        lower = sql.lower()
-        calls = calls_in(sql, model.dialect, names.functions) if any(name in lower for name in names.functions) else ()
-        written = {call.parts for call in calls}
-        return tuple(sorted(each for each in written if names.functions_meant(each) or names.is_method(each, model)))
+        return tuple(sorted(self._names.functions_called(sql, model)))
 
     def _connection(self, sites: tuple[Site, Site]) -> str:
         if sites not in self._settings:

@@ -14,11 +14,12 @@ from headwater.compiler.model_sql import Tables, fill
 from headwater.graph.graph import Node
 from headwater.sql.calls import Call, Parts, calls_of
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.function_text import Function
+from headwater.sql.function_text import Function, closing_of, top_level
 from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.text import SqlError
 
 _GIVEN = "headwater_given"
+_TAKES_A_LAMBDA = re.compile(r"(?:list_|array_)?(?:transform|apply|filter|reduce)|columns")
 _SIZE = re.compile(r"\b(numeric|decimal|varchar|varying|timestamp(?:tz)?|time(?:tz)?)\s*\([\d\s,]+\)", re.IGNORECASE)
 _NO_ALIAS = re.compile(
     r"\s*(?:\Z|[,)]|(?:where|group|order|limit|having|qualify|window|union|except|intersect|on|using|join|inner|left"
@@ -122,13 +123,42 @@ def _with_values(body: str, tokens: list[Token], values: Mapping[str, str], *, n
     """Replace the parameters in a body. Unless `names_win` over columns, only `$1` and the like are replaced."""
     pieces, done, ordered = [], 0, list(values.values())
     starts = {token.start: index for index, token in enumerate(tokens) if token.kind != "string"}
+    own = _lambda_variables(tokens)
     for found in re.finditer(r"\$(\d+)|[\w\"`]+", body):
         if (index := starts.get(found.start())) is None:
             continue
         after = body[found.end() :].lstrip()
-        is_label = (index and tokens[index - 1].word in (".", "as")) or after.startswith(("(", ":=", "=>"))
+        before = tokens[index - 1].word if index else ""
+        is_key = before in ("{", ",", "select") and after.startswith(":") and not after.startswith("::")
+        is_label = is_key or before in (".", "as") or after.startswith(("(", ":=", "=>")) or found.start() in own
         value = values.get(tokens[index].unquoted.lower()) if names_win and not is_label else None
         if value := "".join(ordered[int(found[1]) - 1 : int(found[1])]) if found[1] else value:
             pieces += [body[done : found.start()], value]
             done = found.end()
     return "".join([*pieces, body[done:]])
+
+
+def _lambda_variables(tokens: list[Token]) -> set[int]:
+    """Return the starts of the tokens that are a variable of a lambda or of a list comprehension, and no parameter."""
+    own = set()
+    for opening in (index for index, token in enumerate(tokens) if token.word in ("(", "[")):
+        inner = tokens[opening + 1 : closing_of(tokens, opening)]
+        *_, before, called = "", "", *(token.word for token in tokens[max(0, opening - 2) : opening])
+        names: list[Token] = []
+        scope: list[Token] = []
+        if tokens[opening].word == "[" and (first := _first(inner, 0, "for")) < len(inner):
+            last = _first(inner, first, "in")
+            names, scope = inner[first + 1 : last], [*inner[:last], *inner[_first(inner, last, "if") :]]
+        elif _TAKES_A_LAMBDA.fullmatch(called) and before != ")":  # Not the FILTER of an aggregate.
+            # An arrow in the list before the lambda reads JSON.
+            first = 0 if before == "." or called == "columns" else _first(inner, 0, ",") + 1
+            if (last := _first(inner, first, "-", ":")) < len(inner):
+                names, scope = inner[first:last], inner[first : _first(inner, last, ",")]
+        declared = {token.unquoted.lower() for token in names}
+        own |= {token.start for token in scope if token.unquoted.lower() in declared}
+    return own
+
+
+def _first(tokens: list[Token], start: int, *words: str) -> int:
+    """Return the index of the first of these words from `start` on that is in no brackets, or else the end."""
+    return next((index for index in top_level(tokens) if index >= start and tokens[index].word in words), len(tokens))

@@ -13,7 +13,7 @@ from headwater.project.model import Model
 from headwater.project.settings.config import Source
 from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.sql.access.rules import Protection
-from headwater.sql.calls import is_function
+from headwater.sql.calls import Parts, calls_in, is_function
 from headwater.sql.effects.user_functions import FunctionListing
 from headwater.sql.names import FUNCTION, HOME, Site
 
@@ -163,14 +163,25 @@ class TableNames:
         named = self.functions.get(parts[-1].removesuffix(FUNCTION), [])
         return [name for name in named if len(parts) == 1 or self._models[name].schema.lower() == parts[-2]]
 
-    def is_method(self, parts: tuple[str, ...], reader: Model) -> bool:
+    def functions_called(self, sql: str, reader: Model) -> list[Parts]:
+        """Return the names by which a piece of a model's SQL calls the project's functions."""
+        lower = sql.lower()
+        calls = calls_in(sql, reader.dialect, self.functions) if any(name in lower for name in self.functions) else ()
+        written = dict.fromkeys(call.parts for call in calls)
+        return [
+            parts
+            for parts in written
+            if (self.functions_meant(parts) or self._is_method(parts, reader)) and not _is_wrapped(parts, reader)
+        ]
+
+    def _is_method(self, parts: tuple[str, ...], reader: Model) -> bool:
         """Tell whether DuckDB would take a call such as `net.gross()` for one of a function that prod publishes."""
         named = self.functions_meant(("main", parts[-1]))
         return reader.dialect == "duckdb" and bool(named) and parts[0] not in ("system", "pg_catalog")
 
     def _function(self, parts: tuple[str, ...], reader: Model | None) -> str:
         meant, written = self.functions_meant(parts), ".".join(parts)
-        if not meant and reader and self.is_method(parts, reader):
+        if not meant and reader and self._is_method(parts, reader):
             message = f"`{parts[-1]}` is a function of the project, which cannot be called as a method"
             raise UnknownTableError(message, "put the value before the dot between its brackets")
         meant = [name for name in meant if reader and self._models[name].schema == reader.schema] or meant
@@ -318,6 +329,16 @@ class _Spellings:
             *self._by_start[max(0, start - _NEIGHBOURS) : start + _NEIGHBOURS],
             *self._by_end[max(0, end - _NEIGHBOURS) : end + _NEIGHBOURS],
         ]
+
+
+def _is_wrapped(parts: Parts, reader: Model) -> bool:
+    """Tell whether a function calls the built-in of its own name. In a default schema, the engine would find itself."""
+    name = reader.table.lower()
+    if not reader.function or parts != (name + FUNCTION,) or reader.schema.lower() in ("main", "public", "default"):
+        return False
+    from headwater.sql.parser import is_built_in
+
+    return is_built_in(name, reader.dialect)
 
 
 def _backwards(name: str) -> str:

@@ -23,7 +23,7 @@ from headwater.compiler.function_lineage import (
 )
 from headwater.compiler.hooks import read_hook
 from headwater.compiler.outline import Outline, Translation
-from headwater.compiler.unparsed import likely_tables
+from headwater.compiler.unparsed import likely_row_types, likely_tables
 from headwater.digests import digest
 from headwater.errors import Position, Problem, ProblemCode
 from headwater.graph.graph import Hook
@@ -109,10 +109,11 @@ class ParsedModel:
             TableName(each.parts, each.span) for variant in self._variants for each in self._calls_in(variant.sql)
         ]
         hooks_read += [TableName(each.parts, each.span) for sql, _ in self._hooks for each in self._calls_in(sql)]
+        unparsed = likely_tables(self._model) if function and not self._trees else ()
         return Outline(
             reads=_once([*reads, *called]),
             hooks_read=_once(hooks_read),
-            may_read=likely_tables(self._model) if function and not self._trees else (),
+            may_read=(*unparsed, *likely_row_types(self._model)),
             changes_rows=function is not None and changes_rows(function, main[0][1] if main else None, dialect),
             writes=_once(name for sql, tree in writers for name in written_tables(tree, sql, dialect) or ()),
             reads_files=any(_reads_files(sql, tree) for sql, tree in main)

@@ -103,7 +103,7 @@ def cycle_problem(reader: Model, cycle: list[str], mention: TableName | None = N
     if reader.function and mention and is_function(mention.parts):
         message, hint = f"functions call each other in a cycle: {' -> '.join(cycle)}", "write it as a recursive query"
         if len(cycle) == 2 and len(mention.parts) == 1:
-            hint += "; if the built-in function of that name is meant, give this one another name"
+            hint += "; if the built-in function of that name is meant, write its schema before it"
     return Problem(message, position, hint, model=reader.name, code="cycle")
 
 

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import re
+
 from msgspec.structs import replace
 
 from headwater.errors import Problem
+from headwater.graph.graph import Node
 from headwater.project.model import THIS, Model
 from headwater.sql.lexer import code_tokens, split_statements
 from headwater.sql.splice_unparsed import mentions
-from headwater.sql.text import SqlError, TableName
-from headwater.sql.word_scan import scan
+from headwater.sql.text import Hole, SqlError, TableName
+from headwater.sql.word_scan import name_parts, scan
+
+_NAME = r'(?:\w+|"[^"]+")'
+_ROW_TYPE = re.compile(rf"{_NAME}\.{_NAME}|(?<=setof ){_NAME}|{_NAME}(?=\s*%\s*rowtype)", re.IGNORECASE)
+_DECLARATIONS = re.compile(r"\bdeclare\b.*?\bbegin\b", re.IGNORECASE | re.DOTALL)
 
 
 def as_unparsed(model: Model) -> Model:
@@ -41,6 +48,24 @@ def likely_tables(model: Model) -> tuple[TableName, ...]:
         for mention in mentions(sql, model.dialect, sorted(scan(sql, model.dialect).reads))
     }
     return tuple(name for parts, name in found.items() if parts[-1] != THIS)
+
+
+def likely_row_types(model: Model) -> tuple[TableName, ...]:
+    """Return the names that a Postgres function may use for the type of a table's rows, or of one of its columns."""
+    if model.function is None or model.dialect != "postgres":
+        return ()
+    declared = _DECLARATIONS.findall(model.sql) if model.function.language == "plpgsql" else []
+    names = {name_parts(found) for text in (model.function.before, *declared) for found in _ROW_TYPE.findall(text)}
+    return tuple(TableName(name, model.function.body) for name in sorted(names))
+
+
+def row_types_in_head(node: Node) -> list[Hole]:
+    """Return where a Postgres function's parameters and result take a type from one of its parents."""
+    model = node.model
+    if model is None or model.function is None or model.dialect != "postgres":
+        return []
+    tables = (parts for parts, _ in node.bindings if parts[0])
+    return [Hole(each.span, each.table) for each in mentions(model.function.before, model.dialect, tables)]
 
 
 def assumed_warning(syntax_error: Problem) -> Problem:

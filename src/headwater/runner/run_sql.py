@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.model_sql import PreparedModel, Tables, fill, prepare_model, prepare_text
 from headwater.compiler.types.places import refusal_position
+from headwater.compiler.unparsed import row_types_in_head
 from headwater.engines.protocol import ConnectionLostError, EngineError, InvalidQueryError
 from headwater.errors import HeadwaterError, Position, Problem
 from headwater.graph.graph import Hook, Node
@@ -87,6 +88,14 @@ class RunSql:
         assert function is not None
         if self.crosses_connections:
             raise self._errors.at("it reads a table on another connection", hint="read that through a model")
+        head = Statement(function.before, tuple(row_types_in_head(self._node)))
+        for hole in (each for each in head.holes if head.text[each.span[1] :][:1] != "."):
+            name = dict(self._node.bindings)[hole.table or ()]
+            model = (parent := self._context.project.nodes.get(name)) and parent.model
+            if model and (not model.settings.versioned or model.settings.materialized == "materialized_view"):
+                message = f"the type of {name} would keep that table from being replaced, as it has no versions"
+                raise self._errors.at(message, hint="list the columns, as in RETURNS TABLE (...)")
+        function = replace(function, before=head.fill(self._tables(head, self._site, lambda _name: None, moved)))
         return function.statement(self.query(None, RunValues(THIS, self._context.request.now), moved), self._model.sql)
 
     def asker(self, this: Relation | None, site: Site | None = None, moved: Locations | None = None) -> Asker:

@@ -158,7 +158,7 @@ def _end_of_block(tokens: list[Token]) -> int:
 
 def _body(options: list[Token], sql: str, dialect: str, before: Token) -> tuple[Span, list[Token]]:
     """Return where the body is, and its tokens if it can be read where it stands."""
-    index = next((n for n in _top_level(options) if options[n].word in ("as", "return", "atomic")), None)
+    index = next((n for n in top_level(options) if options[n].word in ("as", "return", "atomic")), None)
     if index is None or not (rest := options[index + 1 :]):
         raise SqlError("this function has no body", before.span, _FORM)
     if rest[0].kind == "string" and options[index].word == "as" and dialect != "duckdb":
@@ -190,12 +190,12 @@ def _returned(options: list[Token]) -> list[Token]:
     """Return the tokens of the type after RETURNS."""
     start = next((n + 1 for n, token in enumerate(options) if token.word == "returns"), len(options))
     rest = options[start:]
-    return rest[: next((n for n in _top_level(rest) if rest[n].word in _ENDS_A_TYPE or rest[n].kind == "string"), None)]
+    return rest[: next((n for n in top_level(rest) if rest[n].word in _ENDS_A_TYPE or rest[n].kind == "string"), None)]
 
 
 def _parameter(tokens: list[Token], sql: str, dialect: str) -> Parameter:
     tokens = tokens[len(tokens) > 1 and tokens[0].word in ("in", "out", "inout", "variadic") :]
-    end = next((n for n in _top_level(tokens) if tokens[n].word in ("default", "=", ":=", ":")), len(tokens))
+    end = next((n for n in top_level(tokens) if tokens[n].word in ("default", "=", ":=", ":")), len(tokens))
     default = _text([token for token in tokens[end + 1 :] if token is not tokens[end + 1] or token.word != "="], sql)
     is_only_a_type = dialect == "postgres" and (end == 1 or tokens[1].word in ("(", "[", "precision", "varying"))
     if is_only_a_type:
@@ -207,7 +207,7 @@ def _text(tokens: list[Token], sql: str) -> str:
     return sql[tokens[0].start : tokens[-1].end] if tokens else ""
 
 
-def _top_level(tokens: list[Token]) -> Iterator[int]:
+def top_level(tokens: list[Token]) -> Iterator[int]:
     """Yield the indexes outside brackets, with those of the brackets that lead back there."""
     depth = 0
     for index, token in enumerate(tokens):
@@ -218,10 +218,10 @@ def _top_level(tokens: list[Token]) -> Iterator[int]:
 
 def closing_of(tokens: list[Token], opening: int) -> int:
     """Return the index of the bracket that closes one, or else the end."""
-    return opening + next(_top_level(tokens[opening:]), len(tokens) - opening)
+    return opening + next(top_level(tokens[opening:]), len(tokens) - opening)
 
 
 def split_list(tokens: list[Token]) -> list[list[Token]]:
-    commas = [index for index in _top_level(tokens) if tokens[index].word == ","]
+    commas = [index for index in top_level(tokens) if tokens[index].word == ","]
     pieces = (tokens[start + 1 : end] for start, end in zip([-1, *commas], [*commas, len(tokens)], strict=True))
     return [piece for piece in pieces if piece]

@@ -73,6 +73,12 @@ def dialect_named(name: str) -> Dialect:
     return dialect
 
 
+def is_built_in(function: str, dialect: str) -> bool:
+    """Tell whether the parser knows a function of this name."""
+    parser = dialect_named(dialect).parser_class
+    return function.upper() in parser.FUNCTIONS or function.upper() in parser.FUNCTION_PARSERS
+
+
 def parse(sql: str, dialect: str) -> list[exp.Expression]:
     """Return the trees of the statements in `sql`, without the empty ones.
 

@@ -33,7 +33,7 @@ class Mention(Struct, frozen=True):
     """The last part as written, without its quotes."""
     quoted: bool
     qualifies: bool = False
-    """Whether a column follows."""
+    """Whether a column follows, and not only for its type."""
     clause: int | None = None
     """Where its FROM starts, if it stands in one with no alias and could take one."""
 
@@ -102,7 +102,8 @@ def _mention(
         last += 2
     before, clause = tokens[index - 1].word, levels[-1].clause
     in_from = clause is not None and before in ("from", "join", ",", "(", "only")
-    is_table = in_from or before in _BEFORE_A_TARGET or before == "using"
+    suffix = tokens[last + 2].word if tokens[last + 1].word == "%" else ""
+    is_table = in_from or before in _BEFORE_A_TARGET or before in ("using", "setof") or suffix == "rowtype"
     for end in (last,) if is_table else range(last, index - 1, -2):
         written = [token.unquoted for token in tokens[index : end + 1 : 2]]
         parts = ".".join(written).split(".") if dialect_facts(dialect).table_paths else written
@@ -113,5 +114,6 @@ def _mention(
             continue
         takes_alias = in_from and after.kind in ("word", "symbol") and after.word in _CANNOT_BE_AN_ALIAS
         span, quoted = (tokens[index].start, tokens[end].end), tokens[end].kind == "quoted"
-        return Mention(table, span, parts[-1], quoted, after.word == ".", clause if takes_alias else None)
+        qualifies = after.word == "." and suffix != "type"
+        return Mention(table, span, parts[-1], quoted, qualifies, clause if takes_alias else None)
     return None

@@ -33,7 +33,7 @@ from headwater.project.settings.checks import Check, DbtTest
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
-from headwater.sql.calls import Parts, calls_in
+from headwater.sql.calls import Parts
 from headwater.sql.columns import ColumnMap, spellings
 from headwater.sql.text import SqlError, TableName
 
@@ -301,13 +301,12 @@ class CheckBinder:
 
     def _functions_in(self, node: Node, pieces: list[Rendered]) -> Iterator[tuple[Parts, str]]:
         """Yield the project's functions that a check calls, each after the name that it is called by."""
-        names, author = self._names, self._author(node)
-        calls = (calls_in(piece.sql, author.dialect, names.functions) for piece in pieces if names.functions)
-        for parts in dict.fromkeys(call.parts for found in calls for call in found):
-            if names.functions_meant(parts) or names.is_method(parts, author):
-                if isinstance(name := self._resolve(parts, author), UnknownTableError):
-                    raise ArgumentError(f"cannot call a function: {name.message}", name.hint)
-                yield parts, name
+        author = self._author(node)
+        called = (parts for piece in pieces for parts in self._names.functions_called(piece.sql, author))
+        for parts in dict.fromkeys(called):
+            if isinstance(name := self._resolve(parts, author), UnknownTableError):
+                raise ArgumentError(f"cannot call a function: {name.message}", name.hint)
+            yield parts, name
 
     def _author(self, node: Node) -> Model:
         return author_of(node.name, node.model, self._config.dialect or self._names.dialect(node.stored_at))

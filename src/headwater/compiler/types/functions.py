@@ -10,6 +10,7 @@ from headwater.compiler.inline_functions import Inlined, inlined_function
 from headwater.compiler.model_sql import no_rows
 from headwater.compiler.types.doubts import Parents
 from headwater.compiler.types.judge import Typing
+from headwater.compiler.unparsed import row_types_in_head
 from headwater.graph.graph import Node
 from headwater.sql.calls import is_function
 from headwater.sql.quote import quote_identifier
@@ -22,6 +23,9 @@ def function_typing(node: Node, parents: Parents) -> Typing:
     assert model is not None
     assert model.function is not None
     function, quote = model.function, partial(quote_identifier, dialect=model.dialect)
+    if row_types_in_head(node):
+        # It takes a type from a table, which need not be built yet.
+        return Typing(untyped=tuple(column.name for column in node.columns))
     if function.columns or (function.returns and "any" not in function.returns.lower()):
         types = {each.name: each.type for each in function.columns}
         body = no_rows(types, quote) if types else "NULL"
