@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+_PLAIN = frozenset({str, int, date, datetime})
+"""The types of most cells, which need none of the tests below."""
 
 
 def cell_text(value: object) -> str:
     """Format a value as SQL tools print it, not as Python does. The caller decides how NULL looks."""
+    if type(value) in _PLAIN:
+        return str(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, Decimal):
@@ -30,6 +35,8 @@ def exact_json(value: object) -> bytes:
 
 def _fit_for_json(value: Any) -> Any:
     """Turn keys, NaN and infinity into text. JSON lacks the last two, and null would be another value."""
+    if value is None or type(value) in _PLAIN:
+        return value
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, dict):

@@ -368,10 +368,15 @@ class Project:
 
     def changes(self, model: str) -> Rows:
         """Return a snapshot's rows, with what its last write did to each in the column `change`."""
+        parts = list(self.changes_in_parts(model))
+        return Rows(parts[0].columns, [row for part in parts for row in part.rows])
+
+    def changes_in_parts(self, model: str) -> Iterator[Rows]:
+        """Yield the rows of `changes` in parts, to bound the memory. The warehouse is open until the last."""
         from headwater.queries.user_query import changes
 
         with self._compiled(wait=None) as workspace:
-            return changes(workspace, model)
+            yield from changes(workspace, model)
 
     def diff(self, model: str, *, against: str = "prod", key: Sequence[str] = ()) -> Diff:
         """Compare a model's columns and rows in this environment with those in another."""

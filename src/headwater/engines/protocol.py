@@ -90,6 +90,9 @@ class Column(Struct, frozen=True):
     """As the engine spells it, fit for a CAST."""
 
 
+_VALUES_IN_A_PART = 50_000
+
+
 class Rows(Struct, frozen=True):
     """The answer to a query."""
 
@@ -99,6 +102,14 @@ class Rows(Struct, frozen=True):
     def to_dicts(self) -> list[dict[str, Any]]:
         """Return each row by its columns' names."""
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+
+def fetched_in_parts(cursor: Any) -> Iterator[Rows]:
+    """Yield the rows of a DB-API cursor. The last part is empty."""
+    columns = tuple(column[0] for column in cursor.description)
+    while rows := cursor.fetchmany(max(1, _VALUES_IN_A_PART // len(columns))):
+        yield Rows(columns, rows)
+    yield Rows(columns, [])
 
 
 class TableLayout(Struct, frozen=True):
@@ -199,6 +210,10 @@ class Session(SqlSyntax):
     @abstractmethod
     def query(self, sql: str) -> Rows:
         """Run a query and fetch all its rows."""
+
+    def query_in_parts(self, sql: str) -> Iterator[Rows]:
+        """Yield the rows of `query` in one part or more. The session must run nothing else meanwhile."""
+        yield self.query(sql)
 
     @abstractmethod
     def read(self, sql: str) -> AbstractContextManager[ArrowStream]:

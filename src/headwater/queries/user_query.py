@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from headwater.compiler.model_sql import Tables, prepare_text
 from headwater.compiler.names import UnknownTableError
@@ -137,8 +137,8 @@ def _translated(sql: str, dialect: str, session: Session, tables: Tables) -> Sta
         raise error(failure.message, Position.at("<query>", sql, *failure.span), failure.hint) from None
 
 
-def changes(workspace: Workspace, model: str) -> Rows:
-    """Return a snapshot's rows, with what its last write did to each."""
+def changes(workspace: Workspace, model: str) -> Iterator[Rows]:
+    """Return a snapshot's rows in parts, with what its last write did to each."""
     name, warehouse = model_named(workspace, model).name, warehouse_of(workspace)
     warn_if_only_prod(workspace, warehouse)
     version = built(warehouse, name)
@@ -146,4 +146,4 @@ def changes(workspace: Workspace, model: str) -> Rows:
     if store is None or store.write.strategy != "scd2":
         raise error(f"{name} keeps no versions of its rows", hint="`changes` is for a model with `write: scd2`")
     session = workspace.engines.session(store.relation.site)
-    return session.query(changes_query(session, store, version.columns))
+    return session.query_in_parts(changes_query(session, store, version.columns))

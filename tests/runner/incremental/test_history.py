@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 
+from headwater import Project
 from tests.workbench import built_tables, model, statuses, table
 
 UPSERT = "write: {strategy: upsert_by_key, key: [id]}"
@@ -448,3 +449,17 @@ def test_rows_of_a_plan_that_failed_do_not_become_history_under_other_code(proje
     ).apply(status=1)
     history(project, "write: append", "select 100 as id").write({"models/h/z.sql": None}).apply()
     assert (project.rows("h.t"), len(project.stored("h.t"))) == ([(100,)], 2)
+
+
+def test_changes_prints_rows_of_many_parts_as_query_prints_them_at_once(anywhere):
+    wide = ", ".join(f"{n} as c{n}" for n in range(250))
+    sql = f"select i as id, repeat('=', i) as grows, {wide} from generate_series(1, 250) as t(i)"
+    history(anywhere, "write: {strategy: scd2, key: [id]}", sql).run()
+    assert [len(part.rows) > 0 for part in Project(anywhere.root).changes_in_parts("t")].count(True) > 1
+    whole = "select *, 'inserted' as change from h.t order by id"
+    assert Project(anywhere.root).changes("t") == Project(anywhere.root).query(whole)
+    for output_format in ("table", "csv", "json"):
+        parts, once = (
+            anywhere.cli(*asked, "--format", output_format) for asked in (("changes", "t"), ("query", whole))
+        )
+        assert (parts.exit_code, parts.stdout, parts.stderr) == (0, once.stdout, once.stderr)

@@ -122,7 +122,7 @@ def query(project: Project, sql: str | None, output_format: str) -> None:
     # A program asked for what is published, and a line on standard error is a failure to cron and the like.
     has_reader = output_format not in ("csv", "json") or sys.stderr.isatty()
     with progress(project):
-        show_rows(project.query(sql, warn_of_edits=has_reader), output_format)
+        show_rows([project.query(sql, warn_of_edits=has_reader)], output_format)
 
 
 @click.command()
@@ -138,7 +138,7 @@ def show(project: Project, model: str, cte: str | None, limit: int, output_forma
 
     with progress(project):
         shown = project.show(model, cte=cte, limit=limit)
-    show_rows(shown, output_format)
+    show_rows([shown], output_format)
     for note in (*shown.notes, *["there are more rows; --limit N shows them"] * shown.more):
         click.echo(f"note: {note}", err=True)
 
@@ -153,4 +153,4 @@ def changes(project: Project, model: str, output_format: str) -> None:
     from headwater.cli.output.rows import show_rows
 
     with progress(project):
-        show_rows(project.changes(model), output_format)
+        show_rows(project.changes_in_parts(model), output_format)

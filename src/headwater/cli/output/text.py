@@ -14,13 +14,14 @@ __all__ = ["aligned", "counted", "interval_text", "time_text"]
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Format rows as lines, with their cells in columns."""
-    widths = [max(len(click.unstyle(cell)) for cell in column) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell + " " * (width - len(click.unstyle(cell))) for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
+    columns = [_padded(column) for column in zip(*rows, strict=True)]
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)] if columns else [""] * len(rows)
+
+
+def _padded(cells: Sequence[str]) -> list[str]:
+    widths = [len(click.unstyle(cell) if "\x1b" in cell else cell) for cell in cells]
+    widest = max(widths)
+    return [cell + " " * (widest - width) for cell, width in zip(cells, widths, strict=True)]
 
 
 def time_text(instant: datetime) -> str:

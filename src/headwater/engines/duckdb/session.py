@@ -23,6 +23,7 @@ from headwater.engines.protocol import (
     Rows,
     Session,
     TableLayout,
+    fetched_in_parts,
 )
 from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
@@ -65,6 +66,10 @@ class DuckDBSession(Session):
         with _translated(sql):
             result = self._cursor.execute(sql)
             return Rows(tuple(column[0] for column in result.description or ()), result.fetchall())
+
+    def query_in_parts(self, sql: str) -> Iterator[Rows]:
+        with _translated(sql):
+            yield from fetched_in_parts(self._cursor.execute(sql))
 
     @contextmanager
     def read(self, sql: str) -> Iterator[ArrowStream]:

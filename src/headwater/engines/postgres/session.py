@@ -23,6 +23,7 @@ from headwater.engines.protocol import (
     InvalidQueryError,
     MissingError,
     Rows,
+    fetched_in_parts,
 )
 from headwater.engines.sql_states import is_mistake
 from headwater.errors import error
@@ -74,6 +75,10 @@ class PostgresSession(PostgresSql):
             if cursor.description is None:
                 return Rows((), [])
             return Rows(tuple(column.name for column in cursor.description), cursor.fetchall())
+
+    def query_in_parts(self, sql: str) -> Iterator[Rows]:
+        with self._translated(sql):
+            yield from fetched_in_parts(self._connection.execute(sql.encode()))
 
     @contextmanager
     def read(self, sql: str) -> Iterator[ArrowStream]:
