@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write one synthetic DuckDB project in the layout of Headwater, dbt or SQLMesh, or as one plain SQL script.
+"""Write one synthetic DuckDB project in the layout of Headwater, dbt, SQLMesh or SQLBuild, or as one plain SQL script.
 
 The same --models and --seed give the same SQL in every flavour, whatever --rows is, and so the same tables.
 A fifth of the models are staging views, three fifths are intermediate tables in eight levels, and the rest are marts.
@@ -76,6 +76,11 @@ class Table:
     @property
     def ref(self) -> str:
         return f"<<{self.schema}.{self.name}>>"
+
+    @property
+    def checks(self) -> tuple[str, str]:
+        """A column, and the data tests that it passes."""
+        return ("origin", "not_null") if self.schema == "marts" else ("id", "not_null, unique")
 
 
 def pick(rng: random.Random, columns: dict[str, str], kind: str) -> str:
@@ -239,10 +244,54 @@ def declared(seeds: list[Table]) -> str:
     return "\n".join(lines)
 
 
-def layout(flavour: str, seeds: list[Table], models: list[Table]) -> dict[str, str]:
+# By a macro's name, its parameters and its SQL.
+MACROS = {
+    "clean": ("text", "lower(trim({text}))"),
+    "start_of": ("unit, day", "cast(date_trunc('{unit}', {day}) as date)"),
+}
+
+
+def with_macro_calls(flavour: str, sql: str) -> str:
+    """Call a macro wherever the SQL has its text."""
+    call = "@py.{}({})" if flavour == "sqlbuild" else "{{{{ {}({}) }}}}"
+    for name, (_, body) in MACROS.items():
+        pattern = re.sub(r"\\\{\w+\\\}", r"(\\w+)", re.escape(body))
+        sql = re.sub(pattern, lambda found, name=name: call.format(name, ", ".join(map(repr, found.groups()))), sql)
+    return sql
+
+
+def macro_files(flavour: str) -> dict[str, str]:
+    if flavour == "sqlbuild":
+        # It refuses a macro that is further from its callers than it has to be.
+        homes = {"clean": "models/staging/_sqlbuild/_macros", "start_of": "macros"}
+        return {
+            f"{homes[name]}/python/{name}.py": f'def {name}({takes}):\n    """A macro."""\n    return f"{body}"'
+            for name, (takes, body) in MACROS.items()
+        }
+    return {
+        f"macros/{name}.sql": f"{{% macro {name}({takes}) %}}{body.replace('{', '{{ ').replace('}', ' }}')}{{% endmacro %}}"
+        for name, (takes, body) in MACROS.items()
+    }
+
+
+def heading(flavour: str, model: Table, realistic: bool) -> str:
+    """Return what stands before a model's query."""
+    view, (column, checks) = model.schema == "staging", model.checks
+    if flavour == "sqlmesh":
+        return f"MODEL (name {model.schema}.{model.name}, kind {'VIEW' if view else 'FULL'});\n\n"
+    if flavour == "sqlbuild":
+        audits = f", columns ({column} (audits [{checks}]))" if realistic else ""
+        return f'MODEL (materialized {"view" if view else "table"}, description "A model."{audits});\n\n'
+    settings = [] if view else ["materialized: table"]
+    settings += [f"columns:\n  {column}: {{checks: [{checks}]}}"] if realistic else []
+    return "\n".join(["/*---", *settings, "---*/\n"]) if settings and flavour == "headwater" else ""
+
+
+def layout(flavour: str, seeds: list[Table], models: list[Table], realistic: bool = False) -> dict[str, str]:
     """Return the text of every file but the CSVs, by path."""
-    reference = {"dbt": r"{{ ref('\2') }}", "sqlbuild": r'__ref("\2")'}.get(flavour, r"\1.\2")
-    files = {}
+    realistic = realistic and flavour != "plain"
+    reference = r"{{ ref('\2') }}" if realistic or flavour == "dbt" else r"\1.\2"
+    files = macro_files(flavour) if realistic else {}
     script = [f"CREATE SCHEMA {schema};" for schema in ("raw", "staging", "intermediate", "marts")]
     for seed in seeds:
         path = f"seeds/raw/{seed.name}.csv"
@@ -250,17 +299,16 @@ def layout(flavour: str, seeds: list[Table], models: list[Table]) -> dict[str, s
         if flavour == "sqlmesh":
             files[f"models/raw/{seed.name}.sql"] = f"MODEL (name raw.{seed.name}, kind SEED (path '../../{path}'));"
     for model in models:
-        name, view = f"{model.schema}.{model.name}", model.schema == "staging"
-        sql = re.sub(r"<<(\w+)\.(\w+)>>", reference, model.sql)
-        script.append(f"CREATE {'VIEW' if view else 'TABLE'} {name} AS\n{sql};")
-        if flavour == "sqlmesh":
-            sql = f"MODEL (name {name}, kind {'VIEW' if view else 'FULL'});\n\n{sql}"
-        elif flavour == "sqlbuild":
-            sql = sql.replace("__ref(", "__seed(") if view else sql
-            sql = f'MODEL (materialized {"view" if view else "table"}, description "A model.");\n\n{sql}'
-        elif flavour == "headwater" and not view:
-            sql = f"/*---\nmaterialized: table\n---*/\n{sql}"
-        files[f"models/{model.schema}/{model.name}.sql"] = sql
+        view = model.schema == "staging"
+        if flavour == "sqlbuild":
+            reference = r'__seed("\2")' if view else r'__ref("\2")'
+        sql = re.sub(r"<<(\w+)\.(\w+)>>", reference, with_macro_calls(flavour, model.sql) if realistic else model.sql)
+        script.append(f"CREATE {'VIEW' if view else 'TABLE'} {model.schema}.{model.name} AS\n{sql};")
+        files[f"models/{model.schema}/{model.name}.sql"] = heading(flavour, model, realistic) + sql
+        if realistic and flavour == "dbt":
+            column, checks = model.checks
+            tests = f"models:\n  - name: {model.name}\n    columns:\n      - {{name: {column}, data_tests: [{checks}]}}"
+            files[f"models/{model.schema}/{model.name}.yml"] = tests
     return {
         "headwater": {"headwater.yml": "name: bench", **files},
         "dbt": {**DBT_FILES, **files},
@@ -277,13 +325,16 @@ def main() -> None:
     parser.add_argument("--flavour", choices=["headwater", "dbt", "sqlmesh", "sqlbuild", "plain"], required=True)
     parser.add_argument("--rows", type=int, default=200, metavar="R", help="rows in each seed (default: 200)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="random seed (default: 0)")
+    parser.add_argument("--realistic", action="store_true", help="make each model a template, with data tests")
     args = parser.parse_args()
+    if args.realistic and args.flavour == "sqlmesh":
+        parser.error("--realistic has no form for SQLMesh")
     if args.models < 5 or args.rows < 1:
         parser.error("--models must be 5 or more, and --rows 1 or more")
     if args.out.exists() and (not args.out.is_dir() or any(args.out.iterdir())):
         parser.error(f"{args.out} exists and is not an empty folder")
     seeds, models = design(args.models, args.seed)
-    files = layout(args.flavour, seeds, models)
+    files = layout(args.flavour, seeds, models, args.realistic)
     files |= {f"seeds/raw/{seed.name}.csv": csv_text(seed, args.rows, args.seed) for seed in seeds}
     for path, text in files.items():
         (args.out / path).parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 # Without its compiled bytecode, every Python program starts several times slower.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
@@ -21,12 +22,19 @@ def headwater(*arguments):
 
 def timed(command, folder=None):
     """The wall time of a command that must succeed."""
-    return measured(command, folder=folder)[0]
+    return measured(command, folder=folder).seconds
+
+
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: int
+    """The most that one process took."""
 
 
 def measured(*commands, folder=None):
-    """The wall time of commands that must succeed, one after another, and the most memory that one process took, in MB."""
-    started, most = time.perf_counter(), 0
+    """What it takes to run commands that must succeed, one after another."""
+    started, cpu, most = time.perf_counter(), 0, 0
     for command in commands:
         with tempfile.TemporaryFile("w+") as said:
             process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=said, stderr=said)
@@ -34,8 +42,8 @@ def measured(*commands, folder=None):
             if process.returncode:
                 said.seek(0)
                 sys.exit(f"{command} failed:\n{said.read()[-2000:]}")
-        most = max(most, usage.ru_maxrss // 1024)
-    return time.perf_counter() - started, most
+        cpu, most = cpu + usage.ru_utime + usage.ru_stime, max(most, usage.ru_maxrss // 1024)
+    return Usage(time.perf_counter() - started, cpu, most)
 
 
 def memory_in_all(command, folder):
@@ -55,18 +63,9 @@ def report(what, ours, peer_name, peer):
     print(f"{what}: {ours:.2f} s; {peer_name}: {peer:.2f} s; ratio {ours / peer:.2f}")
 
 
-def make_project(folder, models, flavour="headwater"):
-    timed(
-        [
-            sys.executable,
-            Path(__file__).with_name("make_project.py"),
-            folder,
-            "--models",
-            str(models),
-            "--flavour",
-            flavour,
-        ]
-    )
+def make_project(folder, models, flavour="headwater", *options):
+    script = Path(__file__).with_name("make_project.py")
+    timed([sys.executable, script, folder, "--models", str(models), "--flavour", flavour, *options])
     return folder
 
 

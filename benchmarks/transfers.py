@@ -54,8 +54,8 @@ def main():
             ),
         }
         for name, what in (("here", "Postgres to DuckDB"), ("back", "DuckDB to Postgres")):
-            peer, _ = measured(*peers[name])
-            seconds, megabytes = measured(headwater("run", name, "--project", root))
+            peer = measured(*peers[name]).seconds
+            seconds, _, megabytes = measured(headwater("run", name, "--project", root))
             report(f"{what}, {rows:,} rows, {megabytes} MB", seconds, "COPY", peer)
         summary = "select count(*), sum(id), sum(customer), sum(amount), max(status), max(placed) from {}"
         with duckdb.connect(root / "warehouse.duckdb") as local:

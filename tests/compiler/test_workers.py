@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from headwater.compiler import workers
+from headwater.compiler.drafts import CacheEntry
+from headwater.project.model import Model
 
 FILES = {
     "seeds/raw/t.csv": "id,x\n1,2\n",
@@ -19,14 +21,59 @@ FILES = {
 }
 
 
+@pytest.fixture
+def answers(monkeypatch):
+    """Makes any compile use two workers, and lists what they answer."""
+    found, ask = [], workers.Workers._ask
+
+    def noted(*arguments):
+        some = list(ask(*arguments))
+        found.extend(answer for _, answer in some)
+        return some
+
+    monkeypatch.setattr(workers.Workers, "_ask", noted)
+    monkeypatch.setattr(workers, "worthwhile_workers", lambda _models: 2)
+    return found
+
+
 @pytest.mark.parametrize("works", [True, False])
-def test_workers_change_no_answer_even_when_they_fail(project, monkeypatch, works):
+def test_workers_change_no_answer_even_when_they_fail(project, request, monkeypatch, works):
     alone = project.write(FILES).cli("lineage", "--format", "json").output
     shutil.rmtree(project.root / ".headwater")
-    answers, ask = [], workers.Workers.ask
-    monkeypatch.setattr(workers.Workers, "ask", lambda *both: answers.append(list(ask(*both))) or answers[-1])
-    monkeypatch.setattr(workers, "worthwhile_workers", lambda _models: 2)
+    answers = request.getfixturevalue("answers")
     if not works:
         monkeypatch.setattr("sys.executable", shutil.which("false"))
     assert project.cli("lineage", "--format", "json").output == alone
-    assert sum(map(len, answers)) == (16 + 14) * works
+    assert len(answers) == (16 + 14) * works
+
+
+@pytest.mark.parametrize("settings", ["", "dbt: {}"])
+def test_workers_render_templates_but_leave_a_secret_to_the_process_that_hides_it(
+    project, answers, monkeypatch, settings
+):
+    project.configure(settings)
+    monkeypatch.setenv("API_TOKEN", "Tr0ub4dor-and-3")
+    project.write(
+        {
+            "macros/twice.sql": "{% macro twice(n) %}{{ n * 2 }}{% endmacro %}",
+            "models/m/a.sql": "select {{ twice(var('n', 4)) }} as n",
+            "models/m/b.sql": "select n, '{{ env_var('API_TOKEN')[2:] | upper }}' as t from {{ ref('a') }}",
+            "models/m/off.sql": "/*---\nenabled: false\n---*/\nselect {{ 1 }} as n",
+        }
+    )
+    assert project.cli("run", "--var", "n=5").exit_code == 0
+    assert [answer.sql for answer in answers if isinstance(answer, Model)] == ["select 10 as n"]
+    assert project.rows("m.b") == [(10, "0UB4DOR-AND-3")]
+    assert b"0UB4DOR" not in (project.root / ".headwater/compiled").read_bytes()
+    assert "twise" in project.write({"models/m/a.sql": "select {{ twise(1) }} as n"}).fails("compile")
+
+
+def test_workers_go_on_with_the_templates_that_ask_about_tables(project, answers):
+    star = "select {{ adapter.get_columns_in_relation(ref('%s')) | map(attribute='name') | join(', ') }} from m.%s"
+    files = {
+        "models/m/a.sql": "select 1 as x",
+        "models/m/b.sql": star % ("a", "a"),
+        "models/m/c.sql": star % ("b", "b"),
+    }
+    assert project.write(files).cli("compile").exit_code == 0
+    assert sum(isinstance(answer, CacheEntry) and bool(answer.link_key) for answer in answers) == 3

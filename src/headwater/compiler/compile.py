@@ -38,7 +38,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import with_forbidden_tags
 from headwater.lineage.values import QueryTrace
 from headwater.project.asking import Question
-from headwater.project.load import disabled_models, load_models
+from headwater.project.load import LoadElsewhere, disabled_models, load_models
 from headwater.project.model import THIS, Model
 from headwater.project.model_files import count_queries
 from headwater.project.positions import setting_position
@@ -71,7 +71,7 @@ class Compiler:
         with Workers() as workers:
             if not self._cache.models:
                 workers.start(count_queries(self._config.root))
-            self._loaded = self._load()
+            self._loaded = self._load(elsewhere=workers.load)
             return self._compile_loaded(workers)
 
     def with_renderings(self, renderings: Mapping[str, Model | None]) -> Graph:
@@ -129,9 +129,11 @@ class Compiler:
             self._graph = without_false_failures(self._graph, [each.model.name for each in self._samples.values()])
         return self._graph
 
-    def _load(self, only: Collection[str] | None = None) -> tuple[list[Model], list[Problem]]:
-        config = self._config
-        loaded, problems = load_models(config, config.dialect or self._catalog.dialect(HOME), self._cache.models, only)
+    def _load(
+        self, only: Collection[str] | None = None, elsewhere: LoadElsewhere | None = None
+    ) -> tuple[list[Model], list[Problem]]:
+        config, dialect = self._config, self._config.dialect or self._catalog.dialect(HOME)
+        loaded, problems = load_models(config, dialect, self._cache.models, only, elsewhere)
         return with_secrets_noted(loaded, config), problems
 
     def _prepare(self, loaded: list[Model], problems: list[Problem]) -> Linker:

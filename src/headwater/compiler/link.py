@@ -130,7 +130,7 @@ class Linker:
             for parent in [parent for name in late if name not in self.nodes for parent in self._parents(name)]:
                 self.link(parent)
             waiting = [name for name in ready if name in unparsed and name in self._pending]
-            for name, entry in workers.ask({name: self._parent_schemas(self._pending[name]) for name in waiting}):
+            for name, entry in workers.traces({name: self._parent_schemas(self._pending[name]) for name in waiting}):
                 self._pending[name].draft.known = entry
                 self.link(name)
             for name in ready:

@@ -3,40 +3,86 @@
 from __future__ import annotations
 
 import gc
+import pickle
 import sys
 from collections.abc import Iterable, Iterator
 from importlib import import_module
-from typing import IO, TypeVar
+from typing import IO, Any
 
 import msgspec
+from msgspec import Struct
 
 from headwater.compiler.drafts import CacheEntry, ModelDefinition, ModelDraft, ParentSchemas
-
-Message = TypeVar("Message")
+from headwater.project.model import Model
 
 _OBJECTS_PER_COLLECTION = 100_000
 
 
-def serve(most_trees: int) -> None:
-    """Answer questions until the pipe closes. The garbage collector is off until there are more trees than it keeps."""
-    import_module("headwater.compiler.parse")
-    questions, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, ModelDraft]()
+class Load(Struct, tag=True):
+    """Asks for the models in these files, with their templates rendered. An answer is a `Model`, or None."""
 
-    def outlines() -> Iterator[CacheEntry]:
-        for name, definition in receive(questions, dict[str, ModelDefinition]).items():
+    pickled_config: bytes
+    dialect: str
+    paths: list[str]
+
+
+class Parse(Struct, tag=True):
+    """Asks for each model's outline, as a `CacheEntry`."""
+
+    definitions: dict[str, ModelDefinition]
+
+
+class Trace(Struct, tag=True):
+    """Asks for the whole `CacheEntry` of models that this process has parsed."""
+
+    parents: dict[str, ParentSchemas]
+
+
+Request = Load | Parse | Trace
+
+
+def serve(most_trees: int) -> None:
+    """Answer requests until the pipe closes. The garbage collector is off until there are more trees than it keeps."""
+    import_module("headwater.compiler.parse")
+    requests, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, ModelDraft]()
+
+    def outlines(definitions: dict[str, ModelDefinition]) -> Iterator[CacheEntry]:
+        for name, definition in definitions.items():
             drafts[name] = ModelDraft(definition, None)
             if len(drafts) == most_trees:
                 gc.freeze()
-                gc.set_threshold(_OBJECTS_PER_COLLECTION)
-                gc.enable()
+                _collect_garbage()
             elif len(drafts) > most_trees:
                 drafts[name].forget_trees()
             yield drafts[name].known
 
-    send(answers, outlines())
     while True:
-        asked = receive(questions, dict[str, ParentSchemas])
-        send(answers, (drafts.pop(name).entry(parent_schemas) for name, parent_schemas in asked.items()))
+        match receive(requests, Request):
+            case Load() as request:
+                send(answers, _loaded(request))
+            case Parse(definitions):
+                send(answers, outlines(definitions))
+            case Trace(parents):
+                send(answers, (drafts.pop(name).entry(schemas) for name, schemas in parents.items()))
+
+
+def _loaded(request: Load) -> list[Model | None]:
+    """Leave out a model that has read a secret, since only the process that renders it learns what it made of that."""
+    from headwater.project.derived_secrets import values_read
+    from headwater.project.load import load_models
+
+    # A rendering's names refer to each other, and may hold large values.
+    _collect_garbage()
+    config = pickle.loads(request.pickled_config)
+    models, _ = load_models(config, request.dialect, only=request.paths)
+    by_path = {model.path: model for model in models if not values_read(config, model.lookups)}
+    gc.disable()
+    return [by_path.get(path) for path in request.paths]
+
+
+def _collect_garbage() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.enable()
 
 
 def send(pipe: IO[bytes], messages: Iterable[object]) -> None:
@@ -45,7 +91,7 @@ def send(pipe: IO[bytes], messages: Iterable[object]) -> None:
     pipe.flush()
 
 
-def receive(pipe: IO[bytes], kind: type[Message]) -> Message:
+def receive(pipe: IO[bytes], kind: Any) -> Any:
     if not (line := pipe.readline()):
         raise EOFError
     return msgspec.json.decode(line, type=kind)

@@ -1,4 +1,4 @@
-"""Parses and traces many models on every core.
+"""Renders, parses and traces many models on every core.
 
 Syntax trees are too costly to send, so each model stays with the process that parsed it. A worker that fails loses
 nothing but time: what it did not answer is done by the caller.
@@ -7,16 +7,19 @@ nothing but time: what it did not answer is done by the caller.
 from __future__ import annotations
 
 import os
+import pickle
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from headwater.compiler.drafts import CacheEntry, ModelDefinition, ParentSchemas
-from headwater.compiler.worker_process import receive, send
+from headwater.compiler.worker_process import Load, Parse, Request, Trace, receive, send
+from headwater.project.model import Model
+from headwater.project.settings.config import Config
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -37,7 +40,7 @@ def worthwhile_workers(models: int) -> int:
 
 
 class Workers:
-    """A pool of processes that parse and trace. As a context manager, it ends them."""
+    """A pool of processes that render, parse and trace. As a context manager, it ends them."""
 
     def __init__(self) -> None:
         self._processes: list[Popen[bytes]] = []
@@ -59,23 +62,42 @@ class Workers:
                     self._processes.append(Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment))
         return bool(self._processes)
 
+    def load(self, config: Config, dialect: str, paths: Sequence[str]) -> dict[str, Model]:
+        """Return the models at these paths, or as many as the processes give, if there are enough to share out."""
+        if not (worthwhile_workers(len(paths)) and self.start(len(paths))):
+            return {}
+        pickled, count = pickle.dumps(config), len(self._processes)
+        shares = [list(paths[number::count]) for number in range(count)]
+        answers = self._ask(shares, lambda share: Load(pickled, dialect, share), Model | None)
+        return {path: model for path, model in answers if model}
+
     def outlines(self, definitions: Mapping[str, ModelDefinition]) -> Iterator[tuple[str, CacheEntry]]:
         """Share the models out among the processes, and yield each one's outline."""
-        self._owners |= {name: number % len(self._processes) for number, name in enumerate(definitions)}
-        return self.ask(definitions)
+        first = len(self._owners)
+        self._owners |= {name: number % len(self._processes) for number, name in enumerate(definitions, first)}
+        return self._ask_owners(definitions, Parse)
 
-    def ask(self, questions: Mapping[str, ModelDefinition | ParentSchemas]) -> Iterator[tuple[str, CacheEntry]]:
-        """Send each question to the process that owns its model, and yield the answers as they come."""
-        shares = [[name for name in questions if self._owners[name] == n] for n in range(len(self._processes))]
+    def traces(self, parents: Mapping[str, ParentSchemas]) -> Iterator[tuple[str, CacheEntry]]:
+        """Yield the whole entry of each model, which `outlines` has had."""
+        return self._ask_owners(parents, Trace)
+
+    def _ask_owners(self, asked: Mapping[str, Any], kind: type[Parse | Trace]) -> Iterator[tuple[str, CacheEntry]]:
+        shares = [[name for name in asked if self._owners[name] == n] for n in range(len(self._processes))]
+        return self._ask(shares, lambda share: kind({name: asked[name] for name in share}), CacheEntry)
+
+    def _ask(
+        self, shares: list[list[str]], request: Callable[[list[str]], Request], answer: Any
+    ) -> Iterator[tuple[str, Any]]:
+        """Send each process the request for its share, and yield the answers as they come."""
         try:
             for process, share in zip(self._processes, shares, strict=True):
                 assert process.stdin is not None
-                send(process.stdin, [{name: questions[name] for name in share}])
+                send(process.stdin, [request(share)])
             for names in zip_longest(*shares):
                 for process, name in zip(self._processes, names, strict=True):
                     assert process.stdout is not None
                     if name is not None:
-                        yield name, receive(process.stdout, CacheEntry)
+                        yield name, receive(process.stdout, answer)
         except (OSError, EOFError, msgspec.MsgspecError):
             self.stop()
 

@@ -17,6 +17,7 @@ from headwater.project.secrets import concealable, note_derived
 from headwater.project.settings.config import Config
 
 _CHUNK = re.compile(r"""[^\s'"`(),]+""")
+_DBT_PACKAGE = re.compile("^dbt:[^:]*:")
 _ALPHABETS = (string.digits, "abcdef", "ABCDEF", string.ascii_lowercase[6:], string.ascii_uppercase[6:])
 """A hexadecimal digit stays one, so that the other value can be read in the same ways."""
 _SHIFT = {ord(letter): alphabet[index - 1] for alphabet in _ALPHABETS for index, letter in enumerate(alphabet)}
@@ -29,7 +30,7 @@ def note_what_is_derived(
 
     `render` renders the same template with another Config.
     """
-    values = _values_read(config, lookups)
+    values = values_read(config, lookups)
     for value in values:
         try:
             other = render(_with_other_value(config, value))
@@ -39,9 +40,10 @@ def note_what_is_derived(
         note_derived(value, pieces)
 
 
-def _values_read(config: Config, lookups: Collection[str]) -> set[str]:
+def values_read(config: Config, lookups: Collection[str]) -> set[str]:
+    """Return the values that are to be hidden, of those that a template has looked up."""
     names: list[str] = []
-    for kind, _, name in (lookup.partition(":") for lookup in lookups):
+    for kind, _, name in (_DBT_PACKAGE.sub("", lookup).partition(":") for lookup in lookups):
         if kind == "env_var":
             names.append(name)
         elif kind == "var":

@@ -6,7 +6,7 @@ looked up. A model from an earlier load is reused while that key stays the same.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -19,17 +19,25 @@ from headwater.project.model_files import YAML_EXTENSIONS, folder_defaults, is_s
 from headwater.project.seeds.columns import seed_stamp
 from headwater.project.settings.config import DBT_FILE, Config
 from headwater.project.settings.fields import Faults
+from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import TemplateScope, read_scope
 from headwater.project.text_files import extension
 
+LoadElsewhere = Callable[[Config, str, Sequence[str]], Mapping[str, Model]]
+"""Takes the dialect and some paths, and gives any of their models by path, as if from an earlier load."""
+
 
 def load_models(
-    config: Config, dialect: str, known: Mapping[str, Model] = {}, only: Collection[str] | None = None
+    config: Config,
+    dialect: str,
+    known: Mapping[str, Model] = {},
+    only: Collection[str] | None = None,
+    elsewhere: LoadElsewhere | None = None,
 ) -> tuple[list[Model], list[Problem]]:
     """Load every enabled model, with all that is wrong. A bad file gives a broken model, not an exception.
 
     `dialect` holds where a model names none. `known` is the models of an earlier call, by path. With `only`, just the
-    models at those paths are loaded.
+    models at those paths are loaded. `elsewhere` is offered the templates that have to be rendered.
     """
     if config.file == DBT_FILE:
         loaded: tuple[list[Model], list[Problem]] = config.dbt.load_models(config, known)
@@ -39,14 +47,13 @@ def load_models(
     with faults.gathered():
         paths = _paths(config) if only is None else sorted(only)
         faults.problems += _stray_seed_settings(config, paths) if only is None else ()
-    scope = read_scope(config, faults)
-    shared_keys: dict[str, str] = {}
+    files = _Files(read_scope(config, faults), dialect)
+    unchanged = files.unchanged(paths, known)
+    if elsewhere and (templates := [path for path in paths if path not in unchanged and files.is_template(path)]):
+        unchanged |= files.unchanged(templates, elsewhere(config, dialect, templates))
     models: dict[str, Model] = {}
     for path in paths:
-        folder = path.rpartition("/")[0]
-        if folder not in shared_keys:
-            shared_keys[folder] = _shared_key(config, dialect, path)
-        model, problems = _load(path, dialect, scope, shared_keys[folder], known.get(path))
+        model, problems = (unchanged[path], []) if path in unchanged else files.load(path)
         if model is None:
             continue
         first = models.setdefault(model.name.casefold(), model)
@@ -90,30 +97,58 @@ def _paths(config: Config) -> list[str]:
     return [path for path in model_paths(config.root, config.unsaved) if not _is_library(path)]
 
 
-def _load(
-    path: str, dialect: str, scope: TemplateScope, shared_key: str, known: Model | None
-) -> tuple[Model | None, list[Problem]]:
-    """Load one file. The model is None if it is disabled, and `broken` if there are problems."""
-    config, text, own = scope.config, "", None
-    try:
-        text = _text(config, path)
-        stamp = seed_stamp(config.root, path) if is_seed(path) else ""
+class _Files:
+    """The files of one load, each of which is read once."""
 
-        def load_key(model: Model) -> str:
-            return "" if stamp is None else digest_of_text(f"{shared_key}{stamp}{scope.answers(model.lookups)}{text}")
+    def __init__(self, scope: TemplateScope, dialect: str) -> None:
+        self._scope, self._config, self._dialect = scope, scope.config, dialect
+        self._contents: dict[str, tuple[str, str | None]] = {}
+        self._shared_keys: dict[str, str] = {}
 
-        if known and known.load_key and not known.broken and known.load_key == load_key(known):
-            return known, []
-        own = written_settings(config, path, text)
-        model, enabled = outline(config, path, dialect, own)
-        if not enabled:
-            return None, []
-        model = completed(model, text, own, scope)
-        return replace(model, load_key=load_key(model)), []
-    except HeadwaterError as failure:
-        model, enabled = outline(config, path, dialect, own)
-        broken = replace(model, text="" if is_seed(path) else text, broken=True)
-        return (broken, list(failure.problems)) if enabled else (None, [])
+    def unchanged(self, paths: Sequence[str], known: Mapping[str, Model]) -> dict[str, Model]:
+        """Return those of the known models that loading these paths would give again."""
+        found = {}
+        for path in paths:
+            if (model := known.get(path)) and model.load_key and not model.broken:
+                with suppress(HeadwaterError):
+                    if model.load_key == self._load_key(path, model):
+                        found[path] = model
+        return found
+
+    def is_template(self, path: str) -> bool:
+        with suppress(HeadwaterError):
+            return extension(path) == ".sql" and is_template(self._read(path)[0])
+        return False
+
+    def load(self, path: str) -> tuple[Model | None, list[Problem]]:
+        """Load one file. The model is None if it is disabled, and `broken` if there are problems."""
+        config, text, own = self._config, "", None
+        try:
+            text, _ = self._read(path)
+            own = written_settings(config, path, text)
+            model, enabled = outline(config, path, self._dialect, own)
+            if not enabled:
+                return None, []
+            model = completed(model, text, own, self._scope)
+            return replace(model, load_key=self._load_key(path, model)), []
+        except HeadwaterError as failure:
+            model, enabled = outline(config, path, self._dialect, own)
+            broken = replace(model, text="" if is_seed(path) else text, broken=True)
+            return (broken, list(failure.problems)) if enabled else (None, [])
+
+    def _read(self, path: str) -> tuple[str, str | None]:
+        """Return a file's text, and for a seed the stamp of its rows, which is None if it cannot be trusted."""
+        if path not in self._contents:
+            text = _text(self._config, path)
+            self._contents[path] = text, seed_stamp(self._config.root, path) if is_seed(path) else ""
+        return self._contents[path]
+
+    def _load_key(self, path: str, model: Model) -> str:
+        folder, (text, stamp) = path.rpartition("/")[0], self._read(path)
+        if folder not in self._shared_keys:
+            self._shared_keys[folder] = _shared_key(self._config, self._dialect, path)
+        key = f"{self._shared_keys[folder]}{stamp}{self._scope.answers(model.lookups)}{text}"
+        return "" if stamp is None else digest_of_text(key)
 
 
 def _text(config: Config, path: str) -> str:
