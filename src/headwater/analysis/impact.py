@@ -11,6 +11,7 @@ from headwater.analysis.draw.formats import draw
 from headwater.analysis.edges import Edge, edges_of, qualified
 from headwater.analysis.exposures import readings
 from headwater.analysis.hop_text import hop_lines
+from headwater.analysis.kept_quotes import KeptQuotes
 from headwater.graph.columns import UNKNOWN, Reach, downstream
 from headwater.graph.graph import Graph
 from headwater.graph.selectors import find
@@ -44,7 +45,7 @@ class Impact(Struct, frozen=True):
         return draw(column_diagram({}, self.edges, self.name, readers), output_format)
 
 
-def impact(graph: Graph, name: str) -> Impact:
+def impact(graph: Graph, name: str, kept: KeptQuotes | None = None) -> Impact:
     """Find every model, column and exposure that a change or removal of `TABLE[.COLUMN]` can reach."""
     start, column = find(graph, name)
     reach = downstream(graph, start, column)
@@ -53,7 +54,7 @@ def impact(graph: Graph, name: str) -> Impact:
         name=qualified(start.name, column.name if column else None),
         models=models,
         columns=tuple(qualified(model, reached) for model in models for reached in reach.columns[model]),
-        edges=edges_of(graph, reach.hops),
+        edges=edges_of(graph, reach.hops, kept),
         exposures=tuple(_exposures(graph, reach)),
     )
 

@@ -8,6 +8,7 @@ from headwater.analysis.draw.diagram import Format, column_diagram
 from headwater.analysis.draw.formats import draw
 from headwater.analysis.edges import Edge, edges_of, qualified
 from headwater.analysis.hop_text import hop_lines
+from headwater.analysis.kept_quotes import KeptQuotes
 from headwater.errors import Problem
 from headwater.graph.columns import ColumnFinder, Reach, hops_into, shared_hops, upstream
 from headwater.graph.graph import Graph, Node
@@ -42,7 +43,7 @@ class Lineage(Struct, frozen=True):
         return draw(column_diagram(columns, self.edges, self.name), output_format)
 
 
-def lineage(graph: Graph, name: str | None = None) -> Lineage:
+def lineage(graph: Graph, name: str | None = None, kept: KeptQuotes | None = None) -> Lineage:
     """Return the lineage of `TABLE[.COLUMN]`, or of every model."""
     start, column = (None, None) if name is None else find(graph, name)
     reach = upstream(graph, start, column) if start else _everything(graph)
@@ -52,11 +53,10 @@ def lineage(graph: Graph, name: str | None = None) -> Lineage:
         model = _model(node, _traces(node, names, lookup), composer)
         if node.model or node is start:
             models.append(model)
+    edges = edges_of(graph, reach.hops, kept)
     if start is None:
-        return Lineage(None, tuple(models), edges_of(graph, reach.hops))
-    return Lineage(
-        qualified(start.name, column.name if column else None), (*models[::-1],), edges_of(graph, reach.hops)
-    )
+        return Lineage(None, tuple(models), edges)
+    return Lineage(qualified(start.name, column.name if column else None), (*models[::-1],), edges)
 
 
 def _everything(graph: Graph) -> Reach:

@@ -80,10 +80,7 @@ def renderings(graph: Graph, node: Node) -> list[Rendering]:
         return []
     if model.settings.materialized == "script" or not model.sql:
         return []
-    schemas = node.inputs or tuple(
-        (parts, schema_of(graph.nodes[table]) if table in node.parents else TableSchema(table, complete=False))
-        for parts, table in node.bindings
-    )
+    schemas = parent_schemas(graph, node)
     own = TableSchema(THIS, schema_of(node).columns, complete=False) if model.reads_itself else None
     texts = [(model.sql, model.lines), (model.incremental_sql, model.incremental_lines)]
     return [
@@ -91,6 +88,14 @@ def renderings(graph: Graph, node: Node) -> list[Rendering]:
         for sql, lines in texts
         if sql is not None and (query := _placed(sql, model.dialect, schemas, own))
     ]
+
+
+def parent_schemas(graph: Graph, node: Node) -> _Schemas:
+    """Return the columns of each table that a model's query names."""
+    return node.inputs or tuple(
+        (parts, schema_of(graph.nodes[table]) if table in node.parents else TableSchema(table, complete=False))
+        for parts, table in node.bindings
+    )
 
 
 @lru_cache(maxsize=64)

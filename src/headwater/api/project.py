@@ -271,11 +271,12 @@ class Project:
 
     def lineage(self, name: str | None = None) -> Lineage:
         """Return where a table or a column comes from; with no name, for every model."""
+        from headwater.analysis.kept_quotes import KeptQuotes
         from headwater.analysis.lineage import lineage
 
         with self._traced() as workspace:
             self._add_types(workspace, [find(workspace.graph, name)[0].name] if name else workspace.graph.nodes)
-            return lineage(workspace.graph, name)
+            return lineage(workspace.graph, name, KeptQuotes(workspace.graph, workspace.config))
 
     def openlineage(self, name: str | None = None) -> list[dict[str, Any]]:
         """Return the lineage as OpenLineage job events, one for each model. Nothing is run or sent."""
@@ -300,9 +301,10 @@ class Project:
     def impact(self, name: str) -> Impact:
         """Return everything that a change to a table or a column can reach."""
         from headwater.analysis.impact import impact
+        from headwater.analysis.kept_quotes import KeptQuotes
 
         with self._traced() as workspace:
-            return impact(workspace.graph, name)
+            return impact(workspace.graph, name, KeptQuotes(workspace.graph, workspace.config))
 
     def compare(self, against: str | os.PathLike[str]) -> Comparison:
         """Return the columns that differ from those of an older dbt manifest, and all that they reach."""

@@ -7,10 +7,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from headwater.analysis.lineage import lineage
 from headwater.engines.registry import dataset_address
 from headwater.errors import HeadwaterError
+from headwater.graph.columns import upstream
 from headwater.graph.graph import Node
+from headwater.graph.selectors import find
 from headwater.planner.names import published_name
 from headwater.project.extras import require_extra
 from headwater.records import PROD
@@ -31,7 +32,7 @@ def job_events(workspace: Workspace, name: str | None, now: datetime) -> list[di
     from headwater.openlineage.datasets import PRODUCER
 
     graph, describer = workspace.graph, describer_for(workspace)
-    wanted = graph.nodes if name is None else {model.name for model in lineage(graph, name).models}
+    wanted = graph.nodes if name is None else upstream(graph, *find(graph, name)).columns
     return [
         Serde.to_dict(
             JobEvent(

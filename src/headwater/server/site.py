@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
+from headwater.analysis.kept_quotes import KeptQuotes
 from headwater.api.project import Project
 from headwater.errors import Problem, error
 from headwater.server import bundle
@@ -32,7 +33,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
     index, now = live.current(), live.options.current_time()
     entries, hide, words = pages.entries(index), index.hide_from_guests, written_words(index.graph)
     shards: list[list[object]] = [[] for _ in range(len(entries) // _TABLES_IN_A_SHARD + 1)]
-    field_paths = fields.all_field_paths(index)
+    field_paths, kept = fields.all_field_paths(index), KeptQuotes(index.graph, index.config)
     with few_collections(), live.open_if_any() as workspace:
         for entry in entries:
             card = cards.card(index, entry.table)
@@ -42,7 +43,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
                 {
                     "card": card,
                     "page": page,
-                    "quotes": quotes(index, entry.table),
+                    "quotes": quotes(index, entry.table, kept),
                     "field_paths": list(field_paths.get(entry.table, {}).items()),
                 }
             )

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from headwater.analysis.edges import Edge, Highlight, edges_of
+from headwater.analysis.edges import Edge, edges_of
+from headwater.analysis.kept_quotes import KeptQuotes
+from headwater.analysis.quotes import Highlight
 from headwater.graph.columns import ColumnFinder
 from headwater.server.views.cards import card_hops, is_shown
 from headwater.workspace.index import ProjectIndex
@@ -30,14 +32,14 @@ class Quote(Struct, frozen=True):
     steps: tuple[QuotedStep, ...]
 
 
-def quotes(index: ProjectIndex, name: str) -> list[Quote]:
+def quotes(index: ProjectIndex, name: str, kept: KeptQuotes | None = None) -> list[Quote]:
     """Quote the hops into a table. That parses its model, which is why a card does without."""
     node = index.graph.nodes.get(name)
     if not (node and node.model and is_shown(index, node.model)):
         return []
     return [
         Quote(edge.source_table, edge.source_column, edge.target_column, edge.role, tuple(_steps(edge)))
-        for edge in edges_of(index.graph, card_hops(index.graph, node, ColumnFinder(index.graph)))
+        for edge in edges_of(index.graph, card_hops(index.graph, node, ColumnFinder(index.graph)), kept)
     ]
 
 
