@@ -1,5 +1,6 @@
 import re
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -44,3 +45,26 @@ def test_the_manuals_queries_give_what_it_says(query):
     assert readers == [("staging.customers", "email", "origins")]
     assert reached == [("marts.spend", "email"), ("staging.customers", "email")]
     assert unread == [("raw.orders", "id")]
+
+
+def test_a_file_that_was_kept_up_to_date_has_the_rows_of_a_new_one(project):
+    path = project.root / ".headwater/lineage.db"
+
+    def compiled_rows():
+        assert project.cli("compile").exit_code == 0
+        with closing(sqlite3.connect(path)) as database:
+            tables = [name for (name,) in database.execute("select name from sqlite_master where type = 'table'")]
+            return {table: Counter(database.execute(f"select * from {table}")) for table in tables}
+
+    project.write({f"models/m/n{n}.sql": f"select {n} as x" for n in range(20)})
+    project.write({"models/m/reader.sql": "select x from n1", "models/m/last.sql": "select * from reader"})
+    compiled_rows()
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("create table kept (a)")
+    (project.root / "models/m/n9.sql").unlink()
+    project.write({"models/m/n2.sql": "select 'a' as x -- Text.", "models/m/new.sql": "select x from n3"})
+    project.write({"models/m/reader.sql": "select x, 1 as y from n2 where x > ''"})
+    updated = compiled_rows()
+    assert updated.pop("kept") == {}
+    path.unlink()
+    assert updated == compiled_rows()

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
+from headwater.digests import digest
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import ROLES, ROW_ROLES
 
 # The file is renamed into place only when it is whole, so it needs no journal.
+_SETTINGS = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
 _SCHEMA = """
-PRAGMA journal_mode = OFF;
-PRAGMA synchronous = OFF;
+CREATE TABLE digests (model TEXT NOT NULL, digest TEXT NOT NULL);
 CREATE TABLE models (name TEXT PRIMARY KEY, materialized TEXT NOT NULL, path TEXT, description TEXT);
 CREATE TABLE columns (
     model TEXT NOT NULL, name TEXT NOT NULL, position INTEGER NOT NULL, kind TEXT, description TEXT, type TEXT
@@ -39,19 +41,30 @@ CREATE INDEX shared_lineage_by_model ON shared_lineage (model);
 CREATE INDEX shared_lineage_by_source ON shared_lineage (source_table, source_column);
 """
 
+_KEYS = {"models": "name"}
+_KEYS |= dict.fromkeys(("digests", "columns", "dependencies", "own_lineage", "shared_lineage"), "model")
+"""By table, the column that says whose rows they are."""
+_SCHEMA_DIGEST = digest(_SCHEMA, _INDEXES, ROLES)
 _ROWS_PER_INSERT = 150
 _sets_of = attrgetter(*ROLES)
 _Row = tuple[str | int | None, ...]
 
 
 def write_lineage_db(graph: Graph, path: Path) -> None:
-    """Write the graph to a SQLite file. It is replaced in one step, so a reader sees the old graph or the new."""
+    """Write the graph to a SQLite file. It is replaced in one step, so a reader sees the old graph or the new.
+
+    If few nodes have changed, a copy of the old file gets just their rows.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
+    digests = {name: _digest(node) for name, node in graph.nodes.items()}
     try:
-        aside.unlink(missing_ok=True)
-        with closing(sqlite3.connect(aside)) as database:
-            _fill(database, list(graph.nodes.values()))
+        if not _updated_copy(path, aside, graph, digests):
+            aside.unlink(missing_ok=True)
+            with closing(sqlite3.connect(aside)) as database:
+                database.executescript(_SETTINGS + _SCHEMA)
+                _insert(database, list(graph.nodes.values()), digests)
+                database.executescript(_INDEXES)
         aside.replace(path)
     except sqlite3.OperationalError as failure:
         raise OSError(0, f"cannot be written: {failure}", str(path)) from failure
@@ -59,8 +72,31 @@ def write_lineage_db(graph: Graph, path: Path) -> None:
         aside.unlink(missing_ok=True)
 
 
-def _fill(database: sqlite3.Connection, nodes: list[Node]) -> None:
-    database.executescript(_SCHEMA)
+def _digest(node: Node) -> str:
+    """Return a digest of all that a node's rows are made from."""
+    columns = node.columns, node.types, node.column_descriptions
+    return digest(_SCHEMA_DIGEST, *_model(node), node.parents, node.rows, columns)
+
+
+def _updated_copy(path: Path, aside: Path, graph: Graph, digests: Mapping[str, str]) -> bool:
+    """Bring a copy of the file up to date. False if it is missing or damaged, or if a new one is quicker."""
+    with suppress(OSError, sqlite3.DatabaseError):
+        shutil.copyfile(path, aside)
+        with closing(sqlite3.connect(aside)) as database:
+            database.executescript(_SETTINGS)
+            differing = {name for name, _ in digests.items() ^ set(database.execute("SELECT * FROM digests"))}
+            if len(differing) * 4 > len(digests):
+                return False
+            database.execute("CREATE TEMPORARY TABLE differing (name TEXT)")
+            database.executemany("INSERT INTO differing VALUES (?)", zip(differing))
+            for table, key in _KEYS.items():
+                database.execute(f"DELETE FROM {table} WHERE {key} IN differing")
+            _insert(database, [node for name, node in graph.nodes.items() if name in differing], digests)
+        return True
+    return False
+
+
+def _insert(database: sqlite3.Connection, nodes: list[Node], digests: Mapping[str, str]) -> None:
     for table, width, rows_of in (
         ("models", 4, _model),
         ("columns", 6, _columns),
@@ -72,8 +108,8 @@ def _fill(database: sqlite3.Connection, nodes: list[Node]) -> None:
         row, step = f"({', '.join('?' * width)})", width * _ROWS_PER_INSERT
         for some in (values[start : start + step] for start in range(0, len(values), step)):
             database.execute(f"INSERT INTO {table} VALUES {', '.join([row] * (len(some) // width))}", some)
+    database.executemany("INSERT INTO digests VALUES (?, ?)", ((node.name, digests[node.name]) for node in nodes))
     database.commit()
-    database.executescript(_INDEXES)
 
 
 def _model(node: Node) -> Iterator[_Row]:

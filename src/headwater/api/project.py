@@ -13,9 +13,7 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from headwater.analysis.coverage import coverage
-from headwater.api.commands.adopt import tables_to_adopt
-from headwater.api.commands.rollback import rollback
-from headwater.api.commands.run import RunOptions, Selection, build, new_request, selected_nodes
+from headwater.api.commands.request import Selection, new_request, selected_nodes
 from headwater.api.commands.sample import take_sample
 from headwater.api.results import CompileResult, ModelInfo, RollbackResult, RunResult, model_info
 from headwater.compiler.types.unchecked import unchecked_warnings
@@ -28,7 +26,6 @@ from headwater.project.settings.exports import Export
 from headwater.queries import environments
 from headwater.queries.environments import EnvironmentInfo
 from headwater.records import Run
-from headwater.runner.publish.environments import abandon, drop_environment
 from headwater.workspace.locations import model_named, warehouse_of
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.workspace import Workspace
@@ -137,6 +134,8 @@ class Project:
         wait: float | None = None,
     ) -> RunResult:
         """Apply changes of code and take in new data. `start` and `end` are on the project's clock."""
+        from headwater.api.commands.run import RunOptions, build
+
         with self._compiled(write=not dry_run, strict=True, wait=wait) as workspace:
             start, end = _instant(start, workspace.config.timezone), _instant(end, workspace.config.timezone)
             if start and end and start >= end:
@@ -174,6 +173,8 @@ class Project:
         review: Callable[[RunResult], None] | None = None,
     ) -> RunResult:
         """Work out what the changes of code need. With `apply`, do all of it or nothing, unless `review` raises."""
+        from headwater.api.commands.run import RunOptions, build
+
         with self._compiled(write=apply, strict=True, wait=wait) as workspace:
             request = new_request(
                 workspace.config,
@@ -195,6 +196,9 @@ class Project:
         wait: float | None = None,
     ) -> RunResult:
         """Take over existing tables with their rows: `from_table`, or else those under the models' own names."""
+        from headwater.api.commands.adopt import tables_to_adopt
+        from headwater.api.commands.run import RunOptions, build
+
         with self._compiled(write=True, strict=True, wait=wait) as workspace:
             tables = tables_to_adopt(workspace, Selection(select, exclude), from_table)
             request = new_request(
@@ -206,11 +210,15 @@ class Project:
 
     def rollback(self, *, wait: float | None = None) -> RollbackResult:
         """Go back one release."""
+        from headwater.api.commands.rollback import rollback
+
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
             return rollback(workspace, self.options.now)
 
     def abandon(self, model: str, *, wait: float | None = None) -> list[str]:
         """Give up a model's unfinished write. Returns the working tables that are kept, as they hold its only rows."""
+        from headwater.runner.publish.environments import abandon
+
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
             return abandon(workspace.warehouse(), workspace.config.environment, model)
 
@@ -237,11 +245,15 @@ class Project:
 
     def drop_environment(self, name: str, *, wait: float | None = None) -> None:
         """Drop an environment, and the tables that only it needed."""
+        from headwater.runner.publish.environments import drop_environment
+
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
             drop_environment(workspace.warehouse(), name.lower())
 
     def prune_environments(self, *, wait: float | None = None) -> list[str]:
         """Drop the environments that went unused for `environment_ttl`, and return their names."""
+        from headwater.runner.publish.environments import drop_environment
+
         with self._open(write=True, wait=wait, must_exist=True) as workspace:
             names = environments.expired(workspace, self.options.current_time())
             for name in names:

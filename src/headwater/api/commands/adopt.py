@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headwater.api.commands.run import Selection, selected_nodes
+from headwater.api.commands.request import Selection, selected_nodes
 from headwater.errors import did_you_mean, error, refuse_errors
 from headwater.planner.names import name_shown
 from headwater.planner.sites import sites_of

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from headwater.api.commands.run import Selection, selected_nodes
+from headwater.api.commands.request import Selection, selected_nodes
 from headwater.errors import Problem, refuse_errors
 from headwater.planner.checks import plan_checks
 from headwater.planner.plan import Plan, Request

@@ -9,7 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.api.commands.run import Selection, selected_nodes
+from headwater.api.commands.request import Selection, selected_nodes
 from headwater.errors import Problem, refuse_errors
 from headwater.planner.plan import Plan, Request
 from headwater.planner.sites import sites_of

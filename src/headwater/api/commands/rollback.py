@@ -7,7 +7,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from headwater.api.commands.run import new_request
+from headwater.api.commands.request import new_request
 from headwater.api.results import RollbackResult
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.plan import Plan, Request

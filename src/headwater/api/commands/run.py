@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import secrets
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headwater.api.commands.request import Selection, selected_nodes
 from headwater.api.results import RunResult, preview
 from headwater.errors import Problem, error, refuse_errors
-from headwater.graph.selectors import select
 from headwater.openlineage.client import has_collector, unheard_setting
 from headwater.planner.plan import Plan, Request
 from headwater.planner.steps import ModelStep
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.settings.config import Config
 from headwater.runner.locking import begin_run
 from headwater.runner.unreadable_sources import LeftOut, left_out_by
 from headwater.workspace.garbage_collection import usual_collections
@@ -28,12 +23,6 @@ from headwater.workspace.plan_inputs import Planning
 from headwater.workspace.rounds import Rounds, stand_ins_for_outdated
 from headwater.workspace.type_changes import with_types
 from headwater.workspace.workspace import Workspace
-
-
-class Selection(Struct, frozen=True):
-    selectors: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    recursive: bool = False
 
 
 class RunOptions(Struct, frozen=True, kw_only=True):
@@ -44,39 +33,6 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     fail_fast: bool = False
     review: Callable[[RunResult], None] | None = None
     """Sees the plan just before it is carried out, and may raise to stop it."""
-
-
-def new_request(config: Config, now: datetime | None, *, run_id: str | None = None, **asked: Any) -> Request:
-    """Return a request with a new id, at `now` or else at the present time."""
-    wall_time = time.time()
-    started = datetime.fromtimestamp(wall_time, UTC)
-    # Runs are listed in the order of these.
-    nonce = f"{started:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(3)}"
-    return Request(
-        environment=config.environment,
-        nonce=nonce,
-        run_id=run_id or nonce,
-        now=now or started,
-        wall_time=wall_time,
-        timezone=config.timezone,
-        **asked,
-    )
-
-
-def selected_nodes(workspace: Workspace, selection: Selection) -> list[str]:
-    """Return the names of the nodes that a selection matches, parents first."""
-
-    def changed() -> list[str]:
-        if not workspace.engine.exists():
-            return [name for name, node in workspace.graph.nodes.items() if node.model]
-        warehouse = workspace.warehouse()
-        planning = Planning(workspace, warehouse, new_request(workspace.config, None, command="plan"))
-        with warehouse.locks.project():
-            found = planning.read_state()
-            changes = planning.plan(found, planning.scope(found, None)).changes
-        return [change.model for change in changes if change.change in ("added", "modified")]
-
-    return select(workspace.graph, selection.selectors, selection.exclude, changed=changed, root=workspace.config.root)
 
 
 def build(workspace: Workspace, request: Request, selection: Selection, options: RunOptions) -> RunResult:
