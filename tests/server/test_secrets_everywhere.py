@@ -1,7 +1,9 @@
 """No command, route or file of Headwater's holds a secret, or what a template has made of one."""
 
+import base64
 import re
 
+import pytest
 from click.testing import CliRunner
 
 from headwater.cli import main
@@ -137,3 +139,14 @@ def test_a_column_named_after_a_secret_is_refused_and_its_name_is_shown_nowhere(
         said[path] = served.owner.request(endpoint.method, path, params={"table": "m.a"}).text
     said["draft"] = served.owner.post("/api/app/draft", json={"path": PATH, "text": f"{unnamed} limit 1"}).text
     assert leaks(said) == {}
+
+
+@pytest.mark.parametrize("before", ["", "a", "ab", "user:"])
+def test_a_secret_in_base64_is_hidden_in_errors_and_in_the_history(project, monkeypatch, before):
+    secret = "Zq8~Wv3Jm5>>Lp1?Gf0"
+    monkeypatch.setenv("API_TOKEN", secret)
+    query = f"select error('refused ' || base64(encode('{before}' || '{{{{ env_var('API_TOKEN') }}}}'))) as n"
+    project.write({"models/m/a.sql": f"create table m.a as {query}"})
+    said = f"{project.run(status=1)} {project.json('history')}"
+    assert "refused " in said
+    assert base64.b64encode(f"{before}{secret}".encode()).decode()[8:20] not in said

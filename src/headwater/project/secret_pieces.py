@@ -6,6 +6,7 @@ Python code can split or slice a value in ways that cannot be followed, so the p
 from __future__ import annotations
 
 import re
+from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -23,6 +24,19 @@ def secret_pieces(secret: str) -> frozenset[str]:
     """Return the parts between a secret's separators, but for short ones, ordinary words and addresses."""
     parts = (part for rest in _ADDRESS.split(secret) for separator in _SEPARATORS for part in re.split(separator, rest))
     return frozenset(part for part in parts if _is_unusual(part))
+
+
+@lru_cache(maxsize=256)
+def encoded_forms(secret: str) -> frozenset[str]:
+    """Return a secret in hexadecimal and in base64, also as part of a longer text such as `user:password`."""
+    data = secret.encode(errors="replace")
+    forms = {data.hex(), data.hex().upper()}
+    for encode in (b64encode, urlsafe_b64encode):
+        forms.add(encode(data).decode())
+        for before in range(3):
+            # A character at either end may hold bits of its neighbours.
+            forms.add(encode(bytes(before) + data).decode()[(before * 8 + 5) // 6 : (before + len(data)) * 8 // 6])
+    return frozenset(form for form in forms if len(form) >= _SHORTEST)
 
 
 def slices_in(text: str, pieces: Collection[str]) -> set[str]:
@@ -47,5 +61,5 @@ def without_any_form(text: str, secret: str) -> str:
     """Hide a secret in a text, and its pieces and slices, in any letter case."""
     pieces = secret_pieces(secret)
     slices = slices_in(text.lower(), [piece.lower() for piece in pieces])
-    forms = sorted({secret, *pieces, *slices}, key=len, reverse=True)
+    forms = sorted({secret, *pieces, *slices, *encoded_forms(secret)}, key=len, reverse=True)
     return re.sub("|".join(map(re.escape, forms)), "***", text, flags=re.IGNORECASE)

@@ -21,7 +21,7 @@ from headwater.digests import digest_of_text
 from headwater.errors import Problem
 from headwater.project.model import Model
 from headwater.project.secret_names import looks_secret
-from headwater.project.secret_pieces import secret_pieces, slices_in
+from headwater.project.secret_pieces import encoded_forms, secret_pieces, slices_in
 from headwater.project.settings.config import Config
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.quote import quote_identifier, quote_literal
@@ -126,6 +126,7 @@ def redactor(config: Config) -> Callable[[str], str]:
         # Of a value that only holds a secret, as a URL does, the host's name is none.
         of_secret = (item for item in _derived_spellings(value) if value in secrets or _is_part(item, value, secrets))
         hidden.update(dict.fromkeys(of_secret, _HIDDEN))
+    hidden.update({form: _HIDDEN for secret in secrets for form in encoded_forms(secret)})
     pieces = {piece for secret in secrets for piece in secret_pieces(secret)}
     hidden.update(dict.fromkeys(pieces, _HIDDEN))
 
