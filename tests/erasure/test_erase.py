@@ -107,6 +107,7 @@ def test_she_is_gone_from_everything_and_no_rollback_or_run_brings_her_back(anyw
     assert any(name.startswith("headwater.") for name in found(anywhere))
     answer = erase(anywhere)
     assert (found(anywhere), named(answer, "source"), len(named(answer, "engine"))) == ([], [], 1)
+    assert named(answer, "total") == []
     assert (anywhere.rows("m.history"), anywhere.rows("m.item_log"), len(others)) == (others, logged, 3)
     assert (anywhere.rows("m.revenue"), anywhere.rows("m.names")) == ([(6, 2)], [("Al;Bo",)])
     assert (len(anywhere.rows("m.products")), anywhere.rows("m.lines", "id")) == (3, [(1,), (4,)])

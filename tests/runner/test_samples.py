@@ -160,6 +160,7 @@ def test_a_python_model_gets_the_sample_and_a_templates_question_the_whole_sourc
         ("--empty", "prod is never built from a sample"),
         ("--env dev --sample raw.users.id=0%", "out of range"),
         ("--env dev --sample raw.users.id=101%", "out of range"),
+        ("--env dev --sample raw.users.id=1% --sample raw.users.ID=2%", "two shares"),
         ("--env dev --sample raw.users.id=0.1", "as in raw.users.id=1%"),
         ("--env dev --sample raw.users.name=1%", "raw.users.name is no key of anything"),
         ("--env dev --sample raw.users.idd=1%", "did you mean `id`"),

@@ -83,7 +83,10 @@ def tagged(table: Traced, graph: Graph) -> set[str]:
 def _follow(table: Traced, parents: dict[str, Holding], holding: Holding) -> None:
     node = table.node
     sql = node.model.sql if node.model else ""
-    own = {name.lower() for name in node.model.settings.write.key} if node.model else set()
+    write = node.model.settings.write if node.model else None
+    own = {name.lower() for name in write.key} if write else set()
+    # Lineage gives these two a window, which never leaves the rows of one key.
+    validity = (write.valid_from, write.valid_to) if write and write.strategy == "scd2" else ()
     if own and all(name in holding.keys and not holding.keys[name].owner for name in own):
         # It has a row for each person, so one that only refers to her is someone else's.
         holding.keys = {name: key for name, key in holding.keys.items() if name in own}
@@ -94,7 +97,8 @@ def _follow(table: Traced, parents: dict[str, Holding], holding: Holding) -> Non
         trace = max((parents[parent].columns.get(each, Trace.NONE) for parent, each in read), default=Trace.NONE)
         groups = {(parent, each.lower()) for parent, each in (*column.group_by, *node.rows.group_by)}
         is_by_key = any(each in parents[parent].keys for parent, each in groups if parent in parents)
-        is_mixed = (column.kind == "aggregated" and not is_by_key) or _crosses_people(column, written, holding)
+        crosses = column.name not in validity and _crosses_people(column, written, holding)
+        is_mixed = (column.kind == "aggregated" and not is_by_key) or crosses
         if column.kind == "aggregated" or column.window:
             is_total = not _GATHERS.search(written if _TOTALS.match(written) else sql)
             trace = min(trace, Trace.COUNTED) if is_total and column.kind == "aggregated" else trace

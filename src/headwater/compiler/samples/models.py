@@ -50,7 +50,10 @@ def sample_models(graph: Graph, sample: Sample, catalog: Catalog) -> dict[str, M
 def _cuts(graph: Graph, sample: Sample) -> dict[str, Cut]:
     """Follow joins away from keys. A table that sampled rows only look things up in stays whole, so all are found."""
     joins, cuts, depths = BaseJoins(graph), dict[str, Cut](), dict[str, int]()
-    chosen = {_column_of(graph, share): share.percent for share in sample.shares}
+    chosen: dict[BaseColumn, float] = {}
+    for share in sample.shares:
+        if chosen.setdefault(_column_of(graph, share), share.percent) != share.percent:
+            raise error(f"the sample gives {share.column} two shares", hint="keep one")
     for (table, column), percent in chosen.items():
         if not (joins.equal.get((table, column)) or joins.is_key((table, column))):
             keys = [each.name for each in graph.nodes[table].columns if joins.is_key((table, each.name))]
