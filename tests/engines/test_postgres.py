@@ -166,6 +166,35 @@ def test_overwrite_of_history_neither_stops_a_reader_nor_shows_her_less(postgres
     assert (postgres.rows("m.a"), postgres.rows("seen")) == ([(2,)], [(0,)])
 
 
+def test_statements_that_travel_together_keep_their_transaction_results_and_positions(postgres):
+    from headwater.engines.postgres.session import connect
+    from headwater.engines.protocol import EngineError
+
+    postgres.sql("create table t (id int)")
+    session = connect("pg", postgres.url, {}, timezone="UTC", write=True)
+
+    def fail_twice():
+        with session.transaction():
+            with pytest.raises(EngineError) as failure:
+                session.execute("select 'é' from from")
+            assert failure.value.offset == len("select 'é' from ")
+            # The server read no statement of that trip, not even its BEGIN.
+            session.send("insert into t values (1)")
+            assert session.execute("insert into t values (2), (3)") == 2
+            session.send("insert into t values (4)")
+            assert session.query("select count(*) from t").rows == [(4,)]
+            session.send("insert into t values ('x')")
+
+    with pytest.raises(EngineError, match="invalid input"):
+        fail_twice()
+    assert postgres.rows("t") == []
+    with session.transaction():
+        session.send("insert into t values (5)")
+    session.send("insert into t values (6)")
+    session.close()
+    assert postgres.rows("t") == [(5,), (6,)]
+
+
 def test_row_hash_tells_apart_the_values_of_each_type(postgres):
     from headwater.engines.postgres.hashes import row_hash
 

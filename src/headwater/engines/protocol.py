@@ -207,6 +207,10 @@ class Session(SqlSyntax):
     def execute(self, sql: str) -> int | None:
         """Run a statement. Returns the number of rows that it wrote, if the engine says."""
 
+    def send(self, sql: str) -> None:
+        """Run a statement, or in a transaction let it travel with the next one, which then raises for both."""
+        self.execute(sql)
+
     @abstractmethod
     def query(self, sql: str) -> Rows:
         """Run a query and fetch all its rows."""
@@ -343,7 +347,7 @@ class Session(SqlSyntax):
     @contextmanager
     def transaction(self, *, patient: bool = True) -> Iterator[None]:
         """Run the block in a transaction. One that is not `patient` raises BusyError rather than wait for a reader."""
-        self.execute("BEGIN")
+        self.send("BEGIN")
         try:
             yield
             self.execute("COMMIT")
@@ -366,6 +370,11 @@ class Session(SqlSyntax):
         return self.execute(
             f"CREATE {'' if relation.schema else 'TEMP '}{kind.upper()} {self.qualify(relation)} AS {query}"
         )
+
+    def create_views(self, queries: Mapping[Relation, str]) -> None:
+        """Create views in this order, in as few round trips as the engine allows."""
+        for view, query in queries.items():
+            self.create(view, "view", query)
 
     def insert(self, table: Relation, columns: Sequence[str], query: str) -> int | None:
         """Insert a query's rows. Columns that are not named get NULL."""

@@ -81,8 +81,8 @@ class TransactionRunner:
                 for show in rebound:
                     session.repoint(show.view, reveal(show.query, self._environment) or "")
                     set_comments(session, show.view, "view", show.comments, is_new=False)
+                session.create_views({show.view: show.query for show in created})
                 for show in created:
-                    session.create(show.view, "view", show.query)
                     set_comments(session, show.view, "view", show.comments, is_new=True)
         for action in (each for each in actions if isinstance(each, Describe)):
             apply_to_existing(session, action)

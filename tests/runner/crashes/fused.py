@@ -36,6 +36,15 @@ def fused(execute):
     return counting
 
 
+def begun(send):
+    def noting(session, sql):
+        if sql == "BEGIN":
+            in_transaction.add(session)
+        send(session, sql)
+
+    return noting
+
+
 def unfused(roll_back):
     def noting(session):
         in_transaction.discard(session)
@@ -46,6 +55,7 @@ def unfused(roll_back):
 
 for kind in (DuckDBSession, PostgresSession):
     kind.execute, kind.roll_back = fused(kind.execute), unfused(kind.roll_back)
+PostgresSession.send = begun(PostgresSession.send)
 sys.addaudithook(lambda event, paths: step() if event == "os.rename" and ".pyc" not in str(paths[1]) else None)
 atexit.register(lambda: print(next(steps), file=sys.stderr))
 main(sys.argv[2:])

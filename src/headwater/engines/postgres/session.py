@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import selectors
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
@@ -29,6 +30,9 @@ from headwater.engines.sql_states import is_mistake
 from headwater.errors import error
 
 _COPY_CHUNK = 1 << 20
+_LONGEST_TO_WAIT = 50_000
+"""In characters. For a longer statement, a round trip is the smaller cost."""
+_FIRST_USERS_OID = 16384
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
 """A connection is silent during a long statement, and a NAT gateway would drop it without the probes."""
 
@@ -63,15 +67,42 @@ class PostgresSession(PostgresSql):
     def __init__(self, name: str, connection: psycopg.Connection[tuple[Any, ...]]) -> None:
         self._name = name
         self._connection = connection
+        self._waiting: list[str] = []
+        self._turn = threading.Lock()
+        self._type_names: dict[tuple[int, int], str] = {}
+
+    def send(self, sql: str) -> None:
+        is_open = self._waiting or self._connection.pgconn.transaction_status == TransactionStatus.INTRANS
+        if (is_open or sql == "BEGIN") and len(sql) <= _LONGEST_TO_WAIT:
+            with self._turn:
+                self._waiting.append(sql)
+        else:
+            self.execute(sql)
+
+    def _run(self, sql: str) -> psycopg.Cursor[tuple[Any, ...]]:
+        """Run a statement after those that wait, in one round trip, and return the cursor at its own result."""
+        with self._turn:
+            waiting, self._waiting = self._waiting, []
+            before = "".join(f"{each};\n" for each in waiting)
+            try:
+                with self._translated(sql, len(before)):
+                    cursor = self._connection.execute((before + sql).encode())
+            except EngineError:
+                # After a syntax error nothing has run, not even BEGIN, and what follows must not commit by itself.
+                if self._connection.pgconn.transaction_status == TransactionStatus.IDLE and sql != "COMMIT":
+                    self._waiting = waiting
+                raise
+        for _ in waiting:
+            cursor.nextset()
+        return cursor
 
     def execute(self, sql: str) -> int | None:
-        with self._translated(sql):
-            count = self._connection.execute(sql.encode()).rowcount
+        count = self._run(sql).rowcount
         return count if count >= 0 else None
 
     def query(self, sql: str) -> Rows:
+        cursor = self._run(sql)
         with self._translated(sql):
-            cursor = self._connection.execute(sql.encode())
             if cursor.description is None:
                 return Rows((), [])
             return Rows(tuple(column.name for column in cursor.description), cursor.fetchall())
@@ -110,6 +141,8 @@ class PostgresSession(PostgresSql):
                 raise errors.error_from_result(failed)
 
     def copy_in(self, statement: str, file: BinaryIO) -> int:
+        if self._waiting:
+            self.execute("")
         cursor = self._connection.cursor()
         with self._translated(""), cursor.copy(statement.encode()) as copy:
             while chunk := file.read(_COPY_CHUNK):
@@ -118,16 +151,17 @@ class PostgresSession(PostgresSql):
         return cursor.rowcount
 
     def describe(self, sql: str) -> list[Column]:
-        probe = f"SELECT * FROM ({sql}\n) AS described LIMIT 0"
-        with self._translated(probe):
-            result = self._connection.execute(probe.encode()).pgresult
+        result = self._run(f"SELECT * FROM ({sql}\n) AS described LIMIT 0").pgresult
         assert result is not None
-        fields = range(result.nfields)
-        types = ", ".join(f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in fields)
-        spelled = self.query(f"SELECT {types}").rows[0]
-        return [Column((result.fname(i) or b"").decode(), spelled[i]) for i in fields]
+        types = [(result.ftype(place), result.fmod(place)) for place in range(result.nfields)]
+        # A user's type can be renamed, or leave the search path.
+        if asked := list({each for each in types if each not in self._type_names or each[0] >= _FIRST_USERS_OID}):
+            [names] = self.query(f"SELECT {', '.join(f'format_type({oid}, {size})' for oid, size in asked)}").rows
+            self._type_names.update(zip(asked, names, strict=True))
+        return [Column((result.fname(i) or b"").decode(), self._type_names[each]) for i, each in enumerate(types)]
 
     def roll_back(self) -> None:
+        self._waiting = []
         with suppress(psycopg.Error):
             if self._connection.info.transaction_status != TransactionStatus.IDLE:
                 self._connection.execute("ROLLBACK")
@@ -140,8 +174,8 @@ class PostgresSession(PostgresSql):
         self._connection.close()
 
     @contextmanager
-    def _translated(self, sql: str) -> Iterator[None]:
-        """Turn the driver's errors into the protocol's."""
+    def _translated(self, sql: str, start: int = 0) -> Iterator[None]:
+        """Turn the driver's errors into the protocol's. In the text that was sent, `sql` begins at `start`."""
         try:
             yield
         except psycopg.Error as failure:
@@ -156,7 +190,8 @@ class PostgresSession(PostgresSql):
                 message = f"the column `{column[1]}` has a value that Postgres cannot hold: {message}"
             if details.message_detail:
                 message += f": {details.message_detail}"
-            offset = int(details.statement_position) - 1 if details.statement_position else None
+            position = int(details.statement_position or 0)
+            offset = position - start - 1 if position > start else None
             # The server's advice to use CASCADE would take users' views along.
             hint = None if "CASCADE" in (details.message_hint or "") else details.message_hint
             is_missing = isinstance(failure, errors.UndefinedTable | errors.InvalidSchemaName)

@@ -20,6 +20,7 @@ from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern
 from headwater.sql.types import family
 
+_VIEWS_PER_TRIP = 200
 _HAVE_EQUALITY = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
 
 
@@ -183,7 +184,7 @@ class PostgresSql(Session):
         with super().transaction():
             if not patient:
                 # Well under deadlock_timeout, so that this side gives way and a reader is not killed.
-                self.execute("SET LOCAL lock_timeout = 200")
+                self.send("SET LOCAL lock_timeout = 200")
             yield
 
     def hold(self, objects: Mapping[Relation, ObjectKind]) -> None:
@@ -196,6 +197,11 @@ class PostgresSql(Session):
         statements = [locks[kind].format(self.qualify(name)) for name, kind in objects.items() if kind in locks]
         if len(statements) > 1:
             self.execute(";".join(random.sample(statements, len(statements))))
+
+    def create_views(self, queries: Mapping[Relation, str]) -> None:
+        statements = [f"CREATE VIEW {self.qualify(view)} AS {query}\n" for view, query in queries.items()]
+        for start in range(0, len(statements), _VIEWS_PER_TRIP):
+            self.execute(";".join(statements[start : start + _VIEWS_PER_TRIP]))
 
     def repoint(self, view: Relation, query: str) -> bool:
         return views.repoint(self, view, query)

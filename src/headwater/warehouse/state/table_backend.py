@@ -72,9 +72,9 @@ class TableBackend(StateBackend):
             if records and not all_new:
                 self._execute(f"DELETE FROM {self._table(kind)} WHERE {self._condition(records)}")
             for start in range(0, len(rows), _ROWS_PER_INSERT):
-                self._execute(
-                    f"INSERT INTO {self._table(kind)} VALUES {', '.join(rows[start : start + _ROWS_PER_INSERT])}"
-                )
+                values = ", ".join(rows[start : start + _ROWS_PER_INSERT])
+                with self._turn:
+                    self._session.send(f"INSERT INTO {self._table(kind)} VALUES {values}")
 
     def update(self, kind: str, key: str, text: str) -> None:
         self._set(kind, key, self._session.literal(text))
