@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,7 +25,7 @@ class Field(Struct, frozen=True):
     type: str | None
 
 
-class Rows(Struct, frozen=True):
+class Rows(Struct, frozen=True, dict=True):
     """The columns of a table, or of a query's result."""
 
     fields: tuple[Field, ...] = ()
@@ -34,11 +35,17 @@ class Rows(Struct, frozen=True):
     """True for a function that gives one column, which the function's alias names too."""
 
     def find(self, name: str) -> Field | None:
-        return next((field for field in self.fields if field.name.lower() == name.lower()), None)
+        return self._by_name.get(name.lower())
+
+    @cached_property
+    def _by_name(self) -> dict[str, Field]:
+        return {field.name.lower(): field for field in reversed(self.fields)}
 
     def renamed(self, names: list[str]) -> Rows:
         """Give the first columns other names, as an alias with a list of columns does."""
-        known = self.fields if self.is_complete or not names else ()
+        if not names:
+            return self
+        known = self.fields if self.is_complete else ()
         first = (Field(name, known[place].type if place < len(known) else None) for place, name in enumerate(names))
         return replace(self, fields=(*first, *known[len(names) :]))
 
@@ -72,6 +79,13 @@ class Scope(Struct):
         for alias, rows in self._named(table):
             yield from ((alias, field) for field in rows.fields if field.name.lower() not in seen)
             seen |= {field.name.lower() for field in rows.fields} & self.merged
+
+    def find(self, name: str, table: str = "") -> Field | None:
+        """Return the first column of that name, in any table or in that one."""
+        for _, rows in self._named(table):
+            if field := rows.find(name):
+                return field
+        return None
 
     def is_complete(self, table: str = "") -> bool:
         return all(rows.is_complete for _, rows in self._named(table))
@@ -143,11 +157,11 @@ class QueryWalk(ABC):
         typed(column, None)
 
     def visit(self, node: exp.Expr, scope: Scope) -> None:
-        if isinstance(node, exp.Query | exp.Values):
+        if isinstance(node, exp.Column):
+            self._column(node, scope)
+        elif isinstance(node, exp.Query | exp.Values):
             fields = self.query(node, scope).fields
             typed(node, fields[0].type if len(fields) == 1 else None)
-        elif isinstance(node, exp.Column):
-            self._column(node, scope)
         elif isinstance(node, exp.And | exp.Or):
             # A chain of thousands would be too deep to go down.
             for condition in list(node.flatten(unnest=False)):
@@ -294,8 +308,8 @@ class QueryWalk(ABC):
             self.alias_read(column, innermost.aliases[name])
             return
         for scope in innermost.outwards():
-            if found := [field for _, field in scope.starred(table) if field.name.lower() == name]:
-                typed(column, found[0].type)
+            if found := scope.find(name, table):
+                typed(column, found.type)
                 scope.reads += 1
                 return
             if not scope.is_complete(table):
@@ -318,7 +332,7 @@ class QueryWalk(ABC):
         is_table = any(
             alias and alias.name.lower() == first for each in innermost.outwards() for alias, _ in each.sources
         )
-        if table and not is_table and any(field.name.lower() == first for _, field in innermost.starred()):
+        if table and not is_table and innermost.find(first):
             self.field_read(column, innermost)
         else:
             typed(column, None)

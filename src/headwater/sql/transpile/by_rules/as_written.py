@@ -21,6 +21,7 @@ _STAYS_ANONYMOUS = "sqlglot.anonymous"
 _HAVE_KEYWORDS = frozenset({"CAST", "TRY_CAST", "CHAR", "EXTRACT", "OVERLAY", "POSITION", "SUBSTRING", "TRIM"})
 _OPERATOR = re.compile(r"->>?|#>>?|#-|@[>?@]|<@|&&|\|\||\?[|&]?|\^@|!?~~?\*?|<<|>>|[&|#]")
 _ENDS_AN_OPERAND = (T.R_PAREN, T.R_BRACKET, T.R_BRACE, T.STRING, T.NUMBER, T.IDENTIFIER, T.VAR, T.END, T.NULL)
+_BRACKETED = (exp.Bracket, exp.Array, exp.In)
 _TEXT_TOKENS = (T.STRING, T.IDENTIFIER, T.BYTE_STRING, T.HEREDOC_STRING, T.RAW_STRING)
 
 
@@ -37,22 +38,28 @@ def _marked(tokens: list[Token], sql: str, dialect: str) -> list[Token]:
     own_syntax = (parser.FUNCTION_PARSERS.keys() | {"IF"}) - _HAVE_KEYWORDS
     result: list[Token] = []
     done = 0
-    for index, token in enumerate(tokens):
+    kinds = [None, *(token.token_type for token in tokens), None]
+    # Looking up a member of an enum is slow, and this loop sees every token.
+    opens, closes, opens_subscript = T.L_PAREN, T.R_PAREN, T.L_BRACKET
+    for token, before, following in zip(tokens, kinds, kinds[2:], strict=False):
         if token.start < done:
             continue
-        kind, following = token.token_type, [each.token_type for each in tokens[index + 1 : index + 3]]
-        before = tokens[index - 1].token_type if index else None
-        operator = None if kind in _TEXT_TOKENS else _OPERATOR.match(sql, token.start)
-        if operator and (before in _ENDS_AN_OPERAND or before in _TEXT_TOKENS or before in parser.ID_VAR_TOKENS):
+        kind = token.token_type
+        operator = _OPERATOR.match(sql, token.start)
+        if (
+            operator
+            and kind not in _TEXT_TOKENS
+            and (before in _ENDS_AN_OPERAND or before in _TEXT_TOKENS or before in parser.ID_VAR_TOKENS)
+        ):
             # All these have the precedence of `||`, so `a -> b` can be read as `a || mark || b`.
             mark = Token(T.IDENTIFIER, _MARK + operator[0], token.line, token.col, token.start, operator.end() - 1)
             result += [_token(token, T.DPIPE, "||"), mark, _token(token, T.DPIPE, "||")]
             done = operator.end()
-        elif kind is T.R_PAREN:
+        elif kind is closes:
             result.append(_token(token, kind, ")", [*token.comments, _STAYS_ANONYMOUS]))
-        elif following[:1] == [T.L_PAREN] and kind not in _TEXT_TOKENS and token.text.upper() in own_syntax:
+        elif following is opens and kind not in _TEXT_TOKENS and token.text.upper() in own_syntax:
             result.append(_token(token, T.VAR, _MARK + token.text, token.comments))
-        elif kind is T.L_BRACKET and following[:1] != [T.R_BRACKET]:
+        elif kind is opens_subscript and following is not T.R_BRACKET:
             # A subscript with several parts is not renumbered.
             result += [token, _token(token, T.STRING, _MARK), _token(token, T.COMMA, ",")]
         else:
@@ -65,11 +72,7 @@ def _unmark(tree: exp.Expr) -> None:
     for node in reversed(list(tree.walk())):
         if node.comments:
             node.comments = [comment for comment in node.comments if comment != _STAYS_ANONYMOUS]
-        if (
-            isinstance(node, exp.Bracket | exp.Array | exp.In)
-            and node.expressions
-            and node.expressions[0].name == _MARK
-        ):
+        if isinstance(node, _BRACKETED) and node.expressions and node.expressions[0].name == _MARK:
             node.set("expressions", node.expressions[1:])
         elif isinstance(node, exp.Anonymous) and isinstance(node.this, str):
             node.set("this", node.this.removeprefix(_MARK))

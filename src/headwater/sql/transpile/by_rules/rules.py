@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -103,6 +104,7 @@ class Call(Struct):
 
 Rule = str | Callable[[Call], str]
 Table = Mapping[str, Rule]
+_Kinds = tuple[frozenset[str], ...]
 
 
 def string_operand(text: str, dialect: str) -> Operand:
@@ -152,6 +154,7 @@ class Rules:
             ]
             for name in found[1].split():
                 self._by_name.setdefault(name, []).append((parameters, rule))
+        self._first_fitting = lru_cache(maxsize=4096)(lambda *asked: next(self._fitting(*asked), None))
 
     def __contains__(self, name: str) -> bool:
         return name in self._by_name
@@ -164,22 +167,22 @@ class Rules:
             and any(each.keyword for each in call.operands)
         ):
             raise NoTranslationError(f"{call} is not known with named arguments")
-        kinds = [each.kinds for each in call.operands]
+        kinds = tuple(each.kinds for each in call.operands)
         for loose in ((), ("null",), ("null", "constant")):
             if any("unknown" in each for each in kinds):
                 rule = self._whatever_the_type(call, kinds, loose)
             else:
-                rule = next(self._fitting(call.name, kinds, loose), None)
+                rule = self._first_fitting(call.name, kinds, loose)
             if rule is not None:
                 return rule
         raise NoTranslationError(f"{call} has no translation that is known to give the same values")
 
-    def _whatever_the_type(self, call: Call, kinds: list[frozenset[str]], loose: Iterable[str]) -> Rule | None:
+    def _whatever_the_type(self, call: Call, kinds: _Kinds, loose: tuple[str, ...]) -> Rule | None:
         """Return the rule that is meant for operands of unknown type, or else the only one that they can have."""
         for parameters, rule in self._by_name.get(call.name, ()):
             if any("unknown" in each.kinds for each in parameters) and _fits(parameters, kinds, loose):
                 return rule
-        sure = next(self._fitting(call.name, kinds, loose), None)
+        sure = self._first_fitting(call.name, kinds, loose)
         if sure and call.name.startswith(":"):
             return sure
         possible: list[Rule] = []
@@ -191,11 +194,11 @@ class Rules:
             raise NeedsTypesError(f"what {call} gives depends on a type that is not known")
         return next(iter(possible), None)
 
-    def _fitting(self, name: str, kinds: list[frozenset[str]], loose: Iterable[str]) -> Iterator[Rule]:
+    def _fitting(self, name: str, kinds: _Kinds, loose: Iterable[str]) -> Iterator[Rule]:
         return (rule for parameters, rule in self._by_name.get(name, ()) if _fits(parameters, kinds, loose))
 
 
-def _fits(parameters: list[_Parameter], operands: list[frozenset[str]], loose: Iterable[str]) -> bool:
+def _fits(parameters: list[_Parameter], operands: _Kinds, loose: Iterable[str]) -> bool:
     if parameters and parameters[-1].repeats:
         parameters = parameters + parameters[-1:] * (len(operands) - len(parameters))
     if len(operands) > len(parameters) or not all(each.is_optional for each in parameters[len(operands) :]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -15,6 +16,7 @@ from headwater.sql.transpile.by_rules.rules import SAME, Call, Modifiers, Rules
 from headwater.sql.transpile.refusals import NeedsTypesError, NoTranslationError
 
 _PLACEHOLDER = re.compile(r"\{(?:(\d+)|(\d*)\*)(?::(\w+))?\}|\{(name|type|over)\}|\[\[|\]\]")
+_TO_CONVERT = re.compile(r"\{(?:\d*[*:]|type)")
 _OPENS_A_PLACE = re.compile(r"(?:\A|[(\[]|, |\b(?:WHEN|THEN|ELSE|SELECT|BY) )\Z")
 _CLOSES_A_PLACE = re.compile(r"\Z|[),\]]| (?:AS|WHEN|THEN|ELSE|END|FROM)\b")
 _INNERMOST = re.compile(r"'[^']*'|\([^()']*\)|\[[^\[\]']*\]|\bCASE\b(?:(?!\bCASE\b)[^'])*?\bEND\b")
@@ -89,13 +91,23 @@ class Templates:
             places = [int(found[1])] if found[1] else range(int(found[2] or 0), call.given)
             return ", ".join(converted(place, found[3]) if found[3] else f"{{{place}}}" for place in places)
 
-        return _PLACEHOLDER.sub(placeholder, template)
+        return _PLACEHOLDER.sub(placeholder, template) if _TO_CONVERT.search(template) else template
 
 
 def result_type(call: Call, template: str) -> str | None:
     """Return the type that DuckDB gives a template. If an operand's is unknown, it must not depend on that."""
     if call.name in _COMPARISONS:
         return "BOOLEAN"
+    operands = tuple((each.type, each.fixed) for each in call.operands)
+    return _bound_type(call.name, template, operands, has_window=bool(call.modifiers.window))
+
+
+@lru_cache(maxsize=4096)
+def _bound_type(
+    name: str, template: str, operands: tuple[tuple[str | None, str | None], ...], *, has_window: bool
+) -> str | None:
+    stand_ins = [Operand("", type_, fixed=fixed) for type_, fixed in operands]
+    call = Call(name, stand_ins, template, "duckdb", Modifiers(window="OVER ()" * has_window))
     is_known = all(each.type or each.fixed for each in call.operands)
     found = set()
     for sample in ("",) if is_known else _SAMPLE_TYPES:
@@ -141,6 +153,7 @@ def _text(call: Call, template: str, operand: Callable[[int], Operand], modifier
     return _PLACEHOLDER.sub(placeholder, template)
 
 
+@lru_cache(maxsize=4096)
 def _is_atom(template: str) -> bool:
     """Tell whether a template has no operator outside its brackets."""
     text, count = re.sub(r"'[^']*'", "", template.removeprefix("INTERVAL ")), 1

@@ -316,9 +316,11 @@ class Translator(QueryWalk):
             return string_operand(node.name, self._pair.target)
         if isinstance(node, exp.DataType):
             name = self._pair.type_named(node.copy())
-            own = name if self._pair.target == "duckdb" else node.sql("duckdb")
+            own = name if self._pair.target == "duckdb" else dialect_named("duckdb").generate(node)
             return Operand(name, duckdb_spelling(own) or "BIT", fixed=own, declared=node)
         sql = self._generator.sql(node)
+        if isinstance(node, exp.Column):
+            return Operand(sql, type_of(node))
         if node.is_number:
             return Operand(sql, type_of(node), not sql.startswith("-"), number=sql, fixed=sql)
         if isinstance(node, exp.Null | exp.Star | exp.Var):
