@@ -140,13 +140,20 @@ class RowComparison:
     def _by_key(self, old: str, new: str) -> None:
         tally, pairs = self._tally, f"{old} AS o FULL JOIN {new} AS n ON {self._same_key('o', 'n')}"
         differs = {place: f"o.c{place} IS DISTINCT FROM n.c{place}" for place in self._others}
-        paired = "o.side IS NOT NULL AND n.side IS NOT NULL"
-        conditions = ["o.side IS NULL", "n.side IS NULL", f"{paired} AND ({' OR '.join(differs.values()) or '1 = 0'})"]
-        conditions += [f"{paired} AND {each}" for each in differs.values()]
-        counts = self._session.query(f"SELECT {', '.join(map(_count, conditions))} FROM {pairs}").rows[0]
-        tally.added, tally.removed, tally.changed, *by_column = counts
-        tally.by_column = {place: count for place, count in zip(self._others, by_column, strict=True) if count}
-        if any(counts):
+        # Grouping keeps the sides out of each column's condition. DuckDB takes quadratic time to plan with them there.
+        counts = ", ".join(map(_count, [" OR ".join(differs.values()) or "1 = 0", *differs.values()]))
+        sides = self._session.query(
+            f"SELECT o.side AS in_old, n.side AS in_new, count(*), {counts} FROM {pairs} GROUP BY o.side, n.side"
+        )
+        for in_old, in_new, rows, changed, *by_column in sides.rows:
+            if in_old is None:
+                tally.added = rows
+            elif in_new is None:
+                tally.removed = rows
+            else:
+                tally.changed = changed
+                tally.by_column = {place: n for place, n in zip(self._others, by_column, strict=True) if n}
+        if tally.added or tally.removed or tally.changed:
             self._sample_pairs(pairs, {place: differs[place] for place in tally.by_column})
 
     def _sample_pairs(self, pairs: str, differs: dict[int, str]) -> None:
