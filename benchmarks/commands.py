@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Every command but `compile`, `run` and `plan`, through the command line, the Python API and the web app.
+"""The commands that no other benchmark times, through the command line, the Python API and the web app.
 
 Each shape of project is made at a size and at a tenth of it. A figure is CPU time, and its baseline is a process that
 only parses the project's SQL with sqlglot. A command that costs in step with its job grows ten times at most.
@@ -139,10 +139,11 @@ def command_lines(shape):
         "lineage, one column": f"lineage {column}",
         "lineage, one model": f"lineage {last}",
         "lineage, all": "lineage",
-        "lineage, all as JSON": "lineage --format json",
+        "lineage, all, again": "lineage",
         "impact": f"impact {first}.id",
         "tags": "tags",
         "docs": "docs --output out/site",
+        "docs, again": "docs --output out/site",
         "trace": "trace models --dialect duckdb",
         "transpile": f"transpile {file} --from duckdb --to postgres",
         "parse": f"parse {file} --dialect duckdb",
@@ -223,8 +224,15 @@ def ask_as_agent(shape, server):
 def on_command_line(shape, wanted):
     for label, line in command_lines(shape).items():
         if wanted(label):
+            if not label.endswith("again"):
+                forget_quotes(shape)
             talk = (lambda server: ask_as_agent(shape, server)) if label == "mcp" else None
             yield label, cost(headwater(*shlex.split(line)), shape.folder, talk)
+
+
+def forget_quotes(shape):
+    """Keep one figure from gaining by what the command before it has kept."""
+    shutil.rmtree(shape.folder / ".headwater/quotes", ignore_errors=True)
 
 
 def in_python(shape, wanted):
@@ -249,6 +257,7 @@ def over_http(shape, wanted):
     asked = {f"HTTP {label}": request for label, request in routes(shape).items() if wanted(f"HTTP {label}")}
     if not asked:
         return
+    forget_quotes(shape)
     command, pipes = headwater("serve", "--port", "0"), {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=shape.folder, env=ENVIRONMENT, text=True, **pipes) as server:
         try:

@@ -28,12 +28,13 @@ _DIGEST_BYTES = sha256().digest_size
 
 
 class KeptQuotes:
-    """Quotes the hops into the models of one graph. With no `config` it keeps nothing, as befits unsaved text."""
+    """Quotes the hops into the models of one graph. With no `config` it keeps nothing."""
 
     def __init__(self, graph: Graph, config: Config | None = None) -> None:
         self._graph = graph
         # Of a dbt manifest, the root is dbt's project, where nothing is written.
-        self._folder = config.root / FOLDER / "quotes" if config and not config.manifest else None
+        keeps = config and not (config.manifest or config.unsaved)
+        self._folder = config.root / FOLDER / "quotes" if config and keeps else None
 
     def of(self, node: Node, hops: list[Hop]) -> Mapping[Hop, list[Quoted]]:
         """Return the places that make each of these hops into the node, and maybe others."""

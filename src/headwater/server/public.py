@@ -7,6 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from headwater.analysis.impact import Impact, impact
+from headwater.analysis.kept_quotes import KeptQuotes
 from headwater.analysis.lineage import Lineage, lineage
 from headwater.api.results import ModelInfo, model_info
 from headwater.errors import HeadwaterError
@@ -57,7 +58,7 @@ def _of_name(call: Call, ask: Callable[..., Struct]) -> object:
     """Ask a question about the table or column in the route. An unknown name is a 404."""
     index = call.live.current()
     try:
-        return _shown(index, ask(index.graph, call.parameter("name")))
+        return _shown(index, ask(index.graph, call.parameter("name"), KeptQuotes(index.graph, index.config)))
     except HeadwaterError as failure:
         problem = failure.problems[0]
         if problem.model:
