@@ -28,6 +28,8 @@ _ACCESS_LISTS = threading.Lock()
 class BigQueryAccess(AccessControl):
     """Grants to principals, and puts row access policies and policy tags on the stored table."""
 
+    _session: Session
+
     def __init__(
         self,
         session: Session,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from headwater.engines.protocol import AccessControl
+from headwater.engines.protocol import AccessControl, Session
 from headwater.sql.access.rules import Guard
 from headwater.sql.names import ObjectKind, Relation
 
@@ -13,6 +13,8 @@ _EVERYONE = "public"
 
 class PostgresAccess(AccessControl):
     """Grants with GRANT, and filters and masks in the published view's query."""
+
+    _session: Session
 
     def unknown(self, roles: Collection[str]) -> list[str]:
         known = self._roles()

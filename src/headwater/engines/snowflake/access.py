@@ -23,6 +23,8 @@ _OWN_POLICY = re.compile(r"\b(masking|access|aggregation|projection|join|privacy
 class SnowflakeAccess(AccessControl):
     """Grants to roles, and attaches policies to a secure view."""
 
+    _session: Session
+
     def __init__(self, session: Session, create_view: Callable[[str, Relation, tuple[str, str, str]], None]) -> None:
         super().__init__(session)
         self._create_view = create_view
