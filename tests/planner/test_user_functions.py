@@ -205,3 +205,25 @@ def test_postgres_procedural_code_standard_bodies_and_operators_are_followed(new
     project.sql(plus.format(5))
     assert built_tables(project.run()) == {"m.a", "m.b"}
     assert project.rows("m.a") == project.rows("m.b") == [(7,)]
+
+
+@pytest.mark.slow
+def test_a_model_that_reads_a_users_view_over_a_model_is_right_after_one_run(anywhere):
+    anywhere.sql("create schema raw; create table raw.t as select 1 as n")
+    anywhere.write({"models/m/z.sql": table("select n from raw.t")}).run()
+    anywhere.sql("create view raw.mine as select n from m.z")
+    anywhere.write({"models/m/a.sql": "select n from raw.mine", "models/m/b.sql": table("select n from m.a")}).run()
+    for n, selection in enumerate([(), ("+m.b",), ("m.z+",)], 2):
+        anywhere.sql(f"update raw.t set n = {n}")
+        anywhere.run(*selection)
+        assert anywhere.rows("m.b") == [(n,)]
+    assert anywhere.json("plan")["changes"] == []
+
+
+@pytest.mark.slow
+def test_models_that_read_each_other_through_views_are_no_cycle_in_any_selection(project):
+    project.write({f"models/m/{name}.sql": table("select 1 as n") for name in "ab"}).run()
+    project.sql("create schema raw; create view raw.a as from m.a; create view raw.b as from m.b")
+    project.write({"models/m/a.sql": table("from raw.b"), "models/m/b.sql": table("from raw.a")}).apply()
+    project.run("m.a")
+    assert project.json("plan")["changes"] == project.json("plan", "m.b")["changes"] == []

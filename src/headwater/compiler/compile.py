@@ -232,7 +232,7 @@ class Compiler:
             hide_secrets=hide_secrets,
             typer=partial(self._typer, types),
             renderer=renderer,
-            called_by_view=self._externals.calls.called_by_view,
+            models_behind=self._externals.models_behind,
         )
 
     def _typer(self, cached: CachedTypes, nodes: Mapping[str, Node]) -> Typer:

@@ -10,6 +10,7 @@ from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.function_calls import FunctionCalls
 from headwater.compiler.names import Catalog, TableNames
 from headwater.digests import digest
+from headwater.graph.graph import reachable
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
 from headwater.records import Externals
@@ -29,7 +30,22 @@ class ExternalsFinder:
         self._catalog = catalog
         self._names = names
         self._settings: dict[tuple[Site, Site], str] = {}
+        self._project = project
+        self._behind: dict[str, list[str]] = {}
         self.calls = FunctionCalls(project, names, catalog)
+
+    def models_behind(self, table: str) -> list[str]:
+        """Return the models and functions that a source reads if it is a view, itself or through other views."""
+
+        def read_by(name: str) -> set[str]:
+            is_file = (source := self._config.sources.get(name)) is not None and source.path
+            return set() if name in self._project or is_file else self.calls.read_by_view(name)[0]
+
+        if table in self._project:
+            return []
+        if table not in self._behind:
+            self._behind[table] = sorted(reachable([table], read_by) & self._project.keys())
+        return self._behind[table]
 
     def completed(self, definition: ModelDefinition, environment: str) -> ModelDefinition:
         """Return the definition with today's externals, unless it has some. The linker adds the translation."""

@@ -14,7 +14,6 @@ from msgspec import Struct
 from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.names import Catalog, TableNames
 from headwater.digests import digest
-from headwater.graph.graph import reachable
 from headwater.project.model import Model
 from headwater.records import Externals
 from headwater.sql.effects.file_reads import mentions_files
@@ -60,7 +59,6 @@ class FunctionCalls:
         self._catalog = catalog
         self._known: dict[Site, tuple[FunctionListing, dict[str, list[_KnownFunction]]]] = {}
         self._scans: dict[str, Words] = {}
-        self._behind: dict[str, list[str]] = {}
 
     def of(self, definition: ModelDefinition, texts: Iterable[str]) -> Externals:
         """Return what the functions that are called in `texts`, the SQL of this model, add to it."""
@@ -117,16 +115,6 @@ class FunctionCalls:
                 if _runs_computed_sql(words):
                     return name
         return ""
-
-    def called_by_view(self, table: str) -> list[str]:
-        """Return the project's functions that a source calls, if it is a view, itself or through other views."""
-        if not self._names.functions or table in self._definitions:
-            return []
-        if table not in self._behind:
-            read = reachable([table], lambda name: () if name in self._definitions else self.read_by_view(name)[0])
-            models = (self._definitions[name].model for name in sorted(read) if name in self._definitions)
-            self._behind[table] = [model.name for model in models if model.function]
-        return self._behind[table]
 
     def read_by_view(self, view: str) -> tuple[set[str], bool]:
         """Return the tables that a warehouse's view reads, and whether it may read others. A table reads none."""

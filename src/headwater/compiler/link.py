@@ -62,7 +62,7 @@ class Linker:
         hide_secrets: Callable[[Node], Node] = lambda node: node,
         typer: Callable[[Mapping[str, Node]], Typer] | None = None,
         renderer: LateRenderer | None = None,
-        called_by_view: Callable[[str], Iterable[str]] = lambda _table: (),
+        models_behind: Callable[[str], Iterable[str]] = lambda _table: (),
     ) -> None:
         """`typer` makes a typer over the nodes as they are linked. Without a `renderer`, models stay as rendered."""
         self._definitions = {
@@ -71,7 +71,7 @@ class Linker:
         }
         self._names = names
         self._leaf = leaf
-        self._called_by_view = called_by_view
+        self._models_behind = models_behind
         self._cached = dict(cached)
         self._lenient = lenient
         self._hide_secrets = hide_secrets
@@ -270,14 +270,28 @@ class Linker:
             pending.bind(self._names, known, self._why_not_write)
             if definition.model.asking:
                 pending.bind_asked(definition.model.asking, partial(self._guess, definition.model, known))
-            # A source that is a view calls the project's functions as they are published, just as a function would.
-            read = (*pending.parents, *pending.externals.reads)
-            for function in sorted({each for table in read for each in self._called_by_view(table)}):
-                pending.externals = replace(
-                    pending.externals, reads=tuple(sorted({*pending.externals.reads, function}))
-                )
-                self._add_read_by_function(name, function)
+            self._add_read_by_views(name, pending)
         return self._pending[name]
+
+    def _add_read_by_views(self, name: str, pending: Pending) -> None:
+        """Make parents of the models behind the sources that are views, which see them as a function would.
+
+        One that comes after this model is left out, and counts as part of the source. Bound code has settled that.
+        """
+        bindings, read = self._definitions[name].bindings, (*pending.parents, *pending.externals.reads)
+        for parent in sorted({each for table in read for each in self._models_behind(table)}):
+            is_bound = (("", parent), parent) in (bindings or ())
+            if is_bound or (bindings is None and name not in reachable([parent], self._all_read)):
+                reads = tuple(sorted({*pending.externals.reads, parent}))
+                pending.externals = replace(pending.externals, reads=reads)
+                pending.depends_on.append(parent)
+                pending.parents.setdefault(parent, None)
+
+    def _all_read(self, name: str) -> Iterable[str]:
+        """Return all that a node may read, however far the linking has come."""
+        parents = self.nodes[name].parents if name in self.nodes else self._likely_parents(name)
+        externals = self._definitions[name].externals if name in self._definitions else None
+        return (*parents, *(externals.reads if externals else ()), *self._models_behind(name))
 
     def _guess(self, model: Model, known: Mapping[tuple[str, ...], str], parts: tuple[str, ...]) -> str | None:
         """Return the node that a word in a template may mean, unless reading that would close a cycle."""

@@ -1,4 +1,4 @@
-"""Plans for models that a user-defined function reads. It uses their published names, so it sees only prod's."""
+"""Plans for models that a user's function or view reads. It uses their published names, so it sees only prod's."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def unpublished_read_problem(node: Node, unpublished: list[str], request: Reques
     if not unpublished or node.model is None or (request.is_prod and request.takes_data):
         return None
     names, position = " ".join(unpublished), Position(node.model.path)
-    message = f"{node.name} reads {', '.join(unpublished)} through a function, which sees only what prod has published"
+    message = (
+        f"{node.name} reads {', '.join(unpublished)} through a function or a view of the warehouse, "
+        "which sees only what prod has published"
+    )
     if request.is_prod:
         return Problem(
             message, position, f"apply `headwater plan {names}` first, or use `headwater run`", model=node.name

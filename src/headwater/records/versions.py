@@ -30,7 +30,7 @@ class Externals(Canonical, frozen=True, kw_only=True):
     functions: str = ""
     """A digest of the definitions of the user-defined functions that it calls, however indirectly."""
     reads: tuple[str, ...] = ()
-    """The tables that those functions read, and the scripts that make them."""
+    """The tables that those functions read, the scripts that make them, and the models behind a source's view."""
     changes_rows: bool = False
     """Whether one of them aggregates or returns a set."""
     volatile: bool = False

@@ -116,6 +116,11 @@ class _Upgrade:
         else:
             # Nothing says what they were, so they are taken to have been what they are today.
             definition = workspace.compiler.with_externals(definition, version.environment)
+            today = workspace.graph.nodes.get(version.model)
+            if definition.externals and today and today.model and today.model.text == code.text:
+                # Only the whole graph tells which of the models behind a source's view are parents.
+                reads = tuple(sorted({*definition.externals.reads, *today.externals.reads}))
+                definition = replace(definition, externals=replace(definition.externals, reads=reads))
         parents = {name: self._parent(version, name) for name in version.parents}
         for name in definition.externals.reads if definition.externals else ():
             parents[name] = parents.get(name) or self._as_shown(name, version.environment)

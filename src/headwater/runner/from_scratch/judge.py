@@ -114,7 +114,7 @@ class Judge:
                 return self._as_published(node, version, "any two builds of it may have other rows")
         notes = ["purged intervals, and those of earlier logic, are taken as published"] * bool(kept_intervals(store))
         if any(self._graph.nodes[name].model for name in node.externals.reads if name in self._graph.nodes):
-            notes.append("a function that it calls reads published tables")
+            notes.append("a function or a view that it uses reads published tables")
         return Finding(
             status="differs" if difference else "same",
             note="; ".join(notes) or None,
