@@ -195,6 +195,19 @@ def test_statements_that_travel_together_keep_their_transaction_results_and_posi
     assert postgres.rows("t") == [(5,), (6,)]
 
 
+def test_views_published_in_one_trip_keep_their_own_options_though_one_changes_its_columns(postgres, monkeypatch):
+    monkeypatch.setattr("headwater.engines.postgres.views._VIEWS_PER_TRIP", 2)
+    postgres.write({f"models/m/{name}.sql": table(f"select '{name}1' as v") for name in "abcde"}).run()
+    postgres.sql("alter view m.b set (security_barrier); alter view m.c set (security_invoker)")
+    postgres.write({f"models/m/{name}.sql": table(f"select '{name}2' as v") for name in "abce"})
+    postgres.write({"models/m/d.sql": table("select 'd2' as w")}).run()
+    assert [postgres.rows(f"m.{name}") for name in "abcde"] == [[(f"{name}2",)] for name in "abcde"]
+    options = (
+        "select relname, reloptions[1] from pg_class where relnamespace = 'm'::regnamespace and reloptions is not null"
+    )
+    assert sorted(postgres.sql(options)) == [("b", "security_barrier=true"), ("c", "security_invoker=true")]
+
+
 def test_row_hash_tells_apart_the_values_of_each_type(postgres):
     from headwater.engines.postgres.hashes import row_hash
 

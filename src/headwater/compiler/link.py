@@ -130,6 +130,12 @@ class Linker:
             for parent in [parent for name in late if name not in self.nodes for parent in self._parents(name)]:
                 self.link(parent)
             waiting = [name for name in ready if name in unparsed and name in self._pending]
+            if self.typer:
+                # Asked together, the engine answers side by side, while the workers have nothing to do.
+                readers = (self._pending[name] for name in waiting)
+                translated = (each for each in readers if self.is_translated(each.draft.model))
+                read = {name for each in translated for name in each.bindings.values() if name in each.parents}
+                self.typer.work_out(read & self.nodes.keys())
             for name, entry in workers.traces({name: self._parent_schemas(self._pending[name]) for name in waiting}):
                 self._pending[name].draft.known = entry
                 self.link(name)

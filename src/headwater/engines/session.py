@@ -340,6 +340,10 @@ class Session(SqlSyntax):
         self.execute(f"CREATE OR REPLACE VIEW {self.qualify(view)} AS {query}")
         return True
 
+    def repoint_views(self, queries: Mapping[Relation, str]) -> set[Relation]:
+        """Try `repoint` on each view in order, in few round trips. Returns those for which it worked."""
+        return {view for view, query in queries.items() if self.repoint(view, query)}
+
     @contextmanager
     def replacing(self, old: Mapping[Relation, ObjectKind], disposable: Callable[[Relation], bool]) -> Iterator[None]:
         """Free these names for the block to fill. What depended on the old objects, and their grants, pass to the new.

@@ -72,7 +72,7 @@ class TransactionRunner:
         if held := dropped | self._standing([*moved, *(each.view for each in views)]):
             session.hold(held)
 
-        created = [each for each in views if not self._repointed(each)]
+        created = self._repoint(views)
         freed = dropped | self._standing([*moved, *(each.view for each in created)])
         if freed or moves or created:
             with session.replacing(freed, self._disposable()):
@@ -87,12 +87,14 @@ class TransactionRunner:
         for action in (each for each in actions if isinstance(each, Describe)):
             apply_to_existing(session, action)
 
-    def _repointed(self, show: Show) -> bool:
-        """Give an existing view its new query in place, if its columns allow that."""
-        if self._kind_of(show.view) != "view" or not self._session.repoint(show.view, show.query):
-            return False
-        set_comments(self._session, show.view, "view", show.comments, is_new=show.view in self._uncommented)
-        return True
+    def _repoint(self, shows: Sequence[Show]) -> list[Show]:
+        """Give existing views their new queries in place, where their columns allow that. Returns the other shows."""
+        done = self._session.repoint_views(
+            {each.view: each.query for each in shows if self._kind_of(each.view) == "view"}
+        )
+        for show in (each for each in shows if each.view in done):
+            set_comments(self._session, show.view, "view", show.comments, is_new=show.view in self._uncommented)
+        return [each for each in shows if each.view not in done]
 
     def _standing(self, names: Iterable[Relation]) -> dict[Relation, ObjectKind]:
         return {name: kind for name in sorted(names) if (kind := self._kind_of(name))}

@@ -20,7 +20,6 @@ from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern
 from headwater.sql.types import family
 
-_VIEWS_PER_TRIP = 200
 _HAVE_EQUALITY = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")
 
 
@@ -199,12 +198,13 @@ class PostgresSql(Session):
             self.execute(";".join(random.sample(statements, len(statements))))
 
     def create_views(self, queries: Mapping[Relation, str]) -> None:
-        statements = [f"CREATE VIEW {self.qualify(view)} AS {query}\n" for view, query in queries.items()]
-        for start in range(0, len(statements), _VIEWS_PER_TRIP):
-            self.execute(";".join(statements[start : start + _VIEWS_PER_TRIP]))
+        views.create(self, queries)
 
     def repoint(self, view: Relation, query: str) -> bool:
-        return views.repoint(self, view, query)
+        return bool(self.repoint_views({view: query}))
+
+    def repoint_views(self, queries: Mapping[Relation, str]) -> set[Relation]:
+        return views.repoint(self, queries)
 
     @contextmanager
     def replacing(self, old: Mapping[Relation, ObjectKind], disposable: Callable[[Relation], bool]) -> Iterator[None]:

@@ -15,6 +15,8 @@ from headwater.engines.protocol import BusyError, ConnectionLostError, EngineErr
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.types import holds
 
+_VIEWS_PER_TRIP = 50
+
 
 class _View(Struct, frozen=True):
     oid: int
@@ -41,10 +43,35 @@ def kind_of(relkind: str) -> ObjectKind:
     return "view" if relkind == "v" else "materialized view" if relkind == "m" else "table"
 
 
-def repoint(session: Session, view: Relation, query: str) -> bool:
-    """Replace a view's query in place, keeping its options. Returns False if its columns do not allow that."""
-    options = session.scalar(f"SELECT (SELECT {_OPTIONS} FROM pg_class c WHERE oid = {_regclass(session, view)})")
-    return attempt(session, f"CREATE OR REPLACE VIEW {session.qualify(view)} {options or ''} AS {query}") is None
+def create(session: Session, queries: Mapping[Relation, str]) -> None:
+    """Create views, many to a round trip."""
+    for trip in _trips(queries):
+        session.execute("\n;".join(f"CREATE VIEW {session.qualify(view)} AS {queries[view]}" for view in trip))
+
+
+def repoint(session: Session, queries: Mapping[Relation, str]) -> set[Relation]:
+    """Replace views' queries in place, keeping their options. Returns the views whose columns allowed that."""
+    done: set[Relation] = set()
+    for trip in _trips(queries):
+        names = [session.qualify(view) for view in trip]
+        found = session.query(
+            f"SELECT (SELECT {_OPTIONS} FROM pg_class c WHERE oid = to_regclass(name)) "
+            f"FROM unnest({session.literal(names)}) WITH ORDINALITY AS listed(name, place) ORDER BY place"
+        )
+        statements = {
+            view: f"CREATE OR REPLACE VIEW {name} {options or ''} AS {queries[view]}"
+            for view, name, (options,) in zip(trip, names, found.rows, strict=True)
+        }
+        if len(trip) > 1 and attempt(session, "\n;".join(statements.values())) is None:
+            done.update(trip)
+        else:
+            done.update(view for view, statement in statements.items() if attempt(session, statement) is None)
+    return done
+
+
+def _trips(views: Collection[Relation]) -> list[list[Relation]]:
+    listed = list(views)
+    return [listed[start : start + _VIEWS_PER_TRIP] for start in range(0, len(listed), _VIEWS_PER_TRIP)]
 
 
 @contextmanager
