@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 from arro3.core import DataType, RecordBatchReader
 from msgspec import Struct
@@ -80,14 +81,14 @@ def stand_in(column: Column, source: Session, target: Session) -> str:
     """Return a NULL of the nearest type, to take the place of a column that does not travel."""
     with suppress(EngineError, SqlError):
         type_ = _carried(column, source, target).type
-        if type_ or _parsed(column.type, source).this in _TRANSPILED:
+        if type_ or _parsed(column.type, source.dialect).this in _TRANSPILED:
             return f"CAST(NULL AS {type_ or transpile_type(column.type, source.dialect, target.dialect)})"
     return f"CAST(NULL AS {target.type_named('TEXT')})"
 
 
 def _carried(column: Column, source: Session, target: Session) -> _Carried:
     """Decide how a column travels, or raise an error that names it."""
-    value, type_ = source.quote(column.name), _parsed(column.type, source)
+    value, type_ = source.quote(column.name), _parsed(column.type, source.dialect)
     origin, destination = source.transfer_rules, target.transfer_rules
     if origin.unreadable and re.search(origin.unreadable, column.type):
         raise EngineError(f"the column `{column.name}` is a {column.type}, which cannot travel", hint="cast it to JSON")
@@ -170,9 +171,11 @@ def _within_the_calendar(value: str, column: Column) -> str:
     return f"CASE WHEN {is_outside} THEN CAST('{refusal}' || CAST({value} AS TEXT) AS {column.type}) ELSE {value} END"
 
 
-def _parsed(type_: str, source: Session) -> exp.DataType:
+@lru_cache(maxsize=1024)
+def _parsed(type_: str, dialect: str) -> exp.DataType:
+    """Parse a type. The tree is shared, so it must not be changed."""
     try:
-        return exp.DataType.build(type_.replace('"NULL"', "NULL"), dialect=dialect_named(source.dialect), udt=True)
+        return exp.DataType.build(type_.replace('"NULL"', "NULL"), dialect=dialect_named(dialect), udt=True)
     except SqlglotError:
         return exp.DataType(this=_Type.UNKNOWN)
 

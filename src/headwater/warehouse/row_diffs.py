@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
@@ -13,6 +14,8 @@ from headwater.sql.types import MAX_DIGITS, family, places
 SAMPLES = 5
 
 _NUMBERS = {"integer", "decimal", "float"}
+_UNITED: WeakKeyDictionary[Session, dict[tuple[str, str], Column]] = WeakKeyDictionary()
+"""Most tables have the same few types, so each session is asked once for each pair."""
 
 
 class Shared(Struct, frozen=True):
@@ -96,9 +99,8 @@ class RowComparison:
         families = {family(old), family(new)}
         if old != new and not (families <= _NUMBERS or families == {"time"}):
             return self._session.type_named("TEXT")
-        both = f"SELECT CAST(NULL AS {old}) AS v UNION DISTINCT SELECT CAST(NULL AS {new}) ORDER BY 1"
         try:
-            [column] = self._session.describe(both)
+            column = _united(self._session, old, new)
         except ConnectionLostError:
             raise
         except EngineError:
@@ -191,6 +193,15 @@ class RowComparison:
         place = f"row_number() OVER (PARTITION BY side ORDER BY {', '.join(order) or 'side'}) AS place"
         ranked = f"SELECT *, {place} FROM ({rows}) AS differing"
         return self._session.query(f"SELECT * FROM ({ranked}) AS ranked WHERE place <= {SAMPLES} ORDER BY place").rows
+
+
+def _united(session: Session, old: str, new: str) -> Column:
+    """Return the column that a union of two types gives. Raise if they have none, or cannot be compared."""
+    known = _UNITED.setdefault(session, {})
+    if (old, new) not in known:
+        both = f"SELECT CAST(NULL AS {old}) AS v UNION DISTINCT SELECT CAST(NULL AS {new}) ORDER BY 1"
+        [known[old, new]] = session.describe(both)
+    return known[old, new]
 
 
 def _count(condition: str) -> str:
