@@ -1,6 +1,6 @@
-"""Exports against DuckDB's own COPY, a large seed against its read_csv, and the memory that each takes.
+"""Exports against DuckDB's own COPY, `changes` against its fetchall, and a large seed against its read_csv, with their memory.
 
-python benchmarks/files.py [--scale 0.1] [exports] [seed]
+python benchmarks/files.py [--scale 0.1] [exports] [changes] [seed]
 """
 
 import argparse
@@ -59,8 +59,20 @@ def exports(folder, scale):
         ours = measured(headwater("export", f"to_{ending}", f"a.{ending}"), folder)
         (folder / f"a.{ending}").unlink()
         print(f"{rows:,} rows to {ending}: {shown(ours)}", flush=True)
-        if ending in ("csv", "parquet"):
-            compare("COPY", ours, measured(duckdb(f"copy (from to_{ending}) to 'peer.{ending}'"), folder))
+        peer = folder / f"peer.{ending if ending in ('csv', 'json', 'parquet') else 'csv'}"
+        compare(f"COPY to {peer.suffix}", ours, measured(duckdb(f"copy (from to_{ending}) to '{peer.name}'"), folder))
+        peer.unlink()
+
+
+def changes(folder, scale):
+    (folder / "models").mkdir()
+    rows = int(10**6 * scale)
+    (folder / "models/orders.sql").write_text(f"/*---\nwrite: {{strategy: scd2, key: id}}\n---*/{ROWS.format(rows)}")
+    measured(headwater("run"), folder)
+    ours = measured(headwater("changes", "orders"), folder)
+    print(f"the changes of {rows:,} rows: {shown(ours)}", flush=True)
+    fetch = "import duckdb; duckdb.connect('warehouse.duckdb').execute('from orders order by id').fetchall()"
+    compare("fetchall", ours, measured([sys.executable, "-c", fetch], folder))
 
 
 def seed(folder, scale):
@@ -75,7 +87,7 @@ def seed(folder, scale):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (exports, seed)}
+    parts = {part.__name__: part for part in (exports, changes, seed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--scale", type=float, default=1)
