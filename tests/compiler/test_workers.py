@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from headwater.compiler import workers
 from headwater.compiler.drafts import CacheEntry
+from headwater.compiler.workers import pool
 from headwater.project.model import Model
 
 FILES = {
@@ -24,15 +24,15 @@ FILES = {
 @pytest.fixture
 def answers(monkeypatch):
     """Makes any compile use two workers, and lists what they answer."""
-    found, ask = [], workers.Workers._ask
+    found, ask = [], pool.Workers._ask
 
     def noted(*arguments):
         some = list(ask(*arguments))
         found.extend(answer for _, answer in some)
         return some
 
-    monkeypatch.setattr(workers.Workers, "_ask", noted)
-    monkeypatch.setattr(workers, "worthwhile_workers", lambda _models: 2)
+    monkeypatch.setattr(pool.Workers, "_ask", noted)
+    monkeypatch.setattr(pool, "worthwhile_workers", lambda _models: 2)
     return found
 
 

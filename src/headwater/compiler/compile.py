@@ -31,7 +31,7 @@ from headwater.compiler.rules.view_depth import view_depth_problems
 from headwater.compiler.sources import source_node
 from headwater.compiler.types.doubts import Doubts
 from headwater.compiler.types.typer import CachedTypes, Typer
-from headwater.compiler.workers import Workers
+from headwater.compiler.workers.pool import Workers
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.graph.graph import Graph, Node

@@ -25,7 +25,7 @@ from headwater.compiler.pending import Pending, cycle_problem
 from headwater.compiler.rules.named_columns import misnamed_columns
 from headwater.compiler.sources import schema_of, seed_node
 from headwater.compiler.types.typer import Typer
-from headwater.compiler.workers import Workers
+from headwater.compiler.workers.pool import Workers
 from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Node, reachable

@@ -10,7 +10,7 @@ from headwater.compiler.cache import Cache
 from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.link import Linker
 from headwater.compiler.sources import known_source_node
-from headwater.compiler.workers import Workers
+from headwater.compiler.workers.pool import Workers
 from headwater.dbt.load import DbtProject, as_untraced
 from headwater.errors import Problem
 from headwater.graph.graph import Graph, Node

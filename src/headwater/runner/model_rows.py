@@ -47,7 +47,7 @@ def _arrow_of(job: Job, values: RunValues) -> Iterator[ArrowStream]:
         ):
             yield rows
     else:
-        from headwater.runner.python_models import run_python_model
+        from headwater.runner.python.models import run_python_model
 
         with run_python_model(job, values) as rows:
             yield rows

@@ -115,7 +115,7 @@ def test_many_models_that_ask_compile_alike_in_worker_processes(project, monkeyp
     starred(project)
     links = {f"models/b/m{n}.sql": f"select {{{{ star('b.m{n - 1}') }}}}, {n} as c{n} from b.m{n - 1}" for n in (2, 3)}
     project.write({"models/b/m1.sql": "select * from a.fewer", "models/b/m4.sql": "select * from b.m3", **links})
-    monkeypatch.setattr("headwater.compiler.workers.worthwhile_workers", lambda models: 2 * bool(models))
+    monkeypatch.setattr("headwater.compiler.workers.pool.worthwhile_workers", lambda models: 2 * bool(models))
     assert columns_compiled(project, "b.m4") == ["id", "name", "c2", "c3"]
 
 

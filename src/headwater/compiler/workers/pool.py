@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from headwater.compiler.drafts import CacheEntry, ModelDefinition, ParentSchemas
-from headwater.compiler.worker_process import Load, Parse, Request, Trace, receive, send
+from headwater.compiler.workers.process import Load, Parse, Request, Trace, receive, send
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
 
@@ -29,7 +29,7 @@ _MODELS_PER_WORKER = 100
 _MOST_WORKERS = 8
 # Beyond this many in all, a model is parsed a second time, which bounds the memory.
 _MOST_TREES = 4000
-_START = "import gc; gc.disable(); from headwater.compiler.worker_process import serve; serve({most_trees})"
+_START = "import gc; gc.disable(); from headwater.compiler.workers.process import serve; serve({most_trees})"
 
 
 def worthwhile_workers(models: int) -> int:

@@ -1,4 +1,4 @@
-"""What runs in each process of `workers.py`, and how the two sides talk: a line of JSON for each message."""
+"""What runs in each process of `pool.py`, and how the two sides talk: a line of JSON for each message."""
 
 from __future__ import annotations
 

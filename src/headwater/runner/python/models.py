@@ -18,7 +18,7 @@ from headwater.project.settings.config import CONFIG_FILE
 from headwater.project.templates.render import RunValues
 from headwater.runner.confinement import Confinement
 from headwater.runner.job import Job
-from headwater.runner.project_modules import importing_from
+from headwater.runner.python.project_modules import importing_from
 from headwater.sql.names import Relation, site_of
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ def _result(module: ModuleType, job: Job, values: RunValues) -> Any:
         [function] = {each for each in vars(module).values() if getattr(each, "__headwater_model__", None) is True}
         if config.dbt is None or len(signature(function).parameters) == 1:
             return function(context)
-    from headwater.runner.dbt_python import run_dbt_model
+    from headwater.runner.python.dbt_models import run_dbt_model
 
     def own_rows() -> pyarrow.Table:
         assert job.outcome.store is not None

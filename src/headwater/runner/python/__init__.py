@@ -1,0 +1,1 @@
+"""Runs Python models. `models.py` is the way in."""
