@@ -43,7 +43,7 @@ from headwater.project.model import THIS, Model
 from headwater.project.model_files import count_queries
 from headwater.project.positions import setting_position
 from headwater.project.secrets import with_secrets_noted
-from headwater.project.settings.config import CONFIG_FILE, Config, Exposure, Source
+from headwater.project.settings.config import Config, Exposure, Source
 from headwater.project.settings.samples import Sample
 from headwater.project.templates.questions import Asker
 from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, first_questions, render_hook
@@ -115,7 +115,7 @@ class Compiler:
         for name in (*self._definitions, *self._config.sources):
             linker.link(name)
         # One file of a dbt project may hold several snapshots or hooks.
-        by_name = self._config.file != CONFIG_FILE
+        by_name = self._config.is_dbt_project
         models = {model.name if by_name else model.path: model for model in loaded if not model.broken}
         self._cache.models = models | self._renderer.to_cache
         # The readers of a sample are traced against other tables than the next compile will have.

@@ -30,7 +30,7 @@ from headwater.lineage.values import ROLES, ROW_ROLES, QueryTrace
 from headwater.project.load import is_model_path
 from headwater.project.model import Model
 from headwater.project.secrets import with_secrets_noted
-from headwater.project.settings.config import CONFIG_FILE, Config, Exposure, Source
+from headwater.project.settings.config import Config, Exposure, Source
 
 _PLACEMENT = attrgetter("connection", "sink", "database", "renamed_from")
 """The settings that other models' names and sites depend on."""
@@ -124,7 +124,7 @@ class Recompiler(Compiler):
         config, name = self._config, self.by_path.get(path)
         if name is None or (old := self._definitions[name].model).language == "seed":
             return None
-        if config.file == CONFIG_FILE:
+        if not config.is_dbt_project:
             loaded, problems = self._load(only=[path]) if is_model_path(path) else ([], [])
             problems = [problem for problem in problems if problem.model]
         else:

@@ -15,7 +15,6 @@ from headwater.editing.macros import macros_of
 from headwater.editing.project import OpenProject
 from headwater.editing.scopes import Scopes
 from headwater.project.model import Model
-from headwater.project.settings.config import DBT_FILE
 from headwater.project.settings.json_schemas import json_schema
 from headwater.sql.lexer import lex
 from headwater.sql.template_tags import STRING, Tag, scan_tags
@@ -60,7 +59,7 @@ def complete(project: OpenProject, path: str, text: str, offset: int) -> Complet
     opening = re.match(r"\s*/\*---", text)
     if (
         opening
-        and config.file != DBT_FILE
+        and not config.is_dbt_project
         and opening.end() <= offset <= text.find("---*/", opening.end()) % (len(text) + 1)
     ):
         columns = [column.name for column in node.columns if column.name != "*"] if node else []
@@ -127,7 +126,7 @@ def _is_table_next(words: list[str]) -> bool:
 
 def _tables(project: OpenProject, model: Model, schema: str, typed: str) -> Iterator[Completion]:
     start, typed = f"{schema.lower()}." if schema else "", typed.lower()
-    if project.config.file == DBT_FILE and not schema:
+    if project.config.is_dbt_project and not schema:
         for call, name in _dbt_calls(project):
             if typed in name.lower():
                 yield Completion(name, "table", call.partition("(")[0], f"{{{{ {call} }}}}")
@@ -166,7 +165,7 @@ def _in_tag(project: OpenProject, tag: Tag, before: str, offset: int) -> Complet
 
 
 def _names_for(project: OpenProject, function: str, first: str | None) -> Iterable[str]:
-    if project.config.file != DBT_FILE:
+    if not project.config.is_dbt_project:
         return (
             name.rpartition(".")[2] for name, node in project.nodes.items() if bool(node.model) == (function == "ref")
         )

@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from headwater.errors import Position
-from headwater.project.settings.config import DBT_FILE, Config
+from headwater.project.settings.config import Config
 from headwater.project.templates.scope import scope_of
 
 
@@ -20,7 +20,7 @@ class MacroPlace(Struct, frozen=True):
 @lru_cache(maxsize=1)
 def macros_of(config: Config) -> dict[str, MacroPlace]:
     """Return the macros by the names that call them: those of an installed package after its name and a dot."""
-    if config.file == DBT_FILE:
+    if config.is_dbt_project:
         scope = config.dbt.loader(config).reading.scope
         return {
             name if package == scope.root.name else f"{package}.{name}": MacroPlace(

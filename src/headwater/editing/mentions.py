@@ -66,7 +66,7 @@ def known_as(project: OpenProject, name: str) -> str:
     """Return the word by which the project's files name a model: in dbt, that is not its alias."""
     config, model = project.config, project.nodes[name].model
     assert model is not None
-    return str(config.dbt.node(model, config).name) if config.state_scope else model.table
+    return str(config.dbt.node(model, config).name) if config.is_dbt_project else model.table
 
 
 class _Finder:

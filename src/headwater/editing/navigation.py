@@ -81,7 +81,7 @@ def _column_position(project: OpenProject, column: Column) -> Position | None:
         return Position(node.model.path)
     if node.source and node.source.position is None:
         return None
-    if node.source and project.config.state_scope:
+    if node.source and project.config.is_dbt_project:
         return node.source.position
     return column_position(node, column.name, project.config)
 
@@ -96,7 +96,7 @@ def header_span(text: str, name: str) -> Span | None:
 def _table_position(project: OpenProject, name: str) -> Position | None:
     if (node := project.nodes.get(name)) is None or node.model:
         return Position(node.model.path) if node and node.model else None
-    if node.source is None or node.source.position is None or project.config.state_scope:
+    if node.source is None or node.source.position is None or project.config.is_dbt_project:
         return node.source.position if node.source else None
     return declaration_position(node, project.config)
 

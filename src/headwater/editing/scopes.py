@@ -18,7 +18,6 @@ from headwater.graph.graph import Node
 from headwater.lineage.values import TableSchema
 from headwater.project.dbt.reading.calls import call_in
 from headwater.project.model import Model
-from headwater.project.settings.config import DBT_FILE
 from headwater.sql.ctes import Cte, closing_brackets, ctes_in_scope, find_ctes, query_of_cte, with_ctes
 from headwater.sql.dialects import words
 from headwater.sql.lexer import Token, code_tokens
@@ -179,7 +178,7 @@ def table_of_tag(project: OpenProject, model: Model, code: str) -> str | None:
         return model.name
     if (call := call_in(code)) is None:
         return None
-    if config.file == DBT_FILE:
+    if config.is_dbt_project:
         reading = config.dbt.loader(config).reading
         table = reading.find(call, reading.package_of(model.path).name)
         return project.compiler.names.known(tuple(table.name.split(".")), model) if table else None

@@ -16,7 +16,6 @@ from headwater.editing.scopes import table_of_tag
 from headwater.errors import HeadwaterError
 from headwater.project.model import Model
 from headwater.project.model_files import settings_path
-from headwater.project.settings.config import CONFIG_FILE, DBT_FILE
 from headwater.sql.text import Span
 
 FRONTMATTER = re.compile(r"\s*/\*---+(.*?)-*---\*/", re.DOTALL)
@@ -75,10 +74,8 @@ class SettingsFiles:
         self._project, self._config = project, project.config
         self.pattern = word_pattern(word)
         self._word = word.lower()
-        self.is_dbt = self._config.file == DBT_FILE
-        self._nobody = Model(
-            schema="", table="", path="", dialect=self._config.dialect or self._config.connection.dialect
-        )
+        self.is_dbt = self._config.is_dbt_project
+        self._dialect = self._config.dialect or self._config.connection.dialect
 
     def holds_word(self, text: str) -> bool:
         return self._word in text.lower() and self.pattern.search(text) is not None
@@ -122,7 +119,7 @@ class SettingsFiles:
                 for entry in source.get("tables").items():
                     call = f"source('{source.get('name').value}', '{entry.get('name').value}')"
                     yield self.table(call, entry.path) or "", entry
-        if self._config.file != CONFIG_FILE:
+        if self._config.is_dbt_project:
             return
         for model in self.models():
             if model.language == "sql" and (own := frontmatter(model)):
@@ -137,9 +134,7 @@ class SettingsFiles:
     def table(self, written: str, path: str = "", reader: str = "") -> str | None:
         """Return the table that a name or a call of `ref` means, in the settings of `reader` or the file at `path`."""
         node = self._project.nodes.get(reader)
-        model = (
-            node.model if node and node.model else Model(schema="", table="", path=path, dialect=self._nobody.dialect)
-        )
+        model = node.model if node and node.model else Model(schema="", table="", path=path, dialect=self._dialect)
         if "(" in written or written == "this":
             return table_of_tag(self._project, model, written.strip("{} "))
         with suppress(UnknownTableError):
@@ -149,4 +144,4 @@ class SettingsFiles:
 
     def dialect_of(self, table: str) -> str:
         node = self._project.nodes.get(table)
-        return node.model.dialect if node and node.model else self._nobody.dialect
+        return node.model.dialect if node and node.model else self._dialect

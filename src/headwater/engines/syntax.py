@@ -42,6 +42,10 @@ class SqlSyntax(ABC):
         name = self.quote(relation.own_name)
         return f"{self.qualify_schema(relation.schema, relation.database)}.{name}" if relation.schema else name
 
+    def name_at(self, location: Relation | str) -> str:
+        """Return what stands for a table in a FROM: an object's full name, or else the SQL that reads its files."""
+        return self.qualify(location) if isinstance(location, Relation) else location
+
     def qualify_schema(self, name: str, database: str = "") -> str:
         """Return a schema's full, quoted name."""
         return ".".join(map(self.quote, filter(None, (database, name))))

@@ -44,4 +44,4 @@ def _name_of(search: Search, reader: Place, parent: Traced | None) -> str:
     location = search.location_of(parent)
     if location is None or not search.inventory.are_joined(site_of(location), reader.relation.site):
         return ""
-    return location if isinstance(location, str) else reader.table.session.qualify(location)
+    return reader.table.session.name_at(location)

@@ -41,7 +41,7 @@ class Table:
         self.session = session = warehouse.engines.session(site_of(location))
         if isinstance(location, Relation):
             session.refresh(location)
-        self.name = session.qualify(location) if isinstance(location, Relation) else location
+        self.name = session.name_at(location)
         self.columns = {each.name.lower(): each for each in session.describe(f"SELECT * FROM {self.name} AS t")}
 
     def count(self, keys: Mapping[str, Key]) -> int:

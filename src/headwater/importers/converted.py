@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.errors import HeadwaterError, Position, Problem
-from headwater.project.source_yaml import Located
+from headwater.project.source_yaml import Located, without_empty
 
 
 class FromEnvironment(str):
@@ -82,11 +82,6 @@ class Report:
             return (problem.position.file, problem.position.line) if problem.position else ("", 0)
 
         return tuple(sorted((problem for problem in self._problems if problem.severity == severity), key=position))
-
-
-def without_empty(settings: dict[str, Any]) -> dict[str, Any]:
-    """Return the settings without those that are None or empty."""
-    return {key: value for key, value in settings.items() if value not in (None, "", [], {}, ())}
 
 
 def file_name(name: str) -> str:

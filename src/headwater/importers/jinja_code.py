@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 
@@ -22,11 +22,11 @@ class JinjaBlock(Struct, frozen=True):
     last: Tag
 
 
-def named_blocks(text: str, keywords: Collection[str] = _NAMED_BLOCKS) -> Iterator[JinjaBlock]:
-    """Yield the top-level blocks of these kinds."""
+def named_blocks(text: str) -> Iterator[JinjaBlock]:
+    """Yield the top-level macros, tests, snapshots and materializations."""
     first = None
     for tag in find_tags(text):
-        if first is None and tag.keyword in keywords:
+        if first is None and tag.keyword in _NAMED_BLOCKS:
             first = tag
         elif first and tag.keyword == f"end{first.keyword}":
             name = re.match(r"\s*\w+\s+(\w+)", first.code)
@@ -34,9 +34,9 @@ def named_blocks(text: str, keywords: Collection[str] = _NAMED_BLOCKS) -> Iterat
             first = None
 
 
-def names_in(code: str, *, attributes: bool = False) -> set[str]:
-    """Return the names in a tag's code, outside its strings."""
-    return {found[2] for found in _WORD.finditer(code) if found[2] and (attributes or not found[1])}
+def names_in(code: str) -> set[str]:
+    """Return the names in a tag's code, without attributes and what is in strings."""
+    return {found[2] for found in _WORD.finditer(code) if found[2] and not found[1]}
 
 
 def with_code(text: str, change: Callable[[str], str]) -> str:

@@ -39,9 +39,9 @@ def type_to_declare(forms: set[str], dialect: str, whole: str = "integer") -> st
     return None if "word" in forms else text_type(dialect)
 
 
-def survey_csv(path: Path, separator: str, is_null: Callable[[str], bool], encoding: str = "utf-8-sig") -> SeedSurvey:
+def survey_csv(path: Path, separator: str, is_null: Callable[[str], bool]) -> SeedSurvey:
     """Note which forms of value each column of a CSV file has. Raises one of UNREADABLE."""
-    with path.open(encoding=encoding, newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.reader(file, delimiter=separator)
         survey = SeedSurvey({name.strip(): set() for name in next(rows, [])}, set())
         for row in rows:

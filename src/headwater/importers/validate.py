@@ -9,11 +9,12 @@ from typing import Any
 from jinja2 import Environment, TemplateSyntaxError, meta
 
 from headwater.errors import HeadwaterError, Position
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.frontmatter import read_frontmatter
 from headwater.project.settings.defaults import Layer, combine, read_layer
 from headwater.project.settings.model import MODEL_KEYS, SEED_KEYS
+from headwater.project.source_yaml import without_empty
 
 _OUR_NAMES = frozenset(
     {"var", "env_var", "env", "ref", "source", "surrogate_key", "this", "is_incremental"}

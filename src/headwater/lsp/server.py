@@ -24,7 +24,7 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
 from headwater.editing.editor import as_read
-from headwater.errors import HeadwaterError
+from headwater.errors import HeadwaterError, Problem
 from headwater.lsp.documents import Units, file_of
 from headwater.lsp.features import Features
 from headwater.lsp.projects import Document, Folder, Folders
@@ -145,20 +145,8 @@ class Server:
             try:
                 return await (self._aside if answer in _PROMPT else self._in_worker)(answer, features, asked)
             except HeadwaterError as failure:
-                said = (
-                    " ".join(
-                        filter(
-                            None,
-                            (
-                                f"{each.position}:" if each.position else "",
-                                each.message,
-                                each.hint and f"({each.hint})",
-                            ),
-                        )
-                    )
-                    for each in failure.problems
-                )
-                raise JsonRpcException("\n".join(said), types.LSPErrorCodes.RequestFailed.value) from None
+                said = "\n".join(map(_in_one_line, failure.problems))
+                raise JsonRpcException(said, types.LSPErrorCodes.RequestFailed.value) from None
 
         return handle
 
@@ -199,6 +187,11 @@ class Server:
         if message != self._fault:
             self._fault = message
             self.protocol.window_show_message(types.ShowMessageParams(types.MessageType.Error, message))
+
+
+def _in_one_line(problem: Problem) -> str:
+    parts = f"{problem.position}:" if problem.position else "", problem.message, problem.hint and f"({problem.hint})"
+    return " ".join(filter(None, parts))
 
 
 def serve(root: Path | None, **flags: Any) -> NoReturn:

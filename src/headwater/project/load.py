@@ -17,7 +17,7 @@ from headwater.project.load_model import completed, outline, written_settings
 from headwater.project.model import Model
 from headwater.project.model_files import YAML_EXTENSIONS, folder_defaults, is_seed, model_paths, settings_path
 from headwater.project.seeds.columns import seed_stamp
-from headwater.project.settings.config import DBT_FILE, Config
+from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import TemplateScope, read_scope
@@ -39,7 +39,7 @@ def load_models(
     `dialect` holds where a model names none. `known` is the models of an earlier call, by path. With `only`, just the
     models at those paths are loaded. `elsewhere` is offered the templates that have to be rendered.
     """
-    if config.file == DBT_FILE:
+    if config.is_dbt_project:
         loaded: tuple[list[Model], list[Problem]] = config.dbt.load_models(config, known)
         return loaded
     faults = Faults()
@@ -67,7 +67,7 @@ def load_models(
 
 def disabled_models(config: Config) -> dict[str, str]:
     """Return the path of each model that says `enabled: false`, by name. It reads every file, so it is slow."""
-    if config.file == DBT_FILE:
+    if config.is_dbt_project:
         return dict(config.dbt.disabled_models(config))
     disabled = {}
     for path in _paths(config):

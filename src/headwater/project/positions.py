@@ -31,7 +31,7 @@ def setting_position(
     With `config`, a model's folder defaults and the file beside a seed are searched too. None for a source that no
     file declares.
     """
-    if config and config.file != CONFIG_FILE and not isinstance(owner, Config):
+    if config and config.is_dbt_project and not isinstance(owner, Config):
         found: Position | None = config.dbt.position(owner.name, key_path, config)
         return found or (Position(owner.path) if isinstance(owner, Model) else owner.position)
     if isinstance(owner, Model):
@@ -62,7 +62,7 @@ def _in_model(model: Model, key_path: Sequence[str | int], config: Config | None
 def _in_project(config: Config, key_path: Sequence[str | int]) -> Position:
     if config.manifest:
         return Position(config.manifest.name)
-    if config.file != CONFIG_FILE:
+    if config.is_dbt_project:
         return Position(config.file)
     document = _parsed(CONFIG_FILE, config.read_text(CONFIG_FILE))
     position = _nearest(document, key_path).key_position

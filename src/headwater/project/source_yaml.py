@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,11 @@ def located(values: dict[str, Any], position: Position) -> Located:
 def as_list(value: Any) -> list[Any]:
     """Return a list as it is, None as an empty list, and any other value as a list of one."""
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def without_empty(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings without those that are None or empty."""
+    return {key: value for key, value in settings.items() if value not in (None, "", [], {}, ())}
 
 
 def with_texts(value: Any, change: Callable[[str, str], Any], key: str = "") -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 from headwater.errors import HeadwaterError, did_you_mean, error
 from headwater.graph.graph import Node
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.settings.config import CONFIG_FILE, Config
+from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import load_config
 from headwater.project.settings.environments import environment_name
 from headwater.queries.diff_result import (
@@ -112,7 +112,7 @@ def _require_comparable(config: Config, against: str) -> None:
     if against == config.environment:
         hint = "name the other one with --env, such as `--env dev`, or with --against"
         raise error(f"both sides of the diff are the environment {against}", hint=hint)
-    if config.file != CONFIG_FILE:
+    if config.is_dbt_project:
         return
     try:
         own, other = (

@@ -104,7 +104,7 @@ def _latest_value(
     session: Session, workspace: Workspace, node: Node, location: Relation | str, column: str
 ) -> datetime:
     """Query the latest time in a column. One without a zone is read in the project's time zone."""
-    table = session.qualify(location) if isinstance(location, Relation) else location
+    table = session.name_at(location)
     name = session.quote(known.name if (known := node.column(column)) else column)
     try:
         latest = f"max(CAST({name} AS {session.type_named('TIMESTAMP WITH TIME ZONE')}))"

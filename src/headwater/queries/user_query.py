@@ -32,10 +32,7 @@ def query(workspace: Workspace, sql: str, *, warn_of_edits: bool) -> Rows:
         )
         raise error(f"this query reads both {listed}", hint="query each alone, or join them in a model")
     session = engines.session(site := sites.pop())
-    tables = {
-        parts: location if isinstance(location, str) else session.qualify(location)
-        for parts, location in locations.items()
-    }
+    tables = {parts: session.name_at(location) for parts, location in locations.items()}
     if session.dialect != written_in:
         statement = _translated(sql, config.dialect or session.dialect, session, tables)
     if not engines.at(site).traits.has_transactions:

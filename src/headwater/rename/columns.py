@@ -94,7 +94,7 @@ class ColumnRename:
 
     def _keep_history(self, model: Model) -> None:
         """Add `renamed_from`, unless the table is built and has never had the column by this name."""
-        if self._project.config.state_scope:
+        if self._project.config.is_dbt_project:
             self.notes.append(f"the stored rows of {model.name} keep the column `{self._old}` until a --full-refresh")
             return
         version = self._project.built.versions.get(model.name) if self._project.built else None

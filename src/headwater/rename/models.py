@@ -29,7 +29,7 @@ class ModelRename:
     """Raises for whatever cannot be renamed for sure."""
 
     def __init__(self, project: OpenProject, model: Model, new: str) -> None:
-        self._project, self._model, self._is_dbt = project, model, bool(project.config.state_scope)
+        self._project, self._model, self._is_dbt = project, model, project.config.is_dbt_project
         schema, _, self._new = new.rpartition(".")
         self._old = known_as(project, model.name)
         if schema and schema.lower() != model.schema.lower():

@@ -84,7 +84,7 @@ def _of_model(project: OpenProject, node: Node, new: str) -> Rename:
             node.name if node.name in after.nodes and after.nodes[node.name].model else next(names, work.new_name)
         )
         refuse_differences(project, after, Renaming({node.name: new_name}), [file.path for file in files])
-    if new_name == node.name and not project.config.state_scope:
+    if new_name == node.name and not project.config.is_dbt_project:
         raise error(f"{node.name} would keep its name", Position(node.model.path), "take `CREATE` or `name` out of it")
     return Rename(node.name, new_name, files, notes=(*work.notes, *_appends(project, [node.name])))
 

@@ -129,7 +129,7 @@ class WarehouseAsker:
         found = self._locate(table) if table[-1] != THIS else None
         if at := found[1] if found else self._this if table[-1] == THIS else None:
             session = self._sessions.at(site_of(at))
-            name = at if isinstance(at, str) else session.qualify(at)
+            name = session.name_at(at)
             return {column.name: column.type for column in session.describe(f"SELECT * FROM {name} AS asked")}
         # A table that is not there would end the job's transaction.
         with self._engines.borrowed(self._site) as session:

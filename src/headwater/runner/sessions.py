@@ -109,7 +109,7 @@ class Sessions:
     def readable(self, location: Relation | str, site: Site, columns: Collection[str] | None = None) -> str:
         """Return what a query at this site writes for a table. Of one that is elsewhere, these columns come over."""
         source = self.at(site_of(location))
-        name = source.qualify(location) if isinstance(location, Relation) else location
+        name = source.name_at(location)
         if self.are_joined(site_of(location), site):
             return name
         key = site, location, None if columns is None else frozenset(columns)

@@ -13,7 +13,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow, declared_columns
 from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.project.model_files import folder_defaults
-from headwater.project.settings.config import DBT_FILE, Config
+from headwater.project.settings.config import Config
 from headwater.project.settings.model import ColumnSettings
 from headwater.sql.calls import calls_of
 from headwater.sql.columns import ColumnMap
@@ -136,7 +136,7 @@ def hidden_tags(graph: Graph, config: Config) -> list[Node]:
         assert node.model is not None
         if not node.model.broken:
             return not node.exact and any(_declared(node))
-        own = config.dbt.node(node.model, config) if config.file == DBT_FILE else node.model.text
+        own = config.dbt.node(node.model, config) if config.is_dbt_project else node.model.text
         return _PII in f"{own}{folder_defaults(config, node.model.path)}".lower()
 
     return [node for node in graph.nodes.values() if node.model and node.errors and is_tagged(node)]

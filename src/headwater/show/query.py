@@ -173,7 +173,7 @@ def refuse_function(node: Node) -> None:
 
 
 def select_from(session: Session, location: Relation | str) -> str:
-    return f"SELECT * FROM {session.qualify(location) if isinstance(location, Relation) else location}"
+    return f"SELECT * FROM {session.name_at(location)}"
 
 
 def _is_query(node: Node) -> bool:

@@ -2,7 +2,7 @@
 
 Code asks `dialect_facts(name)` for a fact, and does not test the dialect's name. A fact's default is what standard SQL
 does, and the table at the end lists only where a dialect departs from that. To correct a dialect, edit its row. What
-depends on a pair of dialects is a correction, and belongs in `transpile/to_ENGINE.py`.
+depends on a pair of dialects is a correction, and belongs in `transpile/`.
 
 Nothing here imports sqlglot, so a warm run never pays for it. A test holds the lexical facts equal to sqlglot's.
 """

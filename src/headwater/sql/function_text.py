@@ -102,7 +102,7 @@ def created_function(sql: str, dialect: str) -> CreatedFunction | None:
     if not 0 < len(name := name_parts(sql[slice(*span)])) <= 3:
         raise SqlError("expected a name such as schema.function", span, _FORM)
     options = tokens[closing + 1 :]
-    body, inner = _body(options, sql, dialect, tokens[min(closing, len(tokens) - 1)])
+    body, inner = _body(options, dialect, tokens[min(closing, len(tokens) - 1)])
     outside = [token for token in options if token.end <= body[0] or token.start >= body[1]]
     _refuse_options(outside)
     words = [token.word or token.unquoted.lower() for token in outside]
@@ -156,7 +156,7 @@ def _end_of_block(tokens: list[Token]) -> int:
     return len(tokens)
 
 
-def _body(options: list[Token], sql: str, dialect: str, before: Token) -> tuple[Span, list[Token]]:
+def _body(options: list[Token], dialect: str, before: Token) -> tuple[Span, list[Token]]:
     """Return where the body is, and its tokens if it can be read where it stands."""
     index = next((n for n in top_level(options) if options[n].word in ("as", "return", "atomic")), None)
     if index is None or not (rest := options[index + 1 :]):

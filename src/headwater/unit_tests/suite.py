@@ -14,7 +14,6 @@ from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
 from headwater.project.secrets import redacted
-from headwater.project.settings.config import CONFIG_FILE
 from headwater.project.settings.fields import Faults
 from headwater.project.unit_tests import UnitTest, read_unit_tests
 from headwater.unit_tests.benches import Benches, benches
@@ -60,9 +59,7 @@ def run_tests(workspace: Workspace, select: Sequence[str], models_of: ModelsOf, 
     """Run the tests that `select` names by test, file or model; with no selection, all."""
     faults = Faults()
     config = workspace.config
-    tests = (
-        read_unit_tests(config.root, faults) if config.file == CONFIG_FILE else config.dbt.unit_tests(config, faults)
-    )
+    tests = config.dbt.unit_tests(config, faults) if config.is_dbt_project else read_unit_tests(config.root, faults)
     try:
         chosen = _chosen(workspace, tests, select, models_of) if select else tests
     except HeadwaterError as failure:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,12 +39,7 @@ class EngineJudge:
 
     def describe(self, sql: str) -> Types:
         with self._session(sql) as session:
-            columns = session.describe_only(sql)
-            repeated = [name for name, count in Counter(column.name for column in columns).items() if count > 1]
-            if repeated and session.dialect == "postgres":
-                # It describes such a query, and refuses to store it.
-                raise RefusedError(f"Postgres names two of its columns `{repeated[0]}`", hint="name them with `as`")
-            return _as_stored(session, columns)
+            return _as_stored(session, session.describe_only(sql))
 
     def accepts_syntax(self, query: str) -> bool:
         """Tell whether the engine can parse a query. It parses all of a statement before it misses the first table."""

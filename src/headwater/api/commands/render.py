@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from headwater.compiler.model_sql import PreparedModel, prepare_model
 from headwater.compiler.sources import schema_of
-from headwater.engines.protocol import Session
 from headwater.errors import HeadwaterError, Problem, error, refuse_errors
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.graph import Node
@@ -57,19 +56,18 @@ def prepared_at(
     is_incremental: bool = False,
     expand_stars: bool = False,
     may_ask: bool = False,
-    session: Session | None = None,
 ) -> PreparedModel:
     """Prepare a model as a run at this moment would, for the last whole interval.
 
-    If it `may_ask`, or has a confined `session` to ask on, the published tables answer what its job would ask.
+    If it `may_ask`, the published tables answer what its job would ask.
     """
     model, config = node.model, workspace.config
     if model is None or not (node.statement or model.asking):
         raise error(f"{node.name} is not made of SQL", hint="`render` is for a .sql model")
     values = replace(values_at(model, config, now), is_incremental=is_incremental)
     rewrite = partial(_expanded, workspace, node) if expand_stars else None
-    asks = (may_ask or session) and model.asking and model.is_rendered_in_job and workspace.engine.exists()
-    with published_asker(workspace, node, warehouse_of(workspace), session) if asks else nullcontext() as asker:
+    asks = may_ask and model.asking and model.is_rendered_in_job and workspace.engine.exists()
+    with published_asker(workspace, node, warehouse_of(workspace)) if asks else nullcontext() as asker:
         return prepare_model(
             node, config, replace(values, asker=asker), workspace.catalog.dialect(node.runs_at), rewrite
         )

@@ -55,7 +55,7 @@ class CheckBinder:
         self._config = config
         self._names = names
         self._known = known
-        self._own_paths = own_check_paths(config) if config.file == CONFIG_FILE else {}
+        self._own_paths = {} if config.is_dbt_project else own_check_paths(config)
         self._columns: dict[str, tuple[ColumnMap[str], str]] = {}
         self._resolved: dict[tuple[tuple[str, ...], str], str | UnknownTableError] = {}
         self.parsed: dict[str, list[TableName]] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import selectors
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
@@ -159,6 +160,13 @@ class PostgresSession(PostgresSql):
             [names] = self.query(f"SELECT {', '.join(f'format_type({oid}, {size})' for oid, size in asked)}").rows
             self._type_names.update(zip(asked, names, strict=True))
         return [Column((result.fname(i) or b"").decode(), self._type_names[each]) for i, each in enumerate(types)]
+
+    def describe_only(self, sql: str) -> list[Column]:
+        """Also refuse two columns of one name, which Postgres describes but cannot store."""
+        columns = self.describe(sql)
+        if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
+            raise InvalidQueryError(f"Postgres names two of its columns `{repeated[0]}`", hint="name them with `as`")
+        return columns
 
     def roll_back(self) -> None:
         self._waiting = []

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from headwater.checks.builtin.catalog import NAMES
-from headwater.importers.converted import file_name, without_empty
+from headwater.importers.converted import file_name
 from headwater.importers.dbt.templates import needs_dbt, plain_template
 from headwater.project.dbt.files.scope import DBT
 from headwater.project.dbt.models.checks import JUDGING
@@ -14,6 +14,7 @@ from headwater.project.dbt.models.load import Loader
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.tests import DataTest
 from headwater.project.settings.checks import Check
+from headwater.project.source_yaml import without_empty
 from headwater.project.templates.render import is_template
 from headwater.sql.columns import spellings
 

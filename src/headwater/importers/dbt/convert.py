@@ -9,7 +9,7 @@ from typing import Any
 
 from headwater.errors import error
 from headwater.importers.connections import holds_secret, is_secret_variable
-from headwater.importers.converted import ConvertedProject, Options, Report, file_name, without_empty
+from headwater.importers.converted import ConvertedProject, Options, Report, file_name
 from headwater.importers.dbt.left_out import report_left_out
 from headwater.importers.dbt.profiles import Targets
 from headwater.importers.dbt.settled import NAMES_TABLES, variables_in_config
@@ -23,7 +23,7 @@ from headwater.project.dbt.own_project import default_target
 from headwater.project.dbt.project import load_dbt_config
 from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import DBT_FILE, Config
-from headwater.project.source_yaml import as_list
+from headwater.project.source_yaml import as_list, without_empty
 
 _FLAGS_READ = ("duckdb_float_as_double", "require_ref_searches_node_package_before_root")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from headwater.errors import HeadwaterError, Position, Problem
-from headwater.importers.converted import ConvertedModel, Report, file_name, without_empty
+from headwater.importers.converted import ConvertedModel, Report, file_name
 from headwater.importers.dbt.checks import CheckWriter
 from headwater.importers.dbt.python_models import decorated
 from headwater.importers.dbt.secrets import Secrets
@@ -18,6 +18,7 @@ from headwater.project.dbt.models.settings import model_settings, source_setting
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
+from headwater.project.source_yaml import without_empty
 from headwater.wording import first_few
 
 _NAMES_SHOWN = 3

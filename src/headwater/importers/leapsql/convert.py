@@ -20,14 +20,13 @@ from headwater.importers.converted import (
     Options,
     Report,
     file_name,
-    without_empty,
 )
 from headwater.importers.jinja_code import names_in
 from headwater.importers.leapsql.starlark import Translator
 from headwater.importers.leapsql.templates import GLOBALS, macro_files, template
 from headwater.importers.seed_survey import UNREADABLE, survey_csv, type_to_declare
 from headwater.importers.validate import unknown_names, valid_settings
-from headwater.project.source_yaml import Located, as_list, read_yaml, with_texts, yaml_mapping
+from headwater.project.source_yaml import Located, as_list, read_yaml, with_texts, without_empty, yaml_mapping
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.template_tags import find_tags
 

@@ -10,12 +10,13 @@ from headwater.checks.arguments import ArgumentError
 from headwater.checks.builtin.catalog import NAMES
 from headwater.errors import Position, error
 from headwater.importers.check_names import add_check_file, as_our_check
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.jinja_code import verbatim
 from headwater.importers.sqlmesh import times
 from headwater.importers.sqlmesh.files import Audit
 from headwater.importers.sqlmesh.macros import Expander, MacroValues
 from headwater.importers.sqlmesh.pieces import Piece, assignments, read_pieces, value_of, written
+from headwater.project.source_yaml import without_empty
 from headwater.sql.template_tags import find_tags
 
 _READ = ("name", "blocking", "skip", "defaults", "dialect", "description", "standalone", "owner", "tags")

@@ -13,8 +13,8 @@ from msgspec import Struct
 from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import chosen_name, connection, is_environment_name, only_noted, without_secret
-from headwater.importers.converted import FromEnvironment, Options, Report, without_empty
-from headwater.project.source_yaml import Located, located, with_texts, yaml_mapping
+from headwater.importers.converted import FromEnvironment, Options, Report
+from headwater.project.source_yaml import Located, located, with_texts, without_empty, yaml_mapping
 from headwater.project.text_files import read_text
 from headwater.sql.template_tags import replace_tags
 

@@ -15,7 +15,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
 from headwater.errors import HeadwaterError, Position, error
-from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, without_empty
+from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name
 from headwater.importers.seed_survey import UNREADABLE, survey_csv
 from headwater.importers.sqlmesh import models, times
 from headwater.importers.sqlmesh.audits import Audits
@@ -27,7 +27,7 @@ from headwater.importers.sqlmesh.seeds import seed_file, seed_settings
 from headwater.importers.sqlmesh.unit_tests import unit_test
 from headwater.importers.validate import valid_settings
 from headwater.project.settings.forms import is_sql_type
-from headwater.project.source_yaml import Located, as_list, yaml_mapping, yaml_value
+from headwater.project.source_yaml import Located, as_list, without_empty, yaml_mapping, yaml_value
 from headwater.project.text_files import read_text
 from headwater.sql.columns import spellings
 from headwater.sql.parser import dialect_named

@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.crons import interval_of
-from headwater.project.source_yaml import Located, as_list
+from headwater.project.source_yaml import Located, as_list, without_empty
 
 KEYS = frozenset({"kind", "cron", "cron_tz", "start", "interval_unit", "partitioned_by", "clustered_by"})
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from sqlglot import exp
 
 from headwater.errors import Position, error
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.jinja_code import replace_in_tag, verbatim, with_code
 from headwater.importers.sqlmesh import kinds, times
 from headwater.importers.sqlmesh.column_names import with_casts_named
@@ -27,7 +27,7 @@ from headwater.importers.sqlmesh.pieces import (
     value_of,
     written,
 )
-from headwater.project.source_yaml import Located, as_list
+from headwater.project.source_yaml import Located, as_list, without_empty
 from headwater.sql.lexer import replace_in_code
 from headwater.sql.template_tags import find_tags, replace_tags
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import error
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.seed_survey import UNREADABLE, SeedSurvey, survey_csv, type_to_declare
-from headwater.project.source_yaml import Located
+from headwater.project.source_yaml import Located, without_empty
 from headwater.sql.columns import ColumnMap
 from headwater.sql.types import text_type
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import error
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.csv_rows import csv_rows
-from headwater.project.source_yaml import Located, as_list, yaml_value
+from headwater.project.source_yaml import Located, as_list, without_empty, yaml_value
 from headwater.project.text_files import read_text
 
 _REWRITE = "write the test in tests/, with rows in YAML"

@@ -11,7 +11,7 @@ from typing import Any
 from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
 from headwater.importers.connections import is_environment_name, only_noted
-from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name, without_empty
+from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name
 from headwater.importers.jinja_code import named_blocks, names_in
 from headwater.importers.starlake import tasks
 from headwater.importers.starlake.application import converted_connection, is_files
@@ -19,7 +19,7 @@ from headwater.importers.starlake.expectations import Expectations
 from headwater.importers.starlake.metadata import YAML, Metadata, in_our_jinja
 from headwater.importers.starlake.unit_tests import unit_test_files
 from headwater.importers.validate import unknown_names, valid_settings
-from headwater.project.source_yaml import Located, located
+from headwater.project.source_yaml import Located, located, without_empty
 from headwater.project.text_files import read_text
 from headwater.sql.lexer import replace_in_code
 from headwater.sql.template_tags import find_tags

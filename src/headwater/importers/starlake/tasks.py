@@ -6,9 +6,9 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from headwater.importers.converted import Report, without_empty
+from headwater.importers.converted import Report
 from headwater.importers.crons import interval_of
-from headwater.project.source_yaml import Located, as_list
+from headwater.project.source_yaml import Located, as_list, without_empty
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.types import text_type
 

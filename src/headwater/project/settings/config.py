@@ -380,9 +380,14 @@ class Config(Struct, frozen=True, kw_only=True, eq=False):
         return f"{name} on {self.connection.name}" if shares else name
 
     @property
+    def is_dbt_project(self) -> bool:
+        """Whether it is a dbt project that is read as it is. One of our own with `dbt:` is not."""
+        return bool(self.state_scope)
+
+    @property
     def file(self) -> str:
         """The file that makes the folder a project."""
-        return DBT_FILE if self.state_scope else CONFIG_FILE
+        return DBT_FILE if self.is_dbt_project else CONFIG_FILE
 
     def other_connection(self, name: str | None) -> str:
         """Return the name, or "" if it is the environment's own connection."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from headwater.digests import digest_of_text
 from headwater.errors import Position
-from headwater.project.settings.config import CONFIG_FILE, Config
+from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
 
 # Not `scan_tags`: a tag that never ends must not hide the macros after it, or its syntax error would not be shown.
@@ -59,7 +59,7 @@ class TemplateScope(Struct, frozen=True):
 def read_scope(config: Config, faults: Faults) -> TemplateScope:
     """Find the macros. The project's own win over those of `macro_paths`, and an earlier path over a later one."""
     macros: dict[str, MacroFile] = {}
-    for folder in ("macros", *config.macro_paths) if config.file == CONFIG_FILE else ():
+    for folder in () if config.is_dbt_project else ("macros", *config.macro_paths):
         with faults.gathered():
             macros = _folder_macros(config, folder, faults) | macros
     return TemplateScope(config, macros)

@@ -66,7 +66,7 @@ def _check_sql(job: Job, table: Relation | str | Draft) -> CheckSql:
     if isinstance(table, Draft):
         source, stored = table.rows(), table.columns()
     else:
-        source = job.session.qualify(table) if isinstance(table, Relation) else table
+        source = job.session.name_at(table)
         stored = job.session.describe(f"SELECT * FROM {source}")
     work = work_in(job.step)
     hidden = {*(work.target.dropped if work else ())}

@@ -169,7 +169,7 @@ class PurgeGuard:
 
     def _table(self, location: Relation | str) -> _Table:
         session = self._sessions.at(site_of(location))
-        name = session.qualify(location) if isinstance(location, Relation) else location
+        name = session.name_at(location)
         return _Table(session, name, by_name(session.describe(f"SELECT * FROM {name} AS headwater_dated")))
 
     def _measures(self, table: _Table, column: str | None, span: Interval, summed: Sequence[str] = ()) -> Measures:

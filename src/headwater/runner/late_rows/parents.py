@@ -15,7 +15,7 @@ from headwater.planner.steps import Watched
 from headwater.records import Interval, Slice, Sliced
 from headwater.runner.job import Job
 from headwater.runner.late_rows.measures import Measurer, is_dated
-from headwater.runner.tracking.outside_tables import OutsideTable, name_at, selected, types_at
+from headwater.runner.tracking.outside_tables import OutsideTable, selected, types_at
 from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.columns import spellings
 from headwater.sql.names import Relation, site_of
@@ -56,7 +56,7 @@ class WatchedTable:
         self._watched = watched
         self._location = watched.location or job.context.locations[self.name]
         session = job.sessions.at(site_of(self._location))
-        self._table = f"{name_at(session, self._location)} AS t"
+        self._table = f"{session.name_at(self._location)} AS t"
         self._measurer = Measurer(session, calendar, job.context.request.timezone)
         types, noise = types_at(session, self._location), noise_columns(job.context.project, self.name)
         self._types = {

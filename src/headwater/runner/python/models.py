@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from headwater.engines.protocol import ArrowStream, EngineError
 from headwater.errors import HeadwaterError, Position, did_you_mean, error, how_to_install
-from headwater.project.settings.config import CONFIG_FILE
 from headwater.project.templates.render import RunValues
 from headwater.runner.confinement import Confinement
 from headwater.runner.job import Job
@@ -165,7 +164,7 @@ def _tables(job: Job, values: RunValues) -> Iterator[pyarrow.Table]:
 
 def _result(module: ModuleType, job: Job, values: RunValues) -> Any:
     config, context = job.context.config, Context(job, values)
-    if config.file == CONFIG_FILE:
+    if not config.is_dbt_project:
         [function] = {each for each in vars(module).values() if getattr(each, "__headwater_model__", None) is True}
         if config.dbt is None or len(signature(function).parameters) == 1:
             return function(context)

@@ -13,7 +13,7 @@ from headwater.records import ChangeLog, Mirror, Seen
 from headwater.runner.job import Job
 from headwater.runner.refresh.change_logs import create_counted
 from headwater.runner.refresh.mirrors import current_mirror, has_same_collations
-from headwater.runner.tracking.outside_tables import OutsideTable, name_at, selected, types_at
+from headwater.runner.tracking.outside_tables import OutsideTable, selected, types_at
 from headwater.runner.tracking.row_diffs import RowDiffs
 from headwater.sql.names import Relation, site_of
 
@@ -75,7 +75,7 @@ class TableInput:
     @property
     def steady_name(self) -> str:
         """What to read so as to get the rows that `now` stands for. It has at least the needed columns."""
-        return name_at(self.session, self.mirror.relation if self.mirror and self.may_move else self.location)
+        return self.session.name_at(self.mirror.relation if self.mirror and self.may_move else self.location)
 
     @property
     def own_table(self) -> Relation | None:
@@ -164,7 +164,7 @@ class TableInput:
 
     @property
     def _present(self) -> str:
-        return name_at(self.session, self.mirror.relation if self.mirror else self.location)
+        return self.session.name_at(self.mirror.relation if self.mirror else self.location)
 
     @property
     def _takes_digests(self) -> bool:

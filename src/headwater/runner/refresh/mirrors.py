@@ -17,7 +17,7 @@ from headwater.engines.row_scanner import BUCKET, RowScanner, ranges
 from headwater.records import ChangeLog, Copy, Mirror
 from headwater.runner.job import Job
 from headwater.runner.refresh.change_logs import apply_log, create_copy, write_log
-from headwater.runner.tracking.outside_tables import Look, OutsideTable, bucket_digests, is_still, name_at
+from headwater.runner.tracking.outside_tables import Look, OutsideTable, bucket_digests, is_still
 from headwater.runner.tracking.refusals import unless_refused
 from headwater.runner.tracking.row_diffs import ADDRESS, RowDiffs
 from headwater.warehouse.state.ledger import Transaction
@@ -66,7 +66,7 @@ class _Update:
         self._series = series
         self._table = table
         self._look = look
-        self._name = name_at(job.session, table.location)
+        self._name = job.session.name_at(table.location)
         self._diffs = RowDiffs(job.session, scanner, look.used)
         # A row that only moved to another bucket is logged too. It cancels out for readers.
         self._placed = RowDiffs(job.session, scanner, {**look.used, BUCKET: "integer"})

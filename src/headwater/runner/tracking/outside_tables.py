@@ -69,12 +69,8 @@ def selected(types: Types, needed: Needed) -> dict[str, str]:
     return {name: type_ for name, type_ in types.items() if needed is None or name.lower() in needed}
 
 
-def name_at(session: Session, location: Relation | str) -> str:
-    return session.qualify(location) if isinstance(location, Relation) else location
-
-
 def types_at(session: Session, location: Relation | str) -> dict[str, str]:
-    return {column.name: column.type for column in session.describe(f"SELECT * FROM {name_at(session, location)} AS t")}
+    return {column.name: column.type for column in session.describe(f"SELECT * FROM {session.name_at(location)} AS t")}
 
 
 def bucket_digests(rows: Iterable[Sequence[Any]]) -> dict[int, str]:
@@ -131,7 +127,7 @@ class Looks:
         """Read a table now, in one statement. If it is as in the run's look, that one's digests hold too."""
         scanner, location, earlier = session.row_scanner(), table.location, self._taken.get(table)
         assert scanner is not None
-        name, told = name_at(session, location), _told(session, table)
+        name, told = session.name_at(location), _told(session, table)
         types = earlier.types if earlier else types_at(session, location)
         storage = scanner.storage(location, types) if table.is_table and isinstance(location, Relation) else None
         used = RowDiffs(session, scanner, selected(types, self._needs.of(table.name)))

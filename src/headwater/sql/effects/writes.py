@@ -40,14 +40,6 @@ def written_tables(tree: exp.Expr, sql: str, dialect: str) -> list[TableName] | 
     return [name for name in table_names(tree, sql, dialect) if tuple(p.lower() for p in name.parts) in spellings]
 
 
-def only_reads(tree: exp.Expr) -> bool:
-    """Tell whether it is a query with no INTO and no CTE that writes."""
-    statements = (tree, *(cte.this for cte in tree.find_all(exp.CTE)))
-    return all(isinstance(statement, exp.Query | exp.Values | exp.Pivot) for statement in statements) and not tree.find(
-        exp.Into
-    )
-
-
 def require_only_reads(sql: str, dialect: str) -> None:
     """Raise SqlError if a query or a condition holds a write, or a second statement.
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from headwater.durations import seconds_in
 from headwater.errors import Position, Problem, did_you_mean, error
-from headwater.project.dbt.models.writes import KEYS, refusal, without_empty, write_settings
+from headwater.project.dbt.models.writes import KEYS, refusal, write_settings
 from headwater.project.dbt.reading.calls import call_in
 from headwater.project.dbt.reading.configs import in_properties
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.dbt.reading.values import HOOKS
 from headwater.project.settings.forms import is_sql_type
-from headwater.project.source_yaml import as_list
+from headwater.project.source_yaml import as_list, without_empty
 from headwater.sql.columns import ColumnMap
 
 _READ = frozenset(

@@ -8,7 +8,7 @@ from typing import Any
 
 from headwater.errors import HeadwaterError, error
 from headwater.project.dbt.reading.nodes import DbtNode
-from headwater.project.source_yaml import as_list
+from headwater.project.source_yaml import as_list, without_empty
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.types import text_type
@@ -26,11 +26,6 @@ _MERGING_ADAPTERS = ("snowflake", "bigquery", "databricks")
 _STRATEGIES = {"merge": "upsert_by_key", "delete+insert": "delete_then_insert"}
 _SCHEMA_CHANGES = {"fail": "none", "sync_all_columns": "all"}
 _NAME = r'(?:[^\W\d]\w*|"[^"]+"|`[^`]+`)'
-
-
-def without_empty(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out what is None, or an empty text, list or mapping."""
-    return {key: value for key, value in values.items() if value is not None and value not in ("", [], {})}
 
 
 def refusal(node: DbtNode, key: str, what: str, hint: str | None = None) -> HeadwaterError:
