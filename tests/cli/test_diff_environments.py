@@ -101,3 +101,11 @@ def test_what_was_personal_by_the_code_that_built_it_is_hidden(shop):
     shop.run("--env", "dev")
     said = shop.cli("diff", "--env", "dev").output
     assert ("10 -> 770" in said, "label" in said, "someone" in said) == (True, True, False)
+
+
+def test_what_was_personal_is_hidden_after_the_last_tag_is_gone(shop):
+    tagged = f"{KEYED}\ncolumns: {{mail: {{tags: [pii]}}}}"
+    shop.write({"models/m/people.sql": model("select 1 as id, 10 as age, 'someone@example.com' as mail", tagged)}).run()
+    shop.write({"models/m/people.sql": model("select 1 as id, 77 as age, 'none' as mail", KEYED)}).run("--env", "dev")
+    said = shop.cli("diff", "m.people", "--env", "dev").output
+    assert ("10 -> 77" in said, "<pii>" in said, "someone" in said) == (True, True, False)

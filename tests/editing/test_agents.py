@@ -183,3 +183,9 @@ def test_a_tagged_field_is_masked_upstream_too_and_keeps_its_tag_through_a_renam
     assert "who.mail: {tags" in (project.root / "models/m/tagged.sql").read_text()
     _, *answers = asked(project, *(("show", {"model": name}) for name in ("people", "nested", "tagged", "cities")))
     assert [each["rows"][0][:2] for each in answers] == [[1, "<pii>"]] * 4
+
+
+def test_a_seed_that_is_tagged_as_a_whole_is_masked_in_any_letter_case(project):
+    project.write({"seeds/raw/people.csv": PEOPLE, "seeds/raw/people.yml": "tags: [PII]"})
+    _, shown = asked(project, ("show", {"model": "raw.people"}))
+    assert shown["rows"] == [["<pii>"] * 3] * 2

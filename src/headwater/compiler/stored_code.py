@@ -54,6 +54,11 @@ def code_id(code: Code) -> str:
     return f"{digest(replace(code, externals=Externals()))}-{digest(code.externals)}"
 
 
+def present_code_id(node: Node | None, environment: Mapping[str, str]) -> str:
+    """Return the id of a model's code as its file is now. It is empty for a source, or a model that is gone."""
+    return code_id(code_of(node, environment)) if node and node.model else ""
+
+
 def definition_of(node: Node) -> ModelDefinition:
     """Return the definition from which a node can be linked again."""
     assert node.model is not None

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache
 
-from headwater.compiler.stored_code import code_id, code_of, definition_of, restored
+from headwater.compiler.stored_code import definition_of, present_code_id, restored
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets import concealable
+from headwater.records import Code
 from headwater.sql.columns import spellings
 from headwater.workspace.locations import built
 from headwater.workspace.workspace import Workspace
@@ -27,35 +29,39 @@ class PersonalColumns:
         self._sides = sides
         self._variables = concealable(workspace.config)
         self._flow = TagFlow(self._graph, "pii", through_masks=True)
-        self._code_id = cache(self._id_of_file)
+        self._lock = threading.Lock()
+        """`verify` asks from several threads, and the state has one session."""
+        self._code_id = cache(lambda name: present_code_id(self._graph.nodes.get(name), self._variables))
         self._edited = cache(self._edited_upstream)
+        self._stored = cache(lambda edited: workspace.warehouse().state.code.read({id_ for _, id_ in edited}))
         self._as_built = cache(self._compiled_with)
 
     def holds(self, node: Node, name: str) -> bool:
+        """Tell whether a column may hold personal data, by the files or by the code that built either side."""
+        if self._flow.carried and self._holds_by_files(node, name):
+            return True
+        with self._lock:
+            edits = (self._edited(built(side, node.name).id) for side in self._sides)
+            return any(self._held(edited, node.name, name) for edited in edits if edited)
+
+    def _holds_by_files(self, node: Node, name: str) -> bool:
         graph, flow = self._graph, self._flow
-        if not flow.carried:
-            return False
         read_before = (each for side in self._sides for each in built(side, node.name).parents if each in graph.nodes)
         upstream = graph.ancestors([node.name, *read_before])
         namesakes = spellings(name for table in upstream for name in flow.carried.get(table, ()))
         is_gone = not (node.column(name) or node.column(UNKNOWN))
-        if (is_gone and namesakes) or name in namesakes or flow.carrying((node.name, name)):
-            return True
-        edits = (self._edited(built(side, node.name).id) for side in self._sides)
-        return any(self._held(edited, node.name, name) for edited in edits if edited)
+        return bool((is_gone and namesakes) or name in namesakes or flow.carrying((node.name, name)))
 
     def _held(self, edited: _Edited, model: str, column: str) -> bool:
         """Tell whether the tag reached a column by the code that built it. If that no longer compiles, it may have."""
+        if not self._flow.carried and not any(map(_tags_pii, self._stored(edited).values())):
+            return False
         if (found := self._as_built(edited)) is None:
             return True
         graph, flow = found
         return bool(flow.carrying((model, column))) or any(
             graph.nodes[each].errors for each in graph.ancestors([model])
         )
-
-    def _id_of_file(self, name: str) -> str:
-        node = self._graph.nodes.get(name)
-        return code_id(code_of(node, self._variables)) if node and node.model else ""
 
     def _edited_upstream(self, id_: str) -> _Edited:
         """Return the code behind a version that has been edited since."""
@@ -68,7 +74,7 @@ class PersonalColumns:
 
     def _compiled_with(self, edited: _Edited) -> tuple[Graph, TagFlow] | None:
         nodes = self._graph.nodes
-        stored = self._workspace.warehouse().state.code.read({id_ for _, id_ in edited})
+        stored = self._stored(edited)
         definitions = {name: definition_of(node) for name, node in nodes.items() if node.model}
         for name, id_ in edited:
             if id_ not in stored or (definition := restored(stored[id_], self._variables)) is None:
@@ -78,3 +84,7 @@ class PersonalColumns:
             definitions, {name: node for name, node in nodes.items() if node.source}
         )
         return graph, TagFlow(graph, "pii", through_masks=True)
+
+
+def _tags_pii(code: Code) -> bool:
+    return any(tag.casefold() == "pii" for column in code.settings.columns.values() for tag in column.tags)

@@ -154,7 +154,7 @@ def _declared(node: Node) -> Iterator[BaseColumn]:
     for name, settings in declared_columns(node).items():
         if settings.policy is not None or _PII in map(str.casefold, settings.tags):
             yield node.name, name
-    if node.model and node.model.language == "seed" and _PII in node.model.settings.tags:
+    if node.model and node.model.language == "seed" and _PII in map(str.casefold, node.model.settings.tags):
         yield node.name, UNKNOWN
 
 

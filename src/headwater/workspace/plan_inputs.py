@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.compiler_id import compiler_id
 from headwater.compiler.rules.checks import with_checks_from
-from headwater.compiler.stored_code import code_id, code_of, definition_of, restored
+from headwater.compiler.stored_code import code_id, code_of, definition_of, present_code_id, restored
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
 from headwater.files.sources.read import last_accepted_sql, read_source_sql
 from headwater.graph.graph import Graph, Node
@@ -194,8 +194,7 @@ class Planning:
         )
 
     def _code_id(self, name: str) -> str:
-        node = self._graph.nodes.get(name)
-        return code_id(code_of(node, self._environment)) if node and node.model else ""
+        return present_code_id(self._graph.nodes.get(name), self._environment)
 
     def _relinked(self, found: WarehouseState, scope: RunScope, as_published: Mapping[str, Code]) -> Graph:
         """Compile the scope's models over their other parents as those are published, whatever their files say."""
