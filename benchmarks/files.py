@@ -4,15 +4,12 @@ python benchmarks/files.py [--scale 0.1] [exports] [changes] [seed]
 """
 
 import argparse
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from measuring import ENVIRONMENT, headwater
+from measuring import headwater, measured
 
 ROWS = """
 select i as id, (hash(i) % 100000)::bigint as customer_id, (hash(i, 1) % 1000000 / 100)::decimal(10, 2) as total,
@@ -22,18 +19,6 @@ from range({}) as t(i)
 """
 BYTES_A_ROW = 104
 STREAMED = {"csv": 10**7, "json": 10**7, "parquet": 10**7, "orc": 10**7, "avro": 10**6, "xlsx": 10**6, "xls": 65_535}
-
-
-def measured(command, folder):
-    """Wall seconds, CPU seconds and peak megabytes."""
-    started = time.perf_counter()
-    with tempfile.TemporaryFile() as said:
-        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, stdout=said, stderr=said)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            said.seek(0)
-            sys.exit(f"{command} failed:\n{said.read().decode()[-2000:]}")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
 def duckdb(sql, database="warehouse.duckdb"):
@@ -54,13 +39,15 @@ def exports(folder, scale):
     (folder / "models/orders.sql").write_text(f"/*---\nmaterialized: table\n---*/{ROWS.format(sizes['csv'])}")
     for ending, rows in sizes.items():
         (folder / f"models/to_{ending}.sql").write_text(f"select * from orders where id < {rows}")
-    measured(headwater("run"), folder)
+    measured(headwater("run"), folder=folder)
     for ending, rows in sizes.items():
-        ours = measured(headwater("export", f"to_{ending}", f"a.{ending}"), folder)
+        ours = measured(headwater("export", f"to_{ending}", f"a.{ending}"), folder=folder)
         (folder / f"a.{ending}").unlink()
         print(f"{rows:,} rows to {ending}: {shown(ours)}", flush=True)
         peer = folder / f"peer.{ending if ending in ('csv', 'json', 'parquet') else 'csv'}"
-        compare(f"COPY to {peer.suffix}", ours, measured(duckdb(f"copy (from to_{ending}) to '{peer.name}'"), folder))
+        compare(
+            f"COPY to {peer.suffix}", ours, measured(duckdb(f"copy (from to_{ending}) to '{peer.name}'"), folder=folder)
+        )
         peer.unlink()
 
 
@@ -68,22 +55,22 @@ def changes(folder, scale):
     (folder / "models").mkdir()
     rows = int(10**6 * scale)
     (folder / "models/orders.sql").write_text(f"/*---\nwrite: {{strategy: scd2, key: id}}\n---*/{ROWS.format(rows)}")
-    measured(headwater("run"), folder)
-    ours = measured(headwater("changes", "orders"), folder)
+    measured(headwater("run"), folder=folder)
+    ours = measured(headwater("changes", "orders"), folder=folder)
     print(f"the changes of {rows:,} rows: {shown(ours)}", flush=True)
     fetch = "import duckdb; duckdb.connect('warehouse.duckdb').execute('from orders order by id').fetchall()"
-    compare("fetchall", ours, measured([sys.executable, "-c", fetch], folder))
+    compare("fetchall", ours, measured([sys.executable, "-c", fetch], folder=folder))
 
 
 def seed(folder, scale):
     (folder / "seeds").mkdir()
     rows = ROWS.format(int(10**9 * scale / BYTES_A_ROW))
-    measured(duckdb(f"copy ({rows}) to 'seeds/orders.csv'", ":memory:"), folder)
-    ours = measured(headwater("run"), folder)
+    measured(duckdb(f"copy ({rows}) to 'seeds/orders.csv'", ":memory:"), folder=folder)
+    ours = measured(headwater("run"), folder=folder)
     print(f"a seed of {(folder / 'seeds/orders.csv').stat().st_size / 1e6:,.0f} MB: {shown(ours)}", flush=True)
     load = "create table plain as from read_csv('seeds/orders.csv')"
-    compare("read_csv into the same warehouse", ours, measured(duckdb(load), folder))
-    compare("read_csv into a file with DuckDB's defaults", ours, measured(duckdb(load, "peer.duckdb"), folder))
+    compare("read_csv into the same warehouse", ours, measured(duckdb(load), folder=folder))
+    compare("read_csv into a file with DuckDB's defaults", ours, measured(duckdb(load, "peer.duckdb"), folder=folder))
 
 
 if __name__ == "__main__":

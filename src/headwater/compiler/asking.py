@@ -68,7 +68,7 @@ class ProjectAsker:
         """Those whose columns may still change in this run."""
 
     def columns(self, table: Table) -> tuple[str, ...] | None:
-        # dbt's macros count on an empty list. Elsewhere a slip of the pen would leave columns out in silence.
+        # dbt's macros count on an empty list. Elsewhere a misspelt name would leave columns out in silence.
         if (name := self.existing(table, must_be_known=not self._config.dbt)) is None:
             return None
         self.asked[name] = None

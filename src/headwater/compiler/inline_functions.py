@@ -16,7 +16,7 @@ from headwater.sql.calls import Call, Parts, calls_of
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.function_text import Function, closing_of, top_level
 from headwater.sql.lexer import Token, code_tokens
-from headwater.sql.text import SqlError
+from headwater.sql.text import SqlError, spliced
 
 _GIVEN = "headwater_given"
 _TAKES_A_LAMBDA = re.compile(r"(?:list_|array_)?(?:transform|apply|filter|reduce)|columns")
@@ -121,7 +121,7 @@ def _arguments(inlined: Inlined, call: Call, sql: str, dialect: str) -> dict[str
 
 def _with_values(body: str, tokens: list[Token], values: Mapping[str, str], *, names_win: bool) -> str:
     """Replace the parameters in a body. Unless `names_win` over columns, only `$1` and the like are replaced."""
-    pieces, done, ordered = [], 0, list(values.values())
+    edits, ordered = [], list(values.values())
     starts = {token.start: index for index, token in enumerate(tokens) if token.kind != "string"}
     own = _lambda_variables(tokens)
     for found in re.finditer(r"\$(\d+)|[\w\"`]+", body):
@@ -133,9 +133,8 @@ def _with_values(body: str, tokens: list[Token], values: Mapping[str, str], *, n
         is_label = is_key or before in (".", "as") or after.startswith(("(", ":=", "=>")) or found.start() in own
         value = values.get(tokens[index].unquoted.lower()) if names_win and not is_label else None
         if value := "".join(ordered[int(found[1]) - 1 : int(found[1])]) if found[1] else value:
-            pieces += [body[done : found.start()], value]
-            done = found.end()
-    return "".join([*pieces, body[done:]])
+            edits.append((found.span(), value))
+    return spliced(body, edits)
 
 
 def _lambda_variables(tokens: list[Token]) -> set[int]:

@@ -22,7 +22,7 @@ from headwater.project.templates.render import RunValues, not_rendered, render_f
 from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.transactions import without_transaction_control
 from headwater.sql.known_tables import Known
-from headwater.sql.quote import as_subquery
+from headwater.sql.quote import as_subquery, null_columns
 from headwater.sql.text import Statement
 
 Tables = Mapping[tuple[str, ...], str]
@@ -146,9 +146,8 @@ def with_casts(query: str, columns: Iterable[str], types: ColumnMap[str], quote:
 
 
 def no_rows(types: Mapping[str, str | None], quote: Callable[[str], str]) -> str:
-    """Return a query with these columns and no rows. One of unknown type is a bare NULL, which most functions take."""
-    items = (f"{f'CAST(NULL AS {type_})' if type_ else 'NULL'} AS {quote(name)}" for name, type_ in types.items())
-    return f"SELECT {', '.join(items) or 'NULL'} LIMIT 0"
+    """Return a query with these columns and no rows."""
+    return f"SELECT {null_columns(types, quote) or 'NULL'} LIMIT 0"
 
 
 def subquery(query: str) -> str:

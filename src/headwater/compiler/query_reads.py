@@ -1,6 +1,6 @@
 """Finds which reading of which table a query's columns are copies of, and which such columns it holds equal.
 
-Rows are sampled and erased on its word, so it never guesses by a column's name: what it cannot resolve, it leaves out.
+Samples and erasures rely on it, so it never guesses by a column's name: what it cannot resolve, it leaves out.
 It also tells two readings of one table apart, as in a join of a table to itself.
 """
 

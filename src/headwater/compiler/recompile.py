@@ -90,7 +90,7 @@ class Recompiler(Compiler):
         return sorted(names, key=lambda name: (self.depths[name], name))
 
     def edit(self, paths: Iterable[str]) -> bool:
-        """Take in the new texts of these files. False means that only a new compile can, and this one is spoilt."""
+        """Take in the new texts of these files. False means that this compile must give way to a new one."""
         edited = [self._reload(path) for path in paths]
         if self._has_cycle or not all(edited):
             return False
@@ -274,7 +274,7 @@ class Recompiler(Compiler):
     def _ordered(self, nodes: Mapping[str, Node]) -> Graph:
         return Graph(nodes={name: nodes[name] for name in self.in_order(nodes)}, exposures=self.exposures)
 
-    # A whole compile is watched on its way, so that each kind of problem can be found anew by itself.
+    # These overrides keep each kind of problem apart, so that an edit can work out one kind again.
 
     def _exposures(self, linker: Linker, problems: list[Problem]) -> tuple[Exposure, ...]:
         own: list[Problem] = []

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headwater.sql.names import Relation
-from headwater.sql.quote import quote_identifier, quote_literal
+from headwater.sql.quote import null_columns, quote_identifier, quote_literal
 
 
 class SqlSyntax(ABC):
@@ -29,9 +29,7 @@ class SqlSyntax(ABC):
 
     def nulls(self, types: Mapping[str, str]) -> str:
         """Return a select list with a NULL of each type, under its `stored_name`. An empty type is left open."""
-        values = {name: f"CAST(NULL AS {type_})" if type_ else "NULL" for name, type_ in types.items()}
-        items = (f"{value} AS {quote_identifier(name, self.dialect)}" for name, value in values.items())
-        return ", ".join(items) or "NULL AS headwater_nothing"
+        return null_columns(types, lambda name: quote_identifier(name, self.dialect)) or "NULL AS headwater_nothing"
 
     def literal(self, value: Any) -> str:
         """Write a Python value as SQL."""

@@ -51,7 +51,7 @@ class Decisions:
         self._holders: dict[Traced, set[str]] = {}
 
     def make(self, rebuild: Callable[[Place, Traced], bool] = lambda *_: True) -> None:
-        """Decide, anew. `rebuild` is called for each table in its turn, and tells whether it was built."""
+        """Decide for every table afresh. `rebuild` is called for each in its turn, and tells whether it was built."""
         self.changes, self.unreached, self.outdated, self._holders = {}, [], set(), {}
         done: dict[Place, tuple[set[str], bool]] = {}
         for traced in self._search.holdings:
@@ -99,7 +99,7 @@ class Decisions:
     def _decide(
         self, place: Place, traced: Traced | None, rebuild: Callable[[Place, Traced], bool], *, is_moved: bool
     ) -> tuple[set[str], bool]:
-        """Returns the tables by which a reader of this one would still get her, and whether it is out of date."""
+        """Return the tables by which a reader of this one would still get her, and whether it is out of date."""
         environments = self._environments(place)
         is_view = self._search.inventory.kind_of(place.relation) != "table"
         remains = Trace.PERSONAL if is_view and place.rows else place.remains

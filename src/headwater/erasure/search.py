@@ -35,7 +35,7 @@ class Place:
     store: Store | None = None
     keys: dict[str, Key] = field(default_factory=dict)
     leads: set[tuple[str, str]] = field(default_factory=set)
-    """As `Keys.leads` gives them."""
+    """Pairs of columns: one that says whose row it is, and a key of that row which other tables refer to."""
     remains: Trace = Trace.NONE
     """What is left of her without the rows that `keys` find."""
     rows: int = 0

@@ -54,7 +54,7 @@ class Folder:
             yield project
 
     def promptly(self, documents: Mapping[str, Document]) -> AbstractContextManager[OpenProject]:
-        """Do the same, but give the project as it was if all of it is being compiled."""
+        """Give the project with these texts, or as it last was if all of it is being compiled."""
         return self.editor.promptly({path: each.text for path, each in documents.items()})
 
     def uri(self, path: str) -> str:

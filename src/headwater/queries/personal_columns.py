@@ -21,7 +21,7 @@ _Edited = frozenset[tuple[str, str]]
 
 
 class PersonalColumns:
-    """It is wider than the tags, since a side was built from other code, where a mask may be missing."""
+    """The columns to hide. They are more than the tagged ones, since a side's code may have lacked a mask."""
 
     def __init__(self, workspace: Workspace, sides: list[WarehouseState]) -> None:
         self._workspace = workspace

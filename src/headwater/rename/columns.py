@@ -50,7 +50,7 @@ def where_it_is_named(name: str) -> Roots:
 
 
 class ColumnRename:
-    """Raises for whatever cannot be renamed for sure."""
+    """Gathers the `edits` and `notes` of one rename. `work_out` raises for whatever cannot be renamed for sure."""
 
     def __init__(self, project: OpenProject, copies: Copies, new: str) -> None:
         self._project, self._copies, self._old, self._new = project, copies, copies.name, new

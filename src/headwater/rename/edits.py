@@ -19,7 +19,7 @@ from headwater.editing.mentions import Mention
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.settings.config import Config
 from headwater.project.text_files import decode, encode_like, read_bytes, with_line_feeds
-from headwater.sql.text import Span
+from headwater.sql.text import Span, spliced
 
 _YAML_WORDS = frozenset({"true", "false", "yes", "no", "on", "off", "null", "y", "n"})
 
@@ -36,7 +36,7 @@ class FileChange(Struct, frozen=True):
 
     @property
     def after(self) -> str:
-        return _spliced(self.before, self.edits)
+        return spliced(self.before, self.edits)
 
     def diff(self) -> str:
         """Return the change as a unified diff."""
@@ -144,7 +144,7 @@ def _written_aside(root: Path, change: FileChange, tidy: ExitStack) -> tuple[Pat
         for (start, end), new in change.edits
     ]
     paths = real.with_name(f".{real.name}.{os.getpid()}.new"), real.with_name(f".{real.name}.{os.getpid()}.old")
-    for path, data in zip(paths, (encode_like(stored, _spliced(text, edits)), stored), strict=True):
+    for path, data in zip(paths, (encode_like(stored, spliced(text, edits)), stored), strict=True):
         tidy.callback(_remove, path)
         path.write_bytes(data)
         shutil.copymode(real, path)
@@ -154,14 +154,6 @@ def _written_aside(root: Path, change: FileChange, tidy: ExitStack) -> tuple[Pat
 def _remove(path: Path) -> None:
     with suppress(OSError):
         path.unlink()
-
-
-def _spliced(text: str, edits: Iterable[tuple[Span, str]]) -> str:
-    pieces, done = [], 0
-    for (start, end), new in edits:
-        pieces += [text[done:start], new]
-        done = end
-    return "".join([*pieces, text[done:]])
 
 
 def made_by_macro(path: str, text: str, span: Span, what: str) -> HeadwaterError:

@@ -26,7 +26,7 @@ from headwater.sql.text import Span
 
 
 class ModelRename:
-    """Raises for whatever cannot be renamed for sure."""
+    """Gathers the `edits` and `notes` of one rename. `work_out` raises for whatever cannot be renamed for sure."""
 
     def __init__(self, project: OpenProject, model: Model, new: str) -> None:
         self._project, self._model, self._is_dbt = project, model, project.config.is_dbt_project

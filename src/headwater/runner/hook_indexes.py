@@ -13,6 +13,7 @@ from headwater.digests import digest
 from headwater.engines.protocol import Session
 from headwater.sql.lexer import Token, code_tokens, lex, split_statements
 from headwater.sql.names import Relation
+from headwater.sql.text import spliced
 
 _CREATES = re.compile(r"(create (?:unique )?index )(?:concurrently )?(if not exists )?(\S+ )??on (?:only )?")
 _LONGEST_STEM = 45
@@ -28,11 +29,9 @@ class HookIndexes:
 
     def fitted(self, session: Session, sql: str, this: Relation) -> str:
         """Return a hook's text with the names that its indexes have on this table."""
-        pieces, done = [], 0
-        for statement in split_statements(lex(sql, session.dialect)):
-            pieces += [sql[done : statement[0].start], self._statement(session, statement, sql, this)]
-            done = statement[-1].end
-        return "".join(pieces) + sql[done:]
+        statements = split_statements(lex(sql, session.dialect))
+        edits = (((each[0].start, each[-1].end), self._statement(session, each, sql, this)) for each in statements)
+        return spliced(sql, edits)
 
     def _statement(self, session: Session, statement: list[Token], sql: str, this: Relation) -> str:
         words = [token.pattern_word for token in statement]

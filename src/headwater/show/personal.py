@@ -88,7 +88,7 @@ class PersonalData:
         ]
 
     def in_query(self, node: Node, sql: str, count: int) -> list[bool]:
-        """Do the same for a query that was cut out of a model's own."""
+        """Tell for each column of a query that was cut out of a model's own whether it may hold personal data."""
         if not self.is_near(node.name):
             return [False] * count
         traced = self._traced(node, sql)

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headwater.sql.dialects import DialectFacts, dialect_facts
-from headwater.sql.text import Span
+from headwater.sql.text import Span, spliced
 
 TokenKind = Literal["comment", "string", "quoted", "number", "word", "symbol", "unclosed"]
 
@@ -120,11 +120,10 @@ def replace_in_code(
     pattern: str, replacement: str | Callable[[re.Match[str]], str], sql: str, dialect: str = ""
 ) -> str:
     """Replace each match of a pattern, in any letter case, outside strings and comments."""
-    pieces, done = [], 0
-    for found in re.finditer(pattern, blank_strings_and_comments(sql, dialect), re.IGNORECASE):
-        pieces += [sql[done : found.start()], replacement if isinstance(replacement, str) else replacement(found)]
-        done = found.end()
-    return "".join([*pieces, sql[done:]])
+    found = re.finditer(pattern, blank_strings_and_comments(sql, dialect), re.IGNORECASE)
+    return spliced(
+        sql, ((each.span(), replacement if isinstance(replacement, str) else replacement(each)) for each in found)
+    )
 
 
 def _end_of_comment(sql: str, start: int, nested: bool) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
 
@@ -76,3 +77,9 @@ def postgres_pattern(regex: str) -> str:
 def as_subquery(sql: str) -> str:
     """Put a query in parentheses. The closing one has its own line, so that a last `-- comment` cannot hide it."""
     return f"({sql}\n)"
+
+
+def null_columns(types: Mapping[str, str | None], quote: Callable[[str], str]) -> str:
+    """Return a select list with a NULL of each type. One of unknown type is a bare NULL, which most functions take."""
+    values = {name: f"CAST(NULL AS {type_})" if type_ else "NULL" for name, type_ in types.items()}
+    return ", ".join(f"{value} AS {quote(name)}" for name, value in values.items())

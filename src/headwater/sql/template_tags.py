@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from headwater.sql.text import SqlError
+from headwater.sql.text import SqlError, spliced
 
 MASK = "\ue000"
 """A private-use character, which the lexer takes for a letter."""
@@ -92,12 +92,9 @@ def block_ends(tags: list[Tag]) -> dict[int, int]:
 
 def replace_tags(text: str, replacement: Callable[[Tag], str | None]) -> str:
     """Return the text with each tag replaced. A tag for which `replacement` gives None stays."""
-    pieces, done = [], 0
-    for tag in scan_tags(text):
-        if (new := replacement(tag)) is not None:
-            pieces += [text[done : tag.start], new]
-            done = tag.end
-    return "".join([*pieces, text[done:]])
+    return spliced(
+        text, [((tag.start, tag.end), new) for tag in scan_tags(text) if (new := replacement(tag)) is not None]
+    )
 
 
 def masked(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
@@ -32,6 +32,15 @@ def offset_at(sql: str, line: int, column: int) -> int | None:
     """Return the offset of a line and column that an engine reports. Lines count from 1, and columns from 0."""
     lines = sql.split("\n")
     return sum(len(each) + 1 for each in lines[: line - 1]) + column if line <= len(lines) else None
+
+
+def spliced(text: str, edits: Iterable[tuple[Span, str]]) -> str:
+    """Return a text with new text in the place of each span. The spans are in order, and do not overlap."""
+    pieces, done = [], 0
+    for (start, end), new in edits:
+        pieces += [text[done:start], new]
+        done = end
+    return "".join([*pieces, text[done:]])
 
 
 class TableName(Struct, frozen=True, array_like=True):
@@ -64,11 +73,7 @@ class Statement(Struct, frozen=True):
 
     def fill(self, tables: Mapping[tuple[str, ...], str]) -> str:
         """Return the SQL with each table's name replaced. A table that is not in `tables` stays as it is written."""
-        pieces, done = [], 0
-        for hole in self.holes:
-            pieces += [self.text[done : hole.span[0]], self._filling(hole, tables)]
-            done = hole.span[1]
-        return "".join([*pieces, self.text[done:]])
+        return spliced(self.text, [(hole.span, self._filling(hole, tables)) for hole in self.holes])
 
     def original_offset(self, offset: int, tables: Mapping[tuple[str, ...], str]) -> int:
         """Map an offset in `fill(tables)` back to its offset in `text`."""

@@ -171,4 +171,4 @@ def put_in_graph(workspace: Workspace, renderings: Mapping[str, Model | None]) -
     """Compile the files as they were loaded, with these renderings. None stands for a stand-in."""
     with few_collections():
         workspace.graph = workspace.compiler.with_renderings(renderings)
-        workspace.keep_types()
+        workspace.save_cache()

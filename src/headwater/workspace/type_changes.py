@@ -39,7 +39,7 @@ def with_types(workspace: Workspace, plan: Plan, found: WarehouseState) -> Plan:
         else change
         for change in plan.changes
     )
-    workspace.keep_types()
+    workspace.save_cache()
     mistakes: list[Problem] = [problem for name in changed for problem in typer.known[name].problems]
     return replace(plan, changes=changes, refusals=(*plan.refusals, *mistakes))
 

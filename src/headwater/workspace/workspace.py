@@ -72,16 +72,16 @@ class Workspace:
             if typed:
                 self.add_types(self.graph.nodes)
             else:
-                self.keep_types()
+                self.save_cache()
 
     def add_types(self, names: Iterable[str]) -> None:
         """Give these nodes and their ancestors their types, and the mistakes that their engines find. Call it once."""
         with few_collections():
             self.graph = self.compiler.typer.typed(self.graph, names)
-        self.keep_types()
+        self.save_cache()
 
-    def keep_types(self) -> None:
-        """End the questions to the engines, and save the cache if it has changed."""
+    def save_cache(self) -> None:
+        """Save the cache if it has changed, after dropping what the engines made to describe queries."""
         self.catalog.dismiss_judges()
         if self._cache != self._saved and not self.config.unsaved:
             write_cache(self.config.root, self._cache, concealable(self.config))

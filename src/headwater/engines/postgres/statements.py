@@ -73,7 +73,7 @@ class PostgresSql(Session):
         return loaded_columns(rows)
 
     def stand_in(self, types: Mapping[str, str], room: str) -> str:
-        """With its LIMIT, the planner does not take the NULLs for constants."""
+        """Return a subquery of NULLs. Its LIMIT keeps the planner from taking them for constants."""
         return f"(SELECT {self.nulls(types)} LIMIT 0)"
 
     def as_portable(self, value: str, column: Column, destination: TransferRules) -> str | None:

@@ -11,6 +11,7 @@ from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.template_tags import Tag, scan_tags
+from headwater.sql.text import spliced
 
 _PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*\.[a-z_][a-z0-9_]*")
 _SAME_IN_OURS = re.compile(r"""\s*(?:this|if\s+is_incremental\(\)|else|endif|(?:env_)?var\(\s*['"]\w+['"]\s*\))\s*""")
@@ -53,11 +54,8 @@ def plain_template(node: DbtNode, reading: Reading, *, keeps_config: bool = Fals
 
 def _blanked(text: str, tags: list[Tag], dialect: str) -> str:
     """Return the text with an `x` for each character of a tag that stands in code, not in a string or a comment."""
-    pieces, done = [], 0
-    for tag in tags:
-        pieces += [text[done : tag.start], "x" * (tag.end - tag.start)]
-        done = tag.end
-    return blank_strings_and_comments("".join([*pieces, text[done:]]), dialect)
+    masked = spliced(text, (((tag.start, tag.end), "x" * (tag.end - tag.start)) for tag in tags))
+    return blank_strings_and_comments(masked, dialect)
 
 
 def _written_out(tags: list[Tag]) -> Iterator[Tag]:
