@@ -50,7 +50,7 @@ def write_versions(target: WriteTarget, draft: Draft, store: Store, incoming: In
         "events", _events(target, incoming, table, (starts, ends), types[valid_from], repeats=repeats)
     )
     events, is_open = session.qualify(staged), f"t.{ends} IS NULL"
-    session.analyze(events)
+    session.analyze_columns(events, [*map(incoming.at, incoming.key), "closes"])
     closing, absent = (
         Match(f"(SELECT * FROM {events} WHERE closes)", incoming.same_key("t")),
         incoming.match(absent=True),
