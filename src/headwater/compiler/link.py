@@ -33,7 +33,7 @@ from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, Table
 from headwater.project.model import Model
 from headwater.project.positions import setting_position
 from headwater.records import Externals
-from headwater.sql.names import HOME
+from headwater.sql.names import HOME, may_mean
 
 LeafNodeOf = Callable[[str, Mapping[str, QueryTrace | None]], Node]
 """Gives the node of a name that has no definition, from the scripts that write it."""
@@ -419,7 +419,7 @@ class Linker:
             origins = []
             for origin in column.origins or ():
                 table, _, read = origin.rpartition(".")
-                owners = [p for p in parents if f".{p.name}".lower().endswith(f".{table}".lower())]
+                owners = [p for p in parents if may_mean(table, p.name)]
                 found = [(p.name, c.name) for p in owners if (c := p.column(read) or p.column("*"))]
                 if not found:
                     message = f"`{origin}` is not a column of a table in `depends_on`"

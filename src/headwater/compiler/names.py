@@ -15,7 +15,7 @@ from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.sql.access.rules import Protection
 from headwater.sql.calls import Parts, calls_in, is_function
 from headwater.sql.effects.user_functions import FunctionListing
-from headwater.sql.names import FUNCTION, HOME, Site
+from headwater.sql.names import FUNCTION, HOME, Site, may_mean
 
 _MOST_SEARCHES = 50
 _FEW_NAMES = 200
@@ -265,7 +265,7 @@ class TableNames:
             raise UnknownTableError(
                 f"{functions[0]} is a function, and no table", "call it, with its arguments in brackets"
             )
-        if any(f".{each}".lower().endswith(f".{written}".lower()) for each in self._disabled()):
+        if any(may_mean(written, each) for each in self._disabled()):
             raise UnknownTableError(
                 f"the model `{written}` is disabled", "remove its `enabled: false`, or stop reading it"
             )

@@ -70,6 +70,10 @@ class Session(SqlSyntax):
         """Do what `describe` does, but raise where the engine would have to read rows to answer."""
         return self.describe(sql)
 
+    def types_at(self, location: Relation | str) -> dict[str, str]:
+        """Return the type of each column of an object, or of SQL that can stand in a FROM."""
+        return {column.name: column.type for column in self.describe(f"SELECT * FROM {self.name_at(location)} AS t")}
+
     def loaded_columns(self, rows: ArrowStream) -> list[Column]:
         """Return the columns that `load` would give a table. Nothing is loaded."""
         raise EngineError("it does not tell the types of a seed before loading it", code="unsupported")

@@ -14,7 +14,6 @@ from headwater.runner.refresh.flat_query import NotKeyedError
 from headwater.runner.refresh.key_choice import in_order_of_merit
 from headwater.runner.refresh.keyed_query import KeyedQuery
 from headwater.runner.refresh.table import LARGE, modes_in_part
-from headwater.runner.tracking.outside_tables import types_at
 from headwater.workspace.locations import model_named, warehouse_of
 from headwater.workspace.workspace import Workspace
 
@@ -136,7 +135,7 @@ def _ranked(workspace: Workspace, node: Node, query: KeyedQuery) -> list[Key]:
     version = warehouse_of(workspace).readable(node.name) if workspace.engine.exists() else None
     if version and version.kind == "table":
         session = workspace.warehouse().engines.session(version.relation.site)
-        types, scanner = types_at(session, version.relation), session.row_scanner()
+        types, scanner = session.types_at(version.relation), session.row_scanner()
         if scanner and query.has_columns(types):
             keys = in_order_of_merit(keys, scanner, version, types) or keys
     return keys

@@ -122,11 +122,7 @@ def _translated(sql: str, dialect: str, session: Session, tables: Tables) -> Sta
     """Return the query in the session's dialect, for the types that its tables have there."""
 
     def columns_of(parts: tuple[str, ...]) -> dict[str, str]:
-        return (
-            {each.name: each.type for each in session.describe(f"SELECT * FROM {tables[parts]} AS t")}
-            if parts in tables
-            else {}
-        )
+        return session.types_at(tables[parts]) if parts in tables else {}
 
     try:
         return prepare_text(sql, (dialect, session.dialect), tables, columns_of=columns_of)[0]

@@ -27,7 +27,7 @@ from headwater.runner.privacy.errors import without_pii
 from headwater.runner.publish.cleanup import own_objects
 from headwater.runner.sessions import Sessions
 from headwater.sql.columns import by_name
-from headwater.sql.names import Relation, Site
+from headwater.sql.names import Relation, Site, may_mean
 from headwater.sql.types import family, holds
 from headwater.warehouse.connections import Engines
 from headwater.warehouse.row_diffs import RowComparison, Shared
@@ -247,8 +247,8 @@ class _Verifier:
         )
 
     def _compared(self, node: Node, columns: list[Column]) -> list[Column]:
-        ignored = [f".{name}".lower() for name in self._options.ignore]
-        return [each for each in columns if not f".{node.name}.{each.name}".lower().endswith(tuple(ignored))]
+        ignored = self._options.ignore
+        return [each for each in columns if not any(may_mean(name, f"{node.name}.{each.name}") for name in ignored)]
 
 
 def _as_ours(native: Column, arrived: Column | None, ours: Column | None) -> Column:

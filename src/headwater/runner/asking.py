@@ -19,7 +19,7 @@ from headwater.runner.privacy.errors import without_pii
 from headwater.runner.sessions import Sessions
 from headwater.sql.columns import ColumnMap
 from headwater.sql.lexer import blank_strings_and_comments
-from headwater.sql.names import Relation, Site, site_of
+from headwater.sql.names import Relation, Site, may_mean, site_of
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import SqlError
 
@@ -79,8 +79,8 @@ class WarehouseAsker:
         raise AskError(f"`{'.'.join(table)}` has no column `{column}`")
 
     def kind(self, table: Table) -> Kind | None:
-        ending = f".{'.'.join(table[-2:])}".lower()
-        nodes = (node for name, node in self._project.nodes.items() if f".{name}".lower().endswith(ending))
+        written = ".".join(table[-2:])
+        nodes = (node for name, node in self._project.nodes.items() if may_mean(written, name))
         if node := self._node if table[-1] == THIS else next((each for each in nodes if each.model), None):
             return "view" if node.materialized in ("view", "ephemeral") else "table"
         return None if self._types_of(table) is None else "table"
@@ -128,14 +128,12 @@ class WarehouseAsker:
     def _described(self, table: Table) -> dict[str, str] | None:
         found = self._locate(table) if table[-1] != THIS else None
         if at := found[1] if found else self._this if table[-1] == THIS else None:
-            session = self._sessions.at(site_of(at))
-            name = session.name_at(at)
-            return {column.name: column.type for column in session.describe(f"SELECT * FROM {name} AS asked")}
+            return self._sessions.at(site_of(at)).types_at(at)
         # A table that is not there would end the job's transaction.
         with self._engines.borrowed(self._site) as session:
             name = ".".join(quote_identifier(part, session.dialect) for part in table)
             try:
-                return {column.name: column.type for column in session.describe(f"SELECT * FROM {name} AS asked")}
+                return session.types_at(name)
             except MissingError:
                 return None
 

@@ -61,7 +61,7 @@ class Job:
 
     @property
     def model(self) -> Model:
-        """Not for the job that checks a source."""
+        """The step's model. The job that checks a source has none, and must not ask."""
         assert self.node.model is not None
         return self.node.model
 

@@ -14,7 +14,7 @@ from headwater.warehouse.events import Listener, ModelFinished
 
 
 class Outcome(Struct, kw_only=True):
-    """What a job has done so far. It tells the truth also when the job fails."""
+    """What a job has done so far. It is filled in on the way, so it is right also when the job fails."""
 
     version: Version | None = None
     store: Store | None = None

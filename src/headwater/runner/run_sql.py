@@ -29,7 +29,7 @@ from headwater.runner.model_errors import ModelErrors
 from headwater.runner.sessions import Sessions
 from headwater.sql.effects.transactions import split_off_nontransactional, without_transaction_control
 from headwater.sql.lexer import code_tokens, has_statement
-from headwater.sql.names import Relation, Site, site_of
+from headwater.sql.names import Relation, Site, may_mean, site_of
 from headwater.sql.text import SqlError, Statement
 
 
@@ -284,8 +284,8 @@ class RunSql:
 
 def _called(table: Table, names: Iterable[str]) -> list[str]:
     """Return those of the nodes' names that a table's name may mean."""
-    ending = f".{'.'.join(table[-2:])}".lower()
-    return [name for name in names if f".{name}".lower().endswith(ending)]
+    written = ".".join(table[-2:])
+    return [name for name in names if may_mean(written, name)]
 
 
 def _without_values(sql: str, dialect: str) -> list[str]:

@@ -66,6 +66,11 @@ class Relation(Struct, frozen=True, array_like=True, order=True):
         return Relation(self.schema, name, self.database, self.connection)
 
 
+def may_mean(written: str, name: str) -> bool:
+    """Tell whether a dotted name is another one or its last parts, in any letter case: `orders` of `marts.Orders`."""
+    return f".{name}".lower().endswith(f".{written}".lower())
+
+
 def site_of(location: Relation | str) -> Site:
     """Return the site of a relation. SQL that reads files runs on the environment's own connection."""
     return location.site if isinstance(location, Relation) else HOME

@@ -1,4 +1,4 @@
-"""Refuses a call of `config` that the frontmatter does not follow. In our own files, a call changes no setting."""
+"""Refuses a call of `config` that disagrees with the frontmatter. In our own files, a call changes no setting."""
 
 from __future__ import annotations
 

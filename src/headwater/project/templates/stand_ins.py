@@ -11,6 +11,7 @@ from headwater.project.asking import NOT_RENDERED, Asking
 from headwater.project.model import THIS, Model, RunValue
 from headwater.project.templates.questions import Questions, likely_tables
 from headwater.project.templates.scope import TemplateScope
+from headwater.sql.names import may_mean
 from headwater.sql.quote import quote_identifier
 
 _WRITES_ONLY_THIS = re.compile(
@@ -69,7 +70,7 @@ def hook_stand_in(text: str, model: Model, scope: TemplateScope, questions: Ques
     tables = [
         ".".join(quote_identifier(part, model.dialect) for part in table)
         for table in questions.mentions | dict.fromkeys(likely_tables(text, model.dialect))
-        if table[-1] != THIS and not f".{model.name}".lower().endswith(f".{'.'.join(table[-2:])}".lower())
+        if table[-1] != THIS and not may_mean(".".join(table[-2:]), model.name)
     ]
     query = f"SELECT '{key}' FROM {', '.join([NOT_RENDERED, *tables])}"
     statements = [] if _WRITES_ONLY_THIS.fullmatch(text) else [f"INSERT INTO {NOT_RENDERED} {query}"]

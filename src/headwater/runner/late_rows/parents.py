@@ -15,7 +15,7 @@ from headwater.planner.steps import Watched
 from headwater.records import Interval, Slice, Sliced
 from headwater.runner.job import Job
 from headwater.runner.late_rows.measures import Measurer, is_dated
-from headwater.runner.tracking.outside_tables import OutsideTable, selected, types_at
+from headwater.runner.tracking.outside_tables import OutsideTable, selected
 from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.columns import spellings
 from headwater.sql.names import Relation, site_of
@@ -58,7 +58,7 @@ class WatchedTable:
         session = job.sessions.at(site_of(self._location))
         self._table = f"{session.name_at(self._location)} AS t"
         self._measurer = Measurer(session, calendar, job.context.request.timezone)
-        types, noise = types_at(session, self._location), noise_columns(job.context.project, self.name)
+        types, noise = session.types_at(self._location), noise_columns(job.context.project, self.name)
         self._types = {
             name: type_ for name, type_ in selected(types, watched.needed).items() if name.lower() not in noise
         }

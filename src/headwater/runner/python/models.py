@@ -18,7 +18,7 @@ from headwater.project.templates.render import RunValues
 from headwater.runner.confinement import Confinement
 from headwater.runner.job import Job
 from headwater.runner.python.project_modules import importing_from
-from headwater.sql.names import Relation, site_of
+from headwater.sql.names import Relation, may_mean, site_of
 
 if TYPE_CHECKING:
     import pyarrow
@@ -58,23 +58,12 @@ class Context:
 
         def columns_of(parts: tuple[str, ...]) -> dict[str, str]:
             at = places[parts]
-            is_here = site_of(at) == site
-            return (
-                {
-                    each.name: each.type
-                    for each in session.describe(f"SELECT * FROM {job.sessions.readable(at, site)} AS t")
-                }
-                if is_here
-                else {}
-            )
+            return session.types_at(job.sessions.readable(at, site)) if site_of(at) == site else {}
 
         [statement] = prepare_text(sql, (dialect, session.dialect), places, columns_of=columns_of)
         if all(site_of(at) == site for at in places.values()):
-            return _read(
-                job.sessions.at(site).read(
-                    statement.fill({p: job.sessions.readable(at, site) for p, at in places.items()})
-                )
-            )
+            tables = {parts: job.sessions.readable(at, site) for parts, at in places.items()}
+            return _read(session.read(statement.fill(tables)))
         # The model's own session may be loading what it has yielded so far, so tables are brought over to another.
         aside = job.new_sessions()
         try:
@@ -86,11 +75,9 @@ class Context:
 
     def _location(self, parts: tuple[str, ...]) -> Relation | str:
         parents, written = self._job.node.parents, ".".join(parts)
-        found = [name for name in parents if f".{name}".lower().endswith(f".{written}".lower())]
+        found = [name for name in parents if may_mean(written, name)]
         # In a run on a sample, a parent has another name than `depends_on` gives it.
-        named = (
-            name for key, name in self._job.node.bindings if f".{'.'.join(key)}".lower().endswith(f".{written}".lower())
-        )
+        named = (name for key, name in self._job.node.bindings if may_mean(written, ".".join(key)))
         found = found or list(dict.fromkeys(named))
         if len(found) != 1:
             hint = did_you_mean(written, parents) or "add it there, with its schema"

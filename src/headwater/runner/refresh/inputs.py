@@ -13,7 +13,7 @@ from headwater.records import ChangeLog, Mirror, Seen
 from headwater.runner.job import Job
 from headwater.runner.refresh.change_logs import create_counted
 from headwater.runner.refresh.mirrors import current_mirror, has_same_collations
-from headwater.runner.tracking.outside_tables import OutsideTable, selected, types_at
+from headwater.runner.tracking.outside_tables import OutsideTable, selected
 from headwater.runner.tracking.row_diffs import RowDiffs
 from headwater.sql.names import Relation, site_of
 
@@ -59,7 +59,7 @@ class TableInput:
     @cached_property
     def types(self) -> dict[str, str]:
         """Of all its columns, in order."""
-        return types_at(self.session, self.location)
+        return self.session.types_at(self.location)
 
     @property
     def rows(self) -> int:
@@ -190,7 +190,7 @@ class TableInput:
             return None
         if not self._job.sessions.are_joined(found.site, site_of(self.location)):
             return None
-        types = {name: type_ for name, type_ in types_at(self.session, found).items() if name != BUCKET}
+        types = {name: type_ for name, type_ in self.session.types_at(found).items() if name != BUCKET}
         return self.session.qualify(found) if selected(types, self.needed) == self._diffs.types else None
 
     def _is_mostly_new(self, old: str) -> bool:
@@ -201,6 +201,6 @@ class TableInput:
 
 def have_same_rows(session: Session, scanner: RowScanner, old: Relation, new: Relation, needed: Needed) -> bool:
     """Tell whether two tables or views have the same rows in the needed columns."""
-    types = selected(types_at(session, new), needed)
-    is_alike = types == selected(types_at(session, old), needed)
+    types = selected(session.types_at(new), needed)
+    is_alike = types == selected(session.types_at(old), needed)
     return is_alike and RowDiffs(session, scanner, types).are_same(session.qualify(old), session.qualify(new))

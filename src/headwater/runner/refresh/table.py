@@ -25,7 +25,6 @@ from headwater.runner.refresh.flat_query import NotKeyedError
 from headwater.runner.refresh.inputs import TableInput, have_same_rows
 from headwater.runner.refresh.keyed_query import KeyedQuery
 from headwater.runner.refresh.same_rows import keep_object, reads_same_objects
-from headwater.runner.tracking.outside_tables import types_at
 from headwater.runner.tracking.refusals import unless_refused
 from headwater.warehouse.state.ledger import Transaction
 
@@ -207,7 +206,7 @@ class _Refresher:
         from headwater.runner.refresh.key_indexes import index_routes
 
         reads = {read: self._inputs[name] for read, name in query.flat.reads.items()}
-        types = types_at(job.session, table.relation)
+        types = job.session.types_at(table.relation)
         if query.has_columns(types) and (key := best_key(query.keys_for(()), job, self._scanner, table, types, reads)):
             index_routes(job, self._scanner, table, [list(types)[place] for place in key.places], key, reads)
 

@@ -69,10 +69,6 @@ def selected(types: Types, needed: Needed) -> dict[str, str]:
     return {name: type_ for name, type_ in types.items() if needed is None or name.lower() in needed}
 
 
-def types_at(session: Session, location: Relation | str) -> dict[str, str]:
-    return {column.name: column.type for column in session.describe(f"SELECT * FROM {session.name_at(location)} AS t")}
-
-
 def bucket_digests(rows: Iterable[Sequence[Any]]) -> dict[int, str]:
     """Return a digest for each row of a bucket's number, its count and its sum."""
     return {bucket: digest(count, str(total))[:12] for bucket, count, total, *_ in rows if count}
@@ -128,7 +124,7 @@ class Looks:
         scanner, location, earlier = session.row_scanner(), table.location, self._taken.get(table)
         assert scanner is not None
         name, told = session.name_at(location), _told(session, table)
-        types = earlier.types if earlier else types_at(session, location)
+        types = earlier.types if earlier else session.types_at(location)
         storage = scanner.storage(location, types) if table.is_table and isinstance(location, Relation) else None
         used = RowDiffs(session, scanner, selected(types, self._needs.of(table.name)))
         parts = [RowDiffs(session, scanner, selected(types, needed)) for needed in digested]

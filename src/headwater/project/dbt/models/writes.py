@@ -29,7 +29,7 @@ _NAME = r'(?:[^\W\d]\w*|"[^"]+"|`[^`]+`)'
 
 
 def refusal(node: DbtNode, key: str, what: str, hint: str | None = None) -> HeadwaterError:
-    """Return the error for a config that has no equal, at the place where it is written."""
+    """Return the error for a config that Headwater has no setting for, at the place where it is written."""
     return error(f"{node.table.name}: {what}", node.position(key), hint, code="unsupported")
 
 
