@@ -6,6 +6,7 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import fastavro
 import openpyxl
 import pyorc
 import pytest
@@ -164,6 +165,11 @@ def test_options_shape_the_file(project):
     assert gzip.decompress((out / "parts/part-0.tsv.gz").read_bytes()) == b"x\ty\n1\t\n"
     shop.export("a", "a.parquet", options={"compression": "zstd"})
     assert parquet.read_metadata(out / "a.parquet").row_group(0).column(0).compression == "ZSTD"
+    for codec in ("none", "deflate", "bzip2", "xz"):
+        shop.export("a", "a.avro", options={"compression": codec})
+        with (out / "a.avro").open("rb") as file:
+            reader = fastavro.reader(file)
+            assert (reader.codec, list(reader)) == (codec.replace("none", "null"), [{"x": 1, "y": None}])
     shop.export("a", "a.xlsx", options={"sheet": "Sales"})
     assert openpyxl.load_workbook(out / "a.xlsx").sheetnames == ["Sales"]
     for path, choices, message in [

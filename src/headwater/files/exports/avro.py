@@ -42,7 +42,9 @@ def write_avro(rows: FileRows, target: Path, form: ExportForm) -> None:
 
     schema = _record(list(rows.schema), count())
     with target.open("wb") as file:
-        writer = Writer(file, schema, codec="null" if form.compression == "none" else form.compression)
+        codec = "null" if form.compression == "none" else form.compression
+        # zlib's default level takes twice as long, for a file that is 1% smaller.
+        writer = Writer(file, schema, codec=codec, compression_level=3 if codec == "deflate" else None)
         for batch in rows.batches():
             records = end_to_end(joined(*map(_nullable, batch.columns)))
             writer.write_block(SimpleNamespace(num_records=batch.num_rows, bytes_=BytesIO(records)))
