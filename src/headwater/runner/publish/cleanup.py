@@ -26,6 +26,8 @@ _DROPS_PER_TRANSACTION = 200
 class _Drop(Struct, frozen=True):
     relation: Relation
     carry_out: Callable[[Session, Transaction], None]
+    record: Version | Store | Copy | None = None
+    """What goes from the state with it."""
     column: str = ""
     """Set when only this goes."""
 
@@ -57,10 +59,16 @@ def clean_up(warehouse: Warehouse, records: Records, own_run: str, sparing: Coll
     shown = {each.relation for publications in records.publications.values() for each in publications.values()}
     shown |= unneeded.needed_objects
     drops = [
-        *(_Drop(each, partial(_drop_orphan, each, kind)) for each, kind in _orphans(warehouse, records, dead, leased)),
-        *(_Drop(v.relation, partial(_drop_version, v, v.relation in shown)) for v in unneeded.versions),
-        *(_Drop(store.relation, partial(_drop_store, store)) for store in unneeded.stores),
-        *(_Drop(each.relation or Relation(SCHEMA, each.id), partial(_drop_copy, each)) for each in unneeded.copies),
+        *(_object_drop(each, kind) for each, kind in _orphans(warehouse, records, dead, leased)),
+        *(
+            _object_drop(each.relation, each.kind if each.has_own_object and each.relation not in shown else None, each)
+            for each in unneeded.versions
+        ),
+        *(_object_drop(store.relation, "table", store) for store in unneeded.stores),
+        *(
+            _object_drop(each.relation or Relation(SCHEMA, each.id), "table" if each.relation else None, each)
+            for each in unneeded.copies
+        ),
     ]
     by_site: dict[Site, list[_Drop]] = {}
     for drop in drops:
@@ -71,7 +79,9 @@ def clean_up(warehouse: Warehouse, records: Records, own_run: str, sparing: Coll
         for start in range(0, len(each), _DROPS_PER_TRANSACTION)
     ]
     dropping = partial(_drop_column, warehouse, own_objects(records), own_run)
-    batches += [[_Drop(store.relation, partial(dropping, store, name), name)] for store, name in unneeded.columns]
+    batches += [
+        [_Drop(store.relation, partial(dropping, store, name), column=name)] for store, name in unneeded.columns
+    ]
     warnings = [warning for batch in batches for warning in _attempt(warehouse, batch)]
     stale_code = warehouse.state.code.all_keys() - unneeded.needed_code
     unreachable = warehouse.listings.inventory().unreachable.keys() if dead else set()
@@ -144,6 +154,13 @@ def _failure(warehouse: Warehouse, drops: Sequence[_Drop]) -> str | None:
             else:
                 for drop in drops:
                     drop.carry_out(session, change)
+            # A statement for each record would read the whole table each time.
+            for table, kind in (
+                (change.state.versions, Version),
+                (change.state.stores, Store),
+                (change.state.copies, Copy),
+            ):
+                table.remove([drop.record.id for drop in drops if drop.record and type(drop.record) is kind])
     except ConnectionLostError:
         raise
     except (EngineError, HeadwaterError) as failure:
@@ -160,25 +177,9 @@ def _drop_at_once(warehouse: Warehouse, site: Site, drops: Sequence[_Drop], chan
         list(pool.map(on_another_session, drops))
 
 
-def _drop_orphan(relation: Relation, kind: ObjectKind, session: Session, _: Transaction) -> None:
-    session.drop(relation, kind)
-
-
-def _drop_version(version: Version, is_shown: bool, session: Session, change: Transaction) -> None:
-    if version.has_own_object and not is_shown:
-        session.drop(version.relation, version.kind)
-    change.state.versions.remove([version.id])
-
-
-def _drop_copy(copy: Copy, session: Session, change: Transaction) -> None:
-    if copy.relation:
-        session.drop(copy.relation, "table")
-    change.state.copies.remove([copy.id])
-
-
-def _drop_store(store: Store, session: Session, change: Transaction) -> None:
-    session.drop(store.relation, "table")
-    change.state.stores.remove([store.id])
+def _object_drop(relation: Relation, kind: ObjectKind | None, record: Version | Store | Copy | None = None) -> _Drop:
+    """Without a `kind`, only the record goes."""
+    return _Drop(relation, lambda session, _: session.drop(relation, kind) if kind else None, record)
 
 
 def _drop_column(
