@@ -4,7 +4,7 @@
 
 It installs the other tools in environments of their own. SQLBuild needs PYTHON to name Python 3.12 or later, and dbt 2
 needs DuckDB's shared library, such as conda-forge's `libduckdb`. Each figure is that of a whole command. The quick tools
-take turns, and their best run counts. All get as many threads as there are cores.
+take turns, and their best run counts. Headwater has its default threads, and dbt one for each core.
 """
 
 import argparse

@@ -63,7 +63,8 @@ class DuckDB(Engine):
             message = f"`settings` of the connection `{name}` must be a mapping of names to values or lists"
             raise error(message, hint="write it as settings: {memory_limit: 4GB}")
         self.name = name
-        self.threads = min(8, os.cpu_count() or 1)
+        # One more than there are cores, since each commit waits for the disk.
+        self.threads = min(8, (os.cpu_count() or 1) + 1)
         self._path = path_from(root, path).resolve()
         self.database = self._path.name.lstrip(".").split(".")[0]
         self._settings = {
