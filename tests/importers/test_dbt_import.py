@@ -6,13 +6,14 @@ import textwrap
 import pytest
 import yaml
 from click.testing import CliRunner
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from headwater import HeadwaterError, Project
 from headwater.cli import main
 from headwater.importers.yaml_layout import yaml_text
 from headwater.project.frontmatter import read_frontmatter
+from tests.seeds import seeds
 
 PROFILE = "shop: {target: dev, outputs: {dev: {type: duckdb, path: db.duckdb, schema: dw}}}"
 
@@ -404,7 +405,8 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@seed(seeds(1).start)
+@settings(max_examples=60, deadline=None, database=None)
 @given(VALUES)
 def test_frontmatter_reads_back_as_it_was_given(value):
     assert read_frontmatter("a.sql", f"/*---\n{yaml_text({'meta': value})}---*/").plain() == {"meta": value}

@@ -3,13 +3,14 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from sqlglot.dialects.dialect import Dialects
 
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.parser import dialect_named
 from headwater.sql.quote import quote_identifier, quote_literal
+from tests.seeds import seeds
 
 AWKWARD = ["it's", 'a "b"', "back\\", "\\'; drop", "a`b", "[a]", "two\nlines", "80% $$ é😀", "''"]
 
@@ -25,7 +26,8 @@ def test_text_comes_back_from_the_dialects_tokenizer_as_one_token(dialect):
             assert [token.text for token in dialect_named(dialect).tokenize(quote(text, dialect))] == [text]
 
 
-@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@seed(seeds(1).start)
+@settings(max_examples=50, deadline=None, database=None)
 @given(st.text(st.characters(exclude_characters="\0", codec="utf-8"), min_size=1))
 def test_duckdb_reads_any_text_back_as_a_value_and_as_a_name(text):
     result = duckdb.sql(f"select {quote_literal(text, 'duckdb')} as {quote_identifier(text, 'duckdb')}")
