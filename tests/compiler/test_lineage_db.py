@@ -59,12 +59,12 @@ def test_a_file_that_was_kept_up_to_date_has_the_rows_of_a_new_one(project):
     project.write({f"models/m/n{n}.sql": f"select {n} as x" for n in range(20)})
     project.write({"models/m/reader.sql": "select x from n1", "models/m/last.sql": "select * from reader"})
     compiled_rows()
-    with closing(sqlite3.connect(path)) as database:
-        database.execute("create table kept (a)")
     (project.root / "models/m/n9.sql").unlink()
     project.write({"models/m/n2.sql": "select 'a' as x -- Text.", "models/m/new.sql": "select x from n3"})
     project.write({"models/m/reader.sql": "select x, 1 as y from n2 where x > ''"})
     updated = compiled_rows()
-    assert updated.pop("kept") == {}
+    with closing(sqlite3.connect(path)) as database:
+        written_last = database.execute("select name from models order by rowid desc limit 4").fetchall()
+    assert sorted(written_last) == [("m.last",), ("m.n2",), ("m.new",), ("m.reader",)]
     path.unlink()
     assert updated == compiled_rows()

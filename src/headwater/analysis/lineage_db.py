@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from itertools import chain
@@ -45,6 +45,7 @@ _KEYS = {"models": "name"}
 _KEYS |= dict.fromkeys(("digests", "columns", "dependencies", "own_lineage", "shared_lineage"), "model")
 """By table, the column that says whose rows they are."""
 _SCHEMA_DIGEST = digest(_SCHEMA, _INDEXES, ROLES)
+_HEADER_BYTES = 100
 _ROWS_PER_INSERT = 150
 _sets_of = attrgetter(*ROLES)
 _Row = tuple[str | int | None, ...]
@@ -65,6 +66,8 @@ def write_lineage_db(graph: Graph, path: Path) -> None:
                 database.executescript(_SETTINGS + _SCHEMA)
                 _insert(database, list(graph.nodes.values()), digests)
                 database.executescript(_INDEXES)
+        with closing(sqlite3.connect(aside)) as database:
+            database.executescript(f"{_SETTINGS} PRAGMA user_version = {_checksum(aside.read_bytes())}")
         aside.replace(path)
     except sqlite3.OperationalError as failure:
         raise OSError(0, f"cannot be written: {failure}", str(path)) from failure
@@ -78,11 +81,18 @@ def _digest(node: Node) -> str:
     return digest(_SCHEMA_DIGEST, *_model(node), node.parents, node.rows, columns)
 
 
+def _checksum(content: bytes) -> int:
+    """Return a number for all but the file's header, where it is kept as the `user_version`."""
+    return zlib.crc32(memoryview(content)[_HEADER_BYTES:]) >> 1
+
+
 def _updated_copy(path: Path, aside: Path, graph: Graph, digests: Mapping[str, str]) -> bool:
-    """Bring a copy of the file up to date. False if it is missing or damaged, or if a new one is quicker."""
+    """Bring a copy of the file up to date. False if it is missing or was changed, or if a new one is quicker."""
     with suppress(OSError, sqlite3.DatabaseError):
-        shutil.copyfile(path, aside)
+        aside.write_bytes(content := path.read_bytes())
         with closing(sqlite3.connect(aside)) as database:
+            if database.execute("PRAGMA user_version").fetchone() != (_checksum(content),):
+                return False
             database.executescript(_SETTINGS)
             differing = {name for name, _ in digests.items() ^ set(database.execute("SELECT * FROM digests"))}
             if len(differing) * 4 > len(digests):
