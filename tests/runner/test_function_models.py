@@ -1,5 +1,7 @@
 """A file that says CREATE FUNCTION or CREATE MACRO is a model: versioned, published and rolled back like a view."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from tests.workbench import built_tables, model, statuses, table
@@ -354,4 +356,18 @@ def test_rollback_builds_a_caller_that_keeps_no_earlier_version_and_applies_no_e
     shop.edit("models/m/kept.sql", "* 1000 as gross", "as gross")
     shop.write({"models/m/ids.sql": table("select id from m.orders")}).run()
     assert (shop.rows("m.below"), shop.sql("select util.gross(0)")) == ([(342,)], [(21,)])
+    assert "no earlier release" in shop.fails("rollback")
+
+
+def test_a_rollback_that_is_cut_short_before_that_build_is_finished_by_giving_it_again(shop, monkeypatch):
+    sql = "select id, util.gross(net) as gross from raw.orders"
+    shop.write({"models/m/kept.sql": model(sql, "materialized: table\nversioned: false")}).run()
+    shop.edit("models/util/gross.sql", "21", "9")
+    shop.apply()
+    with monkeypatch.context() as patch:
+        patch.setattr("headwater.api.commands.rollback.begin_run", Mock(side_effect=KeyboardInterrupt))
+        assert shop.cli("rollback").exit_code == 130
+    assert (shop.json("history")["runs"][0]["ok"], shop.rows("m.kept")) == (False, [(1, 109), (2, 209)])
+    assert shop.json("rollback")["restored"] == ["m.kept"]
+    assert shop.rows("m.kept") == [(1, 121), (2, 221)]
     assert "no earlier release" in shop.fails("rollback")

@@ -77,3 +77,5 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     held: dict[str, str] = {}
     """The code that was rolled back, by model. `run` ignores such a model's file while it still says that."""
     checkout: Checkout | None = None
+    behind: tuple[str, ...] = ()
+    """The readers that a rollback has still to build. They are noted so that one that was killed can be given again."""

@@ -104,9 +104,17 @@ def ending(project):
     return rows, Counter(name.rpartition("__")[0] for name in objects(project)), files
 
 
-def assert_nothing_is_half_done(now, old, new):
-    aside = [f"{schema}.{name}" for schema in ("m", "m__dev") for name in BUILT_ASIDE]
-    assert list(map(now.get, aside)) in (list(map(old.get, aside)), list(map(new.get, aside)))
+def built_later(project, command):
+    """A rollback restores the earlier versions in one step, and builds the readers that keep none in a second."""
+    if command[0] != "rollback":
+        return set()
+    return {"own", "own_view", *["materialized"] * (project.engine == "postgres")}
+
+
+def assert_nothing_is_half_done(now, old, new, later):
+    for together in (set(BUILT_ASIDE) - later, later):
+        aside = [f"{schema}.{name}" for schema in ("m", "m__dev") for name in together]
+        assert list(map(now.get, aside)) in (list(map(old.get, aside)), list(map(new.get, aside)))
     for name in now.keys() | (old.keys() & new.keys()):
         # What is written in place gets a new column before its view does, and a ledger gets a batch at a time.
         was, is_, will_be = (
@@ -129,7 +137,7 @@ def test_a_command_that_is_killed_and_given_again_ends_as_if_undisturbed(anywher
                 print(f"`{line}` is killed before step {step}")
                 restore()
                 kills += fused(project, step, command).returncode == -signal.SIGKILL
-                assert_nothing_is_half_done(shown(project), old, expected[0])
+                assert_nothing_is_half_done(shown(project), old, expected[0], built_later(project, command))
                 if finished(project) != done:
                     project.json(*command)
                 elif command[0] == "env":

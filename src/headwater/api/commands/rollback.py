@@ -15,7 +15,7 @@ from headwater.planner.publish.rollback import stays
 from headwater.planner.scope import scope_of
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.runner.locking import begin_run
-from headwater.runner.publish.environments import roll_back
+from headwater.runner.publish.environments import end_rollback, roll_back
 from headwater.workspace.plan_inputs import Planning
 from headwater.workspace.workspace import Workspace
 
@@ -23,7 +23,8 @@ from headwater.workspace.workspace import Workspace
 def rollback(workspace: Workspace, now: datetime | None) -> RollbackResult:
     """Go back one release. The files are read only if a reader has to be built, and none of their edits is applied."""
     config, warehouse = workspace.config, workspace.warehouse()
-    done = roll_back(warehouse, new_request(config, now, command="rollback"))
+    request = new_request(config, now, command="rollback")
+    done = roll_back(warehouse, request)
     built: set[str] = set()
     problems: Collection[Problem] = ()
     if done.behind:
@@ -31,6 +32,7 @@ def rollback(workspace: Workspace, now: datetime | None) -> RollbackResult:
             built, problems = _catch_up(workspace, new_request(config, now, command="rollback"), done.behind)
         except HeadwaterError as failure:
             problems = failure.problems
+        end_rollback(warehouse, request)
     reason = "it keeps no earlier version, and could not be built on what is restored; `headwater run` tries again"
     left = (stays(name, reason) for name in done.behind if name not in built)
     return RollbackResult(

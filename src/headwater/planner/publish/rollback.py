@@ -25,9 +25,11 @@ class Rollback(Struct, frozen=True):
 
 
 def plan_rollback(warehouse: WarehouseState) -> Rollback:
-    """Return what a rollback does. Raises if there is no release, or none of it can be undone."""
+    """Return what a rollback does, or what a killed one has left. Raises if no release can be undone, even in part."""
     name = warehouse.environment
     environment = warehouse.records.environments.get(name)
+    if environment and environment.release is None and environment.behind:
+        return Rollback((), (), environment.held, (), environment.checkout, environment.behind)
     if environment is None or environment.release is None:
         hint = "only the last release can be undone, and the first has none before it"
         raise error(f"{name} has no earlier release to go back to", hint=hint)

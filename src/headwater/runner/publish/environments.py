@@ -15,7 +15,7 @@ from headwater.planner.intervals.calendar import without
 from headwater.planner.plan import Request
 from headwater.planner.publish.rollback import Rollback, plan_rollback
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.records import PROD, Inventory, ModelResult, Records
+from headwater.records import PROD, Inventory, ModelResult, Records, Run
 from headwater.runner.past_runs import add_run, new_run
 from headwater.runner.publish.authorized_views import authorizing
 from headwater.runner.publish.cleanup import clean_up
@@ -30,8 +30,11 @@ from headwater.warehouse.warehouse import Warehouse
 
 
 def roll_back(warehouse: Warehouse, request: Request) -> Rollback:
-    """Publish what the environment showed before its last release, and hold the models that had changed."""
-    name, started = request.environment, time.monotonic()
+    """Publish what the environment showed before its last release, and hold the models that had changed.
+
+    If that leaves readers `behind`, the rollback counts as unfinished until `end_rollback`.
+    """
+    name = request.environment
     with warehouse.locks.models(name, None), warehouse.locks.project():
         records, inventory = warehouse.read()
         _require_reachable(inventory, records, name)
@@ -60,16 +63,27 @@ def roll_back(warehouse: Warehouse, request: Request) -> Rollback:
                     is_ahead = restored is not None and bool(without(store.intervals, restored.intervals))
                     retired = store.id not in owners and (store.retired or not (store.history or is_ahead))
                     state.revise_store(store, retired=retired, model=owners.get(store.id, store.model))
-            undone = replace(records.environments[name], release=None, held=rollback.held, checkout=rollback.checkout)
-            state.environments.put({name: undone})
-            seconds = round(time.monotonic() - started, 3)
-            add_run(
-                state, request.nonce, replace(new_run(request, "rollback"), seconds=seconds, ok=True, models=models)
-            )
+            kept = {"held": rollback.held, "checkout": rollback.checkout, "behind": rollback.behind}
+            state.environments.put({name: replace(records.environments[name], release=None, **kept)})
+            run = replace(new_run(request, "rollback"), models=models)
+            add_run(state, request.nonce, run if rollback.behind else _ended(run, request))
 
         to = Switch(environment=name, publications=rollback.restored, removed=rollback.removed)
         _switch_everywhere(warehouse, records, inventory, to, end)
     return rollback
+
+
+def end_rollback(warehouse: Warehouse, request: Request) -> None:
+    """Record that a rollback has done what it could for the readers that were behind."""
+    with warehouse.locks.project(), warehouse.ledger.state_transaction() as state:
+        for name, environment in state.environments.read([request.environment]).items():
+            state.environments.put({name: replace(environment, behind=())})
+        for key, run in state.runs.read([request.nonce]).items():
+            state.runs.update(key, _ended(run, request))
+
+
+def _ended(run: Run, request: Request) -> Run:
+    return replace(run, seconds=round(time.time() - request.wall_time, 3), ok=True)
 
 
 def drop_environment(warehouse: Warehouse, name: str) -> None:

@@ -174,7 +174,9 @@ class Releaser:
             }
             release = replace(release, before=_without(release.before, dropped))
         used_at = max(request.now, before.used_at) if before else request.now
-        return Environment(name, used_at, release, held, self._plan.checkout or (before.checkout if before else None))
+        checkout = self._plan.checkout or (before.checkout if before else None)
+        behind = before.behind if before and self._plan.request.command == "rollback" else ()
+        return Environment(name, used_at, release, held, checkout, behind)
 
 
 def _without(before: dict[str, Publication | None], versions: set[str]) -> dict[str, Publication | None]:
