@@ -78,6 +78,8 @@ class Problem(Struct, frozen=True):
             lines.append(f"  {self.position}")
         if self.position and self.position.text:
             lines += _excerpt(self.position, self.hint)
+            if self.severity == "error" and (column := self.position.text.find("\N{NO-BREAK SPACE}") + 1):
+                lines.append(f"  column {column} holds a non-breaking space: type an ordinary one if that was meant")
         elif self.hint:
             lines.append(f"  {self.hint}")
         return "\n".join(lines)

@@ -161,3 +161,12 @@ models, _ = load_models(load_config(pathlib.Path.cwd()), "duckdb", {model.path: 
 print(len(models), sorted({"sqlglot", "jinja2", "duckdb", "dotenv"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "5 []\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "column"),
+    [("materialized:\xa0table", 14), ("columns:\n\xa0\xa0a: {}", 1), ("tags: [a]\nname:\xa0b\nx: y", 6)],
+)
+def test_an_error_names_a_non_breaking_space_in_its_line(project, settings, column):
+    project.write({"models/m/a.sql": f"/*---\n{settings}\n---*/\nselect 1 as a"})
+    assert f"column {column} holds a non-breaking space" in project.fails("compile")
