@@ -109,8 +109,9 @@ class PostgresSession(PostgresSql):
             return Rows(tuple(column.name for column in cursor.description), cursor.fetchall())
 
     def query_in_parts(self, sql: str) -> Iterator[Rows]:
+        cursor = self._run(sql)
         with self._translated(sql):
-            yield from fetched_in_parts(self._connection.execute(sql.encode()))
+            yield from fetched_in_parts(cursor)
 
     @contextmanager
     def read(self, sql: str) -> Iterator[ArrowStream]:

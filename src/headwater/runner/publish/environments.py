@@ -63,8 +63,14 @@ def roll_back(warehouse: Warehouse, request: Request) -> Rollback:
                     is_ahead = restored is not None and bool(without(store.intervals, restored.intervals))
                     retired = store.id not in owners and (store.retired or not (store.history or is_ahead))
                     state.revise_store(store, retired=retired, model=owners.get(store.id, store.model))
-            kept = {"held": rollback.held, "checkout": rollback.checkout, "behind": rollback.behind}
-            state.environments.put({name: replace(records.environments[name], release=None, **kept)})
+            undone = replace(
+                records.environments[name],
+                release=None,
+                held=rollback.held,
+                checkout=rollback.checkout,
+                behind=rollback.behind,
+            )
+            state.environments.put({name: undone})
             run = replace(new_run(request, "rollback"), models=models)
             add_run(state, request.nonce, run if rollback.behind else _ended(run, request))
 
