@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.compiler.adjust_lineage import with_written_keys
-from headwater.compiler.outline import Outline, Translation
-from headwater.compiler.unparsed import as_unparsed, assumed_warning, likely_tables
+from headwater.compiler.parsing.adjust_lineage import with_written_keys
+from headwater.compiler.parsing.outline import Outline, Translation
+from headwater.compiler.parsing.unparsed import as_unparsed, assumed_warning, likely_tables
 from headwater.digests import digest
 from headwater.graph.graph import Bindings
 from headwater.lineage.values import TableSchema
@@ -18,7 +18,7 @@ from headwater.project.model import Model
 from headwater.records import Externals
 
 if TYPE_CHECKING:
-    from headwater.compiler.parse import ParsedModel
+    from headwater.compiler.parsing.parse import ParsedModel
 
 
 class ModelDefinition(Struct, frozen=True):
@@ -111,7 +111,7 @@ class ModelDraft:
             translation = replace(translation, trace=trace and with_written_keys(trace, text), written=written)
         is_vouched_for = translation.trace and not (translation.problems or translation.hooks)
         if not is_vouched_for or self.model.branches_on_time or parent_schemas.needs_text_digest:
-            from headwater.compiler.parse import text_digest
+            from headwater.compiler.parsing.parse import text_digest
 
             translation = replace(translation, text_digest=text_digest(self.model))
         self.forget_trees()
@@ -121,7 +121,7 @@ class ModelDraft:
         self._parsed_model = None
 
     def _read(self) -> ParsedModel:
-        from headwater.compiler.parse import ParsedModel
+        from headwater.compiler.parsing.parse import ParsedModel
 
         self._parsed_model = self._parsed_model or ParsedModel(
             self.model, self._definition.hooks, self._definition.engine_dialect, self._definition.calls

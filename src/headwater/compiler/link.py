@@ -16,11 +16,11 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from headwater.compiler.adjust_lineage import assumed_trace, only_from, with_validity
 from headwater.compiler.asking import LateRenderer, is_rendered_late
 from headwater.compiler.descriptions import with_descriptions
 from headwater.compiler.drafts import CacheEntry, ModelDefinition, ModelDraft, ParentSchemas
 from headwater.compiler.names import NameResolver
+from headwater.compiler.parsing.adjust_lineage import assumed_trace, only_from, with_validity
 from headwater.compiler.pending import Pending, cycle_problem
 from headwater.compiler.rules.named_columns import misnamed_columns
 from headwater.compiler.sources import schema_of, seed_node

@@ -107,7 +107,7 @@ def prepare_text(
 
     Their types are those in `inputs`. Where that lacks some, and for `{{ this }}`, `columns_of` is asked.
     """
-    from headwater.compiler.parse import rendered_statements
+    from headwater.compiler.parsing.parse import rendered_statements
 
     schemas = {parts: inputs.get(parts) or TableSchema(parts[-1], complete=False) for parts in tables}
     if columns_of and dialects[0] != dialects[1]:

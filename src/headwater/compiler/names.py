@@ -6,7 +6,7 @@ from bisect import bisect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
-from headwater.compiler.unparsed import queries_of
+from headwater.compiler.parsing.unparsed import queries_of
 from headwater.errors import did_you_mean
 from headwater.lineage.values import TableSchema
 from headwater.project.model import Model

@@ -6,9 +6,9 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from headwater.compiler.adjust_lineage import merge_traces, only_from
 from headwater.compiler.descriptions import with_descriptions
 from headwater.compiler.names import Catalog
+from headwater.compiler.parsing.adjust_lineage import merge_traces, only_from
 from headwater.errors import HeadwaterError, Problem, did_you_mean
 from headwater.graph.graph import Node
 from headwater.lineage.values import ROLES, ColumnTrace, QueryTrace, RowsTrace, TableSchema

@@ -12,8 +12,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from headwater.compiler.model_sql import PreparedModel, Tables, fill, prepare_model, prepare_text
+from headwater.compiler.parsing.unparsed import row_types_in_head
 from headwater.compiler.types.places import refusal_position
-from headwater.compiler.unparsed import row_types_in_head
 from headwater.engines.protocol import ConnectionLostError, EngineError, InvalidQueryError
 from headwater.errors import HeadwaterError, Position, Problem
 from headwater.graph.graph import Hook, Node

@@ -108,7 +108,7 @@ class PersonalData:
         ]
 
     def _traced(self, node: Node, sql: str) -> tuple[ColumnTrace, ...]:
-        from headwater.compiler.function_lineage import tree_with_calls
+        from headwater.compiler.parsing.function_lineage import tree_with_calls
         from headwater.lineage.query import trace_query
         from headwater.sql.parser import parse
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from headwater.compiler.inline_functions import Inlined, inlined_function
 from headwater.compiler.model_sql import no_rows
+from headwater.compiler.parsing.unparsed import row_types_in_head
 from headwater.compiler.types.doubts import Parents
 from headwater.compiler.types.judge import Typing
-from headwater.compiler.unparsed import row_types_in_head
 from headwater.graph.graph import Node
 from headwater.sql.calls import is_function
 from headwater.sql.quote import quote_identifier

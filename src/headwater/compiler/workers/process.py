@@ -43,7 +43,7 @@ Request = Load | Parse | Trace
 
 def serve(most_trees: int) -> None:
     """Answer requests until the pipe closes. The garbage collector is off until there are more trees than it keeps."""
-    import_module("headwater.compiler.parse")
+    import_module("headwater.compiler.parsing.parse")
     requests, answers, drafts = sys.stdin.buffer, sys.stdout.buffer, dict[str, ModelDraft]()
 
     def outlines(definitions: dict[str, ModelDefinition]) -> Iterator[CacheEntry]:

@@ -11,19 +11,19 @@ from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
-from headwater.compiler.adjust_lineage import at_another_time, merge_traces, with_clock, without_this
-from headwater.compiler.clock_strings import has_clock_string
-from headwater.compiler.column_case import respelled, spellings_of, without_case
-from headwater.compiler.function_lineage import (
+from headwater.compiler.parsing.adjust_lineage import at_another_time, merge_traces, with_clock, without_this
+from headwater.compiler.parsing.clock_strings import has_clock_string
+from headwater.compiler.parsing.column_case import respelled, spellings_of, without_case
+from headwater.compiler.parsing.function_lineage import (
     as_declared,
     changes_rows,
     require_names,
     tree_with_calls,
     with_parameters,
 )
-from headwater.compiler.hooks import read_hook
-from headwater.compiler.outline import Outline, Translation
-from headwater.compiler.unparsed import likely_row_types, likely_tables
+from headwater.compiler.parsing.hooks import read_hook
+from headwater.compiler.parsing.outline import Outline, Translation
+from headwater.compiler.parsing.unparsed import likely_row_types, likely_tables
 from headwater.digests import digest
 from headwater.errors import Position, Problem, ProblemCode
 from headwater.graph.graph import Hook

@@ -6,7 +6,7 @@ import re
 
 from sqlglot import exp
 
-from headwater.compiler.adjust_lineage import at_another_time
+from headwater.compiler.parsing.adjust_lineage import at_another_time
 from headwater.graph.graph import Hook
 from headwater.project.model import THIS, Model
 from headwater.sql.effects.file_reads import mentions_outside_data

@@ -1,0 +1,1 @@
+"""One model alone: its query is parsed and traced, and its settings and hooks add to the result."""
