@@ -13,7 +13,7 @@ import pytest
 
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import ROLES, TableSchema
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql_files.trace import trace
 
 SCHEMA = {

@@ -8,7 +8,7 @@ import pytest
 
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import TableSchema
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from tests.lineage.test_cases import shape_of
 
 # Before, after, and what changes among the rows and the columns that both have. `rows!` leaves the columns open.

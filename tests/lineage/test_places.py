@@ -9,7 +9,7 @@ from headwater.lineage.places import Place
 from headwater.lineage.query import trace_query
 from headwater.lineage.trails.query import PlacedQuery
 from headwater.lineage.values import ROLES, ROW_ROLES, TableSchema
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from tests.lineage.random_queries import TABLES, QueryMaker
 from tests.lineage.test_cases import shape_of, single_queries
 from tests.seeds import seeds

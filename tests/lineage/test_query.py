@@ -3,7 +3,7 @@
 import pytest
 
 from headwater.lineage.expand_stars import expand_stars
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from tests.lineage.test_cases import shape_of
 from tests.lineage.test_digests import traced
 

@@ -19,7 +19,7 @@ from headwater.lineage.expand_stars import expand_stars
 from headwater.lineage.paths import overlap, reads_of
 from headwater.lineage.query import trace_query
 from headwater.lineage.values import ROLES, ROW_ROLES, TableSchema
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql_files.trace import trace
 from tests.lineage.nested_queries import NestedQueryMaker
 from tests.lineage.random_queries import PostgresQueryMaker, QueryMaker

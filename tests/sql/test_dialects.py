@@ -4,7 +4,7 @@ import pytest
 from sqlglot.dialects.dialect import Dialects
 
 from headwater.sql.dialects import DIALECTS, dialect_facts
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 
 
 def test_the_table_has_every_dialect_that_the_parser_has():

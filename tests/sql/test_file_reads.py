@@ -3,7 +3,7 @@
 import pytest
 
 from headwater.sql.effects.file_reads import mentions_outside_data
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.word_scan import scan
 
 
 @pytest.mark.parametrize(

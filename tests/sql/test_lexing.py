@@ -2,7 +2,7 @@
 
 import pytest
 
-from headwater.sql.lexer import has_statement, replace_in_code
+from headwater.sql.tokens.lexer import has_statement, replace_in_code
 
 
 @pytest.mark.parametrize("sql", ["", " ;\n;", "-- select 1", "/* a /* b */ c */ ; -- d"])

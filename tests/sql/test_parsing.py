@@ -1,7 +1,7 @@
 import pytest
 
 from headwater.sql.control_flow.parse import parse_each
-from headwater.sql.parser import MAX_BYTES, dialect_named, parse
+from headwater.sql.parsing.parser import MAX_BYTES, dialect_named, parse
 from headwater.sql.text import SqlError
 
 

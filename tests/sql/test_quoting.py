@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sqlglot.dialects.dialect import Dialects
 
 from headwater.sql.dialects import DIALECTS
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.quote import quote_identifier, quote_literal
 from tests.seeds import seeds
 

@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.quote import as_subquery
 from headwater.sql.splice import prepare, prepare_unparsed
 

@@ -1,6 +1,6 @@
 import pytest
 
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.tables import table_names
 
 

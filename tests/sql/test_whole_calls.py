@@ -3,7 +3,7 @@
 import pytest
 
 import headwater
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from tests.workbench import built_tables, table
 
 COLUMNS = [f"c{number}" for number in range(5)]

@@ -16,7 +16,7 @@ import duckdb
 
 from headwater.lineage.values import TableSchema
 from headwater.sql.known_tables import Known
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.quote import quote_literal
 from headwater.sql.splice import prepare
 from headwater.sql.text import SqlError

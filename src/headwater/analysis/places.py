@@ -16,10 +16,10 @@ from headwater.lineage.values import TableSchema
 from headwater.project.frontmatter import blank
 from headwater.project.model import THIS, Model
 from headwater.project.written_places import WrittenText
-from headwater.sql.calls import Call, calls_of
-from headwater.sql.function_text import VALUE
 from headwater.sql.names import FUNCTION
 from headwater.sql.text import Span, SqlError
+from headwater.sql.tokens.calls import Call, calls_of
+from headwater.sql.tokens.function_text import VALUE
 
 if TYPE_CHECKING:
     from headwater.lineage.trails.query import PlacedQuery

@@ -12,7 +12,7 @@ from headwater.project.model import THIS
 from headwater.sql.access.predicates import condition_as_query
 from headwater.sql.columns import spellings
 from headwater.sql.effects.writes import require_no_effects
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.splice import prepare
 from headwater.sql.tables import table_names
 from headwater.sql.text import SqlError, TableName, TypesNotKnownError

@@ -14,10 +14,10 @@ from headwater.graph.graph import reachable
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
 from headwater.records import Externals
-from headwater.sql.calls import Parts, is_function
 from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock
 from headwater.sql.names import Site
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.calls import Parts, is_function
+from headwater.sql.tokens.word_scan import scan
 
 
 class ExternalsFinder:

@@ -20,7 +20,7 @@ from headwater.sql.effects.file_reads import mentions_files
 from headwater.sql.effects.user_functions import FunctionListing, UserFunction, created_functions
 from headwater.sql.effects.volatile_functions import is_clock_string, mentions_chance, mentions_clock
 from headwater.sql.names import FUNCTION, Site
-from headwater.sql.word_scan import Name, Words, scan
+from headwater.sql.tokens.word_scan import Name, Words, scan
 
 _TAKES_SQL = r"query(?:_table)?|json_execute_serialized_sql|(?:query|table|schema|database)_to_xml\w*|ts_stat|dblink\w*"
 _CALL_THAT_TAKES_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|crosstab\d?)\s*\(", re.I)

@@ -13,7 +13,7 @@ from headwater.compiler.rules.policy_flow import has_policies
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import declared_tags
 from headwater.project.model import Model
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.word_scan import scan
 
 _READS_ROWS = re.compile(r"\b(?:select|from|using|table|call|execute)\b", re.IGNORECASE)
 

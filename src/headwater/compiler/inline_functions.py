@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from headwater.compiler.model_sql import Tables, fill
 from headwater.graph.graph import Node
-from headwater.sql.calls import Call, Parts, calls_of
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.function_text import Function, closing_of, top_level
-from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.text import SqlError, spliced
+from headwater.sql.tokens.calls import Call, Parts, calls_of
+from headwater.sql.tokens.function_text import Function, closing_of, top_level
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _GIVEN = "headwater_given"
 _TAKES_A_LAMBDA = re.compile(r"(?:list_|array_)?(?:transform|apply|filter|reduce)|columns")

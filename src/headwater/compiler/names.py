@@ -13,9 +13,9 @@ from headwater.project.model import Model
 from headwater.project.settings.config import Source
 from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.sql.access.rules import Protection
-from headwater.sql.calls import Parts, calls_in, is_function
 from headwater.sql.effects.user_functions import FunctionListing
 from headwater.sql.names import FUNCTION, HOME, Site, may_mean
+from headwater.sql.tokens.calls import Parts, calls_in, is_function
 
 _MOST_SEARCHES = 50
 _FEW_NAMES = 200
@@ -336,7 +336,7 @@ def _is_wrapped(parts: Parts, reader: Model) -> bool:
     name = reader.table.lower()
     if not reader.function or parts != (name + FUNCTION,) or reader.schema.lower() in ("main", "public", "default"):
         return False
-    from headwater.sql.parser import is_built_in
+    from headwater.sql.parsing.parser import is_built_in
 
     return is_built_in(name, reader.dialect)
 

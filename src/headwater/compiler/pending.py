@@ -14,8 +14,8 @@ from headwater.project.asking import NOT_RENDERED, Asking
 from headwater.project.model import Model
 from headwater.project.positions import setting_position
 from headwater.records import Externals
-from headwater.sql.calls import is_function
 from headwater.sql.text import TableName
+from headwater.sql.tokens.calls import is_function
 
 WhyNotWrite = Callable[[Model, str], tuple[str, str] | None]
 """Gives what a model's script or hook may not write, if a table is that, and the cure."""

@@ -15,7 +15,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import Scope, build_scope
 
 from headwater.graph.graph import Node
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 
 Route = tuple[str, ...]
 """The aliases that lead to one reading of a table."""

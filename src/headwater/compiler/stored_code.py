@@ -13,7 +13,7 @@ from headwater.project.model import Model
 from headwater.project.secrets import conceal, reveal
 from headwater.project.settings.model import Settings
 from headwater.records import Code, Externals
-from headwater.sql.function_text import Function
+from headwater.sql.tokens.function_text import Function
 
 
 def code_of(node: Node, environment: Mapping[str, str]) -> Code:

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from headwater.dbt.manifest import ManifestResource
 from headwater.project.text_files import with_line_feeds
-from headwater.sql.lexer import code_tokens
+from headwater.sql.tokens.lexer import code_tokens
 
 CTE_PREFIX = "__dbt__cte__"
 _WRAPPED = re.compile(

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from headwater.dbt.manifest import Manifest, ManifestResource
 from headwater.digests import digest
 from headwater.graph.graph import Graph, Node, reachable
-from headwater.sql.lexer import lex_loosely
 from headwater.sql.template_tags import find_tags, replace_tags
+from headwater.sql.tokens.lexer import lex_loosely
 
 _HOOKS = ("pre-hook", "post-hook", "pre_hook", "post_hook")
 

@@ -16,8 +16,8 @@ from headwater.editing.project import OpenProject
 from headwater.editing.scopes import Scopes
 from headwater.project.model import Model
 from headwater.project.settings.json_schemas import json_schema
-from headwater.sql.lexer import lex
 from headwater.sql.template_tags import STRING, Tag, scan_tags
+from headwater.sql.tokens.lexer import lex
 
 Kind = Literal["column", "table", "cte", "macro", "key", "value"]
 Schema = dict[str, Any]

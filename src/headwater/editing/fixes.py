@@ -43,7 +43,7 @@ def fixes(project: OpenProject, path: str, text: str, span: Span) -> list[Fix]:
 def written_out_stars(project: OpenProject, node: Node) -> dict[Span, str]:
     """Return the list of columns for each `*` in a model's file, if they are all known."""
     from headwater.lineage.expand_stars import star_lists
-    from headwater.sql.parser import parse
+    from headwater.sql.parsing.parser import parse
 
     model = node.model
     assert model is not None

@@ -24,7 +24,7 @@ def word_pattern(*names: str) -> re.Pattern[str]:
 @cache
 def _reserved(dialect: str) -> frozenset[str]:
     from headwater.lineage.resolve.functions import KEYWORD_VALUES
-    from headwater.sql.parser import dialect_named
+    from headwater.sql.parsing.parser import dialect_named
 
     grammar = dialect_named(dialect)
     usable = grammar.parser_class.ID_VAR_TOKENS

@@ -16,9 +16,9 @@ from headwater.checks.arguments import ARGUMENTS
 from headwater.editing.project import OpenProject
 from headwater.editing.settings_files import Entry, SettingsFiles
 from headwater.sql.dialects import words
-from headwater.sql.lexer import Token, lex_loosely
 from headwater.sql.template_tags import STRING, find_tags, replace_tags
 from headwater.sql.text import Span
+from headwater.sql.tokens.lexer import Token, lex_loosely
 
 _WITH_COLUMNS = words(
     "primary_key indexes columns row_policies predicate freshness column write key timestamp check filter delete_when "

@@ -18,11 +18,11 @@ from headwater.graph.graph import Node
 from headwater.lineage.values import TableSchema
 from headwater.project.dbt.reading.calls import call_in
 from headwater.project.model import Model
-from headwater.sql.ctes import Cte, closing_brackets, ctes_in_scope, find_ctes, query_of_cte, with_ctes
 from headwater.sql.dialects import words
-from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.template_tags import Tag, replace_tags
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.ctes import Cte, closing_brackets, ctes_in_scope, find_ctes, query_of_cte, with_ctes
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _AFTER_FROM = words("where group having qualify window order limit offset fetch select union intersect except")
 _NO_ALIAS = _AFTER_FROM | words(
@@ -155,7 +155,7 @@ class Scopes:
 
     def _traced(self, sql: str) -> Columns:
         from headwater.lineage.query import trace_query
-        from headwater.sql.parser import parse
+        from headwater.sql.parsing.parser import parse
 
         def schema(parts: tuple[str, ...]) -> TableSchema | None:
             if (node := self.table(parts)) is None:

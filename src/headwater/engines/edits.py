@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from headwater.engines.protocol import Column, Match, Merge, Session
 from headwater.engines.syntax import SqlSyntax
-from headwater.sql.lexer import blank_strings_and_comments, code_tokens
 from headwater.sql.names import Relation
+from headwater.sql.tokens.lexer import blank_strings_and_comments, code_tokens
 
 _FOUND = "headwater_found"
 

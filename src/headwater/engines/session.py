@@ -19,9 +19,9 @@ from headwater.engines.transfer_rules import TransferRules
 from headwater.engines.values import PLAIN, ArrowStream, Column, Match, Merge, Rows, TableLayout
 from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.user_functions import UserFunction
-from headwater.sql.function_text import OWN_NAME
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.partitions import Partitions
+from headwater.sql.tokens.function_text import OWN_NAME
 
 
 class Session(SqlSyntax):

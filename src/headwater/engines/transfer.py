@@ -20,7 +20,7 @@ from sqlglot.errors import SqlglotError
 from headwater.engines.protocol import Column, EngineError, Session
 from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.names import Relation
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.transpiler import transpile_type
 from headwater.sql.types import MAX_DIGITS, WIDEST_INTEGER

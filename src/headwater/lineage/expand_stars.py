@@ -17,7 +17,7 @@ from headwater.lineage.resolve.scope import Expansion, Scope, StatementContext
 from headwater.lineage.resolve.stars import star_of
 from headwater.lineage.spans import Item, span_of
 from headwater.sql.dialects import RESERVED_BEYOND_SQLGLOT, words
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import Span
 

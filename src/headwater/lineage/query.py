@@ -49,7 +49,7 @@ from headwater.lineage.values import (
     TableSchema,
 )
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.parser import allow_deep_recursion
+from headwater.sql.parsing.parser import allow_deep_recursion
 from headwater.sql.text import SqlError
 
 SchemaOf = Callable[[tuple[str, ...]], TableSchema | None]

@@ -10,8 +10,8 @@ from headwater.project.bare_query import Created
 from headwater.project.frontmatter import blank
 from headwater.project.model import Model
 from headwater.project.settings.defaults import Layer
-from headwater.sql.function_text import Function, created_function
-from headwater.sql.lexer import Token, code_tokens
+from headwater.sql.tokens.function_text import Function, created_function
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _SETTINGS = frozenset(
     {"name", "schema", "database", "connection", "enabled", "template", "description", "owner", "tags", "meta"}

@@ -9,8 +9,8 @@ from msgspec import Struct
 from headwater.errors import Position
 from headwater.project.asking import Asking
 from headwater.project.settings.model import Settings
-from headwater.sql.function_text import Function
 from headwater.sql.text import Span
+from headwater.sql.tokens.function_text import Function
 
 THIS = "__headwater_this__"
 """What `{{ this }}` renders to for lineage and fingerprints."""

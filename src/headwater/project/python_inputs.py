@@ -19,7 +19,7 @@ from headwater.project.python_models import imported_modules, parse_python
 from headwater.sql.dialects import words
 from headwater.sql.effects.file_reads import mentions_files
 from headwater.sql.effects.volatile_functions import mentions_clock
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.word_scan import scan
 
 _PURE_LIBRARIES = words(
     "__future__ abc array base64 binascii bisect calendar cmath collections contextlib copy dataclasses datetime "

@@ -104,7 +104,7 @@ def _warn(workspace: Workspace, name: str, said: str) -> None:
 
 def _prepared_query(sql: str, dialect: str, nodes: Mapping[str, Node]) -> tuple[Statement, list[tuple[str, ...]]]:
     """Return the query ready to have its tables filled in, and the names of those tables."""
-    from headwater.sql.parser import parse
+    from headwater.sql.parsing.parser import parse
     from headwater.sql.splice import prepare, prepare_unparsed
 
     try:

@@ -11,8 +11,8 @@ from headwater.digests import Canonical
 from headwater.project.asking import Asking
 from headwater.project.settings.model import Index, Settings
 from headwater.sql.access.rules import OPEN, Guard
-from headwater.sql.function_text import Function
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.tokens.function_text import Function
 
 SOURCE = "source:"
 """Starts the entry for a source in `Version.parents`."""

@@ -18,8 +18,8 @@ from headwater.project.model import Model
 from headwater.rename.edits import Edits, made_by_macro
 from headwater.rename.frontmatter import set_value
 from headwater.rename.unseen import refuse_unread_uses, refuse_unrendered_uses, unread_readers
-from headwater.sql.ctes import closing_brackets
-from headwater.sql.lexer import blank_strings_and_comments, code_tokens
+from headwater.sql.tokens.ctes import closing_brackets
+from headwater.sql.tokens.lexer import blank_strings_and_comments, code_tokens
 
 _NAMES_BECOME_VALUES = re.compile(r"\b(?:unpivot|pivot_longer)\b", re.IGNORECASE)
 _IN_A_STRUCT = re.compile(r"\b(?:struct|struct_pack|struct_insert)\s*\((?:[^()]*,)?\s*(?:\w+\.)*$", re.IGNORECASE)

@@ -19,10 +19,10 @@ from headwater.project.model_files import name_by_path, settings_path
 from headwater.rename.edits import Edits, made_by_macro
 from headwater.rename.frontmatter import set_value
 from headwater.rename.unseen import refuse_unread_uses, refuse_unrendered_uses, unread_readers
-from headwater.sql.calls import calls_in
-from headwater.sql.ctes import closing_brackets
-from headwater.sql.lexer import lex_loosely
 from headwater.sql.text import Span
+from headwater.sql.tokens.calls import calls_in
+from headwater.sql.tokens.ctes import closing_brackets
+from headwater.sql.tokens.lexer import lex_loosely
 
 
 class ModelRename:

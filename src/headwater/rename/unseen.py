@@ -11,8 +11,8 @@ from headwater.graph.graph import reachable
 from headwater.lineage.places import QueryPlaces
 from headwater.project.model import Model
 from headwater.rename.edits import Edits
-from headwater.sql.lexer import lex_loosely
 from headwater.sql.template_tags import block_ends, find_tags, replace_tags
+from headwater.sql.tokens.lexer import lex_loosely
 
 
 def unread_readers(project: OpenProject, tables: Iterable[str]) -> list[str]:

@@ -18,10 +18,10 @@ from headwater.runner.privacy.answers import without_personal_values
 from headwater.runner.privacy.errors import without_pii
 from headwater.runner.sessions import Sessions
 from headwater.sql.columns import ColumnMap
-from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.names import Relation, Site, may_mean, site_of
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 if TYPE_CHECKING:
     from headwater.warehouse.connections import Engines

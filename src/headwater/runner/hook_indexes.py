@@ -11,9 +11,9 @@ from secrets import token_hex
 
 from headwater.digests import digest
 from headwater.engines.protocol import Session
-from headwater.sql.lexer import Token, code_tokens, lex, split_statements
 from headwater.sql.names import Relation
 from headwater.sql.text import spliced
+from headwater.sql.tokens.lexer import Token, code_tokens, lex, split_statements
 
 _CREATES = re.compile(r"(create (?:unique )?index )(?:concurrently )?(if not exists )?(\S+ )??on (?:only )?")
 _LONGEST_STEM = 45

@@ -28,9 +28,9 @@ from headwater.runner.hook_indexes import HookIndexes
 from headwater.runner.model_errors import ModelErrors
 from headwater.runner.sessions import Sessions
 from headwater.sql.effects.transactions import split_off_nontransactional, without_transaction_control
-from headwater.sql.lexer import code_tokens, has_statement
 from headwater.sql.names import Relation, Site, may_mean, site_of
 from headwater.sql.text import SqlError, Statement
+from headwater.sql.tokens.lexer import code_tokens, has_statement
 
 
 class RunSql:

@@ -15,9 +15,9 @@ from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.project.model_files import folder_defaults
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import ColumnSettings
-from headwater.sql.calls import calls_of
 from headwater.sql.columns import ColumnMap
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.calls import calls_of
 
 _PII = "pii"
 _BEHIND_THE_TABLES = re.compile(
@@ -110,7 +110,7 @@ class PersonalData:
     def _traced(self, node: Node, sql: str) -> tuple[ColumnTrace, ...]:
         from headwater.compiler.parsing.function_lineage import tree_with_calls
         from headwater.lineage.query import trace_query
-        from headwater.sql.parser import parse
+        from headwater.sql.parsing.parser import parse
 
         assert node.model is not None
         nodes, dialect = self.graph.nodes, node.model.dialect

@@ -189,7 +189,7 @@ def _checked(model: Model, rewrite: Callable[[str], str] | None) -> Callable[[st
 
     def checked(sql: str) -> str:
         from headwater.sql.effects.writes import require_no_effects
-        from headwater.sql.lexer import code_tokens
+        from headwater.sql.tokens.lexer import code_tokens
 
         sql, depth = rewrite(sql) if rewrite else sql, 0
         require_no_effects(sql, model.dialect)

@@ -21,9 +21,9 @@ from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.runner.privacy.errors import HIDDEN
 from headwater.show.personal import PersonalData, hidden_tags, widened
 from headwater.show.query import ModelQuery, refuse_function, select_from
-from headwater.sql.ctes import find_ctes, query_of_cte
-from headwater.sql.lexer import code_tokens
 from headwater.sql.names import site_of
+from headwater.sql.tokens.ctes import find_ctes, query_of_cte
+from headwater.sql.tokens.lexer import code_tokens
 from headwater.workspace.locations import location_of, warehouse_of
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.workspace import Workspace

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.scratch import rows_as_text
 from headwater.sql.splice import prepare
 

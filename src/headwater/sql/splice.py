@@ -17,12 +17,12 @@ from sqlglot import exp
 
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.known_tables import NOTHING_KNOWN, Known
-from headwater.sql.lexer import blank_strings_and_comments
-from headwater.sql.parser import dialect_named, parse
+from headwater.sql.parsing.parser import dialect_named, parse
 from headwater.sql.quote import quote_identifier
-from headwater.sql.splice_unparsed import mentions
 from headwater.sql.tables import Reference, Scopes
 from headwater.sql.text import Hole, Statement
+from headwater.sql.tokens.lexer import blank_strings_and_comments
+from headwater.sql.tokens.splice_unparsed import mentions
 from headwater.sql.transpile.transpiler import give_columns, has_rules, parse_to_translate, translate
 
 _AFTER_TABLE_KEYWORD = re.compile(r"\b(?:table|only\s*\()\s*\Z", re.I)

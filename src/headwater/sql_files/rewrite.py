@@ -25,9 +25,9 @@ from headwater.project.settings.defaults import flatten
 from headwater.project.text_files import MAX_FILE_BYTES, decode, encode_like, find_files, read_bytes, with_line_feeds
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.format.formatter import LayoutError, format_sql
-from headwater.sql.lexer import lex
-from headwater.sql.syntax_tree import SyntaxNode, syntax_trees
+from headwater.sql.parsing.syntax_tree import SyntaxNode, syntax_trees
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.lexer import lex
 from headwater.sql.transpile.transpiler import transpile
 from headwater.sql_files.paths import STANDARD_INPUT, sql_files_at
 

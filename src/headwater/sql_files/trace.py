@@ -15,7 +15,7 @@ from headwater.lineage.values import ROW_ROLES as ROW_ROLES
 from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.lineage.values import ColumnLineage as ColumnLineage
 from headwater.project.text_files import MAX_FILE_BYTES
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.text import Span, SqlError
 from headwater.sql_files.paths import read_input, sql_files_at
 from headwater.sql_files.schemas import Schema, schema_lookups

@@ -11,8 +11,8 @@ from headwater.planner.intervals.calendar import Calendar
 from headwater.project.model import THIS, Model
 from headwater.project.settings.fields import YamlNode
 from headwater.project.templates.render import RunValues
-from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.quote import quote_literal
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 CLOCK = ("SL_CURRENT_TIMESTAMP", "SL_CURRENT_DATE")
 START = ("start_time", "start_date", "sl_start_date")

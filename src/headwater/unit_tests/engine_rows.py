@@ -11,7 +11,7 @@ from headwater.compiler.model_sql import no_rows
 from headwater.engines.protocol import Session
 from headwater.project.settings.fields import YamlNode
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.transpiler import transpile_type
 from headwater.sql.types import SqlType, sql_type
 from headwater.unit_tests.column_types import Types

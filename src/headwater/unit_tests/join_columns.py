@@ -9,7 +9,7 @@ from sqlglot import exp
 from headwater.graph.graph import Node
 from headwater.lineage.values import BaseColumn
 from headwater.project.model import Model
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 
 Link = tuple[BaseColumn, BaseColumn]
 

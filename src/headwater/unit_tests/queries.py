@@ -14,7 +14,7 @@ from headwater.graph.graph import Node
 from headwater.project.model import THIS
 from headwater.project.settings.config import Config
 from headwater.project.templates.render import RunValues
-from headwater.sql.calls import is_function
+from headwater.sql.tokens.calls import is_function
 
 
 def tables_read(node: Node, config: Config, values: RunValues) -> list[str]:

@@ -91,7 +91,7 @@ def _is_incremental(workspace: Workspace, node: Node) -> bool:
 
 def _expanded(workspace: Workspace, node: Node, sql: str) -> str:
     from headwater.lineage.expand_stars import expand_stars
-    from headwater.sql.parser import parse
+    from headwater.sql.parsing.parser import parse
 
     assert node.model is not None
     shapes = {

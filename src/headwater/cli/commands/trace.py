@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _dialect(_context: click.Context, _option: click.Parameter, name: str) -> str:
-    from headwater.sql.parser import dialect_named
+    from headwater.sql.parsing.parser import dialect_named
     from headwater.sql.text import SqlError
 
     try:

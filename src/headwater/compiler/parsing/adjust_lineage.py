@@ -16,7 +16,7 @@ from headwater.project.model import THIS, Model
 from headwater.project.templates.render import PLACEHOLDER_NOW
 from headwater.sql.columns import spellings
 from headwater.sql.effects.volatile_functions import mentions_chance, mentions_clock
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.word_scan import scan
 
 _Trace = TypeVar("_Trace", ColumnTrace, RowsTrace)
 

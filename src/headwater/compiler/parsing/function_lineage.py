@@ -14,10 +14,10 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.lineage.resolve.functions import AGGREGATE_NAMES, SET_RETURNING, SET_RETURNING_NAMES, name_of
 from headwater.lineage.values import QueryTrace, TableSchema
-from headwater.sql.calls import Call
-from headwater.sql.function_text import VALUE, Function
-from headwater.sql.parser import parse_tokens, tokenize
+from headwater.sql.parsing.parser import parse_tokens, tokenize
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.calls import Call
+from headwater.sql.tokens.function_text import VALUE, Function
 
 _CALLED = "headwater_call"
 

@@ -13,7 +13,7 @@ from headwater.sql.effects.file_reads import mentions_outside_data
 from headwater.sql.effects.own_writes import effects
 from headwater.sql.effects.volatile_functions import mentions_clock
 from headwater.sql.effects.writes import written_tables
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.word_scan import scan
 
 _CLOCK_NAMES = "SL_CURRENT_"
 _IS_OPAQUE = re.compile(r"\b(?:select|call|execute|do|merge|from)\b", re.IGNORECASE)

@@ -30,19 +30,19 @@ from headwater.graph.graph import Hook
 from headwater.lineage.query import SchemaOf, trace_query
 from headwater.lineage.values import LineageWarning, QueryTrace, TableSchema
 from headwater.project.model import THIS, Model
-from headwater.sql.calls import Call, Parts, calls_of, with_calls, with_qualified_calls
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.effects.file_reads import DATA_FILE, FILE_FUNCTION, QUERY_FUNCTIONS, may_read_files
 from headwater.sql.effects.volatile_functions import is_clock_string
 from headwater.sql.effects.writes import require_only_reads, written_tables
 from headwater.sql.known_tables import Known
-from headwater.sql.lexer import code_tokens
-from headwater.sql.parser import parse, parse_with_tokens
+from headwater.sql.parsing.parser import parse, parse_with_tokens
 from headwater.sql.splice import prepare, prepare_unparsed
 from headwater.sql.tables import Scopes, table_names
 from headwater.sql.text import SqlError, SqlSyntaxError, Statement, TableName, TypesNotKnownError
+from headwater.sql.tokens.calls import Call, Parts, calls_of, with_calls, with_qualified_calls
+from headwater.sql.tokens.lexer import code_tokens
+from headwater.sql.tokens.word_scan import scan
 from headwater.sql.transpile.transpiler import transpile_type
-from headwater.sql.word_scan import scan
 
 _SERVER_FILES = re.compile(r"pg_read_\w*file", re.I)
 _SIGN_OF_CLOCK_STRING = re.compile("now|today|tomorrow|yesterday", re.I)

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from headwater.errors import Problem
 from headwater.graph.graph import Node
 from headwater.project.model import THIS, Model
-from headwater.sql.lexer import code_tokens, split_statements
-from headwater.sql.splice_unparsed import mentions
 from headwater.sql.text import Hole, SqlError, TableName
-from headwater.sql.word_scan import name_parts, scan
+from headwater.sql.tokens.lexer import code_tokens, split_statements
+from headwater.sql.tokens.splice_unparsed import mentions
+from headwater.sql.tokens.word_scan import name_parts, scan
 
 _NAME = r'(?:\w+|"[^"]+")'
 _ROW_TYPE = re.compile(rf"{_NAME}\.{_NAME}|(?<=setof ){_NAME}|{_NAME}(?=\s*%\s*rowtype)", re.IGNORECASE)

@@ -33,9 +33,9 @@ from headwater.project.settings.checks import Check, DbtTest
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.templates.render import is_template
 from headwater.project.templates.scope import scope_of
-from headwater.sql.calls import Parts
 from headwater.sql.columns import ColumnMap, spellings
 from headwater.sql.text import SqlError, TableName
+from headwater.sql.tokens.calls import Parts
 
 _LONGEST_LABEL = 60
 

@@ -12,9 +12,9 @@ from headwater.compiler.parsing.unparsed import row_types_in_head
 from headwater.compiler.types.doubts import Parents
 from headwater.compiler.types.judge import Typing
 from headwater.graph.graph import Node
-from headwater.sql.calls import is_function
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.calls import is_function
 
 
 def function_typing(node: Node, parents: Parents) -> Typing:

@@ -6,7 +6,7 @@ import re
 
 from headwater.compiler.model_sql import PreparedModel, Tables
 from headwater.errors import Position
-from headwater.sql.lexer import Token, code_tokens
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _NAME = re.compile(r'(?:[\w$]+|"[^"\n]*"|`[^`\n]*`)(?:\.(?:[\w$]+|"[^"\n]*"|`[^`\n]*`))*')
 _NAMED_IN_MESSAGE = re.compile(r"""["`'](?:\w+\.)*(\w+)["`'(]|(\w+)\(|\b(?:name|found:|function) (?=(\w+))""", re.I)

@@ -19,10 +19,10 @@ from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
 from headwater.project.settings.config import Config
-from headwater.sql.calls import is_function
 from headwater.sql.columns import ColumnMap
 from headwater.sql.names import Site
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.calls import is_function
 
 _OWN_TABLE = "headwater_own_rows"
 """As long as `THIS`, so that offsets after it hold."""

@@ -24,9 +24,9 @@ from headwater.engines.bigquery.recursion import with_recursion_on_top
 from headwater.engines.bigquery.sign_in import Account
 from headwater.engines.protocol import ConnectionLostError, DeniedError, EngineError, InvalidQueryError, MissingError
 from headwater.errors import error
-from headwater.sql.lexer import lex, split_statements
 from headwater.sql.names import Relation
 from headwater.sql.text import offset_at
+from headwater.sql.tokens.lexer import lex, split_statements
 
 PATIENCE = 120.0
 """For how many seconds a request that gets no answer is repeated. One that gets a passing error has five times that."""

@@ -9,9 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from headwater.sql.lexer import Token, lex, split_statements
 from headwater.sql.names import Relation
 from headwater.sql.quote import quote_identifier
+from headwater.sql.tokens.lexer import Token, lex, split_statements
 
 _REFUSAL = re.compile(r"Cannot query over table '(.+)[.:](\w+)\.([^.]+)' without a filter over column\(s\) '([^']+)'")
 _AFTER_A_TABLE = re.compile(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from headwater.sql.lexer import Token, code_tokens
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _Span = tuple[int, int]
 """The first and the last token of a CTE."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from headwater.engines.protocol import Session
-from headwater.sql.lexer import code_tokens
 from headwater.sql.names import Relation
+from headwater.sql.tokens.lexer import code_tokens
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from headwater.engines.jdbc.session import JdbcSession
 from headwater.engines.protocol import Match
-from headwater.sql.lexer import code_tokens
 from headwater.sql.names import Relation
+from headwater.sql.tokens.lexer import code_tokens
 
 
 class TrinoSession(JdbcSession):

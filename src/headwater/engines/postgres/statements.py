@@ -15,9 +15,9 @@ from headwater.engines.postgres.settings import postgres_settings
 from headwater.engines.protocol import AccessControl, ArrowStream, Column, EngineError, Session
 from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
-from headwater.sql.function_text import OWN_NAME
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern
+from headwater.sql.tokens.function_text import OWN_NAME
 from headwater.sql.types import family
 
 _HAVE_EQUALITY = ("integer", "decimal", "float", "time", "text", "boolean", "uuid", "jsonb")

@@ -14,8 +14,8 @@ from headwater.engines.snowflake.grants import future_grant_problems, grants_on
 from headwater.engines.snowflake.names import exact, stored_object
 from headwater.errors import Problem
 from headwater.sql.access.rules import Guard
-from headwater.sql.lexer import code_tokens
 from headwater.sql.names import ObjectKind, Relation
+from headwater.sql.tokens.lexer import code_tokens
 
 _OWN_POLICY = re.compile(r"\b(masking|access|aggregation|projection|join|privacy) policy\b|unknown_tag")
 

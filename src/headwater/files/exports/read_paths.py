@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
 from headwater.sql.effects.file_reads import DATA_FILE, FILE_FUNCTION, may_read_files
-from headwater.sql.lexer import Token
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.lexer import Token
+from headwater.sql.tokens.word_scan import scan
 
 _TEXT_KINDS = ("string", "quoted")
 _LITERAL_PATHS = re.compile(r"(?:0|(?:array)?\[[0,]*\])[,)]")

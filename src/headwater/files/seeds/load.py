@@ -77,7 +77,7 @@ def declared_types(cursor: duckdb.DuckDBPyConnection, model: Model) -> dict[str,
         from sqlglot import exp
         from sqlglot.errors import SqlglotError
 
-        from headwater.sql.parser import dialect_named
+        from headwater.sql.parsing.parser import dialect_named
 
         dialect = dialect_named(sql_type(written).only_dialect or model.dialect)
         try:

@@ -9,9 +9,9 @@ from headwater.project.dbt.own_config import is_config_call
 from headwater.project.dbt.reading.calls import call_in
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
-from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.template_tags import Tag, scan_tags
 from headwater.sql.text import spliced
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 _PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_]*\.[a-z_][a-z0-9_]*")
 _SAME_IN_OURS = re.compile(r"""\s*(?:this|if\s+is_incremental\(\)|else|endif|(?:env_)?var\(\s*['"]\w+['"]\s*\))\s*""")

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from sqlglot import exp
 
 from headwater.importers.sqlmesh.pieces import tree_of
-from headwater.sql.lexer import Token, code_tokens
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.template_tags import find_tags
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _ENDS_THE_LIST = frozenset(
     {"from", "where", "group", "having", "qualify", "window", "order", "limit", "union", "except", "intersect", ";"}

@@ -30,7 +30,7 @@ from headwater.project.settings.forms import is_sql_type
 from headwater.project.source_yaml import Located, as_list, without_empty, yaml_mapping, yaml_value
 from headwater.project.text_files import read_text
 from headwater.sql.columns import spellings
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 
 _OF_SOURCES = ("name", "description", "gateway", "columns", "column_descriptions", "audits", "tags", "dialect", "start")
 _SOURCE_META = ("owner", "cron", "grain", "grains")

@@ -11,7 +11,7 @@ from headwater.errors import Position, error
 from headwater.importers.sqlmesh.formulas import evaluate_formula
 from headwater.importers.sqlmesh.pieces import items, read_pieces, tree_of, unquoted, written
 from headwater.sql.columns import spellings
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.quote import quote_identifier
 
 

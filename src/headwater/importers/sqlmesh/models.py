@@ -28,8 +28,8 @@ from headwater.importers.sqlmesh.pieces import (
     written,
 )
 from headwater.project.source_yaml import Located, as_list, without_empty
-from headwater.sql.lexer import replace_in_code
 from headwater.sql.template_tags import find_tags, replace_tags
+from headwater.sql.tokens.lexer import replace_in_code
 
 _IN_META = ("grain", "grains", "references", "stamp")
 _AS_PIECES = ("audits", "columns", "column_descriptions", "grants", "kind", "blueprints")

@@ -13,11 +13,11 @@ from sqlglot import exp
 
 from headwater.errors import Position, error
 from headwater.project.source_yaml import Located, located
-from headwater.sql.brackets import TooDeepError, nest
-from headwater.sql.lexer import lex
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.template_tags import MASK, masked
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.brackets import TooDeepError, nest
+from headwater.sql.tokens.lexer import lex
 
 JINJA_BLOCK = re.compile(r"(?is)(?<!\w)JINJA_(?:QUERY|STATEMENT)_BEGIN\s*;(.*?)(?:JINJA_END\s*;|\Z)")
 

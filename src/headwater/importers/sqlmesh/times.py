@@ -6,7 +6,7 @@ import re
 
 from sqlglot import exp
 
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 
 MACROS_PATH = "macros/intervals.sql"
 MACROS = """\

@@ -21,8 +21,8 @@ from headwater.importers.starlake.unit_tests import unit_test_files
 from headwater.importers.validate import unknown_names, valid_settings
 from headwater.project.source_yaml import Located, located, without_empty
 from headwater.project.text_files import read_text
-from headwater.sql.lexer import replace_in_code
 from headwater.sql.template_tags import find_tags
+from headwater.sql.tokens.lexer import replace_in_code
 
 _OF_APPLICATION = ("connectionRef", "connections", "expectations", "schedulePresets", "timezone")
 _PRESETS = ("hourly", "daily", "weekly", "monthly", "yearly")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from headwater.lineage.keys.operators import Term, slots_in, substituted
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 
 # A term is sent to the engine as sqlglot writes it, so it may hold only what sqlglot writes back faithfully.
 _PLAIN = (

@@ -24,7 +24,7 @@ from headwater.lineage.keys.operators import (
     gives,
 )
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 
 _SELECT_PARTS = {"expressions", "from_", "joins", "where", "group", "having", "qualify", "windows", "distinct", "order"}
 _SET_PARTS = {"this", "expression", "distinct", "order"}

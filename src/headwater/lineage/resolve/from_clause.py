@@ -30,7 +30,7 @@ from headwater.lineage.resolve.table_functions import add_array_path, add_table_
 from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
-from headwater.sql.mends import USING_ALIAS
+from headwater.sql.parsing.mends import USING_ALIAS
 
 _STRUCTURE = frozenset({"this", "db", "catalog", "alias", "joins", "laterals", "pivots"})
 _JOIN_WORDS = ("on", "using", "kind", "side", "method", "match_condition", "nearest", "pivots")

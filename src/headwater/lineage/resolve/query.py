@@ -33,7 +33,7 @@ from headwater.lineage.resolve.table_functions import values_relation
 from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
-from headwater.sql.parser_fixes import STAGE_PREFIX
+from headwater.sql.parsing.parser_fixes import STAGE_PREFIX
 from headwater.sql.text import SqlError
 
 MAX_COLUMNS = 5000

@@ -17,7 +17,7 @@ from headwater.lineage.trails.extents import Extents
 from headwater.lineage.trails.names import Locate, Names
 from headwater.lineage.trails.ways import Way, Ways
 from headwater.lineage.values import ROW_ROLES, BaseColumn
-from headwater.sql.parser import parse_with_tokens
+from headwater.sql.parsing.parser import parse_with_tokens
 from headwater.sql.text import SqlError
 
 

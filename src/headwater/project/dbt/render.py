@@ -16,7 +16,7 @@ from headwater.project.model import THIS, Model, RunValue
 from headwater.project.settings.config import Config
 from headwater.project.templates.questions import NotYetError, Questions
 from headwater.project.templates.stand_ins import with_what_was_used
-from headwater.sql.lexer import blank_strings_and_comments, has_statement
+from headwater.sql.tokens.lexer import blank_strings_and_comments, has_statement
 
 Values = Mapping[str, tuple[RunValue, Any]]
 _REMOVES_THIS = re.compile(

@@ -18,7 +18,7 @@ from headwater.project.asking import Known, Question, Table
 from headwater.project.model import THIS, RunValue
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.effects.side_effects import writing_function
-from headwater.sql.lexer import code_tokens, lex, split_statements
+from headwater.sql.tokens.lexer import code_tokens, lex, split_statements
 
 Kind = Literal["table", "view"]
 

@@ -149,7 +149,7 @@ class Messages:
     def _traced_secrets(self, check: BoundCheck) -> Callable[[str], bool]:
         """Return the test for which columns of a user's own check to hide: all that lineage does not clear."""
         from headwater.lineage.query import trace_query
-        from headwater.sql.parser import parse
+        from headwater.sql.parsing.parser import parse
 
         nodes, dialect, text = self._job.context.project.nodes, self._sql.author.dialect, self._sql.own_text(check)
         if any(nodes[name].materialized == "function" for name in check.reads if name in nodes):

@@ -23,9 +23,9 @@ from headwater.project.templates.scope import scope_of
 from headwater.runner.context import Locations
 from headwater.runner.job import Job
 from headwater.runner.privacy.answers import without_personal_values
-from headwater.sql.calls import calls_of, is_function, with_qualified_calls
 from headwater.sql.columns import ColumnMap
 from headwater.sql.quote import quote_identifier
+from headwater.sql.tokens.calls import calls_of, is_function, with_qualified_calls
 
 
 class CheckSql:

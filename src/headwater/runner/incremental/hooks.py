@@ -13,9 +13,9 @@ from headwater.project.templates.render import RunValues, render_hook
 from headwater.runner.draft import Draft
 from headwater.runner.job import Job
 from headwater.sql.effects.volatile_functions import mentions_chance
-from headwater.sql.lexer import Token, lex, split_statements
 from headwater.sql.text import SqlError
-from headwater.sql.word_scan import scan
+from headwater.sql.tokens.lexer import Token, lex, split_statements
+from headwater.sql.tokens.word_scan import scan
 
 _LEAVES_ROWS_ALONE = ("grant", "revoke", "comment", "analyze", "optimize", "vacuum", "refresh")
 _MAY_ONLY_READ = ("select", "insert", "update", "delete", "merge", "create")

@@ -15,7 +15,7 @@ from headwater.runner.incremental.incoming import DELETED, Incoming
 from headwater.runner.incremental.target import WriteTarget
 from headwater.runner.incremental.times import in_range
 from headwater.sql.columns import spellings
-from headwater.sql.lexer import replace_in_code
+from headwater.sql.tokens.lexer import replace_in_code
 
 _RECENT = "headwater_recent"
 _LAST = r"""(?:(?P<column>"[^"]+"|\b\w++)\s++)?in\s+last\s*\(\s*(?P<count>\d+)\s*\)"""

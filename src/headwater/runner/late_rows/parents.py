@@ -86,7 +86,7 @@ class WatchedTable:
         if not (node.exact and model.settings.parse and model.settings.incremental) or model.branches_on_time:
             return "any"
         from headwater.lineage.time_reach import time_reach
-        from headwater.sql.parser import parse
+        from headwater.sql.parsing.parser import parse
 
         written = {parts[-1] for parts, name in node.bindings if name == self.name}
         found = {

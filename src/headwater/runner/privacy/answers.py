@@ -59,7 +59,7 @@ def _withheld_columns(
 def _origins(sql: str, dialect: str, count: int, nodes: Mapping[Table, Node]) -> list[Sequence[BaseColumn]]:
     """Return what each of a query's columns is made from. Where lineage cannot say, that is everything."""
     from headwater.lineage.query import trace_query
-    from headwater.sql.parser import parse
+    from headwater.sql.parsing.parser import parse
 
     def schema(table: Table) -> TableSchema | None:
         return schema_of(nodes[table]) if table in nodes else None

@@ -15,8 +15,8 @@ from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Graph, reachable
 from headwater.runner.privacy.error_words import ERROR_WORDS, TYPE_WORDS
-from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 HIDDEN = "<pii>"
 

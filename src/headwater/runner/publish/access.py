@@ -12,8 +12,8 @@ from headwater.planner.steps import BuildStep, WriteStep, publication_in
 from headwater.project.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.records import ModelResult, Publication, Records, Store, Version
-from headwater.sql.lexer import lex
 from headwater.sql.names import Relation, Site
+from headwater.sql.tokens.lexer import lex
 from headwater.warehouse.connections import Engines
 
 

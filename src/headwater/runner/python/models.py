@@ -46,7 +46,7 @@ class Context:
     def query(self, sql: str) -> pyarrow.Table:
         """Return the rows of a query, in the model's dialect, over the tables in `depends_on`."""
         from headwater.compiler.model_sql import prepare_text
-        from headwater.sql.parser import parse
+        from headwater.sql.parsing.parser import parse
         from headwater.sql.tables import table_names
 
         self._confinement.require_harmless_query(sql, self._job.node.runs_at)

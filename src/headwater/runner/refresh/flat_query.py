@@ -9,9 +9,9 @@ from headwater.compiler.model_sql import declared_types, with_casts
 from headwater.errors import Position
 from headwater.graph.graph import Node
 from headwater.planner.refresh.plans import is_repeatable
-from headwater.sql.calls import is_function
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import Statement
+from headwater.sql.tokens.calls import is_function
 
 _READ = re.compile(r"\bheadwater_read_\d+\b")
 _MOST_READS = 200

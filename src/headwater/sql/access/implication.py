@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from headwater.sql.lexer import lex_loosely
+from headwater.sql.tokens.lexer import lex_loosely
 
 _DEPTHS = {"(": 1, "case": 1, ")": -1, "end": -1}
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from headwater.errors import did_you_mean
 from headwater.sql.columns import spellings
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.transpiler import transpile_expression
 

@@ -7,7 +7,7 @@ from sqlglot.tokenizer_core import TokenType as T
 
 from headwater.sql.control_flow.steps import ROWS_OF, Steps, top_level, variable_names
 from headwater.sql.dialects import words
-from headwater.sql.parser_fixes import closing_bracket, new_token, word_at
+from headwater.sql.parsing.parser_fixes import closing_bracket, new_token, word_at
 
 _LEAVE = words("RETURN BREAK LEAVE CONTINUE ITERATE EXIT")
 _MOVE_NO_DATA = words("RAISE NULL GET CLOSE MOVE ASSERT")

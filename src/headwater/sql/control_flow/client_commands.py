@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.text import Span
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 _COPIED_ROWS = re.compile(
     r"^(copy\s[^;]*?\sfrom\s+stdin\b[^;]*;[ \t]*\r?\n)((?:.*\n)*?\\\.)(?=\r?$)", re.IGNORECASE | re.MULTILINE

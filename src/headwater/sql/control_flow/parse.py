@@ -17,8 +17,8 @@ from headwater.sql.control_flow.routines import RoutineReader
 from headwater.sql.control_flow.steps import Flow, Step, Steps, split_at_semicolons, top_level
 from headwater.sql.control_flow.tsql import OTHER_STATEMENTS, tsql_steps
 from headwater.sql.dialects import dialect_facts, words
-from headwater.sql.parser import check_size, dialect_named, parse_tokens, tokenize
-from headwater.sql.parser_fixes import word_at
+from headwater.sql.parsing.parser import check_size, dialect_named, parse_tokens, tokenize
+from headwater.sql.parsing.parser_fixes import word_at
 from headwater.sql.text import Span, SqlError, SqlSyntaxError
 
 _MANY_FORMS = words("UNSET DESCRIBE DESC SHOW GRANT REVOKE USE COPY")

@@ -10,7 +10,7 @@ from sqlglot.tokenizer_core import TokenType as T
 
 from headwater.sql.control_flow.steps import split_at_commas, top_level
 from headwater.sql.dialects import words
-from headwater.sql.parser_fixes import closing_bracket, new_token, word_at
+from headwater.sql.parsing.parser_fixes import closing_bracket, new_token, word_at
 
 _NO_COLUMN = words("CONSTRAINT UNIQUE INDEX KEY CHECK PERIOD EXCLUDE FULLTEXT") | {"PRIMARY KEY", "FOREIGN KEY"}
 _TYPES = Parser.TYPE_TOKENS - {T.NULL}

@@ -11,9 +11,9 @@ from headwater.sql.control_flow.blocks import BlockReader
 from headwater.sql.control_flow.steps import Steps, split_at_semicolons, top_level
 from headwater.sql.control_flow.triggers import with_row_variables
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.lexer import lex_loosely
-from headwater.sql.parser import tokenize
-from headwater.sql.parser_fixes import word_at
+from headwater.sql.parsing.parser import tokenize
+from headwater.sql.parsing.parser_fixes import word_at
+from headwater.sql.tokens.lexer import lex_loosely
 
 _CREATE = r"create\s+(?:or\s+replace\s+)?(?:secure\s+|temp\w*\s+)?(?P<kind>function|procedure)\s+(?P<name>[^(]+)"
 _HEADER = re.compile(_CREATE, re.IGNORECASE)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sqlglot.tokenizer_core import Token
 from sqlglot.tokenizer_core import TokenType as T
 
-from headwater.sql.parser_fixes import closing_bracket, new_token, word_at
+from headwater.sql.parsing.parser_fixes import closing_bracket, new_token, word_at
 from headwater.sql.text import Span
 
 ROWS_OF = "rows of "

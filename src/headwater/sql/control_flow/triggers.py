@@ -8,8 +8,8 @@ from sqlglot.tokenizer_core import Token
 from sqlglot.tokenizer_core import TokenType as T
 
 from headwater.sql.control_flow.steps import Steps
-from headwater.sql.parser import tokenize
-from headwater.sql.parser_fixes import new_token, word_at
+from headwater.sql.parsing.parser import tokenize
+from headwater.sql.parsing.parser_fixes import new_token, word_at
 
 _TRIGGER = r"create\s+(?:or\s+replace\s+|constraint\s+)*trigger\s[^;]*?\son\s+(\S+)[^;]*?\s(?:function|procedure)\s+"
 

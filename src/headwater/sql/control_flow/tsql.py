@@ -9,7 +9,7 @@ from sqlglot.tokenizer_core import TokenType as T
 
 from headwater.sql.control_flow.steps import Step, Steps, split_at_commas, top_level, variable_names
 from headwater.sql.dialects import words
-from headwater.sql.parser_fixes import closing_bracket, new_token, word_at
+from headwater.sql.parsing.parser_fixes import closing_bracket, new_token, word_at
 
 _DML = words("SELECT INSERT UPDATE DELETE MERGE")
 _LEAVE = words("RETURN BREAK CONTINUE GOTO")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from headwater.sql.lexer import Token
-from headwater.sql.word_scan import Words
+from headwater.sql.tokens.lexer import Token
+from headwater.sql.tokens.word_scan import Words
 
 FILE_FUNCTION = re.compile(r"read_\w+|sniff_csv|\w+_scan|glob|st_read\w*|pg_read_\w*file|pg_ls_dir|lo_get", re.I)
 QUERY_FUNCTIONS = ("query", "query_table")

@@ -10,9 +10,9 @@ from sqlglot import exp
 
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.effects.side_effects import writing_function
-from headwater.sql.lexer import Token, lex, split_statements
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.lexer import Token, lex, split_statements
 
 Effect = Literal["nothing", "session", "definition", "rows", "unknown"]
 """`definition` and `rows` are those of the one table. Rows that are written to a view land in the tables behind it."""

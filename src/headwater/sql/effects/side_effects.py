@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from headwater.sql.effects.user_functions import UserFunction
-from headwater.sql.lexer import blank_strings_and_comments
-from headwater.sql.word_scan import Name, scan
+from headwater.sql.tokens.lexer import blank_strings_and_comments
+from headwater.sql.tokens.word_scan import Name, scan
 
 _WRITING_CALL = re.compile(
     r"\.\s*(nextval)\b|\b(next\s+value\s+for)\b"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from headwater.sql.lexer import lex, split_statements
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.lexer import lex, split_statements
 
 _MAY_CONTROL = re.compile(r"\b(?:begin|start|commit|rollback|abort)\b", re.I)
 _OPENS = re.compile(r"begin( (transaction|work)\b.*| (isolation|read) .*)?|start transaction\b.*")

@@ -6,7 +6,7 @@ import re
 
 from msgspec import Struct
 
-from headwater.sql.word_scan import name_parts, statements_of
+from headwater.sql.tokens.word_scan import name_parts, statements_of
 
 _CREATES = re.compile(
     r"create (?:or replace )?(?:(?:temp|temporary|secure|table) )*(?:function|macro|aggregate|procedure) "

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from headwater.sql.dialects import words
-from headwater.sql.lexer import Token
-from headwater.sql.word_scan import Words, scan
+from headwater.sql.tokens.lexer import Token
+from headwater.sql.tokens.word_scan import Words, scan
 
 CLOCK_KEYWORDS = words(
     "sysdate systimestamp current_date current_time current_timestamp current_datetime localtime localtimestamp "

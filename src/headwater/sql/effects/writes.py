@@ -7,9 +7,9 @@ import re
 from sqlglot import exp
 
 from headwater.sql.effects.side_effects import writing_function
-from headwater.sql.lexer import code_tokens
 from headwater.sql.tables import table_names
 from headwater.sql.text import SqlError, TableName
+from headwater.sql.tokens.lexer import code_tokens
 
 _WRITES_ITS_SUBJECT = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Alter, exp.Analyze, exp.Copy)
 _OBJECTS_WITH_ROWS = frozenset({"TABLE", "VIEW"})

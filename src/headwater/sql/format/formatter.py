@@ -15,10 +15,10 @@ from headwater.sql.dialects import dialect_facts
 from headwater.sql.format.clauses import has_alias, lower_keywords, query_clauses, split_after_commas
 from headwater.sql.format.lines import LineWriter
 from headwater.sql.format.pieces import Block, LayoutPiece, Part, flattened, nested, pieces_of
-from headwater.sql.lexer import lex
-from headwater.sql.parser import allow_deep_recursion, dialect_named, parse
+from headwater.sql.parsing.parser import allow_deep_recursion, dialect_named, parse
 from headwater.sql.template_tags import MASK, masked
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.lexer import lex
 
 _LAID_OUT = frozenset({"", "select", "with", "from", "insert", "update", "delete", "merge", "create", "drop", "values"})
 _PROCEDURAL = frozenset({"function", "procedure", "trigger", "begin", "declare", "go"})

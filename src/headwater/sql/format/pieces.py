@@ -8,12 +8,12 @@ from itertools import pairwise
 
 from msgspec import Struct, field
 
-from headwater.sql.brackets import nest
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.lexer import Token, lex
-from headwater.sql.parser import MAX_NESTING
+from headwater.sql.parsing.parser import MAX_NESTING
 from headwater.sql.template_tags import MASK, has_whole_blocks
 from headwater.sql.text import SqlError
+from headwater.sql.tokens.brackets import nest
+from headwater.sql.tokens.lexer import Token, lex
 
 _OPERATOR_CHARACTERS = frozenset("+-*/<>=~!@#%^&|?:")
 _SPACED_OPERATORS = frozenset({"=", "<", ">", "<=", ">=", "<>", "!=", "||", "+", "-", "*", "/"})

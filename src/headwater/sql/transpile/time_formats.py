@@ -15,7 +15,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.sql.dialects import SPARK_FAMILY
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.refusals import NoTranslationError
 from headwater.sql.transpile.time_patterns import PATTERN_DIALECTS, Field, read_pattern, spellings
 from headwater.sql.transpile.tree_edits import Correction, call, cast_to, copy_of

@@ -17,7 +17,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError, UnsupportedError
 
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.known_tables import TableColumns
-from headwater.sql.parser import dialect_named, parse
+from headwater.sql.parsing.parser import dialect_named, parse
 from headwater.sql.text import SqlError
 from headwater.sql.transpile.refusals import refusal
 from headwater.sql.types import LONG_SCALE, MAX_DIGITS, WIDE_DECIMAL, WIDEST_INTEGER, sql_type

@@ -15,8 +15,8 @@ from headwater.project.templates.questions import Questions
 from headwater.project.templates.warehouse.names import Adapter, Statements
 from headwater.project.templates.warehouse.relations import Column, Relation
 from headwater.project.templates.warehouse.results import ResultTable
-from headwater.sql.lexer import blank_strings_and_comments
 from headwater.sql.quote import quote_literal
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 _READS = ("select", "with", "from", "values", "table", "show", "describe", "desc", "summarize", "pivot", "unpivot")
 

@@ -25,8 +25,8 @@ from headwater.project.templates.questions import Questions
 from headwater.project.templates.render import PLACEHOLDER_NOW, is_template
 from headwater.project.templates.sandbox import Rendering
 from headwater.project.templates.warehouse.relations import Relation
-from headwater.sql.lexer import replace_in_code
 from headwater.sql.template_tags import scan_tags
+from headwater.sql.tokens.lexer import replace_in_code
 
 Mode = Literal["profile", "project", "properties", "parse", "query", "statements"]
 """What is rendered: a value of `profiles.yml`, `dbt_project.yml` or another YAML file; a node with `execute` false, to

@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 
 from headwater.project.dbt.files.scope import Table
-from headwater.sql.lexer import replace_in_code
 from headwater.sql.quote import quote_literal
+from headwater.sql.tokens.lexer import replace_in_code
 
 _LISTING = (
     r"""(?<=\bfrom)\s+(?:(?:"[^"]+"|\w+)\.)?"?information_schema"?\."?tables"?(?=\s*(?:$|;|\)|where\b|order\b))"""

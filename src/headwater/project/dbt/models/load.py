@@ -38,7 +38,7 @@ from headwater.project.source_yaml import as_list
 from headwater.project.templates.render import RunValues, render_for_run, with_hooks_checked, with_sql
 from headwater.project.templates.scope import scope_of
 from headwater.sql.columns import spellings
-from headwater.sql.lexer import blank_strings_and_comments
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 
 _PLAIN_STATEMENT = re.compile(
     r"(?i)\s*(?:$|(?:insert|update|delete|truncate|grant|revoke|comment|analyze|select|begin|commit)\b"

@@ -10,7 +10,7 @@ from headwater.errors import HeadwaterError, error
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.source_yaml import as_list, without_empty
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.lexer import blank_strings_and_comments
+from headwater.sql.tokens.lexer import blank_strings_and_comments
 from headwater.sql.types import text_type
 
 KEYS = frozenset(

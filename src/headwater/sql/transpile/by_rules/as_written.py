@@ -13,7 +13,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 from sqlglot.tokenizer_core import TokenType as T
 
-from headwater.sql.parser import dialect_named, parse_with_tokens
+from headwater.sql.parsing.parser import dialect_named, parse_with_tokens
 
 _MARK = "headwater$"
 _STAYS_ANONYMOUS = "sqlglot.anonymous"

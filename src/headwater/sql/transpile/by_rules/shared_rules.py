@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.by_rules import regexes
 from headwater.sql.transpile.by_rules.operands import Operand
 from headwater.sql.transpile.by_rules.rules import SAME, Call, Rule, Table

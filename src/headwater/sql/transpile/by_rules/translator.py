@@ -14,7 +14,7 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel
 
 from headwater.sql.effects.file_reads import FILE_FUNCTION
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.by_rules.binder import bound, duckdb_spelling
 from headwater.sql.transpile.by_rules.calls import Form, form_of, function
 from headwater.sql.transpile.by_rules.operands import Operand

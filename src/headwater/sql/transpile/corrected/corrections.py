@@ -9,7 +9,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from headwater.sql.dialects import SPARK_FAMILY
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.corrected.from_spark import FROM_SPARK
 from headwater.sql.transpile.corrected.known_calls import require_known, require_users_own
 from headwater.sql.transpile.corrected.to_bigquery import TO_BIGQUERY

@@ -7,7 +7,7 @@ import re
 from sqlglot import exp
 
 from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.corrected.date_parts import spark_unit, spark_weekday, within_the_second
 from headwater.sql.transpile.corrected.decimal_division import decimal_quotient
 from headwater.sql.transpile.corrected.shared_corrections import (

@@ -7,7 +7,7 @@ import re
 from sqlglot import exp
 
 from headwater.sql.dialects import SPARK_FAMILY, dialect_facts
-from headwater.sql.parser import dialect_named
+from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.corrected.date_parts import DATE_PARTS, MICROSECONDS, date_part, unit_of
 from headwater.sql.transpile.corrected.shared_corrections import (
     ONLY_IN_DUCKDB,

@@ -7,7 +7,7 @@ from enum import Enum
 from msgspec import Struct
 from sqlglot import exp
 
-from headwater.sql.parser import parse
+from headwater.sql.parsing.parser import parse
 from headwater.sql.text import SqlError
 
 MAX_DEPTH = 2500

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from headwater.sql.lexer import Token
 from headwater.sql.text import Span
+from headwater.sql.tokens.lexer import Token
 
 
 class Cte(Struct, frozen=True):

@@ -10,11 +10,11 @@ from collections.abc import Container, Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.sql.function_text import closing_of, split_list
-from headwater.sql.lexer import Token, lex_loosely
 from headwater.sql.names import FUNCTION
 from headwater.sql.text import Hole, Span, Statement
-from headwater.sql.word_scan import name_parts
+from headwater.sql.tokens.function_text import closing_of, split_list
+from headwater.sql.tokens.lexer import Token, lex_loosely
+from headwater.sql.tokens.word_scan import name_parts
 
 Parts = tuple[str, ...]
 

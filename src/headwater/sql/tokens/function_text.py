@@ -8,9 +8,9 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.text import Span, SqlError
-from headwater.sql.word_scan import name_parts
+from headwater.sql.tokens.lexer import Token, code_tokens
+from headwater.sql.tokens.word_scan import name_parts
 
 OWN_NAME = "__headwater_function__"
 """Stands for the function's name in its statement."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from headwater.sql.dialects import dialect_facts
-from headwater.sql.lexer import Token, code_tokens
 from headwater.sql.text import Span
+from headwater.sql.tokens.lexer import Token, code_tokens
 
 _ENDS_FROM = frozenset(
     {"select", "where", "group", "having", "qualify", "window", "order", "limit", "offset", "fetch"}

@@ -12,7 +12,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 from sqlglot.tokenizer_core import TokenType as T
 
-from headwater.sql.parser_fixes import closing_bracket, new_token, word_at
+from headwater.sql.parsing.parser_fixes import closing_bracket, new_token, word_at
 
 USING_ALIAS = "using alias"
 """The key in a join's `meta` for the `j` of `USING (id) AS j`."""

@@ -9,7 +9,7 @@ import re
 
 from msgspec import Struct
 
-from headwater.sql.lexer import Token, lex_loosely, split_statements
+from headwater.sql.tokens.lexer import Token, lex_loosely, split_statements
 
 Name = tuple[str, ...]
 """The parts of a dotted name, without quotes and in lower case."""

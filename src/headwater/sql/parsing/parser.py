@@ -23,15 +23,15 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from headwater.errors import did_you_mean
 from headwater.sql.dialects import DIALECTS, dialect_facts
-from headwater.sql.lexer import lex_loosely
-from headwater.sql.mends import mark, mended
-from headwater.sql.parser_fixes import (
+from headwater.sql.parsing.mends import mark, mended
+from headwater.sql.parsing.parser_fixes import (
     with_plain_pipes,
     with_plain_pivots,
     with_window_as_a_name,
 )
+from headwater.sql.parsing.whole_calls import keep_all_arguments
 from headwater.sql.text import Span, SqlError, SqlSyntaxError
-from headwater.sql.whole_calls import keep_all_arguments
+from headwater.sql.tokens.lexer import lex_loosely
 
 MAX_BYTES = 5_000_000
 MAX_NESTING = 200
