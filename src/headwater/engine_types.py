@@ -1,8 +1,8 @@
 """What each engine declares about itself, and how the declaration is found from a connection's `type`.
 
-Nothing lists the engines. A built-in one is a folder of `headwater.engines` whose `__init__.py` defines `ENGINE`. Any
-other comes from a package with an entry point in the group `headwater.engines`. A declaration imports no driver, so
-reading a project can consult it, and the engine's own code is imported only when a connection is used.
+Nothing lists the engines. A built-in one is a folder of `headwater.engines` with an `engine.py`, and with `ENGINE` in
+its `__init__.py`. Any other comes from a package with an entry point in the group `headwater.engines`. A declaration
+imports no driver, so reading a project can consult it. The engine is imported only when a connection is used.
 """
 
 from __future__ import annotations
@@ -89,7 +89,7 @@ def engine_type_names() -> list[str]:
 
 def _is_built_in(name: str) -> bool:
     # Path.is_file raises for a name that is too long.
-    return name.isidentifier() and os.path.isfile(_BUILT_IN_FOLDER / name / "__init__.py")  # noqa: PTH113
+    return name.isidentifier() and os.path.isfile(_BUILT_IN_FOLDER / name / "engine.py")  # noqa: PTH113
 
 
 def _from_another_package(name: str) -> EngineType | None:

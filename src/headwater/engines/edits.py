@@ -9,7 +9,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from headwater.engines.protocol import Column, Match, Merge, Session
-from headwater.engines.syntax import SqlSyntax
+from headwater.engines.protocol.syntax import SqlSyntax
 from headwater.sql.names import Relation
 from headwater.sql.tokens.lexer import blank_strings_and_comments, code_tokens
 

@@ -18,7 +18,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from headwater.engines.protocol import Column, EngineError, Session
-from headwater.engines.transfer_rules import TransferRules
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.sql.names import Relation
 from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.text import SqlError

@@ -30,7 +30,7 @@ from headwater.engines.protocol import (
     Rows,
     TableLayout,
 )
-from headwater.engines.transfer_rules import TransferRules
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.sql.access.rules import OPEN, Guard, sealed_for
 from headwater.sql.columns import ColumnMap
 from headwater.sql.names import ObjectKind, Relation

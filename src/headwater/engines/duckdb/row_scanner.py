@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from headwater.engines.row_scanner import BUCKET, RowScanner, Storage, Types, ranges
+from headwater.engines.protocol.row_scanner import BUCKET, RowScanner, Storage, Types, ranges
 from headwater.sql.names import Relation
 from headwater.sql.types import sql_type
 

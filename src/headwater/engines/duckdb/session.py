@@ -25,7 +25,7 @@ from headwater.engines.protocol import (
     TableLayout,
     fetched_in_parts,
 )
-from headwater.engines.transfer_rules import TransferRules
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.types import family, sql_type

@@ -24,8 +24,8 @@ from headwater.engines.protocol import (
     Session,
     TableLayout,
 )
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.engines.snowflake.names import shown, stored_column
-from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from headwater.digests import digest
-from headwater.engines.row_scanner import BUCKET, RowScanner, Storage, Types
+from headwater.engines.protocol.row_scanner import BUCKET, RowScanner, Storage, Types
 from headwater.sql.names import Relation
 from headwater.sql.types import sql_type
 

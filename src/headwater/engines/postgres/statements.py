@@ -13,7 +13,7 @@ from headwater.engines.postgres.access import PostgresAccess
 from headwater.engines.postgres.row_scanner import PostgresScanner
 from headwater.engines.postgres.settings import postgres_settings
 from headwater.engines.protocol import AccessControl, ArrowStream, Column, EngineError, Session
-from headwater.engines.transfer_rules import TransferRules
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import postgres_pattern

@@ -20,14 +20,14 @@ from headwater.engines.protocol import (
     Rows,
     TableLayout,
 )
-from headwater.engines.row_scanner import RowScanner
+from headwater.engines.protocol.row_scanner import RowScanner
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.engines.snowflake import types
 from headwater.engines.snowflake.access import SnowflakeAccess
 from headwater.engines.snowflake.catalog import SnowflakeCatalog, is_true
 from headwater.engines.snowflake.client import ExistsError, SnowflakeClient
 from headwater.engines.snowflake.names import Seen, exact, shown, stored_column
 from headwater.engines.snowflake.writes import SnowflakeWrites
-from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.quote import as_subquery
 from headwater.sql.types import family, holds

@@ -13,10 +13,10 @@ from typing import Any
 from headwater.engines.arrow_streams import streamed
 from headwater.engines.by_schema import ListedBySchema, Listing, by_schema, in_parallel
 from headwater.engines.protocol import ArrowStream, Column, DeniedError, EngineError, MissingError, Rows
-from headwater.engines.row_scanner import RowScanner
+from headwater.engines.protocol.row_scanner import RowScanner
+from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.engines.spark.client import Client
 from headwater.engines.spark.types import chunks, type_name
-from headwater.engines.transfer_rules import TransferRules
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 

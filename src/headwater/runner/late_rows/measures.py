@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from headwater.digests import digest
 from headwater.engines.protocol import Session
-from headwater.engines.row_scanner import Types
+from headwater.engines.protocol.row_scanner import Types
 from headwater.planner.intervals.calendar import Calendar
 from headwater.records import Interval, Slice, Sliced
 from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from headwater.engines.row_scanner import RowScanner
+from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.records import ChangeLog
 from headwater.runner.job import Job
 from headwater.runner.tracking.row_diffs import ADDRESS, WEIGHT

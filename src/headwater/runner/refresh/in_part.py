@@ -14,7 +14,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.engines.row_scanner import RowScanner
+from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.planner.steps import BuildStep
 from headwater.records import ChangeLog, Version
 from headwater.runner.build import build

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from headwater.engines.protocol import Session
-from headwater.engines.row_scanner import BUCKET, RowScanner
+from headwater.engines.protocol.row_scanner import BUCKET, RowScanner
 from headwater.graph.column_needs import Needed
 from headwater.planner.publish.copies import changes_between
 from headwater.planner.steps import Input

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 
 from headwater.engines.protocol import Session
-from headwater.engines.row_scanner import RowScanner, Types
+from headwater.engines.protocol.row_scanner import RowScanner, Types
 from headwater.lineage.keys.find import Key
 from headwater.lineage.keys.operators import Read, Term
 from headwater.lineage.keys.routes import Link

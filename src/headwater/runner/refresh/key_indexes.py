@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from headwater.engines.row_scanner import RowScanner
+from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.lineage.keys.find import Key
 from headwater.lineage.keys.operators import Read, Term
 from headwater.records import Version

@@ -13,7 +13,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from headwater.digests import digest
-from headwater.engines.row_scanner import BUCKET, RowScanner, ranges
+from headwater.engines.protocol.row_scanner import BUCKET, RowScanner, ranges
 from headwater.records import ChangeLog, Copy, Mirror
 from headwater.runner.job import Job
 from headwater.runner.refresh.change_logs import apply_log, create_copy, write_log

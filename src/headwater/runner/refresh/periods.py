@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime
 
-from headwater.engines.row_scanner import ranges
+from headwater.engines.protocol.row_scanner import ranges
 from headwater.lineage.keys.operators import Term
 
 _LONGEST = {"hour": 1, "day": 1, "week": 7, "month": 31, "quarter": 92, "year": 366}

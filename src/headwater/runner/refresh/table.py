@@ -15,7 +15,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from headwater.engines.protocol import Traits
-from headwater.engines.row_scanner import RowScanner
+from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.graph.column_needs import columns_needed
 from headwater.planner.steps import BuildStep, Refresh
 from headwater.records import Basis, Seen, Version

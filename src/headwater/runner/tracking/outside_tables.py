@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from headwater.digests import digest
 from headwater.engines.protocol import Session
-from headwater.engines.row_scanner import RowScanner, Storage, Types
+from headwater.engines.protocol.row_scanner import RowScanner, Storage, Types
 from headwater.graph.column_needs import Needed, ProjectNeeds
 from headwater.runner.tracking.row_diffs import RowDiffs
 from headwater.sql.names import Relation, Site

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from headwater.digests import digest
 from headwater.engines.protocol import Session
-from headwater.engines.row_scanner import RowScanner, Types
+from headwater.engines.protocol.row_scanner import RowScanner, Types
 from headwater.sql.types import family
 
 WEIGHT, HASH, ADDRESS = "headwater_weight", "headwater_hash", "headwater_address"

@@ -11,8 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from headwater.engines.access_control import AccessControl
-from headwater.engines.errors import (
+from headwater.engines.protocol.access_control import AccessControl
+from headwater.engines.protocol.errors import (
     BusyError,
     ConnectionLostError,
     DeniedError,
@@ -20,9 +20,18 @@ from headwater.engines.errors import (
     InvalidQueryError,
     MissingError,
 )
-from headwater.engines.session import Session
-from headwater.engines.traits import Traits
-from headwater.engines.values import PLAIN, ArrowStream, Column, Match, Merge, Rows, TableLayout, fetched_in_parts
+from headwater.engines.protocol.session import Session
+from headwater.engines.protocol.traits import Traits
+from headwater.engines.protocol.values import (
+    PLAIN,
+    ArrowStream,
+    Column,
+    Match,
+    Merge,
+    Rows,
+    TableLayout,
+    fetched_in_parts,
+)
 from headwater.errors import error
 
 __all__ = [

@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from secrets import token_hex
 from typing import Any
 
-from headwater.engines.access_control import AccessControl
-from headwater.engines.errors import (
+from headwater.engines.protocol.access_control import AccessControl
+from headwater.engines.protocol.errors import (
     EngineError,
     InvalidQueryError,
 )
-from headwater.engines.row_scanner import RowScanner
-from headwater.engines.syntax import SqlSyntax
-from headwater.engines.transfer_rules import TransferRules
-from headwater.engines.values import PLAIN, ArrowStream, Column, Match, Merge, Rows, TableLayout
+from headwater.engines.protocol.row_scanner import RowScanner
+from headwater.engines.protocol.syntax import SqlSyntax
+from headwater.engines.protocol.transfer_rules import TransferRules
+from headwater.engines.protocol.values import PLAIN, ArrowStream, Column, Match, Merge, Rows, TableLayout
 from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
