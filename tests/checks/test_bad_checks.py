@@ -65,7 +65,7 @@ def test_a_warm_compile_with_checks_on_other_tables_parses_no_settings(project, 
     checks = "columns: {id: {checks: [{relationships: {to: main.other.id}}, {relationships: {to: other.id}}]}}"
     project.write({"models/other.sql": "select 1 as id", "models/t.sql": model("select 1 as id", checks)})
     project.json("compile")
-    monkeypatch.setattr("headwater.project.frontmatter.parse_yaml", None)
+    monkeypatch.setattr("headwater.project.model_files.frontmatter.parse_yaml", None)
     assert project.cli("compile").exit_code == 0
 
 

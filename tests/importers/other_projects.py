@@ -7,7 +7,7 @@ import yaml
 from click.testing import CliRunner
 
 from headwater.cli import main
-from headwater.project.frontmatter import read_frontmatter
+from headwater.project.model_files.frontmatter import read_frontmatter
 from tests.workbench import DuckDBWorkbench
 
 STARLAKE = {

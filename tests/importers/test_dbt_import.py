@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from headwater import HeadwaterError, Project
 from headwater.cli import main
 from headwater.importers.yaml_layout import yaml_text
-from headwater.project.frontmatter import read_frontmatter
+from headwater.project.model_files.frontmatter import read_frontmatter
 from tests.seeds import seeds
 
 PROFILE = "shop: {target: dev, outputs: {dev: {type: duckdb, path: db.duckdb, schema: dw}}}"

@@ -8,7 +8,7 @@ import pytest
 from headwater.project import model_files
 from headwater.project.load import disabled_models, load_models
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config_file import load_config
 from tests.project.projects import errors, load, squeezed, with_frontmatter, write
 

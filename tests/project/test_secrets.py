@@ -1,6 +1,6 @@
 import pytest
 
-from headwater.project.secrets import conceal, redact, reveal
+from headwater.project.secrets.hide import conceal, redact, reveal
 from headwater.project.settings.config_file import load_config
 from tests.project.projects import load, write
 

@@ -13,8 +13,8 @@ from headwater.compiler.sources import schema_of
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.places import Place, QueryPlaces
 from headwater.lineage.values import TableSchema
-from headwater.project.frontmatter import blank
 from headwater.project.model import THIS, Model
+from headwater.project.model_files.frontmatter import blank
 from headwater.project.written_places import WrittenText
 from headwater.sql.names import FUNCTION
 from headwater.sql.text import Span, SqlError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from headwater.errors import HeadwaterError
-from headwater.project.model_files import model_paths, name_by_path
+from headwater.project.model_files.locate import model_paths, name_by_path
 from headwater.project.settings.config_file import find_root
 from headwater.project.settings.json_schemas import json_schema
 

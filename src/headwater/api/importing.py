@@ -16,7 +16,7 @@ from headwater.importers.connections import without_secret_variables
 from headwater.importers.converted import ConvertedProject, Options, Report
 from headwater.importers.write import require_empty, write_project, write_to_do
 from headwater.project.open import load_config
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config import CONFIG_FILE
 from headwater.wording import first_few
 from headwater.workspace.workspace import Workspace

@@ -20,7 +20,7 @@ from headwater.compiler.types.unchecked import unchecked_warnings
 from headwater.engines.protocol import Rows
 from headwater.errors import Problem, error, refuse_errors
 from headwater.graph.selectors import find
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config_file import find_root
 from headwater.project.settings.exports import Export
 from headwater.queries import environments

@@ -22,7 +22,7 @@ from headwater.graph.graph import Node
 from headwater.lineage.values import TableSchema
 from headwater.project.asking import Table
 from headwater.project.model import Model
-from headwater.project.secrets import concealable, with_secrets_noted
+from headwater.project.secrets.hide import concealable, with_secrets_noted
 from headwater.project.settings.config import Config
 from headwater.project.templates.questions import Answer, AskError, Kind, NotYetError, Questions, answer_of
 from headwater.project.templates.render import first_questions, with_sql

@@ -18,7 +18,7 @@ from headwater.compiler.compiler_id import compiler_id
 from headwater.compiler.drafts import CacheEntry
 from headwater.lineage.values import TableSchema
 from headwater.project.model import Model
-from headwater.project.secrets import conceal, reveal
+from headwater.project.secrets.hide import conceal, reveal
 from headwater.sql.access.rules import RowRule
 from headwater.sql.text import TableName
 

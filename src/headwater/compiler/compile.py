@@ -40,9 +40,9 @@ from headwater.lineage.values import QueryTrace
 from headwater.project.asking import Question
 from headwater.project.load import LoadElsewhere, disabled_models, load_models
 from headwater.project.model import THIS, Model
-from headwater.project.model_files import count_queries
-from headwater.project.positions import setting_position
-from headwater.project.secrets import with_secrets_noted
+from headwater.project.model_files.locate import count_queries
+from headwater.project.model_files.positions import setting_position
+from headwater.project.secrets.hide import with_secrets_noted
 from headwater.project.settings.config import Config, Exposure, Source
 from headwater.project.settings.samples import Sample
 from headwater.project.templates.questions import Asker
@@ -316,7 +316,7 @@ def _with_context(model: Model, config: Config) -> Model:
 
 def with_imports(model: Model, config: Config) -> Model:
     """Add the project's modules that a Python model imports to its digest."""
-    from headwater.project.python_models import imported_code
+    from headwater.project.model_files.python_models import imported_code
 
     imported = imported_code(config.root, model.text)
     return replace(model, file_digest=digest(model.file_digest, imported)) if imported else model

@@ -55,7 +55,7 @@ class ExternalsFinder:
         if model.broken or model.language == "seed" or definition.externals is not None:
             return definition
         if model.language == "python":
-            from headwater.project.python_inputs import python_inputs
+            from headwater.project.model_files.python_inputs import python_inputs
 
             inputs = python_inputs(self._config.root, model)
             found = self.calls.of(definition, (*inputs.queries, *definition.hooks))

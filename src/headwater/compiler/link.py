@@ -31,7 +31,7 @@ from headwater.errors import HeadwaterError, Problem
 from headwater.graph.graph import Node, reachable
 from headwater.lineage.values import BaseColumns, ColumnTrace, QueryTrace, TableSchema
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.records import Externals
 from headwater.sql.names import HOME, may_mean
 

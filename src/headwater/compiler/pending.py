@@ -12,7 +12,7 @@ from headwater.errors import Position, Problem
 from headwater.graph.graph import Node
 from headwater.project.asking import NOT_RENDERED, Asking
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.records import Externals
 from headwater.sql.text import TableName
 from headwater.sql.tokens.calls import is_function

@@ -29,7 +29,7 @@ from headwater.graph.tags import declared_columns, with_forbidden_tags
 from headwater.lineage.values import ROLES, ROW_ROLES, QueryTrace
 from headwater.project.load import is_model_path
 from headwater.project.model import Model
-from headwater.project.secrets import with_secrets_noted
+from headwater.project.secrets.hide import with_secrets_noted
 from headwater.project.settings.config import Config, Exposure, Source
 
 _PLACEMENT = attrgetter("connection", "sink", "database", "renamed_from")

@@ -10,7 +10,7 @@ from headwater.compiler.drafts import ModelDefinition
 from headwater.digests import digest
 from headwater.graph.graph import Bindings, Node
 from headwater.project.model import Model
-from headwater.project.secrets import conceal, reveal
+from headwater.project.secrets.hide import conceal, reveal
 from headwater.project.settings.model import Settings
 from headwater.records import Code, Externals
 from headwater.sql.tokens.function_text import Function

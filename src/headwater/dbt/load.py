@@ -18,7 +18,7 @@ from headwater.digests import digest
 from headwater.errors import HeadwaterError, Position, Problem, error
 from headwater.lineage.values import TableSchema
 from headwater.project.model import THIS, Model
-from headwater.project.model_files import MAX_MODELS
+from headwater.project.model_files.locate import MAX_MODELS
 from headwater.project.seeds.columns import seed_columns
 from headwater.project.settings.config import Config, Connection, Exposure, Source
 from headwater.project.settings.model import ColumnSettings, Materialized, Settings, Write

@@ -14,7 +14,7 @@ from headwater.editing.detached import DetachedCatalog
 from headwater.editing.project import OpenProject
 from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Position, Problem
-from headwater.project.secrets import concealable
+from headwater.project.secrets.hide import concealable
 from headwater.project.settings.config import CONFIG_FILE, DBT_FILE
 from headwater.project.text_files import extension, read_text, with_line_feeds
 from headwater.workspace.file_stamps import Stamp, file_stamps, stamp

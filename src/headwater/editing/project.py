@@ -13,7 +13,7 @@ from headwater.editing.lint import NearbyLint
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Graph, Node, reachable
 from headwater.lineage.values import ColumnTrace
-from headwater.project.secrets import redact, redacted
+from headwater.project.secrets.hide import redact, redacted
 from headwater.project.settings.config import Config
 from headwater.queries.edited import Built
 from headwater.workspace.options import OpenOptions

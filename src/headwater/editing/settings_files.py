@@ -15,7 +15,7 @@ from headwater.editing.project import OpenProject
 from headwater.editing.scopes import table_of_tag
 from headwater.errors import HeadwaterError
 from headwater.project.model import Model
-from headwater.project.model_files import settings_path
+from headwater.project.model_files.locate import settings_path
 from headwater.sql.text import Span
 
 FRONTMATTER = re.compile(r"\s*/\*---+(.*?)-*---\*/", re.DOTALL)

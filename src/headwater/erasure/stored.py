@@ -17,7 +17,7 @@ from headwater.compiler.stored_code import restored
 from headwater.graph.graph import Node
 from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.planner.upstream import fingerprints_read
-from headwater.project.secrets import concealable
+from headwater.project.secrets.hide import concealable
 from headwater.project.settings.config import Source
 from headwater.records import SOURCE, Code, Inventory, Records, Version
 from headwater.workspace.workspace import Workspace

@@ -15,7 +15,7 @@ from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import select
 from headwater.lineage.paths import ANY_KEY, Read, overlap, reads_of
 from headwater.lineage.values import BaseColumn, ColumnTrace, Path
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import ColumnSettings
 from headwater.sql.columns import ColumnMap, by_name, spellings

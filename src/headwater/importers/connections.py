@@ -9,8 +9,8 @@ from typing import Any
 from headwater.engine_types import built_in_types, find_engine_type
 from headwater.errors import Position, did_you_mean, error
 from headwater.importers.converted import FromEnvironment, Report
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import CONFIG_FILE
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import Located, without_empty
 
 _SECRET_VARIABLE = re.compile(r"(?i)(secret|password|passphrase|token|salt|(api|access|private)_?key)$")

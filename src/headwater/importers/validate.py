@@ -11,7 +11,7 @@ from jinja2 import Environment, TemplateSyntaxError, meta
 from headwater.errors import HeadwaterError, Position
 from headwater.importers.converted import Report
 from headwater.importers.yaml_layout import yaml_text
-from headwater.project.frontmatter import read_frontmatter
+from headwater.project.model_files.frontmatter import read_frontmatter
 from headwater.project.settings.defaults import Layer, combine, read_layer
 from headwater.project.settings.model import MODEL_KEYS, SEED_KEYS
 from headwater.project.source_yaml import without_empty

@@ -11,7 +11,7 @@ from typing import Any
 from headwater.errors import Position, Problem, error
 from headwater.importers.converted import ConvertedModel, ConvertedProject
 from headwater.importers.yaml_layout import yaml_text
-from headwater.project.model_files import name_by_path
+from headwater.project.model_files.locate import name_by_path
 from headwater.project.settings.config import CONFIG_FILE
 from headwater.project.source_yaml import without_empty
 

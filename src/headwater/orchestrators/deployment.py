@@ -14,7 +14,7 @@ from msgspec import Struct
 from headwater.errors import Problem, error
 from headwater.graph.graph import Graph
 from headwater.orchestrators.python_text import literal
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.sql.quote import quote_literal
 

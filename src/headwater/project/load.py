@@ -15,7 +15,7 @@ from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.project.load_model import completed, outline, written_settings
 from headwater.project.model import Model
-from headwater.project.model_files import YAML_EXTENSIONS, folder_defaults, is_seed, model_paths, settings_path
+from headwater.project.model_files.locate import YAML_EXTENSIONS, folder_defaults, is_seed, model_paths, settings_path
 from headwater.project.seeds.columns import seed_stamp
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from headwater.errors import Position, did_you_mean, error
-from headwater.project.bare_query import Created, is_empty
-from headwater.project.function_models import function_layers
 from headwater.project.model import Model
-from headwater.project.model_files import folder_defaults, is_seed, name_by_path, own_settings, settings_path
+from headwater.project.model_files.bare_query import Created, is_empty
+from headwater.project.model_files.function_models import function_layers
+from headwater.project.model_files.locate import folder_defaults, is_seed, name_by_path, own_settings, settings_path
 from headwater.project.seeds.columns import file_digest, seed_columns
 from headwater.project.settings.config import Config, unknown_connection
 from headwater.project.settings.defaults import Given, Layer, combine, flatten, read_layer
@@ -107,7 +107,7 @@ def _created_layer(model: Model, created: Created) -> Layer:
 
 
 def _python_model(model: Model, layers: list[Layer], config: Config) -> Model:
-    from headwater.project.python_models import code_digest
+    from headwater.project.model_files.python_models import code_digest
 
     *defaults, own = layers
     if (kind := own.get("materialized")) and kind.value != "table":

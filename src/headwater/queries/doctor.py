@@ -12,7 +12,7 @@ from headwater.engines.protocol import Engine, EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.project.load import load_models
 from headwater.project.open import declared_connections
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config import Config
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.workspace import Workspace

@@ -14,7 +14,7 @@ from headwater.errors import HeadwaterError, Problem, error, refuse_errors
 from headwater.files.sources.read import source_files
 from headwater.graph.graph import Node
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.secrets import redact
+from headwater.project.secrets.hide import redact
 from headwater.project.settings.model import Freshness
 from headwater.runner.privacy.errors import without_pii
 from headwater.sql.names import Relation, site_of

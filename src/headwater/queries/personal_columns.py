@@ -10,7 +10,7 @@ from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.secrets import concealable
+from headwater.project.secrets.hide import concealable
 from headwater.records import Code
 from headwater.sql.columns import spellings
 from headwater.workspace.locations import built

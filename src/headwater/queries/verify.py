@@ -17,7 +17,7 @@ from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.graph.graph import Node
 from headwater.planner.names import STORED_PREFIX, name_shown
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config import Config, Connection, unknown_connection
 from headwater.queries.diff import as_environment, own_key, rows_diff
 from headwater.queries.diff_result import Diff, columns_diff, is_reordered, paired

@@ -15,7 +15,7 @@ from headwater.editing.settings_files import frontmatter
 from headwater.errors import Position, error
 from headwater.lineage.places import Place, QueryPlaces, TableReference
 from headwater.project.model import Model
-from headwater.project.model_files import name_by_path, settings_path
+from headwater.project.model_files.locate import name_by_path, settings_path
 from headwater.rename.edits import Edits, made_by_macro
 from headwater.rename.frontmatter import set_value
 from headwater.rename.unseen import refuse_unread_uses, refuse_unrendered_uses, unread_readers

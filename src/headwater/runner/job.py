@@ -15,7 +15,7 @@ from headwater.errors import Problem
 from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.steps import NodeStep, version_in
 from headwater.project.model import THIS, Model
-from headwater.project.secrets import conceal
+from headwater.project.secrets.hide import conceal
 from headwater.project.templates.render import RunValues
 from headwater.records import Interval, Store
 from headwater.runner.confinement import require_own_writes

@@ -8,7 +8,7 @@ from functools import cached_property
 from headwater.engines.protocol import Session
 from headwater.errors import HeadwaterError, did_you_mean, error
 from headwater.graph.graph import Graph, Node
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.runner.privacy.errors import Privacy
 from headwater.runner.privacy.samples import sample_text

@@ -23,7 +23,7 @@ from headwater.planner.sites import sites_of
 from headwater.planner.steps import BuildStep, CheckStep, ModelStep, SkipStep, Step, WriteStep, publication_in, work_in
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.asking import Question
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config import Config
 from headwater.records import CheckResult, Lease, ModelResult
 from headwater.runner.context import Locations, RunContext

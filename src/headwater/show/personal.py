@@ -12,7 +12,7 @@ from headwater.graph.columns import UNKNOWN, opaque_parents
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow, declared_columns
 from headwater.lineage.values import BaseColumn, ColumnTrace
-from headwater.project.model_files import folder_defaults
+from headwater.project.model_files.locate import folder_defaults
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import ColumnSettings
 from headwater.sql.columns import ColumnMap

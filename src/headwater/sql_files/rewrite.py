@@ -16,8 +16,8 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
-from headwater.project.frontmatter import read_frontmatter, without_frontmatter
-from headwater.project.model_files import folder_defaults
+from headwater.project.model_files.frontmatter import read_frontmatter, without_frontmatter
+from headwater.project.model_files.locate import folder_defaults
 from headwater.project.open import load_config
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.settings.config_file import find_root

@@ -15,7 +15,7 @@ from headwater.engines.registry import in_memory_session
 from headwater.errors import HeadwaterError, Problem
 from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Node
-from headwater.project.secrets import concealable
+from headwater.project.secrets.hide import concealable
 from headwater.project.settings.config import Source
 from headwater.project.settings.model import ColumnSettings
 from headwater.project.unit_tests import UnitTest

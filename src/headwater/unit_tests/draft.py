@@ -13,10 +13,10 @@ from headwater.graph.columns import UNKNOWN
 from headwater.graph.graph import Graph, Node
 from headwater.graph.tags import TagFlow
 from headwater.project.model import Model
-from headwater.project.secret_names import looks_secret
-from headwater.project.secrets import redact
+from headwater.project.secrets.hide import redact
 from headwater.project.settings.config import Config
 from headwater.project.settings.fields import entries
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.unit_tests import unit_test
 from headwater.sql.columns import by_name

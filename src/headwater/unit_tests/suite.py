@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.fields import Faults
 from headwater.project.unit_tests import UnitTest, read_unit_tests
 from headwater.unit_tests.benches import Benches, benches

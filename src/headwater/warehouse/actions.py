@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from headwater.engines.protocol import ConnectionLostError, EngineError, Session, TableLayout
-from headwater.project.secrets import reveal
+from headwater.project.secrets.hide import reveal
 from headwater.records import Action, Carry, Changes, Describe, Drop, Intent, Move, Permit, Publication, Restrict, Show
 from headwater.sql.access.rules import Guard
 from headwater.sql.names import ObjectKind, Relation

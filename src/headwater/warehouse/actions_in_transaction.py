@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
 from headwater.engines.protocol import Session
-from headwater.project.secrets import reveal
+from headwater.project.secrets.hide import reveal
 from headwater.records import Action, Describe, Drop, Move, Show
 from headwater.sql.names import ObjectKind, Relation
 from headwater.warehouse.actions import KindOf, apply_to_existing

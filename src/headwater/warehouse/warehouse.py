@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 from headwater.engines.in_place import InPlaceSession
 from headwater.engines.protocol import DEFAULT_WAIT, BusyError, ConnectionLostError, Engine, EngineError, Session
 from headwater.errors import HeadwaterError, Problem, error
-from headwater.project.secrets import concealable, redacted
+from headwater.project.secrets.hide import concealable, redacted
 from headwater.project.settings.config import Config
 from headwater.records import Changes, Intent, Inventory, Lease, Records, Show
 from headwater.sql.names import HOME, Relation, Site

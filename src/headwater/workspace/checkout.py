@@ -18,7 +18,7 @@ from headwater.errors import Position, Problem
 from headwater.planner.plan import Plan
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project import git
-from headwater.project.model_files import is_seed
+from headwater.project.model_files.locate import is_seed
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.records import PROD, Checkout, Code
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from headwater.errors import HeadwaterError
-from headwater.project.model_files import SEED_EXTENSIONS
+from headwater.project.model_files.locate import SEED_EXTENSIONS
 from headwater.project.settings.config import CONFIG_FILE, DBT_FILE
 from headwater.project.text_files import find_files
 

@@ -8,7 +8,7 @@ from headwater.analysis.exposures import readings
 from headwater.errors import error
 from headwater.graph.graph import Node
 from headwater.graph.tags import TagFlow, declared_tags
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config import Exposure
 from headwater.workspace.redact import environment_of
 from headwater.workspace.workspace import Workspace

@@ -21,7 +21,7 @@ from headwater.planner.scope import RunScope, scope_of
 from headwater.planner.sites import sites_of
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.model import Model
-from headwater.project.secrets import concealable, redact
+from headwater.project.secrets.hide import concealable, redact
 from headwater.project.templates.render import with_sql
 from headwater.project.templates.scope import scope_of as scope_of_templates
 from headwater.records import Code, is_same_file

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from headwater.graph.graph import Graph
-from headwater.project.secrets import conceal, redact
+from headwater.project.secrets.hide import conceal, redact
 from headwater.project.settings.config import Config
 
 Hide = Callable[[str], str]

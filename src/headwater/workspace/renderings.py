@@ -17,7 +17,7 @@ from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.asking import Question, Table
 from headwater.project.model import THIS, Model
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.project.templates.questions import Asker, AskError, NotYetError
 from headwater.project.templates.render import RunValues

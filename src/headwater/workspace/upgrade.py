@@ -21,7 +21,7 @@ from headwater.graph.graph import Node
 from headwater.lineage.values import ColumnTrace
 from headwater.planner.scripts import script_upstream
 from headwater.planner.upstream import fingerprints_read, traced_over
-from headwater.project.secrets import concealable
+from headwater.project.secrets.hide import concealable
 from headwater.records import SOURCE, Code, Fingerprints, Records, Store, Version
 from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.workspace import Workspace

@@ -21,7 +21,7 @@ from headwater.engines.protocol import Engine, EngineError
 from headwater.engines.registry import engine_for
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Graph, Node
-from headwater.project.secrets import concealable, redacted
+from headwater.project.secrets.hide import concealable, redacted
 from headwater.project.settings.config import Config
 from headwater.runner.privacy.errors import without_pii
 from headwater.sql.names import Site

@@ -14,7 +14,7 @@ from headwater.errors import Problem, refuse_errors
 from headwater.planner.plan import Plan, Request
 from headwater.planner.sites import sites_of
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.project.secrets import redacted, redactor
+from headwater.project.secrets.hide import redacted, redactor
 from headwater.queries.staleness import Cause, causes
 from headwater.runner.context import RunContext
 from headwater.runner.from_scratch.build import read_by_python

@@ -15,10 +15,10 @@ from headwater.compiler.rules.schedules import name_prefix, schedule_problems
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error, refuse_errors
 from headwater.orchestrators import airflow, dagster, snowflake
 from headwater.orchestrators.deployment import MARK, Deployment
-from headwater.project.secret_names import looks_secret
-from headwater.project.secrets import redact, redactor
+from headwater.project.secrets.hide import redact, redactor
 from headwater.project.settings.config import Config
 from headwater.project.settings.forms import cron_named
+from headwater.project.settings.secret_names import looks_secret
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.redact import environment_of
 from headwater.workspace.workspace import Workspace

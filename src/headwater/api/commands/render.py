@@ -16,7 +16,7 @@ from headwater.errors import HeadwaterError, Problem, error, refuse_errors
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.graph import Node
 from headwater.planner.names import published_name
-from headwater.project.secrets import redact
+from headwater.project.secrets.hide import redact
 from headwater.sql.names import Relation, Site
 from headwater.sql.quote import quote_identifier
 from headwater.sql.text import SqlError, Statement

@@ -13,8 +13,8 @@ from headwater.digests import digest
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.graph.graph import Graph, Node
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
-from headwater.project.secrets import redact
+from headwater.project.model_files.positions import setting_position
+from headwater.project.secrets.hide import redact
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import Settings
 from headwater.project.templates.render import render_hook

@@ -28,7 +28,7 @@ from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, er
 from headwater.graph.graph import Graph, Node
 from headwater.project.asking import NOT_RENDERED
 from headwater.project.model import THIS, Model
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.checks import Check, DbtTest
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.templates.render import is_template

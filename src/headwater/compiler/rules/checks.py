@@ -11,7 +11,7 @@ from headwater.compiler.cache import Cache
 from headwater.compiler.names import TableNames
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph, Node
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Node
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.model import Settings
 
 

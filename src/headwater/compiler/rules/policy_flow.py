@@ -16,7 +16,7 @@ from headwater.errors import Problem, did_you_mean
 from headwater.graph.columns import UNKNOWN, opaque_parents
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import BaseColumn, ColumnTrace
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.project.settings.model import Settings
 from headwater.sql.access.implication import implies

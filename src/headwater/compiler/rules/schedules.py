@@ -13,7 +13,7 @@ from msgspec import Struct
 from headwater.digests import digest
 from headwater.errors import Problem
 from headwater.graph.graph import Graph, Node, reachable
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.project.settings.forms import CRON_NAMES
 

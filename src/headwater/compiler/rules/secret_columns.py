@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from headwater.errors import Problem
 from headwater.graph.graph import Node
-from headwater.project.secrets import redact
+from headwater.project.secrets.hide import redact
 from headwater.project.settings.config import Config
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from headwater.graph.graph import Node
-from headwater.project.secrets import redactor
+from headwater.project.secrets.hide import redactor
 from headwater.project.settings.config import Config
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from headwater.compiler.types.judge import Judge, RefusedError, Typing
 from headwater.errors import Problem
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.sql.columns import ColumnMap
 from headwater.sql.text import SqlError

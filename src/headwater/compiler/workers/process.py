@@ -68,8 +68,8 @@ def serve(most_trees: int) -> None:
 
 def _loaded(request: Load) -> list[Model | None]:
     """Leave out a model that has read a secret, since only the process that renders it learns what it made of that."""
-    from headwater.project.derived_secrets import values_read
     from headwater.project.load import load_models
+    from headwater.project.secrets.derived import values_read
 
     # A rendering's names refer to each other, and may hold large values.
     _collect_garbage()

@@ -16,7 +16,7 @@ from pathlib import Path
 from headwater.errors import error
 from headwater.files.sources.folder import ENDING
 from headwater.files.storage import is_remote, local_path, plain_url
-from headwater.project.model_files import SEED_EXTENSIONS
+from headwater.project.model_files.locate import SEED_EXTENSIONS
 from headwater.project.settings.config import Config
 from headwater.project.text_files import extension, find_files
 

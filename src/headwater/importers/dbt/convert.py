@@ -21,8 +21,8 @@ from headwater.project.dbt.models.load import Loader
 from headwater.project.dbt.models.unit_tests import written_tests
 from headwater.project.dbt.own_project import default_target
 from headwater.project.dbt.project import load_dbt_config
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import DBT_FILE, Config
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import as_list, without_empty
 
 _FLAGS_READ = ("duckdb_float_as_double", "require_ref_searches_node_package_before_root")

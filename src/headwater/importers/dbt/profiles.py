@@ -12,8 +12,8 @@ from headwater.importers.connections import holds_secret, is_environment_name, o
 from headwater.importers.converted import FromEnvironment, Options, Report
 from headwater.project.dbt.files.packages import Package
 from headwater.project.dbt.reading.profiles import METHODS, OF_DBT_ITSELF, PROFILES_FILE, Profile
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings.interpolation import read_environment
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import Located, without_empty
 from headwater.sql.template_tags import STRING, find_tags
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from headwater.errors import HeadwaterError
 from headwater.project.dbt.reading.nodes import DbtNode
-from headwater.project.python_models import parse_python
+from headwater.project.model_files.python_models import parse_python
 
 
 def decorated(node: DbtNode, settings: dict[str, Any]) -> str:

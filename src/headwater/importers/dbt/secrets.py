@@ -9,9 +9,9 @@ from headwater.errors import Position
 from headwater.importers.connections import is_secret_variable
 from headwater.importers.converted import Report
 from headwater.project.dbt.reading.project import Reading
-from headwater.project.secret_names import looks_secret
-from headwater.project.secret_pieces import without_any_form
-from headwater.project.secrets import SHORTEST_SECRET
+from headwater.project.secrets.hide import SHORTEST_SECRET
+from headwater.project.secrets.pieces import without_any_form
+from headwater.project.settings.secret_names import looks_secret
 from headwater.sql.template_tags import scan_tags
 
 _TEMPLATES = ("pre_sql", "post_sql")

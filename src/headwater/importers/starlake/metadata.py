@@ -11,7 +11,7 @@ from headwater.errors import Position, error
 from headwater.importers.connections import chosen_name, holds_secret
 from headwater.importers.converted import FromEnvironment, Report
 from headwater.importers.jinja_code import with_names_replaced
-from headwater.project.secret_names import looks_secret
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import Located, with_texts, yaml_mapping
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.tokens.lexer import replace_in_code

@@ -24,9 +24,9 @@ from headwater.project.dbt.reading.configs import Configs
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.dbt.reading.tests import DataTest, GenericTest
-from headwater.project.frontmatter import without_frontmatter
 from headwater.project.model import Model, RunValue
-from headwater.project.positions import setting_position
+from headwater.project.model_files.frontmatter import without_frontmatter
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.checks import Check
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.source_yaml import Located, located

@@ -21,7 +21,7 @@ from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.load_model import outline, written_settings
 from headwater.project.model import Model
-from headwater.project.model_files import is_seed, model_paths, name_by_path, settings_path
+from headwater.project.model_files.locate import is_seed, model_paths, name_by_path, settings_path
 from headwater.project.settings.config import CONFIG_FILE, Config
 from headwater.project.source_yaml import Located, located
 

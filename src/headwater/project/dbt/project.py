@@ -19,11 +19,11 @@ from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.profiles import Profile, Target
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.model import Model, RunValue
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import Config
 from headwater.project.settings.environments import environment_name
 from headwater.project.settings.fields import Faults
 from headwater.project.settings.interpolation import read_environment
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import yaml_value
 from headwater.project.templates.questions import Questions
 from headwater.project.unit_tests import UnitTest

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.dbt.files.scope import Scope, Table
 from headwater.project.dbt.jinja.context import Context
-from headwater.project.derived_secrets import note_what_is_derived
 from headwater.project.model import THIS, Model, RunValue
+from headwater.project.secrets.derived import note_what_is_derived
 from headwater.project.settings.config import Config
 from headwater.project.templates.questions import NotYetError, Questions
 from headwater.project.templates.stand_ins import with_what_was_used

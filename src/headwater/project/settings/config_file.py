@@ -17,7 +17,6 @@ from msgspec.structs import replace
 
 from headwater.engine_types import DEFAULT_TYPE, EngineType, built_in_type, find_engine_type
 from headwater.errors import HeadwaterError, Position, Problem, error
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings import fields as nodes
 from headwater.project.settings.config import (
     CONFIG_FILE,
@@ -39,6 +38,7 @@ from headwater.project.settings.fields import (
     text,
 )
 from headwater.project.settings.interpolation import fill, read_environment
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.settings.variables import typed_like
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import read_text

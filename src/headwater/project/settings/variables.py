@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from headwater.errors import HeadwaterError, Position, error
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings.fields import YamlNode
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.settings.yaml import parse_yaml, scalar
 
 

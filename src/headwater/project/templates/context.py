@@ -14,8 +14,8 @@ from jinja2.utils import missing
 from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, did_you_mean, error
-from headwater.project.derived_secrets import note_what_is_derived
 from headwater.project.model import RunValue
+from headwater.project.secrets.derived import note_what_is_derived
 from headwater.project.settings.config import Config
 from headwater.project.settings.variables import typed_like
 from headwater.project.templates.questions import AskError, Questions

@@ -16,11 +16,11 @@ from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.asking import Question
-from headwater.project.bare_query import Created, bare_query
-from headwater.project.frontmatter import without_frontmatter
-from headwater.project.function_models import as_function
 from headwater.project.model import THIS, Model, RunValue
-from headwater.project.positions import setting_position
+from headwater.project.model_files.bare_query import Created, bare_query
+from headwater.project.model_files.frontmatter import without_frontmatter
+from headwater.project.model_files.function_models import as_function
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.project.templates.questions import Asker, NotYetError, Questions
 from headwater.project.templates.scope import TemplateScope, scope_of

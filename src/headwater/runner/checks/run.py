@@ -18,7 +18,7 @@ from headwater.engines.protocol import EngineError
 from headwater.errors import HeadwaterError, Problem
 from headwater.planner.checks import is_waived
 from headwater.planner.steps import CheckStep, work_in
-from headwater.project.secrets import redacted
+from headwater.project.secrets.hide import redacted
 from headwater.project.templates.render import RunValues
 from headwater.records import BOOKKEEPING, CheckResult
 from headwater.runner.checks.messages import Messages

@@ -95,7 +95,7 @@ class CheckSql:
 
     def own_text(self, check: BoundCheck) -> str:
         """Render a user's own check, in the model's dialect."""
-        from headwater.project.bare_query import bare_query
+        from headwater.project.model_files.bare_query import bare_query
 
         assert check.template is not None
         if test := check.declared.check.dbt:

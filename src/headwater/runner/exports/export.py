@@ -24,8 +24,8 @@ from headwater.planner.plan import Plan
 from headwater.planner.publish.exports import ExportMarks
 from headwater.project.extras import require_extra
 from headwater.project.model import Model
-from headwater.project.positions import setting_position
-from headwater.project.secrets import redact, redacted
+from headwater.project.model_files.positions import setting_position
+from headwater.project.secrets.hide import redact, redacted
 from headwater.project.settings.config import Config
 from headwater.project.settings.exports import ExportForm, form_of
 from headwater.project.templates.render import RunValues, render_path

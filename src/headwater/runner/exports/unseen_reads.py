@@ -11,7 +11,7 @@ from headwater.errors import error
 from headwater.files.exports.deliver import content_digest
 from headwater.files.exports.read_paths import computes_paths
 from headwater.graph.graph import Node
-from headwater.project.python_inputs import python_inputs
+from headwater.project.model_files.python_inputs import python_inputs
 from headwater.project.settings.config import Config
 from headwater.records import Records
 from headwater.runner.exports.history import ExportHistory, file_key, has_label, put_label

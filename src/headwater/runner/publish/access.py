@@ -9,7 +9,7 @@ from headwater.errors import Problem, did_you_mean
 from headwater.graph.graph import Graph
 from headwater.planner.plan import Plan
 from headwater.planner.steps import BuildStep, WriteStep, publication_in
-from headwater.project.positions import setting_position
+from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config import Config
 from headwater.records import ModelResult, Publication, Records, Store, Version
 from headwater.sql.names import Relation, Site

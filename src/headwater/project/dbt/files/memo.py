@@ -14,7 +14,7 @@ import msgspec
 
 from headwater.digests import digest_of_text
 from headwater.project.dbt.files.scope import Scope
-from headwater.project.secret_names import looks_secret
+from headwater.project.settings.secret_names import looks_secret
 
 T = TypeVar("T")
 _Entry = tuple[tuple[str, ...], str, Any]

@@ -11,7 +11,7 @@ from headwater.errors import HeadwaterError, Position, did_you_mean, error
 from headwater.project.dbt.files.scope import Scope
 from headwater.project.dbt.jinja.built_in_macros import built_in_macros
 from headwater.project.dbt.jinja.sandbox import MACRO_PREFIX, HintedError
-from headwater.project.secret_names import looks_secret
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.templates.context import _tag_position
 from headwater.project.templates.sandbox import failing_lines
 

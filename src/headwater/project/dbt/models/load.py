@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
-from headwater.project.bare_query import is_empty
 from headwater.project.dbt.files.scope import Table
 from headwater.project.dbt.models.checks import Checks
 from headwater.project.dbt.models.nodes import built_nodes
@@ -23,10 +22,10 @@ from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import RUN_HOOKS, Reading
 from headwater.project.load_model import refuse_bad_name
 from headwater.project.model import THIS, Model
-from headwater.project.python_models import code_digest
-from headwater.project.secret_names import looks_secret
-from headwater.project.secret_pieces import without_any_form
-from headwater.project.secrets import SHORTEST_SECRET
+from headwater.project.model_files.bare_query import is_empty
+from headwater.project.model_files.python_models import code_digest
+from headwater.project.secrets.hide import SHORTEST_SECRET
+from headwater.project.secrets.pieces import without_any_form
 from headwater.project.seeds.columns import file_digest, seed_columns, seed_stamp
 from headwater.project.settings.checks import Check
 from headwater.project.settings.config import Config, Exposure, ProjectFile, Source
@@ -34,6 +33,7 @@ from headwater.project.settings.declare import keys_of, mapping
 from headwater.project.settings.defaults import combine, read_layer
 from headwater.project.settings.fields import node_of
 from headwater.project.settings.model import MODEL_KEYS, SEED_KEYS, Settings
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import as_list
 from headwater.project.templates.render import RunValues, render_for_run, with_hooks_checked, with_sql
 from headwater.project.templates.scope import scope_of

@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 from headwater.errors import Position, error
-from headwater.project.python_models import parse_python
+from headwater.project.model_files.python_models import parse_python
 
 
 def python_calls(path: str, text: str) -> tuple[list[dict[str, Any]], list[str]]:

@@ -13,8 +13,8 @@ from headwater.engine_types import DEFAULT_TYPE, EngineType, built_in_type, find
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.project.dbt.files.packages import Package
 from headwater.project.dbt.files.scope import Scope, dialect_of
-from headwater.project.secret_names import looks_secret
 from headwater.project.settings.config import DEFAULT_WAREHOUSE, Connection
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import Located, located, read_yaml, with_texts
 from headwater.project.templates.render import is_template
 

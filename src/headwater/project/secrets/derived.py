@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headwater.project.secrets import concealable, note_derived
+from headwater.project.secrets.hide import concealable, note_derived
 from headwater.project.settings.config import Config
 
 _CHUNK = re.compile(r"""[^\s'"`(),]+""")

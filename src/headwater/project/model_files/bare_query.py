@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from headwater.project.frontmatter import blank
+from headwater.project.model_files.frontmatter import blank
 from headwater.sql.text import Span, SqlError
 
 if TYPE_CHECKING:

@@ -20,9 +20,9 @@ from msgspec.structs import replace
 from headwater.digests import digest_of_text
 from headwater.errors import Problem
 from headwater.project.model import Model
-from headwater.project.secret_names import looks_secret
-from headwater.project.secret_pieces import encoded_forms, secret_pieces, slices_in
+from headwater.project.secrets.pieces import encoded_forms, secret_pieces, slices_in
 from headwater.project.settings.config import Config
+from headwater.project.settings.secret_names import looks_secret
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.quote import quote_identifier, quote_literal
 

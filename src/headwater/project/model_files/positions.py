@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position
 from headwater.project.model import Model
-from headwater.project.model_files import folder_defaults, own_settings, settings_path
+from headwater.project.model_files.locate import folder_defaults, own_settings, settings_path
 from headwater.project.settings.config import CONFIG_FILE, Config, Source
 from headwater.project.settings.config_file import private_lines
 from headwater.project.settings.fields import YamlNode

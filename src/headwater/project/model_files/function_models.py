@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from headwater.digests import digest
 from headwater.errors import Position, error
-from headwater.project.bare_query import Created
-from headwater.project.frontmatter import blank
 from headwater.project.model import Model
+from headwater.project.model_files.bare_query import Created
+from headwater.project.model_files.frontmatter import blank
 from headwater.project.settings.defaults import Layer
 from headwater.sql.tokens.function_text import Function, created_function
 from headwater.sql.tokens.lexer import Token, code_tokens

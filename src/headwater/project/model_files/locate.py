@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from headwater.errors import HeadwaterError, error
-from headwater.project.frontmatter import read_frontmatter
+from headwater.project.model_files.frontmatter import read_frontmatter
 from headwater.project.settings.config import Config
 from headwater.project.settings.defaults import Layer
 from headwater.project.settings.fields import YamlNode
@@ -54,7 +54,7 @@ def settings_path(root: Path, seed_path: str) -> str | None:
 def own_settings(path: str, text: str) -> YamlNode:
     """Parse the settings in a SQL file, a Python file or a seed's YAML file."""
     if extension(path) == ".py":
-        from headwater.project.python_models import decorator_settings
+        from headwater.project.model_files.python_models import decorator_settings
 
         return decorator_settings(path, text)
     return parse_yaml(path, text) if is_seed(path) else read_frontmatter(path, text)

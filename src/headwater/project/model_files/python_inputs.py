@@ -15,7 +15,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from headwater.project.model import Model
-from headwater.project.python_models import imported_modules, parse_python
+from headwater.project.model_files.python_models import imported_modules, parse_python
 from headwater.sql.dialects import words
 from headwater.sql.effects.file_reads import mentions_files
 from headwater.sql.effects.volatile_functions import mentions_clock
