@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from headwater.sql import splice
-from headwater.workspace import plan_inputs, upgrade
+from headwater.workspace.planning import inputs as plan_inputs
+from headwater.workspace.planning import upgrade
 from tests.workbench import built_tables, model, table
 
 NOW = ("--now", "2024-01-03")

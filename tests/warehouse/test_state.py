@@ -7,7 +7,8 @@ import pytest
 
 from headwater.compiler import cache
 from headwater.graph import fingerprints
-from headwater.workspace import plan_inputs, upgrade
+from headwater.workspace.planning import inputs as plan_inputs
+from headwater.workspace.planning import upgrade
 from tests.workbench import built_tables, model, statuses, table
 
 SHOP = {

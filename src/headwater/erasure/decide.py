@@ -19,7 +19,7 @@ from headwater.planner.publish.retention import garbage
 from headwater.planner.refresh.stamps import feeding_appends, source_tokens
 from headwater.planner.upstream import Upstreams, combined, moved_on
 from headwater.records import PROD
-from headwater.workspace.source_stamps import SourceStamps
+from headwater.workspace.planning.source_stamps import SourceStamps
 
 _HOLDS = {
     Trace.COUNTED: "still counts the person",

@@ -31,7 +31,7 @@ from headwater.runner.publish.cleanup import clean_up, lease_of
 from headwater.runner.publish.unfinished import refuse_if_stuck
 from headwater.sql.names import HOME
 from headwater.warehouse.state.tables import State
-from headwater.workspace.upgrade import upgraded
+from headwater.workspace.planning.upgrade import upgraded
 from headwater.workspace.workspace import Workspace
 
 _STAMP = f"what was erased{ROWS_OF}"

@@ -11,7 +11,7 @@ from headwater.graph.graph import Node
 from headwater.planner.upstream import fingerprints_read, traced_over
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Fingerprints, Store, Version
-from headwater.workspace.upgrade import upgraded
+from headwater.workspace.planning.upgrade import upgraded
 from headwater.workspace.workspace import Workspace
 
 _Prints = tuple[Fingerprints, Fingerprints]

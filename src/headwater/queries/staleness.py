@@ -12,8 +12,8 @@ from headwater.planner.plan import Request
 from headwater.planner.refresh.stamps import feeding_appends, source_tokens
 from headwater.planner.upstream import ROWS_OF, Upstreams, combined, moved_on, tokens
 from headwater.planner.warehouse_state import WarehouseState
-from headwater.workspace.plan_inputs import Planning
-from headwater.workspace.source_stamps import SourceStamps
+from headwater.workspace.planning.inputs import Planning
+from headwater.workspace.planning.source_stamps import SourceStamps
 from headwater.workspace.workspace import Workspace
 
 Cause = tuple[Literal["edited", "stale"], str]

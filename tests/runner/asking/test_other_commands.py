@@ -6,7 +6,8 @@ import pytest
 
 from headwater.compiler import cache
 from headwater.graph import fingerprints
-from headwater.workspace import plan_inputs, upgrade
+from headwater.workspace.planning import inputs as plan_inputs
+from headwater.workspace.planning import upgrade
 from tests.runner.asking.shop import METHODS, PIVOT, over_a_source, pay_by, shop
 from tests.runner.asking.test_jobs import NEWER
 from tests.workbench import built_tables, model, statuses

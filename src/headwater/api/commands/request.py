@@ -43,7 +43,7 @@ def selected_nodes(workspace: Workspace, selection: Selection) -> list[str]:
     """Return the names of the nodes that a selection matches, parents first."""
 
     def changed() -> list[str]:
-        from headwater.workspace.plan_inputs import Planning
+        from headwater.workspace.planning.inputs import Planning
 
         if not workspace.engine.exists():
             return [name for name, node in workspace.graph.nodes.items() if node.model]

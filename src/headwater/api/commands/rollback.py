@@ -16,7 +16,7 @@ from headwater.planner.scope import scope_of
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.runner.locking import begin_run
 from headwater.runner.publish.environments import end_rollback, roll_back
-from headwater.workspace.plan_inputs import Planning
+from headwater.workspace.planning.inputs import Planning
 from headwater.workspace.workspace import Workspace
 
 

@@ -19,9 +19,9 @@ from headwater.planner.warehouse_state import WarehouseState
 from headwater.runner.locking import begin_run
 from headwater.runner.unreadable_sources import LeftOut, left_out_by
 from headwater.workspace.garbage_collection import usual_collections
-from headwater.workspace.plan_inputs import Planning
-from headwater.workspace.rounds import Rounds, stand_ins_for_outdated
-from headwater.workspace.type_changes import with_types
+from headwater.workspace.planning.inputs import Planning
+from headwater.workspace.planning.rounds import Rounds, stand_ins_for_outdated
+from headwater.workspace.planning.type_changes import with_types
 from headwater.workspace.workspace import Workspace
 
 

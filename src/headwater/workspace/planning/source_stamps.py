@@ -20,7 +20,7 @@ from headwater.runner.tracking.outside_tables import Looks, OutsideTable
 from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.names import Relation, Site
 from headwater.warehouse.warehouse import Warehouse
-from headwater.workspace.upgrade import tokens_in_use
+from headwater.workspace.planning.upgrade import tokens_in_use
 from headwater.workspace.workspace import Workspace
 
 _STAMPS_PER_QUERY = 50

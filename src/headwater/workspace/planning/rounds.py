@@ -21,7 +21,7 @@ from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.asking import Question
 from headwater.project.model import Model
 from headwater.runner.context import Locations
-from headwater.workspace.plan_inputs import Planning
+from headwater.workspace.planning.inputs import Planning
 from headwater.workspace.renderings import put_in_graph, rendered_now
 from headwater.workspace.workspace import Workspace
 
