@@ -12,7 +12,7 @@ from headwater.errors import did_you_mean
 from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.fields.parts import is_built, without_parts
-from headwater.lineage.resolve.from_clause import add_from, add_source, table_parts, table_path
+from headwater.lineage.resolve.from_clause.items import add_from, add_source, table_parts, table_path
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message
 from headwater.lineage.resolve.resolved import (

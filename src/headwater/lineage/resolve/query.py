@@ -11,9 +11,10 @@ from sqlglot import exp
 from headwater.lineage.resolve.clauses import resolve_clauses
 from headwater.lineage.resolve.dml import write
 from headwater.lineage.resolve.fields.parts import without_parts
-from headwater.lineage.resolve.from_clause import add_aliased, add_from, add_source, distinctly_named, pivot_all
+from headwater.lineage.resolve.from_clause.items import add_aliased, add_from, add_source, distinctly_named, pivot_all
+from headwater.lineage.resolve.from_clause.pivots import match_recognize, pivoted
+from headwater.lineage.resolve.from_clause.table_functions import values_relation
 from headwater.lineage.resolve.marks import defined, defined_field
-from headwater.lineage.resolve.pivots import match_recognize, pivoted
 from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
@@ -29,7 +30,6 @@ from headwater.lineage.resolve.scope import Cte, Scope, with_new_digest
 from headwater.lineage.resolve.select_list import declare_aliases, select_list
 from headwater.lineage.resolve.set_operations import set_operation
 from headwater.lineage.resolve.stars import star_of
-from headwater.lineage.resolve.table_functions import values_relation
 from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning

@@ -15,6 +15,7 @@ from headwater.lineage.resolve.column_names import engine_name
 from headwater.lineage.resolve.expressions import value_of
 from headwater.lineage.resolve.fields.parts import is_built, without_parts
 from headwater.lineage.resolve.fields.structs import with_spelling
+from headwater.lineage.resolve.from_clause.table_functions import default_columns
 from headwater.lineage.resolve.identifiers import display_name, named_field
 from headwater.lineage.resolve.marks import defined_field, is_defined_in, referred
 from headwater.lineage.resolve.references import column_value
@@ -30,7 +31,6 @@ from headwater.lineage.resolve.resolved import (
 )
 from headwater.lineage.resolve.scope import Expansion, Scope, StatementContext, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct, is_column_set, matched_by, star_columns, star_of
-from headwater.lineage.resolve.table_functions import default_columns
 from headwater.lineage.resolve.tables import with_star_warning
 from headwater.lineage.spans import Item, span_of
 from headwater.sql.columns import by_name

@@ -10,7 +10,7 @@ from msgspec import Struct
 from sqlglot import exp
 
 from headwater.lineage.resolve.dml import conditional_inserts, target_of, write
-from headwater.lineage.resolve.from_clause import distinctly_named, table_parts, table_path
+from headwater.lineage.resolve.from_clause.items import distinctly_named, table_parts, table_path
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.query import resolve, with_ctes
 from headwater.lineage.resolve.resolved import STAR, RelationField, ResolvedRelation, ResolvedRows

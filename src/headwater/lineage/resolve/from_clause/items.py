@@ -9,9 +9,15 @@ from sqlglot import exp
 
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve.expressions import arguments, value_of, values_in
+from headwater.lineage.resolve.from_clause.pivots import pivoted
+from headwater.lineage.resolve.from_clause.table_functions import (
+    add_array_path,
+    add_table_function,
+    semantic_view,
+    values_relation,
+)
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined, referred
-from headwater.lineage.resolve.pivots import pivoted
 from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
@@ -26,7 +32,6 @@ from headwater.lineage.resolve.resolved import (
     with_warning,
 )
 from headwater.lineage.resolve.scope import NamedTable, Scope, with_new_digest
-from headwater.lineage.resolve.table_functions import add_array_path, add_table_function, semantic_view, values_relation
 from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning

@@ -1,0 +1,1 @@
+"""The FROM clause: its items and their joins, the functions that give rows, and pivots."""
