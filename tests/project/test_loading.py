@@ -5,9 +5,9 @@ import sys
 import msgspec
 import pytest
 
-from headwater.project import model_files
 from headwater.project.load import disabled_models, load_models
 from headwater.project.model import Model
+from headwater.project.model_files import locate
 from headwater.project.model_files.positions import setting_position
 from headwater.project.settings.config_file import load_config
 from tests.project.projects import errors, load, squeezed, with_frontmatter, write
@@ -94,7 +94,7 @@ def test_a_bad_file_breaks_only_its_own_model(tmp_path):
 
 def test_projects_past_the_limits_are_refused(tmp_path, monkeypatch):
     assert "over the limit of 5 MB" in errors(tmp_path, {"models/a.sql": "select 1" + " " * 5_000_000})
-    monkeypatch.setattr(model_files, "MAX_MODELS", 1)
+    monkeypatch.setattr(locate, "MAX_MODELS", 1)
     assert "2 models, over the limit of 1" in errors(tmp_path, {"models/b.sql": "select 1"})
 
 

@@ -3,7 +3,7 @@
 What is stored goes through `conceal`, which replaces each value with a marker that holds its name and a digest.
 `reveal` puts the value back if the environment still has it. What is shown goes through `redact`, which replaces
 secrets with `***` for good. Both also cover the quoted spellings of a value, and the texts that templates made of it
-(see `derived_secrets.py`). `redact` also covers the pieces that code may cut off a secret (see `secret_pieces.py`).
+(see `derived.py`). `redact` also covers the pieces that code may cut off a secret (see `pieces.py`).
 """
 
 from __future__ import annotations
