@@ -226,30 +226,41 @@ def test_a_table_that_no_key_leads_to_is_named_if_it_has_her_tagged_value(projec
 
 
 @pytest.mark.parametrize("kind", ["materialized: table", "write: append"])
-def test_every_later_erasure_names_it_too_until_it_is_erased_by_its_own_key(anywhere, kind):
-    anywhere.sql("create schema mail; create table mail.letters as select 5 as letter_id, 'zelda@x' as address")
+def test_every_later_erasure_names_it_too_for_as_long_as_it_has_that_value(anywhere, kind):
+    letters = "select 5 as letter_id, 'zelda@x' as address union all select 6, 'cy@x'"
+    anywhere.sql(f"create schema mail; create table mail.letters as {letters}")
     models = {"people": table("select * from raw.users"), "letters": model("select * from mail.letters", kind)}
     shop(anywhere, models | {"joined": "select u.id from raw.users u join mail.letters l on l.address = u.email"})
     leaves_the_source(anywhere)
     assert named(erase(anywhere, status=1)) == ["m.letters"]
-    anywhere.run("--force") if "append" in kind else anywhere.run()
-    assert named(erase(anywhere, status=1)) == ["m.letters"]
+    assert "headwater.notes" not in found(anywhere)
+
+    anywhere.sql("delete from mail.letters where letter_id = 6")
+    erase(anywhere, key="mail.letters.letter_id", value="6")
+    assert named(erase(anywhere, status=1)) == ["m.letters"], "someone else was erased from it"
+    for _ in range(2):
+        anywhere.run("m.letters", "--full-refresh", "--force", "--allow-destructive")
+    assert named(erase(anywhere, status=1)) == ["m.letters"], "it was built anew from a source that has her"
+
     anywhere.sql("delete from mail.letters")
     erase(anywhere, key="mail.letters.letter_id", value="5")
     erase(anywhere)
-    assert found(anywhere) == []
+    assert found(anywhere) == everything(anywhere)["headwater.notes"] == []
 
 
-def test_a_history_that_refers_to_her_order_is_still_named_when_her_orders_are_gone(project):
-    project.sql("create schema shop; create table shop.audit as select 'order' as kind, 880081 as entity_id")
+def test_a_history_that_refers_to_her_order_is_named_for_as_long_as_it_does(project):
+    project.sql("create schema shop; create table shop.audit as select 1 as user_id, 880081 as entity_id")
     joined = (
-        "select a.kind from shop.audit a left join m.orders o on o.id = a.entity_id "
-        "left join raw.products p on p.id = a.entity_id"
+        "select u.name from shop.audit a join m.users u on u.user_id = a.user_id "
+        "left join m.orders o on o.id = a.entity_id left join raw.products p on p.id = a.entity_id"
     )
     models = {name: MODELS[name] for name in ("users", "orders")}
     shop(project, models | {"joined": joined, "audit": model("select * from shop.audit", "write: append")})
     leaves_the_source(project)
     assert named(erase(project, status=1)) == named(erase(project, status=1)) == ["m.audit"]
+    project.sql(f"update {project.stored('m.audit')[0]} set entity_id = null")
+    erase(project)
+    assert everything(project)["headwater.notes"] == []
 
 
 def test_a_python_model_that_is_joined_to_her_loses_her_rows(project):

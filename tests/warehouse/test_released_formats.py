@@ -12,6 +12,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from headwater import Project
 from headwater.engines.duckdb.engine import DuckDB
 from headwater.records import Publication
 from tests.runner.every_kind import load_events
@@ -84,6 +85,17 @@ def test_a_release_that_was_made_before_the_upgrade_can_be_rolled_back(anywhere,
     project = unpack(anywhere, f"{release}-every_kind", monkeypatch)
     project.json("rollback")
     assert project.rows("m.stored", "n") == [(11,), (21,)]
+
+
+@pytest.mark.slow
+@each_release
+def test_an_erasure_is_planned_and_made_before_any_run_has_upgraded_the_state(anywhere, release, monkeypatch):
+    project = unpack(anywhere, f"{release}-every_kind", monkeypatch)
+    project.sql("delete from raw.events where id = 1")
+    planned = Project(project.root).erase("raw.events.id", "1")
+    assert ("m.versions", "delete") in {(each.table, each.action) for each in planned.tables}
+    Project(project.root).erase("raw.events.id", "1", apply=True)
+    assert project.rows("m.versions", "distinct id") == [(2,), (3,)]
 
 
 def assert_is_finished_once(project):

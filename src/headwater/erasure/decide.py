@@ -77,8 +77,7 @@ class Decisions:
         if not (self._environments(place) or self._is_precious(place)):
             self.changes[place] = Erased(table=place.name, stored_as=str(place.relation), action="drop")
             return
-        has = f"has one of the person's tagged values in {', '.join(columns)}"
-        reason = has if columns else "had a tagged value of someone who was erased earlier"
+        reason = f"has a tagged value of this person, or of one erased earlier, in {', '.join(columns)}"
         cure = (
             "erase those rows by that table's own key, or remove them from what it reads and "
             f"`headwater run {place.name} --full-refresh`; then erase again"

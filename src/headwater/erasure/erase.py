@@ -1,7 +1,7 @@
 """Erases a person: plans under the locks, marks what is about to change, and then deletes, rebuilds and drops.
 
-Nothing is noted of whom, so an erasure that was killed is finished by working it all out again. That is why rows go
-from the furthest key to the nearest: the orders that say which items were hers are deleted after those items.
+The given values are not kept, so an erasure that was killed is finished by working it all out again. That is why rows
+go from the furthest key to the nearest: the orders that say which items were hers are deleted after those items.
 """
 
 from __future__ import annotations
@@ -148,7 +148,7 @@ class _Eraser:
         with warehouse.ledger.state_transaction() as state:
             state.leases.add({run: lease_of(warehouse, run, (), {each.relation.site for each in search.stored})})
             self._mark(state)
-            search.notes.add(state, search.found_once)
+            search.notes.keep(state, search.left())
             self._forget_errors(state)
             add_run(state, run, record)
         tables = [each for each in search.stored if each.rows and search.inventory.kind_of(each.relation) == "table"]
@@ -159,7 +159,7 @@ class _Eraser:
         self._drop_copies()
         self._decisions.make(self._rebuild)
         dropped = [place for place, change in self._decisions.changes.items() if change.action == "drop"]
-        rebuilt = {place.relation for place, change in self._decisions.changes.items() if change.action == "rebuild"}
+        rebuilt = [place for place, change in self._decisions.changes.items() if change.action == "rebuild"]
         self._drop(dropped)
         left = [*self._still_there([each for each in search.stored if each not in dropped]), *self._copies_of_files()]
         result = _report(search, self._decisions, left, applied=True)
@@ -170,7 +170,7 @@ class _Eraser:
         ended = replace(record, seconds=round(time.monotonic() - started, 3), ok=result.ok, models=models)
         clean_up(warehouse, warehouse.state.records(), own_run=run)
         with warehouse.ledger.state_transaction() as state:
-            search.notes.remove(state, rebuilt=rebuilt, deleted_from={each.relation for each in tables})
+            search.notes.keep(state, search.left(without={*dropped, *rebuilt}))
             state.leases.remove([run])
             state.runs.put({run: ended})
         return result

@@ -1,50 +1,52 @@
-"""Remembers the tables in which an erasure found a person by values that it then deleted, such as her address.
+"""Remembers the values that an erasure left in a table after deleting the rows that said whose they were.
 
-No later erasure can look for those values, so it names such a table for as long as the note stands. A note is on the
-table's record, and holds only the name of the key column: nothing of whom.
+A later erasure could not tell that an address in a table with no key is an erased person's. So the first notes a salted
+digest of it, and each later one by that key looks for it again. The note goes when no stored table has the value.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import secrets
+from collections.abc import Collection
 
-from msgspec.structs import replace
+from msgspec import Struct
 
+from headwater.digests import digest
 from headwater.erasure.keys import Key
-from headwater.records import Inventory, Records, Store, Version
-from headwater.sql.names import Relation
+from headwater.erasure.rows import Table
+from headwater.records import Note
 from headwater.warehouse.state.tables import State
+
+
+class Left(Struct, frozen=True):
+    """A value that is left in a table."""
+
+    kind: tuple[str, str]
+    """The own column of the key that it is a value of, since the same number means something else under another."""
+    value: str
 
 
 class Notes:
     """The notes, as an erasure by one key sees them."""
 
-    def __init__(self, records: Records, inventory: Inventory, key: Key) -> None:
+    def __init__(self, stored: dict[str, Note], key: Key) -> None:
         self._own = ".".join(key.own)
-        self._same_key = {".".join(each) for each in key.members}
-        self._tables: list[Version | Store] = [*records.versions.values(), *records.stores.values()]
-        self.open = {
-            each.relation
-            for each in self._tables
-            if self._same_key.intersection(each.unerased) and inventory.kind_of(each.relation)
+        names = {".".join(each) for each in key.members}
+        self._earlier = [note for name, note in stored.items() if name in names]
+
+    def left_in(self, table: Table, column: str, key: Key) -> set[Left]:
+        """Return the values of a key that earlier erasures noted, and that this column has."""
+        return {
+            left
+            for note in self._earlier
+            for value in table.all_values(column)
+            if digest(note.salt, left := Left(key.own, value)) in note.digests
         }
-        """The tables that an earlier erasure by this key left someone in."""
 
-    def add(self, state: State, tables: Collection[Relation]) -> None:
-        """Note these tables. Call it before anything is deleted."""
-        self._change(state, tables, lambda noted: noted | {self._own})
-
-    def remove(self, state: State, *, rebuilt: Collection[Relation], deleted_from: Collection[Relation]) -> None:
-        """Take the notes from what was built again. Deleting by another key is the cure that a note asks for."""
-        self._change(state, deleted_from, lambda noted: noted & self._same_key)
-        self._change(state, rebuilt, lambda noted: noted - self._same_key)
-
-    def _change(self, state: State, tables: Collection[Relation], change: Callable[[set[str]], set[str]]) -> None:
-        for known in (each for each in self._tables if each.relation in tables):
-            now = state.stores.claim(known.id) if isinstance(known, Store) else state.versions.claim(known.id)
-            if now is None or (noted := tuple(sorted(change(set(now.unerased))))) == now.unerased:
-                continue
-            if isinstance(now, Store):
-                state.revise_store(now, unerased=noted)
-            else:
-                state.versions.put({now.id: replace(now, unerased=noted)})
+    def keep(self, state: State, values: Collection[Left]) -> None:
+        """Note these values in the place of those before. Call it before anything is deleted."""
+        if values:
+            salt = secrets.token_hex(16)
+            state.notes.put({self._own: Note(salt, frozenset(digest(salt, each) for each in values))})
+        else:
+            state.notes.remove([self._own])

@@ -53,11 +53,16 @@ class Table:
         """Return what her rows have in a column, as text."""
         if not (where := self._hers(keys)) or column not in self.columns:
             return set()
+        return set(self.all_values(column, where))
+
+    def all_values(self, column: str, where: str = "1 = 1") -> Iterator[str]:
+        """Yield each value of a column once, as text."""
         found = self.columns[column]
-        value = _comparable(self.session, found)
-        rows = self.session.query(f"SELECT DISTINCT {value} FROM {self.name} AS t WHERE {where}").rows
+        query = f"SELECT DISTINCT {_comparable(self.session, found)} FROM {self.name} AS t WHERE {where}"
         is_number = family(found.type) in _NUMERIC
-        return {_plain(Decimal(str(each))) if is_number else str(each) for (each,) in rows if each is not None}
+        for part in self.session.query_in_parts(query):
+            values = (each for (each,) in part.rows if each is not None)
+            yield from (_plain(Decimal(str(each))) if is_number else str(each) for each in values)
 
     def has_keyless_rows(self, keys: Collection[str], columns: Collection[str]) -> bool:
         """Tell whether a row has none of the keys, but a value in one of these columns."""

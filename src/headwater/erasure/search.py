@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from headwater.engines.protocol import TableLayout
 from headwater.erasure.keys import Key, Keys
-from headwater.erasure.notes import Notes
+from headwater.erasure.notes import Left, Notes
 from headwater.erasure.remains import Holding, Trace, holdings, tagged
 from headwater.erasure.rows import Shape, Table, as_type
 from headwater.erasure.stored import StoredTables, Traced
@@ -41,6 +41,8 @@ class Place:
     rows: int = 0
     is_referred_to: bool = False
     """Whether other people's rows in it have her key."""
+    left: set[Left] = field(default_factory=set)
+    """The values in it that are known to be hers only by rows that this erasure deletes, or an earlier one deleted."""
 
     @property
     def versions(self) -> list[Version]:
@@ -92,10 +94,8 @@ class Search:
         self.tagged = Key(("", ""), set())
         """Her values of tagged columns, where they are needed."""
         self.namesakes: dict[Place, list[str]] = {}
-        """The tables that no key leads to, with the columns that have a tagged value of hers, or with a note."""
-        self.notes = Notes(records, inventory, self.keys.all[0])
-        self.found_once: set[Relation] = set()
-        """The tables in which she is found by values that the erasure deletes, so that no later one would find her."""
+        """The tables that no key leads to, with the columns that have a tagged value of an erased person."""
+        self.notes = Notes(self._warehouse.state.notes.read() if records.versions else {}, self.keys.all[0])
         self.place_of = {each: place for place in (*self.sources, *self.stored) for each in place.traced}
 
     def look_for(self, values: Sequence[str]) -> None:
@@ -115,13 +115,16 @@ class Search:
             referring = {name: key for each in place.traced for name, key in self.keys.referring(each).items()}
             referring = {name: key for name, key in referring.items() if name in place.table.columns}
             rows, is_stored = place.table.count(referring), place not in self.sources
-            if rows or (is_stored and place.relation in self.notes.open):
+            for name in (name for name, key in referring.items() if is_stored and key.owner):
+                place.left |= self._left_in(place, name, referring[name])
+            if rows or place.left:
                 place.remains, place.is_referred_to = Trace.PERSONAL, True
                 place.rows += 0 if is_stored else rows
-            if rows and is_stored and place.table.count({n: key for n, key in referring.items() if key.owner}):
-                self.found_once.add(place.relation)
         self.namesakes = dict(self._namesakes())
-        self.found_once.update(place.relation for place, columns in self.namesakes.items() if columns)
+
+    def left(self, *, without: Collection[Place] = ()) -> set[Left]:
+        """Return the values that a later erasure can know only from a note."""
+        return {left for place in (*self.stored, *self.namesakes) if place not in without for left in place.left}
 
     def deleting(self, place: Place) -> dict[str, Key]:
         """Return all the columns by which a place's rows are hers."""
@@ -171,7 +174,7 @@ class Search:
         unlinked = {
             relation: traced
             for relation, traced in self._by_object(each for each in self.tables if each not in self.holdings).items()
-            if relation in self.notes.open or any(map(self._marked_columns, traced))
+            if any(map(self._marked_columns, traced))
         }
         hers = self.tagged
         for place in (each for each in (*self.sources, *self.stored) if unlinked and each.rows and each.traced):
@@ -181,9 +184,14 @@ class Search:
         searched = {place.relation for place in self.stored}
         for place in self._places({at: each for at, each in unlinked.items() if at not in searched}):
             columns = {name for traced in place.traced for name in self._marked_columns(traced, place.table)}
-            having = [name for name in sorted(columns) if place.table.count({name: hers})]
-            if having or place.relation in self.notes.open:
-                yield place, having
+            found = {name: left for name in sorted(columns) if (left := self._left_in(place, name, hers))}
+            place.left.update(*found.values())
+            if found:
+                yield place, list(found)
+
+    def _left_in(self, place: Place, column: str, key: Key) -> set[Left]:
+        hers = {Left(key.own, value) for value in place.table.values(column, {column: key})}
+        return hers | self.notes.left_in(place.table, column, key)
 
     def _start(self) -> set[BaseColumn]:
         name, column = self._given

@@ -20,6 +20,7 @@ from headwater.records.leases import (
     Restrict,
     Show,
 )
+from headwater.records.notes import Note
 from headwater.records.runs import CheckResult, ModelResult, Run
 from headwater.records.state import EngineRules, Inventory, Records
 from headwater.records.stores import BOOKKEEPING, CLOSED, ERASED, OPENED, PROD, Append, Sight, Slice, Sliced, Store
@@ -68,6 +69,7 @@ __all__ = [
     "Mirror",
     "ModelResult",
     "Move",
+    "Note",
     "Permit",
     "Publication",
     "Records",

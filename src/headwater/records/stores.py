@@ -144,8 +144,7 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     sight: Sight | None = None
     """None until its parents have been looked at."""
     erased: bool = False
-    unerased: tuple[str, ...] = ()
-    """These two are as a version's."""
+    """Whether an erasure changed its rows, or those that it was built from."""
 
     def as_outdated(self) -> Store:
         """Return the record with fingerprints that no code gives, so that its readers are built again with it."""

@@ -185,8 +185,6 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The sample that it was built from, however far upstream."""
     erased: bool = False
     """Whether an erasure changed its rows, or those that it was built from."""
-    unerased: tuple[str, ...] = ()
-    """The key columns of the erasures that left someone in its object, whom they found by values that they deleted."""
     definition: str = ""
     """The statement that made a function, to publish it by. Values of environment variables are concealed."""
 

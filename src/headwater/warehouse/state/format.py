@@ -13,13 +13,16 @@ from headwater.errors import error
 from headwater.sql.names import Relation
 
 SCHEMA = "headwater"
-FORMAT = 2
-TABLES = ("versions", "stores", "publications", "environments", "code", "runs", "leases", "copies")
+FORMAT = 3
+TABLES = ("versions", "stores", "publications", "environments", "code", "runs", "leases", "copies", "notes")
 
-ADDED_IN = {"copies": 2}
+ADDED_IN = {"copies": 2, "notes": 3}
 """The format that brought each of the later tables. A command that only reads takes them for empty before that."""
 
-MIGRATIONS: dict[int, Callable[[Session], None]] = {1: lambda session: _create_table(session, "copies")}
+MIGRATIONS: dict[int, Callable[[Session], None]] = {
+    1: lambda session: _create_table(session, "copies"),
+    2: lambda session: _create_table(session, "notes"),
+}
 """For each older format, the step that turns it into the next one."""
 
 FORMAT_TABLE = Relation(SCHEMA, "format")

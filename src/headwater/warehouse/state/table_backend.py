@@ -35,6 +35,8 @@ class TableBackend(StateBackend):
             self._format = FORMAT
 
     def read(self, kind: str, keys: Collection[str] | None = None, mentioning: str | None = None) -> Mapping[str, str]:
+        if not self._has_table(kind):
+            return {}
         condition = self._condition(keys)
         if mentioning is not None:
             condition += f" AND position({self._session.literal(mentioning)} IN record) > 0"
@@ -46,13 +48,16 @@ class TableBackend(StateBackend):
         parts = (
             f'SELECT {place}, "key", record FROM {self._table(kind)} WHERE {self._condition(None)}'
             for place, kind in enumerate(kinds)
-            if kind not in ADDED_IN or ADDED_IN[kind] <= self._format_now()
+            if self._has_table(kind)
         )
         found: list[dict[str, str]] = [{} for _ in kinds]
         with self._turn:
             for place, key, record in self._session.query(" UNION ALL ".join(parts)).rows:
                 found[place][key] = record
         return list(found)
+
+    def _has_table(self, kind: str) -> bool:
+        return kind not in ADDED_IN or ADDED_IN[kind] <= self._format_now()
 
     def _format_now(self) -> int:
         """Return the format. An older one is asked for again, since another run may have migrated it."""

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from headwater.errors import HeadwaterError, error
-from headwater.records import Code, Copy, Environment, Lease, Publication, Records, Run, Store, Version
+from headwater.records import Code, Copy, Environment, Lease, Note, Publication, Records, Run, Store, Version
 from headwater.warehouse.state.backend import StateBackend
 from headwater.warehouse.state.format import SCHEMA
 
@@ -69,6 +69,7 @@ class State:
         self.runs = Table(backend, "runs", Run)
         self.leases = Table(backend, "leases", Lease)
         self.copies: Table[Copy] = Table(backend, "copies", Copy)
+        self.notes = Table(backend, "notes", Note)
 
     def records(self) -> Records:
         """Read all that a plan needs, as of one moment."""
