@@ -258,7 +258,8 @@ def test_a_history_that_refers_to_her_order_is_named_for_as_long_as_it_does(proj
     shop(project, models | {"joined": joined, "audit": model("select * from shop.audit", "write: append")})
     leaves_the_source(project)
     assert named(erase(project, status=1)) == named(erase(project, status=1)) == ["m.audit"]
-    project.sql(f"update {project.stored('m.audit')[0]} set entity_id = null")
+    [stored] = set(found(project)) - {"shop.audit"}
+    project.sql(f"update {stored} set entity_id = null")
     erase(project)
     assert everything(project)["headwater.notes"] == []
 
