@@ -17,7 +17,7 @@ from headwater.lineage.keys.operators import (
     between,
     either,
 )
-from headwater.sql.dialects import DialectFacts
+from headwater.sql.dialects.facts import DialectFacts
 
 
 def joined(

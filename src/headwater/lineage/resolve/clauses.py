@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from headwater.lineage.resolve.expressions import value_of, values_in
 from headwater.lineage.resolve.marks import referred
-from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import STAR, VOLATILE, RelationField, Value, with_warning
+from headwater.lineage.resolve.rows import row_of
 from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import star_of
 from headwater.lineage.resolve.tables import any_of_fields

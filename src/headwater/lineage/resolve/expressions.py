@@ -19,7 +19,7 @@ from headwater.lineage.resolve.fields import nested, structs
 from headwater.lineage.resolve.fields.parts import struct_of, with_mark
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined
-from headwater.lineage.resolve.references import by_position, column_value, find, row_of, sources_named
+from headwater.lineage.resolve.references import column_value, find, sources_named
 from headwater.lineage.resolve.resolved import (
     COMPUTED,
     CONSTANT,
@@ -36,6 +36,7 @@ from headwater.lineage.resolve.resolved import (
     same_parts,
     with_own_rows,
 )
+from headwater.lineage.resolve.rows import by_position, row_of
 from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import is_column_set, matched_by, star_columns
 from headwater.lineage.resolve.tables import with_star_warning

@@ -5,7 +5,8 @@ from __future__ import annotations
 from sqlglot import exp
 
 from headwater.lineage.resolve.resolved import UNSTABLE, VOLATILE
-from headwater.sql.dialects import DialectFacts, words
+from headwater.sql.dialects import words
+from headwater.sql.dialects.facts import DialectFacts
 from headwater.sql.effects.volatile_functions import (
     CHANCE_FUNCTIONS,
     CLOCK_BY_ARGUMENT_COUNT,

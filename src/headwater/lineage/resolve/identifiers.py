@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from headwater.lineage.resolve.resolved import RelationField, Value
-from headwater.sql.dialects import DialectFacts
+from headwater.sql.dialects.facts import DialectFacts
 
 
 def display_name(identifier: exp.Expr) -> str:

@@ -15,9 +15,9 @@ from sqlglot import exp
 
 from headwater.errors import did_you_mean
 from headwater.lineage.resolve import types
-from headwater.lineage.resolve.fields.parts import field_of, is_built, struct_of, with_mark
-from headwater.lineage.resolve.functions import COMMON_KEYWORD_VALUES, DATE_PARTS, KEYWORD_VALUES, is_about_time
+from headwater.lineage.resolve.fields.parts import field_of, is_built, with_mark
 from headwater.lineage.resolve.identifiers import display_name
+from headwater.lineage.resolve.keywords import keyword_value
 from headwater.lineage.resolve.marks import is_among, referred
 from headwater.lineage.resolve.resolved import (
     AGGREGATED,
@@ -30,7 +30,6 @@ from headwater.lineage.resolve.resolved import (
     FromTable,
     RelationField,
     Value,
-    WholeRow,
     combine,
     digest_of,
     marked,
@@ -38,13 +37,13 @@ from headwater.lineage.resolve.resolved import (
     spread_of,
     with_warning,
 )
+from headwater.lineage.resolve.rows import by_position, whole_row
 from headwater.lineage.resolve.scope import Scope, with_new_digest
-from headwater.lineage.resolve.tables import any_of_fields, base_value, pick_from_star, with_star_warning
+from headwater.lineage.resolve.tables import base_value, pick_from_star
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
 
 _MOST_HINTS = 20
-_AFTER_IS = frozenset({"normalized", "nfc", "nfd", "nfkc", "nfkd", "document"})
 _TABLE_OR_STRUCT = "a table or from the fields of a value that is unnested"
 
 
@@ -332,7 +331,7 @@ def _bare_in_query(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
             value = _from_outer_scope(_with_outer_rival(value, name, around), distance)
             return _or_field_of_element(value, name, passed, scope) if passed else value
         passed += around.visible
-    if value := _keyword(name, sure=False):
+    if value := keyword_value(name, sure=False):
         return value
     for distance, around in _scopes(scope):
         value = _pseudo(name, list(_all_sources(around)), scope) or _loose(name, around.visible, scope)
@@ -374,7 +373,7 @@ def _bare_here(name: exp.Expr, scope: Scope, as_row: bool) -> Value | None:
     alias = alias_named(name, scope) if scope.clause in dialect.sees_aliases else None
     if alias and scope.aliases_first:
         return alias
-    if column := column or _keyword(name, sure=True):
+    if column := column or keyword_value(name, sure=True):
         return column
     rows = _matching([name], scope)
     if rows and (rows[0].element or (as_row and dialect.has_row_values and rows[0].alias and not alias)):
@@ -410,56 +409,8 @@ def _may_hide_a_column(alias: Value, scope: Scope) -> bool:
     return scope.in_aggregate or scope.clause in ("select", "where")
 
 
-def _keyword(name: exp.Expr, sure: bool) -> Value | None:
-    """Return the value of a word that is no column. With `sure`, only of one that no table is likely to have."""
-    if name.args.get("quoted"):
-        return None
-    folded, call = name.name.lower(), name.parent and name.parent.parent
-    flags = KEYWORD_VALUES.get(folded)
-    if folded in _AFTER_IS and type(call) is exp.Is and call.expression is name.parent:
-        flags = 0
-    if flags is None and folded in DATE_PARTS and isinstance(call, exp.Func):
-        first = isinstance(call, exp.Anonymous) and len(call.expressions) > 2 and call.expressions[0] is name.parent
-        flags = 0 if (first and is_about_time(call)) or (not sure and _may_take_date_part(call)) else None
-    if flags is None and folded in COMMON_KEYWORD_VALUES:
-        select = name.parent_select
-        in_hierarchy = select is not None and select.args.get("connect")
-        flags = 0 if (in_hierarchy if folded == "level" else not sure) else None
-    return None if flags is None else Value(flags=COMPUTED | flags, digest=digest_of("keyword", folded))
-
-
-def _may_take_date_part(call: exp.Expr) -> bool:
-    return isinstance(call, exp.Anonymous) or (is_about_time(call) and not isinstance(call, exp.Cast))
-
-
 def _all_sources(scope: Scope) -> Iterator[FromItem]:
     yield from dict.fromkeys([*(source for sources in scope.named.values() for source in sources), *scope.visible])
-
-
-def whole_row(sources: Sequence[FromItem], node: exp.Expr) -> Value:
-    return row_of([field for source in sources for field in source.relation.fields], node)
-
-
-def row_of(fields: Sequence[RelationField], node: exp.Expr) -> Value:
-    """Return some columns as one value, whose digest includes their names."""
-    values = [(with_star_warning(field, node) if field.name == STAR else field).value for field in fields]
-    digest = digest_of("row", *(field.as_data + field.value.digest for field in fields))
-    names = [field.name for field in fields]
-    row = replace(combine(values, digest=digest), type=None if STAR in names else types.struct_of(names))
-    members = {field.written or field.name: field.value for field in fields}
-    if STAR not in names and len(members) == len(fields):
-        row = struct_of(row, members, "row")
-    return marked(row, WholeRow) if row.marks else row
-
-
-def by_position(position: int, sources: Sequence[FromItem], node: exp.Expr, scope: Scope) -> Value:
-    """Return the column that `#2` or `$2` means."""
-    fields = [field for source in sources for field in source.relation.fields]
-    if 0 < position <= len(fields) and all(field.name != STAR for field in fields[:position]):
-        value = fields[position - 1].value
-    else:
-        value = with_new_digest(any_of_fields(fields, node, scope.context) if fields else CONSTANT, str(position))
-    return referred(value, node, scope, "position")
 
 
 def _unknown(parts: Sequence[exp.Expr], scope: Scope) -> Value:

@@ -23,7 +23,7 @@ from headwater.lineage.resolve.resolved import (
 )
 from headwater.lineage.spans import SelectSpans, span_of
 from headwater.lineage.values import BaseColumn, LineageWarning
-from headwater.sql.dialects import DialectFacts
+from headwater.sql.dialects.facts import DialectFacts
 from headwater.sql.text import Span
 
 TableOf = Callable[[tuple[str, ...], exp.Expr], ResolvedRelation]

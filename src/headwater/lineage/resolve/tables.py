@@ -25,7 +25,7 @@ from headwater.lineage.resolve.resolved import (
 from headwater.lineage.resolve.scope import StatementContext, with_new_digest
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import BaseColumn, LineageWarning, TableSchema
-from headwater.sql.dialects import DialectFacts
+from headwater.sql.dialects.facts import DialectFacts
 
 
 @functools.lru_cache(maxsize=512)

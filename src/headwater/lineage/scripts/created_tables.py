@@ -25,7 +25,7 @@ from headwater.lineage.scripts.statements import DeclaredColumns, StatementEffec
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning, TableSchema
 from headwater.sql.columns import spellings
-from headwater.sql.dialects import DialectFacts
+from headwater.sql.dialects.facts import DialectFacts
 
 _NOT_WRITTEN = Value()
 

@@ -15,7 +15,8 @@ from typing import Literal, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.sql.dialects import DialectFacts, dialect_facts
+from headwater.sql.dialects import dialect_facts
+from headwater.sql.dialects.facts import DialectFacts
 from headwater.sql.text import Span, spliced
 
 TokenKind = Literal["comment", "string", "quoted", "number", "word", "symbol", "unclosed"]

@@ -18,7 +18,7 @@ from headwater.lineage.resolve.from_clause.table_functions import (
 )
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined, referred
-from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message, row_of
+from headwater.lineage.resolve.references import fields_named, find, in_sources, no_column_message
 from headwater.lineage.resolve.resolved import (
     STAR,
     FromItem,
@@ -31,6 +31,7 @@ from headwater.lineage.resolve.resolved import (
     spread_of,
     with_warning,
 )
+from headwater.lineage.resolve.rows import row_of
 from headwater.lineage.resolve.scope import NamedTable, Scope, with_new_digest
 from headwater.lineage.resolve.tables import with_column_names, with_star_warning
 from headwater.lineage.spans import span_of

@@ -16,7 +16,6 @@ from headwater.lineage.resolve.fields.structs import item_of
 from headwater.lineage.resolve.functions import name_of
 from headwater.lineage.resolve.identifiers import display_name
 from headwater.lineage.resolve.marks import defined
-from headwater.lineage.resolve.references import row_of
 from headwater.lineage.resolve.resolved import (
     STAR,
     RelationField,
@@ -29,12 +28,13 @@ from headwater.lineage.resolve.resolved import (
     with_own_rows,
     with_warning,
 )
+from headwater.lineage.resolve.rows import row_of
 from headwater.lineage.resolve.scope import Scope, with_new_digest
 from headwater.lineage.resolve.stars import fields_of_struct
 from headwater.lineage.resolve.tables import with_column_names
 from headwater.lineage.spans import span_of
 from headwater.lineage.values import LineageWarning
-from headwater.sql.dialects import DialectFacts
+from headwater.sql.dialects.facts import DialectFacts
 
 _PAIRS = ("key", "value")
 _JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
