@@ -47,6 +47,12 @@ def test_a_sample_is_all_the_rows_of_the_keys_that_it_takes(shop):
     assert shop.rows("m.lines") == whole
 
 
+def test_the_reason_for_a_build_is_the_sample_and_not_the_code(shop):
+    shop.run()
+    reasons = {each["name"]: each["reason"] for each in shop.run(*TENTH)["models"]}
+    assert reasons["staging.orders"] == reasons["m.lines"] == "its sample changed"
+
+
 @pytest.mark.parametrize(
     "orders", ["join o on o.order_id = i.order_id", "natural join (select order_id, user_id from o) as o"]
 )

@@ -256,7 +256,8 @@ class _Planner:
         if (guard := with_kept_columns(new.guard, former, node, decision.store)) is not new.guard:
             new = replace(new, guard=guard)
         change = with_access(change_of(inputs, decision, shown, new), shown, new)
-        reason = decision.reason or reason_for(change, node)
+        is_resampled = inputs.before is not None and inputs.before.sample != version.sample
+        reason = "its sample changed" if is_resampled else decision.reason or reason_for(change, node)
         if change and not self._only_new_data(inputs, change):
             self._note(change, shown)
         self._note_obstacles(inputs, decision, new)
