@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.workbench import model, table
+from tests.workbench import built_tables, model, table
 
 pytestmark = pytest.mark.slow
 KEYED = "materialized: table\nprimary_key: [id]"
@@ -109,3 +109,28 @@ def test_what_was_personal_is_hidden_after_the_last_tag_is_gone(shop):
     shop.write({"models/m/people.sql": model("select 1 as id, 77 as age, 'none' as mail", KEYED)}).run("--env", "dev")
     said = shop.cli("diff", "m.people", "--env", "dev").output
     assert ("10 -> 77" in said, "<pii>" in said, "someone" in said) == (True, True, False)
+
+
+@pytest.mark.parametrize("tagged", ["source", "model"])
+def test_a_tag_that_one_side_was_last_run_with_hides_the_values(shop, tagged):
+    staged, tag = (shop.root / "models/m/staged.sql").read_text(), "note: {tags: [pii]}"
+    shop.sql("update raw.orders set note = 'someone@example.com'")
+    shop.run()
+    if tagged == "source":
+        shop.configure(f"sources: {{raw.orders: {{columns: {{{tag}}}}}}}")
+    else:
+        shop.edit("models/m/staged.sql", "columns: {", f"columns: {{{tag}, ")
+    assert not built_tables(shop.run())
+    shop.configure("").write(
+        {"models/m/staged.sql": staged.replace("net * 1 as net, note", "net * 77 as net, 'no' as note")}
+    )
+    shop.run("--env", "dev")
+    for arguments in (["--env", "dev"], ["m.later", "--env", "dev"], ["m.notes", "--against", "dev"]):
+        said = shop.cli("diff", *arguments).output
+        assert ("<pii>" in said, "someone" in said) == (True, False)
+    assert "10 -> 770" in shop.cli("diff", "m.later", "--env", "dev").output
+    # Once both sides are built without the tag, it is gone.
+    shop.run()
+    shop.edit("models/m/staged.sql", "'no'", "'yes'")
+    shop.run("--env", "dev")
+    assert "'no' -> 'yes'" in shop.cli("diff", "m.later", "--env", "dev").output

@@ -37,7 +37,9 @@ class PersonalColumns:
         self._as_built = cache(self._compiled_with)
 
     def holds(self, node: Node, name: str) -> bool:
-        """Tell whether a column may hold personal data, by the files or by the code that built either side."""
+        """Tell whether a column may hold personal data, by the files or by what either side was made from."""
+        if any(_was_published_as_personal(side, node.name, name) for side in self._sides):
+            return True
         if self._flow.carried and self._holds_by_files(node, name):
             return True
         with self._lock:
@@ -84,6 +86,14 @@ class PersonalColumns:
             definitions, {name: node for name, node in nodes.items() if node.source}
         )
         return graph, TagFlow(graph, "pii", through_masks=True)
+
+
+def _was_published_as_personal(side: WarehouseState, model: str, column: str) -> bool:
+    publication = side.publication(model)
+    if publication is None or not publication.personal:
+        return False
+    is_unlisted = column not in spellings(built(side, model).fingerprints.columns)
+    return column in spellings(publication.personal) or (is_unlisted and UNKNOWN in publication.personal)
 
 
 def _tags_pii(code: Code) -> bool:

@@ -46,6 +46,8 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     guard: Guard = OPEN
     ancestry: str = ""
     """A digest of its code and its ancestors'. Kept only upstream of a table that is written in place."""
+    personal: tuple[str, ...] = ()
+    """The columns that `pii` has reached, masks aside, while this version was shown. No code holds a source's tags."""
 
 
 class Checkout(Struct, frozen=True, omit_defaults=True):
