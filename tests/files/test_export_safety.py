@@ -1,7 +1,9 @@
 """What an export refuses to replace, and what it keeps a spreadsheet from running."""
 
 import csv
+import os
 import shutil
+import sys
 
 import pytest
 
@@ -90,6 +92,20 @@ def test_frontmatter_replaces_only_what_it_wrote(anywhere, without_labels):
     assert FOREIGN in anywhere.write(exporting_to("a.csv", 3) | {"a.csv": "mine again"}).fails("run")
     anywhere.json("export", "main.a", str(file))
     anywhere.run()
+
+
+def test_a_label_makes_a_file_known_until_it_is_changed(project):
+    project.write(exporting_to("out/a.csv") | {"models/b.sql": "select 5 as x"}).run("b")
+    file = project.root / "out/a.csv"
+    project.cli("export", "b", str(file))
+    if sys.platform != "linux" or not os.listxattr(file):
+        pytest.skip("this file system keeps no extended attributes")
+    file.write_text("x\n6\n")
+    assert FOREIGN in project.fails("run")
+    assert file.read_text() == "x\n6\n"
+    project.cli("export", "b", str(file))
+    project.run()
+    assert file.read_text() == "x,p\n1,7\n"
 
 
 def test_the_file_of_an_earlier_day_is_still_known(project, without_labels):

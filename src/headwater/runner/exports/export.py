@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headwater.digests import digest
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError, Problem, error
 from headwater.files.exports.deliver import MANIFEST, content_digest, deliver_to, is_missing
@@ -171,16 +170,17 @@ class Exporter:
         key, written = file_key(root, target.path), {}
 
         def claim(made: Path) -> None:
-            old, new = content_digest(root, target.path), content_digest(root, str(made)) or ""
+            old = None if has_label(root, target.path, self._config.name) else content_digest(root, target.path)
+            new = content_digest(root, str(made)) or ""
             others = dict(self._publication.exported)
             known = {new, *others.pop(key, "").split(), *self._history.contents(key)}
-            if old and old not in known and not has_label(root, target.path, digest(self._config.name, key, old)):
+            if old and old not in known:
                 hint = "move or delete that file, or choose another path"
                 raise error("a file is there already that no export of this project wrote", hint=hint)
             # Both count as ours until the file is in place, so that a kill at any moment leaves a known one.
             self._note(others | {key: f"{old or ''} {new}"})
             written[key] = new
-            put_label(made, digest(self._config.name, key, new))
+            put_label(made, self._config.name, key)
 
         # Another model may be meant to read this export. Only one upstream would feed on its own output.
         upstream = (self._project.nodes[name] for name in sorted(self._project.ancestors([model])))

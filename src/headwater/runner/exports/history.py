@@ -38,17 +38,25 @@ def files_written(exported: Mapping[str, str]) -> dict[str, str]:
     return dict([(key, value) for key, value in exported.items() if key.startswith(_PREFIX)][-_MOST_PATHS:])
 
 
-def put_label(file: Path, label: str) -> None:
+def put_label(file: Path, project: str, key: str) -> None:
+    """Mark a finished file as the project's export to the path of this key, for as long as it is not changed."""
     if sys.platform == "linux":
         with suppress(OSError):
-            os.setxattr(file, _ATTRIBUTE, label.encode())
+            os.setxattr(file, _ATTRIBUTE, _label(file, project, key))
 
 
-def has_label(root: Path, path: str, label: str) -> bool:
+def has_label(root: Path, path: str, project: str) -> bool:
     if sys.platform == "linux" and not is_remote(path):
         with suppress(OSError):
-            return os.getxattr(local_path(root, path), _ATTRIBUTE) == label.encode()
+            file = local_path(root, path)
+            return os.getxattr(file, _ATTRIBUTE) == _label(file, project, file_key(root, path))
     return False
+
+
+def _label(file: Path, project: str, key: str) -> bytes:
+    # Not a digest of the bytes, which would add a seventh to the time of a large export.
+    status = file.stat()
+    return digest(project, key, status.st_size, status.st_mtime_ns).encode()
 
 
 class ExportHistory:

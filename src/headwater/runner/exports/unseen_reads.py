@@ -20,22 +20,22 @@ from headwater.runner.exports.history import ExportHistory, file_key, has_label,
 def guard_unseen_reads(config: Config, nodes: Iterable[Node], records: Records, path: str, made: Path) -> None:
     """Raise if `made` would replace such a file, unless an export wrote it. Otherwise note `made` as an export's."""
     root, key = config.root, file_key(config.root, path)
-    new, notes = content_digest(root, str(made)) or "", root / ".headwater" / "exported"
+    put_label(made, config.name, key)
     reader = next((node.name for node in nodes if _reads_unseen_files(root, node)), None)
-    if reader and (old := content_digest(root, path)):
-        label = digest(config.name, key, old)
-        is_known = old in {new, *ExportHistory(records).contents(key)} or (notes / label).exists()
-        if not is_known and not has_label(root, path, label):
+    if reader is None:
+        return
+    new, notes = content_digest(root, str(made)) or "", root / ".headwater" / "exported"
+    if not has_label(root, path, config.name) and (old := content_digest(root, path)):
+        is_known = old in {new, *ExportHistory(records).contents(key)}
+        if not is_known and not (notes / digest(config.name, key, old)).exists():
             message = (
                 f"no export wrote the file there, and {reader} may read it, by a path that is known only as it runs"
             )
             raise error(message, hint="move or delete that file, or choose another path")
-    put_label(made, digest(config.name, key, new))
-    if reader:
-        # For object stores, and file systems without labels.
-        with suppress(OSError):
-            notes.mkdir(parents=True, exist_ok=True)
-            (notes / digest(config.name, key, new)).touch()
+    # For object stores, and file systems without labels.
+    with suppress(OSError):
+        notes.mkdir(parents=True, exist_ok=True)
+        (notes / digest(config.name, key, new)).touch()
 
 
 def _reads_unseen_files(root: Path, node: Node) -> bool:
