@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 
 import yaml
 from msgspec import Struct
@@ -19,6 +20,8 @@ from headwater.project.model_files.locate import settings_path
 from headwater.sql.text import Span
 
 FRONTMATTER = re.compile(r"\s*/\*---+(.*?)-*---\*/", re.DOTALL)
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_MAX_DEPTH = 200
 
 
 class Entry(Struct, frozen=True):
@@ -56,10 +59,20 @@ class Entry(Struct, frozen=True):
 def parsed(path: str, text: str, span: Span | None = None) -> Entry | None:
     """Parse a file, or a stretch of it. None if that is empty or no YAML."""
     start, end = span or (0, len(text))
-    with suppress(yaml.YAMLError):
-        if node := yaml.compose(re.sub(r"[^\n]", " ", text[:start]) + text[start:end], yaml.SafeLoader):
+    written = re.sub(r"[^\n]", " ", text[:start]) + text[start:end]
+    with suppress(yaml.YAMLError, UnicodeError):
+        if not _is_too_deep(written) and (node := yaml.compose(written, _LOADER)):
             return Entry(path, text, node)
     return None
+
+
+def _is_too_deep(written: str) -> bool:
+    """Tell whether composing it could overflow the C stack, which no exception would report."""
+    steps = (
+        isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        for event in yaml.parse(written, _LOADER)
+    )
+    return any(depth > _MAX_DEPTH for depth in accumulate(steps))
 
 
 def frontmatter(model: Model) -> Entry | None:
