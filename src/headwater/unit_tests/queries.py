@@ -21,8 +21,15 @@ def tables_read(node: Node, config: Config, values: RunValues) -> list[str]:
     """Return the tables that a model reads when it is rendered with these values."""
     assert node.model is not None
     bindings = dict(node.bindings)
-    prepared = prepare_model(replace(node, statement=None, spellings={}), config, values, node.model.dialect)
+    prepared = prepare_model(_for_dialect(node, node.model.dialect, {}), config, values, node.model.dialect)
     return list(dict.fromkeys(bindings[hole.table] for hole in prepared.statement.holes if hole.table in bindings))
+
+
+def _for_dialect(node: Node, dialect: str, spellings: dict[str, str]) -> Node:
+    """Drop the compiler's translation, which is for the project's engine and its real tables."""
+    assert node.model is not None
+    is_as_written = node.statement is not None and node.statement.verbatim and node.model.dialect == dialect
+    return replace(node, statement=node.statement if is_as_written else None, spellings=spellings, inputs=())
 
 
 class Tables:
@@ -59,9 +66,8 @@ class Tables:
                 else {}
             )
 
-        # What the compiler made of it is for the project's engine and its real tables.
         spellings = node.spellings if session.dialect != "duckdb" else {}
-        anew = replace(node, statement=None, spellings=spellings, inputs=())
+        anew = _for_dialect(node, session.dialect, spellings)
         prepared = prepare_model(anew, config, values, session.dialect, rewrite, columns_of)
         query = with_bodies(prepared.sql(tables, self._name(THIS)), node, self._functions)
         if declared := declared_types(node.model, session.dialect):

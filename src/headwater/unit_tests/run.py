@@ -86,8 +86,7 @@ class Trial:
             tables = self._bound(self._tables(readers), readers)
             sql = self._within_interval(self._in_memory(tables))
             columns = tables.columns(self._node.name) if self._engine is session else session.describe(sql)
-            texts = ", ".join(f"CAST({session.quote(column.name)} AS TEXT)" for column in columns)
-            rows = session.query(f"SELECT {texts} FROM {as_subquery(sql)} AS headwater_result").rows
+            rows = session.query(f"SELECT CAST(COLUMNS(*) AS TEXT) FROM {as_subquery(sql)} AS headwater_result").rows
         except EngineError as failure:
             message = f"{self._node.name} fails on the given rows: {failure.message}"
             raise error(message, self._test.written.key_position, failure.hint) from None
