@@ -44,13 +44,13 @@ def test_import_gives_dbts_tables_on_two_days_whether_built_anew_or_adopted(tmp_
     shutil.copytree(anew, adopted)
 
     execute(anew / "shop.duckdb", FIRST_DAY)
-    headwater("run", "--project", anew, "--now", "2024-01-03")
+    headwater("run", "--project", anew, "--now", "2024-01-02T23:00")
     first = contents(theirs / "shop.duckdb", CLOCKS)
     assert len(first) == 19
     assert contents(anew / "shop.duckdb", CLOCKS) == first
 
     shutil.copy(theirs / "shop.duckdb", adopted)
-    headwater("adopt", "--project", adopted, "--now", "2024-01-03")
+    headwater("adopt", "--project", adopted, "--now", "2024-01-02T23:00")
     assert contents(adopted / "shop.duckdb", CLOCKS) == first
 
     for folder in (theirs, anew, adopted):
@@ -59,7 +59,7 @@ def test_import_gives_dbts_tables_on_two_days_whether_built_anew_or_adopted(tmp_
     second = contents(theirs / "shop.duckdb", CLOCKS)
     assert [second[name][1].total() for name in ("history.customer_history", "history.order_history")] == [5, 7]
     for folder in (anew, adopted):
-        headwater("run", "--project", folder, "--now", "2024-01-04")
+        headwater("run", "--project", folder, "--now", "2024-01-03T23:00")
         assert contents(folder / "shop.duckdb", CLOCKS) == second
     assert "2 passed" in headwater("test", "--project", anew)
 

@@ -257,7 +257,7 @@ def test_config_adds_up_as_in_dbt(tmp_path):
     assert done.settings("marts/a") == {
         "database": "other",
         "materialized": "table",
-        "write": {"strategy": "upsert_by_key", "key": ["a", "b"], "filter": "a > 0"},
+        "write": {"strategy": "upsert_by_key", "key": ["a", "b"], "filter": "a > 0", "null_keys": "distinct"},
         "indexes": [{"columns": ["b", "a"], "unique": True}],
         "on_schema_change": "none",
         "post_sql": ["analyze {{ this }}", "delete from {{ this }} where a in (from {{ ref('b') }})"],

@@ -136,7 +136,8 @@ class Project:
         """Apply changes of code and take in new data. `start` and `end` are on the project's clock."""
         from headwater.api.commands.run import RunOptions, build
 
-        with self._compiled(write=not dry_run, strict=True, wait=wait) as workspace:
+        config = replace(self.options.load_config(), is_full_refresh=True) if full_refresh else None
+        with self._compiled(write=not dry_run, strict=True, wait=wait, config=config) as workspace:
             start, end = _instant(start, workspace.config.timezone), _instant(end, workspace.config.timezone)
             if start and end and start >= end:
                 raise error(

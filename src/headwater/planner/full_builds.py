@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.upstream import ROWS_OF, Stamps, is_fresh_enough, moved_on
 from headwater.records import Stamp, Version
+from headwater.sql.names import Relation
 
 MISSING = "its stored object was dropped"
 ADOPTED = "the adopted table"
@@ -26,7 +27,9 @@ def decide(inputs: ModelInputs) -> Decision:
     reason = _why_stale(inputs, current) if current else MISSING if inputs.has_same_code(inputs.before) else None
     if current and reason is None:
         return Decision(action="keep", reason=_why_kept(inputs, current), version=current)
-    for version in inputs.warehouse.versions(inputs.node.name):
+    # A seed that was tried before dbt's table was adopted has not been held against that table's types.
+    is_untried = typed_seed(inputs) and inputs.current and ADOPTED in inputs.current.inputs
+    for version in () if is_untried else inputs.warehouse.versions(inputs.node.name):
         if inputs.has_same_code(version) and _may_use(inputs, version) and _is_fit(inputs, version):
             return Decision(action="reuse", reason=f"built before, in {version.environment}", version=version)
     fresh = inputs.fresh
@@ -35,6 +38,13 @@ def decide(inputs: ModelInputs) -> Decision:
     return Decision(
         action="build", reason=reason, version=fresh, only_repoints=bool(current and _repointed(inputs, current))
     )
+
+
+def typed_seed(inputs: ModelInputs) -> Relation | None:
+    """Return the published table of a seed whose types dbt would keep, which it does until a full refresh."""
+    current, request = inputs.current, inputs.request
+    starts_anew = inputs.node.name in request.adopt or (inputs.selected and request.full_refresh)
+    return current.relation if current and inputs.model.settings.read_as and not starts_anew else None
 
 
 def _repointed(inputs: ModelInputs, version: Version) -> list[str]:

@@ -295,7 +295,8 @@ class _Planner:
         elif decision.work:
             step = WriteStep(**shared, hooks=hooks, work=decision.work)
         else:
-            step = BuildStep(**shared, hooks=hooks, only_repoints=decision.only_repoints)
+            typed = full_builds.typed_seed(inputs)
+            step = BuildStep(**shared, hooks=hooks, only_repoints=decision.only_repoints, keeps_types_of=typed)
         self._steps[node.name] = with_purge_check(step, inputs, decision.replaces, self._inputs)
 
     def _model_inputs(self, node: Node, parents: Mapping[str, Upstream], *, all_hooks: bool) -> ModelInputs:

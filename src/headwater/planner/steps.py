@@ -198,6 +198,8 @@ class BuildStep(ModelStep, frozen=True, kw_only=True):
     same_view: Version | None = None
     """For such a view, the version that it can stay if those turn out to have the same objects."""
     refresh: Refresh | None = None
+    keeps_types_of: Relation | None = None
+    """For a seed that is read as dbt does, the table whose columns it may not give other kinds of type."""
 
 
 class WriteStep(ModelStep, frozen=True, kw_only=True):

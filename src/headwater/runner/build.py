@@ -17,6 +17,7 @@ from headwater.runner.checks.run import run_checks
 from headwater.runner.indexes import create_indexes
 from headwater.runner.job import Job
 from headwater.runner.model_rows import key_columns, layout_of, load_result, result_of
+from headwater.runner.seed_types import require_same_types
 from headwater.sql.names import Relation
 from headwater.warehouse.comments import carries_comments, comments_digest, set_comments
 from headwater.warehouse.state.ledger import Transaction
@@ -47,6 +48,8 @@ def build(
         transaction.made.append((version.relation, version.kind))
         rows = _create(job, step, query)
         job.seal(version.relation)
+        if step.keeps_types_of:
+            require_same_types(job, step.keeps_types_of, version.relation)
         run_hooks(job, step, version.relation, values, before=False)
         run_checks(job, version.relation, values)
         if step.model.settings.primary_key and version.kind == "table":

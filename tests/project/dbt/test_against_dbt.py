@@ -42,7 +42,7 @@ def test_live_macros_give_dbts_tables_after_data_and_variables_change(tmp_path):
     assert "WARN=1 ERROR=0" in dbt(theirs, "build")
     assert "1 check warned" in headwater(ours, "run")
     first = tables(theirs)
-    assert len(first) == 20
+    assert len(first) == 21
     assert tables(ours) == first
 
     shutil.copytree(theirs, adopted)
@@ -62,12 +62,12 @@ def test_live_macros_give_dbts_tables_after_data_and_variables_change(tmp_path):
 def test_microbatch_versions_and_contracts_give_dbts_tables_on_two_days(tmp_path):
     theirs, ours = shop(tmp_path / "dbt"), shop(tmp_path / "ours")
     build(theirs, "2024-01-01", "2024-01-03", "--exclude-resource-type", "unit_test")
-    headwater(ours, "run", "--now", "2024-01-03")
+    headwater(ours, "run", "--now", "2024-01-02T23:00")
     assert contents(ours / "shop.duckdb", SHOP_CLOCKS) == contents(theirs / "shop.duckdb", SHOP_CLOCKS)
 
     for folder in (theirs, ours):
         execute(folder / "shop.duckdb", dbt_shop_data.SECOND_DAY)
     build(theirs, "2024-01-02", "2024-01-04")
-    headwater(ours, "run", "--now", "2024-01-04")
+    headwater(ours, "run", "--now", "2024-01-03T23:00")
     assert contents(ours / "shop.duckdb", SHOP_CLOCKS) == contents(theirs / "shop.duckdb", SHOP_CLOCKS)
     assert "2 passed" in headwater(ours, "test")

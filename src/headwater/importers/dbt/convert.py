@@ -16,7 +16,7 @@ from headwater.importers.dbt.settled import NAMES_TABLES, variables_in_config
 from headwater.importers.dbt.tables import TableWriter
 from headwater.importers.dbt.templates import needs_dbt
 from headwater.project.dbt.files.packages import Package
-from headwater.project.dbt.files.scope import OVERRIDES, Scope
+from headwater.project.dbt.files.scope import FLAGS_READ, OVERRIDES, Scope
 from headwater.project.dbt.models.load import Loader
 from headwater.project.dbt.models.unit_tests import written_tests
 from headwater.project.dbt.own_project import default_target
@@ -24,8 +24,6 @@ from headwater.project.dbt.project import load_dbt_config
 from headwater.project.settings.config import DBT_FILE, Config
 from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import as_list, without_empty
-
-_FLAGS_READ = ("duckdb_float_as_double", "require_ref_searches_node_package_before_root")
 
 
 def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
@@ -93,7 +91,7 @@ def _dbt_settings(scope: Scope, config: Config) -> dict[str, Any]:
             "target": target,
             "dispatch": settings.get("dispatch"),
             "quoting": settings.get("quoting"),
-            "flags": {key: value for key, value in settings.mapping("flags").items() if key in _FLAGS_READ},
+            "flags": {key: value for key, value in settings.mapping("flags").items() if key in FLAGS_READ},
         }
     )
 

@@ -82,6 +82,11 @@ def batches_for(inputs: ModelInputs, store: Store, *, is_new: bool, replaces: bo
     return Batches((None,), reason) if reason else Batches((), "nothing that it uses changed")
 
 
+def has_new_data(inputs: ModelInputs, store: Store) -> bool:
+    """Whether this run brings data that the store's last write did not have."""
+    return inputs.request.takes_data and new_data(inputs, store.inputs) is not None
+
+
 def has_new_logic(inputs: ModelInputs, store: Store) -> bool:
     """Whether a table that keeps history was last written by other code. A source's new columns are not that."""
     last = inputs.before.fingerprints if inputs.before and inputs.only_sources_changed else inputs.traced.fingerprints
@@ -161,6 +166,8 @@ def _intervals(inputs: ModelInputs, incremental: Incremental, store: Store, *, w
     later = without(common(resting, store.intervals), todo)
     if request.is_prod or not request.restates:
         todo, later = merged([*todo, *later]), []
+    if incremental.include_current and ready == due and (todo or not store.writes or has_new_data(inputs, store)):
+        todo = merged([*todo, *without(calendar.current(request.now), store.intervals)])
     if inputs.forced and not request.restates and not request.full_refresh:
         notice = f"--force does no interval of {inputs.node.name} again; --start and --end, or --full-refresh, do"
     if not todo:

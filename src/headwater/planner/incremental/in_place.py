@@ -19,6 +19,7 @@ from headwater.planner.full_builds import MISSING
 from headwater.planner.incremental.batches import (
     Batches,
     batches_for,
+    has_new_data,
     has_new_logic,
     may_repeat_append,
     still_frozen_until,
@@ -144,6 +145,8 @@ def _may_take(inputs: ModelInputs, store: Store, present: Store | None) -> bool:
         return store.environment == PROD
     # Prod writes no table that is still another environment's, so this one must be whole as it is.
     assert inputs.model.settings.incremental is not None
+    if inputs.model.settings.incremental.include_current and has_new_data(inputs, store):
+        return False
     due = Calendar(inputs.model.settings.incremental, inputs.request.timezone).complete(inputs.request.now)
     needed = present.intervals if present and not inputs.request.takes_data else due
     is_ahead = bool(without(store.intervals, due))
@@ -230,6 +233,8 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
         target = replace(target, sight=replace(store.sight, stamp=digest(request.nonce, inputs.node.name)))
     filled, filled_until = [batch for batch in batches.batches if batch], _filled_until(store)
     if batches.batches:
+        calendar = settings.incremental and Calendar(settings.incremental, request.timezone)
+        done = calendar.ended(filled, request.now) if calendar else []
         target = replace(
             target,
             stamp=digest(request.nonce, inputs.node.name),
@@ -237,7 +242,7 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
             as_of=inputs.fresh.as_of,
             written_with=inputs.traced.fingerprints,
             inputs=inputs.stamps,
-            intervals=tuple(merged([*without(store.intervals, batches.outdated), *filled])),
+            intervals=tuple(merged([*without(store.intervals, batches.outdated), *done])),
             last_write=request.wall_time,
             write_log=_logged(inputs, store, filled),
             writes_seen=inputs.fresh.writes_seen if batches.catches_up else store.writes_seen,

@@ -13,6 +13,10 @@ NO_LONGER_HISTORY = "would no longer keep history, so its stored rows would be d
 _ADOPTED_ROWS = "would be built again from its sources, which drops the rows that it adopted"
 ALLOW_LOSS = "if you mean to lose that data, select the model and add --allow-destructive"
 KEEP_OR_ALLOW = f"keep the stored rows with `headwater plan --forward-only` or `forward_only: true`; {ALLOW_LOSS}"
+ALLOW_OTHER_COLUMNS = (
+    "undo the change, set `on_schema_change: add` (in a dbt project, `append_new_columns`), "
+    "or start the table again with --full-refresh"
+)
 
 
 def ways_on(loss: str) -> str:
@@ -105,7 +109,7 @@ def schema_refusal(inputs: ModelInputs) -> tuple[str, str] | None:
         what = (
             f"has `on_schema_change: none`, and its columns differ from the stored ones: {', '.join(sorted(differing))}"
         )
-        return what, "undo the change, or set `on_schema_change: add`"
+        return what, ALLOW_OTHER_COLUMNS
     return None
 
 

@@ -21,7 +21,7 @@ class Calendar:
     """The boundaries of one model's intervals, numbered from 0 at its `start`."""
 
     def __init__(self, incremental: Incremental, timezone: str) -> None:
-        self._every = incremental.every
+        self._every, self._includes_current = incremental.every, incremental.include_current
         self._local_start = datetime.fromisoformat(incremental.start).replace(tzinfo=ZoneInfo(timezone))
         self.start = self.boundary(0)
 
@@ -71,6 +71,14 @@ class Calendar:
     def complete(self, now: datetime) -> list[Interval]:
         """Return the span of all intervals that have ended by `now`."""
         return merged([(self.start, self.cut(self.number(now)))])
+
+    def current(self, now: datetime) -> list[Interval]:
+        """Return the interval that has begun and not ended, if the model includes that."""
+        return self.spans([self.number(now)] if self._includes_current and now >= self.start else [])
+
+    def ended(self, spans: Iterable[Interval | None], now: datetime) -> list[Interval]:
+        """Return the part of some written batches that is done for good, which the current interval is not."""
+        return without(filter(None, spans), self.current(now))
 
     def covering(self, spans: Iterable[Interval], now: datetime) -> list[Interval]:
         """Return the complete intervals that these spans touch."""

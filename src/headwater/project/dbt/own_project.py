@@ -158,7 +158,7 @@ def _reading(config: Config) -> OwnReading:
     }
     target = default_target(config) | dict(written.get("target") or {})
     scope = Scope(with_installed(root, config.unsaved), target, variables, config.process_environment)
-    scope.own_environment = config.environment
+    scope.own_environment, scope.is_full_refresh = config.environment, config.is_full_refresh
     return OwnReading(scope, config)
 
 

@@ -43,10 +43,11 @@ class DbtProject:
         """Return the project as it reads for this Config."""
         with self._lock:
             for seen, loader in self._loaders:
-                if seen is config or (seen.variables, seen.unsaved) == (config.variables, config.unsaved):
+                if seen is config or _given(seen) == _given(config):
                     return loader
             packages = with_installed(Package.at(config.root, "", config.unsaved), config.unsaved)
             scope = Scope(packages, self._target.values, config.variables, config.process_environment)
+            scope.is_full_refresh = config.is_full_refresh
             loader = Loader(Reading(scope, self._memo))
             self._loaders = [*self._loaders[:1], (config, loader)]
             return loader
@@ -127,6 +128,11 @@ class DbtProject:
         if node and key in ("columns", "checks", "primary_key") and node.properties.file:
             return node.properties.position("columns")
         return node.position(_CONFIG_KEYS.get(str(key), str(key))) if node else None
+
+
+def _given(config: Config) -> tuple[object, ...]:
+    """Return what a reading depends on, besides the target and the saved files."""
+    return config.variables, config.unsaved, config.is_full_refresh
 
 
 def load_dbt_config(

@@ -359,6 +359,8 @@ class Config(Struct, frozen=True, kw_only=True, eq=False):
     dbt: Any = None
     """The `DbtProject` that loads and renders the models, if the templates are dbt's. It is not typed, since it imports
     this module, and only a project that has one pays for importing it."""
+    is_full_refresh: bool = False
+    """Whether the run was given `--full-refresh`, which dbt's templates can ask."""
     state_scope: str = ""
     """What tells this project from others of its name in one state, such as a dbt target's schema."""
     unsaved: Mapping[str, str] = {}

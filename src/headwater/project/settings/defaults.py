@@ -95,6 +95,8 @@ def _conflicts(settings: Settings, chosen: Layer) -> Iterator[tuple[str, str, st
         yield "write", f"`{write.strategy}` needs `partition_by`", "list the columns beside `write`"
     if write.timestamp and write.check:
         yield "write", "`timestamp` and `check` both say when a version starts", "keep one"
+    if (write.null_keys, write.deduplicate) == ("distinct", "key"):
+        yield "write", "`deduplicate: key` takes NULL keys for equal, and `null_keys` does not", "keep one"
     if write.valid_from.casefold() == write.valid_to.casefold():
         yield "write", "`valid_from` and `valid_to` name the same column", "rename one"
     if not incremental:
@@ -102,7 +104,8 @@ def _conflicts(settings: Settings, chosen: Layer) -> Iterator[tuple[str, str, st
     if write.hard_deletes:
         message = "`hard_deletes` needs the whole source each time, and `incremental` reads a part"
         yield "write", message, "use `delete_when`, or remove `incremental`"
-    if incremental.lookback and write.strategy in ("append", "scd2"):
-        yield "incremental", f"`lookback` does intervals again, which `{write.strategy}` never does", "remove it"
+    for key in ("lookback", "include_current") if write.strategy in ("append", "scd2") else ():
+        if getattr(incremental, key):
+            yield "incremental", f"`{key}` does intervals again, which `{write.strategy}` never does", "remove it"
     if not incremental.time_column and write.strategy == "overwrite":
         yield "incremental", "`incremental` needs `time_column`", "name the column whose range a batch replaces"

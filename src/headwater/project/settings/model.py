@@ -127,14 +127,18 @@ class Write(Canonical, frozen=True):
     valid_from: Annotated[str, Setting(TEXT, "For `scd2`: another name for that column.")] = "valid_from"
     valid_to: Annotated[str, Setting(TEXT, "For `scd2`: another name for that column.")] = "valid_to"
     ignore: Annotated[Names, Setting(TEXTS, "For `scd2` without `check`: columns whose change starts no version.")] = ()
+    null_keys: Annotated[
+        Literal["equal", "distinct"],
+        Setting(choice("equal", "distinct"), "Whether a key with a NULL can match another. Default: equal."),
+    ] = "equal"
 
 
 _WRITE_OPTIONS = {
     "overwrite": set(),
     "append": {"key", "deduplicate"},
-    "upsert_by_key": {"key", "filter", "deduplicate", "hard_deletes", "delete_when"},
+    "upsert_by_key": {"key", "filter", "deduplicate", "hard_deletes", "delete_when", "null_keys"},
     "upsert_by_key_and_timestamp": {"key", "timestamp", "filter", "deduplicate", "hard_deletes", "delete_when"},
-    "delete_then_insert": {"key", "filter", "deduplicate"},
+    "delete_then_insert": {"key", "filter", "deduplicate", "null_keys"},
     "overwrite_by_partition": {"key", "filter", "deduplicate"},
     "scd2": set(Write.__struct_fields__),
 }
@@ -170,6 +174,9 @@ class Incremental(Canonical, frozen=True):
     batch_size: Annotated[
         int | None, Setting(forms.whole_number(1), "The most intervals in one transaction.", "metadata")
     ] = None
+    include_current: Annotated[
+        bool, Setting(FLAG, "Also write the interval that has not ended, whenever there is new data.", "metadata")
+    ] = False
 
 
 class Freshness(Canonical, frozen=True):
@@ -278,9 +285,9 @@ class Settings(Canonical, frozen=True):
         Setting(mapping_of(Incremental), "Build it by intervals of time.", kinds=MODELS, table="implies"),
     ] = None
     on_schema_change: Annotated[
-        Literal["none", "add", "all"],
+        Literal["none", "widen", "add", "all"],
         Setting(
-            choice("none", "add", "all"),
+            choice("none", "widen", "add", "all"),
             "What a kept table does with other columns. Default: add.",
             "safeguard",
             MODELS,

@@ -32,8 +32,9 @@ def as_if_written(job: Job, relation: Relation, values: RunValues, columns: Sequ
     spelled = spellings(store.types)
     names = [session.quote(spelled[name]) for name in key if name in spelled]
     if names:
+        nullable = job.model.settings.write.null_keys == "equal"
         same = " AND ".join(
-            session.same_key(f"incoming.{name}", f"headwater_stored.{name}", nullable=True) for name in names
+            session.same_key(f"incoming.{name}", f"headwater_stored.{name}", nullable=nullable) for name in names
         )
         stored += f" WHERE NOT EXISTS (SELECT 1 FROM headwater_new AS incoming WHERE {same})"
     return f"(WITH headwater_new AS ({incoming}) SELECT * FROM headwater_new UNION ALL {stored})"

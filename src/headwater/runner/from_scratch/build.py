@@ -114,6 +114,7 @@ class FreshBuild:
         assert incremental is not None
         calendar, kept = Calendar(incremental, request.timezone), kept_intervals(store)
         done = without(store.intervals if store and store.starts_at else calendar.complete(request.now), kept)
+        done += without(calendar.current(request.now), done)
         batches = list(calendar.batches(done, incremental.batch_size, are_ranges=reads_range(job.model)))
         parts: list[Relation] = []
         for batch in batches or [(calendar.start, calendar.boundary(1))]:

@@ -62,12 +62,18 @@ class Incoming:
     def same_key(self, stored: str, incoming: str = "i") -> str:
         """Return the condition that a stored row and an incoming one have one key."""
         session = self._target.session
-        return " AND ".join(
+        same = (
             session.same_key(
                 f"{stored}.{session.quote(name)}", f"{incoming}.{self.at(name)}", nullable=self._may_be_null(name)
             )
             for name in self.key
         )
+        return " AND ".join([*same, *self._can_match(incoming)])
+
+    def _can_match(self, alias: str) -> list[str]:
+        """Return the conditions that leave out the rows whose key has a NULL, if such keys are `distinct`."""
+        is_distinct = self._target.settings.write.null_keys == "distinct"
+        return [f"{alias}.{self.at(name)} IS NOT NULL" for name in self.key if is_distinct and self._has_nulls[name]]
 
     def _may_be_null(self, name: str) -> bool:
         # Postgres finds no `=` for an extension's type that is off the search path, and the nullable form needs none.
@@ -166,6 +172,14 @@ class Incoming:
                 message, "write", "timestamp", hint="give every row a timestamp; nothing was written"
             )
 
+    def require_keys_that_match(self) -> None:
+        """Raise if a key could never be found again, so that a snapshot cannot follow its row."""
+        if conditions := self._can_match("i"):
+            rows = f"{self._named(self.key)} FROM {self.source} AS i WHERE NOT ({' AND '.join(conditions)})"
+            message = f"its key is NULL for\n{self._target.errors.sample(self._target.session, rows)}"
+            hint = "leave those rows out, or give them a key with `coalesce`; nothing was written"
+            raise self._target.errors.at(message, "write", hint=hint)
+
     def repeats_keys(self) -> bool:
         repeated = f"SELECT 1 FROM {self.source} AS i GROUP BY {self.key_list()} HAVING count(*) > 1 LIMIT 1"
         return self._may_repeat and bool(self._target.session.query(repeated).rows)
@@ -174,7 +188,8 @@ class Incoming:
         """Raise if a key comes twice, or `with_timestamp` twice with one timestamp."""
         columns = [*self.key, *([self.timestamp] if with_timestamp and self.timestamp else [])]
         groups = ", ".join(map(self.at, columns))
-        repeated = f"{self._named(columns)}, count(*) AS times FROM {source} AS i GROUP BY {groups} HAVING count(*) > 1"
+        rows = f"{source} AS i WHERE {' AND '.join(self._can_match('i')) or 'true'}"
+        repeated = f"{self._named(columns)}, count(*) AS times FROM {rows} GROUP BY {groups} HAVING count(*) > 1"
         if sample := self._target.errors.sample(self._target.session, repeated):
             what = "a key comes twice with one timestamp" if with_timestamp else "a key comes more than once"
             hint = "mend the source, or set `deduplicate: rows` or `deduplicate: key`; nothing was written"

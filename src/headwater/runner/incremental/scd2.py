@@ -42,6 +42,7 @@ def write_versions(target: WriteTarget, draft: Draft, store: Store, incoming: In
     starts, ends, number = session.quote(valid_from), session.quote(valid_to), store.writes + 1
     table, now = draft.rows(), run_clock(target.session, target.request, types[valid_from])
     incoming.require_timestamps()
+    incoming.require_keys_that_match()
     repeats = incoming.repeats_keys()
     if repeats:
         incoming.require_unique(incoming.source, with_timestamp=incoming.timestamp is not None)

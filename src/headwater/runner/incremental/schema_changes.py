@@ -11,7 +11,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError, Session
-from headwater.planner.incremental.losses import ALLOW_LOSS
+from headwater.planner.incremental.losses import ALLOW_LOSS, ALLOW_OTHER_COLUMNS
 from headwater.planner.incremental.renames import undeclared_rename
 from headwater.records import BOOKKEEPING, Store
 from headwater.runner.incremental.column_renames import twins
@@ -82,17 +82,17 @@ class SchemaChange:
             raise target.errors.at(f"it {message}", hint=hint)
         if policy == "all" and missing and not may_lose_data:
             raise target.errors.at(f"it would drop the column `{missing[0]}`", "on_schema_change", hint=ALLOW_LOSS)
-        if policy == "none" and (differences := self._differences(missing)):
+        if policy in ("none", "widen") and (differences := self._differences(missing, in_types=policy == "none")):
             message = f"its columns differ from the stored ones: {'; '.join(differences)}"
-            raise target.errors.at(message, "on_schema_change", hint="undo the change, or set `on_schema_change: add`")
+            raise target.errors.at(message, "on_schema_change", hint=ALLOW_OTHER_COLUMNS)
         return tuple(name for name in (*planned, *(missing if policy == "all" else ())) if name not in self._incoming)
 
-    def _differences(self, missing: list[str]) -> list[str]:
+    def _differences(self, missing: list[str], *, in_types: bool) -> list[str]:
         differences = [f"`{name}` is missing" for name in missing]
         for name, column in self._incoming.items():
             if (stored := self._stored.get(name)) is None:
                 differences.append(f"`{name}` is new")
-            elif stored.type != column.type:
+            elif in_types and stored.type != column.type:
                 differences.append(f"`{name}` is {column.type}, and is stored as {stored.type}")
         return differences
 

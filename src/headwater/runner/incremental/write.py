@@ -208,14 +208,14 @@ class _Writer:
 
     def _after_batch(self, draft: Draft, store: Store, batch: Interval | None, *, is_last: bool) -> dict[str, object]:
         """Return the fields of the store's record that a batch changes."""
-        planned = self._work.target
+        planned, done = self._work.target, self._calendar.ended([batch], self._request.now) if self._calendar else []
         changes: dict[str, object] = {
             "types": _types_of(draft),
             "primary_key": self._declared_key(draft, store),
             "writes": store.writes + 1,
             # A reader that another run builds between two batches must not pass for one built after the last.
             "stamp": planned.stamp if is_last else f"{planned.stamp}-{store.writes}",
-            "intervals": tuple(merged([*store.intervals, *filter(None, [batch])])),
+            "intervals": tuple(merged([*store.intervals, *done])),
             "renamed": store.renamed,
             **{name: getattr(planned, name) for name in ("history", "write", "starts_at", "last_write", "promotable")},
         }

@@ -22,6 +22,12 @@ DBT = "dbt"
 """The package of dbt's own macros."""
 OVERRIDES = "dbt overrides"
 """The variable through which a unit test replaces macros. No project can have one of this name."""
+FLAGS_READ = (
+    "duckdb_float_as_double",
+    "enable_truthy_nulls_equals_macro",
+    "require_ref_searches_node_package_before_root",
+)
+"""The `flags` of `dbt_project.yml` that can change a table."""
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
 
 _DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark", "fabricspark": "spark", "impala": "hive"}
@@ -80,12 +86,17 @@ class Scope:
         self.dialect = dialect_of(self.adapter)
         self.prefixes = [*filter(None, (self.adapter, _PARENT_ADAPTERS.get(self.adapter))), "default"]
         """Those of the macros that `adapter.dispatch` looks for, in order."""
-        is_wide = self.adapter == "duckdb" and self.root.settings.mapping("flags").get("duckdb_float_as_double")
-        self.float_type = "double" if is_wide else None
+        wide_floats, equal_nulls, own_package_first = map(self.root.settings.mapping("flags").get, FLAGS_READ)
+        self.float_type = "double" if wide_floats and self.adapter == "duckdb" else None
         """What `float` stands for, if not for itself."""
+        self.are_nulls_equal = bool(equal_nulls)
+        """Whether the macro `equals` is true for two NULLs."""
+        self.is_own_package_first = bool(own_package_first)
+        """Whether a `ref` looks in its node's package before the root project."""
         self.faults = Faults()
         self.own_environment: str | None = None
         """The environment's name, in a project with a `headwater.yml`. Its templates have our names beside dbt's."""
+        self.is_full_refresh = False
         self.tables: Tables | None = None
         """None until every node has its name."""
         self._answers: dict[tuple[str, str], str] = {}
@@ -175,6 +186,7 @@ class Scope:
             "macros": lambda: [macro.digest for each in self.macros.values() for macro in each.values()],
             "variables": lambda: (self.variables, [each.settings.get("vars") for each in self.packages.values()]),
             "env": lambda: self.own_environment,
+            "full_refresh": lambda: self.is_full_refresh,
             "clock": lambda: None,
             "graph": lambda: self.tables and self.tables.graph(),
         }

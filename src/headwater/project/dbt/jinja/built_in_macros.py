@@ -84,6 +84,11 @@ def _columns_in_query(select_sql: str) -> list[str]:
     return [column.name for column in ACTIVE.get().adapter.get_column_schema_from_query(select_sql)]
 
 
+def _should_full_refresh() -> bool:
+    configured = ACTIVE.get().config.get("full_refresh")
+    return bool(ACTIVE.get().is_full_refresh() if configured is None else configured)
+
+
 def _sql_header(config: Any, caller: Callable[[], str]) -> str:
     return str(config(sql_header=caller()))
 
@@ -106,7 +111,7 @@ _OTHERS: dict[str, Spellings | str | Callable[..., Any]] = {
         "where parent.to_field is null"
     ),
     "is_incremental": lambda: ACTIVE.get().is_incremental(),
-    "should_full_refresh": lambda: bool(ACTIVE.get().config.get("full_refresh")),
+    "should_full_refresh": _should_full_refresh,
     "should_store_failures": lambda: False,
     "set_sql_header config caller": _sql_header,
     "statement name? fetch_result? auto_begin? language? caller?": (

@@ -300,6 +300,10 @@ class Context:
         is_wanted = config.get("materialized", "incremental") == "incremental" and "is_incremental" in self._values
         return bool(is_wanted and not config.get("full_refresh") and self._run_value("is_incremental")())
 
+    def is_full_refresh(self) -> bool:
+        self.lookups.add("full_refresh:")
+        return self.scope.is_full_refresh
+
     def has_own_table(self) -> bool:
         """Tell whether the node's table is there: in a hook, or when an incremental model is written again."""
         return self._mode == "statements" or self.is_incremental()

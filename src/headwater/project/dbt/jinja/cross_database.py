@@ -132,6 +132,12 @@ def _as_text(field: Any) -> str:
     return f"cast({field} as {Column.translate_type('string')})"
 
 
+def _equals(first: Any, second: Any) -> str:
+    if not ACTIVE.get().scope.are_nulls_equal:
+        return f"({first} = {second})"
+    return f"coalesce(({first} = {second}) or ({first} is null and {second} is null), false)"
+
+
 def _escaped(by: str) -> Callable[[Any], str]:
     return lambda expression: str(expression).replace("'", by)
 
@@ -236,7 +242,7 @@ CROSS_DATABASE: dict[str, Spellings] = {
         "bigquery": "safe_cast({0} as {1})",
     },
     "cast_bool_to_text field": {"default": _as_text},
-    "equals expr1 expr2": {"default": "({0} = {1})"},
+    "equals expr1 expr2": {"default": _equals},
     "date year month day": {"default": lambda *parts: f"cast('{datetime.date(*parts)}' as date)"},
     "dateadd datepart interval from_date_or_timestamp": {
         "default": "dateadd({0}, {1}, {2})",

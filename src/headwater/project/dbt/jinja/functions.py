@@ -138,6 +138,17 @@ class _Exceptions:
         return _nothing if name.startswith("warn") else _fail
 
 
+class _Flags:
+    """`flags`, as in a `dbt build`."""
+
+    WHICH = "build"
+    STORE_FAILURES = EMPTY = FAIL_FAST = WARN_ERROR = False
+
+    @property
+    def FULL_REFRESH(self) -> bool:  # noqa: N802
+        return bool(ACTIVE.get().is_full_refresh())
+
+
 def _return(data: Any) -> NoReturn:
     raise Return(data)
 
@@ -237,9 +248,7 @@ FUNCTIONS: dict[str, Any] = {
     "exceptions": _Exceptions(),
     "modules": SimpleNamespace(**_MODULES),
     "api": SimpleNamespace(Relation=Relation, Column=Column),
-    "flags": SimpleNamespace(
-        WHICH="build", FULL_REFRESH=False, STORE_FAILURES=False, EMPTY=False, FAIL_FAST=False, WARN_ERROR=False
-    ),
+    "flags": _Flags(),
     "dbt_version": DBT_VERSION,
     "thread_id": "MainThread",
 }

@@ -68,7 +68,7 @@ def model_settings(node: DbtNode, reading: Reading) -> dict[str, Any]:
     for key in _CANNOT_RUN:
         if config.get(key) and (node.materialized in ("incremental", "snapshot", "external")):
             raise refusal(node, key, f"the config `{key}` cannot be run", _CANNOT_RUN[key])
-    settings = documented(node, reading) | write_settings(node, scope.target) | _hooks_and_grants(node, scope.adapter)
+    settings = documented(node, reading) | write_settings(node, scope) | _hooks_and_grants(node, scope.adapter)
     own = settings["meta"].pop("headwater", None)
     if str(node.table.database).lower() != str(scope.target["database"]).lower():
         settings["database"] = node.table.database

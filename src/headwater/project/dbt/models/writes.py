@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from headwater.errors import HeadwaterError, error
+from headwater.project.dbt.files.scope import Scope
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.source_yaml import as_list, without_empty
 from headwater.sql.dialects import dialect_facts
@@ -24,7 +25,8 @@ KEYS = frozenset(
 
 _MERGING_ADAPTERS = ("snowflake", "bigquery", "databricks")
 _STRATEGIES = {"merge": "upsert_by_key", "delete+insert": "delete_then_insert"}
-_SCHEMA_CHANGES = {"fail": "none", "sync_all_columns": "all"}
+_SCHEMA_CHANGES = {"fail": "none", "append_new_columns": None, "sync_all_columns": "all"}
+"""Any other value is `ignore` to dbt, which then leaves a new column out and fails for a missing one."""
 _NAME = r'(?:[^\W\d]\w*|"[^"]+"|`[^`]+`)'
 
 
@@ -33,9 +35,9 @@ def refusal(node: DbtNode, key: str, what: str, hint: str | None = None) -> Head
     return error(f"{node.table.name}: {what}", node.position(key), hint, code="unsupported")
 
 
-def write_settings(node: DbtNode, target: Mapping[str, Any]) -> dict[str, Any]:
+def write_settings(node: DbtNode, scope: Scope) -> dict[str, Any]:
     """Return the settings that write the table as dbt does. Raise if none do."""
-    config, kind, adapter = node.config, node.materialized, target["type"]
+    config, kind, adapter = node.config, node.materialized, scope.adapter
     if kind in ("view", "ephemeral"):
         return {"materialized": kind}
     if kind == "seed":
@@ -50,11 +52,11 @@ def write_settings(node: DbtNode, target: Mapping[str, Any]) -> dict[str, Any]:
         "indexes": _indexes(node, adapter),
     }
     if node.kind == "snapshot":
-        settings["write"] = _scd2(node)
+        settings["write"] = _scd2(node, scope)
     elif kind == "incremental" and not config.get("full_refresh"):
-        settings |= _incremental(node, adapter, bool(settings["partition_by"]))
+        settings |= _incremental(node, scope, bool(settings["partition_by"]))
     elif (kind, adapter) == ("external", "duckdb"):
-        settings["export"] = [_export(node, target.get("external_root") or ".")]
+        settings["export"] = [_export(node, scope.target.get("external_root") or ".")]
     elif kind not in ("table", "incremental", "materialized_view"):
         hint = "use view, table, incremental or ephemeral, with hooks for the rest"
         raise refusal(node, "materialized", f"the materialization `{kind}` cannot be run", hint)
@@ -88,12 +90,10 @@ def _export(node: DbtNode, folder: str) -> dict[str, Any]:
     return without_empty({"path": path, "format": format_, "partition_by": by, "options": given})
 
 
-def _incremental(node: DbtNode, adapter: str, is_partitioned: bool) -> dict[str, Any]:
-    config = node.config
-    settings = {
-        "on_schema_change": _SCHEMA_CHANGES.get(str(config.get("on_schema_change"))),
-        "protected": config.get("full_refresh") is False or None,
-    }
+def _incremental(node: DbtNode, scope: Scope, is_partitioned: bool) -> dict[str, Any]:
+    config, adapter = node.config, scope.adapter
+    settings: dict[str, Any] = {"on_schema_change": _SCHEMA_CHANGES.get(str(config.get("on_schema_change")), "widen")}
+    is_never_refreshed = config.get("full_refresh") is False or None
     usual = "merge" if adapter in _MERGING_ADAPTERS else "append" if adapter == "spark" else "delete+insert"
     strategy = usual if config.get("incremental_strategy") in (None, "default") else config.get("incremental_strategy")
     if strategy == "microbatch":
@@ -101,7 +101,9 @@ def _incremental(node: DbtNode, adapter: str, is_partitioned: bool) -> dict[str,
         lookback = 1 if config.get("lookback") is None else config.get("lookback")
         # dbt runs the query once for each batch, and a query may count on that.
         intervals |= {"every": config.get("batch_size"), "lookback": lookback, "batch_size": 1}
-        return settings | {"incremental": intervals}
+        # Not `protected`, which would do away with the lookback.
+        return settings | {"incremental": intervals | {"include_current": True}, "forward_only": is_never_refreshed}
+    settings["protected"] = is_never_refreshed
     if strategy == "insert_overwrite" and is_partitioned and adapter != "snowflake":
         return settings | {"write": "overwrite_by_partition"}
     if strategy not in ("append", *_STRATEGIES):
@@ -109,7 +111,17 @@ def _incremental(node: DbtNode, adapter: str, is_partitioned: bool) -> dict[str,
         raise refusal(node, "incremental_strategy", f"the strategy `{strategy}` cannot be run", hint)
     if strategy == "append" or not (key := _columns(node, "unique_key")):
         return settings | {"write": "append"}
-    return settings | {"write": without_empty({"strategy": _STRATEGIES[strategy], "key": key, "filter": _filter(node)})}
+    calls_equals = strategy == "merge" and adapter != "duckdb" and isinstance(config.get("unique_key"), str)
+    write = {"strategy": _STRATEGIES[strategy], "key": key, "filter": _filter(node)}
+    return settings | {"write": without_empty(write | _null_keys(node, scope, calls_equals=calls_equals))}
+
+
+def _null_keys(node: DbtNode, scope: Scope, *, calls_equals: bool) -> dict[str, str]:
+    """Return whether a NULL in a key matches. `calls_equals` says that dbt compares this key by its macro `equals`."""
+    skips_nulls = scope.adapter in ("duckdb", "postgres") and all(
+        re.match(r"(?i)\s*concat", key) for key in node.config.names("unique_key")
+    )
+    return {} if skips_nulls or (calls_equals and scope.are_nulls_equal) else {"null_keys": "distinct"}
 
 
 def _filter(node: DbtNode) -> str:
@@ -160,7 +172,7 @@ def _meta_column(node: DbtNode, name: str) -> str:
     return str(node.config.mapping("snapshot_meta_column_names").get(name) or name)
 
 
-def _scd2(node: DbtNode) -> dict[str, Any]:
+def _scd2(node: DbtNode, scope: Scope) -> dict[str, Any]:
     config = node.config
     by_time, deletes = config.get("strategy") == "timestamp", config.get("hard_deletes")
     if config.get("strategy") not in ("timestamp", "check"):
@@ -187,6 +199,7 @@ def _scd2(node: DbtNode) -> dict[str, Any]:
             "hard_deletes": deletes == "invalidate" or config.get("invalidate_hard_deletes") or None,
             "valid_from": _meta_column(node, "dbt_valid_from"),
             "valid_to": _meta_column(node, "dbt_valid_to"),
+            **_null_keys(node, scope, calls_equals=isinstance(config.get("unique_key"), list)),
         }
     )
 

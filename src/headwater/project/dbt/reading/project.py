@@ -74,7 +74,7 @@ class Reading:
             if owner in ("", node.package) and (node.version == version if version else node.is_latest)
         ]
         nearest = [self.scope.root.name, package]
-        if self.scope.root.settings.mapping("flags").get("require_ref_searches_node_package_before_root"):
+        if self.scope.is_own_package_first:
             nearest.reverse()
         return min(found, key=lambda n: (not n.table.is_enabled, [*nearest, n.package].index(n.package)), default=None)
 
