@@ -240,3 +240,15 @@ def test_the_latest_adopted_interval_is_not_written_again_from_a_purged_source(a
     for now in ("2024-01-04", "2024-01-05"):
         anywhere.run("--now", now)
         assert anywhere.rows("m.daily") == [(date(2024, 1, 1),), (date(2024, 1, 3),)]
+
+
+def test_a_lookback_keeps_a_purged_day_that_starts_within_an_hour(anywhere):
+    anywhere.sql("create schema raw; create table raw.events (ts timestamp, n int)")
+    rows = (f"('2024-01-0{n} {'00:45' if n < 4 else '09:00'}', {n})" for n in range(1, 6))
+    anywhere.sql(f"insert into raw.events values {', '.join(rows)}")
+    by_day = "incremental: {time_column: ts, start: '2024-01-01 00:30', lookback: 5}"
+    anywhere.write({"models/m/daily.sql": model(f"select ts, n from raw.events {BETWEEN}", by_day)})
+    anywhere.run("--now", "2024-01-06T01:00")
+    anywhere.sql(PURGE)
+    anywhere.run("--now", "2024-01-07T01:00")
+    assert anywhere.rows("m.daily", "n") == [(n,) for n in range(1, 6)]

@@ -12,7 +12,7 @@ the new ones are measured interval by interval, and the sources are asked which 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime, time
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -23,7 +23,7 @@ from headwater.planner.intervals.calendar import Calendar
 from headwater.planner.plan import Request
 from headwater.planner.steps import ModelStep, StoredIntervals, TimeColumn, WriteStep
 from headwater.records import Interval, Store
-from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of
+from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of, within_intervals
 from headwater.runner.model_errors import ModelErrors
 from headwater.runner.sessions import Sessions
 from headwater.sql.columns import ColumnMap, by_name
@@ -173,7 +173,7 @@ class PurgeGuard:
         return _Table(session, name, by_name(session.describe(f"SELECT * FROM {name} AS headwater_dated")))
 
     def _measures(self, table: _Table, column: str | None, span: Interval, summed: Sequence[str] = ()) -> Measures:
-        """Count rows and add up columns for each interval. The engine groups by the hour, which all can do alike."""
+        """Count rows and add up columns for each interval."""
         measures: Measures = {}
         if (dated := table.columns.get(column or "")) is None:
             return measures
@@ -183,15 +183,15 @@ class PurgeGuard:
             for name in summed
         )
         values = "".join(f", {value} AS size_{number}" for number, value in enumerate(as_float))
-        hours = (
-            f"SELECT CAST({moment} AS DATE) AS on_day, EXTRACT(HOUR FROM {moment}) AS at_hour{values} "
-            f"FROM {table.name} AS headwater_dated "
+        rows = (
+            f"SELECT {moment} AS moment{values} FROM {table.name} AS headwater_dated "
             f"WHERE {in_range(session, self.calendar, dated.name, dated.type, span)}"
         )
         sums = "".join(f", sum(size_{number})" for number in range(len(summed)))
-        query = f"SELECT on_day, at_hour, count(*){sums} FROM ({hours}) AS by_hour GROUP BY on_day, at_hour"
-        for day, hour, *sizes in session.query(query).rows:
-            number = self.calendar.number(instant_of(datetime.combine(day, time(int(hour))), self._request.timezone))
+        groups = within_intervals(self.calendar, "moment")
+        query = f"SELECT min(moment), count(*){sums} FROM ({rows}) AS measured GROUP BY {groups}"
+        for first, *sizes in session.query(query).rows:
+            number = self.calendar.number(instant_of(first, self._request.timezone))
             so_far = measures.get(number, [0.0] * len(sizes))
             measures[number] = [total + float(size or 0) for total, size in zip(so_far, sizes, strict=True)]
         return measures

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from headwater.engines.protocol import Session
@@ -27,6 +27,13 @@ def in_range(session: Session, calendar: Calendar, column: str, type_: str, span
 
 def as_timestamp(session: Session, column: str) -> str:
     return f"CAST({session.quote(column)} AS {session.type_named('TIMESTAMP')})"
+
+
+def within_intervals(calendar: Calendar, moment: str) -> str:
+    """Return what to group a timestamp by, so that each group lies in one interval. Every engine has these parts."""
+    edges = [calendar.wall_clock(calendar.boundary(number)).time() for number in (0, 1)]
+    parts = ["HOUR"] * any(edge != time() for edge in edges) + ["MINUTE"] * bool(edges[0].minute)
+    return ", ".join([f"CAST({moment} AS DATE)", *(f"EXTRACT({part} FROM {moment})" for part in parts)])
 
 
 def instant_of(wall_clock: datetime, timezone: str) -> datetime:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime, time
+from datetime import datetime
 from math import isclose, isnan
 from typing import Any
 
@@ -14,7 +14,7 @@ from headwater.engines.protocol import Session
 from headwater.engines.protocol.row_scanner import Types
 from headwater.planner.intervals.calendar import Calendar
 from headwater.records import Interval, Slice, Sliced
-from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of
+from headwater.runner.incremental.times import ALL_TIME, as_timestamp, in_range, instant_of, within_intervals
 from headwater.sql.types import family
 
 _FLOAT_NOISE = 1e-13
@@ -115,10 +115,7 @@ class Measurer:
             return
         moment = f"CASE WHEN {in_range(session, calendar, *dated, ALL_TIME)} THEN {as_timestamp(session, dated[0])} END"
         within = f" WHERE {in_range(session, calendar, *dated, span)}" if span else ""
-        # Every engine can group by the day, the hour and the minute alike.
-        edges = [calendar.wall_clock(calendar.boundary(number)).time() for number in (0, 1)]
-        parts = ["HOUR"] * any(edge != time() for edge in edges) + ["MINUTE"] * bool(edges[0].minute)
-        groups = ", ".join(["CAST(moment AS DATE)", *(f"EXTRACT({part} FROM moment)" for part in parts)])
+        groups = within_intervals(calendar, "moment")
         rows = f"SELECT {moment} AS moment, {items} FROM {table}{within}"
         for first, *found in session.query(
             f"SELECT min(moment), {totals} FROM ({rows}) AS measured GROUP BY {groups}"
