@@ -189,6 +189,18 @@ def test_adopted_table_goes_on_from_its_latest_interval(anywhere):
     assert totals(anywhere) == {1: 0, 2: 2, 3: 3, 4: 4}
 
 
+@pytest.mark.parametrize("stray", ["2042-01-01", "9999-12-31"])
+def test_adopted_row_of_a_day_to_come_does_not_count_the_days_before_it_as_done(anywhere, stray):
+    events(anywhere, *((f"2024-01-0{day}", day) for day in range(1, 5)))
+    anywhere.sql("create schema m; create table m.daily (day date, n int)")
+    anywhere.sql(f"insert into m.daily values ('2024-01-01', 1), ('{stray}', 9)")
+    anywhere.write({"models/m/daily.sql": by_day(more="write: append")})
+    assert f"has rows up to {stray}" in anywhere.fails("adopt", "--now", "2024-01-05")
+    anywhere.write({"models/m/daily.sql": by_day()}).json("adopt", "--now", "2024-01-05")
+    anywhere.run("--now", "2024-01-05")
+    assert anywhere.rows("m.daily", "n") == [(1,), (2,), (3,), (4,), (9,)]
+
+
 def test_another_build_of_a_clock_column_upstream_is_new_data_not_new_logic(project):
     events(project, ("2024-01-01", 1), ("2024-01-02", 2))
     project.write(

@@ -11,7 +11,7 @@ from headwater.records import Interval, Store
 from headwater.runner.incremental import scd2
 from headwater.runner.incremental.schema_changes import stored_types
 from headwater.runner.incremental.target import WriteTarget
-from headwater.runner.incremental.times import instant_of
+from headwater.runner.incremental.times import ALL_TIME, as_timestamp, instant_of
 from headwater.runner.model_rows import layout_of
 from headwater.sql.columns import ColumnMap, spellings
 from headwater.sql.names import Relation
@@ -41,15 +41,23 @@ def _covered(target: WriteTarget, store: Store, stored: ColumnMap[str]) -> tuple
         return [], None
     calendar = Calendar(settings.incremental, request.timezone)
     column = stored.get(settings.incremental.time_column or settings.write.timestamp or "")
+    end_of_now = calendar.boundary(calendar.number(request.now) + 1)
     if column is None:
-        return calendar.complete(request.now), calendar.boundary(calendar.number(request.now) + 1)
-    as_time = f"CAST(max({session.quote(column)}) AS {session.type_named('TIMESTAMP')})"
-    latest = session.scalar(f"SELECT {as_time} FROM {session.qualify(store.relation)} AS headwater_stored")
+        return calendar.complete(request.now), end_of_now
+    # A row that is dated ahead says nothing of how far the other tool has come.
+    moment, bound = as_timestamp(session, column), session.literal(calendar.wall_clock(end_of_now))
+    items = ", ".join(f"max(CASE WHEN {moment} {sign} {bound} THEN {moment} END)" for sign in ("<", ">="))
+    [(latest, ahead)] = session.query(f"SELECT {items} FROM {session.qualify(store.relation)} AS headwater_stored").rows
+    if ahead and settings.write.strategy == "append":
+        message = f"its table has rows up to {ahead}, which `append` would add again when their time comes"
+        raise target.errors.at(message, "write", hint="mend or delete those rows, or choose another strategy")
+    last = ahead and instant_of(min(ahead, ALL_TIME[1].replace(tzinfo=None)), request.timezone)
+    last_end = last and calendar.boundary(calendar.number(last) + 1)
     if latest is None:
-        return [], calendar.start
+        return [], last_end or calendar.start
     latest = instant_of(latest, request.timezone)
     until = calendar.boundary(calendar.number(latest) + 1)
     # The latest interval may be half there. It is done again, unless that would write its rows twice.
     if settings.write.strategy == "append":
         return [(calendar.start, until)] if latest >= calendar.start else [], until
-    return common(calendar.complete(latest), calendar.complete(request.now)), until
+    return common(calendar.complete(latest), calendar.complete(request.now)), last_end or until
