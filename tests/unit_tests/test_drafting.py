@@ -53,3 +53,17 @@ def test_values_of_every_kind_survive_a_draft(anywhere):
 def test_a_draft_needs_built_parents(project):
     project.write({"models/a.sql": "select 1 as x", "models/b.sql": "select x from a"})
     assert "main.a is not built" in project.fails("test", "--generate", "b")
+
+
+def test_a_draft_runs_the_functions_that_its_model_calls(project):
+    files = {
+        "seeds/raw/a.csv": "p\n10\n",
+        "models/m/twice.sql": "create macro twice(x) as x * 2",
+        "models/m/top.sql": "create macro top() as table select max(p) as p from raw.a",
+        "models/m/b.sql": "select m.twice(p) as g from raw.a",
+        "models/m/c.sql": "select p from m.top()",
+    }
+    project.write(files).run()
+    [test] = yaml.safe_load(project.cli("test", "--generate", "m.b").stdout).values()
+    assert (test["given"], test["expect"]) == ({"raw.a": [{"p": 10}]}, [{"g": 20}])
+    assert "calls m.top, which reads tables" in project.fails("test", "--generate", "m.c")

@@ -162,3 +162,10 @@ def test_a_source_that_declares_only_some_columns_needs_no_warehouse(project):
     tests = cases("m", pass_more="given: {people: [{id: 1, code: 12}]}, expect: [{next: 2, first: 1}]")
     project.write({"models/m.sql": "select id + 1 as next, left(code, 1) as first from raw.people"} | tests)
     assert_named_for_their_status(project)
+
+
+def test_rows_that_differ_show_no_secret(project, monkeypatch):
+    monkeypatch.setenv("API_SECRET", "hunter2hunter2")
+    project.write({"models/a.sql": "select 'key {{ env_var(\"API_SECRET\") }}' as k"})
+    found = outcomes(project.write(cases("a", wrong="expect: [{k: other}]")))["wrong"]
+    assert (found["missing"], found["unexpected"]) == ([{"k": "other"}], [{"k": "key ***"}])

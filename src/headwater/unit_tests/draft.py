@@ -37,6 +37,7 @@ def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
     node, config, now = model_named(workspace, name), workspace.config, now or datetime.now(UTC)
     model = sql_model(node, None)
     refuse_errors([problem for problem in workspace.problems([node.name]) if problem.model != node.name])
+    _refuse_functions_of_tables(workspace.graph, node)
     joined = links(node, model)
     pool = RowSampler(workspace, node, joined).pool()
     pool = _with_stand_ins(pool, _personal(workspace.graph, node, joined))
@@ -56,6 +57,13 @@ def draft_test(workspace: Workspace, name: str, now: datetime | None) -> str:
     if redact(text, config) != text:
         raise error(f"the rows of {node.name} hold a secret, so no test is drafted", hint="write this one by hand")
     return text
+
+
+def _refuse_functions_of_tables(graph: Graph, node: Node) -> None:
+    """Refuse a model that reads a table through a function, since rows are picked only from its own parents."""
+    for name in (name for name in node.parents if graph.nodes[name].materialized == "function"):
+        if any(graph.nodes[each].materialized != "function" for each in graph.ancestors([name])):
+            raise error(f"{node.name} calls {name}, which reads tables", hint="write this test by hand")
 
 
 def _personal(graph: Graph, node: Node, joined: list[Link]) -> Callable[[str, str], bool]:

@@ -36,16 +36,17 @@ class RowSampler:
 
     def __init__(self, workspace: Workspace, node: Node, joined: list[Link]) -> None:
         self._session = workspace.engines.session(node.runs_at)
-        self._links = joined
         self._read = columns_read(node)
         self._is_exact = node.exact
         warehouse, named = warehouse_of(workspace), {name for _, name in node.bindings}
         warn_if_only_prod(workspace, warehouse)
+        parents = (workspace.graph.nodes[name] for name in node.parents if name in named)
         self._table_sql_by_name = {
-            name: _table_sql(workspace, warehouse, workspace.graph.nodes[name], node)
-            for name in node.parents
-            if name in named
+            each.name: _table_sql(workspace, warehouse, each, node)
+            for each in parents
+            if each.materialized != "function"
         }
+        self._links = [link for link in joined if all(table in self._table_sql_by_name for table, _ in link)]
         self._columns = {
             table: spellings(column.name for column in self._session.describe(f"SELECT * FROM {table_sql}"))
             for table, table_sql in self._table_sql_by_name.items()

@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
-from headwater.project.secrets.hide import redacted
+from headwater.project.secrets.hide import redacted, redactor
+from headwater.project.settings.config import Config
 from headwater.project.settings.fields import Faults
 from headwater.project.unit_tests import UnitTest, read_unit_tests
 from headwater.unit_tests.benches import Benches, benches
-from headwater.unit_tests.compare import expected_texts, unmatched
+from headwater.unit_tests.compare import Texts, expected_texts, unmatched
 from headwater.unit_tests.given import require_columns
 from headwater.unit_tests.run import Bench, Trial
 from headwater.workspace.workspace import Workspace
@@ -134,6 +135,12 @@ def _compared(bench: Bench, node: Node, test: UnitTest, now: datetime, result: T
         engine=actual.engine,
         status="fail" if missing or unexpected else "pass",
         columns=tuple(column.name for column in columns),
-        missing=tuple(missing),
-        unexpected=tuple(unexpected),
+        missing=_shown(missing, bench.config),
+        unexpected=_shown(unexpected, bench.config),
     )
+
+
+def _shown(rows: Sequence[Texts], config: Config) -> tuple[Texts, ...]:
+    """Return rows without secrets, which a template may have put into them."""
+    hide = redactor(config)
+    return tuple(tuple(text and hide(text) for text in row) for row in rows)
