@@ -160,3 +160,33 @@ def test_by_default_only_what_a_spreadsheet_would_run_is_escaped_and_counted(any
         with (anywhere.root / name).open(newline="") as file:
             assert list(csv.reader(file, delimiter=separator)) == expected
     assert said.count(f": {1 + len(run) + len(run + inert)} cells got a ' in front") == 2
+
+
+def test_export_replaces_no_file_that_a_function_reads_beside_one_that_reads_the_clock(project):
+    project.write({"in.csv": "x\n1\n", "models/a.sql": "select 2 as y"})
+    project.sql(
+        f"create macro rates() as table from read_csv('{project.root}/in.csv'); create macro a_clock() as now()"
+    )
+    project.write({"models/r.sql": "select x, a_clock() as seen from rates()"}).run()
+    assert "main.r may read it" in project.fails("export", "main.a", str(project.root / "in.csv"))
+
+
+@pytest.mark.parametrize(("path", "mode"), [("out.csv", 0o600), ("out/", 0o700)])
+def test_export_opens_no_path_that_its_owner_has_closed(project, path, mode):
+    project.write(exporting_to(path)).run()
+    (project.root / path).chmod(mode)
+    project.write(exporting_to(path, 2)).run()
+    [file] = project.root.glob(f"{path}*.csv" if path.endswith("/") else path)
+    assert (file.read_text(), (project.root / path).stat().st_mode & 0o777) == ("x,p\n2,7\n", mode)
+
+
+def test_export_keeps_a_file_that_came_into_its_folder_while_it_was_written(project, monkeypatch):
+    def write_beside_a_colleague(*arguments):
+        project.write({"out/notes.txt": "mine"})
+        return write(*arguments)
+
+    project.write(exporting_to("out/")).run()
+    write = export._write
+    monkeypatch.setattr(export, "_write", write_beside_a_colleague)
+    project.write(exporting_to("out/", 2)).run()
+    assert [(project.root / "out" / name).read_text() for name in ("notes.txt", "part-0.csv")] == ["mine", "x,p\n2,7\n"]

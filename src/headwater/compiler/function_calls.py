@@ -48,6 +48,7 @@ class _Findings(Struct):
     reasons: set[str] = set()
     volatile: bool = False
     reads_any_table: bool = False
+    reads_files: bool = False
 
 
 class FunctionCalls:
@@ -104,6 +105,7 @@ class FunctionCalls:
             changes_rows=any(function.function.changes_rows for function in found.functions),
             volatile=found.volatile or bool(found.reasons),
             reads_any_table=found.reads_any_table,
+            reads_files=found.reads_files,
             unseen=min(found.reasons, default=""),
         )
 
@@ -201,6 +203,7 @@ class FunctionCalls:
             found.reads_any_table = True
             found.reasons.add(f"calls {name}, which builds its SQL when it runs")
         elif mentions_files(words):
+            found.reads_files = True
             found.reasons.add(f"calls {name}, which reads files")
         elif mentions_clock(sql, words) or any(map(is_clock_string, words.strings)):
             found.reasons.add(f"calls {name}, which reads the clock")

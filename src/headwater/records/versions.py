@@ -37,6 +37,8 @@ class Externals(Canonical, frozen=True, kw_only=True):
     """Whether one of them can give another answer each time."""
     reads_any_table: bool = False
     """Whether one of them may read tables that are not known."""
+    reads_files: bool = False
+    """Whether one of them reads files."""
     environment: str = ""
     """The environment's name, for a Python model whose modules can read it."""
     unseen: str = ""

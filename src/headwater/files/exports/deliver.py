@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import stat
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -84,23 +86,27 @@ def _to_file(target: Path) -> Iterator[Path]:
 def _to_folder(target: Path) -> Iterator[Path]:
     if target.is_file():
         raise error("a file has that name, and this export is a folder", hint="remove it, or choose another path")
-    present = _files_in(target)
-    # Only what is really there, so that no line in a manifest can reach outside the folder.
-    ours = present & _listed_in(target)
-    is_shared = bool(present - ours - {MANIFEST}) or os.path.ismount(target)
-    with _staging_path(target if is_shared else target.parent, target.name) as made:
+    with _staging_path(target if _is_shared(target) else target.parent, target.name) as made:
         yield made
         made.mkdir(exist_ok=True)
-        new = _files_in(made)
+        # Only what is really there, so that no line in a manifest can reach outside the folder.
+        new, ours = _files_in(made), _files_in(target) & _listed_in(target)
         # A link to a folder, or a name in another letter case, can lead to a file that the listing lacks.
         _refuse_clashes(new, {name for name in new - ours if os.path.lexists(target / name)})
-        if is_shared:
+        # Asked again, since someone may have put a file there while the rows were written.
+        if made.is_relative_to(target) or _is_shared(target):
             _replace_one_by_one(made, target, new, ours)
         else:
             (made / MANIFEST).write_bytes(_manifest(new, complete=True))
+            _keep_access(target, made)
             with suppress(FileNotFoundError):
                 target.rename(made.with_name("old"))
             made.rename(target)
+
+
+def _is_shared(folder: Path) -> bool:
+    """Tell whether a folder is more than an export's files, and so cannot be swapped as a whole."""
+    return bool(_files_in(folder) - _listed_in(folder) - {MANIFEST}) or os.path.ismount(folder)
 
 
 def _replace_one_by_one(made: Path, target: Path, new: set[str], old: set[str]) -> None:
@@ -174,7 +180,25 @@ def _move(file: Path, to: Path) -> None:
     with file.open("r+b") as opened:
         os.fsync(opened.fileno())
     to.parent.mkdir(parents=True, exist_ok=True)
+    _keep_access(to, file)
     file.replace(to)
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """Give a file or folder the permissions of the one that it is to replace, so that no one gains access by that."""
+    if not old.exists() or sys.platform == "win32":
+        return
+    before = old.stat()
+    with suppress(OSError):
+        os.chown(new, -1, before.st_gid)
+    if sys.platform == "linux":
+        for name in ("system.posix_acl_access", "system.posix_acl_default"):
+            with suppress(OSError):
+                os.setxattr(new, name, os.getxattr(old, name))
+    # The old group's rights are not for another group.
+    withheld = stat.S_IRWXG & ~((before.st_mode & stat.S_IRWXO) << 3) if new.stat().st_gid != before.st_gid else 0
+    with suppress(PermissionError):  # A mounted share may have no modes to set.
+        new.chmod(stat.S_IMODE(before.st_mode) & ~withheld)
 
 
 def _files_in(folder: Path) -> set[str]:

@@ -41,7 +41,7 @@ def guard_unseen_reads(config: Config, nodes: Iterable[Node], records: Records, 
 def _reads_unseen_files(root: Path, node: Node) -> bool:
     if (model := node.model) is None or model.language == "seed":
         return False
-    if node.externals.reads_any_table or node.externals.unseen.endswith("reads files"):
+    if node.externals.reads_any_table or node.externals.reads_files:
         return True
     if model.language == "python":
         return python_inputs(root, model).may_open_files
