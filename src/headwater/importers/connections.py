@@ -10,18 +10,11 @@ from headwater.engine_types import built_in_types, find_engine_type
 from headwater.errors import Position, did_you_mean, error
 from headwater.importers.converted import FromEnvironment, Report
 from headwater.project.settings.config import CONFIG_FILE
-from headwater.project.settings.secret_names import looks_secret
+from headwater.project.settings.secret_names import is_secret_variable, looks_secret
 from headwater.project.source_yaml import Located, without_empty
-
-_SECRET_VARIABLE = re.compile(r"(?i)(secret|password|passphrase|token|salt|(api|access|private)_?key)$")
 
 _BEFORE_HOST = re.compile(r"://[^/\s:]*:[^/\s]+@|:\w+/[^/\s]+@")
 _PARAMETER = re.compile(r"(?i)(token|passw(or)?d|passphrase|pwd|secret|(api|access|private|pvt)_?key)=[^&;\s]")
-
-
-def is_secret_variable(name: str) -> bool:
-    """Tell whether a variable's name is that of a secret. `key` is no sign here, as `partition_key` shows."""
-    return bool(_SECRET_VARIABLE.search(name))
 
 
 def holds_secret(address: object) -> bool:

@@ -11,6 +11,8 @@ from typing import Any
 from msgspec import Struct
 
 from headwater.errors import HeadwaterError, Position, Problem
+from headwater.project.secrets.hide import redacted
+from headwater.project.settings.config import Config
 from headwater.project.source_yaml import Located, without_empty
 
 
@@ -50,6 +52,11 @@ class Report:
 
     def __init__(self) -> None:
         self._problems: dict[Problem, None] = {}
+        self._config: Config | None = None
+
+    def hide_secrets_of(self, config: Config) -> None:
+        """Keep a project's secrets out of the problems, since a template's error may quote one."""
+        self._config = config
 
     def unconverted(self, message: str, position: Position, hint: str) -> None:
         """Record something that the new project lacks, or does differently, until its owner acts."""
@@ -81,7 +88,8 @@ class Report:
         def position(problem: Problem) -> tuple[str, int]:
             return (problem.position.file, problem.position.line) if problem.position else ("", 0)
 
-        return tuple(sorted((problem for problem in self._problems if problem.severity == severity), key=position))
+        found = sorted((problem for problem in self._problems if problem.severity == severity), key=position)
+        return tuple(redacted(problem, self._config) if self._config else problem for problem in found)
 
 
 def file_name(name: str) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from headwater.errors import error
-from headwater.importers.connections import holds_secret, is_secret_variable
+from headwater.importers.connections import holds_secret
 from headwater.importers.converted import ConvertedProject, Options, Report, file_name
 from headwater.importers.dbt.left_out import report_left_out
 from headwater.importers.dbt.profiles import Targets
+from headwater.importers.dbt.secrets import Secrets
 from headwater.importers.dbt.settled import NAMES_TABLES, variables_in_config
 from headwater.importers.dbt.tables import TableWriter
 from headwater.importers.dbt.templates import needs_dbt
@@ -22,7 +23,7 @@ from headwater.project.dbt.models.unit_tests import written_tests
 from headwater.project.dbt.own_project import default_target
 from headwater.project.dbt.project import load_dbt_config
 from headwater.project.settings.config import DBT_FILE, Config
-from headwater.project.settings.secret_names import looks_secret
+from headwater.project.settings.secret_names import is_secret_variable, looks_secret
 from headwater.project.source_yaml import as_list, without_empty
 
 
@@ -32,11 +33,12 @@ def convert(folder: Path, options: Options, report: Report) -> ConvertedProject:
         raise error(f"there is no {DBT_FILE} in {folder}", hint="name the dbt project's folder")
     targets = Targets(Package.at(folder, ""), options, report)
     config = load_dbt_config(folder, connection=targets.chosen, offline=True, process=targets.process)
+    report.hide_secrets_of(config)
     loader: Loader = config.dbt.loader(config)
     scope = loader.reading.scope
     tables = TableWriter(loader, config, report)
     models, sources = tuple(tables.models()), tables.sources()
-    unit_tests = _unit_tests(loader, report)
+    unit_tests = _unit_tests(loader, tables.secrets, report)
     variables, scoped = _variables(scope)
     own_macros = dict(_macro_files(scope.root, "macros")) | tables.checks.macros
     in_config = variables_in_config(loader.reading)
@@ -111,7 +113,7 @@ def _package_files(package: Package) -> Iterator[tuple[str, str]]:
         yield f"dbt_packages/{package.name}/{path}", text
 
 
-def _unit_tests(loader: Loader, report: Report) -> dict[str, dict[str, Any]]:
+def _unit_tests(loader: Loader, secrets: Secrets, report: Report) -> dict[str, dict[str, Any]]:
     """Return a file of unit tests for each model that has any."""
     reading, files = loader.reading, dict[str, dict[str, Any]]()
     for package, entry in reading.entries("unit_tests"):
@@ -119,6 +121,7 @@ def _unit_tests(loader: Loader, report: Report) -> dict[str, dict[str, Any]]:
             entry = reading.values.rendered(entry, package, "properties", entry.position())
             for name, test in written_tests(entry, package, reading):
                 kept = {key: value for key, value in test.items() if value or key == "expect"}
+                kept = secrets.hidden(kept, entry.position())
                 files.setdefault(f"tests/{file_name(test['model'].rpartition('.')[2])}.yml", {})[name] = kept
     return files
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from headwater.errors import Position
 from headwater.importers.converted import Report
-from headwater.importers.dbt.settled import Variable
+from headwater.project.dbt.files.secrets import Variable
 from headwater.project.dbt.reading.project import Reading
 
 _NO_EQUAL = {

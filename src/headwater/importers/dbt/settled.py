@@ -10,13 +10,11 @@ from typing import Any
 from headwater.errors import HeadwaterError, Position
 from headwater.importers.dbt.checks import KEPT_LIVE
 from headwater.project.dbt.files.scope import Scope
+from headwater.project.dbt.files.secrets import Variable, variables_in
 from headwater.project.dbt.reading.graph import as_seen
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.dbt.reading.resources import CONFIG_CALL, only_config
-
-Variable = tuple[str, str]
-"""`var` or `env_var`, and a name."""
 
 _VARIABLE = re.compile(r"""\b((?:env_)?var)\(\s*['"]([^'"]+)""")
 NAMES_TABLES = re.compile(r"generate_(schema|alias|database)_name$")
@@ -100,8 +98,7 @@ def _parsed(node: DbtNode, template: str, scope: Scope) -> tuple[list[dict[str, 
     with suppress(HeadwaterError):
         context.render(node.path, template)
         is_whole = True
-    lookups = (lookup.partition(":") for lookup in sorted(context.lookups))
-    return context.config.calls, [(kind, name) for kind, _, name in lookups if kind in ("var", "env_var")], is_whole
+    return context.config.calls, variables_in(context.lookups), is_whole
 
 
 def _other_texts(reading: Reading) -> Iterator[tuple[str, Position]]:

@@ -37,7 +37,7 @@ class TableWriter:
         self._paths: set[str] = set()
         models, problems = loader.models(config, {})
         self._loaded = {model.name.lower(): model for model in models}
-        self._secrets = Secrets(self._reading, report)
+        self.secrets = Secrets(self._reading, report)
         self._has_batches = any(model.settings.incremental for model in models)
         for problem in problems:
             self._tell(problem)
@@ -70,7 +70,7 @@ class TableWriter:
         """Return the settings of each source that is no seed or model."""
         nodes = {node.table.name: node for node in reversed(self._source_nodes())}
         return {
-            name: self._secrets.out_of_settings(
+            name: self.secrets.hidden(
                 self.checks.added(source_settings(nodes[name], self._reading), nodes[name]), Position(nodes[name].path)
             )
             for name in self._loader.sources
@@ -116,9 +116,10 @@ class TableWriter:
 
     def _converted(self, node: DbtNode, template: str, settings: dict[str, Any]) -> ConvertedModel:
         path, at = self._path(node), Position(node.path)
-        settings = self._secrets.out_of_settings(settings, at)
+        settings = self.secrets.out_of_settings(settings, at)
         if node.kind == "source":
-            template = self._secrets.out_of_template(template, at)
+            template, is_same = self.secrets.out_of_template(template, at)
+            settings |= {} if is_same else {"enabled": False}
         texts = (template, *settings.get("pre_sql", ()), *settings.get("post_sql", ()))
         # In our own Jinja, any table that has been written is incremental, and `this` is the stored table's name.
         is_whole = node.materialized != "incremental" or node.config.get("full_refresh")
@@ -130,7 +131,7 @@ class TableWriter:
         is_live = settings.get("enabled") is not False and (node.is_python or differs)
         self._has_templates |= is_live
         if identity := self._identity(node, path, is_live=is_live):
-            settings["meta"] = settings.get("meta", {}) | self._secrets.out_of_settings({"dbt": identity}, at)
+            settings["meta"] = settings.get("meta", {}) | {"dbt": self.secrets.hidden(identity, at)}
         table, body = node.table, self._root / node.path if node.kind == "seed" else template
         if node.is_python:
             body = decorated(node, {"schema": table.schema, "name": table.identifier} | without_empty(settings))

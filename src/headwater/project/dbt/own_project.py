@@ -56,7 +56,7 @@ class DbtTemplates:
 
         reading = _reading(config)
         node = _node_of(model, reading)
-        renderer = Renderer(reading.scope, node.package, reading.as_seen(node), node.table, config)
+        renderer = Renderer(reading, node, node.table, config)
         questions.note([f"dbt:{node.package}:clock:"])
         if hook is not None:
             return renderer.statements(model, [hook], setting_position(model, "post_sql"), values, questions)

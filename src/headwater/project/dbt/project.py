@@ -86,7 +86,7 @@ class DbtProject:
         reading, node = self.loader(config).reading, self.node(model, config)
         questions.note([f"dbt::{model.name.lower()}"])
         table = None if node.kind == "operation" else node.table
-        renderer = Renderer(reading.scope, node.package, reading.as_seen(node), table, config)
+        renderer = Renderer(reading, node, table, config)
         if node.kind == "operation":
             return renderer.statements(model, node.config.get("hooks"), node.position("hooks"), values, questions)
         if hook is not None:

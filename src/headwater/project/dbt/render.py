@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.dbt.files.scope import Scope, Table
-from headwater.project.dbt.jinja.context import Context
+from headwater.project.dbt.jinja.context import Context, Mode
+from headwater.project.dbt.reading.nodes import DbtNode
+from headwater.project.dbt.reading.project import Reading
 from headwater.project.model import THIS, Model, RunValue
-from headwater.project.secrets.derived import note_what_is_derived
+from headwater.project.secrets.derived import Change, note_derived_from, values_read
 from headwater.project.settings.config import Config
 from headwater.project.templates.questions import NotYetError, Questions
 from headwater.project.templates.stand_ins import with_what_was_used
@@ -27,9 +29,11 @@ _REMOVES_THIS = re.compile(
 class Renderer:
     """Renders the templates of one model."""
 
-    def __init__(self, scope: Scope, package: str, node: dict[str, Any], table: Table | None, config: Config) -> None:
-        """`node` is what the templates see as `model`, and `table` as `this`."""
-        self._scope, self._package, self._node, self._table, self._config = scope, package, node, table, config
+    def __init__(self, reading: Reading, node: DbtNode, table: Table | None, config: Config) -> None:
+        """`table` is what the templates see as `this`."""
+        self._scope, self._package, self._table, self._config = reading.scope, node.package, table, config
+        self._node = reading.as_seen(node)
+        self._secrets = list(reading.values.memo.secrets)
         self.config_calls: list[dict[str, Any]] = []
         """The calls of `config` in the last rendering."""
 
@@ -47,20 +51,19 @@ class Renderer:
     def _rendered(
         self, templates: list[str], at: Position, values: Values, questions: Questions, *, is_query: bool
     ) -> tuple[str, tuple[int, ...]]:
-        def new_context(scope: Scope, asked: Questions) -> Context:
-            mode: Any = "query" if is_query else "statements"
-            return Context(
-                scope, self._package, mode, node=self._node, table=self._table, questions=asked, values=values
-            )
+        def new_context(scope: Scope, node: dict[str, Any], asked: Questions) -> Context:
+            mode: Mode = "query" if is_query else "statements"
+            return Context(scope, self._package, mode, node=node, table=self._table, questions=asked, values=values)
 
-        def again(config: Config) -> str:
-            scope = self._scope.with_values(config.variables, config.process_environment)
+        def again(change: Change) -> str:
+            scope = self._scope.with_values(change(self._config.variables), change(self._config.process_environment))
             try:
-                return _run(new_context(scope, questions.replayed()), templates, at, is_query=is_query)[0]
+                other = new_context(scope, change(self._node), questions.replayed())
+                return _run(other, templates, at, is_query=is_query)[0]
             except NotYetError:
                 return ""
 
-        context, seen = new_context(self._scope, questions), ""
+        context, seen = new_context(self._scope, self._node, questions), ""
         try:
             seen, lines = _run(context, templates, at, is_query=is_query)
             self.config_calls = context.config.calls
@@ -74,7 +77,9 @@ class Renderer:
                 context.lookups |= {"macros:", "variables:"}
             raise
         finally:
-            note_what_is_derived(self._config, context.lookups, "".join(templates), seen, again)
+            # A secret also reaches a template through its own config.
+            configured = {secret for secret in self._secrets if secret in repr(self._node)}
+            note_derived_from(values_read(self._config, context.lookups) | configured, "".join(templates), seen, again)
             lookups = {f"dbt:{self._package}:{lookup}" for lookup in context.lookups}
             # The compiler tells by this name that a hook reads the clock.
             lookups |= {"macro:SL_CURRENT_TIMESTAMP"} if "clock" in context.run_values and not is_query else set()

@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import re
 import string
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from headwater.project.secrets.hide import concealable, note_derived
+from headwater.project.secrets.hide import SHORTEST_SECRET, concealable, note_derived
 from headwater.project.settings.config import Config
+
+Change = Callable[[Any], Any]
+"""Gives a copy of some plain inputs, with another value in place of a secret."""
 
 _CHUNK = re.compile(r"""[^\s'"`(),]+""")
 _DBT_PACKAGE = re.compile("^dbt:[^:]*:")
@@ -30,10 +34,19 @@ def note_what_is_derived(
 
     `render` renders the same template with another Config.
     """
-    values = values_read(config, lookups)
+
+    def again(change: Change) -> str:
+        environment, variables = change(dict(config.process_environment)), change(config.variables)
+        return render(replace(config, process_environment=environment, variables=variables))
+
+    note_derived_from(values_read(config, lookups), template, rendered, again)
+
+
+def note_derived_from(values: Iterable[str], template: str, rendered: str, again: Callable[[Change], str]) -> None:
+    """Find what `rendered` took from each value. `again` renders once more, with its inputs put through the change."""
     for value in values:
         try:
-            other = render(_with_other_value(config, value))
+            other = again(partial(_with_other_value, value))
         except Exception as failure:  # A template is a program, and may fail for another value in any way.
             other = str(failure)
         pieces = (piece for piece in _differences(rendered, other, value) if piece not in template)
@@ -52,18 +65,14 @@ def values_read(config: Config, lookups: Collection[str]) -> set[str]:
     return {known[name] for name in names if known.get(name)}
 
 
-def _with_other_value(config: Config, value: str) -> Config:
-    other = value.translate(_SHIFT)
-
-    def changed(current: Any) -> Any:
-        if isinstance(current, dict):
-            return {key: changed(item) for key, item in current.items()}
-        if isinstance(current, list):
-            return [changed(item) for item in current]
-        return current.replace(value, other) if isinstance(current, str) else current
-
-    environment = {name: other if current == value else current for name, current in config.process_environment.items()}
-    return replace(config, process_environment=environment, variables=changed(config.variables))
+def _with_other_value(value: str, inputs: Any) -> Any:
+    if isinstance(inputs, dict):
+        return {key: _with_other_value(value, item) for key, item in inputs.items()}
+    if isinstance(inputs, list):
+        return [_with_other_value(value, item) for item in inputs]
+    # A short value, such as `1`, is found by chance inside others.
+    is_changed = isinstance(inputs, str) and (inputs == value or len(value) >= SHORTEST_SECRET)
+    return inputs.replace(value, value.translate(_SHIFT)) if is_changed else inputs
 
 
 def _differences(text: str, other: str, value: str) -> Iterator[str]:

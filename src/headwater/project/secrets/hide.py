@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from headwater.digests import digest_of_text
 from headwater.errors import Problem
 from headwater.project.model import Model
-from headwater.project.secrets.pieces import encoded_forms, secret_pieces, slices_in
+from headwater.project.secrets.pieces import encoded_forms, secret_pieces, slices_in, without_any_form
 from headwater.project.settings.config import Config
 from headwater.project.settings.secret_names import looks_secret
 from headwater.sql.dialects import DIALECTS
@@ -54,7 +54,7 @@ def concealable(config: Config) -> dict[str, str]:
 def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
     """Add to each model's `environment_variables` the secrets that reach it through a variable or a hook."""
     secrets = {
-        n: {form.lower() for form in (v, *_DERIVED.get(v, ()))}
+        n: {form.lower() for form in known_forms(v)}
         for n, v in concealable(config).items()
         if len(v) >= SHORTEST_SECRET and looks_secret(n.removeprefix("var "))
     }
@@ -119,7 +119,9 @@ def redact(text: str, config: Config) -> str:
 def redactor(config: Config) -> Callable[[str], str]:
     """Return `redact` for many texts, once all templates are rendered."""
     options = (item.options for item in (config.connection, *config.connections.values()))
-    secrets = {secret for item in (config.process_environment, config.variables, *options) for secret in _secrets(item)}
+    secrets = {
+        secret for item in (config.process_environment, config.variables, *options) for secret in secrets_among(item)
+    }
     forms = {form for secret in secrets for form in (secret, unquote(secret), quote(secret, safe="", errors="replace"))}
     hidden = {spelling: _HIDDEN for form in forms if len(form) >= SHORTEST_SECRET for spelling in _spellings(form)}
     for value in list(_DERIVED):
@@ -144,11 +146,27 @@ def redacted(problem: Problem, config: Config) -> Problem:
     return replace(problem, message=redact(problem.message, config), hint=hint, subject=subject)
 
 
-def _secrets(values: Mapping[str, Any]) -> Iterator[str]:
+def without_secret(value: Any, secret: str) -> Any:
+    """Return a plain value with `***` for a secret, its pieces, and what templates made of it, at any depth."""
+    if isinstance(value, dict):
+        return {without_secret(key, secret): without_secret(item, secret) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(without_secret(item, secret) for item in value)
+    hidden = without_any_form(_replace_all(str(value), dict.fromkeys(_derived_spellings(secret), _HIDDEN)), secret)
+    return value if hidden == str(value) or isinstance(value, bool | None) else hidden
+
+
+def known_forms(secret: str) -> set[str]:
+    """Return a secret and the texts that templates have made of it."""
+    return {secret, *_DERIVED.get(secret, ())}
+
+
+def secrets_among(values: Mapping[str, Any], is_secret: Callable[[str], bool] = looks_secret) -> Iterator[str]:
+    """Yield the values whose names look secret, at any depth, and the passwords inside the others."""
     for name, value in values.items():
         if isinstance(value, dict):
-            yield from _secrets(value)
-        elif looks_secret(name) and not isinstance(value, bool | None) and str(value).lower() not in ("true", "false"):
+            yield from secrets_among(value, is_secret)
+        elif is_secret(name) and not isinstance(value, bool | None) and str(value).lower() not in ("true", "false"):
             yield str(value)
         if isinstance(value, str):
             yield from _URL_PASSWORD.findall(value)

@@ -14,6 +14,7 @@ import msgspec
 
 from headwater.digests import digest_of_text
 from headwater.project.dbt.files.scope import Scope
+from headwater.project.dbt.files.secrets import Variable, note_what_was_made, secrets_read
 from headwater.project.settings.secret_names import looks_secret
 
 T = TypeVar("T")
@@ -30,29 +31,33 @@ class Memo:
         self._used: dict[str, _Entry] = {}
         self._private: set[str] = set()
         self._is_changed = False
+        self.secrets: dict[str, Variable] = {}
+        """Those that were read for any value, each with the variable that holds it."""
         with suppress(OSError, msgspec.MsgspecError, ValueError):
             header, body = self._path.read_bytes().split(b"\n", 1)
             if header == _header(body):
                 self._stored = msgspec.json.decode(body, type=dict[str, _Entry])
 
-    def get(self, scope: Scope, package: str, key: object, compute: Callable[[], tuple[T, Collection[str]]]) -> T:
-        """Return the value for a key. `compute` gives it, as plain JSON values, with the lookups that it made."""
+    def get(self, scope: Scope, package: str, key: object, compute: Callable[[Scope], tuple[T, Collection[str]]]) -> T:
+        """Return the value for a key. `compute` gives it, as plain JSON values, with the lookups that it made.
+
+        If it read a secret, it is called again with another value of that, to find what it made of it.
+        """
         id_ = digest_of_text(f"{scope.stamp} {package} {key!r}")
         entry = self._used.get(id_) or self._stored.get(id_)
         if entry is None or entry[1] != scope.answers(entry[0], package):
-            value, found = compute()
+            value, found = compute(scope)
             entry = (lookups := tuple(sorted(found))), scope.answers(lookups, package), value
-            if any(_is_private(lookup, scope) for lookup in lookups):
+            if secrets := secrets_read(lookups, scope, package):
+                self.secrets.update(secrets)
+                note_what_was_made(secrets, scope, package, repr(key), value, lambda other: compute(other)[0])
+            if secrets or any(_is_private(lookup, scope) for lookup in lookups):
                 self._private.add(id_)
             else:
                 self._is_changed = True
         self._used[id_] = entry
         known: T = entry[2]
         return known
-
-    def lookups(self) -> set[str]:
-        """Return all that was looked up for the values that have been used."""
-        return {lookup for lookups, _, _ in self._used.values() for lookup in lookups}
 
     def save(self) -> None:
         """Write what was used, if any of it is new. A folder that cannot be written costs only speed."""

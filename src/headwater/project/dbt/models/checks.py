@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
-from headwater.project.dbt.files.scope import DBT
+from headwater.project.dbt.files.scope import DBT, Scope
 from headwater.project.dbt.reading.calls import call_in
 from headwater.project.dbt.reading.configs import Configs
 from headwater.project.dbt.reading.project import Reading
@@ -55,7 +55,7 @@ class Checks:
 
     def sql(self, id_: str, values: Mapping[str, tuple[RunValue, Any]], questions: Questions) -> str:
         """Render a test for a run."""
-        return self._rendered(self._tests[id_], "query", questions, values)[0]
+        return self._rendered(self._scope, self._tests[id_], "query", questions, values)[0]
 
     def of_test(self, test: DataTest) -> Iterator[tuple[str | None, Check]]:
         """Yield a test's check, unless it is disabled or reads what is. A singular test's comes with its table."""
@@ -133,12 +133,13 @@ class Checks:
     def _tried(self, test: DataTest) -> Any:
         """Render a test. Return its calls of `config` and of `ref`, a digest of its SQL, and if it reads the clock."""
 
-        def compute() -> tuple[Any, set[str]]:
-            _, parsed = self._rendered(test, "parse", None)
+        def compute(scope: Scope) -> tuple[Any, set[str]]:
+            _, parsed = self._rendered(scope, test, "parse", None)
             calls, lookups, sql, reads_clock = list(parsed.calls), parsed.lookups | set(parsed.calls), "", True
             if all((table := self._reading.find(call, test.node.package)) and table.is_enabled for call in calls):
                 try:
-                    sql, context = self._rendered(test, "query", Questions(None, self._scope.dialect))
+                    # In the real scope, since a digest that another secret changes would be taken for a piece of it.
+                    sql, context = self._rendered(self._scope, test, "query", Questions(None, self._scope.dialect))
                     calls, lookups = list(parsed.calls | context.calls), lookups | context.lookups
                     reads_clock = "clock:" in lookups or mentions_clock(sql)
                 except NotYetError:
@@ -155,13 +156,18 @@ class Checks:
         return self._reading.values.memo.get(self._scope, test.node.package, key, compute)
 
     def _rendered(
-        self, test: DataTest, mode: Mode, questions: Questions | None, values: Mapping[str, tuple[RunValue, Any]] = {}
+        self,
+        scope: Scope,
+        test: DataTest,
+        mode: Mode,
+        questions: Questions | None,
+        values: Mapping[str, tuple[RunValue, Any]] = {},
     ) -> tuple[str, Context]:
         from headwater.project.dbt.jinja.context import Context
 
         node, generic, tested = test.node, test.generic, test.tested
         context = Context(
-            self._scope,
+            scope,
             node.package,
             mode,
             node=self._reading.as_seen(node),

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -24,8 +24,7 @@ from headwater.project.load_model import refuse_bad_name
 from headwater.project.model import THIS, Model
 from headwater.project.model_files.bare_query import is_empty
 from headwater.project.model_files.python_models import code_digest
-from headwater.project.secrets.hide import SHORTEST_SECRET
-from headwater.project.secrets.pieces import without_any_form
+from headwater.project.secrets.hide import known_forms, without_secret
 from headwater.project.seeds.columns import file_digest, seed_columns, seed_stamp
 from headwater.project.settings.checks import Check
 from headwater.project.settings.config import Config, Exposure, ProjectFile, Source
@@ -33,13 +32,14 @@ from headwater.project.settings.declare import keys_of, mapping
 from headwater.project.settings.defaults import combine, read_layer
 from headwater.project.settings.fields import node_of
 from headwater.project.settings.model import MODEL_KEYS, SEED_KEYS, Settings
-from headwater.project.settings.secret_names import looks_secret
 from headwater.project.source_yaml import as_list
 from headwater.project.templates.render import RunValues, render_for_run, with_hooks_checked, with_sql
 from headwater.project.templates.scope import scope_of
 from headwater.sql.columns import spellings
 from headwater.sql.tokens.lexer import blank_strings_and_comments
 
+T = TypeVar("T")
+_DESCRIBING = ("description", "owner", "tags", "meta")
 _PLAIN_STATEMENT = re.compile(
     r"(?i)\s*(?:$|(?:insert|update|delete|truncate|grant|revoke|comment|analyze|select|begin|commit)\b"
     r"|create\s+(?:or\s+replace\s+)?(?:schema|table|macro|function)\b)"
@@ -62,10 +62,6 @@ class Loader:
                 message = f"two models are named {node.table.name}: {first.path} and {node.path}"
                 problem = Problem(message, Position(node.path), "rename one, or give it another `alias` or `schema`")
                 self.nodes[key] = replace(first, problems=(*first.problems, problem))
-
-    @cached_property
-    def _secrets(self) -> list[tuple[str, str]]:
-        return [(name, value) for name, value in self.reading.scope.environment.items() if value and looks_secret(name)]
 
     def checks_of(self, name: str) -> list[tuple[Check, Position]]:
         """Return a table's checks, each with the place of its test."""
@@ -105,7 +101,8 @@ class Loader:
                     map(str, as_list(written.mapping("owner").get("name") or written.mapping("owner").get("email")))
                 )
                 if config.get("enabled") is not False:
-                    about = reading.values.description(written, package), written.text("url") or None, owner or None
+                    description = self._hidden(reading.values.description(written, package))
+                    about = description, written.text("url") or None, owner or None
                     yield Exposure(written.text("name"), tuple(tables), *about, written.position())
 
     def models(self, config: Config, known: Mapping[str, Model]) -> tuple[list[Model], list[Problem]]:
@@ -171,7 +168,7 @@ class Loader:
             if known and known.load_key and not known.broken and known.load_key == load_key(known):
                 return known, problems
             # A secret that reached its settings through YAML is concealed like one in its SQL.
-            model = replace(model, environment_variables=tuple(name for name, value in self._secrets if value in key))
+            model = replace(model, environment_variables=self._secrets_in(key))
             model = self._completed(replace(model, settings=_settings(node, written, checks)), node, config, waits_for)
             return replace(model, load_key=load_key(model)), problems
         except HeadwaterError as failure:
@@ -185,20 +182,23 @@ class Loader:
         has_file = node.kind in ("model", "snapshot") and node.path.lower().endswith((".sql", ".py"))
         return self.reading.scope.root.text(node.path) if has_file else node.template
 
-    def _without_secrets(self, value: Any, *, is_note: bool = False) -> Any:
-        """Hide secrets under `meta` and `owner`, which are stored and shown as they are, and change no row."""
-        if not self._secrets:
-            return value
-        if isinstance(value, dict):
-            return {
-                key: self._without_secrets(item, is_note=is_note or key in ("meta", "owner"))
-                for key, item in value.items()
+    def _without_secrets(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Hide secrets in the settings that only describe, which are stored and shown as they are."""
+        hidden = settings | {key: self._hidden(settings[key]) for key in _DESCRIBING if key in settings}
+        if isinstance(columns := settings.get("columns"), dict):
+            hidden["columns"] = {
+                name: self._without_secrets(each) if isinstance(each, dict) else each for name, each in columns.items()
             }
-        if isinstance(value, list):
-            return [self._without_secrets(item, is_note=is_note) for item in value]
-        for _, secret in self._secrets if is_note and isinstance(value, str) else ():
-            value = without_any_form(value, secret) if len(secret) >= SHORTEST_SECRET else value
-        return value
+        return hidden
+
+    def _hidden(self, value: T) -> T:
+        return reduce(without_secret, list(self.reading.values.memo.secrets), value)
+
+    def _secrets_in(self, text: str) -> tuple[str, ...]:
+        """Return the names under which `conceal` knows the secrets that reached a text."""
+        read = self.reading.values.memo.secrets
+        found = (read[secret] for secret in read if any(form in text for form in known_forms(secret)))
+        return tuple(dict.fromkeys(name if function == "env_var" else f"var {name}" for function, name in found))
 
     def _completed(self, model: Model, node: DbtNode, config: Config, waits_for: list[str]) -> Model:
         if model.language == "seed":

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from headwater.errors import HeadwaterError, Position, Problem
 from headwater.project.dbt.files.blocks import named_blocks
 from headwater.project.dbt.files.packages import File, Package
-from headwater.project.dbt.files.scope import DBT, Table
+from headwater.project.dbt.files.scope import DBT, Scope, Table
 from headwater.project.dbt.reading.calls import python_calls
 from headwater.project.dbt.reading.configs import Configs, FolderConfigs, in_properties
 from headwater.project.dbt.reading.graph import as_seen
@@ -124,24 +124,26 @@ class ResourceReader:
         if not is_template(node.template):
             return [], [], []
 
-        def rendered(template: str, line: int, values: Mapping[str, tuple[RunValue, Any]] = {}) -> Context:
+        def rendered(
+            scope: Scope, template: str, line: int, values: Mapping[str, tuple[RunValue, Any]] = {}
+        ) -> Context:
             from headwater.project.dbt.jinja.context import Context
 
-            context = Context(self._scope, node.package, "parse", node=as_seen(node), table=node.table, values=values)
+            context = Context(scope, node.package, "parse", node=as_seen(node), table=node.table, values=values)
             context.render(node.path, template, line)
             return context
 
-        def compute() -> tuple[Any, set[str]]:
+        def compute(scope: Scope) -> tuple[Any, set[str]]:
             context = None
             # Compiling is what takes the time, so a node that starts by disabling itself is read no further.
             if (head := only_config(node.template)) and "enabled" in head.code:
-                context = rendered(f"{{{{{head.code}}}}}", node.template.count("\n", 0, head.start) + 1)
+                context = rendered(scope, f"{{{{{head.code}}}}}", node.template.count("\n", 0, head.start) + 1)
             if context is None or Configs(context.config.calls[-1]).is_enabled:
-                context = rendered(node.template, 0)
+                context = rendered(scope, node.template, 0)
             configs = later = context.config.calls
             if configs and "clock:" in context.lookups:
                 with suppress(HeadwaterError):
-                    later = rendered(node.template, 0, _ANOTHER_TIME).config.calls
+                    later = rendered(scope, node.template, 0, _ANOTHER_TIME).config.calls
             return (configs, list(context.calls), _differing(configs, later)), context.lookups - {"clock:"}
 
         key = "parse", node.path, node.template, node.config.values, node.properties
@@ -174,7 +176,7 @@ class ResourceReader:
         name, scope = f"generate_{part}_name", self._scope
         owner = node.package if name in scope.macros[node.package] else scope.root.name
 
-        def compute() -> tuple[Any, set[str]]:
+        def compute(scope: Scope) -> tuple[Any, set[str]]:
             from headwater.project.dbt.jinja.context import Context
 
             context = Context(scope, owner, "parse")

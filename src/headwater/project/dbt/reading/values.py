@@ -44,7 +44,7 @@ class Values:
             return value
         if (key := (value, package, mode)) not in self._known:
             self._known[key] = self.memo.get(
-                self.scope, package, key, lambda: self._value(value, package, mode, position)
+                self.scope, package, key, lambda scope: _value(value, scope, package, mode, position)
             )
         return self._known[key]
 
@@ -55,9 +55,10 @@ class Values:
             return found or None
         return str(self.rendered(text, package, "properties", entry.position("description")) or "").strip() or None
 
-    def _value(self, text: str, package: str, mode: Mode, position: Position) -> tuple[Any, set[str]]:
-        from headwater.project.dbt.jinja.context import Context
-        from headwater.project.dbt.jinja.functions import plain
 
-        context = Context(self.scope, package, mode)
-        return context.evaluate(position.file, position.line, lambda: plain(context.native(text))), context.lookups
+def _value(text: str, scope: Scope, package: str, mode: Mode, position: Position) -> tuple[Any, set[str]]:
+    from headwater.project.dbt.jinja.context import Context
+    from headwater.project.dbt.jinja.functions import plain
+
+    context = Context(scope, package, mode)
+    return context.evaluate(position.file, position.line, lambda: plain(context.native(text))), context.lookups
