@@ -44,7 +44,26 @@ def test_workers_change_no_answer_even_when_they_fail(project, request, monkeypa
     if not works:
         monkeypatch.setattr("sys.executable", shutil.which("false"))
     assert project.cli("lineage", "--format", "json").output == alone
-    assert len(answers) == (16 + 14) * works
+    assert len(answers) == (16 + 14 + 14) * works
+
+
+def test_workers_format_as_one_process_does(project, request):
+    alone = project.write(FILES).cli("format", "--check").output
+    answers = request.getfixturevalue("answers")
+    assert (project.cli("format", "--check").output, len(answers)) == (alone, 16)
+    assert "broken.sql" in alone
+    project.cli("format")
+    assert (project.root / "models/m/hen.sql").read_text() == "select x\nfrom egg\n"
+
+
+def test_a_file_that_is_saved_while_all_are_formatted_keeps_that_edit(project, monkeypatch):
+    def edit_meanwhile(*_):
+        project.write({"models/m/hen.sql": "SELECT 2"})
+        return {}
+
+    monkeypatch.setattr(pool.Workers, "results", edit_meanwhile)
+    assert "changed meanwhile" in project.write(FILES).cli("format").output
+    assert (project.root / "models/m/hen.sql").read_text() == "SELECT 2"
 
 
 @pytest.mark.parametrize("settings", ["", "dbt: {}"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import groupby
 
 from msgspec import Struct, field
 
@@ -46,12 +45,13 @@ def qualified(table: str, column: str | None) -> str:
 
 def edges_of(graph: Graph, hops: Iterable[Hop], kept: KeptQuotes | None = None) -> tuple[Edge, ...]:
     """Turn hops into edges: one for each clause or item that makes the hop. That parses each model that is not kept."""
-    kept, edges = kept or KeptQuotes(graph), []
-    for name, grouped in groupby(dict.fromkeys(hops), key=lambda hop: hop.model):
-        node, into = graph.nodes[name], list(grouped)
-        file, places = node.model.path if node.model else None, kept.of(node, into)
-        for hop in into:
-            source, target = qualified(hop.table, hop.column), qualified(name, hop.model_column)
-            for line, expression, steps in places.get(hop) or [(1 if file else None, None, ())]:
-                edges.append(Edge(source, target, hop.role, file, line, expression, hop.table, name, steps))
+    unique, by_model = dict.fromkeys(hops), dict[str, list[Hop]]()
+    for hop in unique:
+        by_model.setdefault(hop.model, []).append(hop)
+    places, edges = (kept or KeptQuotes(graph)).of(by_model), []
+    for hop in unique:
+        file = model.path if (model := graph.nodes[hop.model].model) else None
+        source, target = qualified(hop.table, hop.column), qualified(hop.model, hop.model_column)
+        for line, expression, steps in places[hop.model].get(hop) or [(1 if file else None, None, ())]:
+            edges.append(Edge(source, target, hop.role, file, line, expression, hop.table, hop.model, steps))
     return tuple(edges)

@@ -14,10 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-from headwater.analysis.places import parent_schemas
+from headwater.analysis.places import Schemas, parent_schemas
 from headwater.analysis.quotes import Quoted, Quoter
 from headwater.compiler.cache import FOLDER
 from headwater.compiler.compiler_id import compiler_id
+from headwater.compiler.workers.pool import on_every_core
 from headwater.digests import digest_of_text
 from headwater.graph.columns import Hop
 from headwater.graph.graph import Graph, Node
@@ -36,31 +37,44 @@ class KeptQuotes:
         keeps = config and not (config.manifest or config.unsaved)
         self._folder = config.root / FOLDER / "quotes" if config and keeps else None
 
-    def of(self, node: Node, hops: list[Hop]) -> Mapping[Hop, list[Quoted]]:
-        """Return the places that make each of these hops into the node, and maybe others."""
-        if (model := node.model) is None:
-            return {}
-        # The names inside a query may be made of a secret.
-        if self._folder is None or model.environment_variables or (inputs := self._inputs(node)) is None:
-            quoter = Quoter(self._graph, node, model)
-            return {hop: quoter.places(hop) for hop in hops}
-        file = self._folder / digest_of_text(node.name)
-        found = _read(file, inputs)
-        if new := [hop for hop in hops if hop not in found]:
-            quoter = Quoter(self._graph, node, model)
-            found |= {hop: quoter.places(hop) for hop in new}
-            # A read-only folder or a full disk costs the next command its speed, and nothing else.
-            with suppress(OSError):
-                if self._is_ready:
-                    body = msgspec.msgpack.encode(list(found.items()))
-                    file.write_bytes(sha256(inputs + body).digest() + body)
+    def of(self, wanted: Mapping[str, list[Hop]]) -> dict[str, dict[Hop, list[Quoted]]]:
+        """Return, by model, the places that make each of these hops into it, and maybe others."""
+        found, missing, inputs = {}, {}, {}
+        for name, hops in wanted.items():
+            node = self._graph.nodes[name]
+            schemas = parent_schemas(self._graph, node)
+            inputs[name] = self._inputs(node, schemas)
+            found[name] = self._read(name, inputs[name])
+            if new := [hop for hop in hops if hop not in found[name]]:
+                missing[name] = node, schemas, new
+        for name, quoted in on_every_core(_quoted, missing).items():
+            found[name] |= quoted
+            self._write(name, inputs[name], found[name])
         return found
 
-    def _inputs(self, node: Node) -> bytes | None:
-        """Return all that a node's quotes follow from, or None if some text of it is not Unicode."""
+    def _read(self, name: str, inputs: bytes | None) -> dict[Hop, list[Quoted]]:
+        if self._folder and inputs:
+            with suppress(OSError, msgspec.MsgspecError):
+                content = (self._folder / digest_of_text(name)).read_bytes()
+                if content[:_DIGEST_BYTES] == sha256(inputs + content[_DIGEST_BYTES:]).digest():
+                    return dict(msgspec.msgpack.decode(content[_DIGEST_BYTES:], type=_Kept))
+        return {}
+
+    def _write(self, name: str, inputs: bytes | None, quotes: dict[Hop, list[Quoted]]) -> None:
+        # A read-only folder or a full disk costs the next command its speed, and nothing else.
+        with suppress(OSError):
+            if self._folder and inputs and self._is_ready:
+                body = msgspec.msgpack.encode(list(quotes.items()))
+                (self._folder / digest_of_text(name)).write_bytes(sha256(inputs + body).digest() + body)
+
+    def _inputs(self, node: Node, schemas: Schemas) -> bytes | None:
+        """Return all that a node's quotes follow from. None if they are not kept, or some text is not Unicode."""
+        # The names inside a query may be made of a secret.
+        if self._folder is None or node.model is None or node.model.environment_variables:
+            return None
         own = node.name, node.model, node.columns, node.parents, node.bindings, node.statement
         with suppress(UnicodeError):
-            return msgspec.json.encode((_code_id(), own, parent_schemas(self._graph, node)), order="deterministic")
+            return msgspec.json.encode((_code_id(), own, schemas), order="deterministic")
         return None
 
     @cached_property
@@ -76,12 +90,12 @@ class KeptQuotes:
         return True
 
 
-def _read(file: Path, inputs: bytes) -> dict[Hop, list[Quoted]]:
-    with suppress(OSError, msgspec.MsgspecError):
-        content = file.read_bytes()
-        if content[:_DIGEST_BYTES] == sha256(inputs + content[_DIGEST_BYTES:]).digest():
-            return dict(msgspec.msgpack.decode(content[_DIGEST_BYTES:], type=_Kept))
-    return {}
+def _quoted(wanted: tuple[Node, Schemas, list[Hop]]) -> dict[Hop, list[Quoted]]:
+    node, schemas, hops = wanted
+    if node.model is None:
+        return {}
+    quoter = Quoter(node, node.model, schemas)
+    return {hop: quoter.places(hop) for hop in hops}
 
 
 @cache

@@ -24,7 +24,7 @@ from headwater.sql.tokens.function_text import VALUE
 if TYPE_CHECKING:
     from headwater.lineage.trails.query import PlacedQuery
 
-_Schemas = tuple[tuple[tuple[str, ...], TableSchema], ...]
+Schemas = tuple[tuple[tuple[str, ...], TableSchema], ...]
 
 
 class Rendering(Struct, frozen=True):
@@ -42,7 +42,7 @@ def model_places(graph: Graph, name: str) -> tuple[QueryPlaces, ...]:
     node = graph.nodes[name]
     found = (
         each.query.places(each.place, lambda table: name if table == THIS else table)
-        for each in renderings(graph, node)
+        for each in renderings(node, parent_schemas(graph, node))
     )
     return tuple(_without_parameters(places, node.model) for places in found if node.model)
 
@@ -73,14 +73,13 @@ def _without_parameters(places: QueryPlaces, model: Model) -> QueryPlaces:
     return replace(places, references=tuple(kept))
 
 
-def renderings(graph: Graph, node: Node) -> list[Rendering]:
+def renderings(node: Node, schemas: Schemas) -> list[Rendering]:
     """Return a model's query, and the one for incremental runs if it has one. None if its SQL is not read."""
     model = node.model
     if not model or model.language != "sql" or model.broken or not model.settings.parse:
         return []
     if model.settings.materialized == "script" or not model.sql:
         return []
-    schemas = parent_schemas(graph, node)
     own = TableSchema(THIS, schema_of(node).columns, complete=False) if model.reads_itself else None
     texts = [(model.sql, model.lines), (model.incremental_sql, model.incremental_lines)]
     return [
@@ -90,7 +89,7 @@ def renderings(graph: Graph, node: Node) -> list[Rendering]:
     ]
 
 
-def parent_schemas(graph: Graph, node: Node) -> _Schemas:
+def parent_schemas(graph: Graph, node: Node) -> Schemas:
     """Return the columns of each table that a model's query names."""
     return node.inputs or tuple(
         (parts, schema_of(graph.nodes[table]) if table in node.parents else TableSchema(table, complete=False))
@@ -99,7 +98,7 @@ def parent_schemas(graph: Graph, node: Node) -> _Schemas:
 
 
 @lru_cache(maxsize=64)
-def _placed(sql: str, dialect: str, schemas: _Schemas, own: TableSchema | None) -> PlacedQuery | None:
+def _placed(sql: str, dialect: str, schemas: Schemas, own: TableSchema | None) -> PlacedQuery | None:
     from headwater.lineage.trails.query import PlacedQuery
 
     known = dict(schemas)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from headwater.analysis.places import Rendering, renderings
+from headwater.analysis.places import Rendering, Schemas, renderings
 from headwater.graph.columns import UNKNOWN, Hop
-from headwater.graph.graph import Graph, Node
+from headwater.graph.graph import Node
 from headwater.lineage.values import ROLES
 from headwater.project.model import THIS, Model
 from headwater.project.written_places import WrittenText
@@ -52,8 +52,8 @@ Quoted = tuple[int | None, str | None, tuple[Step, ...]]
 class Quoter:
     """Quotes the places in one model's file."""
 
-    def __init__(self, graph: Graph, node: Node, model: Model) -> None:
-        self._graph = graph
+    def __init__(self, node: Node, model: Model, schemas: Schemas) -> None:
+        self._schemas = schemas
         self._node = node
         self._model = model
         self._tables = _table_spans(node)
@@ -61,7 +61,7 @@ class Quoter:
 
     @cached_property
     def _renderings(self) -> list[Rendering]:
-        return renderings(self._graph, self._node)
+        return renderings(self._node, self._schemas)
 
     @cached_property
     def _written(self) -> WrittenText:

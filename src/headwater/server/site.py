@@ -14,7 +14,7 @@ from headwater.api.project import Project
 from headwater.errors import Problem, error
 from headwater.server import bundle
 from headwater.server.views import cards, fields, pages, tag_paths
-from headwater.server.views.quotes import quotes
+from headwater.server.views.quotes import quotes_by_table
 from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.live import LiveWorkspace
 from headwater.workspace.redact import hidden, written_words
@@ -35,6 +35,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
     shards: list[list[object]] = [[] for _ in range(len(entries) // _TABLES_IN_A_SHARD + 1)]
     field_paths, kept = fields.all_field_paths(index), KeptQuotes(index.graph, index.config)
     with few_collections(), live.open_if_any() as workspace:
+        quotes = quotes_by_table(index, [entry.table for entry in entries], kept)
         for entry in entries:
             card = cards.card(index, entry.table)
             card = replace(card, problems=_without_details(card.problems))
@@ -43,7 +44,7 @@ def write_site(project: Project, folder: Path) -> tuple[Problem, ...]:
                 {
                     "card": card,
                     "page": page,
-                    "quotes": quotes(index, entry.table, kept),
+                    "quotes": quotes[entry.table],
                     "field_paths": list(field_paths.get(entry.table, {}).items()),
                 }
             )

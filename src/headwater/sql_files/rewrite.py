@@ -9,12 +9,13 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from headwater.compiler.workers.pool import on_every_core
 from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, error
 from headwater.project.model_files.frontmatter import read_frontmatter, without_frontmatter
 from headwater.project.model_files.locate import folder_defaults
@@ -102,17 +103,27 @@ def format_files(
     if config and not paths:
         paths = [_shown(config.root / path) for path in find_files(config.root, "models", (".sql",))]
     result, project_around = Formatting(), cache(_project_around)
-    for name in sql_files_at(paths):
+    names, files, unread = sql_files_at(paths), {}, {}
+    for name in names:
         try:
-            file = _read(name, config or project_around(Path(name).resolve().parent))
-            text = _formatted(file, _dialect(file, dialect))
+            files[name] = _read(name, config or project_around(Path(name).resolve().parent))
         except HeadwaterError as failure:
-            result.problems.extend(failure.problems)
+            unread[name] = failure.problems
+    outcomes = on_every_core(partial(_text_or_problems, dialect), files) | unread
+    for name in names:
+        if not isinstance(text := outcomes[name], str):
+            result.problems.extend(text)
+            continue
+        file = files[name]
+        is_rewritten = text != file.text and not check and name != STANDARD_INPUT
+        if is_rewritten and not _is_as_read(file):
+            message = "left as it is: it was changed meanwhile"
+            result.problems.append(Problem(message, Position(name), "format it again", "warning"))
             continue
         (result.unchanged if text == file.text else result.changed).append(name)
         if name == STANDARD_INPUT and not check:
             result.output.append(text)
-        elif text != file.text and not check:
+        elif is_rewritten:
             _replace(Path(name), encode_like(file.data, text))
     return result
 
@@ -121,6 +132,13 @@ def format_text(config: Config, path: str, text: str) -> str:
     """Return the formatted form of a text, which is that of the project's file at `path`."""
     file = _source(path, config.root / path, text, b"", config)
     return _formatted(file, _dialect(file, None))
+
+
+def _text_or_problems(dialect: str | None, file: _Source) -> str | tuple[Problem, ...]:
+    try:
+        return _formatted(file, _dialect(file, dialect))
+    except HeadwaterError as failure:
+        return failure.problems
 
 
 def _formatted(file: _Source, dialect: str) -> str:
@@ -194,6 +212,13 @@ def _folder_settings(config: Config, path: Path) -> dict[str, Any]:
         return {}
     defaults = folder_defaults(config, path.relative_to(config.root).as_posix())
     return {key: given.value for key, given in flatten(defaults).items()}
+
+
+def _is_as_read(file: _Source) -> bool:
+    try:
+        return Path(file.name).read_bytes() == file.data
+    except OSError:
+        return False
 
 
 def _replace(path: Path, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Renders, parses and traces many models on every core.
+"""Renders, parses and traces many models on every core, and does the same for other work that parses each model.
 
 Syntax trees are too costly to send, so each model stays with the process that parsed it. A worker that fails loses
 nothing but time: what it did not answer is done by the caller.
@@ -12,12 +12,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 
 from headwater.compiler.drafts import CacheEntry, ModelDefinition, ParentSchemas
-from headwater.compiler.workers.process import Load, Parse, Request, Trace, receive, send
+from headwater.compiler.workers.process import Call, Load, Parse, Request, Trace, receive, send
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
 
@@ -31,12 +31,22 @@ _MOST_WORKERS = 8
 _MOST_TREES = 4000
 _START = "import gc; gc.disable(); from headwater.compiler.workers.process import serve; serve({most_trees})"
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
 
 def worthwhile_workers(models: int) -> int:
     """Return how many processes are worth starting for so many models, which may be none."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     count = min(cores, _MOST_WORKERS, models // _MODELS_PER_WORKER)
     return count if count > 1 else 0
+
+
+def on_every_core(function: Callable[[_Item], _Result], items: Mapping[str, _Item]) -> dict[str, _Result]:
+    """Return a function's result for each item, which is about a model's worth of work. All three must pickle."""
+    with Workers() as workers:
+        found = workers.results(function, items)
+    return {name: found[name] if name in found else function(item) for name, item in items.items()}
 
 
 class Workers:
@@ -70,6 +80,15 @@ class Workers:
         shares = [list(paths[number::count]) for number in range(count)]
         answers = self._ask(shares, lambda share: Load(pickled, dialect, share), Model | None)
         return {path: model for path, model in answers if model}
+
+    def results(self, function: Callable[[_Item], _Result], items: Mapping[str, _Item]) -> dict[str, _Result]:
+        """Return as many of a function's results as the processes give, if there are enough items to share out."""
+        if not self.start(len(items)):
+            return {}
+        names, count = list(items), len(self._processes)
+        shares = [names[number::count] for number in range(count)]
+        answers = self._ask(shares, lambda share: Call(pickle.dumps((function, [items[n] for n in share]))), bytes)
+        return {name: pickle.loads(answer) for name, answer in answers}
 
     def outlines(self, definitions: Mapping[str, ModelDefinition]) -> Iterator[tuple[str, CacheEntry]]:
         """Share the models out among the processes, and yield each one's outline."""

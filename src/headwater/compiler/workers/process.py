@@ -38,7 +38,13 @@ class Trace(Struct, tag=True):
     parents: dict[str, ParentSchemas]
 
 
-Request = Load | Parse | Trace
+class Call(Struct, tag=True):
+    """Asks for a function's result for each of some items. The function, the items and each answer are pickled."""
+
+    pickled: bytes
+
+
+Request = Load | Parse | Trace | Call
 
 
 def serve(most_trees: int) -> None:
@@ -64,6 +70,10 @@ def serve(most_trees: int) -> None:
                 send(answers, outlines(definitions))
             case Trace(parents):
                 send(answers, (drafts.pop(name).entry(schemas) for name, schemas in parents.items()))
+            case Call(pickled):
+                _collect_garbage()
+                function, items = pickle.loads(pickled)
+                send(answers, (pickle.dumps(function(item)) for item in items))
 
 
 def _loaded(request: Load) -> list[Model | None]:

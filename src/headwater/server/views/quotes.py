@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec import Struct
 
@@ -32,15 +32,19 @@ class Quote(Struct, frozen=True):
     steps: tuple[QuotedStep, ...]
 
 
-def quotes(index: ProjectIndex, name: str, kept: KeptQuotes | None = None) -> list[Quote]:
+def quotes(index: ProjectIndex, name: str) -> list[Quote]:
     """Quote the hops into a table. That parses its model, which is why a card does without."""
-    node = index.graph.nodes.get(name)
-    if not (node and node.model and is_shown(index, node.model)):
-        return []
-    return [
-        Quote(edge.source_table, edge.source_column, edge.target_column, edge.role, tuple(_steps(edge)))
-        for edge in edges_of(index.graph, card_hops(index.graph, node, ColumnFinder(index.graph)), kept)
-    ]
+    return quotes_by_table(index, [name], KeptQuotes(index.graph))[name]
+
+
+def quotes_by_table(index: ProjectIndex, names: Collection[str], kept: KeptQuotes) -> dict[str, list[Quote]]:
+    """Quote the hops into many tables, which can be done side by side."""
+    graph, lookup, found = index.graph, ColumnFinder(index.graph), {name: list[Quote]() for name in names}
+    shown = (node for node in map(graph.nodes.get, names) if node and node.model and is_shown(index, node.model))
+    for edge in edges_of(graph, (hop for node in shown for hop in card_hops(graph, node, lookup)), kept):
+        quote = Quote(edge.source_table, edge.source_column, edge.target_column, edge.role, tuple(_steps(edge)))
+        found[edge.target_table].append(quote)
+    return found
 
 
 def _steps(edge: Edge) -> Iterator[QuotedStep]:
