@@ -78,3 +78,10 @@ def test_a_new_project_has_no_findings(project):
     project.write({"headwater.yml": None})
     CliRunner().invoke(main, ["init", str(project.root)])
     assert findings(project) == []
+
+
+def test_a_column_that_only_a_row_policy_reads_is_in_use(project):
+    policy = "row_policies: [{name: own, predicate: \"region = 'eu'\", to: [analyst]}]"
+    project.write({"models/staging/a.sql": model("select 1 as x, 'eu' as region, 2 as spare", policy)})
+    project.write({"models/marts/m.sql": model("select x from staging.a", "description: x")})
+    assert "nothing uses staging.a.spare\n" in project.cli("lint").output

@@ -75,6 +75,8 @@ def _named_by_settings(node: Node) -> Iterator[str]:
         return
     settings, write = node.model.settings, node.model.settings.write
     yield from (*settings.primary_key, *settings.partition_by, *settings.cluster_by, *write.key, *write.check)
+    yield from write.ignore
+    yield from (name for policy in settings.row_policies for name in _names_in(policy.predicate))
     yield from (name for index in settings.indexes for name in index.columns)
     yield from (name for name, column in settings.columns.items() if column.checks)
     timed = (
