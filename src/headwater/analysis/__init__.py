@@ -1,1 +1,1 @@
-"""Questions that a Graph answers: lineage, impact and drawings."""
+"""Questions that a Graph answers: lineage, impact, tags, lint and drawings."""

@@ -260,11 +260,11 @@ def _meant_by(call: Name, named: list[_KnownFunction], within: str, *, is_comple
     `within` is set inside a function, which may have its own search path.
     """
     if len(call) == 1:
-        return [argument for argument in named if argument.function.on_path or within]
-    in_schema = [argument for argument in named if argument.function.schema in (call[-2], "")]
+        return [each for each in named if each.function.on_path or within]
+    in_schema = [each for each in named if each.function.schema in (call[-2], "")]
     # In DuckDB's `price.vat()`, what looks like a schema is the first argument.
     is_method = is_complete and call[-2] != "pg_catalog" and call[0] != "system"
-    return in_schema or [argument for argument in named if argument.function.on_path and is_method]
+    return in_schema or [each for each in named if each.function.on_path and is_method]
 
 
 def _stamp(known: _KnownFunction) -> str:

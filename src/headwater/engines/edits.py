@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from headwater.engines.protocol import Column, Match, Merge, Session
 from headwater.engines.protocol.syntax import SqlSyntax
+from headwater.sql.dialects import dialect_facts
 from headwater.sql.names import Relation
 from headwater.sql.tokens.lexer import blank_strings_and_comments, code_tokens
 
@@ -65,7 +66,7 @@ def of_stored_row(sql: SqlSyntax, condition: str, columns: Sequence[Column]) -> 
     BigQuery would take such a name for the whole row with that alias. A subquery's names are left to its own tables.
     """
     hidden = {column.name.lower() for column in columns} & {"t", "i"}
-    if not hidden or sql.dialect != "bigquery":
+    if not hidden or not dialect_facts(sql.dialect).value_tables:
         return condition
     starts, in_subquery, earlier = [], [False], ""
     for token in code_tokens(condition, sql.dialect):
@@ -128,7 +129,7 @@ def rows_after(sql: SqlSyntax, rows: str, columns: Sequence[Column], edit: Edit)
 
 
 def _with_inserted(sql: SqlSyntax, stored: str, columns: Sequence[Column], insert: Insert) -> str:
-    """The inserted columns are known only by their place, so the stored ones are put in that order and back."""
+    """Return a query for the stored rows and the inserted ones, whose columns are known only by their place."""
     others = [column for column in columns if column.name not in insert.columns]
     old = ", ".join(f"t.{sql.quote(name)}" for name in (*insert.columns, *(column.name for column in others)))
     new = ", ".join(["i.*", *(f"CAST(NULL AS {column.type})" for column in others)])

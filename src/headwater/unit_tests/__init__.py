@@ -1,1 +1,1 @@
-"""Runs a model on given rows in an in-memory database, and compares its result with the expected rows."""
+"""Runs a model on given rows on its engine or in an empty DuckDB, and compares its result with the expected rows."""

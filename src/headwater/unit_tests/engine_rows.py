@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 
 from sqlglot import exp
@@ -14,6 +13,7 @@ from headwater.sql.dialects import dialect_facts
 from headwater.sql.parsing.parser import dialect_named
 from headwater.sql.transpile.transpiler import transpile_type
 from headwater.sql.types import SqlType, sql_type
+from headwater.unit_tests.cells import as_written
 from headwater.unit_tests.column_types import Types
 from headwater.unit_tests.given import GivenTable
 
@@ -42,8 +42,7 @@ def given_on_engine(session: Session, table: GivenTable, own_types: Types) -> st
 def _value(session: Session, cell: YamlNode | None, type_: SqlType) -> str:
     if cell is None or cell.value is None:
         return f"CAST(NULL AS {type_.text})"
-    is_nested = isinstance(cell.value, dict | list)
-    text = session.literal(json.dumps(cell.plain(), ensure_ascii=False) if is_nested else cell.written)
+    text = session.literal(as_written(cell))
     if isinstance(cell.value, list) and (element := type_.element):
         items = ", ".join(_value(session, item, element) for item in cell.value)
         text = dialect_facts(session.dialect).list_literal.format(items)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 
-from headwater.engines.protocol import ConnectionLostError, EngineError
+from headwater.engines.protocol import unless_refused
 from headwater.errors import error
 from headwater.files.sources.read import read_source_sql
 from headwater.graph.columns import UNKNOWN, columns_read
@@ -72,13 +72,10 @@ class RowSampler:
         limit = _POOL * _MATCHES**2 if matching else _POOL
         # Rows that a later parent matches make the better test, but there may be none.
         for conditions in ([*matching, *matched], matching):
-            try:
+            # A model may cast or compute before it joins, and the columns themselves then do not compare.
+            with unless_refused():
                 if rows := self._select(table, conditions, limit):
                     return rows
-            except ConnectionLostError:
-                raise
-            except EngineError:
-                continue  # The model casts or computes before it joins, so the columns themselves do not compare.
         return self._select(table, [], limit)
 
     def _select(self, table: str, conditions: list[str], limit: int) -> list[Values]:

@@ -19,7 +19,7 @@ from headwater.queries.staleness import Cause, causes
 from headwater.runner.context import RunContext
 from headwater.runner.from_scratch.build import read_by_python
 from headwater.runner.from_scratch.compare import Unmatched
-from headwater.runner.from_scratch.judge import Finding, Judge
+from headwater.runner.from_scratch.findings import Finding, FromScratchCheck
 from headwater.runner.privacy.errors import HIDDEN, Privacy
 from headwater.runner.privacy.samples import value_text
 from headwater.runner.publish.cleanup import lease_of
@@ -80,7 +80,7 @@ def check_from_scratch(workspace: Workspace, request: Request, selection: Select
             tracker=Tracker(Plan(request=request, steps={}), found, warehouse.engines),
             emit=lambda _event: None,
         )
-        findings = Judge(context, locations, found).findings(set(judged))
+        findings = FromScratchCheck(context, locations, found).findings(set(judged))
         differing = [name for name, each in findings.items() if each.status == "differs"]
         explained = causes(workspace, request, found, differing) if differing else {}
     shown = _Shown(workspace, found)

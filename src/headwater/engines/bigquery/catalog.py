@@ -13,7 +13,14 @@ from msgspec import Struct
 from headwater.engines.bigquery.client import BigQueryClient
 from headwater.engines.bigquery.types import type_name
 from headwater.engines.by_schema import Described, ListedBySchema, Listing, by_schema, in_parallel
-from headwater.engines.protocol import Column, ConnectionLostError, DeniedError, EngineError, MissingError
+from headwater.engines.protocol import (
+    Column,
+    ConnectionLostError,
+    DeniedError,
+    EngineError,
+    MissingError,
+    unless_refused,
+)
 from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 
@@ -153,12 +160,9 @@ class BigQueryCatalog(ListedBySchema):
             f"FROM {self.qualify_schema(dataset.schema, dataset.database)}.INFORMATION_SCHEMA.{view} WHERE {where}"
             for dataset in by_schema(tables)
         )
-        try:
+        rows: list[tuple[Any, ...]] = []
+        with unless_refused():
             rows = self.query(" UNION ALL ".join(queries)).rows
-        except ConnectionLostError:
-            raise
-        except EngineError:
-            return []
         wanted = {(table.schema, table.name): table for table in tables}
         return [(wanted[row[:2]], *row[2:]) for row in rows if row[:2] in wanted]
 

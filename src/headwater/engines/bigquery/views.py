@@ -10,7 +10,7 @@ from google.cloud import bigquery
 
 from headwater.engines.bigquery.catalog import BigQueryCatalog
 from headwater.engines.bigquery.client import ConflictError
-from headwater.engines.protocol import ConnectionLostError, EngineError, MissingError
+from headwater.engines.protocol import MissingError, unless_refused
 from headwater.sql.columns import ColumnMap
 from headwater.sql.names import ObjectKind, Relation
 
@@ -68,14 +68,10 @@ class BigQueryViews(BigQueryCatalog):
         known, changed = self._seen.columns.pop(query.removeprefix("SELECT * FROM "), []), None
         if known and all(column.type.isalnum() for column in known):
             fields = [bigquery.SchemaField(column.name, column.type) for column in known]
-            try:
+            with unless_refused():
                 changed = self._client.change(
                     view, changes | {"schema": _described(fields, columns, keeps_others=False)}
                 )
-            except ConnectionLostError:
-                raise
-            except EngineError:
-                pass
         changed = changed or self._client.change(view, changes)
         schema = _described(changed.schema, columns, keeps_others=False)
         if [field["description"] for field in schema["fields"]] != [

@@ -30,6 +30,10 @@ from headwater.sql.effects.user_functions import UserFunction
 from headwater.sql.names import ObjectKind, Relation
 from headwater.sql.types import family, sql_type
 
+_MISTAKES = ("Binder", "Parser", "Syntax", "Catalog", "Conversion", "Mismatch Type", "Not implemented", "Invalid type")
+_MACROS = "FROM duckdb_functions() WHERE NOT internal AND database_name = current_database()"
+_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
+
 
 class DuckDBSession(Session):
     """A session on DuckDB."""
@@ -276,11 +280,6 @@ class DuckDBSession(Session):
 
     def close(self) -> None:
         self._cursor.close()
-
-
-_MISTAKES = ("Binder", "Parser", "Syntax", "Catalog", "Conversion", "Mismatch Type", "Not implemented", "Invalid type")
-_MACROS = "FROM duckdb_functions() WHERE NOT internal AND database_name = current_database()"
-_SYSTEM_SCHEMAS = ("information_schema", "pg_catalog")
 
 
 class _OneStream:

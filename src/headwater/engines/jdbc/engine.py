@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -19,7 +17,7 @@ from headwater.engines.jdbc import BUILT_IN_FUNCTION_SCHEMAS, SYSTEM_SCHEMAS
 from headwater.engines.local_locks import LocallyLocked
 from headwater.engines.options import one_or_more, own_settings, path_from
 from headwater.engines.postgres.engine import Postgres
-from headwater.engines.postgres.settings import postgres_options
+from headwater.engines.postgres.settings import application_name, postgres_options
 from headwater.engines.protocol import Engine, Notify, Session, Traits
 from headwater.engines.result_settings import affecting_results
 from headwater.engines.urls import url_parameters
@@ -82,10 +80,9 @@ class PostgresOverJdbc(Postgres):
         self.result_settings = address.result_settings()
 
     def connect(self) -> Session:
-        who = f"headwater, PID {os.getpid()} on {socket.gethostname()}"
         # In simple mode the driver sends a text as it is, so an error's position is one in that text.
         connection = self._address.connect(
-            ApplicationName=who, preferQueryMode="simple", connectTimeout="10", tcpKeepAlive="true"
+            ApplicationName=application_name(), preferQueryMode="simple", connectTimeout="10", tcpKeepAlive="true"
         )
         from headwater.engines.jdbc.postgres import PostgresOverJdbcSession
 

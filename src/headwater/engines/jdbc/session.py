@@ -17,12 +17,12 @@ from headwater.engines.protocol import (
     PLAIN,
     ArrowStream,
     Column,
-    ConnectionLostError,
     EngineError,
     Match,
     Rows,
     Session,
     TableLayout,
+    unless_refused,
 )
 from headwater.engines.protocol.transfer_rules import TransferRules
 from headwater.engines.snowflake.names import shown, stored_column
@@ -124,12 +124,9 @@ class JdbcSession(Session):
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
         """List the functions by name alone, if the database has `information_schema.routines`."""
-        try:
+        found: list[tuple[Any, ...]] = []
+        with unless_refused():
             found = self.query("SELECT routine_schema, routine_name FROM information_schema.routines").rows
-        except ConnectionLostError:
-            raise
-        except EngineError:
-            return []
         names = ((str(schema).lower(), str(name).lower()) for schema, name in found)
         return [UserFunction(*parts, changes_rows=True) for parts in names if parts[0] not in BUILT_IN_FUNCTION_SCHEMAS]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 from headwater.digests import digest
 from headwater.engines.heartbeat import heartbeat
 from headwater.engines.postgres import ENGINE
-from headwater.engines.postgres.settings import postgres_options
+from headwater.engines.postgres.settings import application_name, postgres_options
 from headwater.engines.protocol import DEFAULT_WAIT, Engine, EngineError, Notify, Session, Traits
 from headwater.engines.urls import url_parameters
 from headwater.errors import error, how_to_install
@@ -93,8 +92,7 @@ class Postgres(Engine):
         except ImportError:
             hint = how_to_install("postgres")
             raise error(f"the connection `{self.name}` needs the Postgres driver", hint=hint) from None
-        who = f"headwater, PID {os.getpid()} on {socket.gethostname()}"
-        parameters = {"application_name": who, **self._parameters}
+        parameters = {"application_name": application_name(), **self._parameters}
         return connect(self.name, self._url, parameters, timezone=self._timezone, write=self._write)
 
     def in_database(self, database: str) -> Engine:

@@ -1,8 +1,10 @@
-"""Picks the Postgres settings that can change a query's result."""
+"""Postgres's settings: the name that a session goes by, and those that can change a query's result."""
 
 from __future__ import annotations
 
+import os
 import re
+import socket
 from collections.abc import Mapping
 
 from headwater.engines.result_settings import SECRET_WORDS, affecting_results
@@ -11,6 +13,15 @@ _SET_IN_POSTGRES = re.compile(
     r"timezone|datestyle|intervalstyle|bytea_output|extra_float_digits|client_encoding|default_transaction_\w+", re.I
 )
 _POSTGRES_OPTION = re.compile(r"(?:-c\s*|--)([\w.-]+)=((?:\\.|\S)*)")
+
+
+APPLICATION = "headwater, PID"
+"""Starts the `application_name` of Headwater's own sessions."""
+
+
+def application_name() -> str:
+    """Return the name by which other sessions see this process, as when it holds a lock."""
+    return f"{APPLICATION} {os.getpid()} on {socket.gethostname()}"
 
 
 def postgres_options(options: str) -> dict[str, str]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 
+from headwater.engines.postgres.settings import APPLICATION
 from headwater.engines.protocol import BusyError, EngineError, Session
 from headwater.sql.names import Relation
 
@@ -51,7 +52,7 @@ def _snapshots(session: Session, condition: str) -> set[tuple[int, str]]:
     """
     found = session.query(
         "SELECT pid, CAST(backend_xmin AS text) FROM pg_stat_activity WHERE datname = current_database() "
-        "AND usesysid IS NOT NULL AND pid <> pg_backend_pid() AND NOT starts_with(application_name, 'headwater, PID') "
+        f"AND usesysid IS NOT NULL AND pid <> pg_backend_pid() AND NOT starts_with(application_name, '{APPLICATION}') "
         f"AND (state IS DISTINCT FROM 'active' OR xact_start < query_start) AND {condition}"
     )
     return set(found.rows)

@@ -19,6 +19,7 @@ from headwater.engines.protocol.errors import (
     EngineError,
     InvalidQueryError,
     MissingError,
+    unless_refused,
 )
 from headwater.engines.protocol.session import Session
 from headwater.engines.protocol.traits import Traits
@@ -55,6 +56,7 @@ __all__ = [
     "TableLayout",
     "Traits",
     "fetched_in_parts",
+    "unless_refused",
 ]
 
 DEFAULT_WAIT = 600.0

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from headwater.errors import ProblemCode
 
 
@@ -47,3 +50,14 @@ class BusyError(EngineError):
 
 class ConnectionLostError(EngineError):
     """The warehouse is gone, and with it any transaction and lock."""
+
+
+@contextmanager
+def unless_refused(afterwards: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Leave the block if the engine refuses a statement, and call `afterwards`. A lost connection is still raised."""
+    try:
+        yield
+    except ConnectionLostError:
+        raise
+    except EngineError:
+        afterwards()

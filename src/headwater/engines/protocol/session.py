@@ -245,14 +245,8 @@ class Session(SqlSyntax):
 
     def merge(self, table: Relation, merge: Merge) -> None:
         """Delete, update and insert rows in one statement."""
-        clauses = [f"MERGE INTO {self.qualify(table)} AS t USING {merge.source} AS i ON {merge.on}"]
-        if merge.deletes_when:
-            clauses.append(f"WHEN MATCHED AND {merge.deletes_when} THEN DELETE")
-        if merge.updated:
-            clauses.append(f"WHEN MATCHED AND {merge.updates_when} THEN UPDATE SET {self.assignments(merge.updated)}")
-        names, values = ", ".join(map(self.quote, merge.inserted)), ", ".join(merge.inserted.values())
-        clauses.append(f"WHEN NOT MATCHED AND {merge.inserts_when} THEN INSERT ({names}) VALUES ({values})")
-        self.execute(" ".join(clauses))
+        joined = f"{self.qualify(table)} AS t USING {merge.source} AS i ON {merge.on}"
+        self.execute(f"MERGE INTO {joined} {' '.join(self.merge_clauses(merge))}")
 
     def add_column(self, table: Relation, column: Column) -> None:
         self.execute(f"ALTER TABLE {self.qualify(table)} ADD COLUMN {self.quote(column.name)} {column.type}")
@@ -314,9 +308,9 @@ class Session(SqlSyntax):
 
     def drop(self, relation: Relation, kind: ObjectKind) -> None:
         if relation.is_function:
-            return self.drop_function(relation)
-        self.execute(f"DROP {kind.upper()} IF EXISTS {self.qualify(relation)}")
-        return None
+            self.drop_function(relation)
+        else:
+            self.execute(f"DROP {kind.upper()} IF EXISTS {self.qualify(relation)}")
 
     def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
         """List the user's functions in these schemas, each as its schema and its name. It may list others too."""

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headwater.engines.protocol.values import Merge
 from headwater.sql.names import Relation
 from headwater.sql.quote import null_columns, quote_identifier, quote_literal
 
@@ -62,6 +63,14 @@ class SqlSyntax(ABC):
     def assignments(self, values: Mapping[str, str]) -> str:
         """Return the list that follows SET in an UPDATE."""
         return ", ".join(f"{self.quote(name)} = {value}" for name, value in values.items())
+
+    def merge_clauses(self, merge: Merge) -> list[str]:
+        """Return the WHEN clauses of a MERGE."""
+        clauses = [f"WHEN MATCHED AND {merge.deletes_when} THEN DELETE"] if merge.deletes_when else []
+        if merge.updated:
+            clauses.append(f"WHEN MATCHED AND {merge.updates_when} THEN UPDATE SET {self.assignments(merge.updated)}")
+        names, values = ", ".join(map(self.quote, merge.inserted)), ", ".join(merge.inserted.values())
+        return [*clauses, f"WHEN NOT MATCHED AND {merge.inserts_when} THEN INSERT ({names}) VALUES ({values})"]
 
     def comparable(self, value: str, type_: str) -> str:
         """Return an expression of this type in a form that can be compared and hashed."""

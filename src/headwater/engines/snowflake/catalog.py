@@ -8,7 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from headwater.engines.by_schema import ListedBySchema, Listing, by_schema, in_parallel
-from headwater.engines.protocol import Column, ConnectionLostError, DeniedError, EngineError, MissingError
+from headwater.engines.protocol import (
+    Column,
+    DeniedError,
+    MissingError,
+    unless_refused,
+)
 from headwater.engines.snowflake import types
 from headwater.engines.snowflake.names import Seen, exact, shown, stored_column, stored_object
 from headwater.sql.effects.user_functions import UserFunction
@@ -123,16 +128,13 @@ class SnowflakeCatalog(ListedBySchema):
 
     def _columns(self, tables: list[Relation]) -> dict[Relation, list[Column]]:
         (database, schema, _), named = self._parts(tables[0]), {self._parts(table)[2]: table for table in tables}
-        try:
+        found: list[tuple[Any, ...]] = []
+        with unless_refused():
             found = self.query(
                 "SELECT table_name, ordinal_position, column_name, data_type, character_maximum_length, "
                 f"numeric_precision, numeric_scale FROM {exact(database)}.INFORMATION_SCHEMA.COLUMNS "
                 f"WHERE table_schema = {self.literal(schema)} AND table_name IN ({', '.join(map(self.literal, named))})"
             ).rows
-        except ConnectionLostError:
-            raise
-        except EngineError:
-            return {}
         # Only `describe` remembers that a name in lower case needs its quotes.
         left_out = {table for table, _, name, *_ in found if stored_column(name) != name}
         columns: dict[Relation, list[Column]] = {}

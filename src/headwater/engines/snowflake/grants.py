@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from msgspec import Struct
 
 from headwater.engines.protocol import DeniedError, MissingError, Session
+from headwater.engines.snowflake.catalog import is_true
 from headwater.engines.snowflake.names import exact
 from headwater.errors import Problem
 from headwater.sql.names import Relation
@@ -31,7 +32,7 @@ def grants_on(session: Session, relation: Relation) -> list[Grant]:
     name = session.qualify(relation)
     database = next(_PART.finditer(name))[0]
     grants = [
-        Grant(kind, _grantee(kind, row["grantee_name"], database), row["privilege"], _may_pass_on(row))
+        Grant(kind, _grantee(kind, row["grantee_name"], database), row["privilege"], is_true(row.get("grant_option")))
         for row in session.query(f"SHOW GRANTS ON TABLE {name}").to_dicts()
         if (kind := row["granted_to"].replace("_", " "))
     ]
@@ -76,7 +77,3 @@ def _grantee(kind: str, listed: str, database: str) -> str:
         case "SHARE":
             return parts[-1]
     return parts[0] if len(parts) == 1 and listed.startswith('"') else exact(listed)
-
-
-def _may_pass_on(row: dict[str, object]) -> bool:
-    return str(row.get("grant_option")).lower() == "true"

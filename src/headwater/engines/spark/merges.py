@@ -37,7 +37,7 @@ def as_one_merge(session: Session, table: Relation, edits: Sequence[Edit], key: 
     for pick in picking:
         assert not isinstance(pick, Insert)
         if isinstance(pick, Merge):
-            source, on, clauses = pick.source, pick.on, _clauses_of(session, pick)
+            source, on, clauses = pick.source, pick.on, session.merge_clauses(pick)
         else:
             match = pick.match or _every_row(session, session.columns(table))
             source, on = match.source, f"{match.on} AND {pick.where}"
@@ -86,11 +86,3 @@ def _is_opposite(pick: Edit, on: str, other: Delete | Update) -> bool:
 
 def _action(session: Session, edit: Delete | Update) -> str:
     return "DELETE" if isinstance(edit, Delete) else f"UPDATE SET {session.assignments(edit.values)}"
-
-
-def _clauses_of(session: Session, merge: Merge) -> list[str]:
-    clauses = [f"WHEN MATCHED AND {merge.deletes_when} THEN DELETE"] if merge.deletes_when else []
-    if merge.updated:
-        clauses.append(f"WHEN MATCHED AND {merge.updates_when} THEN UPDATE SET {session.assignments(merge.updated)}")
-    names, values = ", ".join(map(session.quote, merge.inserted)), ", ".join(merge.inserted.values())
-    return [*clauses, f"WHEN NOT MATCHED AND {merge.inserts_when} THEN INSERT ({names}) VALUES ({values})"]

@@ -27,6 +27,8 @@ _FORMS = {
     "iso": r"\d{4}-\d\d-\d\dt\d\d:\d\d(:\d\d(\.\d+)?)?(z|[-+]\d\d(:?\d\d)?)?",
     "BOOLEAN": "true|false",
 }
+_WHOLE = {"INTEGER": 2**31, "BIGINT": 2**63, "DECIMAL(38, 0)": 1e38, "DOUBLE": float("nan")}
+"""The types for whole numbers, each with the least number that is too large for it."""
 
 
 def dbt_query(cursor: duckdb.DuckDBPyConnection, root: Path, model: Model, declared: Mapping[str, str]) -> str:
@@ -88,6 +90,3 @@ def _reading(column: str, facts: list[object] | None) -> tuple[str, str]:
     whole = next(name for name, limit in _WHOLE.items() if not largest >= limit)
     plain = value if "plain" in forms else f"regexp_replace({value}, {quote_literal(_DECORATION, 'duckdb')}, '', 'g')"
     return "VARCHAR", f"cast({plain} as {'DOUBLE' if has_fraction else whole})"
-
-
-_WHOLE = {"INTEGER": 2**31, "BIGINT": 2**63, "DECIMAL(38, 0)": 1e38, "DOUBLE": float("nan")}

@@ -21,6 +21,7 @@ from headwater.project.seeds.text import PIECE_BYTES, byte_pieces, head_text, te
 from headwater.project.settings.model import Settings
 from headwater.project.text_files import extension
 from headwater.sql.quote import quote_literal
+from headwater.wording import counted
 
 _SMALLEST_BUFFER = 1024
 _USUAL_ROW_BYTES = 1 << 20
@@ -177,7 +178,7 @@ class _Delimited(SeedFile):
             for row in self.records(strict=True):
                 found = len(row.cells)
                 if not row.is_blank and (found < width or any(row.cells[width:])):
-                    fields = f"{found} field{'s' * (found != 1)}"
+                    fields = counted(found, "field")
                     message = f"this row has {fields}, but the header on line {self._layout.header_line} has {width}"
                     hint = f"put a value that holds {self.separator!r} in double quotes, or set `separator`"
                     hint = hint if found > width else "add the missing fields, or remove the row"

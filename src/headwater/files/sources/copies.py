@@ -104,7 +104,7 @@ class _Reader:
             declared = declared_types(cursor, self._as_seed("headwater.yml"))
         # Parquet would hold these as doubles.
         self._declared = {
-            name: re.sub("U?HUGEINT", f"DECIMAL({MAX_DIGITS},0)", check) for name, check in declared.items()
+            name: re.sub("U?HUGEINT", f"DECIMAL({MAX_DIGITS},0)", type_) for name, type_ in declared.items()
         }
 
     def survey(self, name: str) -> Survey:

@@ -22,6 +22,7 @@ from headwater.runner.job import Job
 from headwater.runner.privacy.errors import HIDDEN
 from headwater.runner.privacy.samples import sample_text, value_text
 from headwater.sql.text import SqlError
+from headwater.wording import counted
 
 _ASIDE = "failed"
 """The environment to build in, for rows that are gone after the run and that no SQL can stand in for."""
@@ -100,12 +101,11 @@ class Messages:
             limits = [f"{key}: {check.arguments[key]}" for key in _LIMITS if key in check.arguments]
             wanted = f" ({', '.join(limits)})" if limits else ""
             return f"the check {check.label} fails: found {found}; wanted: {DEFINITIONS[check.name].asserts}{wanted}"
-        rows = f"{finding.failing_rows:,} row{'s' * (finding.failing_rows != 1)}"
+        rows = counted(finding.failing_rows, "row")
         if check.declared.index is None:
             return f"its primary key is NULL or repeated in {rows}"
-        if (test_ := check.declared.check.dbt) and (
-            limit := test_.error_if if check.severity == "error" else test_.warn_if
-        ) != "!= 0":
+        of_dbt = check.declared.check.dbt
+        if of_dbt and (limit := of_dbt.error_if if check.severity == "error" else of_dbt.warn_if) != "!= 0":
             return f"the check {check.label} fails: it counts {finding.failing_rows:,}, which is {limit}"
         share = f" of {finding.rows:,}, and {check.mostly * 100:g}% must pass" if check.mostly is not None else ""
         return f"the check {check.label} fails for {rows}{share}"

@@ -48,13 +48,13 @@ def run_checks(
         # Now, since a check that cannot run has the query run again outside the transaction.
         job.require_own_writes()
     sql = _check_sql(job, table)
-    trial = _Trial(job, sql, table.table if isinstance(table, Draft) else table, written)
+    checking = _CheckRun(job, sql, table.table if isinstance(table, Draft) else table, written)
     checks = [check for check in job.step.checks if not partial or _is_final(sql, check)]
     try:
-        judged = trial.verdicts(evaluate(sql, checks))
+        judged = checking.verdicts(evaluate(sql, checks))
     except CannotRunError as failure:
         job.raise_if_cancelled()
-        judged = trial.after_roll_back(failure) if written else trial.one_by_one(checks)
+        judged = checking.after_roll_back(failure) if written else checking.one_by_one(checks)
     said = {result.name: redacted(problem, job.context.config) for result, problem in judged if problem}
     job.outcome.checks = tuple(result for result, _ in judged)
     job.outcome.check_problems = said
@@ -89,7 +89,9 @@ def _is_final(sql: CheckSql, check: BoundCheck) -> bool:
     return DEFINITIONS[check.name].counts_rows and isinstance(sql.test(check, sql.target(check)), EachRow)
 
 
-class _Trial:
+class _CheckRun:
+    """Turns the findings on one table into results, and finds the check at fault when the engine refuses one."""
+
     def __init__(self, job: Job, sql: CheckSql, relation: Relation | str, written: RunValues | None) -> None:
         self._job = job
         self._sql = sql

@@ -99,7 +99,7 @@ def _finding(sql: CheckSql, check: BoundCheck, target: Target, test: Test, scann
             scanned = list(sql.session.query(query).rows[0])
         return CheckFinding(check, scanned[0] is not False, found=scanned[1])
     if (of_dbt := check.declared.check.dbt) and isinstance(test, Search):
-        [(failures, warns, fails)] = sql.session.query(sql.judging(target, test, of_dbt)).rows
+        [(failures, warns, fails)] = sql.session.query(sql.dbt_verdict(target, test, of_dbt)).rows
         if not (fails and check.severity == "error"):
             check = replace(
                 check, declared=replace(check.declared, check=replace(check.declared.check, severity="warn"))

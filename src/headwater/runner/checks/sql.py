@@ -118,7 +118,7 @@ class CheckSql:
             raise found
         return found
 
-    def judging(self, target: Target, search: Search, test: DbtTest) -> str:
+    def dbt_verdict(self, target: Target, search: Search, test: DbtTest) -> str:
         """Return a query for a dbt test's number of failures, and whether that is a warning and an error."""
         from headwater.sql.effects.writes import require_no_effects
 

@@ -1,4 +1,4 @@
-"""Writes published data to files."""
+"""Writes one export, and those of a run that are due."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ from headwater.sql.names import Relation
 from headwater.sql.spreadsheet_formulas import FORMULA, FORMULA_OR_SIGN
 from headwater.warehouse.events import Exported, Notice, Transferring
 from headwater.warehouse.warehouse import Warehouse
+from headwater.wording import counted
 
 if TYPE_CHECKING:
     from headwater.engines.file_writer import Written
@@ -74,7 +75,7 @@ def export(
             for file in filter(Path.is_file, made.rglob("*")):
                 protected.refuse(f"{target.path.rstrip('/')}/{file.relative_to(made).as_posix()}")
         if cells := written.escaped_cells:
-            message = f"{shown}: {cells:,} cell{'s' * (cells > 1)} got a ' in front, to stay text in a spreadsheet"
+            message = f"{shown}: {counted(cells, 'cell')} got a ' in front, to stay text in a spreadsheet"
             hint = "the option `escape_formulas: false` writes text as it is"
             warehouse.emit(Notice(Problem(message, hint=hint, severity="warning", model=target.model)))
         return written.rows

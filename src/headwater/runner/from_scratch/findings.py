@@ -32,7 +32,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
 
 
-class Judge:
+class FromScratchCheck:
+    """One run of `check --from-scratch`."""
+
     def __init__(self, context: RunContext, locations: dict[str, Relation | str], found: WarehouseState) -> None:
         """`locations` are the context's own. They have the sources, and get each model as it is built."""
         self._graph = context.project

@@ -45,7 +45,8 @@ def _covered(target: WriteTarget, store: Store, stored: ColumnMap[str]) -> tuple
     if column is None:
         return calendar.complete(request.now), end_of_now
     # A row that is dated ahead says nothing of how far the other tool has come.
-    moment, bound = as_timestamp(session, column), session.literal(calendar.wall_clock(end_of_now))
+    moment = as_timestamp(session, column)
+    bound = f"CAST({session.literal(calendar.wall_clock(end_of_now))} AS {session.type_named('TIMESTAMP')})"
     items = ", ".join(f"max(CASE WHEN {moment} {sign} {bound} THEN {moment} END)" for sign in ("<", ">="))
     [(latest, ahead)] = session.query(f"SELECT {items} FROM {session.qualify(store.relation)} AS headwater_stored").rows
     if ahead and settings.write.strategy == "append":

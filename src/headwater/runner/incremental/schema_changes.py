@@ -67,11 +67,8 @@ class SchemaChange:
 
     def dropped_columns(self, planned: tuple[str, ...]) -> tuple[str, ...]:
         """Return the columns that readers are no longer to see. Raises if `on_schema_change` forbids the change."""
-        target, policy, may_lose_data = (
-            self._target,
-            self._target.settings.on_schema_change,
-            self._target.work.may_lose_data,
-        )
+        target = self._target
+        policy, may_lose_data = target.settings.on_schema_change, target.work.may_lose_data
         accounted = {*planned, *self._copies}
         missing = [name for name in self._stored if name not in self._incoming and name not in accounted]
         new = [name for name in self._incoming if name not in self._stored]
@@ -129,11 +126,8 @@ class SchemaChange:
     def _reconciled(self, stored: Column, incoming: Column) -> str:
         """Settle on one type for a column, and return the incoming value in it."""
         session, is_declared = self._session, stored.name in self._declared
-        value, name, table = (
-            session.quote(incoming.name),
-            session.quote(stored.name),
-            session.qualify(self._store.relation),
-        )
+        value, name = session.quote(incoming.name), session.quote(stored.name)
+        table = session.qualify(self._store.relation)
         if not is_declared and not self._has_values(self._stage, value):
             # A bare NULL has whatever type the engine gives it, which says nothing.
             return f"CAST(NULL AS {stored.type})"

@@ -71,8 +71,7 @@ def _is_read_once(target: WriteTarget, store: Store, query: str) -> bool:
     ):
         return False
     types = {column.name: column.type for column in target.session.describe(query)}
-    may_repeat = target.work.may_repeat
-    return not may_repeat and (not store.types or types.items() <= store.types.items())
+    return not target.work.may_repeat and (not store.types or types.items() <= store.types.items())
 
 
 class _Batch:

@@ -162,7 +162,7 @@ class _Write:
         newest: dict[str, str] = {}
 
         def partitions(column: str | None, count: int) -> tuple[str, str, str]:
-            """A partition column, the oldest of its newest values, and a word for the filter until it is translated."""
+            """Return a partition column, the oldest of its newest values, and a placeholder for the filter."""
             written = column or next(iter(self._target.settings.partition_by), None)
             if written is None:
                 raise self._target.errors.at(

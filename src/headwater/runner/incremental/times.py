@@ -31,8 +31,9 @@ def as_timestamp(session: Session, column: str) -> str:
 
 def within_intervals(calendar: Calendar, moment: str) -> str:
     """Return what to group a timestamp by, so that each group lies in one interval. Every engine has these parts."""
-    edges = [calendar.wall_clock(calendar.boundary(number)).time() for number in (0, 1)]
-    parts = ["HOUR"] * any(edge != time() for edge in edges) + ["MINUTE"] * bool(edges[0].minute)
+    first, following = (calendar.wall_clock(calendar.boundary(number)).time() for number in (0, 1))
+    needed = {"HOUR": {first, following} != {time()}, "MINUTE": first.minute or first.second, "SECOND": first.second}
+    parts = [part for part, is_needed in needed.items() if is_needed]
     return ", ".join([f"CAST({moment} AS DATE)", *(f"EXTRACT({part} FROM {moment})" for part in parts)])
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from headwater.engines.protocol import unless_refused
 from headwater.graph.graph import Graph
 from headwater.planner.incremental.watch import dated_by
 from headwater.planner.intervals.calendar import Calendar
@@ -16,7 +17,6 @@ from headwater.records import Interval, Slice, Sliced
 from headwater.runner.job import Job
 from headwater.runner.late_rows.measures import Measurer, is_dated
 from headwater.runner.tracking.outside_tables import OutsideTable, selected
-from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.columns import spellings
 from headwater.sql.names import Relation, site_of
 from headwater.sql.types import family

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from headwater.compiler.model_sql import subquery, with_casts
+from headwater.engines.protocol import unless_refused
 from headwater.planner.incremental.batches import reads_range
 from headwater.planner.incremental.watch import dated_by
 from headwater.planner.intervals.calendar import Calendar
@@ -18,7 +19,6 @@ from headwater.runner.job import Job
 from headwater.runner.late_rows.measures import Contents, Measurer, is_dated
 from headwater.runner.late_rows.parents import WatchedTable, noise_columns
 from headwater.runner.model_rows import result_of
-from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.columns import ColumnMap, spellings
 
 _Measured = dict[int, Contents]
@@ -43,7 +43,7 @@ class Search:
         self.compared: set[int] = set()
         self.causes: list[str] = []
 
-    def take_stock(self, done: set[int]) -> None:
+    def find_inherited(self, done: set[int]) -> None:
         """Find out where a table that was never compared differs from its query already. That is left as it is."""
         if done and not self._is_replayed:
             measured = self._measured(done, done)

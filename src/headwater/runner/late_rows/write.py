@@ -22,6 +22,7 @@ from headwater.runner.job import Job
 from headwater.runner.late_rows.parents import WatchedTable
 from headwater.runner.late_rows.search import Search
 from headwater.warehouse.events import Notice
+from headwater.wording import counted
 
 
 def write_with_late_rows(job: Job, step: WriteStep) -> None:
@@ -35,18 +36,17 @@ def write_with_late_rows(job: Job, step: WriteStep) -> None:
     planned = calendar.numbers(filter(None, work.batches))
     late: set[int] = set()
     if known is None:
-        search.take_stock(calendar.numbers(work.store.intervals) - planned)
+        search.find_inherited(calendar.numbers(work.store.intervals) - planned)
     elif watch.intervals:
         late = search.late(calendar.numbers(watch.intervals), planned)
 
     if late:
         work = _with_late(job, work, watch, search, calendar.spans(late), late)
-        count = f"{len(late)} {incremental.every}{'s' * (len(late) > 1)}"
-        found = f"{count} changed in {', '.join(search.causes)}"
+        found = f"{counted(len(late), incremental.every)} changed in {', '.join(search.causes)}"
         job.outcome.cause = f"{step.reason}, and {found}" if planned else found
     if known and known.tables and work.batches:
         doubted = {each.key: each.doubted(each.before, planned | late) for each in tables if each.before}
-        work = _doubting(job, work, replace(known, inputs="", tables=doubted), watch.frozen_until)
+        work = _with_unknown_intervals(job, work, replace(known, inputs="", tables=doubted), watch.frozen_until)
     if work.batches or work.is_new or work.has_new_version:
         write(job, replace(step, work=work))
     else:
@@ -75,8 +75,8 @@ def _with_late(
     return replace(work, target=target, batches=tuple(sorted([*search.batches(late), *filter(None, work.batches)])))
 
 
-def _doubting(job: Job, work: StoreWork, sight: Sight, frozen_until: datetime | None) -> StoreWork:
-    """Record this sight before the first batch. A copy of a store gets it as it is made."""
+def _with_unknown_intervals(job: Job, work: StoreWork, sight: Sight, frozen_until: datetime | None) -> StoreWork:
+    """Record before the first batch which intervals are being written. A new store gets that as it is made."""
     if not work.is_new:
         _record(job, work, sight, frozen_until)
         return work

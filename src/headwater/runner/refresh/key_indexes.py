@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from headwater.engines.protocol import unless_refused
 from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.lineage.keys.find import Key
 from headwater.lineage.keys.operators import Read, Term
 from headwater.records import Version
 from headwater.runner.job import Job
 from headwater.runner.refresh.inputs import TableInput
-from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.names import Relation
 
 _WORTH_AN_INDEX = 500_000

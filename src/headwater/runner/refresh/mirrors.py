@@ -13,12 +13,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from headwater.digests import digest
+from headwater.engines.protocol import unless_refused
 from headwater.engines.protocol.row_scanner import BUCKET, RowScanner, ranges
 from headwater.records import ChangeLog, Copy, Mirror
 from headwater.runner.job import Job
 from headwater.runner.refresh.change_logs import apply_log, create_copy, write_log
 from headwater.runner.tracking.outside_tables import Look, OutsideTable, bucket_digests, is_still
-from headwater.runner.tracking.refusals import unless_refused
 from headwater.runner.tracking.row_diffs import ADDRESS, RowDiffs
 from headwater.warehouse.state.ledger import Transaction
 

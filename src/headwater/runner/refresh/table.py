@@ -14,7 +14,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from headwater.engines.protocol import Traits
+from headwater.engines.protocol import Traits, unless_refused
 from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.graph.column_needs import columns_needed
 from headwater.planner.steps import BuildStep, Refresh
@@ -25,7 +25,6 @@ from headwater.runner.refresh.flat_query import NotKeyedError
 from headwater.runner.refresh.inputs import TableInput, have_same_rows
 from headwater.runner.refresh.keyed_query import KeyedQuery
 from headwater.runner.refresh.same_rows import keep_object, reads_same_objects
-from headwater.runner.tracking.refusals import unless_refused
 from headwater.warehouse.state.ledger import Transaction
 
 LARGE = 250_000

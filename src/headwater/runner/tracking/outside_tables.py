@@ -102,13 +102,13 @@ class Looks:
     def token(self, session: Session, table: OutsideTable, *, may_scan: bool = True) -> str | None:
         """Return a token that changes with the table's rows, or None if the engine has no way to one."""
         with self._turns[table.name]:
-            if not (token := (tokens := self._tokens).get(table) or _told(session, table)):
+            if not (token := (tokens := self._tokens).get(table) or _engine_token(session, table)):
                 return self.at(session, table).token if may_scan and session.row_scanner() else None
             tokens[table] = token
             return token
 
     def token_now(self, session: Session, table: OutsideTable) -> str:
-        return _told(session, table) or self.again(session, table, ()).token
+        return _engine_token(session, table) or self.again(session, table, ()).token
 
     def at(self, session: Session, table: OutsideTable, digested: Sequence[Needed] = ()) -> Look:
         """Return the run's look at a table, with a digest of each of these sets of columns."""
@@ -123,7 +123,7 @@ class Looks:
         """Read a table now, in one statement. If it is as in the run's look, that one's digests hold too."""
         scanner, location, earlier = session.row_scanner(), table.location, self._taken.get(table)
         assert scanner is not None
-        name, told = session.name_at(location), _told(session, table)
+        name, of_engine = session.name_at(location), _engine_token(session, table)
         types = earlier.types if earlier else session.types_at(location)
         storage = scanner.storage(location, types) if table.is_table and isinstance(location, Relation) else None
         used = RowDiffs(session, scanner, selected(types, self._needs.of(table.name)))
@@ -145,7 +145,7 @@ class Looks:
         else:
             digests[tuple(used.types)] = token
         # The engine's own token is from before the scan, so it stands for these rows only if it is still the same.
-        token = told if told and told == _told(session, table) else token
+        token = of_engine if of_engine and of_engine == _engine_token(session, table) else token
         return Look(
             token=token,
             types=types,
@@ -193,5 +193,5 @@ def is_still(look: Look, session: Session, table: OutsideTable, buckets: Sequenc
     return is_alike and scanner.storage(location, look.types) == look.storage
 
 
-def _told(session: Session, table: OutsideTable) -> str | None:
+def _engine_token(session: Session, table: OutsideTable) -> str | None:
     return session.change_token(table.location) if isinstance(table.location, Relation) else None

@@ -9,7 +9,7 @@ from collections.abc import Collection, Container
 from concurrent.futures import ThreadPoolExecutor
 
 from headwater.digests import digest
-from headwater.engines.protocol import Session
+from headwater.engines.protocol import Session, unless_refused
 from headwater.files.sources.read import files_stamps
 from headwater.graph.column_needs import ProjectNeeds
 from headwater.graph.graph import Node
@@ -17,7 +17,6 @@ from headwater.planner.plan import Request
 from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.records import Records
 from headwater.runner.tracking.outside_tables import Looks, OutsideTable
-from headwater.runner.tracking.refusals import unless_refused
 from headwater.sql.names import Relation, Site
 from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.planning.upgrade import tokens_in_use
