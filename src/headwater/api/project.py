@@ -405,7 +405,7 @@ class Project:
         from headwater.queries.diff_environments import diff_environments
 
         with self._compiled(wait=None) as workspace:
-            return diff_environments(workspace, against)
+            return diff_environments(workspace, against, self.options.threads)
 
     def verify(
         self,

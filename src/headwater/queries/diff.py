@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any
 
+from headwater.engines.protocol import Session
 from headwater.errors import HeadwaterError, did_you_mean, error
 from headwater.graph.graph import Node
 from headwater.planner.warehouse_state import WarehouseState
@@ -25,6 +26,7 @@ from headwater.queries.diff_result import (
 from headwater.queries.personal_columns import PersonalColumns
 from headwater.runner.privacy.errors import HIDDEN
 from headwater.sql.columns import ColumnMap, spellings
+from headwater.sql.names import Relation
 from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
 from headwater.workspace.locations import model_named, shown_at, warehouse_of
 from headwater.workspace.workspace import Workspace
@@ -47,11 +49,12 @@ def sides_of(workspace: Workspace, against: str) -> Sides:
 
 
 class Sides:
-    """Two environments in one warehouse."""
+    """Two environments in one warehouse. Several threads may compare at once."""
 
     def __init__(self, workspace: Workspace, old: WarehouseState, new: WarehouseState) -> None:
         self.old, self.new = old, new
         self._engines = workspace.engines
+        self._busy: set[Session] = set()
         self._personal = PersonalColumns(workspace, [old, new])
 
     def compare(self, node: Node, key: Sequence[str], only: Container[str] | None = None) -> Diff:
@@ -63,7 +66,27 @@ class Sides:
         if not self.new.inventory.are_joined(old_table.site, new_table.site):
             message = f"{node.name} is {old_table} in {against}, and {new_table} in {environment}"
             raise error(message, hint=_ONE_WAREHOUSE)
-        session = self._engines.session(new_table.site)
+        with self._engines.borrowed(new_table.site) as session:
+            self._busy.add(session)
+            try:
+                return self._compare(session, node, (old_table, new_table), key, only)
+            finally:
+                self._busy.remove(session)
+
+    def interrupt(self) -> None:
+        """Stop the queries that other threads are waiting for."""
+        for session in self._busy.copy():
+            session.interrupt()
+
+    def _compare(
+        self,
+        session: Session,
+        node: Node,
+        tables: tuple[Relation, Relation],
+        key: Sequence[str],
+        only: Container[str] | None,
+    ) -> Diff:
+        (old_table, new_table), environment, against = tables, self.new.environment, self.old.environment
         old, new = session.columns(old_table), session.columns(new_table)
         shared = [Shared(*pair) for pair in paired(old, new)]
         in_both = spellings(pair.new.name for pair in shared)
@@ -83,7 +106,7 @@ class Sides:
             session, (session.qualify(old_table), session.qualify(new_table)), shared, indexes
         ).tally()
         if tally.repeated_keys and only is not None:
-            return self.compare(node, key)
+            return self._compare(session, node, tables, key, None)
         rows, samples = rows_diff(tally, names, indexes, partial(self._personal.holds, node))
         columns = columns_diff(old, new)
         return Diff(

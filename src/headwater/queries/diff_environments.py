@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.errors import HeadwaterError
@@ -14,10 +15,10 @@ from headwater.records import SOURCE, Version
 from headwater.workspace.workspace import Workspace
 
 
-def diff_environments(workspace: Workspace, against: str) -> EnvironmentDiff:
+def diff_environments(workspace: Workspace, against: str, threads: int | None) -> EnvironmentDiff:
     sides, nodes = sides_of(workspace, against), workspace.graph.nodes
     old, new = _tables(sides.old), _tables(sides.new)
-    history, models, skipped, shared = _History(sides.new), [], {}, 0
+    history, wanted, skipped, shared = _History(sides.new), {}, {}, 0
     for name in [*(name for name in nodes if name in new), *sorted(new.keys() - nodes.keys())]:
         if name not in old:
             continue
@@ -28,14 +29,19 @@ def diff_environments(workspace: Workspace, against: str) -> EnvironmentDiff:
             skipped[name] = f"it is built from a sample ({sample})"
         elif name not in nodes or nodes[name].model is None:
             skipped[name] = "these files have no such model"
-        elif isinstance(answer := _compared(workspace, sides, name, columns), Diff):
-            models.append(answer)
         else:
-            skipped[name] = answer
+            wanted[name] = columns
+    with ThreadPoolExecutor(threads or workspace.engine.threads) as pool:
+        try:
+            answers = list(pool.map(partial(_compared, workspace, sides), wanted, wanted.values()))
+        finally:
+            # After Ctrl-C, the pool would wait for them.
+            sides.interrupt()
+    skipped |= {name: answer for name, answer in zip(wanted, answers, strict=True) if isinstance(answer, str)}
     return EnvironmentDiff(
         environment=sides.new.environment,
         against=sides.old.environment,
-        models=tuple(models),
+        models=tuple(answer for answer in answers if isinstance(answer, Diff)),
         added=tuple(sorted(name for name in new.keys() - old.keys() if not new[name].sample)),
         # An environment lacks what the other has gained since it was made, so only the files tell what it removed.
         removed=tuple(sorted(old.keys() - new.keys() - nodes.keys())),

@@ -62,6 +62,7 @@ class RowComparison:
         self._key = [f"c{place}" for place in key]
         self._names = [f"c{place}" for place in range(len(columns))]
         self._others = [place for place in range(len(columns)) if place not in key]
+        self._new_table = tables[1]
         self._tally = Tally()
         self._nullable: dict[str, bool] = {}
         casts = {pair: self._common_type(*pair) for pair in {(each.old.type, each.new.type) for each in columns}}
@@ -83,10 +84,10 @@ class RowComparison:
         """Count the rows that were added, removed and changed. Those of a key that repeats count as whole rows."""
         old, new = self._old, self._new
         if not self._key:
-            self._tally.old_rows, self._tally.new_rows = self._session.query(
-                f"SELECT (SELECT count(*) FROM {old} AS o), (SELECT count(*) FROM {new} AS n)"
-            ).rows[0]
+            tally = self._tally
             self._whole_rows(old, new)
+            tally.new_rows = self._session.scalar(f"SELECT count(*) FROM {self._new_table} AS n")
+            tally.old_rows = tally.new_rows - tally.added + tally.removed
         elif self._survey_keys():
             self._by_key(self._where_repeated(old, "NOT EXISTS"), self._where_repeated(new, "NOT EXISTS"))
             self._whole_rows(self._where_repeated(old, "EXISTS"), self._where_repeated(new, "EXISTS"))

@@ -103,6 +103,7 @@ def hidden(answer: object, hide: Hide, *, only_names_of: Set[str] | None = None)
     """
     texts: dict[str, str] = {}
 
+    @cache
     def is_name(text: str) -> bool:
         return bool(_PLAIN_NAME.fullmatch(text)) and (
             only_names_of is None or only_names_of >= set(_WORD.findall(text))
