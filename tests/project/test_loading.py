@@ -77,6 +77,8 @@ def test_frontmatter_is_blanked_in_place_however_the_file_was_saved(tmp_path, en
         ("/*------\n Banner\n------*/ create view t as select 1", "s.t", "view", "/*------ Banner ------*/ select 1"),
         ("create table {{ 'x' ~ 1 }} as select 1", "s.x1", "table", "select 1"),
         (with_frontmatter("name: u\nmaterialized: view", "create table t as select 1"), "s.u", "view", "select 1"),
+        ("select 1 -- one\n;\n", "s.file", "view", "select 1 -- one"),
+        ("select 1 -- one;", "s.file", "view", "select 1 -- one;"),
         ("select 1; select 2;", "s.file", "view", "select 1; select 2"),
     ],
 )

@@ -34,8 +34,13 @@ def is_empty(sql: str) -> bool:
 def bare_query(sql: str, dialect: str) -> tuple[str, Created | None]:
     """Return the SQL with all but its query blanked, and the name and kind that the rest gave."""
     start = _FIRST_WORD.match(sql)
-    if ";" not in sql and start and start[1].lower() in ("select", "with", "from", "values"):
-        return sql, None
+    query, semicolon, rest = sql.partition(";")
+    if start and start[1].lower() in ("select", "with", "from", "values"):
+        # Most files need no tokens: they have no semicolon, or a last one that is plainly in no comment.
+        if not semicolon:
+            return sql, None
+        if not rest.strip(" \t\n") and not re.search("--|//|#", query.rpartition("\n")[2]):
+            return f"{query} {rest}", None
     from sqlglot import tokenize
     from sqlglot.errors import TokenError
 
