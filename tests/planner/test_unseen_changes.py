@@ -16,6 +16,10 @@ PYTHON = (
 )
 
 
+def reason(answer, name):
+    return next(each["reason"] for each in answer["models"] if each["name"] == name)
+
+
 def daily(value):
     return model(f"select date '{{{{ start_date }}}}' as day, {value} as v from m.a", BY_DAY)
 
@@ -128,6 +132,19 @@ def test_only_a_setting_that_can_change_a_result_rebuilds(project):
     assert project.rows("m.a") == [(3,)]
 
 
+@pytest.mark.slow
+def test_the_reason_for_a_build_names_what_changed_outside_the_file(project):
+    project.sql("create macro twice(x) as x * 2")
+    project.write({"models/m/a.sql": table("select twice(7) / 2 as v")}).run()
+    project.sql("create or replace macro twice(x) as x + x + 1")
+    assert reason(project.run(), "m.a") == "a function that it calls changed"
+    connection = "connections:\n  w: {type: duckdb, path: warehouse.duckdb, settings: {integer_division: true}}"
+    assert reason(project.configure(connection).run(), "m.a") == "the connection's settings changed"
+    assert reason(project.configure(f"{connection}\ntimezone: Asia/Tokyo").run(), "m.a") == "the time zone changed"
+    project.edit("models/m/a.sql", "7", "8")
+    assert reason(project.configure("").run(), "m.a") == "its code changed"
+
+
 @pytest.mark.postgres
 def test_the_options_of_a_postgres_url_count(postgres):
     def run_with(option):
@@ -184,7 +201,9 @@ def test_an_upgrade_rebuilds_what_a_corrected_translation_went_into_and_nothing_
         project.write(files).run(*NOW)
     assert project.rows("m.c") == [(11,)]
     shutil.rmtree(project.root / ".headwater")
-    assert built_tables(project.run(*NOW)) - {"m.log"} == {"m.a", "m.b", "m.c", "m.ten"}
+    answer = project.run(*NOW)
+    assert built_tables(answer) - {"m.log"} == {"m.a", "m.b", "m.c", "m.ten"}
+    assert (reason(answer, "m.ten"), reason(answer, "m.c")) == ("its translation changed", "reads m.b")
     assert project.rows("m.log") == [(11, 11)]
     assert (project.rows("m.c"), project.rows("m.fine")) == ([(10,)], [(5,)])
     assert built_tables(project.run(*NOW)) == set()

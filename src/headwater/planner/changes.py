@@ -7,10 +7,18 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from headwater.graph.fingerprints import as_read
-from headwater.graph.graph import Graph, Node
+from headwater.graph.graph import Graph
 from headwater.planner.model_inputs import Decision, ModelInputs
 from headwater.planner.plan import Category, Change, ColumnChanges
 from headwater.records import Code, Fingerprints, Publication, is_same_file
+
+# The first release noted none of these. Of its models, an upgrade builds only the translated ones, so that comes first.
+_CAUSES = {
+    "translation": "its translation changed",
+    "functions": "a function that it calls changed",
+    "connection": "the connection's settings changed",
+    "environment": "it can read the environment's name",
+}
 
 
 def change_of(inputs: ModelInputs, decision: Decision, shown: Publication | None, new: Publication) -> Change | None:
@@ -47,15 +55,26 @@ def change_of(inputs: ModelInputs, decision: Decision, shown: Publication | None
     )
 
 
-def reason_for(change: Change | None, node: Node) -> str:
+def reason_for(change: Change | None, inputs: ModelInputs, shown: Publication | None) -> str:
     """Say in a few words why a change makes a model build."""
     if change is None or change.change == "added":
         return "new model"
     if change.change == "modified":
-        return "its code changed"
+        return _outside_cause(inputs, shown) or "its code changed"
+    if inputs.before and inputs.before.timezone != inputs.request.timezone:
+        return "the time zone changed"
     if not change.through:
-        return "its SQL came out different" if node.asks_warehouse else "the columns of a parent changed"
+        return "its SQL came out different" if inputs.node.asks_warehouse else "the columns of a parent changed"
     return f"reads {change.through[0]}" + (f" and {len(change.through) - 1} more" if len(change.through) > 1 else "")
+
+
+def _outside_cause(inputs: ModelInputs, shown: Publication | None) -> str | None:
+    """Say what else has changed, if the model's file has not."""
+    if shown is None or not is_same_file(shown.code, inputs.fresh.code):
+        return None
+    old, new = inputs.plan_inputs.shown_code.get(shown.code), inputs.node.externals
+    causes = (cause for name, cause in _CAUSES.items() if old and getattr(old.externals, name) != getattr(new, name))
+    return next(causes, None)
 
 
 def diff_of(old: Code, new: Code) -> str:

@@ -262,7 +262,7 @@ class _Planner:
             new = replace(new, guard=guard)
         change = with_access(change_of(inputs, decision, shown, new), shown, new)
         is_resampled = inputs.before is not None and inputs.before.sample != version.sample
-        reason = "its sample changed" if is_resampled else decision.reason or reason_for(change, node)
+        reason = "its sample changed" if is_resampled else decision.reason or reason_for(change, inputs, shown)
         if change and not self._only_new_data(inputs, change):
             self._note(change, shown)
         self._note_obstacles(inputs, decision, new)
