@@ -278,3 +278,45 @@ def test_an_import_lists_what_does_not_compile_but_not_a_table_that_only_the_war
     assert (done.status, done.errors, [file for file, _ in done.failing]) == (1, [], ["models/s/b.sql"])
     assert "`nope`" in done.text("NOT_CONVERTED.md")
     assert not [*done.root.glob("*.duckdb"), *done.root.glob(".headwater")]
+
+
+@pytest.mark.parametrize(
+    ("tool", "files"),
+    [
+        (
+            "sqlmesh",
+            SQLMESH | {"models/a.sql": "MODEL (name s.a, kind INCREMENTAL_BY_UNIQUE_KEY (unique_key id)); from raw.t"},
+        ),
+        (
+            "leapsql",
+            {
+                "leapsql.yaml": "name: p",
+                "models/s/a.sql": "/*---\nmaterialized: incremental\nunique_key: id\n---*/\nfrom raw.t",
+            },
+        ),
+        (
+            "starlake",
+            {
+                "metadata/transform/s/a.sql": "from raw.t",
+                "metadata/transform/s/a.sl.yml": "task: {writeStrategy: {type: UPSERT_BY_KEY, key: [id]}}",
+            },
+        ),
+    ],
+)
+def test_a_null_key_replaces_no_row_after_an_import(tmp_path, tool, files):
+    done = Imported(tool, tmp_path, files)
+    done.sql("create schema raw; create table raw.t as select null::int as id, 1 as n")
+    done.run("--now", "2024-01-02")
+    done.sql("update raw.t set n = 2")
+    done.run("--now", "2024-01-03")
+    assert done.rows("s.a") == [(None, 1), (None, 2)]
+
+
+def test_a_sqlmesh_model_that_may_not_be_restated_still_looks_back(tmp_path):
+    kind = "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback 1, disable_restatement true)"
+    done = Imported("sqlmesh", tmp_path, SQLMESH | {"models/a.sql": f"MODEL (name s.a, kind {kind}); from raw.t"})
+    done.sql("create schema raw; create table raw.t as select date '2024-01-01' as day")
+    done.run("--now", "2024-01-02")
+    done.sql("insert into raw.t from raw.t")
+    done.run("--now", "2024-01-03")
+    assert len(done.rows("s.a")) == 2

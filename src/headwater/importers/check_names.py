@@ -13,12 +13,12 @@ from headwater.project.settings.checks import Check
 from headwater.project.source_yaml import as_list
 
 
-def as_our_check(name: str, arguments: dict[str, Any], column: str | None, table: str) -> tuple[str, dict[str, Any]]:
+def as_our_check(name: str, arguments: dict[str, Any], table: str) -> tuple[str, dict[str, Any]]:
     """Return our name and arguments for another tool's check.
 
     Its name stays where it means more than ours. Raises ArgumentError.
     """
-    [call, *more] = calls(Declared(Check(name, arguments), column), table)
+    [call, *more] = calls(Declared(Check(name, arguments), None), table)
     named = (each for key, value in call.arguments.items() if ARGUMENTS[key].names_columns for each in as_list(value))
     if not all(re.fullmatch(r"[\w ]+", str(argument)) for argument in named):
         raise ArgumentError("takes a column, not an expression")

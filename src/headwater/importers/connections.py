@@ -94,7 +94,7 @@ def without_secret_variables(config: dict[str, Any], report: Report) -> dict[str
     return hidden(config) | ({"environments": environments} if environments else {})
 
 
-def only_noted(others: Report, report: Report) -> None:
+def report_as_notes(others: Report, report: Report) -> None:
     """Report the problems of a connection that nobody asked for as notes, which stop nothing."""
     for problem in (*others.problems("error"), *others.problems("warning")):
         report.note(problem.message, problem.position or Position(""), problem.hint)

@@ -12,9 +12,7 @@ _LENGTHS = {"year": timedelta(365), "month": timedelta(28), "day": timedelta(1),
 
 
 def interval_of(cron: str) -> str:
-    """Return the longest unit that fits between any two ticks: `minute` if an hour does not, and `day` if it is no
-    cron.
-    """
+    """Return the longest unit, down to `minute`, that fits between any two ticks. An unknown schedule gives `day`."""
     try:
         ticks = list(islice(CronSim(cron, datetime(2000, 1, 1)), 8))
         gap = min(later - earlier for earlier, later in pairwise(ticks))

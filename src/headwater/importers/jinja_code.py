@@ -1,37 +1,13 @@
-"""Reads and edits the code inside Jinja tags: its names, its calls and its named blocks."""
+"""Reads and edits the code inside Jinja tags: its names and its calls."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
-from msgspec import Struct
-
-from headwater.sql.template_tags import STRING, Tag, find_tags, replace_tags
+from headwater.sql.template_tags import STRING, replace_tags
 
 _WORD = re.compile(rf"{STRING}|(\.\s*)?([^\W\d]\w*)", re.S)
-_NAMED_BLOCKS = ("macro", "test", "snapshot", "materialization")
-
-
-class JinjaBlock(Struct, frozen=True):
-    """A top-level block that has a name, such as a macro."""
-
-    keyword: str
-    name: str
-    first: Tag
-    last: Tag
-
-
-def named_blocks(text: str) -> Iterator[JinjaBlock]:
-    """Yield the top-level macros, tests, snapshots and materializations."""
-    first = None
-    for tag in find_tags(text):
-        if first is None and tag.keyword in _NAMED_BLOCKS:
-            first = tag
-        elif first and tag.keyword == f"end{first.keyword}":
-            name = re.match(r"\s*\w+\s+(\w+)", first.code)
-            yield JinjaBlock(first.keyword, name[1] if name else "", first, tag)
-            first = None
 
 
 def names_in(code: str) -> set[str]:

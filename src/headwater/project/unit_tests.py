@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import csv
+import io
 from pathlib import Path
 
 from msgspec import Struct
 
-from headwater.errors import error
+from headwater.errors import Position, error
 from headwater.project.settings.fields import Faults, Reader, YamlNode, by_name, each, entries, fields, prose, text
 from headwater.project.settings.yaml import parse_yaml
 from headwater.project.text_files import find_files, read_text
@@ -75,3 +77,12 @@ _KEYS: dict[str, Reader] = {
     "expect": _rows,
     "vars": entries,
 }
+
+
+def csv_rows(text: str, position: Position, separator: str = ",") -> list[dict[str, str | None]]:
+    """Read the rows that another tool's test gives as CSV. An empty field is NULL."""
+    try:
+        rows = list(csv.DictReader(io.StringIO(text), delimiter=separator))
+    except (csv.Error, TypeError, ValueError) as failure:
+        raise error(f"these rows are no CSV: {failure}", position, "mend them") from None
+    return [{name.strip(): value or None for name, value in row.items() if name} for row in rows]

@@ -82,7 +82,7 @@ def test_a_seed_that_was_tried_in_dev_does_not_change_the_types_of_dbts_table(sh
     assert shop.rows("work.codes") == [("007",)]
 
 
-@pytest.mark.parametrize("asked", ["flags.FULL_REFRESH", "should_full_refresh()"])
+@pytest.mark.parametrize("asked", ["flags.FULL_REFRESH", "should_full_refresh()", "invocation_args_dict.full_refresh"])
 def test_templates_know_of_a_full_refresh(shop, asked):
     shop.write(incremental(f"select * from range(3) {{% if not {asked} %}} limit 1 {{% endif %}}")).run()
     shop.run("--full-refresh", "--allow-destructive")

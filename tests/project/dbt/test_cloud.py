@@ -4,6 +4,8 @@ import pytest
 
 from tests.project.dbt.conftest import as_dbt
 
+PAIRS = """{{ config(materialized='incremental', unique_key='id') }}
+    select 1 as id, {{ var('n') }} as n union all select null, {{ var('n') }}"""
 FILES = {
     "seeds/orders.csv": "id,day,price\n1,2024-01-31,1.5\n2,2024-02-01,2\n",
     "models/later.sql": """{{ config(materialized='incremental', unique_key='id') }}
@@ -28,3 +30,8 @@ def test_seeds_macros_incremental_models_and_tests_run(new_project, warehouse):
     [checks] = [model["checks"] for model in shop.run()["models"] if model["name"] == "work.later"]
     assert [check["status"] for check in checks] == ["pass", "pass"]
     assert shop.rows("work.later") == [(1, 3, "n1"), (2, 2, "n2"), (3, 1, "n3")]
+
+    shop.write({"models/pairs.sql": PAIRS})
+    for number in (1, 2):
+        shop.run("pairs", "--var", f"n={number}")
+    assert shop.rows("work.pairs") == [(None, 1), (None, 2), (1, 2)]

@@ -5,6 +5,8 @@ import sys
 from datetime import date, datetime
 from decimal import Decimal
 
+from headwater.project.load import load_models
+from headwater.project.open import load_config
 from tests.workbench import built_tables, statuses
 
 TABLE = "{{ config(materialized='table') }}"
@@ -219,3 +221,19 @@ def test_a_secret_under_meta_reaches_neither_the_state_nor_a_listing(shop, monke
     assert shop.json("ls")["models"][0]["meta"] == {"calls": ["x?t=***"]}
     tables = shop.sql("select table_name from information_schema.tables where table_schema = 'headwater'")
     assert "hunter22" not in repr([shop.sql(f"from headwater.{name}") for (name,) in tables])
+
+
+def test_dbtignore_is_read_as_git_reads_its_own(shop):
+    names = ("top", "kept", "deep/below", "old/gone", "deep/draft_1", "deep/draft_x")
+    shop.write({f"models/{name}.sql": "select 1 as n" for name in names})
+    shop.write({".dbtignore": "models/*.sql\n!kept.sql\nold/\n**/draft_[0-9].sql\n"})
+    assert {each["name"] for each in shop.json("ls")["models"]} == {"work.kept", "work.below", "work.draft_x"}
+
+
+def test_a_grant_of_more_than_select_gives_a_warning(shop):
+    shop.edit("profiles.yml", '"type": "duckdb", "path": "warehouse.duckdb"', '"type": "postgres", "dbname": "d"')
+    shop.write({"models/a.sql": "{{ config(grants={'select': ['x'], 'insert': ['x']}) }} select 1 as n"})
+    config = load_config(shop.root, offline=True)
+    assert [problem.message.partition(",")[0] for problem in load_models(config, "postgres")[1]] == [
+        "`insert` is not granted"
+    ]

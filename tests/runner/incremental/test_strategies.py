@@ -135,3 +135,11 @@ def test_every_strategy_equals_its_model_in_python(anywhere, seed):
                     assert {key(row) for row in found if row[6] is None} == set(map(key, many))
                 else:
                     assert not any(row[4] for row in found)
+
+
+def test_distinct_null_keys_are_all_added_whatever_their_timestamps(anywhere):
+    write = "write: {strategy: upsert_by_key_and_timestamp, key: [id], timestamp: n, null_keys: distinct}"
+    rows = "select id, n + {{ var('more') | int }} as n from (values (1, 1), (1, 2), (null, 1), (null, 2)) as t (id, n)"
+    anywhere.write({"models/m/log.sql": model(rows, write)}).run("--var", "more=0")
+    anywhere.run("--var", "more=10")
+    assert anywhere.rows("m.log") == [(None, 1), (None, 2), (None, 11), (None, 12), (1, 12)]

@@ -100,8 +100,7 @@ def _dbt_settings(scope: Scope, config: Config) -> dict[str, Any]:
 
 def _macro_files(package: Package, folder: str | None) -> Iterator[tuple[str, str]]:
     """Yield the files of a package's macros and generic tests: under `folder`, or where they are in the package."""
-    generic = [file for file in package.files("tests", ".sql") if file.inner.startswith("generic/")]
-    for file in (*package.files("macros", ".sql", ".jinja", ".j2"), *generic):
+    for file in package.macro_files():
         path = f"{folder}/{file.inner}" if folder else posixpath.relpath(file.path, package.folder)
         yield path, package.text(file.path)
 

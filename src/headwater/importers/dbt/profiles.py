@@ -8,7 +8,7 @@ from typing import Any
 
 from headwater.engine_types import find_engine_type
 from headwater.errors import HeadwaterError, error
-from headwater.importers.connections import holds_secret, is_environment_name, only_noted
+from headwater.importers.connections import holds_secret, is_environment_name, report_as_notes
 from headwater.importers.converted import FromEnvironment, Options, Report
 from headwater.project.dbt.files.packages import Package
 from headwater.project.dbt.reading.profiles import METHODS, OF_DBT_ITSELF, PROFILES_FILE, Profile
@@ -46,7 +46,7 @@ class Targets:
             others = Report()
             output = profile.outputs.mapping(name)
             connection = _connection(name, output, profile, report if name == self.chosen else others)
-            only_noted(others, report)
+            report_as_notes(others, report)
             if connection and (self.connections or name == self.chosen):
                 self.connections[name] = connection
 

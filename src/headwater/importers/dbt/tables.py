@@ -40,7 +40,7 @@ class TableWriter:
         self.secrets = Secrets(self._reading, report)
         self._has_batches = any(model.settings.incremental for model in models)
         for problem in problems:
-            self._tell(problem)
+            self._report_problem(problem)
         readers = [model for model in models if any(lookup.endswith(":graph:") for lookup in model.lookups)]
         self._is_graph_read = bool(readers)
         self._words_of_readers = {word for model in readers for word in re.findall(r"\w+", model.text)}
@@ -143,7 +143,7 @@ class TableWriter:
         # A macro may be told which config to read.
         named = set(_QUOTED_WORD.findall(plain_template(node, reading))) if is_live else set()
         named |= self._words_of_readers
-        read = [key for key in node.config.values if is_seen and (key in named or reading.is_asked_for(key, node))]
+        read = [key for key in node.config.values if is_seen and (key in named or reading.may_read_config(key, node))]
         read += ["event_time"] * self._has_batches + ["full_refresh"] * (node.config.get("full_refresh") is True)
         config = {key: node.config.get(key) for key in read if key not in _IN_OUR_SETTINGS}
         if is_seen and node.kind == "snapshot":
@@ -180,7 +180,7 @@ class TableWriter:
         self._paths.add(path.lower())
         return path
 
-    def _tell(self, problem: Problem) -> None:
+    def _report_problem(self, problem: Problem) -> None:
         position = problem.position or Position(self._reading.scope.root.settings.file)
         if problem.severity == "warning":
             self._report.note(problem.message, position, problem.hint)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from headwater.project.dbt.own_config import is_config_call
-from headwater.project.dbt.reading.calls import call_in
+from headwater.project.dbt.reading.calls import call_in, is_config_call
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.sql.template_tags import Tag, scan_tags

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from headwater.errors import Position, error
-from headwater.importers.connections import chosen_name, connection, is_environment_name, only_noted
+from headwater.importers.connections import chosen_name, connection, is_environment_name, report_as_notes
 from headwater.importers.converted import (
     ConvertedModel,
     ConvertedProject,
@@ -91,7 +91,7 @@ def _connections(project: Located, options: Options, report: Report) -> tuple[di
         kind = target.text("type").lower() or "duckdb"
         spellings = dict.fromkeys(("type", "schema", "options")) | ({"database": "path"} if kind == "duckdb" else {})
         ours = connection(name, kind, target, spellings, report if name == chosen else others)
-        only_noted(others, report)
+        report_as_notes(others, report)
         if ours and (connections or name == chosen):
             connections[name] = ours
         schema = target.get("schema") or ("public" if kind == "postgres" else "main")
@@ -164,7 +164,7 @@ def _write(front: Located, report: Report) -> dict[str, Any]:
         [n.strip() for e in front.names("unique_key") for n in e.split(",")],
     )
     if kind == "incremental":
-        return {"write": {"strategy": "delete_then_insert", "key": key} if key else "append"}
+        return {"write": {"strategy": "delete_then_insert", "key": key, "null_keys": "distinct"} if key else "append"}
     if key:
         report.note(
             "`unique_key` does nothing but in an incremental model, and is left out", front.position("unique_key")

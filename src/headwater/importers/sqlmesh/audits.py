@@ -76,7 +76,7 @@ class Audits:
         arguments = {key: self._argument(key, sql, expander) for key, sql in texts.items()}
         arguments |= {"trim": False} if name == "not_empty_string" else {}
         try:
-            ours, arguments = as_our_check(name, without_empty(arguments), None, table)
+            ours, arguments = as_our_check(name, without_empty(arguments), table)
         except ArgumentError as failure:
             raise error(f"the audit `{name}` is left out: it {failure.message}", hint="write it as a check") from None
         warns = name != written_name if is_blocking is None else not is_blocking

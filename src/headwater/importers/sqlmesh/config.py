@@ -10,10 +10,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
-from headwater.importers.connections import chosen_name, connection, is_environment_name, only_noted, without_secret
+from headwater.importers.connections import (
+    chosen_name,
+    connection,
+    is_environment_name,
+    report_as_notes,
+    without_secret,
+)
 from headwater.importers.converted import FromEnvironment, Options, Report
+from headwater.project.dbt.files.scope import dialect_of
 from headwater.project.source_yaml import Located, located, with_texts, without_empty, yaml_mapping
 from headwater.project.text_files import read_text
 from headwater.sql.template_tags import replace_tags
@@ -72,7 +78,7 @@ def read_settings(root: Path, options: Options, report: Report) -> SqlMeshSettin
             connections[name] = ours
         for key in filter(gateway.get, ("state_connection", "state_schema", "test_connection", "scheduler")):
             report.note(f"`{key}` is left out", gateway.position(key), "`state` names a Postgres that keeps the state")
-        only_noted(others, report)
+        report_as_notes(others, report)
         kind = kind or own_kind
         if name != chosen and name in connections and is_environment_name(name):
             environments[name] = {"connection": name, "vars": _variables(gateway, report) | {"gateway": name}}

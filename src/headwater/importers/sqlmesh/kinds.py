@@ -46,7 +46,9 @@ class ModelKind(Struct, frozen=True):
     arguments: Located
 
 
-def kind_settings(kind: ModelKind, model: Located, reads_interval: bool, report: Report) -> dict[str, Any]:
+def kind_settings(
+    kind: ModelKind, model: Located, dialect: str, reads_interval: bool, report: Report
+) -> dict[str, Any]:
     """Return the settings for a model's kind. `model` has the values of the MODEL block, over the defaults."""
     arguments = kind.arguments
     if kind.name not in _ARGUMENTS and kind.name not in ("full", "embedded"):
@@ -69,14 +71,17 @@ def kind_settings(kind: ModelKind, model: Located, reads_interval: bool, report:
             )
         materialized = "materialized_view" if arguments.get("materialized") else _PLAIN.get(kind.name, "table")
         return {} if materialized == "view" else {"materialized": materialized} | layout
-    settings = layout | _write(kind, bool(layout["partition_by"]), report)
+    settings = layout | _write(kind, dialect, bool(layout["partition_by"]), report)
     if reads_interval or kind.name == "incremental_by_time_range":
         settings["incremental"] = _incremental(kind, model, report)
     keeps_history = kind.name.startswith(("scd", "incremental_unmanaged"))
     on_removal, on_addition = (arguments.text(f"on_{each}_change").lower() for each in ("destructive", "additive"))
+    is_guarded = bool(arguments.get("disable_restatement", keeps_history))
+    # SQLMesh still looks back in such a model, which `protected` would not.
+    looks_back = "lookback" in settings.get("incremental", ())
     return settings | {
-        "forward_only": True if arguments.get("forward_only") else None,
-        "protected": True if arguments.get("disable_restatement", keeps_history) else None,
+        "forward_only": True if arguments.get("forward_only") or (is_guarded and looks_back) else None,
+        "protected": True if is_guarded and not looks_back else None,
         "on_schema_change": "none" if on_addition == "error" else "all" if on_removal in ("allow", "warn") else None,
     }
 
@@ -90,7 +95,7 @@ def _columns(holder: Located, key: str, report: Report) -> list[str]:
     return []
 
 
-def _write(kind: ModelKind, is_partitioned: bool, report: Report) -> dict[str, Any]:
+def _write(kind: ModelKind, dialect: str, is_partitioned: bool, report: Report) -> dict[str, Any]:
     arguments = kind.arguments
     if kind.name == "incremental_by_time_range":
         return {}
@@ -100,7 +105,10 @@ def _write(kind: ModelKind, is_partitioned: bool, report: Report) -> dict[str, A
         return {"write": "overwrite" if arguments.get("insert_overwrite") else "append"}
     key = _columns(arguments, "unique_key", report)
     if kind.name == "incremental_by_unique_key":
-        return {"write": without_empty({"strategy": "upsert_by_key", "key": key, "filter": _filter(arguments, report)})}
+        # SQLMesh matches keys with `=`. On DuckDB it joins several columns as text, which passes over a NULL.
+        nulls = None if dialect == "duckdb" and key[1:] else "distinct"
+        upsert = {"strategy": "upsert_by_key", "key": key, "filter": _filter(arguments, report), "null_keys": nulls}
+        return {"write": without_empty(upsert)}
     is_by_column = kind.name == "scd_type_2_by_column"
     write = {
         "strategy": "scd2",

@@ -10,7 +10,6 @@ from typing import Any
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report
-from headwater.importers.jinja_code import named_blocks
 from headwater.importers.sqlmesh.config import SqlMeshSettings, dialect_named
 from headwater.importers.sqlmesh.files import Audit, SqlMeshFile, jinja_in_our_names, read_file
 from headwater.importers.sqlmesh.functions import Caller
@@ -18,6 +17,7 @@ from headwater.importers.sqlmesh.macros import Expander, MacroValues
 from headwater.importers.sqlmesh.models import SqlMeshModel, read_model
 from headwater.importers.sqlmesh.pieces import Piece, assignments, code, items, read_pieces
 from headwater.importers.validate import unknown_names
+from headwater.project.dbt.files.blocks import named_blocks
 from headwater.project.source_yaml import Located
 from headwater.project.text_files import find_files, read_text
 from headwater.sql.quote import quote_literal

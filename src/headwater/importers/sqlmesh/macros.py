@@ -76,7 +76,7 @@ class Expander:
             if is_call and piece.text[1:].lower() in _CLAUSES:
                 ends = (n for n in range(end, len(pieces)) if pieces[n].text.lower().lstrip("@") in _ENDS_A_CLAUSE)
                 end = next(ends, len(pieces))
-            made = self._made(pieces, index, end, names)
+            made = self._expanded_piece(pieces, index, end, names)
             if isinstance(made, _Maybe) or not made:
                 before, behind = "", ""
                 if comma is not None:
@@ -92,7 +92,9 @@ class Expander:
             index = end
         return "".join(parts)
 
-    def _made(self, pieces: Sequence[Piece], index: int, end: int, names: MacroValues) -> str | list[str] | _Maybe:
+    def _expanded_piece(
+        self, pieces: Sequence[Piece], index: int, end: int, names: MacroValues
+    ) -> str | list[str] | _Maybe:
         """Expand `pieces[index:end]`, which is one piece, or a macro with its arguments."""
         piece = pieces[index]
         if piece.kind == "group":
@@ -142,7 +144,7 @@ class Expander:
         if name in self._variables:
             value = self._variables[name]
             if self._is_fixed:
-                return self._present(name, position)
+                return self._value_now(name, position)
             is_clear = name.isidentifier() and name not in ("env", "this", "var", "ref", "source", "range", "dict")
             sql = f"{{{{ {name if is_clear else f'var({name!r})'} | literal }}}}"
             return f"({sql})" if isinstance(value, list) else sql
@@ -151,7 +153,7 @@ class Expander:
             raise error("there is no such variable", hint=f"add it under `vars`, and write {{{{ {name} | literal }}}}")
         return known[name]
 
-    def _present(self, name: str, position: Position) -> str:
+    def _value_now(self, name: str, position: Position) -> str:
         value = self._variables[name]
         if any(isinstance(each, FromEnvironment | dict | list | set | bytes) for each in as_list(value)):
             raise error("its value is needed here, and is not known", hint="write the value out")

@@ -37,7 +37,7 @@ _READ = {"name", "dialect", "description", "owner", "tags", "depends_on", "gatew
 _READ |= {"optimize_query", "formatting", "ignored_rules", "time_column_format", "grants_target_layer", *kinds.KEYS}
 _CURES = {
     "end": "filter on it in the query",
-    "allow_partials": "only complete intervals are built: choose a shorter `every`, or read the rest in a view",
+    "allow_partials": "set `include_current: true` under `incremental`",
     "signals": "have your scheduler wait, and then start `headwater run`",
 }
 
@@ -196,7 +196,8 @@ def write_settings(
     if not code(model.file.query):
         raise error("this model has no query", Position(model.file.path), "write one, or take the file out")
     tags = (tag.code for sql in (*before, query, *after) for tag in find_tags(sql))
-    settings = kinds.kind_settings(model.kind, model.values, any(map(times.READS_INTERVAL.search, tags)), report)
+    reads_interval = any(map(times.READS_INTERVAL.search, tags))
+    settings = kinds.kind_settings(model.kind, model.values, model.dialect, reads_interval, report)
     if "{{ this }}" in _with_this(query, model):
         hint = "read it as {{ this }}, inside {% if is_incremental() %}: the first build has no table yet"
         report.unconverted("this model reads its own table", model.file.query[0].position, hint)

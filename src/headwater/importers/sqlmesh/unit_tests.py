@@ -9,9 +9,9 @@ from typing import Any
 
 from headwater.errors import error
 from headwater.importers.converted import Report
-from headwater.importers.csv_rows import csv_rows
 from headwater.project.source_yaml import Located, as_list, without_empty, yaml_value
 from headwater.project.text_files import read_text
+from headwater.project.unit_tests import csv_rows
 
 _REWRITE = "write the test in tests/, with rows in YAML"
 

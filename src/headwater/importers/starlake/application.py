@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from headwater.dbt.manifest import dialect_of
 from headwater.importers.connections import connection
 from headwater.importers.converted import FromEnvironment, Report
+from headwater.project.dbt.files.scope import dialect_of
 from headwater.project.source_yaml import Located
 
 _SPELLINGS: dict[str, str | None] = {

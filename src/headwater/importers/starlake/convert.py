@@ -8,17 +8,18 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from headwater.dbt.manifest import dialect_of
 from headwater.errors import Position, error
-from headwater.importers.connections import is_environment_name, only_noted
+from headwater.importers.connections import is_environment_name, report_as_notes
 from headwater.importers.converted import ConvertedModel, ConvertedProject, Options, Report, file_name
-from headwater.importers.jinja_code import named_blocks, names_in
+from headwater.importers.jinja_code import names_in
 from headwater.importers.starlake import tasks
 from headwater.importers.starlake.application import converted_connection, is_files
 from headwater.importers.starlake.expectations import Expectations
 from headwater.importers.starlake.metadata import YAML, Metadata, in_our_jinja
 from headwater.importers.starlake.unit_tests import unit_test_files
 from headwater.importers.validate import unknown_names, valid_settings
+from headwater.project.dbt.files.blocks import named_blocks
+from headwater.project.dbt.files.scope import dialect_of
 from headwater.project.source_yaml import Located, located, without_empty
 from headwater.project.text_files import read_text
 from headwater.sql.template_tags import find_tags
@@ -134,7 +135,7 @@ class _Conversion:
             wanted = application.text("connectionRef") or self._default
             entry = application.mapping("connections").mapping(wanted)
             connection = converted_connection(wanted, entry, others) if entry else None
-            only_noted(others, self._report)
+            report_as_notes(others, self._report)
             label = wanted if self._connections.get(wanted, connection) == connection else f"{wanted}_{ours}"
             self._connections.setdefault(label, connection)
             changed = {

@@ -11,8 +11,9 @@ from headwater.checks.builtin.catalog import DEFINITIONS, NAMES
 from headwater.errors import error
 from headwater.importers.check_names import add_check_file, as_our_check
 from headwater.importers.converted import Report
-from headwater.importers.jinja_code import named_blocks, names_in, with_names_replaced
+from headwater.importers.jinja_code import names_in, with_names_replaced
 from headwater.importers.starlake.metadata import in_our_jinja
+from headwater.project.dbt.files.blocks import named_blocks
 from headwater.project.source_yaml import Located, as_list
 from headwater.sql.template_tags import find_tags
 
@@ -34,11 +35,7 @@ _REWRITE = "write it as a check; `headwater check --list` has the built-in ones"
 class Expectations:
     def __init__(self, macro_files: list[str], stop_the_job: bool, report: Report) -> None:
         self._stop_the_job, self._report = stop_the_job, report
-        self._macros = {
-            block.name: (block.first.code, text[block.first.end : block.last.start])
-            for text in macro_files
-            for block in named_blocks(text)
-        }
+        self._macros = {block.name: block for text in macro_files for block in named_blocks(text)}
         self.files: dict[str, str] = {}
 
     def checks(self, holder: Located, table: str) -> list[Any]:
@@ -70,13 +67,13 @@ class Expectations:
 
     def _own(self, name: str, given: list[Any], named: dict[str, Any], table: str) -> tuple[str, dict[str, Any]]:
         """Turn the project's macro into a check. Starlake's macro passes when it gives 0."""
-        head, body = self._macros[name]
-        signature = _call(head.strip().removeprefix("macro"))
+        block = self._macros[name]
+        signature = _call(block.opening.strip("{%-+} \t\n").removeprefix("macro"))
         defaults = {str(keyword.arg): _value(keyword.value) for keyword in signature.keywords}
         parameters = [*map(ast.unparse, signature.args), *defaults]
         values = defaults | dict(zip(parameters, given, strict=False)) | named
         own = {key for key, value in values.items() if _is_own(value, table)}
-        query = with_names_replaced(in_our_jinja(body), dict.fromkeys(own, "this")).strip().removesuffix(";")
+        query = with_names_replaced(in_our_jinja(block.body), dict.fromkeys(own, "this")).strip().removesuffix(";")
         used = {word for tag in find_tags(query) for word in names_in(tag.code)}
         sql = f"select found from (select (\n    {query}\n) as found) as expectation\nwhere found <> 0"
         return add_check_file(self.files, name, sql), {key: value for key, value in values.items() if key in used - own}
@@ -120,5 +117,5 @@ def _built_in(name: str, given: list[Any], named: dict[str, Any], table: str) ->
                 else re.split(r"\s*,\s*", text)
             )
     mostly = arguments.pop("mostly", None)
-    ours, arguments = as_our_check(name, arguments, None, table)
+    ours, arguments = as_our_check(name, arguments, table)
     return ours, arguments | ({} if mostly is None else {"mostly": mostly})

@@ -99,6 +99,8 @@ def _write(task: Located, report: Report) -> Any:
         "timestamp": theirs.text("timestamp") if strategy in ("scd2", "upsert_by_key_and_timestamp") else None,
         "deduplicate": "key" if keeps_one and has_key else None,
         "filter": theirs.text("queryFilter"),
+        # Starlake matches keys with `=`.
+        "null_keys": "distinct" if has_key else None,
     }
     if write["filter"]:
         message = "`queryFilter` limits the stored rows that are looked at; in Starlake 1.8 it has no effect"

@@ -9,9 +9,9 @@ from typing import Any
 
 from headwater.errors import Position, error
 from headwater.importers.converted import Report, file_name
-from headwater.importers.csv_rows import csv_rows
 from headwater.importers.starlake.metadata import Metadata
 from headwater.project.text_files import read_text
+from headwater.project.unit_tests import csv_rows
 
 _REWRITE = "write the test in tests/, with rows in YAML"
 

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from headwater.errors import Position, error
+from headwater.project.dbt.reading.calls import is_config_call
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.model import Model
 from headwater.project.source_yaml import as_list
-from headwater.sql.template_tags import Tag, scan_tags
+from headwater.sql.template_tags import scan_tags
 
-_CONFIG_CALL = re.compile(r"\s*config\s*\(.*\)\s*", re.S)
 _KINDS = ("view", "table", "ephemeral", "incremental")
-
-
-def is_config_call(tag: Tag) -> bool:
-    """Tell whether a tag is a call of `config` and nothing else."""
-    is_expression = tag.is_code and tag.opening.startswith("{{")
-    return bool(is_expression and _CONFIG_CALL.fullmatch(tag.code) and not re.search(r"\.set\(", tag.code))
 
 
 def require_agreement(

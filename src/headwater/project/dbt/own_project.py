@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import lru_cache
-from pathlib import PurePosixPath
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,6 +21,7 @@ from headwater.project.dbt.own_reading import OwnReading
 from headwater.project.dbt.project import typed_variable
 from headwater.project.dbt.reading.configs import Configs
 from headwater.project.dbt.reading.nodes import DbtNode
+from headwater.project.dbt.reading.profiles import database_in
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.dbt.reading.tests import DataTest, GenericTest
 from headwater.project.model import Model, RunValue
@@ -78,7 +78,7 @@ class DbtTemplates:
     def generic_test(
         self, check: Check, column: str | None, table: Model | str, position: Position, config: Config
     ) -> list[Check] | None:
-        """Return what a check comes to if it names a generic test, or else None. `table` is a model or a source."""
+        """Return the checks that run the generic test of this name, or None if there is no such test."""
         reading = _reading(config)
         tested = reading.source_named(table) if isinstance(table, str) else _node_of(table, reading)
         arguments: dict[str, Any] = dict(check.arguments) | ({} if check.mostly is None else {"mostly": check.mostly})
@@ -116,12 +116,12 @@ def require_settled_variables(config: Config) -> None:
 
 
 def default_target(config: Config) -> dict[str, Any]:
-    """Return what templates see as `target`, but for what `dbt.target` says."""
+    """Return what templates see as `target` where `dbt.target` does not say otherwise."""
     connection = config.connection
     options = connection.options
     database = next((options[key] for key in ("database", "project", "catalog") if options.get(key)), None)
     if connection.local_path:
-        database = PurePosixPath(connection.local_path.partition("?")[0].rpartition(":")[2]).stem
+        database = database_in(connection.local_path)
     shown = {key: options[key] for key in _SHOWN_OPTIONS if key in options}
     names = {"name": config.environment, "target_name": config.environment, "type": config.dialect or connection.type}
     return shown | names | {"schema": "main", "database": database} | ({"dbname": database} if "host" in shown else {})

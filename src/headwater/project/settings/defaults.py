@@ -95,8 +95,6 @@ def _conflicts(settings: Settings, chosen: Layer) -> Iterator[tuple[str, str, st
         yield "write", f"`{write.strategy}` needs `partition_by`", "list the columns beside `write`"
     if write.timestamp and write.check:
         yield "write", "`timestamp` and `check` both say when a version starts", "keep one"
-    if (write.null_keys, write.deduplicate) == ("distinct", "key"):
-        yield "write", "`deduplicate: key` takes NULL keys for equal, and `null_keys` does not", "keep one"
     if write.valid_from.casefold() == write.valid_to.casefold():
         yield "write", "`valid_from` and `valid_to` name the same column", "rename one"
     if not incremental:

@@ -133,11 +133,12 @@ class Write(Canonical, frozen=True):
     ] = "equal"
 
 
+_UPSERT_OPTIONS = {"key", "filter", "deduplicate", "hard_deletes", "delete_when", "null_keys"}
 _WRITE_OPTIONS = {
     "overwrite": set(),
     "append": {"key", "deduplicate"},
-    "upsert_by_key": {"key", "filter", "deduplicate", "hard_deletes", "delete_when", "null_keys"},
-    "upsert_by_key_and_timestamp": {"key", "timestamp", "filter", "deduplicate", "hard_deletes", "delete_when"},
+    "upsert_by_key": _UPSERT_OPTIONS,
+    "upsert_by_key_and_timestamp": {"timestamp", *_UPSERT_OPTIONS},
     "delete_then_insert": {"key", "filter", "deduplicate", "null_keys"},
     "overwrite_by_partition": {"key", "filter", "deduplicate"},
     "scd2": set(Write.__struct_fields__),

@@ -219,7 +219,7 @@ class TemplateContext:
         file, line = lines[-1]
         if file != path:
             message += f" (in a macro that {path}:{lines[0][1]} calls)"
-        position = _tag_position(file, texts[file], line, word)
+        position = tag_position(file, texts[file], line, word)
         if word and file == path and re.search(r"'\{\{\w", position.text):
             hint = f"{hint}; {_NOT_A_TEMPLATE}"
         if isinstance(failure, _UndefinedVariableError):
@@ -227,7 +227,7 @@ class TemplateContext:
         return error(message, position, hint, code="undefined_name" if word else "general", subject=word or None)
 
 
-def _tag_position(path: str, text: str, line: int, word: str) -> Position:
+def tag_position(path: str, text: str, line: int, word: str) -> Position:
     written = "".join(text.split("\n")[line - 1 : line]) if line else ""
     tag = re.search(r"\{[{%#].*?([}%#]\}|$)", written)
     found = re.compile(rf"\b{word}\b").search(written, tag.start() if tag else 0) if word else None

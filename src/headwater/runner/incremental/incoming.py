@@ -204,6 +204,8 @@ class Incoming:
         place = (
             f"{'rank' if ties else 'row_number'}() OVER (PARTITION BY {self.key_list()} ORDER BY {', '.join(order)})"
         )
+        if ties and (conditions := self._can_match("i")):
+            place = f"CASE WHEN {' AND '.join(conditions)} THEN {place} ELSE 1 END"
         return self._first_of_each(source, place)
 
     def _look_over(self, *, unique: bool) -> None:

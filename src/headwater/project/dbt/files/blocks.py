@@ -58,9 +58,8 @@ def named_blocks(text: str) -> Iterator[Block]:
 
 def read_macros(package: Package, faults: Faults) -> dict[str, Macro]:
     """Return a package's macros by name. A materialization is `materialization_NAME`."""
-    generic = [file for file in package.files("tests", ".sql") if file.inner.startswith("generic/")]
     macros = {}
-    for file in (*package.files("macros", ".sql", ".jinja", ".j2"), *generic):
+    for file in package.macro_files():
         with faults.gathered():
             for block in named_blocks(package.text(file.path)):
                 name = block.name if block.keyword == "macro" else f"{block.keyword.removeprefix('data_')}_{block.name}"

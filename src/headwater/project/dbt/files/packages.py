@@ -6,12 +6,12 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
-from headwater.errors import HeadwaterError, error
+from headwater.errors import HeadwaterError, Position, error
 from headwater.project.settings.config import DBT_FILE
 from headwater.project.source_yaml import Located, as_list, yaml_mapping
 from headwater.project.text_files import find_files, read_text
@@ -28,6 +28,7 @@ PATH_KEYS = {
     "docs": ("docs-paths",),
 }
 EXTENSIONS = (".sql", ".py", ".csv", ".yml", ".yaml", ".md", ".jinja", ".j2")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 class File(Struct, frozen=True):
@@ -75,9 +76,14 @@ class Package:
                 File(path, path.removeprefix(f"{folder}/"))
                 for folder in self.folders(kind)
                 for path in find_files(self.root, folder, EXTENSIONS, self._unsaved)
-                if not any(_is_ignored(posixpath.relpath(path, self.folder or "."), each) for each in self._ignored)
+                if not (self._ignored and _is_ignored(posixpath.relpath(path, self.folder or "."), self._ignored))
             ]
         return [file for file in self._files[kind] if file.path.lower().endswith(extensions)]
+
+    def macro_files(self) -> list[File]:
+        """List the files that hold macros and generic tests."""
+        generic = [file for file in self.files("tests", ".sql") if file.inner.startswith("generic/")]
+        return [*self.files("macros", ".sql", ".jinja", ".j2"), *generic]
 
     def inner(self, path: str) -> str:
         """Return a file's path from the folder that holds its kind of file."""
@@ -85,11 +91,11 @@ class Package:
         return path.removeprefix(next(filter(path.startswith, folders), ""))
 
     def text(self, path: str) -> str:
-        """Read a file, through the overlay."""
+        """Read a file, or an editor's unsaved text of it."""
         return read_text(self.root, path, self._unsaved)
 
     def paths(self) -> Iterator[str]:
-        """Yield every file that what is read of the package can depend on."""
+        """Yield the path of every file that is read for the package."""
         yield from (posixpath.join(self.folder, name) for name in (DBT_FILE, ".dbtignore", *PACKAGE_LISTS))
         yield from (file.path for kind in PATH_KEYS for file in self.files(kind, *EXTENSIONS))
 
@@ -130,7 +136,19 @@ def _source_of(entry: Located) -> str:
     return "".join(entry.text(key) for key in ("package", "git", "local", "private", "name")).replace("-", "_")
 
 
-def _is_ignored(path: str, pattern: str) -> bool:
-    anchor = "" if "/" in pattern.rstrip("/") and not pattern.startswith("**/") else "*"
-    pattern = f"{anchor}/{pattern.removeprefix('**/').strip('/')}"
-    return fnmatchcase(f"/{path}", pattern) or fnmatchcase(f"/{path}", f"{pattern}/*")
+def _is_ignored(path: str, lines: list[str]) -> bool:
+    """Tell whether `.dbtignore` leaves a file out. As in git, the last line that matches decides, and `!` keeps."""
+    last = next((line for line in reversed(lines) if _as_regex(line.removeprefix("!")).fullmatch(path)), "!")
+    return not last.startswith("!")
+
+
+@cache
+def _as_regex(pattern: str) -> re.Pattern[str]:
+    """Return a line of `.dbtignore` as a regular expression for the paths of the files that it covers."""
+    anywhere = "" if "/" in pattern.rstrip("/") else _WILDCARDS["**/"]
+    parts = re.findall(r"\*\*/|\*\*$|\[!?\w[\w-]*\]|.", pattern.strip("/"))
+    body = "".join(_WILDCARDS.get(part) or (part.replace("!", "^") if part[1:] else re.escape(part)) for part in parts)
+    try:
+        return re.compile(f"{anywhere}{body}{'/.*' if pattern.endswith('/') else '(?:/.*)?'}")
+    except re.error:
+        raise error(f"`{pattern}` is no pattern", Position(".dbtignore"), "mend the range in its brackets") from None

@@ -1,4 +1,4 @@
-"""dbt's `adapter`, and its statements, some of which write."""
+"""dbt's `adapter`, `run_query` and `statement`: how a template reads the warehouse, and a hook writes to it."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ _READS = ("select", "with", "from", "values", "table", "show", "describe", "desc
 class DbtStatements(Statements):
     """Runs a template's queries. A statement that writes is never run from here: a hook makes it part of its SQL."""
 
-    def __init__(self, questions: Questions | None, as_asked: Callable[[str], str], *, may_write: bool) -> None:
+    def __init__(self, questions: Questions | None, rewrite: Callable[[str], str], *, may_write: bool) -> None:
         super().__init__(questions)
-        self._as_asked, self._may_write = as_asked, may_write
+        self._rewrite, self._may_write = rewrite, may_write
         self.writes: list[str] = []
 
     def run_query(self, sql: str) -> ResultTable | None:
@@ -35,7 +35,7 @@ class DbtStatements(Statements):
         code = blank_strings_and_comments(str(sql)).lower()
         words = [found[0] for part in code.split(";") if (found := re.search(r"\w+", part))]
         if words and all(word in _READS for word in words):
-            return super().run_query(self._as_asked(str(sql)))
+            return super().run_query(self._rewrite(str(sql)))
         if writing := [word for word in words if word not in (*_READS, "begin", "commit")]:
             if not self._may_write:
                 message = f"a template may only read, and this statement writes, with {writing[0].upper()}"
@@ -116,9 +116,9 @@ class DbtAdapter(Adapter):
     def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
         database, schema = schema_relation.database, schema_relation.schema
         wanted = f"lower(table_schema) = {quote_literal(str(schema).lower(), self._dialect)}"
-        rows = self.execute(f"select table_name, table_type from information_schema.tables where {wanted} order by 1")[
-            1
-        ]
+        _, rows = self.execute(
+            f"select table_name, table_type from information_schema.tables where {wanted} order by 1"
+        )
         return [Relation(database, schema, name, "view" if kind == "VIEW" else "table") for name, kind in rows]
 
     def create_schema(self, relation: Any) -> str:

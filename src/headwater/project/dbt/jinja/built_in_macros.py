@@ -143,7 +143,7 @@ _OTHERS: dict[str, Spellings | str | Callable[..., Any]] = {
     "snapshot_hash_arguments args": lambda args: "md5({})".format(
         " || '|' || ".join(f"coalesce(cast({each} as varchar), '')" for each in args)
     ),
-    "snapshot_get_time": lambda: ACTIVE.get().macros.of_dbt("current_timestamp")(),
+    "snapshot_get_time": lambda: ACTIVE.get().macros.built_in("current_timestamp")(),
     "py_current_timestring": lambda: ACTIVE.get().now().strftime("%Y%m%d%H%M%S%f"),
     # An external model is a table here too, so nothing has to be registered.
     "register_upstream_external_models": "",

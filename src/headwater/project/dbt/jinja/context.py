@@ -99,7 +99,7 @@ class Context:
         """Each `ref` and `source`, in order, as `Tables.find` takes them."""
         self.config = NodeConfig(self._node.get("config", {}))
         self.macros = Macros(scope, package, self.lookups)
-        self.statements = DbtStatements(questions, self._as_asked, may_write=mode == "statements")
+        self.statements = DbtStatements(questions, self._for_warehouse, may_write=mode == "statements")
         self.adapter = DbtAdapter(questions, scope.dialect, self.statements)
 
     def render(self, path: str, text: str, line: int = 0) -> tuple[str, tuple[int, ...]]:
@@ -149,13 +149,13 @@ class Context:
     def _resolve(self, name: str) -> Any:
         if name in self._names:
             return self._names[name]
-        found = self.macros.written(name) if self._mode not in ("profile", "project", "properties") else None
-        if name in (overrides := self.scope.variables.get(OVERRIDES, {})) and name in _OWN_NAMES:
+        found = self.macros.user_defined(name) if self._mode not in ("profile", "project", "properties") else None
+        if name in (overrides := self.scope.variables.get(OVERRIDES, {})) and name in _CONTEXT_NAMES:
             return overrides[name]
         found = self._overridden(name) or found or self._built_in(name)
         if found is missing and self._node.get("resource_type") == "test":
             # The macros of a package's generic test may call each other by their bare names.
-            return self.macros.written(f"{self.macro_package}.{name}") or missing
+            return self.macros.user_defined(f"{self.macro_package}.{name}") or missing
         return found
 
     def _overridden(self, name: str) -> Callable[..., Any] | None:
@@ -164,8 +164,8 @@ class Context:
         return (lambda *_, **__: overrides[name]) if name in overrides else None
 
     def _built_in(self, name: str) -> Any:
-        if name in _OWN_NAMES:
-            return _OWN_NAMES[name](self)
+        if name in _CONTEXT_NAMES:
+            return _CONTEXT_NAMES[name](self)
         if name in FUNCTIONS or name in SANDBOX.globals:
             return FUNCTIONS[name] if name in FUNCTIONS else SANDBOX.globals[name]
         if package := self.macros.package(name):
@@ -175,7 +175,7 @@ class Context:
             return self.scope.own_environment
         if self.scope.own_environment and name in self._values and name != "is_incremental":
             return self._run_value(name)
-        return self.macros.of_dbt(name) or missing
+        return self.macros.built_in(name) or missing
 
     def var(self, var_name: str, default: Any = MISSING) -> Any:
         """Return a variable. Its text is a template too.
@@ -256,7 +256,7 @@ class Context:
         return self.quoted(Relation(table.database, table.schema, table.identifier, kind), table.quoting)
 
     def quoted(self, relation: Relation, own: Mapping[str, bool]) -> Relation:
-        """Return a relation that is quoted as the project's `quoting` says, and over that the node's `own`."""
+        """Return a relation that is quoted as the node's `own` config says, or else the project's `quoting`."""
         quoting = {**self.scope.root.settings.mapping("quoting"), **own}
         return relation.quote(*map(quoting.get, ("database", "schema", "identifier")))
 
@@ -270,7 +270,7 @@ class Context:
         return relation
 
     def with_this(self, sql: str) -> str:
-        """Return the SQL with the model's own table as THIS in code, however it was spelled, and by name elsewhere."""
+        """Put THIS for the model's own table in code, however it is spelled. In strings and comments, put its name."""
         if (table := self._table) is None or self._node.get("resource_type") not in ("model", "snapshot", "seed"):
             return sql
         dialect, marker = self.scope.dialect, f"{THIS[:-2]}\1\1"
@@ -285,7 +285,7 @@ class Context:
             sql = sql.replace(THIS, self.evaluate("", 1, lambda: self._as_relation(table).full_name()))
         return sql.replace(marker, THIS)
 
-    def _as_asked(self, sql: str) -> str:
+    def _for_warehouse(self, sql: str) -> str:
         tables = self.scope.tables
         named = (tables.find(call, self._package) for call in self.calls) if tables else ()
         return as_in_dbt(self.with_this(sql), [table for table in named if table], self.scope.dialect)
@@ -333,16 +333,21 @@ class Context:
             node["batch"] = {f"event_time_{edge}": time.replace(tzinfo=UTC) for edge, time in edges.items()}
         return node
 
+    def _invocation_arguments(self) -> dict[str, Any]:
+        return {"which": "build", "select": [], "exclude": [], "vars": {}, "full_refresh": self.is_full_refresh()}
+
     def _schemas(self) -> list[tuple[str, str]]:
         nodes = self._graph().get("nodes", {}).values()
         built = (node for node in nodes if node["config"].get("materialized") != "ephemeral")
         return list(dict.fromkeys((node["database"], node["schema"]) for node in built))
 
-    def _found(self, name: str, find: Callable[[str], Any]) -> Any:
-        return None if (found := find(name)) is missing else found
+
+def _namespace(label: str, find: Callable[[str], Any]) -> Namespace:
+    """Return the names that `find` knows. It gives Jinja's `missing` for any other."""
+    return Namespace(label, lambda name: None if (found := find(name)) is missing else found)
 
 
-_OWN_NAMES: dict[str, Callable[[Context], Any]] = {
+_CONTEXT_NAMES: dict[str, Callable[[Context], Any]] = {
     "var": lambda self: self.var,
     "env_var": lambda self: self.env_var,
     "doc": lambda self: self.doc,
@@ -360,7 +365,7 @@ _OWN_NAMES: dict[str, Callable[[Context], Any]] = {
     "execute": lambda self: self._mode in ("query", "statements"),
     "run_started_at": Context.now,
     "invocation_id": lambda self: str(uuid.uuid5(uuid.NAMESPACE_OID, f"{self.scope.root.name} {self.now()}")),
-    "invocation_args_dict": lambda _: {"which": "build", "select": [], "exclude": [], "vars": {}},
+    "invocation_args_dict": Context._invocation_arguments,
     "selected_resources": lambda self: list(self._graph().get("nodes", ())),
     "schemas": lambda self: list(dict.fromkeys(schema for _, schema in self._schemas())),
     "database_schemas": Context._schemas,
@@ -368,6 +373,6 @@ _OWN_NAMES: dict[str, Callable[[Context], Any]] = {
     "load_result": lambda self: self.statements.load_result,
     "store_result": lambda self: self.statements.store_result,
     "render": lambda self: self._text,
-    "context": lambda self: Namespace("context", lambda name: self._found(name, self._resolve)),
-    "builtins": lambda self: Namespace("builtins", lambda name: self._found(name, self._built_in)),
+    "context": lambda self: _namespace("context", self._resolve),
+    "builtins": lambda self: _namespace("builtins", self._built_in),
 }

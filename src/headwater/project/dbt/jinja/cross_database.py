@@ -21,7 +21,7 @@ _FINER |= {"millisecond": ("minute", 60_000), "microsecond": ("minute", 60_000_0
 
 def dbt(name: str, *args: Any) -> Any:
     """Call another of dbt's macros, or what the project has put in its place."""
-    return ACTIVE.get().macros.of_dbt(name)(*args)
+    return ACTIVE.get().macros.built_in(name)(*args)
 
 
 def _duckdb_dateadd(datepart: str, interval: Any, start: Any) -> str:

@@ -12,7 +12,7 @@ from headwater.project.dbt.files.scope import Scope
 from headwater.project.dbt.jinja.built_in_macros import built_in_macros
 from headwater.project.dbt.jinja.sandbox import MACRO_PREFIX, HintedError
 from headwater.project.settings.secret_names import looks_secret
-from headwater.project.templates.context import _tag_position
+from headwater.project.templates.context import tag_position
 from headwater.project.templates.sandbox import failing_lines
 
 PART = "<part>"
@@ -57,7 +57,7 @@ def explained(failure: Exception, start: Position, scope: Scope, package: str) -
     with suppress(HeadwaterError):
         # A profile's lines may hold passwords.
         text = "" if not file or "profiles.y" in file else scope.root.text(file)
-    position = _tag_position(file, "" if file.endswith("ml") and _holds_secret(text, line) else text, line, word)
+    position = tag_position(file, "" if file.endswith("ml") and _holds_secret(text, line) else text, line, word)
     message = message.replace(MACRO_PREFIX, "")
     if isinstance(failure, HintedError) and failure.subject:
         return error(message, position, hint, code="undefined_variable", subject=failure.subject)

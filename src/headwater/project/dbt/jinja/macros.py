@@ -41,7 +41,7 @@ class Macros:
         self._scope, self._package, self._lookups = scope, package, lookups
         self._dispatched: dict[tuple[str, str | None], Function] = {}
 
-    def written(self, name: str) -> Function | None:
+    def user_defined(self, name: str) -> Function | None:
         """Return a macro of the project or a package, by its bare or dotted name."""
         self._lookups.add(f"macro:{name}")
         macro = self._scope.macro(name, self._package)
@@ -50,14 +50,14 @@ class Macros:
     def named(self, name: str) -> Function | None:
         """Return any macro, dbt's own too."""
         owner, _, bare = name.rpartition(".")
-        return self.written(name) or (self.of_dbt(bare) if owner in ("", DBT) else None)
+        return self.user_defined(name) or (self.built_in(bare) if owner in ("", DBT) else None)
 
     def package(self, name: str) -> Namespace | None:
         """Return a package's macros, if there is such a package."""
         is_known = name == DBT or name in self._scope.packages
         return Namespace(name, lambda macro: self.named(f"{name}.{macro}")) if is_known else None
 
-    def of_dbt(self, name: str) -> Function | None:
+    def built_in(self, name: str) -> Function | None:
         """Return one of dbt's own macros. It dispatches, so that a project can put its own in its place."""
         macros = built_in_macros()
         if macro := macros.get(name):

@@ -1,4 +1,4 @@
-"""Our sandbox with dbt's habits: a lenient Undefined, its filters, and macros that `return` values."""
+"""Our sandbox, set up as dbt's is: a lenient Undefined, its filters, and macros that `return` values."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Return(Exception):  # noqa: N818
 
 
 class _Undefined(Undefined):
-    """Prints as nothing. While `execute` is false, all that is done with it gives itself, as no query has a result."""
+    """Prints as nothing. While `execute` is false, using it is no error, since no query has a result yet."""
 
     __slots__ = ()
 

@@ -40,6 +40,7 @@ _CANNOT_RUN = {
 }
 _FULLY_KNOWN = ("duckdb", "postgres")
 """The adapters of which we know every config, so that dbt itself ignores any other."""
+_MAY_READ = ("select", "roles/bigquery.dataViewer")
 _UNITS = {"minute": "m", "hour": "h", "day": "d"}
 _THIS = r"\{\{-?\s*this\s*-?\}\}"
 _ROLE = r"""(?:(?:role|group)\s+)?(?:([^\W\d][\w$]*)|"([^"{}]+)"|'([^'{}]+)')"""
@@ -57,7 +58,7 @@ def model_settings(node: DbtNode, reading: Reading) -> dict[str, Any]:
     `meta: {headwater: {...}}` adds any of our own settings.
     """
     config, scope = node.config, reading.scope
-    if macro := reading.own_way_to_write(node.materialized):
+    if macro := reading.overriding_macro(node.materialized):
         what = f"the project's macro `{macro.name}` changes how its table is written, which cannot be run"
         raise error(
             f"{node.table.name}: {what}",
@@ -92,8 +93,11 @@ def unknown_configs(node: DbtNode, reading: Reading) -> Iterator[Problem]:
         if any(map(_ABOUT_ACCESS.search, hooks)):
             message = "this hook sets access on the stored table, and readers use the published view"
             yield Problem(message, node.position(key), "use `grants`, or policies under `meta.headwater`", "warning")
+    for privilege in sorted(node.config.mapping("grants").keys() - {*_MAY_READ}) if scope.adapter != "duckdb" else ():
+        message = f"`{privilege}` is not granted, as readers get a view that can only be read"
+        yield Problem(message, node.position("grants"), "grant `select`", "warning")
     for key, value in node.config.values.items():
-        if key in known or value in (None, [], {}) or reading.is_asked_for(key, node):
+        if key in known or value in (None, [], {}) or reading.may_read_config(key, node):
             continue
         hint = did_you_mean(key, known) or "move it under `meta`"
         if scope.adapter in _FULLY_KNOWN or node.materialized == "ephemeral":
@@ -151,7 +155,7 @@ def _hooks_and_grants(node: DbtNode, adapter: str) -> dict[str, Any]:
     if node.materialized == "ephemeral":
         return {}
     grants = node.config.mapping("grants")
-    roles = [str(role) for key in ("select", "roles/bigquery.dataViewer") for role in as_list(grants.get(key))]
+    roles = [str(role) for key in _MAY_READ for role in as_list(grants.get(key))]
     hooks: dict[str, Any] = {"pre_sql": node.config.names("sql_header"), "post_sql": []}
     for kept, key in zip(hooks.values(), HOOKS, strict=True):
         for hook in filter(str.strip, node.config.names(key)):

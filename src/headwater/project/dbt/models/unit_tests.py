@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +12,7 @@ from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
 from headwater.project.settings.fields import Faults, node_of
 from headwater.project.source_yaml import Located
-from headwater.project.unit_tests import UnitTest, unit_test
+from headwater.project.unit_tests import UnitTest, csv_rows, unit_test
 
 
 def unit_tests(reading: Reading, faults: Faults) -> list[UnitTest]:
@@ -76,11 +74,7 @@ def _rows(entry: Located, package: str, reading: Reading) -> Any:
             raise error(f"there is no fixture `{entry['fixture']}`", entry.position("fixture"))
         text = owner.text(paths[0])
     if form == "csv":
-        try:
-            rows = list(csv.DictReader(io.StringIO(text.strip())))
-        except csv.Error as failure:
-            raise error(f"these rows are no CSV: {failure}", entry.position("rows"), "mend them") from None
-        return [{str(key).strip(): value or None for key, value in row.items()} for row in rows]
+        return csv_rows(text.strip(), entry.position("rows"))
     from headwater.project.dbt.jinja.context import Context
     from headwater.sql.constant_rows import constant_rows
     from headwater.sql.text import SqlError

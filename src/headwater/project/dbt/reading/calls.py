@@ -1,12 +1,14 @@
-"""Reads calls of `ref`, `source` and `config` in Python's syntax, without running anything."""
+"""Reads calls of `ref`, `source` and `config`, without running anything."""
 
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any
 
 from headwater.errors import Position, error
 from headwater.project.model_files.python_models import parse_python
+from headwater.sql.template_tags import Tag
 
 
 def python_calls(path: str, text: str) -> tuple[list[dict[str, Any]], list[str]]:
@@ -47,3 +49,9 @@ def call_in(text: str) -> str | None:
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         pass
     return None
+
+
+def is_config_call(tag: Tag) -> bool:
+    """Tell whether a tag is a call of `config` and nothing else."""
+    is_expression = tag.is_code and tag.opening.startswith("{{")
+    return bool(is_expression and re.fullmatch(r"(?s)\s*config\s*\(.*\)\s*", tag.code) and ".set(" not in tag.code)

@@ -16,7 +16,7 @@ _MAPPINGS = frozenset(
     {"meta", "grants", "column_types", "persist_docs", "quoting", "contract", "docs", "partition_by", "freshness"}
     | {"snapshot_meta_column_names", "labels", "pre-hook", "post-hook", *HOOKS}
 )
-"""In `dbt_project.yml`, any other mapping with no `+` is a folder."""
+"""The configs whose value is a mapping. In `dbt_project.yml`, any other mapping with no `+` is a folder."""
 _MERGING = ("meta", "column_types", "contract", "freshness", "quoting", "docs")
 
 
@@ -48,7 +48,7 @@ class FolderConfigs:
         self._values = values
         self._layers: dict[tuple[int, str | None], Located] = {}
 
-    def around(self, package: Package, section: str, fqn: Sequence[str], own: Iterable[Located]) -> Configs:
+    def merged_with(self, package: Package, section: str, fqn: Sequence[str], own: Iterable[Located]) -> Configs:
         """Merge a node's `own` layers: over its package's project file, and under the root project's."""
         root = self._values.scope.root
         over = [] if package is root else self._of(root, section, fqn)

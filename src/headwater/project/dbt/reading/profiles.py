@@ -120,9 +120,7 @@ class Profile:
             "profile_name": self._name,
             "type": kind,
             "threads": given.get("threads", 1),
-            "database": PurePosixPath(path.partition("?")[0].rpartition(":")[2]).stem
-            if declared.default_path
-            else database,
+            "database": database_in(path) if declared.default_path else database,
             "schema": str(given.get("schema") or given.get("dataset") or "main"),
         }
         connection = Connection(
@@ -168,3 +166,8 @@ def _options(given: dict[str, Any], declared: EngineType) -> tuple[dict[str, Any
         key for key, value in used.items() if names and value and key not in names and not OF_DBT_ITSELF.fullmatch(key)
     ]
     return declared.complete_import(options), unread
+
+
+def database_in(path: str) -> str:
+    """Return the name that DuckDB gives the database at a path, such as `shop` for `md:shop?mode=ro`."""
+    return PurePosixPath(path.partition("?")[0].rpartition(":")[2]).stem

@@ -55,7 +55,7 @@ class Reading:
             own = self.documents[package.name]
             nodes += reader.read(package, own, () if package is scope.root else self.documents[scope.root.name])
             nodes += read_sources(package, own, self.values, self.folders, self.faults)
-        self.nodes = _with_ephemerals_apart(nodes)
+        self.nodes = _with_ephemerals_renamed(nodes)
         """Disabled ones too."""
         self.by_id = {node.id: node for node in self.nodes}
         self._named: dict[str, list[DbtNode]] = {}
@@ -94,7 +94,7 @@ class Reading:
         return [parent.table for parent in self.parents(node) if parent.table.is_enabled]
 
     def unknown_call(self, node: DbtNode) -> str | None:
-        """Say which of a node's calls names no enabled node, if one does."""
+        """Return a message for the first `ref` or `source` of a node that names nothing enabled, or None."""
         unknown = (call for call in node.calls if not ((table := self.find(call, node.package)) and table.is_enabled))
         return next(
             (f"`{'.'.join(filter(None, call.split(':')[1:]))}` is no enabled model or source" for call in unknown), None
@@ -105,7 +105,7 @@ class Reading:
         inside = (each for each in self.scope.packages.values() if each.folder and path.startswith(f"{each.folder}/"))
         return next(inside, self.scope.root)
 
-    def own_way_to_write(self, materialized: str) -> Macro | None:
+    def overriding_macro(self, materialized: str) -> Macro | None:
         """Return a macro of the project that takes the place of dbt's in writing this kind of table."""
         return next((macro for kinds, macro in self._writing_macros if materialized in kinds.split()), None)
 
@@ -124,7 +124,7 @@ class Reading:
                     found.append((macro.block.name, macro))
         return found
 
-    def is_asked_for(self, key: str, node: DbtNode) -> bool:
+    def may_read_config(self, key: str, node: DbtNode) -> bool:
         """Tell whether the node's own code or any macro may read a config."""
         return node.is_python or key in self._configs_read or key in _CONFIG_READ.findall(node.template)
 
@@ -197,7 +197,7 @@ class Reading:
         node = test.node
         own = self.values.rendered(test.generic.config, node.package, "properties", test.position)
         layers = [*(located(each, test.position) for each in in_macro), own]
-        config = self.folders.around(self.scope.packages[node.package], "data_tests", node.fqn, layers)
+        config = self.folders.merged_with(self.scope.packages[node.package], "data_tests", node.fqn, layers)
         return replace(test, node=replace(node, config=config))
 
     def entries(self, section: str) -> Iterator[tuple[str, Located]]:
@@ -223,7 +223,7 @@ class Reading:
         return documents
 
 
-def _with_ephemerals_apart(nodes: list[DbtNode]) -> list[DbtNode]:
+def _with_ephemerals_renamed(nodes: list[DbtNode]) -> list[DbtNode]:
     """Rename an ephemeral model whose name another table has. dbt makes no table of it, so it allows that."""
     taken = {
         node.table.name.lower()

@@ -16,7 +16,7 @@ from headwater.errors import HeadwaterError, Position, Problem
 from headwater.project.dbt.files.blocks import named_blocks
 from headwater.project.dbt.files.packages import File, Package
 from headwater.project.dbt.files.scope import DBT, Scope, Table
-from headwater.project.dbt.reading.calls import python_calls
+from headwater.project.dbt.reading.calls import is_config_call, python_calls
 from headwater.project.dbt.reading.configs import Configs, FolderConfigs, in_properties
 from headwater.project.dbt.reading.graph import as_seen
 from headwater.project.dbt.reading.nodes import DbtNode, NodeKind
@@ -100,16 +100,20 @@ class ResourceReader:
         )
         section = "data_tests" if node.kind == "test" else f"{node.kind}s"
         try:
-            node = replace(node, config=self._folders.around(package, section, node.fqn, []))
+            node = replace(node, config=self._folders.merged_with(package, section, node.fqn, []))
             properties = self._values.rendered(properties, package.name, "properties", properties.position())
             own = [in_properties(properties, "group", "access", "docs")]
-            node = replace(node, properties=properties, config=self._folders.around(package, section, node.fqn, own))
-            # A template may enable itself, also through a macro, unless its own config is silent about that.
+            node = replace(
+                node, properties=properties, config=self._folders.merged_with(package, section, node.fqn, own)
+            )
+            # A disabled node may enable itself, in its own call of `config` or through a macro.
             if node.config.is_enabled or "enabled" in node.template or not CONFIG_CALL.search(node.template):
                 configs, calls, timed = self.parsed(node)
                 at = Position(node.path, node.template.count("\n", 0, max(node.template.find("config"), 0)) + 1)
                 own += [located(each, at) for each in configs]
-                node = replace(node, calls=tuple(calls), config=self._folders.around(package, section, node.fqn, own))
+                node = replace(
+                    node, calls=tuple(calls), config=self._folders.merged_with(package, section, node.fqn, own)
+                )
                 node = replace(node, problems=(*node.problems, *_faults_in_calls(node, configs, timed)))
             if node.kind != "test" and node.config.is_enabled:
                 node = replace(node, table=self._table(node))
@@ -117,7 +121,7 @@ class ResourceReader:
             node = replace(node, problems=(*node.problems, *failure.problems))
         return replace(node, table=replace(node.table, is_enabled=node.config.is_enabled))
 
-    def parsed(self, node: DbtNode) -> Any:
+    def parsed(self, node: DbtNode) -> tuple[list[dict[str, Any]], list[str], list[str]]:
         """Return a node's calls of `config`, those of `ref` and `source`, and the configs that follow the clock."""
         if node.is_python:
             return *python_calls(node.path, node.template), []
@@ -147,7 +151,8 @@ class ResourceReader:
             return (configs, list(context.calls), _differing(configs, later)), context.lookups - {"clock:"}
 
         key = "parse", node.path, node.template, node.config.values, node.properties
-        return self._values.memo.get(self._scope, node.package, key, compute)
+        configs, calls, timed = self._values.memo.get(self._scope, node.package, key, compute)
+        return configs, calls, timed
 
     def _table(self, node: DbtNode) -> Table:
         config, target = node.config, self._scope.target
@@ -215,8 +220,7 @@ def _faults_in_calls(node: DbtNode, calls: list[dict[str, Any]], timed: list[str
 def only_config(template: str) -> Tag | None:
     """Return the template's first tag, if that is a call of `config` and there is no other."""
     first = next((tag for tag in scan_tags(template) if not tag.is_comment), None)
-    is_call = first and first.opening.startswith("{{") and re.fullmatch(r"(?s)\s*config\s*\(.*\)\s*", first.code)
-    return first if is_call and len(CONFIG_CALL.findall(template)) == 1 else None
+    return first if first and is_config_call(first) and len(CONFIG_CALL.findall(template)) == 1 else None
 
 
 def _described(documents: Iterable[Located], models: set[str]) -> Iterator[tuple[tuple[bool, str], Located]]:

@@ -30,7 +30,7 @@ def read_sources(
             for entry in group.mappings("tables"):
                 fqn, at = (package.name, group.text("name"), entry.text("name")), entry.position()
                 own = [in_properties(each, *_BESIDE_CONFIG) for each in (group, entry)]
-                config = folders.around(package, "sources", fqn, own)
+                config = folders.merged_with(package, "sources", fqn, own)
                 database = group.text("database").strip() or target["database"]
                 schema, identifier = group.text("schema").strip() or fqn[1], entry.text("identifier").strip() or fqn[2]
                 names = {"name": fqn[2], "identifier": identifier, "schema": schema, "database": database}
