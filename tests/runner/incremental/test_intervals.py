@@ -280,3 +280,20 @@ def test_history_by_interval_does_not_change_its_clock_or_its_kind_in_passing(pr
     assert "--allow-destructive" in project.write(
         {"models/m/daily.sql": model("select 1 as n", "write: append")}
     ).fails("run")
+
+
+def test_the_current_interval_follows_its_source_through_promotions(project):
+    def edit(value):
+        settings = "incremental: {time_column: seen, start: 2024-01-01, include_current: true}"
+        return project.write({"models/m/a.sql": model(f"select seen, {value} as v from raw.e", settings)})
+
+    project.sql("create schema raw; create table raw.e (seen timestamp)")
+    project.sql("insert into raw.e values ('2024-01-01 05:00'), ('2024-01-02 05:00')")
+    edit(1).run("--now", "2024-01-02T06:00")
+    edit(2).apply("--env", "dev", "--now", "2024-01-02T07:00")
+    project.sql("insert into raw.e values ('2024-01-02 08:00')")
+    project.run("--now", "2024-01-02T09:00")
+    assert (project.rows("m.a", "v"), project.rows("m__dev.a", "v")) == ([(2,)] * 3, [(2,)] * 2)
+    project.sql("delete from raw.e where seen > '2024-01-02'")
+    project.run("--now", "2024-01-02T10:00")
+    assert project.rows("m.a", "v") == [(2,)]
