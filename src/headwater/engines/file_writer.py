@@ -81,8 +81,10 @@ def _copy_in_little_memory(session: Session, sql: str, target: Path, form: FileF
     if form.partition_by or _HOLDS_ROWS.search(session.query(f"EXPLAIN (FORMAT json) {sql}").rows[0][1]):
         return _copy(session, sql, target, form)
     [(usual, threads)] = session.query("SELECT current_setting('memory_limit'), current_setting('threads')").rows
+    # With less, the buffers of CSV go back to the system so often that it takes a fifth longer.
+    shares = max(4 if form.purpose == "csv" else 2, threads)
     try:
-        session.execute(f"SET memory_limit = '{_MEGABYTES_A_THREAD * max(2, threads)}MB'")
+        session.execute(f"SET memory_limit = '{_MEGABYTES_A_THREAD * shares}MB'")
         return _copy(session, sql, target, form)
     except EngineError as failure:
         if failure.code != "out_of_memory":
