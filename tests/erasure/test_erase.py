@@ -167,12 +167,59 @@ def test_a_history_with_her_tagged_data_and_no_key_is_named_and_a_history_of_tot
         "select u.id, c.names from raw.users u join (select country, string_agg(name, ',') as names from raw.users group by 1) c using (country)",
         "select id, name from raw.users union all select 0, name from raw.users",
         "select id + 0 as id, name from raw.users",
+        "select id, max(name) as name from raw.users group by rollup (id)",
+        "select id, max(max(name)) over () as name from raw.users group by id",
+        "select o.user_id, u.name from raw.users u left join raw.orders o on o.user_id = u.id and o.total < 6",
+        "select a.id, b.name from raw.users a join raw.users b on a.id = b.id or a.country = b.country",
+        "select coalesce(a.id, b.id) as id, b.name from raw.users a full join raw.users b on a.country = b.country",
+        "select * from (select id, id * 0 as n, name from raw.users) a union all select id * 0 as n, id, name from raw.users",
     ],
 )
 def test_her_values_in_other_rows_are_built_again_or_named(project, query):
     leaves_the_source(shop(project, {"plain": table(query), "kept": model(query, "write: append")}))
     assert named(erase(project, status=1)) == ["m.kept"]
     assert [name for name in found(project) if "kept" not in name] == []
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select id, max(name) over (partition by id) as name from raw.users",
+        "select id, country, max(name) as name from raw.users group by id, rollup (country)",
+        "select user_id, name from (select user_id from raw.orders) o full join (select id as user_id, name from raw.users) u using (user_id)",
+        "select user_id, (select max(name) from raw.users u where u.id = o.user_id) as name from raw.orders o",
+        "select o.user_id, i.order_id, i.note from raw.items i left join raw.orders o on o.id = i.order_id",
+    ],
+)
+def test_a_history_that_has_her_only_beside_her_key_just_loses_those_rows(project, query):
+    leaves_the_source(
+        shop(project, {"kept": model(query, "write: append"), "orders": MODELS["orders"], "users": MODELS["users"]})
+    )
+    erase(project)
+    assert found(project) == []
+    assert project.rows("m.kept") == project.rows(f"({query}) as now")
+
+
+def test_what_she_sent_is_not_left_in_a_table_that_has_only_the_recipient(project):
+    project.sql(
+        f"create schema chat; create table chat.messages as select {HER} as sender_id, 1 as recipient_id, 'zelda' as body"
+    )
+    joins = "join raw.users s on s.id = m.sender_id join raw.users r on r.id = m.recipient_id"
+    inbox = "select recipient_id, body from m.messages"
+    models = {"messages": model(f"select m.* from chat.messages m {joins}", "write: append")}
+    leaves_the_source(shop(project, models | {"inbox": table(inbox), "kept": model(inbox, "write: append")}))
+    project.sql("delete from chat.messages")
+    assert named(erase(project, status=1)) == ["m.kept"]
+    assert [name for name in found(project) if "kept" not in name] == []
+
+
+def test_a_union_of_users_and_products_that_is_joined_to_the_users_deletes_no_product(project):
+    both = "select 'user' as kind, id from raw.users union all select 'product', id from raw.products"
+    joined = f"select e.kind, u.name from ({both}) e left join raw.users u on e.kind = 'user' and u.id = e.id"
+    erase(
+        shop(project, {"joined": joined, "products": model("select * from raw.products", "write: append")}), value="1"
+    )
+    assert len(project.rows("m.products")) == 3
 
 
 def test_a_python_model_is_named_until_a_run_has_built_it_again(project):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -29,6 +30,31 @@ class Read(NamedTuple):
     route: Route
 
 
+class Equality(NamedTuple):
+    """Two values that a SELECT compares, each as all the reads that it may be a copy of."""
+
+    left: list[Read]
+    right: list[Read]
+    join: exp.Join | None
+    """The join whose condition it is in. None for a WHERE."""
+    is_required: bool
+    """False for one side of an OR."""
+
+    @property
+    def pairs(self) -> Iterator[tuple[Read, Read]]:
+        return product(self.left, self.right)
+
+
+class Select(NamedTuple):
+    """One SELECT of the query, wherever it is nested."""
+
+    scope: Scope
+    route: Route
+    gives_values: bool
+    """False inside a WHERE."""
+    equalities: list[Equality]
+
+
 class QueryReads:
     """What one model's query reads. It is empty for a model whose SQL cannot be followed."""
 
@@ -38,7 +64,7 @@ class QueryReads:
         self._joined_on = sorted({column.lower() for _, column in node.rows.joins})
         self.routes: dict[Route, str] = {}
         """The table of each reading that may give the result its values."""
-        self.equal: list[tuple[Read, Read]] = []
+        self.selects: list[Select] = []
         self._root: Scope | None = None
         model = node.model
         if model and model.language == "sql" and model.settings.parse and not model.function:
@@ -46,10 +72,27 @@ class QueryReads:
                 self._root = build_scope(parse(model.sql, model.dialect)[0])
         if self._root:
             self._walk(self._root, (), gives_values=True)
+        self.equalities = [each for select in self.selects for each in select.equalities]
 
     def copied_by(self, column: str) -> list[Read]:
         """Return what a column of the result is a copy or a cast of. It is empty if that is anything else."""
         return self._output(self._root, (), column.lower()) if self._root else []
+
+    def value(self, scope: Scope, route: Route, value: exp.Expr) -> list[Read]:
+        """Return what an expression of one SELECT is a copy or a cast of. It is empty if that is anything else."""
+        while isinstance(value, exp.Cast | exp.Paren):
+            value = value.this
+        if isinstance(value, exp.Coalesce):
+            parts = [self.value(scope, route, each) for each in (value.this, *value.expressions)]
+            return [read for part in parts for read in part] if all(parts) else []
+        if not isinstance(value, exp.Column):
+            return []
+        name, table = value.name.lower(), value.table.lower()
+        aliases = [alias for alias in _sources(scope) if table in ("", alias)]
+        found = self._of_sources(scope, route, aliases, name)
+        if not found and not (table and aliases) and scope.is_subquery and scope.parent:
+            return self.value(scope.parent, route[:-1], value) if table else []
+        return found
 
     def _walk(self, scope: Scope, route: Route, *, gives_values: bool) -> None:
         for number, branch in enumerate(scope.set_operation_scopes):
@@ -63,41 +106,43 @@ class QueryReads:
             is_filter = inner.expression.find_ancestor(exp.Where, exp.Select).__class__ is exp.Where
             self._walk(inner, (*route, f"({number})"), gives_values=gives_values and not is_filter)
         if isinstance(scope.expression, exp.Select):
-            for left, right in self._equalities(scope, route):
-                self.equal += [(a, b) for a in left for b in right]
+            self.selects.append(Select(scope, route, gives_values, list(self._equalities(scope, route))))
 
-    def _equalities(self, scope: Scope, route: Route) -> Iterator[tuple[list[Read], list[Read]]]:
+    def _equalities(self, scope: Scope, route: Route) -> Iterator[Equality]:
         select, aliases = scope.expression, list(_sources(scope))
-        joins = select.args.get("joins") or ()
-        where = select.args.get("where")
-        for term in (t for each in (where and where.this, *(j.args.get("on") for j in joins)) for t in _terms(each)):
-            if isinstance(term, exp.EQ | exp.NullSafeEQ):
-                yield self._value(scope, route, term.this), self._value(scope, route, term.expression)
-            elif isinstance(term, exp.In) and (query := term.args.get("query")):
-                for number, inner in enumerate(scope.subquery_scopes):
-                    if inner.expression is query.unnest() and (names := query.unnest().selects):
-                        listed = self._value(inner, (*route, f"({number})"), names[0].unalias())
-                        yield self._value(scope, route, term.this), listed
-        for join in (each for each in joins if each.this.alias_or_name.lower() in aliases):
-            alias = join.this.alias_or_name.lower()
-            using = [each.name.lower() for each in join.args.get("using") or ()]
-            for name in self._joined_on if join.method == "NATURAL" else using:
-                earlier = (self._of_source(scope, route, each, name) for each in aliases[: aliases.index(alias)])
-                yield next(filter(None, earlier), []), self._of_source(scope, route, alias, name)
+        joins, where = select.args.get("joins") or (), select.args.get("where")
+        for join, condition in ((None, where and where.this), *((each, each.args.get("on")) for each in joins)):
+            for term, is_required in _terms(condition):
+                if sides := self._sides(scope, route, term):
+                    yield Equality(*sides, join, is_required)
+        for join in (each for each in joins if alias_of(each) in aliases):
+            earlier = aliases[: aliases.index(alias_of(join))]
+            for name in self._merged_by(join):
+                joined = self._of_source(scope, route, alias_of(join), name)
+                yield Equality(self._of_sources(scope, route, earlier, name), joined, join, is_required=True)
 
-    def _value(self, scope: Scope, route: Route, value: exp.Expr) -> list[Read]:
-        while isinstance(value, exp.Cast | exp.Paren):
-            value = value.this
-        if isinstance(value, exp.Coalesce):
-            parts = [self._value(scope, route, each) for each in (value.this, *value.expressions)]
-            return [read for part in parts for read in part] if all(parts) else []
-        if not isinstance(value, exp.Column):
-            return []
-        name, table = value.name.lower(), value.table.lower()
-        aliases = [alias for alias in _sources(scope) if table in ("", alias)]
-        found = next(filter(None, (self._of_source(scope, route, alias, name) for alias in aliases)), [])
-        if not found and not (table and aliases) and scope.is_subquery and scope.parent:
-            return self._value(scope.parent, route[:-1], value) if table else []
+    def _sides(self, scope: Scope, route: Route, term: exp.Expr) -> tuple[list[Read], list[Read]] | None:
+        if isinstance(term, exp.EQ | exp.NullSafeEQ):
+            return self.value(scope, route, term.this), self.value(scope, route, term.expression)
+        if isinstance(term, exp.In) and (query := term.args.get("query")):
+            for number, inner in enumerate(scope.subquery_scopes):
+                if inner.expression is query.unnest() and (names := query.unnest().selects):
+                    listed = self.value(inner, (*route, f"({number})"), names[0].unalias())
+                    return self.value(scope, route, term.this), listed
+        return None
+
+    def _merged_by(self, join: exp.Join) -> list[str]:
+        using = [each.name.lower() for each in join.args.get("using") or ()]
+        return self._joined_on if join.method == "NATURAL" else using
+
+    def _of_sources(self, scope: Scope, route: Route, aliases: list[str], name: str) -> list[Read]:
+        """Return the column of the first of these sources that has it, and of those that an outer join merges in."""
+        joins = scope.expression.args.get("joins") or ()
+        merged = {alias_of(each) for each in joins if each.side in ("FULL", "RIGHT") and name in self._merged_by(each)}
+        found: list[Read] = []
+        for alias in aliases:
+            if not found or alias in merged:
+                found += self._of_source(scope, route, alias, name)
         return found
 
     def _of_source(self, scope: Scope, route: Route, alias: str, name: str) -> list[Read]:
@@ -116,39 +161,70 @@ class QueryReads:
             return self._of_union(scope, route, name)
         for item in select.selects:
             if not item.is_star and item.alias_or_name.lower() == name:
-                return self._value(scope, route, item.unalias())
+                return self.value(scope, route, item.unalias())
         for item in (each for each in select.selects if each.is_star):
-            star = item.this if isinstance(item, exp.Column) else item
-            named = (each for value in star.args.values() if isinstance(value, list) for each in value)
-            if any(word.name.lower() == name for each in named for word in each.find_all(exp.Identifier)):
-                continue
-            if found := self._value(scope, route, exp.column(name, item.text("table") or None)):
+            if name not in _changed_by(item) and (
+                found := self.value(scope, route, exp.column(name, item.text("table") or None))
+            ):
                 return found
         return []
 
     def _of_union(self, scope: Scope, route: Route, name: str) -> list[Read]:
-        union = scope.expression
-        assert isinstance(union, exp.Query)
-        first = [each.lower() for each in union.named_selects]
-        parts = []
-        for number, branch in enumerate(scope.set_operation_scopes):
-            own = [each.lower() for each in getattr(branch.expression, "named_selects", ())]
-            by_place = name in first and len(own) == len(first) and "*" not in first + own
-            theirs = own[first.index(name)] if by_place and not union.args.get("by_name") else name
-            parts.append(self._output(branch, (*route, str(number)), theirs))
+        branches = scope.set_operation_scopes
+        theirs = [name] * len(branches)
+        if not scope.expression.args.get("by_name"):
+            names = [self._names(each) for each in branches]
+            if name not in names[0] or any(len(each) != len(names[0]) for each in names):
+                return []
+            theirs = [each[names[0].index(name)] for each in names]
+        parts = [self._output(each, (*route, str(number)), theirs[number]) for number, each in enumerate(branches)]
         return [read for part in parts for read in part] if all(parts) else []
+
+    def _names(self, source: Scope | exp.Table) -> list[str]:
+        """Return the names of the columns of a query or table, in order. It is empty if they are not plain to see."""
+        if isinstance(source, exp.Table):
+            parent = None if source.alias_column_names else self._parents.get(self._table(source))
+            return [each.name.lower() for each in parent.columns] if parent and not parent.column("*") else []
+        query = source.expression
+        if source.outer_columns or not isinstance(query, exp.Query) or query.args.get("by_name"):
+            return []
+        if source.set_operation_scopes:
+            return self._names(source.set_operation_scopes[0])
+        parts = [
+            self._of_star(source, each) if each.is_star else [each.alias_or_name.lower()] for each in query.selects
+        ]
+        return [name for part in parts for name in part] if all(parts) else []
+
+    def _of_star(self, scope: Scope, star: exp.Expr) -> list[str]:
+        table = star.text("table").lower()
+        if _changed_by(star) or (not table and any(map(self._merged_by, scope.expression.args.get("joins") or ()))):
+            return []
+        parts = [self._names(source) for alias, source in _sources(scope).items() if table in ("", alias)]
+        return [name for part in parts for name in part] if all(parts) else []
 
     def _table(self, table: exp.Table) -> str:
         return self._tables.get(tuple(part.name.lower() for part in table.parts), "")
+
+
+def alias_of(join: exp.Join) -> str:
+    return str(join.this.alias_or_name).lower()
 
 
 def _sources(scope: Scope) -> dict[str, Scope | exp.Table]:
     return {alias.lower(): source for alias, (_, source) in scope.selected_sources.items()}
 
 
-def _terms(condition: exp.Expr | None) -> Iterator[exp.Expr]:
+def _changed_by(item: exp.Expr) -> set[str]:
+    """Return the names in a star's EXCLUDE, REPLACE or RENAME."""
+    star = item.this if isinstance(item, exp.Column) else item
+    named = (each for value in star.args.values() if isinstance(value, list) for each in value)
+    return {word.name.lower() for each in named for word in each.find_all(exp.Identifier)}
+
+
+def _terms(condition: exp.Expr | None, *, is_required: bool = True) -> Iterator[tuple[exp.Expr, bool]]:
+    """Yield the parts of a condition, and whether each must be true for the whole to be."""
     if isinstance(condition, exp.And | exp.Or | exp.Paren):
-        yield from _terms(condition.this)
-        yield from _terms(condition.args.get("expression"))
+        for part in (condition.this, condition.args.get("expression")):
+            yield from _terms(part, is_required=is_required and not isinstance(condition, exp.Or))
     elif condition:
-        yield condition
+        yield condition, is_required

@@ -108,7 +108,7 @@ class Decisions:
             environments=environments,
             action="delete",
             rows=place.rows if place.keys else None,
-            by=tuple(sorted(self._search.deleting(place))),
+            by=tuple(sorted(place.keys)),
         )
         if place.rows and not is_view:
             self.changes[place] = change

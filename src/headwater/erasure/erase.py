@@ -119,7 +119,7 @@ def _as_a_word(value: str) -> re.Pattern[str]:
 
 def _report(search: Search, decisions: Decisions, more: list[Unreached], *, applied: bool) -> Erasure:
     unreached = (*decisions.unreached, *more, *elsewhere(search))
-    used = {key for place in search.stored for key in search.deleting(place).values()}
+    used = {key for place in search.stored for key in place.keys.values()}
     followed = {f"{table}.{name}" for key in used for table, name in key.members}
     return Erasure(
         ok=all(each.kind != "table" for each in unreached),
@@ -247,7 +247,7 @@ class _Eraser:
     def _still_there(self, places: list[Place]) -> Iterator[Unreached]:
         """Look again in all that was changed, since a policy or a rule may have kept rows from the delete."""
         for place in (each for each in places if each in self._decisions.changes):
-            if place.table.count(self._search.deleting(place)):
+            if place.table.count(place.keys):
                 reason, cure = f"{place.relation} still has the person's rows", "delete them there yourself"
                 yield Unreached(name=place.name, kind="table", reason=reason, cure=cure)
 

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 from headwater.compiler.samples.joins import BaseJoins
 from headwater.erasure.stored import Origin, Traced
@@ -111,8 +112,8 @@ class Keys:
         return any(self._named.is_key(each) and each[1] != column[1] for each in others)
 
     def _note(self, table: Traced, graph: Graph, tables: list[Traced]) -> None:
-        for left, right in table.reads.equal:
-            self._join(table.behind(left), table.behind(right))
+        for each in table.reads.equalities:
+            self._join(table.behind(*each.left), table.behind(*each.right))
         today = graph.nodes.get(table.name)
         for name in _unique_columns(table.node, today):
             origins = table.origins.get(name.lower(), ())
@@ -125,7 +126,11 @@ class Keys:
                 self._join(table.origins.get(check.columns[0].lower(), ()), other.origins.get(theirs, ()))
 
     def _join(self, left: Iterable[Origin], right: Iterable[Origin]) -> None:
-        for a, b in ((a.base, b.base) for a in left for b in right):
+        sides = [{origin.base for origin in side} for side in (left, right)]
+        if shared := sides[0] & sides[1]:
+            # A union of users and products that is joined to the users says nothing of the products.
+            sides = [{base for base in side if base in shared or not self._named.is_key(base)} for side in sides]
+        for a, b in product(*sides):
             self.equal[a].add(b)
             self.equal[b].add(a)
 

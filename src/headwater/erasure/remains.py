@@ -6,12 +6,11 @@ import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from headwater.compiler.query_reads import Route
 from headwater.erasure.keys import Key, Keys
-from headwater.erasure.stored import Traced
+from headwater.erasure.stored import Origin, Traced
+from headwater.erasure.ties import Roles, Ties
 from headwater.graph.graph import Graph, reachable
 from headwater.graph.tags import declared_columns
-from headwater.lineage.values import ColumnTrace
 
 _GATHERS = re.compile(
     r"(agg|list|array|collect|concat|first|last|value|arg_?m|min|max|mode|histogram|_by)\w*\s*\(", re.IGNORECASE
@@ -37,9 +36,12 @@ class Holding:
 
     keys: dict[str, Key] = field(default_factory=dict)
     """The columns by which her rows are deleted."""
+    roles: Roles = field(default_factory=dict)
     columns: dict[str, Trace] = field(default_factory=dict)
     strays: dict[str, Trace] = field(default_factory=dict)
     """The columns that may have her in other rows than those. The empty name stands for the rows themselves."""
+    needs_further_keys: bool = False
+    """Whether some of her rows may have only the key of something of hers, such as an order, and not her own."""
 
     @property
     def remains(self) -> Trace:
@@ -69,6 +71,7 @@ def holdings(tables: list[Traced], keys: Keys, graph: Graph) -> dict[Traced, Hol
         personal = {*tagged(table, graph), *(name for name, key in holding.keys.items() if not key.owner)}
         for columns in (holding.columns, holding.strays):
             columns |= {name: Trace.PERSONAL for name in personal if columns.get(name, Trace.NONE) >= Trace.VALUES}
+        holding.roles = _roles(table, holding.keys)
         found[table] = holding
     return found
 
@@ -78,6 +81,17 @@ def tagged(table: Traced, graph: Graph) -> set[str]:
     nodes = filter(None, (table.node, graph.nodes.get(table.name)))
     declared = (pair for node in nodes for pair in declared_columns(node).items())
     return {part for name, settings in declared if settings.tags for part in (name.lower(), name.lower().split(".")[0])}
+
+
+def _roles(table: Traced, keys: dict[str, Key]) -> Roles:
+    """Group the columns of each key into those that are copies of one value, or joined to each other."""
+    joined: dict[Origin, set[Origin]] = {}
+    for pair in table.equal if len(set(keys.values())) < len(keys) else ():
+        for origin in pair:
+            joined.setdefault(origin, set()).update(pair)
+    same = {name: reachable(table.origins[name], lambda each: joined.get(each, ())) for name in keys}
+    groups = {name: frozenset(other for other in keys if same[other] == same[name]) for name in keys}
+    return {name: list({groups[other] for other in keys if keys[other] is key}) for name, key in keys.items()}
 
 
 def _follow(table: Traced, parents: dict[str, Holding], holding: Holding) -> None:
@@ -90,15 +104,19 @@ def _follow(table: Traced, parents: dict[str, Holding], holding: Holding) -> Non
     if own and all(name in holding.keys and not holding.keys[name].owner for name in own):
         # It has a row for each person, so one that only refers to her is someone else's.
         holding.keys = {name: key for name, key in holding.keys.items() if name in own}
-    tied = _tied(table, parents, holding)
+    ties = Ties(table.reads, {name: each.roles for name, each in parents.items()})
+    copies = [(key, read) for name, key in holding.keys.items() for read in table.copied.get(name, ())]
+    tied, by_her_own = ties.tied_to([read for _, read in copies]), [read for key, read in copies if not key.owner]
+    holding.needs_further_keys = tied != ties.tied_to(by_her_own) or any(
+        parents[read.table].needs_further_keys for read in by_her_own if read.table in parents
+    )
     for column in node.columns:
         name, written = column.name.lower(), sql[slice(*column.span)] if column.span else ""
         read = [(parent, each.lower()) for parent, each in column.origins if parent in parents]
         trace = max((parents[parent].columns.get(each, Trace.NONE) for parent, each in read), default=Trace.NONE)
         groups = {(parent, each.lower()) for parent, each in (*column.group_by, *node.rows.group_by)}
         is_by_key = any(each in parents[parent].keys for parent, each in groups if parent in parents)
-        crosses = column.name not in validity and _crosses_people(column, written, holding)
-        is_mixed = (column.kind == "aggregated" and not is_by_key) or crosses
+        is_mixed = column.name not in validity and name not in table.copied and ties.crosses_people(column)
         if column.kind == "aggregated" or column.window:
             is_total = not _GATHERS.search(written if _TOTALS.match(written) else sql)
             trace = min(trace, Trace.COUNTED) if is_total and column.kind == "aggregated" else trace
@@ -121,22 +139,3 @@ def _follow(table: Traced, parents: dict[str, Holding], holding: Holding) -> Non
     is_loose = any(route not in tied for route, parent in table.reads.routes.items() if parent in parents)
     if is_loose or not holding.keys or any(each.strays for each in parents.values()):
         holding.strays[""] = Trace.COUNTED
-
-
-def _tied(table: Traced, parents: dict[str, Holding], holding: Holding) -> set[Route]:
-    """Return the readings of her tables whose rows go only into rows that have her key."""
-    joined: dict[str, set[str]] = {}
-    for pair in table.reads.equal:
-        if all(each.table in parents and each.column in parents[each.table].keys for each in pair):
-            left, right = ("\0".join(each.route) for each in pair)
-            joined.setdefault(left, set()).add(right)
-            joined.setdefault(right, set()).add(left)
-    start = ("\0".join(read.route) for name in holding.keys for read in table.copied.get(name, ()))
-    return {tuple(each.split("\0")) for each in reachable(start, lambda each: joined.get(each, ()))}
-
-
-def _crosses_people(column: ColumnTrace, written: str, holding: Holding) -> bool:
-    """Tell whether a window may take a value from one person's row to another's."""
-    keys = {*holding.keys, *(name for key in holding.keys.values() for _, name in key.members)} - {"id"}
-    partition = re.search(r"partition\s+by\s+(?:\w+\.)?(\w+)", written, re.IGNORECASE)
-    return bool(column.window) and not (partition and partition[1].lower() in keys)

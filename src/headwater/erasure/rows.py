@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -29,6 +30,14 @@ class Shape(Struct, frozen=True):
 
     layout: TableLayout = PLAIN
     guard: Guard = OPEN
+
+
+class Owned(NamedTuple):
+    """A column whose values have a known owner: in all rows, or in those where another column is not NULL."""
+
+    table: Table
+    column: str
+    unless_null: str | None = None
 
 
 class Table:
@@ -72,15 +81,17 @@ class Table:
         query = f"SELECT 1 AS one FROM {self.name} AS t WHERE {keyless} AND ({filled}) LIMIT 1"
         return bool(filled and self.session.query(query).rows)
 
-    def has_unowned(self, column: str, others: Collection[tuple[Table, str]]) -> bool:
+    def has_unowned(self, column: str, others: Iterable[Owned]) -> bool:
         """Tell whether a column has a value that none of these columns of other tables has."""
 
-        def text(table: Table, name: str) -> str:
-            return f"CAST(t.{self.session.quote(table.columns[name].name)} AS {self.session.type_named('TEXT')})"
+        def values(each: Owned, is_owned: int) -> str:
+            key, owner = (name and f"t.{self.session.quote(each.table.columns[name].name)}" for name in each[1:])
+            text = f"CAST({key} AS {self.session.type_named('TEXT')})"
+            where = f" WHERE {owner} IS NOT NULL" if owner else ""
+            return f"SELECT {text} AS k, {is_owned} AS is_owned FROM {each.table.name} AS t{where}"
 
-        here = [pair for pair in others if site_of(pair[0].location) == site_of(self.location)]
-        parts = [f"SELECT {text(self, column)} AS k, 0 AS is_owned FROM {self.name} AS t"]
-        parts += [f"SELECT {text(table, name)} AS k, 1 AS is_owned FROM {table.name} AS t" for table, name in here]
+        here = [each for each in others if site_of(each.table.location) == site_of(self.location)]
+        parts = [values(Owned(self, column), 0), *(values(each, 1) for each in here)]
         rows = f"({' UNION ALL '.join(parts)}) AS u WHERE k IS NOT NULL"
         return bool(self.session.query(f"SELECT 1 AS one FROM {rows} GROUP BY k HAVING max(is_owned) = 0 LIMIT 1").rows)
 

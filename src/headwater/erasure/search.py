@@ -10,7 +10,7 @@ from headwater.engines.protocol import TableLayout
 from headwater.erasure.keys import Key, Keys
 from headwater.erasure.notes import Left, Notes
 from headwater.erasure.remains import Holding, Trace, holdings, tagged
-from headwater.erasure.rows import Shape, Table, as_type
+from headwater.erasure.rows import Owned, Shape, Table, as_type
 from headwater.erasure.stored import StoredTables, Traced
 from headwater.errors import error
 from headwater.files.sources.read import last_accepted_sql, read_source_sql
@@ -56,11 +56,13 @@ class Place:
     def deleting(self, depth: int) -> dict[str, Key]:
         """Return the columns to delete by, of the keys at one depth.
 
-        A column that leads to other tables is left out: its rows go last, by their owner, so that an erasure that was
-        killed can still find the others.
+        A column that leads to other tables goes last, with its owner, so that an erasure that was killed can still find
+        the others.
         """
-        led = {name for _, name in self.leads}
-        return {name: key for name, key in self.keys.items() if key.depth == depth and name not in led}
+        return {name: key for name, key in self.keys.items() if self._depth_of(name) == depth}
+
+    def _depth_of(self, name: str) -> int:
+        return min((self._depth_of(owner) for owner, led in self.leads if led == name), default=self.keys[name].depth)
 
 
 class Search:
@@ -111,7 +113,7 @@ class Search:
                 for owner, name in (pair for pair in place.leads if place.keys[pair[1]] is key):
                     key.values |= place.table.values(name, {owner: place.keys[owner]})
         for place in (*self.sources, *self.stored):
-            place.rows = place.table.count(self.deleting(place))
+            place.rows = place.table.count(place.keys)
             referring = {name: key for each in place.traced for name, key in self.keys.referring(each).items()}
             referring = {name: key for name, key in referring.items() if name in place.table.columns}
             rows, is_stored = place.table.count(referring), place not in self.sources
@@ -126,20 +128,25 @@ class Search:
         """Return the values that a later erasure can know only from a note."""
         return {left for place in (*self.stored, *self.namesakes) if place not in without for left in place.left}
 
-    def deleting(self, place: Place) -> dict[str, Key]:
-        """Return all the columns by which a place's rows are hers."""
-        depths = {key.depth for key in place.keys.values()}
-        return {name: key for depth in depths for name, key in place.deleting(depth).items()}
-
     def has_unowned_rows(self, place: Place) -> bool:
-        """Tell whether a table that has her only through other keys has rows of which nothing says whose they are."""
-        if not place.keys or any(key.owner is None for key in place.keys.values()):
+        """Tell whether a table that has her through further keys has rows of which nothing says whose they are."""
+        further = {name: key for name, key in place.keys.items() if key.owner}
+        if len(further) < len(place.keys) and not self._needs_further_keys(place):
             return False
-        places = (*self.sources, *self.stored)
-        return all(
-            place.table.has_unowned(name, [(p.table, n) for p in places for _, n in p.leads if p.keys[n] is key])
-            for name, key in self.deleting(place).items()
-        )
+        led = {name for owner, name in place.leads if owner in further}
+        return any(place.table.has_unowned(name, self._owners(key)) for name, key in further.items() if name not in led)
+
+    def _needs_further_keys(self, place: Place) -> bool:
+        return any(self.holdings[each].needs_further_keys for each in place.traced if each in self.holdings)
+
+    def _owners(self, key: Key) -> Iterator[Owned]:
+        """Yield the columns that say whose the values of a key are. For a message, that takes sender and recipient."""
+        roles = sum(table == key.own[0] for table, _ in key.owner.members) if key.owner else 0
+        for place in (*self.sources, *self.stored):
+            leads = [pair for pair in place.leads if place.keys[pair[1]] is key]
+            for owner, name in leads if len({owner for owner, _ in leads}) >= roles else ():
+                # A NULL owner is nobody, unless an outer join may have put it there.
+                yield Owned(place.table, name, owner if self._needs_further_keys(place) else None)
 
     def location_of(self, traced: Traced) -> Relation | str | None:
         """Return a version's object, a source's table or the SQL that reads its files. None if it is gone."""

@@ -67,14 +67,13 @@ class Traced:
     def origins(self) -> dict[str, frozenset[Origin]]:
         """For each column, where its values were first computed or loaded."""
         own = {each.name.lower(): frozenset([Origin((self.name, each.name.lower()), ())]) for each in self.node.columns}
-        return own | {name: frozenset().union(*map(self.behind, reads)) for name, reads in self.copied.items()}
+        return own | {name: self.behind(*reads) for name, reads in self.copied.items()}
 
     @cached_property
     def equal(self) -> frozenset[frozenset[Origin]]:
         """The pairs of columns that it, or anything upstream, joins on."""
-        own = (
-            frozenset((a, b)) for pair in self.reads.equal for a in self.behind(pair[0]) for b in self.behind(pair[1])
-        )
+        pairs = (pair for each in self.reads.equalities if each.is_required for pair in each.pairs)
+        own = (frozenset((a, b)) for left, right in pairs for a in self.behind(left) for b in self.behind(right))
         inherited = (
             frozenset(Origin(each.base, (*route, "/", *each.route)) for each in pair)
             for route, name in self.reads.routes.items()
@@ -84,10 +83,13 @@ class Traced:
         )
         return frozenset((*own, *inherited))
 
-    def behind(self, read: Read) -> frozenset[Origin]:
-        """Return the origins of a parent's column."""
-        origins = self.parents[read.table].origins.get(read.column, ())
-        return frozenset(Origin(each.base, (*read.route, "/", *each.route)) for each in origins)
+    def behind(self, *reads: Read) -> frozenset[Origin]:
+        """Return the origins of these columns of parents."""
+        return frozenset(
+            Origin(each.base, (*read.route, "/", *each.route))
+            for read in reads
+            for each in self.parents[read.table].origins.get(read.column, ())
+        )
 
     def _only_route(self, table: str, column: str) -> Route:
         routes = [route for route, name in self.reads.routes.items() if name == table]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from operator import attrgetter
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from headwater.records import Externals
 from headwater.sql.access.rules import OPEN, Guard
 from headwater.sql.names import HOME, Site
 from headwater.sql.text import Statement
+
+_Item = TypeVar("_Item")
 
 Bindings = tuple[tuple[tuple[str, ...], str], ...]
 """Each table name in a model's SQL, as its parts, with the node that it means."""
@@ -188,8 +191,8 @@ class Graph(Struct, frozen=True, kw_only=True):
         return children
 
 
-def reachable(start: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
-    """Return the names in `start`, and all that repeated steps lead to."""
+def reachable(start: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]]) -> set[_Item]:
+    """Return what is in `start`, and all that repeated steps lead to."""
     found = set(start)
     waiting = list(found)
     while waiting:

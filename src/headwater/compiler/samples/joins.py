@@ -41,7 +41,8 @@ class BaseJoins:
                 self._note_united(self._copied((node.name, column.name)))
 
     def _note_joined(self, node: Node) -> None:
-        pairs = QueryReads(node, self._nodes).equal if len(node.parents) > 1 and not node.errors else ()
+        equalities = QueryReads(node, self._nodes).equalities if len(node.parents) > 1 and not node.errors else ()
+        pairs = (pair for each in equalities for pair in each.pairs)
         for left, right in (each for pair in pairs for each in permutations(pair) if pair[0].table != pair[1].table):
             for base in self._copied((left.table, left.column)):
                 self.equal[base].update(self._copied((right.table, right.column)))
