@@ -168,6 +168,7 @@ def test_a_history_with_her_tagged_data_and_no_key_is_named_and_a_history_of_tot
         "select id, name from raw.users union all select 0, name from raw.users",
         "select id + 0 as id, name from raw.users",
         "select id, max(name) as name from raw.users group by rollup (id)",
+        "with recursive r as (select id, name from raw.users union select u.id, r.name from r, raw.users u) select * from r",
         "select id, max(max(name)) over () as name from raw.users group by id",
         "select o.user_id, u.name from raw.users u left join raw.orders o on o.user_id = u.id and o.total < 6",
         "select a.id, b.name from raw.users a join raw.users b on a.id = b.id or a.country = b.country",
@@ -241,6 +242,13 @@ def test_items_whose_orders_no_table_knows_any_more_are_named(project):
     joined = "select o.id from raw.orders o join raw.users u on u.id = o.user_id join raw.items i on i.order_id = o.id"
     leaves_the_source(shop(project, {"joined": joined, "item_log": MODELS["item_log"]}))
     assert named(erase(project, status=1)) == ["m.item_log"]
+
+
+def test_a_list_made_from_such_items_is_named_too(project):
+    models = {name: MODELS[name] for name in ("users", "lines", "item_log")}
+    models["buyers"] = "select o.id from raw.orders o join m.users u on u.user_id = o.user_id"
+    leaves_the_source(shop(project, models | {"notes": table("select string_agg(note) as notes from m.item_log")}))
+    assert named(erase(project, status=1)) == ["m.item_log", "m.notes"]
 
 
 def test_a_plain_table_of_such_items_is_built_again(project):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -77,6 +78,17 @@ class QueryReads:
     def copied_by(self, column: str) -> list[Read]:
         """Return what a column of the result is a copy or a cast of. It is empty if that is anything else."""
         return self._output(self._root, (), column.lower()) if self._root else []
+
+    @cached_property
+    def is_recursive(self) -> bool:
+        """Whether a CTE reads itself. Its readings are then listed only for the first round."""
+        ctes = self._root.expression.find_all(exp.CTE) if self._root else ()
+        return any(
+            not table.db and table.name.lower() == cte.alias.lower()
+            for cte in ctes
+            if isinstance(cte.this.unnest(), exp.Union)
+            for table in cte.this.find_all(exp.Table)
+        )
 
     def value(self, scope: Scope, route: Route, value: exp.Expr) -> list[Read]:
         """Return what an expression of one SELECT is a copy or a cast of. It is empty if that is anything else."""

@@ -113,14 +113,15 @@ class Decisions:
         if place.rows and not is_view:
             self.changes[place] = change
         is_moved |= bool(place.rows) or place.is_referred_to
+        may_have_her = place in self._unowned and place.store is not None and self._has_personal_data(place)
         if place in self._unowned and place.store:
             reason = "has rows whose owner no table knows any more, so they may be the person's"
             cure = "look there for the rows whose key matches nothing, and delete them"
-            self._name(place, "table" if self._has_personal_data(place) else "unlinked", reason, cure)
+            self._name(place, "table" if may_have_her else "unlinked", reason, cure)
         elif place in self._unowned:
             remains = max(remains, Trace.VALUES)
         if not remains or (not is_moved and self._is_current(place)):
-            return set(), is_moved
+            return ({place.name}, True) if may_have_her else (set(), is_moved)
         # Versions that share a table had the same rows, so the parents of any will do.
         holders = self._holders_above(traced) if traced else set()
         if traced and not holders and can_rebuild(self._search, place, traced) and rebuild(place, traced):
@@ -131,7 +132,7 @@ class Decisions:
             self.changes[place] = replace(change, action="drop")
             return {place.name}, True
         self._name(place, "total" if is_a_total else "table", _HOLDS[remains], self._cure(place, holders, environments))
-        return set() if is_a_total else {place.name}, True
+        return set() if is_a_total and not may_have_her else {place.name}, True
 
     def _name(self, place: Place, kind: Literal["table", "total", "unlinked"], reason: str, cure: str) -> None:
         self.unreached.append(Unreached(name=place.name, kind=kind, reason=f"{place.relation} {reason}", cure=cure))

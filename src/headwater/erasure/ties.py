@@ -44,6 +44,8 @@ class Ties:
 
     def tied_to(self, key: Collection[Read], within: Route = ()) -> set[Route]:
         """Return the readings that are tied to some columns, given all that those are copies of."""
+        if self._reads.is_recursive:
+            return set()
         subtotals = [(route, kept) for route, kept in self._subtotals if _is_under(route, within)]
         shown = {
             read
