@@ -282,7 +282,7 @@ def test_a_table_that_no_key_leads_to_is_named_if_it_has_her_tagged_value(projec
 
 @pytest.mark.parametrize("kind", ["materialized: table", "write: append"])
 def test_every_later_erasure_names_it_too_for_as_long_as_it_has_that_value(anywhere, kind):
-    letters = "select 5 as letter_id, 'zelda@x' as address union all select 6, 'cy@x'"
+    letters = "select 5 as letter_id, 'Zelda@X ' as address union all select 6, 'cy@x'"
     anywhere.sql(f"create schema mail; create table mail.letters as {letters}")
     models = {"people": table("select * from raw.users"), "letters": model("select * from mail.letters", kind)}
     shop(anywhere, models | {"joined": "select u.id from raw.users u join mail.letters l on l.address = u.email"})

@@ -29,6 +29,8 @@ class Key:
     owner: Key | None = None
     """The key by which the rows of `own`'s table are hers."""
     values: set[str] = field(default_factory=set, repr=False)
+    is_exact: bool = True
+    """False if letter case and the spaces around a value do not count."""
 
     @property
     def depth(self) -> int:

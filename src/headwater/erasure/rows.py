@@ -138,9 +138,10 @@ class Table:
             if family(column.type) in _NUMERIC:
                 numbers = [Decimal(each) for each in sorted(key.values) if _NUMBER.fullmatch(each)]
                 values = [int(each) if each == int(each) else each for each in numbers]
+            form = ("{}" if key.is_exact else "LOWER(TRIM({}))").format
             for start in range(0, len(values), _LONGEST_LIST):
-                listed = ", ".join(map(self.session.literal, values[start : start + _LONGEST_LIST]))
-                conditions.append(f"{_comparable(self.session, column)} IN ({listed})")
+                listed = ", ".join(form(self.session.literal(each)) for each in values[start : start + _LONGEST_LIST])
+                conditions.append(f"{form(_comparable(self.session, column))} IN ({listed})")
         return f"({' OR '.join(conditions)})" if conditions else ""
 
 

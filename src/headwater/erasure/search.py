@@ -93,7 +93,7 @@ class Search:
         self.sources = list(self._sources())
         self.stored = list(self._stored())
         """Parents first."""
-        self.tagged = Key(("", ""), set())
+        self.tagged = Key(("", ""), set(), is_exact=False)
         """Her values of tagged columns, where they are needed."""
         self.namesakes: dict[Place, list[str]] = {}
         """The tables that no key leads to, with the columns that have a tagged value of an erased person."""
