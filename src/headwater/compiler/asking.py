@@ -40,6 +40,12 @@ class ProjectCatalog(JudgingCatalog, Protocol):
     def published_code(self, model: str) -> Code | None:
         """Return the code that the environment shows for a model. Raises if the state cannot be read."""
 
+    def shown_schema(self, model: Model) -> TableSchema | None:
+        """Return the columns of the table under a model's name in this environment, or else in prod."""
+
+    def seed_types_to_keep(self, model: Model, stored: ColumnMap[str]) -> dict[str, str]:
+        """Read a seed, and return each stored type that holds its column's values, though they read as another kind."""
+
 
 class Tables(Protocol):
     """The nodes that a template may ask about. `node` and `typed_schema` may raise to say that one is not ready."""

@@ -38,6 +38,8 @@ class Cache(Struct):
     """By site, the stamp that its warehouse had when it was last found to hold no user-defined function."""
     types: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
     """By name, the columns that an engine last gave a table, after a digest of all that they follow from."""
+    seed_types: dict[str, tuple[str, dict[str, str]]] = field(default_factory=dict)
+    """By name, the stored types that a seed keeps, after a digest of its file and its table's types."""
     check_sql: dict[str, list[TableName]] = field(default_factory=dict)
     """For a digest of each piece of SQL in a check that was found sound, the tables that it reads."""
     predicates: dict[str, RowRule] = field(default_factory=dict)

@@ -28,6 +28,7 @@ from headwater.compiler.rules.schedules import schedule_problems
 from headwater.compiler.rules.secret_columns import without_secret_column_names
 from headwater.compiler.rules.secret_descriptions import without_secret_descriptions
 from headwater.compiler.rules.view_depth import view_depth_problems
+from headwater.compiler.seed_types import seeds_with_stored_types
 from headwater.compiler.sources import source_node
 from headwater.compiler.types.doubts import Doubts
 from headwater.compiler.types.typer import CachedTypes, Typer
@@ -63,6 +64,8 @@ class Compiler:
         self._loaded: tuple[list[Model], list[Problem]] = [], []
         self._samples: dict[str, ModelDefinition] = {}
         self._renderings: dict[str, Model | None] = {}
+        self._retyped: dict[str, Model] = {}
+        """The seeds that keep stored types."""
         self.typer = self._typer(cache.types, {})
         """Gives the types of the graph that was compiled last."""
 
@@ -72,6 +75,8 @@ class Compiler:
             if not self._cache.models:
                 workers.start(count_queries(self._config.root))
             self._loaded = self._load(elsewhere=workers.load)
+            models = {model.name: model for model in self._loaded[0]}
+            self._retyped = seeds_with_stored_types(models, self._catalog, self._cache)
             return self._compile_loaded(workers)
 
     def with_renderings(self, renderings: Mapping[str, Model | None]) -> Graph:
@@ -86,6 +91,12 @@ class Compiler:
 
         self._samples = sample_models(self._graph, sample, self._catalog)
         return self.with_renderings({})
+
+    def with_seeds_anew(self, names: Container[str]) -> Graph | None:
+        """Compile again, so that these seeds keep no stored type. None if that changes nothing."""
+        before = self._retyped
+        self._retyped = {name: model for name, model in before.items() if name not in names}
+        return self.with_renderings({}) if len(self._retyped) < len(before) else None
 
     @property
     def has_renderings(self) -> bool:
@@ -139,7 +150,7 @@ class Compiler:
     def _prepare(self, loaded: list[Model], problems: list[Problem]) -> Linker:
         """Settle the project's names, and return a linker for the loaded models."""
         config = self._config
-        models = {model.name: model for model in loaded}
+        models = {model.name: model for model in loaded} | self._retyped
         problems += _sources_named_like_models(config, models) + _former_names_in_use(models)
         definitions = {name: model_definition(model, config, problems) for name, model in sorted(models.items())}
         problems += _unusable_sites(definitions, self._catalog, config)

@@ -1,7 +1,6 @@
-"""Keeps an edit of a seed that is read as dbt does from changing a column's type in silence.
+"""Refuses an edit of a seed that is read as dbt does, if a column's stored type cannot hold its new values.
 
-dbt loads an edited seed into the table that it has. Read anew, codes such as `007` would become numbers as soon as the
-last one with a letter is gone.
+dbt then fails or rounds them. A stored type that does hold them is declared by now: see `compiler/seed_types.py`.
 """
 
 from __future__ import annotations
@@ -21,7 +20,8 @@ def require_same_types(job: Job, published: Relation, new: Relation) -> None:
     problems = [
         problem
         for column in job.session.columns(new)
-        if column.name not in declared and (old := stored.get(column.name)) and _kind(old.type) != _kind(column.type)
+        if column.name not in declared and (old := stored.get(column.name))
+        if sql_type(old.type).kind != sql_type(column.type).kind
         for problem in job.errors.at(
             f"the column `{column.name}` is stored as {old.type}, and its values now read as {column.type}",
             hint=f"choose one with {setting}, or select the seed and add --full-refresh",
@@ -29,10 +29,3 @@ def require_same_types(job: Job, published: Relation, new: Relation) -> None:
     ]
     if problems:
         raise HeadwaterError(*problems)
-
-
-def _kind(name: str) -> str:
-    """Return what a type holds, whatever its size."""
-    type_ = sql_type(name)
-    is_whole = type_.family == "decimal" and not type_.places
-    return "integer" if is_whole else "date" if type_.name == "date" else type_.family

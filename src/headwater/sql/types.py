@@ -80,6 +80,12 @@ class SqlType(Struct, frozen=True):
     """The second number in parentheses."""
 
     @property
+    def kind(self) -> str:
+        """What it holds, whatever its size: its family, but that whole decimals are integers and dates stand apart."""
+        is_whole = self.family == "decimal" and not self.places
+        return "integer" if is_whole else "date" if self.name == "date" else self.family
+
+    @property
     def element(self) -> SqlType | None:
         """The type of an array's items. None if this is no array."""
         array = _ARRAY.fullmatch(self.text)

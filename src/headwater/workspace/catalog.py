@@ -22,10 +22,12 @@ from headwater.engines.by_schema import in_parallel
 from headwater.engines.protocol import Column, ConnectionLostError, EngineError, Session
 from headwater.errors import HeadwaterError, error
 from headwater.lineage.values import TableSchema
-from headwater.planner.names import STORED_PREFIX
+from headwater.planner.names import STORED_PREFIX, published_name
+from headwater.project.model import Model
 from headwater.project.settings.config import Config, Source
 from headwater.records import PROD, Code, Inventory, Publication
 from headwater.sql.access.rules import Protection
+from headwater.sql.columns import ColumnMap
 from headwater.sql.effects.user_functions import FunctionListing, UserFunction
 from headwater.sql.names import HOME, Relation, Site
 from headwater.warehouse.connections import Engines
@@ -248,6 +250,25 @@ class WarehouseCatalog:
             raise error(self._trouble or "the warehouse is not asked")
         shown = self._shown.get((self._config.environment, model)) or self._shown.get((PROD, model))
         return self._open_warehouse().state.code.read([shown.code]).get(shown.code) if shown else None
+
+    def shown_schema(self, model: Model) -> TableSchema | None:
+        try:
+            site = self.site(model.settings.sink or model.settings.connection, model.settings.database)
+        except HeadwaterError:
+            return None
+        if not self._is_usable(site):
+            return None
+        limit = self._engines.at(site).traits.name_limit
+        for environment in dict.fromkeys((self._config.environment, PROD)):
+            name = published_name(model.schema, model.table, environment, limit, site)
+            if schema := self._table_schema(site, f"{name.schema}.{name.name}"):
+                return schema
+        return None
+
+    def seed_types_to_keep(self, model: Model, stored: ColumnMap[str]) -> dict[str, str]:
+        from headwater.files.seeds.dbt_csv import types_to_keep
+
+        return types_to_keep(self._config.root, model, stored)
 
     @cached_property
     def _shown(self) -> dict[tuple[str, str], Publication]:

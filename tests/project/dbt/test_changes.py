@@ -1,5 +1,7 @@
 """A table that is there meets other columns, types or keys: it ends up as dbt's does, or the model fails."""
 
+from datetime import date, datetime
+
 import pytest
 
 from tests.workbench import built_tables, statuses
@@ -58,28 +60,53 @@ def test_a_snapshot_refuses_a_null_key_unless_the_project_makes_nulls_equal(shop
     assert shop.rows("work.seen", "a, b, same") == [(1, None, True)]
 
 
-def test_an_edit_changes_a_seeds_type_only_when_that_is_asked_for(shop_anywhere):
-    shop = shop_anywhere.write({"seeds/codes.csv": "code,n\n007,1\nA1,2\n"})
+def test_an_edited_seed_keeps_its_types_until_it_is_refreshed(shop_anywhere):
+    header = "code,price,seen,day,flag,n\n"
+    typed = "{% for c in adapter.get_columns_in_relation(ref('codes'))[:1] %} cast(code as {{ c.dtype }}) {% endfor %}"
+    shop = shop_anywhere.write(
+        {
+            "seeds/codes.csv": header + "A1,1.5,2024-01-01 10:00:00,2024-01-01,true,1\n",
+            "models/used.sql": f"{{{{ config(materialized='table') }}}} select {typed} as c from {{{{ ref('codes') }}}}",
+            "models/sized.sql": "select length(code) as size from {{ ref('codes') }}",
+        }
+    )
     shop.run()
-    shop.write({"seeds/codes.csv": "code,n\n007,3000000000\n"})
-    for environment in ("dev", "prod"):
-        said = shop.fails("run", "--env", environment)
-        assert "the column `code` is stored as" in said
-        assert "`n`" not in said
-    shop.write({"seeds/types.yml": "seeds: [{name: codes, config: {column_types: {code: text}}}]"}).run()
-    assert shop.rows("work.codes") == [("007", 3000000000)]
-    shop.write({"seeds/types.yml": None}).run("codes", "--full-refresh")
-    assert shop.rows("work.codes") == [(7, 3000000000)]
+    shop.write({"seeds/codes.csv": header + "007,2,2024-01-02,,0,3000000000\n"})
+    shop.json("compile")
+    for environment, schema in (("dev", "work__dev"), ("prod", "work")):
+        shop.run("--env", environment)
+        assert repr(shop.rows(f"{schema}.codes")) == repr([("007", 2.0, datetime(2024, 1, 2), None, False, 3000000000)])
+    assert not built_tables(shop.run())
+    shop.json("check", "--from-scratch")
+    shop.run("used", "--full-refresh")
+    assert (shop.rows("work.used"), shop.rows("work.sized")) == ([("007",)], [(3,)])
+
+    shop.write({"models/sized.sql": None}).run()
+    shop.run("codes", "--full-refresh")
+    shop.run()
+    assert repr(shop.rows("work.codes")) == repr([(7, 2, date(2024, 1, 2), None, 0, 3000000000)])
+    assert shop.rows("work.used") == [(7,)]
 
 
-def test_a_seed_that_was_tried_in_dev_does_not_change_the_types_of_dbts_table(shop):
+@pytest.mark.parametrize(
+    ("old", "new"), [("1", "1.5"), ("2024-01-01", "2024-01-01 10:00:00"), ("1.5", "9007199254740993"), ("true", "2")]
+)
+def test_a_seeds_value_that_its_stored_type_would_change_is_refused(shop, old, new):
+    shop.write({"seeds/codes.csv": f"v\n{old}\n"}).run()
+    shop.write({"seeds/codes.csv": f"v\n{new}\n"})
+    assert "the column `v` is stored as" in shop.fails("run")
+    shop.write({"seeds/types.yml": "seeds: [{name: codes, config: {column_types: {v: text}}}]"}).run()
+    assert shop.rows("work.codes") == [(new,)]
+
+
+def test_a_seed_has_the_types_of_dbts_table_in_a_trial_and_once_adopted(shop):
     shop.write({"seeds/codes.csv": "code\n007\n"}).sql(
         "create schema work; create table work.codes as select '007' code"
     )
     shop.run("--env", "dev")
     shop.json("adopt")
-    assert "column_types" in shop.fails("run")
-    assert shop.rows("work.codes") == [("007",)]
+    shop.run()
+    assert shop.rows("work.codes") == shop.rows("work__dev.codes") == [("007",)]
 
 
 @pytest.mark.parametrize("asked", ["flags.FULL_REFRESH", "should_full_refresh()", "invocation_args_dict.full_refresh"])

@@ -54,6 +54,9 @@ def build(workspace: Workspace, request: Request, selection: Selection, options:
 
 def _build(workspace: Workspace, request: Request, selection: Selection, options: RunOptions) -> RunResult:
     named, chosen = _chosen(workspace, request, selection)
+    if request.full_refresh:
+        refreshed = workspace.compiler.with_seeds_anew(workspace.graph.nodes if chosen is None else chosen)
+        workspace.graph = workspace.graph if refreshed is None else refreshed
     stand_ins_for_outdated(workspace, chosen)
     left_out = LeftOut()
     if request.takes_data and request.publishes and options.apply and not options.fail_fast:
