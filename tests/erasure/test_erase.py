@@ -266,6 +266,19 @@ def test_history_from_before_it_had_the_key_is_named(project):
     assert named(erase(project, status=1)) == ["m.log"]
 
 
+@pytest.mark.parametrize(("earlier", "status"), [("lag(name) over (order by id desc)", 1), ("name || ''", 0)])
+def test_history_from_code_that_is_no_longer_stored_is_searched_for_her_values(anywhere, earlier, status):
+    shop(anywhere, {"log": model(f"select id, {earlier} as name, email from raw.users", "write: append")})
+    anywhere.sql("update raw.users set email = 'family@x'")
+    for number in range(3):
+        later = f"select id, name, email from raw.users where id > -{number}"
+        anywhere.write({"models/m/log.sql": model(later, "write: append")}).run()
+    assert named(erase(anywhere, status)) == named(erase(anywhere, status)) == ["m.log"] * status
+    leaves_the_source(anywhere)
+    assert named(erase(anywhere, status)) == ["m.log"] * status
+    assert len(found(anywhere)) == status
+
+
 def test_a_table_that_no_key_leads_to_is_named_if_it_has_her_tagged_value(project):
     joined = "select u.id from raw.users u join raw.letters l on l.address = u.email"
     project.write({"seeds/raw/letters.csv": "address\nzelda@x\n"})

@@ -8,10 +8,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from headwater.erasure.place import Place
 from headwater.erasure.rebuild import can_rebuild
 from headwater.erasure.remains import Trace
 from headwater.erasure.report import Erased, Unreached
-from headwater.erasure.search import Place, Search
+from headwater.erasure.search import Search
 from headwater.erasure.stored import Traced
 from headwater.graph.graph import reachable
 from headwater.planner.plan import Request

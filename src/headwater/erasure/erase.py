@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from headwater.engines.protocol import ConnectionLostError, EngineError
 from headwater.erasure.decide import Decisions
 from headwater.erasure.elsewhere import elsewhere
+from headwater.erasure.place import Place
 from headwater.erasure.rebuild import rebuild
 from headwater.erasure.report import Erasure, Unreached
-from headwater.erasure.search import Place, Search
+from headwater.erasure.search import Search
 from headwater.erasure.stored import Traced
 from headwater.errors import HeadwaterError, error, refuse_errors
 from headwater.files.sources.read import drop_other_copies
@@ -58,7 +59,7 @@ def erase(
         try:
             search.look_for(values)
         finally:
-            secret.update(*(each.values for each in (*search.keys.all, search.tagged)))
+            secret.update(*(each.values for each in (*search.keys.all, search.tagged.hers)))
         decisions = Decisions(search, request)
         decisions.make()
         planned = _report(search, decisions, [], applied=False)

@@ -9,21 +9,11 @@ from __future__ import annotations
 import secrets
 from collections.abc import Collection
 
-from msgspec import Struct
-
 from headwater.digests import digest
 from headwater.erasure.keys import Key
-from headwater.erasure.rows import Table
+from headwater.erasure.place import Left, Place
 from headwater.records import Note
 from headwater.warehouse.state.tables import State
-
-
-class Left(Struct, frozen=True):
-    """A value that is left in a table."""
-
-    kind: tuple[str, str]
-    """The own column of the key that it is a value of, since the same number means something else under another."""
-    value: str
 
 
 class Notes:
@@ -34,12 +24,13 @@ class Notes:
         names = {".".join(each) for each in key.members}
         self._earlier = [note for name, note in stored.items() if name in names]
 
-    def left_in(self, table: Table, column: str, key: Key) -> set[Left]:
-        """Return the values of a key that earlier erasures noted, and that this column has."""
-        return {
+    def left_in(self, place: Place, column: str, key: Key) -> set[Left]:
+        """Return what a column has, outside her own rows, of a key's values and of those that were noted earlier."""
+        hers = {Left(key.own, value) for value in place.table.values(column, {column: key}, unless=place.keys)}
+        return hers | {
             left
             for note in self._earlier
-            for value in table.all_values(column)
+            for value in place.table.all_values(column, unless=place.keys)
             if digest(note.salt, left := Left(key.own, value)) in note.digests
         }
 

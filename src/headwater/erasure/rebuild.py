@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from headwater.compiler.model_sql import prepare_model
-from headwater.erasure.search import Place, Search
+from headwater.erasure.place import Place
+from headwater.erasure.search import Search
 from headwater.erasure.stored import Traced
 from headwater.project.templates.render import RunValues
 from headwater.sql.names import site_of

@@ -58,14 +58,15 @@ class Table:
         where = self._hers(keys)
         return int(self.session.scalar(f"SELECT count(*) FROM {self.name} AS t WHERE {where}")) if where else 0
 
-    def values(self, column: str, keys: Mapping[str, Key]) -> set[str]:
-        """Return what her rows have in a column, as text."""
+    def values(self, column: str, keys: Mapping[str, Key], unless: Mapping[str, Key] = {}) -> set[str]:
+        """Return what a column has, as text, in the rows that are hers by `keys` and not by `unless`."""
         if not (where := self._hers(keys)) or column not in self.columns:
             return set()
-        return set(self.all_values(column, where))
+        return set(self.all_values(column, unless, where))
 
-    def all_values(self, column: str, where: str = "1 = 1") -> Iterator[str]:
-        """Yield each value of a column once, as text."""
+    def all_values(self, column: str, unless: Mapping[str, Key], where: str = "1 = 1") -> Iterator[str]:
+        """Yield each value of a column once, as text, but for the rows that are hers by `unless`."""
+        where += f" AND NOT COALESCE({hers}, FALSE)" if (hers := self._hers(unless)) else ""
         found = self.columns[column]
         query = f"SELECT DISTINCT {_comparable(self.session, found)} FROM {self.name} AS t WHERE {where}"
         is_number = family(found.type) in _NUMERIC

@@ -3,66 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
 
 from headwater.engines.protocol import TableLayout
 from headwater.erasure.keys import Key, Keys
-from headwater.erasure.notes import Left, Notes
-from headwater.erasure.remains import Holding, Trace, holdings, tagged
+from headwater.erasure.notes import Notes
+from headwater.erasure.place import Left, Place
+from headwater.erasure.remains import Holding, Trace, holdings
 from headwater.erasure.rows import Owned, Shape, Table, as_type
 from headwater.erasure.stored import StoredTables, Traced
+from headwater.erasure.tagged_values import TaggedValues
 from headwater.errors import error
 from headwater.files.sources.read import last_accepted_sql, read_source_sql
 from headwater.graph.selectors import find
 from headwater.lineage.values import BaseColumn
 from headwater.planner.upstream import first_stamps
-from headwater.records import BOOKKEEPING, SOURCE, Copy, Inventory, Mirror, Records, Store, Version
+from headwater.records import BOOKKEEPING, SOURCE, Copy, Inventory, Mirror, Records, Store
 from headwater.runner.working_tables import layout_of_store
 from headwater.sql.names import Relation
 from headwater.sql.types import family
 from headwater.workspace.workspace import Workspace
-
-
-@dataclass(eq=False)
-class Place:
-    """A stored table or a source that her rows can reach."""
-
-    name: str
-    table: Table
-    traced: list[Traced]
-    """The versions that show it, newest first, or the source."""
-    store: Store | None = None
-    keys: dict[str, Key] = field(default_factory=dict)
-    leads: set[tuple[str, str]] = field(default_factory=set)
-    """Pairs of columns: one that says whose row it is, and a key of that row which other tables refer to."""
-    remains: Trace = Trace.NONE
-    """What is left of her without the rows that `keys` find."""
-    rows: int = 0
-    is_referred_to: bool = False
-    """Whether other people's rows in it have her key."""
-    left: set[Left] = field(default_factory=set)
-    """The values in it that are known to be hers only by rows that this erasure deletes, or an earlier one deleted."""
-
-    @property
-    def versions(self) -> list[Version]:
-        return [each.version for each in self.traced if each.version]
-
-    @property
-    def relation(self) -> Relation:
-        assert isinstance(self.table.location, Relation)
-        return self.table.location
-
-    def deleting(self, depth: int) -> dict[str, Key]:
-        """Return the columns to delete by, of the keys at one depth.
-
-        A column that leads to other tables goes last, with its owner, so that an erasure that was killed can still find
-        the others.
-        """
-        return {name: key for name, key in self.keys.items() if self._depth_of(name) == depth}
-
-    def _depth_of(self, name: str) -> int:
-        return min((self._depth_of(owner) for owner, led in self.leads if led == name), default=self.keys[name].depth)
 
 
 class Search:
@@ -93,11 +52,10 @@ class Search:
         self.sources = list(self._sources())
         self.stored = list(self._stored())
         """Parents first."""
-        self.tagged = Key(("", ""), set(), is_exact=False)
-        """Her values of tagged columns, where they are needed."""
         self.namesakes: dict[Place, list[str]] = {}
         """The tables that no key leads to, with the columns that have a tagged value of an erased person."""
         self.notes = Notes(self._warehouse.state.notes.read() if records.versions else {}, self.keys.all[0])
+        self.tagged = TaggedValues(workspace.graph, self.tables, self.keys, self.notes)
         self.place_of = {each: place for place in (*self.sources, *self.stored) for each in place.traced}
 
     def look_for(self, values: Sequence[str]) -> None:
@@ -118,11 +76,11 @@ class Search:
             referring = {name: key for name, key in referring.items() if name in place.table.columns}
             rows, is_stored = place.table.count(referring), place not in self.sources
             for name in (name for name, key in referring.items() if is_stored and key.owner):
-                place.left |= self._left_in(place, name, referring[name])
+                place.left |= self.notes.left_in(place, name, referring[name])
             if rows or place.left:
                 place.remains, place.is_referred_to = Trace.PERSONAL, True
                 place.rows += 0 if is_stored else rows
-        self.namesakes = dict(self._namesakes())
+        self._look_for_tagged_values()
 
     def left(self, *, without: Collection[Place] = ()) -> set[Left]:
         """Return the values that a later erasure can know only from a note."""
@@ -161,44 +119,29 @@ class Search:
 
     def copies(self) -> list[Copy]:
         """Return the mirrors and change logs, but for those of tables that are known to have nothing of her."""
-        names = self.others - {each.name for each in self.tables if self._marked_columns(each)}
+        names = self.others - {each.name for each in self.tables if self.tagged.columns(each)}
         others = {*names, *(SOURCE + name for name in names)}
         return [copy for copy in self.records.copies.values() if copy.table not in others]
 
-    @cached_property
-    def _marked(self) -> set[BaseColumn]:
-        """The columns that have a tag, or are joined to one that has."""
-        graph = self.workspace.graph
-        marked = {origin.base for t in self.tables for name in tagged(t, graph) for origin in t.origins.get(name, ())}
-        return marked | {other for base in marked for other in self.keys.equal.get(base, ())}
-
-    def _marked_columns(self, traced: Traced, table: Table | None = None) -> list[str]:
-        """Return the copies of those columns in a version, or those of text that its table has."""
-        names = (name for name, origins in traced.origins.items() if any(each.base in self._marked for each in origins))
-        return [n for n in names if not table or (n in table.columns and family(table.columns[n].type) == "text")]
-
-    def _namesakes(self) -> Iterator[tuple[Place, list[str]]]:
+    def _look_for_tagged_values(self) -> None:
+        """Look in the tables that no key leads to, and in the histories whose earlier code cannot be traced."""
+        places, searched = (*self.sources, *self.stored), {place.relation for place in self.stored}
+        by_object = self._by_object(each for each in self.tables if each not in self.holdings)
         unlinked = {
-            relation: traced
-            for relation, traced in self._by_object(each for each in self.tables if each not in self.holdings).items()
-            if any(map(self._marked_columns, traced))
+            at: each for at, each in by_object.items() if at not in searched and any(map(self.tagged.columns, each))
         }
-        hers = self.tagged
-        for place in (each for each in (*self.sources, *self.stored) if unlinked and each.rows and each.traced):
-            own = {name: key for name, key in place.keys.items() if key.owner is None}
-            for name in self._marked_columns(place.traced[0], place.table):
-                hers.values |= set(filter(str.strip, place.table.values(name, own)))
-        searched = {place.relation for place in self.stored}
-        for place in self._places({at: each for at, each in unlinked.items() if at not in searched}):
-            columns = {name for traced in place.traced for name in self._marked_columns(traced, place.table)}
-            found = {name: left for name in sorted(columns) if (left := self._left_in(place, name, hers))}
-            place.left.update(*found.values())
-            if found:
-                yield place, list(found)
-
-    def _left_in(self, place: Place, column: str, key: Key) -> set[Left]:
-        hers = {Left(key.own, value) for value in place.table.values(column, {column: key})}
-        return hers | self.notes.left_in(place.table, column, key)
+        histories = list(filter(self.tagged.of_earlier_code, self.stored))
+        self.tagged.collect(places if unlinked or histories else ())
+        for place in self._places(unlinked):
+            if found := self.tagged.find_in(place):
+                place.left.update(*found.values())
+                self.namesakes[place] = list(found)
+        shared = self.tagged.shared(places if histories else ())
+        for place in histories:
+            found = self.tagged.find_in(place)
+            if left := {each for one in found.values() for each in one if each.value.strip().lower() not in shared}:
+                place.left |= left
+                place.remains, place.is_referred_to = Trace.PERSONAL, True
 
     def _start(self) -> set[BaseColumn]:
         name, column = self._given
