@@ -43,6 +43,9 @@ class ProjectCatalog(JudgingCatalog, Protocol):
     def shown_schema(self, model: Model) -> TableSchema | None:
         """Return the columns of the table under a model's name in this environment, or else in prod."""
 
+    def has_column_policies(self, model: str) -> bool:
+        """Tell whether what the environment shows for a model masks a column, or may."""
+
     def seed_types_to_keep(self, model: Model, stored: ColumnMap[str]) -> dict[str, str]:
         """Read a seed, and return each stored type that holds its column's values, though they read as another kind."""
 
@@ -79,7 +82,7 @@ class ProjectAsker:
             return None
         self.asked[name] = None
         node = self._tables.node(name)
-        if node.column("*") or node.materialized == "script" or name in self.waiting:
+        if node.column("*") or node.former_columns != "none" or node.materialized == "script" or name in self.waiting:
             raise NotYetError
         return tuple(column.name for column in node.columns)
 

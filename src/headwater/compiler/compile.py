@@ -19,6 +19,7 @@ from headwater.compiler.asking import LateRenderer, ProjectAsker, ProjectCatalog
 from headwater.compiler.cache import Cache
 from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.externals import ExternalsFinder
+from headwater.compiler.former_columns import with_former_columns
 from headwater.compiler.hidden_flows import with_hidden_flows
 from headwater.compiler.link import LeafNodeOf, Linker
 from headwater.compiler.names import Catalog, TableNames, UnknownTableError
@@ -241,6 +242,7 @@ class Compiler:
             self._cache.entries,
             lenient=lenient,
             hide_secrets=hide_secrets,
+            as_stored=partial(with_former_columns, config=self._config, catalog=self._catalog, models=self._loaded[0]),
             typer=partial(self._typer, types),
             renderer=renderer,
             models_behind=self._externals.models_behind,

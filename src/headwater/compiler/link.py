@@ -60,6 +60,7 @@ class Linker:
         *,
         lenient: bool,
         hide_secrets: Callable[[Node], Node] = lambda node: node,
+        as_stored: Callable[[Node], Node] = lambda node: node,
         typer: Callable[[Mapping[str, Node]], Typer] | None = None,
         renderer: LateRenderer | None = None,
         models_behind: Callable[[str], Iterable[str]] = lambda _table: (),
@@ -75,6 +76,7 @@ class Linker:
         self._cached = dict(cached)
         self._lenient = lenient
         self._hide_secrets = hide_secrets
+        self._as_stored = as_stored
         self._schemas: dict[tuple[str, bool], tuple[TableSchema, str]] = {}
         self._pending: dict[str, Pending] = {}
         self._writers: dict[str, list[str]] = {}
@@ -326,6 +328,7 @@ class Linker:
         node = seed_node(model) if model.language == "seed" else self._traced(self._pending.pop(name))
         if (sites := self._names.sites(model)) != (HOME, HOME):
             node = replace(node, runs_at=sites[0], stored_at=sites[1])
+        node = self._as_stored(node)
         misnamed = misnamed_columns(node)
         return replace(node, problems=(*node.problems, *misnamed)) if misnamed else node
 

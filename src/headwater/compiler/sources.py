@@ -87,7 +87,8 @@ def schema_of(node: Node) -> TableSchema:
     """Return a node's columns as lineage takes them."""
     known = [column for column in node.columns if column.name != "*"]
     names, types = tuple([column.name for column in known]), tuple([column.type for column in known])
-    return TableSchema(node.name, names, types, complete=len(known) == len(node.columns))
+    is_complete = len(known) == len(node.columns) and node.former_columns != "readable"
+    return TableSchema(node.name, names, types, complete=is_complete)
 
 
 def _columns(schema: TableSchema) -> tuple[ColumnTrace, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -53,6 +53,8 @@ class Node(Struct, frozen=True, kw_only=True):
     parents: tuple[str, ...] = ()
     columns: tuple[ColumnTrace, ...] = ()
     """In order. One named `*` stands for columns that are not known. Those of a seed or a source have no origins."""
+    former_columns: Literal["none", "readable", "guarded"] = "none"
+    """Whether its table still has columns that have left its query. Known only in a project with dbt's Jinja."""
     types: dict[str, str] = {}
     """As its engine spells them, by `ColumnTrace.name`. Only some commands ask for them, so no plan rests on them."""
     unchecked: str = ""

@@ -265,6 +265,12 @@ class WarehouseCatalog:
                 return schema
         return None
 
+    def has_column_policies(self, model: str) -> bool:
+        with suppress(HeadwaterError):
+            shown = (self._shown.get((environment, model)) for environment in (self._config.environment, PROD))
+            return any(each and each.guard.columns for each in shown)
+        return True
+
     def seed_types_to_keep(self, model: Model, stored: ColumnMap[str]) -> dict[str, str]:
         from headwater.files.seeds.dbt_csv import types_to_keep
 

@@ -28,6 +28,37 @@ def test_other_columns_fail_an_incremental_model_until_it_allows_them(shop, quer
     assert shop.rows("work.log") == rows
 
 
+LISTED = "select {{ adapter.get_columns_in_relation(ref('log')) | map(attribute='name') | join(', ') }} from {{ ref('log') }}"
+APPENDING = "on_schema_change='append_new_columns'"
+
+
+def test_readers_still_see_a_column_that_left_an_incremental_models_query(shop_anywhere):
+    readers = {
+        "models/listed.sql": LISTED,
+        "models/every.sql": "{{ config(materialized='table') }} select * from {{ ref('log') }}",
+        "models/below.sql": LISTED.replace("'log'", "'every'"),
+        "models/named.sql": "{{ config(materialized='table') }} select upper(v) as v from {{ ref('log') }}",
+    }
+    shop = shop_anywhere.write(readers | incremental("select 1 as id, 'a' as v", APPENDING))
+    shop.run()
+    shop.write(incremental("select 2 as id", APPENDING)).run()
+    for name in ("log", "listed", "every", "below"):
+        assert shop.rows(f"work.{name}") == [(1, "a"), (2, None)]
+    assert set(shop.rows("work.named")) == {("A",), (None,)}
+    shop.json("compile")
+    shop.json("lineage", "work.named.v")
+    assert not built_tables(shop.run())
+
+    shop.write({"models/named.sql": None}).run("--full-refresh", "--allow-destructive")
+    assert shop.rows("work.listed") == shop.rows("work.below") == [(2,)]
+
+
+def test_a_former_column_that_tags_cannot_follow_fails_its_reader(shop):
+    tagged = {"models/log.yml": "models: [{name: log, columns: [{name: id, tags: [pii]}]}]"}
+    shop.write(tagged | {"models/listed.sql": LISTED} | incremental("select 1 as id, 'a' as v", APPENDING)).run()
+    assert "has no column `v`" in shop.write(incremental("select 2 as id", APPENDING)).fails("run")
+
+
 def test_a_finer_number_widens_an_incremental_models_column(shop):
     shop.write(incremental("select 1 as v")).run()
     shop.write(incremental("select 1.5::double as v")).run()

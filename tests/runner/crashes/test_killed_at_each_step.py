@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.runner.every_kind import BUILT_ASIDE, load_events, models
+from tests.runner.every_kind import BUILT_ASIDE, IN_BATCH, load_events, models
 from tests.seeds import seeds
-from tests.workbench import PostgresWorkbench
+from tests.workbench import PostgresWorkbench, model
 
 pytestmark = pytest.mark.slow
 
@@ -146,3 +146,23 @@ def test_a_command_that_is_killed_and_given_again_ends_as_if_undisturbed(anywher
     assert kills
     assert project.rows("m.stored", "n") == [(22,), (42,), (62,)]
     assert project.rows("m.ledger", "n") == [(11,), (21,), (62,), (123,), (153,)]
+
+
+def test_the_current_interval_is_written_again_after_a_kill_at_any_step(project):
+    intervals = "incremental: {time_column: day, start: 2024-01-01, batch_size: 1, include_current: true}"
+    project.write({"models/m/days.sql": model(f"select * from raw.events {IN_BATCH}", intervals)})
+    load_events(project, 1)
+    project.run("--now", "2024-01-01T09:00")
+    load_events(project, 2)
+    project.sql("insert into raw.events values (10, '2024-01-01')")
+    command, old = ["run", "--now", "2024-01-02T09:00"], project.rows("m.days")
+    with saved(project) as restore:
+        steps, new = int(fused(project, -1, command).stderr.split()[-1]), project.rows("raw.events")
+        assert project.rows("m.days") == new
+        for step in range(steps):
+            restore()
+            assert fused(project, step, command).returncode == -signal.SIGKILL
+            assert project.rows("m.days") in (old, [row for row in new if row[0] != 2], new)
+            project.sql("insert into raw.events values (20, '2024-01-02')")
+            project.run("--now", "2024-01-03T09:00")
+            assert project.rows("m.days") == project.rows("raw.events"), f"killed before step {step}"

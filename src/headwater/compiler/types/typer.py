@@ -92,9 +92,13 @@ class Typer:
     def _parents_to_do(self, name: str) -> list[str]:
         return [parent for parent in self._nodes[name].parents if parent not in self.known]
 
+    def _as_read(self, name: str) -> Typing:
+        typing, has_more = self.known[name], self._nodes[name].former_columns == "readable"
+        return replace(typing, untyped=(*typing.untyped, "*")) if has_more else typing
+
     def _answer(self, node: Node) -> Typing | Callable[[], Typing]:
         """Return what is known of a node without asking, or else a function that asks."""
-        parents = {name: (self._nodes[name], self.known[name]) for name in node.parents}
+        parents = {name: (self._nodes[name], self._as_read(name)) for name in node.parents}
         question = Question(node, parents, self._config, self._catalog, self._doubts)
         if (settled := question.settled()) is not None:
             return settled
