@@ -130,7 +130,9 @@ def test_a_seeds_value_that_its_stored_type_would_change_is_refused(shop, old, n
     assert shop.rows("work.codes") == [(new,)]
 
 
-def test_a_seed_has_the_types_of_dbts_table_in_a_trial_and_once_adopted(shop):
+@pytest.mark.parametrize("config", ["{}", "{post_hook: 'select 1'}"])
+def test_a_seed_has_the_types_of_dbts_table_in_a_trial_and_once_adopted(shop, config):
+    shop.write({"seeds/codes.yml": f"seeds: [{{name: codes, config: {config}}}]"})
     shop.write({"seeds/codes.csv": "code\n007\n"}).sql(
         "create schema work; create table work.codes as select '007' code"
     )
@@ -138,6 +140,8 @@ def test_a_seed_has_the_types_of_dbts_table_in_a_trial_and_once_adopted(shop):
     shop.json("adopt")
     shop.run()
     assert shop.rows("work.codes") == shop.rows("work__dev.codes") == [("007",)]
+    shop.run("codes", "--full-refresh")
+    assert shop.rows("work.codes") == [(7,)]
 
 
 @pytest.mark.parametrize("asked", ["flags.FULL_REFRESH", "should_full_refresh()", "invocation_args_dict.full_refresh"])

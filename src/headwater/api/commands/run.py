@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from headwater.api.commands.request import Selection, selected_nodes
 from headwater.api.results import RunResult, preview
 from headwater.errors import Problem, error, refuse_errors
+from headwater.graph.graph import Graph
 from headwater.openlineage.client import has_collector, unheard_setting
 from headwater.planner.plan import Plan, Request
 from headwater.planner.steps import ModelStep
@@ -130,6 +131,7 @@ def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tup
     graph = workspace.graph
     names = selected_nodes(workspace, selection)
     chosen = graph.ancestors(names) if selection.recursive else set(names)
+    chosen |= {seed for name in names for seed in _seeds_behind(graph, name)}
     if selection.selectors and not any(graph.nodes[name].model for name in chosen) and not request.restates:
         raise error(
             "the selection has no model to build",
@@ -141,6 +143,17 @@ def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tup
         chosen &= set(selected_nodes(workspace, Selection((), selection.exclude)))
     return names if selection.selectors else [], [
         name for name, node in graph.nodes.items() if name in chosen and node.model
+    ]
+
+
+def _seeds_behind(graph: Graph, name: str) -> list[str]:
+    """Return the seed that a model is the copy of, if it stands for a dbt seed with hooks."""
+    node = graph.nodes[name]
+    parents = (graph.nodes[parent].model for parent in node.parents)
+    return [
+        each.name
+        for each in parents
+        if node.model and each and each.language == "seed" and each.path == node.model.path
     ]
 
 
