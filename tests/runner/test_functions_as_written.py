@@ -261,3 +261,97 @@ def test_the_row_type_of_a_table_without_versions_is_refused(postgres):
     postgres.write({"models/m/z.sql": model("select 1 as n", "materialized: materialized_view")})
     function = "create function util.f() returns setof m.z language sql as $$ select 1 $$"
     assert "list the columns" in with_files(postgres, function, "select 1 as v").fails("run")
+
+
+NET_OF = "create macro util.f(k) as (select max(o.net) from raw.orders o where o.id = k)"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select id from raw.orders where util.f(id) = 100",
+        "select util.f(o.id) as v from raw.orders o",
+        "select util.f(k := id) as v from raw.orders o",
+        "select count(*) over (partition by util.f(id)) as v from raw.orders",
+        "select min(id) as id from raw.orders group by net having max(util.f(id)) = 100",
+        "select (select util.f(id)) as v from raw.orders",
+        "select id from raw.orders where util.outer(id) = 100",
+        "select r.v from raw.orders, util.listed(id) r",
+    ],
+)
+def test_an_argument_that_duckdb_would_bind_inside_the_macro_is_refused(project, query):
+    with_files(project, NET_OF, table(query)).write(
+        {
+            "models/util/outer.sql": "create macro util.outer(n) as util.f(n)",
+            "models/util/listed.sql": "create macro util.listed(n) as table select n as v from raw.orders",
+        }
+    )
+    said = project.fails("run")
+    assert ("would take this `id` for a column inside the macro" in said, "models/m/a.sql:4" in said) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select util.f(id) as v from raw.orders where id = 1",
+        "select net as v from raw.orders t where util.f(t.id) = 100",
+        "with w as (select id as n, net from raw.orders) select net as v from w o where util.f(n) = 100",
+        "select util.f((select min(id) from raw.orders)) as v",
+    ],
+)
+def test_an_argument_that_duckdb_binds_in_the_caller_is_taken(project, query):
+    with_files(project, NET_OF, table(query)).run()
+    assert project.rows("m.a") == [(100,)]
+
+
+@pytest.mark.parametrize(
+    ("function", "value"),
+    [
+        ("(o) as (select max(o.net) from raw.orders o) + o", "util.f(id)"),
+        ("(w) as (with w as (select 200 as n) select w.n from w) + w", "util.f(id)"),
+        (
+            "(net) as table select net as n where false union all select util.most() + net",
+            "(select n from util.f(t.id))",
+        ),
+        (
+            "(a, id) as (select max(n) from (select 200 as n)) + a",
+            "max(util.f(id, 7)) over (partition by util.f(id, 7))",
+        ),
+        ("(a) as (select max(net) from raw.orders) + a", "util.f(row_number() over (order by id))"),
+    ],
+)
+def test_show_and_plan_tell_a_parameter_from_other_names(project, function, value):
+    with_files(project, f"create macro util.f{function}", table(f"select {value} as v from raw.orders t order by 1"))
+    project.write({"models/util/most.sql": "create macro util.most() as (select max(net) from raw.orders)"})
+    assert project.json("show", "m.a") == [{"v": 201}, {"v": 202}]
+    project.apply()
+    assert project.rows("m.a") == [(201,), (202,)]
+
+
+@pytest.mark.parametrize(
+    ("result", "query", "is_shown"),
+    [
+        ("int", "select v from raw.orders t, util.f(t.id) as v", True),
+        ("int", "select f as v from raw.orders t, util.f(t.id)", True),
+        ("int", "select util.f(cast(row_number() over (order by id) as int)) as v from raw.orders", False),
+        ("table (n int)", "select util.f(id) as v from raw.orders", False),
+    ],
+)
+def test_a_call_that_cannot_be_written_out_is_built_and_never_shown_wrong(postgres, result, query, is_shown):
+    function = (
+        f"create function util.f(k int) returns {result} language sql as 'select net from raw.orders where id = k'"
+    )
+    with_files(postgres, function, table(f"{query} order by 1"))
+    if is_shown:
+        assert postgres.json("show", "m.a") == [{"v": 100}, {"v": 200}]
+    else:
+        assert "be written out" in postgres.fails("show", "m.a")
+    postgres.apply()
+    assert postgres.rows("m.a") == [(100,), (200,)]
+
+
+@pytest.mark.parametrize(("argument", "values"), [("row_number() over (order by id)", [11, 12]), ("count(*)", [12])])
+def test_show_gives_a_window_or_a_count_all_of_the_callers_rows(postgres, argument, values):
+    function = "create function util.f(k bigint) returns bigint language sql as 'select k + 10'"
+    with_files(postgres, function, table(f"select util.f({argument}) as v from raw.orders order by 1"))
+    assert [row["v"] for row in postgres.json("show", "m.a")] == values

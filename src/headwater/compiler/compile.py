@@ -51,6 +51,8 @@ from headwater.project.templates.questions import Asker
 from headwater.project.templates.render import PLACEHOLDER_NOW, RunValues, first_questions, render_hook
 from headwater.sql.names import HOME
 
+_QUERY = re.compile(r"\b(?:select|from)\b", re.IGNORECASE)
+
 
 class Compiler:
     """Compiles one project for one engine. It reads `cache`, and leaves in it what the next compile can use."""
@@ -193,8 +195,15 @@ class Compiler:
         return with_checks_resolved(graph, config, self.names, self._cache, linked)
 
     def _layout_problems(self, graph: Graph) -> list[Problem]:
-        """Return what is wrong with which model reads which: schedules in a cycle, and views nested too deeply."""
-        return [*schedule_problems(graph, self._config), *view_depth_problems(graph, self._catalog.dialect)]
+        """Return what is wrong with which model reads which: cycles of schedules, deep views, and calls of macros."""
+        problems = [*schedule_problems(graph, self._config), *view_depth_problems(graph, self._catalog.dialect)]
+        models = (node.model for node in graph.nodes.values() if node.model and node.model.dialect == "duckdb")
+        # Only a body with a query has names of its own, and this rule needs the parser even on a warm run.
+        if any(each.function and _QUERY.search(each.sql, each.function.body[0]) for each in models):
+            from headwater.compiler.rules.captured_arguments import captured_argument_problems
+
+            problems += captured_argument_problems(graph)
+        return problems
 
     def _with_data_rules(self, graph: Graph) -> Graph:
         """Follow policies and tags through the graph, with an error wherever they forbid what a model shows."""

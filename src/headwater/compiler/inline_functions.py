@@ -7,25 +7,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import accumulate
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headwater.compiler.model_sql import Tables, fill
 from headwater.graph.graph import Node
 from headwater.sql.dialects import dialect_facts
 from headwater.sql.text import SqlError, spliced
-from headwater.sql.tokens.calls import Call, Parts, calls_of
+from headwater.sql.tokens.calls import Call, Parts, calls_of, table_words
 from headwater.sql.tokens.function_text import Function, closing_of, top_level
 from headwater.sql.tokens.lexer import Token, code_tokens
 
 _GIVEN = "headwater_given"
+_PARAMETER = "headwater_parameter_"
 _TAKES_A_LAMBDA = re.compile(r"(?:list_|array_)?(?:transform|apply|filter|reduce)|columns")
 _SIZE = re.compile(r"\b(numeric|decimal|varchar|varying|timestamp(?:tz)?|time(?:tz)?)\s*\([\d\s,]+\)", re.IGNORECASE)
+_OF_MANY_ROWS = re.compile(r"\)\s*over\b|\b(?:count|sum)\s*\(\s*(?:\*|\d*)\s*\)", re.IGNORECASE)
+_IN_A_QUERY = ("as", "from", "where", "limit")
 _NO_ALIAS = re.compile(
     r"\s*(?:\Z|[,)]|(?:where|group|order|limit|having|qualify|window|union|except|intersect|on|using|join|inner|left"
     r"|right|full|cross|natural)\b)",
     re.IGNORECASE,
 )
+
+
+class NotWrittenOutError(SqlError):
+    """A call that the engine takes, and that no SQL in its place can stand for."""
 
 
 class Inlined(Struct, frozen=True):
@@ -43,6 +52,10 @@ def inlined_function(node: Node, tables: Tables, called: Mapping[str, Inlined]) 
     assert model.function is not None
     assert node.statement is not None
     body = model.function.body_in(fill(node.statement, tables), model.sql)
+    if dialect_facts(model.dialect).family != "postgres":
+        # Once other bodies are written into this one, their columns could not be told from its parameters.
+        numbered = {each.name: f"{_PARAMETER}{n}" for n, each in enumerate(model.function.parameters) if each.name}
+        body = _with_values(body, code_tokens(body, model.dialect), numbered, names_win=True)
     return Inlined(model.table, model.function, with_bodies(body, node, called))
 
 
@@ -52,9 +65,15 @@ def with_bodies(sql: str, caller: Node, functions: Mapping[str, Inlined]) -> str
     dialect = caller.model.dialect
     bound: dict[Parts, Inlined] = {parts: functions[name] for parts, name in caller.bindings if name in functions}
     # From the last on, so that a call's arguments are written out before it is. Its own start does not move.
-    for start in reversed([call.span[0] for call in calls_of(sql, dialect, bound)]):
+    for start, is_in_from in reversed([(call.span[0], call.is_in_from) for call in calls_of(sql, dialect, bound)]):
         call = calls_of(sql[start:], dialect, bound)[0]
         written, end = _written_out(bound[call.parts], call, sql[start:], dialect), start + call.end
+        if dialect == "postgres" and bound[call.parts].function.gives_rows != is_in_from:
+            if not is_in_from:
+                message = f"the function {bound[call.parts].name} gives rows, and can be written out only in FROM"
+                raise NotWrittenOutError(message, hint="call it in a LATERAL join")
+            # Only a call gives FROM a column that is named after its alias.
+            written = f"COALESCE({written})" + f" AS {bound[call.parts].name}" * bool(_NO_ALIAS.match(sql, end))
         if bound[call.parts].function.gives_rows and _NO_ALIAS.match(sql, end):
             written += f" AS {bound[call.parts].name}"
         is_joined = bound[call.parts].function.gives_rows and re.search(r"(,|\bjoin)\s*\Z", sql[:start][-99:], re.I)
@@ -63,17 +82,19 @@ def with_bodies(sql: str, caller: Node, functions: Mapping[str, Inlined]) -> str
 
 
 def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
-    function, body = inlined.function, inlined.body
     values = _arguments(inlined, call, sql, dialect)
+    if dialect != "duckdb" and inlined.body != "NULL" and any(map(_is_of_many_rows, values.values())):
+        inlined = _as_expression(inlined, dialect)
+    function, body = inlined.function, inlined.body
     tokens = code_tokens(body, dialect)
     # In a query of the body, a column of its own tables could be taken for one that an argument names.
-    reads_tables = bool(values) and any(token.word == "from" for token in tokens)
-    given = ", ".join(f"{value} AS {name}" for name, value in values.items())
-    if reads_tables:
-        values = {name: f"{_GIVEN}.{name}" for name in values}
-    body = _with_values(
-        body, tokens, values, names_win=not (reads_tables and dialect_facts(dialect).family == "postgres")
-    )
+    apart = _kept_apart(function, values, dialect) if any(token.word == "from" for token in tokens) else {}
+    reads_tables, given = bool(apart), ", ".join(f"{values[name]} AS {alias}" for name, alias in apart.items())
+    values |= {name: f"{_GIVEN}.{alias}" for name, alias in apart.items()}
+    if dialect_facts(dialect).family == "postgres":
+        body = _with_values(body, tokens, values, names_win=not reads_tables)
+    else:
+        body = re.sub(rf"{_PARAMETER}(\d+)", lambda found: list(values.values())[int(found[1])], body)
     if not function.gives_rows:
         if dialect == "postgres" and function.is_traced and not function.is_expression and body != "NULL":
             body = f"SELECT * FROM ({body}\n) AS headwater_body LIMIT 1"
@@ -90,6 +111,35 @@ def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
     if reads_tables:
         return f"(SELECT headwater_rows.* FROM (SELECT {given}) AS {_GIVEN}, LATERAL ({body}\n) AS headwater_rows)"
     return f"({body}\n)"
+
+
+def _kept_apart(function: Function, values: Mapping[str, str], dialect: str) -> dict[str, str]:
+    """Return the parameters whose values are computed outside the body's query, each with its name there."""
+    if dialect != "duckdb":
+        return {name: name for name in values}
+    # DuckDB itself pastes these. It would also take a parameter's name for a column in a later argument.
+    pasted = {name for name, value in values.items() if function.gives_rows or _is_of_many_rows(value)}
+    return {name: f"{_GIVEN}_{number}" for number, name in enumerate(values, 1) if name not in pasted}
+
+
+def _is_of_many_rows(value: str) -> bool:
+    """Tell whether a value has a window, or an aggregate of no column. In a subquery, those would see one row."""
+    before, *found = _OF_MANY_ROWS.split(value)
+    is_in_subquery = False
+    for query in re.finditer(r"\(\s*(?:select|with)\b", before, re.IGNORECASE):
+        rest = before[query.start() :]
+        is_in_subquery |= min(accumulate((each == "(") - (each == ")") for each in rest)) > 0
+    return bool(found) and not is_in_subquery
+
+
+def _as_expression(inlined: Inlined, dialect: str) -> Inlined:
+    """Return a function whose body is in no subquery. Raise if it needs one."""
+    tokens = code_tokens(inlined.body, dialect)[not inlined.function.is_expression :]
+    has_clauses = any(tokens[at].word in _IN_A_QUERY for at in top_level(tokens))
+    if has_clauses or any(token.word == "select" for token in tokens):
+        message = f"the function {inlined.name} holds a query, and cannot be written out for a window or a count"
+        raise NotWrittenOutError(message, hint="compute that argument in a CTE")
+    return Inlined(inlined.name, replace(inlined.function, is_expression=True), inlined.body[tokens[0].start :])
 
 
 def _as_cast(type_: str, dialect: str) -> str:
@@ -123,7 +173,8 @@ def _with_values(body: str, tokens: list[Token], values: Mapping[str, str], *, n
     """Replace the parameters in a body. Unless `names_win` over columns, only `$1` and the like are replaced."""
     edits, ordered = [], list(values.values())
     starts = {token.start: index for index, token in enumerate(tokens) if token.kind != "string"}
-    own = _lambda_variables(tokens)
+    tables = table_words(tokens)
+    own, table_names = _lambda_variables(tokens) | {t.start for t in tables}, {t.unquoted.lower() for t in tables}
     for found in re.finditer(r"\$(\d+)|[\w\"`]+", body):
         if (index := starts.get(found.start())) is None:
             continue
@@ -131,6 +182,7 @@ def _with_values(body: str, tokens: list[Token], values: Mapping[str, str], *, n
         before = tokens[index - 1].word if index else ""
         is_key = before in ("{", ",", "select") and after.startswith(":") and not after.startswith("::")
         is_label = is_key or before in (".", "as") or after.startswith(("(", ":=", "=>")) or found.start() in own
+        is_label |= after.startswith(".") and tokens[index].unquoted.lower() in table_names
         value = values.get(tokens[index].unquoted.lower()) if names_win and not is_label else None
         if value := "".join(ordered[int(found[1]) - 1 : int(found[1])]) if found[1] else value:
             edits.append((found.span(), value))

@@ -22,10 +22,8 @@ from headwater.sql.tokens.function_text import VALUE, Function
 _CALLED = "headwater_call"
 
 
-def tree_with_calls(
-    sql: str, dialect: str, calls: list[Call], schemas: Mapping[tuple[str, ...], TableSchema]
-) -> exp.Expr:
-    """Return a query's tree in which each call reads its function as a table. It is fit only for tracing."""
+def parsed_with_calls(sql: str, dialect: str, calls: list[Call]) -> tuple[exp.Expr, list[tuple[exp.Expr, Call]]]:
+    """Return a query's tree, and the node of each call in it. None is taken for a built-in function of its name."""
     by_start = {call.span[0]: call for call in calls}
 
     def renamed(tokens: list[Token]) -> list[Token]:
@@ -39,8 +37,16 @@ def tree_with_calls(
         return result
 
     [tree] = parse_tokens(renamed(tokenize(sql, 0, dialect)[0]), sql, dialect)
-    for node in reversed([each for each in tree.find_all(exp.Anonymous) if each.name == _CALLED]):
-        call = by_start[node.meta["start"]]
+    called = (each for each in tree.find_all(exp.Anonymous) if each.name == _CALLED)
+    return tree, [(node, by_start[node.meta["start"]]) for node in called]
+
+
+def tree_with_calls(
+    sql: str, dialect: str, calls: list[Call], schemas: Mapping[tuple[str, ...], TableSchema]
+) -> exp.Expr:
+    """Return a query's tree in which each call reads its function as a table. It is fit only for tracing."""
+    tree, called = parsed_with_calls(sql, dialect, calls)
+    for node, call in reversed(called):
         table = exp.Table(**dict(zip(("this", "db", "catalog"), map(_name, reversed(call.parts)), strict=False)))
         schema = schemas[call.parts]
         if call.alias and isinstance(node.parent, exp.Table | exp.Lateral) and not node.parent.alias:

@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from headwater.compiler.inline_functions import with_bodies
+from headwater.compiler.inline_functions import NotWrittenOutError, with_bodies
 from headwater.compiler.model_sql import PreparedModel, prepare_model
 from headwater.compiler.types.declared import with_declared_types, with_validity_types
 from headwater.compiler.types.doubts import Doubts, Parents, retyped_by_hooks, shape_follows_data
@@ -131,6 +131,8 @@ class Question:
         def described(prepared: PreparedModel, this: Types | None) -> Types:
             try:
                 sql, before = with_bodies(prepared.sql(tables, _OWN_TABLE), node, functions), ""
+            except NotWrittenOutError as reason:
+                raise UncheckedError(reason.message) from None
             except SqlError as failure:
                 raise error(failure.message, refusal_position(prepared, tables, None, failure.message)) from None
             if this:

@@ -39,6 +39,7 @@ class Call(Struct, frozen=True):
     arguments: list[list[Token]]
     alias: Hole | None = None
     """For a call in FROM that has no alias, its own name as one."""
+    is_in_from: bool = False
 
 
 def is_function(parts: Parts) -> bool:
@@ -75,8 +76,18 @@ def calls_in(sql: str, dialect: str, last_names: Container[str]) -> list[Call]:
         is_table = clause in ("from", "join", "on", "using") and before in ("from", "join", "lateral", ",")
         alias = _own_alias(tokens, opening, closing) if is_table else None
         arguments = split_list(tokens[opening + 1 : closing])
-        found.append(Call((*schema, name + FUNCTION), span, tokens[closing].end, arguments, alias))
+        found.append(Call((*schema, name + FUNCTION), span, tokens[closing].end, arguments, alias, is_table))
     return found
+
+
+def table_words(tokens: list[Token]) -> list[Token]:
+    """Return the tokens that name a table, a CTE or an alias of one, among the keywords of FROM."""
+    words = [token.word for token in tokens]
+    return [
+        token
+        for at, (token, clause) in enumerate(zip(tokens, _clauses(tokens), strict=True))
+        if clause in ("from", "join") or words[at + 1 : at + 3] == ["as", "("]
+    ]
 
 
 def _clauses(tokens: list[Token]) -> list[str]:
