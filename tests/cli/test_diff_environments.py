@@ -71,6 +71,27 @@ def test_a_change_of_rows_and_a_new_column_are_shown(shop):
     assert "dev against prod: 4 different, 2 the same" in shop.cli("diff", "--env", "dev").output
 
 
+@pytest.mark.parametrize(
+    ("query", "key", "said"),
+    [
+        ("select i.*, total * 2 as gross from raw.invoice i", ["invoice_id"], "| 0 | 0 | 3 | `gross` in 3 rows |"),
+        ("select invoice_id as n, total * 2 as gross from raw.invoice", ["n"], "| 0 | 0 | 3 | `gross` in 3 rows |"),
+        ("select note, total * 2 as gross from m.orders, raw.invoice", [], "| no key | other values in `gross` |"),
+        ("select id, invoice_id, total * 2 as gross from m.orders, raw.invoice", [], "| other values in `gross` |"),
+        ("select nullif(invoice_id, 1) as id, total * 2 as gross from raw.invoice", [], "| other values in `gross` |"),
+    ],
+)
+def test_with_no_declared_key_a_likely_one_is_taken_if_it_is_unique(shop, query, key, said):
+    shop.sql("create table raw.invoice as select id as invoice_id, 7 as customer_id, id * 100 as total from raw.orders")
+    shop.configure("sources: {raw.invoice: {columns: {invoice_id: {tags: [pii]}, total: {tags: [pii]}}}}")
+    shop.write({"models/m/billed.sql": table(query)}).run()
+    shop.edit("models/m/billed.sql", "* 2", "* 77")
+    shop.run("--env", "dev")
+    assert differences(shop)[1]["m.billed"]["key"] == key
+    assert said in shop.cli("diff", "--env", "dev", "--format", "markdown").stdout
+    assert "7700" not in shop.cli("diff", "--env", "dev").output
+
+
 def test_markdown_has_counts_and_names_as_text_and_no_values(shop):
     shop.edit("models/m/later.sql", "select *", """select id, net, 'secret' as note, 1 as "a|<b>" """)
     shop.apply("--env", "dev")

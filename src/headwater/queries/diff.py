@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from headwater.engines.protocol import Session
@@ -13,6 +14,7 @@ from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.project.settings.config_file import load_config
 from headwater.project.settings.environments import environment_name
+from headwater.queries.diff_keys import declared_key, is_likely_key
 from headwater.queries.diff_result import (
     ChangedRow,
     Diff,
@@ -31,6 +33,7 @@ from headwater.warehouse.row_diffs import RowComparison, Shared, Tally
 from headwater.workspace.locations import model_named, shown_at, warehouse_of
 from headwater.workspace.workspace import Workspace
 
+_KEYS_TRIED = 3
 _ONE_WAREHOUSE = "a diff is computed in one warehouse, so both environments must be on one connection"
 
 
@@ -53,6 +56,7 @@ class Sides:
 
     def __init__(self, workspace: Workspace, old: WarehouseState, new: WarehouseState) -> None:
         self.old, self.new = old, new
+        self._graph = workspace.graph
         self._engines = workspace.engines
         self._busy: set[Session] = set()
         self._personal = PersonalColumns(workspace, [old, new])
@@ -90,10 +94,12 @@ class Sides:
         old, new = session.columns(old_table), session.columns(new_table)
         shared = [Shared(*pair) for pair in paired(old, new)]
         in_both = spellings(pair.new.name for pair in shared)
-        known = own_key(node) or _tested_key(node)
+        known = declared_key(node)
         # A key that has just been renamed pairs nothing.
         key = key or (known if all(name in in_both for name in known) else ())
         keyed = _key_indexes(node, key, [pair.new.name for pair in shared], [column.name for column in (*old, *new)])
+        qualified = session.qualify(old_table), session.qualify(new_table)
+        keyed = keyed or self._found_key(session, node, qualified, shared)
         keyed_by = tuple(shared[index].new.name for index in keyed)
         # Another key may pair a row with another row, which can differ in any column.
         pairs_alike = bool(keyed) and only is not None and not any(name.lower() in only for name in keyed_by)
@@ -102,20 +108,33 @@ class Sides:
             shared = [each for each, reads in zip(shared, is_read, strict=True) if reads or each.new.name in keyed_by]
         names = [pair.new.name for pair in shared]
         indexes = [names.index(name) for name in keyed_by]
-        tally = RowComparison(
-            session, (session.qualify(old_table), session.qualify(new_table)), shared, indexes
-        ).tally()
+        comparison = RowComparison(session, qualified, shared, indexes)
+        tally = comparison.tally()
         if tally.repeated_keys and only is not None:
             return self._compare(session, node, tables, key, None)
         rows, samples = rows_diff(tally, names, indexes, partial(self._personal.holds, node))
         columns = columns_diff(old, new)
+        replaced = comparison.with_other_values() if not keyed and tally.added and tally.removed else []
         return Diff(
-            node.name, environment, against, keyed_by, columns, rows, samples, is_reordered(old, new), tuple(names)
+            node.name,
+            environment,
+            against,
+            keyed_by,
+            columns,
+            rows,
+            samples,
+            is_reordered(old, new),
+            tuple(names),
+            tuple(names[index] for index in replaced),
         )
 
-
-def _tested_key(node: Node) -> tuple[str, ...]:
-    return next((check.columns for check in node.checks if check.name == "unique" and not check.where), ())
+    def _found_key(self, session: Session, node: Node, tables: tuple[str, str], shared: list[Shared]) -> list[int]:
+        """Return the index of a column that is likely to be the key and is in fact unique, if there is one."""
+        likely = (at for at, each in enumerate(shared) if is_likely_key(self._graph, node, each.new.name))
+        for at in islice(likely, _KEYS_TRIED):
+            if RowComparison(session, tables, [shared[at]], [0]).is_unique():
+                return [at]
+        return []
 
 
 def rows_diff(
@@ -157,13 +176,6 @@ def as_environment(warehouse: WarehouseState, environment: str) -> WarehouseStat
         hint = did_you_mean(environment, known) or f"build it with `headwater run --env {environment}`"
         raise error(f"there is no environment `{environment}`", hint=hint)
     return WarehouseState(warehouse.records, warehouse.inventory, environment)
-
-
-def own_key(node: Node) -> tuple[str, ...]:
-    """Return the columns that a model's settings say tell its rows apart."""
-    assert node.model is not None
-    settings, write = node.model.settings, node.model.settings.write
-    return (*write.key, write.valid_from) if write.strategy == "scd2" else settings.primary_key or write.key
 
 
 def _key_indexes(node: Node, key: Sequence[str], shared: list[str], either: list[str]) -> list[int]:

@@ -85,6 +85,8 @@ class Diff(Struct, frozen=True):
     """Whether the columns that both sides have come in another order."""
     compared: tuple[str, ...] = ()
     """The columns that were read."""
+    other_values: tuple[str, ...] = ()
+    """Where no key pairs the rows, the columns that have both lost and gained values."""
 
     def alone(self) -> EnvironmentDiff:
         """Return the diff of environments that have only this model."""

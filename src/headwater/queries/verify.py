@@ -19,7 +19,8 @@ from headwater.planner.names import STORED_PREFIX, name_shown
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.secrets.hide import redacted
 from headwater.project.settings.config import Config, Connection, unknown_connection
-from headwater.queries.diff import as_environment, own_key, rows_diff
+from headwater.queries.diff import as_environment, rows_diff
+from headwater.queries.diff_keys import own_key
 from headwater.queries.diff_result import Diff, columns_diff, is_reordered, paired
 from headwater.queries.personal_columns import PersonalColumns
 from headwater.records import PROD

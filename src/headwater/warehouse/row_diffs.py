@@ -95,6 +95,20 @@ class RowComparison:
             self._by_key(old, new)
         return self._tally
 
+    def is_unique(self) -> bool:
+        """Tell whether the key is never NULL, and never repeats on either side."""
+        return not self._survey_keys() and not any(self._nullable.values())
+
+    def with_other_values(self) -> list[int]:
+        """Return the columns that have both lost and gained values, each taken alone."""
+        flags = (
+            f"(SELECT count(DISTINCT sign(n)) FROM (SELECT sum(surplus) AS n FROM surpluses GROUP BY {name}) AS v "
+            f"WHERE n <> 0) AS {name}"
+            for name in self._names
+        )
+        query = f"WITH surpluses AS ({self._surpluses(self._old, self._new)}) SELECT {', '.join(flags)}"
+        return [place for place, signs in enumerate(self._session.query(query).rows[0]) if signs > 1]
+
     def _common_type(self, old: str, new: str) -> str:
         """Choose the type to compare in: numbers as numbers, times as times, and any other mix as text."""
         families = {family(old), family(new)}
@@ -174,13 +188,17 @@ class RowComparison:
                 before = {place: olds[2 * at + 1] for at, place in enumerate(differs) if olds[2 * at]}
                 self._tally.changed_samples.append(Changed(before, row))
 
-    def _whole_rows(self, old: str, new: str) -> None:
-        tally, names = self._tally, "".join(f", {name}" for name in self._names)
+    def _surpluses(self, old: str, new: str) -> str:
+        """Return a query for each row that one side has more often, with how many more the new one has."""
+        names = "".join(f", {name}" for name in self._names)
         grouping = f"GROUP BY {names[2:]}" if names else ""
         both = f"SELECT * FROM {old} AS o UNION ALL SELECT * FROM {new} AS n"
-        surplus = f"SELECT sum(side) AS surplus{names} FROM ({both}) AS sides {grouping} HAVING sum(side) <> 0"
+        return f"SELECT sum(side) AS surplus{names} FROM ({both}) AS sides {grouping} HAVING sum(side) <> 0"
+
+    def _whole_rows(self, old: str, new: str) -> None:
+        tally, names = self._tally, "".join(f", {name}" for name in self._names)
         total = "sum(abs(surplus)) OVER (PARTITION BY sign(surplus)) AS total"
-        rows = f"SELECT sign(surplus) AS side, {total}{names} FROM ({surplus}) AS surpluses"
+        rows = f"SELECT sign(surplus) AS side, {total}{names} FROM ({self._surpluses(old, new)}) AS surpluses"
         totals = {}
         for side, count, *values in self._first_of_each_side(rows, self._names):
             totals[side > 0] = int(count)

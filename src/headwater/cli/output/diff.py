@@ -45,6 +45,7 @@ def lines(diff: Diff) -> Iterator[str]:
     changed = f", {rows.changed:,} changed" if diff.key else ""
     yield f"\nRows: {rows.old:,} -> {rows.new:,} ({rows.added:,} added, {rows.removed:,} removed{changed})"
     yield from _indented([[name, f"differs in {counted(n, 'row')}"] for name, n in rows.changed_by_column.items()])
+    yield from _indented([[name, "has other values"] for name in diff.other_values])
     yield from _section(_title("Added", len(samples.added), rows.added), _table(samples.added))
     yield from _section(_title("Removed", len(samples.removed), rows.removed), _table(samples.removed))
     edits = [
@@ -98,6 +99,7 @@ def _markdown_row(diff: Diff) -> str:
     rows, columns = diff.rows, diff.columns
     notes = [
         *(f"{code(name)} in {counted(count, 'row')}" for name, count in rows.changed_by_column.items()),
+        *(f"other values in {code(name)}" for name in diff.other_values),
         *(f"added {code(column.name)}" for column in columns.added),
         *(f"removed {code(column.name)}" for column in columns.removed),
         *(f"{code(column.name)} from {code(column.old)} to {code(column.new)}" for column in columns.retyped),
