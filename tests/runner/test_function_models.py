@@ -153,6 +153,20 @@ def test_its_callers_follow_the_tables_that_it_reads_in_their_own_environment(ra
     assert rates.sql("select util.twice(1), util__dev.twice(1)") == [(10, 12)]
 
 
+def test_it_can_be_published_again_after_a_run_that_left_its_table_as_it_was(rates):
+    rates.edit("models/m/rates.sql", "from raw.rates", "from raw.rates where id < 9")
+    rates.edit("models/m/rates.sql", "materialized: table", "materialized: table\nrefresh: partial")
+    for id_ in (10, 11, 12):
+        rates.sql(f"insert into raw.rates values ({id_}, 0)")
+        rates.run()
+    rates.apply("--env", "dev")
+    assert rates.sql("select util__dev.rate_of(1), util__dev.twice(1)") == [(2, 4)]
+    rates.edit("models/util/twice.sql", "2 *", "3 *")
+    rates.apply()
+    rates.json("rollback")
+    assert rates.sql("select util.twice(1)") == [(4,)]
+
+
 def test_it_follows_a_table_that_is_stored_under_its_own_name(rates):
     rates.edit("models/m/rates.sql", "materialized: table", "materialized: table\nversioned: false")
     for rate in (5, 6, 7):

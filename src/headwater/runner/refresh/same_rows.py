@@ -13,7 +13,7 @@ from headwater.sql.names import Relation
 
 def with_object_of(previous: Version, version: Version) -> Version:
     """Return a version that shares an earlier one's object."""
-    of_object = ("relation", "rows", "comments", "guard", "indexes", "key")
+    of_object = ("relation", "rows", "comments", "guard", "indexes", "key", "definition")
     return replace(version, same_rows_as=previous.state, **{name: getattr(previous, name) for name in of_object})
 
 
