@@ -41,6 +41,15 @@ def asked(project, *calls):
     return asyncio.run(talk())
 
 
+def test_a_personal_column_that_has_left_a_parents_query_is_hidden(project):
+    project.write(FILES | {"models/m/log.sql": model("select id, mail from staging.people", "write: append")}).run()
+    project.edit("models/m/log.sql", "id, mail", "id")
+    project.run()
+    _, shown = asked(project.write({"models/m/all.sql": "select * from m.log"}), ("show", {"model": "m.all"}))
+    assert len(shown["rows"][0]) == 2
+    assert not PERSONAL.search(str(shown))
+
+
 def test_an_agent_can_list_describe_trace_compile_plan_and_show(project):
     project.write(FILES).run()
     project.edit("models/marts/cities.sql", "count(*)", "count(*) + 1")

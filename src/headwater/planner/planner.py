@@ -19,7 +19,6 @@ from headwater.digests import digest
 from headwater.errors import Position, Problem
 from headwater.graph.fingerprints import Traced, source_fingerprints, volatile_columns
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import TagFlow
 from headwater.planner import full_builds
 from headwater.planner.changes import affected_exposures, change_of, diff_of, reason_for
 from headwater.planner.checks import as_last_checked, waiver_refusals, with_checks
@@ -38,7 +37,8 @@ from headwater.planner.names import new_id, stored_name
 from headwater.planner.plan import Change, Plan, Request
 from headwater.planner.publish.access import opened_access, with_access, with_kept_columns
 from headwater.planner.publish.indexes import updates_indexes
-from headwater.planner.publish.publications import borrowed, name_refusal, personal_columns, publication_of
+from headwater.planner.publish.personal import PersonalNotes
+from headwater.planner.publish.publications import borrowed, name_refusal, publication_of
 from headwater.planner.publish.removals import removals
 from headwater.planner.refresh.plans import with_refreshes
 from headwater.planner.rounds import as_done, with_waiting
@@ -86,7 +86,7 @@ class _Planner:
         self._upstreams = upstreams()
         self._lag = Lag(inputs.project, warehouse, upstreams())
         self._ancestries = Ancestries(inputs.project, warehouse)
-        self._personal = TagFlow(inputs.project, "pii", through_masks=True).carried
+        self._personal = PersonalNotes(inputs.project)
         self._given: dict[str, Upstream] = {}
         self._steps: dict[str, Step] = {}
         self._changes: dict[str, Change] = {}
@@ -254,10 +254,8 @@ class _Planner:
         self._needs.update(filter(None, (version.id, version.store, copied.id if copied else None)))
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
         new = as_last_checked(publication_of(inputs, version, ancestry), shown, node)
-        follows = node.name in self._scope.followers
-        if personal := personal_columns(self._personal.get(node.name, ()), shown, version, follows=follows):
-            new = replace(new, personal=personal)
         former = shown or warehouse.baseline.get(inputs.model.former_name or "")
+        new = self._personal.noted(new, former, node, decision, follows=node.name in self._scope.followers)
         if (guard := with_kept_columns(new.guard, former, node, decision.store)) is not new.guard:
             new = replace(new, guard=guard)
         change = with_access(change_of(inputs, decision, shown, new), shown, new)

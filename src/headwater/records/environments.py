@@ -48,6 +48,8 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """A digest of its code and its ancestors'. Kept only upstream of a table that is written in place."""
     personal: tuple[str, ...] = ()
     """The columns that `pii` has reached, masks aside, while this version was shown. No code holds a source's tags."""
+    sensitive: tuple[str, ...] = ()
+    """For a table that is written in place, the stored columns that any tag, or a policy upstream, has reached."""
 
 
 class Checkout(Struct, frozen=True, omit_defaults=True):

@@ -81,9 +81,10 @@ class PersonalData:
         if is_aligned and any(not node.column(name) for name in columns):
             # An engine has names of its own for what the query does not name, or names twice.
             return [own in carried or name in carried for own, name in zip(listed, columns, strict=True)]
-        is_sure = node.column(UNKNOWN) is not None
+        # Such as one that has left an incremental parent's query, and comes through a `*`.
+        hides_unlisted = node.column(UNKNOWN) is None and self.is_near(node.name)
         return [
-            bool(self._flow.carrying((node.name, name)) or (carried and not is_sure and not node.column(name)))
+            bool(self._flow.carrying((node.name, name)) or (hides_unlisted and not node.column(name)))
             for name in columns
         ]
 

@@ -76,13 +76,20 @@ def _in_words(old: Guard, new: Guard) -> Iterator[str]:
         )
 
 
+def former_columns(node: Node, store: Store | None) -> set[str]:
+    """Return, in lower case, the stored columns that have left a model's query and that its view still shows."""
+    if store is None or node.column("*"):
+        return set()
+    return {name.lower() for name in store.types if name not in store.dropped and not node.column(name)}
+
+
 def with_kept_columns(guard: Guard, shown: Publication | None, node: Node, store: Store | None) -> Guard:
     """Keep the policy of a stored column that has left the query, since the view still shows it."""
-    if shown is None or store is None or not shown.guard.columns:
+    if shown is None or not shown.guard.columns:
         return guard
-    left = {name.lower() for name in store.types if name not in store.dropped and not node.column(name)}
+    left = former_columns(node, store)
     kept = {name: policy for name, policy in shown.guard.columns.items() if name in left}
-    return replace(guard, columns=kept | guard.columns) if kept and not node.column("*") else guard
+    return replace(guard, columns=kept | guard.columns) if kept else guard
 
 
 def same_table(records: Records, shown: Mapping[str, Publication], other: Publication) -> Publication | None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
 from headwater.errors import Position, Problem
@@ -32,14 +30,6 @@ def publication_of(inputs: ModelInputs, version: Version, ancestry: str) -> Publ
         ancestry=ancestry,
         exported=own.exported if (own := inputs.warehouse.own.get(model.name)) else {},
     )
-
-
-def personal_columns(
-    now: Iterable[str], shown: Publication | None, version: Version, *, follows: bool
-) -> tuple[str, ...]:
-    """Return the columns to note as personal. They stay so until the model is built from files that lack the tag."""
-    before = shown.personal if shown and (follows or shown.version == version.id) else ()
-    return tuple(sorted({*before, *now}))
 
 
 def borrowed(publication: Publication, environment: str, inventory: Inventory) -> Publication:

@@ -30,6 +30,7 @@ from headwater.sql.names import Site
 from headwater.warehouse.warehouse import Warehouse
 from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.planning.checkout import with_checkout
+from headwater.workspace.planning.former_columns import former_column_refusals
 from headwater.workspace.planning.source_stamps import SourceStamps
 from headwater.workspace.planning.upgrade import as_stored, upgraded
 from headwater.workspace.workspace import Workspace
@@ -161,7 +162,10 @@ class Planning:
         engines = self._warehouse.engines
         plan = with_checkout(plan, found, config, shown_code)
         if not plan.refusals:
-            refusals = guard_refusals(engines, plan, found.records, config)
+            refusals = (
+                *guard_refusals(engines, plan, found.records, config),
+                *former_column_refusals(self._workspace, plan, found),
+            )
             plan = replace(plan, refusals=tuple(each for each in refusals if each.model not in plan.waiting))
         if not progress.has_begun:
             return plan
