@@ -317,7 +317,7 @@ def test_an_argument_that_duckdb_binds_in_the_caller_is_taken(project, query):
             "(a, id) as (select max(n) from (select 200 as n)) + a",
             "max(util.f(id, 7)) over (partition by util.f(id, 7))",
         ),
-        ("(a) as (select max(net) from raw.orders) + a", "util.f(row_number() over (order by id))"),
+        ("(a, b) as (select max(net) + b from raw.orders) + a", "util.f(row_number() over (order by id), 0)"),
     ],
 )
 def test_show_and_plan_tell_a_parameter_from_other_names(project, function, value):
@@ -355,3 +355,13 @@ def test_show_gives_a_window_or_a_count_all_of_the_callers_rows(postgres, argume
     function = "create function util.f(k bigint) returns bigint language sql as 'select k + 10'"
     with_files(postgres, function, table(f"select util.f({argument}) as v from raw.orders order by 1"))
     assert [row["v"] for row in postgres.json("show", "m.a")] == values
+
+
+@pytest.mark.parametrize("body", ["return (select max(net) from m.z)", "begin atomic select max(net) from m.z; end"])
+def test_a_body_that_postgres_binds_follows_a_table_without_versions(postgres, body):
+    with_files(postgres, f"{SAME} language sql {body}", "select util.f(1) as v")
+    postgres.write({"models/m/z.sql": model("select * from raw.orders", "materialized: table\nversioned: false")})
+    for net in (1, 2, 3):
+        postgres.sql(f"update raw.orders set net = {net}")
+        postgres.run()
+        assert postgres.rows("m.a") == postgres.sql("select util.f(1)") == [(net,)]

@@ -96,7 +96,7 @@ CALLERS = [
     "postgres: select x.id, x.k, n as v from {t} x, f[x.v] as n",
     "postgres: select x.id, x.k, (g[x.k]).v as v from {t} x",
 ]
-SETTINGS = {"table": "materialized: table\nrefresh: partial", "view": "materialized: view"}
+KINDS = ["table\nrefresh: partial", "table\nrefresh: partial", "table", "table\nversioned: false", "view", "view"]
 REFUSED = (duckdb.Error, psycopg.Error)
 
 
@@ -108,7 +108,7 @@ class Drawn:
         kinds = ["f", *chance.sample("fggttt", 6), "t", "t"]
         self.names = [f"{'m' if kind == 't' else 'util'}.{kind}{number}" for number, kind in enumerate(kinds)]
         self.parameters = {name: chance.sample(sorted({*chance.sample(PARAMETERS, 3)}), 2) for name in self.names}
-        self.kinds = {name: chance.choice(["table", "table", "view"]) for name in self.names}
+        self.kinds = {name: chance.choice(KINDS) for name in self.names}
         self.sql = {}
         for name in self.names:
             self.redraw(name)
@@ -158,7 +158,7 @@ class Drawn:
     def files(self):
         texts = {name: sql.replace("~util.", "") for name, sql in self.sql.items()}
         return {
-            f"models/{name.replace('.', '/')}.sql": model(text, SETTINGS[self.kinds[name]])
+            f"models/{name.replace('.', '/')}.sql": model(text, f"materialized: {self.kinds[name]}")
             if name.startswith("m.")
             else text
             for name, text in texts.items()
@@ -171,7 +171,7 @@ class Drawn:
             self.bare.execute(f"{first}; create schema m; create schema util")
             for name, sql in self.sql.items():
                 self.bare.execute(
-                    f"create {self.kinds[name]} {name} as " * name.startswith("m.") + sql.replace("~", "")
+                    f"create {self.kinds[name].split()[0]} {name} as " * name.startswith("m.") + sql.replace("~", "")
                 )
             return shown(self.bare, self.sql)
         finally:
@@ -271,9 +271,10 @@ class Trial:
         if self.published() != before:
             self.command("rollback")
             assert self.published() == before
-            # The edit is still in its file, and is held back.
-            self.drawn.sql = earlier
-            self.new_rows()
+            edited, self.drawn.sql = {name for name, sql in self.drawn.sql.items() if sql != earlier[name]}, earlier
+            # The edit is still in its file, and is held back. Only a held table takes no new rows.
+            if all(name.startswith("util.") for name in edited):
+                self.new_rows()
             self.write()
 
     def check_tags(self):
@@ -307,14 +308,14 @@ def trial(anywhere, bare, seed):
     bare.execute(SOURCES)
     anywhere.configure(TAGS).sql(SOURCES)
     drawn = Drawn(random.Random(seed), anywhere.engine, bare)
-    print(*(f"{name} ({drawn.kinds[name]}): {sql}" for name, sql in drawn.sql.items()), sep="\n")
+    print(*(f"{name} ({drawn.kinds[name]!r}): {sql}" for name, sql in drawn.sql.items()), sep="\n")
     return Trial(anywhere, drawn)
 
 
 @pytest.mark.parametrize("seed", seeds(1))
 def test_every_step_publishes_what_the_bare_engine_builds(trial):
     trial.run()
-    for step in trial.chance.choices([trial.new_rows, trial.edited_run, trial.plan, trial.dev, trial.rollback], k=4):
+    for step in trial.chance.choices([trial.new_rows, trial.edited_run, trial.plan, trial.dev, trial.rollback], k=5):
         step()
 
 

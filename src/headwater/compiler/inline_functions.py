@@ -25,6 +25,7 @@ _PARAMETER = "headwater_parameter_"
 _TAKES_A_LAMBDA = re.compile(r"(?:list_|array_)?(?:transform|apply|filter|reduce)|columns")
 _SIZE = re.compile(r"\b(numeric|decimal|varchar|varying|timestamp(?:tz)?|time(?:tz)?)\s*\([\d\s,]+\)", re.IGNORECASE)
 _OF_MANY_ROWS = re.compile(r"\)\s*over\b|\b(?:count|sum)\s*\(\s*(?:\*|\d*)\s*\)", re.IGNORECASE)
+_BARE_NAME = re.compile(r"(?<![\w.:'])[^\W\d]\w*+(?![.('])")
 _IN_A_QUERY = ("as", "from", "where", "limit")
 _NO_ALIAS = re.compile(
     r"\s*(?:\Z|[,)]|(?:where|group|order|limit|having|qualify|window|union|except|intersect|on|using|join|inner|left"
@@ -88,7 +89,7 @@ def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
     function, body = inlined.function, inlined.body
     tokens = code_tokens(body, dialect)
     # In a query of the body, a column of its own tables could be taken for one that an argument names.
-    apart = _kept_apart(function, values, dialect) if any(token.word == "from" for token in tokens) else {}
+    apart = _kept_apart(inlined, values, dialect) if any(token.word == "from" for token in tokens) else {}
     reads_tables, given = bool(apart), ", ".join(f"{values[name]} AS {alias}" for name, alias in apart.items())
     values |= {name: f"{_GIVEN}.{alias}" for name, alias in apart.items()}
     if dialect_facts(dialect).family == "postgres":
@@ -113,13 +114,23 @@ def _written_out(inlined: Inlined, call: Call, sql: str, dialect: str) -> str:
     return f"({body}\n)"
 
 
-def _kept_apart(function: Function, values: Mapping[str, str], dialect: str) -> dict[str, str]:
+def _kept_apart(inlined: Inlined, values: Mapping[str, str], dialect: str) -> dict[str, str]:
     """Return the parameters whose values are computed outside the body's query, each with its name there."""
     if dialect != "duckdb":
         return {name: name for name in values}
-    # DuckDB itself pastes these. It would also take a parameter's name for a column in a later argument.
-    pasted = {name for name, value in values.items() if function.gives_rows or _is_of_many_rows(value)}
-    return {name: f"{_GIVEN}_{number}" for number, name in enumerate(values, 1) if name not in pasted}
+    if inlined.function.gives_rows:
+        return {}  # DuckDB itself pastes these as they are.
+    if not any(map(_is_of_many_rows, values.values())):
+        # DuckDB would take a parameter's name for a column in a later argument.
+        return {name: f"{_GIVEN}_{number}" for number, name in enumerate(values, 1)}
+    if any(_BARE_NAME.search(value) for value in values.values() if not _is_of_many_rows(value)):
+        raise _needs_one_row(inlined)
+    return {}
+
+
+def _needs_one_row(inlined: Inlined) -> NotWrittenOutError:
+    message = f"the function {inlined.name} holds a query, and cannot be written out for a window or a count"
+    return NotWrittenOutError(message, hint="compute that argument in a CTE")
 
 
 def _is_of_many_rows(value: str) -> bool:
@@ -137,8 +148,7 @@ def _as_expression(inlined: Inlined, dialect: str) -> Inlined:
     tokens = code_tokens(inlined.body, dialect)[not inlined.function.is_expression :]
     has_clauses = any(tokens[at].word in _IN_A_QUERY for at in top_level(tokens))
     if has_clauses or any(token.word == "select" for token in tokens):
-        message = f"the function {inlined.name} holds a query, and cannot be written out for a window or a count"
-        raise NotWrittenOutError(message, hint="compute that argument in a CTE")
+        raise _needs_one_row(inlined)
     return Inlined(inlined.name, replace(inlined.function, is_expression=True), inlined.body[tokens[0].start :])
 
 

@@ -89,6 +89,7 @@ def replacing(
     oids = {relation: _oid(session, relation) for relation in old}
     # Definitions are read before any renaming, while they still hold the published names.
     readers = {view.oid: view for view in _all_readers(session, oids.values(), emptied)}
+    functions = _bound_functions(session, [*oids.values(), *readers])
     grants = {relation: _grants(session, relation) for relation in old}
     aside = {
         oids[relation]: _Aside(relation, kind, _set_aside(session, relation, kind)) for relation, kind in old.items()
@@ -105,6 +106,9 @@ def replacing(
         if not (may_widen and (moved := _widen(session, view))):
             raise _in_the_way(view.relation, read[0].relation if read else "the table", failure)
         aside[view.oid] = _Aside(view.relation, view.kind, moved)
+    for definition in dict.fromkeys(definition for oid, definition in functions if oid in aside):
+        # One that no longer fits stays in the way of the drop, whose error names it.
+        attempt(session, definition)
     gone = {each.now for each in aside.values()}
     for oid, each in aside.items():
         _drop_readers(session, oid, each.relation, lambda reader: reader in gone or disposable(reader))
@@ -134,6 +138,16 @@ def altering(session: Session, table: Relation, ours: Callable[[Relation], bool]
                 session.access_control().seal(view.relation)
                 for statement in comments[view.oid]:
                     session.execute(statement)
+
+
+def _bound_functions(session: Session, oids: Collection[int]) -> list[tuple[int, str]]:
+    """Return each of these objects that a body after RETURN or BEGIN ATOMIC is bound to, with that function's text."""
+    query = (
+        "SELECT DISTINCT CAST(refobjid AS bigint), pg_get_functiondef(objid) FROM pg_depend "
+        "WHERE classid = CAST('pg_proc' AS regclass) AND refclassid = CAST('pg_class' AS regclass) "
+        f"AND refobjid IN ({', '.join(map(str, oids))})"
+    )
+    return session.query(query).rows if oids else []
 
 
 def _set_aside(session: Session, relation: Relation, kind: ObjectKind) -> Relation:
