@@ -357,9 +357,16 @@ def test_show_gives_a_window_or_a_count_all_of_the_callers_rows(postgres, argume
     assert [row["v"] for row in postgres.json("show", "m.a")] == values
 
 
-@pytest.mark.parametrize("body", ["return (select max(net) from m.z)", "begin atomic select max(net) from m.z; end"])
-def test_a_body_that_postgres_binds_follows_a_table_without_versions(postgres, body):
-    with_files(postgres, f"{SAME} language sql {body}", "select util.f(1) as v")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return (select max(net) from m.z)",
+        "begin atomic select max(net) from m.z; end",
+        "stable as 'select (select max(net) from m.z)'",
+    ],
+)
+def test_a_function_and_a_view_that_calls_it_follow_a_table_without_versions(postgres, body):
+    with_files(postgres, f"{SAME} language sql {body}", "select distinct util.f(id) as v from m.z")
     postgres.write({"models/m/z.sql": model("select * from raw.orders", "materialized: table\nversioned: false")})
     for net in (1, 2, 3):
         postgres.sql(f"update raw.orders set net = {net}")

@@ -268,10 +268,12 @@ class Trial:
     def rollback(self):
         earlier, before = dict(self.drawn.sql), self.published()
         self.plan()
-        if self.published() != before:
+        edited = {name for name, sql in self.drawn.sql.items() if sql != earlier[name]}
+        has_versions = not any(name.startswith("m.") and "versioned" in self.drawn.kinds[name] for name in edited)
+        if has_versions and self.published() != before:
             self.command("rollback")
             assert self.published() == before
-            edited, self.drawn.sql = {name for name, sql in self.drawn.sql.items() if sql != earlier[name]}, earlier
+            self.drawn.sql = earlier
             # The edit is still in its file, and is held back. Only a held table takes no new rows.
             if all(name.startswith("util.") for name in edited):
                 self.new_rows()

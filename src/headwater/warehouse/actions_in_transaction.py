@@ -41,7 +41,7 @@ class TransactionRunner:
 
     def run(self, stages: Iterable[Sequence[Action]]) -> None:
         everything = [action for stage in stages for action in stage]
-        for swaps_names, actions in groupby((each for each in everything if not _is_of_function(each)), _swaps_names):
+        for swaps_names, actions in groupby((each for each in everything if not _comes_last(each)), _swaps_names):
             if swaps_names:
                 self._swap(list(actions))
                 continue
@@ -53,11 +53,17 @@ class TransactionRunner:
                 else:
                     apply_to_existing(self._session, action)
         # Last, since an engine may look for the tables in a function's body when it is created.
-        for action in filter(_is_of_function, everything):
-            if isinstance(action, Show) and (statement := reveal(action.query, self._environment)):
-                self._session.define_function(action.view, statement, action.comments.description)
-            elif isinstance(action, Show | Drop):
-                self._session.drop(action.view if isinstance(action, Show) else action.relation, "view")
+        for action in filter(_comes_last, everything):
+            if isinstance(action, Show):
+                self._show_function(action)
+            elif isinstance(action, Drop):
+                self._session.drop(action.relation, "view")
+
+    def _show_function(self, show: Show) -> None:
+        if statement := reveal(show.query, self._environment):
+            self._session.define_function(show.view, statement, show.comments.description)
+        else:
+            self._session.drop(show.view, "view")
 
     def _swap(self, actions: Sequence[Action]) -> None:
         session, moves = self._session, [each for each in actions if isinstance(each, Move)]
@@ -79,6 +85,9 @@ class TransactionRunner:
                 for move in moves:
                     session.move(move.staged, move.kind, move.table)
                 for show in rebound:
+                    if show.view.is_function:
+                        self._show_function(show)
+                        continue
                     session.repoint(show.view, reveal(show.query, self._environment) or "")
                     set_comments(session, show.view, "view", show.comments, is_new=False)
                 session.create_views({show.view: show.query for show in created})
@@ -100,10 +109,11 @@ class TransactionRunner:
         return {name: kind for name in sorted(names) if (kind := self._kind_of(name))}
 
 
-def _is_of_function(action: Action) -> bool:
-    return (isinstance(action, Show) and action.view.is_function) or (
-        isinstance(action, Drop) and action.relation.is_function
-    )
+def _comes_last(action: Action) -> bool:
+    """Tell whether it is of a published function. A stored one follows its tables before its callers are looked at."""
+    if isinstance(action, Show):
+        return action.view.is_function and action.view != action.needs
+    return isinstance(action, Drop) and action.relation.is_function
 
 
 def _swaps_names(action: Action) -> bool:
