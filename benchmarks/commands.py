@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The commands that no other benchmark times, through the command line, the Python API and the web app.
 
-Each shape of project is made at a size and at a tenth of it. A figure is CPU time, and its baseline is a process that
+Each shape of project is made at a size and at a tenth of it. A figure is wall time, and its baseline is a process that
 only parses the project's SQL with sqlglot. A command that costs in step with its job grows ten times at most.
 
   layers  the project of make_project.py, of SIZE models
@@ -194,9 +194,9 @@ def routes(shape):
 
 
 def cost(command, folder, talk=None):
-    """The CPU seconds of a command and its children, and the peak MB of the largest. It may find faults, and not fail."""
+    """The seconds of a command, and the peak MB of its largest process. It may find faults, and not fail."""
     with TemporaryFile("w+") as said:
-        output = subprocess.PIPE if talk else subprocess.DEVNULL
+        output, started = subprocess.PIPE if talk else subprocess.DEVNULL, time.perf_counter()
         process = subprocess.Popen(
             command, cwd=folder, env=ENVIRONMENT, stdin=subprocess.PIPE, stdout=output, stderr=said, text=True
         )
@@ -204,10 +204,11 @@ def cost(command, folder, talk=None):
             if talk:
                 talk(process)
         _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
         said.seek(0)
         if process.returncode and re.search(r"(?mi)^(error|traceback)", complaint := said.read()):
             sys.exit(f"{command} failed:\n{complaint[-2000:]}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
+    return seconds, usage.ru_maxrss // 1024
 
 
 def ask_as_agent(shape, server):
@@ -247,13 +248,13 @@ def second_call(shape, label):
 
     project, call = Project(shape.folder), api_calls(shape)[label]
     call(project)
-    started = time.process_time()
+    started = time.perf_counter()
     call(project)
-    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
 def over_http(shape, wanted):
-    """The server's own CPU time for each request, and its peak memory so far."""
+    """The time of each request, and the server's peak memory so far."""
     asked = {f"HTTP {label}": request for label, request in routes(shape).items() if wanted(f"HTTP {label}")}
     if not asked:
         return
@@ -264,20 +265,17 @@ def over_http(shape, wanted):
             address, _, token = server.stdout.readline().strip().partition("/?token=")
             headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
             for label, (path, body) in asked.items():
-                before, _ = cost_so_far(server.pid)
+                started = time.perf_counter()
                 request = Request(address + path, body and json.dumps(body).encode(), headers)
                 with build_opener(ProxyHandler({})).open(request) as answer:
                     answer.read()
-                after, megabytes = cost_so_far(server.pid)
-                yield label, (after - before, megabytes)
+                yield label, (time.perf_counter() - started, peak_megabytes(server.pid))
         finally:
             server.terminate()
 
 
-def cost_so_far(pid):
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
-    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak) // 1024
+def peak_megabytes(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) // 1024
 
 
 def importing(folder, size, wanted):
