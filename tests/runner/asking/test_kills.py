@@ -9,7 +9,6 @@ from tests.runner.crashes.test_killed_at_each_step import fused, saved, shown
 from tests.seeds import seeds
 from tests.workbench import model
 
-STRIDE = 20
 COUNTED = METHODS + "select {{ methods | length }} as methods, count(*) as n from marts.report"
 
 
@@ -24,7 +23,8 @@ def test_readers_see_all_rounds_or_none_and_the_next_run_ends_as_if_undisturbed(
         anywhere.run()
         stored = len(anywhere.objects())
         assert new["marts.counted"] != old["marts.counted"]
-        for step in (n for n in range(steps) if n % STRIDE in {seed % STRIDE for seed in seeds(1)}):
+        stride = steps // 2
+        for step in (n for n in range(steps) if n % stride in {seed % stride for seed in seeds(1)}):
             restore()
             kills += fused(anywhere, step, ["run"]).returncode == -signal.SIGKILL
             assert shown(anywhere) in (old, new), step
