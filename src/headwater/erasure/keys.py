@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 
-from headwater.compiler.samples.joins import BaseJoins
+from headwater.compiler.samples.joins import is_named_as_key
 from headwater.erasure.stored import Origin, Traced
 from headwater.errors import error
 from headwater.graph.graph import Graph, Node
@@ -41,7 +41,6 @@ class Keys:
     """The keys that lead from one column, nearest first."""
 
     def __init__(self, graph: Graph, tables: list[Traced], start: set[BaseColumn], written: str) -> None:
-        self._named = BaseJoins(Graph(nodes={}))
         self.equal: dict[BaseColumn, set[BaseColumn]] = defaultdict(set)
         self._declared: set[BaseColumn] = set()
         for table in tables:
@@ -96,7 +95,7 @@ class Keys:
         return owner in beside or any(frozenset((owner, each)) in table.equal for each in beside)
 
     def _is_key(self, base: BaseColumn) -> bool:
-        return base in self._declared or self._named.is_key(base)
+        return base in self._declared or is_named_as_key(base)
 
     def _joined(self, start: set[BaseColumn], closed: set[str]) -> set[BaseColumn]:
         """Return these columns and all that are joined to them, but for the other columns of the `closed` tables."""
@@ -111,7 +110,7 @@ class Keys:
         if self._is_key(column) or not self._is_key(key):
             return False
         others = self.equal[column] - self.equal[key] - {key}
-        return any(self._named.is_key(each) and each[1] != column[1] for each in others)
+        return any(is_named_as_key(each) and each[1] != column[1] for each in others)
 
     def _note(self, table: Traced, graph: Graph, tables: list[Traced]) -> None:
         for each in table.reads.equalities:
@@ -131,7 +130,7 @@ class Keys:
         sides = [{origin.base for origin in side} for side in (left, right)]
         if shared := sides[0] & sides[1]:
             # A union of users and products that is joined to the users says nothing of the products.
-            sides = [{base for base in side if base in shared or not self._named.is_key(base)} for side in sides]
+            sides = [{base for base in side if base in shared or not is_named_as_key(base)} for side in sides]
         for a, b in product(*sides):
             self.equal[a].add(b)
             self.equal[b].add(a)

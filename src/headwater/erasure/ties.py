@@ -30,6 +30,7 @@ class Ties:
         self._reads = reads
         self._parents = parents
         self._selects = [each for each in reads.selects if each.gives_values]
+        self._windows = [(select, window) for select in self._selects for window in _windows(select)]
         self._hidden = {read for select in self._selects for read in self._behind_another(select)}
         self._ties = [
             (needed, tied)
@@ -69,13 +70,12 @@ class Ties:
             return bool(column.window)
         used = {(table, name.lower()) for table, name in (*column.origins, *column.aggregates, *column.window)}
         hers = [route for route, table in self._reads.routes.items() if table in self._parents]
-        for select in self._selects:
+        for select, window in self._windows:
             routes = {route for route in hers if _is_under(route, select.route)}
-            for window in _windows(select):
-                mentioned = list(window.find_all(exp.Column))
-                may_feed = all(read[:2] in used for each in mentioned for read in self._value(select, each))
-                if routes and may_feed and (mentioned or column.window) and not self._is_by_key(select, window, routes):
-                    return True
+            mentioned = list(window.find_all(exp.Column))
+            may_feed = all(read[:2] in used for each in mentioned for read in self._value(select, each))
+            if routes and may_feed and (mentioned or column.window) and not self._is_by_key(select, window, routes):
+                return True
         return False
 
     def _is_key(self, read: Read) -> bool:

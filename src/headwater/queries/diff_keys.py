@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from headwater.compiler.samples.joins import BaseJoins
-from headwater.graph.graph import Graph, Node
-
-_NAMED = BaseJoins(Graph(nodes={}))
+from headwater.compiler.samples.joins import is_named_as_key
+from headwater.graph.graph import Graph, Node, reachable
+from headwater.lineage.values import BaseColumn
 
 
 def own_key(node: Node) -> tuple[str, ...]:
@@ -23,8 +22,15 @@ def declared_key(node: Node) -> tuple[str, ...]:
 
 def is_likely_key(graph: Graph, node: Node, name: str) -> bool:
     """Tell whether a column, or one that it is a copy of, is named or declared as its table's key."""
-    if _NAMED.is_key((node.name, name)) or [each.lower() for each in declared_key(node)] == [name.lower()]:
-        return True
-    column = node.column(name)
-    copied = column.origins if column and column.kind == "direct" else ()
-    return any(is_likely_key(graph, graph.nodes[table], each) for table, each in copied if table in node.parents)
+
+    def copied_from(base: BaseColumn) -> list[BaseColumn]:
+        reader = graph.nodes[base[0]]
+        column = reader.column(base[1])
+        origins = column.origins if column and column.kind == "direct" else ()
+        return [origin for origin in origins if origin[0] in reader.parents]
+
+    return any(
+        is_named_as_key((table, column))
+        or [each.lower() for each in declared_key(graph.nodes[table])] == [column.lower()]
+        for table, column in reachable([(node.name, name)], copied_from)
+    )

@@ -22,6 +22,15 @@ def is_base(node: Node) -> bool:
     return node.materialized in ("source", "seed")
 
 
+def is_named_as_key(base: BaseColumn) -> bool:
+    """Tell whether a column is named as its table's own key: `id`, or `order_id` in `orders`."""
+    table, name = base[0].rpartition(".")[2].lower(), base[1].lower()
+    last = table.rpartition("_")[2]
+    stems = {re.sub(ending, new, word) for word in (table, last) for ending, new in _SINGULARS}
+    own_name = rf"(\w{{1,3}}_)?({'|'.join(map(re.escape, stems))}){_ENDINGS_OF_A_KEY}"
+    return name in ("id", "uuid") or re.fullmatch(own_name, name) is not None
+
+
 class BaseJoins:
     """The equalities in all of a project's queries, followed up through copies and casts."""
 
@@ -55,11 +64,7 @@ class BaseJoins:
 
     def is_key(self, base: BaseColumn) -> bool:
         """Tell whether a column names its table's rows: by a test that says so, or by a name such as `order_id`."""
-        table, name = base[0].rpartition(".")[2].lower(), base[1].lower()
-        last = table.rpartition("_")[2]
-        stems = {re.sub(ending, new, word) for word in (table, last) for ending, new in _SINGULARS}
-        own_name = rf"(\w{{1,3}}_)?({'|'.join(map(re.escape, stems))}){_ENDINGS_OF_A_KEY}"
-        return base in self._keys or name in ("id", "uuid") or re.fullmatch(own_name, name) is not None
+        return base in self._keys or is_named_as_key(base)
 
     def _has_rows_of_one_table(self, node: Node) -> bool:
         """Tell whether a table's rows are some of a source's, so that what is unique in it says something of that."""
