@@ -8,6 +8,7 @@ import gzip
 import json
 import re
 import sys
+import threading
 from importlib import import_module
 from string import Template
 
@@ -31,6 +32,7 @@ from starlette.routing import Route
 server = import_module("fakesnow.server")
 emulated = FakeSnowflakeCursor.execute
 turns = {}
+making_stage = threading.Lock()
 
 
 def statements(text):
@@ -118,8 +120,10 @@ def stage_name(name):
 
 def put(cursor, file, stage):
     named = f"{cursor._conn.database}.PUBLIC.{stage_name(sqlglot.parse_one(stage, 'snowflake').name[1:])}"
-    on_duckdb(cursor, f'CREATE SCHEMA IF NOT EXISTS "{cursor._conn.database}".PUBLIC')
-    emulated(cursor, f"CREATE STAGE IF NOT EXISTS {named}")
+    # Two seeds load side by side, and in DuckDB two sessions that create one schema are in conflict.
+    with making_stage:
+        on_duckdb(cursor, f'CREATE SCHEMA IF NOT EXISTS "{cursor._conn.database}".PUBLIC')
+        emulated(cursor, f"CREATE STAGE IF NOT EXISTS {named}")
     return f"PUT {file} @{named} AUTO_COMPRESS = FALSE"
 
 
