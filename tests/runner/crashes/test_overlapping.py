@@ -1,5 +1,6 @@
 """Runs beside other runs, readers and programs."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -50,10 +51,34 @@ def test_many_runs_at_once_on_an_empty_warehouse_give_the_tables_of_one(anywhere
     for expected in (3, 21):
         selections = (["t0"], ["t1"], ["+t2"], ["+all"], ["+log"], [], ["t0", "--env", "dev"], ["--env", "other"])
         runs = [anywhere.start("run", *selection) for selection in selections]
-        assert [said for status, said in map(finish, runs) if status] == []
+        failed = {
+            tuple(each): said for each, (status, said) in zip(selections, map(finish, runs), strict=True) if status
+        }
+        # Prod may write the log after this environment has planned to copy it, which the next test brings about.
+        if said := failed.pop(("--env", "other"), None):
+            assert re.findall("^error: .*", said, re.M) == ["error: another run changed m.log meanwhile"]
+            anywhere.run("--env", "other")
+        assert failed == {}
         assert anywhere.rows("m.all") == anywhere.rows("m__other.all") == [(expected,)]
         anywhere.write({"models/m/base.sql": table("select 10 as n")})
     assert anywhere.rows("m.log") == [(1,), (10,)]
+
+
+@pytest.mark.postgres
+def test_history_that_prod_writes_after_dev_planned_to_copy_it_is_copied_by_the_next_run(postgres):
+    log = model("select n from base", "write: append")
+    postgres.write({"models/m/base.sql": table("select 1 as n"), "models/m/log.sql": log}).run()
+    with postgres.connect() as gate:
+        gate.execute("select pg_advisory_lock(7)")
+        dev = postgres.write({"models/m/base.sql": table("select 3 as n from pg_advisory_xact_lock(7)")}).start(
+            "run", "--env", "dev"
+        )
+        until(lambda: postgres.sql("select 1 from pg_locks where objid = 7 and not granted"))
+        postgres.write({"models/m/base.sql": table("select 2 as n")}).run()
+    status, said = finish(dev)
+    assert (status, re.findall("^error: .*", said, re.M)) == (1, ["error: another run changed m.log meanwhile"])
+    postgres.write({"models/m/base.sql": table("select 3 as n")}).run("--env", "dev")
+    assert (postgres.rows("m.log"), postgres.rows("m__dev.log")) == ([(1,), (2,)], [(1,), (2,), (3,)])
 
 
 @pytest.mark.slow
