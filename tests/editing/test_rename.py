@@ -339,3 +339,18 @@ def test_a_check_that_another_table_shares_is_refused_and_an_append_is_noted(sho
         }
     )
     assert "marts.b has this check" in shop.fails("rename", "staging.orders.amount", "price")
+
+
+def test_a_project_of_our_own_is_renamed_with_the_macros_and_tests_of_its_dbt_packages(project):
+    project.configure("dbt: {}").write(
+        {
+            "dbt_packages/kit/dbt_project.yml": "name: kit",
+            "dbt_packages/kit/macros/kit.sql": "{% macro two() %}2{% endmacro %}"
+            "{% test is_even(model, column_name) %}select * from {{ model }} where {{ column_name }} % 2 = 1{% endtest %}",
+            "models/m/a.sql": model("select {{ kit.two() }} as n", "columns: {n: {checks: [kit.is_even]}}"),
+            "models/m/b.sql": "select n + 1 as more from m.a",
+        }
+    )
+    project.json("rename", "m.a.n", "pair")
+    project.run()
+    assert (project.rows("m.a", "pair"), project.rows("m.b")) == ([(2,)], [(3,)])

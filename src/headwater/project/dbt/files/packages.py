@@ -128,7 +128,9 @@ def project_paths(root: Path) -> list[str]:
     """List the files that a project is read from, as far as they can be found."""
     paths = [DBT_FILE, "profiles.yml", *PACKAGE_LISTS]
     with suppress(HeadwaterError):
-        paths += [path for package in with_installed(Package.at(root, "")) for path in package.paths()]
+        # A project of our own has packages too, but no file of dbt's.
+        project = Package.at(root, "") if (root / DBT_FILE).is_file() else Package(root, "", Located(name="project"))
+        paths += [path for package in with_installed(project) for path in package.paths()]
     return paths
 
 
