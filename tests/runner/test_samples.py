@@ -123,9 +123,8 @@ def test_tests_that_a_sample_could_fail_are_skipped_by_name_and_the_others_run(s
     totals = model("select count(*) as n from m.lines", "columns: {n: {checks: [{between: {min: 1000}}]}}")
     shop.write({"models/m/lines.sql": model(LINES, f"materialized: table\n{checks}"), "models/m/n.sql": totals})
     answer = shop.cli("run", *TENTH)
-    (said,) = (line for line in answer.output.splitlines() if "skipped" in line)
     assert answer.exit_code == 0
-    assert ("m.lines.row_count" in said, "m.n.between(n)" in said, "unique" in said) == (True, True, False)
+    assert "could fail them:\n  m.lines: row_count\n  m.n: between(n)\n" in answer.output
     shop.sql("update raw.products set price = 501")
     assert "between(price)" in shop.fails("run", *TENTH)
 
@@ -194,7 +193,7 @@ def test_a_test_of_what_a_table_looks_up_in_itself_is_skipped(shop):
     query = "select a.id, b.name as boss from raw.users a left join raw.users b on b.id = 1 + a.id % 200"
     shop.write({"models/m/bosses.sql": model(query, "columns: {boss: {checks: [not_null]}}")})
     result = shop.cli("run", *TENTH)
-    assert (result.exit_code, "m.bosses.not_null(boss)" in result.output) == (0, True)
+    assert (result.exit_code, "m.bosses: not_null(boss)" in result.output) == (0, True)
 
 
 def test_a_connection_that_the_project_only_reads_gets_no_tables(project, postgres):

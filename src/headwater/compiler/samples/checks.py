@@ -37,11 +37,11 @@ def without_false_failures(graph: Graph, samples: Collection[str]) -> Graph:
 
     for node in graph.nodes.values():
         kept = tuple(check for check in node.checks if holds(node, check))
-        skipped += [f"{node.name}.{check.label}" for check in node.checks if check not in kept]
+        if labels := [check.label for check in node.checks if check not in kept]:
+            skipped.append(f"\n  {node.name}: {', '.join(labels)}")
         nodes[node.name] = replace(node, checks=kept)
-    warnings = [Problem(f"skipped, as a sample could fail them: {', '.join(skipped)}", severity="warning")] * bool(
-        skipped
-    )
+    message = f"these tests are skipped, as a sample could fail them:{''.join(skipped)}"
+    warnings = [Problem(message, severity="warning")] if skipped else []
     return replace(graph, nodes=nodes, project_problems=(*graph.project_problems, *warnings))
 
 
