@@ -60,7 +60,10 @@ class Benches:
 
     @cached_property
     def _memory(self) -> Session:
-        return self._stack.enter_context(in_memory_session(self.config.root, self.config.timezone))
+        session = self._stack.enter_context(in_memory_session(self.config.root, self.config.timezone))
+        # Statistics gain nothing on a few rows, and at 1,000 columns they take half of a test's time.
+        session.execute("SET disabled_optimizers = 'statistics_propagation'")
+        return session
 
     def _engine_of(self, node: Node) -> Session | None:
         """Return a session on a model's engine, unless an empty DuckDB does as well or it cannot be reached."""
