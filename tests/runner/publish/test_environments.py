@@ -172,3 +172,13 @@ def test_unversioned_table_is_not_swapped_from_under_a_view_that_failed(anywhere
     )
     assert "no_such_function" in answer["errors"][0]["message"]
     assert anywhere.rows("marts.report") == [(5,)]
+
+
+def test_a_name_that_someone_took_from_an_unversioned_table_is_theirs_for_good(anywhere):
+    unversioned = model("select 1 as a", "materialized: table\nversioned: false")
+    anywhere.write({"models/m/t.sql": unversioned, "models/m/other.sql": "select 1 as a"}).run()
+    anywhere.sql("drop table m.t; create view m.t as select 7 as a")
+    anywhere.write({"models/m/t.sql": None}).run()
+    anywhere.sql("drop view m.t; create table m.t as select 7 as a")
+    anywhere.run()
+    assert anywhere.rows("m.t") == [(7,)]

@@ -79,7 +79,7 @@ class _SwitchPlanner:
 
     def stages(self) -> Stages:
         to, access = self._to, self._access
-        vacated, gone_elsewhere = self._old_names()
+        vacated, forgotten = self._old_names()
         moves, views, described = self._changed_names()
         filled = {each.relation for each in (*moves, *views, *described)}
         remade = {each.new.model for each in (*moves, *views, *described)}
@@ -112,7 +112,7 @@ class _SwitchPlanner:
             tuple(self._describe_stored_objects()),
         ]
         replaced = (each.relation for each in (*moves, *views) if self._inventory.kind_of(each.relation))
-        self._record(gone={*vacated, *gone_elsewhere, *replaced})
+        self._record(gone={*vacated, *forgotten, *replaced})
         return [stage for stage in stages if stage]
 
     def _changed_names(self) -> tuple[list[_Name], list[_Name], list[_Name]]:
@@ -138,27 +138,31 @@ class _SwitchPlanner:
         return moves, views, described
 
     def _old_names(self) -> tuple[dict[Relation, ObjectKind], set[Relation]]:
-        """Return the published names to give up on this connection, and those that go on another.
+        """Return the published names to give up on this connection, and those that only leave the records here.
 
         What someone else has put under a name since is not ours to drop, and history stays where it is.
         """
         to = self._to
         wanted = {each.model: each.relation for each in to.publications} | dict.fromkeys(to.removed)
         kept = {store.relation for store in self._records.stores.values() if store.is_irreplaceable}
-        here, elsewhere = {old.relation: old.kind for old in to.left if old.relation}, set()
+        here, forgotten = {old.relation: old.kind for old in to.left if old.relation}, set()
         for model, relation in wanted.items():
             old = self._found.own.get(model)
-            if old is None or old.relation is None or old.relation == relation or not self._found.stands(old):
+            if old is None or old.relation is None or old.relation == relation:
                 continue
-            if not self._inventory.are_joined(old.relation.site, self._site):
+            if not self._found.stands(old):
+                # With a record of that name, clean-up would go on trying to drop it.
+                if self._inventory.kind_of(old.relation) not in (None, old.kind):
+                    forgotten.add(old.relation)
+            elif not self._inventory.are_joined(old.relation.site, self._site):
                 # It goes in a later part of this switch, or else by this intent.
                 intent = Intent(site=old.relation.site, changes={}, stages=((Drop(old.relation, old.kind),),))
                 self._state.leases.put({digest(old.relation): Lease(self._run, (), intent=intent)})
-                elsewhere.add(old.relation)
+                forgotten.add(old.relation)
             elif old.relation not in kept:
                 here[old.relation] = old.kind
         self._state.leases.remove([digest(old.relation) for old in to.left])
-        return here, elsewhere
+        return here, forgotten
 
     def _can_move(self, name: _Name) -> bool:
         """An engine without transactions may not rename views, so there a view is made again under its new name."""
