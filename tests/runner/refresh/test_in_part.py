@@ -131,6 +131,39 @@ def test_a_key_that_is_joined_through_a_cast_or_a_collation_is_not_trusted(proje
     assert (project.rows("m.collated"), project.rows("m.cast_")) == ([("a", 2)], [("01", 2)])
 
 
+def test_a_key_is_not_computed_from_values_that_can_be_equal_and_look_different(anywhere):
+    alike = {"floats": ("float8", "'0'", "'-0'"), "intervals": ("interval", "'1 day'", "'24 hours'")}
+    if anywhere.engine == "postgres":
+        alike["numbers"] = ("numeric", "1.0", "1.00")
+    alike["prices"] = ("numeric(9, 2)", "1.0", "1.00")
+    for name, (type_, first, _) in alike.items():
+        anywhere.sql(f"create table {name} (k {type_}); insert into {name} values ({first})")
+        query = f"select cast(k as text) as label, count(*) as n from {name} group by k"
+        anywhere.write({f"models/m/{name}.sql": partial(query)})
+    anywhere.run()
+    anywhere.sql(";".join(f"insert into {name} values ({second})" for name, (*_, second) in alike.items()))
+    assert refreshes(anywhere.run())["m.prices"] == ("partial", 1)
+    assert {name: anywhere.rows(f"m.{name}", "n") for name in alike} == {name: [(2,)] for name in alike}
+
+
+def test_a_window_inside_a_macro_sees_all_rows(project):
+    load_orders(project, 2).sql("create macro place(x) as rank() over (order by x)")
+    project.write({"models/m/t.sql": partial("select id, place(id) as place from raw.orders")}).run()
+    project.sql("insert into raw.orders values (0, 1, 1, '')")
+    project.run()
+    assert project.rows("m.t") == [(0, 1), (1, 2), (2, 3)]
+
+
+@pytest.mark.postgres
+def test_using_after_a_comma_does_not_mix_up_columns_that_are_named_by_place(postgres):
+    postgres.sql("create table p as select 1 as x; create table q as select 2 as y; create table r as table q")
+    query = "select one, two from (select * from p, q join r using (y)) as j(one, two)"
+    postgres.write({"models/m/t.sql": partial(query)}).run()
+    postgres.sql("insert into r values (2)")
+    postgres.run()
+    assert postgres.rows("m.t") == [(1, 2), (1, 2)]
+
+
 @pytest.mark.slow
 def test_by_default_a_large_table_is_refreshed_in_part_while_little_changes(anywhere):
     files = {

@@ -49,6 +49,11 @@ def test_values_that_only_compare_or_hash_alike_are_told_apart(anywhere, mode):
         ("int[]", "null", "'[]'" if anywhere.engine == "duckdb" else "'{}'"),
         ("text collate nocase", "'a'", "'A'") if anywhere.engine == "duckdb" else ("numeric", "1.0", "1.00"),
     ]
+    if anywhere.engine == "duckdb":
+        alike += [
+            ("hugeint", "1", "18446744073709551616"),
+            ("uuid", "'00000000-0000-0000-8000-000000000000'", "'80000000-0000-0000-0000-000000000000'"),
+        ]
     for number, (type_, before, _) in enumerate(alike):
         anywhere.sql(f"create table v{number} (k int, v {type_}); insert into v{number} values (1, {before})")
         query = f"select k, cast(v as text) as v from v{number}"
@@ -58,6 +63,14 @@ def test_values_that_only_compare_or_hash_alike_are_told_apart(anywhere, mode):
     anywhere.run()
     for number in range(len(alike)):
         assert anywhere.rows(f"m.t{number}") == anywhere.rows(f"v{number}", "k, cast(v as text)"), alike[number]
+
+
+def test_another_member_of_a_union_is_a_change_although_its_text_is_the_same(project):
+    project.sql("create table t (v union(a int, b int)); insert into t values (union_value(a := 1))")
+    project.write({"models/m/t.sql": table("select cast(union_tag(v) as text) as tag from t")}).run()
+    project.sql("update t set v = union_value(b := 1)")
+    project.run()
+    assert project.rows("m.t") == [("b",)]
 
 
 @pytest.mark.postgres
@@ -166,6 +179,24 @@ def test_a_new_collation_is_a_change_in_a_source_or_a_parent(anywhere, mode):
     anywhere.edit("models/m/parent.sql", "as text)", "as text) collate nocase")
     anywhere.run()
     assert anywhere.rows("m.of_parent") == anywhere.rows("m.of_source") == [(1, 1)]
+
+
+def test_a_sources_collation_reaches_the_readers_of_a_table_that_inherits_it(anywhere):
+    if anywhere.engine == "postgres":
+        anywhere.sql("create collation nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+    anywhere.sql("create table t (k int, v text); insert into t values (1, 'a'), (1, 'A')")
+    files = {
+        "models/m/copy.sql": table("select k, v from t"),
+        "models/m/counted.sql": table("select count(distinct v) as n from m.copy"),
+    }
+    anywhere.write(files).run()
+    for change, built, count in [
+        ("alter table t alter v type text collate nocase", {"m.copy", "m.counted"}, 1),
+        ("update t set k = 2", {"m.copy"}, 1),
+        ("alter table t alter v type text", {"m.copy", "m.counted"}, 2),
+    ]:
+        anywhere.sql(change)
+        assert (built_tables(anywhere.run()), anywhere.rows("m.counted")) == (built, [(count,)]), change
 
 
 def test_a_column_that_only_chooses_a_unit_of_time_is_watched(project):

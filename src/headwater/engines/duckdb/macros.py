@@ -27,10 +27,10 @@ def macros(session: Session) -> list[UserFunction]:
 
 
 def _changing_rows(session: Session) -> set[str]:
-    """Return the names of the aggregates, of `unnest`, and of the built-in macros that call one of them."""
+    """Return the names of aggregates, window functions and `unnest`, and of the built-in macros that call one."""
     found = session.query(
         "SELECT DISTINCT function_name, macro_definition FROM duckdb_functions() "
-        "WHERE internal AND function_type IN ('aggregate', 'macro')"
+        "WHERE internal AND function_type IN ('aggregate', 'window', 'macro')"
     ).rows
     names = {"unnest", "unlist", *(name for name, body in found if body is None)}
     while more := {name for name, body in found if name not in names and not names.isdisjoint(_calls(body))}:

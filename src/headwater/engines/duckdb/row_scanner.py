@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from headwater.engines.protocol.row_scanner import BUCKET, RowScanner, Storage, Types, ranges
@@ -11,6 +12,7 @@ from headwater.sql.types import sql_type
 _BUCKET_BITS = 14
 _MOST_RANGES = 16
 _DIGITS_IN_64_BITS = 18
+_TAGGED = re.compile(r"\bUNION\(|\bVARIANT\b")
 
 
 class DuckDBScanner(RowScanner):
@@ -47,8 +49,9 @@ class DuckDBScanner(RowScanner):
 
     def collations(self) -> dict[tuple[str, str], str]:
         found = self._session.query(
-            "SELECT lower(schema_name), lower(name), sql FROM (SELECT schema_name, table_name AS name, sql "
-            "FROM duckdb_tables() UNION ALL SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal) "
+            "SELECT lower(schema_name), lower(name), sql FROM ("
+            "SELECT schema_name, table_name AS name, substr(sql, instr(sql, '(')) AS sql FROM duckdb_tables() "
+            "UNION ALL SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal) "
             "WHERE contains(sql, ' COLLATE ')"
         )
         return {(schema, name): sql for schema, name, sql in found.rows}
@@ -62,10 +65,14 @@ def _hashable(column: str, type_: str) -> str:
     known = sql_type(type_)
     is_wide = known.name in ("hugeint", "uhugeint") or (known.precision or 0) > _DIGITS_IN_64_BITS
     if known.element is None and known.family in ("integer", "decimal"):
-        # The two halves of a wide number cancel out in both 0 and -1.
-        return f"{column}, {column} < 0" if is_wide else column
+        # The hash of 128 bits is the XOR of those of their halves, so it is the same for 0 and -1, and for 1 and 2^64.
+        return f"{column}, CAST({column} AS DOUBLE)" if is_wide else column
+    if known.element is None and known.family == "uuid":
+        return f"{column}, CAST({column} AS UHUGEINT) >> 64"
     if known.element is None and known.family == "float":
         return f"{column}, signbit({column})"
-    if known.element is None and known.family in ("time", "boolean", "uuid"):
+    if known.element is None and known.family in ("time", "boolean"):
         return column
-    return f"encode(CAST({column} AS VARCHAR))"
+    text = f"encode(CAST({column} AS VARCHAR))"
+    # The text of a union or a variant does not say which of its members it is.
+    return f"{text}, CAST({column} AS JSON)" if _TAGGED.search(type_) else text

@@ -104,7 +104,10 @@ class RowScanner:
         return ""
 
     def collations(self) -> dict[tuple[str, str], str]:
-        """Describe the collations that tables and views name, by their schema and name in lower case."""
+        """Describe the collations that tables and views name, by their schema and name in lower case.
+
+        Two tables that are defined alike get the same text.
+        """
         return {}
 
     def has_loose_texts(self) -> bool:

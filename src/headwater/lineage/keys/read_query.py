@@ -186,10 +186,12 @@ class _Reader:
         for join in joins:
             item, columns = self._item(join.this, ctes, scope, subqueries)
             source = joined(source, item, columns, join, scope, self._names, self._facts)
-        # A comma binds less tightly than JOIN, which matters only to these.
+        # A comma binds less tightly than JOIN. That matters to these outer joins, and to where USING puts its columns.
         is_comma = [not (j.side or j.kind or j.args.get("on") or j.args.get("using")) for j in joins]
-        if any(join.side in ("RIGHT", "FULL") and any(is_comma[:place]) for place, join in enumerate(joins)):
-            source = Opaque([source], Obstacle("an outer join after a comma", offset_of(joins[0])))
+        for join in joins[is_comma.index(True) :] if any(is_comma) else ():
+            if join.side in ("RIGHT", "FULL") or join.args.get("using"):
+                what = "USING" if join.args.get("using") else "an outer join"
+                source = Opaque([source], Obstacle(f"{what} after a comma", offset_of(joins[0])))
         return source, {id(each.this) for each in (from_, *joins)}
 
     def _item(

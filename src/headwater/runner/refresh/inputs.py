@@ -190,8 +190,19 @@ class TableInput:
             return None
         if not self._job.sessions.are_joined(found.site, site_of(self.location)):
             return None
+        if not self.outside and self._has_other_collations(found):
+            return None
         types = {name: type_ for name, type_ in self.session.types_at(found).items() if name != BUCKET}
         return self.session.qualify(found) if selected(types, self.needed) == self._diffs.types else None
+
+    def _has_other_collations(self, old: Relation) -> bool:
+        """Tell whether its texts compare otherwise than an earlier version's. A table inherits that from a source."""
+        scanner, new = self.scanner, self.location
+        if not (scanner and isinstance(new, Relation) and self._tracker.may_have_collations(scanner, new.site)):
+            return False
+        collations = scanner.collations()
+        before, now = (collations.get((each.schema.lower(), each.name.lower())) for each in (old, new))
+        return before != now
 
     def _is_mostly_new(self, old: str) -> bool:
         if old not in self._probed:

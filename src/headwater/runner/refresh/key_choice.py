@@ -8,13 +8,13 @@ from math import prod
 from headwater.engines.protocol import Session
 from headwater.engines.protocol.row_scanner import RowScanner, Types
 from headwater.lineage.keys.find import Key
-from headwater.lineage.keys.operators import Read, Term
+from headwater.lineage.keys.operators import Read, Term, slots_in
 from headwater.lineage.keys.routes import Link
 from headwater.records import Version
 from headwater.runner.job import Job
 from headwater.runner.refresh.inputs import TableInput
 from headwater.runner.refresh.key_sets import term_sql
-from headwater.sql.types import sql_type
+from headwater.sql.types import SqlType, sql_type
 
 _FINE_ENOUGH = 16
 """A key with this many times fewer values than the finest still redoes few rows, and may be cheaper to follow."""
@@ -62,7 +62,14 @@ def _has_sound_types(
     for read, term in dict.fromkeys(pair for _, group in groups for pair in group):
         terms.setdefault(read, []).append(term)
     types = {pair: type_ for read, each in terms.items() for pair, type_ in _typed(read, each, session, inputs)}
-    has_texts = False
+    operands = [
+        sql_type(inputs[read.name].types[read.columns[slot]])
+        for read, each in terms.items()
+        for slot in slots_in(term for term in each if len(term) > 1)
+    ]
+    if not all(map(_has_one_form, operands)):
+        return False
+    has_texts = any(each.family == "text" for each in operands)
     for key_place, group in groups:
         found = {_kind(types[pair]) for pair in group} | {_kind(t) for t in key_types[key_place:][:1] if key_place >= 0}
         if len(found) > 1 or not all(_can_match(types[pair]) for pair in group):
@@ -99,6 +106,12 @@ def _typed(
 def _can_match(type_: str) -> bool:
     known = sql_type(type_)
     return known.element is None and (known.family in (*_MATCHED, "float") or known.name.startswith("enum"))
+
+
+def _has_one_form(type_: SqlType) -> bool:
+    """Tell whether equal values are identical. If not, as with 1.0 and 1.00, an expression can split their group."""
+    is_unscaled = type_.family == "decimal" and type_.precision is None
+    return _can_match(type_.text) and type_.family != "float" and not is_unscaled
 
 
 def _kind(type_: str) -> str:

@@ -114,7 +114,10 @@ class _Refresher:
         if not previous or not basis or basis.seen.keys() != self._inputs.keys() or basis.types != self._types:
             return False
         is_same_logic = plan.has_same_code or (basis.recipe, basis.views) == (plan.recipe, plan.views_recipe)
-        if not plan.has_same_code and (basis.recipe != plan.recipe or self._may_have_other_collations()):
+        # An edit upstream may have given the same bytes another collation, which no hash of them shows.
+        if not plan.has_same_code and (
+            basis.recipe != plan.recipe or self._job.context.tracker.may_have_collations(self._scanner, self._job.site)
+        ):
             return False
         changed = (name for name, each in self._inputs.items() if not each.is_same_as(basis.seen[name]))
         if first := next(changed, None):
@@ -125,11 +128,6 @@ class _Refresher:
         version = self._vouched(self._step.version, seen)
         keep_object(self._job, previous, version, _SAME, has_passed_checks=plan.has_passed_checks)
         return True
-
-    def _may_have_other_collations(self) -> bool:
-        """Whether an edit upstream may have given the same bytes another meaning, which no hash of them shows."""
-        tracker = self._job.context.tracker
-        return tracker.names_a_collation or bool(tracker.looks.collations(self._scanner, self._job.site))
 
     def _views_give_the_same(self, previous: Version, basis: Basis, seen: Mapping[str, Seen]) -> bool:
         """Tell whether the edited views that it reads give the rows that they gave before, over the same inputs."""

@@ -6,13 +6,14 @@ import threading
 from collections import defaultdict
 from functools import cached_property
 
+from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.graph.column_needs import Needed, ProjectNeeds, needed_through
 from headwater.planner.plan import Plan
 from headwater.planner.steps import BuildStep, runs_other_writes
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Copy, Mirror, Version
 from headwater.runner.tracking.outside_tables import Looks, OutsideTable
-from headwater.sql.names import Relation, site_of
+from headwater.sql.names import Relation, Site, site_of
 from headwater.warehouse.connections import Engines
 
 
@@ -36,7 +37,7 @@ class Tracker:
         self.planned_tokens = plan.row_tokens
         self.may_mirror = plan.mirrored
         self._project = plan.project
-        vars(self).pop("names_a_collation", None)
+        vars(self).pop("_names_a_collation", None)
         self._needed: dict[str, dict[str, Needed]] = {}
         self._readers: dict[str, list[BuildStep]] = {}
         for step in plan.steps.values():
@@ -51,9 +52,12 @@ class Tracker:
         is_alone = self._engines.at(site_of(table.location)).traits.has_one_writer
         return is_alone and table.is_table and not self._has_writing_hooks
 
+    def may_have_collations(self, scanner: RowScanner, site: Site) -> bool:
+        """Whether any table or view at a site may have a collation of its own, now or later in the run."""
+        return self._names_a_collation or bool(self.looks.collations(scanner, site))
+
     @cached_property
-    def names_a_collation(self) -> bool:
-        """Whether any model's file may."""
+    def _names_a_collation(self) -> bool:
         return any(node.model and "collate" in node.model.sql.lower() for node in self._project.nodes.values())
 
     def needed_by(self, step: BuildStep) -> dict[str, Needed]:
