@@ -40,6 +40,7 @@ from headwater.planner.publish.indexes import updates_indexes
 from headwater.planner.publish.personal import PersonalNotes
 from headwater.planner.publish.publications import borrowed, name_refusal, publication_of
 from headwater.planner.publish.removals import removals
+from headwater.planner.publish.stale_policies import stale_policy_refusals
 from headwater.planner.refresh.plans import with_refreshes
 from headwater.planner.rounds import as_done, with_waiting
 from headwater.planner.scripts import script_step, script_upstream
@@ -141,7 +142,11 @@ class _Planner:
             unheld=frozenset(self._unheld()),
             volatile=self._volatile_columns(),
             refusals=unreachable(self._inputs.graph, scope, gone.models, warehouse)
-            or (*self._refusals, *waiver_refusals(project, self._request)),
+            or (
+                *self._refusals,
+                *waiver_refusals(project, self._request),
+                *stale_policy_refusals(project, warehouse, scope, changes),
+            ),
             notices=(*self._notices, *gone.notices),
         )
 

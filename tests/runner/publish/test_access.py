@@ -307,3 +307,40 @@ def test_run_does_not_unmask_a_column_that_is_renamed(postgres, roles):
     renamed = model("select id, email as mail from raw.people", settings + "columns: {mail: {renamed_from: email}}")
     postgres.write({"models/m/p.sql": renamed}).cli("run")
     assert roles.sees("eu", "m.p") == [(1, None), (2, None), (3, None)]
+
+
+@pytest.mark.postgres
+def test_rollback_does_not_show_old_rows_under_the_looser_policies_of_the_code_that_it_undoes(postgres, roles):
+    everyone, europeans = "select * from raw.people", "select * from raw.people where region = 'EU'"
+
+    def granted(sql, settings=""):
+        return model(sql, roles.settings("materialized: table\ngrants: {{select: [{eu}]}}\n" + settings))
+
+    def rule(predicate):
+        return 'row_policies: [{{name: e, predicate: "' + predicate + '", to: [{eu}]}}]'
+
+    before = {
+        "masked": granted(everyone, "columns: {{email: {{policy: {{to: [{hr}]}}}}}}"),
+        "filtered": granted(everyone, rule("region = 'EU'")),
+        "widened": granted(everyone, rule("region = 'EU'")),
+        "sealed": table("select * from m.source"),
+        "source": model(everyone, roles.settings(PROTECTED)),
+    }
+    after = {
+        "masked": granted("select id, region, md5(email) as email from raw.people"),
+        "filtered": granted(europeans),
+        "widened": granted(europeans, rule("id > 1")),
+        "sealed": granted(europeans),
+    }
+    for models in (before, after):
+        postgres.write(SEED | {f"models/m/{name}.sql": text for name, text in models.items()}).apply()
+    for command in ("rollback", "run"):
+        postgres.json(command)
+        assert {name: roles.sees("eu", f"m.{name}") for name in after} == {
+            "masked": [(id_, region, None) for id_, region, _ in PEOPLE],
+            "filtered": [PEOPLE[0], PEOPLE[2]],
+            "widened": [PEOPLE[2]],
+            "sealed": None,
+        }
+    postgres.apply()
+    assert roles.sees("eu", "m.sealed") == roles.sees("eu", "m.filtered") == [PEOPLE[0], PEOPLE[2]]

@@ -163,3 +163,20 @@ def test_view_or_function_whose_sql_cannot_be_read_counts_as_reading_what_polici
     errors = postgres.json("compile", status=1)["errors"]
     assert {each["model"] for each in errors} == {"no.called", "no.viewed"}
     assert all("SQL that cannot be read" in each["message"] for each in errors)
+
+
+@pytest.mark.postgres
+def test_a_new_reader_is_refused_while_its_published_parent_hides_more_than_its_file(postgres, roles):  # noqa: F811
+    granted = roles.settings("materialized: table\ngrants: {{select: [{eu}]}}")
+    masked = model("select email from raw.people", roles.settings("columns: {{email: {{policy: {{to: [{hr}]}}}}}}"))
+    hashed = {"models/m/people.sql": "select md5(email) as email from raw.people"}
+    reader = {"models/m/reader.sql": model("select * from m.people", granted)}
+    postgres.write(SEED | {"models/m/people.sql": masked}).run()
+    refusal = "m.reader would read m.people as it is published, which hides more than its file"
+    assert refusal in postgres.write(hashed | reader).fails("run", "m.reader")
+    postgres.apply()
+    postgres.json("rollback")
+    postgres.write({"models/m/other.sql": reader["models/m/reader.sql"]})
+    assert refusal.replace("m.reader", "m.other") in postgres.fails("run")
+    postgres.apply()
+    assert "@" not in str(roles.sees("eu", "m.other") + roles.sees("eu", "m.reader"))

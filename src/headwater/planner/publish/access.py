@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from headwater.planner.plan import Change
 from headwater.project.model import Model
 from headwater.records import PROD, Publication, Records, Store
 from headwater.sql.access.rules import CLOSED, OPEN, Guard, RowRule
+
+_ColumnPolicies = dict[str, str | tuple[str, ...]]
 
 
 def with_access(change: Change | None, shown: Publication | None, new: Publication) -> Change | None:
@@ -29,17 +32,13 @@ def opened_access(old: Guard, new: Guard, model: Model) -> list[str]:
     renamed = {name: now.lower() for name, now in former_names(model, old.columns).items()}
     old = replace(old, columns={renamed.get(name, name): policy for name, policy in old.columns.items()})
 
-    def is_covered(rule: RowRule) -> bool:
-        return set(rule.to) <= {role for each in old.rows if each.predicate == rule.predicate for role in each.to}
-
     def is_as_strict(name: str) -> bool:
         before, after = old.columns[name], new.columns.get(name)
         return before == after or (isinstance(before, tuple) and isinstance(after, tuple) and set(after) <= set(before))
 
-    opens_rows = bool(old.rows) and not (new.rows and all(map(is_covered, new.rows)))
     opened = Guard(
         readers=(*old.readers, *new.readers),
-        rows=new.rows if opens_rows else old.rows,
+        rows=new.rows if _opens_rows(old.rows, new.rows) else old.rows,
         columns={
             name: policy if is_as_strict(name) else new.columns[name]
             for name, policy in old.columns.items()
@@ -48,6 +47,15 @@ def opened_access(old: Guard, new: Guard, model: Model) -> list[str]:
         behind_policy=old.behind_policy and new.behind_policy,
     )
     return list(dict.fromkeys(_in_words(old, opened)))
+
+
+def _opens_rows(old: tuple[RowRule, ...], new: tuple[RowRule, ...]) -> bool:
+    """Tell whether new row policies could let some role see more than the old ones."""
+
+    def is_covered(rule: RowRule) -> bool:
+        return set(rule.to) <= {role for each in old if each.predicate == rule.predicate for role in each.to}
+
+    return bool(old) and not (new and all(map(is_covered, new)))
 
 
 def _in_words(old: Guard, new: Guard) -> Iterator[str]:
@@ -104,11 +112,42 @@ def same_table(records: Records, shown: Mapping[str, Publication], other: Public
 
 
 def after_rollback(before: Publication, now: Publication, records: Records) -> Guard:
-    """Return the grants and policies for a restored version: today's, and the old ones of columns that were gone."""
-    then, today = _columns_of(before, records), _columns_of(now, records)
-    gone = {name: policy for name, policy in before.guard.columns.items() if name not in today}
-    kept = {name: policy for name, policy in now.guard.columns.items() if name in then or "*" in then}
-    return replace(now.guard, columns=gone | kept)
+    """Return the grants and policies for a restored version: today's, and on top of them the policies that it had.
+
+    Today's may be looser only because today's code leaves out what the earlier ones hid.
+    """
+    old, new, then = before.guard, now.guard, _columns_of(before, records)
+    kept = {name: policy for name, policy in new.columns.items() if name in then or "*" in then}
+    return Guard(
+        readers=tuple(role for role in new.readers if role in old.readers or not old.behind_policy),
+        rows=_rows_under_both(old.rows, new.rows),
+        columns=_columns_under_both(old.columns, kept),
+        behind_policy=old.behind_policy or new.behind_policy,
+    )
+
+
+def _rows_under_both(old: tuple[RowRule, ...], new: tuple[RowRule, ...]) -> tuple[RowRule, ...]:
+    """Return row policies that show each role only the rows that both of these show it."""
+    if not (new and _opens_rows(old, new)):
+        return new or old
+    rules = list[RowRule]()
+    for mine, theirs in product(new, old):
+        if roles := tuple(role for role in mine.to if role in theirs.to):
+            both = f"({mine.predicate}\n) AND ({theirs.predicate}\n)"
+            predicate = mine.predicate if theirs.predicate in (mine.predicate, "true") else both
+            columns = tuple(sorted({*mine.columns, *theirs.columns}))
+            rules.append(RowRule(f"{mine.name}_{len(rules) + 1}", predicate, roles, columns))
+    return tuple(rules) or CLOSED.rows
+
+
+def _columns_under_both(old: _ColumnPolicies, new: _ColumnPolicies) -> _ColumnPolicies:
+    """Leave each column to the roles that both name. A named policy cannot be merged, so there the new one holds."""
+    columns = dict(old)
+    for name, policy in new.items():
+        mine = old.get(name, policy)
+        is_named = isinstance(policy, str) or isinstance(mine, str)
+        columns[name] = policy if is_named else tuple(role for role in mine if role in policy)
+    return columns
 
 
 def followers(records: Records, new: Publication) -> Iterator[Publication]:
@@ -139,14 +178,9 @@ def _narrowed(own: Guard, old: Guard, new: Guard) -> Guard | None:
         if rows and not set(new.rows) <= set(rows):
             return None
         rows = new.rows
-    columns = dict(own.columns)
-    for name, policy in new.columns.items():
-        if policy != old.columns.get(name):
-            mine = columns.get(name, policy)
-            is_named = isinstance(policy, str) or isinstance(mine, str)
-            columns[name] = policy if is_named else tuple(role for role in mine if role in policy)
+    changed = {name: policy for name, policy in new.columns.items() if policy != old.columns.get(name)}
     readers = tuple(role for role in own.readers if role in new.readers or role not in old.readers)
-    return Guard(readers, rows, columns, own.behind_policy or new.behind_policy)
+    return Guard(readers, rows, _columns_under_both(own.columns, changed), own.behind_policy or new.behind_policy)
 
 
 def closed(publication: Publication, records: Records) -> Publication:
