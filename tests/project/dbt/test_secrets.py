@@ -88,6 +88,39 @@ def test_what_a_query_makes_of_a_secret_in_its_config_is_not_stored(shop, monkey
     assert "maerdeniregnat" not in stored(shop) + contents(shop.root / ".headwater")
 
 
+@pytest.mark.parametrize(
+    ("secret", "given", "made", "text"),
+    [
+        ("clementine", "", "config.get('meta').get('with') | reverse", "enitnemelc"),
+        ("gooseberry", "", "model.config.meta.get('with')[1:7]", "oosebe"),
+        ("watermelon", "| reverse", "config.get('meta').get('with') | replace('e', '3')", "nol3mr3taw"),
+    ],
+)
+def test_what_a_config_makes_of_a_secret_in_another_is_not_stored(shop, monkeypatch, secret, given, made, text):
+    monkeypatch.setenv("API_TOKEN", secret)
+    hook = f"'update {{{{ this }}}} set n = length(\\'' ~ {made} ~ '\\')'"
+    about = {"config": {"meta": {"with": f"{{{{ env_var('API_TOKEN') {given} }}}}"}}}
+    files = {
+        "models/a.sql": f"{{{{ config(materialized='table', tags=[{made}], post_hook={hook}) }}}} select 1 as n",
+        "models/a.yml": json.dumps({"models": [{"name": "a", **about}]}),
+    }
+    shown = [shop.write(files).run(), shop.json("ls")]
+    assert shop.rows("work.a") == [(len(text),)]
+    assert text not in repr(shown) + stored(shop) + contents(shop.root / ".headwater")
+
+
+def test_what_a_query_makes_of_a_secret_in_another_models_config_is_not_stored(shop, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "pomegranate")
+    made = "graph.nodes['model.shop.a'].meta['with'] | reverse if execute"
+    files = {
+        "models/a.sql": "{{ config(meta={'with': env_var('API_TOKEN')}) }} select 1 as n",
+        "models/b.sql": f"{{{{ config(materialized='table') }}}} select length('{{{{ {made} }}}}') as n",
+    }
+    shown = shop.write(files).run()
+    assert shop.rows("work.b") == [(11,)]
+    assert "etanargemop" not in repr(shown) + stored(shop) + contents(shop.root / ".headwater")
+
+
 def test_a_variable_that_names_a_key_column_is_no_secret(shop):
     shop.edit("dbt_project.yml", "name:", "vars: {partition_key: created_at}\nname:")
     shop.write({"models/a.sql": "{{ config(meta={'by': var('partition_key')}) }} select 1 as n"})

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from headwater.errors import HeadwaterError, Position, error
 from headwater.project.dbt.files.scope import Scope, Table
+from headwater.project.dbt.files.secrets import concealed_as, is_held, secrets_in_configs
 from headwater.project.dbt.jinja.context import Context, Mode
 from headwater.project.dbt.reading.nodes import DbtNode
 from headwater.project.dbt.reading.project import Reading
@@ -33,7 +34,7 @@ class Renderer:
         """`table` is what the templates see as `this`."""
         self._scope, self._package, self._table, self._config = reading.scope, node.package, table, config
         self._node = reading.as_seen(node)
-        self._secrets = list(reading.values.memo.secrets)
+        self._secrets = reading.values.memo.secrets
         self.config_calls: list[dict[str, Any]] = []
         """The calls of `config` in the last rendering."""
 
@@ -51,19 +52,21 @@ class Renderer:
     def _rendered(
         self, templates: list[str], at: Position, values: Values, questions: Questions, *, is_query: bool
     ) -> tuple[str, tuple[int, ...]]:
-        def new_context(scope: Scope, node: dict[str, Any], asked: Questions) -> Context:
+        def new_context(scope: Scope, asked: Questions) -> Context:
             mode: Mode = "query" if is_query else "statements"
-            return Context(scope, self._package, mode, node=node, table=self._table, questions=asked, values=values)
+            return Context(
+                scope, self._package, mode, node=self._node, table=self._table, questions=asked, values=values
+            )
 
         def again(change: Change) -> str:
-            scope = self._scope.with_values(change(self._config.variables), change(self._config.process_environment))
+            scope = self._scope.with_change(change, self._config.variables)
             try:
-                other = new_context(scope, change(self._node), questions.replayed())
+                other = new_context(scope, questions.replayed())
                 return _run(other, templates, at, is_query=is_query)[0]
             except NotYetError:
                 return ""
 
-        context, seen = new_context(self._scope, self._node, questions), ""
+        context, seen = new_context(self._scope, questions), ""
         try:
             seen, lines = _run(context, templates, at, is_query=is_query)
             self.config_calls = context.config.calls
@@ -77,13 +80,15 @@ class Renderer:
                 context.lookups |= {"macros:", "variables:"}
             raise
         finally:
-            # A secret also reaches a template through its own config.
-            configured = {secret for secret in self._secrets if secret in repr(self._node)}
-            note_derived_from(values_read(self._config, context.lookups) | configured, "".join(templates), seen, again)
+            configured = secrets_in_configs(self._secrets, self._node, context.lookups, self._scope)
+            note_derived_from(
+                values_read(self._config, context.lookups) | {*configured}, "".join(templates), seen, again
+            )
             lookups = {f"dbt:{self._package}:{lookup}" for lookup in context.lookups}
             # The compiler tells by this name that a hook reads the clock.
             lookups |= {"macro:SL_CURRENT_TIMESTAMP"} if "clock" in context.run_values and not is_query else set()
-            questions.note(lookups, context.run_values, context.environment_variables)
+            concealed = (concealed_as(configured[each]) for each in configured if is_held(each, seen))
+            questions.note(lookups, context.run_values, (*context.environment_variables, *concealed))
 
 
 def _run(context: Context, templates: list[str], at: Position, *, is_query: bool) -> tuple[str, tuple[int, ...]]:

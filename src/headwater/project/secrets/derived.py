@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headwater.project.secrets.hide import SHORTEST_SECRET, concealable, note_derived
+from headwater.project.secrets.hide import SHORTEST_SECRET, concealable, known_forms, note_derived
 from headwater.project.settings.config import Config
 
 Change = Callable[[Any], Any]
@@ -46,7 +46,7 @@ def note_derived_from(values: Iterable[str], template: str, rendered: str, again
     """Find what `rendered` took from each value. `again` renders once more, with its inputs put through the change."""
     for value in values:
         try:
-            other = again(partial(_with_other_value, value))
+            other = again(partial(_with_other_value, known_forms(value)))
         except Exception as failure:  # A template is a program, and may fail for another value in any way.
             other = str(failure)
         pieces = (piece for piece in _differences(rendered, other, value) if piece not in template)
@@ -65,14 +65,17 @@ def values_read(config: Config, lookups: Collection[str]) -> set[str]:
     return {known[name] for name in names if known.get(name)}
 
 
-def _with_other_value(value: str, inputs: Any) -> Any:
+def _with_other_value(forms: Collection[str], inputs: Any) -> Any:
+    """Change a value wherever it is, and so what earlier templates have made of it."""
     if isinstance(inputs, dict):
-        return {key: _with_other_value(value, item) for key, item in inputs.items()}
+        return {key: _with_other_value(forms, item) for key, item in inputs.items()}
     if isinstance(inputs, list):
-        return [_with_other_value(value, item) for item in inputs]
-    # A short value, such as `1`, is found by chance inside others.
-    is_changed = isinstance(inputs, str) and (inputs == value or len(value) >= SHORTEST_SECRET)
-    return inputs.replace(value, value.translate(_SHIFT)) if is_changed else inputs
+        return [_with_other_value(forms, item) for item in inputs]
+    for form in sorted(forms, key=len, reverse=True) if isinstance(inputs, str) else ():
+        # A short value, such as `1`, is found by chance inside others.
+        if inputs == form or len(form) >= SHORTEST_SECRET:
+            inputs = inputs.replace(form, form.translate(_SHIFT))
+    return inputs
 
 
 def _differences(text: str, other: str, value: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ import msgspec
 
 from headwater.digests import digest_of_text
 from headwater.project.dbt.files.scope import Scope
-from headwater.project.dbt.files.secrets import Variable, note_what_was_made, secrets_read
+from headwater.project.dbt.files.secrets import Variable, note_what_was_made, secrets_in_configs, secrets_read
 from headwater.project.settings.secret_names import looks_secret
 
 T = TypeVar("T")
@@ -41,14 +41,14 @@ class Memo:
     def get(self, scope: Scope, package: str, key: object, compute: Callable[[Scope], tuple[T, Collection[str]]]) -> T:
         """Return the value for a key. `compute` gives it, as plain JSON values, with the lookups that it made.
 
-        If it read a secret, it is called again with another value of that, to find what it made of it.
+        If it read a secret, or the key holds one, it is called again with another value, to find what it made of that.
         """
         id_ = digest_of_text(f"{scope.stamp} {package} {key!r}")
         entry = self._used.get(id_) or self._stored.get(id_)
         if entry is None or entry[1] != scope.answers(entry[0], package):
             value, found = compute(scope)
             entry = (lookups := tuple(sorted(found))), scope.answers(lookups, package), value
-            if secrets := secrets_read(lookups, scope, package):
+            if secrets := secrets_in_configs(self.secrets, key, lookups, scope) | secrets_read(lookups, scope, package):
                 self.secrets.update(secrets)
                 note_what_was_made(secrets, scope, package, repr(key), value, lambda other: compute(other)[0])
             if secrets or any(_is_private(lookup, scope) for lookup in lookups):

@@ -49,7 +49,8 @@ class Package:
 
     def __init__(self, root: Path, folder: str, settings: Located, unsaved: Mapping[str, str] = {}) -> None:
         if not re.fullmatch(r"\w+", settings.text("name")):
-            raise error("this dbt project has no plain `name`", settings.position("name"), "give it one")
+            hint = "give it one of letters, digits and underscores"
+            raise error("this dbt project has no plain `name`", settings.position("name"), hint)
         self.root, self.settings, self.name, self._unsaved = root, settings, settings.text("name"), unsaved
         self.folder = folder
         """Empty for the root project."""

@@ -69,6 +69,10 @@ class Tables(Protocol):
         """Return what templates see as `graph`."""
 
 
+def _unchanged(seen: Any) -> Any:
+    return seen
+
+
 class Scope:
     """All that the templates of one project can look up."""
 
@@ -99,12 +103,20 @@ class Scope:
         self.is_full_refresh = False
         self.tables: Tables | None = None
         """None until every node has its name."""
+        self.changed: Callable[[Any], Any] = _unchanged
+        """What templates see of a node or of the graph goes through this, to find what they make of a secret there."""
         self._answers: dict[tuple[str, str], str] = {}
 
     def with_values(self, variables: Mapping[str, Any], environment: Mapping[str, str]) -> Scope:
         """Return the same macros and tables with other variables."""
         other = copy(self)
         other.variables, other.environment, other._answers = variables, environment, {}
+        return other
+
+    def with_change(self, change: Callable[[Any], Any], variables: Mapping[str, Any]) -> Scope:
+        """Return the scope with these variables, the environment and all configs put through a change."""
+        other = self.with_values(change(dict(variables)), change(dict(self.environment)))
+        other.changed = change
         return other
 
     @cached_property

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import reduce
 
 from headwater.project.dbt.files.scope import MISSING, Scope
 from headwater.project.secrets.derived import Change, note_derived_from
-from headwater.project.secrets.hide import SHORTEST_SECRET, known_forms, note_derived, secrets_among
+from headwater.project.secrets.hide import SHORTEST_SECRET, known_forms, note_derived, secrets_among, without_secret
 from headwater.project.settings.secret_names import is_secret_variable, looks_secret
 
 Variable = tuple[str, str]
@@ -36,6 +37,27 @@ def secrets_read(lookups: Iterable[str], scope: Scope, package: str) -> dict[str
     }
 
 
+def secrets_in_configs(
+    known: Mapping[str, Variable], given: object, lookups: Collection[str], scope: Scope
+) -> dict[str, Variable]:
+    """Return the known secrets that a rendering may have read from a config: in what it was given, or in `graph`."""
+    if not known:
+        return {}
+    text = "\n".join(_texts((given, scope.tables.graph() if scope.tables and "graph:" in lookups else ())))
+    return {secret: known[secret] for secret in list(known) if is_held(secret, text)}
+
+
+def is_held(secret: str, text: str) -> bool:
+    """Tell whether a text holds a secret, or something that was made of it."""
+    return any(form in text for form in known_forms(secret))
+
+
+def concealed_as(variable: Variable) -> str:
+    """Return the name under which `conceal` knows a variable."""
+    function, name = variable
+    return name if function == "env_var" else f"var {name}"
+
+
 def note_what_was_made(
     secrets: dict[str, Variable],
     scope: Scope,
@@ -49,8 +71,10 @@ def note_what_was_made(
     variables = {**scope.variables, **{name: scope.variable(name, package) for name in names}}
 
     def other(change: Change) -> str:
-        return "\n".join(_texts(again(scope.with_values(change(variables), change(dict(scope.environment))))))
+        return "\n".join(_texts(again(scope.with_change(change, variables))))
 
+    # What the template itself spells out is no secret, but this one may hold the configs that it was given.
+    template = reduce(without_secret, secrets, template)
     note_derived_from(secrets, template, "\n".join(_texts(made)), other)
     for secret, variable in secrets.items():
         # What is stored is concealed by a variable's whole value, of which a URL's password is only a part.

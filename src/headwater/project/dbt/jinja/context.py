@@ -88,7 +88,7 @@ class Context:
     ) -> None:
         """`node` is what templates see as `model`, and `table` as `this`. `values` are those that only a run knows."""
         self.scope, self._package, self._mode = scope, package, mode
-        self._node, self._table, self._questions, self._values = node or {}, table, questions, values
+        self._node, self._table, self._questions, self._values = scope.changed(node or {}), table, questions, values
         self._names = dict(names)
         self._rendering = Rendering(self._resolve, scope.dialect)
         self.is_strict, self.is_native, self.macro_package = mode != "parse", False, package
@@ -324,10 +324,11 @@ class Context:
         if self._mode == "parse" or self.scope.tables is None:
             return {}
         self.lookups.add("graph:")
-        return self.scope.tables.graph()
+        graph: dict[str, Any] = self.scope.changed(self.scope.tables.graph())
+        return graph
 
     def _model(self) -> dict[str, Any]:
-        node = deepcopy(self._node)
+        node: dict[str, Any] = deepcopy(self._node)
         if "start_time" in self._values:
             edges = {edge: datetime.fromisoformat(self._run_value(f"{edge}_time")) for edge in ("start", "end")}
             node["batch"] = {f"event_time_{edge}": time.replace(tzinfo=UTC) for edge, time in edges.items()}

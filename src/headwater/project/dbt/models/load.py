@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from headwater.digests import digest_of_text
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
 from headwater.project.dbt.files.scope import Table
+from headwater.project.dbt.files.secrets import concealed_as, is_held
 from headwater.project.dbt.models.checks import Checks
 from headwater.project.dbt.models.nodes import built_nodes
 from headwater.project.dbt.models.settings import model_settings, source_settings, unknown_configs
@@ -24,7 +25,7 @@ from headwater.project.load_model import refuse_bad_name
 from headwater.project.model import THIS, Model
 from headwater.project.model_files.bare_query import is_empty
 from headwater.project.model_files.python_models import code_digest
-from headwater.project.secrets.hide import known_forms, without_secret
+from headwater.project.secrets.hide import without_secret
 from headwater.project.seeds.columns import file_digest, seed_columns, seed_stamp
 from headwater.project.settings.checks import Check
 from headwater.project.settings.config import Config, Exposure, ProjectFile, Source
@@ -197,8 +198,7 @@ class Loader:
     def _secrets_in(self, text: str) -> tuple[str, ...]:
         """Return the names under which `conceal` knows the secrets that reached a text."""
         read = self.reading.values.memo.secrets
-        found = (read[secret] for secret in read if any(form in text for form in known_forms(secret)))
-        return tuple(dict.fromkeys(name if function == "env_var" else f"var {name}" for function, name in found))
+        return tuple(dict.fromkeys(concealed_as(read[secret]) for secret in read if is_held(secret, text)))
 
     def _completed(self, model: Model, node: DbtNode, config: Config, waits_for: list[str]) -> Model:
         if model.language == "seed":
