@@ -93,3 +93,17 @@ def test_an_error_in_a_profile_quotes_none_of_its_lines(shop):
     said = shop.fails("run")
     assert "`NO_HOST` is not set" in said
     assert "hunter22" not in said
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n1,2\n3,4,5\n6,7\n", "seeds/s.csv:3"),
+        ("a,b\r\n1,2\n3,4\r\n", "one kind of line end"),
+        ("a;b\n1;2,5\n", "`delimiter`"),
+    ],
+)
+def test_a_seed_that_dbt_cannot_split_is_refused_with_the_cause(shop, text, cause):
+    said = shop.write({"seeds/s.csv": text.encode()}).fails("run")
+    assert cause in said
+    assert "sniffing" not in said

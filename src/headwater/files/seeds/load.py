@@ -54,7 +54,7 @@ def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[
         try:
             types = declared_types(cursor, model)
             if model.settings.read_as:
-                query = dbt_query(cursor, root, model, types)
+                query = _as_dbt_reads(cursor, root, model, types, Path(folder))
             elif extension(model.path) == ".parquet":
                 query = _parquet_query(cursor, parquet_table(root, model), model, types)
             else:
@@ -63,6 +63,23 @@ def read_seed(root: Path, model: Model, meter: Meter | None = None) -> Iterator[
             raise error(f"cannot read this seed: {reason_of(failure, model.settings)}", Position(model.path)) from None
         meter.say(f"loading {model.path}")
         yield RecordBatchReader.from_stream(cursor.sql(query))
+
+
+def _as_dbt_reads(
+    cursor: duckdb.DuckDBPyConnection, root: Path, model: Model, types: Mapping[str, str], folder: Path
+) -> str:
+    """Return `dbt_query`. Where DuckDB cannot split the rows it names no line and no cause, so ours are given."""
+    try:
+        return dbt_query(cursor, root, model, types)
+    except duckdb.InvalidInputException as failure:
+        if "sniffing" not in str(failure):
+            raise
+        seed_file(root, model, folder).repair()
+        hint = (
+            "as in dbt, it needs the header on line 1, one kind of line end and no line of spaces; "
+            "for another separator than a comma, set `delimiter`"
+        )
+        raise error("the rows of this seed cannot be split into its columns", Position(model.path), hint) from None
 
 
 def reason_of(failure: Exception, settings: Settings) -> str:
