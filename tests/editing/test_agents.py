@@ -50,6 +50,23 @@ def test_a_personal_column_that_has_left_a_parents_query_is_hidden(project):
     assert not PERSONAL.search(str(shown))
 
 
+@pytest.mark.parametrize("has_other_tags", [True, False])
+def test_it_is_hidden_in_a_whole_row_too(project, has_other_tags):
+    log = model("select id, email from raw.people", "write: append\ncolumns: {email: {tags: [pii]}}")
+    project.write((FILES if has_other_tags else {"seeds/raw/people.csv": PEOPLE}) | {"models/m/log.sql": log}).run()
+    project.write({"models/m/log.sql": model("select id from raw.people", "write: append")}).run()
+    readers = {
+        "models/m/whole.sql": "with c as (select id, to_json(t) as j, t from m.log t) select * from c",
+        "models/m/below.sql": "select id, upper(j) as j from m.whole",
+        "models/m/every.sql": "select * from m.log",
+        "models/m/failing.sql": "select cast(cast(t as text) as int) as n from m.log t",
+    }
+    calls = [{"model": "m.whole"}, {"model": "m.whole", "cte": "c"}, {"model": "m.below"}, {"model": "m.every"}]
+    _, *shown, failed = asked(project.write(readers), *(("show", each) for each in (*calls, {"model": "m.failing"})))
+    assert not PERSONAL.search(str([shown, failed]))
+    assert [{row[0] for row in each["rows"]} for each in shown] == [{1, 2}] * 4
+
+
 def test_an_agent_can_list_describe_trace_compile_plan_and_show(project):
     project.write(FILES).run()
     project.edit("models/marts/cities.sql", "count(*)", "count(*) + 1")

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from headwater.compiler.asking import ProjectCatalog
 from headwater.graph.graph import Node
+from headwater.graph.tags import has_tags_or_policies
 from headwater.project.model import Model
 from headwater.project.settings.config import Config
 
@@ -25,10 +26,6 @@ def with_former_columns(node: Node, config: Config, catalog: ProjectCatalog, mod
     if node.column("*") or (table := catalog.shown_schema(model)) is None or all(map(node.column, table.columns)):
         return node
     # Lineage no longer says what they were made from, so no tag or policy could follow them to a reader.
-    is_guarded = _guards_columns(config, models) or catalog.has_column_policies(model.name)
+    tables = [each.settings for each in models]
+    is_guarded = has_tags_or_policies([*tables, *config.sources.values()]) or catalog.has_column_policies(model.name)
     return replace(node, former_columns="guarded" if is_guarded else "readable")
-
-
-def _guards_columns(config: Config, models: Sequence[Model]) -> bool:
-    tables = (*(model.settings.columns for model in models), *(source.columns for source in config.sources.values()))
-    return any(column.tags or column.policy is not None for columns in tables for column in columns.values())

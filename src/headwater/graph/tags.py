@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,8 +16,8 @@ from headwater.graph.selectors import select
 from headwater.lineage.paths import ANY_KEY, Read, overlap, reads_of
 from headwater.lineage.values import BaseColumn, ColumnTrace, Path
 from headwater.project.model_files.positions import setting_position
-from headwater.project.settings.config import Config
-from headwater.project.settings.model import ColumnSettings
+from headwater.project.settings.config import Config, Source
+from headwater.project.settings.model import ColumnSettings, Settings
 from headwater.sql.columns import ColumnMap, by_name, spellings
 
 
@@ -173,6 +173,31 @@ def declared_tags(graph: Graph) -> list[str]:
     """Return the tags that columns have, in lower case."""
     columns = (settings for node in graph.nodes.values() for settings in declared_columns(node).values())
     return sorted({tag.casefold() for settings in columns for tag in settings.tags})
+
+
+def has_tags_or_policies(tables: Iterable[Settings | Source]) -> bool:
+    """Tell whether any of these declares a column's tag, or a policy."""
+    return any(
+        (isinstance(table, Settings) and table.row_policies)
+        or any(column.tags or column.policy is not None for column in table.columns.values())
+        for table in tables
+    )
+
+
+def with_tag(graph: Graph, columns: Mapping[str, Iterable[str]], tag: str) -> Graph:
+    """Return the graph as if these columns, by table, declared a tag."""
+
+    def tagged(node: Node) -> Node:
+        declared = ColumnMap(declared_columns(node))
+        own = dict(declared.items())
+        for name in columns[node.name]:
+            settings = declared.get(name, ColumnSettings())
+            own[declared.spelling(name) or name] = replace(settings, tags=(*settings.tags, tag))
+        if node.model:
+            return replace(node, model=replace(node.model, settings=replace(node.model.settings, columns=own)))
+        return replace(node, source=node.source and replace(node.source, columns=own))
+
+    return replace(graph, nodes=graph.nodes | {name: tagged(graph.nodes[name]) for name in columns})
 
 
 def declaration_position(node: Node, config: Config, *key_path: str) -> Position:

@@ -43,6 +43,7 @@ from headwater.planner.publish.removals import removals
 from headwater.planner.publish.stale_policies import stale_policy_refusals
 from headwater.planner.refresh.plans import with_refreshes
 from headwater.planner.rounds import as_done, with_waiting
+from headwater.planner.run_hooks import between_run_hooks
 from headwater.planner.scripts import script_step, script_upstream
 from headwater.planner.sites import kind_of, unreachable
 from headwater.planner.steps import (
@@ -121,9 +122,10 @@ class _Planner:
         changes = (*self._changes.values(), *gone.changes)
         edited = [each.model for each in changes if each.change != "indirect" and each.category != "metadata"]
         downstream = with_asked.descendants(name for name in edited if name in project.nodes)
+        steps = with_checks(self._steps, self._request, warehouse, self._given, self._inputs.progress.done)
         return Plan(
             request=self._request,
-            steps=with_checks(self._steps, self._request, warehouse, self._given, self._inputs.progress.done),
+            steps=between_run_hooks(steps, with_asked),
             project=project,
             written=scope.written,
             is_whole=scope.whole,
@@ -260,7 +262,8 @@ class _Planner:
         shown, own = warehouse.baseline.get(node.name), warehouse.own.get(node.name)
         new = as_last_checked(publication_of(inputs, version, ancestry), shown, node)
         former = shown or warehouse.baseline.get(inputs.model.former_name or "")
-        new = self._personal.noted(new, former, node, decision, follows=node.name in self._scope.followers)
+        former_code = self._inputs.shown_code.get(former.code) if former else None
+        new = self._personal.noted(new, former, former_code, node, decision, follows=node.name in self._scope.followers)
         if (guard := with_kept_columns(new.guard, former, node, decision.store)) is not new.guard:
             new = replace(new, guard=guard)
         change = with_access(change_of(inputs, decision, shown, new), shown, new)

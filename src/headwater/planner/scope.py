@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from msgspec import Struct
 
 from headwater.graph.graph import Graph, reachable
+from headwater.planner.run_hooks import is_run_hook
 from headwater.planner.warehouse_state import WarehouseState
 
 
@@ -49,6 +50,9 @@ def scope_of(
         return RunScope(whole=True, selected=selected, targets=selected, written=selected)
 
     def unbuilt_parents(name: str) -> list[str]:
+        if is_run_hook(nodes[name]):
+            # One at the end has every model upstream, but only has to come after those that the run builds.
+            return []
         checked = [nodes[name], *(nodes[p] for p in nodes[name].parents if nodes[p].source)]
         read = [*nodes[name].parents, *(table for node in checked for table in node.checked_against if table in nodes)]
         return [p for p in read if nodes[p].model and not _is_there(p, warehouse)]

@@ -50,6 +50,11 @@ class Publication(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The columns that `pii` has reached, masks aside, while this version was shown. No code holds a source's tags."""
     sensitive: tuple[str, ...] = ()
     """For a table that is written in place, the stored columns that any tag, or a policy upstream, has reached."""
+    untagged: dict[str, tuple[str, ...]] = {}
+    """Its other stored columns, each with the untagged columns that it was made from, as `table.column`.
+
+    Noted only in a project with tags or policies. Of a column that is in neither field, nothing is known.
+    """
 
 
 class Checkout(Struct, frozen=True, omit_defaults=True):

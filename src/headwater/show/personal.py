@@ -5,17 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import replace
-
 from headwater.compiler.sources import schema_of
 from headwater.graph.columns import UNKNOWN, opaque_parents
 from headwater.graph.graph import Graph, Node
-from headwater.graph.tags import TagFlow, declared_columns
+from headwater.graph.tags import TagFlow, declared_columns, with_tag
 from headwater.lineage.values import BaseColumn, ColumnTrace
 from headwater.project.model_files.locate import folder_defaults
 from headwater.project.settings.config import Config
-from headwater.project.settings.model import ColumnSettings
-from headwater.sql.columns import ColumnMap
 from headwater.sql.text import SqlError
 from headwater.sql.tokens.calls import calls_of
 
@@ -35,7 +31,7 @@ class PersonalData:
 
     def __init__(self, graph: Graph) -> None:
         self._marked = _with_origins(graph, [each for node in graph.nodes.values() for each in _declared(node)])
-        self.graph = _with_tags(graph, self._marked)
+        self.graph = with_tag(graph, self._marked, _PII)
         """With all of those tagged."""
         self._flow = TagFlow(self.graph, _PII)
         self._blind: set[str] = set()
@@ -43,7 +39,7 @@ class PersonalData:
             blind = [*filter(_reads_past_lineage, graph.nodes.values()), *self._may_have_been_told(graph)]
             self._blind = {node.name for node in blind}
             self._marked |= {node.name: {UNKNOWN, *(column.name for column in node.columns)} for node in blind}
-            self.graph = _with_tags(graph, self._marked)
+            self.graph = with_tag(graph, self._marked, _PII)
             self._flow = TagFlow(self.graph, _PII)
 
     def _may_have_been_told(self, graph: Graph) -> list[Node]:
@@ -175,18 +171,3 @@ def _with_origins(graph: Graph, columns: list[BaseColumn]) -> dict[str, set[str]
             is_copied = column.name == UNKNOWN and column.kind == "direct"
             columns += [(at, name if is_copied and own == UNKNOWN else own) for at, own in column.origins]
     return found
-
-
-def _with_tags(graph: Graph, marked: dict[str, set[str]]) -> Graph:
-    return replace(graph, nodes=graph.nodes | {name: _tagged(graph.nodes[name], each) for name, each in marked.items()})
-
-
-def _tagged(node: Node, names: set[str]) -> Node:
-    declared = ColumnMap(declared_columns(node))
-    columns = dict(declared.items())
-    for name in names:
-        settings = declared.get(name, ColumnSettings())
-        columns[declared.spelling(name) or name] = replace(settings, tags=(*settings.tags, _PII))
-    if node.model:
-        return replace(node, model=replace(node.model, settings=replace(node.model.settings, columns=columns)))
-    return replace(node, source=node.source and replace(node.source, columns=columns))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from headwater.errors import HeadwaterError, Position, Problem, did_you_mean, er
 from headwater.files.sources.read import paths_read
 from headwater.graph.graph import Graph, Node
 from headwater.graph.selectors import find
+from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.config import Config
 from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.runner.privacy.errors import HIDDEN
@@ -24,6 +26,7 @@ from headwater.show.query import ModelQuery, refuse_function, select_from
 from headwater.sql.names import site_of
 from headwater.sql.tokens.ctes import find_ctes, query_of_cte
 from headwater.sql.tokens.lexer import code_tokens
+from headwater.workspace.former_columns import with_former_as_pii
 from headwater.workspace.locations import location_of, warehouse_of
 from headwater.workspace.options import OpenOptions
 from headwater.workspace.workspace import Workspace
@@ -78,7 +81,8 @@ def show(
             raise error(
                 f"{unread[0].name} tags `pii` and has errors, so what to mask is not known", hint="mend it first"
             )
-        with _without_values(workspace, name) if mask_pii else nullcontext():
+        personal = partial(_personal_data, workspace, warehouse_of(workspace)) if mask_pii else None
+        with _without_values(personal, name) if personal else nullcontext():
             workspace.add_types(others)
             refuse_errors(workspace.problems(others))
             query, cut = ModelQuery(workspace, name, options.current_time()), _CutToCte(workspace, name, cte or "")
@@ -89,7 +93,7 @@ def show(
             query.notes.append(f"these rows come from the sample of {workspace.config.environment}")
         computed = tuple(each for each in query.computed if not each.startswith(f"{SAMPLE_SCHEMA}."))
         shown = replace(shown, computed=computed, intervals=query.intervals, notes=tuple(query.notes))
-        return _masked(shown, workspace.graph, cut.sql) if mask_pii else shown
+        return _masked(shown, personal(), cut.sql) if personal else shown
 
 
 def stored_rows(workspace: Workspace, name: str, *, limit: int = 100, seconds: float | None = None) -> Shown:
@@ -179,7 +183,7 @@ def _first_rows(session: Session, name: str, sql: str, limit: int) -> Shown:
 
 
 @contextmanager
-def _without_values(workspace: Workspace, name: str) -> Iterator[None]:
+def _without_values(personal: Callable[[], PersonalData], name: str) -> Iterator[None]:
     """Withhold what an engine says of a failed query near personal data, since it may quote a row."""
     try:
         yield
@@ -187,14 +191,18 @@ def _without_values(workspace: Workspace, name: str) -> Iterator[None]:
         cause: BaseException | None = failure
         while cause and not isinstance(cause, EngineError):
             cause = cause.__cause__ or cause.__context__
-        if cause is None or isinstance(cause, ConnectionLostError) or not PersonalData(workspace.graph).is_near(name):
+        if cause is None or isinstance(cause, ConnectionLostError) or not personal().is_near(name):
             raise
         message = f"the query of {name} failed on its data, or took too long; the engine's words may quote `pii`"
         raise HeadwaterError(Problem(message, hint=f"a person can see them with `headwater show {name}`")) from None
 
 
-def _masked(shown: Shown, graph: Graph, cte_sql: str) -> Shown:
-    personal, node = PersonalData(graph), graph.nodes[shown.model]
+def _personal_data(workspace: Workspace, found: WarehouseState) -> PersonalData:
+    return PersonalData(with_former_as_pii(workspace, found, also_untagged=True))
+
+
+def _masked(shown: Shown, personal: PersonalData, cte_sql: str) -> Shown:
+    graph, node = personal.graph, personal.graph.nodes[shown.model]
     hidden = personal.in_query(node, cte_sql, len(shown.columns)) if cte_sql else personal.in_table(node, shown.columns)
     # A PIVOT makes names of values.
     texts = " ".join(

@@ -25,6 +25,7 @@ from headwater.runner.asking import Locate, WarehouseAsker
 from headwater.runner.context import Locations
 from headwater.runner.sessions import Sessions
 from headwater.sql.names import Relation
+from headwater.workspace.former_columns import with_former_as_pii
 from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.information_schema import as_published
 from headwater.workspace.locations import location_of
@@ -99,7 +100,8 @@ def _asker(
     try:
         with _within_timeout(workspace, node, sessions):
             this, guard = own.relation if own else None, (lambda _sql: None) if session else None
-            tagged = workspace.widen_pii(graph) if workspace.widen_pii else graph
+            tagged = with_former_as_pii(workspace, found)
+            tagged = workspace.widen_pii(tagged) if workspace.widen_pii else tagged
             yield WarehouseAsker(node, tagged, engines, sessions, locate, this=this, guard=guard, listing=listing)
     finally:
         sessions.tidy_up()

@@ -1,9 +1,12 @@
 """A folder with a dbt_project.yml is a project."""
 
+import json
 import subprocess
 import sys
 from datetime import date, datetime
 from decimal import Decimal
+
+import pytest
 
 from headwater.project.load import load_models
 from headwater.project.open import load_config
@@ -206,6 +209,51 @@ def test_a_hook_at_the_end_can_count_the_rows_of_every_table_in_the_graph(shop):
     shop.sql("create table main.counts (n int)")
     shop.run()
     assert shop.rows("main.counts") == [(2,), (3,)]
+
+
+@pytest.fixture
+def hooked(shop_anywhere):
+    """Each hook writes its name to a log whose schema and table the first one makes."""
+
+    def note(what):
+        return f"insert into audit.log select count(*), '{what}' from audit.log"
+
+    start = ["create schema if not exists audit", "create table if not exists audit.log (n int, what text)"]
+    hooks = f"on-run-start: {json.dumps([*start, note('start')])}\non-run-end: {json.dumps(note('end'))}\n"
+    shop_anywhere.edit("dbt_project.yml", "name:", f"{hooks}name:")
+    queries = {"a": "select 1 as n", "b": "select * from {{ ref('a') }}", "other": "select 2 as n"}
+    config = "{{{{ config(materialized='table', post_hook={!r}) }}}} {}"
+    return shop_anywhere.write({f"models/{name}.sql": config.format(note(name), sql) for name, sql in queries.items()})
+
+
+def logged(shop):
+    return " ".join(what for _, what in shop.sql("select * from audit.log order by n"))
+
+
+def test_the_hooks_of_a_run_come_around_any_selection_and_bring_no_model_along(hooked):
+    hooked.write({"models/broken.sql": "select * from {{ ref('nowhere') }}"}).run("a")
+    assert logged(hooked) == "start a end"
+    hooked.write({"models/broken.sql": None}).run("--exclude", "other")
+    assert logged(hooked) == "start a end start b end"
+
+
+@pytest.mark.slow
+def test_the_hooks_of_a_run_stay_out_when_excluded_in_one_task_of_many_and_outside_prod(hooked):
+    hooked.run("other")
+    hooked.run("a", "--exclude", "hooks.*")
+    hooked.run("b", "--run-id", "tick")
+    assert "hooks" not in str(hooked.run("b", "--env", "dev")["models"])
+    assert logged(hooked) == "start other end a b"
+
+
+@pytest.mark.slow
+def test_the_hooks_of_a_run_come_around_a_selected_template_that_asks(hooked):
+    asked = "{{ run_query('select max(n) from ' ~ ref('a'))[0][0] if execute else 0 }}"
+    hooked.edit("models/b.sql", "select *", f"select {asked} as top")
+    hooked.edit("dbt_project.yml", "'end'", "'end{{ run_query('select 1')[0][0] }}'")
+    hooked.edit("dbt_project.yml", "'start'", "'start{{ run_query('select 2')[0][0] }}'")
+    hooked.run("+b")
+    assert logged(hooked) == "start2 a b end1"
 
 
 def test_a_piece_of_a_secret_under_meta_is_hidden_in_any_case(shop, monkeypatch):

@@ -15,6 +15,7 @@ from headwater.errors import Problem, error, refuse_errors
 from headwater.graph.graph import Graph
 from headwater.openlineage.client import has_collector, unheard_setting
 from headwater.planner.plan import Plan, Request
+from headwater.planner.run_hooks import is_run_hook
 from headwater.planner.steps import ModelStep
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.runner.locking import begin_run
@@ -70,7 +71,7 @@ def _build(workspace: Workspace, request: Request, selection: Selection, options
     refuse_errors([*problems, *_missing_sources(workspace, chosen).values()])
     warehouse = workspace.warehouse()
     planning = Planning(workspace, warehouse, request)
-    rounds = Rounds(workspace, planning, request, chosen, named)
+    rounds = Rounds(workspace, planning, request, chosen, named, _run_hooks(workspace, request, selection))
     models = workspace.graph.nodes if chosen is None else chosen
     if not warehouse.is_alone:
         planning.open_files(models)
@@ -144,6 +145,20 @@ def _chosen(workspace: Workspace, request: Request, selection: Selection) -> tup
     return names if selection.selectors else [], [
         name for name, node in graph.nodes.items() if name in chosen and node.model
     ]
+
+
+def _run_hooks(workspace: Workspace, request: Request, selection: Selection) -> list[str]:
+    """Return the `on-run-start` and `on-run-end` that come along with a selection, as in dbt.
+
+    A given run id marks one task among many. A script runs once under it, so one for the end would run too early.
+    """
+    if not (selection.selectors and request.takes_data and request.is_prod) or request.run_id != request.nonce:
+        return []
+    hooks = [name for name, node in workspace.graph.nodes.items() if is_run_hook(node)]
+    if hooks and selection.exclude:
+        kept = selected_nodes(workspace, Selection((), selection.exclude))
+        return [name for name in hooks if name in kept]
+    return hooks
 
 
 def _seeds_behind(graph: Graph, name: str) -> list[str]:

@@ -28,9 +28,9 @@ from headwater.records import Code, is_same_file
 from headwater.runner.publish.access import guard_refusals
 from headwater.sql.names import Site
 from headwater.warehouse.warehouse import Warehouse
+from headwater.workspace.former_columns import former_column_refusals
 from headwater.workspace.garbage_collection import few_collections
 from headwater.workspace.planning.checkout import with_checkout
-from headwater.workspace.planning.former_columns import former_column_refusals
 from headwater.workspace.planning.source_stamps import SourceStamps
 from headwater.workspace.planning.upgrade import as_stored, upgraded
 from headwater.workspace.workspace import Workspace

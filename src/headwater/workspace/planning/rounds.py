@@ -36,11 +36,13 @@ class Rounds:
         request: Request,
         chosen: Collection[str] | None,
         named: Collection[str],
+        along: Collection[str] = (),
     ) -> None:
+        """`along` are built too, though they are not chosen."""
         self._workspace = workspace
         self._planning = planning
         self._request = request
-        self._chosen, self._named = chosen, named
+        self._chosen, self._named, self._along = chosen, named, along
         self._settled: set[str] = set()
         self._awaited: dict[str, set[str]] = {}
         self._failures: dict[str, tuple[Problem, ...]] = {}
@@ -74,7 +76,7 @@ class Rounds:
 
     def _plan(self, done: Mapping[str, Step], *, begun: bool = False) -> Plan:
         planning, nodes = self._planning, self._workspace.graph.nodes
-        scope = planning.scope(self._found, self._chosen, self._named, along=self._targets if begun else ())
+        scope = planning.scope(self._found, self._chosen, self._named, along=self._targets if begun else self._along)
         self._targets = scope.targets
         self.unsettled = frozenset(name for name in scope.targets - self._settled if nodes[name].asks_warehouse)
         leased = None
