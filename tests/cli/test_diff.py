@@ -1,7 +1,7 @@
 import random
-from collections import Counter
 
 from headwater import Project
+from tests.cli.diff_counts import in_python
 from tests.workbench import model, table
 
 NAMES = ("a", "b", "x", "y")
@@ -10,26 +10,6 @@ NAMES = ("a", "b", "x", "y")
 def values(rows):
     listed = ", ".join(f"({', '.join('null' if v is None else str(v) for v in row)})" for row in [(0, 0, 0, 0), *rows])
     return table(f"select * from (values {listed}) as t (a, b, x, y) where a is distinct from 0")
-
-
-def in_python(old, new, width):
-    """The counts for a key of the first `width` columns."""
-    keys = [Counter(row[:width] for row in rows) for rows in (old, new)]
-    repeated = {key for counts in keys for key, count in counts.items() if count > 1 or not width}
-    whole_old, whole_new = (Counter(row for row in rows if row[:width] in repeated) for rows in (old, new))
-    was, now = ({row[:width]: row for row in rows if row[:width] not in repeated} for rows in (old, new))
-    changed = [key for key in was.keys() & now.keys() if was[key] != now[key]]
-    return {
-        "old": len(old),
-        "new": len(new),
-        "added": len(now.keys() - was.keys()) + (whole_new - whole_old).total(),
-        "removed": len(was.keys() - now.keys()) + (whole_old - whole_new).total(),
-        "changed": len(changed),
-        "changed_by_column": Counter(
-            n for key in changed for at, n in enumerate(NAMES) if was[key][at] != now[key][at]
-        ),
-        "duplicate_keys": len(repeated) if width else 0,
-    }
 
 
 def test_counts_and_samples_agree_with_python_on_random_tables(anywhere):
@@ -48,7 +28,7 @@ def test_counts_and_samples_agree_with_python_on_random_tables(anywhere):
     for number, (name, (old, new)) in enumerate(tables.items()):
         for width in (2, (0, 1, 4)[number % 3]):
             answer = anywhere.json("diff", name, "--env", "dev", *(["--key", *NAMES[:width]] if width else []))
-            assert answer["rows"] == in_python(old, new, width)
+            assert answer["rows"] == in_python(old, new, NAMES, NAMES[:width])
             samples = answer["samples"]
             for kind, here, there in (("added", new, old), ("removed", old, new)):
                 assert bool(samples[kind]) == bool(answer["rows"][kind])
