@@ -344,3 +344,26 @@ def test_rollback_does_not_show_old_rows_under_the_looser_policies_of_the_code_t
         }
     postgres.apply()
     assert roles.sees("eu", "m.sealed") == roles.sees("eu", "m.filtered") == [PEOPLE[0], PEOPLE[2]]
+
+
+@pytest.mark.postgres
+def test_rollback_does_not_show_a_restored_column_to_a_role_that_came_after_it_had_gone(postgres, roles):
+    granted = roles.settings("materialized: table\ngrants: {{select: [{eu}]}}\n")
+    before = {
+        "dropped": table("select id, region from raw.people"),
+        "hashed": model("select id, email from raw.people", "materialized: table\ncolumns: {email: {tags: [pii]}}"),
+        "grown": table("select id from raw.people"),
+    }
+    after = {
+        "dropped": model("select id from raw.people", granted),
+        "hashed": model("select id, md5(email) as email from raw.people", granted),
+        "grown": model("select id, region from raw.people", granted),
+    }
+    for models in (before, after):
+        postgres.write(SEED | {f"models/m/{name}.sql": text for name, text in models.items()}).apply()
+    for command in ("rollback", "run"):
+        postgres.json(command)
+        seen = {name: roles.sees("eu", f"m.{name}") for name in after}
+        assert seen == {"dropped": None, "hashed": None, "grown": [(1,), (2,), (3,)]}
+    postgres.apply()
+    assert roles.sees("eu", "m.dropped") == [(1,), (2,), (3,)]

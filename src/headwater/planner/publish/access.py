@@ -114,12 +114,14 @@ def same_table(records: Records, shown: Mapping[str, Publication], other: Public
 def after_rollback(before: Publication, now: Publication, records: Records) -> Guard:
     """Return the grants and policies for a restored version: today's, and on top of them the policies that it had.
 
-    Today's may be looser only because today's code leaves out what the earlier ones hid.
+    Today's may be looser only because today's code leaves out what the earlier ones hid. Likewise a role may have been
+    let in only because a column is gone or made anonymous.
     """
     old, new, then = before.guard, now.guard, _columns_of(before, records)
     kept = {name: policy for name, policy in new.columns.items() if name in then or "*" in then}
+    may_show_more = old.behind_policy or before.personal or not then <= _columns_of(now, records)
     return Guard(
-        readers=tuple(role for role in new.readers if role in old.readers or not old.behind_policy),
+        readers=tuple(role for role in new.readers if role in old.readers or not may_show_more),
         rows=_rows_under_both(old.rows, new.rows),
         columns=_columns_under_both(old.columns, kept),
         behind_policy=old.behind_policy or new.behind_policy,
