@@ -94,6 +94,47 @@ def test_values_are_compared_in_full_whatever_their_type_size_and_number(anywher
     assert [status for status, _ in found] == list(expected.values())
 
 
+def test_no_value_or_bound_is_respelled_or_rounded(anywhere):
+    sql = """select '+44' as prefix, '0x1F' as hex, '1.50' as price, '1' as one, 31 as n, date '2024-01-01' as day,
+        timestamp '2024-01-01 00:00:00' as at, cast(0.1 as double precision) as tenth,
+        cast(case when i <= 100 then 1 end as real) as rare from generate_series(1, 1000) as numbers (i)"""
+    expected = {
+        "not_accepted_values: {column: prefix, values: [+44]}": "fail",
+        "not_accepted_values: {column: hex, values: [0x1F]}": "fail",
+        "not_accepted_values: {column: price, values: 1.50}": "fail",
+        "accepted_values: {column: n, values: [0x1F]}": "pass",
+        "accepted_values: {column: n, values: [+31]}": "pass",
+        "contains_values: {column: one, values: [1, true]}": "fail",
+        "between: {column: day, min: '2024-01-01 12:00:00'}": "fail",
+        "between: {column: at, min: '2024-01-01T00:00:00-05:00'}": "fail",
+        "accepted_values: {column: at, values: ['2024-01-01T01:00:00+01:00']}": "pass",
+        "not_null_proportion: {column: rare, min: 0.1}": "pass",
+        "distinct_proportion: {column: rare, max: 0.01}": "pass",
+        "z_score: {column: tenth, threshold: 1.5}": "pass",
+    }
+    found = results(anywhere, {"models/sample.sql": checked(sql, expected)})["main.sample"]
+    assert dict(zip(expected, (status for status, _ in found), strict=True)) == expected
+
+
+def test_a_bound_with_an_offset_is_an_instant_for_every_type_of_time(project):
+    types = ("date", "timestamp", "timestamp_ms", "timestamp_ns", "timestamptz")
+    sql = "select " + ", ".join(f"cast('2024-01-01' as {type_}) as a_{type_}" for type_ in types)
+    checks = [f"between: {{column: a_{type_}, min: '2024-01-01T0{hour}:00:00Z'}}" for type_ in types for hour in (5, 6)]
+    project.configure("timezone: America/New_York")
+    assert (
+        results(project, {"models/sample.sql": checked(sql, checks)})["main.sample"] == [("pass", 0), ("fail", 1)] * 5
+    )
+
+
+def test_nan_is_in_no_range_and_greater_than_nothing(anywhere):
+    type_ = "numeric" if anywhere.engine == "postgres" else "double"
+    sql = f"select cast(x as {type_}) as x, 0 as zero from (values ('NaN'), ('NaN'), ('1'), (null)) as v (x)"
+    by_row = ["between: {column: x, min: 0}", "greater_than: {column_a: x, column_b: zero}"]
+    whole = [f"{name}_between: {{column: x, min: 0}}" for name in ("max", "sum", "mean", "median", "stddev")]
+    found = results(anywhere, {"models/sample.sql": checked(sql, by_row + whole)})["main.sample"]
+    assert found == [("fail", 2)] * 2 + [("fail", None)] * 5
+
+
 def test_the_names_and_arguments_of_other_tools_work(project):
     assert len({line.split()[1] for line in STARLAKE.strip().splitlines()}) == 48
     statuses, checks = zip(*(line.split(" ", 1) for line in (STARLAKE + OTHER_TOOLS).splitlines() if line), strict=True)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, time
 from decimal import Decimal
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from headwater.sql.columns import ColumnMap
-from headwater.sql.types import MAX_DIGITS, family
+from headwater.sql.types import MAX_DIGITS, family, sql_type
 
 ROWS = "headwater_rows"
 """What a test calls the rows that it looks at, when it has a query of its own."""
@@ -19,6 +20,9 @@ ROWS = "headwater_rows"
 EXACT_NUMBER = f"DECIMAL({MAX_DIGITS}, 15)"
 """The type in which a check adds or rounds numbers."""
 _NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]{1,2})?")
+_PREFIXED_INTEGER = re.compile("0o[0-7]+|0x[0-9a-fA-F]+")
+_NANOSECONDS = "timestamp_ns"
+"""A type that compares with no time that has a zone."""
 
 
 class CheckSyntax(Protocol):
@@ -133,22 +137,59 @@ class Target(Struct, frozen=True, kw_only=True):
 
         An engine may round text to the column's type, or widen a `real` until it equals no short decimal.
         """
-        if family(type_) in ("integer", "decimal", "float") and isinstance(value, str) and _NUMBER.fullmatch(value):
-            value = Decimal(value)
+        value = _read_as(value, type_) if isinstance(value, str) else value
         written = self.sql.literal(value)
+        if isinstance(value, datetime) and family(type_) == _NANOSECONDS:
+            return f"CAST({written} AS TIMESTAMP)"
         return f"CAST({written} AS {type_})" if type_.lower() == "real" else written
 
     def is_listed(self, expression: str) -> str:
         """Return the condition that an expression is among the check's `values`."""
         return f"{expression} IN ({', '.join(map(self.literal, self['values']))})"
 
-    def in_range(self, expression: str) -> str:
-        """Return the condition that an expression is within the check's `min`, `max`, `equals` and `more_than`."""
+    def in_range(self, expression: str, type_: str = "") -> str:
+        """Return the condition that an expression is within the check's `min`, `max`, `equals` and `more_than`.
+
+        `type_` is that of the column whose value or statistic it is. A count or a share has none.
+        """
         strict = not self.get("inclusive", True)
         signs = {"min": ">" if strict else ">=", "max": "<" if strict else "<=", "equals": "=", "more_than": ">"}
         given = ((sign, self[name]) for name, sign in signs.items() if name in self.arguments)
-        type_ = self.type_of(self.get("column", ""))
-        return all_of(f"{expression} {sign} {self._exactly(bound, type_)}" for sign, bound in given)
+        conditions = [f"{expression} {sign} {self._exactly(bound, type_)}" for sign, bound in given]
+        if may_be_nan(type_) and "max" not in self.arguments:
+            conditions.append(f"NOT {is_nan(expression)}")
+        return all_of(conditions)
+
+    def value_in_range(self, expression: str) -> str:
+        """Do as `in_range` does, for the column or a statistic of it."""
+        return self.in_range(expression, self.type_of(self["column"]))
+
+
+def _read_as(text: str, type_: str) -> Any:
+    """Return the number or the time that a text means, where a cast to the type could lose some of it."""
+    kind = family(type_)
+    if kind in ("integer", "decimal", "float"):
+        if _PREFIXED_INTEGER.fullmatch(text):
+            return int(text, 0)
+        return Decimal(text) if _NUMBER.fullmatch(text) else text
+    if kind in ("time", _NANOSECONDS):
+        with suppress(ValueError):
+            instant = datetime.fromisoformat(text)
+            if instant.tzinfo or (sql_type(type_).kind == "date" and instant.time() != time()):
+                return instant
+    return text
+
+
+def may_be_nan(type_: str) -> bool:
+    return family(type_) in ("float", "decimal")
+
+
+def is_nan(number: str) -> str:
+    """Return the condition that a number is NaN, which most engines put above all others, also once it is negated.
+
+    It names no NaN or infinity, since some engines have neither.
+    """
+    return f"(NOT ({number} <= 0 OR -({number}) <= 0))"
 
 
 def all_of(conditions: Iterable[str]) -> str:

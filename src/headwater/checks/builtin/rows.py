@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import combinations
 
 from headwater.checks.definition import Alias, CheckDefinition, EachRow
-from headwater.checks.target import EXACT_NUMBER, Target, all_of, any_of
+from headwater.checks.target import EXACT_NUMBER, Target, all_of, any_of, is_nan, may_be_nan
 from headwater.sql.types import family
 
 _EMAIL = r"^[^@\s]+@[^@\s.]+(\.[^@\s.]+)+$"
@@ -34,8 +34,11 @@ def _has_form(pattern: str) -> Callable[[Target], EachRow]:
 
 
 def _greater_than(target: Target) -> EachRow:
-    fails = "<" if target.get("or_equal") else "<="
-    return EachRow(f"{target.column_named('column_a')} {fails} {target.column_named('column_b')}")
+    a, b = target.column_named("column_a"), target.column_named("column_b")
+    fails = f"NOT ({a} {'>=' if target.get('or_equal') else '>'} {b})"
+    if may_be_nan(target.type_of(target["column_a"])):
+        fails += f" OR ({is_nan(a)} AND {b} IS NOT NULL)"
+    return EachRow(fails)
 
 
 def _accepted_pairs(target: Target) -> EachRow:
@@ -93,7 +96,7 @@ ROW_CHECKS = (
         "between",
         "column min|max inclusive?",
         "every value is in range",
-        lambda target: EachRow(f"NOT {target.in_range(target.column)}"),
+        lambda target: EachRow(f"NOT {target.value_in_range(target.column)}"),
         ("expect_column_values_to_be_between", "accepted_range"),
     ),
     CheckDefinition(

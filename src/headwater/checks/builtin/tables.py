@@ -8,6 +8,7 @@ from typing import Any
 from headwater.checks.bound import PRIMARY_KEY
 from headwater.checks.definition import TIMES, Alias, CheckDefinition, Measure, Search
 from headwater.checks.target import ROWS, Target, all_of, any_of
+from headwater.sql.types import family
 
 _IGNORED = "is ignored"
 _MOST_COUNTED_SINGLY = 200
@@ -36,8 +37,11 @@ def _measure_in_range(aggregate: Callable[[Target], str]) -> Callable[[Target], 
 
 
 def _statistic(name: str, meaning: str, aggregate: Callable[[Target], str], *aliases: str) -> CheckDefinition:
+    def test(target: Target) -> Measure:
+        return Measure(target.value_in_range(aggregate(target)), aggregate(target))
+
     arguments, asserts = "column min|max inclusive?", f"{meaning} is in range"
-    return CheckDefinition(name, arguments, asserts, _measure_in_range(aggregate), aliases, _IGNORED, counts_rows=False)
+    return CheckDefinition(name, arguments, asserts, test, aliases, _IGNORED, counts_rows=False)
 
 
 def _quantiles_of(target: Target, shares: list[float]) -> tuple[list[str], str | None]:
@@ -51,7 +55,7 @@ def _quantiles_of(target: Target, shares: list[float]) -> tuple[list[str], str |
 
 def _median(target: Target) -> Measure:
     [found], source = _quantiles_of(target, [0.5])
-    return Measure(target.in_range(found), found, source)
+    return Measure(target.value_in_range(found), found, source)
 
 
 def _quantiles(target: Target) -> Measure:
@@ -74,7 +78,9 @@ def _missing_values(target: Target) -> str:
 
     Only the engine knows which listed values are equal, as under a collation. But it cannot add up thousands.
     """
-    wanted = sorted(set(map(target.literal, set(target["values"]))))
+    # As numbers, 1, 1.0 and true are one value. As text they are three.
+    values = target["values"] if family(target.type_of(target["column"])) == "text" else set(target["values"])
+    wanted = sorted(set(map(target.literal, values)))
     if len(wanted) <= _MOST_COUNTED_SINGLY:
         counts = (target.count(f"{target.column} = {each}") for each in wanted)
         return f"({' + '.join(f'CASE WHEN {count} = 0 THEN 1 ELSE 0 END' for count in counts)})"
@@ -105,10 +111,12 @@ def _most_common(target: Target) -> Measure:
 def _z_score(target: Target) -> Search:
     limit, x = target.sql.literal(target["threshold"]), target.as_float(target.column)
     mean, spread = f"avg({target.number})", f"nullif(stddev_samp({target.number}), 0)"
+    least, most = f"min({target.number})", f"max({target.number})"
     return Search(
         f"SELECT {target.column} FROM {ROWS} WHERE abs({x} - (SELECT avg({x}) FROM {ROWS})) "
         f">= {limit} * (SELECT nullif(stddev_samp({x}), 0) FROM {ROWS})",
-        skip_if=f"greatest(max({target.number}) - {mean}, {mean} - min({target.number})) < {limit} * {spread}",
+        # Rounding can give equal values a tiny deviation, and a mean that is further from them.
+        skip_if=f"({most} - {least} = 0 OR greatest({most} - {mean}, {mean} - {least}) < {limit} * {spread})",
     )
 
 
@@ -270,11 +278,16 @@ TABLE_CHECKS = (
         on_empty="counts as 0 rows",
         counts_rows=False,
     ),
-    _statistic(
+    CheckDefinition(
         "distinct_proportion",
-        "the number of distinct values over that of all values",
-        lambda target: f"{target.as_float(f'count(DISTINCT {target.value})')} / nullif(count({target.value}), 0)",
-        "expect_column_proportion_of_unique_values_to_be_between",
+        "column min|max inclusive?",
+        "the number of distinct values over that of all values is in range",
+        _measure_in_range(
+            lambda target: f"{target.as_float(f'count(DISTINCT {target.value})')} / nullif(count({target.value}), 0)"
+        ),
+        ("expect_column_proportion_of_unique_values_to_be_between",),
+        on_null=_IGNORED,
+        counts_rows=False,
     ),
     CheckDefinition(
         "contains_values",

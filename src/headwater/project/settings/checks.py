@@ -56,10 +56,11 @@ def _check(node: YamlNode) -> Check:
 
 def _argument(node: YamlNode, *, is_listed: bool = False) -> Any:
     """Read a check's argument. A value that would lose its spelling or digits stays text, for the check to convert."""
+    is_listed = is_listed or node.key in _LISTS_OF_VALUES
     if isinstance(node.value, list):
-        return [_argument(item, is_listed=is_listed or node.key in _LISTS_OF_VALUES) for item in node.value]
+        return [_argument(item, is_listed=is_listed) for item in node.value]
     is_code = re.fullmatch(r"0[0-9]+", node.written)
-    is_respelled = is_listed and isinstance(node.value, bool | float) and str(node.value).lower() != node.written
+    is_respelled = is_listed and isinstance(node.value, int | float) and str(node.value).lower() != node.written
     is_rounded = isinstance(node.value, float) and Decimal(node.written) != Decimal(repr(node.value))
     return node.written if is_code or is_respelled or is_rounded else node.plain()
 
