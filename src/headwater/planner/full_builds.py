@@ -87,10 +87,18 @@ def _why_kept(inputs: ModelInputs, version: Version) -> str:
 
 
 def _may_use(inputs: ModelInputs, version: Version) -> bool:
-    """Whether the environment may show a version. Of those under a published name, others may use only prod's."""
-    if version.versioned or version.environment == inputs.request.environment:
+    """Whether the environment may show a version.
+
+    Prod takes none whose sources were read elsewhere. Of those under a published name, others may use only prod's.
+    """
+    request = inputs.request
+    if version.environment == request.environment:
         return True
-    return version == inputs.warehouse.version_of(inputs.warehouse.prod.get(version.model))
+    # One that was built under a later clock would keep its schedule from coming due until then.
+    is_ahead = inputs.model.settings.schedule is not None and version.built_at > request.now
+    if request.is_prod and (is_ahead or version.places != inputs.fresh.places):
+        return False
+    return version.versioned or version == inputs.warehouse.version_of(inputs.warehouse.prod.get(version.model))
 
 
 def _is_fit(inputs: ModelInputs, version: Version) -> bool:

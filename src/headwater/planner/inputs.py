@@ -50,6 +50,8 @@ class PlanInputs(Struct, frozen=True, kw_only=True):
     """The SQL that reads each."""
     identities: Mapping[str, str] = {}
     """Of the sources, where a view would stay with a table that was swapped out."""
+    places: Mapping[str, str] = {}
+    """A digest of where each source is that another checkout may find elsewhere: in files, or on another connection."""
     scanned: frozenset[Site] = frozenset()
     """Of the sites that incremental models read, those whose engine can compare rows."""
     compiler: str

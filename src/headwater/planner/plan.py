@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -51,6 +51,11 @@ class Request(Struct, frozen=True, kw_only=True):
     @property
     def is_prod(self) -> bool:
         return self.environment == PROD
+
+    @property
+    def has_set_clock(self) -> bool:
+        """Whether `--now` gave the clock."""
+        return self.now != datetime.fromtimestamp(self.wall_time, UTC)
 
     @property
     def restates(self) -> bool:

@@ -58,7 +58,16 @@ from headwater.planner.steps import (
     WriteStep,
     work_in,
 )
-from headwater.planner.upstream import Upstream, Upstreams, all_gaps, combined, first_stamps, oldest_writes, traced_over
+from headwater.planner.upstream import (
+    Upstream,
+    Upstreams,
+    all_gaps,
+    all_places,
+    combined,
+    first_stamps,
+    oldest_writes,
+    traced_over,
+)
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.project.settings.samples import SAMPLE_SCHEMA
 from headwater.records import SOURCE, Code, Fingerprints, Interval, Publication, Version
@@ -186,7 +195,9 @@ class _Planner:
         self._sites[node.name] = node.stored_at
         prints, stamps = source_fingerprints(node), self._upstreams.source_stamps(node.name)
         identity = SOURCE + digest(self._inputs.file_sources.get(node.name) or self._inputs.identities.get(node.name))
-        self._given[node.name] = Upstream(identity, prints, prints, stamps)
+        self._given[node.name] = Upstream(
+            identity, prints, prints, stamps, places=self._inputs.places.get(node.name, "")
+        )
         if node.parents and not location and not (self._request.takes_data and self._request.is_prod):
             hint = f"the script {node.parents[0]} makes it, and only `headwater run` in prod runs scripts"
             readers = (self._inputs.graph.nodes[name] for name in self._scope.targets)
@@ -354,10 +365,11 @@ class _Planner:
             gaps=all_gaps(parents.values()),
             writes_seen=oldest_writes(parents.values()),
             sample=sample,
+            places=all_places(parents.values()),
             promotable=all_hooks
             and not sample
             and all(upstream.promotable for upstream in parents.values())
-            and (request.is_prod or not unpublished_reads(node, self._given, warehouse)),
+            and (request.is_prod or not (_is_local(node, request) or unpublished_reads(node, self._given, warehouse))),
             versioned=versioned,
         )
         return ModelInputs(
@@ -481,6 +493,14 @@ def _decide(inputs: ModelInputs) -> Decision:
     is_protected = present.protected and present.environment == inputs.request.environment
     refusal = protection_refusal(lost[0]) if lost and is_protected else None
     return replace(decision, replaces=present, losses=lost, refusal=refusal)
+
+
+def _is_local(node: Node, request: Request) -> bool:
+    """Whether a build may rest on what only its own process had: files, environment variables or a set clock."""
+    is_impure_python = bool(node.unseen) and node.model is not None and node.model.language == "python"
+    reads_files = node.reads_files or node.externals.reads_files
+    by_hook = any(hook.moves_by_itself for hook in node.hooks)
+    return is_impure_python or reads_files or by_hook or (node.fixes_clock and request.has_set_clock)
 
 
 def _compares_rows(step: Step) -> bool:

@@ -39,6 +39,7 @@ class Upstream(Struct, frozen=True):
     writes: dict[str, int] = {}
     """For each of the nearest incremental models, the number of the last write that this data holds."""
     sample: str = ""
+    places: str = ""
 
 
 class Upstreams:
@@ -97,6 +98,7 @@ class Upstreams:
                 version.promotable,
                 writes=version.writes_seen,
                 sample=version.sample,
+                places=version.places,
             )
         parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
         sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
@@ -111,6 +113,7 @@ class Upstreams:
             version.promotable,
             writes=oldest_writes(parents),
             sample=version.sample,
+            places=version.places,
         )
 
 
@@ -133,6 +136,11 @@ def first_stamps(stamps: Stamps) -> Stamps:
 
 def all_gaps(upstreams: Iterable[Upstream]) -> tuple[Interval, ...]:
     return tuple(merged(gap for upstream in upstreams for gap in upstream.gaps))
+
+
+def all_places(upstreams: Iterable[Upstream]) -> str:
+    places = sorted({upstream.places for upstream in upstreams} - {""})
+    return digest(places) if len(places) > 1 else "".join(places)
 
 
 def oldest_writes(upstreams: Iterable[Upstream]) -> dict[str, int]:
@@ -195,6 +203,5 @@ def _of_store(version: Version, store: Store) -> Upstream:
         stamps[version.model + ROWS_OF] = Stamp(digest(store.stamp, store.sight.stamp))
     writes = {version.model: last_write(store.write_log)} if store.starts_at else store.writes_seen
     promotable = version.promotable and store.promotable
-    return Upstream(
-        version.id, *fingerprints_read(version, store), stamps, gaps, promotable, store, writes, store.sample
-    )
+    prints = fingerprints_read(version, store)
+    return Upstream(version.id, *prints, stamps, gaps, promotable, store, writes, store.sample, store.places)

@@ -85,6 +85,8 @@ class Store(Struct, frozen=True, omit_defaults=True, kw_only=True):
     write: Write
     sample: str = ""
     """The sample that all of its rows come from."""
+    places: str = ""
+    """As a version's, when it was made."""
     starts_at: datetime | None = None
     """Where its first interval begins, if it is built by interval."""
     versioned: bool = True

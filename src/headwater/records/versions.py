@@ -185,6 +185,8 @@ class Version(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The columns by which it was last refreshed in part."""
     sample: str = ""
     """The sample that it was built from, however far upstream."""
+    places: str = ""
+    """A digest of where the sources upstream were read that are files or on other connections. Empty if none is."""
     erased: bool = False
     """Whether an erasure changed its rows, or those that it was built from."""
     definition: str = ""

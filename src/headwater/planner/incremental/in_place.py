@@ -143,6 +143,8 @@ def _may_take(inputs: ModelInputs, store: Store, present: Store | None) -> bool:
         return False
     if environment != PROD:
         return store.environment == PROD
+    if store.places != inputs.fresh.places:
+        return False
     # Prod writes no table that is still another environment's, so this one must be whole as it is.
     assert inputs.model.settings.incremental is not None
     if inputs.model.settings.incremental.include_current and has_new_data(inputs, store):
@@ -165,6 +167,7 @@ def _new_store(inputs: ModelInputs, replaced: Store | None = None) -> Store:
         environment=request.environment,
         history=history,
         sample=inputs.fresh.sample,
+        places=inputs.fresh.places,
         write=model.settings.write,
         versioned=model.settings.versioned,
         partition_by=model.settings.partition_by,
@@ -222,7 +225,8 @@ def _work(inputs: ModelInputs, store: Store, batches: Batches, *, is_new: bool) 
             retired=False,
             released=True,
             dropped=dropped_columns(inputs, store),
-            promotable=request.is_prod or (store.promotable and inputs.fresh.promotable),
+            promotable=request.is_prod
+            or (store.promotable and inputs.fresh.promotable and store.places == inputs.fresh.places),
             starts_at=settings.incremental and Calendar(settings.incremental, request.timezone).start,
             written_with=store.written_with if has_new_logic(inputs, store) else inputs.traced.fingerprints,
             protected=settings.protected,

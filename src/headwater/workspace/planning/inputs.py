@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from headwater.compiler.compiler_id import compiler_id
 from headwater.compiler.rules.checks import with_checks_from
 from headwater.compiler.stored_code import code_id, code_of, definition_of, present_code_id, restored
+from headwater.digests import digest
+from headwater.engines.registry import dataset_address
 from headwater.errors import HeadwaterError, Position, Problem, error, refuse_errors
 from headwater.files.sources.read import last_accepted_sql, read_source_sql
 from headwater.graph.graph import Graph, Node
@@ -149,6 +151,8 @@ class Planning:
             edited_outside=edited_outside,
             file_sources=files,
             identities={name: identities[at] for name, at in sources.items() if at in identities},
+            places={name: digest(sql) for name, sql in files.items()}
+            | {name: self._place_of(at.site) for name, at in sources.items() if at.site.connection},
             scanned=frozenset(
                 site
                 for site in sites_of(self._graph, self._graph.ancestors(by_interval))
@@ -173,6 +177,12 @@ class Planning:
         for name in {each.model for each in plan.refusals if each.model} - failures.keys():
             failures[name] = tuple(each for each in plan.refusals if each.model == name)
         return replace(plan, refusals=(), failures=failures)
+
+    def _place_of(self, site: Site) -> str:
+        """Return a digest of the server and the database that a site leads to, whoever signs in there."""
+        config = self._workspace.config
+        connection, database = config.connections[site.connection], self._warehouse.engines.at(site).database
+        return digest(dataset_address(connection.type, connection.options, config.root, database))
 
     def _failures(self, graph: Graph, scope: RunScope, progress: Progress) -> dict[str, tuple[Problem, ...]]:
         """Return the errors of the models to write, but for those that wait for a rendering, which may mend them."""
