@@ -243,6 +243,7 @@ def test_collector_that_is_named_only_in_dot_env_costs_a_warning(project):
         ("s3://lake/clicks/day-?/*.parquet", ("s3://lake", "clicks/day-?/*.parquet")),
         ("abfss://lake@acme.dfs.core.windows.net/a.csv", ("abfss://lake@acme.dfs.core.windows.net", "a.csv")),
         ("gs://me:hunter2@lake/a.csv?sig=hunter2", ("gs://lake", "a.csv")),
+        ("https://hunter2@files.example.com/a.csv", ("https://files.example.com", "a.csv")),
     ],
 )
 def test_the_files_of_a_source_are_named_by_where_they_are(path, address):

@@ -28,8 +28,10 @@ from headwater.sql.columns import ColumnMap
 PRODUCER = "urn:headwater"
 
 _INDIRECT = {"window": "WINDOW", "filters": "FILTER", "joins": "JOIN", "group_by": "GROUP_BY", "sort": "SORT"}
-# A password before the bucket and a signature after the key are left out.
 _REMOTE = re.compile(r"(?P<scheme>\w+)://(?:[^/]*:[^/]*@)?(?P<bucket>[^/?]*)/*(?P<key>.*?)(?:\?.*=.*)?$", re.S)
+"""A password before the bucket and a signature after the key are left out."""
+_WITH_CONTAINER = ("abfs", "abfss", "wasb", "wasbs")
+"""In these an `@` follows the container's name. In any other it follows a user or a token."""
 
 
 class DatasetDescriber(Struct, frozen=True, kw_only=True):
@@ -122,7 +124,8 @@ class DatasetDescriber(Struct, frozen=True, kw_only=True):
 def files_address(root: Path, path: str) -> tuple[str, str]:
     """Return the namespace and the name of a source's files: `file` and a path, or a bucket and a key."""
     if remote := _REMOTE.match(path):
-        return f"{remote['scheme']}://{remote['bucket']}", remote["key"]
+        scheme, bucket = remote["scheme"], remote["bucket"]
+        return f"{scheme}://{bucket if scheme in _WITH_CONTAINER else bucket.rpartition('@')[2]}", remote["key"]
     return "file", (root / path).as_posix()
 
 
