@@ -68,6 +68,12 @@ def test_odd_names_stay_text(project):
     assert script.count("$$") == 4
 
 
+def test_names_that_differ_only_in_the_place_of_the_dot_get_a_task_each(project):
+    project.write({"models/a_/b.sql": "select 1 as x", "models/a/c.sql": model("select 2 as x", "name: _b")})
+    tasks = tasks_in(written(project, "snowflake").read_text())
+    assert sorted(models for _, models in tasks.values()) == [[], ["a._b"], ["a_.b"]]
+
+
 def test_a_wide_graph_stays_within_the_limits_and_keeps_its_order(project):
     wide = {f"models/a/m{number}.sql": "select x from a.first" for number in range(230)}
     last = model("select 1 as x", f"depends_on: [{', '.join(f'a.m{number}' for number in range(230))}]")

@@ -108,7 +108,7 @@ def _steps(deployment: Deployment, pipeline: Pipeline, root: str, *, single: boo
     if upstream := tuple(name for name, node in graph.nodes.items() if name in above and node.model):
         waiting = [replace(task, after=task.after or ("upstream",)) for task in tasks]
         tasks = [Task(name="upstream", models=upstream), *waiting]
-    names = {task.name: _identifier(f"{pipeline.name}__{task.name.replace('.', '__', 1)}") for task in tasks}
+    names = {task.name: _identifier(f"{pipeline.name}__{_without_dot(task.name)}") for task in tasks}
     steps = [
         _Step(
             names[task.name],
@@ -154,6 +154,12 @@ def _with_few_children(steps: list[_Step]) -> list[_Step]:
         result |= {fork: _Step(fork, (parent,)) for fork, parent in after.items() if fork != parent}
         result[step.name] = replace(step, after=tuple(after))
     return list(result.values())
+
+
+def _without_dot(name: str) -> str:
+    """Join a schema and a table by `__`, unless another pair could give the same, as `a._b` would for `a_.b`."""
+    schema = name.partition(".")[0]
+    return name if "__" in f"{schema}_" else name.replace(".", "__", 1)
 
 
 def _identifier(name: str) -> str:
