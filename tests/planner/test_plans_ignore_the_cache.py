@@ -64,3 +64,19 @@ def test_a_plan_does_not_depend_on_the_cache(project, tmp_path, seed):
         shutil.copytree(kept, cache, dirs_exist_ok=True)
         if warm[0]:
             project.write({path: files[path]})
+
+
+@pytest.mark.slow
+def test_templates_are_rendered_again_once_the_project_has_dbts_jinja(project):
+    project.write({"models/m/t.sql": table("select {{ 1 if target is defined else 0 }} as n")}).run()
+    project.configure("dbt: {}").run()
+    assert project.rows("m.t") == [(1,)]
+
+
+@pytest.mark.slow
+def test_a_hook_is_read_again_when_its_macro_starts_to_ask_the_time(project):
+    hooked = model("select 1 as n", 'materialized: table\npost_sql: "update {{ this }} set n = {{ n() }}"')
+    project.write({"models/m/t.sql": hooked, "macros/n.sql": "{% macro n() %}0{% endmacro %}"}).run(*NOW)
+    project.edit("macros/n.sql", "0", "{{ 5 if SL_CURRENT_DATE > '2000' else 0 }}")
+    project.run(*NOW)
+    assert project.rows("m.t") == [(5,)]

@@ -44,7 +44,9 @@ class ModelDefinition(Struct, frozen=True):
         key = digest(
             (model.path, model.text, model.sql, model.incremental_sql, model.dialect, dialect, self.hooks),
             (model.function, self.calls),
-            (model.settings.parse, model.settings.materialized == "script", len(model.settings.pre_sql)),
+            (model.settings.parse, model.settings.materialized == "script"),
+            # What a hook may do on another day is read from its template and the macros that it calls.
+            (model.settings.pre_sql, model.settings.post_sql, model.template, model.lookups if self.hooks else ()),
             (model.language, model.run_values, model.lines, model.incremental_lines, model.branches_on_time),
             [column.type for column in model.settings.columns.values()],
         )

@@ -162,9 +162,8 @@ def _shared_key(config: Config, dialect: str, path: str) -> str:
     layers = folder_defaults(config, path)
     defaults = [{key: (given.value, given.node.filled_from) for key, given in layer.items()} for layer in layers]
     connections = [(name, connection.dialect) for name, connection in config.connections.items()]
-    return digest_of_text(
-        repr((dialect, config.dialect, config.connection.name, connections, config.versioned, defaults))
-    )
+    project = dialect, config.dialect, config.connection.name, connections, config.versioned, config.dbt is not None
+    return digest_of_text(repr((project, defaults)))
 
 
 def _stray_seed_settings(config: Config, paths: list[str]) -> Iterator[Problem]:
