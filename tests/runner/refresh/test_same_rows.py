@@ -120,3 +120,16 @@ def test_another_order_of_the_same_rows_reaches_the_models_that_rely_on_it(anywh
     anywhere.edit("models/m/sorted.sql", "step, n", "step, n desc")
     anywhere.run()
     assert anywhere.rows("m.top") == [(3,)]
+
+
+@pytest.mark.slow
+def test_another_order_reaches_them_through_a_union_all(project):
+    files = {
+        "seeds/raw/first.csv": "step\na\nb\n",
+        "seeds/raw/last.csv": "step\nc\n",
+        "models/m/steps.sql": table("select step from raw.first union all select step from raw.last"),
+        "models/m/numbered.sql": table("select step, row_number() over () as n from m.steps"),
+    }
+    project.write(files).run()
+    project.write({"seeds/raw/first.csv": "step\nb\na\n"}).run()
+    assert project.rows("m.numbered") == [("a", 2), ("b", 1), ("c", 3)]

@@ -13,7 +13,7 @@ def relying_on_order(graph: Graph) -> set[str]:
     """Return the models that use or pass on an order which a parent has, and which someone can see."""
     ordered: set[str] = set()
     for name, node in graph.nodes.items():
-        if _makes_an_order(node) or (_is_a_copy(node) and node.parents[0] in ordered):
+        if _makes_an_order(node) or (_is_a_copy(node) and not ordered.isdisjoint(node.parents)):
             ordered.add(name)
     wanted: set[str] = set()
     relying: set[str] = set()
@@ -34,7 +34,11 @@ def _makes_an_order(node: Node) -> bool:
 
 
 def _is_a_copy(node: Node) -> bool:
-    return len(node.parents) == 1 and not (node.rows.joins or node.rows.group_by)
+    """Tell whether a model passes its parents' rows on one by one, as a filter or a UNION ALL does."""
+    if node.rows.joins or node.rows.group_by:
+        return False
+    shown = {table for column in node.columns for table, _ in column.origins}
+    return len(node.parents) == 1 or shown.issuperset(node.parents)
 
 
 def _depends_on_order(node: Node) -> bool:
