@@ -84,36 +84,21 @@ class Upstreams:
     def _upstream(self, version: Version) -> Upstream:
         if version.store is not None:
             return _of_store(version, self._stores[version.store])
+        gaps, writes = version.gaps, version.writes_seen
         if version.kind != "view":
             first = first_stamps(version.inputs)
             stamps = {version.model: Stamp(digest(tokens(first)))} if first else {}
             if len(first) < len(version.inputs):
                 stamps[version.model + ROWS_OF] = Stamp(digest(tokens(version.inputs)))
-            prints = fingerprints_read(version, None)
-            return Upstream(
-                version.id,
-                *prints,
-                stamps,
-                version.gaps,
-                version.promotable,
-                writes=version.writes_seen,
-                sample=version.sample,
-                places=version.places,
-            )
-        parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
-        sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
-        own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
-        stamps = combined([*(parent.stamps for parent in parents), *sources, own])
+        else:
+            parents = [self._known[id_] for id_ in version.parents.values() if id_ in self._known]
+            sources = [self.source_stamps(name) for name, id_ in version.parents.items() if id_.startswith(SOURCE)]
+            own = {version.model: self.new_stamp()} if version.reads_clock else version.inputs
+            stamps = combined([*(parent.stamps for parent in parents), *sources, own])
+            gaps, writes = all_gaps(parents), oldest_writes(parents)
         prints = fingerprints_read(version, None)
         return Upstream(
-            version.id,
-            *prints,
-            stamps,
-            all_gaps(parents),
-            version.promotable,
-            writes=oldest_writes(parents),
-            sample=version.sample,
-            places=version.places,
+            version.id, *prints, stamps, gaps, version.promotable, None, writes, version.sample, version.places
         )
 
 
