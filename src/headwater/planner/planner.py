@@ -96,7 +96,7 @@ class _Planner:
         )
         self._upstreams = upstreams()
         self._lag = Lag(inputs.project, warehouse, upstreams())
-        self._ancestries = Ancestries(inputs.project, warehouse)
+        self._ancestries = Ancestries(inputs.project, warehouse, inputs.file_sources)
         self._personal = PersonalNotes(inputs.project)
         self._given: dict[str, Upstream] = {}
         self._steps: dict[str, Step] = {}

@@ -62,6 +62,27 @@ def test_a_sources_new_type_does_not_repeat_an_append(project):
     assert project.rows("m.log") == [(1,)]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("runs", [["m.*"], ["m.events", "m.daily"]])
+def test_a_type_that_is_declared_for_a_file_is_an_edit_and_one_that_the_file_brings_is_not(project, runs):
+    def codes(columns):
+        project.configure(f"sources: {{raw.events: {{path: events.csv, columns: {columns}}}}}")
+        for selector in runs:
+            project.run(selector, *NOW)
+        return [code for (code,) in project.rows("m.daily", "code")]
+
+    files = {
+        "events.csv": "ts,code,n\n2024-01-01 09:00,1.25,1\n2024-01-02 09:00,1.5,2\n",
+        "models/m/events.sql": table("select * from raw.events"),
+        "models/m/daily.sql": model(f"select ts as day, cast(code as text) as code, n from m.events {BETWEEN}", BY_DAY),
+    }
+    project.write(files)
+    as_text = "{code: {type: text}}"
+    assert [codes(each) for each in ("{}", as_text, "{}", as_text)] == [["1.25", "1.50"], ["1.25", "1.5"]] * 2
+    project.write({"events.csv": "ts,code,n\n2024-01-02 09:00,1.5,2\n2024-01-03 09:00,2,0.5\n"})
+    assert codes(as_text) == ["1.25", "1.5", "2"]
+
+
 EDITS = {
     "a column": ("models/m/daily.sql", "sum(n)", "sum(n * 2)"),
     "a filter": ("models/m/daily.sql", " group by", " and n > 0 group by"),
