@@ -54,6 +54,31 @@ def test_a_macro_is_followed_however_it_is_defined_and_called(project, definitio
         assert project.rows("m.a") == [(value,)]
 
 
+def test_a_type_that_is_defined_anew_rebuilds_the_models_that_cast_to_it(project):
+    queries = {
+        "short": "select 1.26::Price::text as v",
+        "long": "select cast(cast([1.26] as main.price[])[1] as text) as v",
+        "called": "select as_price(1.26)::text as v",
+        "other": "select '1' as price",
+    }
+    project.write({f"models/m/{name}.sql": table(query) for name, query in queries.items()})
+    project.sql("create type price as decimal(4, 1); create macro as_price(x) as x::price")
+    project.run()
+    assert built_tables(project.run()) == set()
+    project.sql("drop type price; create type price as decimal(4, 2)")
+    assert built_tables(project.run()) == {"m.short", "m.long", "m.called"}
+    assert [project.rows(f"m.{name}") for name in ("short", "long", "called")] == [[("1.26",)]] * 3
+
+
+@slow
+def test_a_type_that_a_script_creates_is_there_first_and_changes_with_the_script(project):
+    project.write({"models/m/a.sql": model("select 1.26::price::text as v", "write: append")})
+    for scale in (1, 1, 2):
+        script = f"drop type if exists price; create type price as decimal(4, {scale})"
+        project.write({"models/m/types.sql": model(script, "materialized: script")}).run()
+    assert project.rows("m.a") == [("1.26",), ("1.3",)]
+
+
 @slow
 def test_a_source_that_a_function_reads_brings_new_data(anywhere):
     anywhere.sql("create table rates as select 2 as r, 1 as loaded")

@@ -29,7 +29,7 @@ _LITERALS = r"(?:\[ )?(?:0 (?:, )?)++(?:\] )?(?:, \w+ )*\)"
 _COMPUTED_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier) \( (?!{_LITERALS})(?P<name>\w+(?: \. \w+)* \))?")
 """Over `Token.pattern_word`s: such a call whose argument is not a literal. `name` is set if it is one bare name."""
 _MAY_BUILD_SQL = re.compile(rf"\b(?:{_TAKES_SQL}|identifier|execute)\b", re.I)
-_CALL_OR_OPERATOR = re.compile(r"[(#@~^&?]|[<>=*/+%|!-][<>=%|!]")
+_CALL_OR_OPERATOR = re.compile(r"[(#@~^&?]|::|[<>=*/+%|!-][<>=%|!]")
 _DO_BLOCK = re.compile(r"\bdo\s+[$']", re.I)
 _QUALIFIED_CALL = re.compile(r"\.\s*[\"`]?[\w$]+[\"`]?\s*\(")
 
@@ -171,8 +171,12 @@ class FunctionCalls:
         operators = [name for name in known if not re.match(r"\w", name)]
         waiting = [(sql, words, "")]
         for text, mentioned, schema in waiting:
+            for cast in mentioned.casts:
+                named = [each for each in known.get(cast[-1], ()) if each.function.is_type]
+                found.functions.update(_meant_by(cast, named, schema, is_complete=False))
             for call in sorted(mentioned.calls | {(name,) for name in operators if name in text}):
-                meant = _meant_by(call, known.get(call[-1], []), schema, is_complete=prefixes is None)
+                named = [each for each in known.get(call[-1], ()) if not each.function.is_type]
+                meant = _meant_by(call, named, schema, is_complete=prefixes is None)
                 # The engine finds one of the project's own under its published name.
                 found.reads.update(self._published(call, meant))
                 if not meant and prefixes is not None and len(call) > 1 and prefixes.isdisjoint(call[:-1]):

@@ -1,4 +1,4 @@
-"""Reads the user's macros from DuckDB's catalog."""
+"""Reads the user's macros and types from DuckDB's catalog."""
 
 from __future__ import annotations
 
@@ -24,6 +24,20 @@ def macros(session: Session) -> list[UserFunction]:
             UserFunction(schema.lower(), name.lower(), f"{signatures} {body}", text, changes_rows, on_path)
         )
     return functions
+
+
+def types(session: Session) -> list[UserFunction]:
+    """Return each type, with what it stands for."""
+    found = session.query(
+        "SELECT schema_name, type_name, in_search_path(database_name, schema_name) FROM duckdb_types() "
+        "WHERE NOT internal AND database_name = current_database()"
+    ).rows
+    casts = (f"CAST(NULL AS {session.qualify_schema(schema)}.{session.quote(name)})" for schema, name, _ in found)
+    meanings = session.describe(f"SELECT {', '.join(casts)}") if found else []
+    return [
+        UserFunction(schema.lower(), name.lower(), meaning.type, "", on_path=on_path, is_type=True)
+        for (schema, name, on_path), meaning in zip(found, meanings, strict=True)
+    ]
 
 
 def _changing_rows(session: Session) -> set[str]:

@@ -11,7 +11,7 @@ from secrets import token_hex
 import duckdb
 
 from headwater.engines.duckdb import indexes
-from headwater.engines.duckdb.macros import macros
+from headwater.engines.duckdb.macros import macros, types
 from headwater.engines.duckdb.row_scanner import DuckDBScanner
 from headwater.engines.protocol import (
     PLAIN,
@@ -171,7 +171,7 @@ class DuckDBSession(Session):
         return {Relation(schema, name): sql for schema, name, sql in found.rows}
 
     def user_functions(self, database: str = "") -> list[UserFunction]:
-        return macros(self)
+        return [*macros(self), *types(self)]
 
     def functions_in(self, schemas: Collection[str], database: str = "") -> list[tuple[str, str]]:
         return self.query(f"SELECT DISTINCT schema_name, function_name {_MACROS}").rows

@@ -13,6 +13,7 @@ _CREATES = re.compile(
     r"(?:if not exists )?(?P<name>.+?) (?:\(|as )",
     re.I | re.S,
 )
+_CREATES_TYPE = re.compile(r"create (?:or replace )?type (?:if not exists )?(?P<name>.+?) as ", re.I | re.S)
 
 
 class UserFunction(Struct, frozen=True):
@@ -28,6 +29,8 @@ class UserFunction(Struct, frozen=True):
     """Whether it can change the number of rows from a select list, as an aggregate or a set does."""
     on_path: bool = True
     """Whether a call finds it without its schema."""
+    is_type: bool = False
+    """A type on DuckDB is only a name for another, which a cast looks up as a call does a macro."""
 
 
 class FunctionListing(Struct, frozen=True):
@@ -40,7 +43,7 @@ class FunctionListing(Struct, frozen=True):
 
 def created_functions(sql: str, dialect: str) -> list[UserFunction]:
     """Return the functions that these statements create. Each has its statement as its definition and its body."""
-    if not re.search(r"function|macro|aggregate|procedure", sql, re.I):
+    if not re.search(r"function|macro|aggregate|procedure|type", sql, re.I):
         return []
     found = []
     statements = iter(statements_of(sql, dialect))
@@ -50,4 +53,7 @@ def created_functions(sql: str, dialect: str) -> list[UserFunction]:
             while "begin atomic" in statement.lower() and not statement.lower().endswith("; end"):
                 statement += f" ; {next(statements, 'end')}"
             found.append(UserFunction("".join(schema[-1:]), name, statement, statement, changes_rows=True))
+        elif dialect == "duckdb" and (created := _CREATES_TYPE.match(statement)):
+            *schema, name = name_parts(created["name"]) or ("",)
+            found.append(UserFunction("".join(schema[-1:]), name, statement, "", is_type=True))
     return found

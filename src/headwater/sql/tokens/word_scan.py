@@ -28,6 +28,8 @@ class Words(Struct):
     calls: set[Name] = set()
     bare: set[str] = set()
     """The unquoted names of one part that are not called."""
+    casts: set[Name] = set()
+    """The names that stand where a cast has its type."""
     reads: set[Name] = set()
     """The names that stand where a table can be read. Most are columns."""
     after_from: set[Name] = set()
@@ -86,6 +88,8 @@ def _note_names(words: Words, code: list[Token], text: str) -> None:
         else:
             if is_plain:
                 words.bare.add(name[0])
+            if (earlier, before) == (":", ":") or (before == "as" and tokens[last + 1].text in (")", "[")):
+                words.casts.add(name)
             if before in _BEFORE_A_READ:
                 words.reads.add(name)
             if before in ("from", "join"):
