@@ -1,3 +1,5 @@
+from hashlib import md5
+
 import pytest
 
 from headwater.project.secrets.hide import conceal, redact, reveal
@@ -56,3 +58,15 @@ def test_redacting_hides_passwords_and_secret_variables_only(tmp_path):
 def test_the_pieces_of_a_secret_are_hidden_but_for_ordinary_words(tmp_path, monkeypatch, secret, text, shown):
     monkeypatch.setenv("HW_API_TOKEN", secret)
     assert redact(text, load_config(write(tmp_path, {"headwater.yml": "name: x"}))) == (shown or text)
+
+
+def test_a_secret_inside_a_variable_is_not_stored(project):
+    project.configure("vars: {api: {token: Nested3Tok9}, feeds: [{password: Listed7Pw42}]}")
+    sql = "select md5('{{ api.token }} {{ feeds[0].password }} {{ dsn }} {{ api.token[:8] }}') as a"
+    project.write({"models/a.sql": sql}).apply("--var", "dsn=pg://me:InUrl55Pw@db/x")
+    expected = md5(b"Nested3Tok9 Listed7Pw42 pg://me:InUrl55Pw@db/x Nested3T").hexdigest()
+    assert project.rows("a") == [(expected,)]
+    files = [path.read_bytes() for path in (project.root / ".headwater").rglob("*") if path.is_file()]
+    stored = f"{project.rows('headwater.code')}{files}"
+    assert "md5(" in stored
+    assert [secret for secret in ("Nested3T", "Listed7Pw42", "InUrl55Pw") if secret in stored] == []

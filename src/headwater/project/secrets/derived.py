@@ -62,7 +62,7 @@ def values_read(config: Config, lookups: Collection[str]) -> set[str]:
         elif kind == "var":
             names += [f"var {name}", *config.variable_origins.get(name, ())]
     known = concealable(config) if names else {}
-    return {known[name] for name in names if known.get(name)}
+    return {value for name, value in known.items() if value and name.partition(" secret ")[0] in names}
 
 
 def _with_other_value(forms: Collection[str], inputs: Any) -> Any:

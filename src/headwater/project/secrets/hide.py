@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from hashlib import shake_128
 from typing import Any
 from urllib.parse import quote, unquote
@@ -22,7 +23,7 @@ from headwater.errors import Problem
 from headwater.project.model import Model
 from headwater.project.secrets.pieces import encoded_forms, secret_pieces, slices_in, without_any_form
 from headwater.project.settings.config import Config
-from headwater.project.settings.secret_names import looks_secret
+from headwater.project.settings.secret_names import is_secret_variable, looks_secret
 from headwater.sql.dialects import DIALECTS
 from headwater.sql.quote import quote_identifier, quote_literal
 
@@ -46,9 +47,21 @@ def note_derived(value: str, texts: Iterable[str]) -> None:
 
 
 def concealable(config: Config) -> dict[str, str]:
-    """Return the values that `conceal` may hide, by name: the environment, and variables that look secret."""
-    variables = {f"var {name}": str(value) for name, value in config.variables.items() if looks_secret(name)}
-    return config.process_environment | variables
+    """Return the values that `conceal` may hide, by name: the environment, and the secrets in variables."""
+    return config.process_environment | _secrets_in_variables(config)
+
+
+@lru_cache(maxsize=1)
+def _secrets_in_variables(config: Config) -> dict[str, str]:
+    """Return the variables that look secret as `var NAME`, and the secrets inside others as `var NAME secret N`."""
+    found = {}
+    for name, value in config.variables.items():
+        if looks_secret(name):
+            found[f"var {name}"] = str(value)
+        else:
+            inside = enumerate(secrets_among({name: value}, is_secret_variable), 1)
+            found.update({f"var {name} secret {number}": secret for number, secret in inside})
+    return found
 
 
 def with_secrets_noted(models: list[Model], config: Config) -> list[Model]:
@@ -168,6 +181,8 @@ def secrets_among(values: Mapping[str, Any], is_secret: Callable[[str], bool] = 
             yield from secrets_among(value, is_secret)
         elif is_secret(name) and not isinstance(value, bool | None) and str(value).lower() not in ("true", "false"):
             yield str(value)
+        for item in value if isinstance(value, list) else ():
+            yield from secrets_among({"": item}, is_secret)
         if isinstance(value, str):
             yield from _URL_PASSWORD.findall(value)
             yield from (quoted or bare for quoted, bare in _PARAMETER_PASSWORD.findall(value))
