@@ -64,6 +64,24 @@ def test_the_environment_wins_over_dotenv(tmp_path, monkeypatch):
     assert config(tmp_path, TEAM, {".env": "HW_USER=file"}).environment == "dev_real"
 
 
+def test_the_environment_also_wins_inside_a_value_of_dotenv(tmp_path, monkeypatch):
+    monkeypatch.setenv("HW_HOST", "real")
+    files = {".env": "HW_HOST=file\nHW_DB=crm\nHW_CRM_URL=postgres://${HW_HOST}/${HW_DB}"}
+    assert config(tmp_path, TEAM, files, environment="dev_boss").connection.options["url"] == "postgres://real/crm"
+
+
+@pytest.mark.parametrize("entry", ["dev-*", "Dev-jo.ann", "dev-[a-k]*", "dev--jo*"])
+def test_an_entry_that_is_spelled_as_default_env_holds_for_the_repaired_name(tmp_path, entry):
+    text = f"name: x\ndefault_env: dev-jo.ann\nvars: {{a: 1}}\nenvironments:\n  {entry}: {{vars: {{a: 2}}}}"
+    assert config(tmp_path, text).variables == {"a": 2}
+    assert config(tmp_path, text, environment="dev_zed").variables == {"a": 2 if entry == "dev-*" else 1}
+
+
+def test_two_spellings_of_one_folder_under_defaults_are_refused(tmp_path):
+    text = "name: x\ndefaults:\n  a: {materialized: table}\n  a/: {owner: me}"
+    assert "the folder `a/` is given twice" in errors(tmp_path, {"headwater.yml": text, "models/a/b.sql": "select 1"})
+
+
 def test_default_environments_that_lose_letters_stay_apart(tmp_path, monkeypatch):
     names = set()
     for user in ("é", "ü", "a" * 40, "a" * 41):

@@ -276,7 +276,16 @@ def _macro_paths(file: ProjectFile) -> Form:
 
 def _defaults(file: ProjectFile) -> Form:
     folders = named(Form(lambda node: _folder_defaults(node, file.root), object_schema(DEFAULT_KEYS)))
-    return folders.read_with(lambda node: dict(folders.read(node).values()))
+
+    def read(node: YamlNode) -> dict[str, Layer]:
+        layers: dict[str, Layer] = {}
+        for key, (folder, layer) in folders.read(node).items():
+            if folder in layers:
+                raise error(f"the folder `{key}` is given twice", entries(node)[key].key_position, "merge the two")
+            layers[folder] = layer
+        return layers
+
+    return folders.read_with(read)
 
 
 def _folder_defaults(node: YamlNode, root: Path) -> tuple[str, Layer]:

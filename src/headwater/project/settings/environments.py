@@ -32,5 +32,10 @@ def made_valid(given: str) -> str:
 
 def matching_pattern(name: str, patterns: Iterable[str]) -> str | None:
     """Return the name itself if it is among the patterns, or else the first one that matches it."""
-    matches = [pattern for pattern in patterns if fnmatchcase(name, pattern.lower())]
-    return min(matches, key=lambda pattern: pattern.lower() != name, default=None)
+    matches = [pattern for pattern in patterns if fnmatchcase(name, _repaired(pattern))]
+    return min(matches, key=lambda pattern: _repaired(pattern) != name, default=None)
+
+
+def _repaired(pattern: str) -> str:
+    """Repair a pattern as `made_valid` does a name, or `dev-*` would miss the environment of `dev-${USER}`."""
+    return re.sub(r"(\[[^]]+\])|[^a-z0-9*?[]+", lambda found: found[1] or "_", pattern.lower())

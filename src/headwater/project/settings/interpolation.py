@@ -22,9 +22,10 @@ def read_environment(root: Path) -> dict[str, str]:
     """Return the environment's variables, over those of `.env`."""
     if not (root / ".env").is_file():
         return dict(os.environ)
-    from dotenv import dotenv_values
+    from dotenv.main import DotEnv
 
-    from_file = dotenv_values(stream=io.StringIO(read_text(root, ".env")))
+    # `dotenv_values` would let the file win over the environment in a `${NAME}` of its own.
+    from_file = DotEnv(None, io.StringIO(read_text(root, ".env")), override=False).dict()
     return {name: value for name, value in from_file.items() if value is not None} | dict(os.environ)
 
 
