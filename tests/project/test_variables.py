@@ -64,3 +64,27 @@ def test_text_that_python_passes_is_typed_too(project):
     project.write({"models/a.sql": "select {{ 1 if flag else 0 }} as a, {{ count * 2 }} as b"})
     Project(project.root, variables={"flag": "false", "count": "4"}).run()
     assert project.rows("a") == [(0, 8)]
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ 'on' if HW_FLAG else 'off' }} {{ HW_FLAG }}", "off False"),
+        ("{{ 'on' if var('HW_UNSET', 'false') else 'off' }} {{ env_var('HW_FLAG') or 'unset' }}", "off False"),
+        ("{{ 'on' if quoted or fallback or nested.flags[0] else 'off' }} {{ fallback | literal }}", "off 'false'"),
+        ("{{ var('HW_FLAG', true) is false }} {{ var('HW_DAYS', 7) * 2 }} {{ var('HW_DAYS', '7') * 2 }}", "True 6 33"),
+    ],
+)
+def test_text_from_the_environment_is_read_as_a_var_is(project, template, expected):
+    project.configure(
+        'vars: {quoted: "${HW_FLAG}", fallback: "${HW_UNSET:-false}", nested: {flags: ["${HW_FLAG}"]}}'
+    ).write({".env": "HW_FLAG=False\nHW_DAYS=3", "models/a.sql": f"select $${template}$$ as a"})
+    assert project.cli("render", "a").stdout == f"select $${expected}$$ as a\n"
+
+
+def test_an_environment_variable_that_becomes_empty_is_a_change(project):
+    sql = "select '{% if SL_CURRENT_DATE > '2000' %}{{ env_var('HW_SUFFIX', 'x') }}{% endif %}' as a"
+    project.write({"models/a.sql": f"/*---\nmaterialized: table\n---*/\n{sql}"}).apply()
+    assert project.rows("a") == [("x",)]
+    project.write({".env": "HW_SUFFIX="}).apply()
+    assert project.rows("a") == [("",)]

@@ -43,7 +43,7 @@ class _UndefinedVariableError(_HintedError):
 
 
 class _FalseText(str):
-    """The word false from a `--var` that overrides nothing. It prints as it was typed, and fails an `if`."""
+    """The word false in a variable that is text. It prints as it was typed, and fails an `if`."""
 
     __slots__ = ()
 
@@ -101,12 +101,14 @@ class TemplateContext:
         value = self._variable(name)
         if value is missing and default is missing:
             raise _UndefinedVariableError(f"the variable `{name}` is not defined", self._undefined_hint(name), name)
-        if name in self._config.untyped_variables and isinstance(value, str) and _is_typed(default):
+        is_untyped = name in self._config.untyped_variables or name not in self._config.variables
+        if is_untyped and isinstance(value, str) and _is_typed(default):
             try:
-                return typed_like(default, name, str(value))
+                return _for_template(typed_like(default, name, str(value)))
             except HeadwaterError as failure:
-                raise _HintedError(failure.problems[0].message, "a --var takes the type of this default") from None
-        return default if value is missing else value
+                giver = "a --var" if name in self._config.variables else "an environment variable"
+                raise _HintedError(failure.problems[0].message, f"{giver} takes the type of this default") from None
+        return _false_if_so_spelled(default) if value is missing else value
 
     def env_var(self, name: str, default: Any = missing) -> Any:
         value = self._environment_variable(name)
@@ -178,12 +180,9 @@ class TemplateContext:
     def _variable(self, name: str) -> Any:
         self.lookups.add(f"var:{name}")
         if name not in self._config.variables:
-            return self._environment_variable(name)
+            return _false_if_so_spelled(self._environment_variable(name))
         self.environment_variables.update(self._config.variable_origins.get(name, ()))
-        value = self._config.variables[name]
-        if name in self._config.untyped_variables and str(value).lower() == "false":
-            return _FalseText(value)
-        return deepcopy(value)  # A template may append to a list; the next must not see it.
+        return _for_template(self._config.variables[name])
 
     def _environment_variable(self, name: str) -> Any:
         self.lookups.add(f"env_var:{name}")
@@ -233,6 +232,19 @@ def tag_position(path: str, text: str, line: int, word: str) -> Position:
     found = re.compile(rf"\b{word}\b").search(written, tag.start() if tag else 0) if word else None
     start, end = mark.span() if (mark := found or tag) else (len(written) - len(written.lstrip()), len(written))
     return Position(path, line, start + 1, max(1, end - start), written)
+
+
+def _false_if_so_spelled(value: Any) -> Any:
+    return _FalseText(value) if isinstance(value, str) and value.lower() == "false" else value
+
+
+def _for_template(value: Any) -> Any:
+    """Return a copy of a variable's value, since a template may append to a list that the next must not see."""
+    if type(value) is dict:
+        return {key: _for_template(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_for_template(item) for item in value]
+    return _false_if_so_spelled(deepcopy(value))
 
 
 def _is_typed(default: Any) -> bool:

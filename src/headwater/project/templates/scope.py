@@ -39,10 +39,14 @@ class TemplateScope(Struct, frozen=True):
         """
         return [self._answer(*lookup.split(":", 1)) for lookup in lookups]
 
-    def digest_of(self, lookups: Sequence[str]) -> str:
-        """Return a digest of what the lookups give. One that finds nothing adds nothing."""
+    def found(self, lookups: Sequence[str]) -> list[tuple[str, object]]:
+        """Return the lookups that find something, with their answers. An empty environment variable is found."""
         answers = zip(lookups, self.answers(lookups), strict=True)
-        return digest_of_text(str([(lookup, answer) for lookup, answer in answers if answer]))
+        return [(each, answer) for each, answer in answers if answer or (answer == "" and each.startswith("env_var:"))]
+
+    def digest_of(self, lookups: Sequence[str]) -> str:
+        """Return a digest of what the lookups find."""
+        return digest_of_text(str(self.found(lookups)))
 
     def _answer(self, kind: str, name: str) -> object:
         config = self.config

@@ -52,10 +52,8 @@ def with_branches_noted(
     if not _CHOICE.search(tags) or all(_only_prints_times(model, template, scope, *each) for each in renderings):
         return model
     lookups = tuple(sorted(lookups_in_reach(template, scope).union(model.lookups)))
-    found = [(lookup, answer) for lookup, answer in zip(lookups, scope.answers(lookups), strict=True) if answer]
-    return replace(
-        model, lookups=lookups, branches_on_time=True, file_digest=digest_of_text(f"{template.strip()}{found}")
-    )
+    file_digest = digest_of_text(f"{template.strip()}{scope.found(lookups)}")
+    return replace(model, lookups=lookups, branches_on_time=True, file_digest=file_digest)
 
 
 def lookups_in_reach(template: str, scope: TemplateScope) -> set[str]:
