@@ -14,6 +14,7 @@ def policy(predicate, role="eu"):
 
 
 EUROPE = policy("region = 'EU'")
+NUMBERED = "(select *, row_number() over () as n from m.filtered)"
 FINE = [
     ("select id, region from m.masked", ""),
     ("select count(*) as n from m.masked group by email", ""),
@@ -25,6 +26,13 @@ FINE = [
     ("select region, count(*) as n from m.filtered group by region", EUROPE),
     ("select f.region, p.email from m.filtered f join raw.people p using (id)", EUROPE),
     ("select region from m.passed union all select region from m.filtered", EUROPE),
+    ("select region, n from m.filtered join (select id, count(*) as n from raw.people group by id) using (id)", EUROPE),
+    (
+        "select region, n from m.filtered join (select id, rank() over (order by id) n from raw.people) using (id)",
+        EUROPE,
+    ),
+    ("select region, sum(id) over (w order by id) as n from m.filtered window w as (partition by region)", EUROPE),
+    (f"select * exclude (n) from {NUMBERED} where n = 1", EUROPE),
     ("select count(*) as n from m.filtered", "bypasses_policies: [m.filtered]"),
 ]
 REFUSED = [
@@ -48,6 +56,16 @@ REFUSED = [
     ("with f as (select * from m.filtered) select a.region, b.email from f a, f b", EUROPE),
     ("select region, sum(id) over () as total from m.filtered", EUROPE),
     ("select region, lag(email) over (order by id) as other from m.filtered", EUROPE),
+    ("select region, lag(email) over (order by region, id) as other from m.filtered", EUROPE),
+    ("select region, first_value(email) over () as other from m.filtered", EUROPE),
+    ("select region, sum(id) / sum(sum(id)) over () as share from m.filtered group by region", EUROPE),
+    ("select region, sum(id) over (partition by region) / sum(id) over () as share from m.filtered", EUROPE),
+    ("select region, max(email) over (partition by region is null) as other from m.filtered", EUROPE),
+    ("select f.region, sum(p.id) over () as total from m.filtered f join raw.people p using (id)", EUROPE),
+    (f"select * from {NUMBERED} where n > 1", EUROPE),
+    (f"select region, n + 1 as place from {NUMBERED} where n > 1", EUROPE),
+    ("with f(r, e) as (select region, email from m.filtered) select a.r as region, b.e from f a, f b", EUROPE),
+    ("with f as (from m.filtered) select region, n from f cross join (select count(*) as n from /**/ f)", EUROPE),
     ("select region, (select max(email) from m.filtered) as top from m.filtered", EUROPE),
 ]
 

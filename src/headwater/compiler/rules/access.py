@@ -20,6 +20,7 @@ from headwater.project.settings.model import Settings
 from headwater.project.templates.render import render_hook
 from headwater.sql.access.rules import Guard, Protection, RowRule
 from headwater.sql.text import SqlError
+from headwater.wording import first_few
 
 _NAMES_SHOWN = 5
 _Asked = tuple[Protection, tuple[str, ...]]
@@ -149,8 +150,7 @@ def _rule(
 
 
 def _unenforced(connection: str, models: list[str]) -> Problem:
-    rest = len(models) - _NAMES_SHOWN
-    listed = ", ".join(models[:_NAMES_SHOWN]) + (f" and {rest} more" if rest > 0 else "")
+    listed = first_few(models, _NAMES_SHOWN)
     return Problem(
         f"the connection `{connection}` does not enforce the grants or policies of {listed}", severity="warning"
     )

@@ -23,7 +23,8 @@ from headwater.sql.access.implication import implies
 from headwater.sql.access.rules import RowRule
 
 _EVERYONE = "public"
-_CTE = re.compile(r"(\w+)\W?\s+as\s*(?:(?:not\s+)?materialized\s*)?\(", re.IGNORECASE)
+_CTE = re.compile(r"(\w+)\W?(?:\s*\([^()]*\))?\s+as\s*(?:(?:not\s+)?materialized\s*)?\(", re.IGNORECASE)
+_WINDOW = re.compile(r"\bover\b", re.IGNORECASE)
 _Mask = str | tuple[str, ...]
 
 
@@ -151,7 +152,7 @@ class PolicyFlow:
         for parent in filter(self._passed_on.__contains__, (*node.parents, *node.fed_by)):
             for table, kept in self._passed_on[parent].rows.items():
                 ways.setdefault(table, {})[parent] = kept
-        return {table: _kept_columns(node, by_parent) for table, by_parent in ways.items()}
+        return {table: _kept_columns(node, by_parent, self._nodes) for table, by_parent in ways.items()}
 
     def _columns_into(self, node: Node) -> dict[str, set[BaseColumn]]:
         """Return the masked columns behind each column.
@@ -192,7 +193,7 @@ def _read_unseen(node: Node) -> tuple[str, ...]:
     return (*opaque_parents(node), *node.fed_by)
 
 
-def _kept_columns(node: Node, by_parent: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+def _kept_columns(node: Node, by_parent: Mapping[str, Mapping[str, str]], nodes: Mapping[str, Node]) -> dict[str, str]:
     """Return the columns of a table with row policies that say, of each of the node's rows, which rows it is made of.
 
     `by_parent` has the same for each parent that holds the table's rows.
@@ -209,7 +210,7 @@ def _kept_columns(node: Node, by_parent: Mapping[str, Mapping[str, str]]) -> dic
         ]
         if not copies and _is_plain_star(node) and len(sources) == 1:
             copies = [name for _, name in sources]
-        if copies and not any(_mixes_rows(node, column, sources) for column in node.columns):
+        if copies and not _mixes_rows(node, sources, nodes):
             kept[original] = original if original in copies else copies[0]
     return kept
 
@@ -222,16 +223,26 @@ def _joins_rows_to_others(node: Node, parents: Collection[str]) -> bool:
     # Lineage names columns and not aliases, so only the text shows that one is read twice.
     sql = node.model.sql if node.model else ""
     repeats_cte = any(
-        len(re.findall(rf"(?:\bfrom|\bjoin|,)\s+\W?{name}\b(?!\W?\s+as\s*\(|\W?\.)", sql, re.IGNORECASE)) > 1
+        len(re.findall(rf"(?:\bfrom|\bjoin|,)\s+\W?{name}\b(?!\W?\s+as\s*\(|\W?\s*[.(])", sql, re.IGNORECASE)) > 1
         for name in _CTE.findall(sql)
     )
     return reads > len(parents) or repeats_cte or (bool(joined) and joined <= set(parents))
 
 
-def _mixes_rows(node: Node, column: ColumnTrace, keys: set[BaseColumn]) -> bool:
+def _mixes_rows(node: Node, keys: set[BaseColumn], nodes: Mapping[str, Node]) -> bool:
     """Tell whether a value is computed from rows that differ in the keys."""
-    if any(table in column.tables for table, _ in keys):
+    if any(table in column.tables for column in node.columns for table, _ in keys):
         return True
+    is_suspect = any(_summarizes_without(node, column, keys) for column in node.columns)
+    if not (node.model and (is_suspect or _WINDOW.search(f"{node.model.sql} {node.model.incremental_sql}"))):
+        return is_suspect
+    from headwater.compiler.rules.mixed_rows import query_mixes_rows
+
+    return query_mixes_rows(node, nodes, keys, is_suspect=is_suspect)
+
+
+def _summarizes_without(node: Node, column: ColumnTrace, keys: set[BaseColumn]) -> bool:
+    """Tell whether a column is an aggregate or a window, of any table, that does not go by the keys."""
     if column.window:
         return not keys <= _folded(column.window)
     is_aggregate = bool(column.aggregates) or column.kind == "aggregated"
