@@ -102,6 +102,33 @@ def test_a_table_that_is_only_united_with_sampled_ones_is_cut_by_the_same_keys(s
     assert {int(buyer) for _, buyer in shop.rows("m__dev.both")} == taken(10)
 
 
+def test_a_table_that_links_two_others_leaves_the_one_that_is_looked_up_whole(shop):
+    shop.sql("create table raw.user_products as select id as user_id, 1 + id % 50 as product_id from raw.users")
+    query = """select u.name, p.price from raw.user_products l
+    join raw.users u on u.id = l.user_id join raw.products p on p.id = l.product_id"""
+    shop.write({"models/m/liked.sql": table(query)}).run()
+    assert "read whole: raw.notes, raw.products" in shop.cli("run", *TENTH).output
+    assert shop.rows("m__dev.lines") == [row for row in shop.rows("m.lines") if int(row[2][1:]) in taken(10)]
+
+
+def test_a_row_matches_every_sampled_table_that_it_points_to(shop):
+    shop.sql(
+        "create table raw.reviews as select id, 1 + id % 200 as user_id, 1 + id % 599 as order_id from raw.items; "
+        "alter table raw.users add last_order int"
+    )
+    query = """select r.id, u.id as author, o.user_id as buyer from raw.reviews r left join raw.users u on u.id = r.user_id
+    left join staging.orders o on o.order_id = r.order_id left join raw.orders last on last.id = u.last_order"""
+    shop.write({"models/m/reviews.sql": table(query)}).run()
+    shop.run("--env", "dev", "--sample", "raw.users.id=35%")
+    assert shop.rows("m__dev.reviews") == [row for row in shop.rows("m.reviews") if set(row[1:]) <= taken(35)] != []
+
+
+def test_two_sampled_keys_match_each_other(shop):
+    shop.run()
+    shop.run(*TENTH, "--sample", "raw.orders.id=100%")
+    assert shop.rows("m__dev.lines") == [row for row in shop.rows("m.lines") if int(row[2][1:]) in taken(10)]
+
+
 def test_new_rows_reach_the_sample(shop):
     shop.run(*TENTH)
     order = next(n for n in range(1, 601) if 1 + n % 200 in taken(10))

@@ -15,6 +15,7 @@ _ONLY_A_CAST = re.compile(
     r"""(?:(?:try_|safe_)?cast\s*\(\s*[\w."`]+\s+as\s|[\w."`]+\s*::)[\w\s(),"`]+""", re.IGNORECASE
 )
 _SINGULARS = ((r"ies$", "y"), (r"es$", ""), (r"s$", ""))
+_PLAIN_KEYS = ("id", "uuid")
 _ENDINGS_OF_A_KEY = r"_?(?:id|key|no|number|code|sk|uuid)"
 
 
@@ -28,7 +29,7 @@ def is_named_as_key(base: BaseColumn) -> bool:
     last = table.rpartition("_")[2]
     stems = {re.sub(ending, new, word) for word in (table, last) for ending, new in _SINGULARS}
     own_name = rf"(\w{{1,3}}_)?({'|'.join(map(re.escape, stems))}){_ENDINGS_OF_A_KEY}"
-    return name in ("id", "uuid") or re.fullmatch(own_name, name) is not None
+    return name in _PLAIN_KEYS or re.fullmatch(own_name, name) is not None
 
 
 class BaseJoins:
@@ -64,7 +65,15 @@ class BaseJoins:
 
     def is_key(self, base: BaseColumn) -> bool:
         """Tell whether a column names its table's rows: by a test that says so, or by a name such as `order_id`."""
-        return base in self._keys or is_named_as_key(base)
+        return base in self._keys or (is_named_as_key(base) and not self._is_link(base))
+
+    def _is_link(self, base: BaseColumn) -> bool:
+        """Tell whether it only looks like a key, as `tag_id` does in `user_tags` when that is joined to `tags`."""
+        words = _words(base)
+        keys = (_words(each) for each in self.equal.get(base, ()) if each in self._keys or is_named_as_key(each))
+        return base[1].lower() not in _PLAIN_KEYS and any(
+            key[-1] == words[-1] and len(key) < len(words) for key in keys
+        )
 
     def _has_rows_of_one_table(self, node: Node) -> bool:
         """Tell whether a table's rows are some of a source's, so that what is unique in it says something of that."""
@@ -82,6 +91,11 @@ class BaseJoins:
         if not (node and column and (column.kind == "direct" or _is_cast(node, column))):
             return frozenset()
         return frozenset().union(*map(self._copied, column.origins))
+
+
+def _words(base: BaseColumn) -> list[str]:
+    """Return the words in the name of a column's table."""
+    return base[0].rpartition(".")[2].lower().split("_")
 
 
 def _is_cast(node: Node, column: ColumnTrace) -> bool:

@@ -8,7 +8,7 @@ from headwater.compiler.drafts import ModelDefinition
 from headwater.compiler.names import Catalog
 from headwater.compiler.samples.joins import BaseJoins, is_base
 from headwater.errors import did_you_mean, error
-from headwater.graph.graph import Graph, Node
+from headwater.graph.graph import Graph, Node, reachable
 from headwater.graph.selectors import find
 from headwater.lineage.values import BaseColumn
 from headwater.project.model import Model
@@ -67,13 +67,19 @@ def _cuts(graph: Graph, sample: Sample) -> dict[str, Cut]:
     # A column that matches a key leads on too, and what it leads to has to match that key.
     key_of = {base: base for base in chosen}
     waiting = list(cuts)
+
+    def matched_by(table: str) -> list[str]:
+        return [key[0] for _, key in cuts[table].parents]
+
     for table in waiting:
         for base in sorted(each for each in joins.equal if each[0] == table and (each in key_of or joins.is_key(each))):
             for other in sorted(each for each in joins.equal[base] if each[0] != table and each not in key_of):
-                if depths.setdefault(other[0], depths[table] + 1) > depths[table]:
+                key, is_further = key_of.get(base, base), depths.setdefault(other[0], depths[table] + 1) > depths[table]
+                # A table that is cut already has to match too, unless the key's own sample is taken from it.
+                if (is_further or not joins.is_key(other)) and other[0] not in reachable([key[0]], matched_by):
                     waiting += [other[0]] * (other[0] not in cuts)
-                    key_of[other] = key_of.get(base, base)
-                    cuts.setdefault(other[0], Cut()).parents.append((other[1], key_of[other]))
+                    key_of[other] = key
+                    cuts.setdefault(other[0], Cut()).parents.append((other[1], key))
     return cuts
 
 
