@@ -101,3 +101,16 @@ def test_all_bad_selectors_are_reported_at_once():
 def test_a_column_is_found_after_a_bare_or_dotted_table(name, table, column):
     node, found = find(GRAPH, name)
     assert (node.name, found.name) == (table, column)
+
+
+def test_a_column_selects_all_above_a_parent_of_which_any_column_may_be_used(project):
+    project.write(
+        {
+            "seeds/raw/a.csv": "id\n1\n",
+            "seeds/raw/b.csv": "x\n1\n",
+            "models/m/both.sql": "select id, (select max(x) from raw.b) as top from raw.a",
+            "models/m/by_name.sql": "select top from query_table('m.both')",
+        }
+    )
+    assert set(project.cli("ls", "+m.by_name.top").stdout.split()) == {"raw.a", "raw.b", "m.both", "m.by_name"}
+    assert set(project.cli("ls", "+m.both.id").stdout.split()) == {"raw.a", "m.both"}

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from headwater.errors import HeadwaterError, Problem, did_you_mean, error
-from headwater.graph.columns import downstream, unlisted_column, upstream
+from headwater.graph.columns import downstream, opaque_parents, unlisted_column, upstream
 from headwater.graph.graph import Graph, Node
 from headwater.lineage.values import ColumnTrace
 
@@ -124,13 +124,19 @@ def _matching(graph: Graph, term: str, changed: Callable[[], Collection[str]], r
         node, column = find(graph, core)
         names = {node.name}
         if column:
-            above, below = upstream(graph, node, column).columns, downstream(graph, node, column).columns
+            above, below = _able_to_change(graph, node, column), downstream(graph, node, column).columns
     matched = set(names)
     if up is not None:
         matched |= _spread(names, {node.name: node.parents for node in graph.nodes.values()}, above, up)
     if down is not None:
         matched |= _spread(names, graph.children(), below, down)
     return matched
+
+
+def _able_to_change(graph: Graph, node: Node, column: ColumnTrace) -> set[str]:
+    """Return the tables in a column's lineage, and all above a parent of which any column may be used."""
+    traced = upstream(graph, node, column).columns
+    return {*traced, *graph.ancestors(parent for name in traced for parent in opaque_parents(graph.nodes[name]))}
 
 
 def _spread(names: set[str], neighbours: Mapping[str, Sequence[str]], within: Collection[str], depth: str) -> set[str]:
