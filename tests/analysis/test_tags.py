@@ -126,3 +126,11 @@ def test_a_rule_that_guards_nothing_does_not_pass_in_silence(project):
     project.configure("rules: {no_tags: {pi: [staging.*]}}")
     assert "did you mean `pii`?" in project.cli("compile").stderr
     assert "did you mean `pii`?" in project.fails("tags", "pi")
+
+
+def test_a_model_that_is_an_unpivot_into_named_columns_builds_and_carries_the_tag(project):
+    project.write(
+        PEOPLE | {"models/marts/long.sql": "unpivot staging.people on address, city into name k value v"}
+    ).run()
+    assert set(project.rows("marts.long")) == {(1, "address", "a@example.com"), (1, "city", "Ghent")}
+    assert names(reach(project)["columns"]) == {"raw.people.email", "staging.people.address", "marts.long.v"}

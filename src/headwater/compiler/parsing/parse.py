@@ -318,7 +318,7 @@ def _parsed_if_possible(sql: str, dialect: str) -> list[exp.Expr] | None:
 
 
 def _not_one_query(model: Model, trees: list[exp.Expr]) -> Problem | None:
-    if len(trees) == 1 and isinstance(trees[0], _QUERIES) and not trees[0].args.get("into"):
+    if len(trees) == 1 and isinstance(trees[0], _QUERIES) and not isinstance(trees[0].args.get("into"), exp.Into):
         return None
     if not trees:
         return Problem("this model has no query", Position(model.path), "write a SELECT", model=model.name)
