@@ -14,6 +14,7 @@ def policy(predicate, role="eu"):
 
 
 EUROPE = policy("region = 'EU'")
+BARE, QUALIFIED = "{} in (select {} from main.allowed)", "{} in (select a.{} from main.allowed a)"
 NUMBERED = "(select *, row_number() over () as n from m.filtered)"
 FINE = [
     ("select id, region from m.masked", ""),
@@ -34,6 +35,8 @@ FINE = [
     ("select region, sum(id) over (w order by id) as n from m.filtered window w as (partition by region)", EUROPE),
     (f"select * exclude (n) from {NUMBERED} where n = 1", EUROPE),
     ("select count(*) as n from m.filtered", "bypasses_policies: [m.filtered]"),
+    ("select region from m.bare", policy(BARE.format("region", "region"))),
+    ("select region as area from m.qualified", policy(QUALIFIED.format("area", "region"))),
 ]
 REFUSED = [
     ("select * from m.masked", ""),
@@ -67,6 +70,9 @@ REFUSED = [
     ("with f(r, e) as (select region, email from m.filtered) select a.r as region, b.e from f a, f b", EUROPE),
     ("with f as (from m.filtered) select region, n from f cross join (select count(*) as n from /**/ f)", EUROPE),
     ("select region, (select max(email) from m.filtered) as top from m.filtered", EUROPE),
+    # If `allowed` has no `area`, this compares the column with itself.
+    ("select region as area from m.bare", policy(BARE.format("area", "area"))),
+    ("select region as area from m.qualified", policy(QUALIFIED.format("area", "area"))),
 ]
 
 
@@ -77,6 +83,8 @@ def test_a_granted_model_compiles_only_if_it_hides_as_much_as_the_policies_upstr
         | {
             "models/m/masked.sql": model("select * from raw.people", MASK),
             "models/m/filtered.sql": model("select * from raw.people", ROWS),
+            "models/m/bare.sql": model("select * from raw.people", policy(BARE.format("region", "region"))),
+            "models/m/qualified.sql": model("select * from raw.people", policy(QUALIFIED.format("region", "region"))),
             "models/m/passed.sql": "with f as (select * from m.filtered), g as (select f.* from f) select * from g",
             "models/m/renamed.sql": "select email as address from m.masked",
             "models/yes/for_hr.sql": model("select * from m.masked natural join m.filtered", "grants: {select: [hr]}"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from headwater.sql.tokens.lexer import lex_loosely
 
@@ -16,9 +17,25 @@ def implies(narrow: str, wide: str, renamed: Mapping[str, str] = {}) -> bool:
 
     False means only that it is not proven.
     """
-    ours = _terms(_tokens(narrow))
-    theirs = _terms(tuple(renamed.get(token, token) for token in _tokens(wide)))
-    return ("false",) in ours or theirs - {("true",), ("1", "=", "1")} <= ours
+    ours, theirs = _terms(_tokens(narrow)), _with_names(_tokens(wide), renamed)
+    return ("false",) in ours or (theirs is not None and _terms(theirs) - {("true",), ("1", "=", "1")} <= ours)
+
+
+def _with_names(condition: _Condition, renamed: Mapping[str, str]) -> _Condition | None:
+    """Rename a condition's columns. None if a subquery has one bare, where it may be the subquery's own or not."""
+    changed = {name for old, new in renamed.items() if old != new for name in (old, new)}
+    tokens, in_subquery = list[str](), [False]
+    for before, token in pairwise(("", *condition)):
+        if token == "(":
+            in_subquery.append(in_subquery[-1])
+        elif token == ")" and len(in_subquery) > 1:
+            in_subquery.pop()
+        elif before == "(" and token in ("select", "with", "from"):
+            in_subquery[-1] = True
+        elif in_subquery[-1] and token in changed and before != ".":
+            return None
+        tokens.append(token if in_subquery[-1] else renamed.get(token, token))
+    return tuple(tokens)
 
 
 def _tokens(sql: str) -> _Condition:
