@@ -70,3 +70,19 @@ def test_a_secret_inside_a_variable_is_not_stored(project):
     stored = f"{project.rows('headwater.code')}{files}"
     assert "md5(" in stored
     assert [secret for secret in ("Nested3T", "Listed7Pw42", "InUrl55Pw") if secret in stored] == []
+
+
+def test_a_secret_in_a_setting_that_only_describes_is_not_stored(project, monkeypatch):
+    monkeypatch.setenv("ALERT_TOKEN", "Hook4Alerts77")
+    monkeypatch.setenv("TEAM", "billing")
+    project.configure(
+        "defaults:\n  meta:\n    materialized: table\n    description: Of ${TEAM}, with ${ALERT_TOKEN}\n"
+        "    meta: {alerts: [{hook: 'https://example.com/${ALERT_TOKEN}'}]}\n"
+        "    post_sql: update {{ this }} set a = md5('${ALERT_TOKEN}')\n"
+        "exposures:\n  board: {reads: [meta.a], url: 'https://example.com/?t=${ALERT_TOKEN}'}"
+    )
+    project.write({"models/meta/a.sql": "select '' as a"}).run()
+    assert project.rows("meta.a") == [(md5(b"Hook4Alerts77").hexdigest(),)]
+    files = [path.read_bytes() for path in (project.root / ".headwater").rglob("*") if path.is_file()]
+    stored = f"{project.rows('headwater.code')}{files}"
+    assert ("Of billing, with ***" in stored, "Hook4Alerts77" in stored) == (True, False)

@@ -110,7 +110,7 @@ def _config(
     readers = keys_of(Config, file)
     for key, node in written.items():
         with faults.gathered():
-            values[key] = nodes.field(node if key in _READ_BY_ENVIRONMENT else fill(node, process), readers)
+            values[key] = nodes.field(node if key in _READ_BY_ENVIRONMENT else fill(node, process, (key,)), readers)
     if "name" not in written:
         faults.add("the project has no `name`", Position(CONFIG_FILE), "add a line such as `name: shop`")
 

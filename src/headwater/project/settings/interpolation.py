@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from headwater.errors import error
 from headwater.project.settings.fields import YamlNode, by_name, each
+from headwater.project.settings.secret_names import looks_secret
 from headwater.project.settings.yaml import scalar
 from headwater.project.text_files import read_text
 
@@ -29,18 +30,26 @@ def read_environment(root: Path) -> dict[str, str]:
     return {name: value for name, value in from_file.items() if value is not None} | dict(os.environ)
 
 
-def fill(node: YamlNode, environment: Mapping[str, str]) -> YamlNode:
-    """Return the node with every reference in its values replaced."""
+def fill(node: YamlNode, environment: Mapping[str, str], path: tuple[str, ...] = ()) -> YamlNode:
+    """Return the node with every reference in its values replaced. `path` has the keys that lead to it."""
     if isinstance(node.value, dict):
-        children = by_name(node, lambda child: fill(child, environment))
+        children = by_name(node, lambda child: fill(child, environment, (*path, child.key)))
         return replace(node, value=children, filled_from=sum((c.filled_from for c in children.values()), ()))
     if isinstance(node.value, list):
-        items = each(node, lambda item: fill(item, environment))
+        items = each(node, lambda item: fill(item, environment, path))
         return replace(node, value=list(items), filled_from=sum((item.filled_from for item in items), ()))
-    return _fill_scalar(node, environment) if "${" in node.written else node
+    return _fill_scalar(node, environment, hides_secrets=_only_describes(path)) if "${" in node.written else node
 
 
-def _fill_scalar(node: YamlNode, environment: Mapping[str, str]) -> YamlNode:
+def _only_describes(path: tuple[str, ...]) -> bool:
+    """Tell whether a value is a mere text, which is stored and shown in comments and pages."""
+    match path:
+        case ("defaults" | "sources", _, "columns", _, key, *_) | ("defaults" | "sources" | "exposures", _, key, *_):
+            return key in ("description", "owner", "meta", "url")
+    return False
+
+
+def _fill_scalar(node: YamlNode, environment: Mapping[str, str], *, hides_secrets: bool) -> YamlNode:
     names = []
 
     def value_of(reference: re.Match[str]) -> str:
@@ -56,7 +65,7 @@ def _fill_scalar(node: YamlNode, environment: Mapping[str, str]) -> YamlNode:
             hint = f"set it, put it in .env, or write ${{{name}:-default}}"
             raise error(f"the environment variable `{name}` is not set", node.position, hint)
         names.append(name)
-        return environment[name]
+        return "***" if hides_secrets and looks_secret(name) else environment[name]
 
     written = _REFERENCE.sub(value_of, node.written)
     value = scalar(written)
