@@ -11,7 +11,7 @@ import pytest
 
 from tests.runner.refresh.random_queries import SOURCES, random_change, random_query, random_rows
 from tests.seeds import seeds
-from tests.workbench import model
+from tests.workbench import model, table
 
 FUSED = Path(__file__).parent.parent / "crashes" / "fused.py"
 MODELS = 7
@@ -156,3 +156,26 @@ def test_a_source_can_be_written_during_a_run(postgres, seed, monkeypatch):
             postgres.sql(f"{back} drop table {name}_was")
         chain.run()
         chain.verify()
+
+
+@pytest.mark.postgres
+def test_a_write_that_a_run_has_read_and_that_is_taken_back_leaves_every_table_below(postgres, monkeypatch):
+    from headwater.runner.run import Runner
+
+    postgres.sql("create table base as select 1 as n; create view seen as select n from base")
+    parents = {"a": "public.seen", "b": "m.a", "c": "m.b"}
+    postgres.write({f"models/m/{name}.sql": table(f"select n from {parent}") for name, parent in parents.items()}).run()
+    postgres.sql("update base set n = 2")
+
+    def begin_after_a_write(runner, begin=Runner.begin):
+        postgres.sql("update base set n = 3")
+        begin(runner)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Runner, "begin", begin_after_a_write)
+        postgres.run()
+    assert postgres.rows("m.c") == [(3,)]
+    postgres.sql("update base set n = 2")
+    postgres.run()
+    assert [postgres.rows(f"m.{name}") for name in parents] == [[(2,)]] * 3
+    assert {each["status"] for each in postgres.run()["models"]} == {"unchanged"}

@@ -35,6 +35,13 @@ _SAME = "the data that it uses is the same"
 
 
 def build_or_refresh(job: Job, step: BuildStep) -> None:
+    tracker = job.context.tracker
+    _build_or_refresh(job, replace(step, version=tracker.restamped(step.version, job.context.request.nonce)))
+    if job.outcome.version:
+        tracker.note_stamps(step.version, job.outcome.version)
+
+
+def _build_or_refresh(job: Job, step: BuildStep) -> None:
     if step.same_view and reads_same_objects(job, step, step.same_view):
         keep_object(job, step.same_view, step.version, "nothing that it uses changed", has_passed_checks=False)
     elif step.refresh and (scanner := job.session.row_scanner()):

@@ -6,10 +6,13 @@ import threading
 from collections import defaultdict
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from headwater.engines.protocol.row_scanner import RowScanner
 from headwater.graph.column_needs import Needed, ProjectNeeds, needed_through
 from headwater.planner.plan import Plan
 from headwater.planner.steps import BuildStep, runs_other_writes
+from headwater.planner.upstream import ROWS_OF
 from headwater.planner.warehouse_state import WarehouseState
 from headwater.records import Copy, Mirror, Version
 from headwater.runner.tracking.outside_tables import Looks, OutsideTable
@@ -30,6 +33,7 @@ class Tracker:
         self.in_use: set[str] = set()
         """The series whose mirror has to stay as it is for the rest of the run."""
         self._engines = engines
+        self._moved: set[str] = set()
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:
@@ -51,6 +55,19 @@ class Tracker:
         """Whether nothing can change a table while a job reads it. A script runs only when no other job does."""
         is_alone = self._engines.at(site_of(table.location)).traits.has_one_writer
         return is_alone and table.is_table and not self._has_writing_hooks
+
+    def note_stamps(self, planned: Version, made: Version) -> None:
+        """Note if a table has read other rows than the plan's stamps stand for. It passes on a stamp of each kind."""
+        kinds = {name.endswith(ROWS_OF) for name, stamp in made.inputs.items() if stamp != planned.inputs.get(name)}
+        if kinds:
+            self._moved.add(made.model + ROWS_OF)
+        if False in kinds:
+            self._moved.add(made.model)
+
+    def restamped(self, version: Version, token: str) -> Version:
+        """Give a version a stamp that none repeats for each such table. The source may come back to the planned one."""
+        moved = {name: replace(stamp, token=token) for name, stamp in version.inputs.items() if name in self._moved}
+        return replace(version, inputs=version.inputs | moved) if moved else version
 
     def may_have_collations(self, scanner: RowScanner, site: Site) -> bool:
         """Whether any table or view at a site may have a collation of its own, now or later in the run."""
